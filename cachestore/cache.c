@@ -1,0 +1,190 @@
+#include "cachestore/cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cachestore/format.h"
+#include "cachestore/hash.h"
+#include "cachestore/io.h"
+
+int cs_cache_default(char out[CS_CACHE_PATH_MAX])
+{
+	struct stat st;
+
+	snprintf(out, CS_CACHE_PATH_MAX, "/var/tmp/larder-%u", geteuid());
+	return lstat(out, &st) == 0 && st.st_uid != geteuid() ? -EPERM : 0;
+}
+
+static int map_cache_file(struct cs_disk_cache **out, const char *cache, int prot)
+{
+	char path[CS_PATH_MAX];
+	struct cs_disk_header header;
+	int fd = cs_open(cs_path(path, "%s/" CS_FILE_CACHE, cache), O_RDONLY);
+	int rc;
+
+	if (fd < 0)
+		return fd;
+	/* The version comes first: another version's file may have another size. */
+	rc = cs_read_at(fd, &header, sizeof(header), 0);
+	close(fd);
+	if (rc == 0)
+		rc = cs_header_check(&header, CS_MAGIC_CACHE, NULL);
+	return rc < 0 ? rc : cs_map((void **)out, path, sizeof(**out), prot);
+}
+
+static int make_ancestors(const char *cache)
+{
+	char path[CS_PATH_MAX];
+
+	for (const char *slash = cache; (slash = strchr(slash + 1, '/'));)
+		if (mkdir(cs_path(path, "%.*s", (int)(slash - cache), cache), 0777) != 0 &&
+		    errno != EEXIST)
+			return -errno;
+	return 0;
+}
+
+int cs_cache_prepare(const char *cache)
+{
+	static const char *const dirs[] = { "", CS_DIR_DATASETS, CS_DIR_STAGING, CS_DIR_LEASES };
+	struct cs_disk_cache *old, fresh = { .header = cs_header_make(CS_MAGIC_CACHE, NULL) };
+	int found = map_cache_file(&old, cache, PROT_READ | PROT_WRITE);
+	char path[CS_PATH_MAX];
+	int rc;
+
+	if (found == 0)
+		munmap(old, sizeof(*old));
+	else if (found != -ENOENT && found != -EBADMSG)
+		return found;
+	/* A stranger's file of the same name is not ours to replace. */
+	if (found == -EBADMSG && access(cs_path(path, "%s/" CS_DIR_LEASES, cache), F_OK) != 0)
+		return -EEXIST;
+
+	rc = make_ancestors(cache);
+	for (size_t i = 0; rc == 0 && i < sizeof(dirs) / sizeof(*dirs); i++)
+		rc = cs_mkdir(cs_path(path, "%s/%s", cache, dirs[i]));
+	if (rc < 0 || found == 0)
+		return rc;
+	rc = cs_install(cs_path(path, "%s/" CS_FILE_CACHE, cache), &fresh, sizeof(fresh),
+			sizeof(fresh), found == -ENOENT ? RENAME_NOREPLACE : 0);
+	return rc == -EEXIST ? 0 : rc;
+}
+
+int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), void *arg)
+{
+	char path[CS_PATH_MAX];
+
+	return cs_each_name(cs_path(path, "%s/" CS_DIR_DATASETS, cache), visit, arg);
+}
+
+void cs_cache_name_of(char name[CS_NAME_MAX], const char *prefix)
+{
+	size_t length = 0;
+
+	for (const char *p = prefix; *p; p++) {
+		if (length + sizeof("%2B") > CS_NAME_MAX) {
+			sprintf(name, "=%016" PRIx64, cs_hash(prefix, strlen(prefix), 0));
+			return;
+		}
+		if (*p == '+' || *p == '%')
+			length += sprintf(name + length, "%%%02X", *p);
+		else
+			name[length++] = (char)(*p == '/' ? '+' : *p);
+	}
+	name[length] = '\0';
+}
+
+bool cs_cache_prefix_of(char prefix[CS_NAME_MAX], const char *name)
+{
+	if (name[0] != '+' || strlen(name) >= CS_NAME_MAX)
+		return false;
+	while (*name) {
+		if (strncmp(name, "%2B", 3) == 0 || strncmp(name, "%25", 3) == 0) {
+			*prefix++ = name[2] == 'B' ? '+' : '%';
+			name += 3;
+		} else {
+			*prefix++ = (char)(*name == '+' ? '/' : *name);
+			name++;
+		}
+	}
+	*prefix = '\0';
+	return true;
+}
+
+int cs_cache_run_dir(char out[CS_PATH_MAX], const char *cache)
+{
+	int rc = cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN, cache));
+
+	return rc < 0 ? rc : cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN "/%u", cache, geteuid()));
+}
+
+int cs_cache_announce(const char *cache)
+{
+	struct cs_disk_cache *file;
+	int rc = map_cache_file(&file, cache, PROT_READ | PROT_WRITE);
+
+	if (rc < 0)
+		return rc;
+	atomic_fetch_add(&file->changes, 1);
+	munmap(file, sizeof(*file));
+	return 0;
+}
+
+int cs_watch_attach(struct cs_watch *watch, const char *cache)
+{
+	struct cs_disk_cache *file;
+	char path[CS_PATH_MAX];
+	struct stat st;
+	int rc;
+
+	if (stat(cs_path(path, "%s/" CS_FILE_CACHE, cache), &st) != 0)
+		return -errno;
+	if (watch->file && st.st_dev == watch->dev && st.st_ino == watch->ino)
+		return 0;
+	rc = map_cache_file(&file, cache, PROT_READ);
+	if (rc < 0)
+		return rc;
+	watch->dev = st.st_dev;
+	watch->ino = st.st_ino;
+	watch->file = file;
+	return 1;
+}
+
+uint64_t cs_watch_count(const struct cs_watch *watch)
+{
+	const struct cs_disk_cache *file = watch->file;
+
+	return file ? file->changes : 0;
+}
+
+bool cs_path_within(const char *path, const char *dir)
+{
+	size_t length = strlen(dir);
+
+	return length == 1 ||
+	       (strncmp(path, dir, length) == 0 && (path[length] == '\0' || path[length] == '/'));
+}
+
+const char *cs_strerror(int rc)
+{
+	switch (-rc) {
+	case EBADMSG:
+		return "a file in the cache is damaged or cut short";
+	case EPROTO:
+		return "unknown format version (this build reads version 1; use a newer Larder, "
+		       "or another cache)";
+	default:
+#if __GLIBC_PREREQ(2, 32)
+		/* strerror() may allocate, to translate. */
+		if (strerrordesc_np(-rc))
+			return strerrordesc_np(-rc);
+#endif
+		return strerror(-rc);
+	}
+}

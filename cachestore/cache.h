@@ -1,0 +1,60 @@
+/*
+ * A cache: a directory of datasets, each named after the prefix where it is served.
+ *
+ * Errors, here and throughout cachestore/: 0 or a negative errno. -EBADMSG means a damaged file,
+ * and -EPROTO a format version or feature that this build does not know.
+ *
+ * The reading side (cache, dataset, entry, index, slots, pack, written) never calls malloc.
+ */
+#ifndef CACHESTORE_CACHE_H
+#define CACHESTORE_CACHE_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CS_CACHE_PATH_MAX 1024 /* bytes in the cache's absolute path, with the NUL */
+#define CS_PATH_MAX 1408       /* in the path of anything in it */
+#define CS_NAME_MAX 224	       /* in the name of a dataset's directory */
+
+/* The user's cache when none is named. -EPERM: it belongs to someone else; `out` is still set. */
+int cs_cache_default(char out[CS_CACHE_PATH_MAX]);
+
+/* Makes the cache if need be, checks that it can be written, and mends its own file. */
+int cs_cache_prepare(const char *cache);
+
+/* Calls `visit` with the name of each dataset, until it returns other than 0. */
+int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), void *arg);
+
+void cs_cache_name_of(char name[CS_NAME_MAX], const char *prefix);
+/* False if the prefix was too long to spell in the name. */
+bool cs_cache_prefix_of(char prefix[CS_NAME_MAX], const char *name);
+
+/* The calling user's directory for run-time files, made if need be. */
+int cs_cache_run_dir(char out[CS_PATH_MAX], const char *cache);
+
+/* Tells running readers to look at the cache again. */
+int cs_cache_announce(const char *cache);
+
+/* Follows a cache's announcements without system calls. Zero it before first use. */
+struct cs_watch {
+	struct cs_disk_cache *_Atomic file;
+	uint64_t dev, ino;
+};
+
+/*
+ * Attaches to the cache, or to the one that has replaced it: 1 if so, 0 if nothing changed.
+ * Calls must not overlap one another, but may overlap cs_watch_count(). Nothing is ever unmapped.
+ */
+int cs_watch_attach(struct cs_watch *watch, const char *cache);
+/* A number that changes with each announcement. */
+uint64_t cs_watch_count(const struct cs_watch *watch);
+
+/* Whether `path` is `dir` or lies below it. Both are absolute and canonical. */
+bool cs_path_within(const char *path, const char *dir);
+
+/* As strerror(-rc), in English, with the store's own meanings. */
+const char *cs_strerror(int rc);
+
+#endif

@@ -1,0 +1,42 @@
+/* A dataset's identity and its definition: where it comes from, and where it is served. */
+#ifndef CACHESTORE_DATASET_H
+#define CACHESTORE_DATASET_H
+
+#include "cachestore/cache.h"
+
+#define CS_DEFINITION_MAX (64 << 10)
+
+/* The keys that readers use. The fill keeps its own beside them. */
+#define CS_KEY_PREFIX "prefix"
+#define CS_KEY_SOURCE "source"
+#define CS_KEY_IMMUTABLE "immutable"
+
+/* An ordered list of keys and values, in which a key may repeat. Empty when zeroed. */
+struct cs_definition {
+	size_t length;
+	char text[CS_DEFINITION_MAX];
+};
+
+/* -E2BIG: the definition is full. */
+int cs_definition_add(struct cs_definition *definition, const char *key, const char *value);
+/* The first value of `key` after the value `after`, or after the start if that is NULL. */
+const char *cs_definition_get(const struct cs_definition *definition, const char *key,
+			      const char *after);
+bool cs_definition_equal(const struct cs_definition *a, const struct cs_definition *b);
+
+/* Holds no resources. */
+struct cs_dataset {
+	char dir[CS_PATH_MAX];
+	uint8_t uuid[16];
+	uint64_t seed; /* a hash of the UUID */
+	struct cs_definition definition;
+};
+
+/* Reads the dataset of that name. -ENOENT: there is none. */
+int cs_dataset_read(struct cs_dataset *dataset, const char *cache, const char *name);
+/* Gives a dataset that will live in `dir` a new identity. Writes nothing. */
+int cs_dataset_init(struct cs_dataset *dataset, const char *dir);
+/* Stores the identity and the definition, atomically. */
+int cs_dataset_write(const struct cs_dataset *dataset);
+
+#endif

@@ -1,0 +1,91 @@
+#include "cachestore/draft.h"
+
+#include <errno.h>
+#include <sys/param.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "cachestore/io.h"
+
+#define PUTS_PER_COMMIT 8192
+#define MAP_GRAIN (UINT64_C(64) << 20)
+
+static int from_lmdb(const struct cs_draft *draft, int rc)
+{
+	struct statvfs fs;
+
+	if (rc == MDB_NOTFOUND)
+		return -ENOENT;
+	/* LMDB reports a short write as EIO. */
+	if (rc == EIO && statvfs(draft->path, &fs) == 0 && fs.f_bavail * fs.f_frsize < (1 << 20))
+		return -ENOSPC;
+	return rc < 0 ? -EIO : -rc;
+}
+
+static MDB_val to_lmdb(struct cs_bytes bytes)
+{
+	return (MDB_val){ bytes.length, (void *)bytes.data };
+}
+
+int cs_draft_open(struct cs_draft *draft, const char *path, uint64_t bytes)
+{
+	int rc;
+
+	*draft = (struct cs_draft){ 0 };
+	rc = cs_remove(cs_path(draft->path, "%s", path));
+	if (rc < 0)
+		return rc;
+	rc = mdb_env_create(&draft->env);
+	/* The map is only address space. Four times covers the emptiest pages that LMDB leaves. */
+	if (rc == 0)
+		rc = mdb_env_set_mapsize(draft->env, roundup(4 * bytes, MAP_GRAIN) + MAP_GRAIN);
+	if (rc == 0)
+		rc = mdb_env_open(draft->env, path, MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC, 0600);
+	if (rc == 0)
+		rc = mdb_txn_begin(draft->env, NULL, 0, &draft->txn);
+	if (rc == 0)
+		rc = mdb_dbi_open(draft->txn, NULL, 0, &draft->dbi);
+	return from_lmdb(draft, rc);
+}
+
+void cs_draft_close(struct cs_draft *draft)
+{
+	if (!draft->env)
+		return;
+	if (draft->txn)
+		mdb_txn_abort(draft->txn);
+	mdb_env_close(draft->env);
+	unlink(draft->path);
+	draft->env = NULL;
+}
+
+int cs_draft_commit(struct cs_draft *draft)
+{
+	int rc = mdb_txn_commit(draft->txn);
+
+	draft->txn = NULL;
+	draft->uncommitted = 0;
+	if (rc == 0)
+		rc = mdb_txn_begin(draft->env, NULL, 0, &draft->txn);
+	return from_lmdb(draft, rc);
+}
+
+int cs_draft_put(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes value, bool append)
+{
+	MDB_val k = to_lmdb(key), v = to_lmdb(value);
+	int rc = mdb_put(draft->txn, draft->dbi, &k, &v, append ? MDB_APPEND : 0);
+
+	if (rc == 0 && ++draft->uncommitted == PUTS_PER_COMMIT)
+		return cs_draft_commit(draft);
+	return from_lmdb(draft, rc);
+}
+
+int cs_draft_get(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes *value)
+{
+	MDB_val k = to_lmdb(key), v;
+	int rc = mdb_get(draft->txn, draft->dbi, &k, &v);
+
+	if (rc == 0)
+		*value = (struct cs_bytes){ v.mv_data, v.mv_size };
+	return from_lmdb(draft, rc);
+}

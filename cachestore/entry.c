@@ -1,0 +1,137 @@
+#include "cachestore/entry.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "cachestore/format.h"
+#include "cachestore/hash.h"
+
+uint64_t cs_child_id(uint64_t parent, const char *name, size_t length)
+{
+	return cs_hash(name, length, parent) | CS_ROOT_ID;
+}
+
+struct cs_entry cs_entry_from_stat(const struct stat *st)
+{
+	return (struct cs_entry){
+		.size = st->st_size,
+		.mtime = st->st_mtim,
+		.mode = st->st_mode,
+		.uid = st->st_uid,
+		.gid = st->st_gid,
+		.dev = st->st_dev,
+		.ino = st->st_ino,
+		.blocks = st->st_blocks,
+		.ctime = st->st_ctim,
+		.nlink = st->st_nlink ? st->st_nlink : 1,
+	};
+}
+
+static bool same_time(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
+{
+	/* The device is left out: a network file system gets a new one at each mount. */
+	return (a->mode & S_IFMT) == (b->mode & S_IFMT) && a->size == b->size &&
+	       same_time(a->mtime, b->mtime) && same_time(a->ctime, b->ctime) &&
+	       (a->ino == b->ino || ((a->flags | b->flags) & CS_ENTRY_LOOSE_INODE));
+}
+
+bool cs_entry_has_bytes(const struct cs_entry *entry)
+{
+	return S_ISREG(entry->mode) && entry->size > 0 && !(entry->flags & CS_ENTRY_ALIAS);
+}
+
+static char *put_field(char *at, enum cs_disk_tag tag, const void *data, size_t length)
+{
+	const struct cs_disk_field field = { .tag = tag, .length = length };
+
+	return mempcpy(mempcpy(at, &field, sizeof(field)), data, length);
+}
+
+size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
+{
+	const struct cs_disk_record head = {
+		.id = entry->id,
+		.size = entry->size,
+		.mtime_sec = entry->mtime.tv_sec,
+		.mtime_nsec = entry->mtime.tv_nsec,
+		.uid = entry->uid,
+		.gid = entry->gid,
+		.mode = entry->mode,
+		.flags = entry->flags,
+	};
+	const struct cs_disk_origin origin = {
+		.dev = entry->dev,
+		.ino = entry->ino,
+		.blocks = entry->blocks,
+		.ctime_sec = entry->ctime.tv_sec,
+		.ctime_nsec = entry->ctime.tv_nsec,
+		.nlink = entry->nlink,
+	};
+	char *at = mempcpy(record, &head, sizeof(head));
+
+	if (entry->nlink)
+		at = put_field(at, CS_TAG_ORIGIN, &origin, sizeof(origin));
+	if (entry->target)
+		at = put_field(at, CS_TAG_TARGET, entry->target, entry->target_length);
+	return at - record;
+}
+
+static int get_field(struct cs_entry *entry, struct cs_disk_field field, const char *data)
+{
+	struct cs_disk_origin origin;
+
+	switch (field.tag) {
+	case CS_TAG_ORIGIN:
+		if (field.length < sizeof(origin))
+			return -EBADMSG;
+		memcpy(&origin, data, sizeof(origin));
+		entry->dev = origin.dev;
+		entry->ino = origin.ino;
+		entry->blocks = origin.blocks;
+		entry->ctime = (struct timespec){ origin.ctime_sec, origin.ctime_nsec };
+		entry->nlink = origin.nlink;
+		return 0;
+	case CS_TAG_TARGET:
+		entry->target = data;
+		entry->target_length = field.length;
+		return field.length < PATH_MAX ? 0 : -EBADMSG;
+	default:
+		return 0;
+	}
+}
+
+int cs_entry_decode(struct cs_entry *entry, const void *record, size_t length)
+{
+	const char *at = record, *end = at + length;
+	struct cs_disk_record head;
+	struct cs_disk_field field;
+
+	if (length < sizeof(head))
+		return -EBADMSG;
+	memcpy(&head, at, sizeof(head));
+	*entry = (struct cs_entry){
+		.id = head.id,
+		.size = head.size,
+		.mtime = { head.mtime_sec, head.mtime_nsec },
+		.mode = head.mode,
+		.uid = head.uid,
+		.gid = head.gid,
+		.flags = head.flags,
+	};
+	for (at += sizeof(head); at < end; at += field.length) {
+		if ((size_t)(end - at) < sizeof(field))
+			return -EBADMSG;
+		memcpy(&field, at, sizeof(field));
+		at += sizeof(field);
+		if (field.length > end - at || get_field(entry, field, at) < 0)
+			return -EBADMSG;
+	}
+	if (S_ISLNK(entry->mode))
+		return entry->target ? 0 : -EBADMSG;
+	return S_ISREG(entry->mode) || S_ISDIR(entry->mode) ? 0 : -EBADMSG;
+}

@@ -1,0 +1,53 @@
+/* What the index knows about one name. Nothing here makes a system call. */
+#ifndef CACHESTORE_ENTRY_H
+#define CACHESTORE_ENTRY_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+/* A directory's id is a hash of its path, with the top bit set. Other ids count up from 1. */
+#define CS_ROOT_ID (UINT64_C(1) << 63)
+
+/* These values are stored. */
+enum cs_entry_flag {
+	CS_ENTRY_REFUSED = 1 << 0,     /* a directory that the source would not list */
+	CS_ENTRY_PARTIAL = 1 << 1,     /* a directory from which names were left out */
+	CS_ENTRY_ALIAS = 1 << 2,       /* a further hard link: an earlier name has the same id */
+	CS_ENTRY_LOOSE_INODE = 1 << 3, /* the source may renumber it, so `ino` is no version tag */
+};
+
+struct cs_entry {
+	uint64_t id;
+	uint64_t size;
+	struct timespec mtime;
+	uint32_t mode, uid, gid;
+	uint32_t flags;
+
+	/* From a source that is a file system; otherwise `nlink` is 0. */
+	uint64_t dev, ino, blocks;
+	struct timespec ctime;
+	uint32_t nlink;
+
+	uint32_t target_length;
+	const char *target; /* of a symbolic link; borrowed, and without a NUL */
+};
+
+/* The id that a directory called `name` in `parent` has, or would have. */
+uint64_t cs_child_id(uint64_t parent, const char *name, size_t length);
+
+struct cs_entry cs_entry_from_stat(const struct stat *st);
+/* Whether two entries are the same version of one file, and so have the same bytes. */
+bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b);
+/* Whether it has bytes of its own to cache. */
+bool cs_entry_has_bytes(const struct cs_entry *entry);
+
+#define CS_RECORD_MAX (128 + PATH_MAX)
+
+/* Returns the record's length. */
+size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX]);
+int cs_entry_decode(struct cs_entry *entry, const void *record, size_t length);
+
+#endif

@@ -1,0 +1,170 @@
+#include "cachestore/index.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cachestore/format.h"
+#include "cachestore/hash.h"
+#include "cachestore/io.h"
+#include "cachestore/key.h"
+
+static int find_key(const struct cs_index *index, struct cs_bytes key, struct cs_entry *out)
+{
+	struct cs_btree_cursor cursor;
+	int rc = cs_btree_seek(&cursor, &index->tree, key);
+
+	if (rc < 0)
+		return rc;
+	if (rc == 0 || cs_bytes_compare(cursor.key, key) != 0)
+		return -ENOENT;
+	return cs_entry_decode(out, cursor.value.data, cursor.value.length);
+}
+
+static struct cs_disk_trailer trailer_of(const char *map, size_t length)
+{
+	struct cs_disk_trailer trailer;
+
+	memcpy(&trailer, map + length - sizeof(trailer), sizeof(trailer));
+	return trailer;
+}
+
+static int load(struct cs_index *index, const char *map, size_t length, const uint8_t *uuid)
+{
+	const struct cs_disk_trailer trailer = trailer_of(map, length);
+	int rc = cs_header_check(&trailer.header, CS_MAGIC_INDEX, uuid);
+	char key[CS_KEY_MAX];
+
+	if (rc < 0)
+		return rc;
+	if (cs_hash(&trailer, offsetof(struct cs_disk_trailer, checksum), 0) != trailer.checksum ||
+	    trailer.tree_length != length - sizeof(trailer) ||
+	    cs_btree_init(&index->tree, map, trailer.tree_length) < 0 ||
+	    cs_hash(map, 2 * (size_t)index->tree.page_size, 0) != trailer.meta_checksum ||
+	    find_key(index, cs_key_root(key), &index->root) < 0)
+		return -EBADMSG;
+
+	index->map_length = length;
+	index->next_id = trailer.next_id;
+	index->totals.files = trailer.files;
+	index->totals.directories = trailer.directories;
+	index->totals.bytes = trailer.bytes;
+	memcpy(index->totals.digest, trailer.digest, sizeof(trailer.digest));
+	return 0;
+}
+
+int cs_index_open(struct cs_index *index, const struct cs_dataset *dataset)
+{
+	char path[CS_PATH_MAX];
+	int fd = cs_open(cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir), O_RDONLY);
+	void *map = MAP_FAILED;
+	int rc = -EBADMSG;
+	off_t length;
+
+	index->map_length = 0;
+	if (fd < 0)
+		return fd == -ENOENT ? -EBADMSG : fd;
+	length = lseek(fd, 0, SEEK_END);
+	if (length > (off_t)sizeof(struct cs_disk_trailer)) {
+		map = mmap(NULL, length, PROT_READ, MAP_SHARED, fd, 0);
+		rc = map == MAP_FAILED ? -errno : load(index, map, length, dataset->uuid);
+	}
+	close(fd);
+	if (rc < 0 && map != MAP_FAILED)
+		munmap(map, length);
+	return rc;
+}
+
+void cs_index_close(struct cs_index *index)
+{
+	if (index->map_length)
+		munmap((void *)index->tree.map, index->map_length);
+	index->map_length = 0;
+}
+
+int cs_index_verify(const struct cs_index *index)
+{
+	const struct cs_disk_trailer trailer = trailer_of(index->tree.map, index->map_length);
+
+	if (cs_hash(index->tree.map, trailer.tree_length, 0) != trailer.tree_checksum)
+		return -EBADMSG;
+	return 0;
+}
+
+int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
+		  struct cs_entry *out)
+{
+	char key[CS_KEY_MAX];
+
+	if (length > NAME_MAX)
+		return -ENAMETOOLONG;
+	return length ? find_key(index, cs_key_make(key, dir, name, length), out) : -ENOENT;
+}
+
+/* Takes the result of a cursor's move, and goes on to a name if it is not on one. */
+static int arrive(struct cs_scan *scan, int rc)
+{
+	for (; rc > 0; rc = cs_btree_next(&scan->cursor)) {
+		struct cs_bytes key = scan->cursor.key, value = scan->cursor.value;
+
+		if (key.length < CS_KEY_HEAD || key.length > CS_KEY_MAX)
+			return -EBADMSG;
+		if (scan->only && cs_key_dir(key) != scan->only)
+			return 0;
+		if (key.length > CS_KEY_HEAD) {
+			scan->name.data = key.data + CS_KEY_HEAD;
+			scan->name.length = key.length - CS_KEY_HEAD;
+			rc = cs_entry_decode(&scan->entry, value.data, value.length);
+			return rc < 0 ? rc : 1;
+		}
+		scan->dir_path = value;
+	}
+	return rc;
+}
+
+static int seek_dir(struct cs_scan *scan, const struct cs_index *index, uint64_t dir)
+{
+	char key[CS_KEY_MAX];
+
+	return arrive(scan,
+		      cs_btree_seek(&scan->cursor, &index->tree, cs_key_make(key, dir, "", 0)));
+}
+
+int cs_scan_all(struct cs_scan *scan, const struct cs_index *index)
+{
+	scan->only = 0;
+	scan->dir_path = (struct cs_bytes){ "", 0 };
+	return seek_dir(scan, index, CS_ROOT_ID);
+}
+
+int cs_scan_dir(struct cs_scan *scan, const struct cs_index *index, uint64_t dir, uint64_t position)
+{
+	scan->only = dir;
+	if (position == 0)
+		return seek_dir(scan, index, dir);
+	return arrive(scan, cs_btree_resume(&scan->cursor, &index->tree, position));
+}
+
+int cs_scan_next(struct cs_scan *scan)
+{
+	return arrive(scan, cs_btree_next(&scan->cursor));
+}
+
+uint64_t cs_scan_tell(const struct cs_scan *scan)
+{
+	return cs_btree_tell(&scan->cursor);
+}
+
+int cs_scan_path(const struct cs_scan *scan, char path[PATH_MAX])
+{
+	size_t dir_length = scan->dir_path.length;
+
+	if (dir_length + (dir_length > 0) + scan->name.length >= PATH_MAX)
+		return -EBADMSG;
+	path = mempcpy(path, scan->dir_path.data, dir_length);
+	if (dir_length > 0)
+		*path++ = '/';
+	*(char *)mempcpy(path, scan->name.data, scan->name.length) = '\0';
+	return 0;
+}

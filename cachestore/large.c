@@ -1,0 +1,137 @@
+#include "cachestore/large.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "cachestore/format.h"
+#include "cachestore/io.h"
+
+/* The dataset's seed, then the file's record. */
+#define IDENTITY_ATTRIBUTE "user.larder"
+
+/* These files have no header, so the name ties each to its dataset. */
+static char *large_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, const char *dir,
+			uint64_t id)
+{
+	return cs_path(path, "%s/%s/%" PRIx64 "-%016" PRIx64, dataset->dir, dir, id, dataset->seed);
+}
+
+int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags)
+{
+	char path[CS_PATH_MAX];
+	int fd = open(large_path(path, dataset, CS_DIR_LARGE, entry->id), O_RDONLY | flags);
+	struct stat st;
+
+	if (fd < 0)
+		return -errno;
+	if (fstat(fd, &st) != 0 || (uint64_t)st.st_size != entry->size) {
+		close(fd);
+		return -EBADMSG;
+	}
+	return fd;
+}
+
+int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry)
+{
+	char value[512];
+	ssize_t length = fgetxattr(fd, IDENTITY_ATTRIBUTE, value, sizeof(value));
+
+	if (length < (ssize_t)sizeof(*dataset_seed))
+		return length < 0 ? -errno : -EBADMSG;
+	memcpy(dataset_seed, value, sizeof(*dataset_seed));
+	if (cs_entry_decode(entry, value + sizeof(*dataset_seed), length - sizeof(*dataset_seed)) <
+	    0)
+		return -EBADMSG;
+	entry->target = NULL;
+	return 0;
+}
+
+int cs_large_begin(const struct cs_dataset *dataset, uint64_t id)
+{
+	char path[CS_PATH_MAX];
+
+	return cs_open(large_path(path, dataset, CS_DIR_SCRATCH, id), O_WRONLY | O_CREAT | O_EXCL);
+}
+
+int cs_large_write(int fd, const void *data, size_t length, uint64_t offset)
+{
+	int rc = cs_write_at(fd, data, length, offset);
+
+	/* Only a head start for the sync, which reports any error. */
+	if (rc == 0)
+		sync_file_range(fd, (off_t)offset, (off_t)length, SYNC_FILE_RANGE_WRITE);
+	return rc;
+}
+
+/* Best effort: the bytes are right without it. */
+static void label(int fd, const struct cs_dataset *dataset, const struct cs_entry *entry)
+{
+	const struct timespec times[] = { entry->mtime, entry->mtime };
+	char value[sizeof(dataset->seed) + CS_RECORD_MAX];
+	size_t length =
+		cs_entry_encode(entry, mempcpy(value, &dataset->seed, sizeof(dataset->seed)));
+
+	fsetxattr(fd, IDENTITY_ATTRIBUTE, value, sizeof(dataset->seed) + length, 0);
+	futimens(fd, times);
+	fchmod(fd, CS_LARGE_MODE);
+}
+
+int cs_large_finish(int fd, struct cs_slots *slots, const struct cs_entry *entry, uint64_t checksum)
+{
+	const struct cs_slot none = { 0 }, slot = { .pack = CS_PACK_LARGE, .checksum = checksum };
+	char draft[CS_PATH_MAX], path[CS_PATH_MAX];
+	int rc;
+
+	large_path(draft, slots->dataset, CS_DIR_SCRATCH, entry->id);
+	label(fd, slots->dataset, entry);
+	rc = cs_sync_close(fd, 0);
+	if (rc == 0)
+		rc = cs_rename(draft, large_path(path, slots->dataset, CS_DIR_LARGE, entry->id), 0);
+	if (rc == 0)
+		cs_slots_swap(slots, entry->id, none, slot);
+	else
+		unlink(draft);
+	return rc;
+}
+
+void cs_large_discard(int fd, const struct cs_dataset *dataset, uint64_t id)
+{
+	char path[CS_PATH_MAX];
+
+	close(fd);
+	unlink(large_path(path, dataset, CS_DIR_SCRATCH, id));
+}
+
+struct pruning {
+	const struct cs_dataset *dataset;
+	bool (*wanted)(uint64_t id, void *arg);
+	void *arg;
+	int removed;
+};
+
+static int prune_name(const char *name, void *arg)
+{
+	struct pruning *pruning = arg;
+	char path[CS_PATH_MAX];
+
+	if (pruning->wanted(strtoull(name, NULL, 16), pruning->arg))
+		return 0;
+	pruning->removed++;
+	return cs_remove(cs_path(path, "%s/" CS_DIR_LARGE "/%s", pruning->dataset->dir, name));
+}
+
+int cs_large_prune(const struct cs_dataset *dataset, bool (*wanted)(uint64_t id, void *arg),
+		   void *arg)
+{
+	struct pruning pruning = { dataset, wanted, arg, 0 };
+	char path[CS_PATH_MAX];
+	int rc =
+		cs_each_name(cs_path(path, "%s/" CS_DIR_LARGE, dataset->dir), prune_name, &pruning);
+
+	return rc < 0 ? rc : pruning.removed;
+}

@@ -1,0 +1,36 @@
+/*
+ * Large files, which stand alone: one local file each, with nothing in it but the source's bytes,
+ * so that a program can be given a real descriptor.
+ */
+#ifndef CACHESTORE_LARGE_H
+#define CACHESTORE_LARGE_H
+
+#include "cachestore/entry.h"
+#include "cachestore/slots.h"
+
+#define CS_LARGE_MIN (4 << 20)
+
+/* The mode of such a file. The sticky bit, which means nothing here, makes it easy to tell. */
+#define CS_LARGE_MODE 01400
+
+/* Returns a descriptor, opened for reading with just `flags`. -EBADMSG: it has the wrong size. */
+int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags);
+/*
+ * Tells what an open large file is a copy of, to a process that has only the descriptor.
+ * Fails where the cache's file system has no extended attributes.
+ */
+int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry);
+
+/* Returns a descriptor on a draft, for the calls below. Writes may overlap, in any order. */
+int cs_large_begin(const struct cs_dataset *dataset, uint64_t id);
+int cs_large_write(int fd, const void *data, size_t length, uint64_t offset);
+/* Makes the draft durable and fills its slot. Closes `fd`, and discards the draft on failure. */
+int cs_large_finish(int fd, struct cs_slots *slots, const struct cs_entry *entry,
+		    uint64_t checksum);
+void cs_large_discard(int fd, const struct cs_dataset *dataset, uint64_t id);
+
+/* Removes each large file whose id `wanted` refuses. Returns how many. */
+int cs_large_prune(const struct cs_dataset *dataset, bool (*wanted)(uint64_t id, void *arg),
+		   void *arg);
+
+#endif

@@ -1,0 +1,136 @@
+#include "cachestore/listing.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cachestore/format.h"
+#include "cachestore/io.h"
+#include "cachestore/merge.h"
+
+struct cs_listing {
+	const struct cs_dataset *dataset;
+	struct cs_sorter *sorter;
+	uint64_t bytes;
+};
+
+int cs_listing_open(struct cs_listing **out, const struct cs_dataset *dataset, size_t memory)
+{
+	struct cs_listing *listing = calloc(1, sizeof(*listing));
+	char dir[CS_PATH_MAX];
+	int rc;
+
+	if (!listing)
+		return -ENOMEM;
+	listing->dataset = dataset;
+	rc = cs_sorter_open(&listing->sorter, cs_path(dir, "%s/" CS_DIR_SCRATCH, dataset->dir),
+			    memory);
+	if (rc < 0)
+		free(listing);
+	else
+		*out = listing;
+	return rc;
+}
+
+void cs_listing_close(struct cs_listing *listing)
+{
+	if (listing)
+		cs_sorter_close(listing->sorter);
+	free(listing);
+}
+
+static int add_item(struct cs_listing *listing, struct cs_bytes key, const char *value,
+		    size_t length)
+{
+	listing->bytes += key.length + length;
+	return cs_sorter_add(listing->sorter, key, (struct cs_bytes){ value, length });
+}
+
+/* Makes the key of a path, and the id that it has if it is a directory. */
+static int locate(const char *path, char buffer[CS_KEY_MAX], struct cs_bytes *key, uint64_t *id)
+{
+	*key = cs_key_root(buffer);
+	*id = CS_ROOT_ID;
+	for (const char *name = path, *end = path; *end; name = end + 1) {
+		size_t length;
+
+		end = strchrnul(name, '/');
+		length = end - name;
+		if (length > NAME_MAX || end - path >= PATH_MAX)
+			return -ENAMETOOLONG;
+		if (length <= 2 && strncmp(name, "..", length) == 0)
+			return -EINVAL;
+		if (*end == '\0')
+			*key = cs_key_make(buffer, *id, name, length);
+		*id = cs_child_id(*id, name, length);
+	}
+	return 0;
+}
+
+int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs_entry *entry)
+{
+	char buffer[CS_KEY_MAX], record[CS_RECORD_MAX];
+	struct cs_entry copy = *entry;
+	struct cs_bytes key;
+	int rc = locate(path, buffer, &key, &copy.id);
+
+	if (rc < 0)
+		return rc;
+	if (entry->target_length >= PATH_MAX)
+		return -ENAMETOOLONG;
+	if (!S_ISDIR(entry->mode))
+		copy.id = 0;
+	rc = add_item(listing, key, record, cs_entry_encode(&copy, record));
+	if (rc == 0 && S_ISDIR(entry->mode))
+		rc = add_item(listing, cs_key_make(buffer, copy.id, "", 0), path, strlen(path));
+	return rc;
+}
+
+/* Whether the records agree in all that a listing says. Ids and aliases are the index's own. */
+static bool same_record(struct cs_entry indexed, const struct cs_entry *listed,
+			struct cs_bytes bytes)
+{
+	char record[CS_RECORD_MAX];
+
+	indexed.id = listed->id;
+	indexed.flags &= ~CS_ENTRY_ALIAS;
+	return cs_entry_encode(&indexed, record) == bytes.length &&
+	       memcmp(record, bytes.data, bytes.length) == 0;
+}
+
+static int compare_row(const struct cs_merge_row *row, void *arg)
+{
+	struct cs_entry listed = { .mode = S_IFDIR }, indexed = { .mode = S_IFDIR };
+	struct cs_changes *changes = arg;
+
+	if (row->key.length == CS_KEY_HEAD)
+		return 0;
+	if ((row->listed.data && cs_entry_decode(&listed, row->listed.data, row->listed.length)) ||
+	    (row->indexed.data &&
+	     cs_entry_decode(&indexed, row->indexed.data, row->indexed.length)))
+		return -EBADMSG;
+
+	if (!row->listed.data || !row->indexed.data || !same_record(indexed, &listed, row->listed))
+		changes->any = true;
+	if (row->listed.data && cs_key_dir(row->key) != 0)
+		changes->names++;
+	/* A side that lacks the name counts like one that has a directory there: it has no file. */
+	if (S_ISDIR(indexed.mode))
+		changes->added += !S_ISDIR(listed.mode);
+	else if (S_ISDIR(listed.mode))
+		changes->removed++;
+	else
+		changes->changed += !cs_entry_same_version(&listed, &indexed);
+	return 0;
+}
+
+int cs_listing_compare(struct cs_listing *listing, const struct cs_index *old,
+		       struct cs_changes *out)
+{
+	*out = (struct cs_changes){ 0 };
+	return cs_merge(listing->sorter, old, compare_row, out);
+}
+
+int cs_listing_publish(struct cs_listing *listing, const struct cs_index *old)
+{
+	return cs_merge_publish(listing->sorter, listing->bytes, old, listing->dataset);
+}

@@ -1,0 +1,40 @@
+/*
+ * A listing of a source on its way to becoming an index. Memory is bounded whatever its size.
+ *
+ * Add every name, in any order; compare it with the published index; then publish it.
+ * Threads: calls must not overlap.
+ */
+#ifndef CACHESTORE_LISTING_H
+#define CACHESTORE_LISTING_H
+
+#include "cachestore/index.h"
+
+#define CS_LISTING_MEMORY (128 << 20)
+
+struct cs_listing;
+
+/* How a listing differs from the index before it. The counts leave out directories. */
+struct cs_changes {
+	uint64_t added, changed, removed;
+	uint64_t names; /* in the listing, of any kind, but for the root */
+	bool any;	/* whether anything differs, be it only a directory's time */
+};
+
+/* `dataset` must outlive the listing. `memory` bounds the sort, which spills to the dataset. */
+int cs_listing_open(struct cs_listing **out, const struct cs_dataset *dataset, size_t memory);
+/* Accepts NULL. */
+void cs_listing_close(struct cs_listing *listing);
+
+/*
+ * `path` is relative, with no empty, "." or ".." component; the root is "". Every directory must be
+ * added, the root too. Of two entries with one path, either may win. The entry's id is ignored.
+ */
+int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs_entry *entry);
+
+/* `old` is NULL if there is no index yet. -ENOTUNIQ: the paths of two directories hash alike. */
+int cs_listing_compare(struct cs_listing *listing, const struct cs_index *old,
+		       struct cs_changes *out);
+/* Atomically replaces the index. Unchanged files keep their ids, and so their cached bytes. */
+int cs_listing_publish(struct cs_listing *listing, const struct cs_index *old);
+
+#endif

@@ -1,0 +1,22 @@
+/* Walks a sorted listing beside the index before it. Private to cachestore/. */
+#ifndef CACHESTORE_MERGE_H
+#define CACHESTORE_MERGE_H
+
+#include "cachestore/index.h"
+#include "cachestore/key.h"
+#include "cachestore/sorter.h"
+
+/* One key, from either side or both. A value's `data` is NULL on a side that lacks the key. */
+struct cs_merge_row {
+	struct cs_bytes key, listed, indexed;
+};
+
+/* Calls `visit` for each distinct key in order, until it fails. `old` may be NULL. */
+int cs_merge(struct cs_sorter *listing, const struct cs_index *old,
+	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg);
+
+/* Writes the merge as a new index, and renames it into place. `bytes` is the listing's size. */
+int cs_merge_publish(struct cs_sorter *listing, uint64_t bytes, const struct cs_index *old,
+		     const struct cs_dataset *dataset);
+
+#endif

@@ -1,0 +1,154 @@
+#include "cachestore/pack.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cachestore/format.h"
+#include "cachestore/io.h"
+#include "cachestore/slots.h"
+
+#define PACK_SUFFIX ".pack"
+
+static char *pack_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint32_t number)
+{
+	return cs_path(path, "%s/" CS_DIR_PACKS "/%08x" PACK_SUFFIX, dataset->dir, number);
+}
+
+bool cs_pack_is_path(const char *path)
+{
+	return strstr(path, "/" CS_DIR_DATASETS "/") && strstr(path, "/" CS_DIR_PACKS "/") &&
+	       strstr(path, PACK_SUFFIX);
+}
+
+int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number)
+{
+	char path[CS_PATH_MAX];
+	int fd = cs_open(pack_path(path, dataset, number), O_RDONLY | O_NOATIME);
+	struct cs_disk_pack head;
+	int rc;
+
+	if (fd == -EPERM) /* O_NOATIME is for the owner */
+		fd = cs_open(path, O_RDONLY);
+	if (fd < 0)
+		return fd;
+	rc = cs_read_at(fd, &head, sizeof(head), 0);
+	if (rc == 0)
+		rc = cs_header_check(&head.header, CS_MAGIC_PACK, dataset->uuid);
+	if (rc == 0 &&
+	    (head.number != number || head.alignment < CS_OFFSET_UNIT || !powerof2(head.alignment)))
+		rc = -EBADMSG;
+	if (rc < 0) {
+		close(fd);
+		return rc;
+	}
+	*out = (struct cs_pack){ fd, head.alignment, lseek(fd, 0, SEEK_END) };
+	return 0;
+}
+
+static char *counter_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
+{
+	return cs_path(path, "%s/" CS_FILE_COUNTER, dataset->dir);
+}
+
+static struct cs_disk_counter counter_make(const struct cs_dataset *dataset, uint32_t next)
+{
+	return (struct cs_disk_counter){ cs_header_make(CS_MAGIC_COUNTER, dataset->uuid), next,
+					 ~next };
+}
+
+/* Returns the counter's descriptor, locked. */
+static int counter_open(const struct cs_dataset *dataset, uint32_t *next)
+{
+	char path[CS_PATH_MAX];
+	int fd = cs_open(counter_path(path, dataset), O_RDWR);
+	struct cs_disk_counter counter;
+	int rc;
+
+	if (fd < 0)
+		return fd == -ENOENT ? -EBADMSG : fd;
+	rc = cs_flock(fd, LOCK_EX);
+	if (rc == 0)
+		rc = cs_read_at(fd, &counter, sizeof(counter), 0);
+	if (rc == 0)
+		rc = cs_header_check(&counter.header, CS_MAGIC_COUNTER, dataset->uuid);
+	if (rc == 0 && counter.complement != ~counter.next_pack)
+		rc = -EBADMSG;
+	if (rc < 0) {
+		close(fd);
+		return rc;
+	}
+	*next = counter.next_pack;
+	return fd;
+}
+
+int cs_pack_counter_create(const struct cs_dataset *dataset)
+{
+	const struct cs_disk_counter counter = counter_make(dataset, CS_PACK_NONE + 1);
+	char path[CS_PATH_MAX];
+
+	return cs_install(counter_path(path, dataset), &counter, sizeof(counter), sizeof(counter),
+			  0);
+}
+
+int cs_pack_counter_check(const struct cs_dataset *dataset)
+{
+	uint32_t next;
+	int fd = counter_open(dataset, &next);
+
+	if (fd < 0)
+		return fd;
+	close(fd);
+	return 0;
+}
+
+/* A reader may hold a removed pack open under its number, so a number is never used twice. */
+static int take_number(const struct cs_dataset *dataset, uint32_t *number)
+{
+	int fd = counter_open(dataset, number);
+	struct cs_disk_counter counter;
+
+	if (fd < 0)
+		return fd;
+	if (*number == CS_PACK_LARGE)
+		return cs_sync_close(fd, -EOVERFLOW);
+	counter = counter_make(dataset, *number + 1);
+	return cs_sync_close(fd, cs_write_at(fd, &counter, sizeof(counter), 0));
+}
+
+int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_dataset *dataset,
+		   uint32_t alignment)
+{
+	struct cs_disk_pack head = { .alignment = alignment };
+	int fd, rc = take_number(dataset, &head.number);
+	char path[CS_PATH_MAX];
+
+	if (rc < 0)
+		return rc;
+	fd = cs_open(pack_path(path, dataset, head.number), O_WRONLY | O_CREAT | O_EXCL);
+	if (fd < 0)
+		return fd;
+	head.header = cs_header_make(CS_MAGIC_PACK, dataset->uuid);
+	rc = cs_write_at(fd, &head, sizeof(head), 0);
+	if (rc == 0)
+		rc = cs_sync_parent(path);
+	if (rc < 0) {
+		unlink(path);
+		close(fd);
+		return rc;
+	}
+	*out = (struct cs_pack){ fd, alignment, roundup(sizeof(head), alignment) };
+	*number = head.number;
+	return 0;
+}
+
+int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number)
+{
+	char path[CS_PATH_MAX];
+
+	return cs_remove(pack_path(path, dataset, number));
+}

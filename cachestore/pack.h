@@ -1,0 +1,28 @@
+/* Packs: append-only files that hold the bytes of many small files. */
+#ifndef CACHESTORE_PACK_H
+#define CACHESTORE_PACK_H
+
+#include "cachestore/dataset.h"
+
+struct cs_pack {
+	int fd;
+	uint32_t alignment; /* each file starts at a multiple of this, and has zeros to the next */
+	uint64_t size;	    /* when it was opened; its writer may still be appending */
+};
+
+/* The caller closes out->fd. -ENOENT: it is gone; read the slot again. */
+int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number);
+
+/* Makes an empty pack under a number never used before. The caller closes out->fd. */
+int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_dataset *dataset,
+		   uint32_t alignment);
+int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number);
+
+/* Whether an absolute path, perhaps with the kernel's " (deleted)" after it, names a pack. */
+bool cs_pack_is_path(const char *path);
+
+/* The source of pack numbers: made with the dataset, and checked before it is written to. */
+int cs_pack_counter_create(const struct cs_dataset *dataset);
+int cs_pack_counter_check(const struct cs_dataset *dataset);
+
+#endif

@@ -1,0 +1,184 @@
+#include "cachestore/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cachestore/format.h"
+#include "cachestore/io.h"
+#include "cachestore/large.h"
+#include "cachestore/pack.h"
+
+#define PACKS_PER_DATASET 256
+#define PACK_SIZE_MIN (UINT64_C(32) << 20)
+#define PACK_SIZE_MAX (UINT64_C(32) << 30)
+#define FLUSH_SIZE (1 << 20)
+#define PENDING_MAX 65536
+
+static_assert((PACK_SIZE_MAX + CS_LARGE_MIN) / CS_OFFSET_UNIT < UINT32_MAX, "offsets fit a slot");
+
+struct pending {
+	uint64_t id, length;
+	struct cs_slot from, to;
+};
+
+/* One pack being written. Files of each alignment have their own, so that packs have no gaps. */
+struct lane {
+	uint32_t alignment;
+	uint32_t number;
+	struct cs_pack pack; /* `size` is what has been written; `fd` is -1 between packs */
+	char *buffer;
+	size_t buffered;
+	struct pending *pending;
+	size_t pending_count;
+};
+
+struct cs_writer {
+	struct cs_slots *slots;
+	uint64_t pack_size;
+	struct lane lanes[2];
+	uint64_t files, bytes;
+	int error;
+};
+
+uint64_t cs_writer_pack_size(uint64_t dataset_bytes)
+{
+	return MIN(MAX(dataset_bytes / PACKS_PER_DATASET, PACK_SIZE_MIN), PACK_SIZE_MAX);
+}
+
+static bool lane_init(struct lane *lane, uint32_t alignment)
+{
+	lane->alignment = alignment;
+	lane->buffer = malloc(FLUSH_SIZE + CS_LARGE_MIN);
+	lane->pending = malloc(PENDING_MAX * sizeof(*lane->pending));
+	return lane->buffer && lane->pending;
+}
+
+int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack_size)
+{
+	struct cs_writer *writer = calloc(1, sizeof(*writer));
+
+	if (!writer)
+		return -ENOMEM;
+	writer->slots = slots;
+	writer->pack_size = pack_size;
+	writer->lanes[0].pack.fd = writer->lanes[1].pack.fd = -1;
+	if (!lane_init(&writer->lanes[0], CS_OFFSET_UNIT) ||
+	    !lane_init(&writer->lanes[1], getpagesize())) {
+		cs_writer_close(writer);
+		return -ENOMEM;
+	}
+	*out = writer;
+	return 0;
+}
+
+void cs_writer_close(struct cs_writer *writer)
+{
+	if (!writer)
+		return;
+	for (struct lane *lane = writer->lanes; lane < writer->lanes + 2; lane++) {
+		if (lane->pack.fd >= 0)
+			close(lane->pack.fd);
+		free(lane->buffer);
+		free(lane->pending);
+	}
+	free(writer);
+}
+
+static int flush(struct lane *lane)
+{
+	int rc = cs_write_at(lane->pack.fd, lane->buffer, lane->buffered, lane->pack.size);
+
+	if (rc == 0 && lane->buffered > 0) {
+		/* Only a head start for the sync, which reports any error. */
+		sync_file_range(lane->pack.fd, (off_t)lane->pack.size, (off_t)lane->buffered,
+				SYNC_FILE_RANGE_WRITE);
+		lane->pack.size += lane->buffered;
+	}
+	lane->buffered = 0;
+	return rc;
+}
+
+static int commit_lane(struct cs_writer *writer, struct lane *lane)
+{
+	size_t count = lane->pending_count;
+	int rc;
+
+	if (count == 0)
+		return 0;
+	lane->pending_count = 0;
+	rc = flush(lane);
+	/* After a failed sync nothing is known about the pages, so no slot may point at them. */
+	if (fdatasync(lane->pack.fd) != 0)
+		return -errno;
+	for (const struct pending *file = lane->pending; file < lane->pending + count; file++) {
+		if (file->to.offset + file->length > lane->pack.size)
+			break;
+		cs_slots_swap(writer->slots, file->id, file->from, file->to);
+		writer->files++;
+		writer->bytes += file->length;
+	}
+	return rc;
+}
+
+static int make_room(struct cs_writer *writer, struct lane *lane)
+{
+	bool full = lane->pack.fd >= 0 && lane->pack.size + lane->buffered >= writer->pack_size;
+	int rc = 0;
+
+	if (full || lane->pending_count == PENDING_MAX)
+		rc = commit_lane(writer, lane);
+	else if (lane->buffered >= FLUSH_SIZE)
+		rc = flush(lane);
+	if (rc == 0 && full) {
+		rc = close(lane->pack.fd) == 0 ? 0 : -errno;
+		lane->pack.fd = -1;
+	}
+	if (rc == 0 && lane->pack.fd < 0)
+		rc = cs_pack_create(&lane->pack, &lane->number, writer->slots->dataset,
+				    lane->alignment);
+	return rc;
+}
+
+int cs_writer_add(struct cs_writer *writer, uint64_t id, struct cs_slot from, const void *data,
+		  size_t length)
+{
+	struct lane *lane = &writer->lanes[length >= CS_ALIGNED_MIN];
+	size_t padded = roundup(length, lane->alignment);
+
+	if (length == 0 || length >= CS_LARGE_MIN)
+		return -EINVAL;
+	if (writer->error == 0)
+		writer->error = make_room(writer, lane);
+	if (writer->error < 0)
+		return writer->error;
+	lane->pending[lane->pending_count++] = (struct pending){
+		.id = id,
+		.length = length,
+		.from = from,
+		.to = { lane->number, lane->pack.size + lane->buffered, from.checksum },
+	};
+	memset(mempcpy(lane->buffer + lane->buffered, data, length), 0, padded - length);
+	lane->buffered += padded;
+	return 0;
+}
+
+int cs_writer_commit(struct cs_writer *writer)
+{
+	for (struct lane *lane = writer->lanes; lane < writer->lanes + 2; lane++) {
+		int rc = commit_lane(writer, lane);
+
+		if (writer->error == 0)
+			writer->error = rc;
+	}
+	return writer->error;
+}
+
+void cs_writer_totals(const struct cs_writer *writer, uint64_t *files, uint64_t *bytes)
+{
+	*files = writer->files;
+	*bytes = writer->bytes;
+}

@@ -1,0 +1,178 @@
+#include "cachestore/written.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cachestore/hash.h"
+#include "cachestore/io.h"
+
+#define TABLE_MAGIC UINT64_C(0x317472775244524c) /* "LRDRwrt1" */
+#define CELLS (1 << 17)
+#define PROBES 32
+
+/* Each listing starts a round. A mark carries its round, and counts until `floor` passes it. */
+struct table_head {
+	uint64_t magic;
+	_Atomic uint64_t sequence;
+	_Atomic uint32_t round, floor;
+	_Atomic uint32_t newest;     /* the round of the latest mark */
+	_Atomic uint32_t overflowed; /* the latest round in which a mark found no cell */
+};
+
+struct cs_written_table {
+	struct table_head head;
+	_Atomic uint64_t cells[CELLS]; /* the key's upper half << 32 | round; 0 if never used */
+};
+
+static int map_table(struct cs_written *written)
+{
+	const size_t size = sizeof(*written->table);
+	int rc = cs_map((void **)&written->table, written->path, size, PROT_READ | PROT_WRITE);
+
+	written->writable = rc == 0;
+	if (rc == -EROFS || rc == -EACCES)
+		rc = cs_map((void **)&written->table, written->path, size, PROT_READ);
+	if (rc == 0 && written->table->head.magic != TABLE_MAGIC) {
+		cs_written_close(written);
+		rc = -EBADMSG;
+	}
+	return rc;
+}
+
+int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend)
+{
+	const struct table_head head = { .magic = TABLE_MAGIC, .round = 1, .floor = 1 };
+	char dir[CS_PATH_MAX], name[CS_NAME_MAX];
+	int rc = cs_cache_run_dir(dir, cache);
+
+	written->table = NULL;
+	if (rc < 0)
+		return rc;
+	cs_cache_name_of(name, prefix);
+	cs_path(written->path, "%s/%s.written", dir, name);
+	rc = map_table(written);
+	if (rc != -ENOENT && !(rc == -EBADMSG && mend))
+		return rc;
+	rc = cs_install(written->path, &head, sizeof(head), sizeof(*written->table),
+			rc == -ENOENT ? RENAME_NOREPLACE : 0);
+	return rc < 0 && rc != -EEXIST ? rc : map_table(written);
+}
+
+void cs_written_close(struct cs_written *written)
+{
+	if (written->table)
+		munmap(written->table, sizeof(*written->table));
+	written->table = NULL;
+	written->writable = false;
+}
+
+uint64_t cs_written_inode_key(uint64_t ino)
+{
+	return cs_hash(&ino, sizeof(ino), 0);
+}
+
+static bool is_live(const struct cs_written_table *table, uint32_t round)
+{
+	return round >= table->head.floor;
+}
+
+static bool place_mark(struct cs_written_table *table, uint64_t key, uint32_t round)
+{
+	const uint64_t mark = (key >> 32) << 32 | round;
+
+	for (unsigned i = 0; i < PROBES; i++) {
+		_Atomic uint64_t *cell = &table->cells[(key + i) % CELLS];
+		uint64_t old = *cell;
+
+		while (old >> 32 == key >> 32 || !is_live(table, (uint32_t)old))
+			if (atomic_compare_exchange_strong(cell, &old, mark))
+				return true;
+	}
+	return false;
+}
+
+void cs_written_mark(struct cs_written *written, uint64_t key)
+{
+	struct cs_written_table *table = written->table;
+	uint32_t round = table->head.round;
+
+	if (!place_mark(table, key, round))
+		table->head.overflowed = round;
+	table->head.newest = round;
+	table->head.sequence++;
+}
+
+bool cs_written_any(const struct cs_written *written)
+{
+	return written->table && is_live(written->table, written->table->head.newest);
+}
+
+bool cs_written_has(const struct cs_written *written, uint64_t key)
+{
+	const struct cs_written_table *table = written->table;
+
+	if (!cs_written_any(written))
+		return false;
+	for (unsigned i = 0; i < PROBES; i++) {
+		uint64_t cell = table->cells[(key + i) % CELLS];
+
+		if (cell == 0)
+			break;
+		if (cell >> 32 == key >> 32 && is_live(table, (uint32_t)cell))
+			return true;
+	}
+	return is_live(table, table->head.overflowed);
+}
+
+uint64_t cs_written_sequence(const struct cs_written *written)
+{
+	return written->table ? written->table->head.sequence : 0;
+}
+
+/* A mapping keeps its file's flock, and unlike a descriptor the program cannot close it. */
+int cs_written_hold(void **hold, const struct cs_written *written)
+{
+	int fd = cs_open(written->path, O_RDONLY);
+	void *map = MAP_FAILED;
+	int rc;
+
+	if (fd < 0)
+		return fd;
+	rc = cs_flock(fd, LOCK_SH);
+	if (rc == 0 && (map = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0)) == MAP_FAILED)
+		rc = -errno;
+	close(fd);
+	if (rc == 0)
+		*hold = map;
+	return rc;
+}
+
+void cs_written_release(void *hold)
+{
+	if (hold)
+		munmap(hold, 1);
+}
+
+uint32_t cs_written_begin_listing(struct cs_written *written)
+{
+	int fd = written->writable ? cs_open(written->path, O_RDONLY) : -1;
+	uint32_t ticket = 0;
+
+	if (fd < 0)
+		return 0;
+	if (cs_flock(fd, LOCK_EX | LOCK_NB) == 0)
+		ticket = ++written->table->head.round;
+	close(fd);
+	return ticket;
+}
+
+void cs_written_expire(struct cs_written *written, uint32_t ticket)
+{
+	if (ticket)
+		written->table->head.floor = ticket;
+}

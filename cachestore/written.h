@@ -1,0 +1,50 @@
+/*
+ * What the user's processes on this node have written in an in-place dataset since it was listed.
+ * The index is out of date for whatever is marked here, so readers ask the source instead.
+ *
+ * This is a run-time file, outside the stored format. A false mark costs only speed, so the table
+ * keeps hashes, and when it overflows everything counts as marked.
+ *
+ * Threads: marks and queries may overlap, across processes too, and make no system call.
+ */
+#ifndef CACHESTORE_WRITTEN_H
+#define CACHESTORE_WRITTEN_H
+
+#include "cachestore/cache.h"
+
+struct cs_written {
+	struct cs_written_table *table;
+	bool writable;
+	char path[CS_PATH_MAX];
+};
+
+/* Makes the table if there is none, or with `mend` if it is damaged. Read-only if it must be. */
+int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend);
+/* Accepts a zeroed or closed table. */
+void cs_written_close(struct cs_written *written);
+
+/* A name's key is its cs_child_id(). This is the key of a file's content and attributes. */
+uint64_t cs_written_inode_key(uint64_t ino);
+
+/* The table must be writable. */
+void cs_written_mark(struct cs_written *written, uint64_t key);
+bool cs_written_any(const struct cs_written *written);
+bool cs_written_has(const struct cs_written *written, uint64_t key);
+/* A number that changes after each mark. */
+uint64_t cs_written_sequence(const struct cs_written *written);
+
+/*
+ * A write that is under way may be missed by a listing, so a writer holds the table from before
+ * its marks until it is done, and no mark expires meanwhile. A hold passes through fork, and ends
+ * at exec or exit.
+ */
+int cs_written_hold(void **hold, const struct cs_written *written);
+/* Accepts NULL. */
+void cs_written_release(void *hold);
+
+/* Call before listing. Returns a ticket for cs_written_expire(). */
+uint32_t cs_written_begin_listing(struct cs_written *written);
+/* Drops the marks that the listing has taken in. Call once it is published and announced. */
+void cs_written_expire(struct cs_written *written, uint32_t ticket);
+
+#endif
