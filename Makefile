@@ -1,0 +1,55 @@
+# make            build/larder and build/liblarder.so
+# make test       the unit and system tests (scripts/test first installs what they need)
+# make bench      the benchmarks
+# make lint       the linters; `make format` applies the layout that they check
+#
+# SANITIZE=address,undefined or SANITIZE=thread builds with sanitizers, in a directory of its own.
+
+comma := ,
+BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+PYTHON ?= /usr/bin/python3
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wno-missing-field-initializers
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP
+LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
+STORE_OBJECTS := $(call objects,cachestore/*.c)
+SHIM_OBJECTS := $(call objects,shim/*.c shim/libc/*.c)
+TOOL_OBJECTS := $(call objects,tools/*/*.c)
+TOOL_LIBS := -llmdb -luring -ljansson
+
+.PHONY: all clean
+all: $(BUILD)/larder $(BUILD)/liblarder.so
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -fPIC -fvisibility=hidden $(PART_FLAGS) -c $< -o $@
+
+# Fortified headers redefine the very functions that the shim defines. And a program may pass NULL
+# where glibc's headers say that it will not.
+$(SHIM_OBJECTS): PART_FLAGS := -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -ftls-model=initial-exec \
+	-fno-delete-null-pointer-checks -fno-builtin-printf
+
+# An archive, so that the shim takes only the reading side, and needs no library but libc.
+$(BUILD)/libcachestore.a: $(STORE_OBJECTS)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/larder: $(TOOL_OBJECTS) $(BUILD)/libcachestore.a
+	$(LINK) -rdynamic $^ $(TOOL_LIBS) -o $@
+
+# Bound at load, since a lazy look-up could come under an allocator's lock or in a signal handler.
+$(BUILD)/liblarder.so: $(SHIM_OBJECTS) $(BUILD)/libcachestore.a shim/versions.map
+	$(LINK) -shared -Wl,-z,now,-z,defs,-z,nodelete,--version-script=shim/versions.map \
+		$(filter-out %.map,$^) -ldl -o $@
+
+clean:
+	$(RM) -r build
+
+include tests/tests.mk
+
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/programs/*.d)

@@ -1,0 +1,58 @@
+# The tests, benchmarks and linters. Included by the Makefile.
+
+UNIT_OBJECTS := $(call objects,tests/unit/*.c)
+
+$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out %/main.o,$(TOOL_OBJECTS)) $(BUILD)/libcachestore.a
+	$(LINK) $^ $(TOOL_LIBS) -lcriterion -o $@
+
+# Each tests/programs/NAME.c or NAME.cpp is a program that tests run, and each libNAME.c a library.
+# They stand for a user's programs, so they are never built with the sanitizers.
+PROGRAM_SOURCES := $(filter-out tests/programs/lib%,$(wildcard tests/programs/*.c tests/programs/*.cpp))
+PROGRAMS := $(patsubst tests/%,$(BUILD)/%,$(basename $(PROGRAM_SOURCES))) \
+	$(patsubst tests/%.c,$(BUILD)/%.so,$(wildcard tests/programs/lib*.c))
+COMPILE_PROGRAM = $(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) -pthread -MMD -MP
+
+$(BUILD)/programs/%: tests/programs/%.c
+	@mkdir -p $(@D)
+	$(COMPILE_PROGRAM) $< $(PROGRAM_FLAGS) -o $@
+
+$(BUILD)/programs/%: tests/programs/%.cpp
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(WARNINGS) $(CFLAGS) $< -o $@
+
+$(BUILD)/programs/%.so: tests/programs/%.c
+	@mkdir -p $(@D)
+	$(COMPILE_PROGRAM) -fPIC -shared $< -ldl -o $@
+
+# A suite with rules of its own adds to PROGRAMS.
+include $(wildcard tests/*/rules.mk)
+
+.PHONY: programs test unit-test system-test lint format
+programs: $(PROGRAMS)
+
+test: unit-test system-test
+
+unit-test: $(BUILD)/unit-tests
+	$<
+
+system-test: all programs
+	LARDER_TEST_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+sources = $(shell find cachestore shim tools tests -name '$(1)' | sort)
+SHELL_SCRIPTS = .ci/run $(shell find scripts -type f)
+TIDY_TARGETS = $(addprefix tidy/,$(call sources,*.c) $(call sources,*.cpp))
+
+lint: $(TIDY_TARGETS)
+	clang-format --dry-run --Werror $(call sources,*.[ch]) $(call sources,*.cpp)
+	shellcheck --external-sources $(SHELL_SCRIPTS)
+	$(PYTHON) -m flake8 tests
+	$(PYTHON) -m mypy
+
+tidy/%.c:
+	@clang-tidy --quiet $*.c -- $(LANGUAGE) -fno-caret-diagnostics
+
+tidy/%.cpp:
+	@clang-tidy --quiet $*.cpp -- -std=c++17 -fno-caret-diagnostics
+
+format:
+	clang-format -i $(call sources,*.[ch]) $(call sources,*.cpp)

@@ -1,0 +1,28 @@
+/* The commands of `larder`, each in a file of its own. */
+#ifndef TOOLS_CLI_COMMAND_H
+#define TOOLS_CLI_COMMAND_H
+
+#include <jansson.h>
+
+#include "tools/cli/options.h"
+
+#define EXIT_USAGE 2
+
+struct command {
+	const char *name;
+	const char *operands;
+	const char *summary;
+	const char *details; /* more of the help, with an example */
+	unsigned scope;
+	int least_operands, most_operands;
+	int usage_status; /* the exit status for a wrong command line */
+	/* Returns the exit status. */
+	int (*run)(const struct options *options);
+};
+
+extern const struct command command_fill, command_run, command_env;
+
+/* Prints a line of JSON, and releases it. NULL stands for a failed allocation. */
+bool command_print_json(json_t *value);
+
+#endif

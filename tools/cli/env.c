@@ -1,0 +1,74 @@
+/* larder env */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/command.h"
+#include "tools/cli/launch.h"
+#include "tools/util/report.h"
+#include "tools/util/text.h"
+
+static bool print_export(const char *name, const char *value, void *unused)
+{
+	(void)unused;
+	printf("export %s='", name);
+	for (; *value; value++) {
+		if (*value == '\'')
+			fputs("'\\''", stdout);
+		else
+			putchar(*value);
+	}
+	puts("'");
+	return true;
+}
+
+static bool print_plain(const char *name, const char *value, void *unused)
+{
+	(void)unused;
+	if (strchr(value, '\n')) {
+		report("cannot print %s with --plain: its value has a newline", name);
+		return false;
+	}
+	printf("%s=%s\n", name, value);
+	return true;
+}
+
+static bool add_member(const char *name, const char *value, void *object)
+{
+	return json_object_set_new(object, name, text_json(value)) == 0;
+}
+
+static bool print_json(const struct options *options)
+{
+	json_t *object = json_object();
+
+	if (!object || launch_each_variable(options, add_member, object))
+		return command_print_json(object);
+	json_decref(object);
+	return false;
+}
+
+static int run(const struct options *options)
+{
+	bool done;
+
+	if (option_is_on(options, OPTION_JSON))
+		done = print_json(options);
+	else if (option_is_on(options, OPTION_PLAIN))
+		done = launch_each_variable(options, print_plain, NULL);
+	else
+		done = launch_each_variable(options, print_export, NULL);
+	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command command_env = {
+	.name = "env",
+	.operands = "",
+	.summary = "print the environment that 'run' would set",
+	.details =
+		"Prints the variables that make a job read through the cache, as shell commands.\n\n"
+		"Example:\n"
+		"  eval \"$(larder env --cache /nvme/larder)\"\n",
+	.scope = SCOPE_ENV | SCOPE_JOB,
+	.usage_status = EXIT_USAGE,
+	.run = run,
+};

@@ -1,0 +1,77 @@
+#include "tools/cli/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/util/path.h"
+#include "tools/util/report.h"
+
+#define SHIM_NAME "liblarder.so"
+#define PRELOAD_SEPARATORS ": "
+
+/* The shim lies beside this program in a build, and in ../lib once installed. */
+static bool find_shim(char shim[PATH_MAX])
+{
+	static const char *const places[] = { "/proc/self/exe/../" SHIM_NAME,
+					      "/proc/self/exe/../../lib/" SHIM_NAME };
+
+	for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++) {
+		if (path_canonical(shim, places[i]) < 0 || access(shim, R_OK) != 0)
+			continue;
+		if (!strpbrk(shim, PRELOAD_SEPARATORS))
+			return true;
+		report("cannot preload '%s': LD_PRELOAD cannot hold a space or a colon (move it)",
+		       shim);
+		return false;
+	}
+	report("cannot find " SHIM_NAME " beside this program or in ../lib (run make)");
+	return false;
+}
+
+/* Others keep their place, since some, like a sanitizer's run-time, insist on being first. */
+static char *preload_with(const char *shim)
+{
+	const char *old = getenv("LD_PRELOAD");
+	char *list = malloc((old ? strlen(old) : 0) + strlen(shim) + sizeof(":")), *end = list;
+
+	if (!list)
+		return NULL;
+	for (size_t length; old && *(old += strspn(old, PRELOAD_SEPARATORS)); old += length) {
+		length = strcspn(old, PRELOAD_SEPARATORS);
+		*(char *)mempcpy(end, old, length) = '\0';
+		/* Two shims would each serve the other's calls. */
+		if (strcmp(basename(end), SHIM_NAME) != 0)
+			end = stpcpy(end + length, ":");
+	}
+	stpcpy(end, shim);
+	return list;
+}
+
+bool launch_each_variable(const struct options *options,
+			  bool (*set)(const char *name, const char *value, void *arg), void *arg)
+{
+	char cache[CS_CACHE_PATH_MAX], path[PATH_MAX], name[OPTION_VARIABLE_MAX];
+	char *preload;
+	bool done;
+
+	if (!options_find_cache(options, cache) || !find_shim(path))
+		return false;
+	preload = preload_with(path);
+	if (!preload)
+		report("out of memory");
+	done = preload && set("LD_PRELOAD", preload, arg);
+	free(preload);
+
+	for (int id = 0; done && id < OPTION_COUNT; id++) {
+		const char *value = id == OPTION_CACHE ? cache : options->values[id].text;
+
+		if (!value || !option_in_scope(id, SCOPE_JOB))
+			continue;
+		/* The job's processes may each have another working directory. */
+		if (id == OPTION_LOG_FILE && *value != '/' && path_canonical(path, value) == 0)
+			value = path;
+		done = set(option_variable(name, id), value, arg);
+	}
+	return done;
+}

@@ -1,0 +1,11 @@
+/* The environment that makes a job read through the cache. */
+#ifndef TOOLS_CLI_LAUNCH_H
+#define TOOLS_CLI_LAUNCH_H
+
+#include "tools/cli/options.h"
+
+/* Calls `set` for each variable, until it fails. Reports its own errors. */
+bool launch_each_variable(const struct options *options,
+			  bool (*set)(const char *name, const char *value, void *arg), void *arg);
+
+#endif

@@ -1,0 +1,106 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/command.h"
+#include "tools/util/report.h"
+
+/* The shim stays out of a program that exports this, or a fill would list its own index. */
+__attribute__((visibility("default"))) const char larder_is_this_program = 1;
+
+static const struct command *const commands[] = { &command_fill, &command_run, &command_env, NULL };
+
+bool command_print_json(json_t *value)
+{
+	if (!value) {
+		report("out of memory");
+		return false;
+	}
+	/* A failed write shows when stdout is flushed. */
+	json_dumpf(value, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+	putchar('\n');
+	json_decref(value);
+	return true;
+}
+
+static void print_overview(FILE *stream)
+{
+	fputs("Usage: larder COMMAND [OPTION]...\n\n"
+	      "Caches datasets of many small files on a local disk, and serves them to\n"
+	      "unmodified programs through LD_PRELOAD.\n\nCommands:\n",
+	      stream);
+	for (const struct command *const *command = commands; *command; command++)
+		fprintf(stream, "  %-6s%s\n", (*command)->name, (*command)->summary);
+	fputs("\n'larder COMMAND --help' describes a command.\n", stream);
+}
+
+static void print_usage(FILE *stream, const struct command *command)
+{
+	fprintf(stream, "Usage: larder %s [OPTION]...%s%s\n", command->name,
+		*command->operands ? " " : "", command->operands);
+}
+
+static void print_help(const struct command *command)
+{
+	print_usage(stdout, command);
+	printf("\n%s\nOptions:\n", command->details);
+	options_print_help(stdout, command->scope);
+	puts("\nA tuning option is also a variable: --foo-bar is LARDER_FOO_BAR. The flag wins.");
+}
+
+static int dispatch(const struct command *command, int argc, char **argv)
+{
+	int status = command->usage_status;
+	struct options options;
+
+	if (!options_parse(&options, command->scope, argc, argv))
+		goto out;
+	if (option_is_on(&options, OPTION_HELP)) {
+		print_help(command);
+		status = EXIT_SUCCESS;
+	} else if (options.operand_count < command->least_operands) {
+		report("missing operand");
+		print_usage(stderr, command);
+	} else if (options.operand_count > command->most_operands) {
+		report("extra operand '%s'", options.operands[command->most_operands]);
+		print_usage(stderr, command);
+	} else {
+		status = command->run(&options);
+	}
+out:
+	options_release(&options);
+	return status;
+}
+
+static int run(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_overview(stderr);
+		return EXIT_USAGE;
+	}
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+	    strcmp(argv[1], "help") == 0) {
+		print_overview(stdout);
+		return EXIT_SUCCESS;
+	}
+	for (const struct command *const *command = commands; *command; command++)
+		if (strcmp(argv[1], (*command)->name) == 0)
+			return dispatch(*command, argc - 1, argv + 1);
+	report("unknown command '%s' (see 'larder --help')", argv[1]);
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	static char stderr_buffer[BUFSIZ];
+	int status;
+
+	/* One write for each message, so that the lines of many ranks do not mix in a log. */
+	setvbuf(stderr, stderr_buffer, _IOLBF, sizeof(stderr_buffer));
+	status = run(argc, argv);
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		report("cannot write to standard output: %s", cs_strerror(errno ? -errno : -EIO));
+		status = EXIT_FAILURE;
+	}
+	return status;
+}

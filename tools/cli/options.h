@@ -1,0 +1,75 @@
+/*
+ * The command line. One table drives parsing, the environment and --help:
+ * the flag --foo-bar is also the variable LARDER_FOO_BAR, and the flag wins.
+ */
+#ifndef TOOLS_CLI_OPTIONS_H
+#define TOOLS_CLI_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "cachestore/cache.h"
+
+enum option_id {
+	OPTION_CACHE,
+	OPTION_INCLUDE,
+	OPTION_EXCLUDE,
+	OPTION_FOLLOW_LINKS,
+	OPTION_IMMUTABLE,
+	OPTION_INDEX_ONLY,
+	OPTION_NO_LIST,
+	OPTION_FORCE,
+	OPTION_JOBS,
+	OPTION_RETRIES,
+	OPTION_IO,
+	OPTION_PROGRESS_INTERVAL,
+	OPTION_QUIET,
+	OPTION_VERIFY,
+	OPTION_LOG,
+	OPTION_LOG_FILE,
+	OPTION_PLAIN,
+	OPTION_JSON,
+	OPTION_HELP,
+	OPTION_COUNT
+};
+
+enum option_scope {
+	SCOPE_FILL = 1 << 0,
+	SCOPE_JOB = 1 << 1, /* read by the shim, so `run` and `env` hand it on */
+	SCOPE_RUN = 1 << 2,
+	SCOPE_ENV = 1 << 3,
+};
+
+#define OPTION_VARIABLE_MAX 48
+
+struct option_value {
+	const char *text; /* NULL if it was not given */
+	double number; /* a number, 0 or 1 for a switch, or the place of a choice; else the default
+			*/
+	char **items;  /* of an option that may be repeated, ended by NULL */
+};
+
+struct options {
+	struct option_value values[OPTION_COUNT];
+	char **operands; /* ended by NULL */
+	int operand_count;
+};
+
+/* `argv[0]` is the command's name. Reports what is wrong. Release it either way. */
+bool options_parse(struct options *options, unsigned scope, int argc, char **argv);
+void options_release(struct options *options);
+void options_print_help(FILE *stream, unsigned scope);
+
+static inline bool option_is_on(const struct options *options, enum option_id id)
+{
+	return options->values[id].number != 0;
+}
+
+const char *option_name(enum option_id id);
+bool option_in_scope(enum option_id id, unsigned scope);
+char *option_variable(char out[OPTION_VARIABLE_MAX], enum option_id id);
+
+/* The canonical path of the cache that was named, or of the default one. Reports what is wrong. */
+bool options_find_cache(const struct options *options, char out[CS_CACHE_PATH_MAX]);
+
+#endif

@@ -1,0 +1,32 @@
+/* One run of `larder fill`: list the source, publish the index, then fetch what is not cached. */
+#ifndef TOOLS_FILL_FILL_H
+#define TOOLS_FILL_FILL_H
+
+#include "cachestore/listing.h"
+#include "tools/source/source.h"
+
+struct fill_request {
+	const char *cache;
+	struct cs_definition definition;
+	struct source_tuning tuning;
+	double progress_interval; /* as for progress_start() */
+	bool force, index_only, no_list;
+};
+
+struct fill_result {
+	struct cs_totals totals;
+	struct cs_changes changes;
+	uint64_t skipped;	/* names that cannot be in a dataset */
+	uint64_t links_leaving; /* links that lead out of it */
+	uint64_t fetched_files, fetched_bytes;
+	uint64_t failed_files;
+	uint64_t missing_files, missing_bytes; /* still not cached */
+	const char *engine;
+	bool waited;   /* for an identical fill, whose result this is */
+	bool surveyed; /* the fill got far enough for the figures above to be true */
+};
+
+/* Reports its own errors. True if all went well, and no file failed. */
+bool fill_run(const struct fill_request *request, struct fill_result *out);
+
+#endif

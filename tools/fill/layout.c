@@ -1,0 +1,65 @@
+#include "tools/fill/layout.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "cachestore/update.h"
+#include "tools/util/report.h"
+
+struct place {
+	const char *role, *path;
+};
+
+static bool are_apart(struct place a, struct place b, const char *remedy)
+{
+	if (!cs_path_within(a.path, b.path)) {
+		const struct place swap = a;
+
+		a = b;
+		b = swap;
+	}
+	if (!cs_path_within(a.path, b.path))
+		return true;
+	report("the %s '%s' is inside the %s '%s' (%s)", a.role, a.path, b.role, b.path, remedy);
+	return false;
+}
+
+static bool can_be_directory(const char *prefix)
+{
+	struct stat st;
+
+	if (stat(prefix, &st) == 0 ? S_ISDIR(st.st_mode) : errno != ENOTDIR)
+		return true;
+	report("cannot serve a dataset at '%s': a file is in the way (choose another prefix)",
+	       prefix);
+	return false;
+}
+
+static bool is_free(const char *cache, const char *prefix)
+{
+	char other[PATH_MAX];
+
+	/* A cache that cannot be read gets its own message, when it is opened. */
+	if (cs_update_find_overlap(cache, prefix, other) <= 0)
+		return true;
+	report("the prefix '%s' overlaps the dataset at '%s' (choose another prefix or cache)",
+	       prefix, other);
+	return false;
+}
+
+bool layout_is_sound(const char *cache, const char *source, const char *prefix)
+{
+	const struct place places[] = { { "cache", cache },
+					{ "source", source },
+					{ "prefix", prefix } };
+	const char *move_cache = "move the cache with --cache or LARDER_CACHE";
+
+	if (!are_apart(places[0], places[1], move_cache))
+		return false;
+	if (strcmp(source, prefix) != 0 &&
+	    (!are_apart(places[0], places[2], move_cache) ||
+	     !are_apart(places[2], places[1], "choose another prefix") ||
+	     !can_be_directory(prefix)))
+		return false;
+	return is_free(cache, prefix);
+}

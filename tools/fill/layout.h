@@ -1,0 +1,10 @@
+/* Checks that a dataset's source, prefix and cache keep out of each other's way. */
+#ifndef TOOLS_FILL_LAYOUT_H
+#define TOOLS_FILL_LAYOUT_H
+
+#include <stdbool.h>
+
+/* The paths are canonical. Reports the first problem, and changes nothing. */
+bool layout_is_sound(const char *cache, const char *source, const char *prefix);
+
+#endif

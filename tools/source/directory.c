@@ -1,0 +1,192 @@
+#include "tools/source/directory.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "tools/util/report.h"
+#include "tools/util/threads.h"
+
+#define ZFS_SUPER_MAGIC 0x2fc12fc1
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
+#define LOCAL_JOBS 32
+#define REMOTE_JOBS 128
+
+static bool is_local(const struct statfs *fs)
+{
+	static const unsigned long kinds[] = {
+		BTRFS_SUPER_MAGIC, EROFS_SUPER_MAGIC_V1,  EXT4_SUPER_MAGIC,
+		F2FS_SUPER_MAGIC,  OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,
+		TMPFS_MAGIC,	   XFS_SUPER_MAGIC,	  ZFS_SUPER_MAGIC,
+	};
+
+	for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++)
+		if ((unsigned long)fs->f_type == kinds[i])
+			return true;
+	return false;
+}
+
+static int open_root(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+void directory_recover(const struct directory *directory, int rc)
+{
+	int fd = rc == -ESTALE || rc == -ENOTCONN ? open_root(directory->path) : -1;
+	struct statfs fs;
+
+	if (fd < 0)
+		return;
+	/* If the export was unmounted, this is the empty directory under it, and no substitute. */
+	if (fstatfs(fd, &fs) == 0 && fs.f_type == directory->fs_type)
+		dup3(fd, directory->root, O_CLOEXEC);
+	close(fd);
+}
+
+int directory_ready_file(int fd)
+{
+	struct statx type;
+
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &type) != 0)
+		return -errno;
+	if (!S_ISREG(type.stx_mode))
+		return SOURCE_CHANGED;
+	return fcntl(fd, F_SETFL, 0) == 0 ? 0 : -errno;
+}
+
+int directory_check_version(const struct fetch *fetch, const struct stat *st)
+{
+	const struct cs_entry found = cs_entry_from_stat(st);
+
+	return cs_entry_same_version(&fetch->entry, &found) ? 0 : SOURCE_CHANGED;
+}
+
+int directory_fetch_result(const struct directory *directory, int rc)
+{
+	directory_recover(directory, rc);
+	return rc == -ENOENT || rc == -ENOTDIR || rc == -ELOOP || rc == -ENXIO ? SOURCE_CHANGED
+									       : rc;
+}
+
+static int read_range(int fd, const struct fetch *fetch)
+{
+	for (size_t done = 0; done < fetch->length;) {
+		ssize_t n = pread(fd, fetch->data + done, fetch->length - done,
+				  (off_t)(fetch->offset + done));
+
+		if (n <= 0)
+			return n == 0 ? SOURCE_CHANGED : -errno;
+		done += n;
+	}
+	return 0;
+}
+
+int directory_read(const struct directory *directory, const struct fetch *fetch)
+{
+	int fd = openat(directory->root, fetch->path, directory->read_flags);
+	struct stat st;
+	int rc;
+
+	if (fd < 0)
+		return directory_fetch_result(directory, -errno);
+	rc = directory_ready_file(fd);
+	if (rc == 0)
+		rc = read_range(fd, fetch);
+	/* After the read, so that a change during it shows too. */
+	if (rc == 0)
+		rc = fstat(fd, &st) == 0 ? directory_check_version(fetch, &st) : -errno;
+	close(fd);
+	return directory_fetch_result(directory, rc);
+}
+
+struct readers {
+	const struct directory *directory;
+	struct feed *feed;
+};
+
+static void *read_until_done(void *arg)
+{
+	const struct readers *readers = arg;
+	struct feed *feed = readers->feed;
+
+	for (struct fetch *fetch; (fetch = feed->take(feed, true));)
+		feed->give(feed, fetch, directory_read(readers->directory, fetch));
+	return NULL;
+}
+
+void directory_fetch_threads(struct source *source, struct feed *feed)
+{
+	struct readers readers = { (const struct directory *)source, feed };
+
+	threads_run(readers.directory->tuning.jobs, read_until_done, &readers);
+}
+
+static void directory_close(struct source *source)
+{
+	close(((struct directory *)source)->root);
+	free(source);
+}
+
+static int choose_engine(struct source *source, enum source_io io)
+{
+	int rc = io == SOURCE_IO_THREADS ? -ENOSYS : directory_probe_uring();
+
+	if (rc < 0 && io == SOURCE_IO_URING) {
+		report("cannot use io_uring: %s (leave out --io, and threads take its place)",
+		       cs_strerror(rc));
+		return rc;
+	}
+	source->fetch = rc == 0 ? directory_fetch_uring : directory_fetch_threads;
+	source->engine = rc == 0 ? "io_uring" : "threads";
+	return 0;
+}
+
+int directory_open(struct source **out, const struct cs_definition *definition,
+		   const struct source_tuning *tuning)
+{
+	const char *path = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
+	struct directory *directory;
+	struct statfs fs = { 0 };
+	int root = open_root(path);
+
+	if (report_failed(root, "open source", path))
+		return root;
+	directory = malloc(sizeof(*directory));
+	if (!directory) {
+		close(root);
+		report_failed(-ENOMEM, "open source", path);
+		return -ENOMEM;
+	}
+	fstatfs(root, &fs); /* an unknown kind counts as remote */
+	*directory = (struct directory){
+		.source = { .list = directory_list, .close = directory_close },
+		.definition = definition,
+		.tuning = *tuning,
+		.path = path,
+		.root = root,
+		/* O_NONBLOCK, in case a file has become a FIFO since it was listed. */
+		.read_flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
+		.follow_links = cs_definition_get(definition, SOURCE_KEY_FOLLOW_LINKS, NULL),
+		.local = is_local(&fs),
+		.fs_type = fs.f_type,
+		.loose_inodes = fs.f_type == FUSE_SUPER_MAGIC,
+	};
+	if (!directory->follow_links)
+		directory->read_flags |= O_NOFOLLOW;
+	if (tuning->jobs == 0)
+		directory->tuning.jobs = directory->local ? LOCAL_JOBS : REMOTE_JOBS;
+	if (choose_engine(&directory->source, tuning->io) < 0) {
+		directory_close(&directory->source);
+		return -ENOSYS;
+	}
+	*out = &directory->source;
+	return 0;
+}

@@ -1,0 +1,43 @@
+/* A mounted directory as a source: directory_walk.c lists it, and two engines read it. */
+#ifndef TOOLS_SOURCE_DIRECTORY_H
+#define TOOLS_SOURCE_DIRECTORY_H
+
+#include "tools/source/source.h"
+
+struct directory {
+	struct source source;
+	const struct cs_definition *definition;
+	struct source_tuning tuning; /* `jobs` is set */
+	const char *path;
+	int root;
+	long fs_type;
+	int read_flags; /* for opening a file */
+	bool follow_links;
+	bool local;	   /* its calls cost processor time rather than round trips */
+	bool loose_inodes; /* see CS_ENTRY_LOOSE_INODE */
+};
+
+int directory_open(struct source **out, const struct cs_definition *definition,
+		   const struct source_tuning *tuning);
+
+/* The rest is for the parts of this source. */
+
+int directory_list(struct source *source, struct sink *sink);
+
+void directory_fetch_threads(struct source *source, struct feed *feed);
+void directory_fetch_uring(struct source *source, struct feed *feed);
+/* 0 if this process may use io_uring, with the operations that a fetch needs. */
+int directory_probe_uring(void);
+
+/* One whole fetch, with blocking calls. */
+int directory_read(const struct directory *directory, const struct fetch *fetch);
+/* Readies a file opened with `read_flags` for reading, unless it has become something else. */
+int directory_ready_file(int fd);
+/* 0 if `st` is of the version to be fetched, else SOURCE_CHANGED. */
+int directory_check_version(const struct fetch *fetch, const struct stat *st);
+/* Turns the error of a fetch into its result for the feed. */
+int directory_fetch_result(const struct directory *directory, int rc);
+/* Opens the root again after ESTALE, since it may be the root's handle that went stale. */
+void directory_recover(const struct directory *directory, int rc);
+
+#endif

@@ -1,0 +1,250 @@
+/* Reads a directory's files through io_uring: a few rings, each with many files in flight. */
+#include <fcntl.h>
+#include <liburing.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "tools/source/directory.h"
+#include "tools/util/clock.h"
+#include "tools/util/report.h"
+#include "tools/util/threads.h"
+
+#define RINGS_MAX 4
+
+/* Each file takes these steps in turn, and has at most one operation in the ring. */
+enum step {
+	STEP_OPEN,
+	STEP_READ,
+	STEP_STAT,
+	STEP_CLOSE
+};
+
+struct transfer {
+	struct fetch *fetch;
+	enum step step;
+	int fd;
+	int result;
+	size_t done;
+	struct statx attributes;
+	struct transfer *next_idle;
+};
+
+struct ring {
+	struct io_uring uring;
+	const struct directory *directory;
+	struct feed *feed;
+	struct transfer *idle;
+	unsigned busy;
+};
+
+struct rings {
+	const struct directory *directory;
+	struct feed *feed;
+	unsigned count;
+	atomic_uint started;
+};
+
+int directory_probe_uring(void)
+{
+	static const int needed[] = { IORING_OP_OPENAT, IORING_OP_READ, IORING_OP_STATX,
+				      IORING_OP_CLOSE };
+	struct io_uring_probe *probe;
+	struct io_uring uring;
+	int rc = io_uring_queue_init(1, &uring, 0);
+
+	if (rc < 0)
+		return rc;
+	probe = io_uring_get_probe_ring(&uring);
+	for (size_t i = 0; i < sizeof(needed) / sizeof(*needed); i++)
+		if (!probe || !io_uring_opcode_supported(probe, needed[i]))
+			rc = -EOPNOTSUPP;
+	io_uring_free_probe(probe);
+	/* A filter may allow a ring and still refuse its use. */
+	if (rc == 0) {
+		io_uring_prep_nop(io_uring_get_sqe(&uring));
+		rc = io_uring_submit_and_wait(&uring, 1);
+	}
+	io_uring_queue_exit(&uring);
+	return MIN(rc, 0);
+}
+
+static void queue(struct ring *ring, struct transfer *transfer, enum step step)
+{
+	struct io_uring_sqe *sqe = io_uring_get_sqe(&ring->uring);
+	const struct directory *directory = ring->directory;
+	const struct fetch *fetch = transfer->fetch;
+
+	transfer->step = step;
+	switch (step) {
+	case STEP_OPEN:
+		io_uring_prep_openat(sqe, directory->root, fetch->path, directory->read_flags, 0);
+		break;
+	case STEP_READ:
+		io_uring_prep_read(sqe, transfer->fd, fetch->data + transfer->done,
+				   fetch->length - transfer->done, fetch->offset + transfer->done);
+		break;
+	case STEP_STAT:
+		io_uring_prep_statx(sqe, transfer->fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS,
+				    &transfer->attributes);
+		break;
+	case STEP_CLOSE:
+		io_uring_prep_close(sqe, transfer->fd);
+		break;
+	}
+	/* The kernel first tries an operation in our thread, where a round trip would stall all. */
+	if (!directory->local)
+		io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
+	io_uring_sqe_set_data(sqe, transfer);
+}
+
+static void finish(struct ring *ring, struct transfer *transfer, int rc)
+{
+	ring->feed->give(ring->feed, transfer->fetch, directory_fetch_result(ring->directory, rc));
+	transfer->next_idle = ring->idle;
+	ring->idle = transfer;
+	ring->busy--;
+}
+
+static void close_file(struct ring *ring, struct transfer *transfer, int rc)
+{
+	transfer->result = rc;
+	queue(ring, transfer, STEP_CLOSE);
+}
+
+static int check_attributes(const struct transfer *transfer)
+{
+	const struct statx *found = &transfer->attributes;
+	const struct stat st = {
+		.st_mode = found->stx_mode,
+		.st_ino = found->stx_ino,
+		.st_size = (off_t)found->stx_size,
+		.st_mtim = { found->stx_mtime.tv_sec, found->stx_mtime.tv_nsec },
+		.st_ctim = { found->stx_ctime.tv_sec, found->stx_ctime.tv_nsec },
+	};
+
+	return directory_check_version(transfer->fetch, &st);
+}
+
+static void after_read(struct ring *ring, struct transfer *transfer)
+{
+	struct stat st;
+
+	if (transfer->done < transfer->fetch->length)
+		queue(ring, transfer, STEP_READ);
+	else if (!ring->directory->local)
+		queue(ring, transfer, STEP_STAT);
+	/* The ring hands every statx to a thread, which costs far more than a local fstat. */
+	else if (fstat(transfer->fd, &st) == 0)
+		close_file(ring, transfer, directory_check_version(transfer->fetch, &st));
+	else
+		close_file(ring, transfer, -errno);
+}
+
+static void advance(struct ring *ring, struct transfer *transfer, int rc)
+{
+	switch (transfer->step) {
+	case STEP_OPEN:
+		transfer->fd = rc;
+		if (rc < 0)
+			finish(ring, transfer, rc);
+		else if ((rc = directory_ready_file(transfer->fd)) < 0)
+			close_file(ring, transfer, rc);
+		else
+			queue(ring, transfer, STEP_READ);
+		break;
+	case STEP_READ:
+		if (rc <= 0) {
+			close_file(ring, transfer, rc == 0 ? SOURCE_CHANGED : rc);
+			break;
+		}
+		transfer->done += rc;
+		after_read(ring, transfer);
+		break;
+	case STEP_STAT:
+		close_file(ring, transfer, rc < 0 ? rc : check_attributes(transfer));
+		break;
+	case STEP_CLOSE:
+		finish(ring, transfer, transfer->result);
+		break;
+	}
+}
+
+static void start_transfers(struct ring *ring)
+{
+	struct fetch *fetch;
+
+	while (ring->idle && (fetch = ring->feed->take(ring->feed, ring->busy == 0))) {
+		struct transfer *transfer = ring->idle;
+
+		ring->idle = transfer->next_idle;
+		ring->busy++;
+		transfer->fetch = fetch;
+		transfer->done = 0;
+		queue(ring, transfer, STEP_OPEN);
+	}
+}
+
+static void turn(struct ring *ring)
+{
+	int rc = io_uring_submit_and_wait(&ring->uring, 1);
+	struct io_uring_cqe *cqe;
+
+	if (rc < 0 && !source_error_is_passing(rc)) {
+		/* The kernel may still write to our buffers, so there is no going on without it. */
+		report_failed(rc, "use io_uring to read", ring->directory->path);
+		_exit(EXIT_FAILURE);
+	}
+	if (rc < 0)
+		clock_sleep_until(clock_now() + clock_backoff(0));
+	while (io_uring_peek_cqe(&ring->uring, &cqe) == 0) {
+		struct transfer *transfer = io_uring_cqe_get_data(cqe);
+
+		rc = cqe->res;
+		io_uring_cqe_seen(&ring->uring, cqe);
+		advance(ring, transfer, rc);
+	}
+}
+
+static void *run_ring(void *arg)
+{
+	struct rings *rings = arg;
+	const unsigned depth = (rings->directory->tuning.jobs + rings->started++) / rings->count;
+	struct ring ring = { .directory = rings->directory, .feed = rings->feed };
+	struct transfer *transfers = calloc(depth, sizeof(*transfers));
+	unsigned workers[] = { depth, depth };
+
+	if (!transfers || io_uring_queue_init(depth, &ring.uring, 0) < 0) {
+		free(transfers);
+		return NULL;
+	}
+	/* The default is four for each processor. Before Linux 5.15 it has to do. */
+	io_uring_register_iowq_max_workers(&ring.uring, workers);
+	for (unsigned i = 0; i < depth; i++) {
+		transfers[i].next_idle = ring.idle;
+		ring.idle = &transfers[i];
+	}
+	for (start_transfers(&ring); ring.busy > 0; start_transfers(&ring))
+		turn(&ring);
+	io_uring_queue_exit(&ring.uring);
+	free(transfers);
+	return NULL;
+}
+
+void directory_fetch_uring(struct source *source, struct feed *feed)
+{
+	struct rings rings = { .directory = (const struct directory *)source, .feed = feed };
+	struct fetch *left;
+
+	rings.count = MIN(MIN(threads_processors(), RINGS_MAX), rings.directory->tuning.jobs);
+	threads_run(rings.count, run_ring, &rings);
+
+	/* Work is left only if no ring could be made, as under a low limit on locked memory. */
+	left = feed->take(feed, true);
+	if (left) {
+		feed->give(feed, left, directory_read(rings.directory, left));
+		source->engine = "threads";
+		directory_fetch_threads(source, feed);
+	}
+}

@@ -1,0 +1,28 @@
+/*
+ * Chooses names by --include and --exclude patterns.
+ *
+ * A pattern without a slash is matched against each name, at any depth. One with a slash is matched
+ * against the path from the root, and there `*` crosses slashes. A final slash means directories
+ * only. What matches a directory applies to everything in it, and an exclusion always wins.
+ */
+#ifndef TOOLS_SOURCE_FILTER_H
+#define TOOLS_SOURCE_FILTER_H
+
+#include "cachestore/dataset.h"
+
+#define FILTER_KEY_INCLUDE "include"
+#define FILTER_KEY_EXCLUDE "exclude"
+
+enum filter_verdict {
+	FILTER_DROP,
+	FILTER_SEARCH, /* a directory that is kept only because something in it may be included */
+	FILTER_KEEP,
+};
+
+/* The verdict on the root, under the patterns in a dataset's definition. */
+enum filter_verdict filter_root(const struct cs_definition *patterns);
+/* The verdict on `path`, given the one on its directory, which was not dropped. */
+enum filter_verdict filter_judge(const struct cs_definition *patterns, enum filter_verdict parent,
+				 const char *path, bool is_dir);
+
+#endif

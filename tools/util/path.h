@@ -1,0 +1,15 @@
+#ifndef TOOLS_UTIL_PATH_H
+#define TOOLS_UTIL_PATH_H
+
+#include <limits.h>
+
+/* Makes a path absolute and resolves its links, as `realpath -m` does: it need not exist. */
+int path_canonical(char out[PATH_MAX], const char *path);
+
+/*
+ * Where a relative link in `dir` leads, by its text alone; an absolute one is just tidied.
+ * `dir` is absolute and canonical.
+ */
+int path_follow_text(char out[PATH_MAX], const char *dir, const char *target);
+
+#endif

@@ -1,0 +1,25 @@
+/* Numbers and names as people read them. */
+#ifndef TOOLS_UTIL_TEXT_H
+#define TOOLS_UTIL_TEXT_H
+
+#include <jansson.h>
+#include <stdint.h>
+
+/* Returned by value, so that `text_size(n).text` can be an argument of printf. */
+struct short_text {
+	char text[48];
+};
+
+/* "512 B", "3.4 GiB" */
+struct short_text text_size(double bytes);
+/* "0.4 s", "3m05s", "2h10m" */
+struct short_text text_duration(double seconds);
+/* "1 file", "2 files" */
+struct short_text text_count(uint64_t count, const char *noun);
+
+/* The length of the UTF-8 character at `text`, or 0 if there is none. */
+size_t text_char_length(const char *text);
+/* A JSON string. JSON cannot carry bytes that are not UTF-8, so each becomes U+FFFD. */
+json_t *text_json(const char *text);
+
+#endif
