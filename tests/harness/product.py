@@ -1,0 +1,75 @@
+"""Runs the built product the way a user does."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any, Mapping, Sequence, Union
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("LARDER_TEST_BUILD", "build")
+LARDER = BUILD / "larder"
+SHIM = BUILD / "liblarder.so"
+PROGRAMS = BUILD / "programs"
+# Set when the product was built with a sanitizer, whose run-time must be loaded before the shim.
+SANITIZER_RUNTIME = os.environ.get("LARDER_TEST_RUNTIME", "")
+
+Arg = Union[str, bytes, Path]
+Result = subprocess.CompletedProcess[str]
+
+
+def plain_env() -> dict[str, str]:
+    """The environment without Larder, in a fixed locale."""
+    env = {name: value for name, value in os.environ.items()
+           if not name.startswith("LARDER_") and name != "LD_PRELOAD"}
+    return {**env, "LC_ALL": "C", "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def run(command: Sequence[Arg], *, env: Mapping[str, str] | None = None, status: int | None = 0,
+        timeout: float = 120, **kwargs: Any) -> Result:
+    """Runs a command, and insists on its exit status unless that is None."""
+    if "input" not in kwargs:
+        kwargs.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run(command, env=plain_env() if env is None else env, timeout=timeout,
+                            capture_output=True, encoding="utf-8", errors="surrogateescape",
+                            **kwargs)
+    if status is not None and result.returncode != status:
+        raise AssertionError(f"{command!r} exited with {result.returncode}, not {status}\n"
+                             f"{result.stdout[-2000:]}{result.stderr[-4000:]}")
+    return result
+
+
+class Larder:
+    """One cache, and the commands that use it. `env` adds to the environment."""
+
+    def __init__(self, cache: Path) -> None:
+        self.cache = cache
+
+    def tool_env(self, env: Mapping[str, str] | None = None) -> dict[str, str]:
+        return {**plain_env(), "LARDER_CACHE": str(self.cache), **(env or {})}
+
+    def shim_env(self, env: Mapping[str, str] | None = None) -> dict[str, str]:
+        preload = {"LD_PRELOAD": str(SHIM)}
+        if SANITIZER_RUNTIME:
+            # The leaks would be the host program's: the shim's own memory is not malloc's.
+            preload = {"LD_PRELOAD": f"{SANITIZER_RUNTIME}:{SHIM}",
+                       "ASAN_OPTIONS": "detect_leaks=0"}
+        return self.tool_env({**preload, **(env or {})})
+
+    def command(self, *args: Arg, env: Mapping[str, str] | None = None, **kwargs: Any) -> Result:
+        """Runs `larder ARGS`."""
+        return run([LARDER, *args], env=self.tool_env(env), **kwargs)
+
+    def fill(self, *args: Arg, **kwargs: Any) -> dict[str, Any]:
+        """Runs `larder fill ARGS`, and returns its summary."""
+        summary: dict[str, Any] = json.loads(self.command("fill", "--json", *args, **kwargs).stdout)
+        return summary
+
+    def shimmed(self, *command: Arg, env: Mapping[str, str] | None = None, **kwargs: Any) -> Result:
+        """Runs a command with the shim preloaded."""
+        return run(command, env=self.shim_env(env), **kwargs)
+
+    def dataset_dir(self) -> Path:
+        """The directory of the cache's only dataset."""
+        (only,) = (self.cache / "datasets").iterdir()
+        return only
