@@ -1,0 +1,54 @@
+"""A stand-in for a network file system: sshfs, joined to a local sftp-server by a slow relay."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator
+
+from harness.product import PROGRAMS, plain_env, run
+
+SERVER_DIRECTORIES = "/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh"
+PATIENCE_SECONDS = 60
+
+
+@contextmanager
+def slow_mount(directory: Path, mount_point: Path, latency_ms: float) -> Iterator[Path]:
+    """Shows `directory` at `mount_point`, read-only, with that latency on every round trip.
+
+    Each mount starts with nothing cached. The mount point is made here, and removed afterwards.
+    The relay delays any number of requests at once, but sshfs 3.7 serves only ten at a time.
+    """
+    server = shutil.which("sftp-server", path=SERVER_DIRECTORIES)
+    if not server or not shutil.which("sshfs"):
+        raise FileNotFoundError("cannot make a slow mount: install sshfs and openssh-sftp-server")
+    # Found through PATH, since sshfs would split the relay's own path at any space.
+    relay = f"slow_relay {round(latency_ms * 1000)} {server}"
+    env = {**plain_env(), "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
+    mount_point.mkdir()
+    with tempfile.TemporaryFile("w+") as log:
+        sshfs = subprocess.Popen(
+            ["sshfs", "-f", "-o", f"ro,ssh_command={relay}", f"localhost:{directory}", mount_point],
+            env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        try:
+            if not _await_mount(sshfs, mount_point):
+                log.seek(0)
+                raise OSError(f"cannot mount '{mount_point}': {log.read().strip() or 'timed out'}")
+            yield mount_point
+        finally:
+            run(["fusermount3", "-u", "-z", mount_point], status=None)
+            sshfs.kill()
+            sshfs.wait()
+            mount_point.rmdir()
+
+
+def _await_mount(sshfs: subprocess.Popen[bytes], mount_point: Path) -> bool:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while sshfs.poll() is None and time.monotonic() < deadline:
+        if os.path.ismount(mount_point):
+            return True
+        time.sleep(0.01)
+    return False
