@@ -1,0 +1,1 @@
+"""The benchmarks: Larder and its peers take turns at the same work. `make bench` runs them."""

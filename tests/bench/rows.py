@@ -1,0 +1,36 @@
+"""The table of benchmarks. A new row needs a line here, and a function that sets up its contest."""
+
+from dataclasses import dataclass
+from typing import Callable
+
+from bench import fills, reads
+from bench.pairs import Contest
+from bench.targets import Target, milliseconds_added, percent_added, times_as_fast
+from bench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    beside: str
+    contest: Callable[[Workspace], Contest]
+    target: Target
+
+
+ROWS = {
+    "read-4k": Row("Shuffled open, fstat, read, close of 4 KB files, warm", "loose files",
+                   reads.small_files, times_as_fast(1.3)),
+    "read-110k": Row("Shuffled open, fstat, read, close of 110 KB files, warm", "loose files",
+                     reads.image_files, times_as_fast(1.0)),
+    "stat": Row("Shuffled stat, warm", "loose files",
+                reads.stat, times_as_fast(1.3)),
+    "fill-local": Row("Fill of 4 KB files from a local directory", "`cp -r`, then `sync`",
+                      fills.from_local_disk, times_as_fast(2.0)),
+    "fill-slow": Row(f"Fill of 4 KB files from sshfs with {fills.LATENCY_MS} ms added",
+                     "`rclone copy --transfers 64`",
+                     fills.from_slow_mount, times_as_fast(1.0)),
+    "outside": Row("Open, read, close of 4 KB files outside the prefix", "no shim",
+                   reads.outside, percent_added(5)),
+    "start": Row("A process that starts, reads one file and exits", "no shim",
+                 reads.start, milliseconds_added(0.5)),
+}

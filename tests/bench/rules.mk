@@ -1,0 +1,16 @@
+# make bench                     every row
+# make bench ROWS='stat start'   some of them; ROWS=--help lists the names
+
+$(BUILD)/programs/bench_%: tests/bench/%.c
+	@mkdir -p $(@D)
+	$(COMPILE_PROGRAM) $< -o $@
+
+BENCH_PACKAGES := python3 sshfs openssh-sftp-server fuse3
+BENCH_PROGRAMS := $(patsubst tests/bench/%.c,$(BUILD)/programs/bench_%,$(wildcard tests/bench/*.c))
+PROGRAMS += $(BENCH_PROGRAMS)
+
+.PHONY: bench
+bench:
+	@bash -ec '. scripts/packages.sh; install_packages "$${BUILD_PACKAGES[@]}" $(BENCH_PACKAGES)'
+	@$(MAKE) --silent all $(BENCH_PROGRAMS) $(BUILD)/programs/slow_relay
+	@LARDER_TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(ROWS)

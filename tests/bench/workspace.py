@@ -1,0 +1,81 @@
+"""The data that the rows work on. Each part is made when a row first asks for it."""
+
+import os
+import random
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Iterator
+
+from harness.product import Larder
+
+FILES_PER_DIRECTORY = 500
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: Path
+    names: list[str]  # below the root, shuffled
+
+    @classmethod
+    def make(cls, root: Path, files: int, size: int) -> "Tree":
+        """Random bytes in class folders, as an image dataset has them."""
+        chance = random.Random(root.name)
+        names = [f"class{n // FILES_PER_DIRECTORY:04}/image{n:08}.jpg" for n in range(files)]
+        for name in names:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(chance.randbytes(size))
+        os.sync()
+        chance.shuffle(names)
+        return cls(root, names)
+
+    def at(self, root: Path) -> "Tree":
+        """The same names in another place."""
+        return Tree(root, self.names)
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Moves the tree away for a while, so that only a cache can serve its files."""
+        aside = self.root.rename(self.root.with_suffix(".hidden"))
+        try:
+            yield
+        finally:
+            aside.rename(self.root)
+
+
+class Workspace:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.larder = Larder(directory / "cache")
+
+    @cached_property
+    def cached_4k(self) -> Tree:
+        return self._cache(Tree.make(self.directory / "cached-4k", 50_000, 4096))
+
+    @cached_property
+    def cached_110k(self) -> Tree:
+        return self._cache(Tree.make(self.directory / "cached-110k", 5_000, 110_000))
+
+    @cached_property
+    def loose_4k(self) -> Tree:
+        return Tree.make(self.directory / "loose-4k", 30_000, 4096)
+
+    @cached_property
+    def remote_4k(self) -> Tree:
+        """Few enough files to fetch over a slow mount again and again."""
+        return Tree.make(self.directory / "remote-4k", 2_000, 4096)
+
+    def larder_with_datasets(self) -> Larder:
+        """The cache, once it has prefixes that the shim must tell other paths from."""
+        _ = self.cached_4k, self.cached_110k
+        return self.larder
+
+    def new_directory(self) -> Path:
+        """It is kept to the end, since deleting many files slows whichever run comes next."""
+        return Path(tempfile.mkdtemp(dir=self.directory))
+
+    def _cache(self, tree: Tree) -> Tree:
+        self.larder.fill(tree.root)
+        return tree
