@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -12,11 +13,21 @@
 #include "cachestore/io.h"
 #include "cachestore/slots.h"
 
+#define PACK_DIGITS 8
 #define PACK_SUFFIX ".pack"
 
 static char *pack_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint32_t number)
 {
-	return cs_path(path, "%s/" CS_DIR_PACKS "/%08x" PACK_SUFFIX, dataset->dir, number);
+	return cs_path(path, "%s/" CS_DIR_PACKS "/%0*x" PACK_SUFFIX, dataset->dir, PACK_DIGITS,
+		       number);
+}
+
+uint32_t cs_pack_number_of(const char *name)
+{
+	bool well_formed = strspn(name, "0123456789abcdef") == PACK_DIGITS &&
+			   strcmp(name + PACK_DIGITS, PACK_SUFFIX) == 0;
+
+	return well_formed ? strtoul(name, NULL, 16) : CS_PACK_NONE;
 }
 
 bool cs_pack_is_path(const char *path)
@@ -78,7 +89,7 @@ static int counter_open(const struct cs_dataset *dataset, uint32_t *next)
 		rc = cs_header_check(&counter.header, CS_MAGIC_COUNTER, dataset->uuid);
 	if (rc == 0 && counter.complement != ~counter.next_pack)
 		rc = -EBADMSG;
-	if (rc < 0) {
+	if (rc != 0) {
 		close(fd);
 		return rc;
 	}

@@ -18,6 +18,8 @@ int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_datase
 		   uint32_t alignment);
 int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number);
 
+/* The number of the pack with that file name, or 0 if it is not a pack's name. */
+uint32_t cs_pack_number_of(const char *name);
 /* Whether an absolute path, perhaps with the kernel's " (deleted)" after it, names a pack. */
 bool cs_pack_is_path(const char *path);
 

@@ -67,11 +67,14 @@ static struct pack_use *find_pack(const struct reclaim *r, uint32_t number)
 
 static int note_pack(const char *name, void *arg)
 {
-	struct pack_use use = { .number = strtoul(name, NULL, 16), .fd = -1 }, *packs;
+	struct pack_use use = { .number = cs_pack_number_of(name), .fd = -1 }, *packs;
 	struct reclaim *r = arg;
 	struct cs_pack pack;
-	int rc = cs_pack_open(&pack, r->slots->dataset, use.number);
+	int rc;
 
+	if (use.number == CS_PACK_NONE)
+		return 0;
+	rc = cs_pack_open(&pack, r->slots->dataset, use.number);
 	if (rc == 0) {
 		close(pack.fd);
 		use.alignment = pack.alignment;
@@ -288,19 +291,37 @@ static int compact(struct reclaim *r)
 	return rc;
 }
 
+/* Counts what is in use afresh, and removes the rest. */
+static int sweep(struct reclaim *r)
+{
+	int rc;
+
+	r->pack_count = r->large_count = 0;
+	r->survey->missing_files = r->survey->missing_bytes = 0;
+	rc = note_packs(r);
+	if (rc == 0)
+		rc = survey_files(r);
+	return rc < 0 ? rc : remove_unused(r);
+}
+
+static int compact_if_room(struct reclaim *r)
+{
+	int rc = compact(r);
+
+	/* The space that the unfinished copy took may be enough for what is left to fetch. */
+	r->survey->cramped = rc == -ENOSPC || rc == -EDQUOT;
+	return r->survey->cramped ? sweep(r) : rc;
+}
+
 int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, struct cs_survey *out)
 {
 	struct reclaim r = { .index = index, .slots = slots, .survey = out };
 	int rc;
 
 	*out = (struct cs_survey){ 0 };
-	rc = note_packs(&r);
-	if (rc == 0)
-		rc = survey_files(&r);
-	if (rc == 0)
-		rc = remove_unused(&r);
+	rc = sweep(&r);
 	if (rc == 0 && r.pack_count > 0)
-		rc = compact(&r);
+		rc = compact_if_room(&r);
 	free(r.packs);
 	free(r.large_ids);
 	return rc;

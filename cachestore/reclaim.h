@@ -14,6 +14,7 @@ struct cs_survey {
 	uint64_t missing_files, missing_bytes; /* what is left to fetch */
 	uint64_t lost_files;		       /* of those, how many had been cached */
 	bool disturbed; /* a file was removed or replaced, so readers should be told */
+	bool cramped;	/* the disk had no room to rewrite the packs that hold waste */
 };
 
 /* `slots` is writable. On success every listed id has been provided in it. */

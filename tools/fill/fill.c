@@ -113,6 +113,10 @@ static bool reclaim_and_fetch(struct fill *fill, bool last_round, uint64_t *chan
 	if (survey.lost_files > 0)
 		report("the cached copy of %s was damaged or missing",
 		       text_count(survey.lost_files, "file").text);
+	if (survey.cramped)
+		report("the disk of '%s' is too full to return the space of deleted files (free some "
+		       "space and run the fill again)",
+		       cache);
 	result->surveyed = rc == 0;
 	result->totals = index->totals;
 	result->missing_files = survey.missing_files;
