@@ -58,7 +58,8 @@ static int prepare_dirs(const struct cs_dataset *dataset)
 
 	for (size_t i = 0; rc == 0 && i < sizeof(dirs) / sizeof(*dirs); i++)
 		rc = cs_mkdir(cs_path(path, "%s/%s", dataset->dir, dirs[i]));
-	return rc;
+	/* A killed update may have renamed its index and no more. Its ids must outlast a crash. */
+	return rc < 0 ? rc : cs_sync_parent(path);
 }
 
 int cs_update_open(struct cs_update *update, const char *cache, const char *prefix)
@@ -122,6 +123,18 @@ int cs_update_find_overlap(const char *cache, const char *prefix, char other[PAT
 	return rc == -ENOENT ? 0 : rc;
 }
 
+static int take_place(const struct cs_update *update, const char *path)
+{
+	/* An exchange leaves no moment in which readers would find no dataset. */
+	int rc = cs_rename(update->dataset.dir, path, update->replacing ? RENAME_EXCHANGE : 0);
+
+	if (rc != -EINVAL || !update->replacing)
+		return rc;
+	/* Not every file system can exchange. */
+	rc = cs_remove(path);
+	return rc < 0 ? rc : cs_rename(update->dataset.dir, path, 0);
+}
+
 /* Moves the staged dataset into the cache. A lock on the directory makes the check hold. */
 static int enter_cache(struct cs_update *update)
 {
@@ -133,10 +146,8 @@ static int enter_cache(struct cs_update *update)
 		rc = cs_update_find_overlap(update->cache, update->prefix, other);
 	if (rc > 0)
 		rc = -EADDRINUSE;
-	/* An exchange leaves no moment in which readers would find no dataset. */
 	if (rc == 0)
-		rc = cs_rename(update->dataset.dir, place_in(path, update, CS_DIR_DATASETS),
-			       update->replacing ? RENAME_EXCHANGE : 0);
+		rc = take_place(update, place_in(path, update, CS_DIR_DATASETS));
 	if (lock >= 0)
 		close(lock);
 	if (rc < 0)
