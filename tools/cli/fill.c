@@ -1,10 +1,12 @@
 /* larder fill */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "tools/cli/command.h"
 #include "tools/fill/fill.h"
@@ -170,10 +172,19 @@ static bool print_result(const struct options *options, const struct fill_reques
 	return true;
 }
 
+/* With stderr closed, a pack could take its number, and then our messages. */
+static void occupy_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/", O_PATH);
+}
+
 static void prepare_process(void)
 {
 	struct rlimit files;
 
+	occupy_standard_descriptors();
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
