@@ -38,14 +38,13 @@ int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry
 
 int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry)
 {
-	char value[512];
+	char value[512], *record = value + sizeof(*dataset_seed);
 	ssize_t length = fgetxattr(fd, IDENTITY_ATTRIBUTE, value, sizeof(value));
 
 	if (length < (ssize_t)sizeof(*dataset_seed))
 		return length < 0 ? -errno : -EBADMSG;
 	memcpy(dataset_seed, value, sizeof(*dataset_seed));
-	if (cs_entry_decode(entry, value + sizeof(*dataset_seed), length - sizeof(*dataset_seed)) <
-	    0)
+	if (cs_entry_decode(entry, record, value + length - record) < 0)
 		return -EBADMSG;
 	entry->target = NULL;
 	return 0;

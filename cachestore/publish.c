@@ -151,8 +151,7 @@ static int seal_index(struct build *build)
 	return fd < 0 ? fd : cs_sync_close(fd, append_trailer(build, fd));
 }
 
-/* Slots exist before their ids are published, so that a reader can take a missing one for damage.
- */
+/* Slots exist before their ids are published, so a reader can take a missing one for damage. */
 static int provide_slots(const struct cs_dataset *dataset, uint64_t first_id, uint64_t next_id)
 {
 	struct cs_slots slots = { 0 };

@@ -31,13 +31,16 @@ struct cs_written_table {
 
 static int map_table(struct cs_written *written)
 {
-	const size_t size = sizeof(*written->table);
-	int rc = cs_map((void **)&written->table, written->path, size, PROT_READ | PROT_WRITE);
+	void *map;
+	int rc = cs_map(&map, written->path, sizeof(*written->table), PROT_READ | PROT_WRITE);
 
 	written->writable = rc == 0;
 	if (rc == -EROFS || rc == -EACCES)
-		rc = cs_map((void **)&written->table, written->path, size, PROT_READ);
-	if (rc == 0 && written->table->head.magic != TABLE_MAGIC) {
+		rc = cs_map(&map, written->path, sizeof(*written->table), PROT_READ);
+	if (rc < 0)
+		return rc;
+	written->table = map;
+	if (written->table->head.magic != TABLE_MAGIC) {
 		cs_written_close(written);
 		rc = -EBADMSG;
 	}

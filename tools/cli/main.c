@@ -10,19 +10,6 @@ __attribute__((visibility("default"))) const char larder_is_this_program = 1;
 
 static const struct command *const commands[] = { &command_fill, &command_run, &command_env, NULL };
 
-bool command_print_json(json_t *value)
-{
-	if (!value) {
-		report("out of memory");
-		return false;
-	}
-	/* A failed write shows when stdout is flushed. */
-	json_dumpf(value, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
-	putchar('\n');
-	json_decref(value);
-	return true;
-}
-
 static void print_overview(FILE *stream)
 {
 	fputs("Usage: larder COMMAND [OPTION]...\n\n"

@@ -44,9 +44,8 @@ enum option_scope {
 
 struct option_value {
 	const char *text; /* NULL if it was not given */
-	double number; /* a number, 0 or 1 for a switch, or the place of a choice; else the default
-			*/
-	char **items;  /* of an option that may be repeated, ended by NULL */
+	double number;	  /* or the default; 0 or 1 for a switch, and the place of a choice */
+	char **items;	  /* of an option that may be repeated, ended by NULL */
 };
 
 struct options {

@@ -17,8 +17,7 @@ struct engine_job {
 	struct cs_slots *slots; /* writable, with every id provided */
 	struct progress *progress;
 	unsigned retries;
-	bool changes_are_failures; /* otherwise they are only counted, for another listing to mend
-				    */
+	bool changes_are_failures; /* else they are only counted, for another listing to mend */
 };
 
 struct engine_result {

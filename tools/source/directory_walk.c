@@ -158,7 +158,7 @@ static void enter_dir(struct walk *walk, struct node *parent, const char *path,
 		parent->refs++;
 	submit(walk, dir, "", 0);
 	end_task(walk, dir);
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): the last reference frees it */
 
 static bool is_ancestor(const struct node *dir, const struct stat *st)
 {
