@@ -1,0 +1,156 @@
+#include "cachestore/reclaim.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cachestore/format.h"
+#include "cachestore/io.h"
+#include "cachestore/large.h"
+#include "cachestore/pack.h"
+#include "tests/unit/support.h"
+
+#define SIZE 1024
+#define FIRST_PACK CS_DIR_PACKS "/00000001.pack"
+
+static const char *const names[] = { "a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k",
+				     "l", "m", "n", "o", "p", "q", "r", "s", "t", NULL };
+#define FILES (COUNT_OF(names) - 1)
+
+TestSuite(reclaim, .init = sample_create, .fini = sample_remove);
+
+static void publish_first(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		sample_add_file(names[i], SIZE);
+	sample_publish();
+}
+
+static void store_all(void)
+{
+	publish_first(FILES);
+	sample_store(names);
+}
+
+static void assert_first_cached(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		cr_assert(sample_is_cached(names[i]), "%s", names[i]);
+}
+
+/* As a fill does it, with no segment mapped beforehand. */
+static struct cs_survey reclaim(void)
+{
+	const struct cs_index *index = &sample.update.index;
+	struct cs_survey survey;
+
+	cs_slots_close(&sample.slots);
+	cr_assert_eq(cs_slots_open(&sample.slots, &sample.update.dataset, index->next_id, true), 0);
+	cr_assert_eq(cs_reclaim(index, &sample.slots, &survey), 0);
+	return survey;
+}
+
+Test(reclaim, it_counts_what_is_missing_and_disturbs_nothing_sound)
+{
+	struct cs_survey survey;
+
+	sample_add_file("empty", 0);
+	publish_first(FILES);
+	sample_store(names + 3);
+	survey = reclaim();
+	cr_assert(survey.missing_files == 3 && survey.missing_bytes == 3 * SIZE);
+	cr_assert(survey.lost_files == 0 && !survey.disturbed);
+}
+
+Test(reclaim, packs_segments_and_large_files_that_nothing_uses_are_removed)
+{
+	sample_add_file("large", CS_LARGE_MIN);
+	store_all();
+	sample_store((const char *[]){ "large", NULL });
+	cr_assert_not(reclaim().disturbed);
+	sample_publish();
+	cr_assert(reclaim().disturbed);
+	cr_assert_eq(sample_count(CS_DIR_PACKS), 0);
+	cr_assert_eq(sample_count(CS_DIR_LARGE), 0);
+	cr_assert_eq(sample_count(CS_DIR_SLOTS), 0);
+}
+
+Test(reclaim, a_pack_with_little_waste_stays)
+{
+	store_all();
+	publish_first(FILES - 1);
+	cr_assert_not(reclaim().disturbed);
+	cr_assert_eq(sample_slot("a").pack, 1);
+}
+
+Test(reclaim, a_pack_with_much_waste_is_rewritten_and_its_readers_read_on)
+{
+	char found[SIZE], expected[SIZE];
+	struct cs_pack old, fresh;
+	struct cs_slot slot;
+
+	store_all();
+	slot = sample_slot("t");
+	sample_content(sample_find("t").id, 0, expected, SIZE);
+	cr_assert_eq(cs_pack_open(&old, &sample.update.dataset, slot.pack), 0);
+
+	publish_first(FILES / 2);
+	cr_assert(reclaim().disturbed);
+	assert_first_cached(FILES / 2);
+	cr_assert_eq(sample_count(CS_DIR_PACKS), 1);
+	cr_assert_eq(cs_pack_open(&fresh, &sample.update.dataset, sample_slot("a").pack), 0);
+	cr_assert_eq(fresh.size, old.size - FILES / 2 * SIZE);
+
+	cr_assert_eq(cs_read_at(old.fd, found, SIZE, slot.offset), 0);
+	cr_assert_arr_eq(found, expected, SIZE);
+	close(old.fd);
+	close(fresh.fd);
+}
+
+Test(reclaim, many_small_packs_become_one)
+{
+	publish_first(FILES);
+	for (size_t i = 0; i < FILES; i++)
+		sample_store((const char *[]){ names[i], NULL });
+	reclaim();
+	cr_assert_eq(sample_count(CS_DIR_PACKS), 1);
+	assert_first_cached(FILES);
+}
+
+Test(reclaim, a_pack_that_is_cut_short_loses_only_the_files_past_the_cut)
+{
+	struct cs_survey survey;
+
+	store_all();
+	cr_assert_eq(truncate(sample_path(FIRST_PACK), sample_slot("t").offset - 1), 0);
+	survey = reclaim();
+	cr_assert(survey.lost_files == 2 && survey.missing_files == 2);
+	assert_first_cached(FILES - 2);
+	cr_assert_not(sample_is_cached("s"));
+}
+
+Test(reclaim, a_pack_with_a_damaged_header_is_forgotten)
+{
+	int fd;
+
+	store_all();
+	fd = cs_open(sample_path(FIRST_PACK), O_WRONLY);
+	cr_assert_eq(cs_sync_close(fd, cs_write_at(fd, "junk", 4, 0)), 0);
+	cr_assert_eq(reclaim().lost_files, FILES);
+	cr_assert_eq(sample_count(CS_DIR_PACKS), 0);
+}
+
+Test(reclaim, a_missing_segment_is_made_anew)
+{
+	store_all();
+	cr_assert_eq(unlink(sample_path(CS_DIR_SLOTS "/00000000")), 0);
+	cr_assert_eq(reclaim().missing_files, FILES);
+	cr_assert_not(sample_is_cached("a"));
+}
+
+Test(reclaim, a_stray_file_that_is_named_like_a_pack_costs_nothing)
+{
+	store_all();
+	cr_assert_eq(link(sample_path(FIRST_PACK), sample_path(FIRST_PACK ".bak")), 0);
+	cr_assert_not(reclaim().disturbed);
+	assert_first_cached(FILES);
+}
