@@ -44,7 +44,7 @@ Test(cache, a_path_is_within_a_directory_only_by_whole_names)
 
 Test(cache, a_watch_follows_announcements_and_a_replaced_cache)
 {
-	struct cs_watch watch = { 0 };
+	static struct cs_watch watch;
 	uint64_t count;
 
 	cr_assert_eq(cs_watch_attach(&watch, scratch), -ENOENT);
