@@ -38,17 +38,6 @@ static int open_published(struct cs_update *update)
 	return rc;
 }
 
-static int stage(struct cs_update *update, const char *dir)
-{
-	int rc = cs_dataset_init(&update->dataset, dir);
-
-	if (rc < 0)
-		return rc;
-	update->staged = true;
-	rc = cs_mkdir(dir);
-	return rc < 0 ? rc : cs_pack_counter_create(&update->dataset);
-}
-
 static int prepare_dirs(const struct cs_dataset *dataset)
 {
 	static const char *const dirs[] = { CS_DIR_SLOTS, CS_DIR_PACKS, CS_DIR_LARGE,
@@ -62,6 +51,21 @@ static int prepare_dirs(const struct cs_dataset *dataset)
 	return rc < 0 ? rc : cs_sync_parent(path);
 }
 
+static int stage(struct cs_update *update, bool replacing)
+{
+	char dir[CS_PATH_MAX];
+	int rc = cs_dataset_init(&update->dataset, place_in(dir, update, CS_DIR_STAGING));
+
+	if (rc < 0)
+		return rc;
+	update->staged = true;
+	update->replacing = replacing;
+	rc = cs_mkdir(dir);
+	if (rc == 0)
+		rc = cs_pack_counter_create(&update->dataset);
+	return rc < 0 ? rc : prepare_dirs(&update->dataset);
+}
+
 int cs_update_open(struct cs_update *update, const char *cache, const char *prefix)
 {
 	char staging[CS_PATH_MAX];
@@ -73,10 +77,15 @@ int cs_update_open(struct cs_update *update, const char *cache, const char *pref
 		return rc;
 	rc = open_published(update);
 	/* Without its index or counter, a dataset cannot promise never to reuse a number. */
-	update->replacing = rc == -EBADMSG;
 	if (rc == -ENOENT || rc == -EBADMSG)
-		rc = stage(update, staging);
+		return stage(update, rc == -EBADMSG);
 	return rc < 0 ? rc : prepare_dirs(&update->dataset);
+}
+
+int cs_update_start_afresh(struct cs_update *update)
+{
+	cs_index_close(&update->index);
+	return stage(update, true);
 }
 
 void cs_update_close(struct cs_update *update)

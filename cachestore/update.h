@@ -14,11 +14,13 @@ struct cs_update {
 	struct cs_dataset dataset;
 	struct cs_index index; /* unless `staged` */
 	bool staged;	       /* nothing is published yet */
-	bool replacing;	       /* and a damaged dataset is in its place */
+	bool replacing;	       /* and another dataset is in its place */
 };
 
 /* Clears away what an interrupted update left. The strings must outlive it. Close it regardless. */
 int cs_update_open(struct cs_update *update, const char *cache, const char *prefix);
+/* Stages a new dataset, which will replace the published one and keep nothing of it. */
+int cs_update_start_afresh(struct cs_update *update);
 /* Discards a dataset that is still staged. Accepts a zeroed update. */
 void cs_update_close(struct cs_update *update);
 

@@ -149,8 +149,12 @@ static bool open_dataset(struct fill *fill)
 		return true;
 
 	known_source = cs_definition_get(&update->dataset.definition, CS_KEY_SOURCE, NULL);
-	if (strcmp(known_source, fill->source_name) == 0 || (request->force && !request->no_list))
+	if (strcmp(known_source, fill->source_name) == 0)
 		return true;
+	/* Sizes and times tell the versions of a file apart, but not the files of two sources. */
+	if (request->force && !request->no_list)
+		return !report_failed(cs_update_start_afresh(update), "write to the cache",
+				      request->cache);
 	report("'%s' is already filled from '%s' (choose another prefix, or list the new source "
 	       "with --force)",
 	       fill->prefix, known_source);
