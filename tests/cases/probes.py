@@ -1,0 +1,72 @@
+"""What tests ask a Job to do, and do themselves to compare. Imports little, to start quickly."""
+
+import errno
+import mmap
+import os
+import pickle
+import stat
+import sys
+import zlib
+
+
+def read(path):
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def read_by_mapping(path):
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapping:
+        return mapping[:]
+
+
+def write(path, data):
+    with open(path, "wb") as file:
+        file.write(data)
+
+
+def outcome(function, *args):
+    """The result of a call, or the name of its errno."""
+    try:
+        return function(*args)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+
+
+def describe(path):
+    st = os.lstat(path)
+    facts = {name: getattr(st, f"st_{name}")
+             for name in ["dev", "ino", "mode", "nlink", "uid", "size", "mtime_ns", "ctime_ns"]}
+    facts["attributes"] = [name for name in os.listxattr(path, follow_symlinks=False)
+                           if name.startswith("user.")]
+    if stat.S_ISREG(st.st_mode):
+        facts["content"] = zlib.crc32(read(path))
+    elif stat.S_ISLNK(st.st_mode):
+        facts["target"] = os.readlink(path)
+    elif stat.S_ISDIR(st.st_mode):
+        facts["names"] = {entry.name: (entry.inode(), entry.is_dir(follow_symlinks=False))
+                          for entry in os.scandir(path)}
+    return facts
+
+
+def survey(path):
+    """All that can be seen of a tree, by path."""
+    found = {os.fspath(path): describe(path)}
+    for name in found[os.fspath(path)].get("names", []):
+        found.update(survey(os.path.join(path, name)))
+    return found
+
+
+def descriptors():
+    """What the process has open."""
+    return [outcome(os.readlink, f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
+
+
+def serve():
+    while True:
+        function, args = pickle.load(sys.stdin.buffer)
+        try:
+            reply = function(*args), None
+        except OSError as error:
+            reply = None, error
+        sys.stdout.buffer.write(pickle.dumps(reply))
+        sys.stdout.buffer.flush()

@@ -1,0 +1,82 @@
+"""What the shim asks of the kernel, as strace shows it."""
+
+import re
+
+import pytest
+
+from cases.runner import CASES, Case, Stage, cases_in
+from harness.product import run
+
+
+def trace(stage, command, cwd):
+    """The system calls of a command under the shim, with the paths of their descriptors."""
+    settings = [f"--env={name}={value}" for name, value in stage.env().items()
+                if name.startswith(("LARDER_", "LD_PRELOAD", "ASAN_"))]
+    run(["strace", "--follow-forks", "--decode-fds=path", "--output=trace", *settings, *command],
+        cwd=cwd)
+    return (cwd / "trace").read_text(errors="replace").splitlines()
+
+
+def trace_case(stage, case, cwd):
+    return trace(stage, [CASES, stage.root, *case.arguments], cwd)
+
+
+def calls_below(root, calls):
+    """Leaves out the calls that merely carry a path: as an argument of a program, or as output."""
+    return [call for call in calls
+            if f"{root}/" in call and not re.match(r"\d+ +(execve|write)\(", call)]
+
+
+def copies(calls):
+    return [call for call in calls if "memfd_create(" in call]
+
+
+@pytest.fixture(scope="module")
+def in_place(tmp_path_factory):
+    return Stage(tmp_path_factory.mktemp("in_place"), "in_place").with_standard_tree()
+
+
+@pytest.fixture(scope="module")
+def mapped(tmp_path_factory):
+    return Stage(tmp_path_factory.mktemp("mapped"), "mapped").with_standard_tree()
+
+
+@pytest.mark.parametrize("command", [
+    ["ls", "-lR"],
+    ["find", "-type", "f", "-size", "+1"],
+    ["grep", "-rc", "first"],
+    ["/usr/bin/python3", "-c", "import os, sys\n"
+     "for top, _, names in os.walk(sys.argv[1]):\n"
+     "    for name in names: os.stat(f'{top}/{name}'), open(f'{top}/{name}', 'rb').read()"],
+], ids=["ls", "find", "grep", "python"])
+def test_listing_and_reading_make_no_call_below_the_prefix(in_place, command, tmp_path):
+    path = in_place.root / "sizes"
+    command = [command[0], path, *command[1:]] if command[0] == "find" else [*command, path]
+    assert calls_below(in_place.root, trace(in_place, command, tmp_path)) == []
+
+
+def test_the_trace_would_show_a_call_below_the_prefix(in_place, tmp_path):
+    command = ["env", "LARDER_DISABLE=1", "ls", in_place.root / "sizes"]
+    assert calls_below(in_place.root, trace(in_place, command, tmp_path))
+
+
+@pytest.mark.parametrize("case", cases_in("loaders"), ids=str)
+def test_a_loader_makes_no_call_below_the_prefix(in_place, case, tmp_path):
+    assert calls_below(in_place.root, trace_case(in_place, case, tmp_path)) == []
+
+
+@pytest.mark.parametrize("case", cases_in("loaders"), ids=str)
+def test_a_loader_makes_no_copy(mapped, case, tmp_path):
+    assert copies(trace_case(mapped, case, tmp_path)) == []
+
+
+def test_only_a_file_below_4_mib_is_copied_when_it_escapes(mapped, tmp_path):
+    small, large = (Case("processes", "parent_and_child_share_an_inherited_offset", size)
+                    for size in ["small", "large"])
+    assert copies(trace_case(mapped, small, tmp_path))
+    assert not copies(trace_case(mapped, large, tmp_path))
+
+
+def test_a_program_that_uses_no_dataset_opens_no_index_and_starts_no_thread(mapped, tmp_path):
+    calls = trace(mapped, ["cat", "/etc/passwd"], tmp_path)
+    assert [call for call in calls if re.search(r"/index\b|/packs/|liblmdb|clone", call)] == []
