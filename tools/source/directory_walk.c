@@ -36,6 +36,7 @@ struct node {
 	struct cs_entry entry;
 	enum filter_verdict verdict;
 	int fd;
+	bool gone; /* it was deleted before it could be opened */
 	char path[];
 };
 
@@ -110,7 +111,8 @@ static void end_task(struct walk *walk, struct node *dir)
 	if (dir->fd >= 0)
 		close(dir->fd);
 	dir->entry.flags |= dir->flags;
-	add(walk, dir->path, &dir->entry);
+	if (!dir->gone)
+		add(walk, dir->path, &dir->entry);
 	node_put(dir);
 }
 
@@ -358,6 +360,7 @@ static void read_dir(struct walk *walk, struct node *dir)
 		       walk->directory->path, dir->path, cs_strerror(rc));
 	} else if (*dir->path && (rc == -ENOENT || rc == -ENOTDIR || rc == -ELOOP)) {
 		dir->flags |= CS_ENTRY_PARTIAL; /* it went away after it was seen */
+		dir->gone = rc == -ENOENT && dir->fd < 0;
 	} else if (rc < 0) {
 		fail(walk, rc, dir->path, "");
 	}
