@@ -1,0 +1,180 @@
+"""The command line, `larder run` and `larder env`."""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import trees
+from harness.faults import ANY_PRELOAD
+from harness.mapped import OWN_MOUNTS, Mapped
+from harness.product import LARDER, PROGRAMS, SANITIZER_RUNTIME, SHIM, plain_env, run
+
+# What a command needs in order to load a shim that was built with a sanitizer.
+SANITIZED = ({"LD_PRELOAD": SANITIZER_RUNTIME, "ASAN_OPTIONS": "detect_leaks=0"}
+             if SANITIZER_RUNTIME else {})
+
+
+@pytest.fixture
+def data(larder, tmp_path):
+    data = Mapped(larder, tmp_path)
+    data.write({"a.png": 10, "b.xml": 10, "c.txt": 10})
+    return data
+
+
+def variables(larder, *flags, **kwargs):
+    return json.loads(larder.command("env", "--json", *flags, **kwargs).stdout)
+
+
+@pytest.mark.parametrize("args, words", [
+    (["--help"], "Commands:"), (["fill", "--help"], "--follow-links"), (["run", "-h"], "--verify"),
+    (["env", "--help"], "--plain")])
+def test_help_goes_to_stdout_and_fits_a_terminal(larder, args, words):
+    result = larder.command(*args)
+    assert words in result.stdout and result.stderr == ""
+    assert max(map(len, result.stdout.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("args, words", [
+    ([], "Usage:"),
+    (["fil"], "unknown command 'fil'"),
+    (["fill"], "missing operand"),
+    (["fill", "a", "b", "c"], "extra operand 'c'"),
+    (["fill", "--nope", "a"], "unknown option '--nope'"),
+    (["fill", "-x", "a"], "unknown option '-x'"),
+    (["fill", "--verify", "a"], "unknown option '--verify'"),
+    (["fill", "a", "--jobs"], "--jobs needs a value"),
+    (["fill", "--cache=", "a"], "--cache needs a value"),
+    (["fill", "--jobs=0", "a"], "bad value '0' for --jobs"),
+    (["fill", "--jobs=1.5", "a"], "whole number"),
+    (["fill", "--progress-interval=nan", "a"], "bad value"),
+    (["fill", "--io=fast", "a"], "one of auto|uring|threads"),
+    (["fill", "--force=maybe", "a"], "bad value 'maybe'"),
+    (["fill", "--no-list", "--index-only", "a"], "nothing to do"),
+    (["env", "a"], "extra operand 'a'"),
+])
+def test_wrong_usage_is_explained_and_has_status_2(larder, args, words):
+    result = larder.command(*args, status=2)
+    assert words in result.stderr and result.stdout == ""
+    assert not larder.cache.exists()
+
+
+def test_a_variable_stands_for_its_flag_and_the_flag_wins(data):
+    env = {"LARDER_IO": "threads", "LARDER_INDEX_ONLY": "yes"}
+    summary = data.fill("--cache", data.larder.cache, env={**env, "LARDER_CACHE": "/dev/null/x"})
+    assert summary["fetched_files"] == 0
+    summary = data.fill("--index-only=no", env={**env, "LARDER_JOBS": ""})
+    assert (summary["fetched_files"], summary["engine"]) == (3, "threads")
+
+
+def test_a_bad_variable_is_named_unless_a_flag_overrides_it(data):
+    env = {"LARDER_JOBS": "many"}
+    assert "bad value 'many' for LARDER_JOBS" in data.try_fill(env=env, status=2).stderr
+    data.fill("--jobs=2", env=env)
+
+
+def test_a_variable_holds_a_pattern_on_each_line(data):
+    env = {"LARDER_EXCLUDE": "*.xml\n*.txt\n"}
+    data.fill(env=env)
+    assert trees.files(data.cached()) == {"a.png"}
+    data.fill("--exclude=*.png", env=env)
+    assert trees.files(data.cached()) == {"b.xml", "c.txt"}
+
+
+def test_run_serves_the_cache_to_its_command(data):
+    (data.source / "c.txt").write_text("from the cache")
+    data.fill()
+    with data.source_gone():
+        result = run([LARDER, "run", "--cache=cache", "sh", "-c", 'cd / && cat "$0"',
+                      data.prefix / "c.txt"],
+                     env={**plain_env(), **SANITIZED}, cwd=data.larder.cache.parent)
+    assert (result.stdout, result.stderr) == ("from the cache", "")
+
+
+def test_a_fill_inside_a_job_lists_the_source_and_not_the_index(data):
+    data.larder.fill(data.source, "--immutable")
+    data.write({"new": 1})
+    result = data.larder.command("run", LARDER, "fill", "--json", data.source,
+                                 env={**ANY_PRELOAD, **SANITIZED})
+    assert json.loads(result.stdout)["added_files"] == 1
+
+
+@pytest.mark.parametrize("args, status", [
+    (["sh", "-c", "exit 42"], 42), (["--", "sh", "-c", "kill -TERM $$"], -signal.SIGTERM),
+    ([], 125), (["--nope", "true"], 125), (["--cache=/a:b", "true"], 125), (["/dev/null"], 126),
+    (["no-such-command"], 127)])
+def test_run_exits_as_env_does(larder, args, status):
+    result = larder.command("run", *args, env=SANITIZED, status=status)
+    assert result.stderr.startswith("larder: ") == (status >= 125)
+
+
+def test_the_flags_after_a_command_are_its_own(larder):
+    result = larder.command("run", "--verify", "sh", "-c", 'echo $LARDER_VERIFY "$@"', "sh",
+                            "--help", "--cache", env=SANITIZED)
+    assert result.stdout == "1 --help --cache\n"
+
+
+def test_other_preloaded_libraries_are_kept_and_the_shim_comes_once(larder):
+    other = PROGRAMS / "libfault.so"
+    env = {**ANY_PRELOAD, "LD_PRELOAD": f"{other} /old/liblarder.so:libm.so.6"}
+    assert variables(larder, env=env)["LD_PRELOAD"] == f"{other}:libm.so.6:{SHIM.resolve()}"
+
+
+def test_env_hands_on_the_jobs_options_with_absolute_paths(larder, tmp_path):
+    found = variables(larder, "--cache=c", "--log-file=log", "--log=debug", cwd=tmp_path,
+                      env={"LARDER_LOG": "off", "LARDER_VERIFY": "1", "LARDER_JOBS": "3"})
+    assert found == {"LD_PRELOAD": str(SHIM.resolve()), "LARDER_CACHE": f"{tmp_path}/c",
+                     "LARDER_VERIFY": "1", "LARDER_LOG": "debug",
+                     "LARDER_LOG_FILE": f"{tmp_path}/log"}
+
+
+def test_env_is_quoted_for_a_shell_or_plain(larder, tmp_path):
+    larder.cache = tmp_path / "it's a $cache `x` \\"
+    script = larder.command("env").stdout + 'printf %s "$LARDER_CACHE"'
+    assert run(["sh", "-c", script]).stdout == str(larder.cache)
+    assert f"LARDER_CACHE={larder.cache}" in larder.command("env", "--plain").stdout.splitlines()
+
+
+def test_the_shim_is_found_in_an_installed_tree_or_missed_aloud(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "lib").mkdir()
+    program = shutil.copy(LARDER, tmp_path / "bin")
+    command = [program, "env", "--plain", "--cache", tmp_path]
+    assert "cannot find liblarder.so" in run(command, status=1).stderr
+    shim = shutil.copy(SHIM, tmp_path / "lib")
+    assert f"LD_PRELOAD={shim}\n" in run(command).stdout
+
+
+def test_the_default_cache_is_refused_if_another_user_owns_it():
+    # In a namespace of an ordinary user, chown fails, and root's directories are a stranger's.
+    script = """mount -t tmpfs none /var/tmp && mkdir /var/tmp/larder-0 || exit
+                "$0" env --plain
+                chown 1 /var/tmp/larder-0 || mount --rbind /usr /var/tmp/larder-0
+                "$0" env --plain"""
+    result = run([*OWN_MOUNTS, "sh", "-c", script, LARDER], status=1)
+    if not result.stdout and "larder: " not in result.stderr:
+        pytest.skip("cannot mount a tmpfs in a private namespace")
+    assert result.stdout.count("LARDER_CACHE=/var/tmp/larder-0\n") == 1
+    assert "'/var/tmp/larder-0' belongs to another user" in result.stderr
+
+
+def test_run_warns_of_a_static_command_and_of_a_script_for_one(larder, tmp_path):
+    run(["cc", "-static", "-xc", "-", "-o", tmp_path / "static"], input="int main(){return 7;}")
+    (tmp_path / "script").write_text(f"#! {tmp_path}/static -x\n")
+    (tmp_path / "script").chmod(0o755)
+    env = {"PATH": f"/nowhere:{tmp_path}"}
+    assert "'static' is statically linked" in larder.command("run", "static", env=env,
+                                                             status=7).stderr
+    assert "has an interpreter" in larder.command("run", "script", env=env, status=7).stderr
+
+
+def test_run_warns_of_a_setuid_command(larder, tmp_path):
+    program = Path("/bin/mount")
+    if os.geteuid() == 0:
+        program = Path(shutil.copy("/bin/true", tmp_path))
+        os.chown(program, 65534, -1)
+        program.chmod(0o4755)
+    assert "is setuid" in larder.command("run", program, "--version", env=SANITIZED).stderr
