@@ -259,10 +259,10 @@ def test_a_running_job_reads_on_through_refills_that_move_its_files(data):
         (data.source / "large").unlink()
         # Each round makes waste of a further part of the packs that hold the kept files.
         for part in range(4):
-            oldest = min(pack_dir.iterdir())
+            biggest = max(pack_dir.iterdir(), key=os.path.getsize)
             data.write({**dict(list(churn.items())[part::4]), "small": 50, "new": 10})
             data.fill()
-            assert not oldest.exists()
+            assert not biggest.exists()
         with data.source_gone():
             output, warnings = job.communicate()
     assert (job.returncode, warnings) == (0, "")
