@@ -1,0 +1,30 @@
+/*
+ * Puts something real under an open file's numbers, at its offset: when a descriptor goes where the
+ * shim cannot follow, when its pack proves damaged, and when its file is written in place.
+ */
+#ifndef SHIM_BACKING_H
+#define SHIM_BACKING_H
+
+#include "shim/file.h"
+
+/* As file_get(), but first lets the file catch up with any write to it. */
+struct file *backing_get(int fd);
+
+/* Makes `fd` work without the shim, if it is held. A failure leaves the loud placeholder. */
+int backing_escape(int fd);
+
+enum backing_scope {
+	BACKING_FOR_FORK,  /* the child has its own tables, but must share files' offsets */
+	BACKING_FOR_EXEC,  /* what is close-on-exec goes nowhere */
+	BACKING_FOR_SPAWN, /* the child may yet do anything with any descriptor */
+};
+
+void backing_escape_all(enum backing_scope scope);
+
+/* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
+int backing_recover(struct file *file, int rc);
+
+/* Lets every open file catch up with marks just made, before the write moves or removes a name. */
+void backing_follow_marks(void);
+
+#endif

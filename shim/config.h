@@ -1,0 +1,28 @@
+/* The shim's settings, read from the environment once. */
+#ifndef SHIM_CONFIG_H
+#define SHIM_CONFIG_H
+
+#include "cachestore/cache.h"
+
+enum config_log {
+	CONFIG_LOG_WARN,
+	CONFIG_LOG_DEBUG,
+	CONFIG_LOG_OFF
+};
+
+struct config {
+	bool enabled;
+	bool verify;
+	bool immutable;
+	bool is_default_cache;
+	enum config_log log;
+	char cache[CS_CACHE_PATH_MAX];
+	char log_file[CS_PATH_MAX]; /* "" for stderr */
+};
+
+extern struct config config;
+
+/* Call with the lock. A bad value gets a warning and the default. */
+void config_load(void);
+
+#endif

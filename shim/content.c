@@ -1,0 +1,243 @@
+#include "shim/content.h"
+
+#include <linux/memfd.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "cachestore/hash.h"
+#include "cachestore/large.h"
+#include "cachestore/pack.h"
+#include "shim/identity.h"
+#include "shim/log.h"
+
+#define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
+/* A pack may be rewritten between reading a slot and opening it; hardly twice. */
+#define SLOT_ATTEMPTS 4
+
+static int create_copy(const struct version *version)
+{
+	char name[IDENTITY_NAME_MAX];
+	struct rlimit limit = { 0 };
+	struct stat st;
+
+	/* The limit covers memory files too, and passing it raises a signal. */
+	if (SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
+	    version->entry.size > limit.rlim_cur)
+		return -EFBIG;
+	identity_stat(&st, version->mount, &version->entry);
+	identity_name_copy(name, &st);
+	log_debug("copying '%s' for the kernel", version->path);
+	return SYS(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
+static int fill_copy(int copy, int from, uint64_t offset, uint64_t size)
+{
+	for (const uint64_t end = offset + size; offset < end;) {
+		long n = SYS(sendfile, copy, from, &offset, end - offset);
+
+		if (n <= 0 && n != -EINTR)
+			return n == -ENOMEM || n == -ENOSPC ? -ENOMEM : -EBADMSG;
+	}
+	SYS(fchmod, copy, IDENTITY_COPY_MODE);
+	return SYS(fcntl, copy, F_ADD_SEALS, ALL_SEALS);
+}
+
+/* Reopens a filled copy read-only under the same number. Without /proc, the seals have to do. */
+static int finish_copy(int copy, int rc, int flags)
+{
+	char path[SYS_FD_PATH_MAX];
+	int reopened;
+
+	if (rc < 0) {
+		SYS(close, copy);
+		return rc;
+	}
+	reopened = sys_open(sys_fd_path(path, copy),
+			    O_CLOEXEC | (flags & (O_PATH | O_NONBLOCK | O_APPEND)));
+	if (reopened >= 0) {
+		SYS(dup3, reopened, copy, flags & O_CLOEXEC);
+		SYS(close, reopened);
+	} else {
+		SYS(lseek, copy, 0, SEEK_SET);
+		SYS(fcntl, copy, F_SETFD, flags & O_CLOEXEC ? FD_CLOEXEC : 0);
+	}
+	return copy;
+}
+
+int content_copy(const struct version *version, const struct pack *pack, uint64_t offset, int flags)
+{
+	int copy = create_copy(version), rc;
+
+	if (copy < 0)
+		return copy;
+	guard_lock();
+	rc = fill_copy(copy, pack ? own_fd(&pack->own) : -1, offset, version->entry.size);
+	guard_unlock();
+	return finish_copy(copy, rc, flags);
+}
+
+/* As content_copy(), from a pack that is opened just for this. */
+static int copy_once(const struct version *version, struct cs_slot slot, int flags)
+{
+	int copy = create_copy(version), rc;
+	struct cs_pack pack;
+
+	if (copy < 0)
+		return copy;
+	guard_enter();
+	rc = cs_pack_open(&pack, &version->mount->dataset, slot.pack);
+	guard_leave();
+	if (rc == 0) {
+		rc = fill_copy(copy, pack.fd, slot.offset, version->entry.size);
+		SYS(close, pack.fd);
+	}
+	return finish_copy(copy, rc, flags);
+}
+
+static int verify(const struct content *content, const struct version *version, uint64_t expected)
+{
+	const struct cs_entry *entry = &version->entry;
+	char *buffer = sys_allocate(CS_CHECKSUM_BLOCK);
+	int rc = buffer ? 0 : -ENOMEM;
+	uint64_t sum = 0;
+
+	for (uint64_t at = 0; rc == 0 && at < entry->size; at += CS_CHECKSUM_BLOCK) {
+		size_t length = MIN(entry->size - at, CS_CHECKSUM_BLOCK);
+
+		if (content->pack)
+			rc = pack_read(content->pack, buffer, length, content->offset + at);
+		/* The whole block is asked for, since O_DIRECT needs an aligned length. */
+		else if (SYS(pread64, content->fd, buffer, CS_CHECKSUM_BLOCK, at) != (long)length)
+			rc = -EBADMSG;
+		sum += cs_checksum(version->mount->dataset.seed, entry->id, at, buffer, length);
+	}
+	if (buffer)
+		SYS(munmap, buffer, CS_CHECKSUM_BLOCK);
+	return rc == 0 && sum != expected ? -EBADMSG : rc;
+}
+
+static int open_large(const struct version *version, int flags)
+{
+	int fd;
+
+	guard_enter();
+	fd = cs_large_open(&version->mount->dataset, &version->entry, flags);
+	if (fd == -EINVAL && (flags & O_DIRECT))
+		fd = cs_large_open(&version->mount->dataset, &version->entry, flags & ~O_DIRECT);
+	guard_leave();
+	return fd;
+}
+
+static int open_packed(struct content *out, const struct version *version, struct cs_slot slot)
+{
+	int rc = pack_get(&out->pack, &version->mount->dataset, slot.pack);
+
+	if (rc < 0)
+		return rc;
+	out->kind = CONTENT_PACKED;
+	out->offset = slot.offset;
+	return pack_reaches(out->pack, slot.offset + version->entry.size, false) ? 0 : -EBADMSG;
+}
+
+static int open_cached(struct content *out, const struct version *version, struct cs_slot slot,
+		       int flags, bool need_fd)
+{
+	const bool large = slot.pack == CS_PACK_LARGE;
+	int rc = -EMFILE;
+
+	*out = (struct content){ .kind = CONTENT_LOCAL, .fd = -1 };
+	if (!large && !need_fd)
+		rc = open_packed(out, version, slot);
+	/* A copy takes only its own number, so it serves when no more packs may stay open. */
+	if (rc == -EMFILE) {
+		out->fd = large ? open_large(version, flags) : copy_once(version, slot, flags);
+		rc = MIN(out->fd, 0);
+	}
+	if (rc == 0 && config.verify && !(flags & O_PATH))
+		rc = verify(out, version, slot.checksum);
+	if (rc < 0) {
+		pack_put(out->pack);
+		if (out->fd >= 0)
+			SYS(close, out->fd);
+	}
+	return rc;
+}
+
+static int read_slot(struct mount *mount, uint64_t id, struct cs_slot *slot)
+{
+	int rc = cs_slots_get(&mount->slots, id, slot);
+
+	if (rc != -EAGAIN)
+		return rc;
+	guard_lock();
+	rc = cs_slots_map(&mount->slots, id);
+	guard_unlock();
+	return rc < 0 ? rc : cs_slots_get(&mount->slots, id, slot);
+}
+
+/* -ENODATA: the file is not cached. */
+static int find_cached(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	int rc = -ENOENT;
+
+	for (int i = 0; i < SLOT_ATTEMPTS && rc == -ENOENT; i++) {
+		struct cs_slot slot;
+
+		rc = read_slot(version->mount, version->entry.id, &slot);
+		if (rc == 0)
+			rc = slot.pack == CS_PACK_NONE
+				     ? -ENODATA
+				     : open_cached(out, version, slot, flags, need_fd);
+	}
+	return rc;
+}
+
+int content_open_source(const struct version *version, int flags)
+{
+	/* O_NONBLOCK, in case it has become a FIFO. */
+	int fd = mount_open_source(version->mount, version->path, flags | O_NONBLOCK | O_NOCTTY);
+	struct cs_entry found;
+	struct stat st;
+
+	if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
+		return mount_has_source(version->mount) ? -ESTALE : -EIO;
+	if (fd < 0)
+		return fd;
+	sys_fstat(fd, &st);
+	found = cs_entry_from_stat(&st);
+	if (!cs_entry_same_version(&version->entry, &found)) {
+		SYS(close, fd);
+		return -ESTALE;
+	}
+	SYS(fcntl, fd, F_SETFL, flags);
+	return fd;
+}
+
+int content_open(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	bool damaged;
+	int fd, rc;
+
+	if (version->entry.size == 0) {
+		*out = (struct content){ .kind = need_fd ? CONTENT_LOCAL : CONTENT_PACKED };
+		out->fd = need_fd ? content_copy(version, NULL, 0, flags) : -1;
+		return need_fd ? MIN(out->fd, 0) : 0;
+	}
+	rc = find_cached(out, version, flags, need_fd);
+	if (rc == 0 || mount_error_is_shortage(rc))
+		return rc;
+	if (view_is_outdated(version->view) && !guard_in_vfork_child())
+		return SHIM_RETRY;
+
+	log_debug("miss on '%s': opening the source's", version->path);
+	damaged = rc != -ENODATA && rc != -EFBIG;
+	if (damaged)
+		mount_warn(version->mount, "some files", rc);
+	fd = content_open_source(version, flags);
+	*out = (struct content){ .kind = CONTENT_SOURCE, .fd = fd };
+	if (fd == -ESTALE && version->mount->in_place) {
+		out->kind = CONTENT_CHANGED;
+		return 0;
+	}
+	return fd < 0 && damaged && !mount_error_is_shortage(fd) ? -EIO : MIN(fd, 0);
+}

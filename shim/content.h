@@ -1,0 +1,44 @@
+/* Finds the bytes of a regular file: in the cache if it can, and else in the source. */
+#ifndef SHIM_CONTENT_H
+#define SHIM_CONTENT_H
+
+#include "shim/packs.h"
+#include "shim/view.h"
+
+/* One version of one file. The pointers are borrowed. */
+struct version {
+	struct view *view;
+	struct mount *mount;
+	const char *path; /* canonical, so it starts with the prefix */
+	struct cs_entry entry;
+};
+
+enum content_kind {
+	CONTENT_PACKED,	 /* a range of `pack`, which is NULL for an empty file */
+	CONTENT_LOCAL,	 /* `fd` is a local file with just those bytes */
+	CONTENT_SOURCE,	 /* `fd` is the source's file, and was that version when opened */
+	CONTENT_CHANGED, /* in place only: the source has no such version any more */
+};
+
+struct content {
+	enum content_kind kind;
+	struct pack *pack;
+	uint64_t offset;
+	int fd;
+};
+
+/*
+ * The caller owns the pack's reference, or the descriptor, which is read-only, has the lowest free
+ * number and is opened with `flags`. With `need_fd` the kind is never CONTENT_PACKED.
+ * SHIM_RETRY: the view is outdated. -ESTALE: the source has changed. -EIO: damage.
+ */
+int content_open(struct content *out, const struct version *version, int flags, bool need_fd);
+
+/* Opens the source's file if it is still that version. -ESTALE if not. */
+int content_open_source(const struct version *version, int flags);
+
+/* Returns a read-only descriptor on a sealed copy of packed content. -EBADMSG: damage. */
+int content_copy(const struct version *version, const struct pack *pack, uint64_t offset,
+		 int flags);
+
+#endif

@@ -1,0 +1,235 @@
+#include "shim/fd.h"
+
+#include <linux/close_range.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "shim/backing.h"
+#include "shim/lock.h"
+
+#define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME)
+
+long fd_close(int fd)
+{
+	uintptr_t value = table_peek(fd);
+	struct file *file;
+	long rc;
+
+	if (!value || (value & TABLE_OWN))
+		return value ? -EBADF : SHIM_PASS;
+	file = file_remove(fd);
+	rc = SYS(close, fd);
+	file_put(file);
+	return rc;
+}
+
+/* Closes the files in the range, and has the kernel close what lies between our own. */
+static long close_around_own(unsigned first, unsigned last, int flags)
+{
+	const unsigned limit = table_limit();
+	long rc = 0;
+
+	for (unsigned fd = first; fd <= last && fd < limit; fd++) {
+		table_cell *cell = table_find((int)fd);
+		struct file *file = file_remove((int)fd);
+
+		if (file) {
+			SYS(close, fd);
+			file_put(file);
+		} else if (cell && (*cell & TABLE_OWN)) {
+			if (first < fd && rc == 0)
+				rc = SYS(close_range, first, fd - 1, flags);
+			first = fd + 1;
+		}
+	}
+	return first <= last && rc == 0 ? SYS(close_range, first, last, flags) : rc;
+}
+
+long fd_close_range(unsigned first, unsigned last, int flags)
+{
+	long rc;
+
+	if (first > last || (flags & ~CLOSE_RANGE_UNSHARE) || guard_in_vfork_child())
+		return SYS(close_range, first, last, flags);
+	guard_lock();
+	rc = close_around_own(first, last, flags);
+	guard_unlock();
+	return rc;
+}
+
+/* Enters `copy`, a new duplicate of the file's descriptor, or passes its error on. Needs the lock.
+ */
+static long enter_duplicate(struct file *file, long copy)
+{
+	table_cell *cell;
+
+	if (copy < 0)
+		return copy;
+	cell = table_provide((int)copy, false);
+	if (!cell) {
+		SYS(close, copy);
+		return -ENOMEM;
+	}
+	file_put(file_remove((int)copy));
+	file->duplicated = true;
+	file->refs++;
+	*cell = (uintptr_t)file;
+	return copy;
+}
+
+/* libc reads the standard descriptors by itself. */
+static long settle_duplicate(long copy)
+{
+	if (copy >= 0 && copy <= STDERR_FILENO)
+		backing_escape((int)copy);
+	return copy;
+}
+
+static long duplicate(struct file *file, int fd, int command, long lowest)
+{
+	long copy;
+
+	guard_lock();
+	do
+		copy = enter_duplicate(file, SYS(fcntl, fd, command, lowest));
+	while (copy == -EMFILE && packs_drop_idle());
+	guard_unlock();
+	return settle_duplicate(copy);
+}
+
+long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
+{
+	struct file *file, *replaced = NULL;
+	long rc;
+
+	if (!table_peek(from) && !table_peek(to))
+		return SHIM_PASS;
+	if (from == to && !like_dup2)
+		return -EINVAL;
+	if (table_peek(from) & TABLE_OWN)
+		return -EBADF;
+	if (from == to)
+		return to;
+
+	file = file_get(from);
+	guard_lock();
+	own_vacate(to);
+	rc = SYS(dup3, from, to, flags);
+	if (rc >= 0)
+		replaced = file_remove(to);
+	if (file)
+		rc = enter_duplicate(file, rc);
+	guard_unlock();
+	file_put(replaced);
+	file_put(file);
+	return settle_duplicate(rc);
+}
+
+static long set_flags(struct file *file, int fd, int flags)
+{
+	if (file->flags & O_PATH)
+		return -EBADF;
+	if (file_is_dir(file) && (flags & O_DIRECT))
+		return -EINVAL;
+	file->flags = (file->flags & ~SETTABLE_FLAGS) | (flags & SETTABLE_FLAGS);
+	/* A copy may not take them all. The rest are only hints. */
+	if (file->state != FILE_HELD && SYS(fcntl, fd, F_SETFL, flags & SETTABLE_FLAGS) < 0)
+		SYS(fcntl, fd, F_SETFL, flags & (O_APPEND | O_NONBLOCK));
+	return 0;
+}
+
+static long control_file(struct file *file, int fd, int command, long arg)
+{
+	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+		return duplicate(file, fd, command, arg);
+	if (!file->version.mount)
+		return SHIM_PASS;
+	switch (command) {
+	case F_GETFD:
+	case F_SETFD:
+		return SHIM_PASS;
+	case F_GETFL:
+		return file->flags;
+	case F_SETFL:
+		return set_flags(file, fd, (int)arg);
+	case F_GETLK:
+	case F_SETLK:
+	case F_SETLKW:
+	case F_OFD_GETLK:
+	case F_OFD_SETLK:
+	case F_OFD_SETLKW:
+		return lock_range(file, fd, command, (struct flock *)arg);
+	case F_GET_SEALS:
+		return file_is_served(file) && !(file->flags & O_PATH) ? -EINVAL : SHIM_PASS;
+	default:
+		backing_escape(fd);
+		return SHIM_PASS;
+	}
+}
+
+long fd_control(int fd, int command, long arg)
+{
+	struct file *file = backing_get(fd);
+	long rc = table_peek(fd) & TABLE_OWN ? -EBADF : SHIM_PASS;
+
+	if (file)
+		rc = control_file(file, fd, command, arg);
+	file_put(file);
+	return rc;
+}
+
+long fd_answer(int fd, long result)
+{
+	struct file *file = backing_get(fd);
+	bool held = file_is_held(file);
+
+	file_put(file);
+	return held ? result : SHIM_PASS;
+}
+
+static long ioctl_held(struct file *file, int fd, unsigned request, void *arg)
+{
+	const uint64_t offset = file->offset;
+
+	switch (request) {
+	case FIOCLEX:
+	case FIONCLEX:
+		return SYS(fcntl, fd, F_SETFD, request == FIOCLEX ? FD_CLOEXEC : 0);
+	case FIONREAD:
+		if (file_is_dir(file) || !arg)
+			return arg ? -ENOTTY : -EFAULT;
+		if (offset & FILE_OFFSET_MOVED) {
+			guard_wait();
+			return SHIM_PASS;
+		}
+		*(int *)arg = (int)(file->version.entry.size - offset);
+		return 0;
+	case FS_IOC_FIEMAP:
+		return -EOPNOTSUPP;
+	default:
+		return -ENOTTY;
+	}
+}
+
+long fd_ioctl(int fd, unsigned long request, void *arg)
+{
+	struct file *file;
+	long rc = SHIM_PASS;
+
+	/* That tells a program to copy instead. */
+	if ((unsigned)request == FICLONE)
+		return fd_answer((int)(long)arg, -EXDEV);
+	if ((unsigned)request == FICLONERANGE && arg && table_file_limit() > 0)
+		return fd_answer((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
+
+	file = backing_get(fd);
+	if (file && file->version.mount && (unsigned)request == FIONBIO && arg)
+		rc = set_flags(file, fd,
+			       (file->flags & ~O_NONBLOCK) | (*(int *)arg ? O_NONBLOCK : 0));
+	else if (file_is_held(file))
+		rc = ioctl_held(file, fd, request, arg);
+	file_put(file);
+	return rc;
+}

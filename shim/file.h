@@ -1,0 +1,77 @@
+/*
+ * Open files: the shim's counterpart of the kernel's open file description, shared by duplicates.
+ *
+ * A small file or a directory starts out held: its number is real, but what the kernel has there is
+ * a placeholder, on which any call that slips past the shim fails. When the kernel must serve it,
+ * something real takes the placeholder's place; see backing.h.
+ */
+#ifndef SHIM_FILE_H
+#define SHIM_FILE_H
+
+#include "shim/content.h"
+
+/* What the kernel has under the file's numbers. */
+enum file_state {
+	FILE_HELD,     /* a placeholder */
+	FILE_LOCAL,    /* a local copy, or a stand-in for a directory */
+	FILE_SOURCE,   /* the source's own, which was the listed version */
+	FILE_LIVE,     /* the source's own, which has been written: the index has no say */
+	FILE_ANCESTOR, /* a directory above a mapped prefix, whose listing needs completing */
+	FILE_WRITER,   /* a file opened for writing in place, for which we have only `hold` */
+};
+
+/* Set in `offset` once the kernel's offset is the one that counts. */
+#define FILE_OFFSET_MOVED (UINT64_C(1) << 63)
+
+struct file {
+	atomic_uint refs;
+	_Atomic enum file_state state;
+	atomic_int flags;	 /* as F_GETFL gives them */
+	_Atomic uint64_t offset; /* of a held file, or in a directory's listing */
+	struct version version;	 /* `mount` is NULL in an ancestor or a writer */
+	struct pack *pack;
+	uint64_t pack_offset;
+	_Atomic uint64_t marks_seen;
+
+	int first_fd;
+	bool duplicated; /* guarded by the lock */
+	struct own lock; /* a descriptor to take the program's locks on */
+	atomic_int flock_kind;
+	void *hold; /* see cs_written_hold() */
+	char *long_path;
+	char short_path[192];
+};
+
+/* Copies the version, if any, and takes a reference on its view. NULL if there is no memory. */
+struct file *file_create(enum file_state state, const struct version *version, int flags);
+/* Accepts NULL. */
+void file_put(struct file *file);
+
+/* Enters a new file under `fd`, and returns that. On failure both are closed. */
+int file_install(struct file *file, int fd);
+/* The same, under a new placeholder. */
+int file_install_held(struct file *file, bool close_on_exec);
+
+/* The file under `fd` with a reference, or NULL. */
+struct file *file_get(int fd);
+/* Takes the file under `fd` out of the table, and returns the table's reference, or NULL. */
+struct file *file_remove(int fd);
+
+static inline bool file_is_dir(const struct file *file)
+{
+	return S_ISDIR(file->version.entry.mode);
+}
+
+/* Whether the index still speaks for it. Accepts NULL. */
+static inline bool file_is_served(const struct file *file)
+{
+	return file && file->state <= FILE_SOURCE;
+}
+
+/* Whether only the shim can read it. On one opened with O_PATH, the placeholder fails rightly. */
+static inline bool file_is_held(const struct file *file)
+{
+	return file && file->state == FILE_HELD && !(file->flags & O_PATH);
+}
+
+#endif

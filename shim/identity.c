@@ -1,0 +1,171 @@
+#include "shim/identity.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "cachestore/hash.h"
+#include "cachestore/large.h"
+#include "shim/guard.h"
+#include "shim/pool.h"
+#include "shim/view.h"
+
+/* The kernel's own major numbers have 12 bits, so these are nobody else's. */
+#define ANCESTOR_MAJOR 0x1000
+#define DATASET_MAJOR 0x2000
+
+#define BLOCK_SIZE 4096
+#define COPY_NAME "larder"
+
+uint64_t identity_inode(const struct mount *mount, const struct cs_entry *entry)
+{
+	if (!mount || mount->in_place)
+		return entry->ino;
+	/* Some programs keep inode numbers signed, so a directory's id gives up its top bit. */
+	return S_ISDIR(entry->mode) ? entry->id >> 1 : entry->id;
+}
+
+static dev_t device_of(const struct mount *mount, const struct cs_entry *entry)
+{
+	if (!mount || mount->in_place)
+		return entry->dev;
+	return makedev(DATASET_MAJOR | (mount->dataset.seed & 0xfff), mount->dataset.seed >> 40);
+}
+
+void identity_stat(struct stat *st, const struct mount *mount, const struct cs_entry *entry)
+{
+	const bool from_file_system = entry->nlink > 0;
+
+	*st = (struct stat){
+		.st_dev = device_of(mount, entry),
+		.st_ino = identity_inode(mount, entry),
+		.st_mode = entry->mode,
+		.st_nlink = from_file_system ? entry->nlink : 1,
+		.st_uid = entry->uid,
+		.st_gid = entry->gid,
+		.st_size = entry->size,
+		.st_blksize = BLOCK_SIZE,
+		.st_blocks = from_file_system ? entry->blocks : (entry->size + 511) / 512,
+		.st_atim = entry->mtime,
+		.st_mtim = entry->mtime,
+		.st_ctim = from_file_system ? entry->ctime : entry->mtime,
+	};
+}
+
+struct cs_entry identity_of_ancestor(const char *path, size_t length)
+{
+	return (struct cs_entry){
+		.mode = S_IFDIR | 0755,
+		.uid = SYS(geteuid),
+		.gid = SYS(getegid),
+		.dev = makedev(ANCESTOR_MAJOR, 0),
+		.ino = cs_hash(path, length, 0) >> 1 | 1,
+	};
+}
+
+static bool is_in_group(gid_t group, bool effective)
+{
+	gid_t *groups = (gid_t *)pool_get_text();
+	long count = groups ? SYS(getgroups, POOL_TEXT_SIZE / sizeof(*groups), groups) : 0;
+	bool found = group == (effective ? SYS(getegid) : SYS(getgid));
+
+	for (long i = 0; i < count && !found; i++)
+		found = groups[i] == group;
+	pool_put_text((char *)groups);
+	return found;
+}
+
+bool identity_permits(const struct cs_entry *entry, int wanted, bool effective)
+{
+	const unsigned bits = wanted & (R_OK | X_OK), everyone = bits * 0111;
+	unsigned mode = entry->mode;
+	uid_t user;
+
+	if ((mode & everyone) == everyone)
+		return true;
+	user = effective ? SYS(geteuid) : SYS(getuid);
+	if (user == 0)
+		return !(bits & X_OK) || S_ISDIR(mode) || (mode & 0111);
+	if (user == entry->uid)
+		mode >>= 6;
+	else if (is_in_group(entry->gid, effective))
+		mode >>= 3;
+	return (mode & bits) == bits;
+}
+
+/* The fields of a copy's name, in order. Its size is its own. */
+/* clang-format off */
+#define COPY_FIELDS(X) \
+	X(st_dev); X(st_ino); X(st_mode); X(st_nlink); X(st_uid); X(st_gid); X(st_blocks); \
+	X(st_mtim.tv_sec); X(st_mtim.tv_nsec); X(st_ctim.tv_sec); X(st_ctim.tv_nsec)
+/* clang-format on */
+
+static void put_field(char **at, unsigned long value)
+{
+	*at += sprintf(*at, ":%lx", value);
+}
+
+static unsigned long take_field(char **at)
+{
+	return **at == ':' ? strtoul(*at + 1, at, 16) : 0;
+}
+
+void identity_name_copy(char name[IDENTITY_NAME_MAX], const struct stat *st)
+{
+	char *at = stpcpy(name, COPY_NAME);
+
+#define PUT(field) put_field(&at, st->field)
+	COPY_FIELDS(PUT);
+}
+
+bool identity_has_copy_mode(mode_t mode)
+{
+	return mode == (S_IFREG | IDENTITY_COPY_MODE) || mode == (S_IFREG | CS_LARGE_MODE);
+}
+
+static bool recover_copy(int fd, struct stat *st)
+{
+	static const char head[] = "/memfd:" COPY_NAME ":";
+	char link[SYS_FD_PATH_MAX], name[2 * IDENTITY_NAME_MAX], *at = name + strlen(head) - 1;
+
+	if (sys_readlink(sys_fd_path(link, fd), name, sizeof(name)) < 0 ||
+	    strncmp(name, head, strlen(head)) != 0)
+		return false;
+#define TAKE(field) st->field = take_field(&at)
+	COPY_FIELDS(TAKE);
+	st->st_atim = st->st_mtim;
+	st->st_blksize = BLOCK_SIZE;
+	return true;
+}
+
+static bool recover_large(int fd, struct stat *st)
+{
+	struct view *view = view_get();
+	const struct mount *mount = view ? view->mounts : NULL;
+	struct cs_entry entry;
+	uint64_t seed;
+
+	if (cs_large_identify(fd, &seed, &entry) < 0)
+		mount = NULL;
+	while (mount && mount->dataset.seed != seed)
+		mount = mount->next;
+	if (mount)
+		identity_stat(st, mount, &entry);
+	view_put(view);
+	return mount;
+}
+
+bool identity_recover(int fd, struct stat *st)
+{
+	bool recovered;
+
+	if (!identity_has_copy_mode(st->st_mode))
+		return false;
+	guard_enter();
+	recovered = st->st_mode == (S_IFREG | CS_LARGE_MODE) ? recover_large(fd, st)
+							     : recover_copy(fd, st);
+	guard_leave();
+	return recovered;
+}

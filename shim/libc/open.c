@@ -1,0 +1,166 @@
+/* Opening, closing and controlling descriptors. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "shim/fd.h"
+#include "shim/libc/libc.h"
+#include "shim/lock.h"
+#include "shim/open.h"
+
+#define MODE_IF_NEEDED(flags) (__OPEN_NEEDS_MODE(flags) ? VARIADIC(flags, mode_t) : 0)
+
+SHIM_EXPORT int open(const char *path, int flags, ...)
+{
+	return shim_return(open_at(AT_FDCWD, path, flags, MODE_IF_NEEDED(flags)));
+}
+SHIM_ALIAS(open64, open);
+SHIM_ALIAS(__open, open);
+SHIM_ALIAS(__open64, open);
+
+SHIM_EXPORT int openat(int dirfd, const char *path, int flags, ...)
+{
+	return shim_return(open_at(dirfd, path, flags, MODE_IF_NEEDED(flags)));
+}
+SHIM_ALIAS(openat64, openat);
+
+SHIM_EXPORT int __openat_2(int dirfd, const char *path, int flags)
+{
+	libc_check_size(__OPEN_NEEDS_MODE(flags), 0);
+	return shim_return(open_at(dirfd, path, flags, 0));
+}
+SHIM_ALIAS(__openat64_2, __openat_2);
+
+SHIM_EXPORT int __open_2(const char *path, int flags)
+{
+	return __openat_2(AT_FDCWD, path, flags);
+}
+SHIM_ALIAS(__open64_2, __open_2);
+
+SHIM_EXPORT int creat(const char *path, mode_t mode)
+{
+	return shim_return(open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, mode));
+}
+SHIM_ALIAS(creat64, creat);
+
+SHIM_EXPORT int close(int fd)
+{
+	return SHIM_OR(fd_close(fd), NEXT(close, fd));
+}
+SHIM_ALIAS(__close, close);
+
+SHIM_EXPORT int close_range(unsigned first, unsigned last, int flags)
+{
+	return shim_return(fd_close_range(first, last, flags));
+}
+
+SHIM_EXPORT void closefrom(int first)
+{
+	struct rlimit limit = { 0 };
+
+	first = first < 0 ? 0 : first;
+	if (fd_close_range(first, ~0U, 0) == 0)
+		return;
+	/* Linux before 5.9 */
+	SYS(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
+	for (rlim_t fd = first; fd < limit.rlim_cur; fd++)
+		if (fd_close((int)fd) == SHIM_PASS)
+			SYS(close, fd);
+}
+
+SHIM_EXPORT int dup(int fd)
+{
+	return SHIM_OR(fd_control(fd, F_DUPFD, 0), NEXT(dup, fd));
+}
+
+SHIM_EXPORT int dup2(int from, int to)
+{
+	return SHIM_OR(fd_duplicate_to(from, to, 0, true), REAL(dup2)(from, to));
+}
+SHIM_ALIAS(__dup2, dup2);
+
+SHIM_EXPORT int dup3(int from, int to, int flags)
+{
+	return SHIM_OR(fd_duplicate_to(from, to, flags, false), NEXT(dup3, from, to, flags));
+}
+
+SHIM_EXPORT int fcntl(int fd, int command, ...)
+{
+	long arg = VARIADIC(command, long);
+
+	return SHIM_OR(fd_control(fd, command, arg), NEXT(fcntl, fd, command, arg));
+}
+SHIM_ALIAS(fcntl64, fcntl);
+SHIM_ALIAS(__fcntl, fcntl);
+
+SHIM_EXPORT int ioctl(int fd, unsigned long request, ...)
+{
+	void *arg = VARIADIC(request, void *);
+
+	return SHIM_OR(fd_ioctl(fd, request, arg), NEXT(ioctl, fd, request, arg));
+}
+
+SHIM_EXPORT int flock(int fd, int operation)
+{
+	return SHIM_OR(lock_whole(fd, operation), NEXT(flock, fd, operation));
+}
+
+static long lock_section(int fd, int command, off_t length)
+{
+	struct flock range = { .l_whence = SEEK_CUR, .l_len = length };
+	long rc;
+
+	if (command != F_TEST && command != F_ULOCK && command != F_LOCK && command != F_TLOCK)
+		return SHIM_PASS;
+	range.l_type = command == F_TEST ? F_RDLCK : command == F_ULOCK ? F_UNLCK : F_WRLCK;
+	rc = fd_control(fd, command == F_TEST ? F_GETLK : F_SETLK, (long)&range);
+	if (rc == 0 && command == F_TEST && range.l_type != F_UNLCK && range.l_pid != getpid())
+		return -EACCES;
+	return rc;
+}
+
+SHIM_EXPORT int lockf(int fd, int command, off_t length)
+{
+	return SHIM_OR(lock_section(fd, command, length), REAL(lockf)(fd, command, length));
+}
+SHIM_ALIAS(lockf64, lockf);
+
+SHIM_EXPORT int isatty(int fd)
+{
+	return SHIM_OR(fd_answer(fd, -ENOTTY), REAL(isatty)(fd)) > 0;
+}
+
+SHIM_EXPORT int tcgetattr(int fd, struct termios *out)
+{
+	return SHIM_OR(fd_answer(fd, -ENOTTY), REAL(tcgetattr)(fd, out));
+}
+
+SHIM_EXPORT int fsync(int fd)
+{
+	return SHIM_OR(fd_answer(fd, 0), NEXT(fsync, fd));
+}
+
+SHIM_EXPORT int fdatasync(int fd)
+{
+	return SHIM_OR(fd_answer(fd, 0), NEXT(fdatasync, fd));
+}
+
+SHIM_EXPORT int syncfs(int fd)
+{
+	return SHIM_OR(fd_answer(fd, 0), NEXT(syncfs, fd));
+}
+
+SHIM_EXPORT int sync_file_range(int fd, off_t offset, off_t length, unsigned flags)
+{
+	return SHIM_OR(fd_answer(fd, 0), NEXT(sync_file_range, fd, offset, length, flags));
+}
+
+SHIM_EXPORT int ftruncate(int fd, off_t length)
+{
+	return SHIM_OR(fd_answer(fd, -EINVAL), NEXT(ftruncate, fd, length));
+}
+SHIM_ALIAS(ftruncate64, ftruncate);

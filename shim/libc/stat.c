@@ -1,0 +1,241 @@
+/* Attributes, permissions, file systems and extended attributes. */
+#include <sys/inotify.h>
+#include <sys/ipc.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "shim/attr.h"
+#include "shim/libc/libc.h"
+#include "shim/standin.h"
+#include "shim/volume.h"
+
+SHIM_EXPORT int stat(const char *path, struct stat *st)
+{
+	return shim_return(attr_stat(AT_FDCWD, path, st, 0));
+}
+SHIM_ALIAS(stat64, stat);
+
+SHIM_EXPORT int lstat(const char *path, struct stat *st)
+{
+	return shim_return(attr_stat(AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW));
+}
+SHIM_ALIAS(lstat64, lstat);
+
+SHIM_EXPORT int fstat(int fd, struct stat *st)
+{
+	return shim_return(attr_fstat(fd, st));
+}
+SHIM_ALIAS(fstat64, fstat);
+
+SHIM_EXPORT int fstatat(int dirfd, const char *path, struct stat *st, int flags)
+{
+	return shim_return(attr_stat(dirfd, path, st, flags));
+}
+SHIM_ALIAS(fstatat64, fstatat);
+
+SHIM_EXPORT int statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *out)
+{
+	return shim_return(attr_statx(dirfd, path, flags, mask, out));
+}
+
+/* What programs built before glibc 2.33 call. On 64-bit machines, both versions are struct stat. */
+
+SHIM_EXPORT int __fxstatat(unsigned version, int dirfd, const char *path, struct stat *st,
+			   int flags)
+{
+	return shim_return(version > 1 ? -EINVAL : attr_stat(dirfd, path, st, flags));
+}
+SHIM_ALIAS(__fxstatat64, __fxstatat);
+
+SHIM_EXPORT int __xstat(unsigned version, const char *path, struct stat *st)
+{
+	return __fxstatat(version, AT_FDCWD, path, st, 0);
+}
+SHIM_ALIAS(__xstat64, __xstat);
+
+SHIM_EXPORT int __lxstat(unsigned version, const char *path, struct stat *st)
+{
+	return __fxstatat(version, AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW);
+}
+SHIM_ALIAS(__lxstat64, __lxstat);
+
+SHIM_EXPORT int __fxstat(unsigned version, int fd, struct stat *st)
+{
+	return shim_return(version > 1 ? -EINVAL : attr_fstat(fd, st));
+}
+SHIM_ALIAS(__fxstat64, __fxstat);
+
+SHIM_EXPORT key_t ftok(const char *path, int project)
+{
+	struct stat st;
+
+	if (shim_return(attr_stat(AT_FDCWD, path, &st, 0)) < 0)
+		return -1;
+	return (key_t)((st.st_ino & 0xffff) | (st.st_dev & 0xff) << 16 | (project & 0xffU) << 24);
+}
+
+SHIM_EXPORT int access(const char *path, int mode)
+{
+	return shim_return(attr_access(AT_FDCWD, path, mode, 0));
+}
+
+SHIM_EXPORT int faccessat(int dirfd, const char *path, int mode, int flags)
+{
+	return shim_return(attr_access(dirfd, path, mode, flags));
+}
+
+SHIM_EXPORT int euidaccess(const char *path, int mode)
+{
+	return shim_return(attr_access(AT_FDCWD, path, mode & (R_OK | W_OK | X_OK), AT_EACCESS));
+}
+SHIM_ALIAS(eaccess, euidaccess);
+
+SHIM_EXPORT int statfs(const char *path, struct statfs *out)
+{
+	return shim_return(volume_statfs(BY_PATH(path), out));
+}
+SHIM_ALIAS(statfs64, statfs);
+SHIM_ALIAS(__statfs, statfs);
+
+SHIM_EXPORT int fstatfs(int fd, struct statfs *out)
+{
+	return shim_return(volume_statfs(BY_FD(fd), out));
+}
+SHIM_ALIAS(fstatfs64, fstatfs);
+
+static long statvfs_served(const struct place *place, struct subject subject, struct statvfs *out)
+{
+	bool read_only;
+	long rc = SHIM_RESULT(REAL(statvfs)(volume_proxy(place, subject, &read_only), out));
+
+	if (rc == 0 && read_only)
+		out->f_flag |= ST_RDONLY;
+	return rc;
+}
+
+static int statvfs_of(struct subject subject, struct statvfs *out)
+{
+	struct route route = volume_route("statvfs", subject, VOLUME_ALLOWS_O_PATH);
+
+	return shim_return(
+		ROUTE(route, statvfs_served(route.served, subject, out),
+		      SHIM_RESULT(subject.kind == SUBJECT_FD ? REAL(fstatvfs)(subject.fd, out)
+							     : REAL(statvfs)(route.path, out))));
+}
+
+SHIM_EXPORT int statvfs(const char *path, struct statvfs *out)
+{
+	return statvfs_of(BY_PATH(path), out);
+}
+SHIM_ALIAS(statvfs64, statvfs);
+
+SHIM_EXPORT int fstatvfs(int fd, struct statvfs *out)
+{
+	return statvfs_of(BY_FD(fd), out);
+}
+SHIM_ALIAS(fstatvfs64, fstatvfs);
+
+/* pathconf gives -1 for "no limit" too, so its results go through a route one higher. */
+static long ask_limit(const char *path, int fd, int name)
+{
+	const int saved_errno = errno;
+	long value;
+
+	errno = 0;
+	value = fd == AT_FDCWD ? REAL(pathconf)(path, name) : REAL(fpathconf)(fd, name);
+	value = value == -1 && errno ? -errno : value + 1;
+	errno = saved_errno;
+	return value;
+}
+
+static long limit_of(struct subject subject, int name)
+{
+	struct route route = volume_route("pathconf", subject, VOLUME_ALLOWS_O_PATH);
+	bool read_only;
+	long rc = ROUTE(route,
+			ask_limit(volume_proxy(route.served, subject, &read_only), AT_FDCWD, name),
+			ask_limit(route.path, subject.fd, name));
+
+	return rc < 0 ? shim_return(rc) : rc - 1;
+}
+
+SHIM_EXPORT long pathconf(const char *path, int name)
+{
+	return limit_of(BY_PATH(path), name);
+}
+
+SHIM_EXPORT long fpathconf(int fd, int name)
+{
+	return fd < 0 ? REAL(fpathconf)(fd, name) : limit_of(BY_FD(fd), name);
+}
+
+SHIM_EXPORT ssize_t getxattr(const char *path, const char *name, void *value, size_t size)
+{
+	return shim_return(volume_get_xattr(BY_PATH(path), name, value, size));
+}
+
+SHIM_EXPORT ssize_t lgetxattr(const char *path, const char *name, void *value, size_t size)
+{
+	return shim_return(volume_get_xattr(BY_LINK(path), name, value, size));
+}
+
+SHIM_EXPORT ssize_t fgetxattr(int fd, const char *name, void *value, size_t size)
+{
+	return shim_return(volume_get_xattr(BY_FD(fd), name, value, size));
+}
+
+SHIM_EXPORT ssize_t listxattr(const char *path, char *list, size_t size)
+{
+	return shim_return(volume_list_xattrs(BY_PATH(path), list, size));
+}
+
+SHIM_EXPORT ssize_t llistxattr(const char *path, char *list, size_t size)
+{
+	return shim_return(volume_list_xattrs(BY_LINK(path), list, size));
+}
+
+SHIM_EXPORT ssize_t flistxattr(int fd, char *list, size_t size)
+{
+	return shim_return(volume_list_xattrs(BY_FD(fd), list, size));
+}
+
+/* A mapped file is never written, and neither is its stand-in. */
+static long watch_served(const struct place *place, int fd, uint32_t mask)
+{
+	char *path;
+	long rc;
+
+	if (place->mount && place->mount->in_place)
+		return SHIM_PASS;
+	if ((mask & IN_ONLYDIR) && !S_ISDIR(place->entry.mode))
+		return -ENOTDIR;
+	path = pool_get_text();
+	rc = path ? standin_make(path, place->path) : -ENOMEM;
+	if (rc == 0)
+		rc = FORWARD(inotify_add_watch, fd, path, mask);
+	pool_put_text(path);
+	return rc;
+}
+
+SHIM_EXPORT int inotify_add_watch(int fd, const char *path, uint32_t mask)
+{
+	struct route route =
+		volume_route("inotify", mask & IN_DONT_FOLLOW ? BY_LINK(path) : BY_PATH(path), 0);
+
+	return shim_return(ROUTE(route, watch_served(route.served, fd, mask),
+				 FORWARD(inotify_add_watch, fd, route.path, mask)));
+}
+
+SHIM_EXPORT int name_to_handle_at(int dirfd, const char *path, struct file_handle *handle,
+				  int *mount_id, int flags)
+{
+	struct route route =
+		route_to("name_to_handle", dirfd, path,
+			 route_flags_from_at(
+				 flags & AT_SYMLINK_FOLLOW ? flags : flags | AT_SYMLINK_NOFOLLOW));
+
+	return shim_return(ROUTE(
+		route, -EOPNOTSUPP,
+		FORWARD(name_to_handle_at, route.dirfd, route.path, handle, mount_id, flags)));
+}

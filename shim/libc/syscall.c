@@ -1,0 +1,207 @@
+/* syscall(), by which programs make the calls that their libc was too old to have. */
+#include <linux/aio_abi.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "shim/attr.h"
+#include "shim/backing.h"
+#include "shim/change.h"
+#include "shim/cwd.h"
+#include "shim/dir.h"
+#include "shim/fd.h"
+#include "shim/libc/libc.h"
+#include "shim/lock.h"
+#include "shim/map.h"
+#include "shim/open.h"
+#include "shim/process.h"
+#include "shim/read.h"
+#include "shim/volume.h"
+
+#define ARGUMENTS 6
+
+/* Argument `i`, as a number and as a pointer. */
+#define N(i) (a[i])
+#define P(i) ((void *)a[i])
+
+static long forward(long number, const long *a)
+{
+	if (real_symbols[REAL_ID_syscall])
+		return SHIM_RESULT(REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]));
+	return sys_call(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+/* Its rules of resolution are the kernel's to apply. Callers take ENOSYS to mean "use openat". */
+static long open_with_rules(const long *a)
+{
+	const uint64_t *how = P(2); /* it starts with the flags */
+	struct route route = open_route("openat2", N(0), how ? P(1) : NULL, how ? (int)*how : 0);
+
+	return ROUTE(route, -ENOSYS,
+		     route.path != P(1) && how ? -ENOSYS
+					       : route_keep_hold(&route, forward(SYS_openat2, a)));
+}
+
+static long fork_by(long number, const long *a)
+{
+	long child;
+
+	process_before_fork();
+	child = forward(number, a);
+	process_after_fork();
+	return child;
+}
+
+static long escape_requests(struct iocb *const *requests, long count)
+{
+	for (long i = 0; requests && i < count; i++)
+		if (requests[i])
+			backing_escape((int)requests[i]->aio_fildes);
+	return SHIM_PASS;
+}
+
+/* clang-format off */
+
+static long call_on_descriptor(long number, const long *a)
+{
+	switch (number) {
+	case SYS_close:		return fd_close(N(0));
+	case SYS_close_range:	return fd_close_range(N(0), N(1), N(2));
+	case SYS_dup:		return fd_control(N(0), F_DUPFD, 0);
+	case SYS_dup3:		return fd_duplicate_to(N(0), N(1), N(2), false);
+	case SYS_fcntl:		return fd_control(N(0), N(1), N(2));
+	case SYS_ioctl:		return fd_ioctl(N(0), N(1), P(2));
+	case SYS_flock:		return lock_whole(N(0), N(1));
+	case SYS_read:		return read_bytes(N(0), P(1), N(2), NULL);
+	case SYS_pread64:	return read_bytes(N(0), P(1), N(2), &a[3]);
+	case SYS_readv:		return read_vector(N(0), P(1), N(2), NULL);
+	case SYS_preadv:	return read_vector(N(0), P(1), N(2), &a[3]);
+	case SYS_preadv2:	return read_vector(N(0), P(1), N(2), N(3) == -1 ? NULL : &a[3]);
+	case SYS_lseek:		return read_seek(N(0), N(1), N(2));
+	case SYS_fadvise64:	return read_advise(N(0), N(2), N(3));
+	case SYS_sendfile:	return read_sendfile(N(0), N(1), P(2), N(3));
+	case SYS_splice:	return read_splice(N(0), P(1), N(2), P(3), N(4), N(5));
+	case SYS_copy_file_range: return read_copy_range(N(0), P(1), N(2), P(3), N(4), N(5));
+	case SYS_mmap:		return map_file(P(0), N(1), N(2), N(3), N(4), N(5));
+	case SYS_mremap:	return map_check_resize(P(0), N(1), N(2));
+	case SYS_getdents64:	return dir_read(N(0), P(1), (unsigned)N(2));
+	case SYS_fstat:		return attr_fstat(N(0), P(1));
+	case SYS_fstatfs:	return volume_statfs(BY_FD(N(0)), P(1));
+	case SYS_fgetxattr:	return volume_get_xattr(BY_FD(N(0)), P(1), P(2), N(3));
+	case SYS_flistxattr:	return volume_list_xattrs(BY_FD(N(0)), P(1), N(2));
+	case SYS_fsetxattr:	return volume_set_xattr(BY_FD(N(0)), P(1), P(2), N(3), N(4));
+	case SYS_fremovexattr:	return volume_remove_xattr(BY_FD(N(0)), P(1));
+	case SYS_fchmod:	return change_mode_of(N(0), N(1));
+	case SYS_fchown:	return change_owner_of(N(0), N(1), N(2));
+	case SYS_fchdir:	return cwd_change_to(N(0));
+	case SYS_ftruncate:	return fd_answer(N(0), -EINVAL);
+	case SYS_fsync:
+	case SYS_fdatasync:
+	case SYS_syncfs:
+	case SYS_readahead:	return fd_answer(N(0), 0);
+	case SYS_epoll_ctl:	return fd_answer(N(2), -EPERM);
+	case SYS_io_submit:	return escape_requests(P(2), N(1));
+	case SYS_sendmsg:	process_before_send(P(1)); return SHIM_PASS;
+	default:		return SHIM_PASS;
+	}
+}
+
+static long call_on_path(long number, const long *a)
+{
+	switch (number) {
+	case SYS_openat:	return open_at(N(0), P(1), N(2), N(3));
+	case SYS_openat2:	return open_with_rules(a);
+	case SYS_newfstatat:	return attr_stat(N(0), P(1), P(2), N(3));
+	case SYS_statx:		return attr_statx(N(0), P(1), N(2), N(3), P(4));
+	case SYS_faccessat:	return attr_access(N(0), P(1), N(2), 0);
+	case SYS_faccessat2:	return attr_access(N(0), P(1), N(2), N(3));
+	case SYS_readlinkat:	return attr_readlink(N(0), P(1), P(2), N(3));
+	case SYS_statfs:	return volume_statfs(BY_PATH(P(0)), P(1));
+	case SYS_getxattr:	return volume_get_xattr(BY_PATH(P(0)), P(1), P(2), N(3));
+	case SYS_lgetxattr:	return volume_get_xattr(BY_LINK(P(0)), P(1), P(2), N(3));
+	case SYS_listxattr:	return volume_list_xattrs(BY_PATH(P(0)), P(1), N(2));
+	case SYS_llistxattr:	return volume_list_xattrs(BY_LINK(P(0)), P(1), N(2));
+	case SYS_setxattr:	return volume_set_xattr(BY_PATH(P(0)), P(1), P(2), N(3), N(4));
+	case SYS_lsetxattr:	return volume_set_xattr(BY_LINK(P(0)), P(1), P(2), N(3), N(4));
+	case SYS_removexattr:	return volume_remove_xattr(BY_PATH(P(0)), P(1));
+	case SYS_lremovexattr:	return volume_remove_xattr(BY_LINK(P(0)), P(1));
+	case SYS_chdir:		return cwd_change(P(0));
+	case SYS_getcwd:	return P(0) ? cwd_get(P(0), N(1)) : SHIM_PASS;
+	case SYS_mkdirat:	return change_mkdir(N(0), P(1), N(2));
+	case SYS_mknodat:	return change_mknod(N(0), P(1), N(2), (unsigned)N(3));
+	case SYS_symlinkat:	return change_symlink(P(0), N(1), P(2));
+	case SYS_linkat:	return change_link(N(0), P(1), N(2), P(3), N(4));
+	case SYS_unlinkat:	return change_unlink(N(0), P(1), N(2));
+	case SYS_renameat2:	return change_rename(N(0), P(1), N(2), P(3), N(4));
+	case SYS_truncate:	return change_truncate(P(0), N(1));
+	case SYS_fchmodat:	return change_mode(N(0), P(1), N(2), 0);
+	case SYS_fchownat:	return change_owner(N(0), P(1), N(2), N(3), N(4));
+	case SYS_utimensat:	return change_times(N(0), P(1), P(2), N(3));
+	case SYS_execve:	return process_exec(AT_FDCWD, P(0), P(1), P(2), 0);
+	case SYS_execveat:	return process_exec(N(0), P(1), P(2), P(3), N(4));
+	/* With a stack of its own, a child could not return from here in any case. */
+	case SYS_clone:		return N(0) & (CLONE_VM | CLONE_SETTLS) ? SHIM_PASS : fork_by(number, a);
+	default:		return SHIM_PASS;
+	}
+}
+
+/* The calls that newer architectures never had. */
+static long call_of_old(long number, const long *a)
+{
+	switch (number) {
+#ifdef SYS_renameat
+	case SYS_renameat:	return change_rename(N(0), P(1), N(2), P(3), 0);
+#endif
+#ifdef SYS_open
+	case SYS_open:		return open_at(AT_FDCWD, P(0), N(1), N(2));
+	case SYS_creat:		return open_at(AT_FDCWD, P(0), O_WRONLY | O_CREAT | O_TRUNC, N(1));
+	case SYS_dup2:		return fd_duplicate_to(N(0), N(1), 0, true);
+	case SYS_stat:		return attr_stat(AT_FDCWD, P(0), P(1), 0);
+	case SYS_lstat:		return attr_stat(AT_FDCWD, P(0), P(1), AT_SYMLINK_NOFOLLOW);
+	case SYS_access:	return attr_access(AT_FDCWD, P(0), N(1), 0);
+	case SYS_readlink:	return attr_readlink(AT_FDCWD, P(0), P(1), N(2));
+	case SYS_mkdir:		return change_mkdir(AT_FDCWD, P(0), N(1));
+	case SYS_mknod:		return change_mknod(AT_FDCWD, P(0), N(1), (unsigned)N(2));
+	case SYS_symlink:	return change_symlink(P(0), AT_FDCWD, P(1));
+	case SYS_link:		return change_link(AT_FDCWD, P(0), AT_FDCWD, P(1), 0);
+	case SYS_unlink:	return change_unlink(AT_FDCWD, P(0), 0);
+	case SYS_rmdir:		return change_unlink(AT_FDCWD, P(0), AT_REMOVEDIR);
+	case SYS_rename:	return change_rename(AT_FDCWD, P(0), AT_FDCWD, P(1), 0);
+	case SYS_chmod:		return change_mode(AT_FDCWD, P(0), N(1), 0);
+	case SYS_chown:		return change_owner(AT_FDCWD, P(0), N(1), N(2), 0);
+	case SYS_lchown:	return change_owner(AT_FDCWD, P(0), N(1), N(2), AT_SYMLINK_NOFOLLOW);
+	case SYS_utimes:	return change_coarse_times(AT_FDCWD, P(0), P(1), 0);
+	case SYS_fork:		return fork_by(number, a);
+#endif
+	default:		return SHIM_PASS;
+	}
+}
+
+/* clang-format on */
+
+SHIM_EXPORT long syscall(long number, ...)
+{
+	long a[ARGUMENTS], rc = SHIM_PASS;
+	va_list args;
+
+	va_start(args, number);
+	for (int i = 0; i < ARGUMENTS; i++)
+		a[i] = va_arg(args, long);
+	va_end(args);
+
+	if (!guard_is_inside()) {
+		/*
+		 * Another preload's wrapper may make its call through here. Sent on to the next
+		 * wrapper, the call would come round again, so from here on it goes to the kernel.
+		 */
+		const bool outer = real_bypassed;
+
+		real_bypassed = true;
+		rc = call_on_descriptor(number, a);
+		if (rc == SHIM_PASS)
+			rc = call_on_path(number, a);
+		if (rc == SHIM_PASS)
+			rc = call_of_old(number, a);
+		real_bypassed = outer;
+	}
+	return shim_return(rc == SHIM_PASS ? forward(number, a) : rc);
+}

@@ -1,0 +1,108 @@
+/* Calls that hand descriptors to the kernel in bulk, or to glibc's own threads. */
+#include <aio.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/select.h>
+
+#include "shim/backing.h"
+#include "shim/fd.h"
+#include "shim/libc/libc.h"
+#include "shim/process.h"
+
+/* glibc's header says that poll only writes to its array. */
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+static struct pollfd *escape_polled(struct pollfd *fds, nfds_t count)
+{
+	for (nfds_t i = 0; fds && table_file_limit() > 0 && i < count; i++)
+		if (table_peek(fds[i].fd))
+			backing_escape(fds[i].fd);
+	return fds;
+}
+
+SHIM_EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
+{
+	return REAL(poll)(escape_polled(fds, count), count, timeout);
+}
+SHIM_ALIAS(__poll, poll);
+
+SHIM_EXPORT int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t available)
+{
+	libc_check_size(count, available / sizeof(*fds));
+	return poll(fds, count, timeout);
+}
+
+SHIM_EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+		      const sigset_t *signals)
+{
+	return REAL(ppoll)(escape_polled(fds, count), count, timeout, signals);
+}
+
+SHIM_EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+			    const sigset_t *signals, size_t available)
+{
+	libc_check_size(count, available / sizeof(*fds));
+	return ppoll(fds, count, timeout, signals);
+}
+
+/* The set may be larger than an fd_set. */
+static fd_set *escape_selected(int limit, fd_set *set)
+{
+	const unsigned long *bits = (const unsigned long *)set;
+
+	for (int fd = 0; set && fd < MIN(limit, table_file_limit()); fd++)
+		if (table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
+			backing_escape(fd);
+	return set;
+}
+
+SHIM_EXPORT int select(int limit, fd_set *in, fd_set *out, fd_set *errors, struct timeval *timeout)
+{
+	return REAL(select)(limit, escape_selected(limit, in), escape_selected(limit, out),
+			    escape_selected(limit, errors), timeout);
+}
+
+SHIM_EXPORT int pselect(int limit, fd_set *in, fd_set *out, fd_set *errors,
+			const struct timespec *timeout, const sigset_t *signals)
+{
+	return REAL(pselect)(limit, escape_selected(limit, in), escape_selected(limit, out),
+			     escape_selected(limit, errors), timeout, signals);
+}
+
+SHIM_EXPORT int epoll_ctl(int epoll, int operation, int fd, struct epoll_event *event)
+{
+	return SHIM_OR(fd_answer(fd, -EPERM), NEXT(epoll_ctl, epoll, operation, fd, event));
+}
+
+SHIM_EXPORT int aio_read(struct aiocb *request)
+{
+	backing_escape(request->aio_fildes);
+	return REAL(aio_read)(request);
+}
+SHIM_ALIAS(aio_read64, aio_read);
+
+SHIM_EXPORT int lio_listio(int mode, struct aiocb *const requests[], int count,
+			   struct sigevent *event)
+{
+	for (int i = 0; i < count; i++)
+		if (requests[i] && requests[i]->aio_lio_opcode == LIO_READ)
+			backing_escape(requests[i]->aio_fildes);
+	return REAL(lio_listio)(mode, requests, count, event);
+}
+SHIM_ALIAS(lio_listio64, lio_listio);
+
+SHIM_EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+	process_before_send(message);
+	return NEXT(sendmsg, fd, message, flags);
+}
+
+SHIM_EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+	for (unsigned i = 0; messages && i < count; i++)
+		process_before_send(&messages[i].msg_hdr);
+	return NEXT(sendmmsg, fd, messages, count, flags);
+}

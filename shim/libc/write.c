@@ -1,0 +1,301 @@
+/* Calls that change names and attributes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+#include <utime.h>
+
+#include "shim/change.h"
+#include "shim/libc/libc.h"
+#include "shim/volume.h"
+
+SHIM_EXPORT int mkdirat(int dirfd, const char *path, mode_t mode)
+{
+	return shim_return(change_mkdir(dirfd, path, mode));
+}
+
+SHIM_EXPORT int mkdir(const char *path, mode_t mode)
+{
+	return shim_return(change_mkdir(AT_FDCWD, path, mode));
+}
+
+SHIM_EXPORT int mknodat(int dirfd, const char *path, mode_t mode, dev_t device)
+{
+	return shim_return(change_mknod(dirfd, path, mode, device));
+}
+
+SHIM_EXPORT int mknod(const char *path, mode_t mode, dev_t device)
+{
+	return shim_return(change_mknod(AT_FDCWD, path, mode, device));
+}
+
+SHIM_EXPORT int __xmknodat(int version, int dirfd, const char *path, mode_t mode, dev_t *device)
+{
+	return shim_return(version ? -EINVAL : change_mknod(dirfd, path, mode, *device));
+}
+
+SHIM_EXPORT int __xmknod(int version, const char *path, mode_t mode, dev_t *device)
+{
+	return __xmknodat(version, AT_FDCWD, path, mode, device);
+}
+
+SHIM_EXPORT int mkfifoat(int dirfd, const char *path, mode_t mode)
+{
+	return shim_return(change_mknod(dirfd, path, mode | S_IFIFO, 0));
+}
+
+SHIM_EXPORT int mkfifo(const char *path, mode_t mode)
+{
+	return shim_return(change_mknod(AT_FDCWD, path, mode | S_IFIFO, 0));
+}
+
+SHIM_EXPORT int symlinkat(const char *target, int dirfd, const char *path)
+{
+	return shim_return(change_symlink(target, dirfd, path));
+}
+
+SHIM_EXPORT int symlink(const char *target, const char *path)
+{
+	return shim_return(change_symlink(target, AT_FDCWD, path));
+}
+
+SHIM_EXPORT int linkat(int from_dirfd, const char *from, int to_dirfd, const char *to, int flags)
+{
+	return shim_return(change_link(from_dirfd, from, to_dirfd, to, flags));
+}
+
+SHIM_EXPORT int link(const char *from, const char *to)
+{
+	return shim_return(change_link(AT_FDCWD, from, AT_FDCWD, to, 0));
+}
+
+SHIM_EXPORT int unlinkat(int dirfd, const char *path, int flags)
+{
+	return shim_return(change_unlink(dirfd, path, flags));
+}
+
+SHIM_EXPORT int unlink(const char *path)
+{
+	return shim_return(change_unlink(AT_FDCWD, path, 0));
+}
+
+SHIM_EXPORT int rmdir(const char *path)
+{
+	return shim_return(change_unlink(AT_FDCWD, path, AT_REMOVEDIR));
+}
+
+SHIM_EXPORT int remove(const char *path)
+{
+	long rc = change_unlink(AT_FDCWD, path, 0);
+
+	return shim_return(rc == -EISDIR ? change_unlink(AT_FDCWD, path, AT_REMOVEDIR) : rc);
+}
+
+SHIM_EXPORT int renameat2(int from_dirfd, const char *from, int to_dirfd, const char *to,
+			  unsigned flags)
+{
+	return shim_return(change_rename(from_dirfd, from, to_dirfd, to, flags));
+}
+
+SHIM_EXPORT int renameat(int from_dirfd, const char *from, int to_dirfd, const char *to)
+{
+	return shim_return(change_rename(from_dirfd, from, to_dirfd, to, 0));
+}
+
+SHIM_EXPORT int rename(const char *from, const char *to)
+{
+	return shim_return(change_rename(AT_FDCWD, from, AT_FDCWD, to, 0));
+}
+
+SHIM_EXPORT int truncate(const char *path, off_t length)
+{
+	return shim_return(change_truncate(path, length));
+}
+SHIM_ALIAS(truncate64, truncate);
+
+SHIM_EXPORT int fchmodat(int dirfd, const char *path, mode_t mode, int flags)
+{
+	return shim_return(change_mode(dirfd, path, mode, flags));
+}
+
+SHIM_EXPORT int chmod(const char *path, mode_t mode)
+{
+	return shim_return(change_mode(AT_FDCWD, path, mode, 0));
+}
+
+SHIM_EXPORT int lchmod(const char *path, mode_t mode)
+{
+	return shim_return(change_mode(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW));
+}
+
+SHIM_EXPORT int fchmod(int fd, mode_t mode)
+{
+	return shim_return(change_mode_of(fd, mode));
+}
+
+SHIM_EXPORT int fchownat(int dirfd, const char *path, uid_t user, gid_t group, int flags)
+{
+	return shim_return(change_owner(dirfd, path, user, group, flags));
+}
+
+SHIM_EXPORT int chown(const char *path, uid_t user, gid_t group)
+{
+	return shim_return(change_owner(AT_FDCWD, path, user, group, 0));
+}
+
+SHIM_EXPORT int lchown(const char *path, uid_t user, gid_t group)
+{
+	return shim_return(change_owner(AT_FDCWD, path, user, group, AT_SYMLINK_NOFOLLOW));
+}
+
+SHIM_EXPORT int fchown(int fd, uid_t user, gid_t group)
+{
+	return shim_return(change_owner_of(fd, user, group));
+}
+
+SHIM_EXPORT int utimensat(int dirfd, const char *path, const struct timespec times[2], int flags)
+{
+	const char *volatile given = path; /* glibc's header says that it is never NULL */
+
+	return shim_return(given ? change_times(dirfd, path, times, flags) : -EINVAL);
+}
+
+SHIM_EXPORT int futimens(int fd, const struct timespec times[2])
+{
+	return shim_return(change_times(fd, NULL, times, 0));
+}
+
+SHIM_EXPORT int futimesat(int dirfd, const char *path, const struct timeval times[2])
+{
+	return shim_return(change_coarse_times(dirfd, path, times, 0));
+}
+
+SHIM_EXPORT int utimes(const char *path, const struct timeval times[2])
+{
+	return shim_return(change_coarse_times(AT_FDCWD, path, times, 0));
+}
+
+SHIM_EXPORT int lutimes(const char *path, const struct timeval times[2])
+{
+	return shim_return(change_coarse_times(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW));
+}
+
+SHIM_EXPORT int futimes(int fd, const struct timeval times[2])
+{
+	return shim_return(change_coarse_times(fd, NULL, times, 0));
+}
+
+SHIM_EXPORT int utime(const char *path, const struct utimbuf *times)
+{
+	const struct timespec both[] = { { times ? times->actime : 0 },
+					 { times ? times->modtime : 0 } };
+
+	return shim_return(change_times(AT_FDCWD, path, times ? both : NULL, 0));
+}
+
+SHIM_EXPORT int setxattr(const char *path, const char *name, const void *value, size_t size,
+			 int flags)
+{
+	return shim_return(volume_set_xattr(BY_PATH(path), name, value, size, flags));
+}
+
+SHIM_EXPORT int lsetxattr(const char *path, const char *name, const void *value, size_t size,
+			  int flags)
+{
+	return shim_return(volume_set_xattr(BY_LINK(path), name, value, size, flags));
+}
+
+SHIM_EXPORT int fsetxattr(int fd, const char *name, const void *value, size_t size, int flags)
+{
+	return shim_return(volume_set_xattr(BY_FD(fd), name, value, size, flags));
+}
+
+SHIM_EXPORT int removexattr(const char *path, const char *name)
+{
+	return shim_return(volume_remove_xattr(BY_PATH(path), name));
+}
+
+SHIM_EXPORT int lremovexattr(const char *path, const char *name)
+{
+	return shim_return(volume_remove_xattr(BY_LINK(path), name));
+}
+
+SHIM_EXPORT int fremovexattr(int fd, const char *name)
+{
+	return shim_return(volume_remove_xattr(BY_FD(fd), name));
+}
+
+/* The address stays as it was given: there may be no room in it for another path. */
+SHIM_EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+	const struct sockaddr_un *local = address.__sockaddr_un__;
+	const size_t head = offsetof(struct sockaddr_un, sun_path);
+	char path[sizeof(local->sun_path) + 1] = "";
+	struct route route;
+	long rc;
+
+	if (local && length > head && local->sun_family == AF_UNIX)
+		memcpy(path, local->sun_path, MIN(length - head, sizeof(local->sun_path)));
+	route = route_to("bind", AT_FDCWD, *path ? path : NULL, ROUTE_NEW_NAME);
+	rc = ROUTE_WRITE(route, FORWARD(bind, fd, address.__sockaddr__, length));
+	return shim_return(rc == -EEXIST ? -EADDRINUSE : rc);
+}
+
+/* Makes a file, or with a negative `suffix` a directory, and gives `template` the name it got. */
+static long make_unique(struct route *route, char *template, int suffix, int flags)
+{
+	char *path = (char *)route->path; /* the caller's template, or the route's own copy */
+	const size_t tail = strlen("XXXXXX") + MAX(suffix, 0);
+	long rc = suffix < 0 ? SHIM_POINTER_RESULT(REAL(mkdtemp)(path))
+			     : SHIM_RESULT(REAL(mkostemps)(path, suffix, flags));
+	struct route made = route_to("mktemp", AT_FDCWD, template, ROUTE_CHANGE | ROUTE_CREATE);
+
+	if (rc < 0)
+		return rc;
+	memmove(strchr(template, '\0') - tail, strchr(path, '\0') - tail, tail);
+	/* The name was not known in time to be marked before. */
+	if (route->hold)
+		ROUTE_WRITE(made, 0);
+	return suffix < 0 ? (long)template : route_keep_hold(route, rc);
+}
+
+static long make_temporary(char *template, int suffix, int flags)
+{
+	struct route route = route_to("mktemp", AT_FDCWD, template, ROUTE_NEW_NAME);
+
+	return ROUTE_WRITE(route, make_unique(&route, template, suffix, flags));
+}
+
+SHIM_EXPORT int mkostemps(char *template, int suffix, int flags)
+{
+	return shim_return(suffix < 0 ? -EINVAL : make_temporary(template, suffix, flags));
+}
+SHIM_ALIAS(mkostemps64, mkostemps);
+
+SHIM_EXPORT int mkstemps(char *template, int suffix)
+{
+	return mkostemps(template, suffix, 0);
+}
+SHIM_ALIAS(mkstemps64, mkstemps);
+
+SHIM_EXPORT int mkostemp(char *template, int flags)
+{
+	return shim_return(make_temporary(template, 0, flags));
+}
+SHIM_ALIAS(mkostemp64, mkostemp);
+
+SHIM_EXPORT int mkstemp(char *template)
+{
+	return shim_return(make_temporary(template, 0, 0));
+}
+SHIM_ALIAS(mkstemp64, mkstemp);
+
+SHIM_EXPORT char *mkdtemp(char *template)
+{
+	return shim_return_pointer(make_temporary(template, -1, 0));
+}

@@ -1,0 +1,205 @@
+#include "shim/mount.h"
+
+#include <dirent.h>
+#include <string.h>
+
+#include "cachestore/hash.h"
+#include "shim/guard.h"
+#include "shim/log.h"
+
+/*
+ * Set when a write could not be marked for others to see. This process, at least, then takes all of
+ * every in-place dataset from its source.
+ */
+static atomic_bool marks_were_lost;
+
+static bool has_names(const char *dir)
+{
+	_Alignas(struct dirent64) char buffer[512] = "";
+	int fd = sys_open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), names = 0;
+
+	if (fd < 0)
+		return false;
+	for (long n; names <= 2 && (n = SYS(getdents64, fd, buffer, sizeof(buffer))) > 0;)
+		for (long at = 0; at < n; names++)
+			at += ((const struct dirent64 *)(buffer + at))->d_reclen;
+	SYS(close, fd);
+	return names > 2;
+}
+
+bool mount_error_is_shortage(int rc)
+{
+	return rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM;
+}
+
+static bool describe(struct mount *mount, const char *name, int rc)
+{
+	const struct cs_definition *definition = &mount->dataset.definition;
+
+	if (rc == 0) {
+		mount->prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
+		mount->source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
+		mount->in_place = strcmp(mount->prefix, mount->source) == 0;
+		mount->immutable =
+			config.immutable || cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
+	} else if (cs_cache_prefix_of(mount->spelled_prefix, name)) {
+		/* The name still says where to answer EIO, unless the files are really there. */
+		mount->prefix = mount->spelled_prefix;
+		mount->in_place = has_names(mount->prefix);
+		mount->state = rc;
+	} else {
+		log_warn("cannot read '%s': %s", mount->dataset.dir, cs_strerror(rc));
+		return false;
+	}
+	mount->prefix_length = strlen(mount->prefix);
+	return true;
+}
+
+int mount_open(struct mount **out, const char *name, int cache_error)
+{
+	struct mount *mount = sys_allocate(sizeof(*mount));
+	int rc = mount ? cs_dataset_read(&mount->dataset, config.cache, name) : -ENOMEM;
+	bool foreign = rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES;
+
+	*out = NULL;
+	if (!mount)
+		return rc;
+	if (!foreign && !mount_error_is_shortage(rc) &&
+	    describe(mount, name, cache_error ? cache_error : rc)) {
+		*out = mount;
+		return 0;
+	}
+	mount_close(mount);
+	return mount_error_is_shortage(rc) ? rc : 0;
+}
+
+void mount_close(struct mount *mount)
+{
+	cs_written_close(&mount->written);
+	cs_slots_close(&mount->slots);
+	cs_index_close(&mount->index);
+	SYS(munmap, mount, sizeof(*mount));
+}
+
+static void load(struct mount *mount, int *error)
+{
+	int rc = 0;
+
+	/* First, so that writes are marked for others even if our index is of no use. */
+	if (mount->in_place && !mount->written.table)
+		rc = cs_written_open(&mount->written, config.cache, mount->prefix, false);
+	/* Where no table can be made, nobody has marked anything. */
+	if (rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT)
+		rc = 0;
+	if (rc == 0)
+		rc = cs_index_open(&mount->index, &mount->dataset);
+	if (rc == 0)
+		rc = cs_slots_open(&mount->slots, &mount->dataset, mount->index.next_id, false);
+	if (rc < 0)
+		cs_index_close(&mount->index);
+	if (mount_error_is_shortage(rc))
+		*error = rc;
+	else
+		mount->state = rc < 0 ? rc : 1;
+}
+
+int mount_load(struct mount *mount)
+{
+	int shortage = 0;
+
+	if (mount->state == 0) {
+		guard_lock();
+		if (mount->state == 0)
+			load(mount, &shortage);
+		guard_unlock();
+	}
+	if (mount->state >= 0)
+		return shortage;
+	mount_warn(mount, "the index", mount->state);
+	return mount->state;
+}
+
+static bool is_first_warning(const struct mount *mount)
+{
+	static _Atomic uint64_t warned[64];
+	const uint64_t key = cs_hash(mount->prefix, mount->prefix_length, 0) | 1;
+
+	for (size_t i = 0; i < sizeof(warned) / sizeof(*warned); i++) {
+		uint64_t seen = 0;
+
+		if (atomic_compare_exchange_strong(&warned[i], &seen, key))
+			return true;
+		if (seen == key)
+			break;
+	}
+	return false;
+}
+
+void mount_warn(const struct mount *mount, const char *what, int rc)
+{
+	const char *remedy =
+		" (using the source where it can; 'larder fill' mends what is missing)";
+
+	if (is_first_warning(mount))
+		log_warn("cannot read %s of '%s' in '%s': %s%s", what, mount->prefix, config.cache,
+			 cs_strerror(rc), rc == -EPROTO ? "" : remedy);
+}
+
+bool mount_lies_below(const struct mount *mount, const char *path, size_t length)
+{
+	return mount->prefix_length > length && mount->prefix[length] == '/' &&
+	       memcmp(mount->prefix, path, length) == 0;
+}
+
+bool mount_has_source(const struct mount *mount)
+{
+	return has_names(mount->in_place ? mount->prefix : mount->source ?: "");
+}
+
+int mount_open_source(const struct mount *mount, const char *path, int flags)
+{
+	const char *below = path + mount->prefix_length;
+	int root, fd;
+
+	if (mount->in_place && strlen(path) < PATH_MAX)
+		return sys_open(path, flags);
+	/* In two steps, since the whole might be longer than the kernel takes. */
+	root = sys_open(mount->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (root < 0)
+		return root;
+	fd = SYS(openat, root, *below ? below + 1 : ".", flags);
+	/* The file takes the root's number, which was the lowest free one. */
+	if (fd >= 0) {
+		int rc = SYS(dup3, fd, root, flags & O_CLOEXEC);
+
+		SYS(close, fd);
+		fd = rc;
+	}
+	if (fd < 0)
+		SYS(close, root);
+	return fd;
+}
+
+void mount_mark(struct mount *mount, uint64_t key)
+{
+	if (mount->state != 0 && mount->written.writable)
+		cs_written_mark(&mount->written, key);
+	else if (mount->state >= 0 && !atomic_exchange(&marks_were_lost, true))
+		log_warn("cannot record a write to '%s' in '%s': other processes will not see it "
+			 "until the next fill",
+			 mount->prefix, config.cache);
+}
+
+bool mount_is_marked(const struct mount *mount, uint64_t key)
+{
+	return mount->in_place && (marks_were_lost || cs_written_has(&mount->written, key));
+}
+
+uint64_t mount_mark_sequence(const struct mount *mount)
+{
+	if (!mount->in_place)
+		return 0;
+	if (marks_were_lost)
+		return UINT64_MAX;
+	return cs_written_any(&mount->written) ? cs_written_sequence(&mount->written) : 0;
+}

@@ -1,0 +1,59 @@
+/* One dataset, as a view has it. It lives as long as that view. */
+#ifndef SHIM_MOUNT_H
+#define SHIM_MOUNT_H
+
+#include "cachestore/index.h"
+#include "cachestore/slots.h"
+#include "cachestore/written.h"
+#include "shim/shim.h"
+
+struct mount {
+	struct mount *next;
+	const char *prefix;
+	size_t prefix_length;
+	const char *source; /* NULL if the dataset's header is unreadable */
+	bool in_place, immutable;
+
+	/* The index, slots and marks are loaded at the first access. */
+	atomic_int state; /* 0 before that, then 1, or why the index cannot be used */
+	struct cs_index index;
+	struct cs_slots slots;
+	struct cs_written written;
+
+	char spelled_prefix[CS_NAME_MAX];
+	struct cs_dataset dataset;
+};
+
+/* Call with the lock. *out is NULL if it is not ours to serve. `cache_error` condemns it. */
+int mount_open(struct mount **out, const char *name, int cache_error);
+void mount_close(struct mount *mount);
+
+/* 0 if the index can be used. Otherwise the user has been warned, or the error will pass. */
+int mount_load(struct mount *mount);
+/* Whether an error says only that the process is short of descriptors or memory. */
+bool mount_error_is_shortage(int rc);
+
+/* Warns that `what` cannot be read: once for each dataset, in the life of a process. */
+void mount_warn(const struct mount *mount, const char *what, int rc);
+
+/* Whether the prefix lies strictly below a canonical path, the root being of length 0. */
+bool mount_lies_below(const struct mount *mount, const char *path, size_t length);
+
+/* Whether the source seems to be there. An export that is not mounted looks empty. */
+bool mount_has_source(const struct mount *mount);
+/* Opens the source's file for a path below the prefix. */
+int mount_open_source(const struct mount *mount, const char *path, int flags);
+
+/* Marks something as written; see cachestore/written.h. */
+void mount_mark(struct mount *mount, uint64_t key);
+bool mount_is_marked(const struct mount *mount, uint64_t key);
+/* A number that changes with each mark, and is 0 while there is none. */
+uint64_t mount_mark_sequence(const struct mount *mount);
+
+/* The key that says that an inode lost a name, and so its number may now be another file's. */
+static inline uint64_t mount_unlinked_key(uint64_t ino)
+{
+	return cs_written_inode_key(~ino);
+}
+
+#endif

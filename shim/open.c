@@ -1,0 +1,201 @@
+#include "shim/open.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "shim/backing.h"
+#include "shim/fd.h"
+#include "shim/identity.h"
+#include "shim/real.h"
+#include "shim/standin.h"
+
+/* Before glibc 2.34 it is in libpthread, and without that there is nobody to cancel us. */
+#pragma weak pthread_testcancel
+
+/* Those that F_GETFL gives back, and those that count beside O_PATH. */
+#define LASTING_FLAGS                                                                              \
+	(O_APPEND | O_NONBLOCK | O_SYNC | O_ASYNC | O_DIRECT | O_DIRECTORY | O_NOFOLLOW |          \
+	 O_NOATIME | O_PATH)
+#define PATH_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+/* Those that make sense on a file that stands for the one that was asked for. */
+#define BACKING_FLAGS (O_CLOEXEC | O_NONBLOCK | O_APPEND | O_DIRECT | O_PATH)
+
+/* The kernel sets this on every open. glibc defines O_LARGEFILE as 0. */
+#if defined(__aarch64__)
+#define KERNEL_LARGEFILE 0400000
+#elif defined(__powerpc64__)
+#define KERNEL_LARGEFILE 0200000
+#else
+#define KERNEL_LARGEFILE 0100000
+#endif
+
+void open_test_cancel(void)
+{
+	if (pthread_testcancel)
+		pthread_testcancel();
+}
+
+static int effective_flags(int flags)
+{
+	return flags & O_PATH ? flags & PATH_FLAGS : flags;
+}
+
+static bool is_nameless(int flags)
+{
+	return (flags & O_TMPFILE) == O_TMPFILE;
+}
+
+struct route open_route(const char *call, int dirfd, const char *path, int flags)
+{
+	unsigned route = WALK_OPEN;
+
+	flags = effective_flags(flags);
+	if (!(flags & O_NOFOLLOW))
+		route |= WALK_FOLLOW;
+	if (flags & O_DIRECTORY)
+		route |= ROUTE_DIRECTORY;
+	/* A nameless file changes nothing until it is linked. */
+	if (is_nameless(flags))
+		return route_to(call, dirfd, path, route);
+	if ((flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC))
+		route |= ROUTE_CHANGE | ROUTE_CONTENT;
+	if (flags & O_CREAT)
+		route |= ROUTE_CREATE | ROUTE_CONTENT;
+	if ((flags & O_CREAT) && (flags & O_EXCL))
+		route |= ROUTE_NEW_NAME;
+	return route_to(call, dirfd, path, route);
+}
+
+static struct version version_of(const struct place *place)
+{
+	return (struct version){ place->view, place->mount, place->path, place->entry };
+}
+
+static struct file *create_file(const struct place *place, enum file_state state, int flags)
+{
+	const struct version version = version_of(place);
+
+	return file_create(state, &version,
+			   (flags & LASTING_FLAGS) | (flags & O_PATH ? 0 : KERNEL_LARGEFILE));
+}
+
+/* A vfork child keeps what it opens to itself. */
+static int install(const struct place *place, enum file_state state, int flags, int fd)
+{
+	if (fd < 0 || guard_in_vfork_child())
+		return fd;
+	return file_install(create_file(place, state, flags), fd);
+}
+
+static int install_held(const struct place *place, int flags, const struct content *content)
+{
+	struct file *file = create_file(place, FILE_HELD, flags);
+	int fd;
+
+	if (!file) {
+		pack_put(content->pack);
+		return -ENOMEM;
+	}
+	file->pack = content->pack;
+	file->pack_offset = content->offset;
+	fd = file_install_held(file, flags & O_CLOEXEC);
+	/* libc reads the standard descriptors by itself. */
+	if (fd >= 0 && fd <= STDERR_FILENO)
+		backing_escape(fd);
+	return fd;
+}
+
+static int open_ancestor(const struct place *place, int flags)
+{
+	int fd = sys_open(place->path, flags);
+
+	if (fd == -ENOENT)
+		fd = standin_open(place->path, flags);
+	return install(place, FILE_ANCESTOR, flags, fd);
+}
+
+static int open_regular(struct place *place, int flags)
+{
+	const struct version version = version_of(place);
+	struct content content;
+	int rc = content_open(&content, &version, flags & BACKING_FLAGS, guard_in_vfork_child());
+
+	if (rc < 0)
+		return rc;
+	switch (content.kind) {
+	case CONTENT_PACKED:
+		return install_held(place, flags, &content);
+	case CONTENT_LOCAL:
+		return install(place, FILE_LOCAL, flags, content.fd);
+	case CONTENT_SOURCE:
+		return install(place, FILE_SOURCE, flags, content.fd);
+	default:
+		mount_mark(place->mount, place->frontier.name_key);
+		return SHIM_PASS;
+	}
+}
+
+/*
+ * In place, the source has the last word on a refusal. In a mapped dataset, what the fill has read
+ * may be read whatever its mode bits say, and the source judges the rest.
+ */
+static int check_access(const struct place *place, int flags)
+{
+	const struct cs_entry *entry = &place->entry;
+	const bool in_place = place->mount->in_place;
+
+	if (flags & O_PATH)
+		return 0;
+	if (S_ISLNK(entry->mode))
+		return -ELOOP;
+	if (in_place && (entry->flags & (CS_ENTRY_REFUSED | CS_ENTRY_PARTIAL)))
+		return SHIM_PASS;
+	if (entry->flags & CS_ENTRY_REFUSED)
+		return -EACCES;
+	if ((in_place || entry->size == 0) && !identity_permits(entry, R_OK, true))
+		return in_place ? SHIM_PASS : -EACCES;
+	return S_ISDIR(entry->mode) && (flags & O_DIRECT) ? -EINVAL : 0;
+}
+
+int open_served(struct place *place, int flags)
+{
+	const struct content none = { 0 };
+	const mode_t mode = place->entry.mode;
+	int rc;
+
+	flags = effective_flags(flags);
+	if (place->kind == PLACE_ANCESTOR)
+		return is_nameless(flags) ? SHIM_PASS : open_ancestor(place, flags);
+	if ((flags & O_DIRECTORY) && !S_ISDIR(mode))
+		return -ENOTDIR;
+	if (is_nameless(flags))
+		return place->mount->in_place ? SHIM_PASS : -EROFS;
+	rc = check_access(place, flags);
+	if (rc < 0)
+		return rc;
+	if (S_ISREG(mode) && (!(flags & O_PATH) || guard_in_vfork_child()))
+		return open_regular(place, flags);
+	if (!guard_in_vfork_child())
+		return install_held(place, flags, &none);
+	return place->mount->in_place ? SHIM_PASS : standin_open(place->path, flags);
+}
+
+int open_served_for_kernel(struct place *place, int flags)
+{
+	int fd = open_served(place, flags);
+	int rc = fd < 0 ? 0 : backing_escape(fd);
+
+	if (rc < 0)
+		fd_close(fd);
+	return rc < 0 ? rc : fd;
+}
+
+long open_at(int dirfd, const char *path, int flags, mode_t mode)
+{
+	struct route route = open_route("open", dirfd, path, flags);
+
+	open_test_cancel();
+	return ROUTE(
+		route, open_served(route.served, flags),
+		route_keep_hold(&route, FORWARD(openat, route.dirfd, route.path, flags, mode)));
+}

@@ -1,0 +1,130 @@
+#include "shim/place.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "shim/identity.h"
+
+struct place *place_create(const char *path, unsigned flags)
+{
+	struct place *place = pool_get(POOL_PLACE, sizeof(*place));
+
+	if (!place)
+		return NULL;
+	memset(place, 0, offsetof(struct place, path) + 1);
+	place->view = view_get();
+	place->flags = flags;
+	place->rest = path;
+	return place;
+}
+
+void place_release(struct place *place)
+{
+	if (place)
+		view_put(place->view);
+	pool_put(POOL_PLACE, place);
+}
+
+size_t place_parent_length(const struct place *place)
+{
+	const char *slash = memrchr(place->path, '/', place->length);
+
+	return slash ? slash - place->path : 0;
+}
+
+/* Without an index, a mapped dataset's source answers, if it is there. */
+static int divert_to_source(struct place *place, int rc)
+{
+	const struct mount *mount = place->mount;
+	size_t below = place->length - mount->prefix_length;
+
+	if (mount_error_is_shortage(rc))
+		return rc;
+	if (place->flags & WALK_WRITE)
+		return -EROFS;
+	if (!mount_has_source(mount))
+		return -EIO;
+	if (strlen(mount->source) + below >= sizeof(place->path))
+		return -ENAMETOOLONG;
+	memmove(place->path + strlen(mount->source), place->path + mount->prefix_length, below);
+	memcpy(place->path, mount->source, strlen(mount->source));
+	place_truncate(place, strlen(mount->source) + below);
+	place->indexed = false;
+	return PLACE_STOP;
+}
+
+int place_enter(struct place *place, struct mount *mount)
+{
+	int rc = mount_load(mount);
+
+	place->mount = mount;
+	place->touched = true;
+	place->detoured |= !mount->in_place;
+	place->frontier = (struct frontier){ CS_ROOT_ID, 0, mount->prefix_length };
+	place->indexed = rc == 0 && !mount_is_marked(mount, CS_ROOT_ID);
+	if (rc == 0)
+		place->entry = mount->index.root;
+	return rc < 0 && !mount->in_place ? divert_to_source(place, rc) : PLACE_GO_ON;
+}
+
+/* Having listed a directory, the fill has shown that it may be searched, if only by an ACL. */
+bool place_may_search(const struct place *place)
+{
+	if (place->entry.flags & CS_ENTRY_REFUSED)
+		return false;
+	return !place->mount->in_place || identity_permits(&place->entry, X_OK, true);
+}
+
+int place_look_up(struct place *place, size_t length, size_t end)
+{
+	const char *name = place->path + end - length;
+	const uint64_t dir = place->entry.id, dir_ino = place->entry.ino;
+	const bool partial = place->entry.flags & CS_ENTRY_PARTIAL;
+	struct mount *mount = place->mount;
+	int rc = -EACCES;
+
+	if (place_may_search(place))
+		rc = cs_index_find(&mount->index, dir, name, length, &place->entry);
+	if (rc == -EBADMSG) {
+		mount_warn(mount, "the index", rc);
+		if (!mount->in_place)
+			return divert_to_source(place, rc);
+	}
+	if (!mount->in_place || rc == -ENAMETOOLONG)
+		return rc;
+
+	place->frontier = (struct frontier){ cs_child_id(dir, name, length), dir_ino, end };
+	if (mount_is_marked(mount, place->frontier.name_key))
+		place->indexed = false;
+	else if (rc == -ENOENT && mount->immutable && !partial && !(place->flags & WALK_WRITE))
+		return rc;
+	else
+		place->indexed = rc == 0;
+	return PLACE_GO_ON;
+}
+
+int place_locate(struct place *place)
+{
+	struct mount *mount = view_find_mount(place->view, place->path);
+	size_t end;
+	int rc;
+
+	place->mount = NULL;
+	place->indexed = false;
+	if (!mount)
+		return PLACE_GO_ON;
+	rc = place_enter(place, mount);
+	for (end = mount->prefix_length;
+	     rc == PLACE_GO_ON && place->indexed && end < place->length;) {
+		size_t length = strcspn(place->path + end + 1, "/");
+
+		end += 1 + length;
+		rc = S_ISDIR(place->entry.mode) ? place_look_up(place, length, end) : -ENOENT;
+	}
+	/* The kernel has the path, so in place it is the index that is behind. */
+	if (rc == -ENOENT && mount->in_place) {
+		place->indexed = false;
+		rc = PLACE_GO_ON;
+	}
+	return rc;
+}

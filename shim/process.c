@@ -1,0 +1,87 @@
+#include "shim/process.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shim/backing.h"
+#include "shim/real.h"
+#include "shim/route.h"
+
+void process_before_fork(void)
+{
+	backing_escape_all(BACKING_FOR_FORK);
+	guard_fork_begin();
+}
+
+void process_after_fork(void)
+{
+	guard_fork_end();
+}
+
+void process_before_vfork(void)
+{
+	view_poll(); /* the child cannot */
+	backing_escape_all(BACKING_FOR_SPAWN);
+	guard_vfork_begin();
+}
+
+/* Not a route, whose memory a vfork child that succeeded would never give back. */
+long process_exec(int dirfd, const char *path, char *const argv[], char *const envp[], int flags)
+{
+	char buffer[PATH_MAX];
+
+	backing_escape_all(BACKING_FOR_EXEC);
+	path = route_for_kernel(buffer, dirfd, path);
+	if (dirfd == AT_FDCWD && flags == 0)
+		return FORWARD(execve, path, argv, envp);
+	backing_escape(dirfd);
+	return FORWARD(execveat, dirfd, path, argv, envp, flags);
+}
+
+static void escape_rights(const struct cmsghdr *part)
+{
+	for (size_t at = CMSG_LEN(0); at + sizeof(int) <= part->cmsg_len; at += sizeof(int)) {
+		int fd;
+
+		memcpy(&fd, (const char *)part + at, sizeof(fd));
+		backing_escape(fd);
+	}
+}
+
+void process_before_send(const struct msghdr *message)
+{
+	struct msghdr *readable = (struct msghdr *)message;
+	const char *end;
+
+	if (table_file_limit() == 0 || !message || !message->msg_control)
+		return;
+	end = (const char *)message->msg_control + message->msg_controllen;
+	for (struct cmsghdr *part = CMSG_FIRSTHDR(readable); part;
+	     part = CMSG_NXTHDR(readable, part))
+		if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS &&
+		    part->cmsg_len <= (size_t)(end - (const char *)part))
+			escape_rights(part);
+}
+
+/* Other libraries' constructors may have called us already, so no hook depends on this one. */
+__attribute__((constructor)) static void process_start(void)
+{
+	const int saved_errno = errno;
+
+	real_resolve_all();
+	pthread_atfork(process_before_fork, process_after_fork, process_after_fork);
+	/* Now, before the program changes its environment or directory, or runs out of descriptors.
+	 */
+	view_poll();
+	errno = saved_errno;
+}
+
+/*
+ * A program built with GCC's AddressSanitizer refuses to start if any library comes before the
+ * sanitizer's own. This is the one export that is not libc's.
+ */
+SHIM_EXPORT const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
+}

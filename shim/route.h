@@ -1,0 +1,87 @@
+/*
+ * Decides who answers a call that takes a path. Every such call is a loop, because the kernel may
+ * be asked first and prove to be the wrong choice:
+ *
+ *	struct route route = route_to("stat", dirfd, path, WALK_FOLLOW);
+ *
+ *	while (route_next(&route))
+ *		route.result = route.served ? answer(route.served)
+ *					    : FORWARD(fstatat, route.dirfd, route.path, st, 0);
+ *	return route.result;
+ *
+ * An answer may be SHIM_PASS, to have the kernel asked after all, or SHIM_RETRY.
+ * A write is never served: it is refused, or it is marked and then left to the kernel.
+ */
+#ifndef SHIM_ROUTE_H
+#define SHIM_ROUTE_H
+
+#include "shim/place.h"
+
+/* Besides enum walk_flag. */
+enum route_flag {
+	ROUTE_UNSCREENED = 1 << 7, /* do not ask the kernel on a guess */
+	ROUTE_DIRECTORY = 1 << 8,  /* it is to be a directory, so worth a look even if screened */
+
+	ROUTE_CHANGE = 1 << 9,	   /* it will write to the file or its attributes, if it exists */
+	ROUTE_CREATE = 1 << 10,	   /* it will make the file if it does not */
+	ROUTE_EXCLUSIVE = 1 << 11, /* and will fail if it does */
+	ROUTE_REMOVE = 1 << 12,	   /* it will take the name from its file */
+	ROUTE_CONTENT = 1 << 13,   /* what it writes to must be a regular file */
+	ROUTE_LINK = 1 << 14,	   /* it will give the file another name */
+};
+
+#define ROUTE_WRITES (ROUTE_CHANGE | ROUTE_CREATE | ROUTE_REMOVE | ROUTE_LINK)
+#define ROUTE_NEW_NAME (ROUTE_CREATE | ROUTE_EXCLUSIVE | WALK_NAME)
+
+struct route {
+	/* For the body of the loop. */
+	struct place *served; /* PLACE_ENTRY, PLACE_ANCESTOR or PLACE_MAGIC; NULL for the kernel */
+	int dirfd;
+	const char *path;
+	long result;
+
+	/* For route.c and write.c. */
+	const char *call;
+	int given_dirfd;
+	const char *given_path;
+	unsigned flags, retries;
+	enum {
+		ROUTE_FRESH,
+		ROUTE_SCREENED,
+		ROUTE_WALKED
+	} stage;
+	struct place *place;
+	void *hold; /* see cs_written_hold() */
+};
+
+/* `call` is for the log. */
+static inline struct route route_to(const char *call, int dirfd, const char *path, unsigned flags)
+{
+	return (struct route){
+		.call = call, .given_dirfd = dirfd, .given_path = path, .flags = flags
+	};
+}
+
+/* False when `result` is final, and all is released. */
+bool route_next(struct route *route);
+
+/* The loop above, as an expression. */
+#define ROUTE(route, answer, ask_kernel)                                                           \
+	({                                                                                         \
+		while (route_next(&(route)))                                                       \
+			(route).result = (route).served ? (long)(answer) : (long)(ask_kernel);     \
+		(route).result;                                                                    \
+	})
+/* The same, for a write. */
+#define ROUTE_WRITE(route, ask_kernel) ROUTE(route, SHIM_PASS, ask_kernel)
+
+/* WALK_FOLLOW and WALK_EMPTY, from the AT_ flags of a call that follows links by default. */
+unsigned route_flags_from_at(int at_flags);
+
+/* Keeps a write's marks alive for as long as the descriptor that it opened. Returns `fd`. */
+long route_keep_hold(struct route *route, long fd);
+
+/* The path to give the kernel for a call that cannot be served: `path`, or else `buffer`. */
+const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path);
+
+#endif

@@ -1,0 +1,87 @@
+#include "shim/standin.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shim/config.h"
+#include "shim/guard.h"
+#include "shim/pool.h"
+
+/* The stand-in for /a/b is RUN/.larder-for/a/b/.larder-here, which stays empty as /a/b/c joins. */
+#define HEAD "/.larder-for"
+#define TAIL "/.larder-here"
+#define MODE (S_ISVTX | 0500)
+
+int standin_run_dir(char out[CS_PATH_MAX])
+{
+	const uid_t user = SYS(geteuid);
+	struct stat st;
+	int rc;
+
+	guard_enter();
+	rc = cs_cache_run_dir(out, config.cache);
+	guard_leave();
+	if (rc == 0 && SYS(faccessat, AT_FDCWD, out, W_OK) == 0)
+		return 0;
+
+	snprintf(out, CS_PATH_MAX, "/tmp/larder-run-%u", user);
+	SYS(mkdirat, AT_FDCWD, out, 0700);
+	rc = sys_stat(AT_FDCWD, out, &st, AT_SYMLINK_NOFOLLOW);
+	return rc == 0 && (!S_ISDIR(st.st_mode) || st.st_uid != user) ? -EACCES : rc;
+}
+
+int standin_make(char *out, const char *path)
+{
+	int rc = standin_run_dir(out);
+	size_t base = strlen(out), parent;
+
+	if (rc < 0)
+		return rc;
+	if (base + strlen(path) + sizeof(HEAD TAIL) > PATH_MAX)
+		return -ENAMETOOLONG;
+	parent = stpcpy(stpcpy(out + base, HEAD), path) - out;
+	stpcpy(out + parent, TAIL);
+	rc = SYS(mkdirat, AT_FDCWD, out, MODE);
+	if (rc == -ENOENT) {
+		out[parent] = '\0';
+		rc = sys_make_dirs(out, base, 0700);
+		out[parent] = '/';
+		if (rc == 0)
+			rc = SYS(mkdirat, AT_FDCWD, out, MODE);
+	}
+	return rc == -EEXIST ? 0 : rc;
+}
+
+int standin_open(const char *path, int flags)
+{
+	char *real = pool_get_text();
+	int rc = real ? standin_make(real, path) : -ENOMEM;
+
+	if (rc == 0)
+		rc = sys_open(real, flags | O_DIRECTORY);
+	pool_put_text(real);
+	return rc;
+}
+
+bool standin_decode(char *path)
+{
+	const size_t length = strlen(path);
+	const char *head, *tail;
+
+	if (length < sizeof(HEAD TAIL))
+		return false;
+	tail = path + length - strlen(TAIL);
+	head = strcmp(tail, TAIL) == 0 ? strstr(path, HEAD "/") : NULL;
+	if (!head)
+		return false;
+	head += strlen(HEAD);
+	memmove(path, head, tail - head);
+	path[tail - head] = '\0';
+	return true;
+}
+
+bool standin_has_mode(mode_t mode)
+{
+	return (mode & ~S_ISGID) == (S_IFDIR | MODE);
+}

@@ -1,0 +1,26 @@
+/*
+ * Stand-ins: real, empty, read-only directories that take the place of ones that exist only in the
+ * shim, where the kernel must have something: as a working directory, or behind a descriptor that
+ * is handed on. A stand-in's own path spells the path that it stands for, so it survives exec.
+ */
+#ifndef SHIM_STANDIN_H
+#define SHIM_STANDIN_H
+
+#include "cachestore/cache.h"
+#include "shim/shim.h"
+#include "shim/sys.h"
+
+/* Makes the stand-in for a canonical path if need be. `out` has POOL_TEXT_SIZE bytes. */
+int standin_make(char *out, const char *path);
+/* The same, and opens it. */
+int standin_open(const char *path, int flags);
+
+/* If `path` is a stand-in's, replaces it with the path that it stands for. */
+bool standin_decode(char *path);
+/* False for nearly every directory that is not a stand-in. */
+bool standin_has_mode(mode_t mode);
+
+/* The user's directory for run-time files: in the cache, or in /tmp if that cannot be written. */
+int standin_run_dir(char out[CS_PATH_MAX]);
+
+#endif

@@ -1,0 +1,45 @@
+/*
+ * What the shim knows about each descriptor number. It grows as needed, and is read without a lock.
+ *
+ * A cell is 0, a struct file pointer, or a pointer with one of the tags below.
+ */
+#ifndef SHIM_TABLE_H
+#define SHIM_TABLE_H
+
+#include "shim/guard.h"
+
+enum {
+	TABLE_OWN = 1,	/* it is a struct own: one of the shim's descriptors */
+	TABLE_BUSY = 2, /* the lock's holder is replacing the file's descriptor */
+};
+
+#define TABLE_PAGE_BITS 16
+
+typedef _Atomic uintptr_t table_cell;
+
+extern table_cell *_Atomic table_pages[1 << (31 - TABLE_PAGE_BITS)];
+
+/* NULL if no such number was ever entered. */
+static inline table_cell *table_find(int fd)
+{
+	table_cell *page = fd >= 0 ? table_pages[fd >> TABLE_PAGE_BITS] : NULL;
+
+	return page ? page + (fd & ((1 << TABLE_PAGE_BITS) - 1)) : NULL;
+}
+
+/* The cell's value, or 0 in a thread that must pass everything through. */
+static inline uintptr_t table_peek(int fd)
+{
+	table_cell *cell = table_find(fd);
+	uintptr_t value = cell ? *cell : 0;
+
+	return value && !guard_is_inside() && !guard_in_vfork_child() ? value : 0;
+}
+
+/* NULL if there is no memory. `own` says what will be entered. */
+table_cell *table_provide(int fd, bool own);
+/* One more than the highest number ever provided for a file, or for anything. */
+int table_file_limit(void);
+int table_limit(void);
+
+#endif

@@ -1,0 +1,225 @@
+#include "shim/view.h"
+
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cachestore/hash.h"
+#include "shim/guard.h"
+#include "shim/log.h"
+#include "shim/packs.h"
+#include "shim/pool.h"
+
+#define NAME_BITS 4096
+
+static atomic_bool configured;
+static struct cs_watch watch;
+static struct view *_Atomic current;
+
+/* What the pass-through path needs of the current view, readable without a reference. */
+static atomic_uint current_kinds;
+static _Atomic uint64_t seen_changes, epoch;
+static _Atomic time_t checked_at;
+static _Atomic uint64_t prefix_names[NAME_BITS / 64]; /* only ever gains bits */
+
+static bool needs_reading = true; /* guarded by the lock */
+
+struct view *view_get(void)
+{
+	for (struct view *view; (view = current);) {
+		if (!shim_try_ref(&view->refs))
+			continue;
+		if (view == current)
+			return view;
+		view_put(view);
+	}
+	return NULL;
+}
+
+struct view *view_share(struct view *view)
+{
+	view->refs++;
+	return view;
+}
+
+void view_put(struct view *view)
+{
+	if (!view || --view->refs > 0)
+		return;
+	while (view->mounts) {
+		struct mount *mount = view->mounts;
+
+		view->mounts = mount->next;
+		mount_close(mount);
+	}
+	pool_put(POOL_VIEW, view);
+}
+
+static unsigned kind_of(const struct mount *mount)
+{
+	return mount->in_place ? VIEW_HAS_IN_PLACE : VIEW_HAS_MAPPED;
+}
+
+struct mount *view_find_mount(const struct view *view, const char *path)
+{
+	for (struct mount *mount = view->mounts; mount; mount = mount->next)
+		if (strncmp(path, mount->prefix, mount->prefix_length) == 0 &&
+		    (path[mount->prefix_length] == '/' || path[mount->prefix_length] == '\0'))
+			return mount;
+	return NULL;
+}
+
+bool view_has_below(const struct view *view, const char *path, size_t length, unsigned kinds)
+{
+	for (const struct mount *mount = view->mounts; mount; mount = mount->next)
+		if ((kind_of(mount) & kinds) && mount_lies_below(mount, path, length))
+			return true;
+	return false;
+}
+
+bool view_is_outdated(const struct view *view)
+{
+	return view != current || view->changes != cs_watch_count(&watch);
+}
+
+uint64_t view_epoch(void)
+{
+	return epoch;
+}
+
+bool view_may_name_prefix(const char *name, size_t length)
+{
+	unsigned bit = cs_hash(name, length, 0) % NAME_BITS;
+
+	return prefix_names[bit / 64] >> bit % 64 & 1;
+}
+
+static void note_prefix_names(const char *prefix)
+{
+	for (size_t length; *prefix; prefix += length) {
+		unsigned bit;
+
+		length = strcspn(++prefix, "/");
+		bit = cs_hash(prefix, length, 0) % NAME_BITS;
+		prefix_names[bit / 64] |= UINT64_C(1) << bit % 64;
+	}
+}
+
+struct reading {
+	struct view *view;
+	unsigned kinds;
+	int cache_error;
+};
+
+static int add_mount(const char *name, void *arg)
+{
+	struct reading *reading = arg;
+	struct mount *mount;
+	int rc = mount_open(&mount, name, reading->cache_error);
+
+	if (!mount)
+		return rc;
+	mount->next = reading->view->mounts;
+	reading->view->mounts = mount;
+	reading->kinds |= kind_of(mount);
+	note_prefix_names(mount->prefix);
+	log_debug("dataset '%s': %s", mount->prefix, mount->in_place ? "in place" : "mapped");
+	return 0;
+}
+
+/* If the cache cannot be read, the old view stays: it can still tell EIO from ENOENT. */
+static int read_cache(uint64_t changes, int cache_error)
+{
+	struct reading reading = { pool_get(POOL_VIEW, sizeof(struct view)), 0, cache_error };
+	int rc;
+
+	if (!reading.view)
+		return -ENOMEM;
+	reading.view->changes = changes;
+	reading.view->refs = 1;
+	rc = cs_cache_each(config.cache, add_mount, &reading);
+	if (rc == 0) {
+		reading.view = atomic_exchange(&current, reading.view);
+		current_kinds = reading.kinds;
+		packs_drop_removed();
+	}
+	view_put(reading.view);
+	return rc;
+}
+
+static bool may_use_cache(void)
+{
+	char path[CS_CACHE_PATH_MAX];
+
+	/* Another user may have made it since we started. */
+	return !config.is_default_cache || cs_cache_default(path) == 0;
+}
+
+static void refresh(time_t now)
+{
+	uint64_t changes;
+	int attached, rc;
+
+	guard_lock();
+	attached = may_use_cache() ? cs_watch_attach(&watch, config.cache) : -EPERM;
+	changes = cs_watch_count(&watch);
+	/* Without announcements to go by, the cache is read again each second. */
+	needs_reading |= attached > 0 || changes != seen_changes || !watch.file;
+	if (needs_reading && attached != -EPERM) {
+		rc = read_cache(changes, attached == -EPROTO ? attached : 0);
+		needs_reading = rc < 0;
+		if (rc < 0 && checked_at == 0)
+			log_debug("cannot read the cache '%s': %s", config.cache, cs_strerror(rc));
+	}
+	seen_changes = changes;
+	epoch++;
+	checked_at = now;
+	guard_unlock();
+}
+
+static bool is_enabled(void)
+{
+	/* Without an environment, libc itself has not started yet. */
+	if (guard_is_inside() || (!configured && !environ))
+		return false;
+	if (!configured) {
+		guard_lock();
+		if (!configured)
+			config_load();
+		configured = true;
+		guard_unlock();
+	}
+	return config.enabled;
+}
+
+static time_t coarse_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec + 1;
+}
+
+unsigned view_poll(void)
+{
+	time_t now;
+
+	if (!is_enabled())
+		return 0;
+	now = coarse_seconds();
+	/* The check each second finds a cache that has been made anew. */
+	if ((now != checked_at || cs_watch_count(&watch) != seen_changes) &&
+	    !guard_in_vfork_child())
+		refresh(now);
+	return current_kinds;
+}
+
+unsigned view_poll_for_cache(void)
+{
+	if (!is_enabled())
+		return 0;
+	if (!current && !guard_in_vfork_child() &&
+	    SYS(faccessat, AT_FDCWD, config.cache, R_OK) == 0)
+		refresh(coarse_seconds());
+	return view_poll();
+}

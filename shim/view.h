@@ -1,0 +1,46 @@
+/*
+ * The cache's datasets as of one moment. When a fill announces a change, the next look-up gets a
+ * new view, and whatever is open keeps its own.
+ */
+#ifndef SHIM_VIEW_H
+#define SHIM_VIEW_H
+
+#include "shim/mount.h"
+
+struct view {
+	atomic_uint refs;
+	struct mount *mounts;
+	uint64_t changes; /* the cache's count when it was read */
+};
+
+enum view_has {
+	VIEW_HAS_IN_PLACE = 1,
+	VIEW_HAS_MAPPED = 2
+};
+
+/*
+ * Brings the current view up to date, as a rule without a system call. Returns the kinds of dataset
+ * that it has: 0 when there is nothing to serve, or this thread must pass everything through.
+ */
+unsigned view_poll(void);
+/* Looks again for a cache that was missing. Returns as view_poll(). */
+unsigned view_poll_for_cache(void);
+
+/* The current view, or NULL. */
+struct view *view_get(void);
+struct view *view_share(struct view *view);
+/* Accepts NULL. */
+void view_put(struct view *view);
+
+/* The dataset that a path lies in, by its text alone, or NULL. */
+struct mount *view_find_mount(const struct view *view, const char *path);
+/* Whether a dataset of one of those kinds lies below a path; see mount_lies_below(). */
+bool view_has_below(const struct view *view, const char *path, size_t length, unsigned kinds);
+
+bool view_is_outdated(const struct view *view);
+/* Changes with the view, and each second. */
+uint64_t view_epoch(void);
+/* False if no prefix has a component of that name. */
+bool view_may_name_prefix(const char *name, size_t length);
+
+#endif

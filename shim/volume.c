@@ -1,0 +1,94 @@
+#include "shim/volume.h"
+
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+
+#include "shim/config.h"
+#include "shim/file.h"
+#include "shim/real.h"
+
+/* Calls the plain, `l` or `f` form of a function, whichever the subject asks for. */
+#define FORWARD_AS(subject, route, name, ...)                                                      \
+	((subject).kind == SUBJECT_FD	  ? FORWARD(f##name, (subject).fd, __VA_ARGS__)            \
+	 : (subject).kind == SUBJECT_LINK ? FORWARD(l##name, (route).path, __VA_ARGS__)            \
+					  : FORWARD(name, (route).path, __VA_ARGS__))
+
+/* Whether the call can go straight to the kernel, be it only for its EBADF. */
+static bool is_kernels(int fd, unsigned flags)
+{
+	struct file *file = file_get(fd);
+	bool kernels = flags & ROUTE_WRITES ? fd < 0 : !file;
+
+	if (file && (file->flags & O_PATH) && !(flags & VOLUME_ALLOWS_O_PATH))
+		kernels = true;
+	file_put(file);
+	return kernels;
+}
+
+struct route volume_route(const char *call, struct subject subject, unsigned flags)
+{
+	if (subject.kind != SUBJECT_FD)
+		return route_to(call, AT_FDCWD, subject.path,
+				flags | (subject.kind == SUBJECT_PATH ? WALK_FOLLOW : 0));
+	return route_to(call, subject.fd, is_kernels(subject.fd, flags) ? NULL : "",
+			flags | WALK_EMPTY);
+}
+
+/* In place, `df` wants the source's answer; but `find` asks of every directory that it opens. */
+const char *volume_proxy(const struct place *place, struct subject subject, bool *read_only)
+{
+	const struct mount *mount = place->mount;
+
+	*read_only = mount && !mount->in_place;
+	if (mount && mount->in_place && subject.kind != SUBJECT_FD && mount_has_source(mount))
+		return place->path;
+	return config.cache;
+}
+
+static long statfs_served(const struct place *place, struct subject subject, struct statfs *out)
+{
+	bool read_only;
+	long rc = SYS(statfs, volume_proxy(place, subject, &read_only), out);
+
+	if (rc == 0 && read_only)
+		out->f_flags |= ST_RDONLY;
+	return rc;
+}
+
+long volume_statfs(struct subject subject, struct statfs *out)
+{
+	struct route route = volume_route("statfs", subject, VOLUME_ALLOWS_O_PATH);
+
+	return ROUTE(route, statfs_served(route.served, subject, out),
+		     subject.kind == SUBJECT_FD ? FORWARD(fstatfs, subject.fd, out)
+						: FORWARD(statfs, route.path, out));
+}
+
+long volume_get_xattr(struct subject subject, const char *name, void *value, size_t size)
+{
+	struct route route = volume_route("getxattr", subject, 0);
+
+	return ROUTE(route, -ENODATA, FORWARD_AS(subject, route, getxattr, name, value, size));
+}
+
+long volume_list_xattrs(struct subject subject, char *list, size_t size)
+{
+	struct route route = volume_route("listxattr", subject, 0);
+
+	return ROUTE(route, 0, FORWARD_AS(subject, route, listxattr, list, size));
+}
+
+long volume_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
+		      int flags)
+{
+	struct route route = volume_route("setxattr", subject, ROUTE_CHANGE);
+
+	return ROUTE_WRITE(route, FORWARD_AS(subject, route, setxattr, name, value, size, flags));
+}
+
+long volume_remove_xattr(struct subject subject, const char *name)
+{
+	struct route route = volume_route("removexattr", subject, ROUTE_CHANGE);
+
+	return ROUTE_WRITE(route, FORWARD_AS(subject, route, removexattr, name));
+}

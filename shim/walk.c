@@ -1,0 +1,331 @@
+#include "shim/walk.h"
+
+#include <string.h>
+
+#include "shim/backing.h"
+#include "shim/identity.h"
+#include "shim/proc.h"
+#include "shim/standin.h"
+
+#define LINKS_MAX 40
+
+static bool is_all_slashes(const char *text)
+{
+	while (*text == '/')
+		text++;
+	return *text == '\0';
+}
+
+static bool should_follow(const struct place *place)
+{
+	if (!is_all_slashes(place->rest))
+		return true;
+	return !(place->flags & WALK_NAME) && ((place->flags & WALK_FOLLOW) || *place->rest == '/');
+}
+
+static bool is_above(const struct place *place, unsigned kinds)
+{
+	return !place->mount && view_has_below(place->view, place->path, place->length, kinds);
+}
+
+static int jump_to(struct place *place, const char *canonical)
+{
+	size_t length = strlen(canonical);
+
+	memcpy(place->path, canonical, length + 1);
+	place_truncate(place, length == 1 ? 0 : length);
+	return place_locate(place);
+}
+
+/* Goes to the start of an absolute path, and straight on to a prefix that it begins with. */
+static int start_at_root(struct place *place)
+{
+	struct mount *mount = view_find_mount(place->view, place->rest);
+
+	if (!mount)
+		return jump_to(place, "/");
+	place->rest += mount->prefix_length;
+	memcpy(place->path, mount->prefix, mount->prefix_length);
+	place_truncate(place, mount->prefix_length);
+	return place_enter(place, mount);
+}
+
+/* Continues with a link's text in the place of the last component. */
+static int follow_link(struct place *place, const char *target, size_t length)
+{
+	size_t rest = strlen(place->rest) + 1;
+
+	if (++place->links > LINKS_MAX)
+		return -ELOOP;
+	if (length == 0)
+		return -ENOENT;
+	if (length + rest > sizeof(place->spliced))
+		return -ENAMETOOLONG;
+	memmove(place->spliced + length, place->rest, rest);
+	place->rest = memcpy(place->spliced, target, length);
+	if (*place->rest == '/')
+		return start_at_root(place);
+	place_truncate(place, place_parent_length(place));
+	return place_locate(place);
+}
+
+/* The kernel's path for a descriptor or the working directory, as the program knows it. */
+static bool find_kernel_path(int fd, char *out, bool *stands_in)
+{
+	char link[SYS_FD_PATH_MAX];
+	long rc = fd == AT_FDCWD ? SYS(getcwd, out, PATH_MAX)
+				 : sys_readlink(sys_fd_path(link, fd), out, PATH_MAX);
+
+	if (rc < 0 || *out != '/')
+		return false;
+	*stands_in = standin_decode(out);
+	return true;
+}
+
+/* An inherited copy of a dataset's file cannot be traced to its source, so cannot be written. */
+static bool is_copy(int fd)
+{
+	struct stat st;
+
+	return sys_fstat(fd, &st) == 0 && identity_recover(fd, &st);
+}
+
+/*
+ * Goes to what a descriptor refers to. With `ours_only`, not if the kernel knows it as well as we
+ * do. Where it does not go, it stops.
+ */
+static int jump_to_descriptor(struct place *place, int fd, bool ours_only)
+{
+	struct file *file = backing_get(fd);
+	char *text = pool_get_text();
+	bool stands_in = false;
+	int rc = PLACE_STOP;
+
+	if (file_is_served(file)) {
+		place->detoured = true;
+		rc = jump_to(place, file->version.path);
+	} else if (!text) {
+		rc = -ENOMEM;
+	} else if ((place->flags & WALK_WRITE) && *place->rest == '\0' && is_copy(fd)) {
+		place->touched = true;
+		rc = -EROFS;
+	} else if (find_kernel_path(fd, text, &stands_in) && (stands_in || !ours_only)) {
+		place->detoured |= stands_in;
+		rc = jump_to(place, text);
+	}
+	pool_put_text(text);
+	file_put(file);
+	return rc;
+}
+
+static bool is_served_file(int fd)
+{
+	struct file *file = backing_get(fd);
+	bool served = file_is_served(file) && S_ISREG(file->version.entry.mode);
+
+	file_put(file);
+	return served;
+}
+
+static int step_proc_link(struct place *place, int fd)
+{
+	const bool reads = is_all_slashes(place->rest) && !(place->flags & WALK_WRITE);
+	int rc;
+
+	if (!should_follow(place)) {
+		rc = place->flags & WALK_READLINK ? jump_to_descriptor(place, fd, true)
+						  : PLACE_STOP;
+		place->kind = rc == PLACE_GO_ON ? PLACE_MAGIC : PLACE_REAL;
+		return rc == PLACE_GO_ON ? PLACE_DONE : rc;
+	}
+	/* Reopening gives the bytes that the descriptor has, whatever its name has come to mean. */
+	if (reads && (place->flags & WALK_OPEN) && is_served_file(fd)) {
+		rc = backing_escape(fd);
+		return rc < 0 ? rc : PLACE_STOP;
+	}
+	return jump_to_descriptor(place, fd, reads);
+}
+
+static int step_maybe_link(struct place *place)
+{
+	char *target = place->path + place->length + 1; /* the rest of the buffer is free */
+	long length = sys_readlink(place->path, target, sizeof(place->path) - place->length - 1);
+
+	if (length >= 0)
+		return follow_link(place, target, length);
+	if (length == -EINVAL || (length == -ENOENT && is_all_slashes(place->rest)))
+		return PLACE_GO_ON;
+	return PLACE_STOP;
+}
+
+static int step_real(struct place *place)
+{
+	struct mount *mount = place->mount ? NULL : view_find_mount(place->view, place->path);
+	int fd;
+
+	if (mount)
+		return place_enter(place, mount);
+	if (place->mount && !(place->flags & (WALK_THOROUGH | WALK_WRITE)))
+		return PLACE_STOP;
+	/* A prefix is canonical, so what is above it is no link. */
+	if (is_above(place, VIEW_HAS_IN_PLACE | VIEW_HAS_MAPPED))
+		return PLACE_GO_ON;
+	switch (proc_classify(place->path, &fd)) {
+	case PROC_ON_THE_WAY:
+		place->touched = true;
+		return PLACE_GO_ON;
+	case PROC_LINK:
+		return step_proc_link(place, fd);
+	case PROC_OTHER:
+		return PLACE_STOP;
+	default:
+		return should_follow(place) ? step_maybe_link(place) : PLACE_GO_ON;
+	}
+}
+
+static int step_name(struct place *place, const char *name, size_t length)
+{
+	int rc;
+
+	if (place->length + length + sizeof("//") > sizeof(place->path))
+		return -ENAMETOOLONG;
+	place->path[place->length] = '/';
+	memcpy(place->path + place->length + 1, name, length);
+	place_truncate(place, place->length + 1 + length);
+	if (!place->indexed)
+		return step_real(place);
+
+	rc = place_look_up(place, length, place->length);
+	if (rc == -ENOENT && is_all_slashes(place->rest)) {
+		place->kind = PLACE_ABSENT;
+		return PLACE_DONE;
+	}
+	if (rc != PLACE_GO_ON)
+		return rc;
+	if (!place->indexed)
+		return step_real(place);
+	if (S_ISLNK(place->entry.mode) && should_follow(place))
+		return follow_link(place, place->entry.target, place->entry.target_length);
+	return PLACE_GO_ON;
+}
+
+/* Outside the index, ".." is ours to apply only where the kernel would apply it too. */
+static bool may_leave_real(struct place *place)
+{
+	struct stat st;
+	bool is_dir = sys_stat(AT_FDCWD, place->path, &st, 0) == 0 && S_ISDIR(st.st_mode);
+	int fd;
+
+	if (!is_above(place, VIEW_HAS_MAPPED))
+		return is_dir && proc_classify(place->path, &fd) == PROC_OUTSIDE;
+	place->detoured |= !is_dir;
+	return true;
+}
+
+/* `place->rest` starts with "." or "..", of that length. */
+static int step_dots(struct place *place, size_t length)
+{
+	place->ends_in_dots = is_all_slashes(place->rest + length);
+	if (place->indexed && !place_may_search(place))
+		return place->mount->in_place ? PLACE_STOP : -EACCES;
+	/* No such name can be made or removed, and the kernel has its own error for each try. */
+	if (place->ends_in_dots && (place->flags & WALK_NAME))
+		return place->indexed && !place->mount->in_place ? PLACE_DONE : PLACE_STOP;
+	if (length == 2 && !place->indexed && place->length > 0 && !may_leave_real(place))
+		return PLACE_STOP;
+	place->rest += length;
+	if (length == 1)
+		return PLACE_GO_ON;
+	place_truncate(place, place_parent_length(place));
+	return place_locate(place);
+}
+
+static int step(struct place *place)
+{
+	const char *name = place->rest;
+	size_t length;
+
+	while (*name == '/')
+		name++;
+	length = strchrnul(name, '/') - name;
+	if (length == 0)
+		return PLACE_DONE;
+	if (place->indexed && !S_ISDIR(place->entry.mode))
+		return -ENOTDIR;
+	if (length <= 2 && name[0] == '.' && name[length - 1] == '.') {
+		place->rest = name;
+		return step_dots(place, length);
+	}
+	place->rest = name + length;
+	return step_name(place, name, length);
+}
+
+static int start(struct place *place, int dirfd)
+{
+	int rc = *place->rest == '/' ? start_at_root(place)
+				     : jump_to_descriptor(place, dirfd, false);
+
+	return rc == PLACE_STOP && !place->mount ? SHIM_PASS : rc;
+}
+
+static enum place_kind classify(const struct place *place)
+{
+	if (!place->complete)
+		return PLACE_REAL;
+	if (!place->indexed)
+		return is_above(place, VIEW_HAS_MAPPED) ? PLACE_ANCESTOR : PLACE_REAL;
+	if (mount_mark_sequence(place->mount) != 0 &&
+	    mount_is_marked(place->mount, cs_written_inode_key(place->entry.ino)))
+		return PLACE_REAL;
+	return PLACE_ENTRY;
+}
+
+/* Gives the kernel all that it needs to arrive at the same place, or at the same error. */
+static int spell_out(struct place *place)
+{
+	const char *rest = place->rest;
+	char *end = place->path + place->length;
+
+	if (place->length + strlen(rest) + sizeof("//.") > sizeof(place->path))
+		return -ENAMETOOLONG;
+	if (*rest != '/' && (*rest || place->length == 0))
+		*end++ = '/';
+	end = stpcpy(end, rest);
+	if (place->complete && place->ends_in_dots)
+		stpcpy(end, "/.");
+	return 0;
+}
+
+static int finish(struct place *place, enum place_move move)
+{
+	place->complete = move == PLACE_DONE;
+	place->wants_dir = place->complete && (*place->rest == '/' || place->ends_in_dots);
+	place->indexed &= place->complete;
+	if (place->kind == PLACE_REAL)
+		place->kind = classify(place);
+	if (place->kind == PLACE_REAL || place->length == 0)
+		return spell_out(place);
+	if (place->kind != PLACE_ENTRY || !place->wants_dir)
+		return 0;
+	if (place->flags & WALK_WRITE)
+		return spell_out(place);
+	return S_ISDIR(place->entry.mode) ? 0 : -ENOTDIR;
+}
+
+int walk_path(struct place **out, int dirfd, const char *path, unsigned flags)
+{
+	struct place *place = *out = place_create(path, flags);
+	int rc;
+
+	if (!place)
+		return -ENOMEM;
+	if (!place->view || (*path == '\0' && !(flags & WALK_EMPTY)) ||
+	    strnlen(path, PATH_MAX) == PATH_MAX)
+		return SHIM_PASS;
+	for (rc = start(place, dirfd); rc == PLACE_GO_ON;)
+		rc = step(place);
+	if (rc >= 0)
+		rc = finish(place, rc);
+	/* Where nothing of ours was involved, the kernel's error is the one to have. */
+	return rc < 0 && !place->touched && !place->detoured ? SHIM_PASS : rc;
+}
