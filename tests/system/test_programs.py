@@ -86,8 +86,8 @@ def assert_same_in_bash(tree, script):
     "head and tail": """
         head -n 3 "$DATA"/text/{words.txt,labels.csv}
         tail -n 3 "$DATA"/text/{words.txt,labels.csv}
-        tail -c 5000 "$DATA"/sizes/* | cksum
-        head -c -10 "$DATA"/sizes/* | cksum""",
+        tail -qc 5000 "$DATA"/sizes/* | cksum
+        head -qc -10 "$DATA"/sizes/* | cksum""",
     "wc": 'wc "$DATA"/sizes/*; wc -c "$DATA"/sizes/*; wc -l <"$DATA/text/words.txt"',
     "text filters": """
         cd "$DATA/text"
@@ -110,7 +110,7 @@ def assert_same_in_bash(tree, script):
         stat -c '%N %F %s %a %h %u %g %y' "$DATA"/{sizes,links,code,deep}/*
         stat -Lc '%F %s' "$DATA/links/file" - <"$DATA/sizes/4097"
         stat -fc %l "$DATA/text" """,
-    "du": 'du --bytes "$DATA" | sort; du --inodes -s "$DATA"',
+    "du": 'du --bytes --count-links "$DATA" | sort; du -sb "$DATA"; du -s --inodes "$DATA"',
     "realpath and readlink": """
         realpath "$DATA"/links/{file,folder,folder/..,dangling} "$DATA//deep/./a/../a/"
         readlink "$DATA"/links/{file,dangling}
