@@ -78,6 +78,7 @@ def test_thread_sanitizer_finds_no_race(stage, thread_build, case, tmp_path):
     # Its fixed memory layout does not survive the randomization of recent kernels.
     host = ["setarch", "--addr-no-randomize", "env", f"LD_PRELOAD={thread_build / 'liblarder.so'}",
             thread_build / "programs/cases-thread"]
-    # A forked child never joins the threads of its parent.
-    env = {"LD_PRELOAD": "", "TSAN_OPTIONS": "report_thread_leaks=0"}
+    # A forked child never joins the threads of its parent. And the symbolizer would call the
+    # shim's instrumented mmap before the sanitizer is ready for it.
+    env = {"LD_PRELOAD": "", "TSAN_OPTIONS": "report_thread_leaks=0 symbolize=0"}
     stage.check(case, tmp_path, command=host, env=env)

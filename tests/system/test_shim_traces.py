@@ -37,6 +37,13 @@ def in_place(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def immutable(tmp_path_factory):
+    stage = Stage(tmp_path_factory.mktemp("immutable"), "in_place").with_standard_tree()
+    stage.larder.fill("--immutable", stage.root)
+    return stage
+
+
+@pytest.fixture(scope="module")
 def mapped(tmp_path_factory):
     return Stage(tmp_path_factory.mktemp("mapped"), "mapped").with_standard_tree()
 
@@ -44,7 +51,7 @@ def mapped(tmp_path_factory):
 @pytest.mark.parametrize("command", [
     ["ls", "-lR"],
     ["find", "-type", "f", "-size", "+1"],
-    ["grep", "-rc", "first"],
+    ["grep", "-rcv", "absent"],
     ["/usr/bin/python3", "-c", "import os, sys\n"
      "for top, _, names in os.walk(sys.argv[1]):\n"
      "    for name in names: os.stat(f'{top}/{name}'), open(f'{top}/{name}', 'rb').read()"],
@@ -61,8 +68,10 @@ def test_the_trace_would_show_a_call_below_the_prefix(in_place, tmp_path):
 
 
 @pytest.mark.parametrize("case", cases_in("loaders"), ids=str)
-def test_a_loader_makes_no_call_below_the_prefix(in_place, case, tmp_path):
-    assert calls_below(in_place.root, trace_case(in_place, case, tmp_path)) == []
+def test_a_loader_makes_no_call_below_the_prefix(in_place, immutable, case, tmp_path):
+    # HDF5 takes a lock, which has to reach a source that others may write.
+    stage = immutable if "hdf5" in case.name else in_place
+    assert calls_below(stage.root, trace_case(stage, case, tmp_path)) == []
 
 
 @pytest.mark.parametrize("case", cases_in("loaders"), ids=str)
