@@ -199,9 +199,9 @@ static long access_served(const struct place *place, int mode, int flags)
 
 	if (mount && mount->in_place && (!permitted || (mode & W_OK)))
 		return forward_access(AT_FDCWD, place->path, mode, flags);
-	if (mount && (mode & W_OK))
-		return -EROFS;
-	return permitted ? 0 : -EACCES;
+	if (!permitted)
+		return -EACCES;
+	return mount && (mode & W_OK) ? -EROFS : 0;
 }
 
 long attr_access(int dirfd, const char *path, int mode, int flags)

@@ -171,8 +171,18 @@ static bool path_is_marked(const struct version *version)
 	return true;
 }
 
+static bool content_is_marked(const struct version *version)
+{
+	return mount_is_marked(version->mount, cs_written_inode_key(version->entry.ino));
+}
+
+bool backing_is_marked(const struct file *file)
+{
+	return content_is_marked(&file->version) || path_is_marked(&file->version);
+}
+
 /* We never had the inode open, so its number may have gone to a new file of the same name. */
-static bool is_same_file(const struct version *version, int fd, bool content_is_marked)
+static bool is_same_file(const struct version *version, int fd)
 {
 	const struct cs_entry *entry = &version->entry;
 	struct cs_entry found;
@@ -184,7 +194,7 @@ static bool is_same_file(const struct version *version, int fd, bool content_is_
 		return true;
 	return (found.mode & S_IFMT) == (entry->mode & S_IFMT) &&
 	       (found.ino == entry->ino || (entry->flags & CS_ENTRY_LOOSE_INODE)) &&
-	       (content_is_marked || S_ISDIR(entry->mode)) &&
+	       (content_is_marked(version) || S_ISDIR(entry->mode)) &&
 	       !mount_is_marked(version->mount, mount_unlinked_key(entry->ino));
 }
 
@@ -192,12 +202,10 @@ static bool is_same_file(const struct version *version, int fd, bool content_is_
 static void follow_marks(struct file *file)
 {
 	const struct version *version = &file->version;
-	const bool marked =
-		mount_is_marked(version->mount, cs_written_inode_key(version->entry.ino));
 	const int flags = open_flags(file) | O_NONBLOCK | O_NOCTTY;
 	int real;
 
-	if (!marked && !path_is_marked(version))
+	if (!backing_is_marked(file))
 		return;
 	if (file->state == FILE_SOURCE) {
 		file->state = FILE_LIVE;
@@ -207,7 +215,7 @@ static void follow_marks(struct file *file)
 				 S_ISLNK(version->entry.mode) ? flags | O_NOFOLLOW : flags);
 	if (real < 0)
 		return;
-	if (!is_same_file(version, real, marked)) {
+	if (!is_same_file(version, real)) {
 		SYS(close, real);
 		return;
 	}

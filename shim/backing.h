@@ -24,6 +24,9 @@ void backing_escape_all(enum backing_scope scope);
 /* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
 int backing_recover(struct file *file, int rc);
 
+/* Whether a served file, or a name on its path, has been marked as written. */
+bool backing_is_marked(const struct file *file);
+
 /* Lets every open file catch up with marks just made, before the write moves or removes a name. */
 void backing_follow_marks(void);
 

@@ -10,7 +10,7 @@
 
 long change_mkdir(int dirfd, const char *path, mode_t mode)
 {
-	struct route route = route_to("mkdir", dirfd, path, ROUTE_NEW_NAME);
+	struct route route = route_to("mkdir", dirfd, path, ROUTE_NEW_NAME | ROUTE_DIRECTORY);
 
 	return ROUTE_WRITE(route, FORWARD(mkdirat, route.dirfd, route.path, mode));
 }
@@ -50,7 +50,8 @@ long change_link(int from_dirfd, const char *from, int to_dirfd, const char *to,
 
 long change_unlink(int dirfd, const char *path, int flags)
 {
-	struct route route = route_to("unlink", dirfd, path, ROUTE_OLD_NAME);
+	const unsigned kind = flags & AT_REMOVEDIR ? ROUTE_DIRECTORY : ROUTE_CONTENT;
+	struct route route = route_to("unlink", dirfd, path, ROUTE_OLD_NAME | kind);
 
 	return ROUTE_WRITE(route, FORWARD(unlinkat, route.dirfd, route.path, flags));
 }

@@ -17,7 +17,7 @@ enum {
 	AT_DOT_DOT,
 	AT_FIRST_NAME
 };
-#define AT_END (UINT64_C(1) << 62)
+#define AT_END ((uint64_t)INT64_MAX)
 
 #define RECORD_ALIGNMENT 8
 

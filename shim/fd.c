@@ -9,6 +9,7 @@
 #include "shim/backing.h"
 #include "shim/lock.h"
 
+#define OUT_OF_THE_WAY 256
 #define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME)
 
 long fd_close(int fd)
@@ -59,8 +60,7 @@ long fd_close_range(unsigned first, unsigned last, int flags)
 	return rc;
 }
 
-/* Enters `copy`, a new duplicate of the file's descriptor, or passes its error on. Needs the lock.
- */
+/* Enters `copy`, a new duplicate of the file's number, or passes its error on. Needs the lock. */
 static long enter_duplicate(struct file *file, long copy)
 {
 	table_cell *cell;
@@ -178,6 +178,19 @@ long fd_control(int fd, int command, long arg)
 		rc = control_file(file, fd, command, arg);
 	file_put(file);
 	return rc;
+}
+
+int fd_move_up(int fd)
+{
+	long high = fd_control(fd, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+
+	if (high == SHIM_PASS)
+		high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+	if (high < 0)
+		return fd;
+	if (fd_close(fd) == SHIM_PASS)
+		SYS(close, fd);
+	return (int)high;
 }
 
 long fd_answer(int fd, long result)

@@ -12,6 +12,9 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2);
 long fd_control(int fd, int command, long arg);
 long fd_ioctl(int fd, unsigned long request, void *arg);
 
+/* Moves a descriptor that the shim needs for a moment off the low numbers, if it can. */
+int fd_move_up(int fd);
+
 /* For a call that a held file answers with a fixed `result`, as fsync does with 0. */
 long fd_answer(int fd, long result);
 

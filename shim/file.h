@@ -68,6 +68,12 @@ static inline bool file_is_served(const struct file *file)
 	return file && file->state <= FILE_SOURCE;
 }
 
+/* A mapped dataset gives the listed version or ESTALE, however long a miss has been open. */
+static inline bool file_needs_checking(const struct file *file)
+{
+	return file && file->state == FILE_SOURCE && !file->version.mount->in_place;
+}
+
 /* Whether only the shim can read it. On one opened with O_PATH, the placeholder fails rightly. */
 static inline bool file_is_held(const struct file *file)
 {

@@ -120,6 +120,9 @@ static int open_regular(struct place *place, int flags)
 	struct content content;
 	int rc = content_open(&content, &version, flags & BACKING_FLAGS, guard_in_vfork_child());
 
+	/* A file that the fill could not read has no bytes here, and that is no damage. */
+	if (rc == -EIO && !identity_permits(&place->entry, R_OK, true))
+		return -EACCES;
 	if (rc < 0)
 		return rc;
 	switch (content.kind) {

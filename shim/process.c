@@ -8,14 +8,33 @@
 #include "shim/real.h"
 #include "shim/route.h"
 
+static long forking_process; /* guarded by the lock */
+
 void process_before_fork(void)
 {
 	backing_escape_all(BACKING_FOR_FORK);
 	guard_fork_begin();
+	forking_process = SYS(getpid);
+}
+
+/*
+ * The kernel copies the descriptors before the memory. So the child's table may have files that
+ * other threads opened in between, under numbers that are free here and will be used again.
+ */
+static void forget_uninherited(void)
+{
+	for (int fd = 0; fd < table_file_limit(); fd++) {
+		const uintptr_t value = table_peek(fd);
+
+		if (value && !(value & TABLE_OWN) && SYS(fcntl, fd, F_GETFD) == -EBADF)
+			file_put(file_remove(fd));
+	}
 }
 
 void process_after_fork(void)
 {
+	if (table_file_limit() > 0 && SYS(getpid) != forking_process)
+		forget_uninherited();
 	guard_fork_end();
 }
 
@@ -71,8 +90,7 @@ __attribute__((constructor)) static void process_start(void)
 
 	real_resolve_all();
 	pthread_atfork(process_before_fork, process_after_fork, process_after_fork);
-	/* Now, before the program changes its environment or directory, or runs out of descriptors.
-	 */
+	/* Before the program changes its environment or directory, or runs out of descriptors. */
 	view_poll();
 	errno = saved_errno;
 }

@@ -4,11 +4,12 @@
 
 #include <sys/uio.h>
 
-#include "shim/table.h"
+#include "shim/file.h"
 
 /* `at` is NULL to read at the file's offset, and advance it. */
 long read_vector(int fd, const struct iovec *parts, int count, const off_t *at);
 long read_seek(int fd, off_t offset, int whence);
+long read_ahead(int fd);
 /* Advice is taken and ignored: it would be about the whole pack. */
 long read_advise(int fd, off_t length, int advice);
 
@@ -17,9 +18,9 @@ static inline long read_bytes(int fd, void *data, size_t length, const off_t *at
 	return table_peek(fd) ? read_vector(fd, &(struct iovec){ data, length }, 1, at) : SHIM_PASS;
 }
 
-/* These have the kernel move a range of the pack. They never return SHIM_PASS. */
-long read_sendfile(int to, int from, off_t *at, size_t length);
-long read_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags);
-long read_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags);
+/* How much of a range lies within the file. */
+size_t read_clip(const struct file *file, uint64_t offset, size_t length);
+/* The result of a read by the kernel, or -ESTALE if the file needs checking and has changed. */
+long read_check_source(const struct file *file, int fd, long result);
 
 #endif

@@ -26,7 +26,7 @@ enum route_flag {
 	ROUTE_CREATE = 1 << 10,	   /* it will make the file if it does not */
 	ROUTE_EXCLUSIVE = 1 << 11, /* and will fail if it does */
 	ROUTE_REMOVE = 1 << 12,	   /* it will take the name from its file */
-	ROUTE_CONTENT = 1 << 13,   /* what it writes to must be a regular file */
+	ROUTE_CONTENT = 1 << 13,   /* what it acts on must not be a directory */
 	ROUTE_LINK = 1 << 14,	   /* it will give the file another name */
 };
 

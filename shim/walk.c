@@ -118,13 +118,15 @@ static int jump_to_descriptor(struct place *place, int fd, bool ours_only)
 	return rc;
 }
 
-static bool is_served_file(int fd)
+/* Whether `fd` is a served file whose name may have come to mean other bytes. */
+static bool is_superseded(int fd)
 {
 	struct file *file = backing_get(fd);
-	bool served = file_is_served(file) && S_ISREG(file->version.entry.mode);
+	bool superseded = file_is_served(file) && S_ISREG(file->version.entry.mode) &&
+			  (view_is_outdated(file->version.view) || backing_is_marked(file));
 
 	file_put(file);
-	return served;
+	return superseded;
 }
 
 static int step_proc_link(struct place *place, int fd)
@@ -138,8 +140,8 @@ static int step_proc_link(struct place *place, int fd)
 		place->kind = rc == PLACE_GO_ON ? PLACE_MAGIC : PLACE_REAL;
 		return rc == PLACE_GO_ON ? PLACE_DONE : rc;
 	}
-	/* Reopening gives the bytes that the descriptor has, whatever its name has come to mean. */
-	if (reads && (place->flags & WALK_OPEN) && is_served_file(fd)) {
+	/* The link leads to the bytes that the descriptor has, which only a copy can still give. */
+	if (reads && is_superseded(fd)) {
 		rc = backing_escape(fd);
 		return rc < 0 ? rc : PLACE_STOP;
 	}

@@ -5,6 +5,16 @@
 #include "shim/backing.h"
 #include "shim/screen.h"
 
+/* "." and ".." cannot be removed anywhere: not by unlink, rmdir or rename. */
+static int refuse_dots(const struct place *place, unsigned flags)
+{
+	if (flags & ROUTE_CONTENT)
+		return -EISDIR;
+	if (flags & ROUTE_DIRECTORY)
+		return place->rest[1] == '.' ? -ENOTEMPTY : -EINVAL;
+	return -EBUSY;
+}
+
 /* The errors come in the kernel's order. */
 static int refuse(const struct place *place, unsigned flags)
 {
@@ -14,7 +24,9 @@ static int refuse(const struct place *place, unsigned flags)
 	if (opens_to_create && place->wants_dir && !place->ends_in_dots)
 		return -EISDIR;
 	if (flags & ROUTE_REMOVE)
-		return -EROFS;
+		return place->ends_in_dots ? refuse_dots(place, flags) : -EROFS;
+	if (place->kind == PLACE_ABSENT && place->wants_dir && !(flags & ROUTE_DIRECTORY))
+		return -ENOENT;
 	if (place->kind == PLACE_ABSENT)
 		return flags & ROUTE_CREATE ? -EROFS : -ENOENT;
 	if (flags & ROUTE_EXCLUSIVE)

@@ -3,10 +3,10 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "shim/fd.h"
 #include "shim/libc/libc.h"
 #include "shim/map.h"
 #include "shim/read.h"
+#include "shim/transfer.h"
 
 SHIM_EXPORT ssize_t read(int fd, void *data, size_t length)
 {
@@ -64,24 +64,24 @@ SHIM_ALIAS(__lseek, lseek);
 
 SHIM_EXPORT ssize_t sendfile(int to, int from, off_t *at, size_t length)
 {
-	return shim_return(read_sendfile(to, from, at, length));
+	return shim_return(transfer_sendfile(to, from, at, length));
 }
 SHIM_ALIAS(sendfile64, sendfile);
 
 SHIM_EXPORT ssize_t copy_file_range(int from, off_t *at, int to, off_t *to_at, size_t length,
 				    unsigned flags)
 {
-	return shim_return(read_copy_range(from, at, to, to_at, length, flags));
+	return shim_return(transfer_copy_range(from, at, to, to_at, length, flags));
 }
 
 SHIM_EXPORT ssize_t splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
 {
-	return shim_return(read_splice(from, at, to, to_at, length, flags));
+	return shim_return(transfer_splice(from, at, to, to_at, length, flags));
 }
 
 SHIM_EXPORT ssize_t readahead(int fd, off_t offset, size_t length)
 {
-	return SHIM_OR(fd_answer(fd, 0), NEXT(readahead, fd, offset, length));
+	return SHIM_OR(read_ahead(fd), NEXT(readahead, fd, offset, length));
 }
 
 SHIM_EXPORT int posix_fadvise(int fd, off_t offset, off_t length, int advice)

@@ -10,6 +10,7 @@
 
 #include "shim/backing.h"
 #include "shim/cwd.h"
+#include "shim/fd.h"
 #include "shim/libc/libc.h"
 #include "shim/open.h"
 
@@ -52,17 +53,6 @@ struct plan {
 	int cwd; /* the child's working directory by then: AT_FDCWD, or a descriptor of ours */
 };
 
-/* Off the low numbers, which the actions may mean to be free. */
-static int move_up(int fd)
-{
-	int high = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 256);
-
-	if (high < 0)
-		return fd;
-	close(fd);
-	return high;
-}
-
 static long use_path(struct support *support, const char **slot, const char *path)
 {
 	free(support->path);
@@ -77,7 +67,7 @@ static long plan_served_open(struct action *action, struct support *support, str
 
 	if (fd < 0)
 		return fd;
-	support->fd = move_up(fd);
+	support->fd = fd_move_up(fd);
 	/* By our id, since an earlier action may have closed the child's own copy. */
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), support->fd);
 	action->open.flags &= ~(O_NOFOLLOW | O_CREAT | O_DIRECT);
@@ -120,7 +110,7 @@ static long plan_chdir(struct plan *plan, struct action *action, struct support 
 
 	if (rc < 0)
 		return rc;
-	support->fd = move_up(open_at(plan->cwd, action->dir, O_PATH | O_CLOEXEC, 0));
+	support->fd = fd_move_up(open_at(plan->cwd, action->dir, O_PATH | O_CLOEXEC, 0));
 	plan->cwd = support->fd;
 	return 0;
 }

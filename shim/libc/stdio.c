@@ -5,8 +5,12 @@
 #include <unistd.h>
 
 #include "shim/backing.h"
+#include "shim/fd.h"
 #include "shim/libc/libc.h"
 #include "shim/open.h"
+
+/* What fopen records for "e", and freopen goes by. */
+#define GLIBC_STREAM_CLOEXEC 64
 
 /* A stream that was made real borrows the wide-character state of an idle one. */
 struct loan {
@@ -49,8 +53,7 @@ static int cookie_close(void *fd)
 static bool needs_cookie(int fd)
 {
 	struct file *file = backing_get(fd);
-	bool needed = file && (file->state == FILE_HELD ||
-			       (file->state == FILE_SOURCE && !file->version.mount->in_place));
+	bool needed = (file && file->state == FILE_HELD) || file_needs_checking(file);
 
 	file_put(file);
 	return needed;
@@ -67,8 +70,7 @@ static FILE *open_stream(int fd, const char *mode)
 		return shim_return_pointer(-EINVAL);
 	stream = fopencookie((void *)(long)fd, "r", functions);
 	if (stream) {
-		/* C++ streams and numpy take the descriptor from the stream, and use it directly.
-		 */
+		/* C++ streams and numpy take the descriptor from the stream, and use it. */
 		stream->_fileno = fd;
 		cookie_methods = *methods_of(stream);
 	}
@@ -173,13 +175,21 @@ static long open_forwarded(struct route *route, const char *mode, FILE *stream)
 static long open_through_proc(struct place *place, const char *mode, FILE *stream)
 {
 	char path[SYS_FD_PATH_MAX];
-	int fd = open_served_for_kernel(place, O_CLOEXEC);
+	int fd = open_served_for_kernel(place, O_RDONLY);
+	struct file *file;
 	long rc;
 
 	if (fd < 0)
 		return fd;
+	/* fopen must get the lowest free number, which this has now. */
+	fd = fd_move_up(fd);
 	rc = open_by_kernel(sys_fd_path(path, fd), mode, stream);
-	close(fd);
+	file = file_remove(fd);
+	SYS(close, fd);
+	if (rc > 0 && file)
+		file_install(file, ((FILE *)rc)->_fileno);
+	else
+		file_put(file);
 	return rc;
 }
 
@@ -196,6 +206,8 @@ static long open_served_stream(struct place *place, const char *mode, FILE *stre
 	rc = SHIM_POINTER_RESULT(open_stream(fd, mode));
 	if (rc < 0)
 		close(fd);
+	else if (flags_of(mode) & O_CLOEXEC)
+		((FILE *)rc)->_flags2 |= GLIBC_STREAM_CLOEXEC;
 	return rc;
 }
 

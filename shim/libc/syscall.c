@@ -15,6 +15,7 @@
 #include "shim/open.h"
 #include "shim/process.h"
 #include "shim/read.h"
+#include "shim/transfer.h"
 #include "shim/volume.h"
 
 #define ARGUMENTS 6
@@ -78,9 +79,9 @@ static long call_on_descriptor(long number, const long *a)
 	case SYS_preadv2:	return read_vector(N(0), P(1), N(2), N(3) == -1 ? NULL : &a[3]);
 	case SYS_lseek:		return read_seek(N(0), N(1), N(2));
 	case SYS_fadvise64:	return read_advise(N(0), N(2), N(3));
-	case SYS_sendfile:	return read_sendfile(N(0), N(1), P(2), N(3));
-	case SYS_splice:	return read_splice(N(0), P(1), N(2), P(3), N(4), N(5));
-	case SYS_copy_file_range: return read_copy_range(N(0), P(1), N(2), P(3), N(4), N(5));
+	case SYS_sendfile:	return transfer_sendfile(N(0), N(1), P(2), N(3));
+	case SYS_splice:	return transfer_splice(N(0), P(1), N(2), P(3), N(4), N(5));
+	case SYS_copy_file_range: return transfer_copy_range(N(0), P(1), N(2), P(3), N(4), N(5));
 	case SYS_mmap:		return map_file(P(0), N(1), N(2), N(3), N(4), N(5));
 	case SYS_mremap:	return map_check_resize(P(0), N(1), N(2));
 	case SYS_getdents64:	return dir_read(N(0), P(1), (unsigned)N(2));
@@ -96,8 +97,8 @@ static long call_on_descriptor(long number, const long *a)
 	case SYS_ftruncate:	return fd_answer(N(0), -EINVAL);
 	case SYS_fsync:
 	case SYS_fdatasync:
-	case SYS_syncfs:
-	case SYS_readahead:	return fd_answer(N(0), 0);
+	case SYS_syncfs:	return fd_answer(N(0), 0);
+	case SYS_readahead:	return read_ahead(N(0));
 	case SYS_epoll_ctl:	return fd_answer(N(2), -EPERM);
 	case SYS_io_submit:	return escape_requests(P(2), N(1));
 	case SYS_sendmsg:	process_before_send(P(1)); return SHIM_PASS;

@@ -89,7 +89,7 @@ const struct step descriptor_steps[] = {
 	{ 36, close_one },
 	{ 2, close_many },
 	{ 12, control },
-	{ 8, lock_file },
-	{ 4, lock_range },
+	{ 8, lock_file, PARENT_ONLY },
+	{ 4, lock_range, PARENT_ONLY },
 	{ 0 },
 };

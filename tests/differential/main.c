@@ -39,6 +39,7 @@ static void take_steps_in_child(void)
 	pid_t child = fork();
 
 	if (child == 0) {
+		setup.in_child = true;
 		for (int i = 0; i < STEPS_PER_CHILD; i++)
 			take_step();
 		_exit(EXIT_SUCCESS);

@@ -13,9 +13,19 @@
 
 static _Alignas(BLOCK) char buffer[LENGTH_MAX];
 
-static void read_plain(void)
+/* At the end of a listing, ext4's offset is so large that a read fails on that instead. */
+static int choose_to_read(void)
 {
 	int fd = choose_fd(WANT_FILE);
+
+	if (step_is_directory(fd))
+		CALL(lseek(fd, 0, SEEK_SET));
+	return fd;
+}
+
+static void read_plain(void)
+{
+	int fd = choose_to_read();
 	size_t length = random_length();
 
 	SHOW(length);
@@ -38,7 +48,7 @@ static void read_at_offset(void)
 
 static void read_scattered(void)
 {
-	int fd = choose_fd(WANT_FILE), count = random_below(5);
+	int fd = choose_to_read(), count = random_below(5);
 	off_t offset = random_offset();
 	struct iovec parts[4];
 	char *next = buffer;
@@ -130,7 +140,7 @@ static void map(void)
 
 static void copy_to_file(void)
 {
-	int fd = choose_fd(WANT_FILE), sink = CALL(open(setup.sink, O_RDWR));
+	int fd = choose_to_read(), sink = CALL(open(setup.sink, O_RDWR));
 	size_t length = random_length();
 	off_t offset = random_offset(), *from = one_in(2) ? &offset : NULL;
 
@@ -155,7 +165,7 @@ static void copy_to_file(void)
 /* The pipe may get a number that a file of the dataset has just given up. */
 static void copy_to_pipe(void)
 {
-	int fd = choose_fd(WANT_FILE), ends[2];
+	int fd = choose_to_read(), ends[2];
 	size_t length = random_below(BLOCK);
 	off_t offset = random_offset(), *from = one_in(2) ? &offset : NULL;
 

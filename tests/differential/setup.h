@@ -1,4 +1,4 @@
-/* What this run works on, and what it may do there. Set once, by main(). */
+/* What this run works on, and what it may do there. Set in main.c. */
 #ifndef DIFFERENTIAL_SETUP_H
 #define DIFFERENTIAL_SETUP_H
 
@@ -6,10 +6,11 @@
 #include <sys/stat.h>
 
 struct setup {
-	const char *world;     /* holds the dataset and its neighbours; calls stay below it */
-	const char *sink;      /* a scratch file elsewhere, made after everything in the world */
-	bool mapped;	       /* the dataset's device and inode numbers are made up */
-	bool writes;	       /* try to write; if mapped, the oracle is mounted read-only */
+	const char *world; /* holds the dataset and its neighbours; calls stay below it */
+	const char *sink;  /* a scratch file elsewhere, made after everything in the world */
+	bool mapped;	   /* the dataset's device and inode numbers are made up */
+	bool writes;	   /* try to write; if mapped, the oracle is mounted read-only */
+	bool in_child;
 	struct timespec start; /* a time stamp from this on was made by the run */
 };
 

@@ -8,7 +8,8 @@ void step_take(const struct step *steps)
 		total += step->weight;
 	for (int turn = random_below(total); turn >= steps->weight; steps++)
 		turn -= steps->weight;
-	steps->take();
+	if (!steps->parent_only || !setup.in_child)
+		steps->take();
 }
 
 void step_keep(int fd)

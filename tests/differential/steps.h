@@ -14,7 +14,15 @@
 struct step {
 	int weight;
 	void (*take)(void);
+	bool parent_only;
 };
+
+/*
+ * Two limits in docs/compatibility.md, which a child's steps would run into. A lock that a child is
+ * first to take on an inherited descriptor ends with the child. And an open file does not follow a
+ * write by another process that then takes its name away.
+ */
+#define PARENT_ONLY true
 
 extern const struct step path_steps[], stat_steps[], descriptor_steps[], read_steps[],
 	directory_steps[], walk_steps[], stream_steps[], write_steps[];

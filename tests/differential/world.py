@@ -86,7 +86,9 @@ class Builder:
         if self.one_in(3):
             self.add_file(self.new_path(self.data), LARGE + self.random.choice([-1, 0, 1, 5000]))
         for _ in range(2):
-            os.link(self.random.choice(self.files), self.new_path())
+            # A mapped dataset is a device of its own, so no hard link crosses its edge.
+            target = self.random.choice([f for f in self.files if f.is_relative_to(self.data)])
+            os.link(target, self.new_path(self.random.choice(inside)))
 
         self.add_link(self.root / "to-data", self.data)
         self.add_link(self.root / "to-inside", self.random.choice(inside))

@@ -16,6 +16,17 @@ static mode_t choose_mode(void)
 	return mode;
 }
 
+/*
+ * A rename across the edge of a mapped dataset gets EROFS, where the oracle's mount gives EXDEV,
+ * and two paths may each have an error. So there, only the failure is compared.
+ */
+static long on_two_paths(long result)
+{
+	if (result < 0 && setup.mapped)
+		errno = EROFS;
+	return result;
+}
+
 static void write_to(int fd)
 {
 	struct iovec part = { (void *)step_payload(), random_length() };
@@ -91,7 +102,7 @@ static void replace_file(void)
 	if (fd < 0)
 		return;
 	write_to(fd);
-	if (CALL(rename(temporary, path)) != 0)
+	if (CALL(on_two_paths(rename(temporary, path))) != 0)
 		CALL(unlink(temporary));
 	CALL(close(fd));
 }
@@ -148,10 +159,10 @@ static void rename_name(void)
 	choose_path(to, to_at, PICK(WANT_OLD_NAME, WANT_NEW_NAME));
 	SHOW_FLAGS(flags);
 	if (from_at == AT_FDCWD && to_at == AT_FDCWD)
-		CALL(rename(from, to));
+		CALL(on_two_paths(rename(from, to)));
 	else
-		ONE_OF(WAY(renameat(from_at, from, to_at, to)),
-		       WAY(renameat2(from_at, from, to_at, to, flags)));
+		ONE_OF(WAY(on_two_paths(renameat(from_at, from, to_at, to))),
+		       WAY(on_two_paths(renameat2(from_at, from, to_at, to, flags))));
 }
 
 static void make_hard_link(void)
@@ -163,9 +174,9 @@ static void make_hard_link(void)
 	choose_path(to, to_at, WANT_NEW_NAME);
 	SHOW_FLAGS(flags);
 	if (from_at == AT_FDCWD && to_at == AT_FDCWD)
-		CALL(link(from, to));
+		CALL(on_two_paths(link(from, to)));
 	else
-		CALL(linkat(from_at, from, to_at, to, flags));
+		CALL(on_two_paths(linkat(from_at, from, to_at, to, flags)));
 }
 
 static void make_symbolic_link(void)
@@ -218,11 +229,11 @@ const struct step write_steps[] = {
 	{ 10, open_to_write },
 	{ 6, write_descriptor },
 	{ 2, write_under_reader },
-	{ 1, replace_file },
+	{ 1, replace_file, PARENT_ONLY },
 	{ 3, resize },
-	{ 5, remove_name },
+	{ 5, remove_name, PARENT_ONLY },
 	{ 3, make_directory },
-	{ 5, rename_name },
+	{ 5, rename_name, PARENT_ONLY },
 	{ 2, make_hard_link },
 	{ 2, make_symbolic_link },
 	{ 4, change_attributes },

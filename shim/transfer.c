@@ -1,0 +1,135 @@
+#include "shim/transfer.h"
+
+#include <sys/param.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "shim/backing.h"
+#include "shim/pool.h"
+#include "shim/read.h"
+#include "shim/real.h"
+
+/* The other end of a call that has the kernel move bytes. */
+struct transfer {
+	enum {
+		BY_SENDFILE,
+		BY_COPY_RANGE,
+		BY_SPLICE
+	} call;
+	int to;
+	off_t *to_at;
+	unsigned flags;
+	bool served;
+};
+
+/* What copy_file_range would do if our copy were on the file system that the program thinks. */
+static long copy_by_hand(const struct transfer *t, int from, off_t *at, size_t length)
+{
+	const off_t start = at ? *at : SYS(lseek, from, 0, SEEK_CUR);
+	long done = 0, n;
+	char *buffer;
+
+	if ((uint64_t)start + length < (uint64_t)start)
+		return -EOVERFLOW;
+	buffer = pool_get_text();
+	n = buffer ? 0 : -ENOMEM;
+	for (; buffer && (size_t)done < length; done += n) {
+		n = SYS(pread64, from, buffer, MIN(length - done, POOL_TEXT_SIZE), start + done);
+		if (n > 0)
+			n = t->to_at ? SYS(pwrite64, t->to, buffer, n, *t->to_at + done)
+				     : SYS(write, t->to, buffer, n);
+		if (n <= 0)
+			break;
+	}
+	pool_put_text(buffer);
+	if (t->to_at)
+		*t->to_at += done;
+	if (at)
+		*at += done;
+	else
+		SYS(lseek, from, done, SEEK_CUR);
+	return done ? done : n;
+}
+
+static long move(const struct transfer *t, int from, off_t *at, size_t length)
+{
+	long n;
+
+	if (t->call == BY_SENDFILE)
+		return FORWARD(sendfile, t->to, from, at, length);
+	if (t->call == BY_SPLICE)
+		return FORWARD(splice, from, at, t->to, t->to_at, length, t->flags);
+	n = FORWARD(copy_file_range, from, at, t->to, t->to_at, length, t->flags);
+	return n == -EXDEV && t->served ? copy_by_hand(t, from, at, length) : n;
+}
+
+/* The bytes are gone by now, so the offset advances whatever has happened to it meanwhile. */
+static void advance(struct file *file, int fd, long n)
+{
+	uint64_t offset = file->offset;
+
+	while (!(offset & FILE_OFFSET_MOVED))
+		if (atomic_compare_exchange_strong(&file->offset, &offset, offset + n))
+			return;
+	guard_wait();
+	SYS(lseek, fd, n, SEEK_CUR);
+}
+
+static long move_held(const struct transfer *transfer, struct file *file, int fd, off_t *at,
+		      size_t length)
+{
+	const uint64_t offset = at ? (uint64_t)*at : file->offset;
+	off_t from = (off_t)(file->pack_offset + MIN(offset, file->version.entry.size));
+	int pack;
+	long n;
+
+	/* On a real descriptor, the kernel gives the errors of the odd cases. */
+	if (!file->pack || (offset & FILE_OFFSET_MOVED))
+		return backing_escape(fd) ?: SHIM_PASS;
+	/* A duplicate, since the call may block and what it has sent cannot be taken back. */
+	pack = own_duplicate(&file->pack->own, true);
+	if (pack < 0)
+		return pack == -EMFILE ? -ENOMEM : -EIO;
+	length = read_clip(file, offset, length);
+	n = move(transfer, pack, &from, length);
+	SYS(close, pack);
+
+	if (n == 0 && length > 0)
+		return backing_recover(file, -EBADMSG) ?: SHIM_PASS;
+	if (n > 0 && at)
+		*at += n;
+	else if (n > 0)
+		advance(file, fd, n);
+	return n;
+}
+
+static long transfer_from(struct transfer *transfer, int fd, off_t *at, size_t length)
+{
+	struct file *file = backing_get(fd);
+	long n = SHIM_PASS;
+
+	transfer->served = file_is_served(file);
+	if (file_is_held(file))
+		n = move_held(transfer, file, fd, at, length);
+	if (n == SHIM_PASS)
+		n = move(transfer, fd, at, length);
+	n = read_check_source(file, fd, n);
+	file_put(file);
+	return n;
+}
+
+long transfer_sendfile(int to, int from, off_t *at, size_t length)
+{
+	return transfer_from(&(struct transfer){ BY_SENDFILE, to }, from, at, length);
+}
+
+long transfer_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
+{
+	return transfer_from(&(struct transfer){ BY_COPY_RANGE, to, to_at, flags }, from, at,
+			     length);
+}
+
+long transfer_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
+{
+	return transfer_from(&(struct transfer){ BY_SPLICE, to, to_at, flags }, from, at, length);
+}
