@@ -26,6 +26,8 @@ long change_symlink(const char *target, int dirfd, const char *path)
 {
 	struct route route = route_to("symlink", dirfd, path, ROUTE_NEW_NAME);
 
+	if (target && *target == '\0')
+		return -ENOENT;
 	return ROUTE_WRITE(route, FORWARD(symlinkat, target, route.dirfd, route.path));
 }
 

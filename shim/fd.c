@@ -10,7 +10,8 @@
 #include "shim/lock.h"
 
 #define OUT_OF_THE_WAY 256
-#define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME)
+#define SHARED_FLAGS (O_APPEND | O_NONBLOCK)
+#define SETTABLE_FLAGS (SHARED_FLAGS | O_DIRECT | O_NOATIME)
 
 long fd_close(int fd)
 {
@@ -127,6 +128,14 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 	return settle_duplicate(rc);
 }
 
+/* A real descriptor may be shared with another process, which may have changed them. */
+static int get_flags(const struct file *file, int fd)
+{
+	const long real = file->state == FILE_HELD ? -1 : SYS(fcntl, fd, F_GETFL);
+
+	return real < 0 ? file->flags : (file->flags & ~SHARED_FLAGS) | (real & SHARED_FLAGS);
+}
+
 static long set_flags(struct file *file, int fd, int flags)
 {
 	if (file->flags & O_PATH)
@@ -136,7 +145,7 @@ static long set_flags(struct file *file, int fd, int flags)
 	file->flags = (file->flags & ~SETTABLE_FLAGS) | (flags & SETTABLE_FLAGS);
 	/* A copy may not take them all. The rest are only hints. */
 	if (file->state != FILE_HELD && SYS(fcntl, fd, F_SETFL, flags & SETTABLE_FLAGS) < 0)
-		SYS(fcntl, fd, F_SETFL, flags & (O_APPEND | O_NONBLOCK));
+		SYS(fcntl, fd, F_SETFL, flags & SHARED_FLAGS);
 	return 0;
 }
 
@@ -151,7 +160,7 @@ static long control_file(struct file *file, int fd, int command, long arg)
 	case F_SETFD:
 		return SHIM_PASS;
 	case F_GETFL:
-		return file->flags;
+		return get_flags(file, fd);
 	case F_SETFL:
 		return set_flags(file, fd, (int)arg);
 	case F_GETLK:
@@ -240,7 +249,8 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 	file = backing_get(fd);
 	if (file && file->version.mount && (unsigned)request == FIONBIO && arg)
 		rc = set_flags(file, fd,
-			       (file->flags & ~O_NONBLOCK) | (*(int *)arg ? O_NONBLOCK : 0));
+			       (get_flags(file, fd) & ~O_NONBLOCK) |
+				       (*(int *)arg ? O_NONBLOCK : 0));
 	else if (file_is_held(file))
 		rc = ioctl_held(file, fd, request, arg);
 	file_put(file);

@@ -64,7 +64,7 @@ static long read_held(struct file *file, const struct iovec *parts, int count, c
 		if ((uint64_t)total > INT64_MAX - offset)
 			return -EINVAL;
 		if (file_is_dir(file))
-			return count != 1 && total == 0 ? 0 : -EISDIR;
+			return total == 0 ? 0 : -EISDIR;
 		n = read_parts(file, parts, count, offset);
 	} while (n > 0 && !at &&
 		 !atomic_compare_exchange_strong(&file->offset, &offset, offset + n));
@@ -117,6 +117,16 @@ long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
 	n = read_file(file, fd, parts, count, at);
 	file_put(file);
 	return n;
+}
+
+long read_nothing(int fd, const off_t *at)
+{
+	struct file *file = file_get(fd);
+	const bool is_dir = file && file_is_dir(file);
+	long n = read_vector(fd, NULL, 0, at);
+
+	file_put(file);
+	return n == 0 && is_dir ? -EISDIR : n;
 }
 
 static long seek_target(uint64_t size, uint64_t current, off_t offset, int whence)

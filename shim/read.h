@@ -8,6 +8,8 @@
 
 /* `at` is NULL to read at the file's offset, and advance it. */
 long read_vector(int fd, const struct iovec *parts, int count, const off_t *at);
+/* A plain read of no bytes, which unlike an empty vector fails on a directory. */
+long read_nothing(int fd, const off_t *at);
 long read_seek(int fd, off_t offset, int whence);
 long read_ahead(int fd);
 /* Advice is taken and ignored: it would be about the whole pack. */
@@ -15,7 +17,10 @@ long read_advise(int fd, off_t length, int advice);
 
 static inline long read_bytes(int fd, void *data, size_t length, const off_t *at)
 {
-	return table_peek(fd) ? read_vector(fd, &(struct iovec){ data, length }, 1, at) : SHIM_PASS;
+	if (!table_peek(fd))
+		return SHIM_PASS;
+	return length ? read_vector(fd, &(struct iovec){ data, length }, 1, at)
+		      : read_nothing(fd, at);
 }
 
 /* How much of a range lies within the file. */

@@ -29,8 +29,8 @@ static long copy_by_hand(const struct transfer *t, int from, off_t *at, size_t l
 	long done = 0, n;
 	char *buffer;
 
-	if ((uint64_t)start + length < (uint64_t)start)
-		return -EOVERFLOW;
+	if (start < 0)
+		return (uint64_t)start + length < (uint64_t)start ? -EOVERFLOW : -EINVAL;
 	buffer = pool_get_text();
 	n = buffer ? 0 : -ENOMEM;
 	for (; buffer && (size_t)done < length; done += n) {

@@ -160,7 +160,7 @@ SHIM_EXPORT int readdir_r(DIR *dir, struct dirent *entry, struct dirent **out)
 			       offsetof(struct dirent, d_name) + strlen(next->d_name) + 1)
 		      : NULL;
 	pthread_mutex_unlock(&stream->lock);
-	return rc < 0 ? (int)-rc : 0;
+	return shim_return(rc) < 0 ? errno : 0;
 }
 SHIM_ALIAS(readdir64_r, readdir_r);
 

@@ -30,6 +30,17 @@ static void take_step(void)
 				  descriptor_steps));
 }
 
+/* A forked child shares files' offsets and flags, but has its own for directories. */
+static void reset_directories(void)
+{
+	for (int fd = 0; fd < FD_LIMIT; fd++) {
+		if (!step_is_directory(fd))
+			continue;
+		lseek(fd, 0, SEEK_SET);
+		fcntl(fd, F_SETFL, 0);
+	}
+}
+
 static void take_steps_in_child(void)
 {
 	int status;
@@ -49,6 +60,7 @@ static void take_steps_in_child(void)
 	if (status != 0)
 		exit(WIFEXITED(status) ? WEXITSTATUS(status) : 2);
 	trace("the child exits");
+	reset_directories();
 	random_seed(~random_next());
 }
 

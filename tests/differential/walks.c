@@ -130,8 +130,13 @@ static void trace_fts_entry(const FTSENT *entry)
 	bool failed = entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR ||
 		      entry->fts_info == FTS_DNR;
 
-	trace("  %s, name %s, info %d, level %d, errno %d", entry->fts_path, entry->fts_name,
-	      entry->fts_info, entry->fts_level, failed ? entry->fts_errno : 0);
+	/* glibc drops a root's last slash once it has found that directory to be empty. */
+	int length = (int)strlen(entry->fts_path);
+
+	while (length > 0 && entry->fts_path[length - 1] == '/')
+		length--;
+	trace("  %.*s, name %s, info %d, level %d, errno %d", length, entry->fts_path,
+	      entry->fts_name, entry->fts_info, entry->fts_level, failed ? entry->fts_errno : 0);
 	if (!failed)
 		describe_stat(entry->fts_statp);
 }
