@@ -90,7 +90,7 @@ int place_look_up(struct place *place, size_t length, size_t end)
 		if (!mount->in_place)
 			return divert_to_source(place, rc);
 	}
-	if (!mount->in_place || rc == -ENAMETOOLONG)
+	if (!mount->in_place)
 		return rc;
 
 	place->frontier = (struct frontier){ cs_child_id(dir, name, length), dir_ino, end };
@@ -121,8 +121,8 @@ int place_locate(struct place *place)
 		end += 1 + length;
 		rc = S_ISDIR(place->entry.mode) ? place_look_up(place, length, end) : -ENOENT;
 	}
-	/* The kernel has the path, so in place the index is behind, or the name is deleted. */
-	if ((rc == -ENOENT || rc == -ENAMETOOLONG) && mount->in_place) {
+	/* The kernel has the path, so in place it is the index that is behind. */
+	if (rc == -ENOENT && mount->in_place) {
 		place->indexed = false;
 		rc = PLACE_GO_ON;
 	}

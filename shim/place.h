@@ -13,6 +13,9 @@ enum walk_flag {
 	WALK_READLINK = 1 << 4, /* the text of a link is wanted */
 	WALK_WRITE = 1 << 5,	/* something will be written; implies WALK_THOROUGH */
 	WALK_NAME = 1 << 6,	/* it is the name that will be made or removed: never follow it */
+	WALK_LONG = 1 << 7,	/* the path is not for the kernel, so may be longer than PATH_MAX */
+	WALK_CREATE = 1 << 8,	/* the file will be made if it does not exist */
+	WALK_REMOVE = 1 << 9,	/* the name will be taken from its file */
 };
 
 enum place_kind {
@@ -48,8 +51,7 @@ struct place {
 	bool wants_dir;	   /* the path's ending says that it must be a directory */
 	bool ends_in_dots; /* its last component is "." or ".." */
 
-	/* Canonical as far as `length`, which is 0 for the root. For the kernel, the rest follows.
-	 */
+	/* Canonical up to `length`, which is 0 for the root. For the kernel, the rest follows. */
 	size_t length;
 	char path[POOL_TEXT_SIZE];
 	char spliced[POOL_TEXT_SIZE]; /* holds `rest` once a link has been followed */

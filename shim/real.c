@@ -25,7 +25,8 @@ void *real_symbol(enum real_id id)
 	if (!address)
 		address = dlsym(RTLD_NEXT, symbols[id].name);
 	errno = saved_errno;
-	return real_symbols[id] = address;
+	real_symbols[id] = address;
+	return address;
 }
 
 /* All at once: later, a look-up could wait for the loader's lock, or come in a signal handler. */

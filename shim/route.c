@@ -129,8 +129,10 @@ static bool begin(struct route *route)
 	const unsigned flags = route->flags;
 
 	route->stage = ROUTE_SCREENED;
+	route->dirfd = route->given_dirfd;
+	route->path = path;
 	if (!view_poll() || !path)
-		return ask_kernel(route);
+		return true;
 	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_UNSCREENED) ||
 	    !screen_passes(route->given_dirfd, path, flags & WALK_FOLLOW))
 		return decide(route, false);

@@ -19,15 +19,15 @@
 
 /* Besides enum walk_flag. */
 enum route_flag {
-	ROUTE_UNSCREENED = 1 << 7, /* do not ask the kernel on a guess */
-	ROUTE_DIRECTORY = 1 << 8,  /* it is to be a directory, so worth a look even if screened */
+	ROUTE_UNSCREENED = 1 << 10, /* do not ask the kernel on a guess */
+	ROUTE_DIRECTORY = 1 << 11,  /* it is to be a directory, so worth a look even if screened */
 
-	ROUTE_CHANGE = 1 << 9,	   /* it will write to the file or its attributes, if it exists */
-	ROUTE_CREATE = 1 << 10,	   /* it will make the file if it does not */
-	ROUTE_EXCLUSIVE = 1 << 11, /* and will fail if it does */
-	ROUTE_REMOVE = 1 << 12,	   /* it will take the name from its file */
-	ROUTE_CONTENT = 1 << 13,   /* what it acts on must not be a directory */
-	ROUTE_LINK = 1 << 14,	   /* it will give the file another name */
+	ROUTE_CHANGE = 1 << 12, /* it will write to the file or its attributes, if it exists */
+	ROUTE_CREATE = WALK_CREATE,
+	ROUTE_EXCLUSIVE = 1 << 13, /* it will fail if the file exists */
+	ROUTE_REMOVE = WALK_REMOVE,
+	ROUTE_CONTENT = 1 << 14, /* what it acts on must not be a directory */
+	ROUTE_LINK = 1 << 15,	 /* it will give the file another name */
 };
 
 #define ROUTE_WRITES (ROUTE_CHANGE | ROUTE_CREATE | ROUTE_REMOVE | ROUTE_LINK)

@@ -185,6 +185,16 @@ static int step_real(struct place *place)
 	}
 }
 
+static bool writes_blindly(const struct place *place)
+{
+	if (!(place->flags & WALK_WRITE) || place->mount->in_place ||
+	    !is_all_slashes(place->rest) || !place_may_search(place))
+		return false;
+	if (place->flags & WALK_REMOVE)
+		return true;
+	return (place->flags & WALK_OPEN) && (place->flags & WALK_CREATE) && *place->rest == '/';
+}
+
 static int step_name(struct place *place, const char *name, size_t length)
 {
 	int rc;
@@ -197,7 +207,8 @@ static int step_name(struct place *place, const char *name, size_t length)
 	if (!place->indexed)
 		return step_real(place);
 
-	rc = place_look_up(place, length, place->length);
+	/* The kernel refuses to write to some last names without looking at them. */
+	rc = writes_blindly(place) ? -ENOENT : place_look_up(place, length, place->length);
 	if (rc == -ENOENT && is_all_slashes(place->rest)) {
 		place->kind = PLACE_ABSENT;
 		return PLACE_DONE;
@@ -322,7 +333,7 @@ int walk_path(struct place **out, int dirfd, const char *path, unsigned flags)
 	if (!place)
 		return -ENOMEM;
 	if (!place->view || (*path == '\0' && !(flags & WALK_EMPTY)) ||
-	    strnlen(path, PATH_MAX) == PATH_MAX)
+	    (strnlen(path, PATH_MAX) == PATH_MAX && !(flags & WALK_LONG)))
 		return SHIM_PASS;
 	for (rc = start(place, dirfd); rc == PLACE_GO_ON;)
 		rc = step(place);

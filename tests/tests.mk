@@ -27,7 +27,7 @@ $(BUILD)/programs/%.so: tests/programs/%.c
 # A suite with rules of its own adds to PROGRAMS.
 include $(wildcard tests/*/rules.mk)
 
-.PHONY: programs test unit-test system-test lint format
+.PHONY: programs test unit-test system-test sanitizer-test lint format
 programs: $(PROGRAMS)
 
 test: unit-test system-test
@@ -37,6 +37,12 @@ unit-test: $(BUILD)/unit-tests
 
 system-test: all programs
 	LARDER_TEST_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+# The same tests, on a product that is built with AddressSanitizer and UndefinedBehaviorSanitizer.
+sanitizer-test:
+	$(MAKE) SANITIZE=address,undefined all programs unit-test
+	LARDER_TEST_RUNTIME=$(shell $(CC) -print-file-name=libasan.so) \
+		$(MAKE) SANITIZE=address,undefined system-test
 
 sources = $(shell find cachestore shim tools tests -name '$(1)' | sort)
 SHELL_SCRIPTS = .ci/run $(shell find scripts -type f)

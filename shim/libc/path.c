@@ -46,7 +46,7 @@ static long realpath_served(const struct place *place, char *out)
 
 SHIM_EXPORT char *realpath(const char *path, char *out)
 {
-	struct route route = route_to("realpath", AT_FDCWD, path, WALK_FOLLOW);
+	struct route route = route_to("realpath", AT_FDCWD, path, WALK_FOLLOW | WALK_LONG);
 
 	return shim_return_pointer(ROUTE(route, realpath_served(route.served, out),
 					 SHIM_POINTER_RESULT(REAL(realpath)(route.path, out))));
@@ -108,7 +108,12 @@ SHIM_EXPORT char *__getcwd_chk(char *buffer, size_t size, size_t available)
 
 SHIM_EXPORT char *getwd(char *buffer)
 {
-	return buffer ? getcwd(buffer, PATH_MAX) : shim_return_pointer(-EINVAL);
+	return getcwd(buffer, PATH_MAX);
+}
+
+SHIM_EXPORT char *__getwd_chk(char *buffer, size_t available)
+{
+	return getcwd(buffer, available);
 }
 
 SHIM_EXPORT char *get_current_dir_name(void)

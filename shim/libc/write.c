@@ -257,7 +257,7 @@ static long make_unique(struct route *route, char *template, int suffix, int fla
 
 	if (rc < 0)
 		return rc;
-	memmove(strchr(template, '\0') - tail, strchr(path, '\0') - tail, tail);
+	memmove(strchr(template, '\0') - tail, strchr(path, '\0') - tail, tail + 1);
 	/* The name was not known in time to be marked before. */
 	if (route->hold)
 		ROUTE_WRITE(made, 0);

@@ -44,6 +44,9 @@ static void control(void)
 	int fd = choose_fd(WANT_ANY), flags = sometimes(2, O_NONBLOCK) | sometimes(4, O_APPEND);
 	struct statfs fs;
 
+	/* A forked child has its own copy of this hint. */
+	if (setup.in_child && fcntl(fd, F_GETFL) >= 0)
+		flags |= fcntl(fd, F_GETFL) & O_NOATIME;
 	SHOW_FLAGS(flags);
 	ONE_OF(WAY(fcntl(fd, F_SETFD, FD_CLOEXEC)), WAY(fcntl(fd, F_SETFD, 0)),
 	       WAY(fcntl(fd, F_SETFL, flags)), WAY(ioctl(fd, FIOCLEX)), WAY(ioctl(fd, FIONCLEX)),
@@ -81,7 +84,14 @@ static void lock_range(void)
 	if (one_in(4))
 		lock.l_type = F_UNLCK;
 	SHOW(lock.l_type);
-	ONE_OF(WAY(fcntl(fd, F_SETLK, &lock)), WAY(fcntl64(fd, F_OFD_SETLK, &lock)));
+	if (one_in(2)) {
+		CALL(fcntl64(fd, F_OFD_SETLK, &lock));
+		return;
+	}
+	/* The shim would keep it through the close of another descriptor of the file. */
+	CALL(fcntl(fd, F_SETLK, &lock));
+	lock.l_type = F_UNLCK;
+	CALL(fcntl(fd, F_SETLK, &lock));
 }
 
 const struct step descriptor_steps[] = {

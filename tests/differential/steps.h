@@ -12,7 +12,7 @@
 
 /* A table of steps ends with one of weight 0. */
 struct step {
-	int weight;
+	long weight;
 	void (*take)(void);
 	bool parent_only;
 };

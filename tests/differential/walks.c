@@ -10,6 +10,14 @@
 
 #define DEPTH_MAX 2 /* for walks that can be pruned */
 
+/* How long a path may grow during a walk depends on the way of walking, so roots are short. */
+static void choose_root(char path[TEXT_MAX])
+{
+	do
+		choose_path(path, AT_FDCWD, WANT_DIRECTORY);
+	while (strlen(path) > PATH_MAX / 2);
+}
+
 static void make_pattern(char *pattern, const char *path)
 {
 	const char *wildcards =
@@ -36,7 +44,7 @@ static void expand_pattern(void)
 		glob64_t wide;
 	} found = { 0 };
 
-	choose_path(path, AT_FDCWD, WANT_DIRECTORY);
+	choose_root(path);
 	make_pattern(pattern, path);
 	trace("pattern = %s", pattern);
 	SHOW_FLAGS(flags);
@@ -47,14 +55,6 @@ static void expand_pattern(void)
 		trace("  %s", found.plain.gl_pathv[i]);
 	trace("  %zu in all", found.plain.gl_pathc);
 	globfree(&found.plain);
-}
-
-/* How long a path may grow during a walk depends on the way of walking, so roots are short. */
-static void choose_root(char path[TEXT_MAX])
-{
-	do
-		choose_path(path, AT_FDCWD, WANT_DIRECTORY);
-	while (strlen(path) > PATH_MAX / 2);
 }
 
 /* nftw gives its callback no argument. */

@@ -82,3 +82,17 @@ def test_thread_sanitizer_finds_no_race(stage, thread_build, case, tmp_path):
     # shim's instrumented mmap before the sanitizer is ready for it.
     env = {"LD_PRELOAD": "", "TSAN_OPTIONS": "report_thread_leaks=0 symbolize=0"}
     stage.check(case, tmp_path, command=host, env=env)
+
+
+@pytest.fixture(scope="module")
+def portable_shim():
+    """The shim as other processors get it, without the code that is specific to x86-64."""
+    shim = BUILD / "portable" / "liblarder.so"
+    run(["make", f"--jobs={os.cpu_count()}", "CPPFLAGS=-DSHIM_PORTABLE", f"BUILD={shim.parent}",
+         shim], cwd=ROOT, timeout=900)
+    return shim
+
+
+@pytest.mark.parametrize("case", cases_in("aliases", "processes", "loaders"), ids=str)
+def test_the_portable_build_holds_that(stage, portable_shim, case, tmp_path):
+    stage.check(case, tmp_path, env={"LD_PRELOAD": str(portable_shim)})
