@@ -27,6 +27,15 @@ static long on_two_paths(long result)
 	return result;
 }
 
+/* POSIX leaves open which error comes first when both paths have one. */
+static bool are_both_bad(int from_at, const char *from, int to_at, const char *to)
+{
+	struct stat st;
+
+	return fstatat(from_at, from, &st, 0) != 0 && fstatat(to_at, to, &st, 0) != 0 &&
+	       errno != ENOENT;
+}
+
 static void write_to(int fd)
 {
 	struct iovec part = { (void *)step_payload(), random_length() };
@@ -158,6 +167,8 @@ static void rename_name(void)
 	choose_path(from, from_at, WANT_OLD_NAME);
 	choose_path(to, to_at, PICK(WANT_OLD_NAME, WANT_NEW_NAME));
 	SHOW_FLAGS(flags);
+	if (are_both_bad(from_at, from, to_at, to))
+		return;
 	if (from_at == AT_FDCWD && to_at == AT_FDCWD)
 		CALL(on_two_paths(rename(from, to)));
 	else
@@ -173,6 +184,8 @@ static void make_hard_link(void)
 	choose_path(from, from_at, WANT_FILE);
 	choose_path(to, to_at, WANT_NEW_NAME);
 	SHOW_FLAGS(flags);
+	if (are_both_bad(from_at, from, to_at, to))
+		return;
 	if (from_at == AT_FDCWD && to_at == AT_FDCWD)
 		CALL(on_two_paths(link(from, to)));
 	else
