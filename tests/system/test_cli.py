@@ -150,11 +150,12 @@ def test_the_shim_is_found_in_an_installed_tree_or_missed_aloud(tmp_path):
 
 def test_the_default_cache_is_refused_if_another_user_owns_it():
     # In a namespace of an ordinary user, chown fails, and root's directories are a stranger's.
-    script = """mount -t tmpfs none /var/tmp && mkdir /var/tmp/larder-0 || exit
-                "$0" env --plain
+    script = """mount --bind "$0" /mnt && mount -t tmpfs none /var/tmp || exit
+                mkdir /var/tmp/larder-0
+                /mnt/larder env --plain
                 chown 1 /var/tmp/larder-0 || mount --rbind /usr /var/tmp/larder-0
-                "$0" env --plain"""
-    result = run([*OWN_MOUNTS, "sh", "-c", script, LARDER], status=1)
+                /mnt/larder env --plain"""
+    result = run([*OWN_MOUNTS, "sh", "-c", script, LARDER.parent], status=1)
     if not result.stdout and "larder: " not in result.stderr:
         pytest.skip("cannot mount a tmpfs in a private namespace")
     assert result.stdout.count("LARDER_CACHE=/var/tmp/larder-0\n") == 1
