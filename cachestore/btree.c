@@ -10,6 +10,9 @@
 #define LMDB_MAGIC 0xBEEFC0DE
 #define LMDB_VERSION 1
 
+#define CACHE_LINE 64
+#define PREFETCH_MAX 4096
+
 enum {
 	PAGE_BRANCH = 1,
 	PAGE_LEAF = 2,
@@ -47,7 +50,7 @@ struct meta {
 	uint64_t last_page, transaction;
 };
 
-int cs_bytes_compare(struct cs_bytes a, struct cs_bytes b)
+static inline int compare(struct cs_bytes a, struct cs_bytes b)
 {
 	size_t common = MIN(a.length, b.length), at = 0;
 
@@ -58,10 +61,25 @@ int cs_bytes_compare(struct cs_bytes a, struct cs_bytes b)
 		if (x != y)
 			return be64toh(x) < be64toh(y) ? -1 : 1;
 	}
+	/* The last word may overlap what has been found equal. */
+	if (at < common && common >= sizeof(uint64_t)) {
+		uint64_t x, y;
+
+		memcpy(&x, a.data + common - sizeof(x), sizeof(x));
+		memcpy(&y, b.data + common - sizeof(y), sizeof(y));
+		if (x != y)
+			return be64toh(x) < be64toh(y) ? -1 : 1;
+		at = common;
+	}
 	for (; at < common; at++)
 		if (a.data[at] != b.data[at])
 			return (unsigned char)a.data[at] - (unsigned char)b.data[at];
 	return (a.length > b.length) - (a.length < b.length);
+}
+
+int cs_bytes_compare(struct cs_bytes a, struct cs_bytes b)
+{
+	return compare(a, b);
 }
 
 int cs_btree_init(struct cs_btree *tree, const void *map, size_t length)
@@ -139,7 +157,7 @@ static int search_page(const struct cs_btree *tree, const struct cs_btree_page *
 
 		if (!node)
 			return -EBADMSG;
-		order = cs_bytes_compare(key_of(node), key);
+		order = compare(key_of(node), key);
 		if (order == 0)
 			return (int)middle;
 		if (order < 0)
@@ -148,6 +166,15 @@ static int search_page(const struct cs_btree *tree, const struct cs_btree_page *
 			high = middle;
 	}
 	return (int)(leaf ? low : low - 1);
+}
+
+/* A leaf is seldom in the processor's cache, and a search would wait for its lines one by one. */
+static void prefetch_page(const struct cs_btree *tree, uint64_t number)
+{
+	const char *page = tree->map + number * tree->page_size;
+
+	for (size_t at = 0; at < MIN(tree->page_size, PREFETCH_MAX); at += CACHE_LINE)
+		__builtin_prefetch(page + at);
 }
 
 /* Fills the cursor's path from `level` down, towards `key`. The levels above are set. */
@@ -170,6 +197,8 @@ static int descend(struct cs_btree_cursor *cursor, unsigned level, struct cs_byt
 			number = node->words[0] | (uint64_t)node->words[1] << 16 |
 				 (uint64_t)node->words[2] << 32;
 		}
+		if (leaf && number < tree->pages)
+			prefetch_page(tree, number);
 		page = get_page(tree, number, leaf);
 		index = page ? search_page(tree, page, leaf, key) : -EBADMSG;
 		if (index < 0)
@@ -240,14 +269,20 @@ uint64_t cs_btree_tell(const struct cs_btree_cursor *cursor)
 	return cursor->path[leaf].page->number << 16 | cursor->path[leaf].index;
 }
 
-int cs_btree_resume(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position)
+int cs_btree_peek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position)
 {
 	const struct cs_btree_page *page = get_page(tree, position >> 16, true);
 	unsigned index = position & 0xffff;
-	const struct node *node;
 
 	if (!page || index >= node_count(page))
 		return -EINVAL;
-	node = get_node(tree, page, index);
-	return node ? cs_btree_seek(cursor, tree, key_of(node)) : -EBADMSG;
+	cursor->tree = tree;
+	return load_item(cursor, get_node(tree, page, index));
+}
+
+int cs_btree_resume(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position)
+{
+	int rc = cs_btree_peek(cursor, tree, position);
+
+	return rc < 0 ? rc : cs_btree_seek(cursor, tree, cursor->key);
 }

@@ -47,6 +47,8 @@ int cs_btree_seek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, s
 int cs_btree_next(struct cs_btree_cursor *cursor);
 /* Goes to what cs_btree_tell() named. Any other number gives some item or an error. */
 int cs_btree_resume(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position);
+/* The same, but faster: it sets only the key and the value, and the cursor cannot go on. */
+int cs_btree_peek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position);
 
 /* Names the cursor's item by a number that is at least 2^16 and below 2^62. */
 uint64_t cs_btree_tell(const struct cs_btree_cursor *cursor);

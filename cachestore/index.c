@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,15 +11,29 @@
 #include "cachestore/io.h"
 #include "cachestore/key.h"
 
-static int find_key(const struct cs_index *index, struct cs_bytes key, struct cs_entry *out)
+static bool is_at(struct cs_btree_cursor *cursor, const struct cs_index *index, struct cs_bytes key,
+		  uint64_t position)
+{
+	return position && cs_btree_peek(cursor, &index->tree, position) > 0 &&
+	       cs_bytes_compare(cursor->key, key) == 0;
+}
+
+/* `hint` may be NULL. */
+static int find_key(const struct cs_index *index, struct cs_bytes key, _Atomic uint64_t *hint,
+		    struct cs_entry *out)
 {
 	struct cs_btree_cursor cursor;
-	int rc = cs_btree_seek(&cursor, &index->tree, key);
 
-	if (rc < 0)
-		return rc;
-	if (rc == 0 || cs_bytes_compare(cursor.key, key) != 0)
-		return -ENOENT;
+	if (!hint || !is_at(&cursor, index, key, *hint)) {
+		int rc = cs_btree_seek(&cursor, &index->tree, key);
+
+		if (rc < 0)
+			return rc;
+		if (rc == 0 || cs_bytes_compare(cursor.key, key) != 0)
+			return -ENOENT;
+		if (hint)
+			atomic_store_explicit(hint, cs_btree_tell(&cursor), memory_order_relaxed);
+	}
 	return cs_entry_decode(out, cursor.value.data, cursor.value.length);
 }
 
@@ -42,7 +57,7 @@ static int load(struct cs_index *index, const char *map, size_t length, const ui
 	    trailer.tree_length != length - sizeof(trailer) ||
 	    cs_btree_init(&index->tree, map, trailer.tree_length) < 0 ||
 	    cs_hash(map, 2 * (size_t)index->tree.page_size, 0) != trailer.meta_checksum ||
-	    find_key(index, cs_key_root(key), &index->root) < 0)
+	    find_key(index, cs_key_root(key), NULL, &index->root) < 0)
 		return -EBADMSG;
 
 	index->map_length = length;
@@ -95,11 +110,17 @@ int cs_index_verify(const struct cs_index *index)
 int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
 		  struct cs_entry *out)
 {
+	return cs_index_find_again(index, dir, name, length, NULL, out);
+}
+
+int cs_index_find_again(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
+			_Atomic uint64_t *hint, struct cs_entry *out)
+{
 	char key[CS_KEY_MAX];
 
 	if (length > NAME_MAX)
 		return -ENAMETOOLONG;
-	return length ? find_key(index, cs_key_make(key, dir, name, length), out) : -ENOENT;
+	return length ? find_key(index, cs_key_make(key, dir, name, length), hint, out) : -ENOENT;
 }
 
 /* Takes the result of a cursor's move, and goes on to a name if it is not on one. */

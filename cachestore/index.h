@@ -37,6 +37,12 @@ int cs_index_verify(const struct cs_index *index);
 /* -ENOENT: the directory has no such name. */
 int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
 		  struct cs_entry *out);
+/*
+ * The same, for a name that is often asked for. `hint` remembers where it was found. Any value is
+ * safe there, so names and threads may share one.
+ */
+int cs_index_find_again(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
+			_Atomic uint64_t *hint, struct cs_entry *out);
 
 /* A place in the index. Names come grouped by directory, and in byte order within one. */
 struct cs_scan {

@@ -80,11 +80,14 @@ int place_look_up(struct place *place, size_t length, size_t end)
 	const char *name = place->path + end - length;
 	const uint64_t dir = place->entry.id, dir_ino = place->entry.ino;
 	const bool partial = place->entry.flags & CS_ENTRY_PARTIAL;
+	const uint64_t child = cs_child_id(dir, name, length);
+	const bool is_last = end == place->length && *place->rest == '\0';
 	struct mount *mount = place->mount;
+	_Atomic uint64_t *hint = is_last ? NULL : &mount->dir_hints[child % MOUNT_DIR_HINTS];
 	int rc = -EACCES;
 
 	if (place_may_search(place))
-		rc = cs_index_find(&mount->index, dir, name, length, &place->entry);
+		rc = cs_index_find_again(&mount->index, dir, name, length, hint, &place->entry);
 	if (rc == -EBADMSG) {
 		mount_warn(mount, "the index", rc);
 		if (!mount->in_place)
@@ -93,7 +96,7 @@ int place_look_up(struct place *place, size_t length, size_t end)
 	if (!mount->in_place)
 		return rc;
 
-	place->frontier = (struct frontier){ cs_child_id(dir, name, length), dir_ino, end };
+	place->frontier = (struct frontier){ child, dir_ino, end };
 	if (mount_is_marked(mount, place->frontier.name_key))
 		place->indexed = false;
 	else if (rc == -ENOENT && mount->immutable && !partial && !(place->flags & WALK_WRITE))

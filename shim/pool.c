@@ -4,7 +4,7 @@
 
 #include "shim/sys.h"
 
-#define CHUNK_SIZE (16 << 10)
+#define CHUNK_SIZE 4096 /* each page that is touched adds to a process's start */
 #define CACHE_LINE 64
 
 /* Every item of a pool is on one list for good, used or not. So there is no ABA problem. */

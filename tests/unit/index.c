@@ -134,3 +134,21 @@ Test(index, an_unknown_version_is_told_from_damage)
 		 offsetof(struct cs_disk_header, version));
 	cr_assert_eq(reopen(), -EPROTO);
 }
+
+Test(index, a_hint_never_changes_what_is_found)
+{
+	const uint64_t dir = sample_find("a/b").id;
+	_Atomic uint64_t hint = 0;
+	struct cs_entry entry;
+	char name[8];
+
+	for (int i = 0; i < 3 * FILES; i++) {
+		/* Each name meets the last one's hint, its own, and then any number. */
+		if (i % 3 == 2)
+			hint = random_below(published->tree.pages + 2) << 16 | random_below(200);
+		sprintf(name, "%04d", i / 3);
+		check(cs_index_find_again(published, dir, name, 4, &hint, &entry) == 0);
+		check(entry.size == (uint64_t)i / 3);
+	}
+	cr_assert_eq(cs_index_find_again(published, CS_ROOT_ID, name, 4, &hint, &entry), -ENOENT);
+}
