@@ -192,13 +192,3 @@ int open_served_for_kernel(struct place *place, int flags)
 		fd_close(fd);
 	return rc < 0 ? rc : fd;
 }
-
-long open_at(int dirfd, const char *path, int flags, mode_t mode)
-{
-	struct route route = open_route("open", dirfd, path, flags);
-
-	open_test_cancel();
-	return ROUTE(
-		route, open_served(route.served, flags),
-		route_keep_hold(&route, FORWARD(openat, route.dirfd, route.path, flags, mode)));
-}

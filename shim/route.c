@@ -136,7 +136,8 @@ static bool begin(struct route *route)
 	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_UNSCREENED) ||
 	    !screen_passes(route->given_dirfd, path, flags & WALK_FOLLOW))
 		return decide(route, false);
-	return pass(route);
+	log_debug("%s '%s': passed through", route->call, path);
+	return true;
 }
 
 /* The kernel has no mapped dataset, and it takes a placeholder under /proc for a loop. */
@@ -173,7 +174,7 @@ static bool reconsider_walked(struct route *route)
 	return end(route);
 }
 
-bool route_next(struct route *route)
+bool route_advance(struct route *route)
 {
 	if (route->stage == ROUTE_FRESH)
 		return begin(route);
@@ -194,11 +195,11 @@ bool route_next(struct route *route)
 	return route->result == -ENOENT ? reconsider_walked(route) : end(route);
 }
 
-long route_keep_hold(struct route *route, long fd)
+long route_move_hold(struct route *route, long fd)
 {
 	struct file *file;
 
-	if (!route->hold || fd < 0 || guard_in_vfork_child() || !table_provide((int)fd, false))
+	if (fd < 0 || guard_in_vfork_child() || !table_provide((int)fd, false))
 		return fd;
 	file = file_create(FILE_WRITER, NULL, 0);
 	if (!file)

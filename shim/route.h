@@ -62,8 +62,15 @@ static inline struct route route_to(const char *call, int dirfd, const char *pat
 	};
 }
 
+bool route_advance(struct route *route);
+
 /* False when `result` is final, and all is released. */
-bool route_next(struct route *route);
+static inline bool route_next(struct route *route)
+{
+	const bool passed = route->stage == ROUTE_SCREENED && route->result >= 0;
+
+	return !passed && route_advance(route);
+}
 
 /* The loop above, as an expression. */
 #define ROUTE(route, answer, ask_kernel)                                                           \
@@ -79,7 +86,12 @@ bool route_next(struct route *route);
 unsigned route_flags_from_at(int at_flags);
 
 /* Keeps a write's marks alive for as long as the descriptor that it opened. Returns `fd`. */
-long route_keep_hold(struct route *route, long fd);
+long route_move_hold(struct route *route, long fd);
+
+static inline long route_keep_hold(struct route *route, long fd)
+{
+	return route->hold ? route_move_hold(route, fd) : fd;
+}
 
 /* The path to give the kernel for a call that cannot be served: `path`, or else `buffer`. */
 const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path);

@@ -14,10 +14,11 @@ static _Atomic uint64_t verdicts[VERDICTS];
 static _Atomic uint64_t forgettings;
 
 /* The length of the path's directory part, or -1 if its last component might matter by itself. */
-static long dir_length(const char *path)
+static inline long dir_length(const char *path)
 {
-	const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-	size_t length = strlen(name);
+	const size_t whole = strlen(path);
+	const char *slash = memrchr(path, '/', whole), *name = slash ? slash + 1 : path;
+	const size_t length = path + whole - name;
 
 	if ((length <= 2 && strncmp(name, "..", length) == 0) || view_may_name_prefix(name, length))
 		return -1;

@@ -20,7 +20,7 @@ static struct view *_Atomic current;
 static atomic_uint current_kinds;
 static _Atomic uint64_t seen_changes, epoch;
 static _Atomic time_t checked_at;
-static _Atomic uint64_t prefix_names[NAME_BITS / 64]; /* only ever gains bits */
+static _Atomic uint64_t prefix_name_lengths, prefix_names[NAME_BITS / 64]; /* only gain bits */
 
 static bool needs_reading = true; /* guarded by the lock */
 
@@ -89,8 +89,11 @@ uint64_t view_epoch(void)
 
 bool view_may_name_prefix(const char *name, size_t length)
 {
-	unsigned bit = cs_hash(name, length, 0) % NAME_BITS;
+	unsigned bit;
 
+	if (!(prefix_name_lengths >> length % 64 & 1))
+		return false;
+	bit = cs_hash(name, length, 0) % NAME_BITS;
 	return prefix_names[bit / 64] >> bit % 64 & 1;
 }
 
@@ -102,6 +105,7 @@ static void note_prefix_names(const char *prefix)
 		length = strcspn(++prefix, "/");
 		bit = cs_hash(prefix, length, 0) % NAME_BITS;
 		prefix_names[bit / 64] |= UINT64_C(1) << bit % 64;
+		prefix_name_lengths |= UINT64_C(1) << length % 64;
 	}
 }
 
@@ -177,7 +181,7 @@ static void refresh(time_t now)
 	guard_unlock();
 }
 
-static bool is_enabled(void)
+static inline bool is_enabled(void)
 {
 	/* Without an environment, libc itself has not started yet. */
 	if (guard_is_inside() || (!configured && !environ))

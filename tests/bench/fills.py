@@ -62,7 +62,18 @@ def from_local_disk(space: Workspace) -> Contest:
 
 
 def from_slow_mount(space: Workspace) -> Contest:
-    tree = space.remote_4k
+    return _through_sshfs(space, space.remote_4k, age_seconds=24 * 3600)
+
+
+def from_slow_mount_just_written(space: Workspace) -> Contest:
+    """Here the fill first waits until the source's clock has passed the files' time stamps."""
+    return _through_sshfs(space, space.remote_4k, age_seconds=0)
+
+
+def _through_sshfs(space: Workspace, tree: Tree, age_seconds: float) -> Contest:
+    stamp = time.time() - age_seconds
+    for name in tree.names:
+        os.utime(tree.root / name, (stamp, stamp))
     return fetch_contest(space, tree,
                          lambda: slow_mount(tree.root, space.directory / "mount", LATENCY_MS),
                          rclone_copy, pairs=6)
