@@ -32,7 +32,8 @@ $(BUILD)/obj/%.o: %.c Makefile
 # Fortified headers redefine the very functions that the shim defines. And a program may pass NULL
 # where glibc's headers say that it will not.
 $(SHIM_OBJECTS): PART_FLAGS := -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -ftls-model=initial-exec \
-	-fno-plt -fno-delete-null-pointer-checks -Wno-nonnull-compare
+	-fno-plt -fno-delete-null-pointer-checks -Wno-nonnull-compare \
+	$(if $(SANITIZE),-fno-sanitize=nonnull-attribute)
 
 # An archive, so that the shim takes only the reading side, and needs no library but libc.
 $(BUILD)/libcachestore.a: $(STORE_OBJECTS)

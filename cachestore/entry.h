@@ -17,6 +17,7 @@ enum cs_entry_flag {
 	CS_ENTRY_PARTIAL = 1 << 1,     /* a directory from which names were left out */
 	CS_ENTRY_ALIAS = 1 << 2,       /* a further hard link: an earlier name has the same id */
 	CS_ENTRY_LOOSE_INODE = 1 << 3, /* the source may renumber it, so `ino` is no version tag */
+	CS_ENTRY_FOLLOWED = 1 << 4,    /* at the source it is a symbolic link to this */
 };
 
 struct cs_entry {

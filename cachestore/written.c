@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachestore/hash.h"
@@ -31,6 +32,7 @@ struct cs_written_table {
 
 static int map_table(struct cs_written *written)
 {
+	struct stat st;
 	void *map;
 	int rc = cs_map(&map, written->path, sizeof(*written->table), PROT_READ | PROT_WRITE);
 
@@ -40,6 +42,7 @@ static int map_table(struct cs_written *written)
 	if (rc < 0)
 		return rc;
 	written->table = map;
+	written->ino = stat(written->path, &st) == 0 ? st.st_ino : 0;
 	if (written->table->head.magic != TABLE_MAGIC) {
 		cs_written_close(written);
 		rc = -EBADMSG;
@@ -49,7 +52,10 @@ static int map_table(struct cs_written *written)
 
 int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend)
 {
-	const struct table_head head = { .magic = TABLE_MAGIC, .round = 1, .floor = 1 };
+	/* An earlier table may have been deleted, so all counts as marked until the next listing.
+	 */
+	const struct table_head head = { TABLE_MAGIC, .sequence = 1, .round = 1,
+					 .floor = 1,  .newest = 1,   .overflowed = 1 };
 	char dir[CS_PATH_MAX], name[CS_NAME_MAX];
 	int rc = cs_cache_run_dir(dir, cache);
 
@@ -72,6 +78,15 @@ void cs_written_close(struct cs_written *written)
 		munmap(written->table, sizeof(*written->table));
 	written->table = NULL;
 	written->writable = false;
+}
+
+bool cs_written_is_lost(const struct cs_written *written)
+{
+	struct stat st;
+
+	if (!written->table)
+		return false;
+	return stat(written->path, &st) == 0 ? st.st_ino != written->ino : errno == ENOENT;
 }
 
 uint64_t cs_written_inode_key(uint64_t ino)

@@ -3,7 +3,7 @@
  * The index is out of date for whatever is marked here, so readers ask the source instead.
  *
  * This is a run-time file, outside the stored format. A false mark costs only speed, so the table
- * keeps hashes, and when it overflows everything counts as marked.
+ * keeps hashes, and when it overflows everything counts as marked. So it does in a new table.
  *
  * Threads: marks and queries may overlap, across processes too, and make no system call.
  */
@@ -15,6 +15,7 @@
 struct cs_written {
 	struct cs_written_table *table;
 	bool writable;
+	uint64_t ino;
 	char path[CS_PATH_MAX];
 };
 
@@ -22,6 +23,8 @@ struct cs_written {
 int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend);
 /* Accepts a zeroed or closed table. */
 void cs_written_close(struct cs_written *written);
+/* Whether the table has been deleted, so that others no longer mark this one. */
+bool cs_written_is_lost(const struct cs_written *written);
 
 /* A name's key is its cs_child_id(). This is the key of a file's content and attributes. */
 uint64_t cs_written_inode_key(uint64_t ino);

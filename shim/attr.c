@@ -7,6 +7,7 @@
 
 #include "shim/backing.h"
 #include "shim/identity.h"
+#include "shim/proxy.h"
 #include "shim/real.h"
 #include "shim/route.h"
 #include "shim/standin.h"
@@ -62,9 +63,9 @@ static bool stands_for_another(mode_t mode)
 
 static bool recover_standin(int fd, struct stat *st)
 {
-	char link[SYS_FD_PATH_MAX], *path = pool_get_text();
-	bool recovered = path && sys_readlink(sys_fd_path(link, fd), path, PATH_MAX) > 0 &&
-			 standin_decode(path) && attr_stat(AT_FDCWD, path, st, 0) == 0;
+	char *path = pool_get_text();
+	bool recovered = path && proxy_kernel_path(fd, path) && proxy_decode_standin(fd, path) &&
+			 attr_stat(AT_FDCWD, path, st, 0) == 0;
 
 	pool_put_text(path);
 	return recovered;

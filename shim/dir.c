@@ -89,6 +89,11 @@ static uint64_t parent_inode(const struct version *dir)
 	return identity_inode(dir->mount, &entry);
 }
 
+static mode_t listed_type(const struct mount *mount, const struct cs_entry *entry)
+{
+	return mount->in_place && (entry->flags & CS_ENTRY_FOLLOWED) ? S_IFLNK : entry->mode;
+}
+
 /* Returns the place that it got to, or an error. */
 static long list_from(const struct version *dir, uint64_t position, struct output *out)
 {
@@ -109,7 +114,8 @@ static long list_from(const struct version *dir, uint64_t position, struct outpu
 			 position == AT_FIRST_NAME ? 0 : position);
 	for (; rc > 0; rc = cs_scan_next(&scan)) {
 		position = reach(out, cs_scan_tell(&scan));
-		if (!put_name(out, scan.name, identity_inode(mount, &scan.entry), scan.entry.mode))
+		if (!put_name(out, scan.name, identity_inode(mount, &scan.entry),
+			      listed_type(mount, &scan.entry)))
 			return (long)position;
 	}
 	if (rc < 0 && rc != -EINVAL)

@@ -6,6 +6,7 @@
 #include "cachestore/hash.h"
 #include "shim/guard.h"
 #include "shim/log.h"
+#include "shim/proxy.h"
 
 /*
  * Set when a write could not be marked for others to see. This process, at least, then takes all of
@@ -137,8 +138,7 @@ static bool is_first_warning(const struct mount *mount)
 
 void mount_warn(const struct mount *mount, const char *what, int rc)
 {
-	const char *remedy =
-		" (using the source where it can; 'larder fill' mends what is missing)";
+	const char *remedy = " (using the source where it can; 'larder fill --verify' mends it)";
 
 	if (is_first_warning(mount))
 		log_warn("cannot read %s of '%s' in '%s': %s%s", what, mount->prefix, config.cache,
@@ -167,7 +167,8 @@ int mount_open_source(const struct mount *mount, const char *path, int flags)
 	root = sys_open(mount->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (root < 0)
 		return root;
-	fd = SYS(openat, root, *below ? below + 1 : ".", flags);
+	fd = SYS(openat, root, *below ? below + 1 : ".",
+		 mount->in_place ? flags : proxy_flags(flags));
 	/* The file takes the root's number, which was the lowest free one. */
 	if (fd >= 0) {
 		int rc = SYS(dup3, fd, root, flags & O_CLOEXEC);
@@ -178,6 +179,13 @@ int mount_open_source(const struct mount *mount, const char *path, int flags)
 	if (fd < 0)
 		SYS(close, root);
 	return fd;
+}
+
+bool mount_check_marks(struct mount *mount)
+{
+	if (mount->state != 0 && cs_written_is_lost(&mount->written))
+		mount->written_is_lost = true;
+	return mount->written_is_lost;
 }
 
 void mount_mark(struct mount *mount, uint64_t key)
@@ -192,14 +200,15 @@ void mount_mark(struct mount *mount, uint64_t key)
 
 bool mount_is_marked(const struct mount *mount, uint64_t key)
 {
-	return mount->in_place && (marks_were_lost || cs_written_has(&mount->written, key));
+	return mount->in_place &&
+	       (marks_were_lost || mount->written_is_lost || cs_written_has(&mount->written, key));
 }
 
 uint64_t mount_mark_sequence(const struct mount *mount)
 {
 	if (!mount->in_place)
 		return 0;
-	if (marks_were_lost)
+	if (marks_were_lost || mount->written_is_lost)
 		return UINT64_MAX;
 	return cs_written_any(&mount->written) ? cs_written_sequence(&mount->written) : 0;
 }

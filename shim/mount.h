@@ -21,6 +21,7 @@ struct mount {
 	struct cs_index index;
 	struct cs_slots slots;
 	struct cs_written written;
+	atomic_bool written_is_lost; /* then everything counts as marked */
 
 	char spelled_prefix[CS_NAME_MAX];
 	struct cs_dataset dataset;
@@ -48,6 +49,8 @@ bool mount_has_source(const struct mount *mount);
 /* Opens the source's file for a path below the prefix. */
 int mount_open_source(const struct mount *mount, const char *path, int flags);
 
+/* Call with the lock. True if the marks have been deleted, and the dataset is to be opened anew. */
+bool mount_check_marks(struct mount *mount);
 /* Marks something as written; see cachestore/written.h. */
 void mount_mark(struct mount *mount, uint64_t key);
 bool mount_is_marked(const struct mount *mount, uint64_t key);

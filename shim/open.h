@@ -2,6 +2,7 @@
 #ifndef SHIM_OPEN_H
 #define SHIM_OPEN_H
 
+#include "shim/proxy.h"
 #include "shim/real.h"
 #include "shim/route.h"
 
@@ -26,9 +27,11 @@ __attribute__((always_inline)) static inline long open_at(int dirfd, const char 
 	struct route route = open_route("open", dirfd, path, flags);
 
 	open_test_cancel();
-	return ROUTE(
-		route, open_served(route.served, flags),
-		route_keep_hold(&route, FORWARD(openat, route.dirfd, route.path, flags, mode)));
+	return ROUTE(route, open_served(route.served, flags),
+		     route_keep_hold(&route,
+				     FORWARD(openat, route.dirfd, route.path,
+					     route_is_diverted(&route) ? proxy_flags(flags) : flags,
+					     mode)));
 }
 
 #endif

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "shim/identity.h"
+#include "shim/screen.h"
 
 struct place *place_create(const char *path, unsigned flags)
 {
@@ -50,6 +51,8 @@ static int divert_to_source(struct place *place, int rc)
 	memcpy(place->path, mount->source, strlen(mount->source));
 	place_truncate(place, strlen(mount->source) + below);
 	place->indexed = false;
+	place->diverted = true;
+	screen_distrust_descriptors();
 	return PLACE_STOP;
 }
 
@@ -103,6 +106,7 @@ int place_look_up(struct place *place, size_t length, size_t end)
 		return rc;
 	else
 		place->indexed = rc == 0;
+	place->via_link |= place->indexed && (place->entry.flags & CS_ENTRY_FOLLOWED);
 	return PLACE_GO_ON;
 }
 

@@ -46,6 +46,8 @@ struct place {
 
 	bool indexed;	   /* `entry` describes `path` */
 	bool detoured;	   /* the kernel could not get here by the caller's path, only by `path` */
+	bool diverted;	   /* `path` is in the source of a mapped dataset, whose index is damaged */
+	bool via_link;	   /* in place, the way led through a link that the fill followed */
 	bool complete;	   /* every component was looked at */
 	bool touched;	   /* the way led through a dataset, or through /proc */
 	bool wants_dir;	   /* the path's ending says that it must be a directory */

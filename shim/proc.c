@@ -42,6 +42,8 @@ enum proc_role proc_classify(const char *path, int *fd)
 		return PROC_OTHER;
 	if (take_word(&path, "/task") && *path && !take_number(&path, &number))
 		return PROC_OTHER;
+	if (take_word(&path, "/root"))
+		return PROC_OUTSIDE; /* an ordinary link to "/" */
 	if (take_word(&path, "/cwd")) {
 		*fd = AT_FDCWD;
 		return PROC_LINK;

@@ -83,6 +83,17 @@ void process_before_send(const struct msghdr *message)
 			escape_rights(part);
 }
 
+/* Output that a shell without the shim sent to a file in a dataset is a write like any other. */
+static void mark_inherited_output(int fd)
+{
+	struct route route = route_to("inherit", fd, "", WALK_EMPTY | ROUTE_CHANGE);
+	struct stat st;
+
+	if (sys_fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_nlink > 0 &&
+	    (SYS(fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+		ROUTE_WRITE(route, route_keep_hold(&route, fd));
+}
+
 /* Other libraries' constructors may have called us already, so no hook depends on this one. */
 __attribute__((constructor)) static void process_start(void)
 {
@@ -91,7 +102,10 @@ __attribute__((constructor)) static void process_start(void)
 	real_resolve_all();
 	pthread_atfork(process_before_fork, process_after_fork, process_after_fork);
 	/* Before the program changes its environment or directory, or runs out of descriptors. */
-	view_poll();
+	if (view_poll() & VIEW_HAS_IN_PLACE) {
+		mark_inherited_output(STDOUT_FILENO);
+		mark_inherited_output(STDERR_FILENO);
+	}
 	errno = saved_errno;
 }
 

@@ -82,6 +82,13 @@ static inline bool route_next(struct route *route)
 /* The same, for a write. */
 #define ROUTE_WRITE(route, ask_kernel) ROUTE(route, SHIM_PASS, ask_kernel)
 
+/* Whether the kernel is being asked about a mapped dataset's source. What it opens must be a proxy.
+ */
+static inline bool route_is_diverted(const struct route *route)
+{
+	return route->place && route->place->diverted;
+}
+
 /* WALK_FOLLOW and WALK_EMPTY, from the AT_ flags of a call that follows links by default. */
 unsigned route_flags_from_at(int at_flags);
 

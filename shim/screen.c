@@ -12,6 +12,7 @@
 
 static _Atomic uint64_t verdicts[VERDICTS];
 static _Atomic uint64_t forgettings;
+static atomic_bool distrusts_descriptors;
 
 /* The length of the path's directory part, or -1 if its last component might matter by itself. */
 static inline long dir_length(const char *path)
@@ -38,7 +39,7 @@ bool screen_passes(int dirfd, const char *path, bool follow)
 	if (length < 0)
 		return false;
 	if (*path != '/' && dirfd != AT_FDCWD)
-		return length == 0 && !table_peek(dirfd);
+		return length == 0 && !table_peek(dirfd) && !distrusts_descriptors;
 	key = key_of(path, length, follow);
 	return atomic_load_explicit(&verdicts[key % VERDICTS], memory_order_relaxed) == key;
 }
@@ -57,6 +58,11 @@ void screen_learn(int dirfd, const char *path, bool follow)
 void screen_forget(void)
 {
 	forgettings++;
+}
+
+void screen_distrust_descriptors(void)
+{
+	distrusts_descriptors = true;
 }
 
 /* The directory is really there, and has no such name, not even as a link. */

@@ -16,6 +16,8 @@ bool screen_passes(int dirfd, const char *path, bool follow);
 void screen_learn(int dirfd, const char *path, bool follow);
 /* Call when the working directory changes, or a link or directory may have. */
 void screen_forget(void);
+/* Call before a directory's descriptor may be a proxy on a source. */
+void screen_distrust_descriptors(void);
 
 /* Whether the kernel's ENOENT for a path that passed is sure to be right. Cheaper than a walk. */
 bool screen_confirms_absence(int dirfd, const char *path);

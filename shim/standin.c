@@ -7,6 +7,7 @@
 #include "shim/config.h"
 #include "shim/guard.h"
 #include "shim/pool.h"
+#include "shim/proxy.h"
 
 /* The stand-in for /a/b is RUN/.larder-for/a/b/.larder-here, which stays empty as /a/b/c joins. */
 #define HEAD "/.larder-for"
@@ -59,21 +60,34 @@ int standin_open(const char *path, int flags)
 	int rc = real ? standin_make(real, path) : -ENOMEM;
 
 	if (rc == 0)
-		rc = sys_open(real, flags | O_DIRECTORY);
+		rc = sys_open(real, proxy_flags(flags | O_DIRECTORY));
 	pool_put_text(real);
 	return rc;
 }
 
+static const char *find_tail(const char *path)
+{
+	const char *tail = strrchr(path, '/');
+
+	return tail && (strcmp(tail, TAIL) == 0 || strcmp(tail, TAIL " (deleted)") == 0) ? tail
+											 : NULL;
+}
+
+bool standin_is_named(const char *path)
+{
+	return find_tail(path) && strstr(path, HEAD "/");
+}
+
+bool standin_may_be_named(const char *path)
+{
+	return strstr(path, &TAIL[1]);
+}
+
 bool standin_decode(char *path)
 {
-	const size_t length = strlen(path);
-	const char *head, *tail;
+	const char *head = strstr(path, HEAD "/"), *tail = find_tail(path);
 
-	if (length < sizeof(HEAD TAIL))
-		return false;
-	tail = path + length - strlen(TAIL);
-	head = strcmp(tail, TAIL) == 0 ? strstr(path, HEAD "/") : NULL;
-	if (!head)
+	if (!head || !tail)
 		return false;
 	head += strlen(HEAD);
 	memmove(path, head, tail - head);

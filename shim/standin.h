@@ -12,9 +12,13 @@
 
 /* Makes the stand-in for a canonical path if need be. `out` has POOL_TEXT_SIZE bytes. */
 int standin_make(char *out, const char *path);
-/* The same, and opens it. */
+/* The same, and opens a proxy on it. */
 int standin_open(const char *path, int flags);
 
+/* Whether the kernel's canonical path for something is a stand-in's. */
+bool standin_is_named(const char *path);
+/* The same for any path, going by the names in it. */
+bool standin_may_be_named(const char *path);
 /* If `path` is a stand-in's, replaces it with the path that it stands for. */
 bool standin_decode(char *path);
 /* False for nearly every directory that is not a stand-in. */

@@ -169,6 +169,8 @@ static void refresh(time_t now)
 	changes = cs_watch_count(&watch);
 	/* Without announcements to go by, the cache is read again each second. */
 	needs_reading |= attached > 0 || changes != seen_changes || !watch.file;
+	for (struct mount *mount = current ? current->mounts : NULL; mount; mount = mount->next)
+		needs_reading |= mount_check_marks(mount);
 	if (needs_reading && attached != -EPERM) {
 		rc = read_cache(changes, attached == -EPROTO ? attached : 0);
 		needs_reading = rc < 0;

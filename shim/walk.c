@@ -5,7 +5,7 @@
 #include "shim/backing.h"
 #include "shim/identity.h"
 #include "shim/proc.h"
-#include "shim/standin.h"
+#include "shim/proxy.h"
 
 #define LINKS_MAX 40
 
@@ -69,16 +69,17 @@ static int follow_link(struct place *place, const char *target, size_t length)
 	return place_locate(place);
 }
 
-/* The kernel's path for a descriptor or the working directory, as the program knows it. */
-static bool find_kernel_path(int fd, char *out, bool *stands_in)
+/* The path of a descriptor or the working directory, as the program knows it. */
+static bool find_kernel_path(const struct place *place, int fd, char *out, bool *stands_in)
 {
-	char link[SYS_FD_PATH_MAX];
-	long rc = fd == AT_FDCWD ? SYS(getcwd, out, PATH_MAX)
-				 : sys_readlink(sys_fd_path(link, fd), out, PATH_MAX);
+	/* A file that is only read again must keep its bytes, whatever its name now has. */
+	const bool by_name =
+		(place->flags & (WALK_WRITE | WALK_EMPTY)) || !is_all_slashes(place->rest);
 
-	if (rc < 0 || *out != '/')
+	if (!proxy_kernel_path(fd, out))
 		return false;
-	*stands_in = standin_decode(out);
+	*stands_in = proxy_decode_standin(fd, out) ||
+		     (fd != AT_FDCWD && by_name && proxy_decode_source(place->view, fd, out));
 	return true;
 }
 
@@ -109,7 +110,7 @@ static int jump_to_descriptor(struct place *place, int fd, bool ours_only)
 	} else if ((place->flags & WALK_WRITE) && *place->rest == '\0' && is_copy(fd)) {
 		place->touched = true;
 		rc = -EROFS;
-	} else if (find_kernel_path(fd, text, &stands_in) && (stands_in || !ours_only)) {
+	} else if (find_kernel_path(place, fd, text, &stands_in) && (stands_in || !ours_only)) {
 		place->detoured |= stands_in;
 		rc = jump_to(place, text);
 	}
@@ -215,6 +216,9 @@ static int step_name(struct place *place, const char *name, size_t length)
 	}
 	if (rc != PLACE_GO_ON)
 		return rc;
+	/* In place the link is still there, and `rm -r` must not take it for a directory. */
+	if (place->via_link && (place->entry.flags & CS_ENTRY_FOLLOWED) && !should_follow(place))
+		place->indexed = false;
 	if (!place->indexed)
 		return step_real(place);
 	if (S_ISLNK(place->entry.mode) && should_follow(place))
@@ -244,6 +248,8 @@ static int step_dots(struct place *place, size_t length)
 	/* No such name can be made or removed, and the kernel has its own error for each try. */
 	if (place->ends_in_dots && (place->flags & WALK_NAME))
 		return place->indexed && !place->mount->in_place ? PLACE_DONE : PLACE_STOP;
+	if (length == 2 && place->via_link)
+		return PLACE_STOP;
 	if (length == 2 && !place->indexed && place->length > 0 && !may_leave_real(place))
 		return PLACE_STOP;
 	place->rest += length;

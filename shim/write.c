@@ -121,6 +121,25 @@ static void mark_datasets_below(struct route *route)
 	}
 }
 
+/* A file outside may have another name in a dataset. */
+static void mark_hard_links(struct route *route)
+{
+	const struct place *place = route->place;
+	struct stat st;
+
+	if (!(view_poll() & VIEW_HAS_IN_PLACE) ||
+	    sys_stat(AT_FDCWD, place->path, &st, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(st.st_mode) ||
+	    st.st_nlink < 2)
+		return;
+	for (struct mount *mount = place->view->mounts; mount; mount = mount->next) {
+		if (!mount->in_place || mount_load(mount) < 0 || mount->index.root.dev != st.st_dev)
+			continue;
+		take_hold(route, mount);
+		mark_inode(mount, st.st_ino, 0);
+		backing_follow_marks();
+	}
+}
+
 static int make_real(struct place *place, size_t length)
 {
 	const char kept = place->path[length];
@@ -144,6 +163,8 @@ static int prepare_outside(struct route *route)
 		return 0;
 	if ((route->flags & ROUTE_REMOVE) && place->length > 0)
 		mark_datasets_below(route);
+	if (route->flags & ROUTE_CHANGE)
+		mark_hard_links(route);
 	if (place->kind == PLACE_ANCESTOR) {
 		rc = make_real(place, place->length);
 		return rc < 0 && (route->flags & ROUTE_EXCLUSIVE) ? -EEXIST : rc;

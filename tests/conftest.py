@@ -2,17 +2,29 @@ import os
 
 import pytest
 
-from harness.product import Larder
+from harness.product import SANITIZER_RUNTIME, Larder
+
+# Tests whose programs fail under AddressSanitizer's run-time even without the shim.
+BEYOND_THE_SANITIZER = {
+    "-split]": "split passes aligned_alloc() a size that it refuses",
+    "a_thousand_forks": "a child may inherit its allocator's lock",
+    "the_old_posix_spawn": "it calls the new version in the old one's place",
+}
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the heavy suites")
 
 
+def is_wanted(item):
+    if SANITIZER_RUNTIME and any(part in item.name for part in BEYOND_THE_SANITIZER):
+        return False
+    return item.config.getoption("full") or not item.get_closest_marker("full")
+
+
 def pytest_collection_modifyitems(config, items):
-    heavy = [] if config.getoption("full") else [i for i in items if i.get_closest_marker("full")]
-    config.hook.pytest_deselected(items=heavy)
-    items[:] = [item for item in items if item not in heavy]
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -60,9 +60,9 @@ SHIM_EXPORT ssize_t getdirentries(int fd, char *buffer, size_t size, off_t *base
 }
 SHIM_ALIAS(getdirentries64, getdirentries);
 
-static long opendir_served(struct place *place, int flags)
+/* Takes over the result of an open. */
+static long stream_on(int fd)
 {
-	int fd = open_served(place, flags);
 	long rc = fd < 0 ? fd : stream_create(fd);
 
 	if (fd >= 0 && rc < 0)
@@ -70,13 +70,19 @@ static long opendir_served(struct place *place, int flags)
 	return rc;
 }
 
+static long opendir_real(const struct route *route, int flags)
+{
+	return route_is_diverted(route) ? stream_on(sys_open(route->path, proxy_flags(flags)))
+					: SHIM_POINTER_RESULT(REAL(opendir)(route->path));
+}
+
 SHIM_EXPORT DIR *opendir(const char *path)
 {
 	const int flags = O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC;
 	struct route route = open_route("opendir", AT_FDCWD, path, flags);
 
-	return shim_return_pointer(ROUTE(route, opendir_served(route.served, flags),
-					 SHIM_POINTER_RESULT(REAL(opendir)(route.path))));
+	return shim_return_pointer(ROUTE(route, stream_on(open_served(route.served, flags)),
+					 opendir_real(&route, flags)));
 }
 
 SHIM_EXPORT DIR *fdopendir(int fd)

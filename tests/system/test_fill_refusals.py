@@ -222,3 +222,17 @@ def test_a_lost_definition_is_not_guessed(data):
     cut_short(data.larder.dataset_dir() / "dataset")
     result = data.larder.command("fill", data.prefix, status=1)
     assert "give its source and prefix again" in result.stderr
+
+
+def test_a_filter_that_matches_no_file_is_refused(larder, tmp_path):
+    (tmp_path / "source/dir").mkdir(parents=True)
+    (tmp_path / "source/dir/a.jpg").write_bytes(b"a")
+    result = larder.command("fill", tmp_path / "source", "--include", "*.JPG", status=1)
+    assert "do the filters match?" in result.stderr
+
+
+def test_a_prefix_that_hides_files_gets_a_warning(larder, tmp_path):
+    for name in "source", "prefix":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "file").write_bytes(b"a")
+    assert "hides them" in larder.command("fill", tmp_path / "source", tmp_path / "prefix").stderr

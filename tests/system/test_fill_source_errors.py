@@ -129,7 +129,7 @@ def test_bytes_of_another_version_are_never_stored(data, io, change):
     data.fill("--index-only")
     listed = data.original()
     change(data.source / "victim")
-    assert "victim': it changed after it was listed" in data.fill(
+    assert "victim': it changed or was deleted after" in data.fill(
         io, "--no-list", status=1)["messages"]
     assert data.cached() == trees.without_bytes(listed, {"victim"})
 

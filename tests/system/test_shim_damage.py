@@ -224,3 +224,14 @@ def test_verification_without_the_source_gives_eio_for_the_rotten_file_alone(lar
     with Job(larder, env=VERIFY) as job:
         assert contents(job, orphan) == {**FILES, name: "EIO"}
         assert_one_warning(job)
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_a_fill_that_verifies_names_a_rotten_file_and_fetches_it_again(larder, source, name):
+    larder.fill(source)
+    rot(larder, name)
+    assert f"{source}/{name}' was damaged" in larder.command("fill", source, "--verify").stderr
+    assert larder.fill(source, "--verify")["fetched_files"] == 0
+    shutil.rmtree(source)
+    with Job(larder, env=VERIFY) as job:
+        assert contents(job, source) == FILES

@@ -13,6 +13,8 @@ static void set_up(void)
 	scratch_create();
 	cr_assert_eq(cs_written_open(&job, scratch, "/data", false), 0);
 	cr_assert_eq(cs_written_open(&fill, scratch, "/data", true), 0);
+	cr_assert(cs_written_has(&job, 1), "a new table cannot know what was written before it");
+	cs_written_expire(&fill, cs_written_begin_listing(&fill));
 }
 
 TestSuite(written, .init = set_up, .fini = scratch_remove);

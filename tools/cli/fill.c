@@ -208,6 +208,7 @@ static int run(const struct options *options)
 		.tuning.retries = (unsigned)values[OPTION_RETRIES].number,
 		.tuning.io = (enum source_io)values[OPTION_IO].number,
 		.force = option_is_on(options, OPTION_FORCE),
+		.verify = option_is_on(options, OPTION_VERIFY),
 		.index_only = option_is_on(options, OPTION_INDEX_ONLY),
 		.no_list = option_is_on(options, OPTION_NO_LIST),
 	};

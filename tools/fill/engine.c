@@ -76,8 +76,9 @@ static void note_outcome(struct engine *engine, const struct item *item, int rc)
 	} else if (rc < 0) {
 		engine->failed++;
 		report("cannot fetch '%s/%s': %s", job->source_name, item->path,
-		       rc == SOURCE_CHANGED ? "it changed after it was listed (run the fill again)"
-					    : cs_strerror(rc));
+		       rc == SOURCE_CHANGED
+			       ? "it changed or was deleted after it was listed (run the fill again)"
+			       : cs_strerror(rc));
 	}
 	if (source_error_is_passing(rc))
 		engine->failures_in_a_row++;

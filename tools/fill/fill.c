@@ -7,6 +7,7 @@
 #include "cachestore/hash.h"
 #include "cachestore/lease.h"
 #include "cachestore/reclaim.h"
+#include "cachestore/verify.h"
 #include "tools/fill/engine.h"
 #include "tools/fill/list.h"
 #include "tools/util/report.h"
@@ -32,7 +33,8 @@ struct note {
 static uint64_t request_hash(const struct fill_request *request)
 {
 	return cs_hash(request->definition.text, request->definition.length,
-		       request->force | request->index_only << 1 | request->no_list << 2);
+		       request->force | request->index_only << 1 | request->no_list << 2 |
+			       request->verify << 3);
 }
 
 static bool adopt_result(const struct fill *fill, int lease)
@@ -96,6 +98,13 @@ static int fetch_missing(struct fill *fill, struct cs_slots *slots, bool last_ro
 	return rc;
 }
 
+static void report_rot(const char *path, void *arg)
+{
+	const struct fill *fill = arg;
+
+	report("the cached copy of '%s/%s' was damaged", fill->prefix, path);
+}
+
 /* The second half of a fill. Space is returned first, since the new files may need it. */
 static bool reclaim_and_fetch(struct fill *fill, bool last_round, uint64_t *changed)
 {
@@ -106,6 +115,8 @@ static bool reclaim_and_fetch(struct fill *fill, bool last_round, uint64_t *chan
 	struct cs_slots slots = { 0 };
 	int rc = cs_slots_open(&slots, &fill->update.dataset, index->next_id, true);
 
+	if (rc == 0 && fill->request->verify && result->fetched_files == 0)
+		rc = cs_verify(index, &slots, report_rot, fill);
 	if (rc == 0)
 		rc = cs_reclaim(index, &slots, &survey);
 	if (survey.disturbed)

@@ -10,7 +10,7 @@ struct fill_request {
 	struct cs_definition definition;
 	struct source_tuning tuning;
 	double progress_interval; /* as for progress_start() */
-	bool force, index_only, no_list;
+	bool force, verify, index_only, no_list;
 };
 
 struct fill_result {

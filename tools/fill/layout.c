@@ -1,5 +1,6 @@
 #include "tools/fill/layout.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 
@@ -35,6 +36,19 @@ static bool can_be_directory(const char *prefix)
 	return false;
 }
 
+static void warn_if_hiding(const char *prefix)
+{
+	DIR *dir = opendir(prefix);
+	int names = 0;
+
+	while (dir && names <= 2 && readdir(dir))
+		names++;
+	if (dir)
+		closedir(dir);
+	if (names > 2)
+		report("'%s' already holds files; under the shim, the dataset hides them", prefix);
+}
+
 static bool is_free(const char *cache, const char *prefix)
 {
 	char other[PATH_MAX];
@@ -61,5 +75,9 @@ bool layout_is_sound(const char *cache, const char *source, const char *prefix)
 	     !are_apart(places[2], places[1], "choose another prefix") ||
 	     !can_be_directory(prefix)))
 		return false;
-	return is_free(cache, prefix);
+	if (!is_free(cache, prefix))
+		return false;
+	if (strcmp(source, prefix) != 0)
+		warn_if_hiding(prefix);
+	return true;
 }

@@ -5,6 +5,7 @@
 
 #include "cachestore/written.h"
 #include "tools/fill/progress.h"
+#include "tools/source/filter.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 
@@ -60,17 +61,17 @@ static void skip(struct sink *sink, const char *path, const char *reason)
 
 /* An export that is not mounted looks like a source whose files were all deleted. */
 static bool is_plausible(const struct collector *collector, const struct cs_index *old,
-			 uint64_t names)
+			 uint64_t names, bool has_includes)
 {
 	uint64_t before = old ? old->totals.files + old->totals.directories - 1 : 0;
 
-	if (names == 0)
+	if (names == 0 || (collector->progress.files == 0 && has_includes))
 		report("nothing to cache in '%s' (is it mounted, and do the filters match? "
 		       "--force accepts an empty dataset)",
 		       collector->source);
 	else if (2 * names < before)
 		report("'%s' has gone from %" PRIu64 " names to %" PRIu64
-		       " (is it mounted? --force accepts the loss)",
+		       " (is it mounted, and are the filters right? --force accepts the loss)",
 		       collector->source, before, names);
 	else
 		return true;
@@ -90,7 +91,9 @@ static bool publish(const struct fill_request *request, const struct collector *
 		       collector->source);
 		return false;
 	}
-	if (rc == 0 && !request->force && !is_plausible(collector, old, changes.names))
+	if (rc == 0 && !request->force &&
+	    !is_plausible(collector, old, changes.names,
+			  filter_root(&request->definition) != FILTER_KEEP))
 		return false;
 	if (rc == 0)
 		rc = cs_update_publish(update, changes.any ? collector->listing : NULL,

@@ -247,13 +247,15 @@ static int examine(struct walk *walk, struct node *dir, const char *name)
 	struct cs_entry entry;
 	char path[PATH_MAX];
 	struct stat st;
+	bool was_link;
 	int rc;
 
 	if (snprintf(path, sizeof(path), "%s%s%s", dir->path, *dir->path ? "/" : "", name) >=
 	    PATH_MAX)
 		return -ENAMETOOLONG;
 	rc = stat_name(walk, dir, path, &st, AT_SYMLINK_NOFOLLOW);
-	if (rc == 0 && S_ISLNK(st.st_mode) && directory->follow_links)
+	was_link = rc == 0 && S_ISLNK(st.st_mode);
+	if (was_link && directory->follow_links)
 		rc = follow_link(walk, dir, path, &st);
 	/* Another user's FUSE mount, say: a directory of which nothing can be known. */
 	if (rc == -EACCES)
@@ -263,6 +265,8 @@ static int examine(struct walk *walk, struct node *dir, const char *name)
 
 	entry = cs_entry_from_stat(&st);
 	entry.flags = directory->loose_inodes ? CS_ENTRY_LOOSE_INODE : 0;
+	if (was_link && !S_ISLNK(st.st_mode))
+		entry.flags |= CS_ENTRY_FOLLOWED;
 	verdict = filter_judge(directory->definition, dir->verdict, path, S_ISDIR(st.st_mode));
 	if (verdict == FILTER_DROP) {
 		dir->flags |= CS_ENTRY_PARTIAL;

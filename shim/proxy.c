@@ -1,0 +1,53 @@
+#include "shim/proxy.h"
+
+#include <string.h>
+
+#include "shim/pool.h"
+#include "shim/standin.h"
+
+bool proxy_is(int fd)
+{
+	const long flags = SYS(fcntl, fd, F_GETFL);
+
+	return flags >= 0 && (flags & (O_ACCMODE | O_SYNC)) == (O_RDONLY | O_DSYNC);
+}
+
+bool proxy_decode_standin(int fd, char *path)
+{
+	return standin_is_named(path) && (fd == AT_FDCWD || proxy_is(fd)) && standin_decode(path);
+}
+
+bool proxy_map_back(const struct mount *mount, char *path)
+{
+	const char *below;
+
+	if (mount->in_place || !mount->source || !cs_path_within(path, mount->source))
+		return false;
+	below = path + strlen(mount->source);
+	if (mount->prefix_length + strlen(below) >= POOL_TEXT_SIZE)
+		return false;
+	memmove(path + mount->prefix_length, below, strlen(below) + 1);
+	memcpy(path, mount->prefix, mount->prefix_length);
+	return true;
+}
+
+bool proxy_decode_source(const struct view *view, int fd, char *path)
+{
+	for (const struct mount *mount = view->mounts; mount; mount = mount->next)
+		if (!mount->in_place && mount->source && cs_path_within(path, mount->source))
+			return proxy_is(fd) && proxy_map_back(mount, path);
+	return false;
+}
+
+bool proxy_kernel_path(int fd, char *out)
+{
+	char link[SYS_FD_PATH_MAX];
+	long rc = fd == AT_FDCWD ? SYS(getcwd, out, PATH_MAX)
+				 : sys_readlink(sys_fd_path(link, fd), out, PATH_MAX);
+
+	/* A stand-in that went with the cache's run-time files still says what it stood for. */
+	if (rc == -ENOENT && fd == AT_FDCWD)
+		return sys_readlink("/proc/thread-self/cwd", out, PATH_MAX) > 0 &&
+		       standin_is_named(out);
+	return rc >= 0 && *out == '/';
+}
