@@ -93,7 +93,7 @@ long cwd_change(const char *path)
 
 long cwd_change_to(int fd)
 {
-	const bool ours = table_peek(fd) || (view_poll() && proxy_is(fd));
+	const bool ours = table_peek(fd) || (view_poll() && proxy_may_be(fd));
 	struct route route = route_to("fchdir", fd, ours ? "" : NULL, WALK_EMPTY);
 
 	if (fd < 0)

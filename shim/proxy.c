@@ -5,16 +5,23 @@
 #include "shim/pool.h"
 #include "shim/standin.h"
 
-bool proxy_is(int fd)
+static bool is_marked(int fd)
 {
 	const long flags = SYS(fcntl, fd, F_GETFL);
 
-	return flags >= 0 && (flags & (O_ACCMODE | O_SYNC)) == (O_RDONLY | O_DSYNC);
+	return flags >= 0 && (flags & (O_ACCMODE | O_SYNC)) == (O_RDONLY | PROXY_MARK);
+}
+
+/* With O_PATH there is no mark. But nobody walks a tree that way, since it cannot list. */
+bool proxy_may_be(int fd)
+{
+	return is_marked(fd) || (SYS(fcntl, fd, F_GETFL) & O_PATH);
 }
 
 bool proxy_decode_standin(int fd, char *path)
 {
-	return standin_is_named(path) && (fd == AT_FDCWD || proxy_is(fd)) && standin_decode(path);
+	return standin_is_named(path) && (fd == AT_FDCWD || proxy_may_be(fd)) &&
+	       standin_decode(path);
 }
 
 bool proxy_map_back(const struct mount *mount, char *path)
@@ -35,7 +42,7 @@ bool proxy_decode_source(const struct view *view, int fd, char *path)
 {
 	for (const struct mount *mount = view->mounts; mount; mount = mount->next)
 		if (!mount->in_place && mount->source && cs_path_within(path, mount->source))
-			return proxy_is(fd) && proxy_map_back(mount, path);
+			return is_marked(fd) && proxy_map_back(mount, path);
 	return false;
 }
 

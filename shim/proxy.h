@@ -11,13 +11,15 @@
 #include "shim/sys.h"
 #include "shim/view.h"
 
-/* The flags that open a proxy. O_PATH would drop the mark, so a directory does without it. */
+#define PROXY_MARK O_DSYNC
+
+/* The flags for a proxy on a source. O_PATH would drop the mark, so a directory does without it. */
 static inline int proxy_flags(int flags)
 {
-	return (flags & O_DIRECTORY ? flags & ~O_PATH : flags) | O_DSYNC;
+	return (flags & O_DIRECTORY ? flags & ~O_PATH : flags) | PROXY_MARK;
 }
 
-bool proxy_is(int fd);
+bool proxy_may_be(int fd);
 
 /* These take the kernel's path for `fd`, in POOL_TEXT_SIZE bytes, and replace it if they can. */
 

@@ -60,7 +60,7 @@ int standin_open(const char *path, int flags)
 	int rc = real ? standin_make(real, path) : -ENOMEM;
 
 	if (rc == 0)
-		rc = sys_open(real, proxy_flags(flags | O_DIRECTORY));
+		rc = sys_open(real, flags | O_DIRECTORY | PROXY_MARK);
 	pool_put_text(real);
 	return rc;
 }

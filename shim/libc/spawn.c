@@ -105,12 +105,13 @@ static long plan_chdir(struct plan *plan, struct action *action, struct support 
 {
 	struct route route = route_to("spawn", plan->cwd, action->dir,
 				      WALK_OPEN | WALK_FOLLOW | ROUTE_UNSCREENED);
-	long rc = ROUTE(route, plan_served_chdir(action, support, route.served),
-			plan_kernel_path(&route, support, &action->dir));
+	long rc = ROUTE(
+		route, plan_served_chdir(action, support, route.served),
+		route_is_diverted(&route) ? -EIO : plan_kernel_path(&route, support, &action->dir));
 
 	if (rc < 0)
 		return rc;
-	support->fd = fd_move_up(open_at(plan->cwd, action->dir, O_PATH | O_CLOEXEC, 0));
+	support->fd = fd_move_up(open_at(plan->cwd, route.given_path, O_PATH | O_CLOEXEC, 0));
 	plan->cwd = support->fd;
 	return 0;
 }

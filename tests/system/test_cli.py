@@ -45,7 +45,7 @@ def test_help_goes_to_stdout_and_fits_a_terminal(larder, args, words):
     (["fill", "a", "b", "c"], "extra operand 'c'"),
     (["fill", "--nope", "a"], "unknown option '--nope'"),
     (["fill", "-x", "a"], "unknown option '-x'"),
-    (["fill", "--verify", "a"], "unknown option '--verify'"),
+    (["fill", "--plain", "a"], "unknown option '--plain'"),
     (["fill", "a", "--jobs"], "--jobs needs a value"),
     (["fill", "--cache=", "a"], "--cache needs a value"),
     (["fill", "--jobs=0", "a"], "bad value '0' for --jobs"),
