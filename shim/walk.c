@@ -16,10 +16,18 @@ static bool is_all_slashes(const char *text)
 	return *text == '\0';
 }
 
+/* The kernel refuses that without a look at the last name. */
+static bool creates_with_final_slash(const struct place *place)
+{
+	return (place->flags & WALK_OPEN) && (place->flags & WALK_CREATE) && *place->rest == '/';
+}
+
 static bool should_follow(const struct place *place)
 {
 	if (!is_all_slashes(place->rest))
 		return true;
+	if (creates_with_final_slash(place))
+		return false;
 	return !(place->flags & WALK_NAME) && ((place->flags & WALK_FOLLOW) || *place->rest == '/');
 }
 
@@ -191,9 +199,7 @@ static bool writes_blindly(const struct place *place)
 	if (!(place->flags & WALK_WRITE) || place->mount->in_place ||
 	    !is_all_slashes(place->rest) || !place_may_search(place))
 		return false;
-	if (place->flags & WALK_REMOVE)
-		return true;
-	return (place->flags & WALK_OPEN) && (place->flags & WALK_CREATE) && *place->rest == '/';
+	return (place->flags & WALK_REMOVE) || creates_with_final_slash(place);
 }
 
 static int step_name(struct place *place, const char *name, size_t length)
@@ -303,13 +309,20 @@ static enum place_kind classify(const struct place *place)
 static int spell_out(struct place *place)
 {
 	const char *rest = place->rest;
+	const size_t left = strlen(rest);
 	char *end = place->path + place->length;
 
-	if (place->length + strlen(rest) + sizeof("//.") > sizeof(place->path))
+	if (place->length + left + sizeof("//.") > sizeof(place->path))
 		return -ENAMETOOLONG;
 	if (*rest != '/' && (*rest || place->length == 0))
 		*end++ = '/';
-	end = stpcpy(end, rest);
+	/* The whole is longer than what the caller gave, and may be more than the kernel takes. */
+	for (; *rest; rest++)
+		if (place->length + left < PATH_MAX || strncmp(rest, "/./", 3) != 0)
+			*end++ = *rest;
+		else
+			rest++;
+	*end = '\0';
 	if (place->complete && place->ends_in_dots)
 		stpcpy(end, "/.");
 	return 0;
