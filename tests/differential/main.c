@@ -30,11 +30,25 @@ static void take_step(void)
 				  descriptor_steps));
 }
 
-/* A forked child shares files' offsets and flags, but has its own for directories. */
-static void reset_directories(void)
+static bool has_been_changed(int fd)
+{
+	struct stat st;
+
+	return tree_changes() && (fd == 0 || fd > STDERR_FILENO) && fstat(fd, &st) == 0 &&
+	       S_ISREG(st.st_mode) &&
+	       (st.st_ctim.tv_sec > setup.start.tv_sec ||
+		(st.st_ctim.tv_sec == setup.start.tv_sec &&
+		 st.st_ctim.tv_nsec >= setup.start.tv_nsec));
+}
+
+/*
+ * A forked child shares offsets and flags, but has its own for directories, and for files that have
+ * been changed in place.
+ */
+static void reset_unshared(void)
 {
 	for (int fd = 0; fd < FD_LIMIT; fd++) {
-		if (!step_is_directory(fd))
+		if (!step_is_directory(fd) && !has_been_changed(fd))
 			continue;
 		lseek(fd, 0, SEEK_SET);
 		fcntl(fd, F_SETFL, 0);
@@ -60,7 +74,7 @@ static void take_steps_in_child(void)
 	if (status != 0)
 		exit(WIFEXITED(status) ? WEXITSTATUS(status) : 2);
 	trace("the child exits");
-	reset_directories();
+	reset_unshared();
 	random_seed(~random_next());
 }
 
