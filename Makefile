@@ -20,7 +20,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 STORE_OBJECTS := $(call objects,cachestore/*.c)
 SHIM_OBJECTS := $(call objects,shim/*.c shim/libc/*.c)
 TOOL_OBJECTS := $(call objects,tools/*/*.c)
-TOOL_LIBS := -llmdb -luring -ljansson
+TOOL_LIBS := -llmdb -luring -ljansson -lcurl -lcrypto -lexpat -larchive -lz -lm
 
 .PHONY: all clean
 all: $(BUILD)/larder $(BUILD)/liblarder.so

@@ -10,6 +10,7 @@
 #define CS_KEY_PREFIX "prefix"
 #define CS_KEY_SOURCE "source"
 #define CS_KEY_IMMUTABLE "immutable"
+#define CS_KEY_UNPACK "unpack"
 
 /* An ordered list of keys and values, in which a key may repeat. Empty when zeroed. */
 struct cs_definition {

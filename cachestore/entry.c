@@ -34,10 +34,24 @@ static bool same_time(struct timespec a, struct timespec b)
 
 bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
 {
+	if ((a->mode & S_IFMT) != (b->mode & S_IFMT) || a->size != b->size)
+		return false;
+	if (a->shard || b->shard)
+		return a->shard == b->shard && a->place == b->place;
+	if (a->tag_length || b->tag_length)
+		return a->tag_length == b->tag_length && memcmp(a->tag, b->tag, a->tag_length) == 0;
 	/* The device is left out: a network file system gets a new one at each mount. */
-	return (a->mode & S_IFMT) == (b->mode & S_IFMT) && a->size == b->size &&
-	       same_time(a->mtime, b->mtime) && same_time(a->ctime, b->ctime) &&
+	return same_time(a->mtime, b->mtime) && same_time(a->ctime, b->ctime) &&
 	       (a->ino == b->ino || ((a->flags | b->flags) & CS_ENTRY_LOOSE_INODE));
+}
+
+bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found)
+{
+	const struct cs_entry entry = cs_entry_from_stat(found);
+
+	if (listed->flags & CS_ENTRY_DECLARED)
+		return S_ISREG(entry.mode) && entry.size == listed->size;
+	return cs_entry_same_version(listed, &entry);
 }
 
 bool cs_entry_has_bytes(const struct cs_entry *entry)
@@ -72,18 +86,24 @@ size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
 		.ctime_nsec = entry->ctime.tv_nsec,
 		.nlink = entry->nlink,
 	};
+	const struct cs_disk_member member = { entry->shard, entry->place };
 	char *at = mempcpy(record, &head, sizeof(head));
 
 	if (entry->nlink)
 		at = put_field(at, CS_TAG_ORIGIN, &origin, sizeof(origin));
 	if (entry->target)
 		at = put_field(at, CS_TAG_TARGET, entry->target, entry->target_length);
+	if (entry->tag_length)
+		at = put_field(at, CS_TAG_VERSION, entry->tag, entry->tag_length);
+	if (entry->shard)
+		at = put_field(at, CS_TAG_MEMBER, &member, sizeof(member));
 	return at - record;
 }
 
 static int get_field(struct cs_entry *entry, struct cs_disk_field field, const char *data)
 {
 	struct cs_disk_origin origin;
+	struct cs_disk_member member;
 
 	switch (field.tag) {
 	case CS_TAG_ORIGIN:
@@ -100,6 +120,17 @@ static int get_field(struct cs_entry *entry, struct cs_disk_field field, const c
 		entry->target = data;
 		entry->target_length = field.length;
 		return field.length < PATH_MAX ? 0 : -EBADMSG;
+	case CS_TAG_VERSION:
+		entry->tag = data;
+		entry->tag_length = field.length;
+		return field.length <= CS_TAG_MAX ? 0 : -EBADMSG;
+	case CS_TAG_MEMBER:
+		if (field.length < sizeof(member))
+			return -EBADMSG;
+		memcpy(&member, data, sizeof(member));
+		entry->shard = member.shard;
+		entry->place = member.place;
+		return 0;
 	default:
 		return 0;
 	}

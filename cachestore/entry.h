@@ -18,7 +18,14 @@ enum cs_entry_flag {
 	CS_ENTRY_ALIAS = 1 << 2,       /* a further hard link: an earlier name has the same id */
 	CS_ENTRY_LOOSE_INODE = 1 << 3, /* the source may renumber it, so `ino` is no version tag */
 	CS_ENTRY_FOLLOWED = 1 << 4,    /* at the source it is a symbolic link to this */
+	CS_ENTRY_DECLARED = 1 << 5,    /* as a manifest has it: the source's time may be another */
+	CS_ENTRY_IMPLIED = 1 << 6,     /* a directory that is known only from the paths in it */
 };
+
+#define CS_TAG_MAX 255
+
+/* Set in the place of a member that can only be had by reading its shard from the start. */
+#define CS_PLACE_IN_SEQUENCE (UINT64_C(1) << 63)
 
 struct cs_entry {
 	uint64_t id;
@@ -34,6 +41,12 @@ struct cs_entry {
 
 	uint32_t target_length;
 	const char *target; /* of a symbolic link; borrowed, and without a NUL */
+	const char *tag;    /* an ETag; likewise */
+	uint32_t tag_length;
+
+	/* Of a member of an archive; otherwise `shard` is 0. See shard.h. */
+	uint64_t shard;
+	uint64_t place; /* the offset of its bytes there, or else its number */
 };
 
 /* The id that a directory called `name` in `parent` has, or would have. */
@@ -42,10 +55,12 @@ uint64_t cs_child_id(uint64_t parent, const char *name, size_t length);
 struct cs_entry cs_entry_from_stat(const struct stat *st);
 /* Whether two entries are the same version of one file, and so have the same bytes. */
 bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b);
+/* Whether a file that was found in a source directory is the version that was listed. */
+bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found);
 /* Whether it has bytes of its own to cache. */
 bool cs_entry_has_bytes(const struct cs_entry *entry);
 
-#define CS_RECORD_MAX (128 + PATH_MAX)
+#define CS_RECORD_MAX (128 + CS_TAG_MAX + PATH_MAX)
 
 /* Returns the record's length. */
 size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX]);

@@ -28,6 +28,7 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 #define CS_DIR_DATASETS "datasets"
 #define CS_DIR_STAGING "staging"
 #define CS_DIR_LEASES "leases"
+#define CS_DIR_SPOOL "spool"
 #define CS_DIR_RUN "run"
 
 /* Names in a dataset's directory. */
@@ -98,9 +99,17 @@ struct cs_disk_field {
 static_assert(sizeof(struct cs_disk_field) == 4, "field");
 
 enum cs_disk_tag {
-	CS_TAG_ORIGIN = 1, /* struct cs_disk_origin */
-	CS_TAG_TARGET = 2, /* the text of a symbolic link */
+	CS_TAG_ORIGIN = 1,  /* struct cs_disk_origin */
+	CS_TAG_TARGET = 2,  /* the text of a symbolic link, or a shard's path */
+	CS_TAG_VERSION = 3, /* the source's version tag */
+	CS_TAG_MEMBER = 4,  /* struct cs_disk_member */
 };
+
+struct cs_disk_member {
+	uint64_t shard;
+	uint64_t place;
+};
+static_assert(sizeof(struct cs_disk_member) == 16, "member field");
 
 struct cs_disk_origin {
 	uint64_t dev;

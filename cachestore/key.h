@@ -2,13 +2,15 @@
  * Keys of the index. Private to cachestore/.
  *
  * A key is a directory's id, big-endian, then a name in that directory. With no name, it heads the
- * directory's names, and its value is the directory's path. The root is "/" in directory 0.
+ * directory's names, and its value is the directory's path. The root is "/" in directory 0,
+ * and each shard is there too, as "s" and its id.
  */
 #ifndef CACHESTORE_KEY_H
 #define CACHESTORE_KEY_H
 
 #include <endian.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "cachestore/btree.h"
@@ -31,12 +33,25 @@ static inline struct cs_bytes cs_key_root(char key[CS_KEY_MAX])
 	return cs_key_make(key, 0, "/", 1);
 }
 
+static inline struct cs_bytes cs_key_shard(char key[CS_KEY_MAX], uint64_t shard)
+{
+	char name[1 + sizeof(shard)] = "s";
+
+	memcpy(name + 1, &shard, sizeof(shard));
+	return cs_key_make(key, 0, name, sizeof(name));
+}
+
 static inline uint64_t cs_key_dir(struct cs_bytes key)
 {
 	uint64_t head;
 
 	memcpy(&head, key.data, CS_KEY_HEAD);
 	return be64toh(head);
+}
+
+static inline bool cs_key_is_shard(struct cs_bytes key)
+{
+	return cs_key_dir(key) == 0 && key.length > CS_KEY_HEAD && key.data[CS_KEY_HEAD] == 's';
 }
 
 #endif

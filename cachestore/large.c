@@ -38,7 +38,7 @@ int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry
 
 int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry)
 {
-	char value[512], *record = value + sizeof(*dataset_seed);
+	char value[768], *record = value + sizeof(*dataset_seed);
 	ssize_t length = fgetxattr(fd, IDENTITY_ATTRIBUTE, value, sizeof(value));
 
 	if (length < (ssize_t)sizeof(*dataset_seed))
@@ -46,7 +46,8 @@ int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry)
 	memcpy(dataset_seed, value, sizeof(*dataset_seed));
 	if (cs_entry_decode(entry, record, value + length - record) < 0)
 		return -EBADMSG;
-	entry->target = NULL;
+	entry->target = entry->tag = NULL;
+	entry->tag_length = 0;
 	return 0;
 }
 

@@ -4,13 +4,17 @@
 #include <stdlib.h>
 
 #include "cachestore/format.h"
+#include "cachestore/hash.h"
 #include "cachestore/io.h"
 #include "cachestore/merge.h"
+
+#define RECENT_DIRS 65536
 
 struct cs_listing {
 	const struct cs_dataset *dataset;
 	struct cs_sorter *sorter;
 	uint64_t bytes;
+	uint64_t implied[RECENT_DIRS]; /* hashes of paths; one that is forgotten is added again */
 };
 
 int cs_listing_open(struct cs_listing **out, const struct cs_dataset *dataset, size_t memory)
@@ -75,7 +79,7 @@ int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs
 
 	if (rc < 0)
 		return rc;
-	if (entry->target_length >= PATH_MAX)
+	if (entry->target_length >= PATH_MAX || entry->tag_length > CS_TAG_MAX)
 		return -ENAMETOOLONG;
 	if (!S_ISDIR(entry->mode))
 		copy.id = 0;
@@ -83,6 +87,39 @@ int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs
 	if (rc == 0 && S_ISDIR(entry->mode))
 		rc = add_item(listing, cs_key_make(buffer, copy.id, "", 0), path, strlen(path));
 	return rc;
+}
+
+int cs_listing_add_parents(struct cs_listing *listing, const char *path, const struct cs_entry *dir)
+{
+	char parent[PATH_MAX];
+	int rc = 0;
+
+	if (strlen(path) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	stpcpy(parent, path);
+	while (rc == 0 && *parent) {
+		char *end = strrchr(parent, '/') ?: parent;
+		const uint64_t hash = cs_hash(parent, end - parent, 1);
+
+		if (listing->implied[hash % RECENT_DIRS] == hash)
+			break;
+		listing->implied[hash % RECENT_DIRS] = hash;
+		*end = '\0';
+		rc = cs_listing_add(listing, parent, dir);
+	}
+	return rc;
+}
+
+int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shard)
+{
+	char key[CS_KEY_MAX], record[CS_RECORD_MAX];
+	struct cs_entry entry = shard->file;
+
+	entry.id = shard->members;
+	entry.target = shard->path;
+	entry.target_length = strlen(shard->path);
+	return add_item(listing, cs_key_shard(key, shard->id), record,
+			cs_entry_encode(&entry, record));
 }
 
 /* Whether the records agree in all that a listing says. Ids and aliases are the index's own. */
@@ -104,6 +141,10 @@ static int compare_row(const struct cs_merge_row *row, void *arg)
 
 	if (row->key.length == CS_KEY_HEAD)
 		return 0;
+	if (cs_key_is_shard(row->key)) {
+		changes->any |= !row->listed.data || !row->indexed.data;
+		return 0;
+	}
 	if ((row->listed.data && cs_entry_decode(&listed, row->listed.data, row->listed.length)) ||
 	    (row->indexed.data &&
 	     cs_entry_decode(&indexed, row->indexed.data, row->indexed.length)))
@@ -124,10 +165,10 @@ static int compare_row(const struct cs_merge_row *row, void *arg)
 }
 
 int cs_listing_compare(struct cs_listing *listing, const struct cs_index *old,
-		       struct cs_changes *out)
+		       struct cs_clashes *clashes, struct cs_changes *out)
 {
 	*out = (struct cs_changes){ 0 };
-	return cs_merge(listing->sorter, old, compare_row, out);
+	return cs_merge(listing->sorter, old, clashes, compare_row, out);
 }
 
 int cs_listing_publish(struct cs_listing *listing, const struct cs_index *old)

@@ -7,7 +7,7 @@
 #ifndef CACHESTORE_LISTING_H
 #define CACHESTORE_LISTING_H
 
-#include "cachestore/index.h"
+#include "cachestore/shard.h"
 
 #define CS_LISTING_MEMORY (128 << 20)
 
@@ -27,13 +27,27 @@ void cs_listing_close(struct cs_listing *listing);
 
 /*
  * `path` is relative, with no empty, "." or ".." component; the root is "". Every directory must be
- * added, the root too. Of two entries with one path, either may win. The entry's id is ignored.
+ * added, the root too. The entry's id is ignored. Of two entries with one path, a directory wins
+ * over a file, a real directory over an implied one, and a later member over an earlier.
  */
 int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs_entry *entry);
+/* Adds every directory above `path`, as `dir`, which is marked CS_ENTRY_IMPLIED. */
+int cs_listing_add_parents(struct cs_listing *listing, const char *path,
+			   const struct cs_entry *dir);
+int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shard);
 
-/* `old` is NULL if there is no index yet. -ENOTUNIQ: the paths of two directories hash alike. */
+/* Told of each file that lost its path to a different entry. */
+struct cs_clashes {
+	void (*lost)(struct cs_clashes *clashes, const char *path, const struct cs_entry *loser,
+		     const struct cs_entry *winner);
+};
+
+/*
+ * `old` is NULL if there is no index yet, and `clashes` may be NULL.
+ * -ENOTUNIQ: the paths of two directories hash alike.
+ */
 int cs_listing_compare(struct cs_listing *listing, const struct cs_index *old,
-		       struct cs_changes *out);
+		       struct cs_clashes *clashes, struct cs_changes *out);
 /* Atomically replaces the index. Unchanged files keep their ids, and so their cached bytes. */
 int cs_listing_publish(struct cs_listing *listing, const struct cs_index *old);
 

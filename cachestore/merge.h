@@ -2,8 +2,8 @@
 #ifndef CACHESTORE_MERGE_H
 #define CACHESTORE_MERGE_H
 
-#include "cachestore/index.h"
 #include "cachestore/key.h"
+#include "cachestore/listing.h"
 #include "cachestore/sorter.h"
 
 /* One key, from either side or both. A value's `data` is NULL on a side that lacks the key. */
@@ -11,8 +11,8 @@ struct cs_merge_row {
 	struct cs_bytes key, listed, indexed;
 };
 
-/* Calls `visit` for each distinct key in order, until it fails. `old` may be NULL. */
-int cs_merge(struct cs_sorter *listing, const struct cs_index *old,
+/* Calls `visit` for each distinct key in order, until it fails. `old` and `clashes` may be NULL. */
+int cs_merge(struct cs_sorter *listing, const struct cs_index *old, struct cs_clashes *clashes,
 	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg);
 
 /* Writes the merge as a new index, and renames it into place. `bytes` is the listing's size. */

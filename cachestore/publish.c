@@ -75,15 +75,16 @@ static int assign_id(struct build *build, struct cs_entry *entry, struct cs_byte
 /* The digest takes only what every node's listing of the source agrees on. */
 static void account(struct build *build, struct cs_bytes key, const struct cs_entry *entry)
 {
-	const uint64_t facts[] = {
-		key.length,	     entry->mode,	   entry->size,
-		entry->mtime.tv_sec, entry->mtime.tv_nsec, entry->target_length
-	};
+	const uint64_t facts[] = { key.length,		entry->mode,	      entry->size,
+				   entry->mtime.tv_sec, entry->mtime.tv_nsec, entry->target_length,
+				   entry->tag_length };
 
 	XXH3_128bits_update(&build->digest, facts, sizeof(facts));
 	XXH3_128bits_update(&build->digest, key.data, key.length);
 	if (entry->target)
 		XXH3_128bits_update(&build->digest, entry->target, entry->target_length);
+	if (entry->tag)
+		XXH3_128bits_update(&build->digest, entry->tag, entry->tag_length);
 
 	if (S_ISDIR(entry->mode))
 		build->trailer.directories++;
@@ -102,7 +103,7 @@ static int write_row(const struct cs_merge_row *row, void *arg)
 
 	if (!row->listed.data)
 		return 0;
-	if (row->key.length == CS_KEY_HEAD)
+	if (row->key.length == CS_KEY_HEAD || cs_key_is_shard(row->key))
 		return cs_draft_put(&build->index, row->key, row->listed, true);
 	rc = cs_entry_decode(&entry, row->listed.data, row->listed.length);
 	if (rc == 0 && !S_ISDIR(entry.mode))
@@ -175,7 +176,7 @@ int cs_merge_publish(struct cs_sorter *listing, uint64_t bytes, const struct cs_
 	build.trailer.next_id = first_id;
 	XXH3_128bits_reset(&build.digest);
 	if (rc == 0)
-		rc = cs_merge(listing, old, write_row, &build);
+		rc = cs_merge(listing, old, NULL, write_row, &build);
 	cs_draft_close(&build.links);
 	if (rc == 0)
 		rc = seal_index(&build);

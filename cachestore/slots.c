@@ -112,6 +112,14 @@ static uint64_t location_of(struct cs_slot slot)
 	return (uint64_t)slot.pack << 32 | slot.offset / CS_OFFSET_UNIT;
 }
 
+bool cs_slots_lack(const struct cs_slots *slots, const struct cs_entry *entry)
+{
+	struct cs_slot slot;
+
+	return cs_entry_has_bytes(entry) && cs_slots_get(slots, entry->id, &slot) == 0 &&
+	       slot.pack == CS_PACK_NONE;
+}
+
 bool cs_slots_swap(struct cs_slots *slots, uint64_t id, struct cs_slot from, struct cs_slot to)
 {
 	struct cs_disk_slot *slot = find_slot(slots, id);

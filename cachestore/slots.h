@@ -9,6 +9,7 @@
 #define CACHESTORE_SLOTS_H
 
 #include "cachestore/dataset.h"
+#include "cachestore/entry.h"
 
 #define CS_PACK_NONE 0		 /* the file is not cached */
 #define CS_PACK_LARGE UINT32_MAX /* it stands alone; see large.h */
@@ -39,6 +40,8 @@ int cs_slots_provide(struct cs_slots *slots, uint64_t id);
 
 /* -EAGAIN: the segment is not mapped yet. */
 int cs_slots_get(const struct cs_slots *slots, uint64_t id, struct cs_slot *out);
+/* Whether an entry, whose id is provided, has bytes that are not cached. */
+bool cs_slots_lack(const struct cs_slots *slots, const struct cs_entry *entry);
 /*
  * Points a mapped slot at `to`, if it still has the location `from`. The bytes there must have
  * been synced.

@@ -192,20 +192,27 @@ static int find_cached(struct content *out, const struct version *version, int f
 	return rc;
 }
 
+/* Objects and the members of archives are not files that the kernel could open. */
+static bool is_file_at_source(const struct version *version)
+{
+	return *version->mount->source == '/' && !version->entry.shard;
+}
+
 int content_open_source(const struct version *version, int flags)
 {
-	/* O_NONBLOCK, in case it has become a FIFO. */
-	int fd = mount_open_source(version->mount, version->path, flags | O_NONBLOCK | O_NOCTTY);
-	struct cs_entry found;
 	struct stat st;
+	int fd;
 
+	if (!is_file_at_source(version))
+		return -EIO;
+	/* O_NONBLOCK, in case it has become a FIFO. */
+	fd = mount_open_source(version->mount, version->path, flags | O_NONBLOCK | O_NOCTTY);
 	if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
 		return mount_has_source(version->mount) ? -ESTALE : -EIO;
 	if (fd < 0)
 		return fd;
 	sys_fstat(fd, &st);
-	found = cs_entry_from_stat(&st);
-	if (!cs_entry_same_version(&version->entry, &found)) {
+	if (!cs_entry_matches(&version->entry, &st)) {
 		SYS(close, fd);
 		return -ESTALE;
 	}
@@ -230,7 +237,7 @@ int content_open(struct content *out, const struct version *version, int flags, 
 		return SHIM_RETRY;
 
 	log_debug("miss on '%s': opening the source's", version->path);
-	damaged = rc != -ENODATA && rc != -EFBIG;
+	damaged = rc != -EFBIG && (rc != -ENODATA || !is_file_at_source(version));
 	if (damaged)
 		mount_warn(version->mount, "some files", rc);
 	fd = content_open_source(version, flags);

@@ -41,6 +41,7 @@ static bool describe(struct mount *mount, const char *name, int rc)
 		mount->prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
 		mount->source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
 		mount->in_place = strcmp(mount->prefix, mount->source) == 0;
+		mount->unpacked = cs_definition_get(definition, CS_KEY_UNPACK, NULL);
 		mount->immutable =
 			config.immutable || cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
 	} else if (cs_cache_prefix_of(mount->spelled_prefix, name)) {
@@ -153,7 +154,9 @@ bool mount_lies_below(const struct mount *mount, const char *path, size_t length
 
 bool mount_has_source(const struct mount *mount)
 {
-	return has_names(mount->in_place ? mount->prefix : mount->source ?: "");
+	if (mount->in_place)
+		return has_names(mount->prefix);
+	return mount->source && *mount->source == '/' && has_names(mount->source);
 }
 
 int mount_open_source(const struct mount *mount, const char *path, int flags)

@@ -15,6 +15,7 @@ struct mount {
 	size_t prefix_length;
 	const char *source; /* NULL if the dataset's header is unreadable */
 	bool in_place, immutable;
+	bool unpacked; /* it has members of archives, whose names the source lacks */
 
 	/* The index, slots and marks are loaded at the first access. */
 	atomic_int state; /* 0 before that, then 1, or why the index cannot be used */

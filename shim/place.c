@@ -43,7 +43,7 @@ static int divert_to_source(struct place *place, int rc)
 		return rc;
 	if (place->flags & WALK_WRITE)
 		return -EROFS;
-	if (!mount_has_source(mount))
+	if (mount->unpacked || !mount_has_source(mount))
 		return -EIO;
 	if (strlen(mount->source) + below >= sizeof(place->path))
 		return -ENAMETOOLONG;

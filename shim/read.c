@@ -76,15 +76,18 @@ static long read_held(struct file *file, const struct iovec *parts, int count, c
 
 long read_check_source(const struct file *file, int fd, long result)
 {
+	struct timespec mtime;
 	struct stat st;
 
 	if (result < 0 || !file_needs_checking(file))
 		return result;
-	if (sys_fstat(fd, &st) < 0 || (uint64_t)st.st_size != file->version.entry.size ||
-	    st.st_mtim.tv_sec != file->version.entry.mtime.tv_sec ||
-	    st.st_mtim.tv_nsec != file->version.entry.mtime.tv_nsec)
+	mtime = file->version.entry.mtime;
+	if (sys_fstat(fd, &st) < 0 || (uint64_t)st.st_size != file->version.entry.size)
 		return -ESTALE;
-	return result;
+	if (file->version.entry.flags & CS_ENTRY_DECLARED)
+		return result;
+	return st.st_mtim.tv_sec == mtime.tv_sec && st.st_mtim.tv_nsec == mtime.tv_nsec ? result
+											: -ESTALE;
 }
 
 static long read_file(struct file *file, int fd, const struct iovec *parts, int count,

@@ -46,9 +46,9 @@ def test_a_source_that_is_no_directory_is_refused(data, refused, name, cause):
     refused(f"cannot open source '{data.source}': {cause}")
 
 
-def test_a_url_is_refused(data, refused):
+def test_an_unknown_kind_of_url_is_refused(data, refused):
     data.source = "nothing://bucket"
-    refused("must be a mounted directory")
+    refused("a source is a path, or starts with s3://")
 
 
 def test_a_cache_that_cannot_be_made_is_refused(data, refused, tmp_path):

@@ -6,6 +6,7 @@
 #include "cachestore/format.h"
 #include "cachestore/large.h"
 #include "tests/unit/support.h"
+#include "tools/fill/missing.h"
 #include "tools/util/threads.h"
 
 #define FILES_MAX 5000
@@ -19,8 +20,11 @@ static struct fault {
 	atomic_int attempts;
 } faults[FILES_MAX + 1];
 
-static struct engine_job job = { .source_name = "fake", .retries = 3 };
-static struct engine_result result;
+static struct source_tuning tuning = { .retries = 3, .timeout = 30 };
+static struct engine_job job = { .tuning = &tuning };
+static struct {
+	uint64_t files, bytes, failed, changed;
+} result;
 
 static void set_up(void)
 {
@@ -66,14 +70,24 @@ static void fetch_all(struct source *source, struct feed *feed)
 
 static int run(void)
 {
-	static struct source source = { .fetch = fetch_all };
-	static struct progress progress;
+	static struct source source = { .fetch = fetch_all,
+					.name = "fake",
+					.range_max = CS_LARGE_MIN };
+	static struct tuner tuner;
+	struct missing missing = { .index = &sample.update.index, .slots = &sample.slots };
+	struct engine_result outcome;
+	int rc, closed;
 
+	cr_assert_eq(store_open(&missing.store, &sample.slots, 0), 0);
+	tuner_init(&tuner, 16, true);
 	job.source = &source;
-	job.index = &sample.update.index;
-	job.slots = &sample.slots;
-	job.progress = &progress;
-	return engine_run(&job, &result);
+	job.tuner = &tuner;
+	job.orders = missing_orders(&missing);
+	rc = engine_run(&job, &outcome);
+	closed = store_close(missing.store, &result.files, &result.bytes);
+	result.failed = outcome.failed;
+	result.changed = outcome.changed;
+	return rc ?: closed;
 }
 
 static struct fault *fault_of(const char *path)

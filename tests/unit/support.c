@@ -143,8 +143,9 @@ struct cs_changes sample_publish(void)
 
 	cs_definition_add(&definition, CS_KEY_PREFIX, SAMPLE_PREFIX);
 	cs_definition_add(&definition, CS_KEY_SOURCE, "/source");
-	cr_assert_eq(cs_listing_compare(sample.listing, cs_update_index(&sample.update), &changes),
-		     0);
+	cr_assert_eq(
+		cs_listing_compare(sample.listing, cs_update_index(&sample.update), NULL, &changes),
+		0);
 	cr_assert_eq(cs_update_publish(&sample.update, sample.listing, &definition), 0);
 	open_slots();
 	start_listing();

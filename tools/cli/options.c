@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/util/parse.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 
@@ -17,6 +18,7 @@ enum option_kind {
 	KIND_LIST,
 	KIND_INTEGER,
 	KIND_REAL,
+	KIND_SIZE,
 	KIND_CHOICE
 };
 
@@ -36,6 +38,16 @@ static const struct option_spec {
 		"take only what matches; may be repeated" },
 	[OPTION_EXCLUDE] = { "exclude", SCOPE_FILL, KIND_LIST, "GLOB",
 		"leave out what matches; may be repeated" },
+	[OPTION_MANIFEST] = { "manifest", SCOPE_FILL, KIND_TEXT, "FILE",
+		"take the names from FILE, and do not list the source" },
+	[OPTION_UNPACK] = { "unpack", SCOPE_FILL, KIND_LIST, "GLOB",
+		"show the members of matching archives; may be repeated" },
+	[OPTION_ENDPOINT_URL] = { "endpoint-url", SCOPE_FILL, KIND_TEXT, "URL",
+		"the server of an S3 store other than AWS" },
+	[OPTION_NO_SIGN_REQUEST] = { "no-sign-request", SCOPE_FILL, KIND_SWITCH, NULL,
+		"read a public bucket, without credentials" },
+	[OPTION_REQUESTER_PAYS] = { "requester-pays", SCOPE_FILL, KIND_SWITCH, NULL,
+		"agree to pay for requests, where the bucket asks for that" },
 	[OPTION_FOLLOW_LINKS] = { "follow-links", SCOPE_FILL, KIND_SWITCH, NULL,
 		"store the targets of symbolic links in their place" },
 	[OPTION_IMMUTABLE] = { "immutable", SCOPE_FILL | SCOPE_JOB, KIND_SWITCH, NULL,
@@ -47,7 +59,11 @@ static const struct option_spec {
 	[OPTION_FORCE] = { "force", SCOPE_FILL, KIND_SWITCH, NULL,
 		"accept a source that is empty, halved or a different one" },
 	[OPTION_JOBS] = { "jobs", SCOPE_FILL, KIND_INTEGER, "N",
-		"requests in flight (default 128, or 32 on a local disk)", 0, 1, 4096 },
+		"requests in flight (default: it finds the best number)", 0, 1, 4096 },
+	[OPTION_MAX_RATE] = { "max-rate", SCOPE_FILL, KIND_SIZE, "SIZE",
+		"fetch at most SIZE a second, such as 200M", 0, 1 },
+	[OPTION_TIMEOUT] = { "timeout", SCOPE_FILL, KIND_REAL, "SECONDS",
+		"how long a connection may stay silent (default 30)", 30, 0.01, 86400 },
 	[OPTION_RETRIES] = { "retries", SCOPE_FILL, KIND_INTEGER, "N",
 		"further attempts after a passing error (default 10)", 10, 0, 1000 },
 	[OPTION_IO] = { "io", SCOPE_FILL, KIND_CHOICE, "auto|uring|threads",
@@ -137,6 +153,16 @@ static bool set_number(struct option_value *value, const struct option_spec *spe
 	return false;
 }
 
+static bool set_size(struct option_value *value, const struct option_spec *spec, const char *origin)
+{
+	if (parse_size(value->text, &value->number) && value->number >= spec->least &&
+	    value->number < (double)INT64_MAX)
+		return true;
+	report("bad value '%s' for %s: expected a size such as 4096, 200M, 1.5GiB or 500GB",
+	       value->text, origin);
+	return false;
+}
+
 static bool set_word(struct option_value *value, const char *words, const char *origin)
 {
 	value->number = find_word(words, value->text);
@@ -168,6 +194,8 @@ static bool set_value(struct options *options, enum option_id id, const char *te
 	case KIND_INTEGER:
 	case KIND_REAL:
 		return set_number(value, spec, origin);
+	case KIND_SIZE:
+		return set_size(value, spec, origin);
 	case KIND_LIST:
 		return add_item(value, text, strlen(text));
 	default:

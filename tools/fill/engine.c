@@ -1,36 +1,26 @@
 #include "tools/fill/engine.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "cachestore/hash.h"
 #include "cachestore/large.h"
-#include "tools/fill/store.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 
-#define RANGE_SIZE (4 * (size_t)CS_CHECKSUM_BLOCK)
-#define IN_FLIGHT_BYTES_MAX ((size_t)256 << 20)
+#define BUFFERED_BYTES_MAX ((size_t)512 << 20)
 #define DELAYED_MAX 1024
 /* When this many files in a row have used up their retries, it is the source that is down. */
 #define FAILURES_IN_A_ROW_MAX 1000
-
-/* A file that is being fetched. */
-struct item {
-	struct cs_entry entry;
-	struct store_draft *draft; /* if it is large */
-	uint64_t next_offset;	   /* of the first range not yet handed out */
-	atomic_uint refs;	   /* one for each request, and one until all are handed out */
-	atomic_int error;
-	char path[];
-};
+/* Under a cap on bandwidth: the time that a request's bytes may take, and that may be saved up. */
+#define BURST_SECONDS 0.1
 
 struct request {
 	struct fetch fetch;
-	struct item *item;
-	unsigned failures;
+	struct order *order;
+	struct source_attempts attempts;
+	unsigned round; /* the tuner's */
 	double due;
 	struct request *next;
 	char data[];
@@ -39,151 +29,212 @@ struct request {
 struct engine {
 	struct feed feed;
 	const struct engine_job *job;
-	struct store *store;
 	_Atomic uint64_t failed, changed;
 	atomic_uint failures_in_a_row;
-	atomic_int cache_error;
+	atomic_bool proven, gave_up;
+	atomic_int error;
 
-	pthread_mutex_t lock; /* guards the rest */
+	pthread_mutex_t lock; /* guards the rest, and the tuner */
 	pthread_cond_t wake;
-	struct cs_scan scan;
-	int scanning;		 /* the scan's latest result */
-	struct item *current;	 /* has ranges left to hand out */
-	struct request *delayed; /* to be retried, soonest first */
-	unsigned delayed_count;
-	size_t in_flight_bytes; /* of all requests, delayed ones too */
+	bool exhausted;		 /* there are no more orders */
+	struct order *current;	 /* has ranges left to request */
+	struct request *delayed; /* soonest first */
+	unsigned delayed_count, active;
+	size_t buffered; /* bytes, in all requests */
+	double paid_until, last_success;
+	uint64_t failed_attempts; /* since then */
 };
 
-static void note_cache_error(struct engine *engine, int rc)
+static void note_error(struct engine *engine, int rc)
 {
 	int none = 0;
 
 	if (rc < 0)
-		atomic_compare_exchange_strong(&engine->cache_error, &none, rc);
+		atomic_compare_exchange_strong(&engine->error, &none, rc);
 }
 
 static bool is_stopping(const struct engine *engine)
 {
-	return engine->cache_error || engine->failures_in_a_row >= FAILURES_IN_A_ROW_MAX;
+	return engine->error || engine->gave_up;
 }
 
-static void note_outcome(struct engine *engine, const struct item *item, int rc)
+static const char *reason(const struct fetch *fetch, int rc)
+{
+	if (*fetch->why)
+		return fetch->why;
+	return rc == SOURCE_CHANGED
+		       ? "it changed or was deleted after it was listed (run the fill again)"
+		       : cs_strerror(rc);
+}
+
+static void give_up(struct engine *engine, const char *when, const char *why)
+{
+	if (!atomic_exchange(&engine->gave_up, true))
+		report("giving up on '%s'%s: %s", engine->job->source->name, when, why);
+}
+
+static void note_failure(struct engine *engine, const struct fetch *fetch, int rc)
 {
 	const struct engine_job *job = engine->job;
 
 	if (rc == SOURCE_CHANGED && !job->changes_are_failures) {
 		engine->changed++;
-	} else if (rc < 0) {
+	} else {
 		engine->failed++;
-		report("cannot fetch '%s/%s': %s", job->source_name, item->path,
-		       rc == SOURCE_CHANGED
-			       ? "it changed or was deleted after it was listed (run the fill again)"
-			       : cs_strerror(rc));
+		report("cannot %s '%s/%s': %s", job->describes ? "find" : "fetch",
+		       job->source->name, fetch->path, reason(fetch, rc));
 	}
-	if (source_error_is_passing(rc))
-		engine->failures_in_a_row++;
-	else if (engine->failures_in_a_row > 0 && !is_stopping(engine))
+	if (job->all_or_nothing && rc != SOURCE_CHANGED)
+		engine->gave_up = true;
+	if (!source_error_is_passing(rc) && (engine->proven || !job->unproven))
 		engine->failures_in_a_row = 0;
-	job->progress->files++;
+	else if (++engine->failures_in_a_row >= FAILURES_IN_A_ROW_MAX)
+		give_up(engine, " after 1000 failures in a row", reason(fetch, rc));
 }
 
-static void item_put(struct engine *engine, struct item *item)
+static void order_put(struct engine *engine, struct order *order)
 {
-	bool whole;
+	const struct engine_job *job = engine->job;
 
-	if (--item->refs > 0)
+	if (--order->refs > 0)
 		return;
-	whole = !item->error && item->next_offset == item->entry.size && !engine->cache_error;
-	if (item->draft)
-		note_cache_error(engine, store_draft_end(engine->store, item->draft, whole));
-	if (whole || item->error)
-		note_outcome(engine, item, item->error);
-	free(item);
+	if (job->progress)
+		job->progress->files++;
+	note_error(engine, job->orders->end(job->orders, order,
+					    !order->error && order->received == order->length &&
+						    !engine->error));
 }
 
-static int item_open(struct engine *engine)
+/* Returns the order to take the next range from, or NULL if there will be no more. */
+static struct order *current_order(struct engine *engine)
 {
-	char path[PATH_MAX];
-	int rc = cs_scan_path(&engine->scan, path);
-	struct item *item = rc < 0 ? NULL : malloc(sizeof(*item) + strlen(path) + 1);
+	struct orders *orders = engine->job->orders;
 
-	if (!item)
-		return rc < 0 ? rc : -ENOMEM;
-	*item = (struct item){ .entry = engine->scan.entry, .refs = 1 };
-	stpcpy(item->path, path);
-	if (item->entry.size >= CS_LARGE_MIN)
-		rc = store_draft_begin(engine->store, &item->draft, &item->entry);
-	if (rc < 0)
-		free(item);
-	else
-		engine->current = item;
-	return rc;
-}
-
-static bool is_missing(const struct engine *engine, const struct cs_entry *entry)
-{
-	struct cs_slot slot;
-
-	return cs_entry_has_bytes(entry) &&
-	       cs_slots_get(engine->job->slots, entry->id, &slot) == 0 && slot.pack == CS_PACK_NONE;
-}
-
-/* Returns the file to take the next range from, or NULL if there will be no more. */
-static struct item *current_item(struct engine *engine)
-{
 	if (engine->current && (engine->current->error || is_stopping(engine))) {
-		item_put(engine, engine->current);
+		order_put(engine, engine->current);
 		engine->current = NULL;
 	}
-	while (!engine->current && engine->scanning > 0 && !is_stopping(engine)) {
-		if (is_missing(engine, &engine->scan.entry))
-			note_cache_error(engine, item_open(engine));
-		engine->scanning = cs_scan_next(&engine->scan);
+	if (!engine->current && !engine->exhausted && !is_stopping(engine)) {
+		const int rc = orders->next(orders, &engine->current);
+
+		note_error(engine, rc);
+		engine->exhausted = rc <= 0;
+		if (rc > 0)
+			engine->current->refs = 1; /* until all of it has been requested */
+		else
+			engine->current = NULL;
 	}
-	note_cache_error(engine, engine->scanning);
 	return engine->current;
+}
+
+static uint64_t range_length(const struct engine_job *job, const struct order *order)
+{
+	const uint64_t burst = (uint64_t)(job->tuning->max_rate * BURST_SECONDS);
+	uint64_t most = job->source->range_max;
+
+	if (order->length < CS_LARGE_MIN)
+		return order->length;
+	if (job->tuning->max_rate > 0 && most != SOURCE_NO_RANGES)
+		most = MIN(most, roundup(burst + 1, CS_CHECKSUM_BLOCK));
+	return MIN(order->length - order->requested, most);
 }
 
 static struct request *fresh_request(struct engine *engine)
 {
-	struct item *item = current_item(engine);
+	const struct engine_job *job = engine->job;
+	struct order *order = current_order(engine);
 	struct request *request;
-	size_t length;
+	uint64_t length;
+	size_t room;
 
-	if (!item)
+	if (!order)
 		return NULL;
-	length = MIN(item->entry.size - item->next_offset, RANGE_SIZE);
-	request = malloc(sizeof(*request) + length);
+	length = range_length(job, order);
+	room = job->source->streams && order->length >= CS_LARGE_MIN ? CS_CHECKSUM_BLOCK : length ?: CS_TAG_MAX + 1;
+	request = malloc(sizeof(*request) + room);
 	if (!request) {
-		note_cache_error(engine, -ENOMEM);
-		current_item(engine);
+		note_error(engine, -ENOMEM);
+		current_order(engine);
 		return NULL;
 	}
 	*request = (struct request){
-		.fetch = { item->path, item->entry, item->next_offset, length, request->data },
-		.item = item,
+		.fetch = { order->path, order->file, order->offset + order->requested, length,
+			   request->data, room, job->describes, .seen = &order->seen },
+		.order = order,
 	};
-	engine->in_flight_bytes += length;
-	item->next_offset += length;
-	if (item->next_offset == item->entry.size)
+	engine->buffered += room;
+	order->requested += length;
+	if (order->requested == order->length)
 		engine->current = NULL; /* its reference goes with the last request */
 	else
-		item->refs++;
+		order->refs++;
 	return request;
+}
+
+static void delay(struct engine *engine, struct request *request, double due)
+{
+	struct request **link = &engine->delayed;
+
+	request->due = due;
+	while (*link && (*link)->due <= due)
+		link = &(*link)->next;
+	request->next = *link;
+	*link = request;
+	engine->delayed_count++;
+	pthread_cond_signal(&engine->wake);
+}
+
+static struct request *undelay(struct engine *engine)
+{
+	struct request *request = engine->delayed;
+
+	engine->delayed = request->next;
+	engine->delayed_count--;
+	return request;
+}
+
+static void abandon_delayed(struct engine *engine)
+{
+	while (engine->delayed) {
+		struct request *request = undelay(engine);
+
+		request->order->error = -ECANCELED;
+		order_put(engine, request->order);
+		engine->buffered -= request->fetch.room;
+		free(request);
+	}
+}
+
+/* A request waits until its bytes are paid for, so that the cap holds at every moment. */
+static struct request *paced_request(struct engine *engine)
+{
+	const double now = clock_now();
+	struct request *request = engine->paid_until <= now ? fresh_request(engine) : NULL;
+
+	if (!request)
+		return NULL;
+	engine->paid_until = MAX(engine->paid_until, now - BURST_SECONDS) +
+			     (double)request->fetch.length / engine->job->tuning->max_rate;
+	if (engine->paid_until <= now)
+		return request;
+	delay(engine, request, engine->paid_until);
+	return NULL;
 }
 
 static struct request *next_request(struct engine *engine)
 {
-	struct request *request = engine->delayed;
-
-	if (request && (request->due <= clock_now() || is_stopping(engine))) {
-		engine->delayed = request->next;
-		engine->delayed_count--;
-		return request;
-	}
-	if (engine->in_flight_bytes >= IN_FLIGHT_BYTES_MAX || engine->delayed_count >= DELAYED_MAX)
+	if (is_stopping(engine)) {
+		abandon_delayed(engine);
+		current_order(engine);
 		return NULL;
-	return fresh_request(engine);
+	}
+	if (engine->active >= engine->feed.jobs)
+		return NULL;
+	if (engine->delayed && engine->delayed->due <= clock_now())
+		return undelay(engine);
+	if (engine->buffered >= BUFFERED_BYTES_MAX || engine->delayed_count >= DELAYED_MAX)
+		return NULL;
+	return engine->job->tuning->max_rate > 0 ? paced_request(engine) : fresh_request(engine);
 }
 
 static struct fetch *take(struct feed *feed, bool wait)
@@ -192,81 +243,137 @@ static struct fetch *take(struct feed *feed, bool wait)
 	struct request *request;
 
 	pthread_mutex_lock(&engine->lock);
-	while (!(request = next_request(engine)) && wait && engine->in_flight_bytes > 0) {
-		if (engine->delayed)
+	while (!(request = next_request(engine)) && wait && engine->buffered > 0) {
+		if (engine->delayed && engine->active < feed->jobs)
 			clock_wait_until(&engine->wake, &engine->lock, engine->delayed->due);
 		else
 			pthread_cond_wait(&engine->wake, &engine->lock);
 	}
+	if (request) {
+		engine->active++;
+		request->round = engine->job->tuner->round;
+		request->fetch.why[0] = '\0';
+		request->fetch.retry_after = 0;
+	}
 	/* Each waiter wakes the next, so that they all see the end, or work that has freed up. */
-	if (request || wait)
+	if (request ? engine->active < feed->jobs : wait)
 		pthread_cond_signal(&engine->wake);
 	pthread_mutex_unlock(&engine->lock);
 	return request ? &request->fetch : NULL;
 }
 
-static void delay(struct engine *engine, struct request *request)
+/* Call with the lock. */
+static void note_event(struct engine *engine, const struct request *request, enum tuner_event event,
+		       uint64_t bytes)
 {
-	struct request **link = &engine->delayed;
+	const struct source_tuning *tuning = engine->job->tuning;
+	struct tuner *tuner = engine->job->tuner;
+	const double now = clock_now();
 
-	request->due = clock_now() + clock_backoff(++request->failures);
+	tuner_note(tuner, now, request->round, event, bytes);
+	if (tuner->jobs > engine->feed.jobs)
+		pthread_cond_signal(&engine->wake);
+	engine->feed.jobs = tuner->jobs;
+	if (event < TUNER_FAILED) {
+		engine->last_success = now;
+		engine->failed_attempts = 0;
+	} else if (++engine->failed_attempts > 2 * (tuning->retries + 1) &&
+		   now > engine->last_success + (tuning->retries + 1) * tuning->timeout) {
+		give_up(engine, ", since every request fails", reason(&request->fetch, -EIO));
+	}
+}
+
+static void put(struct engine *engine, struct request *request, size_t length)
+{
+	const struct engine_job *job = engine->job;
+	struct order *order = request->order;
+
+	if (job->describes)
+		order->file = request->fetch.entry;
+	if (!order->error)
+		note_error(engine, job->orders->put(job->orders, order,
+						    request->fetch.offset - order->offset,
+						    request->data, length));
+	order->received += length;
+	if (job->progress)
+		job->progress->bytes += length;
+}
+
+static bool spill(struct feed *feed, struct fetch *fetch)
+{
+	struct engine *engine = (struct engine *)feed;
+	struct request *request = (struct request *)fetch;
+
+	put(engine, request, fetch->room);
+	fetch->offset += fetch->room;
+	fetch->length -= fetch->room;
+	request->attempts.failures = 0;
 	pthread_mutex_lock(&engine->lock);
-	while (*link && (*link)->due < request->due)
-		link = &(*link)->next;
-	request->next = *link;
-	*link = request;
-	engine->delayed_count++;
-	pthread_cond_signal(&engine->wake);
+	note_event(engine, request, TUNER_PIECE, fetch->room);
 	pthread_mutex_unlock(&engine->lock);
+	return !request->order->error && !is_stopping(engine);
+}
+
+static void conclude(struct engine *engine, struct request *request, int rc)
+{
+	int none = 0;
+
+	if (rc == SOURCE_FATAL)
+		give_up(engine, "", request->fetch.why);
+	if (rc == 0) {
+		put(engine, request, request->fetch.length);
+		engine->failures_in_a_row = 0;
+		engine->proven = true;
+	} else if (atomic_compare_exchange_strong(&request->order->error, &none, rc) &&
+		   !is_stopping(engine)) {
+		note_failure(engine, &request->fetch, rc);
+	}
+	order_put(engine, request->order);
 }
 
 static void give(struct feed *feed, struct fetch *fetch, int rc)
 {
 	struct engine *engine = (struct engine *)feed;
 	struct request *request = (struct request *)fetch;
-	struct item *item = request->item;
+	const double pause = request->order->error
+				     ? -1
+				     : source_retry_pause(&request->attempts, engine->job->tuning,
+							  rc, fetch->retry_after);
 
-	if (source_error_is_passing(rc) && request->failures < engine->job->retries &&
-	    !is_stopping(engine)) {
-		delay(engine, request);
-		return;
-	}
-	if (rc < 0)
-		item->error = rc;
-	else if (item->draft)
-		note_cache_error(engine, store_draft_put(engine->store, item->draft, fetch));
-	else
-		note_cache_error(engine, store_put(engine->store, fetch));
-	engine->job->progress->bytes += fetch->length;
-	item_put(engine, item);
-
+	if (pause < 0)
+		conclude(engine, request, rc);
 	pthread_mutex_lock(&engine->lock);
-	engine->in_flight_bytes -= fetch->length;
+	engine->active--;
+	if (rc == 0)
+		note_event(engine, request, TUNER_DONE, fetch->length);
+	else if (source_error_is_passing(rc) && rc != SOURCE_AGAIN)
+		note_event(engine, request, rc == SOURCE_THROTTLED ? TUNER_THROTTLED : TUNER_FAILED,
+			   0);
+	if (pause < 0) {
+		engine->buffered -= fetch->room;
+	} else {
+		fetch->attempts++;
+		engine->job->source->retries += rc != SOURCE_AGAIN;
+		delay(engine, request, clock_now() + pause);
+	}
 	pthread_mutex_unlock(&engine->lock);
-	free(request);
+	if (pause < 0)
+		free(request);
 }
 
 int engine_run(const struct engine_job *job, struct engine_result *out)
 {
 	struct engine engine = {
-		.feed = { take, give },
+		.feed = { take, spill, give, job->tuner->best, job->describes },
 		.job = job,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
+		.last_success = clock_now(),
 	};
-	int rc = store_open(&engine.store, job->slots, job->index->totals.bytes);
 
-	*out = (struct engine_result){ 0 };
-	if (rc < 0)
-		return rc;
-	engine.scanning = cs_scan_all(&engine.scan, job->index);
-	job->source->fetch(job->source, &engine.feed);
-	if (engine.failures_in_a_row >= FAILURES_IN_A_ROW_MAX)
-		report("giving up on '%s' after %d failures in a row (is it still mounted?)",
-		       job->source_name, FAILURES_IN_A_ROW_MAX);
-
-	note_cache_error(&engine, store_close(engine.store, &out->files, &out->bytes));
-	out->failed = engine.failed;
-	out->changed = engine.changed;
-	return engine.cache_error;
+	tuner_restart(job->tuner);
+	if (current_order(&engine))
+		job->source->fetch(job->source, &engine.feed);
+	*out = (struct engine_result){ engine.failed, engine.changed, engine.gave_up };
+	return engine.error;
 }

@@ -6,21 +6,12 @@
 
 #include "cachestore/hash.h"
 #include "cachestore/lease.h"
-#include "cachestore/reclaim.h"
-#include "cachestore/verify.h"
-#include "tools/fill/engine.h"
+#include "tools/fill/fetch.h"
 #include "tools/fill/list.h"
+#include "tools/source/address.h"
+#include "tools/source/s3.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
-
-struct fill {
-	const struct fill_request *request;
-	struct fill_result *result;
-	const char *prefix, *source_name;
-	struct timespec started;
-	struct source *source;
-	struct cs_update update;
-};
 
 /* What a fill that succeeded leaves for identical ones that waited behind it. */
 struct note {
@@ -67,79 +58,6 @@ static void leave_result(const struct fill *fill, int lease)
 	cs_lease_write_note(lease, &note, sizeof(note));
 }
 
-static int fetch_missing(struct fill *fill, struct cs_slots *slots, bool last_round,
-			 uint64_t *changed)
-{
-	struct fill_result *result = fill->result;
-	struct engine_result fetched;
-	struct progress progress;
-	const struct engine_job job = {
-		.source = fill->source,
-		.source_name = fill->source_name,
-		.index = &fill->update.index,
-		.slots = slots,
-		.progress = &progress,
-		.retries = fill->request->tuning.retries,
-		.changes_are_failures = last_round,
-	};
-	int rc;
-
-	progress_start(&progress, "fetched", result->missing_files, result->missing_bytes,
-		       fill->request->progress_interval);
-	rc = engine_run(&job, &fetched);
-	progress_stop(&progress);
-
-	result->fetched_files += fetched.files;
-	result->fetched_bytes += fetched.bytes;
-	result->missing_files -= fetched.files;
-	result->missing_bytes -= fetched.bytes;
-	result->failed_files = fetched.failed;
-	*changed = fetched.changed;
-	return rc;
-}
-
-static void report_rot(const char *path, void *arg)
-{
-	const struct fill *fill = arg;
-
-	report("the cached copy of '%s/%s' was damaged", fill->prefix, path);
-}
-
-/* The second half of a fill. Space is returned first, since the new files may need it. */
-static bool reclaim_and_fetch(struct fill *fill, bool last_round, uint64_t *changed)
-{
-	const struct cs_index *index = &fill->update.index;
-	const char *cache = fill->request->cache;
-	struct fill_result *result = fill->result;
-	struct cs_survey survey = { 0 };
-	struct cs_slots slots = { 0 };
-	int rc = cs_slots_open(&slots, &fill->update.dataset, index->next_id, true);
-
-	if (rc == 0 && fill->request->verify && result->fetched_files == 0)
-		rc = cs_verify(index, &slots, report_rot, fill);
-	if (rc == 0)
-		rc = cs_reclaim(index, &slots, &survey);
-	if (survey.disturbed)
-		cs_cache_announce(cache);
-	if (survey.lost_files > 0)
-		report("the cached copy of %s was damaged or missing",
-		       text_count(survey.lost_files, "file").text);
-	if (survey.cramped)
-		report("the disk of '%s' is too full to return the space of deleted files (free some "
-		       "space and run the fill again)",
-		       cache);
-	result->surveyed = rc == 0;
-	result->totals = index->totals;
-	result->missing_files = survey.missing_files;
-	result->missing_bytes = survey.missing_bytes;
-	result->failed_files = 0;
-
-	if (rc == 0 && survey.missing_files > 0 && !fill->request->index_only)
-		rc = fetch_missing(fill, &slots, last_round, changed);
-	cs_slots_close(&slots);
-	return !report_failed(rc, "write to the cache", cache);
-}
-
 static bool open_dataset(struct fill *fill)
 {
 	const struct fill_request *request = fill->request;
@@ -160,7 +78,7 @@ static bool open_dataset(struct fill *fill)
 		return true;
 
 	known_source = cs_definition_get(&update->dataset.definition, CS_KEY_SOURCE, NULL);
-	if (strcmp(known_source, fill->source_name) == 0)
+	if (strcmp(known_source, fill->address) == 0)
 		return true;
 	/* Sizes and times tell the versions of a file apart, but not the files of two sources. */
 	if (request->force && !request->no_list)
@@ -172,26 +90,50 @@ static bool open_dataset(struct fill *fill)
 	return false;
 }
 
+static bool list_and_fetch(struct fill *fill)
+{
+	const bool lists = !fill->request->no_list;
+
+	for (fill->last_round = !lists;; fill->last_round = true) {
+		bool listed;
+
+		fill->changed = 0;
+		listed = !lists || list_and_publish(fill);
+		if (listed ? !reclaim_and_fetch(fill) : fill->changed == 0)
+			return false;
+		if (fill->changed == 0)
+			return fill->result->failed_files == 0;
+		report("%s changed during the fill; listing again",
+		       text_count(fill->changed, "file").text);
+	}
+}
+
+/* One bucket's name may mean another store at another endpoint. */
+static uint64_t source_hash(const struct fill *fill)
+{
+	const char *endpoint =
+		cs_definition_get(&fill->request->definition, S3_KEY_ENDPOINT, NULL) ?: "";
+
+	return cs_hash(fill->address, strlen(fill->address),
+		       cs_hash(endpoint, strlen(endpoint), 0));
+}
+
 static bool work(struct fill *fill)
 {
-	const struct fill_request *request = fill->request;
+	const struct source_tuning *tuning = &fill->request->tuning;
+	const char *cache = fill->request->cache;
+	bool done;
 
 	if (!open_dataset(fill))
 		return false;
-	/* Files that change between the listing and their fetch get one more listing. */
-	for (bool last_round = request->no_list;; last_round = true) {
-		uint64_t changed = 0;
-
-		if (!request->no_list &&
-		    !list_and_publish(request, fill->source, &fill->update, fill->result))
-			return false;
-		if (!reclaim_and_fetch(fill, last_round, &changed))
-			return false;
-		if (changed == 0)
-			return fill->result->failed_files == 0;
-		report("%s changed during the fill; listing again",
-		       text_count(changed, "file").text);
-	}
+	cs_spool_init(&fill->spool, cache, fill->prefix);
+	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, source_hash(fill)) ?: fill->source->first_jobs, tuning->jobs);
+	fill->result->first_jobs = fill->tuner.jobs;
+	done = list_and_fetch(fill);
+	fill->result->jobs = fill->tuner.best;
+	if (done && fill->tuner.informed && tuning->max_rate == 0)
+		tuner_remember(cache, source_hash(fill), fill->tuner.best);
+	return done;
 }
 
 static bool work_or_wait(struct fill *fill)
@@ -224,14 +166,16 @@ bool fill_run(const struct fill_request *request, struct fill_result *out)
 		.request = request,
 		.result = out,
 		.prefix = cs_definition_get(&request->definition, CS_KEY_PREFIX, NULL),
-		.source_name = cs_definition_get(&request->definition, CS_KEY_SOURCE, NULL),
+		.address = cs_definition_get(&request->definition, CS_KEY_SOURCE, NULL),
 	};
+	char tree[PATH_MAX], name[PATH_MAX];
 	bool done = false;
 	int rc;
 
 	*out = (struct fill_result){ 0 };
 	clock_gettime(CLOCK_REALTIME, &fill.started);
-	if (source_open(&fill.source, &request->definition, &request->tuning) < 0)
+	fill.archive = address_split(fill.address, tree, name);
+	if (source_open(&fill.source, tree, &request->definition, &request->tuning) < 0)
 		return false;
 	rc = cs_cache_prepare(request->cache);
 	if (rc == -EEXIST)
@@ -245,6 +189,8 @@ bool fill_run(const struct fill_request *request, struct fill_result *out)
 	else if (!report_failed(rc, "use the cache", request->cache))
 		done = work_or_wait(&fill);
 	out->engine = fill.source->engine;
+	out->retries = fill.source->retries;
+	out->replaced_connections = fill.source->replaced_connections;
 	source_close(fill.source);
 	return done;
 }

@@ -20,8 +20,11 @@ struct fill_result {
 	uint64_t links_leaving; /* links that lead out of it */
 	uint64_t fetched_files, fetched_bytes;
 	uint64_t failed_files;
+	uint64_t absent_files; /* of those, how many the manifest names and the source lacks */
 	uint64_t missing_files, missing_bytes; /* still not cached */
 	const char *engine;
+	unsigned first_jobs, jobs; /* requests in flight, at the start and at the end */
+	uint64_t retries, replaced_connections;
 	bool waited;   /* for an identical fill, whose result this is */
 	bool surveyed; /* the fill got far enough for the figures above to be true */
 };

@@ -68,11 +68,11 @@ bool layout_is_sound(const char *cache, const char *source, const char *prefix)
 					{ "prefix", prefix } };
 	const char *move_cache = "move the cache with --cache or LARDER_CACHE";
 
-	if (!are_apart(places[0], places[1], move_cache))
+	if (*source == '/' && !are_apart(places[0], places[1], move_cache))
 		return false;
 	if (strcmp(source, prefix) != 0 &&
 	    (!are_apart(places[0], places[2], move_cache) ||
-	     !are_apart(places[2], places[1], "choose another prefix") ||
+	     (*source == '/' && !are_apart(places[2], places[1], "choose another prefix")) ||
 	     !can_be_directory(prefix)))
 		return false;
 	if (!is_free(cache, prefix))

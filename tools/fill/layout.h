@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-/* The paths are canonical. Reports the first problem, and changes nothing. */
+/* The paths are canonical; the source may be a URL. Reports the first problem, and changes nothing.
+ */
 bool layout_is_sound(const char *cache, const char *source, const char *prefix);
 
 #endif

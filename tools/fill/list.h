@@ -2,11 +2,19 @@
 #ifndef TOOLS_FILL_LIST_H
 #define TOOLS_FILL_LIST_H
 
-#include "cachestore/update.h"
-#include "tools/fill/fill.h"
+#include "tools/fill/collector.h"
 
-/* Reports its own errors. A listing that failed anywhere is not published. */
-bool list_and_publish(const struct fill_request *request, struct source *source,
-		      struct cs_update *update, struct fill_result *result);
+/*
+ * A listing that failed anywhere is not published. If that is only because shards changed under it,
+ * `changed` says so.
+ */
+bool list_and_publish(struct fill *fill);
+
+/* Its parts. */
+
+/* In list_named.c: takes the names from the manifest, or just the archive that is the source. */
+int list_named(struct collector *collector);
+/* In list_shards.c: adds the members of the archives that were set aside. */
+int list_shards(struct collector *collector);
 
 #endif

@@ -1,5 +1,7 @@
 #include "tools/fill/store.h"
 
+#include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "cachestore/hash.h"
@@ -8,33 +10,64 @@
 #include "tools/util/clock.h"
 
 #define COMMIT_SECONDS 1.0
-
-struct store {
-	struct cs_slots *slots;
-	_Atomic uint64_t large_files, large_bytes;
-
-	pthread_mutex_t lock; /* guards the rest */
-	pthread_cond_t wake;
-	struct cs_writer *writer;
-	bool closing;
-	pthread_t committer;
-};
+/* Past this many, whoever ends a draft syncs it, which holds the fetching back. */
+#define WAITING_DRAFTS_MAX 16
 
 struct store_draft {
+	struct store_draft *next;
 	struct cs_entry entry;
 	_Atomic uint64_t checksum;
 	int fd;
 };
 
+struct store {
+	struct cs_slots *slots;
+	_Atomic uint64_t large_files, large_bytes;
+	atomic_int large_error;
+
+	pthread_mutex_t lock; /* guards the rest */
+	pthread_cond_t wake;
+	struct cs_writer *writer;
+	struct store_draft *waiting; /* whole, and not yet synced */
+	unsigned waiting_count;
+	bool closing;
+	pthread_t committer;
+};
+
+static void finish_draft(struct store *store, struct store_draft *draft)
+{
+	int none = 0, rc = cs_large_finish(draft->fd, store->slots, &draft->entry, draft->checksum);
+
+	if (rc == 0) {
+		store->large_files++;
+		store->large_bytes += draft->entry.size;
+	}
+	atomic_compare_exchange_strong(&store->large_error, &none, rc);
+	free(draft);
+}
+
 /* The writer keeps an error, and gives it to the next put or to the last commit. */
 static void *commit_regularly(void *arg)
 {
 	struct store *store = arg;
+	double due = clock_now() + COMMIT_SECONDS;
 
 	pthread_mutex_lock(&store->lock);
-	while (!store->closing) {
-		clock_wait_until(&store->wake, &store->lock, clock_now() + COMMIT_SECONDS);
-		cs_writer_commit(store->writer);
+	while (!store->closing || store->waiting) {
+		struct store_draft *draft = store->waiting;
+
+		if (clock_now() >= due) {
+			cs_writer_commit(store->writer);
+			due = clock_now() + COMMIT_SECONDS;
+		} else if (draft) {
+			store->waiting = draft->next;
+			store->waiting_count--;
+			pthread_mutex_unlock(&store->lock);
+			finish_draft(store, draft);
+			pthread_mutex_lock(&store->lock);
+		} else {
+			clock_wait_until(&store->wake, &store->lock, due);
+		}
 	}
 	pthread_mutex_unlock(&store->lock);
 	return NULL;
@@ -66,7 +99,7 @@ int store_open(struct store **out, struct cs_slots *slots, uint64_t dataset_byte
 
 int store_close(struct store *store, uint64_t *files, uint64_t *bytes)
 {
-	int rc, synced;
+	int rc, synced, large;
 
 	pthread_mutex_lock(&store->lock);
 	store->closing = true;
@@ -76,66 +109,77 @@ int store_close(struct store *store, uint64_t *files, uint64_t *bytes)
 
 	rc = cs_writer_commit(store->writer);
 	synced = cs_slots_sync(store->slots);
+	large = store->large_error;
 	cs_writer_totals(store->writer, files, bytes);
 	*files += store->large_files;
 	*bytes += store->large_bytes;
 	cs_writer_close(store->writer);
 	free(store);
-	return rc < 0 ? rc : synced;
+	return rc < 0 ? rc : large ?: synced;
 }
 
-static uint64_t checksum_of(const struct store *store, const struct fetch *fetch)
+int store_begin(struct store *store, struct store_file *file, const struct cs_entry *entry)
 {
-	return cs_checksum(store->slots->dataset->seed, fetch->entry.id, fetch->offset, fetch->data,
-			   fetch->length);
+	int fd;
+
+	*file = (struct store_file){ *entry };
+	if (entry->size < CS_LARGE_MIN)
+		return 0;
+	fd = store->large_error ?: cs_large_begin(store->slots->dataset, entry->id);
+	if (fd < 0)
+		return fd;
+	file->draft = malloc(sizeof(*file->draft));
+	if (!file->draft) {
+		cs_large_discard(fd, store->slots->dataset, entry->id);
+		return -ENOMEM;
+	}
+	*file->draft = (struct store_draft){ .entry = *entry, .fd = fd };
+	return 0;
 }
 
-int store_put(struct store *store, const struct fetch *fetch)
+int store_put(struct store *store, struct store_file *file, uint64_t at, const char *data,
+	      size_t length)
 {
-	const struct cs_slot slot = { .checksum = checksum_of(store, fetch) };
+	const uint64_t id = file->entry.id;
+	const struct cs_slot slot = { .checksum = cs_checksum(store->slots->dataset->seed, id, at,
+							      data, length) };
 	int rc;
 
+	if (file->draft) {
+		file->draft->checksum += slot.checksum;
+		return cs_large_write(file->draft->fd, data, length, at);
+	}
 	pthread_mutex_lock(&store->lock);
-	rc = cs_writer_add(store->writer, fetch->entry.id, slot, fetch->data, fetch->length);
+	rc = cs_writer_add(store->writer, id, slot, data, length);
 	pthread_mutex_unlock(&store->lock);
 	return rc;
 }
 
-int store_draft_begin(struct store *store, struct store_draft **out, const struct cs_entry *entry)
+static bool hand_over(struct store *store, struct store_draft *draft)
 {
-	int fd = cs_large_begin(store->slots->dataset, entry->id);
-	struct store_draft *draft;
+	bool taken;
 
-	if (fd < 0)
-		return fd;
-	draft = malloc(sizeof(*draft));
-	if (!draft) {
-		cs_large_discard(fd, store->slots->dataset, entry->id);
-		return -ENOMEM;
+	pthread_mutex_lock(&store->lock);
+	taken = store->waiting_count < WAITING_DRAFTS_MAX;
+	if (taken) {
+		draft->next = store->waiting;
+		store->waiting = draft;
+		store->waiting_count++;
+		pthread_cond_signal(&store->wake);
 	}
-	*draft = (struct store_draft){ .entry = *entry, .fd = fd };
-	*out = draft;
-	return 0;
+	pthread_mutex_unlock(&store->lock);
+	return taken;
 }
 
-int store_draft_put(struct store *store, struct store_draft *draft, const struct fetch *fetch)
+int store_end(struct store *store, struct store_file *file, bool whole)
 {
-	draft->checksum += checksum_of(store, fetch);
-	return cs_large_write(draft->fd, fetch->data, fetch->length, fetch->offset);
-}
+	struct store_draft *draft = file->draft;
 
-int store_draft_end(struct store *store, struct store_draft *draft, bool whole)
-{
-	int rc = 0;
-
-	if (whole)
-		rc = cs_large_finish(draft->fd, store->slots, &draft->entry, draft->checksum);
-	else
+	if (draft && !whole) {
 		cs_large_discard(draft->fd, store->slots->dataset, draft->entry.id);
-	if (whole && rc == 0) {
-		store->large_files++;
-		store->large_bytes += draft->entry.size;
+		free(draft);
+	} else if (draft && !hand_over(store, draft)) {
+		finish_draft(store, draft);
 	}
-	free(draft);
-	return rc;
+	return store->large_error;
 }

@@ -6,6 +6,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "tools/source/address.h"
+#include "tools/util/clock.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
 
@@ -16,6 +18,9 @@
 
 #define LOCAL_JOBS 32
 #define REMOTE_JOBS 128
+/* A stamp this recent may be given out again, allowing for a server's clock being behind ours. */
+#define RECENT_SECONDS 300
+#define RANGE_MAX (4 << 20)
 
 static bool is_local(const struct statfs *fs)
 {
@@ -62,11 +67,13 @@ int directory_ready_file(int fd)
 	return fcntl(fd, F_SETFL, 0) == 0 ? 0 : -errno;
 }
 
-int directory_check_version(const struct fetch *fetch, const struct stat *st)
+int directory_check_version(struct fetch *fetch, const struct stat *st)
 {
-	const struct cs_entry found = cs_entry_from_stat(st);
+	const struct timespec stamps[] = { st->st_mtim, st->st_ctim };
 
-	return cs_entry_same_version(&fetch->entry, &found) ? 0 : SOURCE_CHANGED;
+	if (!cs_entry_matches(&fetch->entry, st))
+		return SOURCE_CHANGED;
+	return source_check_seen(fetch, stamps, sizeof(stamps));
 }
 
 int directory_fetch_result(const struct directory *directory, int rc)
@@ -89,12 +96,51 @@ static int read_range(int fd, const struct fetch *fetch)
 	return 0;
 }
 
-int directory_read(const struct directory *directory, const struct fetch *fetch)
+void directory_note_stamp(struct directory *directory, struct timespec stamp)
 {
-	int fd = openat(directory->root, fetch->path, directory->read_flags);
-	struct stat st;
-	int rc;
+	double grain = stamp.tv_nsec ? 0.02 : stamp.tv_sec % 2 ? 1.02 : 2.02;
+	double known = directory->grain;
 
+	/* One odd second shows that the clock does not count in twos. */
+	if (grain != known && (known < 1 || grain == 1.02) &&
+	    stamp.tv_sec >= time(NULL) - RECENT_SECONDS)
+		directory->grain = grain;
+}
+
+void directory_await_clock(struct directory *directory)
+{
+	clock_sleep_until(clock_now() + directory->grain);
+	directory->grain = 0;
+}
+
+static int describe(struct directory *directory, struct fetch *fetch)
+{
+	const char *path = *fetch->path ? fetch->path : ".";
+	struct stat st;
+	bool failed = fstatat(directory->root, path, &st, AT_SYMLINK_NOFOLLOW) != 0;
+	const bool is_link = !failed && S_ISLNK(st.st_mode);
+
+	if (failed || (is_link && fstatat(directory->root, path, &st, 0) != 0)) {
+		const int rc = -errno;
+
+		snprintf(fetch->why, sizeof(fetch->why), "%s", cs_strerror(rc));
+		return directory_fetch_result(directory, rc);
+	}
+	fetch->entry = cs_entry_from_stat(&st);
+	fetch->entry.flags = (directory->loose_inodes ? CS_ENTRY_LOOSE_INODE : 0) |
+			     (is_link ? CS_ENTRY_FOLLOWED : 0);
+	directory_note_stamp(directory, st.st_ctim);
+	return 0;
+}
+
+int directory_read(struct directory *directory, struct fetch *fetch)
+{
+	struct stat st;
+	int fd, rc;
+
+	if (fetch->describe)
+		return describe(directory, fetch);
+	fd = openat(directory->root, fetch->path, directory->read_flags);
 	if (fd < 0)
 		return directory_fetch_result(directory, -errno);
 	rc = directory_ready_file(fd);
@@ -108,25 +154,31 @@ int directory_read(const struct directory *directory, const struct fetch *fetch)
 }
 
 struct readers {
-	const struct directory *directory;
+	struct threads threads;
+	struct directory *directory;
 	struct feed *feed;
 };
 
 static void *read_until_done(void *arg)
 {
-	const struct readers *readers = arg;
+	struct readers *readers = arg;
 	struct feed *feed = readers->feed;
 
-	for (struct fetch *fetch; (fetch = feed->take(feed, true));)
+	for (struct fetch *fetch; (fetch = feed->take(feed, true));) {
+		threads_grow(&readers->threads, feed->jobs);
 		feed->give(feed, fetch, directory_read(readers->directory, fetch));
+	}
 	return NULL;
 }
 
 void directory_fetch_threads(struct source *source, struct feed *feed)
 {
-	struct readers readers = { (const struct directory *)source, feed };
+	struct readers readers = { { read_until_done, &readers },
+				   (struct directory *)source,
+				   feed };
 
-	threads_run(readers.directory->tuning.jobs, read_until_done, &readers);
+	threads_lead(&readers.threads);
+	directory_await_clock(readers.directory);
 }
 
 static void directory_close(struct source *source)
@@ -149,10 +201,9 @@ static int choose_engine(struct source *source, enum source_io io)
 	return 0;
 }
 
-int directory_open(struct source **out, const struct cs_definition *definition,
+int directory_open(struct source **out, const char *path, const struct cs_definition *definition,
 		   const struct source_tuning *tuning)
 {
-	const char *path = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
 	struct directory *directory;
 	struct statfs fs = { 0 };
 	int root = open_root(path);
@@ -167,22 +218,20 @@ int directory_open(struct source **out, const struct cs_definition *definition,
 	}
 	fstatfs(root, &fs); /* an unknown kind counts as remote */
 	*directory = (struct directory){
-		.source = { .list = directory_list, .close = directory_close },
+		.source = { .list = directory_list, .close = directory_close, .name = path, .first_jobs = is_local(&fs) ? LOCAL_JOBS : REMOTE_JOBS, .range_max = RANGE_MAX, },
 		.definition = definition,
 		.tuning = *tuning,
 		.path = path,
 		.root = root,
 		/* O_NONBLOCK, in case a file has become a FIFO since it was listed. */
 		.read_flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
-		.follow_links = cs_definition_get(definition, SOURCE_KEY_FOLLOW_LINKS, NULL),
+		.follow_links = cs_definition_get(definition, SOURCE_KEY_FOLLOW_LINKS, NULL) || cs_definition_get(definition, SOURCE_KEY_MANIFEST, NULL) || address_is_archive(cs_definition_get(definition, CS_KEY_SOURCE, NULL)),
 		.local = is_local(&fs),
 		.fs_type = fs.f_type,
 		.loose_inodes = fs.f_type == FUSE_SUPER_MAGIC,
 	};
 	if (!directory->follow_links)
 		directory->read_flags |= O_NOFOLLOW;
-	if (tuning->jobs == 0)
-		directory->tuning.jobs = directory->local ? LOCAL_JOBS : REMOTE_JOBS;
 	if (choose_engine(&directory->source, tuning->io) < 0) {
 		directory_close(&directory->source);
 		return -ENOSYS;

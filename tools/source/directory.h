@@ -7,22 +7,30 @@
 struct directory {
 	struct source source;
 	const struct cs_definition *definition;
-	struct source_tuning tuning; /* `jobs` is set */
+	struct source_tuning tuning;
 	const char *path;
 	int root;
 	long fs_type;
 	int read_flags; /* for opening a file */
 	bool follow_links;
-	bool local;	   /* its calls cost processor time rather than round trips */
-	bool loose_inodes; /* see CS_ENTRY_LOOSE_INODE */
+	bool local;	      /* its calls cost processor time rather than round trips */
+	bool loose_inodes;    /* see CS_ENTRY_LOOSE_INODE */
+	_Atomic double grain; /* the coarsest tick of its clock among recent stamps */
 };
 
-int directory_open(struct source **out, const struct cs_definition *definition,
+int directory_open(struct source **out, const char *path, const struct cs_definition *definition,
 		   const struct source_tuning *tuning);
 
 /* The rest is for the parts of this source. */
 
 int directory_list(struct source *source, struct sink *sink);
+
+/*
+ * A file that is written twice within one tick of the source's clock keeps its stamps. So a listing
+ * notes each, and ends only after that tick has. Any later change then shows.
+ */
+void directory_note_stamp(struct directory *directory, struct timespec stamp);
+void directory_await_clock(struct directory *directory);
 
 void directory_fetch_threads(struct source *source, struct feed *feed);
 void directory_fetch_uring(struct source *source, struct feed *feed);
@@ -30,11 +38,11 @@ void directory_fetch_uring(struct source *source, struct feed *feed);
 int directory_probe_uring(void);
 
 /* One whole fetch, with blocking calls. */
-int directory_read(const struct directory *directory, const struct fetch *fetch);
+int directory_read(struct directory *directory, struct fetch *fetch);
 /* Readies a file opened with `read_flags` for reading, unless it has become something else. */
 int directory_ready_file(int fd);
 /* 0 if `st` is of the version to be fetched, else SOURCE_CHANGED. */
-int directory_check_version(const struct fetch *fetch, const struct stat *st);
+int directory_check_version(struct fetch *fetch, const struct stat *st);
 /* Turns the error of a fetch into its result for the feed. */
 int directory_fetch_result(const struct directory *directory, int rc);
 /* Opens the root again after ESTALE, since it may be the root's handle that went stale. */

@@ -1,7 +1,6 @@
 /* Reads a directory's files through io_uring: a few rings, each with many files in flight. */
 #include <fcntl.h>
 #include <liburing.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -37,13 +36,13 @@ struct ring {
 	struct feed *feed;
 	struct transfer *idle;
 	unsigned busy;
+	unsigned fellows; /* how many rings there are */
 };
 
 struct rings {
 	const struct directory *directory;
 	struct feed *feed;
 	unsigned count;
-	atomic_uint started;
 };
 
 int directory_probe_uring(void)
@@ -175,7 +174,8 @@ static void start_transfers(struct ring *ring)
 {
 	struct fetch *fetch;
 
-	while (ring->idle && (fetch = ring->feed->take(ring->feed, ring->busy == 0))) {
+	while (ring->idle && ring->busy < source_share(ring->feed, ring->fellows) &&
+	       (fetch = ring->feed->take(ring->feed, ring->busy == 0))) {
 		struct transfer *transfer = ring->idle;
 
 		ring->idle = transfer->next_idle;
@@ -210,8 +210,11 @@ static void turn(struct ring *ring)
 static void *run_ring(void *arg)
 {
 	struct rings *rings = arg;
-	const unsigned depth = (rings->directory->tuning.jobs + rings->started++) / rings->count;
-	struct ring ring = { .directory = rings->directory, .feed = rings->feed };
+	const unsigned depth =
+		howmany(rings->directory->tuning.jobs ?: SOURCE_JOBS_MAX, rings->count);
+	struct ring ring = { .directory = rings->directory,
+			     .feed = rings->feed,
+			     .fellows = rings->count };
 	struct transfer *transfers = calloc(depth, sizeof(*transfers));
 	unsigned workers[] = { depth, depth };
 
@@ -237,13 +240,18 @@ void directory_fetch_uring(struct source *source, struct feed *feed)
 	struct rings rings = { .directory = (const struct directory *)source, .feed = feed };
 	struct fetch *left;
 
-	rings.count = MIN(MIN(threads_processors(), RINGS_MAX), rings.directory->tuning.jobs);
+	/* A ring would hand each statx to a thread anyway. */
+	if (feed->describes) {
+		directory_fetch_threads(source, feed);
+		return;
+	}
+	rings.count = MIN(threads_processors(), RINGS_MAX);
 	threads_run(rings.count, run_ring, &rings);
 
 	/* Work is left only if no ring could be made, as under a low limit on locked memory. */
 	left = feed->take(feed, true);
 	if (left) {
-		feed->give(feed, left, directory_read(rings.directory, left));
+		feed->give(feed, left, directory_read((struct directory *)source, left));
 		source->engine = "threads";
 		directory_fetch_threads(source, feed);
 	}

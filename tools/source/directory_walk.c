@@ -24,9 +24,6 @@
 /* How many such tasks may nest. That bounds the stack. */
 #define DEPTH_MAX 16
 
-/* A stamp this recent may be given out again, allowing for a server's clock being behind ours. */
-#define RECENT_SECONDS 300
-
 /* A directory. Its own entry is added last, when all that is in it has been seen. */
 struct node {
 	struct node *parent; /* kept alive to find cycles */
@@ -49,11 +46,9 @@ struct task {
 };
 
 struct walk {
-	const struct directory *directory;
+	struct directory *directory;
 	struct sink *sink;
 	atomic_int error;
-	time_t recent;
-	_Atomic double grain; /* the coarsest tick of the source's clock among recent stamps */
 
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
@@ -219,20 +214,6 @@ static int add_link(struct walk *walk, const char *path, struct cs_entry *entry)
 	return 0;
 }
 
-/*
- * A file that is written twice within one tick of the source's clock keeps its stamps. The listing
- * therefore ends only after that tick has, and any later change shows.
- */
-static void note_stamp(struct walk *walk, struct timespec stamp)
-{
-	double grain = stamp.tv_nsec ? 0.02 : stamp.tv_sec % 2 ? 1.02 : 2.02;
-	double known = walk->grain;
-
-	/* One odd second shows that the clock does not count in twos. */
-	if (stamp.tv_sec >= walk->recent && grain != known && (known < 1 || grain == 1.02))
-		walk->grain = grain;
-}
-
 static const char *special_kind(mode_t mode)
 {
 	return S_ISSOCK(mode)	? "it is a socket"
@@ -275,7 +256,7 @@ static int examine(struct walk *walk, struct node *dir, const char *name)
 	} else if (S_ISLNK(st.st_mode)) {
 		return add_link(walk, path, &entry);
 	} else if (S_ISREG(st.st_mode)) {
-		note_stamp(walk, st.st_ctim);
+		directory_note_stamp(walk->directory, st.st_ctim);
 		add(walk, path, &entry);
 	} else {
 		dir->flags |= CS_ENTRY_PARTIAL;
@@ -420,12 +401,11 @@ static void *work(void *arg)
 
 int directory_list(struct source *source, struct sink *sink)
 {
-	const struct directory *directory = (const struct directory *)source;
-	unsigned failures = 0, threads = directory->tuning.jobs;
+	struct directory *directory = (struct directory *)source;
+	unsigned failures = 0, threads = directory->tuning.jobs ?: source->first_jobs;
 	struct walk walk = {
 		.directory = directory,
 		.sink = sink,
-		.recent = time(NULL) - RECENT_SECONDS,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 	};
@@ -442,6 +422,6 @@ int directory_list(struct source *source, struct sink *sink)
 	threads_run(directory->local ? MIN(threads, 2 * threads_processors()) : threads, work,
 		    &walk);
 	if (walk.error == 0)
-		clock_sleep_until(clock_now() + walk.grain);
+		directory_await_clock(directory);
 	return walk.error;
 }

@@ -71,11 +71,8 @@ enum filter_verdict filter_judge(const struct cs_definition *patterns, enum filt
 	struct pattern pattern;
 	const char *text = NULL;
 
-	while ((text = cs_definition_get(patterns, FILTER_KEY_EXCLUDE, text))) {
-		parse(&pattern, text);
-		if (matches(&pattern, path, is_dir))
-			return FILTER_DROP;
-	}
+	if (filter_matches(patterns, FILTER_KEY_EXCLUDE, path, is_dir))
+		return FILTER_DROP;
 	if (parent == FILTER_KEEP)
 		return FILTER_KEEP;
 	while ((text = cs_definition_get(patterns, FILTER_KEY_INCLUDE, text))) {
@@ -86,4 +83,32 @@ enum filter_verdict filter_judge(const struct cs_definition *patterns, enum filt
 			verdict = FILTER_SEARCH;
 	}
 	return verdict;
+}
+
+enum filter_verdict filter_judge_whole(const struct cs_definition *patterns, bool includes,
+				       const char *path, bool is_dir)
+{
+	enum filter_verdict verdict = includes ? filter_root(patterns) : FILTER_KEEP;
+	char dir[PATH_MAX];
+
+	if (verdict == FILTER_KEEP && !cs_definition_get(patterns, FILTER_KEY_EXCLUDE, NULL))
+		return verdict;
+	for (const char *end = path; verdict != FILTER_DROP && (end = strchr(end, '/')); end++) {
+		*(char *)mempcpy(dir, path, end - path) = '\0';
+		verdict = filter_judge(patterns, verdict, dir, true);
+	}
+	return verdict == FILTER_DROP ? verdict : filter_judge(patterns, verdict, path, is_dir);
+}
+
+bool filter_matches(const struct cs_definition *patterns, const char *key, const char *path,
+		    bool is_dir)
+{
+	struct pattern pattern;
+
+	for (const char *text = NULL; (text = cs_definition_get(patterns, key, text));) {
+		parse(&pattern, text);
+		if (matches(&pattern, path, is_dir))
+			return true;
+	}
+	return false;
 }

@@ -1,11 +1,71 @@
 #include "tools/source/source.h"
 
-#include "tools/source/directory.h"
+#include <stdatomic.h>
+#include <sys/param.h>
+#include <unistd.h>
 
-int source_open(struct source **out, const struct cs_definition *definition,
+#include "cachestore/hash.h"
+#include "tools/source/address.h"
+#include "tools/source/directory.h"
+#include "tools/source/s3.h"
+#include "tools/source/site.h"
+#include "tools/util/clock.h"
+
+#define REPEATS_MAX 8
+#define RETRY_AFTER_MAX 60.0
+
+int source_open(struct source **out, const char *name, const struct cs_definition *definition,
 		const struct source_tuning *tuning)
 {
-	return directory_open(out, definition, tuning);
+	switch (address_kind(name)) {
+	case ADDRESS_S3:
+		return s3_open(out, name, definition, tuning);
+	case ADDRESS_HTTP:
+		return site_open(out, name, tuning);
+	default:
+		return directory_open(out, name, definition, tuning);
+	}
+}
+
+double source_retry_pause(struct source_attempts *attempts, const struct source_tuning *tuning,
+			  int rc, double retry_after)
+{
+	double backoff;
+
+	if (rc == SOURCE_AGAIN)
+		return attempts->repeats++ < REPEATS_MAX ? 0 : -1;
+	if (!source_error_is_passing(rc) || attempts->failures >= tuning->retries)
+		return -1;
+	backoff = clock_backoff(++attempts->failures);
+	return MAX(backoff, MIN(retry_after, RETRY_AFTER_MAX));
+}
+
+int source_check_seen(struct fetch *fetch, const void *version, size_t length)
+{
+	const uint64_t hash = cs_hash(version, length, 0) | 1;
+	uint64_t seen = 0;
+
+	if (atomic_compare_exchange_strong(fetch->seen, &seen, hash) || seen == hash)
+		return 0;
+	return SOURCE_CHANGED;
+}
+
+struct cs_entry source_entry(mode_t type)
+{
+	/* Listings ask for each name, and these are system calls. */
+	static _Thread_local struct cs_entry common;
+
+	if (common.mtime.tv_sec == 0)
+		common = (struct cs_entry){ .mtime = { SOURCE_UNKNOWN_TIME },
+					    .uid = geteuid(),
+					    .gid = getegid() };
+	common.mode = type | (S_ISDIR(type) ? 0755 : 0644);
+	return common;
+}
+
+unsigned source_share(const struct feed *feed, unsigned count)
+{
+	return (feed->jobs + count - 1) / count;
 }
 
 void source_close(struct source *source)
@@ -35,9 +95,11 @@ bool source_error_is_passing(int rc)
 	case ENOMEM:
 	case ENOTCONN:
 	case EREMOTEIO:
+	case ERESTART:
 	case ESHUTDOWN:
 	case ESTALE:
 	case ETIMEDOUT:
+	case EUSERS:
 		return true;
 	default:
 		return false;

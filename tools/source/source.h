@@ -1,6 +1,6 @@
 /*
- * A place that datasets come from. A source lists names and fetches ranges of bytes, with whatever
- * concurrency suits it, and knows nothing of how they are stored.
+ * A place that datasets come from. A source lists names and fetches ranges of bytes, and knows
+ * nothing of how they are stored.
  */
 #ifndef TOOLS_SOURCE_SOURCE_H
 #define TOOLS_SOURCE_SOURCE_H
@@ -11,9 +11,18 @@
 #include "cachestore/entry.h"
 
 #define SOURCE_KEY_FOLLOW_LINKS "follow-links"
+#define SOURCE_KEY_MANIFEST "manifest"
 
-/* The result of a fetch whose file is gone, or is no longer the version that was listed. */
-#define SOURCE_CHANGED (-ECANCELED)
+/* Results of a fetch, besides 0 and other negative errnos. */
+#define SOURCE_CHANGED (-ECANCELED) /* the file is gone, or is not the version that was listed */
+#define SOURCE_THROTTLED (-EUSERS)  /* the source wants fewer requests */
+#define SOURCE_AGAIN (-ERESTART)    /* nothing is wrong, but the request is to be made anew */
+#define SOURCE_FATAL (-ENOTRECOVERABLE) /* no other request would fare better */
+
+#define SOURCE_JOBS_MAX 1024		     /* unless the user asks for more */
+#define SOURCE_NO_RANGES (UINT64_C(1) << 62) /* as `range_max` */
+#define SOURCE_WHY_MAX 256
+#define SOURCE_UNKNOWN_TIME 946684800 /* the start of 2000; zip cannot store times before 1980 */
 
 enum source_io {
 	SOURCE_IO_AUTO,
@@ -23,26 +32,45 @@ enum source_io {
 
 /* What tunes one run. What defines the dataset is in its definition. */
 struct source_tuning {
-	unsigned jobs; /* requests in flight; 0 leaves it to the source */
+	unsigned jobs; /* requests in flight; 0 leaves it to the fill */
 	unsigned retries;
+	double timeout;	 /* seconds that a connection may stay silent */
+	double max_rate; /* bytes a second, or 0 */
 	enum source_io io;
 };
 
-/* Takes a listing. Its functions may be called from any number of threads. */
+/*
+ * Takes a listing. Its functions may be called from any number of threads. They report their own
+ * errors, which end the listing.
+ */
 struct sink {
-	/* As cs_listing_add(). It reports its own errors, which end the listing. */
+	/* As cs_listing_add(), for a walk, which applies the filters itself. */
 	int (*add)(struct sink *sink, const char *path, const struct cs_entry *entry);
+	/* Takes any text for a path, applies the filters, and adds the directories above it. */
+	int (*add_key)(struct sink *sink, const char *path, const struct cs_entry *entry);
+	/* Takes a sound path as it is, and adds the directories above it. */
+	int (*add_member)(struct sink *sink, const char *path, const struct cs_entry *entry);
 	/* Notes a name that cannot be in the dataset, for a reason such as "it is a socket". */
 	void (*skip)(struct sink *sink, const char *path, const char *reason);
+	/* Forgets all that has been added. No other call may overlap it. */
+	int (*restart)(struct sink *sink);
+	_Atomic bool failed; /* it has reported an error */
 };
 
 /* A range of one version of one file, to be read into `data`. */
 struct fetch {
 	const char *path;
 	struct cs_entry entry;
-	uint64_t offset;
-	size_t length;
+	uint64_t offset, length;
 	char *data;
+	size_t room;		/* in `data`; less than `length` only for a source that `streams` */
+	bool describe;		/* read nothing, but set `entry`, with its tag in `data` */
+	unsigned attempts;	/* before this one */
+	_Atomic uint64_t *seen; /* shared by a file's ranges, to agree on a version; 0 at first */
+
+	/* A source may set these when it fails. */
+	char why[SOURCE_WHY_MAX];
+	double retry_after;
 };
 
 /* Hands out fetches and takes their results. Its functions may be called from any thread. */
@@ -52,26 +80,60 @@ struct feed {
 	 * Without, it means that there is nothing for now.
 	 */
 	struct fetch *(*take)(struct feed *feed, bool wait);
-	/* `rc` is 0, SOURCE_CHANGED or a negative errno. The feed retries what is worth it. */
+	/*
+	 * Takes a full `data` that is not the last, and moves the range past it. False if the rest
+	 * is no longer wanted.
+	 */
+	bool (*spill)(struct feed *feed, struct fetch *fetch);
+	/* The feed retries what is worth it. */
 	void (*give)(struct feed *feed, struct fetch *fetch, int rc);
+
+	_Atomic unsigned jobs; /* how many it lets out at once, for now */
+	bool describes;	       /* every fetch does, or none */
 };
 
 struct source {
-	/* Lists everything, or reports why it cannot and fails. */
+	/* Lists everything, or reports why it cannot and fails. NULL if it needs a manifest. */
 	int (*list)(struct source *source, struct sink *sink);
 	/* Serves the feed until it is done. */
 	void (*fetch)(struct source *source, struct feed *feed);
 	void (*close)(struct source *source);
+
+	const char *name;   /* what paths are relative to, for messages */
 	const char *engine; /* how it fetches, for the summary */
+	unsigned first_jobs;
+	_Atomic uint64_t range_max; /* a multiple of CS_CHECKSUM_BLOCK */
+	bool streams;
+	_Atomic uint64_t retries, replaced_connections; /* for the summary */
 };
 
-/* Opens the source that a definition names, or reports why not. The definition must outlive it. */
-int source_open(struct source **out, const struct cs_definition *definition,
+/*
+ * Opens the directory, bucket or site at `name`, or reports why not. All three arguments must
+ * outlive it.
+ */
+int source_open(struct source **out, const char *name, const struct cs_definition *definition,
 		const struct source_tuning *tuning);
 /* Accepts NULL. */
 void source_close(struct source *source);
 
 /* Whether the same request may well succeed a moment later. */
 bool source_error_is_passing(int rc);
+
+struct source_attempts {
+	unsigned failures, repeats; /* the latter after SOURCE_AGAIN */
+};
+
+/* Counts an attempt that ended in `rc`. Returns the seconds until the next, or -1 if it is the
+ * last. */
+double source_retry_pause(struct source_attempts *attempts, const struct source_tuning *tuning,
+			  int rc, double retry_after);
+
+/* SOURCE_CHANGED if another range of the file was read with another `version`. */
+int source_check_seen(struct fetch *fetch, const void *version, size_t length);
+
+/* An entry of the type S_IFREG or S_IFDIR, for a source that has no modes or owners. */
+struct cs_entry source_entry(mode_t type);
+/* The share of the feed's jobs for one of `count` event loops. */
+unsigned source_share(const struct feed *feed, unsigned count);
 
 #endif

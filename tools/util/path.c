@@ -76,3 +76,37 @@ int path_follow_text(char out[PATH_MAX], const char *dir, const char *target)
 		return -ENAMETOOLONG;
 	return finish(out, apply(out, target, NULL));
 }
+
+const char *path_fault(const char *path)
+{
+	for (const char *name = path, *end = path; *end; name = end + 1) {
+		end = strchrnul(name, '/');
+		if (end - path >= PATH_MAX)
+			return "its path has more than 4,095 bytes";
+		if (end - name > NAME_MAX)
+			return "a name in its path has more than 255 bytes";
+		if (end == name)
+			return "its path has an empty name in it";
+		if (end - name <= 2 && strncmp(name, "..", end - name) == 0)
+			return "its path has a '.' or '..' in it";
+	}
+	return NULL;
+}
+
+void path_tidy(char *path)
+{
+	char *out = path;
+
+	for (const char *name = path; *(name += strspn(name, "/"));) {
+		const size_t length = strcspn(name, "/");
+
+		if (length > 1 || *name != '.') {
+			if (out > path)
+				*out++ = '/';
+			memmove(out, name, length);
+			out += length;
+		}
+		name += length;
+	}
+	*out = '\0';
+}

@@ -12,4 +12,9 @@ int path_canonical(char out[PATH_MAX], const char *path);
  */
 int path_follow_text(char out[PATH_MAX], const char *dir, const char *target);
 
+/* Why a relative path cannot be in a dataset, as a phrase like "it has a '..' in it"; or NULL. */
+const char *path_fault(const char *path);
+/* Drops empty and "." components, and with them a leading and a final slash. */
+void path_tidy(char *path);
+
 #endif

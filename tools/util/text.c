@@ -42,6 +42,31 @@ struct short_text text_count(uint64_t count, const char *noun)
 	return out;
 }
 
+char *text_trim(char *text)
+{
+	const char *start = text + strspn(text, " \t\r\n"), *end = strchr(start, '\0');
+
+	while (end > start && strchr(" \t\r\n", end[-1]))
+		end--;
+	memmove(text, start, end - start);
+	text[end - start] = '\0';
+	return text;
+}
+
+bool text_is_printable(const char *text)
+{
+	while ((unsigned char)*text >= ' ' && *text != 0x7f)
+		text++;
+	return *text == '\0';
+}
+
+const char *text_variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
 size_t text_char_length(const char *text)
 {
 	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };

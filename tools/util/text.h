@@ -3,6 +3,7 @@
 #define TOOLS_UTIL_TEXT_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Returned by value, so that `text_size(n).text` can be an argument of printf. */
@@ -16,6 +17,13 @@ struct short_text text_size(double bytes);
 struct short_text text_duration(double seconds);
 /* "1 file", "2 files" */
 struct short_text text_count(uint64_t count, const char *noun);
+
+/* Drops the white space at both ends, by moving the rest. Returns `text`. */
+char *text_trim(char *text);
+/* Whether it has no control character. */
+bool text_is_printable(const char *text);
+/* The value of an environment variable; NULL if that is empty. */
+const char *text_variable(const char *name);
 
 /* The length of the UTF-8 character at `text`, or 0 if there is none. */
 size_t text_char_length(const char *text);

@@ -7,6 +7,21 @@
  */
 void threads_run(unsigned count, void *(*work)(void *arg), void *arg);
 
+/* As threads_run(), for work that finds out as it goes how many threads it needs. */
+struct threads {
+	void *(*work)(void *arg);
+	void *arg;
+
+	/* Zero these. */
+	_Atomic unsigned started;
+	struct thread *_Atomic unjoined;
+};
+
+/* Starts with just the caller's thread, and waits for all. */
+void threads_lead(struct threads *threads);
+/* From within the work: adds threads until there are `count`, or the system allows no more. */
+void threads_grow(struct threads *threads, unsigned count);
+
 /* How many processors this process may use. */
 unsigned threads_processors(void);
 

@@ -1,0 +1,380 @@
+#include "tools/archive/extract.h"
+
+#include <archive_entry.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachestore/hash.h"
+#include "tools/archive/input.h"
+#include "tools/archive/names.h"
+#include "tools/source/filter.h"
+#include "tools/util/path.h"
+#include "tools/util/text.h"
+
+#define NESTING_MAX 3
+#define EXPANSION_FACTOR 500
+#define EXPANSION_FREE (UINT64_C(256) << 20)
+#define TAR_BLOCK 512
+
+struct walk {
+	struct extract *extract;
+	uint64_t number;	      /* of members so far, at any depth */
+	uint64_t to_list, to_inflate; /* bytes that are still allowed */
+	locale_t utf8;
+};
+
+/* One archive: the shard, or one within it. */
+struct level {
+	struct input input;
+	struct walk *walk;
+	unsigned depth;
+	struct names names;
+	const char *dir; /* of its members */
+
+	struct archive_entry *member;
+	char path[2 * PATH_MAX];
+};
+
+static int walk_archive(struct level *level);
+
+size_t extract_suffix_length(const char *path)
+{
+	static const char *const suffixes[] = { ".tar", ".tar.gz", ".tgz", ".zip" };
+	const char *name = basename(path);
+	const size_t whole = strlen(name);
+
+	for (size_t i = 0; i < sizeof(suffixes) / sizeof(*suffixes); i++) {
+		const size_t length = strlen(suffixes[i]);
+
+		if (whole > length && strcasecmp(name + whole - length, suffixes[i]) == 0)
+			return length;
+	}
+	return 0;
+}
+
+/* Takes the suffix off an archive's path, unless that would leave no usable name. */
+static void name_directory(char *path)
+{
+	char *name = basename(path), *dot = strrchr(name, '.');
+
+	if (extract_suffix_length(path) > 0)
+		dot = strchr(name, '\0') - extract_suffix_length(path);
+	if (dot && name + strspn(name, ".") < dot)
+		*dot = '\0';
+}
+
+bool extract_is_wanted(const struct cs_definition *rules, const char *path)
+{
+	return filter_matches(rules, CS_KEY_UNPACK, path, false);
+}
+
+uint64_t extract_rules_hash(const struct cs_definition *rules, bool is_root)
+{
+	const char *const keys[] = { CS_KEY_UNPACK, FILTER_KEY_EXCLUDE,
+				     is_root ? FILTER_KEY_INCLUDE : "" };
+	uint64_t hash = is_root;
+
+	for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
+		for (const char *value = NULL; (value = cs_definition_get(rules, keys[i], value));)
+			hash = cs_hash(value, strlen(value), hash + i);
+	return hash;
+}
+
+static int fail(const struct level *level, const char *why)
+{
+	char *out = level->walk->extract->why;
+
+	why = why ?: "it is damaged";
+	if (level->depth > 1)
+		snprintf(out, SOURCE_WHY_MAX, "in the archive for '%.100s': %.120s", level->dir,
+			 why);
+	else
+		snprintf(out, SOURCE_WHY_MAX, "%s", why);
+	return -EBADMSG;
+}
+
+static int fail_in_library(const struct level *level)
+{
+	return fail(level, level->input.archive ? archive_error_string(level->input.archive)
+						: "out of memory");
+}
+
+static int skip(const struct level *level, const char *reason)
+{
+	struct sink *sink = level->walk->extract->sink;
+
+	if (sink)
+		sink->skip(sink, level->path, reason);
+	return 0;
+}
+
+/* As tar does, it takes an absolute name for a relative one. What is too long stays so. */
+static void locate(const struct level *level, char out[2 * PATH_MAX], const char *name)
+{
+	snprintf(out, 2 * PATH_MAX, "%s/%s", level->dir, name);
+	if (strlen(out) < 2 * PATH_MAX - 1)
+		path_tidy(out);
+}
+
+static uint64_t place_of(const struct level *level)
+{
+	const uint64_t offset = archive_filter_bytes(level->input.archive, 0);
+
+	if (input_is_plain_tar(&level->input) && offset % TAR_BLOCK == 0 &&
+	    archive_entry_filetype(level->member) == AE_IFREG &&
+	    archive_entry_sparse_count(level->member) == 0)
+		return level->input.start + offset;
+	return level->walk->number | CS_PLACE_IN_SEQUENCE;
+}
+
+static struct cs_entry entry_of(const struct level *level, mode_t type)
+{
+	struct cs_entry entry = source_entry(type);
+
+	if (level->member && archive_entry_perm(level->member))
+		entry.mode = type | (archive_entry_perm(level->member) & 0777) |
+			     (S_ISDIR(type) ? 0500 : 0400);
+	if (level->member && archive_entry_mtime_is_set(level->member))
+		entry.mtime = (struct timespec){ archive_entry_mtime(level->member),
+						 archive_entry_mtime_nsec(level->member) };
+	entry.shard = level->walk->extract->shard->id;
+	entry.place = level->walk->number | CS_PLACE_IN_SEQUENCE;
+	return entry;
+}
+
+static int spend(struct level *level, uint64_t bytes)
+{
+	uint64_t *allowed = &level->walk->to_list;
+
+	return __builtin_sub_overflow(*allowed, bytes, allowed) ? fail(level, INPUT_TOO_BIG) : 0;
+}
+
+static int add(struct level *level, const struct cs_entry *entry)
+{
+	struct extract *extract = level->walk->extract;
+	struct name *name;
+	int rc = S_ISDIR(entry->mode) ? 0 : names_add(&level->names, level->path, &name);
+
+	if (rc < 0)
+		return fail(level,
+			    rc == -E2BIG ? "it has over 10 million members" : "out of memory");
+	if (!S_ISDIR(entry->mode))
+		*name = (struct name){ name->hash, S_ISREG(entry->mode) ? entry->place : 0,
+				       entry->size };
+	if (filter_judge_whole(extract->rules, extract->is_root, level->path,
+			       S_ISDIR(entry->mode)) == FILTER_DROP)
+		return 0;
+	extract->members += rc;
+	return extract->sink->add_member(extract->sink, level->path, entry);
+}
+
+/* A zip file that is read as a stream may give a member's size only after its bytes. */
+static int measure(struct level *level, uint64_t *size)
+{
+	char block[16 << 10];
+	la_ssize_t n;
+
+	if (archive_entry_size_is_set(level->member)) {
+		*size = archive_entry_size(level->member);
+		return spend(level, *size);
+	}
+	while ((n = archive_read_data(level->input.archive, block, sizeof(block))) > 0) {
+		*size += n;
+		if (spend(level, n) < 0)
+			return -EBADMSG;
+	}
+	return n < 0 ? fail_in_library(level) : 0;
+}
+
+static int list_file(struct level *level)
+{
+	struct cs_entry entry = entry_of(level, S_IFREG);
+
+	entry.place = place_of(level);
+	return measure(level, &entry.size) ?: add(level, &entry);
+}
+
+static int list_hard_link(struct level *level)
+{
+	struct cs_entry entry = entry_of(level, S_IFREG);
+	const struct name *first;
+	char path[2 * PATH_MAX];
+
+	locate(level, path, archive_entry_hardlink(level->member));
+	first = names_find(&level->names, path);
+	if (!first || !first->place)
+		return skip(level, "it is a hard link to something that is not an earlier file");
+	entry.place = first->place;
+	entry.size = first->size;
+	return spend(level, entry.size) ?: add(level, &entry);
+}
+
+static int list_symbolic_link(struct level *level)
+{
+	struct cs_entry entry = entry_of(level, S_IFLNK);
+
+	entry.target = archive_entry_symlink(level->member);
+	entry.size = entry.target_length = entry.target ? strnlen(entry.target, PATH_MAX) : 0;
+	if (entry.size == 0 || entry.size == PATH_MAX)
+		return skip(level, "it is a link whose target is empty or too long");
+	return add(level, &entry);
+}
+
+static int list_member(struct level *level)
+{
+	const struct cs_entry dir = entry_of(level, S_IFDIR);
+
+	if (archive_entry_hardlink(level->member))
+		return list_hard_link(level);
+	switch (archive_entry_filetype(level->member)) {
+	case AE_IFREG:
+		return list_file(level);
+	case AE_IFLNK:
+		return list_symbolic_link(level);
+	case AE_IFDIR:
+		return add(level, &dir);
+	default:
+		return skip(level, "it is a device, a FIFO or a socket");
+	}
+}
+
+static int walk_within(struct level *outer)
+{
+	const uint64_t place = place_of(outer);
+	struct level *level;
+	int rc;
+
+	if (outer->depth == NESTING_MAX)
+		return fail(outer, "archives are nested more than 3 deep");
+	level = calloc(1, sizeof(*level));
+	if (!level)
+		return fail(outer, "out of memory");
+	name_directory(outer->path);
+	level->walk = outer->walk;
+	level->depth = outer->depth + 1;
+	level->dir = outer->path;
+	level->input.parent = place & CS_PLACE_IN_SEQUENCE ? outer->input.archive : NULL;
+	level->input.start = place;
+	level->input.size = archive_entry_size(outer->member);
+	rc = walk_archive(level);
+	free(level);
+	return rc;
+}
+
+static int visit(struct level *level)
+{
+	struct extract *extract = level->walk->extract;
+	const char *name = archive_entry_pathname(level->member), *fault;
+	const bool is_file = archive_entry_filetype(level->member) == AE_IFREG &&
+			     !archive_entry_hardlink(level->member);
+
+	level->walk->number++;
+	locate(level, level->path, name ?: "?");
+	if (archive_entry_is_encrypted(level->member) > 0)
+		return fail(level, "it is encrypted");
+	if (!name)
+		return skip(level, "its name is marked as UTF-8, and is not");
+	if ((fault = path_fault(level->path)))
+		return skip(level, fault);
+	if (strcmp(level->path, level->dir) == 0)
+		return archive_entry_filetype(level->member) == AE_IFDIR
+			       ? 0
+			       : skip(level, "it has no name");
+	if (is_file && extract_is_wanted(extract->rules, level->path))
+		return filter_judge_whole(extract->rules, false, level->path, false) == FILTER_DROP
+			       ? 0
+			       : walk_within(level);
+	if (extract->sink)
+		return spend(level, TAR_BLOCK) ?: list_member(level);
+	extract->member = level->path;
+	extract->reader = level->input.archive;
+	return is_file ? extract->offer(extract, place_of(level)) : 0;
+}
+
+/* In the C locale a tar's names stay the bytes that they are, but a zip's would be lost. */
+static int next_member(struct level *level)
+{
+	const locale_t before = uselocale(level->input.is_zip ? level->walk->utf8 : (locale_t)0);
+	int rc = archive_read_next_header(level->input.archive, &level->member);
+
+	if (rc == ARCHIVE_OK || rc == ARCHIVE_WARN) {
+		archive_entry_pathname(level->member);
+		archive_entry_symlink(level->member);
+	}
+	uselocale(before);
+	return rc == ARCHIVE_WARN ? ARCHIVE_OK : rc;
+}
+
+static int walk_members(struct level *level)
+{
+	struct archive *archive = level->input.archive;
+	int rc;
+
+	while ((rc = next_member(level)) == ARCHIVE_OK)
+		if ((rc = visit(level)) < 0)
+			return rc;
+	if (rc != ARCHIVE_EOF || !input_finish(&level->input))
+		return fail_in_library(level);
+	/* libarchive takes a tar that is cut between two members for a whole one. */
+	if (!level->input.is_zip &&
+	    archive_filter_bytes(archive, 0) == archive_read_header_position(archive))
+		return fail(level, "it is cut short: it lacks the blocks that end a tar file");
+	return 0;
+}
+
+static int walk_archive(struct level *level)
+{
+	const struct cs_entry dir = entry_of(level, S_IFDIR);
+	struct extract *extract = level->walk->extract;
+	int rc = 0;
+
+	level->input.fd = extract->fd;
+	level->input.allowance = &level->walk->to_inflate;
+	if (extract->sink && *level->dir)
+		rc = extract->sink->add_member(extract->sink, level->dir, &dir);
+	if (rc == 0)
+		rc = input_open(&level->input) ? walk_members(level) : fail_in_library(level);
+	input_close(&level->input);
+	names_release(&level->names);
+	return rc;
+}
+
+int extract_walk(struct extract *extract)
+{
+	const uint64_t size = extract->shard->file.size,
+		       allowed = EXPANSION_FACTOR * size + EXPANSION_FREE;
+	struct walk walk = { extract, 0, allowed, allowed,
+			     newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0) };
+	char dir[PATH_MAX];
+	struct level level = { .input.size = size, .walk = &walk, .depth = 1, .dir = dir };
+	int rc;
+
+	stpcpy(dir, extract->is_root ? "" : extract->shard->path);
+	name_directory(dir);
+	extract->members = 0;
+	extract->why[0] = '\0';
+	rc = walk_archive(&level);
+	if (walk.utf8)
+		freelocale(walk.utf8);
+	return rc;
+}
+
+int extract_read(struct extract *extract, char *data, size_t length, bool last)
+{
+	la_ssize_t n = 1;
+	size_t done = 0;
+	char more;
+
+	while (done < length &&
+	       (n = archive_read_data(extract->reader, data + done, length - done)) > 0)
+		done += n;
+	/* A zip's checksum is compared only when the end is reached. */
+	if (done == length && (!last || (n = archive_read_data(extract->reader, &more, 1)) == 0))
+		return 0;
+	snprintf(extract->why, sizeof(extract->why), "%s",
+		 n < 0 ? archive_error_string(extract->reader) ?: "it is damaged"
+		       : "it has another size than its header says");
+	text_trim(extract->why);
+	return -EBADMSG;
+}

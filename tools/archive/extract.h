@@ -1,0 +1,41 @@
+/*
+ * Walks the members of a shard, and those of the archives in it that are to be unpacked too.
+ * One walk lists them. Another, by the same rules, gives the bytes of those that have no offset.
+ */
+#ifndef TOOLS_ARCHIVE_EXTRACT_H
+#define TOOLS_ARCHIVE_EXTRACT_H
+
+#include <sys/types.h>
+
+#include "cachestore/shard.h"
+#include "tools/source/source.h"
+
+struct extract {
+	const struct cs_definition *rules;
+	const struct cs_shard *shard;
+	int fd;	      /* has the shard's bytes */
+	bool is_root; /* its members are the dataset's root, and not in a directory of their own */
+
+	/* Set one of these. An error of theirs ends the walk, and `why` stays empty. */
+	struct sink *sink;
+	int (*offer)(struct extract *extract, uint64_t place);
+
+	uint64_t members; /* as in struct cs_shard, after listing */
+	char why[SOURCE_WHY_MAX];
+	const char *member; /* the path of the one on offer */
+	struct archive *reader;
+};
+
+int extract_walk(struct extract *extract);
+/* Within `offer`: fills `data` from the member. `last` says that nothing is to follow. Sets `why`.
+ */
+int extract_read(struct extract *extract, char *data, size_t length, bool last);
+
+/* Whether the file is one to unpack. */
+bool extract_is_wanted(const struct cs_definition *rules, const char *path);
+/* A number for the rules, as cs_shard_id() takes. */
+uint64_t extract_rules_hash(const struct cs_definition *rules, bool is_root);
+/* The length of ".tar", ".tar.gz", ".tgz" or ".zip" at the end of a path, or 0. */
+size_t extract_suffix_length(const char *path);
+
+#endif

@@ -1,0 +1,161 @@
+#include "tools/archive/input.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define GZIP_ONLY (MAX_WBITS + 16)
+
+static la_ssize_t fail(struct input *input, const char *why)
+{
+	archive_set_error(input->archive, EIO, "%s", why ?: "it is damaged");
+	return ARCHIVE_FATAL;
+}
+
+/* Fills `raw`, unless the input ends first. */
+static la_ssize_t read_raw(struct input *input)
+{
+	size_t length = input->unread;
+
+	input->unread = 0;
+	if (length > 0)
+		return (la_ssize_t)length;
+	for (ssize_t n = 1; n > 0 && length < sizeof(input->raw);
+	     length += n, input->position += n) {
+		const size_t room = sizeof(input->raw) - length;
+
+		if (input->parent)
+			n = archive_read_data(input->parent, input->raw + length, room);
+		else
+			n = pread(input->fd, input->raw + length,
+				  MIN(room, input->size - input->position),
+				  (off_t)(input->start + input->position));
+		if (n < 0)
+			return fail(input, input->parent ? archive_error_string(input->parent)
+							 : strerror(errno));
+	}
+	return (la_ssize_t)length;
+}
+
+static la_ssize_t read_inflated(struct input *input)
+{
+	z_stream *gzip = &input->gzip;
+
+	gzip->next_out = input->inflated;
+	gzip->avail_out = sizeof(input->inflated);
+	while (gzip->next_out == input->inflated) {
+		const la_ssize_t n = gzip->avail_in ?: read_raw(input);
+		int rc;
+
+		if (n < 0)
+			return n;
+		if (gzip->avail_in == 0)
+			gzip->next_in = input->raw;
+		gzip->avail_in = n;
+		/* As gzip does, take further streams and ignore padding. */
+		if (input->between_streams && (n == 0 || *gzip->next_in != 0x1f))
+			return 0;
+		rc = inflate(gzip, Z_NO_FLUSH);
+		if (rc != Z_OK && rc != Z_STREAM_END)
+			return fail(input, rc == Z_BUF_ERROR ? "it is cut short"
+							     : "its compressed data is damaged");
+		input->between_streams = rc == Z_STREAM_END;
+		if (input->between_streams)
+			inflateReset(gzip);
+	}
+	if (__builtin_sub_overflow(*input->allowance, gzip->next_out - input->inflated,
+				   input->allowance))
+		return fail(input, INPUT_TOO_BIG);
+	return gzip->next_out - input->inflated;
+}
+
+static la_ssize_t read_block(struct archive *archive, void *arg, const void **data)
+{
+	struct input *input = arg;
+
+	(void)archive;
+	*data = input->is_gzip ? input->inflated : input->raw;
+	return input->is_gzip ? read_inflated(input) : read_raw(input);
+}
+
+static la_int64_t seek(struct archive *archive, void *arg, la_int64_t offset, int whence)
+{
+	struct input *input = arg;
+	const uint64_t from = whence == SEEK_END   ? input->size
+			      : whence == SEEK_CUR ? input->position - input->unread
+						   : 0;
+
+	(void)archive;
+	if (from + offset > input->size)
+		return fail(input, "it is cut short");
+	input->unread = 0;
+	input->position = from + offset;
+	return (la_int64_t)input->position;
+}
+
+static la_int64_t skip(struct archive *archive, void *arg, la_int64_t length)
+{
+	struct input *input = arg;
+
+	length = (la_int64_t)MIN((uint64_t)length, input->size - input->position + input->unread);
+	seek(archive, arg, length, SEEK_CUR);
+	return length;
+}
+
+static void choose_format(struct input *input)
+{
+	const bool seekable = !input->parent && !input->is_gzip;
+
+	if (seekable)
+		archive_read_set_skip_callback(input->archive, skip);
+	if (!input->is_zip) {
+		archive_read_support_format_tar(input->archive);
+	} else if (seekable) {
+		archive_read_set_seek_callback(input->archive, seek);
+		archive_read_support_format_zip_seekable(input->archive);
+	} else {
+		archive_read_support_format_zip_streamable(input->archive);
+	}
+}
+
+bool input_open(struct input *input)
+{
+	la_ssize_t length;
+
+	input->archive = archive_read_new();
+	if (!input->archive || (length = read_raw(input)) < 0)
+		return false;
+	input->unread = length;
+	input->is_zip = length >= 4 && (memcmp(input->raw, "PK\3\4", 4) == 0 ||
+					memcmp(input->raw, "PK\5\6", 4) == 0);
+	input->is_gzip = length >= 2 && memcmp(input->raw, "\x1f\x8b", 2) == 0;
+	if (input->is_gzip && inflateInit2(&input->gzip, GZIP_ONLY) != Z_OK)
+		return fail(input, "out of memory") == 0;
+	choose_format(input);
+	archive_read_set_callback_data(input->archive, input);
+	archive_read_set_read_callback(input->archive, read_block);
+	if (archive_read_open1(input->archive) == ARCHIVE_OK)
+		return true;
+	if (archive_errno(input->archive) != EIO)
+		fail(input, input->is_zip ? "it is cut short, or damaged"
+					  : "it is not a tar, tar.gz or zip file");
+	return false;
+}
+
+bool input_finish(struct input *input)
+{
+	la_ssize_t length = input->is_gzip;
+
+	while (length > 0)
+		length = read_inflated(input);
+	return length == 0;
+}
+
+void input_close(struct input *input)
+{
+	archive_read_free(input->archive);
+	if (input->is_gzip)
+		inflateEnd(&input->gzip);
+}

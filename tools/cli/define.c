@@ -1,0 +1,178 @@
+#include "tools/cli/define.h"
+
+#include <string.h>
+
+#include "tools/aws/profile.h"
+#include "tools/fill/layout.h"
+#include "tools/net/url.h"
+#include "tools/source/address.h"
+#include "tools/util/path.h"
+#include "tools/util/report.h"
+
+/* These belong to the dataset, and are stored in its definition under their own names. */
+static const enum option_id common_options[] = { OPTION_INCLUDE, OPTION_EXCLUDE, OPTION_UNPACK,
+						 OPTION_FOLLOW_LINKS, OPTION_IMMUTABLE };
+static const enum option_id s3_options[] = { OPTION_NO_SIGN_REQUEST, OPTION_REQUESTER_PAYS };
+
+struct definer {
+	struct cs_definition *definition;
+	const struct cs_definition *known;
+	const struct options *options;
+	const char *source, *prefix;
+};
+
+static bool add(const struct definer *definer, const char *key, const char *value)
+{
+	if (cs_definition_add(definer->definition, key, value) == 0)
+		return true;
+	report("too many patterns: together they may take %d KiB", CS_DEFINITION_MAX >> 10);
+	return false;
+}
+
+/* An option that is not given keeps the value that it is known to have. */
+static bool define_option(const struct definer *definer, enum option_id id)
+{
+	const struct option_value *value = &definer->options->values[id];
+	const char *key = option_name(id), *kept = NULL;
+	bool done = true;
+
+	while (!value->text && done && (kept = cs_definition_get(definer->known, key, kept)))
+		done = add(definer, key, kept);
+	for (char **item = value->items; item && *item && done; item++)
+		done = add(definer, key, *item);
+	return done && (!option_is_on(definer->options, id) || add(definer, key, "1"));
+}
+
+static bool define_options(const struct definer *definer, const enum option_id *ids, size_t count)
+{
+	while (count > 0 && define_option(definer, *ids++))
+		count--;
+	return count == 0;
+}
+
+static bool define_manifest(const struct definer *definer)
+{
+	const char *given = definer->options->values[OPTION_MANIFEST].text;
+	char path[PATH_MAX];
+	struct stat st;
+
+	if (!given)
+		return define_option(definer, OPTION_MANIFEST);
+	if (address_kind(given) != ADDRESS_PATH) {
+		report("cannot read the manifest from a URL (download it first)");
+		return false;
+	}
+	if (report_failed(stat(given, &st) == 0 ? path_canonical(path, given) : -errno,
+			  "read the manifest", given))
+		return false;
+	if (S_ISREG(st.st_mode))
+		return add(definer, SOURCE_KEY_MANIFEST, path);
+	report("cannot use '%s' as a manifest: it must be a regular file, since each fill reads it again",
+	       given);
+	return false;
+}
+
+/* Stored even if a variable gave it: without, a later fill would ask AWS for a bucket of that name.
+ */
+static bool define_endpoint(const struct definer *definer)
+{
+	const char *url = definer->options->values[OPTION_ENDPOINT_URL].text, *fault;
+	char why[AWS_WHY_MAX], tidy[URL_BASE_MAX];
+	struct profile profile;
+
+	if (!url && definer->known->length > 0)
+		return define_option(definer, OPTION_ENDPOINT_URL);
+	if (!url) {
+		/* An error in the profile is reported when the source is opened. */
+		profile_load(&profile, why);
+		url = profile_endpoint(&profile, "s3");
+	}
+	if (!url)
+		return true;
+	if ((fault = url_fault(url))) {
+		report("cannot use the S3 endpoint: %s", fault);
+		return false;
+	}
+	for (char *end = stpcpy(tidy, url); end[-1] == '/';)
+		*--end = '\0';
+	return add(definer, option_name(OPTION_ENDPOINT_URL), tidy);
+}
+
+static bool is_coherent(const struct definer *definer)
+{
+	const bool has_manifest = cs_definition_get(definer->definition, SOURCE_KEY_MANIFEST, NULL);
+	const bool is_archive = address_is_archive(definer->source);
+
+	if (strcmp(definer->source, definer->prefix) == 0 &&
+	    (is_archive || cs_definition_get(definer->definition, CS_KEY_UNPACK, NULL)))
+		report("cannot unpack '%s' in place (add the path to serve the members at)",
+		       definer->source);
+	else if (is_archive && has_manifest)
+		report("cannot use a manifest with the archive '%s' (choose members with --include)",
+		       definer->source);
+	else if (!is_archive && !has_manifest && address_kind(definer->source) == ADDRESS_HTTP)
+		report("cannot list '%s': HTTP has no listing (name the files with --manifest)",
+		       definer->source);
+	else
+		return true;
+	return false;
+}
+
+static bool define(const struct definer *definer)
+{
+	if (!add(definer, CS_KEY_PREFIX, definer->prefix) ||
+	    !add(definer, CS_KEY_SOURCE, definer->source) ||
+	    !define_options(definer, common_options,
+			    sizeof(common_options) / sizeof(*common_options)) ||
+	    !define_manifest(definer))
+		return false;
+	if (address_kind(definer->source) == ADDRESS_S3 &&
+	    (!define_endpoint(definer) ||
+	     !define_options(definer, s3_options, sizeof(s3_options) / sizeof(*s3_options))))
+		return false;
+	return is_coherent(definer);
+}
+
+/* Leaves the definition empty if there is no such dataset, or none that can be read. */
+static bool read_known(struct cs_dataset *known, const char *cache, const char *prefix)
+{
+	char name[CS_NAME_MAX];
+	int rc;
+
+	cs_cache_name_of(name, prefix);
+	rc = cs_dataset_read(known, cache, name);
+	if (rc == -EBADMSG)
+		report("cannot tell how '%s' was filled: %s (give its source and prefix again)",
+		       prefix, cs_strerror(rc));
+	else if (rc == -EPROTO)
+		report_failed(rc, "open the dataset", prefix);
+	return rc != -EBADMSG && rc != -EPROTO;
+}
+
+static bool resolve_prefix(char out[PATH_MAX], const char *operand, const char *source)
+{
+	if (address_kind(operand) == ADDRESS_PATH)
+		return !report_failed(path_canonical(out, operand), "resolve", operand);
+	report("cannot fill '%s' without a local path to serve it at (add one, such as /data/x)",
+	       source);
+	return false;
+}
+
+bool define_dataset(struct fill_request *request, const struct options *options)
+{
+	const bool alone = options->operand_count == 1;
+	char given[PATH_MAX], prefix[PATH_MAX];
+	struct cs_dataset known = { 0 };
+	struct definer definer = { &request->definition, &known.definition, options, given,
+				   prefix };
+
+	if (!address_canonical(given, options->operands[0]) ||
+	    !resolve_prefix(prefix, options->operands[!alone], given))
+		return false;
+	/* Without a new listing, the options must stay those of the last one. */
+	if ((alone || request->no_list) && !read_known(&known, request->cache, prefix))
+		return false;
+	if (alone)
+		definer.source = cs_definition_get(&known.definition, CS_KEY_SOURCE, NULL) ?: given;
+	return define(&definer) && layout_is_sound(request->cache, definer.source, prefix);
+}

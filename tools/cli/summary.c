@@ -1,0 +1,103 @@
+#include "tools/cli/summary.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "tools/cli/command.h"
+#include "tools/util/report.h"
+#include "tools/util/text.h"
+
+static double cpu_seconds(void)
+{
+	return (double)clock() / CLOCKS_PER_SEC;
+}
+
+static double cpu_seconds_per_gb(const struct fill_result *result)
+{
+	return result->fetched_bytes ? cpu_seconds() * 1e9 / (double)result->fetched_bytes : 0;
+}
+
+static void print_summary(const char *prefix, const struct fill_result *result, double seconds)
+{
+	const struct cs_changes *changes = &result->changes;
+
+	report_escaped(stdout, prefix);
+	printf(": %s, %s", text_count(result->totals.files, "file").text,
+	       text_size((double)result->totals.bytes).text);
+	if (result->waited) {
+		printf("; filled by another process in %s", text_duration(seconds).text);
+	} else {
+		printf(" (%" PRIu64 " new, %" PRIu64 " changed, %" PRIu64 " removed)",
+		       changes->added, changes->changed, changes->removed);
+		printf("; fetched %s, %s in %s", text_count(result->fetched_files, "file").text,
+		       text_size((double)result->fetched_bytes).text, text_duration(seconds).text);
+	}
+	if (result->fetched_bytes > 0)
+		printf(" (%s/s, %u in flight, %.1f CPU s/GB)",
+		       text_size((double)result->fetched_bytes / seconds).text, result->jobs,
+		       cpu_seconds_per_gb(result));
+	if (result->failed_files > 0)
+		printf("; %" PRIu64 " failed", result->failed_files);
+	if (result->missing_files > result->failed_files - result->absent_files)
+		printf("; %s not cached", text_count(result->missing_files, "file").text);
+	putchar('\n');
+}
+
+static bool print_json(const char *prefix, const char *source, const struct fill_result *result,
+		       double seconds)
+{
+	const struct {
+		const char *name;
+		uint64_t value;
+	} counts[] = {
+		{ "files", result->totals.files },
+		{ "directories", result->totals.directories },
+		{ "bytes", result->totals.bytes },
+		{ "added_files", result->changes.added },
+		{ "changed_files", result->changes.changed },
+		{ "removed_files", result->changes.removed },
+		{ "skipped_files", result->skipped },
+		{ "links_leaving", result->links_leaving },
+		{ "fetched_files", result->fetched_files },
+		{ "fetched_bytes", result->fetched_bytes },
+		{ "failed_files", result->failed_files },
+		{ "missing_files", result->missing_files },
+		{ "missing_bytes", result->missing_bytes },
+		{ "first_jobs", result->first_jobs },
+		{ "jobs", result->jobs },
+		{ "retries", result->retries },
+		{ "replaced_connections", result->replaced_connections },
+	};
+	char snapshot[2 * sizeof(result->totals.digest) + 1];
+	json_t *object;
+
+	for (size_t i = 0; i < sizeof(result->totals.digest); i++)
+		sprintf(snapshot + 2 * i, "%02x", result->totals.digest[i]);
+	object = json_pack("{so so ss sb sb ss sf sf sf}", "prefix", text_json(prefix), "source",
+			   text_json(source), "snapshot", snapshot, "published",
+			   result->changes.any, "waited", result->waited, "engine", result->engine,
+			   "seconds", seconds, "cpu_seconds", cpu_seconds(), "cpu_seconds_per_gb",
+			   cpu_seconds_per_gb(result));
+	for (size_t i = 0; object && i < sizeof(counts) / sizeof(*counts); i++)
+		json_object_set_new(object, counts[i].name,
+				    json_integer((json_int_t)counts[i].value));
+	return command_print_json(object);
+}
+
+bool summary_print(const struct options *options, const struct fill_request *request,
+		   const struct fill_result *result, double seconds)
+{
+	const char *prefix = cs_definition_get(&request->definition, CS_KEY_PREFIX, NULL);
+	const char *source = cs_definition_get(&request->definition, CS_KEY_SOURCE, NULL);
+
+	if (result->links_leaving > 0 &&
+	    !cs_definition_get(&request->definition, SOURCE_KEY_FOLLOW_LINKS, NULL))
+		report("%s %s the dataset%s", text_count(result->links_leaving, "link").text,
+		       result->links_leaving == 1 ? "leaves" : "leave",
+		       *source == '/' ? " (--follow-links would cache the targets)" : "");
+	if (option_is_on(options, OPTION_JSON))
+		return print_json(prefix, source, result, seconds);
+	if (!option_is_on(options, OPTION_QUIET))
+		print_summary(prefix, result, seconds);
+	return true;
+}

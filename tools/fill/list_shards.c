@@ -1,0 +1,175 @@
+/*
+ * Lists the members of shards. Those of an unchanged shard come from the last index. Any other is
+ * fetched into the spool, where it stays until its members have been stored.
+ */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/archive/extract.h"
+#include "tools/fill/list.h"
+#include "tools/util/report.h"
+#include "tools/util/threads.h"
+
+/* So much is fetched at a time, and listed while it may still be in memory. */
+#define BATCH_BYTES (UINT64_C(4) << 30)
+#define UNKNOWN UINT64_MAX /* as a shard's count of members */
+
+/* A member that lost its name to another file may get it back, so then its shard is read again. */
+static int find_unchanged(struct shards *shards, const struct cs_index *old)
+{
+	char path[PATH_MAX];
+	struct cs_scan scan;
+	int rc = old && cs_shard_any(old) ? cs_scan_all(&scan, old) : 0;
+
+	for (; rc > 0; rc = cs_scan_next(&scan)) {
+		struct cs_shard *shard = shards_find(shards, scan.entry.shard);
+
+		if (shard && !S_ISDIR(scan.entry.mode))
+			shard->members++;
+	}
+	for (struct cs_shard *shard = shards->items, known; shard < shards->items + shards->count;
+	     shard++)
+		if (!old || cs_shard_find(old, shard->id, &known, path) < 0 ||
+		    known.members != shard->members)
+			shard->members = UNKNOWN;
+	return rc;
+}
+
+static int copy_members(struct collector *collector, const struct cs_index *old)
+{
+	struct sink *sink = &collector->sink;
+	char path[PATH_MAX];
+	struct cs_scan scan;
+	int rc;
+
+	for (rc = cs_scan_all(&scan, old); rc > 0; rc = cs_scan_next(&scan)) {
+		const struct cs_shard *shard = shards_find(&collector->shards, scan.entry.shard);
+
+		if (shard && shard->members != UNKNOWN &&
+		    (rc = cs_scan_path(&scan, path) ?: sink->add_member(sink, path, &scan.entry)) <
+			    0)
+			break;
+	}
+	return rc;
+}
+
+/* Leaves the others in `to_read`. */
+static int add_unchanged(struct collector *collector, struct shards *to_read)
+{
+	const struct cs_index *old = cs_update_index(&collector->fill->update);
+	struct shards *shards = &collector->shards;
+	int rc = find_unchanged(shards, old);
+
+	for (const struct cs_shard *shard = shards->items;
+	     rc == 0 && shard < shards->items + shards->count; shard++)
+		rc = shard->members == UNKNOWN ? shards_add(to_read, shard)
+					       : collector_add_shard(collector, shard);
+	if (rc == 0 && to_read->count < shards->count)
+		rc = copy_members(collector, old);
+	if (!collector->sink.failed)
+		report_failed(rc, "read the last index in", collector->fill->request->cache);
+	return rc;
+}
+
+struct batch {
+	struct collector *collector;
+	struct cs_shard *items;
+	size_t count;
+	atomic_size_t taken;
+	atomic_int error;
+};
+
+static int list_members(struct collector *collector, struct cs_shard *shard)
+{
+	const struct fill *fill = collector->fill;
+	struct extract extract = { &fill->request->definition, shard,
+				   cs_spool_open(&fill->spool, shard), fill->archive,
+				   &collector->sink };
+	int rc;
+
+	if (report_failed(extract.fd, "read the copy of an archive in", fill->request->cache))
+		return extract.fd;
+	rc = extract_walk(&extract);
+	close(extract.fd);
+	if (*extract.why)
+		report("cannot unpack '%s/%s': %s", fill->source->name, shard->path, extract.why);
+	if (*extract.why || fill->request->index_only)
+		cs_spool_remove(&fill->spool, shard->id);
+	shard->members = extract.members;
+	return rc ?: collector_add_shard(collector, shard);
+}
+
+static void *list_batch(void *arg)
+{
+	struct batch *batch = arg;
+
+	for (size_t i; !batch->error && (i = batch->taken++) < batch->count;) {
+		int rc = list_members(batch->collector, &batch->items[i]);
+
+		if (rc < 0)
+			batch->error = rc;
+	}
+	return NULL;
+}
+
+static int read_batch(struct batch *batch, struct progress *progress)
+{
+	struct fill *fill = batch->collector->fill;
+	struct engine_job job = fill_job(fill, NULL, progress);
+	struct engine_result result;
+	int rc;
+
+	job.all_or_nothing = true;
+	rc = shards_download(&fill->spool, batch->items, batch->count, job, &result);
+	if (report_failed(rc, "write to the cache", fill->request->cache))
+		return rc;
+	if (result.gave_up || result.failed)
+		return -EIO;
+	fill->changed = result.changed;
+	if (result.changed)
+		return SOURCE_CHANGED;
+	threads_run(threads_processors(), list_batch, batch);
+	return batch->error;
+}
+
+static int read_all(struct collector *collector, struct shards *shards)
+{
+	struct progress progress;
+	uint64_t bytes = 0;
+	int rc = 0;
+
+	for (size_t i = 0; i < shards->count; i++)
+		bytes += shards->items[i].file.size;
+	progress_start(&progress, "read", shards->count, bytes,
+		       collector->fill->request->progress_interval);
+	for (size_t done = 0; rc == 0 && done < shards->count;) {
+		struct batch batch = { collector, shards->items + done };
+
+		for (bytes = 0; bytes < BATCH_BYTES && done < shards->count; batch.count++)
+			bytes += shards->items[done++].file.size;
+		rc = read_batch(&batch, &progress);
+	}
+	progress_stop(&progress);
+	return rc;
+}
+
+static bool is_listed(uint64_t shard, void *arg)
+{
+	return shards_find(arg, shard);
+}
+
+int list_shards(struct collector *collector)
+{
+	const struct fill *fill = collector->fill;
+	struct shards to_read = { 0 };
+	int rc;
+
+	shards_sort(&collector->shards);
+	rc = cs_spool_prune(&fill->spool, is_listed, &collector->shards);
+	if (report_failed(rc, "write to the cache", fill->request->cache) ||
+	    collector->shards.count == 0)
+		return rc;
+	rc = add_unchanged(collector, &to_read) ?: read_all(collector, &to_read);
+	shards_release(&to_read);
+	return rc;
+}

@@ -1,0 +1,25 @@
+/* Orders for the files that an index has and the cache lacks, whose bytes go to a store. */
+#ifndef TOOLS_FILL_MISSING_H
+#define TOOLS_FILL_MISSING_H
+
+#include "cachestore/shard.h"
+#include "tools/fill/engine.h"
+#include "tools/fill/store.h"
+
+struct missing {
+	struct orders orders;
+	const struct cs_index *index;
+	const struct cs_slots *slots;
+	struct store *store;
+	/* Members are left out, but for those of these shards, which are fetched by range. */
+	const uint64_t *shards; /* in order */
+	size_t shard_count;
+
+	struct cs_scan scan;
+	int scanning; /* the scan's latest result */
+};
+
+/* The fields above `scan` are set, but for `orders`. */
+struct orders *missing_orders(struct missing *missing);
+
+#endif

@@ -1,0 +1,269 @@
+#include "tools/fill/unpack.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cachestore/large.h"
+#include "tools/archive/extract.h"
+#include "tools/util/array.h"
+#include "tools/util/report.h"
+#include "tools/util/threads.h"
+
+/* A request for one member costs about as much as this many more bytes of the shard. */
+#define REQUEST_BYTES (64 << 10)
+
+/* Reads the missing members a shard at a time. */
+struct cursor {
+	struct cs_members *members;
+	struct cs_member ahead;
+	int rc; /* of reading that */
+};
+
+/* One shard, and what is missing of it. */
+struct group {
+	struct cs_shard shard;
+	struct cs_member *members; /* by place, so those that have no offset come last */
+	size_t count;
+	char path[PATH_MAX];
+};
+
+static void cursor_start(struct cursor *cursor, struct cs_members *members)
+{
+	cursor->members = members;
+	cursor->rc = cs_members_rewind(members) ?: cs_members_next(members, &cursor->ahead);
+}
+
+/* Returns 1 with the next group, 0 at the end, or an error. The caller frees `members` regardless.
+ */
+static int cursor_next(struct cursor *cursor, const struct cs_index *index, struct group *group)
+{
+	const uint64_t id = cursor->ahead.shard;
+
+	group->count = 0;
+	for (; cursor->rc > 0 && cursor->ahead.shard == id;
+	     cursor->rc = cs_members_next(cursor->members, &cursor->ahead))
+		if (!array_append(group->members, group->count, cursor->ahead))
+			return cursor->rc = -ENOMEM;
+	if (cursor->rc < 0 || group->count == 0)
+		return cursor->rc;
+	return cs_shard_find(index, id, &group->shard, group->path) < 0 ? -EBADMSG : 1;
+}
+
+static bool is_cheaper_by_range(const struct group *group)
+{
+	uint64_t cost = 0;
+
+	for (size_t i = 0; i < group->count; i++)
+		cost += group->members[i].size + (i > 0 ? REQUEST_BYTES : 0);
+	return !(group->members[group->count - 1].place & CS_PLACE_IN_SEQUENCE) &&
+	       cost < group->shard.file.size / 2;
+}
+
+static int plan_group(struct unpack *unpack, const struct group *group)
+{
+	int fd = cs_spool_open(&unpack->fill->spool, &group->shard);
+
+	if (fd >= 0)
+		return close(fd) == 0 ? 0 : -errno;
+	if (!is_cheaper_by_range(group))
+		return shards_add(&unpack->to_download, &group->shard);
+	return array_append(unpack->by_range, unpack->by_range_count, group->shard.id) ? 0
+										       : -ENOMEM;
+}
+
+int unpack_plan(struct unpack *unpack)
+{
+	const struct cs_index *index = &unpack->fill->update.index;
+	struct group group = { 0 };
+	struct cursor cursor = { 0 };
+	int rc;
+
+	if (!cs_shard_any(index))
+		return 0;
+	rc = cs_members_open(&unpack->members, index, unpack->slots);
+	if (rc == 0)
+		cursor_start(&cursor, unpack->members);
+	while (rc == 0 && (rc = cursor_next(&cursor, index, &group)) > 0)
+		rc = plan_group(unpack, &group);
+	free(group.members);
+	return rc;
+}
+
+struct work {
+	struct unpack *unpack;
+	struct store *store;
+	struct progress *progress;
+	atomic_int error;
+
+	pthread_mutex_t lock; /* guards the rest */
+	struct cursor cursor;
+};
+
+struct worker {
+	struct extract extract;
+	struct work *work;
+	struct group group;
+	size_t done; /* members of the group */
+	char buffer[CS_LARGE_MIN];
+};
+
+static int read_piece(struct worker *worker, const struct cs_member *member, uint64_t at,
+		      size_t length)
+{
+	ssize_t n;
+
+	if (member->place & CS_PLACE_IN_SEQUENCE)
+		return extract_read(&worker->extract, worker->buffer, length,
+				    at + length == member->size);
+	n = pread(worker->extract.fd, worker->buffer, length, (off_t)(member->place + at));
+	return (size_t)n == length ? 0 : n < 0 ? -errno : -EIO;
+}
+
+/* Hard links have one place, and the bytes there may come only once, so they are stored together.
+ */
+static int store_files(struct worker *worker, struct store_file *files, size_t count)
+{
+	const struct cs_member *member = &worker->group.members[worker->done];
+	struct work *work = worker->work;
+	struct cs_entry entry;
+	size_t begun = 0;
+	int rc = 0;
+
+	while (rc == 0 && begun < count) {
+		rc = cs_member_entry(&work->unpack->fill->update.index, member + begun, &entry)
+			     ?: store_begin(work->store, &files[begun], &entry);
+		begun += rc == 0;
+	}
+	for (uint64_t at = 0; rc == 0 && at < member->size; at += sizeof(worker->buffer)) {
+		const size_t length = MIN(member->size - at, sizeof(worker->buffer));
+
+		rc = read_piece(worker, member, at, length);
+		for (size_t i = 0; rc == 0 && i < count; i++)
+			rc = store_put(work->store, &files[i], at, worker->buffer, length);
+		work->progress->bytes += count * length;
+	}
+	for (size_t i = 0; i < begun; i++) {
+		const int ended = store_end(work->store, &files[i], rc == 0);
+
+		rc = rc ?: ended;
+	}
+	return rc;
+}
+
+static int store_next(struct worker *worker)
+{
+	const struct group *group = &worker->group;
+	const struct cs_member *first = &group->members[worker->done];
+	struct store_file *files;
+	size_t count = 1;
+	int rc;
+
+	while (worker->done + count < group->count && first[count].place == first->place)
+		count++;
+	files = calloc(count, sizeof(*files));
+	rc = files ? store_files(worker, files, count) : -ENOMEM;
+	free(files);
+	worker->done += count;
+	worker->work->progress->files += count;
+	if (!*worker->extract.why)
+		return rc;
+	report("cannot unpack '%s' from '%s/%s': %s", worker->extract.member,
+	       worker->work->unpack->fill->source->name, group->path, worker->extract.why);
+	worker->work->unpack->failed += count;
+	worker->extract.why[0] = '\0';
+	return 0;
+}
+
+static int offer(struct extract *extract, uint64_t place)
+{
+	struct worker *worker = (struct worker *)extract;
+	const struct group *group = &worker->group;
+
+	if (worker->done < group->count && group->members[worker->done].place == place)
+		return store_next(worker);
+	return worker->work->error;
+}
+
+static int walk_for_the_rest(struct worker *worker)
+{
+	const struct fill *fill = worker->work->unpack->fill;
+	const struct cs_shard *shard = &worker->group.shard;
+	struct extract *extract = &worker->extract;
+	int rc = 0;
+
+	/* Members have their numbers by the rules, and a kill may leave those behind the index. */
+	if (cs_shard_id(shard->path, &shard->file,
+			extract_rules_hash(extract->rules, extract->is_root)) == shard->id)
+		rc = extract_walk(extract);
+	if (rc < 0 && !*extract->why)
+		return rc;
+	if (worker->done < worker->group.count) {
+		report("cannot unpack '%s/%s': %s", fill->source->name, shard->path,
+		       *extract->why ? extract->why
+				     : "it is not as it was listed (run the fill again)");
+		worker->work->unpack->failed += worker->group.count - worker->done;
+	}
+	return 0;
+}
+
+static int unpack_group(struct worker *worker)
+{
+	const struct fill *fill = worker->work->unpack->fill;
+	const struct group *group = &worker->group;
+	const int fd = cs_spool_open(&fill->spool, &group->shard);
+	int rc = 0;
+
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+	worker->extract = (struct extract){ &fill->update.dataset.definition, &group->shard, fd,
+					    fill->archive, .offer = offer };
+	worker->done = 0;
+	while (rc == 0 && worker->done < group->count &&
+	       !(group->members[worker->done].place & CS_PLACE_IN_SEQUENCE))
+		rc = store_next(worker);
+	if (rc == 0 && worker->done < group->count)
+		rc = walk_for_the_rest(worker);
+	close(fd);
+	return rc ?: cs_spool_remove(&fill->spool, group->shard.id);
+}
+
+static void *unpack_until_done(void *arg)
+{
+	struct work *work = arg;
+	struct worker *worker = calloc(1, sizeof(*worker));
+	int rc = worker ? 1 : -ENOMEM;
+
+	while (rc > 0 && !work->error) {
+		worker->work = work;
+		pthread_mutex_lock(&work->lock);
+		rc = cursor_next(&work->cursor, &work->unpack->fill->update.index, &worker->group);
+		pthread_mutex_unlock(&work->lock);
+		if (rc > 0)
+			rc = unpack_group(worker) ?: 1;
+	}
+	if (rc < 0)
+		work->error = rc;
+	if (worker)
+		free(worker->group.members);
+	free(worker);
+	return NULL;
+}
+
+int unpack_spooled(struct unpack *unpack, struct store *store, struct progress *progress)
+{
+	struct work work = { unpack, store, progress, .lock = PTHREAD_MUTEX_INITIALIZER };
+
+	if (!unpack->members)
+		return 0;
+	cursor_start(&work.cursor, unpack->members);
+	threads_run(threads_processors(), unpack_until_done, &work);
+	return work.error;
+}
+
+void unpack_release(struct unpack *unpack)
+{
+	cs_members_close(unpack->members);
+	shards_release(&unpack->to_download);
+	free(unpack->by_range);
+}

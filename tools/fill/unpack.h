@@ -1,0 +1,28 @@
+/* Stores the members of shards that the cache lacks. */
+#ifndef TOOLS_FILL_UNPACK_H
+#define TOOLS_FILL_UNPACK_H
+
+#include "tools/fill/shards.h"
+#include "tools/fill/store.h"
+
+/* Set the first two, and zero the rest. */
+struct unpack {
+	struct fill *fill;
+	const struct cs_slots *slots;
+
+	struct cs_members *members;
+	struct shards to_download;
+	uint64_t *by_range; /* the ids of shards that lack too little to be worth that, in order */
+	size_t by_range_count;
+	_Atomic uint64_t failed; /* members; each has been reported, or its shard */
+};
+
+/* These return an error of the cache. Release it either way. */
+
+/* Decides how to get each shard's members. */
+int unpack_plan(struct unpack *unpack);
+/* Stores those of the shards in the spool, and removes each from there. */
+int unpack_spooled(struct unpack *unpack, struct store *store, struct progress *progress);
+void unpack_release(struct unpack *unpack);
+
+#endif

@@ -1,0 +1,273 @@
+#include "tools/manifest/manifest.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/manifest/record.h"
+#include "tools/net/http.h"
+#include "tools/util/parse.h"
+#include "tools/util/path.h"
+
+#define SEPARATORS "\t,;|"
+/* So far into a list, a header is more likely one under a title than the name of a file. */
+#define TITLE_LINES_MAX 20
+
+enum column {
+	COLUMN_PATH,
+	COLUMN_SIZE,
+	COLUMN_MTIME,
+	COLUMN_ETAG,
+	COLUMN_COUNT
+};
+
+static const char *const column_names[COLUMN_COUNT] = { "path", "size", "mtime", "etag" };
+
+struct layout {
+	char separator; /* 0 in a list */
+	unsigned width;
+	int places[COLUMN_COUNT]; /* -1 if there is no such column */
+};
+
+struct manifest {
+	struct text_file file;
+	const char *source;
+	struct layout layout;
+	uint64_t rows; /* the header counts */
+	struct record record, trial;
+	char etag[HTTP_FIELD_MAX];
+	char error[256];
+};
+
+static __attribute__((format(printf, 2, 3))) int fail(struct manifest *manifest, const char *format,
+						      ...)
+{
+	const int length = snprintf(manifest->error, sizeof(manifest->error), "line %" PRIu64 ": ",
+				    manifest->record.line);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(manifest->error + length, sizeof(manifest->error) - length, format, args);
+	va_end(args);
+	return -EINVAL;
+}
+
+/* Reads the record as a header. Returns how many of its fields name a column. */
+static unsigned try_header(struct manifest *manifest, char separator, struct layout *out)
+{
+	struct record *trial = &manifest->trial;
+	unsigned known = 0;
+
+	stpcpy(trial->text, manifest->record.text);
+	if (record_split(trial, separator))
+		return 0;
+	*out = (struct layout){ trial->count > 1 ? separator : '\0',
+				trial->count,
+				{ -1, -1, -1, -1 } };
+	for (unsigned i = 0; i < trial->count; i++) {
+		for (int column = 0; column < COLUMN_COUNT; column++) {
+			if (strcasecmp(trial->fields[i], column_names[column]) != 0)
+				continue;
+			out->places[column] = out->places[column] < 0 ? (int)i : INT_MAX;
+			known++;
+		}
+	}
+	return out->width > 1 || out->places[COLUMN_PATH] >= 0 ? known : 0;
+}
+
+static bool find_header(struct manifest *manifest, struct layout *out)
+{
+	for (const char *separator = SEPARATORS; *separator; separator++)
+		if (try_header(manifest, *separator, out) > 0)
+			return true;
+	return false;
+}
+
+static int adopt_header(struct manifest *manifest, const struct layout *layout)
+{
+	if (layout->places[COLUMN_PATH] < 0)
+		return fail(manifest, "the header has no column called 'path'");
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		if (layout->places[column] == INT_MAX)
+			return fail(manifest, "the header has two columns called '%s'",
+				    column_names[column]);
+	manifest->layout = *layout;
+	return 1;
+}
+
+/* Returns 1 if the record is not a row. */
+static int check_for_header(struct manifest *manifest)
+{
+	const char *text = manifest->record.text;
+	struct layout layout;
+
+	if (manifest->rows == 0) {
+		/* Excel names its separator so, and pads empty rows with it. */
+		if (text[strspn(text, SEPARATORS " ")] == '\0' ||
+		    (strncasecmp(text, "sep=", 4) == 0 && strlen(text) == 5))
+			return 1;
+		manifest->rows++;
+		return find_header(manifest, &layout) ? adopt_header(manifest, &layout) : 0;
+	}
+	if (!manifest->layout.separator && manifest->rows++ < TITLE_LINES_MAX &&
+	    find_header(manifest, &layout) && layout.separator)
+		return fail(manifest, "a header must come first (delete the lines above it)");
+	return 0;
+}
+
+static char *field(const struct manifest *manifest, enum column column)
+{
+	const int place = manifest->layout.places[column];
+
+	return place < 0 ? "" : manifest->record.fields[place];
+}
+
+/* Files that were joined each bring their own. */
+static bool repeats_header(const struct manifest *manifest)
+{
+	unsigned known = 0;
+
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		known += strcasecmp(field(manifest, column), column_names[column]) == 0;
+	return known > 1;
+}
+
+static int check_width(struct manifest *manifest)
+{
+	struct record *record = &manifest->record;
+	const unsigned width = manifest->layout.width;
+
+	while (record->count > width && *record->fields[record->count - 1] == '\0')
+		record->count--;
+	if (record->count == width)
+		return 0;
+	return fail(manifest, "it has %u field%s, and the header %u%s", record->count,
+		    record->count == 1 ? "" : "s", width,
+		    record->count > width
+			    ? " (put quotes around a path that has the separator in it)"
+			    : "");
+}
+
+static int read_path(struct manifest *manifest, struct manifest_row *row)
+{
+	const size_t length = strlen(manifest->source);
+	char *path = field(manifest, COLUMN_PATH);
+	const char *fault;
+
+	if (*path == '\0')
+		return fail(manifest, "the path is empty");
+	row->is_dir = strchr(path, '\0')[-1] == '/';
+	if (strncmp(path, manifest->source, length) == 0 && (path[length] == '/' || !path[length]))
+		path += length;
+	else if (*path == '/' || strstr(path, "://"))
+		return fail(manifest, "the path is absolute, and not within '%.160s'",
+			    manifest->source);
+	path_tidy(path);
+	row->path = path;
+	fault = path_fault(path);
+	return fault ? fail(manifest, "%s", fault) : 0;
+}
+
+static int read_size(struct manifest *manifest, struct manifest_row *row)
+{
+	char *text = field(manifest, COLUMN_SIZE), *point = strchr(text, '.');
+
+	/* pandas writes "12.0" once a column has a gap. "12.000" may be twelve thousand. */
+	if (point && (strcmp(point, ".0") == 0 || strcmp(point, ".00") == 0))
+		*point = '\0';
+	row->has_size = *text;
+	if (row->has_size && !parse_count(text, &row->size))
+		return fail(manifest,
+			    "the size '%.40s' is not a whole number of bytes, in digits alone",
+			    text);
+	return 0;
+}
+
+static int read_mtime(struct manifest *manifest, struct manifest_row *row)
+{
+	const char *text = field(manifest, COLUMN_MTIME);
+
+	row->has_mtime = *text;
+	if (row->has_mtime && !parse_seconds(text, &row->mtime) && !parse_date(text, &row->mtime))
+		return fail(
+			manifest,
+			"the mtime '%.40s' is neither seconds since 1970 nor like 2024-03-01T12:00:00Z",
+			text);
+	return 0;
+}
+
+static int read_etag(struct manifest *manifest, struct manifest_row *row)
+{
+	const char *text = field(manifest, COLUMN_ETAG);
+
+	http_bare_etag(manifest->etag, text);
+	row->etag = manifest->etag;
+	if (*text && !*row->etag)
+		return fail(manifest, "the etag has more than 255 bytes, or a control character");
+	return 0;
+}
+
+/* Returns 1 if the record holds a row. */
+static int read_row(struct manifest *manifest, struct manifest_row *row)
+{
+	struct record *record = &manifest->record;
+	int rc = check_for_header(manifest);
+	const char *fault;
+
+	if (rc != 0)
+		return rc < 0 ? rc : 0;
+	if ((fault = record_split(record, manifest->layout.separator)))
+		return fail(manifest, "%s", fault);
+	if (record_is_blank(record))
+		return 0;
+	rc = check_width(manifest);
+	if (rc < 0 || repeats_header(manifest))
+		return rc;
+	*row = (struct manifest_row){ .line = record->line };
+	rc = read_path(manifest, row) ?: read_size(manifest, row) ?: read_mtime(manifest, row) ?: read_etag(manifest, row);
+	return rc < 0 ? rc : *row->path != '\0';
+}
+
+int manifest_next(struct manifest *manifest, struct manifest_row *out)
+{
+	const char *fault;
+	int rc;
+
+	while ((rc = record_read(&manifest->record, &manifest->file, manifest->layout.separator,
+				 &fault)) > 0)
+		if ((rc = read_row(manifest, out)) != 0)
+			return rc;
+	return rc < 0 ? fail(manifest, "%s", fault) : 0;
+}
+
+int manifest_open(struct manifest **out, int fd, const char *source)
+{
+	struct manifest *manifest = calloc(1, sizeof(*manifest));
+	int rc = manifest ? text_file_open(&manifest->file, fd) : -ENOMEM;
+
+	if (!manifest)
+		close(fd);
+	if (rc < 0) {
+		free(manifest);
+		return rc;
+	}
+	manifest->source = source;
+	manifest->layout = (struct layout){ '\0', 1, { 0, -1, -1, -1 } };
+	*out = manifest;
+	return 0;
+}
+
+void manifest_close(struct manifest *manifest)
+{
+	if (manifest)
+		text_file_close(&manifest->file);
+	free(manifest);
+}
+
+const char *manifest_error(const struct manifest *manifest)
+{
+	return manifest->error;
+}

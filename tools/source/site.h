@@ -1,0 +1,9 @@
+/* A web server as a source. It cannot be listed, so it needs a manifest. */
+#ifndef TOOLS_SOURCE_SITE_H
+#define TOOLS_SOURCE_SITE_H
+
+#include "tools/source/source.h"
+
+int site_open(struct source **out, const char *url, const struct source_tuning *tuning);
+
+#endif

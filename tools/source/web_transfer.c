@@ -1,0 +1,261 @@
+#include "tools/source/web_transfer.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Ends a request whose reply has told all that is needed. */
+#define ENOUGH (-EINPROGRESS)
+
+static __attribute__((format(printf, 3, 4))) int refuse(struct web_transfer *transfer, int rc,
+							const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(transfer->request.why, sizeof(transfer->request.why), format, args);
+	va_end(args);
+	return rc;
+}
+
+static int refuse_size(struct web_transfer *transfer, int64_t size)
+{
+	return refuse(transfer, SOURCE_CHANGED,
+		      "it has %" PRId64 " bytes, not the %" PRIu64 " that were listed", size,
+		      transfer->fetch->entry.size);
+}
+
+static bool has_content(const struct http_reply *reply)
+{
+	return reply->status == 200 || reply->status == 203 || reply->status == 206;
+}
+
+static int check_version(struct web_transfer *transfer)
+{
+	const struct http_reply *reply = &transfer->request.http.reply;
+	struct fetch *fetch = transfer->fetch;
+	const struct cs_entry *listed = &fetch->entry;
+	const size_t length = strlen(reply->etag);
+
+	if (listed->tag_length && length) {
+		if (length == listed->tag_length && memcmp(reply->etag, listed->tag, length) == 0)
+			return 0;
+		return refuse(transfer, SOURCE_CHANGED, "its ETag is not the one that was listed");
+	}
+	if (reply->modified >= 0 && !(listed->flags & CS_ENTRY_DECLARED) &&
+	    listed->mtime.tv_sec != SOURCE_UNKNOWN_TIME && listed->mtime.tv_sec != reply->modified)
+		return refuse(transfer, SOURCE_CHANGED, "its time is not the one that was listed");
+	if (length)
+		return source_check_seen(fetch, reply->etag, length);
+	return reply->modified < 0 ? 0 : source_check_seen(fetch, &reply->modified, sizeof(time_t));
+}
+
+static int check_part(struct web_transfer *transfer)
+{
+	const struct http_reply *reply = &transfer->request.http.reply;
+	const struct fetch *fetch = transfer->fetch;
+
+	if (reply->range_total >= 0 && (uint64_t)reply->range_total != fetch->entry.size)
+		return refuse_size(transfer, reply->range_total);
+	if ((uint64_t)reply->range_first != fetch->offset ||
+	    (uint64_t)reply->range_last != fetch->offset + fetch->length - 1 ||
+	    (reply->length >= 0 && (uint64_t)reply->length != fetch->length))
+		return refuse(transfer, -EREMOTEIO,
+			      "the server sent another range than was asked for");
+	return 0;
+}
+
+static int check_whole(struct web_transfer *transfer)
+{
+	const struct http_reply *reply = &transfer->request.http.reply;
+	const struct fetch *fetch = transfer->fetch;
+
+	if (fetch->length == fetch->entry.size) {
+		transfer->expected = fetch->length;
+	} else if ((uint64_t)reply->length == fetch->length && fetch->entry.tag_length &&
+		   *reply->etag) {
+		return 0; /* The ETag shows that this is the part, which some do not label. */
+	} else {
+		transfer->web->source.range_max = SOURCE_NO_RANGES;
+		transfer->skip = fetch->offset;
+		transfer->expected = fetch->entry.size;
+		transfer->unsure = reply->length < 0;
+	}
+	if (reply->length >= 0 && (uint64_t)reply->length != transfer->expected)
+		return refuse_size(transfer, reply->length);
+	return 0;
+}
+
+static int check_headers(struct web_transfer *transfer)
+{
+	const struct http_reply *reply = &transfer->request.http.reply;
+	int rc;
+
+	transfer->checked = true;
+	transfer->expected = transfer->fetch->length;
+	if (!has_content(reply))
+		return refuse(transfer, -EINVAL, "the server sent no file (HTTP %ld)",
+			      reply->status);
+	rc = check_version(transfer);
+	if (rc < 0)
+		return rc;
+	return reply->status == 206 || reply->range_first >= 0 ? check_part(transfer)
+							       : check_whole(transfer);
+}
+
+static int keep(struct web_transfer *transfer, const char *data, size_t length)
+{
+	struct fetch *fetch = transfer->fetch;
+
+	while (length > 0 && !transfer->complete) {
+		const size_t count =
+			MIN(length, MIN(fetch->room, fetch->length) - transfer->filled);
+
+		memcpy(fetch->data + transfer->filled, data, count);
+		data += count;
+		length -= count;
+		transfer->filled += count;
+		transfer->complete = transfer->filled == fetch->length;
+		if (transfer->complete || transfer->filled < fetch->room)
+			break;
+		transfer->filled = 0;
+		if (!transfer->feed->spill(transfer->feed, fetch))
+			return SOURCE_CHANGED;
+	}
+	return 0;
+}
+
+static int receive_content(struct http *http, const char *data, size_t length)
+{
+	struct web_transfer *transfer = (struct web_transfer *)http;
+	int rc = transfer->checked ? 0 : check_headers(transfer);
+	const size_t skipped = MIN(length, transfer->skip);
+
+	if (rc < 0)
+		return rc;
+	transfer->received += length;
+	if (transfer->received > transfer->expected)
+		return refuse(transfer, SOURCE_CHANGED, "it is longer than it was listed");
+	transfer->skip -= skipped;
+	rc = keep(transfer, data + skipped, length - skipped);
+	if (rc == 0 && transfer->complete && transfer->received < transfer->expected &&
+	    !transfer->unsure)
+		return ENOUGH;
+	return rc;
+}
+
+/* Where no header gives the size, the body has to be counted. */
+static int receive_description(struct http *http, const char *data, size_t length)
+{
+	struct web_transfer *transfer = (struct web_transfer *)http;
+
+	(void)data;
+	transfer->received += length;
+	return transfer->received > 1 && (http->reply.length >= 0 || http->reply.status == 206)
+		       ? ENOUGH
+		       : 0;
+}
+
+/* The reply to a HEAD cannot say why it failed, and some servers refuse one, so a GET follows. */
+static bool asks_by_head(const struct fetch *fetch)
+{
+	return fetch->describe && fetch->attempts == 0;
+}
+
+void web_transfer_begin(struct web_transfer *transfer, struct fetch *fetch)
+{
+	struct http *http = &transfer->request.http;
+	const size_t from = offsetof(struct web_transfer, received);
+
+	memset((char *)transfer + from, 0, sizeof(*transfer) - from);
+	transfer->fetch = fetch;
+	transfer->request.why[0] = '\0';
+	web_note_request(transfer->web);
+	transfer->web->begin(transfer->web, &transfer->request,
+			     asks_by_head(fetch) ? HTTP_HEAD : HTTP_GET, fetch);
+	http->receive = fetch->describe ? receive_description : receive_content;
+	if (fetch->describe && !asks_by_head(fetch))
+		http_header(http, "Range", "bytes=0-0");
+	else if (!fetch->describe && fetch->length < fetch->entry.size)
+		http_header(http, "Range", "bytes=%" PRIu64 "-%" PRIu64, fetch->offset,
+			    fetch->offset + fetch->length - 1);
+}
+
+static int describe(struct web_transfer *transfer, int64_t size)
+{
+	const struct http_reply *reply = &transfer->request.http.reply;
+	struct fetch *fetch = transfer->fetch;
+
+	if (size < 0)
+		return refuse(transfer, asks_by_head(fetch) ? SOURCE_AGAIN : -EINVAL,
+			      "the server does not tell its size (give sizes in the manifest)");
+	fetch->entry = source_entry(S_IFREG);
+	fetch->entry.size = size;
+	if (reply->modified >= 0)
+		fetch->entry.mtime.tv_sec = reply->modified;
+	fetch->entry.tag = fetch->data;
+	fetch->entry.tag_length = stpcpy(fetch->data, reply->etag) - fetch->data;
+	return 0;
+}
+
+/* Web servers answer for a directory by adding a slash to its name. */
+static bool led_to_directory(const struct web_transfer *transfer)
+{
+	const char *reached = http_redirected_to(&transfer->request.http);
+	struct url tail;
+
+	if (!reached)
+		return false;
+	url_start(&tail, "/");
+	url_add_path(&tail, basename(transfer->fetch->path));
+	url_add(&tail, "/");
+	return strlen(reached) >= tail.length &&
+	       strcmp(strchr(reached, '\0') - tail.length, tail.text) == 0;
+}
+
+static int end_description(struct web_transfer *transfer, int rc)
+{
+	const struct http_reply *reply = &transfer->request.http.reply;
+	const bool by_head = asks_by_head(transfer->fetch);
+
+	if (rc == 0 && led_to_directory(transfer)) {
+		transfer->fetch->entry = source_entry(S_IFDIR);
+		return 0;
+	}
+	if (rc == 0 && reply->status == 416 && !by_head)
+		return describe(transfer, 0); /* not even one byte */
+	if (rc == 0 && by_head && !has_content(reply) && reply->status != 429 &&
+	    reply->status != 503)
+		return SOURCE_AGAIN;
+	rc = web_judge(transfer->web, &transfer->request, rc);
+	if (rc < 0)
+		return rc;
+	if (reply->status == 206 || reply->range_first >= 0)
+		return describe(transfer, reply->range_total);
+	return describe(transfer, reply->length >= 0 || by_head ? reply->length
+								: (int64_t)transfer->received);
+}
+
+static int end_content(struct web_transfer *transfer, int rc)
+{
+	rc = web_judge(transfer->web, &transfer->request, rc);
+	if (rc == 0 && !transfer->checked)
+		rc = check_headers(transfer);
+	if (rc == 0 &&
+	    (!transfer->complete || (transfer->unsure && transfer->received < transfer->expected)))
+		rc = refuse(transfer, -ECONNRESET, "the reply was cut short");
+	/* What has been spilled cannot be vouched for, so no retry may build on it. */
+	return rc < 0 && transfer->unsure ? SOURCE_CHANGED : rc;
+}
+
+int web_transfer_end(struct web_transfer *transfer, int rc)
+{
+	struct fetch *fetch = transfer->fetch;
+
+	rc = rc == ENOUGH ? 0 : rc;
+	rc = fetch->describe ? end_description(transfer, rc) : end_content(transfer, rc);
+	stpcpy(fetch->why, transfer->request.why);
+	fetch->retry_after = transfer->request.http.reply.retry_after;
+	return rc;
+}

@@ -1,0 +1,18 @@
+/* Numbers and times from text that others wrote. Each takes the whole text, or returns false. */
+#ifndef TOOLS_UTIL_PARSE_H
+#define TOOLS_UTIL_PARSE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+/* Decimal digits, up to INT64_MAX. */
+bool parse_count(const char *text, uint64_t *out);
+/* As in coreutils: 500G and 500GiB are binary, 500GB is decimal, and a bare number is bytes. */
+bool parse_size(const char *text, double *out);
+/* ISO 8601, as "2024-03-01T12:00:00.5+01:00". The time may be left out, and the zone for UTC. */
+bool parse_date(const char *text, struct timespec *out);
+/* Seconds since 1970, with any fraction, up to the year 5000. */
+bool parse_seconds(const char *text, struct timespec *out);
+
+#endif
