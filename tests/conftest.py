@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+from harness.conda import MINIO
+from harness.minio import Minio
+from harness.mock_store import MockStore
 from harness.product import SANITIZER_RUNTIME, Larder
 
 # Tests whose programs fail under AddressSanitizer's run-time even without the shim.
@@ -39,3 +42,17 @@ def pytest_runtest_makereport(item):
 @pytest.fixture
 def larder(tmp_path):
     return Larder(tmp_path / "cache")
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if not MINIO.is_available():
+        pytest.skip("MinIO comes from conda-forge, which needs micromamba on PATH")
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def store():
+    with MockStore() as server:
+        yield server

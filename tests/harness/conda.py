@@ -21,6 +21,9 @@ class Environment:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.directory = cache / "larder" / "conda" / f"{name}-{key}"
 
+    def is_available(self) -> bool:
+        return (self.directory / ".complete").exists() or shutil.which("micromamba") is not None
+
     def program(self, name: str) -> Path:
         # An environment holds its own path, so it cannot be made elsewhere and renamed when whole.
         complete = self.directory / ".complete"
@@ -44,9 +47,11 @@ class Environment:
         shutil.rmtree(self.directory, ignore_errors=True)
         run([micromamba, "create", "--yes", "--quiet", "--prefix", self.directory,
              "--override-channels", "--channel", "conda-forge", *self.packages],
-            timeout=INSTALL_SECONDS)
+            env=os.environ, timeout=INSTALL_SECONDS)
 
 
 LOADERS = Environment("loaders", "python=3.12", "pytorch=*=cpu*", "torchvision", "pillow", "numpy",
                       "py-opencv", "pyarrow", "h5py", "python-lmdb")
 RCLONE = Environment("rclone", "rclone")
+MINIO = Environment("minio", "minio-server")
+S5CMD = Environment("s5cmd", "s5cmd")

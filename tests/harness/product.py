@@ -13,16 +13,20 @@ SHIM = BUILD / "liblarder.so"
 PROGRAMS = BUILD / "programs"
 # Set when the product was built with a sanitizer, whose run-time must be loaded before the shim.
 SANITIZER_RUNTIME = os.environ.get("LARDER_TEST_RUNTIME", "")
+NOWHERE = "http://127.0.0.1:1"
 
 Arg = Union[str, bytes, Path]
 Result = subprocess.CompletedProcess[str]
 
 
 def plain_env() -> dict[str, str]:
-    """The environment without Larder, in a fixed locale."""
+    """The environment without Larder, in a fixed locale, and with no way to AWS or a proxy."""
     env = {name: value for name, value in os.environ.items()
-           if not name.startswith("LARDER_") and name != "LD_PRELOAD"}
-    return {**env, "LC_ALL": "C", "AWS_EC2_METADATA_DISABLED": "true"}
+           if not name.startswith(("LARDER_", "AWS_", "SSL_CERT_", "CURL_"))
+           and not name.lower().endswith("_proxy") and name != "LD_PRELOAD"}
+    return {**env, "LC_ALL": "C", "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ENDPOINT_URL": NOWHERE, "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
 
 
 def run(command: Sequence[Arg], *, env: Mapping[str, str] | None = None, status: int | None = 0,
