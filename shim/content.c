@@ -237,9 +237,11 @@ int content_open(struct content *out, const struct version *version, int flags, 
 		return SHIM_RETRY;
 
 	log_debug("miss on '%s': opening the source's", version->path);
-	damaged = rc != -EFBIG && (rc != -ENODATA || !is_file_at_source(version));
+	damaged = rc != -ENODATA && rc != -EFBIG;
 	if (damaged)
 		mount_warn(version->mount, "some files", rc);
+	else if (rc == -ENODATA && !is_file_at_source(version))
+		mount_warn_uncached(version->mount, version->path);
 	fd = content_open_source(version, flags);
 	*out = (struct content){ .kind = CONTENT_SOURCE, .fd = fd };
 	if (fd == -ESTALE && version->mount->in_place) {

@@ -146,6 +146,14 @@ void mount_warn(const struct mount *mount, const char *what, int rc)
 			 cs_strerror(rc), rc == -EPROTO ? "" : remedy);
 }
 
+void mount_warn_uncached(const struct mount *mount, const char *path)
+{
+	if (is_first_warning(mount))
+		log_warn(
+			"cannot read '%s': it is not cached, and only a fill can get it from '%s' (run 'larder fill %s')",
+			path, mount->source, mount->prefix);
+}
+
 bool mount_lies_below(const struct mount *mount, const char *path, size_t length)
 {
 	return mount->prefix_length > length && mount->prefix[length] == '/' &&

@@ -41,6 +41,8 @@ bool mount_error_is_shortage(int rc);
 
 /* Warns that `what` cannot be read: once for each dataset, in the life of a process. */
 void mount_warn(const struct mount *mount, const char *what, int rc);
+/* The same, for a file that neither the cache nor the kernel can give. */
+void mount_warn_uncached(const struct mount *mount, const char *path);
 
 /* Whether the prefix lies strictly below a canonical path, the root being of length 0. */
 bool mount_lies_below(const struct mount *mount, const char *path, size_t length);
