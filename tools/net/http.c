@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <time.h>
 
 #include "tools/util/clock.h"
 #include "tools/util/parse.h"
@@ -65,6 +66,15 @@ static void read_range(struct http_reply *reply, char *value)
 	reply->range_total = count_or_unknown(value);
 }
 
+/* Seconds, or a date. */
+static double seconds_to_wait(const char *value)
+{
+	const int64_t seconds = count_or_unknown(value);
+	const time_t date = seconds < 0 ? curl_getdate(value, NULL) : -1;
+
+	return date < 0 ? (double)seconds : MAX(difftime(date, time(NULL)), 0);
+}
+
 static void read_field(struct http_reply *reply, const char *name, char *value)
 {
 	if (strcasecmp(name, "Content-Length") == 0)
@@ -78,15 +88,33 @@ static void read_field(struct http_reply *reply, const char *name, char *value)
 	else if (strcasecmp(name, "Date") == 0 && reply->status / 100 != 2)
 		reply->date = curl_getdate(value, NULL);
 	else if (strcasecmp(name, "Retry-After") == 0)
-		reply->retry_after = (double)count_or_unknown(value);
+		reply->retry_after = seconds_to_wait(value);
 	else if (strcasecmp(name, "x-amz-bucket-region") == 0)
 		snprintf(reply->region, sizeof(reply->region), "%s", value);
 }
 
+/* A redirect may lead neither away from TLS, nor to a scheme such as file://. */
+static void limit_redirects(CURL *easy, const char *from)
+{
+	const bool secure = strncasecmp(from, "https", strlen("https")) == 0;
+
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
+	curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS_STR, secure ? "https" : "http,https");
+#else
+	curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS,
+			 (long)(CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)));
+#endif
+}
+
 static void start_reply(struct http *http)
 {
+	char *scheme = NULL;
+
 	http->reply = no_reply;
 	curl_easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &http->reply.status);
+	curl_easy_getinfo(http->easy, CURLINFO_SCHEME, &scheme);
+	if (http->reply.status / 100 == 3)
+		limit_redirects(http->easy, scheme ?: "https");
 	/* Another connection may reach a server that is in better health. */
 	if (http->reply.status >= 500 || http->reply.status == 429 || http->reply.status == 408 ||
 	    http->reply.status == 400)
@@ -231,17 +259,6 @@ void http_release(struct http *http)
 	forget_request(http);
 }
 
-/* A redirect may lead neither away from TLS, nor to a scheme such as file://. */
-static void limit_redirects(CURL *easy, bool secure)
-{
-#if CURL_AT_LEAST_VERSION(7, 85, 0)
-	curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS_STR, secure ? "https" : "http,https");
-#else
-	curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS,
-			 (long)(CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)));
-#endif
-}
-
 void http_begin(struct http *http, enum http_method method, const struct url *url)
 {
 	CURL *easy = http->easy;
@@ -256,8 +273,6 @@ void http_begin(struct http *http, enum http_method method, const struct url *ur
 	curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 0L);
 	if (method == HTTP_PUT)
 		http_header(http, "Content-Length", "0");
-	if (http->settings->follow_redirects)
-		limit_redirects(easy, strncasecmp(url->text, "https", strlen("https")) == 0);
 	if (url->overflowed || curl_easy_setopt(easy, CURLOPT_URL, url->text) != CURLE_OK)
 		fail(http, -ENAMETOOLONG, "the URL is too long");
 }
