@@ -7,6 +7,7 @@
 
 /* Ends a request whose reply has told all that is needed. */
 #define ENOUGH (-EINPROGRESS)
+#define COUNTED_BYTES_MAX (UINT64_C(1) << 30)
 
 static __attribute__((format(printf, 3, 4))) int refuse(struct web_transfer *transfer, int rc,
 							const char *format, ...)
@@ -70,20 +71,18 @@ static int check_whole(struct web_transfer *transfer)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
 	const struct fetch *fetch = transfer->fetch;
+	const bool is_part = fetch->length < fetch->entry.size,
+		   spills = fetch->room < fetch->length;
 
-	if (fetch->length == fetch->entry.size) {
-		transfer->expected = fetch->length;
-	} else if ((uint64_t)reply->length == fetch->length && fetch->entry.tag_length &&
-		   *reply->etag) {
-		return 0; /* The ETag shows that this is the part, which some do not label. */
-	} else {
-		transfer->web->source.range_max = SOURCE_NO_RANGES;
-		transfer->skip = fetch->offset;
-		transfer->expected = fetch->entry.size;
-		transfer->unsure = reply->length < 0;
-	}
-	if (reply->length >= 0 && (uint64_t)reply->length != transfer->expected)
+	if ((uint64_t)reply->length == fetch->length && fetch->entry.tag_length && *reply->etag)
+		return 0; /* The ETag shows that this is what was asked for, if only a part. */
+	if (reply->length >= 0 && (uint64_t)reply->length != fetch->entry.size)
 		return refuse_size(transfer, reply->length);
+	if (is_part)
+		transfer->web->source.range_max = SOURCE_NO_RANGES;
+	transfer->skip = is_part ? fetch->offset : 0;
+	transfer->expected = fetch->entry.size;
+	transfer->unsure = reply->length < 0 && (is_part || (spills && !*reply->etag));
 	return 0;
 }
 
@@ -145,6 +144,12 @@ static int receive_content(struct http *http, const char *data, size_t length)
 	return rc;
 }
 
+static int refuse_sizeless(struct web_transfer *transfer, int rc)
+{
+	return refuse(transfer, rc,
+		      "the server does not tell its size (give sizes in the manifest)");
+}
+
 /* Where no header gives the size, the body has to be counted. */
 static int receive_description(struct http *http, const char *data, size_t length)
 {
@@ -152,6 +157,8 @@ static int receive_description(struct http *http, const char *data, size_t lengt
 
 	(void)data;
 	transfer->received += length;
+	if (transfer->received > COUNTED_BYTES_MAX)
+		return refuse_sizeless(transfer, -EINVAL);
 	return transfer->received > 1 && (http->reply.length >= 0 || http->reply.status == 206)
 		       ? ENOUGH
 		       : 0;
@@ -188,8 +195,7 @@ static int describe(struct web_transfer *transfer, int64_t size)
 	struct fetch *fetch = transfer->fetch;
 
 	if (size < 0)
-		return refuse(transfer, asks_by_head(fetch) ? SOURCE_AGAIN : -EINVAL,
-			      "the server does not tell its size (give sizes in the manifest)");
+		return refuse_sizeless(transfer, asks_by_head(fetch) ? SOURCE_AGAIN : -EINVAL);
 	fetch->entry = source_entry(S_IFREG);
 	fetch->entry.size = size;
 	if (reply->modified >= 0)
