@@ -27,6 +27,14 @@ void web_note_request(struct web *web)
 		web->first_request = clock_now();
 }
 
+void web_note_reply(struct web *web, const struct http *http)
+{
+	if (http->reply.status > 0 && !web->reached)
+		web->reached = true;
+	if (http_succeeded(http) && !web->accepted)
+		web->accepted = true;
+}
+
 static int judge_status(struct web_request *request)
 {
 	static const struct {
@@ -65,10 +73,7 @@ int web_judge(struct web *web, struct web_request *request, int rc)
 {
 	const struct http *http = &request->http;
 
-	if (http->reply.status > 0 && !web->reached)
-		web->reached = true;
-	if (http_succeeded(http) && !web->accepted)
-		web->accepted = true;
+	web_note_reply(web, http);
 	if (rc == 0)
 		return http_succeeded(http) ? 0 : web->explain(web, request, judge_status(request));
 

@@ -39,6 +39,8 @@ void web_init(struct web *web, const char *name, const struct source_tuning *tun
 
 /* Call as a request starts. */
 void web_note_request(struct web *web);
+/* Call as a reply starts, if its end may be far off. */
+void web_note_reply(struct web *web, const struct http *http);
 /* Turns the result of http_perform() into one for a feed, and sets `why` if that is an error. */
 int web_judge(struct web *web, struct web_request *request, int rc);
 

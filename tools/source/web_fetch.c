@@ -28,19 +28,20 @@ struct lane {
 struct worker {
 	struct web *web;
 	struct feed *feed;
-	unsigned fellows; /* how many workers there are */
+	unsigned fellows;  /* how many workers there are */
+	struct pace *pace; /* shared, since a worker may have only the slow connection */
 	struct loop loop;
 	LIST_HEAD(, lane) busy, idle;
 	unsigned busy_count;
-	struct pace pace;
 };
 
 static void check_connection(struct http *http)
 {
 	struct lane *lane = (struct lane *)http;
 
+	web_note_reply(lane->worker->web, http);
 	lane->port = http_local_port(http);
-	if (pace_condemns(&lane->worker->pace, lane->port)) {
+	if (pace_condemns(lane->worker->pace, lane->port)) {
 		http_retire_connection(http);
 		lane->worker->web->source.replaced_connections++;
 	}
@@ -49,7 +50,7 @@ static void check_connection(struct http *http)
 static void finish(struct worker *worker, struct lane *lane, int rc)
 {
 	if (rc == 0)
-		pace_note(&worker->pace, lane->port, lane->length, clock_now() - lane->started);
+		pace_note(worker->pace, lane->port, lane->length, clock_now() - lane->started);
 	LIST_REMOVE(lane, link);
 	LIST_INSERT_HEAD(&worker->idle, lane, link);
 	worker->busy_count--;
@@ -116,9 +117,9 @@ static bool is_hopeless(const struct worker *worker, const struct lane *lane)
 {
 	const struct web_transfer *transfer = &lane->transfer;
 
-	return transfer->fetch->attempts < REPLACEMENTS_MAX &&
+	return transfer->fetch->attempts < REPLACEMENTS_MAX && !transfer->unsure &&
 	       worker->web->source.range_max != SOURCE_NO_RANGES &&
-	       pace_is_hopeless(&worker->pace, lane->length, transfer->received,
+	       pace_is_hopeless(worker->pace, lane->length, transfer->received,
 				clock_now() - lane->started);
 }
 
@@ -180,7 +181,9 @@ static void *run_worker(void *arg)
 
 void web_fetch(struct source *source, struct feed *feed)
 {
-	struct worker model = { (struct web *)source, feed, MIN(threads_processors(), LOOPS_MAX) };
+	struct pace pace = { PTHREAD_MUTEX_INITIALIZER };
+	struct worker model = { (struct web *)source, feed, MIN(threads_processors(), LOOPS_MAX),
+				&pace };
 
 	http_start_library();
 	threads_run(model.fellows, run_worker, &model);
