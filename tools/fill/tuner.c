@@ -15,17 +15,21 @@
 #define CLIMBING_SECONDS 0.2
 #define STEADY_SECONDS 1.0
 #define RESTING_WINDOWS 2
+#define RESTING_WINDOWS_MAX 6
 
 /* Each step, and how the rate must compare for it to stand. */
 #define CLIMB_STEP 2.0
 #define CLIMB_GAIN 1.15
 #define UP_STEP 1.5
 #define UP_GAIN 1.04
+#define UP_YIELD 0.1 /* a small step need only gain this share of itself */
 #define DOWN_STEP 0.75
-#define DOWN_GAIN 1.0
+#define DOWN_GAIN 0.98 /* where all numbers do as well, it drifts to the lowest */
+#define CLEAR_LOSS 0.9
 
 /* It backs off when over a tenth of requests fail. One that is throttled counts five times. */
 #define BACK_OFF_STEP 0.7
+#define CLOSE_STEP 1.05 /* this near to a limit, it stops closing in */
 #define THROTTLED_WEIGHT 5
 #define TROUBLE_DIVISOR 10
 #define TROUBLE_FREE 5
@@ -59,50 +63,67 @@ void tuner_init(struct tuner *tuner, unsigned jobs, bool fixed)
 
 void tuner_restart(struct tuner *tuner)
 {
-	tuner->climbing = true;
-	tuner->rest = 0;
+	tuner->climbing = tuner->upward = true;
+	tuner->rest = tuner->vain = tuner->ceiling = 0;
 	set_jobs(tuner, tuner->best);
+}
+
+static double next_step(const struct tuner *tuner)
+{
+	if (tuner->upward)
+		return tuner->climbing ? CLIMB_STEP : UP_STEP;
+	return tuner->climbing ? 1 / CLIMB_STEP : DOWN_STEP;
 }
 
 static void start_trial(struct tuner *tuner)
 {
-	const double step = tuner->climbing ? CLIMB_STEP : tuner->upward ? UP_STEP : DOWN_STEP;
-	const unsigned jobs = scale(tuner->best, step);
+	unsigned jobs = MAX(scale(tuner->best, next_step(tuner)), tuner->former);
 
+	tuner->former = 0;
+	if (tuner->ceiling)
+		jobs = MIN(jobs, (tuner->best + tuner->ceiling + 1) / 2);
 	if (jobs != tuner->best) {
 		set_jobs(tuner, jobs);
 		return;
 	}
 	tuner->upward = jobs == 1;
+	tuner->rest = tuner->climbing ? 0 : RESTING_WINDOWS_MAX;
 	tuner->climbing = false;
-	tuner->rest = RESTING_WINDOWS;
 }
 
-static void end_trials(struct tuner *tuner)
+static void end_trials(struct tuner *tuner, bool turn)
 {
-	/* A climb may have ended on a window that was slow by chance, so it first looks up again.
-	 */
-	tuner->upward = tuner->climbing || !tuner->upward;
+	tuner->upward ^= turn;
 	tuner->climbing = false;
-	tuner->rest = RESTING_WINDOWS;
+	/* A trial has its cost, so they grow rarer while they find nothing. */
+	tuner->rest = MIN(RESTING_WINDOWS + tuner->vain, RESTING_WINDOWS_MAX);
+	tuner->vain++;
 	tuner->best_rate = 0;
 	set_jobs(tuner, tuner->best);
 }
 
 static void judge_trial(struct tuner *tuner, double rate)
 {
-	const double gain = rate / tuner->best_rate;
-	const bool stands = gain > (tuner->jobs > tuner->best ? UP_GAIN : DOWN_GAIN);
+	const double gain = rate / tuner->best_rate, step = (double)tuner->jobs / tuner->best;
 
 	tuner->informed = true;
-	if (stands) {
-		tuner->best = tuner->jobs;
-		tuner->best_rate = rate;
+	if (tuner->jobs >= tuner->ceiling)
+		tuner->ceiling = 0;
+	if (gain <= (step > 1 ? MIN(1 + (step - 1) * UP_YIELD, UP_GAIN) : DOWN_GAIN)) {
+		/* A way up may have ended on a window that was slow by chance. */
+		end_trials(tuner, tuner->vain > 0 || step < 1 || gain < CLEAR_LOSS);
+		return;
 	}
-	if (stands && (tuner->climbing ? gain > CLIMB_GAIN : tuner->upward))
-		start_trial(tuner);
-	else
-		end_trials(tuner);
+	tuner->best = tuner->jobs;
+	tuner->vain = 0;
+	tuner->best_rate = rate;
+	if (!tuner->upward) {
+		tuner->climbing = gain > CLIMB_GAIN;
+	} else if (tuner->climbing && gain <= CLIMB_GAIN) {
+		end_trials(tuner, false);
+		return;
+	}
+	start_trial(tuner);
 }
 
 static void end_window(struct tuner *tuner, double now)
@@ -126,11 +147,21 @@ static void back_off(struct tuner *tuner)
 {
 	tuner->informed = true;
 	if (tuner->jobs > tuner->best) {
-		end_trials(tuner);
+		const bool close = tuner->jobs <= scale(tuner->best, CLOSE_STEP);
+
+		tuner->ceiling = tuner->jobs;
+		if (close) {
+			end_trials(tuner, true);
+			return;
+		}
+		tuner->upward = true;
+		tuner->rest = 0;
+		set_jobs(tuner, tuner->best);
 		return;
 	}
-	/* If it was an outage, the way back up should be short. If not, one trial will show that.
+	/* After an outage, the way back up should be short. If it was none, one trial shows that.
 	 */
+	tuner->former = MAX(tuner->former, tuner->best);
 	tuner->best = scale(tuner->jobs, BACK_OFF_STEP);
 	tuner_restart(tuner);
 }

@@ -1,6 +1,7 @@
 /*
  * Finds how many requests to keep in flight. It doubles the number while that pays, and from then
- * on tries a little more and a little less in turn. Throttling and errors cut it at once.
+ * on tries a little more and a little less in turn. Throttling and errors cut it at once, and it
+ * then closes in on the server's limit by halves.
  *
  * Threads: calls must not overlap.
  */
@@ -25,8 +26,12 @@ struct tuner {
 	bool informed; /* `best` rests on a measurement */
 
 	double best_rate;
-	bool climbing, upward;
-	unsigned rest; /* windows to go before the next trial */
+	bool climbing; /* by long steps and short windows, to a higher rate */
+	bool upward;
+	unsigned rest;	  /* windows to go before the next trial */
+	unsigned vain;	  /* trials since the last that stood */
+	unsigned former;  /* `best` before it backed off, until the next trial; or 0 */
+	unsigned ceiling; /* a number above `best` whose trial met with trouble, or 0 */
 
 	/* The current window. */
 	bool settled;
