@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Sequence
@@ -75,3 +76,20 @@ class Nginx(Server):
         os.truncate(log, 0)
         return [Logged(int(row[0]), row[1], row[2], row[3], int(row[4]), int(row[5]))
                 for row in rows]
+
+    def take_whole_log(self) -> list[Logged]:
+        """As take_log(), but waits for the lines that nginx writes just after its last replies."""
+        with socket.create_connection(("127.0.0.1", self.port)) as connection:
+            connection.sendall(b"GET /.mark HTTP/1.0\r\n\r\n")
+            while connection.recv(65536):
+                pass
+        return [row for row in self.take_log() if row.uri != "/.mark"]
+
+
+def delayed(latency_ms: float) -> str:
+    """For a server block: delays the requests of every location but its own."""
+    return f"""
+        auth_request /.delay;
+        location = /.delay {{
+            internal; auth_request off; echo_sleep {latency_ms / 1000:.3f}; echo "";
+        }}""" if latency_ms else ""
