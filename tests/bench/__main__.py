@@ -19,7 +19,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", metavar="ROW", default=list(ROWS),
                         help="a row to run (default: all of them)")
     parser.add_argument("--directory", type=Path, default="/var/tmp",
-                        help="where to work: a local disk with 5 GB free (default: %(default)s)")
+                        help="where to work: a local disk with 12 GB free (default: %(default)s)")
     arguments = parser.parse_args()
     for name in arguments.rows:
         if name not in ROWS:
@@ -33,8 +33,8 @@ def main() -> None:
     arguments = parse_arguments()
     # Leaving by an exception unmounts and deletes what the rows made.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="larder-bench-", dir=arguments.directory) as directory:
-        space = Workspace(Path(directory).resolve())
+    with (tempfile.TemporaryDirectory(prefix="larder-bench-", dir=arguments.directory) as directory,
+          Workspace(Path(directory).resolve()) as space):
         print(report.heading(space.directory), flush=True)
         for name in arguments.rows:
             row = ROWS[name]

@@ -20,6 +20,7 @@ class Contest:
     larder: Trial
     peer: Trial
     pairs: int
+    warms_up: bool = True
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,19 @@ class Pair:
 
 
 def run_pairs(contest: Contest) -> Iterator[Pair]:
-    """Both sides warm up once, and then take turns to go first."""
-    digest = contest.peer().digest
+    """After any warming up, the sides take turns to go first."""
+    digests: set[str] = set()
 
     def seconds(trial: Trial) -> float:
         sample = trial()
-        if sample.digest != digest:
-            raise AssertionError(f"the runs saw different bytes: {sample.digest} and {digest}")
+        digests.add(sample.digest)
+        if len(digests) > 1:
+            raise AssertionError(f"the runs saw different bytes: {' and '.join(digests)}")
         return sample.seconds
 
-    seconds(contest.larder)
+    if contest.warms_up:
+        seconds(contest.peer)
+        seconds(contest.larder)
     for number in range(contest.pairs):
         if number % 2:
             yield Pair(larder=seconds(contest.larder), peer=seconds(contest.peer))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench import fills, reads
+from bench import buckets, fills, reads, tuning
 from bench.pairs import Contest
 from bench.targets import Target, milliseconds_added, percent_added, times_as_fast
 from bench.workspace import Workspace
@@ -32,6 +32,15 @@ ROWS = {
     "fill-fresh": Row("The same, of files that were only just written",
                       "`rclone copy --transfers 64`",
                       fills.from_slow_mount_just_written, times_as_fast(1.0)),
+    "s3-s5cmd": Row(f"Fill of 20,000 objects of 4 KB from S3 with {buckets.LATENCY_MS} ms added",
+                    "`s5cmd --numworkers 256`", buckets.small_beside_s5cmd, times_as_fast(1.0)),
+    "s3-rclone": Row("The same", "`rclone copy --transfers 256`",
+                     buckets.small_beside_rclone, times_as_fast(1.0)),
+    "s3-large": Row("Fill of 1 GB objects from S3", "`s5cmd`, then `sync`",
+                    buckets.large_beside_s5cmd, times_as_fast(1.0)),
+    **{f"tune-{ms}": Row(f"A minute of a self-tuned fill of 1 KB files by HTTP with {ms} ms added",
+                         "the best fixed `--jobs`", tuning.beside_best_fixed(ms),
+                         times_as_fast(0.9)) for ms in (0, 20, 100)},
     "outside": Row("Open, read, close of 4 KB files outside the prefix", "no shim",
                    reads.outside, percent_added(5)),
     "start": Row("A process that starts, reads one file and exits", "no shim",

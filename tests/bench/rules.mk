@@ -5,7 +5,8 @@ $(BUILD)/programs/bench_%: tests/bench/%.c
 	@mkdir -p $(@D)
 	$(COMPILE_PROGRAM) $< -o $@
 
-BENCH_PACKAGES := python3 sshfs openssh-sftp-server fuse3
+BENCH_PACKAGES := python3 sshfs openssh-sftp-server fuse3 python3-boto3 nginx-light \
+	libnginx-mod-http-echo
 BENCH_PROGRAMS := $(patsubst tests/bench/%.c,$(BUILD)/programs/bench_%,$(wildcard tests/bench/*.c))
 PROGRAMS += $(BENCH_PROGRAMS)
 

@@ -3,15 +3,20 @@
 import os
 import random
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Iterator
 
+from harness.minio import Minio
 from harness.product import Larder
 
 FILES_PER_DIRECTORY = 500
+
+
+def _image_names(count: int) -> list[str]:
+    return [f"class{n // FILES_PER_DIRECTORY:04}/image{n:08}.jpg" for n in range(count)]
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class Tree:
     def make(cls, root: Path, files: int, size: int) -> "Tree":
         """Random bytes in class folders, as an image dataset has them."""
         chance = random.Random(root.name)
-        names = [f"class{n // FILES_PER_DIRECTORY:04}/image{n:08}.jpg" for n in range(files)]
+        names = _image_names(files)
         for name in names:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(chance.randbytes(size))
@@ -45,8 +50,11 @@ class Tree:
             aside.rename(self.root)
 
 
-class Workspace:
+class Workspace(ExitStack):
+    """Leaving it stops its servers."""
+
     def __init__(self, directory: Path) -> None:
+        super().__init__()
         self.directory = directory
         self.larder = Larder(directory / "cache")
 
@@ -66,6 +74,17 @@ class Workspace:
     def remote_4k(self) -> Tree:
         """Few enough files to fetch over a slow mount again and again."""
         return Tree.make(self.directory / "remote-4k", 2_000, 4096)
+
+    @cached_property
+    def minio(self) -> Minio:
+        return self.enter_context(Minio(self.directory / "minio"))
+
+    @cached_property
+    def bucket_4k(self) -> tuple[str, list[str]]:
+        """A bucket, and its keys."""
+        chance = random.Random("bucket-4k")
+        objects = {name: chance.randbytes(4096) for name in _image_names(20_000)}
+        return self.minio.new_bucket(objects), list(objects)
 
     def larder_with_datasets(self) -> Larder:
         """The cache, once it has prefixes that the shim must tell other paths from."""
