@@ -10,6 +10,7 @@ from typing import Any, Mapping, Sequence
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.handlers import add_expect_header
 
 from harness.conda import MINIO
 from harness.product import Arg
@@ -56,7 +57,10 @@ class Minio(Server):
 
     @cached_property
     def client(self) -> Any:
-        return self.client_for("s3")
+        client = self.client_for("s3")
+        # After an empty PUT with "Expect: 100-continue", the next request stalls for 30 seconds.
+        client.meta.events.unregister("before-call.s3", add_expect_header)
+        return client
 
     def new_bucket(self, objects: Mapping[str, bytes]) -> str:
         bucket = f"bucket-{next(self.numbers)}"
