@@ -95,12 +95,22 @@ void s3_begin(struct s3 *s3, struct web_request *request, enum http_method metho
 	pthread_mutex_unlock(&s3->lock);
 }
 
+static bool is_google(const struct s3 *s3)
+{
+	return s3->endpoint && strstr(s3->endpoint, "storage.googleapis.com");
+}
+
 static void begin_fetch(struct web *web, struct web_request *request, enum http_method method,
 			const struct fetch *fetch)
 {
-	s3_begin((struct s3 *)web, request, method, fetch->path, NULL);
-	/* Without this, Google would decompress an object that is stored compressed. */
-	http_header(&request->http, "Accept-Encoding", "gzip");
+	struct s3 *s3 = (struct s3 *)web;
+
+	s3_begin(s3, request, method, fetch->path, NULL);
+	/*
+	 * Google decompresses an object that is stored compressed, unless gzip is accepted.
+	 * Elsewhere that would invite a proxy to compress one that is not.
+	 */
+	http_header(&request->http, "Accept-Encoding", is_google(s3) ? "gzip" : "identity");
 	if (!fetch->describe && fetch->entry.tag_length)
 		http_header(&request->http, "If-Match", "\"%.*s\"", (int)fetch->entry.tag_length,
 			    fetch->entry.tag);
@@ -113,9 +123,9 @@ static void s3_close(struct source *source)
 
 static int configure(struct s3 *s3, char why[AWS_WHY_MAX])
 {
-	const bool google = s3->endpoint && strstr(s3->endpoint, "storage.googleapis.com");
 	int rc = profile_load(&s3->profile, why);
-	const char *region = profile_region(&s3->profile) ?: google ? "auto" : SIGN_USUAL_REGION;
+	const char *usual = is_google(s3) ? "auto" : SIGN_USUAL_REGION;
+	const char *region = profile_region(&s3->profile) ?: usual;
 
 	if (rc < 0)
 		return rc;
