@@ -43,7 +43,7 @@ static int read_object_field(struct parse *parse, const char *name, char *text)
 	char etag[HTTP_FIELD_MAX];
 
 	if (strcmp(name, "Key") == 0)
-		return keep(&object->key, text);
+		return object->key ? -EBADMSG : keep(&object->key, text);
 	text_trim(text);
 	if (strcmp(name, "ETag") == 0) {
 		http_bare_etag(etag, text);
@@ -60,10 +60,11 @@ static int read_page_field(struct parse *parse, const char *name, char *text)
 {
 	struct s3_page *page = parse->page;
 
-	if (strcmp(name, "Contents") == 0 || strcmp(name, "CommonPrefixes") == 0)
-		return end_object(parse, strcmp(name, "Contents") != 0);
+	if (strcmp(name, "Contents") == 0)
+		return end_object(parse, false);
+	/* Each by itself, in case a server puts several in one element. */
 	if (strcmp(name, "CommonPrefixes/Prefix") == 0)
-		return keep(&parse->object.key, text);
+		return keep(&parse->object.key, text) ?: end_object(parse, true);
 	if (strcmp(name, "NextContinuationToken") == 0 && *text) {
 		parse->token_is_marker = false;
 		return keep(&page->token, text);
@@ -73,6 +74,8 @@ static int read_page_field(struct parse *parse, const char *name, char *text)
 		return keep(&page->token, text);
 	}
 	text_trim(text);
+	if (strcmp(name, "CommonPrefixes") == 0 && *text)
+		return -EBADMSG;
 	if (strcmp(name, "IsTruncated") == 0) {
 		page->truncated = strcasecmp(text, "true") == 0;
 		parse->has_end = page->truncated || strcasecmp(text, "false") == 0;
