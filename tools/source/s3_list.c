@@ -3,12 +3,12 @@
  * pages hands parts of its range to others, which suits a flat prefix as well as a deep tree. If
  * the server turns out not to sort, the listing starts again, and goes by directory.
  */
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "cachestore/hash.h"
+#include "tools/source/s3_bound.h"
 #include "tools/source/s3_pager.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
@@ -34,8 +34,7 @@ struct lister {
 	unsigned thread_limit;
 	bool by_directory;
 	atomic_int error;
-	/* At each bound, the next key is added as one side saw it, and taken away as the other did.
-	 */
+	/* The key after each bound: added as one side saw it, and taken away as the other did. */
 	_Atomic uint64_t seams;
 
 	pthread_mutex_t lock; /* guards the rest */
@@ -81,25 +80,33 @@ static bool has_idle_threads(const struct lister *lister)
 	return lister->queued + lister->working < lister->thread_limit;
 }
 
+static bool skip_if_nul(struct lister *lister, const struct s3_object *object)
+{
+	if (strlen(object->key) == object->key_length)
+		return false;
+	lister->sink->skip(lister->sink, object->key + strlen(lister->s3->prefix),
+			   "its key goes on after a NUL");
+	return true;
+}
+
 static int add_object(struct lister *lister, struct s3_object *object)
 {
 	char *path = object->key + strlen(lister->s3->prefix),
 	     *end = object->key + object->key_length;
 	const bool is_dir = end == path || end[-1] == '/';
 	struct cs_entry entry = source_entry(is_dir ? S_IFDIR : S_IFREG);
+	struct sink *sink = lister->sink;
 	int rc;
 
-	if (strlen(object->key) != object->key_length) {
-		lister->sink->skip(lister->sink, path, "its key goes on after a NUL");
+	if (skip_if_nul(lister, object))
+		return 0;
+	if (is_dir && end > path && (end - path == 1 || end[-2] == '/')) {
+		sink->skip(sink, path, "its path has an empty name in it");
 		return 0;
 	}
-	if (is_dir && (object->size > 0 || (end > path && (end - path == 1 || end[-2] == '/'))))
-		lister->sink->skip(
-			lister->sink, path,
-			object->size
-				? "its key ends in a slash, so it is a directory and its bytes have no name"
-				: "its path has an empty name in it");
-	if (end == path || (is_dir && (end - path == 1 || end[-2] == '/')))
+	if (is_dir && object->size > 0)
+		sink->skip(sink, path, "its key ends in a slash, so its bytes have no name");
+	if (end == path)
 		return 0;
 	if (object->mtime.tv_sec)
 		entry.mtime = object->mtime;
@@ -110,7 +117,7 @@ static int add_object(struct lister *lister, struct s3_object *object)
 		entry.tag = object->etag;
 		entry.tag_length = object->etag ? strlen(object->etag) : 0;
 	}
-	rc = lister->sink->add_key(lister->sink, path, &entry);
+	rc = sink->add_key(sink, path, &entry);
 	if (is_dir)
 		end[-1] = '/';
 	return rc;
@@ -125,20 +132,6 @@ static size_t common_length(const char *a, const char *b)
 	return length;
 }
 
-/* A character about halfway from `low` to the last of its kind, and before `high`; or 0. */
-static char midpoint(unsigned char low, unsigned char high)
-{
-	const int top = MIN(isdigit(low) ? '9' + 1 : isupper(low) ? 'Z' + 1 : 'z' + 1, high);
-	int middle = (low + top + 1) / 2;
-
-	/* Of the keys that use letters and digits, hexadecimal ones are the most common. */
-	if (low == '9' && high > 'a')
-		middle = 'a';
-	else if (low >= 'a' && low < 'f' && top > 'f')
-		middle = (low + 'f' + 2) / 2;
-	return (char)(isalnum(low) && middle > low && (middle < top || middle == 'a') ? middle : 0);
-}
-
 /*
  * The keys ahead are unknown, so this guesses: at each place where those just read agree, others
  * may differ. It gives away the furthest parts first.
@@ -146,17 +139,12 @@ static char midpoint(unsigned char low, unsigned char high)
 static int split(struct lister *lister, const char *prefix, struct range *range)
 {
 	const size_t agreed = common_length(range->first, range->last);
-	const size_t from = MAX(common_length(range->last, range->until), strlen(prefix));
+	const size_t from = MAX(agreed - MIN(agreed, THREADS_MAX), strlen(prefix));
 	char bound[KEY_MAX + 2];
 	int rc = 0;
 
-	for (size_t i = MAX(from, agreed - MIN(agreed, THREADS_MAX)); rc == 0 && i <= agreed; i++) {
-		const bool limited = *range->until && common_length(range->last, range->until) == i;
-
-		memcpy(bound, range->last, i);
-		bound[i] = midpoint(range->last[i], limited ? range->until[i] : UCHAR_MAX);
-		bound[i + 1] = '\0';
-		if (bound[i] == '\0')
+	for (size_t i = from; rc == 0 && i <= agreed; i++) {
+		if (!s3_bound_guess(bound, range->last, i, range->until))
 			continue;
 		rc = submit(lister, prefix, bound, range->until);
 		stpcpy(range->until, bound);
@@ -212,10 +200,13 @@ static int run_task(struct lister *lister, struct web_request *request, const st
 
 static int add_group(struct lister *lister, struct s3_pager *pager, struct s3_object *group)
 {
-	if (!pager->by_directory || group->key_length <= strlen(pager->prefix)) {
+	if (!pager->by_directory || group->key_length <= strlen(pager->prefix) ||
+	    group->key[group->key_length - 1] != '/') {
 		stpcpy(pager->request->why, "the server listed a directory that was not asked for");
 		return -EREMOTEIO;
 	}
+	if (skip_if_nul(lister, group))
+		return 0;
 	if (lister->queued < QUEUED_MAX)
 		return submit(lister, group->key, "", "");
 	return run_task(lister, pager->request, &(struct task){ NULL, group->key, "", "" });

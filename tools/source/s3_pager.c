@@ -86,7 +86,7 @@ static int read_page(struct s3_pager *pager, struct s3_page *page)
 	s3_begin(s3, request, HTTP_GET, NULL, query.text);
 	request->http.body_max = S3_PAGE_BYTES_MAX;
 	rc = web_judge(&s3->web, request, http_perform(&request->http));
-	if (rc == -EOPNOTSUPP && !atomic_exchange(&s3->lists_the_old_way, true))
+	if (rc == -EOPNOTSUPP && !s3->has_listed && !atomic_exchange(&s3->lists_the_old_way, true))
 		return SOURCE_AGAIN;
 	if (rc == -EMSGSIZE && request->http.body_length > 0)
 		return fail(pager, rc, "a page of the listing has more than 16 MiB");
