@@ -28,9 +28,14 @@ static bool names_section(char *header, const char *kind, const char *name)
 	return strcmp(header, name) == 0;
 }
 
-/* `parent` is the latest key that had no value, and is empty if another has come since. */
-static bool add_setting(struct cs_definition *settings, char *line, bool indented,
-			char parent[KEY_MAX])
+/* A key without a value, such as "s3 =", under which deeper lines are nested. */
+struct parent {
+	char key[KEY_MAX]; /* empty if there is none */
+	size_t depth;
+};
+
+static bool add_setting(struct cs_definition *settings, char *line, size_t depth,
+			struct parent *parent)
 {
 	char *value = strpbrk(line, "=:"), key[2 * KEY_MAX];
 
@@ -42,31 +47,32 @@ static bool add_setting(struct cs_definition *settings, char *line, bool indente
 	for (char *letter = line; *letter; letter++)
 		*letter = (char)tolower((unsigned char)*letter);
 	text_trim(value);
-	if (indented && *parent) {
-		stpcpy(stpcpy(stpcpy(key, parent), "."), line);
-		return cs_definition_add(settings, key, value) == 0;
+	if (*parent->key && depth > parent->depth) {
+		stpcpy(stpcpy(stpcpy(key, parent->key), "."), line);
+		return *value == '\0' || cs_definition_add(settings, key, value) == 0;
 	}
-	stpcpy(parent, *value || indented ? "" : line);
+	stpcpy(parent->key, *value ? "" : line);
+	parent->depth = depth;
 	return *value == '\0' || cs_definition_add(settings, line, value) == 0;
 }
 
 long profile_parse(struct cs_definition *settings, char *text, const char *kind, const char *name)
 {
 	bool found = false, inside = false;
-	char parent[KEY_MAX] = "";
+	struct parent parent = { "" };
 
 	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		text += strlen(BYTE_ORDER_MARK);
 	for (long number = 1; text; number++) {
 		char *line = strsep(&text, "\n");
-		const bool indented = isblank((unsigned char)*line);
+		const size_t depth = strspn(line, " \t");
 
 		if (*text_trim(line) == '[') {
 			inside = names_section(line + 1, kind, name);
 			found |= inside;
-			*parent = '\0';
+			*parent.key = '\0';
 		} else if (inside && !strchr("#;", *line) &&
-			   !add_setting(settings, line, indented, parent)) {
+			   !add_setting(settings, line, depth, &parent)) {
 			return -number;
 		}
 	}
