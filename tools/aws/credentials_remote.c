@@ -118,6 +118,10 @@ int credentials_of_web_identity(struct credentials *out, const struct profile *p
 	url_add(&form, "&WebIdentityToken=");
 	url_add_value(&form, token);
 	free(token);
+	if (form.overflowed) {
+		snprintf(why, AWS_WHY_MAX, "the token in '%.160s' is too long", token_file);
+		return -EFBIG;
+	}
 	region = region && sign_is_region(region) ? region : SIGN_USUAL_REGION;
 	snprintf(usual, sizeof(usual), "https://sts.%s.%s", region, sign_domain(region));
 

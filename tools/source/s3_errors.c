@@ -39,6 +39,13 @@ static bool is_among(const struct refusal *refusal, const char *codes)
 	return strstr(codes, word);
 }
 
+static bool repeats_token(const struct refusal *refusal)
+{
+	const char *token = refusal->s3->keys.token;
+
+	return *token && strstr(refusal->code, token);
+}
+
 static bool correct_region(const struct refusal *refusal)
 {
 	const struct http *http = &refusal->request->http;
@@ -148,6 +155,8 @@ int s3_explain(struct web *web, struct web_request *request, int rc)
 
 	xml_find_code(request->http.body, request->http.body_length, refusal.code);
 	pthread_mutex_lock(&refusal.s3->lock);
+	if (repeats_token(&refusal))
+		*refusal.code = '\0';
 	if (status <= 403)
 		mended = mend(&refusal);
 	rc = mended ?: describe(&refusal, rc);
