@@ -1,5 +1,6 @@
-"""PyTorch trains on Fashion-MNIST from the cache, once the slow mount that filled it is gone."""
+"""PyTorch trains on Fashion-MNIST from the cache, once the source that filled it is gone."""
 
+import os
 import shutil
 from statistics import mean
 from types import SimpleNamespace
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.conda import LOADERS
+from harness.minio import Minio
 from harness.product import ROOT, Larder, run
 from harness.slow_mount import slow_mount
 
@@ -14,7 +16,8 @@ pytestmark = pytest.mark.full
 
 JOBS = ROOT / "tests/jobs"
 IMAGES = 70_000
-BATCHES = IMAGES // 250
+TEST_IMAGES = 10_000
+BATCH = 250
 PATIENCE_SECONDS = 1200
 
 
@@ -23,26 +26,44 @@ def train(directory, start_method, env=None):
                timeout=PATIENCE_SECONDS)
 
 
+def losses_on_plain_files(directory, images):
+    """The batches, and so the losses, do not depend on how the workers are started."""
+    losses = [float(line) for line in train(directory, "fork").stdout.split()]
+    assert len(losses) == images // BATCH
+    assert mean(losses[-10:]) < mean(losses[:10]) / 2, "the model learned nothing"
+    return losses
+
+
+def assert_trains_alike(larder, prefix, start_method, losses):
+    result = train(prefix, start_method, larder.shim_env())
+
+    assert [float(line) for line in result.stdout.split()] == losses
+    assert "larder:" not in result.stderr
+    assert not prefix.exists()
+
+
 @pytest.fixture(scope="module")
-def fashion(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("fashion")
-    plain, prefix = directory / "plain", directory / "data/fashion-mnist"
-    larder = Larder(directory / "cache")
-    run([LOADERS.program("python"), JOBS / "write_fashion_mnist.py", plain],
+def plain(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("plain")
+    run([LOADERS.program("python"), JOBS / "write_fashion_mnist.py", directory],
         timeout=PATIENCE_SECONDS)
-    with slow_mount(plain, directory / "mount", latency_ms=1) as mount:
-        summary = larder.fill(mount, prefix, timeout=PATIENCE_SECONDS)
-    yield SimpleNamespace(plain=plain, prefix=prefix, larder=larder, summary=summary)
+    yield directory
     shutil.rmtree(directory)
 
 
 @pytest.fixture(scope="module")
-def plain_losses(fashion):
-    """The batches, and so the losses, do not depend on how the workers are started."""
-    losses = [float(line) for line in train(fashion.plain, "fork").stdout.split()]
-    assert len(losses) == BATCHES
-    assert mean(losses[-10:]) < mean(losses[:10]) / 2, "the model learned nothing"
-    return losses
+def fashion(tmp_path_factory, plain):
+    directory = tmp_path_factory.mktemp("fashion")
+    prefix, larder = directory / "data/fashion-mnist", Larder(directory / "cache")
+    with slow_mount(plain, directory / "mount", latency_ms=1) as mount:
+        summary = larder.fill(mount, prefix, timeout=PATIENCE_SECONDS)
+    yield SimpleNamespace(prefix=prefix, larder=larder, summary=summary)
+    shutil.rmtree(directory)
+
+
+@pytest.fixture(scope="module")
+def plain_losses(plain):
+    return losses_on_plain_files(plain, IMAGES)
 
 
 def test_a_fill_from_a_slow_mount_fetches_every_image(fashion):
@@ -51,8 +72,18 @@ def test_a_fill_from_a_slow_mount_fetches_every_image(fashion):
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_training_from_the_cache_gives_the_same_losses(fashion, plain_losses, start_method):
-    result = train(fashion.prefix, start_method, fashion.larder.shim_env())
+    assert_trains_alike(fashion.larder, fashion.prefix, start_method, plain_losses)
 
-    assert [float(line) for line in result.stdout.split()] == plain_losses
-    assert "larder:" not in result.stderr
-    assert not fashion.prefix.exists()
+
+def test_training_from_a_bucket_gives_the_same_losses(plain, larder, tmp_path):
+    """On the test split alone, since MinIO is slow to take small objects."""
+    split, prefix = tmp_path / "split", tmp_path / "data/fashion-mnist"
+    shutil.copytree(plain, split, ignore=shutil.ignore_patterns("train-*"), copy_function=os.link)
+    objects = {f"fashion/{path.relative_to(split)}": path.read_bytes()
+               for path in split.glob("*/*")}
+    with Minio(tmp_path / "minio") as server:
+        summary = larder.fill(f"s3://{server.new_bucket(objects)}/fashion", prefix, env=server.env,
+                              timeout=PATIENCE_SECONDS)
+
+    assert summary["files"] == summary["fetched_files"] == TEST_IMAGES
+    assert_trains_alike(larder, prefix, "fork", losses_on_plain_files(split, TEST_IMAGES))
