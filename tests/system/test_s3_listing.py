@@ -317,3 +317,14 @@ def test_a_directory_that_was_not_asked_for_ends_the_fill(data, store, group):
         page("p/b", "p/a", groups=[group]) if request.query["prefix"] == "p/" else page())
     assert "a directory that was not asked for" in data.refusal()
     assert data.tree() == {}
+
+
+def test_a_first_request_that_stalls_is_made_again(larder, store, tmp_path):
+    def stall_once(request, reply):
+        if len(store.requests) == 1:
+            store.closing.wait()
+
+    store.objects, store.tamper = {"file": b"bytes"}, stall_once
+    summary = larder.fill("s3://bucket", tmp_path / "data", "--endpoint-url", store.url,
+                          "--timeout", "2.5")
+    assert summary["fetched_files"] == 1 and summary["retries"] >= 1

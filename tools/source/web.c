@@ -69,6 +69,13 @@ static int judge_status(struct web_request *request)
 	return rc;
 }
 
+/* One request that stalls is no proof, however long it took. */
+static bool is_unreachable(struct web *web)
+{
+	return !web->reached && ++web->unanswered > 1 &&
+	       clock_now() > web->first_request + WEB_FIRST_REPLY_SECONDS;
+}
+
 int web_judge(struct web *web, struct web_request *request, int rc)
 {
 	const struct http *http = &request->http;
@@ -79,8 +86,5 @@ int web_judge(struct web *web, struct web_request *request, int rc)
 
 	if (*http->why)
 		stpcpy(request->why, http->why);
-	if (rc == -EKEYREJECTED ||
-	    (!web->reached && clock_now() > web->first_request + WEB_FIRST_REPLY_SECONDS))
-		return SOURCE_FATAL;
-	return rc;
+	return rc == -EKEYREJECTED || is_unreachable(web) ? SOURCE_FATAL : rc;
 }

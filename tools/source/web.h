@@ -30,8 +30,9 @@ struct web {
 	int (*explain)(struct web *web, struct web_request *request, int rc);
 
 	_Atomic double first_request;
-	atomic_bool reached;  /* some reply has come */
-	atomic_bool accepted; /* a 2xx has come since this was last cleared */
+	atomic_uint unanswered; /* requests that failed before any reply */
+	atomic_bool reached;	/* some reply has come */
+	atomic_bool accepted;	/* a 2xx has come since this was last cleared */
 };
 
 /* Sets all but the source's own functions. */

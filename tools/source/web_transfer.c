@@ -82,7 +82,7 @@ static int check_whole(struct web_transfer *transfer)
 		transfer->web->source.range_max = SOURCE_NO_RANGES;
 	transfer->skip = is_part ? fetch->offset : 0;
 	transfer->expected = fetch->entry.size;
-	transfer->unsure = reply->length < 0 && (is_part || (spills && !*reply->etag));
+	transfer->unsure = reply->length < 0 && (is_part || spills);
 	return 0;
 }
 
