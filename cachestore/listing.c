@@ -82,7 +82,7 @@ int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs
 	if (entry->target_length >= PATH_MAX || entry->tag_length > CS_TAG_MAX)
 		return -ENAMETOOLONG;
 	if (!S_ISDIR(entry->mode))
-		copy.id = 0;
+		copy.id = entry->shard ? entry->id : 0;
 	rc = add_item(listing, key, record, cs_entry_encode(&copy, record));
 	if (rc == 0 && S_ISDIR(entry->mode))
 		rc = add_item(listing, cs_key_make(buffer, copy.id, "", 0), path, strlen(path));

@@ -27,8 +27,9 @@ void cs_listing_close(struct cs_listing *listing);
 
 /*
  * `path` is relative, with no empty, "." or ".." component; the root is "". Every directory must be
- * added, the root too. The entry's id is ignored. Of two entries with one path, a directory wins
- * over a file, a real directory over an implied one, and a later member over an earlier.
+ * added, the root too. Of two entries with one path, a directory wins over a file, a real directory
+ * over an implied one, a member over any other file, and a later member of a shard over an earlier.
+ * An entry's id is ignored, except that a member's tells its order in the shard.
  */
 int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs_entry *entry);
 /* Adds every directory above `path`, as `dir`, which is marked CS_ENTRY_IMPLIED. */

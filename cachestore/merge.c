@@ -55,6 +55,10 @@ static int choose(struct side *side)
 		return -EBADMSG;
 	if (rank(&next) != rank(&kept))
 		order = rank(&next) - rank(&kept);
+	else if (next.shard != kept.shard)
+		order = next.shard > kept.shard ? 1 : -1;
+	else if (next.id != kept.id)
+		order = next.id > kept.id ? 1 : -1;
 	else if (next.place != kept.place)
 		order = next.place > kept.place ? 1 : -1;
 	report_loss(side, order > 0 ? &kept : &next, order > 0 ? &next : &kept);

@@ -162,6 +162,35 @@ Test(listing, a_name_that_is_added_twice_counts_once)
 	assert_changes(sample_publish(), 2000, 0, 0);
 }
 
+static void add_member(const char *path, uint64_t shard, uint64_t order, uint64_t place)
+{
+	sample_add(path,
+		   (struct cs_entry){
+			   .id = order, .mode = S_IFREG | 0644, .shard = shard, .place = place });
+}
+
+Test(listing, the_later_member_of_a_shard_wins_wherever_its_bytes_are)
+{
+	add_member("a", 7, 1, 4096);
+	add_member("a", 7, 2, 512);
+	add_member("b", 7, 4, 512);
+	add_member("b", 7, 3, 3 | CS_PLACE_IN_SEQUENCE);
+	sample_publish();
+	cr_assert_eq(sample_find("a").place, 512);
+	cr_assert_eq(sample_find("b").place, 512);
+}
+
+Test(listing, a_clash_between_shards_ends_the_same_whatever_their_members_ids)
+{
+	for (uint64_t order = 1; order <= 3; order += 2) {
+		add_member("a", 7, order, 512);
+		add_member("a", 8, 2, 512);
+		sample_add_file("a", 1);
+		sample_publish();
+		cr_assert_eq(sample_find("a").shard, 8);
+	}
+}
+
 Test(listing, the_digest_follows_what_all_nodes_see_and_not_ids_or_inodes)
 {
 	struct cs_totals first;

@@ -8,6 +8,7 @@
 #include "cachestore/hash.h"
 #include "tools/archive/input.h"
 #include "tools/archive/names.h"
+#include "tools/archive/zip_names.h"
 #include "tools/source/filter.h"
 #include "tools/util/path.h"
 #include "tools/util/text.h"
@@ -19,8 +20,8 @@
 
 struct walk {
 	struct extract *extract;
-	uint64_t number;	      /* of members so far, at any depth */
-	uint64_t to_list, to_inflate; /* bytes that are still allowed */
+	uint64_t number;			/* of members so far, at any depth */
+	uint64_t to_list, to_read[NESTING_MAX]; /* bytes that are still allowed; by depth */
 	locale_t utf8;
 };
 
@@ -85,19 +86,18 @@ static int fail(const struct level *level, const char *why)
 {
 	char *out = level->walk->extract->why;
 
-	why = why ?: "it is damaged";
 	if (level->depth > 1)
 		snprintf(out, SOURCE_WHY_MAX, "in the archive for '%.100s': %.120s", level->dir,
 			 why);
 	else
 		snprintf(out, SOURCE_WHY_MAX, "%s", why);
+	text_trim(out);
 	return -EBADMSG;
 }
 
 static int fail_in_library(const struct level *level)
 {
-	return fail(level, level->input.archive ? archive_error_string(level->input.archive)
-						: "out of memory");
+	return fail(level, input_error(&level->input));
 }
 
 static int skip(const struct level *level, const char *reason)
@@ -138,6 +138,7 @@ static struct cs_entry entry_of(const struct level *level, mode_t type)
 	if (level->member && archive_entry_mtime_is_set(level->member))
 		entry.mtime = (struct timespec){ archive_entry_mtime(level->member),
 						 archive_entry_mtime_nsec(level->member) };
+	entry.id = level->walk->number;
 	entry.shard = level->walk->extract->shard->id;
 	entry.place = level->walk->number | CS_PLACE_IN_SEQUENCE;
 	return entry;
@@ -148,6 +149,11 @@ static int spend(struct level *level, uint64_t bytes)
 	uint64_t *allowed = &level->walk->to_list;
 
 	return __builtin_sub_overflow(*allowed, bytes, allowed) ? fail(level, INPUT_TOO_BIG) : 0;
+}
+
+static bool is_dropped(const struct extract *extract, const char *path, bool is_dir)
+{
+	return filter_judge_whole(extract->rules, extract->is_root, path, is_dir) == FILTER_DROP;
 }
 
 static int add(struct level *level, const struct cs_entry *entry)
@@ -162,8 +168,7 @@ static int add(struct level *level, const struct cs_entry *entry)
 	if (!S_ISDIR(entry->mode))
 		*name = (struct name){ name->hash, S_ISREG(entry->mode) ? entry->place : 0,
 				       entry->size };
-	if (filter_judge_whole(extract->rules, extract->is_root, level->path,
-			       S_ISDIR(entry->mode)) == FILTER_DROP)
+	if (is_dropped(extract, level->path, S_ISDIR(entry->mode)))
 		return 0;
 	extract->members += rc;
 	return extract->sink->add_member(extract->sink, level->path, entry);
@@ -179,7 +184,7 @@ static int measure(struct level *level, uint64_t *size)
 		*size = archive_entry_size(level->member);
 		return spend(level, *size);
 	}
-	while ((n = archive_read_data(level->input.archive, block, sizeof(block))) > 0) {
+	while ((n = input_read(&level->input, block, sizeof(block))) > 0) {
 		*size += n;
 		if (spend(level, n) < 0)
 			return -EBADMSG;
@@ -254,7 +259,7 @@ static int walk_within(struct level *outer)
 	level->walk = outer->walk;
 	level->depth = outer->depth + 1;
 	level->dir = outer->path;
-	level->input.parent = place & CS_PLACE_IN_SEQUENCE ? outer->input.archive : NULL;
+	level->input.parent = place & CS_PLACE_IN_SEQUENCE ? &outer->input : NULL;
 	level->input.start = place;
 	level->input.size = archive_entry_size(outer->member);
 	rc = walk_archive(level);
@@ -288,7 +293,7 @@ static int visit(struct level *level)
 	if (extract->sink)
 		return spend(level, TAR_BLOCK) ?: list_member(level);
 	extract->member = level->path;
-	extract->reader = level->input.archive;
+	extract->reader = &level->input;
 	return is_file ? extract->offer(extract, place_of(level)) : 0;
 }
 
@@ -296,31 +301,25 @@ static int visit(struct level *level)
 static int next_member(struct level *level)
 {
 	const locale_t before = uselocale(level->input.is_zip ? level->walk->utf8 : (locale_t)0);
-	int rc = archive_read_next_header(level->input.archive, &level->member);
+	const int rc = input_next(&level->input, &level->member);
 
-	if (rc == ARCHIVE_OK || rc == ARCHIVE_WARN) {
+	if (rc > 0) {
 		archive_entry_pathname(level->member);
 		archive_entry_symlink(level->member);
+		zip_names_restore(&level->input, level->member);
 	}
 	uselocale(before);
-	return rc == ARCHIVE_WARN ? ARCHIVE_OK : rc;
+	return rc;
 }
 
 static int walk_members(struct level *level)
 {
-	struct archive *archive = level->input.archive;
 	int rc;
 
-	while ((rc = next_member(level)) == ARCHIVE_OK)
+	while ((rc = next_member(level)) > 0)
 		if ((rc = visit(level)) < 0)
 			return rc;
-	if (rc != ARCHIVE_EOF || !input_finish(&level->input))
-		return fail_in_library(level);
-	/* libarchive takes a tar that is cut between two members for a whole one. */
-	if (!level->input.is_zip &&
-	    archive_filter_bytes(archive, 0) == archive_read_header_position(archive))
-		return fail(level, "it is cut short: it lacks the blocks that end a tar file");
-	return 0;
+	return rc < 0 ? fail_in_library(level) : 0;
 }
 
 static int walk_archive(struct level *level)
@@ -330,8 +329,8 @@ static int walk_archive(struct level *level)
 	int rc = 0;
 
 	level->input.fd = extract->fd;
-	level->input.allowance = &level->walk->to_inflate;
-	if (extract->sink && *level->dir)
+	level->input.allowance = &level->walk->to_read[level->depth - 1];
+	if (extract->sink && *level->dir && !is_dropped(extract, level->dir, true))
 		rc = extract->sink->add_member(extract->sink, level->dir, &dir);
 	if (rc == 0)
 		rc = input_open(&level->input) ? walk_members(level) : fail_in_library(level);
@@ -344,7 +343,10 @@ int extract_walk(struct extract *extract)
 {
 	const uint64_t size = extract->shard->file.size,
 		       allowed = EXPANSION_FACTOR * size + EXPANSION_FREE;
-	struct walk walk = { extract, 0, allowed, allowed,
+	struct walk walk = { extract,
+			     0,
+			     allowed,
+			     { allowed, allowed, allowed },
 			     newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0) };
 	char dir[PATH_MAX];
 	struct level level = { .input.size = size, .walk = &walk, .depth = 1, .dir = dir };
@@ -366,15 +368,13 @@ int extract_read(struct extract *extract, char *data, size_t length, bool last)
 	size_t done = 0;
 	char more;
 
-	while (done < length &&
-	       (n = archive_read_data(extract->reader, data + done, length - done)) > 0)
+	while (done < length && (n = input_read(extract->reader, data + done, length - done)) > 0)
 		done += n;
 	/* A zip's checksum is compared only when the end is reached. */
-	if (done == length && (!last || (n = archive_read_data(extract->reader, &more, 1)) == 0))
+	if (done == length && (!last || (n = input_read(extract->reader, &more, 1)) == 0))
 		return 0;
 	snprintf(extract->why, sizeof(extract->why), "%s",
-		 n < 0 ? archive_error_string(extract->reader) ?: "it is damaged"
-		       : "it has another size than its header says");
+		 n < 0 ? input_error(extract->reader) : "it has another size than its header says");
 	text_trim(extract->why);
 	return -EBADMSG;
 }

@@ -23,12 +23,11 @@ struct extract {
 	uint64_t members; /* as in struct cs_shard, after listing */
 	char why[SOURCE_WHY_MAX];
 	const char *member; /* the path of the one on offer */
-	struct archive *reader;
+	struct input *reader;
 };
 
 int extract_walk(struct extract *extract);
-/* Within `offer`: fills `data` from the member. `last` says that nothing is to follow. Sets `why`.
- */
+/* Within `offer`: fills `data` from the member, which ends there if `last`. May set `why`. */
 int extract_read(struct extract *extract, char *data, size_t length, bool last);
 
 /* Whether the file is one to unpack. */

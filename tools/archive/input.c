@@ -6,12 +6,25 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#define ZIP_MEMBER "PK\3\4"
+#define ZIP_END "PK\5\6"
 #define GZIP_ONLY (MAX_WBITS + 16)
+/* libarchive keeps a sparse member's table of holes in memory, at many times its size. */
+#define HEADER_MAX (4 << 20)
 
 static la_ssize_t fail(struct input *input, const char *why)
 {
-	archive_set_error(input->archive, EIO, "%s", why ?: "it is damaged");
+	if (!*input->fault)
+		snprintf(input->fault, sizeof(input->fault), "%s", why);
 	return ARCHIVE_FATAL;
+}
+
+static la_ssize_t spend(struct input *input, size_t length)
+{
+	if (length > *input->allowance)
+		return fail(input, INPUT_TOO_BIG);
+	*input->allowance -= length;
+	return (la_ssize_t)length;
 }
 
 /* Fills `raw`, unless the input ends first. */
@@ -27,16 +40,16 @@ static la_ssize_t read_raw(struct input *input)
 		const size_t room = sizeof(input->raw) - length;
 
 		if (input->parent)
-			n = archive_read_data(input->parent, input->raw + length, room);
+			n = input_read(input->parent, input->raw + length, room);
 		else
 			n = pread(input->fd, input->raw + length,
 				  MIN(room, input->size - input->position),
 				  (off_t)(input->start + input->position));
 		if (n < 0)
-			return fail(input, input->parent ? archive_error_string(input->parent)
-							 : strerror(errno));
+			return fail(input,
+				    input->parent ? input_error(input->parent) : strerror(errno));
 	}
-	return (la_ssize_t)length;
+	return input->parent ? spend(input, length) : (la_ssize_t)length;
 }
 
 static la_ssize_t read_inflated(struct input *input)
@@ -65,19 +78,25 @@ static la_ssize_t read_inflated(struct input *input)
 		if (input->between_streams)
 			inflateReset(gzip);
 	}
-	if (__builtin_sub_overflow(*input->allowance, gzip->next_out - input->inflated,
-				   input->allowance))
-		return fail(input, INPUT_TOO_BIG);
-	return gzip->next_out - input->inflated;
+	return spend(input, gzip->next_out - input->inflated);
+}
+
+static bool is_padding(const unsigned char *data, size_t length)
+{
+	return *data == 0 && memcmp(data, data + 1, length - 1) == 0;
 }
 
 static la_ssize_t read_block(struct archive *archive, void *arg, const void **data)
 {
 	struct input *input = arg;
+	const la_ssize_t length = input->is_gzip ? read_inflated(input) : read_raw(input);
 
 	(void)archive;
 	*data = input->is_gzip ? input->inflated : input->raw;
-	return input->is_gzip ? read_inflated(input) : read_raw(input);
+	if (input->in_header && length > 0 && !is_padding(*data, length) &&
+	    (input->header_bytes += length) > HEADER_MAX)
+		return fail(input, "a member's header has more than 4 MiB");
+	return length;
 }
 
 static la_int64_t seek(struct archive *archive, void *arg, la_int64_t offset, int whence)
@@ -112,7 +131,10 @@ static void choose_format(struct input *input)
 		archive_read_set_skip_callback(input->archive, skip);
 	if (!input->is_zip) {
 		archive_read_support_format_tar(input->archive);
-	} else if (seekable) {
+		/* Otherwise a header that has been zeroed would pass for the end. */
+		archive_read_set_format_option(input->archive, "tar", "read_concatenated_archives",
+					       "1");
+	} else if (seekable && memcmp(input->raw, ZIP_END, 4) != 0) {
 		archive_read_set_seek_callback(input->archive, seek);
 		archive_read_support_format_zip_seekable(input->archive);
 	} else {
@@ -128,8 +150,8 @@ bool input_open(struct input *input)
 	if (!input->archive || (length = read_raw(input)) < 0)
 		return false;
 	input->unread = length;
-	input->is_zip = length >= 4 && (memcmp(input->raw, "PK\3\4", 4) == 0 ||
-					memcmp(input->raw, "PK\5\6", 4) == 0);
+	input->is_zip = length >= 4 && (memcmp(input->raw, ZIP_MEMBER, 4) == 0 ||
+					memcmp(input->raw, ZIP_END, 4) == 0);
 	input->is_gzip = length >= 2 && memcmp(input->raw, "\x1f\x8b", 2) == 0;
 	if (input->is_gzip && inflateInit2(&input->gzip, GZIP_ONLY) != Z_OK)
 		return fail(input, "out of memory") == 0;
@@ -138,19 +160,9 @@ bool input_open(struct input *input)
 	archive_read_set_read_callback(input->archive, read_block);
 	if (archive_read_open1(input->archive) == ARCHIVE_OK)
 		return true;
-	if (archive_errno(input->archive) != EIO)
-		fail(input, input->is_zip ? "it is cut short, or damaged"
-					  : "it is not a tar, tar.gz or zip file");
+	fail(input,
+	     input->is_zip ? "it is cut short, or damaged" : "it is not a tar, tar.gz or zip file");
 	return false;
-}
-
-bool input_finish(struct input *input)
-{
-	la_ssize_t length = input->is_gzip;
-
-	while (length > 0)
-		length = read_inflated(input);
-	return length == 0;
 }
 
 void input_close(struct input *input)
@@ -158,4 +170,49 @@ void input_close(struct input *input)
 	archive_read_free(input->archive);
 	if (input->is_gzip)
 		inflateEnd(&input->gzip);
+}
+
+static int next_in_tar(struct input *input, struct archive_entry **out)
+{
+	struct archive *archive = input->archive;
+	int rc;
+
+	if (archive_file_count(archive) > 0 && archive_read_data_skip(archive) != ARCHIVE_OK)
+		return ARCHIVE_FATAL;
+	input->in_header = true;
+	input->header_bytes = 0;
+	rc = archive_read_next_header(archive, out);
+	input->in_header = false;
+	/* libarchive only warns of a broken pax header, and goes on with a name that is cut. */
+	if (rc == ARCHIVE_WARN && strstr(input_error(input), "pax extended attribute"))
+		return (int)fail(input, "a member's pax header is damaged");
+	/* And it takes a tar that is cut between two members for a whole one. */
+	if (rc == ARCHIVE_EOF &&
+	    archive_filter_bytes(archive, 0) == archive_read_header_position(archive))
+		return (int)fail(input, "it is cut short: it lacks the blocks that end a tar file");
+	return rc;
+}
+
+int input_next(struct input *input, struct archive_entry **out)
+{
+	const int rc = input->is_zip ? archive_read_next_header(input->archive, out)
+				     : next_in_tar(input, out);
+
+	if (rc == ARCHIVE_EOF)
+		return *input->fault ? -1 : 0;
+	return rc == ARCHIVE_OK || rc == ARCHIVE_WARN ? 1 : -1;
+}
+
+la_ssize_t input_read(struct input *input, void *data, size_t room)
+{
+	/* Before a hole that ends a member, libarchive may give 0 once. */
+	return archive_read_data(input->archive, data, room)
+		       ?: archive_read_data(input->archive, data, room);
+}
+
+const char *input_error(const struct input *input)
+{
+	if (!input->archive)
+		return "out of memory";
+	return *input->fault ? input->fault : archive_error_string(input->archive) ?: "it is damaged";
 }

@@ -1,0 +1,18 @@
+/*
+ * libarchive composes the accents of a zip's names that are marked as UTF-8, and has no option
+ * against it. Such a name would differ from the one that unzip gives, and from any list of labels.
+ */
+#ifndef TOOLS_ARCHIVE_ZIP_NAMES_H
+#define TOOLS_ARCHIVE_ZIP_NAMES_H
+
+#include <archive_entry.h>
+
+#include "tools/archive/input.h"
+
+/*
+ * Gives the member whose header has just been read the name and link target that the file has.
+ * Does nothing unless the input is a zip that can be read at any offset.
+ */
+void zip_names_restore(const struct input *input, struct archive_entry *member);
+
+#endif
