@@ -69,3 +69,27 @@ Test(path, the_text_of_a_link_is_followed_without_looking_at_the_disk)
 	cr_assert_eq(path_follow_text(found, "/a", "/b//c"), 0);
 	cr_assert_str_eq(found, "/b/c");
 }
+
+Test(path, tidying_drops_empty_and_dot_names_and_keeps_the_rest)
+{
+	char path[] = "//./a/.//../.b/./";
+
+	path_tidy(path);
+	cr_assert_str_eq(path, "a/../.b");
+}
+
+Test(path, a_path_is_faulted_just_past_each_limit)
+{
+	char path[PATH_MAX + 1] = "";
+
+	cr_assert_null(path_fault(memset(path, 'x', NAME_MAX)));
+	cr_assert_not_null(path_fault(memset(path, 'x', NAME_MAX + 1)));
+	for (int i = 0; i < PATH_MAX - 1; i++)
+		path[i] = i % 100 == 99 ? '/' : 'x';
+	cr_assert_null(path_fault(path));
+	path[PATH_MAX - 1] = 'x';
+	cr_assert_not_null(path_fault(path));
+	cr_assert_null(path_fault(".../..a"));
+	cr_assert(path_fault("a//b") && path_fault("a/") && path_fault("./a") &&
+		  path_fault("a/.."));
+}

@@ -1,5 +1,6 @@
 #include "tools/manifest/manifest.h"
 
+#include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -9,6 +10,7 @@
 
 #include "tools/manifest/record.h"
 #include "tools/net/http.h"
+#include "tools/source/address.h"
 #include "tools/util/parse.h"
 #include "tools/util/path.h"
 
@@ -38,6 +40,7 @@ struct manifest {
 	struct layout layout;
 	uint64_t rows; /* the header counts */
 	struct record record, trial;
+	char header[RECORD_MAX];
 	char etag[HTTP_FIELD_MAX];
 	char error[256];
 };
@@ -95,6 +98,7 @@ static int adopt_header(struct manifest *manifest, const struct layout *layout)
 			return fail(manifest, "the header has two columns called '%s'",
 				    column_names[column]);
 	manifest->layout = *layout;
+	stpcpy(manifest->header, manifest->record.text);
 	return 1;
 }
 
@@ -112,8 +116,11 @@ static int check_for_header(struct manifest *manifest)
 		manifest->rows++;
 		return find_header(manifest, &layout) ? adopt_header(manifest, &layout) : 0;
 	}
-	if (!manifest->layout.separator && manifest->rows++ < TITLE_LINES_MAX &&
-	    find_header(manifest, &layout) && layout.separator)
+	/* Files that were joined each bring their own. */
+	if (manifest->layout.separator)
+		return strcasecmp(text, manifest->header) == 0;
+	if (manifest->rows++ < TITLE_LINES_MAX && find_header(manifest, &layout) &&
+	    layout.separator)
 		return fail(manifest, "a header must come first (delete the lines above it)");
 	return 0;
 }
@@ -125,7 +132,7 @@ static char *field(const struct manifest *manifest, enum column column)
 	return place < 0 ? "" : manifest->record.fields[place];
 }
 
-/* Files that were joined each bring their own. */
+/* With other quotes or blanks than the first. */
 static bool repeats_header(const struct manifest *manifest)
 {
 	unsigned known = 0;
@@ -151,6 +158,19 @@ static int check_width(struct manifest *manifest)
 			    : "");
 }
 
+/* False if it has an escaped NUL. */
+static bool unescape(char *path)
+{
+	int length = 0;
+	char *plain = curl_easy_unescape(NULL, path, 0, &length);
+	const bool done = plain && strlen(plain) == (size_t)length;
+
+	if (done)
+		stpcpy(path, plain);
+	curl_free(plain);
+	return done;
+}
+
 static int read_path(struct manifest *manifest, struct manifest_row *row)
 {
 	const size_t length = strlen(manifest->source);
@@ -160,11 +180,15 @@ static int read_path(struct manifest *manifest, struct manifest_row *row)
 	if (*path == '\0')
 		return fail(manifest, "the path is empty");
 	row->is_dir = strchr(path, '\0')[-1] == '/';
-	if (strncmp(path, manifest->source, length) == 0 && (path[length] == '/' || !path[length]))
+	if (strncmp(path, manifest->source, length) == 0 &&
+	    (path[length] == '/' || !path[length])) {
 		path += length;
-	else if (*path == '/' || strstr(path, "://"))
+		if (address_kind(manifest->source) == ADDRESS_HTTP && !unescape(path))
+			return fail(manifest, "the URL has %%00 in it");
+	} else if (*path == '/' || strstr(path, "://")) {
 		return fail(manifest, "the path is absolute, and not within '%.160s'",
 			    manifest->source);
+	}
 	path_tidy(path);
 	row->path = path;
 	fault = path_fault(path);
@@ -179,7 +203,7 @@ static int read_size(struct manifest *manifest, struct manifest_row *row)
 	if (point && (strcmp(point, ".0") == 0 || strcmp(point, ".00") == 0))
 		*point = '\0';
 	row->has_size = *text;
-	if (row->has_size && !parse_count(text, &row->size))
+	if (row->has_size && !parse_count(text, &row->size) && !parse_scientific(text, &row->size))
 		return fail(manifest,
 			    "the size '%.40s' is not a whole number of bytes, in digits alone",
 			    text);

@@ -20,6 +20,12 @@ int record_read(struct record *record, struct text_file *file, char separator, c
 					: "it has more than 64 KiB";
 		else
 			record->text[length++] = (char)c;
+		/* Files that were joined may each bring a byte-order mark. */
+		if (length == strlen(TEXT_MARK) && memcmp(record->text, TEXT_MARK, length) == 0) {
+			length = 0;
+			may_quote = true;
+			continue;
+		}
 		/* Two quotes in a row close and open again, which comes to the same. */
 		if (c == '"' && may_quote)
 			quoted = !quoted;

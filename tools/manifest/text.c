@@ -73,7 +73,7 @@ int text_file_open(struct text_file *text, int fd)
 		text->encoding = start[0] == 0xff ? TEXT_UTF16_LITTLE : TEXT_UTF16_BIG;
 		if (length == 3)
 			gzungetc(start[2], text->file);
-	} else if (length < 3 || memcmp(start, "\xef\xbb\xbf", 3) != 0) {
+	} else if (length < 3 || memcmp(start, TEXT_MARK, 3) != 0) {
 		while (length > 0)
 			push(text, start[--length]);
 	}

@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <zlib.h>
 
+#define TEXT_MARK "\xef\xbb\xbf" /* the byte-order mark, in UTF-8 */
+
 struct text_file {
 	gzFile file;
 	enum {

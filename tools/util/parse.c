@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define DIGITS "0123456789"
+#define EXACT_MAX 0x1p53 /* in a double */
 #define YEAR_5000 95617584000
 
 static bool skip(const char **text, const char *any_of)
@@ -51,6 +52,18 @@ static long take_nanoseconds(const char **text)
 bool parse_count(const char *text, uint64_t *out)
 {
 	return take_count(&text, out) && *text == '\0';
+}
+
+bool parse_scientific(const char *text, uint64_t *out)
+{
+	char *end;
+	const double value = strtod(text, &end);
+
+	if (!isdigit((unsigned char)*text) || !strpbrk(text, "eE") ||
+	    text[strspn(text, DIGITS ".eE+")] || *end || value > EXACT_MAX || value != floor(value))
+		return false;
+	*out = (uint64_t)value;
+	return true;
 }
 
 bool parse_size(const char *text, double *out)
