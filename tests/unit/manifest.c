@@ -9,7 +9,6 @@
 #include "tests/unit/support.h"
 #include "tools/manifest/record.h"
 
-#define MARK "\xef\xbb\xbf"
 #define BYTES(literal) literal, sizeof(literal) - 1
 
 struct example {
@@ -60,7 +59,7 @@ Test(manifest, a_list_reads_the_same_however_it_was_saved)
 	static const char *const texts[] = {
 		"a\nb/c d\n",	      "a\r\nb/c d",
 		"a\rb/c d\r",	      "\n \na\n\t\nb/c d",
-		MARK "a\nb/c d",      MARK "a\n" MARK "\"b/c d\"",
+		"\ufeffa\nb/c d",     "\ufeffa\n\ufeff\"b/c d\"",
 		"./a\nb//./c d",      " a \t\n\"b/c d\" \t\n",
 		"Path\na\nb/c d",     ".\n./\na\nb/c d",
 		"a\r\r\nb/c d\r\r\n", "a\nhttp://host/base/b/c%20d",
@@ -75,7 +74,7 @@ Test(manifest, a_table_reads_the_same_however_it_was_saved)
 	static const char *const texts[] = {
 		"path,size\na,1\nb c,100000\n",
 		"path\tsize\r\na\t1\r\nb c\t100000",
-		MARK "PATH;Size\na;1\n;\nb c;100000\n",
+		"\ufeffPATH;Size\na;1\n;\nb c;100000\n",
 		"path|size\na|1\nb c|100000",
 		"sep=;\n;;\npath;size;;\na;1;;\nb c;100000;;\n",
 		" size , path \n 1 , a \n100000, \"b c\" \n",
@@ -83,7 +82,7 @@ Test(manifest, a_table_reads_the_same_however_it_was_saved)
 		"\"\",\"path\",\"size\"\n\"1\",\"a\",1\n\"2\",\"b c\",1e+05\n",
 		"path,size\na,1.00,,\nb c,1.0000E+05\n",
 		"path,size\na,1\n\"path\",\"size\"\nb c,100000\n",
-		MARK "path,size\na,1\n" MARK "path,size\nb c,100000\n",
+		"\ufeffpath,size\na,1\n\ufeffpath,size\nb c,100000\n",
 	};
 
 	for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -189,7 +188,7 @@ Test(manifest, gzip_is_read_across_streams_and_refused_if_it_is_cut)
 	char packed[256] = "";
 	ssize_t length;
 
-	gzputs(file, MARK "path,size\r\na,");
+	gzputs(file, "\ufeffpath,size\r\na,");
 	gzflush(file, Z_FINISH);
 	gzputs(file, "12");
 	gzclose(file);
