@@ -1,6 +1,7 @@
 # make            build/larder and build/liblarder.so
 # make test       the unit and system tests (scripts/test first installs what they need)
 # make bench      the benchmarks
+# make fuzz       libFuzzer on the parsers, for a minute each
 # make lint       the linters; `make format` applies the layout that they check
 #
 # SANITIZE=address,undefined or SANITIZE=thread builds with sanitizers, in a directory of its own.

@@ -28,6 +28,7 @@ static void read_json(const char *text)
 		assert(*why);
 		return;
 	}
+	assert(*keys.id && *keys.secret);
 	/* These go into headers. */
 	assert(text_is_printable(keys.id) && text_is_printable(keys.token));
 }

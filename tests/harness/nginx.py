@@ -71,19 +71,15 @@ class Nginx(Server):
 
     def take_log(self) -> list[Logged]:
         """The requests since the last call."""
+        # nginx logs a request after its reply, so this waits for another turn of its loop.
+        with socket.create_connection(("127.0.0.1", self.port)) as probe:
+            probe.shutdown(socket.SHUT_WR)
+            probe.recv(1)
         log = self.directory / "access.log"
         rows = [line.split(" ") for line in log.read_text().splitlines()]
         os.truncate(log, 0)
         return [Logged(int(row[0]), row[1], row[2], row[3], int(row[4]), int(row[5]))
                 for row in rows]
-
-    def take_whole_log(self) -> list[Logged]:
-        """As take_log(), but waits for the lines that nginx writes just after its last replies."""
-        with socket.create_connection(("127.0.0.1", self.port)) as connection:
-            connection.sendall(b"GET /.mark HTTP/1.0\r\n\r\n")
-            while connection.recv(65536):
-                pass
-        return [row for row in self.take_log() if row.uri != "/.mark"]
 
 
 def delayed(latency_ms: float) -> str:

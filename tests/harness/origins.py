@@ -5,12 +5,9 @@ import json
 import stat
 import sys
 import zlib
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator, Mapping
-
-from botocore.handlers import add_expect_header
 
 from harness import trees
 from harness.minio import KEYS, Minio
@@ -18,7 +15,6 @@ from harness.nginx import Logged, Nginx
 from harness.product import Arg, Larder
 
 KINDS = ("directory", "s3", "http")
-MARK = "/.mark"
 
 
 class Origin:
@@ -82,11 +78,8 @@ class Site(Origin):
         self.address = f"{nginx.url}/data"
 
     def requests(self) -> list[Logged]:
-        """Those since the last call. nginx has logged them once it has answered a later one."""
-        with closing(HTTPConnection("127.0.0.1", self.nginx.port)) as connection:
-            connection.request("GET", MARK)
-            connection.getresponse().read()
-        return [row for row in self.nginx.take_log() if row.uri != MARK]
+        """Those since the last call."""
+        return self.nginx.take_log()
 
     def downloads(self) -> dict[str, int]:
         """The bytes that were sent of each file since the last call."""
@@ -101,9 +94,7 @@ class Site(Origin):
 class Bucket(Site):
     def __init__(self, larder: Larder, folder: Path, nginx: Nginx, minio: Minio) -> None:
         super().__init__(larder, folder, nginx)
-        self.client, self.bucket = minio.client_for("s3"), minio.new_bucket({})
-        # After an empty body that was announced with Expect, botocore's next request hangs.
-        self.client.meta.events.unregister("before-call.s3", add_expect_header)
+        self.client, self.bucket = minio.client, minio.new_bucket({})
         self.address = f"s3://{self.bucket}/data"
         self.env = {**KEYS, "AWS_ENDPOINT_URL": nginx.url}
 

@@ -62,7 +62,7 @@ def tls(tmp_path_factory):
 
 
 def methods(server):
-    return Counter(row.method for row in server.take_whole_log())
+    return Counter(row.method for row in server.take_log())
 
 
 def etag(path):
@@ -157,7 +157,7 @@ def test_a_directory_in_the_manifest_is_not_taken_for_its_index_page(site, serve
 def test_connections_are_reused(site, serve, publish):
     server, _ = serve(), publish(random_files(300))
     summary = site.fill("--jobs", "2")
-    log = server.take_whole_log()
+    log = server.take_log()
     # Each event loop has connections of its own.
     assert len({row.connection for row in log}) <= 8 + summary["replaced_connections"]
     assert len(log) >= 300
@@ -181,7 +181,7 @@ def test_servers_of_every_habit_give_the_right_bytes(site, serve, publish, rules
 def test_a_large_file_comes_as_ranges(site, serve, publish):
     server, wanted = serve(), publish({"large": os.urandom(32 * MIB + 5)})
     site.fill()
-    assert {row.range for row in server.take_whole_log()} == {
+    assert {row.range for row in server.take_log()} == {
         "bytes=0-16777215", "bytes=16777216-33554431", "bytes=33554432-33554436"}
     assert site.served() == wanted
 

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import socket
 import stat
 
 import pytest
@@ -40,16 +39,8 @@ def bucket_of(larder, minio):
     return make
 
 
-def take_log(front):
-    """nginx logs a request after its reply, so this waits for another turn of its loop."""
-    with socket.create_connection(("127.0.0.1", front.port)) as probe:
-        probe.shutdown(socket.SHUT_WR)
-        probe.recv(1)
-    return front.take_log()
-
-
 def take_fetches(front):
-    return [row for row in take_log(front) if "?" not in row.uri]
+    return [row for row in front.take_log() if "?" not in row.uri]
 
 
 def changes(summary):
@@ -108,11 +99,11 @@ def test_a_refill_fetches_only_objects_with_a_new_etag(bucket_of, minio, front):
     objects = named("kept", "rewritten", "grown", "same size", "deleted")
     data = bucket_of(objects, through=front)
     data.fill()
-    take_log(front)
+    front.take_log()
 
     summary = data.refill()
     assert (changes(summary), summary["published"]) == ((0, 0, 0, 0), False)
-    assert ["list-type=2" in row.uri for row in take_log(front)] == [True]
+    assert ["list-type=2" in row.uri for row in front.take_log()] == [True]
 
     news = {"rewritten": b"rewritten", "grown": b"grown up", "same size": b"SAME SIZE", "new": b"n"}
     for key, content in news.items():
@@ -206,7 +197,7 @@ def test_a_refill_keeps_its_endpoint_until_a_flag_replaces_it(bucket_of, front):
 
     assert data.refill("--endpoint-url", front.url)["fetched_files"] == 0
     data.refill()
-    assert len(take_log(front)) == 2
+    assert len(front.take_log()) == 2
 
 
 def test_a_public_bucket_needs_no_credentials(bucket_of, minio):
@@ -232,7 +223,7 @@ def test_a_wrong_region_is_corrected_once(larder, minio, tmp_path):
         data = S3Dataset(larder, f"s3://{strict.new_bucket(FEW)}",
                          {**KEYS, "AWS_ENDPOINT_URL": front.url, "AWS_REGION": "ap-south-1"})
         assert data.fill("--retries", "0", "--requester-pays")["messages"] == ""
-        assert [row.status for row in take_log(front)] == [400, 200, 200, 200, 200]
+        assert [row.status for row in front.take_log()] == [400, 200, 200, 200, 200]
     assert data.served() == described(FEW)
 
 
@@ -302,13 +293,13 @@ def test_a_wrong_key_is_named_after_one_request(bucket_of, front, env, flags, ca
     data.env.update(env)
     (message,) = data.refusal(*flags).splitlines()
     assert message.startswith(f"larder: cannot list 's3://{data.bucket}': ") and cause in message
-    assert len(take_log(front)) == 1
+    assert len(front.take_log()) == 1
 
 
 def test_a_wrong_bucket_is_named_after_one_request(larder, front):
     data = S3Dataset(larder, "s3://absent/p", {**KEYS, "AWS_ENDPOINT_URL": front.url})
     assert f"there is no bucket 'absent' at {front.url}\n" in data.refusal()
-    assert len(take_log(front)) == 1
+    assert len(front.take_log()) == 1
 
 
 def test_a_prefix_with_nothing_below_it_is_refused(bucket_of):

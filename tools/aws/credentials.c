@@ -25,12 +25,12 @@ int credentials_set(struct credentials *out, const char *id, const char *secret,
 	struct timespec expires = { 0 };
 	const char *fault = NULL;
 
-	if (!id || !secret || !*id || !*secret)
-		fault = "lack the key's id or its secret";
-	else if (!copy_key(out->id, sizeof(out->id), id) ||
-		 !copy_key(out->secret, sizeof(out->secret), secret) ||
-		 !copy_key(out->token, sizeof(out->token), token ?: ""))
+	if (!copy_key(out->id, sizeof(out->id), id ?: "") ||
+	    !copy_key(out->secret, sizeof(out->secret), secret ?: "") ||
+	    !copy_key(out->token, sizeof(out->token), token ?: ""))
 		fault = "are too long, or have a control character in them";
+	else if (!*out->id || !*out->secret)
+		fault = "lack the key's id or its secret";
 	else if (expiry && !parse_date(expiry, &expires))
 		fault = "have an expiry that is not an ISO 8601 time";
 	out->expires = expires.tv_sec;

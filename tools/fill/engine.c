@@ -62,6 +62,8 @@ static const char *reason(const struct fetch *fetch, int rc)
 {
 	if (*fetch->why)
 		return fetch->why;
+	if (rc == SOURCE_CHANGED && (fetch->entry.flags & CS_ENTRY_DECLARED))
+		return "it is not there, or is not as the manifest says";
 	return rc == SOURCE_CHANGED
 		       ? "it changed or was deleted after it was listed (run the fill again)"
 		       : cs_strerror(rc);
