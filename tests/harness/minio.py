@@ -11,7 +11,6 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.handlers import add_expect_header
-from botocore.handlers import add_expect_header
 
 from harness.conda import MINIO
 from harness.product import Arg
