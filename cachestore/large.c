@@ -58,6 +58,19 @@ int cs_large_begin(const struct cs_dataset *dataset, uint64_t id)
 	return cs_open(large_path(path, dataset, CS_DIR_SCRATCH, id), O_WRONLY | O_CREAT | O_EXCL);
 }
 
+int cs_large_open_direct(const struct cs_dataset *dataset, uint64_t id, uint64_t size)
+{
+	char path[CS_PATH_MAX];
+	int rc, fd = cs_open(large_path(path, dataset, CS_DIR_SCRATCH, id), O_WRONLY | O_DIRECT);
+
+	/* Writes that extend a file take turns, and those within it need not. */
+	if (fd < 0 || fallocate(fd, 0, 0, (off_t)size) == 0)
+		return fd;
+	rc = -errno;
+	close(fd);
+	return rc;
+}
+
 int cs_large_write(int fd, const void *data, size_t length, uint64_t offset)
 {
 	int rc = cs_write_at(fd, data, length, offset);

@@ -9,6 +9,7 @@
 #include "cachestore/slots.h"
 
 #define CS_LARGE_MIN (4 << 20)
+#define CS_LARGE_ALIGNMENT 65536 /* the largest page or block that direct writes may meet */
 
 /* The mode of such a file. The sticky bit, which means nothing here, makes it easy to tell. */
 #define CS_LARGE_MODE 01400
@@ -24,6 +25,18 @@ int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry);
 /* Returns a descriptor on a draft, for the calls below. Writes may overlap, in any order. */
 int cs_large_begin(const struct cs_dataset *dataset, uint64_t id);
 int cs_large_write(int fd, const void *data, size_t length, uint64_t offset);
+
+/*
+ * Returns a second descriptor on a draft of `size` bytes, whose writes pass the page cache by. Not
+ * every file system has that. Close it before the draft is finished.
+ */
+int cs_large_open_direct(const struct cs_dataset *dataset, uint64_t id, uint64_t size);
+/* Whether a write may go through that descriptor. */
+static inline bool cs_large_is_aligned(const void *data, size_t length, uint64_t offset)
+{
+	return ((uintptr_t)data | length | offset) % CS_LARGE_ALIGNMENT == 0;
+}
+
 /* Makes the draft durable and fills its slot. Closes `fd`, and discards the draft on failure. */
 int cs_large_finish(int fd, struct cs_slots *slots, const struct cs_entry *entry,
 		    uint64_t checksum);

@@ -1,6 +1,7 @@
 """Fills from a real web server: manifests, redirects, tokens, proxies and certificates."""
 
 import os
+import random
 import sys
 from collections import Counter
 from contextlib import ExitStack
@@ -325,3 +326,18 @@ def test_a_proxy_that_refuses_is_named_without_its_password(site, serve, publish
         env = {"all_proxy": proxy.url.replace("//", "//user:s3cret@")}
         messages = site.fill("--retries", "1", env=env, status=1)["messages"]
     assert "the proxy" in messages and "HTTP 407" in messages and "s3cret" not in messages
+
+
+@pytest.mark.parametrize("kind", ["http", "directory"])
+def test_a_file_that_is_written_past_the_page_cache_is_whole(larder, tmp_path, kind):
+    content = random.Random(0).randbytes((64 << 20) + 123)
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source/huge").write_bytes(content)
+    (tmp_path / "list").write_text("huge\n")
+    with Nginx(tmp_path / "nginx", f"root {tmp_path}/source;") as server:
+        larder.fill(server.url if kind == "http" else tmp_path / "source", tmp_path / "data",
+                    "--manifest", tmp_path / "list")
+    (tmp_path / "source").rename(tmp_path / "moved")
+    result = larder.shimmed("cmp", tmp_path / "data/huge", tmp_path / "moved/huge",
+                            env={"LARDER_VERIFY": "1"})
+    assert result.stdout + result.stderr == ""

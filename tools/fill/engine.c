@@ -23,7 +23,7 @@ struct request {
 	unsigned round; /* the tuner's */
 	double due;
 	struct request *next;
-	char data[];
+	char buffer[];
 };
 
 struct engine {
@@ -147,13 +147,14 @@ static struct request *fresh_request(struct engine *engine)
 	struct order *order = current_order(engine);
 	struct request *request;
 	uint64_t length;
-	size_t room;
+	size_t room, alignment;
 
 	if (!order)
 		return NULL;
 	length = range_length(job, order);
 	room = job->source->streams && order->length >= CS_LARGE_MIN ? CS_CHECKSUM_BLOCK : length ?: CS_TAG_MAX + 1;
-	request = malloc(sizeof(*request) + room);
+	alignment = order->length >= CS_LARGE_MIN ? CS_LARGE_ALIGNMENT : 1;
+	request = malloc(sizeof(*request) + room + alignment - 1);
 	if (!request) {
 		note_error(engine, -ENOMEM);
 		current_order(engine);
@@ -161,7 +162,8 @@ static struct request *fresh_request(struct engine *engine)
 	}
 	*request = (struct request){
 		.fetch = { order->path, order->file, order->offset + order->requested, length,
-			   request->data, room, job->describes, .seen = &order->seen },
+			   request->buffer + -(uintptr_t)request->buffer % alignment, room,
+			   job->describes, .seen = &order->seen },
 		.order = order,
 	};
 	engine->buffered += room;
@@ -295,7 +297,7 @@ static void put(struct engine *engine, struct request *request, size_t length)
 	if (!order->error)
 		note_error(engine, job->orders->put(job->orders, order,
 						    request->fetch.offset - order->offset,
-						    request->data, length));
+						    request->fetch.data, length));
 	order->received += length;
 	if (job->progress)
 		job->progress->bytes += length;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cachestore/hash.h"
 #include "cachestore/large.h"
@@ -10,6 +11,8 @@
 #include "tools/util/clock.h"
 
 #define COMMIT_SECONDS 1.0
+/* From this size on, a copy in memory costs more than it is likely to save the first reader. */
+#define DIRECT_MIN (64 << 20)
 /* Past this many, whoever ends a draft syncs it, which holds the fetching back. */
 #define WAITING_DRAFTS_MAX 16
 
@@ -18,6 +21,7 @@ struct store_draft {
 	struct cs_entry entry;
 	_Atomic uint64_t checksum;
 	int fd;
+	int direct; /* negative if there is none */
 };
 
 struct store {
@@ -133,7 +137,10 @@ int store_begin(struct store *store, struct store_file *file, const struct cs_en
 		cs_large_discard(fd, store->slots->dataset, entry->id);
 		return -ENOMEM;
 	}
-	*file->draft = (struct store_draft){ .entry = *entry, .fd = fd };
+	*file->draft = (struct store_draft){ .entry = *entry, .fd = fd, .direct = -1 };
+	if (entry->size >= DIRECT_MIN)
+		file->draft->direct =
+			cs_large_open_direct(store->slots->dataset, entry->id, entry->size);
 	return 0;
 }
 
@@ -146,8 +153,12 @@ int store_put(struct store *store, struct store_file *file, uint64_t at, const c
 	int rc;
 
 	if (file->draft) {
+		const bool direct =
+			file->draft->direct >= 0 && cs_large_is_aligned(data, length, at);
+
 		file->draft->checksum += slot.checksum;
-		return cs_large_write(file->draft->fd, data, length, at);
+		return cs_large_write(direct ? file->draft->direct : file->draft->fd, data, length,
+				      at);
 	}
 	pthread_mutex_lock(&store->lock);
 	rc = cs_writer_add(store->writer, id, slot, data, length);
@@ -175,6 +186,9 @@ int store_end(struct store *store, struct store_file *file, bool whole)
 {
 	struct store_draft *draft = file->draft;
 
+	/* The sync of the other descriptor covers what this one wrote. */
+	if (draft && draft->direct >= 0)
+		close(draft->direct);
 	if (draft && !whole) {
 		cs_large_discard(draft->fd, store->slots->dataset, draft->entry.id);
 		free(draft);
