@@ -116,6 +116,7 @@ int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shar
 	struct cs_entry entry = shard->file;
 
 	entry.id = shard->members;
+	entry.shard = shard->filters;
 	entry.target = shard->path;
 	entry.target_length = strlen(shard->path);
 	return add_item(listing, cs_key_shard(key, shard->id), record,
@@ -134,6 +135,16 @@ static bool same_record(struct cs_entry indexed, const struct cs_entry *listed,
 	       memcmp(record, bytes.data, bytes.length) == 0;
 }
 
+/* The key says that it is the same version, whatever else the source tells of it. */
+static bool same_shard(const struct cs_merge_row *row)
+{
+	struct cs_entry listed, indexed;
+
+	return cs_entry_decode(&listed, row->listed.data, row->listed.length) == 0 &&
+	       cs_entry_decode(&indexed, row->indexed.data, row->indexed.length) == 0 &&
+	       listed.id == indexed.id && listed.shard == indexed.shard;
+}
+
 static int compare_row(const struct cs_merge_row *row, void *arg)
 {
 	struct cs_entry listed = { .mode = S_IFDIR }, indexed = { .mode = S_IFDIR };
@@ -142,7 +153,7 @@ static int compare_row(const struct cs_merge_row *row, void *arg)
 	if (row->key.length == CS_KEY_HEAD)
 		return 0;
 	if (cs_key_is_shard(row->key)) {
-		changes->any |= !row->listed.data || !row->indexed.data;
+		changes->any |= !row->listed.data || !row->indexed.data || !same_shard(row);
 		return 0;
 	}
 	if ((row->listed.data && cs_entry_decode(&listed, row->listed.data, row->listed.length)) ||

@@ -37,7 +37,8 @@ int cs_shard_find(const struct cs_index *index, uint64_t id, struct cs_shard *ou
 	if (rc < 0 || !file.target)
 		return rc < 0 ? rc : -EBADMSG;
 	*(char *)mempcpy(path, file.target, file.target_length) = '\0';
-	*out = (struct cs_shard){ id, path, file, file.id };
+	*out = (struct cs_shard){ id, path, file, file.id, file.shard };
+	out->file.shard = 0;
 	out->file.target = NULL;
 	out->file.target_length = 0;
 	return 0;

@@ -13,9 +13,11 @@ struct cs_shard {
 	const char *path;     /* below the source */
 	struct cs_entry file; /* its version there */
 	uint64_t members;     /* how many names it gave the listing, but for directories */
+	uint64_t filters; /* stands for the filters that chose among them; 0 if that is all of them
+			   */
 };
 
-/* Names one version of one archive. `rules` stands for whatever else decides its members. */
+/* Names one version of one archive. `rules` stands for what decides the names of its members. */
 uint64_t cs_shard_id(const char *path, const struct cs_entry *file, uint64_t rules);
 
 /* `out->path` will be `path`. -ENOENT: the index has no such shard. */

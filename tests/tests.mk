@@ -35,8 +35,12 @@ test: unit-test system-test
 unit-test: $(BUILD)/unit-tests
 	$<
 
+# The tests often wait, so three keep two processors busy.
+TEST_WORKERS ?= 3
+
 system-test: all programs
-	LARDER_TEST_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+	LARDER_TEST_BUILD=$(BUILD) $(PYTHON) -m pytest --numprocesses=$(TEST_WORKERS) --dist=loadfile \
+		$(PYTEST_FLAGS)
 
 # The same tests, on a product that is built with AddressSanitizer and UndefinedBehaviorSanitizer.
 sanitizer-test:

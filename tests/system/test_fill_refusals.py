@@ -236,3 +236,11 @@ def test_a_prefix_that_hides_files_gets_a_warning(larder, tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "file").write_bytes(b"a")
     assert "hides them" in larder.command("fill", tmp_path / "source", tmp_path / "prefix").stderr
+
+
+@pytest.mark.parametrize("operands, hint", [
+    (["s3:/bucket", "data"], "two slashes"), (["data"], "give SOURCE and PREFIX"),
+    (["all.tar.xz", "data"], "nor a .tar, .tar.gz, .tgz or .zip file")])
+def test_a_mistaken_source_gets_a_hint(larder, tmp_path, operands, hint):
+    (tmp_path / "all.tar.xz").touch()
+    assert hint in larder.command("fill", *operands, cwd=tmp_path, status=1).stderr

@@ -216,3 +216,23 @@ def test_a_manifest_must_be_a_local_file_that_is_still_there(origin):
     assert f"cannot read the manifest '{origin.manifest}': No such file" in origin.larder.command(
         "fill", origin.prefix, status=1).stderr
     assert origin.contents() == described(FILES)
+
+
+@pytest.mark.parametrize("origin", KINDS, indirect=True)
+def test_a_size_of_zero_is_not_taken_on_trust(origin):
+    origin.put({"full": b"bytes", "empty": b""})
+    result = origin.fill(origin.listed_in("path,size\nfull,0\nempty,0\nabsent,0\n"), status=1)
+    assert "absent'" in result["messages"]
+    assert origin.contents() == described({"full": b"bytes", "empty": b""})
+
+
+@pytest.mark.parametrize("origin", ["http"], indirect=True)
+def test_a_signed_url_is_refused_and_not_shown(origin):
+    messages = origin.fill(origin.listed_in(f"{origin.address}/a?sig=hush\n"), status=1)["messages"]
+    assert "line 1: the URL has a query" in messages and "hush" not in messages
+
+
+def test_a_table_without_a_path_column_gets_a_hint(origin):
+    origin.put({"a": b"a"})
+    result = origin.fill(origin.listed_in("filename,label\na,1\n"), status=1)
+    assert "a table needs a header with a 'path' column" in result["messages"]

@@ -328,3 +328,14 @@ def test_a_first_request_that_stalls_is_made_again(larder, store, tmp_path):
     summary = larder.fill("s3://bucket", tmp_path / "data", "--endpoint-url", store.url,
                           "--timeout", "2.5")
     assert summary["fetched_files"] == 1 and summary["retries"] >= 1
+
+
+def test_a_server_that_worked_before_gets_its_retries(larder, store, tmp_path):
+    def stall_at_first(request, reply):
+        if len(store.requests) <= 3:
+            store.closing.wait()
+
+    store.objects = {"file": b"bytes"}
+    larder.fill("s3://bucket", tmp_path / "data", "--endpoint-url", store.url)
+    store.requests, store.tamper = [], stall_at_first
+    assert larder.fill(tmp_path / "data", "--timeout", "1.1")["retries"] >= 3

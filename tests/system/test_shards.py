@@ -232,3 +232,38 @@ def test_an_archive_cannot_be_unpacked_in_place(origin):
     origin.put({"a.tar": tar({"x": b"1"})})
     for operands in [origin.root, *UNPACK], [origin.root / "a.tar"]:
         assert "in place (add the path" in origin.larder.command("fill", *operands, status=1).stderr
+
+
+@remote
+def test_a_new_filter_reads_only_the_shards_whose_members_it_changes(origin):
+    shards, files = three_shards()
+    origin.put(shards)
+    flags = flags_for(origin, shards)
+    origin.fill(*flags)
+    origin.downloads()
+    assert origin.fill(*flags, "--exclude=nothing", "--index-only")["missing_files"] == 0
+    assert origin.downloads() == {}
+
+    victim = min(name for name in files if name.startswith("sub/b/"))
+    for more, wanted in [([f"--exclude=/{victim}"], set(files) - {victim}), ([], set(files))]:
+        assert origin.fill(*flags, *more)["changed_files"] == 0
+        assert list(origin.downloads()) == ["sub/b.tar.gz"]
+        assert origin.contents() == described({name: files[name] for name in wanted})
+        assert not origin.fill(*flags, *more)["published"] and origin.downloads() == {}
+
+
+def test_excluding_an_archive_within_a_compressed_one_keeps_the_others_right(origin):
+    inner = {name: {f"{name}{n}": f"{name}{n}".encode() for n in range(3)} for name in "xy"}
+    origin.put({"all.tar.gz": pack("tar.gz", {f"{name}.tar": pack("tar", files)
+                                              for name, files in inner.items()})})
+    origin.fill(*UNPACK, "--index-only")
+    origin.fill(*UNPACK, "--exclude=x.tar", "--force")
+    assert origin.contents() == described(under("all/y", inner["y"]))
+    origin.fill(*UNPACK)
+    assert origin.contents() == described({**under("all/x", inner["x"]),
+                                           **under("all/y", inner["y"])})
+
+
+def test_a_pattern_that_matches_no_archive_gets_a_warning(origin):
+    origin.put({"a.tar": pack("tar", {"x": b"x"})})
+    assert "--unpack matches no file" in origin.fill("--unpack=*.{tar,zip}")["messages"]

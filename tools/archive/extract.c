@@ -70,16 +70,23 @@ bool extract_is_wanted(const struct cs_definition *rules, const char *path)
 	return filter_matches(rules, CS_KEY_UNPACK, path, false);
 }
 
-uint64_t extract_rules_hash(const struct cs_definition *rules, bool is_root)
+static uint64_t hash_patterns(const struct cs_definition *rules, const char *key, uint64_t hash)
 {
-	const char *const keys[] = { CS_KEY_UNPACK, FILTER_KEY_EXCLUDE,
-				     is_root ? FILTER_KEY_INCLUDE : "" };
-	uint64_t hash = is_root;
+	for (const char *value = NULL; (value = cs_definition_get(rules, key, value));)
+		hash = cs_hash(value, strlen(value), hash);
+	return cs_hash(key, strlen(key), hash);
+}
 
-	for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
-		for (const char *value = NULL; (value = cs_definition_get(rules, keys[i], value));)
-			hash = cs_hash(value, strlen(value), hash + i);
-	return hash;
+uint64_t extract_naming_hash(const struct cs_definition *rules, bool is_root)
+{
+	return hash_patterns(rules, CS_KEY_UNPACK, is_root);
+}
+
+uint64_t extract_filter_hash(const struct cs_definition *rules, bool is_root)
+{
+	return hash_patterns(rules, FILTER_KEY_EXCLUDE,
+			     is_root ? hash_patterns(rules, FILTER_KEY_INCLUDE, 0) : 0) |
+	       1;
 }
 
 static int fail(const struct level *level, const char *why)
@@ -151,9 +158,13 @@ static int spend(struct level *level, uint64_t bytes)
 	return __builtin_sub_overflow(*allowed, bytes, allowed) ? fail(level, INPUT_TOO_BIG) : 0;
 }
 
-static bool is_dropped(const struct extract *extract, const char *path, bool is_dir)
+static bool is_dropped(struct extract *extract, const char *path, bool is_dir)
 {
-	return filter_judge_whole(extract->rules, extract->is_root, path, is_dir) == FILTER_DROP;
+	const bool dropped =
+		filter_judge_whole(extract->rules, extract->is_root, path, is_dir) == FILTER_DROP;
+
+	extract->filtered |= dropped;
+	return dropped;
 }
 
 static int add(struct level *level, const struct cs_entry *entry)
@@ -250,6 +261,11 @@ static int walk_within(struct level *outer)
 	struct level *level;
 	int rc;
 
+	/* A filter may name the archive itself, which the paths of its members do not show. */
+	outer->walk->extract->filtered = true;
+	if (filter_judge_whole(outer->walk->extract->rules, false, outer->path, false) ==
+	    FILTER_DROP)
+		return 0;
 	if (outer->depth == NESTING_MAX)
 		return fail(outer, "archives are nested more than 3 deep");
 	level = calloc(1, sizeof(*level));
@@ -287,9 +303,7 @@ static int visit(struct level *level)
 			       ? 0
 			       : skip(level, "it has no name");
 	if (is_file && extract_is_wanted(extract->rules, level->path))
-		return filter_judge_whole(extract->rules, false, level->path, false) == FILTER_DROP
-			       ? 0
-			       : walk_within(level);
+		return walk_within(level);
 	if (extract->sink)
 		return spend(level, TAR_BLOCK) ?: list_member(level);
 	extract->member = level->path;
@@ -355,6 +369,7 @@ int extract_walk(struct extract *extract)
 	stpcpy(dir, extract->is_root ? "" : extract->shard->path);
 	name_directory(dir);
 	extract->members = 0;
+	extract->filtered = false;
 	extract->why[0] = '\0';
 	rc = walk_archive(&level);
 	if (walk.utf8)

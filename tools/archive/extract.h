@@ -21,6 +21,7 @@ struct extract {
 	int (*offer)(struct extract *extract, uint64_t place);
 
 	uint64_t members; /* as in struct cs_shard, after listing */
+	bool filtered;	  /* other filters might have let in other members */
 	char why[SOURCE_WHY_MAX];
 	const char *member; /* the path of the one on offer */
 	struct input *reader;
@@ -32,8 +33,9 @@ int extract_read(struct extract *extract, char *data, size_t length, bool last);
 
 /* Whether the file is one to unpack. */
 bool extract_is_wanted(const struct cs_definition *rules, const char *path);
-/* A number for the rules, as cs_shard_id() takes. */
-uint64_t extract_rules_hash(const struct cs_definition *rules, bool is_root);
+/* Numbers for the rules: as cs_shard_id() takes, and as `filters` in struct cs_shard. */
+uint64_t extract_naming_hash(const struct cs_definition *rules, bool is_root);
+uint64_t extract_filter_hash(const struct cs_definition *rules, bool is_root);
 /* The length of ".tar", ".tar.gz", ".tgz" or ".zip" at the end of a path, or 0. */
 size_t extract_suffix_length(const char *path);
 

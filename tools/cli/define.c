@@ -133,6 +133,27 @@ static bool define(const struct definer *definer)
 	return is_coherent(definer);
 }
 
+/* Explains the mistakes that would otherwise end in a bare errno, or in an empty listing. */
+static bool is_usable_source(const char *source, const char *given, bool alone)
+{
+	struct stat st;
+	const bool absent = *source == '/' && stat(source, &st) != 0;
+
+	if (absent && errno == ENOENT &&
+	    (strncmp(given, "s3:", 3) == 0 || strncmp(given, "http:", 5) == 0 ||
+	     strncmp(given, "https:", 6) == 0))
+		report("cannot use the source's address: it needs two slashes after the colon");
+	else if (absent && errno == ENOENT && alone)
+		report("cannot open source '%s': No such file or directory (nor is it the prefix of a dataset in this cache; give SOURCE and PREFIX)",
+		       source);
+	else if (*source == '/' && !absent && S_ISREG(st.st_mode) && !address_is_archive(source))
+		report("cannot open source '%s': Not a directory, nor a .tar, .tar.gz, .tgz or .zip file",
+		       source);
+	else
+		return true;
+	return false;
+}
+
 /* Leaves the definition empty if there is no such dataset, or none that can be read. */
 static bool read_known(struct cs_dataset *known, const char *cache, const char *prefix)
 {
@@ -174,5 +195,7 @@ bool define_dataset(struct fill_request *request, const struct options *options)
 		return false;
 	if (alone)
 		definer.source = cs_definition_get(&known.definition, CS_KEY_SOURCE, NULL) ?: given;
-	return define(&definer) && layout_is_sound(request->cache, definer.source, prefix);
+	return is_usable_source(definer.source, options->operands[0],
+				alone && definer.source == given) &&
+	       define(&definer) && layout_is_sound(request->cache, definer.source, prefix);
 }

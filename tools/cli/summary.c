@@ -94,7 +94,9 @@ bool summary_print(const struct options *options, const struct fill_request *req
 	    !cs_definition_get(&request->definition, SOURCE_KEY_FOLLOW_LINKS, NULL))
 		report("%s %s the dataset%s", text_count(result->links_leaving, "link").text,
 		       result->links_leaving == 1 ? "leaves" : "leave",
-		       *source == '/' ? " (--follow-links would cache the targets)" : "");
+		       *source == '/' && !result->has_shards
+			       ? " (--follow-links would cache the targets)"
+			       : "");
 	if (option_is_on(options, OPTION_JSON))
 		return print_json(prefix, source, result, seconds);
 	if (!option_is_on(options, OPTION_QUIET))

@@ -154,7 +154,7 @@ int collector_init(struct collector *collector, struct fill *fill)
 		.sink = { add, add_key, add_member, skip, restart },
 		.clashes = { lose },
 		.fill = fill,
-		.rules = extract_rules_hash(&fill->request->definition, fill->archive),
+		.rules = extract_naming_hash(&fill->request->definition, fill->archive),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	return restart(&collector->sink);

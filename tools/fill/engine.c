@@ -79,7 +79,9 @@ static void note_failure(struct engine *engine, const struct fetch *fetch, int r
 {
 	const struct engine_job *job = engine->job;
 
-	if (rc == SOURCE_CHANGED && !job->changes_are_failures) {
+	/* Another listing would only read the same manifest. */
+	if (rc == SOURCE_CHANGED && !job->changes_are_failures &&
+	    !(fetch->entry.flags & CS_ENTRY_DECLARED)) {
 		engine->changed++;
 	} else {
 		engine->failed++;

@@ -108,11 +108,15 @@ static bool list_and_fetch(struct fill *fill)
 	}
 }
 
+static const char *endpoint_of(const struct cs_definition *definition)
+{
+	return cs_definition_get(definition, S3_KEY_ENDPOINT, NULL) ?: "";
+}
+
 /* One bucket's name may mean another store at another endpoint. */
 static uint64_t source_hash(const struct fill *fill)
 {
-	const char *endpoint =
-		cs_definition_get(&fill->request->definition, S3_KEY_ENDPOINT, NULL) ?: "";
+	const char *endpoint = endpoint_of(&fill->request->definition);
 
 	return cs_hash(fill->address, strlen(fill->address),
 		       cs_hash(endpoint, strlen(endpoint), 0));
@@ -126,6 +130,9 @@ static bool work(struct fill *fill)
 
 	if (!open_dataset(fill))
 		return false;
+	fill->source->proven =
+		!fill->update.staged && strcmp(endpoint_of(&fill->update.dataset.definition),
+					       endpoint_of(&fill->request->definition)) == 0;
 	cs_spool_init(&fill->spool, cache, fill->prefix);
 	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, source_hash(fill)) ?: fill->source->first_jobs, tuning->jobs);
 	fill->result->first_jobs = fill->tuner.jobs;

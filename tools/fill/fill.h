@@ -25,6 +25,7 @@ struct fill_result {
 	const char *engine;
 	unsigned first_jobs, jobs; /* requests in flight, at the start and at the end */
 	uint64_t retries, replaced_connections;
+	bool has_shards;
 	bool waited;   /* for an identical fill, whose result this is */
 	bool surveyed; /* the fill got far enough for the figures above to be true */
 };

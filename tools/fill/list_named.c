@@ -114,6 +114,19 @@ static int add_declared(struct naming *naming)
 	return sink->add_key(sink, row->path, &entry);
 }
 
+static bool must_ask(const struct naming *naming)
+{
+	const struct manifest_row *row = &naming->row;
+
+	if (naming->in_place || row->is_dir)
+		return naming->in_place;
+	/* No fetch would show that a file is not empty after all. */
+	if (!row->has_size || (row->size == 0 && !naming->collector->fill->request->index_only))
+		return true;
+	/* Offsets in a shard are only as good as its version, which a size alone does not tell. */
+	return extract_is_wanted(naming->definition, row->path);
+}
+
 /* Returns as `next` in struct orders, but with 0 if the row needs no more. */
 static int take_row(struct naming *naming, struct order **out)
 {
@@ -129,9 +142,7 @@ static int take_row(struct naming *naming, struct order **out)
 		naming->has_row = true;
 		return rc;
 	}
-	/* Offsets in a shard are only as good as its version, which a size alone does not tell. */
-	if (naming->in_place ||
-	    (!row->is_dir && (!row->has_size || extract_is_wanted(naming->definition, row->path))))
+	if (must_ask(naming))
 		return ask(out, row->path, strlen(row->path));
 	return add_declared(naming);
 }
@@ -188,6 +199,11 @@ static int run(struct naming *naming)
 	/* A name that the source lacks is a file that failed. Any other failure leaves the listing
 	 * short. */
 	fill->result->absent_files = result.failed;
+	if (result.failed > 0 && !result.gave_up && naming->manifest &&
+	    manifest_may_be_table(naming->manifest))
+		report("the manifest was read as one path a line (a table needs a header with a 'path' column)");
+	if (fill->archive && result.failed && strpbrk(fill->archive, "*{"))
+		report("an address takes no pattern (name the directory, and pass --unpack '*.tar')");
 	return rc ?: result.gave_up || (fill->archive && result.failed) ? -EIO : 0;
 }
 

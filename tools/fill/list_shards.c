@@ -7,6 +7,7 @@
 
 #include "tools/archive/extract.h"
 #include "tools/fill/list.h"
+#include "tools/source/filter.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
 
@@ -14,24 +15,48 @@
 #define BATCH_BYTES (UINT64_C(4) << 30)
 #define UNKNOWN UINT64_MAX /* as a shard's count of members */
 
-/* A member that lost its name to another file may get it back, so then its shard is read again. */
-static int find_unchanged(struct shards *shards, const struct cs_index *old)
+/* Counts the members that the last index has of each shard, if the filters still let them all in.
+ */
+static int count_members(struct collector *collector, const struct cs_index *old)
 {
+	const struct fill *fill = collector->fill;
 	char path[PATH_MAX];
 	struct cs_scan scan;
 	int rc = old && cs_shard_any(old) ? cs_scan_all(&scan, old) : 0;
 
 	for (; rc > 0; rc = cs_scan_next(&scan)) {
-		struct cs_shard *shard = shards_find(shards, scan.entry.shard);
+		struct cs_shard *shard = shards_find(&collector->shards, scan.entry.shard);
+		const bool is_dir = S_ISDIR(scan.entry.mode);
 
-		if (shard && !S_ISDIR(scan.entry.mode))
-			shard->members++;
-	}
-	for (struct cs_shard *shard = shards->items, known; shard < shards->items + shards->count;
-	     shard++)
-		if (!old || cs_shard_find(old, shard->id, &known, path) < 0 ||
-		    known.members != shard->members)
+		if (!shard || shard->members == UNKNOWN)
+			continue;
+		if (cs_scan_path(&scan, path) < 0 ||
+		    filter_judge_whole(&fill->request->definition, fill->archive, path, is_dir) ==
+			    FILTER_DROP)
 			shard->members = UNKNOWN;
+		else
+			shard->members += !is_dir;
+	}
+	return rc;
+}
+
+/* A member that lost its name to another file may get it back, so then its shard is read again. */
+static int find_unchanged(struct collector *collector, const struct cs_index *old)
+{
+	const uint64_t filters = extract_filter_hash(&collector->fill->request->definition,
+						     collector->fill->archive);
+	const struct shards *shards = &collector->shards;
+	int rc = count_members(collector, old);
+	char path[PATH_MAX];
+
+	for (struct cs_shard *shard = shards->items, known; shard < shards->items + shards->count;
+	     shard++) {
+		if (old && cs_shard_find(old, shard->id, &known, path) == 0 &&
+		    known.members == shard->members && (!known.filters || known.filters == filters))
+			shard->filters = known.filters;
+		else
+			shard->members = UNKNOWN;
+	}
 	return rc;
 }
 
@@ -58,7 +83,7 @@ static int add_unchanged(struct collector *collector, struct shards *to_read)
 {
 	const struct cs_index *old = cs_update_index(&collector->fill->update);
 	struct shards *shards = &collector->shards;
-	int rc = find_unchanged(shards, old);
+	int rc = find_unchanged(collector, old);
 
 	for (const struct cs_shard *shard = shards->items;
 	     rc == 0 && shard < shards->items + shards->count; shard++)
@@ -96,6 +121,7 @@ static int list_members(struct collector *collector, struct cs_shard *shard)
 	if (*extract.why || fill->request->index_only)
 		cs_spool_remove(&fill->spool, shard->id);
 	shard->members = extract.members;
+	shard->filters = extract.filtered ? extract_filter_hash(extract.rules, extract.is_root) : 0;
 	return rc ?: collector_add_shard(collector, shard);
 }
 
@@ -165,6 +191,11 @@ int list_shards(struct collector *collector)
 	int rc;
 
 	shards_sort(&collector->shards);
+	fill->result->has_shards = collector->shards.count > 0;
+	if (!fill->result->has_shards &&
+	    cs_definition_get(&fill->request->definition, CS_KEY_UNPACK, NULL))
+		report("--unpack matches no file of '%s' (give one pattern each time, such as '*.tar'; --include must let the archives in)",
+		       fill->address);
 	rc = cs_spool_prune(&fill->spool, is_listed, &collector->shards);
 	if (report_failed(rc, "write to the cache", fill->request->cache) ||
 	    collector->shards.count == 0)

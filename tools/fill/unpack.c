@@ -185,6 +185,17 @@ static int offer(struct extract *extract, uint64_t place)
 	return worker->work->error;
 }
 
+/* Members have their numbers by the rules, and a kill may leave those behind the index. */
+static bool has_same_rules(const struct extract *extract)
+{
+	const struct cs_shard *shard = extract->shard;
+
+	return shard->id == cs_shard_id(shard->path, &shard->file,
+					extract_naming_hash(extract->rules, extract->is_root)) &&
+	       (!shard->filters ||
+		shard->filters == extract_filter_hash(extract->rules, extract->is_root));
+}
+
 static int walk_for_the_rest(struct worker *worker)
 {
 	const struct fill *fill = worker->work->unpack->fill;
@@ -192,9 +203,7 @@ static int walk_for_the_rest(struct worker *worker)
 	struct extract *extract = &worker->extract;
 	int rc = 0;
 
-	/* Members have their numbers by the rules, and a kill may leave those behind the index. */
-	if (cs_shard_id(shard->path, &shard->file,
-			extract_rules_hash(extract->rules, extract->is_root)) == shard->id)
+	if (has_same_rules(extract))
 		rc = extract_walk(extract);
 	if (rc < 0 && !*extract->why)
 		return rc;

@@ -38,6 +38,7 @@ struct manifest {
 	struct text_file file;
 	const char *source;
 	struct layout layout;
+	bool starts_with_fields;
 	uint64_t rows; /* the header counts */
 	struct record record, trial;
 	char header[RECORD_MAX];
@@ -114,6 +115,7 @@ static int check_for_header(struct manifest *manifest)
 		    (strncasecmp(text, "sep=", 4) == 0 && strlen(text) == 5))
 			return 1;
 		manifest->rows++;
+		manifest->starts_with_fields = strpbrk(text, SEPARATORS);
 		return find_header(manifest, &layout) ? adopt_header(manifest, &layout) : 0;
 	}
 	/* Files that were joined each bring their own. */
@@ -183,6 +185,10 @@ static int read_path(struct manifest *manifest, struct manifest_row *row)
 	if (strncmp(path, manifest->source, length) == 0 &&
 	    (path[length] == '/' || !path[length])) {
 		path += length;
+		if (address_kind(manifest->source) == ADDRESS_HTTP && strpbrk(path, "?#"))
+			return fail(
+				manifest,
+				"the URL has a query or a fragment (signed URLs are not supported)");
 		if (address_kind(manifest->source) == ADDRESS_HTTP && !unescape(path))
 			return fail(manifest, "the URL has %%00 in it");
 	} else if (*path == '/' || strstr(path, "://")) {
@@ -289,6 +295,11 @@ void manifest_close(struct manifest *manifest)
 	if (manifest)
 		text_file_close(&manifest->file);
 	free(manifest);
+}
+
+bool manifest_may_be_table(const struct manifest *manifest)
+{
+	return manifest->starts_with_fields && !manifest->layout.separator;
 }
 
 const char *manifest_error(const struct manifest *manifest)

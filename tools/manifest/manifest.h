@@ -26,6 +26,8 @@ void manifest_close(struct manifest *manifest);
 
 /* Returns 1 with a row, 0 at the end, or -EINVAL. */
 int manifest_next(struct manifest *manifest, struct manifest_row *out);
+/* Whether it has been read as a list, though its first line has a separator in it. */
+bool manifest_may_be_table(const struct manifest *manifest);
 /* After an error: like "line 3: the size 'x' is not a number of bytes". */
 const char *manifest_error(const struct manifest *manifest);
 

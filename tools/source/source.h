@@ -104,6 +104,7 @@ struct source {
 	unsigned first_jobs;
 	_Atomic uint64_t range_max; /* a multiple of CS_CHECKSUM_BLOCK */
 	bool streams;
+	bool proven; /* an earlier fill has used it, so silence is an outage and not a mistake */
 	_Atomic uint64_t retries, replaced_connections; /* for the summary */
 };
 

@@ -72,7 +72,7 @@ static int judge_status(struct web_request *request)
 /* One request that stalls is no proof, however long it took. */
 static bool is_unreachable(struct web *web)
 {
-	return !web->reached && ++web->unanswered > 1 &&
+	return !web->reached && !web->source.proven && ++web->unanswered > 1 &&
 	       clock_now() > web->first_request + WEB_FIRST_REPLY_SECONDS;
 }
 
@@ -85,6 +85,7 @@ int web_judge(struct web *web, struct web_request *request, int rc)
 		return http_succeeded(http) ? 0 : web->explain(web, request, judge_status(request));
 
 	if (*http->why)
-		stpcpy(request->why, http->why);
+		stpcpy(stpcpy(request->why, http_redirected_to(http) ? "after a redirect, " : ""),
+		       http->why);
 	return rc == -EKEYREJECTED || is_unreachable(web) ? SOURCE_FATAL : rc;
 }

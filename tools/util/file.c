@@ -72,7 +72,7 @@ int file_read_command(char **out, const char *command, size_t most, double secon
 		return -errno;
 	rc = start_shell(&child, command, ends[1]);
 	close(ends[1]);
-	if (rc < 0) {
+	if (rc != 0) {
 		close(ends[0]);
 		return rc;
 	}
