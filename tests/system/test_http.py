@@ -75,9 +75,9 @@ def test_with_sizes_the_index_costs_no_request_and_each_file_one(site, serve, pu
     assert site.fill("--index-only")["files"] == 31
     assert not methods(server)
     assert site.fill()["engine"] == "http"
-    assert methods(server) == {"GET": 30}
+    assert methods(server) == {"GET": 30, "HEAD": 1}  # the last is for the empty file
     assert site.fill()["fetched_files"] == 0
-    assert not methods(server)
+    assert methods(server) == {"HEAD": 1}
     assert site.served() == wanted
 
 

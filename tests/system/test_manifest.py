@@ -56,9 +56,10 @@ def test_with_sizes_the_index_takes_no_request_and_each_file_one(origin):
     assert stat.S_ISDIR(cached["hollow"][0])
     origin.fill(flag)
     assert sorted((row.method, row.bytes) for row in origin.requests()) == [
-        ("GET", 5), ("GET", 6), ("GET", 20_000)]
+        ("GET", 5), ("GET", 6), ("GET", 20_000), ("HEAD", 0)]
     origin.fill(flag)
-    assert origin.requests() == []
+    (request,) = origin.requests()
+    assert request.method == "HEAD" and FILES[request.uri.partition("/data/")[2]] == b""
 
 
 def test_with_sizes_a_directory_is_not_looked_into_for_the_index(origin):

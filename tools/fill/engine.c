@@ -79,9 +79,7 @@ static void note_failure(struct engine *engine, const struct fetch *fetch, int r
 {
 	const struct engine_job *job = engine->job;
 
-	/* Another listing would only read the same manifest. */
-	if (rc == SOURCE_CHANGED && !job->changes_are_failures &&
-	    !(fetch->entry.flags & CS_ENTRY_DECLARED)) {
+	if (rc == SOURCE_CHANGED && !job->changes_are_failures) {
 		engine->changed++;
 	} else {
 		engine->failed++;

@@ -103,8 +103,11 @@ static bool list_and_fetch(struct fill *fill)
 			return false;
 		if (fill->changed == 0)
 			return fill->result->failed_files == 0;
-		report("%s changed during the fill; listing again",
-		       text_count(fill->changed, "file").text);
+		report("%s changed during the fill%s; listing again",
+		       text_count(fill->changed, "file").text,
+		       cs_definition_get(&fill->request->definition, SOURCE_KEY_MANIFEST, NULL)
+			       ? ", or did not match the manifest"
+			       : "");
 	}
 }
 

@@ -14,7 +14,7 @@ static bool is_plausible(const struct collector *collector, const struct cs_inde
 	const struct fill *fill = collector->fill;
 	const char *doubt = *fill->address == '/' && !fill->archive
 				    ? "is it mounted"
-				    : "is it the address of a directory";
+				    : "is the address right, and that of a directory";
 	uint64_t before = old ? old->totals.files + old->totals.directories - 1 : 0;
 
 	if (names == 0 ||
