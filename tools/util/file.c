@@ -48,19 +48,21 @@ int file_read(char **out, const char *path, size_t most)
 	return fd < 0 ? -errno : read_all(out, fd, most, INFINITY);
 }
 
-static int start_shell(pid_t *child, const char *command, int output)
+/* Returns the process's id. */
+static pid_t start_shell(const char *command, int output)
 {
 	char *const arguments[] = { "sh", "-c", (char *)command, NULL };
 	posix_spawn_file_actions_t actions;
+	pid_t child = -ECHILD;
 	int rc = posix_spawn_file_actions_init(&actions);
 
 	if (rc != 0)
 		return -rc;
 	rc = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO)
 		     ?: posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0)
-		     ?: posix_spawn(child, "/bin/sh", &actions, NULL, arguments, environ);
+		     ?: posix_spawn(&child, "/bin/sh", &actions, NULL, arguments, environ);
 	posix_spawn_file_actions_destroy(&actions);
-	return -rc;
+	return rc == 0 ? child : -rc;
 }
 
 int file_read_command(char **out, const char *command, size_t most, double seconds)
@@ -70,11 +72,11 @@ int file_read_command(char **out, const char *command, size_t most, double secon
 
 	if (pipe2(ends, O_CLOEXEC) != 0)
 		return -errno;
-	rc = start_shell(&child, command, ends[1]);
+	child = start_shell(command, ends[1]);
 	close(ends[1]);
-	if (rc != 0) {
+	if (child < 0) {
 		close(ends[0]);
-		return rc;
+		return child;
 	}
 	rc = read_all(out, ends[0], most, clock_now() + seconds);
 	if (rc < 0)
