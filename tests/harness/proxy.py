@@ -20,6 +20,11 @@ class Proxy(ThreadingTCPServer):
         self.refusal = refusal
         self.heads: list[str] = []  # of each connection's first request
 
+    @property
+    def hosts(self) -> list[str]:
+        """What each connection asked for: in a CONNECT, a host and port."""
+        return [head.split()[1] for head in self.heads]
+
     def __enter__(self) -> "Proxy":
         threading.Thread(target=self.serve_forever, args=[0.01]).start()
         return self

@@ -12,9 +12,10 @@ from harness.conda import RCLONE
 from harness.minio import KEYS, Minio
 from harness.nginx import Nginx
 from harness.product import NOWHERE
+from harness.proxy import Proxy
 from harness.rclone_s3 import RcloneS3
 from harness.s3_dataset import S3Dataset, described, named
-from harness.s3_tunnel import Tunnel, self_signed
+from harness.website import certificate
 
 MIB = 1 << 20
 FEW = named("a", "b/c", "b/d e")
@@ -228,7 +229,7 @@ def test_a_wrong_region_is_corrected_once(larder, minio, tmp_path):
 
 
 def test_tls_needs_a_trusted_certificate(bucket_of, minio, tmp_path):
-    tls = self_signed(tmp_path)
+    tls = certificate(tmp_path / "tls", "IP:127.0.0.1")
     (tmp_path / "config").write_text(f"[default]\nca_bundle = {tls[0]}\n")
     with Nginx.in_front_of(minio, tmp_path / "nginx", tls=tls) as front:
         data = bucket_of(FEW, through=front)
@@ -249,13 +250,13 @@ def test_tls_needs_a_trusted_certificate(bucket_of, minio, tmp_path):
 ])
 def test_without_an_endpoint_the_bucket_is_in_the_host_name_if_it_fits(larder, tmp_path, bucket,
                                                                        region, host, path):
-    tls = self_signed(tmp_path, host)
+    tls = certificate(tmp_path / "tls", f"DNS:{host}")
     page = ("<ListBucketResult><IsTruncated>false</IsTruncated>"
             "<Contents><Key>p/a</Key><Size>1</Size></Contents></ListBucketResult>")
     site = f"""if ($http_host != {host}) {{ return 400; }}
                location = {path or "/"} {{ return 200 "{page}"; }}
                location = {path}/p/a {{ return 200 A; }}"""
-    with Nginx(tmp_path / "nginx", site, tls=tls) as server, Tunnel(server.port) as proxy:
+    with Nginx(tmp_path / "nginx", site, tls=tls) as server, Proxy(server.port) as proxy:
         data = S3Dataset(larder, f"s3://{bucket}/p", {
             **KEYS, "AWS_ENDPOINT_URL": "", "https_proxy": proxy.url, "AWS_REGION": region,
             "AWS_CA_BUNDLE": str(tls[0])})
@@ -266,13 +267,13 @@ def test_without_an_endpoint_the_bucket_is_in_the_host_name_if_it_fits(larder, t
 
 def test_a_redirect_to_the_buckets_region_changes_the_host(larder, store, tmp_path):
     hosts = [f"s3.{region}.amazonaws.com" for region in ("us-east-1", "eu-west-1")]
-    tls = self_signed(tmp_path, *hosts)
+    tls = certificate(tmp_path / "tls", ",".join(f"DNS:{host}" for host in hosts))
     site = f"""add_header x-amz-bucket-region eu-west-1 always;
                if ($http_host != {hosts[1]}) {{ return 301; }}
                location / {{ proxy_pass http://behind; }}"""
     store.objects = FEW
     with Nginx(tmp_path / "nginx", site, upstream=store.server_port, tls=tls) as server, \
-            Tunnel(server.port) as proxy:
+            Proxy(server.port) as proxy:
         data = S3Dataset(larder, "s3://with.dots", {
             **KEYS, "AWS_ENDPOINT_URL": "", "https_proxy": proxy.url, "AWS_CA_BUNDLE": str(tls[0])})
         data.fill("--retries", "0")

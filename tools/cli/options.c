@@ -8,6 +8,7 @@
 #include "tools/util/parse.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
+#include "tools/util/text.h"
 
 #define SCOPE_ALL (~0U)
 #define FIRST_ID 256 /* getopt's values for options, clear of the characters that it returns */
@@ -208,9 +209,9 @@ static bool set_from_variable(struct options *options, enum option_id id)
 {
 	struct option_value *value = &options->values[id];
 	char variable[OPTION_VARIABLE_MAX];
-	const char *text = getenv(option_variable(variable, id));
+	const char *text = text_variable(option_variable(variable, id));
 
-	if (!text || *text == '\0')
+	if (!text)
 		return true;
 	if (specs[id].kind != KIND_LIST)
 		return set_value(options, id, text, variable);

@@ -18,14 +18,11 @@ static int download_shards(struct fill *fill, const struct shards *shards)
 {
 	struct engine_result result;
 	struct progress progress;
-	uint64_t bytes = 0;
 	int rc;
 
 	if (shards->count == 0)
 		return 0;
-	for (size_t i = 0; i < shards->count; i++)
-		bytes += shards->items[i].file.size;
-	progress_start(&progress, "read", shards->count, bytes, fill->request->progress_interval);
+	shards_start_progress(shards, &progress, fill->request->progress_interval);
 	rc = shards_download(&fill->spool, shards->items, shards->count,
 			     fill_job(fill, NULL, &progress), &result);
 	progress_stop(&progress);
@@ -81,8 +78,12 @@ static int store_missing(struct fill *fill, struct unpack *unpack, struct cs_slo
 static int fetch_missing(struct fill *fill, struct cs_slots *slots)
 {
 	struct unpack unpack = { fill, slots };
-	int rc = unpack_plan(&unpack) ?: download_shards(fill, &unpack.to_download) ?: store_missing(fill, &unpack, slots);
+	int rc = unpack_plan(&unpack);
 
+	if (rc == 0)
+		rc = download_shards(fill, &unpack.to_download);
+	if (rc == 0)
+		rc = store_missing(fill, &unpack, slots);
 	unpack_release(&unpack);
 	return rc;
 }

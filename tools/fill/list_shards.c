@@ -161,17 +161,13 @@ static int read_batch(struct batch *batch, struct progress *progress)
 static int read_all(struct collector *collector, struct shards *shards)
 {
 	struct progress progress;
-	uint64_t bytes = 0;
 	int rc = 0;
 
-	for (size_t i = 0; i < shards->count; i++)
-		bytes += shards->items[i].file.size;
-	progress_start(&progress, "read", shards->count, bytes,
-		       collector->fill->request->progress_interval);
+	shards_start_progress(shards, &progress, collector->fill->request->progress_interval);
 	for (size_t done = 0; rc == 0 && done < shards->count;) {
 		struct batch batch = { collector, shards->items + done };
 
-		for (bytes = 0; bytes < BATCH_BYTES && done < shards->count; batch.count++)
+		for (uint64_t bytes = 0; bytes < BATCH_BYTES && done < shards->count; batch.count++)
 			bytes += shards->items[done++].file.size;
 		rc = read_batch(&batch, &progress);
 	}
