@@ -14,6 +14,62 @@
 #include "cachestore/hash.h"
 #include "cachestore/io.h"
 
+int cs_cache_add_drive(struct cs_cache *cache, const char *dir)
+{
+	for (unsigned i = 0; i < cache->drive_count; i++)
+		if (strcmp(cache->drives[i], dir) == 0)
+			return 0;
+	if (strlen(dir) >= CS_CACHE_PATH_MAX)
+		return -ENAMETOOLONG;
+	if (cache->drive_count == CS_DRIVES_MAX)
+		return -E2BIG;
+	stpcpy(cache->drives[cache->drive_count++], dir);
+	return 0;
+}
+
+static bool has(const char *dir, const char *name)
+{
+	char path[CS_PATH_MAX];
+
+	return access(cs_path(path, "%s/%s", dir, name), F_OK) == 0;
+}
+
+bool cs_cache_is_home(const char *dir)
+{
+	return has(dir, CS_FILE_CACHE);
+}
+
+static bool promote_first_with(struct cs_cache *cache, const char *name)
+{
+	char home[CS_CACHE_PATH_MAX];
+	unsigned drive = 0;
+
+	while (drive < cache->drive_count && !has(cache->drives[drive], name))
+		drive++;
+	if (drive == cache->drive_count)
+		return false;
+	stpcpy(home, cache->drives[drive]);
+	memmove(cache->drives[1], cache->drives[0], drive * sizeof(*cache->drives));
+	stpcpy(cache->dir, home);
+	return true;
+}
+
+/* With the home lost, the next drive takes its place: that has a copy of each index. */
+void cs_cache_find_home(struct cs_cache *cache)
+{
+	if (cache->drive_count > 1 && !promote_first_with(cache, CS_FILE_CACHE))
+		promote_first_with(cache, CS_DIR_DATASETS);
+}
+
+char *cs_cache_spell(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache)
+{
+	char *end = stpcpy(out, cache->dir);
+
+	for (unsigned i = 1; i < cache->drive_count; i++)
+		end = stpcpy(stpcpy(end, CS_DRIVE_SEPARATOR), cache->drives[i]);
+	return out;
+}
+
 int cs_cache_default(char out[CS_CACHE_PATH_MAX])
 {
 	struct stat st;
@@ -39,17 +95,6 @@ static int map_cache_file(struct cs_disk_cache **out, const char *cache, int pro
 	return rc < 0 ? rc : cs_map((void **)out, path, sizeof(**out), prot);
 }
 
-static int make_ancestors(const char *cache)
-{
-	char path[CS_PATH_MAX];
-
-	for (const char *slash = cache; (slash = strchr(slash + 1, '/'));)
-		if (mkdir(cs_path(path, "%.*s", (int)(slash - cache), cache), 0777) != 0 &&
-		    errno != EEXIST)
-			return -errno;
-	return 0;
-}
-
 int cs_cache_prepare(const char *cache)
 {
 	static const char *const dirs[] = { "", CS_DIR_DATASETS, CS_DIR_STAGING, CS_DIR_LEASES };
@@ -63,10 +108,10 @@ int cs_cache_prepare(const char *cache)
 	else if (found != -ENOENT && found != -EBADMSG)
 		return found;
 	/* A stranger's file of the same name is not ours to replace. */
-	if (found == -EBADMSG && access(cs_path(path, "%s/" CS_DIR_LEASES, cache), F_OK) != 0)
+	if (found == -EBADMSG && !has(cache, CS_DIR_LEASES))
 		return -EEXIST;
 
-	rc = make_ancestors(cache);
+	rc = cs_make_ancestors(cache);
 	for (size_t i = 0; rc == 0 && i < sizeof(dirs) / sizeof(*dirs); i++)
 		rc = cs_mkdir(cs_path(path, "%s/%s", cache, dirs[i]));
 	if (rc < 0 || found == 0)
@@ -74,6 +119,14 @@ int cs_cache_prepare(const char *cache)
 	rc = cs_install(cs_path(path, "%s/" CS_FILE_CACHE, cache), &fresh, sizeof(fresh),
 			sizeof(fresh), found == -ENOENT ? RENAME_NOREPLACE : 0);
 	return rc == -EEXIST ? 0 : rc;
+}
+
+int cs_cache_prepare_drive(const char *dir)
+{
+	char path[CS_PATH_MAX];
+	int rc = cs_make_ancestors(dir) ?: cs_mkdir(dir) ?: cs_mkdir(cs_path(path, "%s/" CS_DIR_DATASETS, dir));
+
+	return rc < 0 || access(path, W_OK) == 0 ? rc : -errno;
 }
 
 int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), void *arg)
@@ -122,6 +175,25 @@ int cs_cache_run_dir(char out[CS_PATH_MAX], const char *cache)
 	int rc = cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN, cache));
 
 	return rc < 0 ? rc : cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN "/%u", cache, geteuid()));
+}
+
+int cs_cache_spare_dir(char out[CS_PATH_MAX])
+{
+	struct stat st;
+
+	if (lstat(cs_path(out, "/tmp/larder-run-%u", geteuid()), &st) != 0)
+		return -errno;
+	return S_ISDIR(st.st_mode) && st.st_uid == geteuid() ? 0 : -EACCES;
+}
+
+int cs_cache_writable_dir(char out[CS_PATH_MAX], const char *cache)
+{
+	int rc;
+
+	if (cs_cache_run_dir(out, cache) == 0 && access(out, W_OK) == 0)
+		return 0;
+	rc = cs_cache_spare_dir(out);
+	return rc == -ENOENT ? cs_mkdir(out) ?: cs_cache_spare_dir(out) : rc;
 }
 
 int cs_cache_announce(const char *cache)

@@ -4,7 +4,8 @@
  * Errors, here and throughout cachestore/: 0 or a negative errno. -EBADMSG means a damaged file,
  * and -EPROTO a format version or feature that this build does not know.
  *
- * The reading side (cache, dataset, entry, index, slots, pack, written) never calls malloc.
+ * The reading side (cache, dataset, entry, index, slots, pack, written, usage, miss) never calls
+ * malloc.
  */
 #ifndef CACHESTORE_CACHE_H
 #define CACHESTORE_CACHE_H
@@ -18,11 +19,35 @@
 #define CS_PATH_MAX 1408       /* in the path of anything in it */
 #define CS_NAME_MAX 224	       /* in the name of a dataset's directory */
 
+#define CS_DRIVES_MAX 16
+#define CS_DRIVE_SEPARATOR ":"
+
+/* The directories of one cache, which may lie on several drives. Empty when zeroed. */
+struct cs_cache {
+	unsigned drive_count;
+	union {
+		char dir[CS_CACHE_PATH_MAX]; /* the first: its home, which has all but some bytes */
+		char drives[CS_DRIVES_MAX][CS_CACHE_PATH_MAX];
+	};
+};
+
+/* Ignores one that it has. -ENAMETOOLONG, or -E2BIG: there are too many. */
+int cs_cache_add_drive(struct cs_cache *cache, const char *dir);
+/* Call once all are added. If another than the first is the home, it moves to the front. */
+void cs_cache_find_home(struct cs_cache *cache);
+/* Whether a directory is a cache's home. */
+bool cs_cache_is_home(const char *dir);
+/* As LARDER_CACHE has it. Returns `out`. */
+char *cs_cache_spell(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache);
+
 /* The user's cache when none is named. -EPERM: it belongs to someone else; `out` is still set. */
 int cs_cache_default(char out[CS_CACHE_PATH_MAX]);
 
 /* Makes the cache if need be, checks that it can be written, and mends its own file. */
 int cs_cache_prepare(const char *cache);
+
+/* Makes a further drive's directory if need be, and checks that it can be written. */
+int cs_cache_prepare_drive(const char *dir);
 
 /* Calls `visit` with the name of each dataset, until it returns other than 0. */
 int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), void *arg);
@@ -33,6 +58,10 @@ bool cs_cache_prefix_of(char prefix[CS_NAME_MAX], const char *name);
 
 /* The calling user's directory for run-time files, made if need be. */
 int cs_cache_run_dir(char out[CS_PATH_MAX], const char *cache);
+/* The same, or else the spare one, for a user who cannot write to the cache. */
+int cs_cache_writable_dir(char out[CS_PATH_MAX], const char *cache);
+/* Where that is. Makes nothing, and fails unless it is the user's. */
+int cs_cache_spare_dir(char out[CS_PATH_MAX]);
 
 /* Tells running readers to look at the cache again. */
 int cs_cache_announce(const char *cache);

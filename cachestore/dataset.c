@@ -34,6 +34,20 @@ const char *cs_definition_get(const struct cs_definition *definition, const char
 	return NULL;
 }
 
+int cs_definition_replace(struct cs_definition *definition, const char *key, const char *value)
+{
+	const char *old = cs_definition_get(definition, key, NULL);
+
+	if (old) {
+		const size_t start = old - definition->text - strlen(key) - 1,
+			     end = old + strlen(old) + 1 - definition->text;
+
+		memmove(definition->text + start, definition->text + end, definition->length - end);
+		definition->length -= end - start;
+	}
+	return value ? cs_definition_add(definition, key, value) : 0;
+}
+
 bool cs_definition_equal(const struct cs_definition *a, const struct cs_definition *b)
 {
 	return a->length == b->length && memcmp(a->text, b->text, a->length) == 0;
@@ -66,13 +80,21 @@ static int read_file(struct cs_dataset *dataset, int fd)
 	return 0;
 }
 
-int cs_dataset_read(struct cs_dataset *dataset, const char *cache, const char *name)
+static void place(struct cs_dataset *dataset, const struct cs_cache *cache, const char *dir,
+		  const char *name)
+{
+	dataset->cache = cache;
+	dataset->definition.length = 0;
+	snprintf(dataset->name, sizeof(dataset->name), "%s", name);
+	cs_path(dataset->dir, "%s/%s/%s", cache->dir, dir, name);
+}
+
+int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
 {
 	char path[CS_PATH_MAX];
 	int fd, rc;
 
-	dataset->definition.length = 0;
-	cs_path(dataset->dir, "%s/" CS_DIR_DATASETS "/%s", cache, name);
+	place(dataset, cache, CS_DIR_DATASETS, name);
 	fd = cs_open(cs_path(path, "%s/" CS_FILE_DATASET, dataset->dir), O_RDONLY);
 	/* The directory may have arrived since, whole. */
 	if (fd == -ENOENT && access(dataset->dir, F_OK) == 0) {
@@ -87,13 +109,12 @@ int cs_dataset_read(struct cs_dataset *dataset, const char *cache, const char *n
 	return rc;
 }
 
-int cs_dataset_init(struct cs_dataset *dataset, const char *dir)
+int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
 {
 	if (syscall(SYS_getrandom, dataset->uuid, sizeof(dataset->uuid), 0) < 0)
 		return -errno;
-	cs_path(dataset->dir, "%s", dir);
+	place(dataset, cache, CS_DIR_STAGING, name);
 	dataset->seed = cs_hash(dataset->uuid, sizeof(dataset->uuid), 0);
-	dataset->definition.length = 0;
 	return 0;
 }
 

@@ -11,6 +11,12 @@
 #define CS_KEY_SOURCE "source"
 #define CS_KEY_IMMUTABLE "immutable"
 #define CS_KEY_UNPACK "unpack"
+/* Those that writers use. Sizes are in bytes, the least free space may end in '%', and a group is a
+ * number. */
+#define CS_KEY_MAX_SIZE "max-size"
+#define CS_KEY_CACHE_SIZE "cache-size"
+#define CS_KEY_MIN_FREE "min-free"
+#define CS_KEY_SHARE "share"
 
 /* An ordered list of keys and values, in which a key may repeat. Empty when zeroed. */
 struct cs_definition {
@@ -23,10 +29,14 @@ int cs_definition_add(struct cs_definition *definition, const char *key, const c
 /* The first value of `key` after the value `after`, or after the start if that is NULL. */
 const char *cs_definition_get(const struct cs_definition *definition, const char *key,
 			      const char *after);
+/* Gives a key that does not repeat a new value, at the end, or with NULL none. */
+int cs_definition_replace(struct cs_definition *definition, const char *key, const char *value);
 bool cs_definition_equal(const struct cs_definition *a, const struct cs_definition *b);
 
-/* Holds no resources. */
+/* Holds no resources. Its cache must outlive it. */
 struct cs_dataset {
+	const struct cs_cache *cache;
+	char name[CS_NAME_MAX];
 	char dir[CS_PATH_MAX];
 	uint8_t uuid[16];
 	uint64_t seed; /* a hash of the UUID */
@@ -34,9 +44,9 @@ struct cs_dataset {
 };
 
 /* Reads the dataset of that name. -ENOENT: there is none. */
-int cs_dataset_read(struct cs_dataset *dataset, const char *cache, const char *name);
-/* Gives a dataset that will live in `dir` a new identity. Writes nothing. */
-int cs_dataset_init(struct cs_dataset *dataset, const char *dir);
+int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name);
+/* Gives a dataset that is to be staged a new identity. Writes nothing. */
+int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name);
 /* Stores the identity and the definition, atomically. */
 int cs_dataset_write(const struct cs_dataset *dataset);
 

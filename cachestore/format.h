@@ -22,6 +22,7 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 #define CS_MAGIC_SLOTS "LRDRslot"
 #define CS_MAGIC_PACK "LRDRpack"
 #define CS_MAGIC_COUNTER "LRDRnext"
+#define CS_MAGIC_TALLY "LRDRtaly"
 
 /* Names in the cache's directory. */
 #define CS_FILE_CACHE "cache"
@@ -31,10 +32,17 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 #define CS_DIR_SPOOL "spool"
 #define CS_DIR_RUN "run"
 
+/* After a dataset's name, in a user's directory in that. */
+#define CS_SUFFIX_WRITTEN ".written"
+#define CS_SUFFIX_USAGE ".usage"
+
 /* Names in a dataset's directory. */
 #define CS_FILE_DATASET "dataset"
 #define CS_FILE_INDEX "index"
 #define CS_FILE_COUNTER "next-pack"
+#define CS_FILE_TALLY "tally"
+#define CS_FILE_USERS "users"
+#define CS_DIR_RETIRED "retired"
 #define CS_DIR_SLOTS "slots"
 #define CS_DIR_PACKS "packs"
 #define CS_DIR_LARGE "large"
@@ -68,6 +76,7 @@ static_assert(sizeof(struct cs_disk_dataset) == 56, "dataset file");
 struct cs_disk_trailer {
 	struct cs_disk_header header;
 	uint64_t tree_length;
+	uint64_t generation;
 	uint64_t next_id;
 	uint64_t files; /* every name that is not a directory */
 	uint64_t directories;
@@ -77,7 +86,7 @@ struct cs_disk_trailer {
 	uint64_t tree_checksum; /* of all its pages */
 	uint64_t checksum;	/* of the fields above */
 };
-static_assert(sizeof(struct cs_disk_trailer) == 120, "index trailer");
+static_assert(sizeof(struct cs_disk_trailer) == 128, "index trailer");
 
 /* The value of a name in the index. Tagged fields follow it. */
 struct cs_disk_record {
@@ -152,6 +161,15 @@ struct cs_disk_counter {
 	uint32_t complement; /* ~next_pack */
 };
 static_assert(sizeof(struct cs_disk_counter) == 48, "pack counter");
+
+struct cs_disk_tally {
+	struct cs_disk_header header;
+	uint64_t fingerprint; /* of the index, packs and large files that were counted */
+	uint64_t missing_files, missing_bytes;
+	uint64_t filled_at; /* nanoseconds since 1970 */
+	uint64_t checksum;  /* of the fields above */
+};
+static_assert(sizeof(struct cs_disk_tally) == 80, "tally");
 
 /* `uuid` may be NULL, for zeros. */
 struct cs_disk_header cs_header_make(const char *magic, const uint8_t *uuid);

@@ -61,6 +61,8 @@ static int load(struct cs_index *index, const char *map, size_t length, const ui
 		return -EBADMSG;
 
 	index->map_length = length;
+	index->generation = trailer.generation;
+	index->stamp = trailer.checksum;
 	index->next_id = trailer.next_id;
 	index->totals.files = trailer.files;
 	index->totals.directories = trailer.directories;
@@ -69,25 +71,34 @@ static int load(struct cs_index *index, const char *map, size_t length, const ui
 	return 0;
 }
 
+int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int fd)
+{
+	const off_t length = lseek(fd, 0, SEEK_END);
+	void *map;
+	int rc;
+
+	index->map_length = 0;
+	if (length <= (off_t)sizeof(struct cs_disk_trailer))
+		return -EBADMSG;
+	map = mmap(NULL, length, PROT_READ, MAP_SHARED, fd, 0);
+	if (map == MAP_FAILED)
+		return -errno;
+	rc = load(index, map, length, dataset->uuid);
+	if (rc < 0)
+		munmap(map, length);
+	return rc;
+}
+
 int cs_index_open(struct cs_index *index, const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
-	int fd = cs_open(cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir), O_RDONLY);
-	void *map = MAP_FAILED;
-	int rc = -EBADMSG;
-	off_t length;
+	int rc, fd = cs_open(cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir), O_RDONLY);
 
 	index->map_length = 0;
 	if (fd < 0)
 		return fd == -ENOENT ? -EBADMSG : fd;
-	length = lseek(fd, 0, SEEK_END);
-	if (length > (off_t)sizeof(struct cs_disk_trailer)) {
-		map = mmap(NULL, length, PROT_READ, MAP_SHARED, fd, 0);
-		rc = map == MAP_FAILED ? -errno : load(index, map, length, dataset->uuid);
-	}
+	rc = cs_index_map(index, dataset, fd);
 	close(fd);
-	if (rc < 0 && map != MAP_FAILED)
-		munmap(map, length);
 	return rc;
 }
 
@@ -121,6 +132,45 @@ int cs_index_find_again(const struct cs_index *index, uint64_t dir, const char *
 	if (length > NAME_MAX)
 		return -ENAMETOOLONG;
 	return length ? find_key(index, cs_key_make(key, dir, name, length), hint, out) : -ENOENT;
+}
+
+int cs_index_locate(const struct cs_index *index, const char *path, struct cs_entry *out,
+		    uint64_t *position)
+{
+	_Atomic uint64_t found = 0;
+	uint64_t dir = CS_ROOT_ID;
+	int rc;
+
+	for (const char *slash; (slash = strchr(path, '/')); path = slash + 1)
+		dir = cs_child_id(dir, path, slash - path);
+	rc = cs_index_find_again(index, dir, path, strlen(path), &found, out);
+	*position = found;
+	return rc;
+}
+
+int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry *out,
+		char path[PATH_MAX])
+{
+	struct cs_btree_cursor cursor;
+	char key[CS_KEY_MAX];
+	struct cs_scan scan;
+	struct cs_bytes head;
+
+	if (cs_btree_peek(&cursor, &index->tree, position) <= 0 ||
+	    cursor.key.length <= CS_KEY_HEAD ||
+	    cs_entry_decode(out, cursor.value.data, cursor.value.length) < 0)
+		return -EBADMSG;
+	if (!path)
+		return 0;
+
+	scan.name =
+		(struct cs_bytes){ cursor.key.data + CS_KEY_HEAD, cursor.key.length - CS_KEY_HEAD };
+	head = cs_key_make(key, cs_key_dir(cursor.key), "", 0);
+	if (cs_btree_seek(&cursor, &index->tree, head) <= 0 ||
+	    cs_bytes_compare(cursor.key, head) != 0)
+		return -EBADMSG;
+	scan.dir_path = cursor.value;
+	return cs_scan_path(&scan, path);
 }
 
 /* Takes the result of a cursor's move, and goes on to a name if it is not on one. */

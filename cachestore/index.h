@@ -22,13 +22,17 @@ struct cs_totals {
 struct cs_index {
 	struct cs_btree tree;
 	size_t map_length;
-	uint64_t next_id; /* above the id of every file that the dataset has ever had */
+	uint64_t generation; /* counts the dataset's indexes, from 1 */
+	uint64_t stamp;	     /* tells it from every other index, of any dataset */
+	uint64_t next_id;    /* above the id of every file that the dataset has ever had */
 	struct cs_totals totals;
 	struct cs_entry root;
 };
 
 /* Opens the published index. Checks its ends, in constant time. */
 int cs_index_open(struct cs_index *index, const struct cs_dataset *dataset);
+/* The same for a file that is open. The index then keeps that file's locks. */
+int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int fd);
 /* Accepts a zeroed or closed index. */
 void cs_index_close(struct cs_index *index);
 /* Reads all of it against its checksum. */
@@ -43,6 +47,13 @@ int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, 
  */
 int cs_index_find_again(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
 			_Atomic uint64_t *hint, struct cs_entry *out);
+
+/* Finds a name by its path from the root, following no link. `position` is as cs_scan_tell()'s. */
+int cs_index_locate(const struct cs_index *index, const char *path, struct cs_entry *out,
+		    uint64_t *position);
+/* The way back. `path` may be NULL. */
+int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry *out,
+		char path[PATH_MAX]);
 
 /* A place in the index. Names come grouped by directory, and in byte order within one. */
 struct cs_scan {

@@ -11,7 +11,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
+
+#include "cachestore/format.h"
 
 char *cs_path(char out[CS_PATH_MAX], const char *format, ...)
 {
@@ -22,6 +25,11 @@ char *cs_path(char out[CS_PATH_MAX], const char *format, ...)
 		out[0] = '\0'; /* names no file, where a part might name the wrong one */
 	va_end(args);
 	return out;
+}
+
+char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, const char *suffix)
+{
+	return cs_path(out, "%s/" CS_DIR_RUN "/%u/%s%s", cache, geteuid(), name, suffix);
 }
 
 int cs_open(const char *path, int flags)
@@ -87,6 +95,26 @@ int cs_map(void **out, const char *path, size_t length, int prot)
 	return rc;
 }
 
+static char *parent_of(char dir[CS_PATH_MAX], const char *path)
+{
+	return cs_path(dir, "%.*s/", (int)(strrchr(path, '/') - path), path);
+}
+
+mode_t cs_shared_bits(const char *path)
+{
+	char dir[CS_PATH_MAX];
+	struct stat st;
+
+	return stat(parent_of(dir, path), &st) == 0 && (st.st_mode & S_IRGRP) ? 044 : 0;
+}
+
+int cs_share_like_parent(int fd, const char *path)
+{
+	const mode_t bits = cs_shared_bits(path);
+
+	return !bits || fchmod(fd, 0600 | bits) == 0 ? 0 : -errno;
+}
+
 int cs_install(const char *path, const void *data, size_t length, size_t size, unsigned flags)
 {
 	char draft[CS_PATH_MAX];
@@ -95,7 +123,7 @@ int cs_install(const char *path, const void *data, size_t length, size_t size, u
 
 	if (fd < 0)
 		return -errno;
-	rc = cs_write_at(fd, data, length, 0);
+	rc = cs_share_like_parent(fd, path) ?: cs_write_at(fd, data, length, 0);
 	/* A store into a hole of a mapped file is SIGBUS on a full disk. */
 	if (rc == 0 && size > length)
 		rc = -posix_fallocate(fd, 0, (off_t)size);
@@ -121,8 +149,7 @@ int cs_rename(const char *from, const char *to, unsigned flags)
 int cs_sync_parent(const char *path)
 {
 	char dir[CS_PATH_MAX];
-	int fd = cs_open(cs_path(dir, "%.*s/", (int)(strrchr(path, '/') - path), path),
-			 O_RDONLY | O_DIRECTORY);
+	int fd = cs_open(parent_of(dir, path), O_RDONLY | O_DIRECTORY);
 
 	return fd < 0 ? fd : cs_sync_close(fd, 0);
 }
@@ -130,6 +157,17 @@ int cs_sync_parent(const char *path)
 int cs_mkdir(const char *path)
 {
 	return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
+}
+
+int cs_make_ancestors(const char *dir)
+{
+	char path[CS_PATH_MAX];
+
+	for (const char *slash = dir; (slash = strchr(slash + 1, '/'));)
+		if (mkdir(cs_path(path, "%.*s", (int)(slash - dir), dir), 0777) != 0 &&
+		    errno != EEXIST)
+			return -errno;
+	return 0;
 }
 
 int cs_each_name(const char *dir, int (*visit)(const char *name, void *arg), void *arg)
@@ -183,4 +221,47 @@ int cs_flock(int fd, int operation)
 		if (errno != EINTR)
 			return -errno;
 	return 0;
+}
+
+int cs_open_locked(const char *path, int flags, int operation)
+{
+	int fd = cs_open(path, flags), rc = fd < 0 ? fd : cs_flock(fd, operation);
+
+	if (rc < 0 && fd >= 0)
+		close(fd);
+	return rc < 0 ? rc : fd;
+}
+
+int cs_mark_range(int fd, short type, uint64_t start, uint64_t length)
+{
+	struct flock range = { .l_type = type, .l_start = (off_t)start, .l_len = (off_t)length };
+
+	return fcntl(fd, F_OFD_SETLK, &range) == 0 ? 0 : -errno;
+}
+
+uint64_t cs_marked_range(int fd, uint64_t start, uint64_t length)
+{
+	struct flock range = { .l_type = F_WRLCK, .l_start = (off_t)start, .l_len = (off_t)length };
+
+	return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK ? range.l_len : 0;
+}
+
+int cs_hold_locks(void **hold, int fd, int rc)
+{
+	void *map = rc == 0 ? mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0) : MAP_FAILED;
+
+	if (map != MAP_FAILED)
+		*hold = map;
+	else if (rc == 0)
+		rc = -errno;
+	close(fd);
+	return rc;
+}
+
+uint64_t cs_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }

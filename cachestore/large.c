@@ -3,22 +3,37 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "cachestore/drives.h"
 #include "cachestore/format.h"
 #include "cachestore/io.h"
+#include "cachestore/space.h"
 
 /* The dataset's seed, then the file's record. */
 #define IDENTITY_ATTRIBUTE "user.larder"
 
+#define LARGE_NAME_MAX sizeof("0123456789abcdef-0123456789abcdef")
+
 /* These files have no header, so the name ties each to its dataset. */
+static char *name_of(char name[LARGE_NAME_MAX], const struct cs_dataset *dataset, uint64_t id)
+{
+	snprintf(name, LARGE_NAME_MAX, "%" PRIx64 "-%016" PRIx64, id, dataset->seed);
+	return name;
+}
+
+/* The path of one that exists in `dir`. */
 static char *large_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, const char *dir,
 			uint64_t id)
 {
-	return cs_path(path, "%s/%s/%" PRIx64 "-%016" PRIx64, dataset->dir, dir, id, dataset->seed);
+	char name[LARGE_NAME_MAX];
+
+	name_of(name, dataset, id);
+	return cs_drive_path(path, dataset, cs_drive_find(dataset, id, dir, name), dir, name);
 }
 
 int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags)
@@ -51,11 +66,13 @@ int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry)
 	return 0;
 }
 
-int cs_large_begin(const struct cs_dataset *dataset, uint64_t id)
+int cs_large_begin(const struct cs_dataset *dataset, uint64_t id, uint64_t size)
 {
-	char path[CS_PATH_MAX];
+	char path[CS_PATH_MAX], name[LARGE_NAME_MAX];
 
-	return cs_open(large_path(path, dataset, CS_DIR_SCRATCH, id), O_WRONLY | O_CREAT | O_EXCL);
+	cs_drive_path(path, dataset, cs_drive_choose(dataset, id, size), CS_DIR_SCRATCH,
+		      name_of(name, dataset, id));
+	return cs_open(path, O_WRONLY | O_CREAT | O_EXCL);
 }
 
 int cs_large_open_direct(const struct cs_dataset *dataset, uint64_t id, uint64_t size)
@@ -81,8 +98,7 @@ int cs_large_write(int fd, const void *data, size_t length, uint64_t offset)
 	return rc;
 }
 
-/* Best effort: the bytes are right without it. */
-static void label(int fd, const struct cs_dataset *dataset, const struct cs_entry *entry)
+void cs_large_label(int fd, const struct cs_dataset *dataset, const struct cs_entry *entry)
 {
 	const struct timespec times[] = { entry->mtime, entry->mtime };
 	char value[sizeof(dataset->seed) + CS_RECORD_MAX];
@@ -97,14 +113,18 @@ static void label(int fd, const struct cs_dataset *dataset, const struct cs_entr
 int cs_large_finish(int fd, struct cs_slots *slots, const struct cs_entry *entry, uint64_t checksum)
 {
 	const struct cs_slot none = { 0 }, slot = { .pack = CS_PACK_LARGE, .checksum = checksum };
-	char draft[CS_PATH_MAX], path[CS_PATH_MAX];
+	const struct cs_dataset *dataset = slots->dataset;
+	char draft[CS_PATH_MAX], path[CS_PATH_MAX], name[LARGE_NAME_MAX];
+	const unsigned drive = cs_drive_find(dataset, entry->id, CS_DIR_SCRATCH,
+					     name_of(name, dataset, entry->id));
 	int rc;
 
-	large_path(draft, slots->dataset, CS_DIR_SCRATCH, entry->id);
-	label(fd, slots->dataset, entry);
-	rc = cs_sync_close(fd, 0);
-	if (rc == 0)
-		rc = cs_rename(draft, large_path(path, slots->dataset, CS_DIR_LARGE, entry->id), 0);
+	cs_drive_path(draft, dataset, drive, CS_DIR_SCRATCH, name);
+	cs_drive_path(path, dataset, drive, CS_DIR_LARGE, name);
+	cs_large_label(fd, dataset, entry);
+	if (cs_shared_bits(path))
+		fchmod(fd, CS_LARGE_SHARED_MODE);
+	rc = cs_sync_close(fd, 0) ?: cs_rename(draft, path, 0);
 	if (rc == 0)
 		cs_slots_swap(slots, entry->id, none, slot);
 	else
@@ -120,6 +140,26 @@ void cs_large_discard(int fd, const struct cs_dataset *dataset, uint64_t id)
 	unlink(large_path(path, dataset, CS_DIR_SCRATCH, id));
 }
 
+int cs_large_remove(const struct cs_dataset *dataset, uint64_t id)
+{
+	char path[CS_PATH_MAX];
+
+	return cs_remove(large_path(path, dataset, CS_DIR_LARGE, id));
+}
+
+int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size)
+{
+	const struct cs_floor floor = cs_limits_of(&dataset->definition).min_free;
+	char dir[CS_PATH_MAX];
+	int64_t spare = 0;
+	int rc = cs_cache_writable_dir(dir, dataset->cache->dir)
+			 ?: cs_space_above(dir, floor, &spare);
+
+	if (rc < 0 || spare < (int64_t)size)
+		return rc ?: -ENOSPC;
+	return cs_open(dir, O_RDWR | O_TMPFILE);
+}
+
 struct pruning {
 	const struct cs_dataset *dataset;
 	bool (*wanted)(uint64_t id, void *arg);
@@ -127,24 +167,24 @@ struct pruning {
 	int removed;
 };
 
-static int prune_name(const char *name, void *arg)
+static int prune_name(const char *path, const char *name, void *arg)
 {
+	const uint64_t id = strtoull(name, NULL, 16);
 	struct pruning *pruning = arg;
-	char path[CS_PATH_MAX];
+	char rightful[CS_PATH_MAX];
 
-	if (pruning->wanted(strtoull(name, NULL, 16), pruning->arg))
+	if (pruning->wanted(id, pruning->arg) &&
+	    strcmp(path, large_path(rightful, pruning->dataset, CS_DIR_LARGE, id)) == 0)
 		return 0;
 	pruning->removed++;
-	return cs_remove(cs_path(path, "%s/" CS_DIR_LARGE "/%s", pruning->dataset->dir, name));
+	return cs_remove(path);
 }
 
 int cs_large_prune(const struct cs_dataset *dataset, bool (*wanted)(uint64_t id, void *arg),
 		   void *arg)
 {
 	struct pruning pruning = { dataset, wanted, arg, 0 };
-	char path[CS_PATH_MAX];
-	int rc =
-		cs_each_name(cs_path(path, "%s/" CS_DIR_LARGE, dataset->dir), prune_name, &pruning);
+	int rc = cs_drive_each(dataset, CS_DIR_LARGE, prune_name, &pruning);
 
 	return rc < 0 ? rc : pruning.removed;
 }

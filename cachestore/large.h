@@ -13,6 +13,7 @@
 
 /* The mode of such a file. The sticky bit, which means nothing here, makes it easy to tell. */
 #define CS_LARGE_MODE 01400
+#define CS_LARGE_SHARED_MODE 01444
 
 /* Returns a descriptor, opened for reading with just `flags`. -EBADMSG: it has the wrong size. */
 int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags);
@@ -23,7 +24,7 @@ int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry
 int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry);
 
 /* Returns a descriptor on a draft, for the calls below. Writes may overlap, in any order. */
-int cs_large_begin(const struct cs_dataset *dataset, uint64_t id);
+int cs_large_begin(const struct cs_dataset *dataset, uint64_t id, uint64_t size);
 int cs_large_write(int fd, const void *data, size_t length, uint64_t offset);
 
 /*
@@ -42,6 +43,16 @@ int cs_large_finish(int fd, struct cs_slots *slots, const struct cs_entry *entry
 		    uint64_t checksum);
 void cs_large_discard(int fd, const struct cs_dataset *dataset, uint64_t id);
 
+/*
+ * Returns a descriptor on a file that has no name, for a copy that is not to be cached. Any reader
+ * may make one. -ENOSPC: the disk would fall below the dataset's floor.
+ */
+int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size);
+/* Gives a whole copy what cs_large_identify() reads, where that can be done. */
+void cs_large_label(int fd, const struct cs_dataset *dataset, const struct cs_entry *entry);
+
+/* Its slot has been emptied. */
+int cs_large_remove(const struct cs_dataset *dataset, uint64_t id);
 /* Removes each large file whose id `wanted` refuses. Returns how many. */
 int cs_large_prune(const struct cs_dataset *dataset, bool (*wanted)(uint64_t id, void *arg),
 		   void *arg);

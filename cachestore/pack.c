@@ -9,6 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cachestore/drives.h"
 #include "cachestore/format.h"
 #include "cachestore/io.h"
 #include "cachestore/slots.h"
@@ -16,10 +17,13 @@
 #define PACK_DIGITS 8
 #define PACK_SUFFIX ".pack"
 
-static char *pack_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint32_t number)
+static char *pack_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, unsigned drive,
+		       uint32_t number)
 {
-	return cs_path(path, "%s/" CS_DIR_PACKS "/%0*x" PACK_SUFFIX, dataset->dir, PACK_DIGITS,
-		       number);
+	char name[PACK_DIGITS + sizeof(PACK_SUFFIX)];
+
+	snprintf(name, sizeof(name), "%0*x" PACK_SUFFIX, PACK_DIGITS, number);
+	return cs_drive_path(path, dataset, drive, CS_DIR_PACKS, name);
 }
 
 uint32_t cs_pack_number_of(const char *name)
@@ -36,10 +40,10 @@ bool cs_pack_is_path(const char *path)
 	       strstr(path, PACK_SUFFIX);
 }
 
-int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number)
+int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number,
+		    const char *path)
 {
-	char path[CS_PATH_MAX];
-	int fd = cs_open(pack_path(path, dataset, number), O_RDONLY | O_NOATIME);
+	int fd = cs_open(path, O_RDONLY | O_NOATIME);
 	struct cs_disk_pack head;
 	int rc;
 
@@ -59,6 +63,22 @@ int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t
 	}
 	*out = (struct cs_pack){ fd, head.alignment, lseek(fd, 0, SEEK_END) };
 	return 0;
+}
+
+int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number)
+{
+	char path[CS_PATH_MAX];
+	int rc = -ENOENT;
+
+	for (unsigned attempt = 0; rc != 0 && attempt < dataset->cache->drive_count; attempt++) {
+		const int found = cs_pack_open_at(
+			out, dataset, number,
+			pack_path(path, dataset, cs_drive_at(dataset, number, attempt), number));
+
+		if (found != -ENOENT)
+			rc = found;
+	}
+	return rc;
 }
 
 static char *counter_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
@@ -132,7 +152,7 @@ static int take_number(const struct cs_dataset *dataset, uint32_t *number)
 }
 
 int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_dataset *dataset,
-		   uint32_t alignment)
+		   uint32_t alignment, uint64_t size)
 {
 	struct cs_disk_pack head = { .alignment = alignment };
 	int fd, rc = take_number(dataset, &head.number);
@@ -140,11 +160,12 @@ int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_datase
 
 	if (rc < 0)
 		return rc;
-	fd = cs_open(pack_path(path, dataset, head.number), O_WRONLY | O_CREAT | O_EXCL);
+	pack_path(path, dataset, cs_drive_choose(dataset, head.number, size), head.number);
+	fd = cs_open(path, O_WRONLY | O_CREAT | O_EXCL);
 	if (fd < 0)
 		return fd;
 	head.header = cs_header_make(CS_MAGIC_PACK, dataset->uuid);
-	rc = cs_write_at(fd, &head, sizeof(head), 0);
+	rc = cs_share_like_parent(fd, path) ?: cs_write_at(fd, &head, sizeof(head), 0);
 	if (rc == 0)
 		rc = cs_sync_parent(path);
 	if (rc < 0) {
@@ -160,6 +181,11 @@ int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_datase
 int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number)
 {
 	char path[CS_PATH_MAX];
+	int rc = 0;
 
-	return cs_remove(pack_path(path, dataset, number));
+	/* A drive that has failed is no reason to keep the others' space. */
+	for (unsigned drive = 0; rc == 0 && drive < dataset->cache->drive_count; drive++)
+		if (access(pack_path(path, dataset, drive, number), F_OK) == 0)
+			rc = cs_remove(path);
+	return rc;
 }

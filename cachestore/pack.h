@@ -13,9 +13,15 @@ struct cs_pack {
 /* The caller closes out->fd. -ENOENT: it is gone; read the slot again. */
 int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number);
 
-/* Makes an empty pack under a number never used before. The caller closes out->fd. */
+/* The same, on one drive. */
+int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number,
+		    const char *path);
+/*
+ * Makes an empty pack under a number never used before, on a drive where it can grow to `size`.
+ * The caller closes out->fd.
+ */
 int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_dataset *dataset,
-		   uint32_t alignment);
+		   uint32_t alignment, uint64_t size);
 int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number);
 
 /* The number of the pack with that file name, or 0 if it is not a pack's name. */

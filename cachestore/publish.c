@@ -12,6 +12,7 @@
 #include "cachestore/hash.h"
 #include "cachestore/io.h"
 #include "cachestore/merge.h"
+#include "cachestore/pin.h"
 #include "cachestore/slots.h"
 
 struct build {
@@ -142,14 +143,16 @@ static int append_trailer(struct build *build, int fd)
 	return rc;
 }
 
-static int seal_index(struct build *build)
+static int seal_index(struct build *build, const char *destination)
 {
 	int fd, rc = cs_draft_commit(&build->index);
 
 	if (rc < 0)
 		return rc;
 	fd = cs_open(build->index.path, O_RDWR);
-	return fd < 0 ? fd : cs_sync_close(fd, append_trailer(build, fd));
+	return fd < 0 ? fd
+		      : cs_sync_close(fd, cs_share_like_parent(fd, destination)
+						  ?: append_trailer(build, fd));
 }
 
 /* Slots exist before their ids are published, so a reader can take a missing one for damage. */
@@ -173,18 +176,20 @@ int cs_merge_publish(struct cs_sorter *listing, uint64_t bytes, const struct cs_
 	char path[CS_PATH_MAX];
 	int rc = open_draft(&build, &build.index, CS_FILE_INDEX);
 
+	build.trailer.generation = old ? old->generation + 1 : 1;
 	build.trailer.next_id = first_id;
 	XXH3_128bits_reset(&build.digest);
 	if (rc == 0)
 		rc = cs_merge(listing, old, NULL, write_row, &build);
 	cs_draft_close(&build.links);
 	if (rc == 0)
-		rc = seal_index(&build);
+		rc = seal_index(&build, cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir));
 	if (rc == 0)
 		rc = provide_slots(dataset, first_id, build.trailer.next_id);
+	if (rc == 0 && old)
+		rc = cs_pin_retire(dataset, old);
 	if (rc == 0)
-		rc = cs_rename(build.index.path, cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir),
-			       0);
+		rc = cs_rename(build.index.path, path, 0);
 	cs_draft_close(&build.index);
 	return rc;
 }

@@ -1,7 +1,6 @@
 #include "cachestore/reclaim.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include "cachestore/io.h"
 #include "cachestore/large.h"
 #include "cachestore/pack.h"
+#include "cachestore/stock.h"
 #include "cachestore/writer.h"
 
 /* A pack is rewritten once a tenth of it is waste. */
@@ -18,311 +18,259 @@
 #define SMALL_PACKS_MAX 16
 /* The share of the dataset to copy before removing the originals, which bounds the extra space. */
 #define ROUND_DIVISOR 16
-
-struct pack_use {
-	uint32_t number, alignment;
-	uint64_t size; /* 0 if it is damaged */
-	uint64_t live;
-	int fd; /* open while its files are being moved, else -1 */
-};
+#define ROUND_PACKS_MAX 64
 
 struct reclaim {
-	const struct cs_index *index;
-	struct cs_slots *slots;
-	struct cs_survey *survey;
-	struct pack_use *packs; /* by number */
-	size_t pack_count;
-	uint64_t *large_ids; /* in order */
-	size_t large_count;
+	struct cs_stock stock;
+	const struct cs_room *room;
+	uint64_t goal, freed;
+	bool merges_small;
+	bool lost_some; /* of what was cached, so the survey is behind */
+	struct cs_writer *writer;
+	char *buffer;
 };
 
-/* Makes room for item number `count`, doubling at powers of two. */
-static void *grow(void *array, size_t count, size_t size)
+#define EACH_PACK(pack, r)                                                                         \
+	for (struct cs_stock_pack *pack = (r)->stock.packs;                                        \
+	     pack != (r)->stock.packs + (r)->stock.pack_count; pack++)
+
+static int remove_pack(struct reclaim *r, struct cs_stock_pack *pack)
 {
-	return powerof2(count) ? reallocarray(array, MAX(2 * count, 1), size) : array;
+	r->stock.survey.disturbed = true;
+	pack->size = pack->live = 0;
+	return cs_pack_remove(r->stock.slots->dataset, pack->number);
 }
 
-static int compare_packs(const void *a, const void *b)
+static bool large_is_live(uint64_t id, void *stock)
 {
-	uint32_t x = ((const struct pack_use *)a)->number, y = ((const struct pack_use *)b)->number;
-
-	return (x > y) - (x < y);
+	return cs_stock_find_large(stock, id);
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-
-	return (x > y) - (x < y);
-}
-
-static struct pack_use *find_pack(const struct reclaim *r, uint32_t number)
-{
-	const struct pack_use key = { .number = number };
-
-	if (r->pack_count == 0)
-		return NULL;
-	return bsearch(&key, r->packs, r->pack_count, sizeof(key), compare_packs);
-}
-
-static int note_pack(const char *name, void *arg)
-{
-	struct pack_use use = { .number = cs_pack_number_of(name), .fd = -1 }, *packs;
-	struct reclaim *r = arg;
-	struct cs_pack pack;
-	int rc;
-
-	if (use.number == CS_PACK_NONE)
-		return 0;
-	rc = cs_pack_open(&pack, r->slots->dataset, use.number);
-	if (rc == 0) {
-		close(pack.fd);
-		use.alignment = pack.alignment;
-		use.size = pack.size;
-	} else if (rc != -EBADMSG) {
-		return rc == -ENOENT ? 0 : rc;
-	}
-	packs = grow(r->packs, r->pack_count, sizeof(use));
-	if (!packs)
-		return -ENOMEM;
-	r->packs = packs;
-	packs[r->pack_count++] = use;
-	return 0;
-}
-
-static int note_packs(struct reclaim *r)
-{
-	char dir[CS_PATH_MAX];
-	int rc = cs_each_name(cs_path(dir, "%s/" CS_DIR_PACKS, r->slots->dataset->dir), note_pack,
-			      r);
-
-	if (r->pack_count > 0)
-		qsort(r->packs, r->pack_count, sizeof(*r->packs), compare_packs);
-	return rc;
-}
-
-/* Each returns 1 if the bytes are where the slot says, and 0 if they are not. */
-
-static int note_large(struct reclaim *r, const struct cs_entry *entry)
-{
-	int fd = cs_large_open(r->slots->dataset, entry, O_CLOEXEC);
-	uint64_t *ids;
-
-	if (fd < 0)
-		return fd == -ENOENT || fd == -EBADMSG ? 0 : fd;
-	close(fd);
-	ids = grow(r->large_ids, r->large_count, sizeof(*ids));
-	if (!ids)
-		return -ENOMEM;
-	r->large_ids = ids;
-	ids[r->large_count++] = entry->id;
-	return 1;
-}
-
-static int note_packed(struct reclaim *r, const struct cs_entry *entry, struct cs_slot slot)
-{
-	struct pack_use *use = find_pack(r, slot.pack);
-
-	if (!use || use->size == 0 || entry->size >= CS_LARGE_MIN ||
-	    slot.offset + roundup(entry->size, use->alignment) > use->size)
-		return 0;
-	use->live += roundup(entry->size, use->alignment);
-	return 1;
-}
-
-static int survey_file(struct reclaim *r, const struct cs_entry *entry)
-{
-	int rc = cs_slots_provide(r->slots, entry->id);
-	struct cs_slot slot;
-
-	if (rc < 0)
-		return rc;
-	r->survey->disturbed |= rc > 0;
-	cs_slots_get(r->slots, entry->id, &slot);
-	if (slot.pack != CS_PACK_NONE) {
-		rc = slot.pack == CS_PACK_LARGE ? note_large(r, entry)
-						: note_packed(r, entry, slot);
-		if (rc != 0)
-			return rc;
-		cs_slots_swap(r->slots, entry->id, slot, (struct cs_slot){ 0 });
-		r->survey->lost_files++;
-	}
-	r->survey->missing_files++;
-	r->survey->missing_bytes += entry->size;
-	return 0;
-}
-
-static int survey_files(struct reclaim *r)
-{
-	struct cs_scan scan;
-	int rc;
-
-	for (rc = cs_scan_all(&scan, r->index); rc > 0; rc = cs_scan_next(&scan))
-		if (cs_entry_has_bytes(&scan.entry) && (rc = survey_file(r, &scan.entry)) < 0)
-			break;
-	if (r->large_count > 0)
-		qsort(r->large_ids, r->large_count, sizeof(*r->large_ids), compare_ids);
-	return rc;
-}
-
-static bool large_is_wanted(uint64_t id, void *arg)
-{
-	const struct reclaim *r = arg;
-
-	return r->large_count > 0 &&
-	       bsearch(&id, r->large_ids, r->large_count, sizeof(id), compare_ids);
-}
-
-static int remove_pack(struct reclaim *r, struct pack_use *use)
-{
-	r->survey->disturbed = true;
-	use->live = 0;
-	return cs_pack_remove(r->slots->dataset, use->number);
-}
-
-/* Needs no free space, so it goes first. */
+/* Needs no free space. A killed fill may have moved files and not synced their slots. */
 static int remove_unused(struct reclaim *r)
 {
-	/* A killed fill may have moved files and not synced their slots. */
-	int rc = cs_slots_sync(r->slots);
+	struct cs_stock *stock = &r->stock;
+	int rc = cs_slots_sync(stock->slots) ?: cs_slots_prune(stock->slots);
 
+	EACH_PACK(pack, r)
+	if (rc == 0 && pack->size > 0 && pack->live == 0)
+		rc = remove_pack(r, pack);
 	if (rc == 0)
-		rc = cs_slots_prune(r->slots);
-	for (size_t i = 0; rc == 0 && i < r->pack_count; i++)
-		if (r->packs[i].live == 0)
-			rc = remove_pack(r, &r->packs[i]);
-	if (rc == 0)
-		rc = cs_large_prune(r->slots->dataset, large_is_wanted, r);
-	r->survey->disturbed |= rc > 0;
+		rc = cs_large_prune(stock->slots->dataset, large_is_live, stock);
+	stock->survey.disturbed |= rc > 0;
 	return MIN(rc, 0);
 }
 
-/* Copies the files of the open packs to `writer`. */
-static int move_files(struct reclaim *r, struct cs_writer *writer, char *buffer)
-{
-	struct cs_scan scan;
-	int rc;
-
-	for (rc = cs_scan_all(&scan, r->index); rc > 0; rc = cs_scan_next(&scan)) {
-		const struct cs_entry *entry = &scan.entry;
-		const struct pack_use *use;
-		struct cs_slot slot;
-
-		if (!cs_entry_has_bytes(entry) || cs_slots_get(r->slots, entry->id, &slot) < 0)
-			continue;
-		use = find_pack(r, slot.pack);
-		if (!use || use->fd < 0)
-			continue;
-		rc = cs_read_at(use->fd, buffer, entry->size, slot.offset);
-		if (rc == 0)
-			rc = cs_writer_add(writer, entry->id, slot, buffer, entry->size);
-		if (rc < 0)
-			return rc;
-	}
-	if (rc == 0)
-		rc = cs_writer_commit(writer);
-	return rc < 0 ? rc : cs_slots_sync(r->slots);
-}
-
-static bool is_small(const struct pack_use *use, uint64_t pack_size)
-{
-	return use->live > 0 && use->size < pack_size / 8;
-}
-
-static bool is_wasteful(const struct pack_use *use)
-{
-	return use->live > 0 &&
-	       use->size - MIN(use->live, use->size) >
-		       use->size / WASTE_DIVISOR +
-			       roundup(sizeof(struct cs_disk_pack), use->alignment);
-}
-
-/* Opens the next packs to rewrite. Returns how many. */
-static int choose_packs(struct reclaim *r, uint64_t pack_size, bool merge_small)
-{
-	uint64_t budget = MAX(r->index->totals.bytes / ROUND_DIVISOR, pack_size), chosen = 0;
-	int count = 0;
-
-	for (size_t i = 0; i < r->pack_count && chosen < budget && count < 64; i++) {
-		struct pack_use *use = &r->packs[i];
-		struct cs_pack pack;
-		int rc;
-
-		if (!is_wasteful(use) && !(merge_small && is_small(use, pack_size)))
-			continue;
-		rc = cs_pack_open(&pack, r->slots->dataset, use->number);
-		if (rc < 0)
-			return rc;
-		use->fd = pack.fd;
-		chosen += use->live;
-		count++;
-	}
-	return count;
-}
-
-/* Closes the open packs, and removes them unless `rc` is an error. */
-static int retire_packs(struct reclaim *r, int rc)
-{
-	for (struct pack_use *use = r->packs; use < r->packs + r->pack_count; use++) {
-		if (use->fd < 0)
-			continue;
-		close(use->fd);
-		use->fd = -1;
-		if (rc == 0)
-			rc = remove_pack(r, use);
-	}
-	return rc;
-}
-
-static int compact(struct reclaim *r)
-{
-	const uint64_t pack_size = cs_writer_pack_size(r->index->totals.bytes);
-	char *buffer = malloc(CS_LARGE_MIN);
-	struct cs_writer *writer = NULL;
-	int rc = buffer ? cs_writer_open(&writer, r->slots, pack_size) : -ENOMEM;
-	size_t small = 0;
-
-	for (size_t i = 0; i < r->pack_count; i++)
-		small += is_small(&r->packs[i], pack_size);
-	while (rc == 0 && (rc = choose_packs(r, pack_size, small > SMALL_PACKS_MAX)) != 0)
-		rc = retire_packs(r, rc < 0 ? rc : move_files(r, writer, buffer));
-	cs_writer_close(writer);
-	free(buffer);
-	return rc;
-}
-
-/* Counts what is in use afresh, and removes the rest. */
 static int sweep(struct reclaim *r)
 {
-	int rc;
-
-	r->pack_count = r->large_count = 0;
-	r->survey->missing_files = r->survey->missing_bytes = 0;
-	rc = note_packs(r);
-	if (rc == 0)
-		rc = survey_files(r);
-	return rc < 0 ? rc : remove_unused(r);
+	r->lost_some = false;
+	return cs_stock_take(&r->stock) ?: remove_unused(r);
 }
 
-static int compact_if_room(struct reclaim *r)
+static int move_or_forget(struct cs_stock *stock, struct cs_stock_file file, void *arg)
 {
-	int rc = compact(r);
+	const struct cs_entry *entry = file.entry;
+	const struct cs_stock_pack *pack;
+	struct reclaim *r = arg;
+	struct cs_slot slot;
+
+	if (cs_slots_get(stock->slots, entry->id, &slot) < 0)
+		return 0;
+	pack = cs_stock_find_pack(stock, slot.pack);
+	if (!pack || !pack->chosen)
+		return 0;
+	if (pack->fd >= 0 && file.wanted)
+		return cs_read_at(pack->fd, r->buffer, entry->size, slot.offset)
+			       ?: cs_writer_add(r->writer, entry->id, slot, r->buffer, entry->size);
+	cs_slots_swap(stock->slots, entry->id, slot, (struct cs_slot){ 0 });
+	stock->survey.freed_bytes += entry->size;
+	r->lost_some = true;
+	return 0;
+}
+
+/* Takes the files out of the chosen packs, and removes those, unless `rc` is an error. */
+static int retire_chosen(struct reclaim *r, int rc)
+{
+	if (rc == 0)
+		rc = cs_stock_each(&r->stock, move_or_forget, r);
+	if (rc == 0 && r->writer)
+		rc = cs_writer_commit(r->writer);
+	if (rc == 0)
+		rc = cs_slots_sync(r->stock.slots);
+	EACH_PACK(pack, r)
+	{
+		if (pack->fd >= 0)
+			close(pack->fd);
+		if (pack->chosen && rc == 0)
+			rc = remove_pack(r, pack);
+		pack->fd = -1;
+		pack->chosen = false;
+	}
+	return rc;
+}
+
+static void choose_to_drop(struct reclaim *r, struct cs_stock_pack *pack)
+{
+	pack->chosen = true;
+	r->freed += pack->size;
+}
+
+static int choose_to_copy(struct reclaim *r, struct cs_stock_pack *pack)
+{
+	struct cs_pack opened;
+	int rc = cs_pack_open(&opened, r->stock.slots->dataset, pack->number);
+
+	if (rc != 0)
+		return rc;
+	pack->fd = opened.fd;
+	pack->chosen = true;
+	r->freed += pack->size - MIN(pack->wanted, pack->size);
+	return 0;
+}
+
+static uint64_t pack_size(const struct reclaim *r)
+{
+	return cs_writer_pack_size(r->stock.survey.cached_cost);
+}
+
+static bool is_small(const struct reclaim *r, const struct cs_stock_pack *pack)
+{
+	return pack->live > 0 && pack->size < pack_size(r) / 8;
+}
+
+static bool is_wasteful(const struct cs_stock_pack *pack)
+{
+	return pack->live > 0 &&
+	       pack->size - MIN(pack->wanted, pack->size) >
+		       pack->size / WASTE_DIVISOR +
+			       roundup(sizeof(struct cs_disk_pack), pack->alignment);
+}
+
+/*
+ * Chooses the next packs to rewrite, and returns how many. At its limit a dataset has no room for
+ * the copies, so first a pack goes whole: that is fetched again, and each round leaves more room.
+ */
+static int choose_round(struct reclaim *r)
+{
+	const uint64_t most = MAX(r->stock.survey.cached_cost / ROUND_DIVISOR, pack_size(r));
+	int64_t spare = cs_room_spare(r->room) - 2 * CS_FILE_OVERHEAD;
+	uint64_t copied = 0;
+	int copies = 0, drops = 0, rc = 0;
+
+	EACH_PACK(pack, r)
+	{
+		const int64_t cost = (int64_t)pack->wanted + CS_FILE_OVERHEAD;
+
+		if (!is_wasteful(pack) && !(r->merges_small && is_small(r, pack)))
+			continue;
+		if (rc < 0 || r->freed >= r->goal || copied >= most || copies == ROUND_PACKS_MAX ||
+		    (drops > 0 && cost <= spare))
+			break;
+		if (cost <= spare) {
+			rc = choose_to_copy(r, pack);
+			spare -= cost;
+			copied += pack->wanted;
+			copies++;
+		} else if (copies == 0 && is_wasteful(pack) && !pack->pinned) {
+			choose_to_drop(r, pack);
+			spare += (int64_t)pack->size;
+			drops++;
+		}
+	}
+	return rc < 0 ? rc : copies + drops;
+}
+
+static int rewrite(struct reclaim *r)
+{
+	int rc;
+
+	if (r->stock.pack_count == 0)
+		return 0;
+	r->buffer = malloc(CS_LARGE_MIN);
+	rc = r->buffer ? cs_writer_open(&r->writer, r->stock.slots, pack_size(r)) : -ENOMEM;
+	while (rc == 0 && (rc = choose_round(r)) != 0)
+		rc = retire_chosen(r, MIN(rc, 0));
+	cs_writer_close(r->writer);
+	r->writer = NULL;
+	free(r->buffer);
 
 	/* The space that the unfinished copy took may be enough for what is left to fetch. */
-	r->survey->cramped = rc == -ENOSPC || rc == -EDQUOT;
-	return r->survey->cramped ? sweep(r) : rc;
+	r->stock.survey.cramped = rc == -ENOSPC || rc == -EDQUOT;
+	return r->stock.survey.cramped ? sweep(r) : rc;
 }
 
-int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, struct cs_survey *out)
+static int conclude(struct reclaim *r, int rc, struct cs_survey *out)
 {
-	struct reclaim r = { .index = index, .slots = slots, .survey = out };
-	int rc;
-
-	*out = (struct cs_survey){ 0 };
-	rc = sweep(&r);
-	if (rc == 0 && r.pack_count > 0)
-		rc = compact_if_room(&r);
-	free(r.packs);
-	free(r.large_ids);
+	if (rc == 0 && r->lost_some)
+		rc = sweep(r);
+	*out = r->stock.survey;
+	cs_stock_release(&r->stock);
 	return rc;
+}
+
+int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
+	       struct cs_survey *out)
+{
+	struct reclaim r = { { index, slots }, room, .goal = UINT64_MAX };
+	int rc = sweep(&r);
+	size_t small = 0;
+
+	EACH_PACK(pack, &r)
+	small += is_small(&r, pack);
+	r.merges_small = small > SMALL_PACKS_MAX;
+	return conclude(&r, rc ?: rewrite(&r), out);
+}
+
+/* Only empties its slot. The next sweep removes the file. */
+static void drop_large(struct reclaim *r, const struct cs_stock_large *large)
+{
+	cs_slots_swap(r->stock.slots, large->id, (struct cs_slot){ CS_PACK_LARGE },
+		      (struct cs_slot){ 0 });
+	r->stock.survey.freed_bytes += large->size;
+	r->freed += large->size;
+	r->lost_some = true;
+}
+
+static bool may_go(const struct reclaim *r, bool wanted, bool pinned)
+{
+	if (r->freed >= r->goal)
+		return false;
+	return r->stock.listed ? !wanted : !pinned || r->goal == CS_TRIM_ALL;
+}
+
+/* Drops what needs no copying. */
+static int drop(struct reclaim *r)
+{
+	struct cs_stock *stock = &r->stock;
+	bool any = false;
+
+	for (size_t i = stock->pack_count; i-- > 0;) {
+		struct cs_stock_pack *pack = &stock->packs[i];
+
+		if (pack->live > 0 && may_go(r, pack->wanted > 0, pack->pinned)) {
+			choose_to_drop(r, pack);
+			any = true;
+		}
+	}
+	for (size_t i = stock->large_count; i-- > 0;)
+		if (may_go(r, stock->large[i].wanted, stock->large[i].pinned))
+			drop_large(r, &stock->large[i]);
+	return (any ? retire_chosen(r, 0) : 0) ?: r->lost_some ? sweep(r) : 0;
+}
+
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, uint64_t bytes,
+	    struct cs_survey *out)
+{
+	struct reclaim r = { { index, slots }, .goal = bytes };
+
+	return conclude(&r, sweep(&r) ?: drop(&r), out);
+}
+
+int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
+		     const struct cs_room *room, const struct cs_ids *listed, uint64_t bytes,
+		     struct cs_survey *out)
+{
+	struct reclaim r = { { index, slots, listed }, room, bytes };
+
+	return conclude(&r, sweep(&r) ?: drop(&r) ?: rewrite(&r), out);
 }

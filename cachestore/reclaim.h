@@ -1,23 +1,47 @@
 /*
- * Brings a dataset's slots and packs into line with its index: forgets what is damaged, and returns
- * the space of what is no longer listed. Readers may run throughout.
+ * Returns the space that a dataset does not need, or may not keep. Readers may run throughout: a
+ * slot is emptied or moved before its bytes go, and whoever has them open keeps them.
  *
- * The caller holds the dataset's lease, and has no writer open.
+ * The caller holds the dataset's lease, has no writer open, and gives writable slots. `room` bounds
+ * the copies that are made on the way, and may be NULL.
  */
 #ifndef CACHESTORE_RECLAIM_H
 #define CACHESTORE_RECLAIM_H
 
-#include "cachestore/index.h"
+#include "cachestore/ids.h"
+#include "cachestore/room.h"
 #include "cachestore/slots.h"
 
+/* How things stand afterwards. A cost is as from cs_writer_cost(). */
 struct cs_survey {
 	uint64_t missing_files, missing_bytes; /* what is left to fetch */
-	uint64_t lost_files;		       /* of those, how many had been cached */
-	bool disturbed; /* a file was removed or replaced, so readers should be told */
-	bool cramped;	/* the disk had no room to rewrite the packs that hold waste */
+	uint64_t missing_cost, cached_cost;
+	uint64_t lost_files;  /* how many had been cached, and were found damaged */
+	uint64_t freed_bytes; /* by giving up files that were sound */
+	bool disturbed;	      /* a file was removed or replaced, so readers should be told */
+	bool cramped;	      /* the disk had no room to rewrite the packs that hold waste */
 };
 
-/* `slots` is writable. On success every listed id has been provided in it. */
-int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, struct cs_survey *out);
+/* Only counts. With slots that are not writable, it needs no lease and changes nothing. */
+int cs_survey(const struct cs_index *index, struct cs_slots *slots, struct cs_survey *out);
+
+/*
+ * Brings the slots and packs into line with the index: forgets what is damaged, and removes what no
+ * index has. On success every listed id has been provided.
+ */
+int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
+	       struct cs_survey *out);
+
+/* These give up cached files until `bytes` are free, or only those of pinned jobs are left. */
+
+/* Whole packs, the newest first, and then large files. With CS_TRIM_ALL, even pinned ones. */
+#define CS_TRIM_ALL UINT64_MAX
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, uint64_t bytes,
+	    struct cs_survey *out);
+/* Files that are not `listed`. If there is no room to copy the others out of a pack, they go too.
+ */
+int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
+		     const struct cs_room *room, const struct cs_ids *listed, uint64_t bytes,
+		     struct cs_survey *out);
 
 #endif

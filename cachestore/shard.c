@@ -113,14 +113,3 @@ int cs_members_next(struct cs_members *members, struct cs_member *out)
 		memcpy(out, value.data, sizeof(*out));
 	return rc;
 }
-
-int cs_member_entry(const struct cs_index *index, const struct cs_member *member,
-		    struct cs_entry *out)
-{
-	struct cs_scan scan;
-	int rc = cs_scan_dir(&scan, index, 0, member->position);
-
-	if (rc > 0)
-		*out = scan.entry;
-	return rc > 0 ? 0 : -EBADMSG;
-}

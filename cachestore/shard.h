@@ -30,7 +30,7 @@ struct cs_members;
 
 struct cs_member {
 	uint64_t shard, place, size;
-	uint64_t position; /* for cs_member_entry() */
+	uint64_t position; /* for cs_index_at() */
 };
 
 int cs_members_open(struct cs_members **out, const struct cs_index *index,
@@ -40,7 +40,5 @@ void cs_members_close(struct cs_members *members);
 int cs_members_rewind(struct cs_members *members);
 /* Returns 1 with a member, 0 at the end, or an error. */
 int cs_members_next(struct cs_members *members, struct cs_member *out);
-int cs_member_entry(const struct cs_index *index, const struct cs_member *member,
-		    struct cs_entry *out);
 
 #endif

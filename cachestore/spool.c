@@ -18,12 +18,9 @@ static char *path_of(char path[CS_PATH_MAX], const struct cs_spool *spool, uint6
 	return cs_path(path, "%s/%016" PRIx64 "%s", spool->dir, shard, suffix);
 }
 
-void cs_spool_init(struct cs_spool *spool, const char *cache, const char *prefix)
+void cs_spool_init(struct cs_spool *spool, const struct cs_dataset *dataset)
 {
-	char name[CS_NAME_MAX];
-
-	cs_cache_name_of(name, prefix);
-	cs_path(spool->dir, "%s/" CS_DIR_SPOOL "/%s", cache, name);
+	cs_path(spool->dir, "%s/" CS_DIR_SPOOL "/%s", dataset->cache->dir, dataset->name);
 }
 
 int cs_spool_begin(const struct cs_spool *spool, uint64_t shard)

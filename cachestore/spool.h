@@ -14,7 +14,7 @@ struct cs_spool {
 };
 
 /* Makes nothing yet. */
-void cs_spool_init(struct cs_spool *spool, const char *cache, const char *prefix);
+void cs_spool_init(struct cs_spool *spool, const struct cs_dataset *dataset);
 
 /* Returns a descriptor to write the shard to with cs_large_write(). */
 int cs_spool_begin(const struct cs_spool *spool, uint64_t shard);

@@ -8,16 +8,18 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "cachestore/drives.h"
 #include "cachestore/format.h"
 #include "cachestore/io.h"
 #include "cachestore/pack.h"
+#include "cachestore/share.h"
 
 static char *place_in(char path[CS_PATH_MAX], const struct cs_update *update, const char *dir)
 {
 	char name[CS_NAME_MAX];
 
 	cs_cache_name_of(name, update->prefix);
-	return cs_path(path, "%s/%s/%s", update->cache, dir, name);
+	return cs_path(path, "%s/%s/%s", update->cache->dir, dir, name);
 }
 
 static int open_published(struct cs_update *update)
@@ -40,33 +42,33 @@ static int open_published(struct cs_update *update)
 
 static int prepare_dirs(const struct cs_dataset *dataset)
 {
-	static const char *const dirs[] = { CS_DIR_SLOTS, CS_DIR_PACKS, CS_DIR_LARGE,
-					    CS_DIR_SCRATCH };
 	char path[CS_PATH_MAX];
-	int rc = cs_remove(cs_path(path, "%s/" CS_DIR_SCRATCH, dataset->dir));
+	int rc = cs_drives_prepare(dataset)
+			 ?: cs_mkdir(cs_path(path, "%s/" CS_DIR_RETIRED, dataset->dir));
 
-	for (size_t i = 0; rc == 0 && i < sizeof(dirs) / sizeof(*dirs); i++)
-		rc = cs_mkdir(cs_path(path, "%s/%s", dataset->dir, dirs[i]));
-	/* A killed update may have renamed its index and no more. Its ids must outlast a crash. */
-	return rc < 0 ? rc : cs_sync_parent(path);
+	if (rc < 0 || access(cs_path(path, "%s/" CS_FILE_USERS, dataset->dir), F_OK) == 0)
+		return rc;
+	return cs_install(path, "", 0, 0, 0);
 }
 
 static int stage(struct cs_update *update, bool replacing)
 {
-	char dir[CS_PATH_MAX];
-	int rc = cs_dataset_init(&update->dataset, place_in(dir, update, CS_DIR_STAGING));
+	char name[CS_NAME_MAX];
+	int rc;
 
+	cs_cache_name_of(name, update->prefix);
+	rc = cs_dataset_init(&update->dataset, update->cache, name);
 	if (rc < 0)
 		return rc;
 	update->staged = true;
 	update->replacing = replacing;
-	rc = cs_mkdir(dir);
+	rc = cs_mkdir(update->dataset.dir);
 	if (rc == 0)
 		rc = cs_pack_counter_create(&update->dataset);
 	return rc < 0 ? rc : prepare_dirs(&update->dataset);
 }
 
-int cs_update_open(struct cs_update *update, const char *cache, const char *prefix)
+int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const char *prefix)
 {
 	char staging[CS_PATH_MAX];
 	int rc;
@@ -102,7 +104,8 @@ const struct cs_index *cs_update_index(const struct cs_update *update)
 }
 
 struct overlap_search {
-	const char *cache, *prefix;
+	const struct cs_cache *cache;
+	const char *prefix;
 	char *other;
 	struct cs_dataset dataset;
 };
@@ -122,13 +125,13 @@ static int check_overlap(const char *name, void *arg)
 	       cs_path_within(search->other, search->prefix);
 }
 
-int cs_update_find_overlap(const char *cache, const char *prefix, char other[PATH_MAX])
+int cs_update_find_overlap(const struct cs_cache *cache, const char *prefix, char other[PATH_MAX])
 {
 	struct overlap_search search = { .cache = cache, .prefix = prefix };
 	int rc;
 
 	search.other = other;
-	rc = cs_cache_each(cache, check_overlap, &search);
+	rc = cs_cache_each(cache->dir, check_overlap, &search);
 	return rc == -ENOENT ? 0 : rc;
 }
 
@@ -148,11 +151,10 @@ static int take_place(const struct cs_update *update, const char *path)
 static int enter_cache(struct cs_update *update)
 {
 	char path[CS_PATH_MAX], other[PATH_MAX];
-	int lock = cs_open(cs_path(path, "%s/" CS_DIR_DATASETS, update->cache), O_RDONLY);
-	int rc = lock < 0 ? lock : cs_flock(lock, LOCK_EX);
+	int lock = cs_open_locked(cs_path(path, "%s/" CS_DIR_DATASETS, update->cache->dir),
+				  O_RDONLY, LOCK_EX);
+	int rc = lock < 0 ? lock : cs_update_find_overlap(update->cache, update->prefix, other);
 
-	if (rc == 0)
-		rc = cs_update_find_overlap(update->cache, update->prefix, other);
 	if (rc > 0)
 		rc = -EADDRINUSE;
 	if (rc == 0)
@@ -176,6 +178,8 @@ int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		update->dataset.definition = *definition;
 		rc = cs_dataset_write(&update->dataset);
 	}
+	if (rc == 0)
+		rc = cs_share_apply(&update->dataset);
 	if (rc == 0 && update->staged)
 		rc = enter_cache(update);
 	if (rc == 0 && listing) {
@@ -183,6 +187,6 @@ int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		rc = cs_index_open(&update->index, &update->dataset);
 	}
 	/* Always: this or an earlier update may have failed just after a rename. */
-	announced = cs_cache_announce(update->cache);
+	announced = cs_cache_announce(update->cache->dir);
 	return rc < 0 ? rc : announced;
 }

@@ -10,15 +10,17 @@
 #include "cachestore/listing.h"
 
 struct cs_update {
-	const char *cache, *prefix;
+	const struct cs_cache *cache;
+	const char *prefix;
 	struct cs_dataset dataset;
 	struct cs_index index; /* unless `staged` */
 	bool staged;	       /* nothing is published yet */
 	bool replacing;	       /* and another dataset is in its place */
 };
 
-/* Clears away what an interrupted update left. The strings must outlive it. Close it regardless. */
-int cs_update_open(struct cs_update *update, const char *cache, const char *prefix);
+/* Clears away what an interrupted update left. Its arguments must outlive it. Close it regardless.
+ */
+int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const char *prefix);
 /* Stages a new dataset, which will replace the published one and keep nothing of it. */
 int cs_update_start_afresh(struct cs_update *update);
 /* Discards a dataset that is still staged. Accepts a zeroed update. */
@@ -35,6 +37,6 @@ int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		      const struct cs_definition *definition);
 
 /* Returns 1, with its prefix in `other`, if a dataset lies above or below `prefix`. */
-int cs_update_find_overlap(const char *cache, const char *prefix, char other[PATH_MAX]);
+int cs_update_find_overlap(const struct cs_cache *cache, const char *prefix, char other[PATH_MAX]);
 
 #endif

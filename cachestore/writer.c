@@ -13,7 +13,10 @@
 #include "cachestore/pack.h"
 
 #define PACKS_PER_DATASET 256
-#define PACK_SIZE_MIN (UINT64_C(32) << 20)
+#define PACK_SIZE_USUAL (UINT64_C(32) << 20)
+/* Space is returned, and spread over drives, by the pack. So even a small dataset has several. */
+#define PACKS_AT_LEAST 16
+#define PACK_SIZE_MIN (UINT64_C(256) << 10)
 #define PACK_SIZE_MAX (UINT64_C(32) << 30)
 #define FLUSH_SIZE (1 << 20)
 #define PENDING_MAX 65536
@@ -46,7 +49,21 @@ struct cs_writer {
 
 uint64_t cs_writer_pack_size(uint64_t dataset_bytes)
 {
-	return MIN(MAX(dataset_bytes / PACKS_PER_DATASET, PACK_SIZE_MIN), PACK_SIZE_MAX);
+	const uint64_t least =
+		MIN(MAX(dataset_bytes / PACKS_AT_LEAST, PACK_SIZE_MIN), PACK_SIZE_USUAL);
+
+	return MIN(MAX(dataset_bytes / PACKS_PER_DATASET, least), PACK_SIZE_MAX);
+}
+
+static uint32_t alignment_of(uint64_t length)
+{
+	return length >= CS_ALIGNED_MIN ? getpagesize() : CS_OFFSET_UNIT;
+}
+
+uint64_t cs_writer_cost(uint64_t length)
+{
+	return roundup(length, alignment_of(length)) +
+	       (length >= CS_LARGE_MIN ? CS_FILE_OVERHEAD : 0);
 }
 
 static bool lane_init(struct lane *lane, uint32_t alignment)
@@ -66,8 +83,8 @@ int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack
 	writer->slots = slots;
 	writer->pack_size = pack_size;
 	writer->lanes[0].pack.fd = writer->lanes[1].pack.fd = -1;
-	if (!lane_init(&writer->lanes[0], CS_OFFSET_UNIT) ||
-	    !lane_init(&writer->lanes[1], getpagesize())) {
+	if (!lane_init(&writer->lanes[0], alignment_of(1)) ||
+	    !lane_init(&writer->lanes[1], alignment_of(CS_ALIGNED_MIN))) {
 		cs_writer_close(writer);
 		return -ENOMEM;
 	}
@@ -124,22 +141,30 @@ static int commit_lane(struct cs_writer *writer, struct lane *lane)
 	return rc;
 }
 
+static int close_pack(struct cs_writer *writer, struct lane *lane)
+{
+	int rc = commit_lane(writer, lane);
+
+	if (rc < 0 || lane->pack.fd < 0)
+		return rc;
+	rc = close(lane->pack.fd) == 0 ? 0 : -errno;
+	lane->pack.fd = -1;
+	return rc;
+}
+
 static int make_room(struct cs_writer *writer, struct lane *lane)
 {
-	bool full = lane->pack.fd >= 0 && lane->pack.size + lane->buffered >= writer->pack_size;
 	int rc = 0;
 
-	if (full || lane->pending_count == PENDING_MAX)
+	if (lane->pack.fd >= 0 && lane->pack.size + lane->buffered >= writer->pack_size)
+		rc = close_pack(writer, lane);
+	else if (lane->pending_count == PENDING_MAX)
 		rc = commit_lane(writer, lane);
 	else if (lane->buffered >= FLUSH_SIZE)
 		rc = flush(lane);
-	if (rc == 0 && full) {
-		rc = close(lane->pack.fd) == 0 ? 0 : -errno;
-		lane->pack.fd = -1;
-	}
 	if (rc == 0 && lane->pack.fd < 0)
 		rc = cs_pack_create(&lane->pack, &lane->number, writer->slots->dataset,
-				    lane->alignment);
+				    lane->alignment, writer->pack_size);
 	return rc;
 }
 
@@ -175,6 +200,21 @@ int cs_writer_commit(struct cs_writer *writer)
 			writer->error = rc;
 	}
 	return writer->error;
+}
+
+int cs_writer_resize(struct cs_writer *writer, uint64_t pack_size)
+{
+	writer->pack_size = pack_size;
+	for (struct lane *lane = writer->lanes; !writer->error && lane < writer->lanes + 2; lane++)
+		writer->error = close_pack(writer, lane);
+	return writer->error;
+}
+
+uint32_t cs_writer_pack_for(const struct cs_writer *writer, size_t length)
+{
+	const struct lane *lane = &writer->lanes[length >= CS_ALIGNED_MIN];
+
+	return lane->pack.fd >= 0 ? lane->number : CS_PACK_NONE;
 }
 
 void cs_writer_totals(const struct cs_writer *writer, uint64_t *files, uint64_t *bytes)

@@ -15,6 +15,11 @@ struct cs_writer;
 /* The size at which a pack is full: a dataset has hundreds of packs, not tens of thousands. */
 uint64_t cs_writer_pack_size(uint64_t dataset_bytes);
 
+/* What a pack or a large file may take on the disk, beyond its content. */
+#define CS_FILE_OVERHEAD 8192
+/* The room that a file of any length takes once it is cached. */
+uint64_t cs_writer_cost(uint64_t length);
+
 /* `slots` is writable, has every id provided, and outlives the writer. */
 int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack_size);
 /* Discards what is not committed. Accepts NULL. */
@@ -28,6 +33,10 @@ int cs_writer_add(struct cs_writer *writer, uint64_t id, struct cs_slot from, co
 		  size_t length);
 int cs_writer_commit(struct cs_writer *writer);
 
+/* Commits and ends the open packs. The next will have another size. */
+int cs_writer_resize(struct cs_writer *writer, uint64_t pack_size);
+/* The open pack that took the latest file of about that length. All its others are committed. */
+uint32_t cs_writer_pack_for(const struct cs_writer *writer, size_t length);
 /* How much of what was added has been committed. */
 void cs_writer_totals(const struct cs_writer *writer, uint64_t *files, uint64_t *bytes);
 

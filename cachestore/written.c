@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cachestore/format.h"
 #include "cachestore/hash.h"
 #include "cachestore/io.h"
 
@@ -63,7 +64,7 @@ int cs_written_open(struct cs_written *written, const char *cache, const char *p
 	if (rc < 0)
 		return rc;
 	cs_cache_name_of(name, prefix);
-	cs_path(written->path, "%s/%s.written", dir, name);
+	cs_run_path(written->path, cache, name, CS_SUFFIX_WRITTEN);
 	rc = map_table(written);
 	if (rc != -ENOENT && !(rc == -EBADMSG && mend))
 		return rc;
@@ -152,22 +153,16 @@ uint64_t cs_written_sequence(const struct cs_written *written)
 	return written->table ? written->table->head.sequence : 0;
 }
 
-/* A mapping keeps its file's flock, and unlike a descriptor the program cannot close it. */
+int cs_written_lock(const struct cs_written *written)
+{
+	return cs_open_locked(written->path, O_RDONLY, LOCK_SH);
+}
+
 int cs_written_hold(void **hold, const struct cs_written *written)
 {
-	int fd = cs_open(written->path, O_RDONLY);
-	void *map = MAP_FAILED;
-	int rc;
+	int fd = cs_written_lock(written);
 
-	if (fd < 0)
-		return fd;
-	rc = cs_flock(fd, LOCK_SH);
-	if (rc == 0 && (map = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0)) == MAP_FAILED)
-		rc = -errno;
-	close(fd);
-	if (rc == 0)
-		*hold = map;
-	return rc;
+	return fd < 0 ? fd : cs_hold_locks(hold, fd, 0);
 }
 
 void cs_written_release(void *hold)

@@ -42,6 +42,8 @@ uint64_t cs_written_sequence(const struct cs_written *written);
  * at exec or exit.
  */
 int cs_written_hold(void **hold, const struct cs_written *written);
+/* The same, as a descriptor to close. */
+int cs_written_lock(const struct cs_written *written);
 /* Accepts NULL. */
 void cs_written_release(void *hold);
 

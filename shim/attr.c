@@ -34,7 +34,7 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 	long rc = stat_entry(st, version->mount, &version->entry);
 
 	/* In place, a miss reads the source as it is now, so must see the size that it has now. */
-	if (rc == 0 && file->state == FILE_SOURCE && version->mount->in_place) {
+	if (rc == 0 && file->state == FILE_SOURCE && mount_is_live(version->mount)) {
 		rc = sys_fstat(fd, st);
 		st->st_dev = version->entry.dev;
 		st->st_ino = version->entry.ino;

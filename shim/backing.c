@@ -65,9 +65,18 @@ static int open_flags(const struct file *file)
 	return (file->flags & KEPT_FLAGS) | O_CLOEXEC;
 }
 
+static int take_content(struct file *file, const struct content *content)
+{
+	return replace(file, content->fd,
+		       content->kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE);
+}
+
 static int turn_to_source(struct file *file)
 {
-	return replace(file, content_open_source(&file->version, open_flags(file)), FILE_SOURCE);
+	struct content content;
+
+	return content_open_source(&content, &file->version, open_flags(file))
+		       ?: take_content(file, &content);
 }
 
 int backing_recover(struct file *file, int rc)
@@ -89,15 +98,14 @@ static int escape_dir(struct file *file)
 	return replace(file, real, FILE_LOCAL);
 }
 
-/* Opened with O_PATH, so its bytes have not been looked for yet. */
-static int escape_path(struct file *file)
+/* Opened with O_PATH, or when it was not cached. */
+static int escape_unplaced(struct file *file)
 {
 	struct content content;
-	int rc = content_open(&content, &file->version, open_flags(file), true);
 
-	if (rc < 0 || content.kind == CONTENT_CHANGED)
-		return rc < 0 && rc != SHIM_RETRY ? rc : -ESTALE;
-	return replace(file, content.fd, content.kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE);
+	if (content_open_cached(&content, &file->version, open_flags(file)) < 0)
+		return turn_to_source(file);
+	return take_content(file, &content);
 }
 
 static int escape_regular(struct file *file)
@@ -121,7 +129,8 @@ static int escape(struct file *file)
 		if (file_is_dir(file))
 			rc = escape_dir(file);
 		else
-			rc = file->flags & O_PATH ? escape_path(file) : escape_regular(file);
+			rc = file->pack || file->version.entry.size == 0 ? escape_regular(file)
+									 : escape_unplaced(file);
 	} while (rc == -EMFILE && packs_drop_idle());
 	if (rc < 0)
 		log_debug("cannot hand '%s' on: %s", file->version.path, cs_strerror(rc));

@@ -1,8 +1,11 @@
 #include "shim/config.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cachestore/miss.h"
+#include "cachestore/pin.h"
 #include "shim/log.h"
 #include "shim/sys.h"
 
@@ -42,48 +45,99 @@ static bool is_on(const char *name)
 	return choice(name, words) % 2;
 }
 
-/* Made absolute now, since the program may change its directory. */
-static bool read_path(char *out, size_t size, const char *name)
+/* Takes `length` bytes of a variable's value. Made absolute now, since the program may move. */
+static bool read_path(char *out, size_t size, const char *name, const char *value, size_t length)
 {
-	const char *value = variable(name);
-	long length = !value || *value == '/' ? 0 : SYS(getcwd, out, size);
+	const long start = *value == '/' ? 0 : SYS(getcwd, out, size);
 
-	if (!value)
-		return false;
-	if (length < 0 || length + strlen(value) >= size) {
+	if (start < 0 || start + length >= size) {
 		*out = '\0';
 		log_warn("ignoring %s='%s': the path is too long", name, value);
 		return false;
 	}
-	if (length > 0)
-		out[length - 1] = '/';
-	stpcpy(out + length, value);
+	if (start > 0)
+		out[start - 1] = '/';
+	*(char *)mempcpy(out + start, value, length) = '\0';
 	return true;
+}
+
+static bool read_drives(const char *list)
+{
+	char dir[CS_CACHE_PATH_MAX];
+
+	for (size_t length; *(list += strspn(list, CS_DRIVE_SEPARATOR)); list += length) {
+		length = strcspn(list, CS_DRIVE_SEPARATOR);
+		if (!read_path(dir, sizeof(dir), "LARDER_CACHE", list, length))
+			return false;
+		if (cs_cache_add_drive(&config.cache, dir) < 0) {
+			log_warn("ignoring LARDER_CACHE: it names more than %d drives",
+				 CS_DRIVES_MAX);
+			return false;
+		}
+	}
+	cs_cache_find_home(&config.cache);
+	return config.cache.drive_count > 0;
 }
 
 static bool find_cache(void)
 {
-	config.is_default_cache = !variable("LARDER_CACHE");
-	if (!config.is_default_cache)
-		return read_path(config.cache, sizeof(config.cache), "LARDER_CACHE");
-	if (cs_cache_default(config.cache) == 0)
+	const char *list = variable("LARDER_CACHE");
+
+	config.is_default_cache = !list;
+	if (list)
+		return read_drives(list);
+	config.cache.drive_count = 1;
+	if (cs_cache_default(config.cache.dir) == 0)
 		return true;
 	log_warn("not using the default cache '%s': it belongs to another user (set LARDER_CACHE)",
-		 config.cache);
+		 config.cache.dir);
 	return false;
+}
+
+static unsigned read_seconds(const char *name, unsigned usual)
+{
+	const char *value = variable(name);
+	const size_t digits = value ? strspn(value, "0123456789") : 0;
+	const unsigned long seconds =
+		digits > 0 && digits < 7 && !value[digits] ? strtoul(value, NULL, 10) : 0;
+
+	if (seconds >= 1 && seconds <= CS_MISS_TIMEOUT_MAX)
+		return seconds;
+	if (value)
+		log_warn("ignoring %s='%s': expected a whole number from 1 to %d", name, value,
+			 CS_MISS_TIMEOUT_MAX);
+	return usual;
+}
+
+/* A copy, since some programs write their title over the environment. */
+static const char *read_pins(void)
+{
+	const char *value = variable(CS_PIN_VARIABLE);
+	char *copy = value ? sys_allocate(strlen(value) + 1) : NULL;
+
+	if (copy)
+		stpcpy(copy, value);
+	return copy ?: value ?: "";
 }
 
 void config_load(void)
 {
 	static const char *const levels[] = { "warn", "debug", "off", NULL };
+	static const char *const on_miss[] = { "fetch", "error", NULL };
+	const char *log_file = variable("LARDER_LOG_FILE");
 
 	if (&larder_is_this_program)
 		return;
-	read_path(config.log_file, sizeof(config.log_file), "LARDER_LOG_FILE");
+	if (log_file)
+		read_path(config.log_file, sizeof(config.log_file), "LARDER_LOG_FILE", log_file,
+			  strlen(log_file));
 	config.log = choice("LARDER_LOG", levels);
 	if (is_on("LARDER_DISABLE"))
 		return;
 	config.verify = is_on("LARDER_VERIFY");
 	config.immutable = is_on("LARDER_IMMUTABLE");
+	config.misses_fail = choice("LARDER_ON_MISS", on_miss);
+	config.miss_timeout = read_seconds("LARDER_MISS_TIMEOUT", CS_MISS_TIMEOUT);
+	config.pins = read_pins();
 	config.enabled = find_cache();
 }

@@ -14,9 +14,12 @@ struct config {
 	bool enabled;
 	bool verify;
 	bool immutable;
+	bool misses_fail;
 	bool is_default_cache;
+	unsigned miss_timeout; /* whole seconds */
+	const char *pins;      /* as cs_pin_find() takes them */
 	enum config_log log;
-	char cache[CS_CACHE_PATH_MAX];
+	struct cs_cache cache;
 	char log_file[CS_PATH_MAX]; /* "" for stderr */
 };
 

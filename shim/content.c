@@ -9,6 +9,7 @@
 #include "cachestore/pack.h"
 #include "shim/identity.h"
 #include "shim/log.h"
+#include "shim/miss.h"
 
 #define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 /* A pack may be rewritten between reading a slot and opening it; hardly twice. */
@@ -42,18 +43,24 @@ static int fill_copy(int copy, int from, uint64_t offset, uint64_t size)
 	return SYS(fcntl, copy, F_ADD_SEALS, ALL_SEALS);
 }
 
+static int reopen(int fd, int flags)
+{
+	char path[SYS_FD_PATH_MAX];
+
+	return sys_open(sys_fd_path(path, fd),
+			flags & (O_CLOEXEC | O_PATH | O_NONBLOCK | O_APPEND));
+}
+
 /* Reopens a filled copy read-only under the same number. Without /proc, the seals have to do. */
 static int finish_copy(int copy, int rc, int flags)
 {
-	char path[SYS_FD_PATH_MAX];
 	int reopened;
 
 	if (rc < 0) {
 		SYS(close, copy);
 		return rc;
 	}
-	reopened = sys_open(sys_fd_path(path, copy),
-			    O_CLOEXEC | (flags & (O_PATH | O_NONBLOCK | O_APPEND)));
+	reopened = reopen(copy, flags | O_CLOEXEC);
 	if (reopened >= 0) {
 		SYS(dup3, reopened, copy, flags & O_CLOEXEC);
 		SYS(close, reopened);
@@ -198,13 +205,11 @@ static bool is_file_at_source(const struct version *version)
 	return *version->mount->source == '/' && !version->entry.shard;
 }
 
-int content_open_source(const struct version *version, int flags)
+static int open_source_file(const struct version *version, int flags)
 {
 	struct stat st;
 	int fd;
 
-	if (!is_file_at_source(version))
-		return -EIO;
 	/* O_NONBLOCK, in case it has become a FIFO. */
 	fd = mount_open_source(version->mount, version->path, flags | O_NONBLOCK | O_NOCTTY);
 	if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
@@ -220,33 +225,79 @@ int content_open_source(const struct version *version, int flags)
 	return fd;
 }
 
+/* Other processes get the agent's copy too, so the program needs an offset of its own. */
+static int open_fetched(const struct version *version, int flags)
+{
+	const uint64_t size = version->entry.size;
+	int fd, fetched = miss_open_whole(version);
+
+	if (fetched < 0)
+		return fetched;
+	fd = size < CS_LARGE_MIN ? create_copy(version) : -EFBIG;
+	if (fd >= 0)
+		fd = finish_copy(fd, fill_copy(fd, fetched, 0, size), flags);
+	else
+		fd = reopen(fetched, flags);
+	SYS(close, fetched);
+	return fd >= 0 || mount_error_is_shortage(fd) ? fd : -EIO;
+}
+
+static int open_source(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	*out = (struct content){ .kind = CONTENT_RANGED, .fd = -1, .missed = true };
+	if (config.misses_fail) {
+		mount_warn_miss(version->mount, version->path, "LARDER_ON_MISS is 'error'");
+		return -EIO;
+	}
+	if (is_file_at_source(version)) {
+		out->kind = CONTENT_SOURCE;
+		out->fd = open_source_file(version, flags);
+	} else if (need_fd || version->entry.size < CS_LARGE_MIN) {
+		out->kind = CONTENT_LOCAL;
+		out->fd = open_fetched(version, flags);
+	} else {
+		return 0;
+	}
+	return MIN(out->fd, 0);
+}
+
+int content_open_source(struct content *out, const struct version *version, int flags)
+{
+	return open_source(out, version, flags, true);
+}
+
+int content_open_cached(struct content *out, const struct version *version, int flags)
+{
+	return find_cached(out, version, flags, true);
+}
+
 int content_open(struct content *out, const struct version *version, int flags, bool need_fd)
 {
 	bool damaged;
-	int fd, rc;
+	int rc;
 
+	*out = (struct content){ .kind = need_fd ? CONTENT_LOCAL : CONTENT_PACKED, .fd = -1 };
 	if (version->entry.size == 0) {
-		*out = (struct content){ .kind = need_fd ? CONTENT_LOCAL : CONTENT_PACKED };
 		out->fd = need_fd ? content_copy(version, NULL, 0, flags) : -1;
 		return need_fd ? MIN(out->fd, 0) : 0;
 	}
+
 	rc = find_cached(out, version, flags, need_fd);
 	if (rc == 0 || mount_error_is_shortage(rc))
 		return rc;
-	if (view_is_outdated(version->view) && !guard_in_vfork_child())
+	if (rc != -ENODATA && view_is_outdated(version->view) && !guard_in_vfork_child())
 		return SHIM_RETRY;
 
 	log_debug("miss on '%s': opening the source's", version->path);
 	damaged = rc != -ENODATA && rc != -EFBIG;
 	if (damaged)
 		mount_warn(version->mount, "some files", rc);
-	else if (rc == -ENODATA && !is_file_at_source(version))
-		mount_warn_uncached(version->mount, version->path);
-	fd = content_open_source(version, flags);
-	*out = (struct content){ .kind = CONTENT_SOURCE, .fd = fd };
-	if (fd == -ESTALE && version->mount->in_place) {
+	rc = open_source(out, version, flags, need_fd);
+	if (rc == -ESTALE && view_is_outdated(version->view) && !guard_in_vfork_child())
+		return SHIM_RETRY;
+	if (rc == -ESTALE && mount_is_live(version->mount)) {
 		out->kind = CONTENT_CHANGED;
 		return 0;
 	}
-	return fd < 0 && damaged && !mount_error_is_shortage(fd) ? -EIO : MIN(fd, 0);
+	return rc < 0 && damaged && !mount_error_is_shortage(rc) ? -EIO : rc;
 }

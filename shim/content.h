@@ -16,6 +16,7 @@ struct version {
 enum content_kind {
 	CONTENT_PACKED,	 /* a range of `pack`, which is NULL for an empty file */
 	CONTENT_LOCAL,	 /* `fd` is a local file with just those bytes */
+	CONTENT_RANGED,	 /* they are to be read through miss.h, a range at a time */
 	CONTENT_SOURCE,	 /* `fd` is the source's file, and was that version when opened */
 	CONTENT_CHANGED, /* in place only: the source has no such version any more */
 };
@@ -25,17 +26,21 @@ struct content {
 	struct pack *pack;
 	uint64_t offset;
 	int fd;
+	bool missed; /* set even on failure */
 };
 
 /*
  * The caller owns the pack's reference, or the descriptor, which is read-only, has the lowest free
- * number and is opened with `flags`. With `need_fd` the kind is never CONTENT_PACKED.
+ * number and is opened with `flags`. With `need_fd` the kind is neither CONTENT_PACKED nor
+ * CONTENT_RANGED.
  * SHIM_RETRY: the view is outdated. -ESTALE: the source has changed. -EIO: damage.
  */
 int content_open(struct content *out, const struct version *version, int flags, bool need_fd);
 
-/* Opens the source's file if it is still that version. -ESTALE if not. */
-int content_open_source(const struct version *version, int flags);
+/* The same with `need_fd`, from the cache alone. -ENODATA: it is not cached. */
+int content_open_cached(struct content *out, const struct version *version, int flags);
+/* The same from the source alone, but with -ESTALE in the place of CONTENT_CHANGED. */
+int content_open_source(struct content *out, const struct version *version, int flags);
 
 /* Returns a read-only descriptor on a sealed copy of packed content. -EBADMSG: damage. */
 int content_copy(const struct version *version, const struct pack *pack, uint64_t offset,

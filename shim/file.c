@@ -45,9 +45,10 @@ void file_put(struct file *file)
 {
 	if (!file || --file->refs > 0)
 		return;
-	if (file->lock.fd) {
+	if (file->lock.fd || file->block.own.fd) {
 		guard_lock();
 		own_close(&file->lock);
+		own_close(&file->block.own);
 		guard_unlock();
 	}
 	cs_written_release(file->hold);

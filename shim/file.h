@@ -8,7 +8,7 @@
 #ifndef SHIM_FILE_H
 #define SHIM_FILE_H
 
-#include "shim/content.h"
+#include "shim/miss.h"
 
 /* What the kernel has under the file's numbers. */
 enum file_state {
@@ -31,6 +31,8 @@ struct file {
 	struct version version;	 /* `mount` is NULL in an ancestor or a writer */
 	struct pack *pack;
 	uint64_t pack_offset;
+	bool ranged; /* it is large and not cached, and is read in blocks from the agent */
+	struct miss_block block;
 	_Atomic uint64_t marks_seen;
 
 	int first_fd;
@@ -68,10 +70,11 @@ static inline bool file_is_served(const struct file *file)
 	return file && file->state <= FILE_SOURCE;
 }
 
-/* A mapped dataset gives the listed version or ESTALE, however long a miss has been open. */
+/* A mapped or pinned dataset gives the listed version or ESTALE, however long a miss has been open.
+ */
 static inline bool file_needs_checking(const struct file *file)
 {
-	return file && file->state == FILE_SOURCE && !file->version.mount->in_place;
+	return file && file->state == FILE_SOURCE && !mount_is_live(file->version.mount);
 }
 
 /* Whether only the shim can read it. On one opened with O_PATH, the placeholder fails rightly. */

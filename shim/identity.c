@@ -1,5 +1,6 @@
 #include "shim/identity.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,6 +121,8 @@ void identity_name_copy(char name[IDENTITY_NAME_MAX], const struct stat *st)
 	COPY_FIELDS(PUT);
 }
 
+static_assert(CS_LARGE_SHARED_MODE == IDENTITY_COPY_MODE, "one test finds both");
+
 bool identity_has_copy_mode(mode_t mode)
 {
 	return mode == (S_IFREG | IDENTITY_COPY_MODE) || mode == (S_IFREG | CS_LARGE_MODE);
@@ -164,8 +167,7 @@ bool identity_recover(int fd, struct stat *st)
 	if (!identity_has_copy_mode(st->st_mode))
 		return false;
 	guard_enter();
-	recovered = st->st_mode == (S_IFREG | CS_LARGE_MODE) ? recover_large(fd, st)
-							     : recover_copy(fd, st);
+	recovered = recover_copy(fd, st) || recover_large(fd, st);
 	guard_leave();
 	return recovered;
 }

@@ -68,7 +68,7 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 	return address;
 }
 
-static long map_held(struct file *file, const struct mapping *mapping)
+static long map_held(struct file *file, int fd, const struct mapping *mapping)
 {
 	const size_t extent = whole_pages(file->version.entry.size);
 	const int type = mapping->flags & MAP_TYPE;
@@ -81,6 +81,8 @@ static long map_held(struct file *file, const struct mapping *mapping)
 		return -EACCES;
 	if (file_is_dir(file))
 		return -ENODEV;
+	if (file->ranged)
+		return backing_escape(fd) ?: SHIM_PASS;
 	/* Not an anonymous copy, which MADV_DONTNEED would turn to zeros. */
 	if (!file->pack || file->pack->alignment % getpagesize() != 0 ||
 	    (size_t)mapping->offset >= extent)
@@ -96,7 +98,7 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 {
 	const struct mapping mapping = { address, length, protection, flags, offset };
 	struct file *file = flags & MAP_ANONYMOUS ? NULL : backing_get(fd);
-	long rc = file_is_held(file) ? map_held(file, &mapping) : SHIM_PASS;
+	long rc = file_is_held(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
 
 	if (rc == -EBADMSG)
 		rc = backing_recover(file, (int)rc) ?: SHIM_PASS;

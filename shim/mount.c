@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cachestore/hash.h"
+#include "cachestore/pin.h"
 #include "shim/guard.h"
 #include "shim/log.h"
 #include "shim/proxy.h"
@@ -57,10 +58,22 @@ static bool describe(struct mount *mount, const char *name, int rc)
 	return true;
 }
 
+static int open_index(struct mount *mount)
+{
+	int fd;
+
+	if (mount->index.map_length)
+		return 0;
+	if (!mount->pin)
+		return cs_index_open(&mount->index, &mount->dataset);
+	fd = cs_pin_open(&mount->index, &mount->dataset, mount->pin);
+	return fd < 0 ? fd : (int)SYS(close, fd);
+}
+
 int mount_open(struct mount **out, const char *name, int cache_error)
 {
 	struct mount *mount = sys_allocate(sizeof(*mount));
-	int rc = mount ? cs_dataset_read(&mount->dataset, config.cache, name) : -ENOMEM;
+	int rc = mount ? cs_dataset_read(&mount->dataset, &config.cache, name) : -ENOMEM;
 	bool foreign = rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES;
 
 	*out = NULL;
@@ -68,6 +81,10 @@ int mount_open(struct mount **out, const char *name, int cache_error)
 		return rc;
 	if (!foreign && !mount_error_is_shortage(rc) &&
 	    describe(mount, name, cache_error ? cache_error : rc)) {
+		mount->pin = cs_pin_find(config.pins, name);
+		/* At once, since the program may close the descriptor by which the job holds it. */
+		if (mount->pin && mount->state == 0)
+			open_index(mount);
 		*out = mount;
 		return 0;
 	}
@@ -75,8 +92,30 @@ int mount_open(struct mount **out, const char *name, int cache_error)
 	return mount_error_is_shortage(rc) ? rc : 0;
 }
 
+struct mount *mount_open_removed(const struct mount *old)
+{
+	struct mount *mount = sys_allocate(sizeof(*mount));
+
+	if (!mount)
+		return NULL;
+	mount->dataset = old->dataset;
+	describe(mount, old->dataset.name, 0);
+	mount->pin = old->pin;
+	mount->used = true;
+	mount->state = -ENOENT;
+	return mount;
+}
+
+void mount_attend(struct mount *mount)
+{
+	mount->used = true;
+	if (!mount->usage.presence)
+		cs_usage_attend(&mount->usage, &mount->dataset);
+}
+
 void mount_close(struct mount *mount)
 {
+	cs_usage_close(&mount->usage);
 	cs_written_close(&mount->written);
 	cs_slots_close(&mount->slots);
 	cs_index_close(&mount->index);
@@ -85,20 +124,25 @@ void mount_close(struct mount *mount)
 
 static void load(struct mount *mount, int *error)
 {
-	int rc = 0;
+	int rc = 0, counted;
 
 	/* First, so that writes are marked for others even if our index is of no use. */
 	if (mount->in_place && !mount->written.table)
-		rc = cs_written_open(&mount->written, config.cache, mount->prefix, false);
+		rc = cs_written_open(&mount->written, config.cache.dir, mount->prefix, false);
 	/* Where no table can be made, nobody has marked anything. */
 	if (rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT)
 		rc = 0;
 	if (rc == 0)
-		rc = cs_index_open(&mount->index, &mount->dataset);
+		rc = open_index(mount);
 	if (rc == 0)
 		rc = cs_slots_open(&mount->slots, &mount->dataset, mount->index.next_id, false);
-	if (rc < 0)
-		cs_index_close(&mount->index);
+	/* Without its counts, a dataset is still served. */
+	if (rc == 0 && !mount->usage.file &&
+	    (counted = cs_usage_open(&mount->usage, &mount->dataset)) < 0)
+		log_debug("cannot count the opens of '%s': %s", mount->prefix,
+			  cs_strerror(counted));
+	cs_usage_touch(&mount->usage);
+	mount_attend(mount);
 	if (mount_error_is_shortage(rc))
 		*error = rc;
 	else
@@ -121,10 +165,10 @@ int mount_load(struct mount *mount)
 	return mount->state;
 }
 
-static bool is_first_warning(const struct mount *mount)
+static bool is_first_warning(const struct mount *mount, bool of_miss)
 {
 	static _Atomic uint64_t warned[64];
-	const uint64_t key = cs_hash(mount->prefix, mount->prefix_length, 0) | 1;
+	const uint64_t key = cs_hash(mount->prefix, mount->prefix_length, of_miss) | 1;
 
 	for (size_t i = 0; i < sizeof(warned) / sizeof(*warned); i++) {
 		uint64_t seen = 0;
@@ -141,17 +185,30 @@ void mount_warn(const struct mount *mount, const char *what, int rc)
 {
 	const char *remedy = " (using the source where it can; 'larder fill --verify' mends it)";
 
-	if (is_first_warning(mount))
-		log_warn("cannot read %s of '%s' in '%s': %s%s", what, mount->prefix, config.cache,
-			 cs_strerror(rc), rc == -EPROTO ? "" : remedy);
+	if (!is_first_warning(mount, false))
+		return;
+	if (mount->state == -ENOENT)
+		log_warn("'%s' has been removed from the cache '%s'", mount->prefix,
+			 config.cache.dir);
+	else if (mount->state == -ESTALE)
+		log_warn("the pinned snapshot of '%s' is no longer in the cache '%s'",
+			 mount->prefix, config.cache.dir);
+	else
+		log_warn("cannot read %s of '%s' in '%s': %s%s", what, mount->prefix,
+			 config.cache.dir, cs_strerror(rc), rc == -EPROTO ? "" : remedy);
 }
 
-void mount_warn_uncached(const struct mount *mount, const char *path)
+void mount_warn_miss(const struct mount *mount, const char *path, const char *why)
 {
-	if (is_first_warning(mount))
-		log_warn(
-			"cannot read '%s': it is not cached, and only a fill can get it from '%s' (run 'larder fill %s')",
-			path, mount->source, mount->prefix);
+	if (is_first_warning(mount, true))
+		log_warn("cannot read '%s', which is not cached: %s", path, why);
+}
+
+int mount_forbids_source(const struct mount *mount)
+{
+	if (mount->pin)
+		return -ESTALE;
+	return config.misses_fail ? -EIO : 0;
 }
 
 bool mount_lies_below(const struct mount *mount, const char *path, size_t length)
@@ -199,6 +256,16 @@ bool mount_check_marks(struct mount *mount)
 	return mount->written_is_lost;
 }
 
+static uint64_t changed_key(uint64_t name_key)
+{
+	return ~name_key;
+}
+
+void mount_mark_changed(struct mount *mount, uint64_t name_key)
+{
+	mount_mark(mount, changed_key(name_key));
+}
+
 void mount_mark(struct mount *mount, uint64_t key)
 {
 	if (mount->state != 0 && mount->written.writable)
@@ -206,13 +273,20 @@ void mount_mark(struct mount *mount, uint64_t key)
 	else if (mount->state >= 0 && !atomic_exchange(&marks_were_lost, true))
 		log_warn("cannot record a write to '%s' in '%s': other processes will not see it "
 			 "until the next fill",
-			 mount->prefix, config.cache);
+			 mount->prefix, config.cache.dir);
 }
 
 bool mount_is_marked(const struct mount *mount, uint64_t key)
 {
-	return mount->in_place &&
-	       (marks_were_lost || mount->written_is_lost || cs_written_has(&mount->written, key));
+	const struct cs_written *written = &mount->written;
+
+	if (!mount->in_place)
+		return false;
+	if (marks_were_lost || mount->written_is_lost)
+		return true;
+	return cs_written_any(written) &&
+	       (cs_written_has(written, key) ||
+		(!mount->pin && cs_written_has(written, changed_key(key))));
 }
 
 uint64_t mount_mark_sequence(const struct mount *mount)

@@ -4,6 +4,7 @@
 
 #include "cachestore/index.h"
 #include "cachestore/slots.h"
+#include "cachestore/usage.h"
 #include "cachestore/written.h"
 #include "shim/shim.h"
 
@@ -15,12 +16,15 @@ struct mount {
 	size_t prefix_length;
 	const char *source; /* NULL if the dataset's header is unreadable */
 	bool in_place, immutable;
+	uint64_t pin;  /* the stamp of the index that this job keeps to, or 0 */
+	bool used;     /* by this process, in this view or an earlier one; guarded by the lock */
 	bool unpacked; /* it has members of archives, whose names the source lacks */
 
 	/* The index, slots and marks are loaded at the first access. */
 	atomic_int state; /* 0 before that, then 1, or why the index cannot be used */
 	struct cs_index index;
 	struct cs_slots slots;
+	struct cs_usage usage;
 	struct cs_written written;
 	atomic_bool written_is_lost; /* then everything counts as marked */
 
@@ -33,6 +37,10 @@ struct mount {
 /* Call with the lock. *out is NULL if it is not ours to serve. `cache_error` condemns it. */
 int mount_open(struct mount **out, const char *name, int cache_error);
 void mount_close(struct mount *mount);
+/* Call with the lock. Shows that the process uses it, so that it is not evicted. */
+void mount_attend(struct mount *mount);
+/* Stands for a dataset that has been removed under us, whose names must not turn into ENOENT. */
+struct mount *mount_open_removed(const struct mount *old);
 
 /* 0 if the index can be used. Otherwise the user has been warned, or the error will pass. */
 int mount_load(struct mount *mount);
@@ -41,8 +49,10 @@ bool mount_error_is_shortage(int rc);
 
 /* Warns that `what` cannot be read: once for each dataset, in the life of a process. */
 void mount_warn(const struct mount *mount, const char *what, int rc);
-/* The same, for a file that neither the cache nor the kernel can give. */
-void mount_warn_uncached(const struct mount *mount, const char *path);
+/* The same, for a file that is not cached and cannot be had. */
+void mount_warn_miss(const struct mount *mount, const char *path, const char *why);
+/* 0 if the source may answer for an index that cannot be read. Else the error to give. */
+int mount_forbids_source(const struct mount *mount);
 
 /* Whether the prefix lies strictly below a canonical path, the root being of length 0. */
 bool mount_lies_below(const struct mount *mount, const char *path, size_t length);
@@ -56,9 +66,17 @@ int mount_open_source(const struct mount *mount, const char *path, int flags);
 bool mount_check_marks(struct mount *mount);
 /* Marks something as written; see cachestore/written.h. */
 void mount_mark(struct mount *mount, uint64_t key);
+/* Marks a name that someone else has changed at the source. That is nothing to a pinned job. */
+void mount_mark_changed(struct mount *mount, uint64_t name_key);
 bool mount_is_marked(const struct mount *mount, uint64_t key);
 /* A number that changes with each mark, and is 0 while there is none. */
 uint64_t mount_mark_sequence(const struct mount *mount);
+
+/* Whether a miss gives what the source has now, rather than the listed version or ESTALE. */
+static inline bool mount_is_live(const struct mount *mount)
+{
+	return mount->in_place && !mount->pin;
+}
 
 /* The key that says that an inode lost a name, and so its number may now be another file's. */
 static inline uint64_t mount_unlinked_key(uint64_t ino)

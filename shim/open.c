@@ -98,6 +98,7 @@ static int install_held(const struct place *place, int flags, const struct conte
 	}
 	file->pack = content->pack;
 	file->pack_offset = content->offset;
+	file->ranged = content->kind == CONTENT_RANGED;
 	fd = file_install_held(file, flags & O_CLOEXEC);
 	/* libc reads the standard descriptors by itself. */
 	if (fd >= 0 && fd <= STDERR_FILENO)
@@ -114,28 +115,35 @@ static int open_ancestor(const struct place *place, int flags)
 	return install(place, FILE_ANCESTOR, flags, fd);
 }
 
+static int install_content(struct place *place, int flags, const struct content *content)
+{
+	switch (content->kind) {
+	case CONTENT_PACKED:
+	case CONTENT_RANGED:
+		return install_held(place, flags, content);
+	case CONTENT_LOCAL:
+		return install(place, FILE_LOCAL, flags, content->fd);
+	case CONTENT_SOURCE:
+		return install(place, FILE_SOURCE, flags, content->fd);
+	default:
+		mount_mark_changed(place->mount, place->frontier.name_key);
+		return SHIM_PASS;
+	}
+}
+
 static int open_regular(struct place *place, int flags)
 {
 	const struct version version = version_of(place);
 	struct content content;
 	int rc = content_open(&content, &version, flags & BACKING_FLAGS, guard_in_vfork_child());
 
+	if (rc == 0)
+		rc = install_content(place, flags, &content);
+	/* An open that is going to be tried again is counted then. */
+	if (rc != SHIM_RETRY && !mount_error_is_shortage(rc) && !(flags & O_PATH))
+		cs_usage_count(&place->mount->usage, place->entry.id, !content.missed);
 	/* A file that the fill could not read has no bytes here, and that is no damage. */
-	if (rc == -EIO && !identity_permits(&place->entry, R_OK, true))
-		return -EACCES;
-	if (rc < 0)
-		return rc;
-	switch (content.kind) {
-	case CONTENT_PACKED:
-		return install_held(place, flags, &content);
-	case CONTENT_LOCAL:
-		return install(place, FILE_LOCAL, flags, content.fd);
-	case CONTENT_SOURCE:
-		return install(place, FILE_SOURCE, flags, content.fd);
-	default:
-		mount_mark(place->mount, place->frontier.name_key);
-		return SHIM_PASS;
-	}
+	return rc == -EIO && !identity_permits(&place->entry, R_OK, true) ? -EACCES : rc;
 }
 
 /*

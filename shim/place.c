@@ -43,6 +43,8 @@ static int divert_to_source(struct place *place, int rc)
 		return rc;
 	if (place->flags & WALK_WRITE)
 		return -EROFS;
+	if (mount_forbids_source(mount))
+		return mount_forbids_source(mount);
 	if (mount->unpacked || !mount_has_source(mount))
 		return -EIO;
 	if (strlen(mount->source) + below >= sizeof(place->path))
@@ -56,6 +58,14 @@ static int divert_to_source(struct place *place, int rc)
 	return PLACE_STOP;
 }
 
+/* In place, the source has the same path. */
+static int do_without_index(struct place *place, int rc)
+{
+	if (!place->mount->in_place)
+		return divert_to_source(place, rc);
+	return place->flags & WALK_WRITE ? PLACE_GO_ON : mount_forbids_source(place->mount);
+}
+
 int place_enter(struct place *place, struct mount *mount)
 {
 	int rc = mount_load(mount);
@@ -67,7 +77,7 @@ int place_enter(struct place *place, struct mount *mount)
 	place->indexed = rc == 0 && !mount_is_marked(mount, CS_ROOT_ID);
 	if (rc == 0)
 		place->entry = mount->index.root;
-	return rc < 0 && !mount->in_place ? divert_to_source(place, rc) : PLACE_GO_ON;
+	return rc < 0 ? do_without_index(place, rc) : PLACE_GO_ON;
 }
 
 /* Having listed a directory, the fill has shown that it may be searched, if only by an ACL. */
@@ -93,8 +103,8 @@ int place_look_up(struct place *place, size_t length, size_t end)
 		rc = cs_index_find_again(&mount->index, dir, name, length, hint, &place->entry);
 	if (rc == -EBADMSG) {
 		mount_warn(mount, "the index", rc);
-		if (!mount->in_place)
-			return divert_to_source(place, rc);
+		if (!mount->in_place || mount_forbids_source(mount))
+			return do_without_index(place, rc) ?: -EIO;
 	}
 	if (!mount->in_place)
 		return rc;
@@ -102,7 +112,8 @@ int place_look_up(struct place *place, size_t length, size_t end)
 	place->frontier = (struct frontier){ child, dir_ino, end };
 	if (mount_is_marked(mount, place->frontier.name_key))
 		place->indexed = false;
-	else if (rc == -ENOENT && mount->immutable && !partial && !(place->flags & WALK_WRITE))
+	else if (rc == -ENOENT && (mount->immutable || mount->pin) && !partial &&
+		 !(place->flags & WALK_WRITE))
 		return rc;
 	else
 		place->indexed = rc == 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "shim/agent.h"
 #include "shim/backing.h"
 #include "shim/real.h"
 #include "shim/route.h"
@@ -100,6 +101,7 @@ __attribute__((constructor)) static void process_start(void)
 	const int saved_errno = errno;
 
 	real_resolve_all();
+	agent_locate();
 	pthread_atfork(process_before_fork, process_after_fork, process_after_fork);
 	/* Before the program changes its environment or directory, or runs out of descriptors. */
 	if (view_poll() & VIEW_HAS_IN_PLACE) {

@@ -32,15 +32,16 @@ static long total_length(const struct iovec *parts, int count)
 	return (long)total;
 }
 
-static long read_parts(const struct file *file, const struct iovec *parts, int count,
-		       uint64_t offset)
+static long read_parts(struct file *file, const struct iovec *parts, int count, uint64_t offset)
 {
 	long done = 0;
 
 	for (int i = 0; i < count; i++) {
 		size_t length = read_clip(file, offset + done, parts[i].iov_len);
-		int rc = pack_read(file->pack, parts[i].iov_base, length,
-				   file->pack_offset + offset + done);
+		int rc = file->ranged ? miss_read(&file->block, &file->version, parts[i].iov_base,
+						  length, offset + done)
+				      : pack_read(file->pack, parts[i].iov_base, length,
+						  file->pack_offset + offset + done);
 
 		if (rc < 0)
 			return rc == -EFAULT && done > 0 ? done : rc;
@@ -69,7 +70,7 @@ static long read_held(struct file *file, const struct iovec *parts, int count, c
 	} while (n > 0 && !at &&
 		 !atomic_compare_exchange_strong(&file->offset, &offset, offset + n));
 
-	if (n >= 0 || n == -EFAULT)
+	if (n >= 0 || n == -EFAULT || file->ranged)
 		return n;
 	return backing_recover(file, (int)n) ?: SHIM_RETRY;
 }

@@ -16,20 +16,12 @@
 
 int standin_run_dir(char out[CS_PATH_MAX])
 {
-	const uid_t user = SYS(geteuid);
-	struct stat st;
 	int rc;
 
 	guard_enter();
-	rc = cs_cache_run_dir(out, config.cache);
+	rc = cs_cache_writable_dir(out, config.cache.dir);
 	guard_leave();
-	if (rc == 0 && SYS(faccessat, AT_FDCWD, out, W_OK) == 0)
-		return 0;
-
-	snprintf(out, CS_PATH_MAX, "/tmp/larder-run-%u", user);
-	SYS(mkdirat, AT_FDCWD, out, 0700);
-	rc = sys_stat(AT_FDCWD, out, &st, AT_SYMLINK_NOFOLLOW);
-	return rc == 0 && (!S_ISDIR(st.st_mode) || st.st_uid != user) ? -EACCES : rc;
+	return rc;
 }
 
 int standin_make(char *out, const char *path)

@@ -75,24 +75,44 @@ static void advance(struct file *file, int fd, long n)
 	SYS(lseek, fd, n, SEEK_CUR);
 }
 
+/* Returns a descriptor that has the file's bytes from `offset` on at *from, and `length` of them.
+ */
+static int open_bytes(const struct file *file, uint64_t offset, off_t *from, size_t *length)
+{
+	struct miss_range range;
+	int fd;
+
+	*length = read_clip(file, offset, *length);
+	if (!file->ranged) {
+		*from = (off_t)(file->pack_offset + MIN(offset, file->version.entry.size));
+		/* A duplicate, since the call may block and what it has sent cannot be taken back.
+		 */
+		return own_duplicate(&file->pack->own, true);
+	}
+	fd = miss_open_range(&file->version, offset, &range);
+	*from = (off_t)(offset - range.offset);
+	*length = MIN(*length, range.length - *from);
+	return fd;
+}
+
 static long move_held(const struct transfer *transfer, struct file *file, int fd, off_t *at,
 		      size_t length)
 {
 	const uint64_t offset = at ? (uint64_t)*at : file->offset;
-	off_t from = (off_t)(file->pack_offset + MIN(offset, file->version.entry.size));
-	int pack;
+	off_t from;
+	int bytes;
 	long n;
 
 	/* On a real descriptor, the kernel gives the errors of the odd cases. */
-	if (!file->pack || (offset & FILE_OFFSET_MOVED))
+	if ((!file->pack && !file->ranged) || (offset & FILE_OFFSET_MOVED))
 		return backing_escape(fd) ?: SHIM_PASS;
-	/* A duplicate, since the call may block and what it has sent cannot be taken back. */
-	pack = own_duplicate(&file->pack->own, true);
-	if (pack < 0)
-		return pack == -EMFILE ? -ENOMEM : -EIO;
-	length = read_clip(file, offset, length);
-	n = move(transfer, pack, &from, length);
-	SYS(close, pack);
+	if (file->ranged && read_clip(file, offset, length) == 0)
+		return 0;
+	bytes = open_bytes(file, offset, &from, &length);
+	if (bytes < 0)
+		return bytes == -EMFILE ? -ENOMEM : bytes == -ESTALE ? bytes : -EIO;
+	n = move(transfer, bytes, &from, length);
+	SYS(close, bytes);
 
 	if (n == 0 && length > 0)
 		return backing_recover(file, -EBADMSG) ?: SHIM_PASS;

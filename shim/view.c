@@ -115,19 +115,55 @@ struct reading {
 	int cache_error;
 };
 
+static struct mount *find_by_name(const struct view *view, const char *name)
+{
+	struct mount *mount = view ? view->mounts : NULL;
+
+	while (mount && strcmp(mount->dataset.name, name) != 0)
+		mount = mount->next;
+	return mount;
+}
+
+static void enter_mount(struct reading *reading, struct mount *mount)
+{
+	mount->next = reading->view->mounts;
+	reading->view->mounts = mount;
+	reading->kinds |= kind_of(mount);
+	note_prefix_names(mount->prefix);
+}
+
 static int add_mount(const char *name, void *arg)
 {
+	const struct mount *old = find_by_name(current, name);
 	struct reading *reading = arg;
 	struct mount *mount;
 	int rc = mount_open(&mount, name, reading->cache_error);
 
 	if (!mount)
 		return rc;
-	mount->next = reading->view->mounts;
-	reading->view->mounts = mount;
-	reading->kinds |= kind_of(mount);
-	note_prefix_names(mount->prefix);
+	enter_mount(reading, mount);
+	if (old && old->used)
+		mount_attend(mount);
 	log_debug("dataset '%s': %s", mount->prefix, mount->in_place ? "in place" : "mapped");
+	return 0;
+}
+
+/* In place the names are really there, so such a dataset may just go, unless it is pinned. */
+static int add_removed(struct reading *reading)
+{
+	for (const struct mount *old = current ? current->mounts : NULL; old; old = old->next) {
+		struct mount *mount;
+
+		if (!old->used || !old->source || mount_is_live(old) ||
+		    view_find_mount(reading->view, old->prefix) ||
+		    view_has_below(reading->view, old->prefix, old->prefix_length,
+				   VIEW_HAS_IN_PLACE | VIEW_HAS_MAPPED))
+			continue;
+		mount = mount_open_removed(old);
+		if (!mount)
+			return -ENOMEM;
+		enter_mount(reading, mount);
+	}
 	return 0;
 }
 
@@ -141,11 +177,10 @@ static int read_cache(uint64_t changes, int cache_error)
 		return -ENOMEM;
 	reading.view->changes = changes;
 	reading.view->refs = 1;
-	rc = cs_cache_each(config.cache, add_mount, &reading);
+	rc = cs_cache_each(config.cache.dir, add_mount, &reading) ?: add_removed(&reading);
 	if (rc == 0) {
 		reading.view = atomic_exchange(&current, reading.view);
 		current_kinds = reading.kinds;
-		packs_drop_removed();
 	}
 	view_put(reading.view);
 	return rc;
@@ -165,17 +200,23 @@ static void refresh(time_t now)
 	int attached, rc;
 
 	guard_lock();
-	attached = may_use_cache() ? cs_watch_attach(&watch, config.cache) : -EPERM;
+	attached = may_use_cache() ? cs_watch_attach(&watch, config.cache.dir) : -EPERM;
 	changes = cs_watch_count(&watch);
 	/* Without announcements to go by, the cache is read again each second. */
 	needs_reading |= attached > 0 || changes != seen_changes || !watch.file;
-	for (struct mount *mount = current ? current->mounts : NULL; mount; mount = mount->next)
+	for (struct mount *mount = current ? current->mounts : NULL; mount; mount = mount->next) {
 		needs_reading |= mount_check_marks(mount);
+		cs_usage_touch(&mount->usage);
+	}
+	/* Each second too: a fill that follows the job recycles packs, and does not announce that.
+	 */
+	packs_drop_removed();
 	if (needs_reading && attached != -EPERM) {
 		rc = read_cache(changes, attached == -EPROTO ? attached : 0);
 		needs_reading = rc < 0;
 		if (rc < 0 && checked_at == 0)
-			log_debug("cannot read the cache '%s': %s", config.cache, cs_strerror(rc));
+			log_debug("cannot read the cache '%s': %s", config.cache.dir,
+				  cs_strerror(rc));
 	}
 	seen_changes = changes;
 	epoch++;
@@ -225,7 +266,7 @@ unsigned view_poll_for_cache(void)
 	if (!is_enabled())
 		return 0;
 	if (!current && !guard_in_vfork_child() &&
-	    SYS(faccessat, AT_FDCWD, config.cache, R_OK) == 0)
+	    SYS(faccessat, AT_FDCWD, config.cache.dir, R_OK) == 0)
 		refresh(coarse_seconds());
 	return view_poll();
 }

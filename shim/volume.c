@@ -42,7 +42,7 @@ const char *volume_proxy(const struct place *place, struct subject subject, bool
 	*read_only = mount && !mount->in_place;
 	if (mount && mount->in_place && subject.kind != SUBJECT_FD && mount_has_source(mount))
 		return place->path;
-	return config.cache;
+	return config.cache.dir;
 }
 
 static long statfs_served(const struct place *place, struct subject subject, struct statfs *out)

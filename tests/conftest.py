@@ -41,7 +41,9 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture
 def larder(tmp_path):
-    return Larder(tmp_path / "cache")
+    product = Larder(tmp_path / "cache")
+    yield product
+    product.kill_agents()
 
 
 @pytest.fixture(scope="session")

@@ -49,13 +49,13 @@ sanitizer-test:
 		$(MAKE) SANITIZE=address,undefined system-test
 
 sources = $(shell find cachestore shim tools tests -name '$(1)' | sort)
-SHELL_SCRIPTS = .ci/run $(shell find scripts -type f)
+SHELL_SCRIPTS = .ci/run $(shell find scripts -type f ! -name '*.py')
 TIDY_TARGETS = $(addprefix tidy/,$(call sources,*.c) $(call sources,*.cpp))
 
 lint: $(TIDY_TARGETS)
 	clang-format --dry-run --Werror $(call sources,*.[ch]) $(call sources,*.cpp)
 	shellcheck --external-sources $(SHELL_SCRIPTS)
-	$(PYTHON) -m flake8 tests
+	$(PYTHON) -m flake8 scripts tests
 	$(PYTHON) -m mypy
 
 tidy/%.c:

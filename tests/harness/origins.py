@@ -12,7 +12,7 @@ from typing import Any, Iterator, Mapping
 from harness import trees
 from harness.minio import KEYS, Minio
 from harness.nginx import Logged, Nginx
-from harness.product import Arg, Larder
+from harness.product import CACHE_ONLY, Arg, Larder
 
 KINDS = ("directory", "s3", "http")
 
@@ -48,19 +48,16 @@ class Origin:
                                      env=self.env, status=status)
         return {**json.loads(result.stdout or "{}"), "messages": result.stderr}
 
-    def served(self) -> trees.Snapshot:
+    def served(self, env: Mapping[str, str] | None = None) -> trees.Snapshot:
         """What a program finds at the prefix."""
-        result = self.larder.shimmed(sys.executable, "-IS", trees.__file__, self.prefix)
+        result = self.larder.shimmed(sys.executable, "-IS", trees.__file__, self.prefix,
+                                     env={**self.env, **(env or {})})
         tree: trees.Snapshot = ast.literal_eval(result.stdout)
         return tree
 
     def cached(self) -> trees.Snapshot:
         """What it finds with nothing but the cache."""
-        hidden = self.root.parent.rename(self.root.parent.with_name("hidden"))
-        try:
-            return self.served()
-        finally:
-            hidden.rename(self.root.parent)
+        return self.served(CACHE_ONLY)
 
     def contents(self) -> dict[str, str]:
         """Just the files and links, to compare with described()."""

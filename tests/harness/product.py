@@ -2,9 +2,14 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Mapping, Sequence, Union
+from typing import Any, Iterable, Iterator, Mapping, Sequence, Union
+
+from harness import epochs
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("LARDER_TEST_BUILD", "build")
@@ -14,6 +19,7 @@ PROGRAMS = BUILD / "programs"
 # Set when the product was built with a sanitizer, whose run-time must be loaded before the shim.
 SANITIZER_RUNTIME = os.environ.get("LARDER_TEST_RUNTIME", "")
 NOWHERE = "http://127.0.0.1:1"
+CACHE_ONLY = {"LARDER_ON_MISS": "error"}
 
 Arg = Union[str, bytes, Path]
 Result = subprocess.CompletedProcess[str]
@@ -46,11 +52,12 @@ def run(command: Sequence[Arg], *, env: Mapping[str, str] | None = None, status:
 class Larder:
     """One cache, and the commands that use it. `env` adds to the environment."""
 
-    def __init__(self, cache: Path) -> None:
+    def __init__(self, cache: Path, *more_drives: Path) -> None:
         self.cache = cache
+        self.drives = [cache, *more_drives]
 
     def tool_env(self, env: Mapping[str, str] | None = None) -> dict[str, str]:
-        return {**plain_env(), "LARDER_CACHE": str(self.cache), **(env or {})}
+        return {**plain_env(), "LARDER_CACHE": ":".join(map(str, self.drives)), **(env or {})}
 
     def shim_env(self, env: Mapping[str, str] | None = None) -> dict[str, str]:
         preload = {"LD_PRELOAD": str(SHIM)}
@@ -77,3 +84,46 @@ class Larder:
         """The directory of the cache's only dataset."""
         (only,) = (self.cache / "datasets").iterdir()
         return only
+
+    @contextmanager
+    def started(self, *args: Arg, env: Mapping[str, str] | None = None,
+                **kwargs: Any) -> Iterator["subprocess.Popen[str]"]:
+        """Runs `larder ARGS` beside the block, and kills it at the end if it is still running."""
+        streams: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **kwargs}
+        with subprocess.Popen([LARDER, *args], env=self.tool_env(env), text=True,
+                              **streams) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def status(self, prefix: Arg) -> dict[str, Any]:
+        """One dataset's part of `larder status --json`."""
+        (only,) = json.loads(self.command("status", "--json", prefix).stdout)["datasets"]
+        return dict(only)
+
+    def read(self, prefix: Path, names: Iterable[str], **kwargs: Any) -> epochs.Outcome:
+        """Has a job read files that came from epochs.files(), in turn."""
+        result = self.shimmed(sys.executable, "-IS", epochs.__file__, **kwargs,
+                              input="".join(f"{prefix}/{name}\n" for name in names))
+        return dict(json.loads(result.stdout))
+
+    def du(self) -> int:
+        """The bytes that all the drives take, by du. A file may go while it looks."""
+        total = run(["du", "-scB1", *self.drives], status=None).stdout.splitlines()[-1]
+        return int(total.split()[0])
+
+    def agents(self) -> list[int]:
+        """The process ids of the agents that this cache's jobs have started."""
+        found = []
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                words = os.fsdecode(path.read_bytes()).split("\0")
+                if words[1:2] == ["agent"] and str(self.cache) in words[2].split(":"):
+                    found.append(int(path.parent.name))
+        return found
+
+    def kill_agents(self) -> None:
+        for agent in self.agents():
+            with suppress(ProcessLookupError):
+                os.kill(agent, signal.SIGKILL)

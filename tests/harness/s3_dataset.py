@@ -7,7 +7,7 @@ import zlib
 from typing import Any, Mapping
 
 from harness import trees
-from harness.product import Arg, Larder, Result
+from harness.product import CACHE_ONLY, Arg, Larder, Result
 
 
 def described(objects: Mapping[str, bytes]) -> dict[str, str]:
@@ -50,7 +50,8 @@ class S3Dataset:
         return self._run(*flags, self.source, self.prefix, status=1).stderr
 
     def tree(self) -> trees.Snapshot:
-        result = self.larder.shimmed(sys.executable, "-IS", trees.__file__, self.prefix)
+        result = self.larder.shimmed(sys.executable, "-IS", trees.__file__, self.prefix,
+                                     env=CACHE_ONLY)
         tree: trees.Snapshot = ast.literal_eval(result.stdout)
         return tree
 

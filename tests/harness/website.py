@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from harness import trees
-from harness.product import LARDER, Arg, Larder, run
+from harness.product import CACHE_ONLY, LARDER, Arg, Larder, run
 
 
 def random_files(count: int, size: int = 1000) -> dict[str, bytes]:
@@ -73,7 +73,8 @@ class Website:
                 process.kill()
 
     def snapshot(self) -> trees.Snapshot:
-        result = self.larder.shimmed(sys.executable, "-IS", trees.__file__, self.prefix)
+        result = self.larder.shimmed(sys.executable, "-IS", trees.__file__, self.prefix,
+                                     env=CACHE_ONLY)
         tree: trees.Snapshot = literal_eval(result.stdout)
         return tree
 

@@ -11,7 +11,7 @@ from email.utils import formatdate
 import pytest
 
 from harness.mock_store import Reply
-from harness.product import NOWHERE
+from harness.product import CACHE_ONLY, NOWHERE
 from harness.website import Website, contents, random_files
 
 MIB = 1 << 20
@@ -271,7 +271,7 @@ def test_a_killed_fill_is_resumed(site, store):
     spoil(store, "large", lambda reply: replace(reply, pieces=pieces(reply.body)))
     with site.filling() as process:
         while site.larder.shimmed("cat", *(site.prefix / name for name in small),
-                                  status=None).returncode:
+                                  env=CACHE_ONLY, status=None).returncode:
             assert process.poll() is None
             time.sleep(0.1)
     assert site.served() == contents(small)

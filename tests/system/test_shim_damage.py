@@ -237,18 +237,6 @@ def test_a_fill_that_verifies_names_a_rotten_file_and_fetches_it_again(larder, s
         assert contents(job, source) == FILES
 
 
-def test_an_uncached_object_gives_eio_and_says_how_to_get_it(larder, store, tmp_path):
-    store.objects = dict(FILES)
-    larder.fill("s3://bucket", tmp_path / "data", "--endpoint-url", store.url, "--index-only")
-    with Job(larder) as job:
-        assert set(contents(job, tmp_path / "data").values()) == {"EIO"}
-        (warning,) = job.messages()
-        assert "is not cached, and only a fill can get it from 's3://bucket' (run 'larder fill " \
-               f"{tmp_path}/data')" in warning
-        larder.fill(tmp_path / "data", "--no-list")
-        assert contents(job, tmp_path / "data") == FILES
-
-
 @pytest.mark.parametrize("part", ["packs/*", "index"])
 def test_damage_to_unpacked_members_gives_no_false_enoent(larder, source, tmp_path, part):
     shutil.make_archive(tmp_path / "shards/all", "tar", source)

@@ -76,9 +76,13 @@ static int run(void)
 	static struct tuner tuner;
 	struct missing missing = { .index = &sample.update.index, .slots = &sample.slots };
 	struct engine_result outcome;
+	struct cs_room room;
 	int rc, closed;
 
-	cr_assert_eq(store_open(&missing.store, &sample.slots, 0), 0);
+	cs_room_init(&room, &sample.update.dataset, NULL, (struct cs_limits){ 0 }, -1);
+	cs_room_give(&room, CS_UNLIMITED);
+	room.pack_size = ROOMY_PACK;
+	cr_assert_eq(store_open(&missing.store, &sample.slots, &room, STORE_STEADY), 0);
 	tuner_init(&tuner, 16, true);
 	job.source = &source;
 	job.tuner = &tuner;

@@ -45,7 +45,7 @@ static struct cs_survey reclaim(void)
 
 	cs_slots_close(&sample.slots);
 	cr_assert_eq(cs_slots_open(&sample.slots, &sample.update.dataset, index->next_id, true), 0);
-	cr_assert_eq(cs_reclaim(index, &sample.slots, &survey), 0);
+	cr_assert_eq(cs_reclaim(index, &sample.slots, NULL, &survey), 0);
 	return survey;
 }
 

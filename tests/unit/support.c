@@ -79,7 +79,8 @@ void sample_create(void)
 {
 	scratch_create();
 	cr_assert_eq(cs_cache_prepare(scratch), 0);
-	cr_assert_eq(cs_update_open(&sample.update, scratch, SAMPLE_PREFIX), 0);
+	cr_assert_eq(cs_cache_add_drive(&sample.cache, scratch), 0);
+	cr_assert_eq(cs_update_open(&sample.update, &sample.cache, SAMPLE_PREFIX), 0);
 	start_listing();
 }
 
@@ -185,7 +186,7 @@ static char *content_of(const struct cs_entry *entry, uint64_t *checksum)
 
 static void store_large(const struct cs_entry *entry, const char *data, uint64_t checksum)
 {
-	int fd = cs_large_begin(&sample.update.dataset, entry->id);
+	int fd = cs_large_begin(&sample.update.dataset, entry->id, entry->size);
 
 	cr_assert_eq(cs_large_write(fd, data, entry->size, 0), 0);
 	cr_assert_eq(cs_large_finish(fd, &sample.slots, entry, checksum), 0);
@@ -195,7 +196,7 @@ void sample_store(const char *const *paths)
 {
 	struct cs_writer *writer;
 
-	cr_assert_eq(cs_writer_open(&writer, &sample.slots, cs_writer_pack_size(0)), 0);
+	cr_assert_eq(cs_writer_open(&writer, &sample.slots, ROOMY_PACK), 0);
 	for (; *paths; paths++) {
 		const struct cs_entry entry = sample_find(*paths);
 		struct cs_slot slot = { 0 };

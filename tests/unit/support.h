@@ -11,6 +11,7 @@
 #include "cachestore/slots.h"
 #include "cachestore/update.h"
 
+#define ROOMY_PACK (32 << 20) /* the size of a pack that a test does not fill */
 #define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
 
 /* As cr_assert(), which sends a message to the runner even when it passes: this is for loops. */
@@ -37,6 +38,7 @@ void limit_file_size(uint64_t bytes);
 /* A cache in the scratch directory, with one dataset open for update. */
 #define SAMPLE_PREFIX "/data"
 extern struct sample {
+	struct cs_cache cache;
 	struct cs_update update;
 	struct cs_listing *listing; /* what has been added since the last publication */
 	struct cs_slots slots;	    /* of the published index, all provided */

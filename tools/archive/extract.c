@@ -393,3 +393,13 @@ int extract_read(struct extract *extract, char *data, size_t length, bool last)
 	text_trim(extract->why);
 	return -EBADMSG;
 }
+
+bool extract_has_same_rules(const struct extract *extract)
+{
+	const struct cs_shard *shard = extract->shard;
+
+	return shard->id == cs_shard_id(shard->path, &shard->file,
+					extract_naming_hash(extract->rules, extract->is_root)) &&
+	       (!shard->filters ||
+		shard->filters == extract_filter_hash(extract->rules, extract->is_root));
+}

@@ -36,6 +36,8 @@ bool extract_is_wanted(const struct cs_definition *rules, const char *path);
 /* Numbers for the rules: as cs_shard_id() takes, and as `filters` in struct cs_shard. */
 uint64_t extract_naming_hash(const struct cs_definition *rules, bool is_root);
 uint64_t extract_filter_hash(const struct cs_definition *rules, bool is_root);
+/* Whether the shard was listed by these rules. If not, its members may have other numbers now. */
+bool extract_has_same_rules(const struct extract *extract);
 /* The length of ".tar", ".tar.gz", ".tgz" or ".zip" at the end of a path, or 0. */
 size_t extract_suffix_length(const char *path);
 

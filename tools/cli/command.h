@@ -11,7 +11,7 @@
 struct command {
 	const char *name;
 	const char *operands;
-	const char *summary;
+	const char *summary; /* NULL for one that is not for users */
 	const char *details; /* more of the help, with an example */
 	unsigned scope;
 	int least_operands, most_operands;
@@ -20,7 +20,11 @@ struct command {
 	int (*run)(const struct options *options);
 };
 
-extern const struct command command_fill, command_run, command_env;
+extern const struct command command_fill, command_run, command_env, command_status, command_evict,
+	command_rm, command_gc, command_agent;
+
+/* Readies the process to write to a cache, and to have many requests in flight. */
+void command_prepare_process(void);
 
 /* Prints a line of JSON, and releases it. NULL stands for a failed allocation. */
 bool command_print_json(json_t *value);

@@ -1,11 +1,14 @@
 #include "tools/cli/define.h"
 
+#include <grp.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tools/aws/profile.h"
 #include "tools/fill/layout.h"
 #include "tools/net/url.h"
 #include "tools/source/address.h"
+#include "tools/util/parse.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 
@@ -21,12 +24,16 @@ struct definer {
 	const char *source, *prefix;
 };
 
+static bool fits(int rc)
+{
+	if (rc < 0)
+		report("too many patterns: together they may take %d KiB", CS_DEFINITION_MAX >> 10);
+	return rc == 0;
+}
+
 static bool add(const struct definer *definer, const char *key, const char *value)
 {
-	if (cs_definition_add(definer->definition, key, value) == 0)
-		return true;
-	report("too many patterns: together they may take %d KiB", CS_DEFINITION_MAX >> 10);
-	return false;
+	return fits(cs_definition_add(definer->definition, key, value));
 }
 
 /* An option that is not given keeps the value that it is known to have. */
@@ -98,6 +105,38 @@ static bool define_endpoint(const struct definer *definer)
 	return add(definer, option_name(OPTION_ENDPOINT_URL), tidy);
 }
 
+static bool define_limit(const struct definer *definer, enum option_id id)
+{
+	if (!definer->options->values[id].text)
+		return define_option(definer, id);
+	return fits(options_add_limit(definer->options, id, definer->definition));
+}
+
+static bool define_sharing(const struct definer *definer)
+{
+	const char *given = definer->options->values[OPTION_SHARE].text;
+	const struct group *group;
+	char number[sizeof("4294967295")];
+	uint64_t id;
+
+	if (!given || strcmp(given, OPTION_NONE) == 0)
+		return given || define_option(definer, OPTION_SHARE);
+	group = getgrnam(given);
+	if (group) {
+		id = group->gr_gid;
+	} else if (!parse_count(given, &id) || id >= UINT32_MAX) {
+		report("cannot share with '%s': there is no such group", given);
+		return false;
+	}
+	if (geteuid() != 0 && id != getegid() && !group_member((gid_t)id)) {
+		report("cannot share with '%s': you are not in that group ('id' lists yours)",
+		       given);
+		return false;
+	}
+	snprintf(number, sizeof(number), "%u", (gid_t)id);
+	return add(definer, CS_KEY_SHARE, number);
+}
+
 static bool is_coherent(const struct definer *definer)
 {
 	const bool has_manifest = cs_definition_get(definer->definition, SOURCE_KEY_MANIFEST, NULL);
@@ -130,7 +169,9 @@ static bool define(const struct definer *definer)
 	    (!define_endpoint(definer) ||
 	     !define_options(definer, s3_options, sizeof(s3_options) / sizeof(*s3_options))))
 		return false;
-	return is_coherent(definer);
+	return define_limit(definer, OPTION_MAX_SIZE) && define_limit(definer, OPTION_CACHE_SIZE) &&
+	       define_limit(definer, OPTION_MIN_FREE) && define_sharing(definer) &&
+	       is_coherent(definer);
 }
 
 /* Explains the mistakes that would otherwise end in a bare errno, or in an empty listing. */
@@ -155,7 +196,7 @@ static bool is_usable_source(const char *source, const char *given, bool alone)
 }
 
 /* Leaves the definition empty if there is no such dataset, or none that can be read. */
-static bool read_known(struct cs_dataset *known, const char *cache, const char *prefix)
+static bool read_known(struct cs_dataset *known, const struct cs_cache *cache, const char *prefix)
 {
 	char name[CS_NAME_MAX];
 	int rc;

@@ -1,56 +1,63 @@
 /* larder fill */
-#include <fcntl.h>
-#include <malloc.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "tools/cli/command.h"
 #include "tools/cli/define.h"
+#include "tools/cli/locate.h"
 #include "tools/cli/summary.h"
+#include "tools/fill/budget.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
+#include "tools/util/text.h"
 
-/* With stderr closed, a pack could take its number, and then our messages. */
-static void occupy_standard_descriptors(void)
+static bool is_coherent(const struct options *options)
 {
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0)
-			open("/", O_PATH);
+	const bool index_only = option_is_on(options, OPTION_INDEX_ONLY);
+	const bool has_order = options->values[OPTION_ORDER].text;
+
+	if (index_only && option_is_on(options, OPTION_NO_LIST))
+		report("--index-only and --no-list together leave nothing to do");
+	else if (index_only && (has_order || option_is_on(options, OPTION_REQUIRE_COMPLETE)))
+		report("--index-only fetches nothing, so it does not go with --%s",
+		       option_name(has_order ? OPTION_ORDER : OPTION_REQUIRE_COMPLETE));
+	else if (option_is_on(options, OPTION_FOLLOW) && !has_order)
+		report("--follow needs --order, to know what the job will read (--follow-links is for symbolic links)");
+	else
+		return true;
+	return false;
 }
 
-static void prepare_process(void)
+static bool is_complete(const struct fill_result *result)
 {
-	struct rlimit files;
-
-	occupy_standard_descriptors();
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
-	/* A limit on file size is then an error like a full disk. */
-	signal(SIGXFSZ, SIG_IGN);
-	/* And a connection that the server has closed is an error of its request. */
-	signal(SIGPIPE, SIG_IGN);
-	/* Buffers are reused rather than faulted in afresh for each file. */
-	mallopt(M_MMAP_THRESHOLD, 16 << 20);
-	mallopt(M_TRIM_THRESHOLD, 256 << 20);
+	if (result->missing_files == 0)
+		return true;
+	if (result->limit)
+		report("%s, %s, did not fit within --%s, and --require-complete was given",
+		       text_count(result->missing_files, "file").text,
+		       text_size((double)result->missing_bytes).text,
+		       budget_limit_name(result->limit));
+	else
+		report("%s not cached, and --require-complete was given",
+		       text_count(result->missing_files, "file").text);
+	return false;
 }
 
 static int run(const struct options *options)
 {
 	const struct option_value *values = options->values;
 	const double started = clock_now();
-	char cache[CS_CACHE_PATH_MAX];
-	struct fill_result result;
+	const char *order = values[OPTION_ORDER].text;
+	struct fill_result result = { 0 };
+	struct cs_cache cache;
 	struct fill_request request = {
-		.cache = cache,
+		.cache = &cache,
 		.tuning.jobs = (unsigned)values[OPTION_JOBS].number,
 		.tuning.retries = (unsigned)values[OPTION_RETRIES].number,
 		.tuning.timeout = values[OPTION_TIMEOUT].number,
 		.tuning.max_rate = values[OPTION_MAX_RATE].number,
 		.tuning.io = (enum source_io)values[OPTION_IO].number,
+		.window = (uint64_t)values[OPTION_WINDOW].number,
+		.follow = option_is_on(options, OPTION_FOLLOW),
 		.force = option_is_on(options, OPTION_FORCE),
 		.verify = option_is_on(options, OPTION_VERIFY),
 		.index_only = option_is_on(options, OPTION_INDEX_ONLY),
@@ -58,19 +65,23 @@ static int run(const struct options *options)
 	};
 	bool done;
 
-	if (request.index_only && request.no_list) {
-		report("--index-only and --no-list together leave nothing to do");
+	if (!is_coherent(options))
 		return EXIT_USAGE;
-	}
 	if (!option_is_on(options, OPTION_QUIET))
 		request.progress_interval = values[OPTION_PROGRESS_INTERVAL].number;
-	if (!options_find_cache(options, cache) || !define_dataset(&request, options))
+	if (!locate_cache(&cache, values[OPTION_CACHE].text) || !define_dataset(&request, options))
 		return EXIT_FAILURE;
 
-	prepare_process();
-	done = fill_run(&request, &result);
+	command_prepare_process();
+	done = (!order ||
+		order_file_open(&request.order, order,
+				cs_definition_get(&request.definition, CS_KEY_PREFIX, NULL))) &&
+	       fill_run(&request, &result);
+	order_file_close(&request.order);
 	if (result.surveyed && !summary_print(options, &request, &result, clock_now() - started))
 		done = false;
+	if (done && option_is_on(options, OPTION_REQUIRE_COMPLETE))
+		done = is_complete(&result);
 	return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -82,12 +93,14 @@ const struct command command_fill = {
 		"Caches SOURCE, to be served at PREFIX. SOURCE is a directory, s3://BUCKET/KEY,\n"
 		"an HTTP URL with a manifest, or an archive in any of those. A directory needs no\n"
 		"PREFIX, and is then served at its own path.\n"
-		"Given only the prefix of a known dataset, it keeps that dataset's source and\n"
-		"filters, and fetches only what has changed. It is safe to interrupt, to repeat,\n"
-		"and to start from many processes at once.\n\n"
+		"Given only the prefix of a known dataset, it keeps that dataset's source,\n"
+		"filters and limits, and fetches only what has changed. It is safe to interrupt,\n"
+		"to repeat, and to start from many processes at once. What does not fit is\n"
+		"fetched when a job reads it.\n\n"
 		"Examples:\n"
 		"  larder fill /mnt/nfs/imagenet --exclude '*.xml'\n"
-		"  larder fill s3://bucket/laion /data/laion --unpack '*.tar'\n",
+		"  larder fill s3://bucket/laion /data/laion --unpack '*.tar' --max-size 2T\n"
+		"  larder fill /data/laion --no-list --order epoch3.txt --follow &\n",
 	.scope = SCOPE_FILL,
 	.least_operands = 1,
 	.most_operands = 2,

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/cli/locate.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 
@@ -51,11 +52,12 @@ static char *preload_with(const char *shim)
 bool launch_each_variable(const struct options *options,
 			  bool (*set)(const char *name, const char *value, void *arg), void *arg)
 {
-	char cache[CS_CACHE_PATH_MAX], path[PATH_MAX], name[OPTION_VARIABLE_MAX];
+	struct cs_cache cache;
+	char drives[sizeof(cache.drives)], path[PATH_MAX], name[OPTION_VARIABLE_MAX];
 	char *preload;
 	bool done;
 
-	if (!options_find_cache(options, cache) || !find_shim(path))
+	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) || !find_shim(path))
 		return false;
 	preload = preload_with(path);
 	if (!preload)
@@ -64,7 +66,8 @@ bool launch_each_variable(const struct options *options,
 	free(preload);
 
 	for (int id = 0; done && id < OPTION_COUNT; id++) {
-		const char *value = id == OPTION_CACHE ? cache : options->values[id].text;
+		const char *value = id == OPTION_CACHE ? cs_cache_spell(drives, &cache)
+						       : options->values[id].text;
 
 		if (!value || !option_in_scope(id, SCOPE_JOB))
 			continue;

@@ -8,7 +8,9 @@
 /* The shim stays out of a program that exports this, or a fill would list its own index. */
 __attribute__((visibility("default"))) const char larder_is_this_program = 1;
 
-static const struct command *const commands[] = { &command_fill, &command_run, &command_env, NULL };
+static const struct command *const commands[] = { &command_fill,   &command_run,   &command_env,
+						  &command_status, &command_evict, &command_rm,
+						  &command_gc,	   &command_agent, NULL };
 
 static void print_overview(FILE *stream)
 {
@@ -17,7 +19,8 @@ static void print_overview(FILE *stream)
 	      "unmodified programs through LD_PRELOAD.\n\nCommands:\n",
 	      stream);
 	for (const struct command *const *command = commands; *command; command++)
-		fprintf(stream, "  %-6s%s\n", (*command)->name, (*command)->summary);
+		if ((*command)->summary)
+			fprintf(stream, "  %-8s%s\n", (*command)->name, (*command)->summary);
 	fputs("\n'larder COMMAND --help' describes a command.\n", stream);
 }
 

@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachestore/miss.h"
+#include "cachestore/space.h"
 #include "tools/util/parse.h"
-#include "tools/util/path.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
@@ -20,6 +21,9 @@ enum option_kind {
 	KIND_INTEGER,
 	KIND_REAL,
 	KIND_SIZE,
+	KIND_LIMIT, /* a size, or OPTION_NONE */
+	KIND_FLOOR, /* a size, or a percentage */
+	KIND_DURATION,
 	KIND_CHOICE
 };
 
@@ -34,7 +38,7 @@ static const struct option_spec {
 } specs[OPTION_COUNT] = {
 	/* clang-format off */
 	[OPTION_CACHE] = { "cache", SCOPE_ALL, KIND_TEXT, "DIR",
-		"the cache, on a local disk (default /var/tmp/larder-$UID)" },
+		"on a local disk, or DIR:DIR (default /var/tmp/larder-$UID)" },
 	[OPTION_INCLUDE] = { "include", SCOPE_FILL, KIND_LIST, "GLOB",
 		"take only what matches; may be repeated" },
 	[OPTION_EXCLUDE] = { "exclude", SCOPE_FILL, KIND_LIST, "GLOB",
@@ -53,6 +57,22 @@ static const struct option_spec {
 		"store the targets of symbolic links in their place" },
 	[OPTION_IMMUTABLE] = { "immutable", SCOPE_FILL | SCOPE_JOB, KIND_SWITCH, NULL,
 		"in place, never ask the source for a name that is not listed" },
+	[OPTION_MAX_SIZE] = { "max-size", SCOPE_FILL, KIND_LIMIT, "SIZE",
+		"the most that the dataset may take of the disk, or 'none'" },
+	[OPTION_CACHE_SIZE] = { "cache-size", SCOPE_FILL | SCOPE_GC | SCOPE_AGENT, KIND_LIMIT, "SIZE",
+		"the most that the whole cache may take, or 'none'" },
+	[OPTION_MIN_FREE] = { "min-free", SCOPE_FILL | SCOPE_GC | SCOPE_AGENT, KIND_FLOOR, "SIZE",
+		"what to leave free, as 50G or 5% (a fill's default)" },
+	[OPTION_SHARE] = { "share", SCOPE_FILL, KIND_TEXT, "GROUP",
+		"let that group read the dataset, or 'none'" },
+	[OPTION_REQUIRE_COMPLETE] = { "require-complete", SCOPE_FILL, KIND_SWITCH, NULL,
+		"fail unless every file is cached in the end" },
+	[OPTION_ORDER] = { "order", SCOPE_FILL, KIND_TEXT, "FILE",
+		"fetch first the paths in FILE, which the job will read next" },
+	[OPTION_FOLLOW] = { "follow", SCOPE_FILL, KIND_SWITCH, NULL,
+		"with --order, stay a window ahead of the running job" },
+	[OPTION_WINDOW] = { "window", SCOPE_FILL, KIND_SIZE, "SIZE",
+		"with --follow, how far ahead at most (default 4G)", 0x1p32, 1 },
 	[OPTION_INDEX_ONLY] = { "index-only", SCOPE_FILL, KIND_SWITCH, NULL,
 		"list the source, and fetch nothing" },
 	[OPTION_NO_LIST] = { "no-list", SCOPE_FILL, KIND_SWITCH, NULL,
@@ -61,9 +81,9 @@ static const struct option_spec {
 		"accept a source that is empty, halved or a different one" },
 	[OPTION_JOBS] = { "jobs", SCOPE_FILL, KIND_INTEGER, "N",
 		"requests in flight (default: it finds the best number)", 0, 1, 4096 },
-	[OPTION_MAX_RATE] = { "max-rate", SCOPE_FILL, KIND_SIZE, "SIZE",
+	[OPTION_MAX_RATE] = { "max-rate", SCOPE_FILL | SCOPE_AGENT, KIND_SIZE, "SIZE",
 		"fetch at most SIZE a second, such as 200M", 0, 1 },
-	[OPTION_TIMEOUT] = { "timeout", SCOPE_FILL, KIND_REAL, "SECONDS",
+	[OPTION_TIMEOUT] = { "timeout", SCOPE_FILL | SCOPE_AGENT, KIND_REAL, "SECONDS",
 		"how long a connection may stay silent (default 30)", 30, 0.01, 86400 },
 	[OPTION_RETRIES] = { "retries", SCOPE_FILL, KIND_INTEGER, "N",
 		"further attempts after a passing error (default 10)", 10, 0, 1000 },
@@ -75,13 +95,22 @@ static const struct option_spec {
 		"show no progress and no summary line" },
 	[OPTION_VERIFY] = { "verify", SCOPE_FILL | SCOPE_JOB, KIND_SWITCH, NULL,
 		"check cached files against their checksums" },
+	[OPTION_ON_MISS] = { "on-miss", SCOPE_JOB, KIND_CHOICE, "fetch|error",
+		"what to do about a file that is not cached (default fetch)" },
+	[OPTION_MISS_TIMEOUT] = { "miss-timeout", SCOPE_JOB | SCOPE_AGENT, KIND_INTEGER, "SECONDS",
+		"a miss's patience with a source that is down (default 60)",
+		CS_MISS_TIMEOUT, 1, CS_MISS_TIMEOUT_MAX },
+	[OPTION_PIN] = { "pin", SCOPE_RUN, KIND_SWITCH, NULL,
+		"keep the job on the present snapshots, through any refill" },
+	[OPTION_IDLE] = { "idle", SCOPE_GC, KIND_DURATION, "DURATION",
+		"evict the datasets unused for that long, such as 12h or 0" },
 	[OPTION_LOG] = { "log", SCOPE_JOB, KIND_CHOICE, "warn|debug|off",
 		"what the shim reports; debug is every decision" },
 	[OPTION_LOG_FILE] = { "log-file", SCOPE_JOB, KIND_TEXT, "FILE",
 		"append the shim's reports to FILE rather than stderr" },
 	[OPTION_PLAIN] = { "plain", SCOPE_ENV, KIND_SWITCH, NULL,
 		"print NAME=value lines, with no quoting", .flag_only = true },
-	[OPTION_JSON] = { "json", SCOPE_FILL | SCOPE_ENV, KIND_SWITCH, NULL,
+	[OPTION_JSON] = { "json", SCOPE_FILL | SCOPE_ENV | SCOPE_REPORT, KIND_SWITCH, NULL,
 		"print the result as JSON", .flag_only = true },
 	[OPTION_HELP] = { "help", SCOPE_ALL, KIND_SWITCH, NULL,
 		"show this text", .flag_only = true },
@@ -164,6 +193,31 @@ static bool set_size(struct option_value *value, const struct option_spec *spec,
 	return false;
 }
 
+static bool set_floor(struct option_value *value, const struct option_spec *spec,
+		      const char *origin)
+{
+	const char *text = value->text;
+	char *end;
+
+	if (!strchr(text, '%'))
+		return set_size(value, spec, origin);
+	value->number = strtod(text, &end);
+	if (end > text && end == text + strspn(text, "0123456789.") && strcmp(end, "%") == 0 &&
+	    value->number <= 100)
+		return true;
+	report("bad value '%s' for %s: expected a size, or a percentage up to 100%%", text, origin);
+	return false;
+}
+
+static bool set_duration(struct option_value *value, const char *origin)
+{
+	if (parse_duration(value->text, &value->number))
+		return true;
+	report("bad value '%s' for %s: expected a duration such as 90s, 30m, 12h or 7d",
+	       value->text, origin);
+	return false;
+}
+
 static bool set_word(struct option_value *value, const char *words, const char *origin)
 {
 	value->number = find_word(words, value->text);
@@ -197,6 +251,13 @@ static bool set_value(struct options *options, enum option_id id, const char *te
 		return set_number(value, spec, origin);
 	case KIND_SIZE:
 		return set_size(value, spec, origin);
+	case KIND_LIMIT:
+		value->number = (double)CS_UNLIMITED;
+		return strcmp(text, OPTION_NONE) == 0 || set_size(value, spec, origin);
+	case KIND_FLOOR:
+		return set_floor(value, spec, origin);
+	case KIND_DURATION:
+		return set_duration(value, origin);
 	case KIND_LIST:
 		return add_item(value, text, strlen(text));
 	default:
@@ -265,10 +326,14 @@ bool options_parse(struct options *options, unsigned scope, int argc, char **arg
 		options->values[id].number = specs[id].initial;
 	if (!parse_flags(options, scope, argc, argv))
 		return false;
-	for (int id = 0; id < OPTION_COUNT && !option_is_on(options, OPTION_HELP); id++)
-		if (option_in_scope(id, scope) && !specs[id].flag_only &&
-		    !options->values[id].text && !set_from_variable(options, id))
+	for (int id = 0; id < OPTION_COUNT && !option_is_on(options, OPTION_HELP); id++) {
+		if (!option_in_scope(id, scope) || specs[id].flag_only ||
+		    options->values[id].text || set_from_variable(options, id))
+			continue;
+		if (scope != SCOPE_AGENT)
 			return false;
+		options->values[id] = (struct option_value){ .number = specs[id].initial };
+	}
 	return true;
 }
 
@@ -300,26 +365,14 @@ void options_print_help(FILE *stream, unsigned scope)
 	}
 }
 
-bool options_find_cache(const struct options *options, char out[CS_CACHE_PATH_MAX])
+int options_add_limit(const struct options *options, enum option_id id,
+		      struct cs_definition *definition)
 {
-	const char *named = options->values[OPTION_CACHE].text;
-	char path[PATH_MAX];
+	const struct option_value *value = &options->values[id];
+	char text[32];
 
-	if (!named && cs_cache_default(out) < 0) {
-		report("the default cache '%s' belongs to another user (name your own with --cache "
-		       "or LARDER_CACHE)",
-		       out);
-		return false;
-	}
-	if (report_failed(path_canonical(path, named ? named : out), "find the cache",
-			  named ? named : out))
-		return false;
-	/* The colon is kept free to separate several drives. */
-	if (strlen(path) >= CS_CACHE_PATH_MAX || strchr(path, ':')) {
-		report("cannot use '%s' as a cache: its path must have no colon, and fewer than %d bytes",
-		       path, CS_CACHE_PATH_MAX);
-		return false;
-	}
-	stpcpy(out, path);
-	return true;
+	if (!value->text || strcmp(value->text, OPTION_NONE) == 0)
+		return 0;
+	snprintf(text, sizeof(text), strchr(value->text, '%') ? "%g%%" : "%.0f", value->number);
+	return cs_definition_add(definition, specs[id].name, text);
 }

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "cachestore/cache.h"
+#include "cachestore/dataset.h"
 
 enum option_id {
 	OPTION_CACHE,
@@ -21,6 +21,14 @@ enum option_id {
 	OPTION_REQUESTER_PAYS,
 	OPTION_FOLLOW_LINKS,
 	OPTION_IMMUTABLE,
+	OPTION_MAX_SIZE,
+	OPTION_CACHE_SIZE,
+	OPTION_MIN_FREE,
+	OPTION_SHARE,
+	OPTION_REQUIRE_COMPLETE,
+	OPTION_ORDER,
+	OPTION_FOLLOW,
+	OPTION_WINDOW,
 	OPTION_INDEX_ONLY,
 	OPTION_NO_LIST,
 	OPTION_FORCE,
@@ -32,6 +40,10 @@ enum option_id {
 	OPTION_PROGRESS_INTERVAL,
 	OPTION_QUIET,
 	OPTION_VERIFY,
+	OPTION_ON_MISS,
+	OPTION_MISS_TIMEOUT,
+	OPTION_PIN,
+	OPTION_IDLE,
 	OPTION_LOG,
 	OPTION_LOG_FILE,
 	OPTION_PLAIN,
@@ -45,9 +57,13 @@ enum option_scope {
 	SCOPE_JOB = 1 << 1, /* read by the shim, so `run` and `env` hand it on */
 	SCOPE_RUN = 1 << 2,
 	SCOPE_ENV = 1 << 3,
+	SCOPE_REPORT = 1 << 4, /* the commands that look after a cache */
+	SCOPE_GC = 1 << 5,
+	SCOPE_AGENT = 1 << 6, /* it has nobody to tell of a bad variable, so ignores that */
 };
 
 #define OPTION_VARIABLE_MAX 48
+#define OPTION_NONE "none" /* lifts a limit, or ends sharing */
 
 struct option_value {
 	const char *text; /* NULL if it was not given */
@@ -75,7 +91,8 @@ const char *option_name(enum option_id id);
 bool option_in_scope(enum option_id id, unsigned scope);
 char *option_variable(char out[OPTION_VARIABLE_MAX], enum option_id id);
 
-/* The canonical path of the cache that was named, or of the default one. Reports what is wrong. */
-bool options_find_cache(const struct options *options, char out[CS_CACHE_PATH_MAX]);
+/* Adds a limit that was given to `definition`, as cs_limits_of() takes it. -E2BIG: that is full. */
+int options_add_limit(const struct options *options, enum option_id id,
+		      struct cs_definition *definition);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "tools/cli/command.h"
 #include "tools/cli/launch.h"
+#include "tools/cli/pin.h"
 #include "tools/util/program.h"
 #include "tools/util/report.h"
 
@@ -26,7 +27,8 @@ static int run(const struct options *options)
 	const char *name = options->operands[0], *obstacle;
 	int rc;
 
-	if (!launch_each_variable(options, set_variable, NULL))
+	if (!launch_each_variable(options, set_variable, NULL) ||
+	    (option_is_on(options, OPTION_PIN) && !pin_datasets(options)))
 		return EXIT_CANNOT_START;
 	obstacle = program_preload_obstacle(name);
 	if (obstacle)

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "tools/cli/command.h"
+#include "tools/fill/budget.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
@@ -36,10 +37,14 @@ static void print_summary(const char *prefix, const struct fill_result *result, 
 		printf(" (%s/s, %u in flight, %.1f CPU s/GB)",
 		       text_size((double)result->fetched_bytes / seconds).text, result->jobs,
 		       cpu_seconds_per_gb(result));
+	if (result->dropped_bytes > 0)
+		printf("; dropped %s", text_size((double)result->dropped_bytes).text);
 	if (result->failed_files > 0)
 		printf("; %" PRIu64 " failed", result->failed_files);
 	if (result->missing_files > result->failed_files - result->absent_files)
 		printf("; %s not cached", text_count(result->missing_files, "file").text);
+	if (result->limit)
+		printf(" (reached the budget of --%s)", budget_limit_name(result->limit));
 	putchar('\n');
 }
 
@@ -63,21 +68,21 @@ static bool print_json(const char *prefix, const char *source, const struct fill
 		{ "failed_files", result->failed_files },
 		{ "missing_files", result->missing_files },
 		{ "missing_bytes", result->missing_bytes },
+		{ "dropped_bytes", result->dropped_bytes },
+		{ "evicted_bytes", result->evicted_bytes },
 		{ "first_jobs", result->first_jobs },
 		{ "jobs", result->jobs },
 		{ "retries", result->retries },
 		{ "replaced_connections", result->replaced_connections },
 	};
-	char snapshot[2 * sizeof(result->totals.digest) + 1];
 	json_t *object;
 
-	for (size_t i = 0; i < sizeof(result->totals.digest); i++)
-		sprintf(snapshot + 2 * i, "%02x", result->totals.digest[i]);
-	object = json_pack("{so so ss sb sb ss sf sf sf}", "prefix", text_json(prefix), "source",
-			   text_json(source), "snapshot", snapshot, "published",
-			   result->changes.any, "waited", result->waited, "engine", result->engine,
-			   "seconds", seconds, "cpu_seconds", cpu_seconds(), "cpu_seconds_per_gb",
-			   cpu_seconds_per_gb(result));
+	object = json_pack(
+		"{so so ss ss? sb sb ss sf sf sf}", "prefix", text_json(prefix), "source",
+		text_json(source), "snapshot", text_digest(result->totals.digest).text,
+		"limited_by", budget_limit_name(result->limit), "published", result->changes.any,
+		"waited", result->waited, "engine", result->engine, "seconds", seconds,
+		"cpu_seconds", cpu_seconds(), "cpu_seconds_per_gb", cpu_seconds_per_gb(result));
 	for (size_t i = 0; object && i < sizeof(counts) / sizeof(*counts); i++)
 		json_object_set_new(object, counts[i].name,
 				    json_integer((json_int_t)counts[i].value));

@@ -26,7 +26,8 @@ static int conclude(struct collector *collector, int rc)
 		if (rc == -E2BIG)
 			report("cannot unpack more than %d archives into one dataset", SHARDS_MAX);
 		else
-			report_failed(rc, "write the listing in", collector->fill->request->cache);
+			report_failed(rc, "write the listing in",
+				      collector->fill->request->cache->dir);
 	}
 	rc = collector->error;
 	pthread_mutex_unlock(&collector->lock);

@@ -1,8 +1,12 @@
 #include "tools/fill/engine.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "cachestore/hash.h"
 #include "cachestore/large.h"
@@ -36,6 +40,7 @@ struct engine {
 
 	pthread_mutex_t lock; /* guards the rest, and the tuner */
 	pthread_cond_t wake;
+	bool polling;		 /* some thread will ask for orders again, unwoken */
 	bool exhausted;		 /* there are no more orders */
 	struct order *current;	 /* has ranges left to request */
 	struct request *delayed; /* soonest first */
@@ -71,15 +76,18 @@ static const char *reason(const struct fetch *fetch, int rc)
 
 static void give_up(struct engine *engine, const char *when, const char *why)
 {
-	if (!atomic_exchange(&engine->gave_up, true))
+	if (engine->job->patience == 0 && !atomic_exchange(&engine->gave_up, true))
 		report("giving up on '%s'%s: %s", engine->job->source->name, when, why);
 }
 
-static void note_failure(struct engine *engine, const struct fetch *fetch, int rc)
+static void note_failure(struct engine *engine, const struct request *request, int rc)
 {
+	const struct fetch *fetch = &request->fetch;
 	const struct engine_job *job = engine->job;
 
-	if (rc == SOURCE_CHANGED && !job->changes_are_failures) {
+	if (request->order->why) {
+		snprintf(request->order->why, SOURCE_WHY_MAX, "%s", reason(fetch, rc));
+	} else if (rc == SOURCE_CHANGED && !job->changes_are_failures) {
 		engine->changed++;
 	} else {
 		engine->failed++;
@@ -107,7 +115,7 @@ static void order_put(struct engine *engine, struct order *order)
 						    !engine->error));
 }
 
-/* Returns the order to take the next range from, or NULL if there will be no more. */
+/* Returns the order to take the next range from, or NULL if there is none for now. */
 static struct order *current_order(struct engine *engine)
 {
 	struct orders *orders = engine->job->orders;
@@ -121,10 +129,10 @@ static struct order *current_order(struct engine *engine)
 
 		note_error(engine, rc);
 		engine->exhausted = rc <= 0;
-		if (rc > 0)
-			engine->current->refs = 1; /* until all of it has been requested */
-		else
-			engine->current = NULL;
+		if (rc != 1)
+			return engine->current = NULL;
+		engine->current->refs = 1; /* until all of it has been requested */
+		engine->current->deadline = clock_now() + engine->job->patience;
 	}
 	return engine->current;
 }
@@ -241,18 +249,36 @@ static struct request *next_request(struct engine *engine)
 	return engine->job->tuning->max_rate > 0 ? paced_request(engine) : fresh_request(engine);
 }
 
+static bool expects_orders(const struct engine *engine)
+{
+	return !engine->exhausted && !is_stopping(engine);
+}
+
+static void await_work(struct engine *engine)
+{
+	const bool polls =
+		engine->job->poll_seconds > 0 && expects_orders(engine) && !engine->polling;
+	double due = polls ? clock_now() + engine->job->poll_seconds : INFINITY;
+
+	if (engine->delayed && engine->active < engine->feed.jobs)
+		due = MIN(due, engine->delayed->due);
+	engine->polling |= polls;
+	if (isinf(due))
+		pthread_cond_wait(&engine->wake, &engine->lock);
+	else
+		clock_wait_until(&engine->wake, &engine->lock, due);
+	engine->polling &= !polls;
+}
+
 static struct fetch *take(struct feed *feed, bool wait)
 {
 	struct engine *engine = (struct engine *)feed;
 	struct request *request;
 
 	pthread_mutex_lock(&engine->lock);
-	while (!(request = next_request(engine)) && wait && engine->buffered > 0) {
-		if (engine->delayed && engine->active < feed->jobs)
-			clock_wait_until(&engine->wake, &engine->lock, engine->delayed->due);
-		else
-			pthread_cond_wait(&engine->wake, &engine->lock);
-	}
+	while (!(request = next_request(engine)) && wait &&
+	       (engine->buffered > 0 || expects_orders(engine)))
+		await_work(engine);
 	if (request) {
 		engine->active++;
 		request->round = engine->job->tuner->round;
@@ -299,6 +325,8 @@ static void put(struct engine *engine, struct request *request, size_t length)
 						    request->fetch.offset - order->offset,
 						    request->fetch.data, length));
 	order->received += length;
+	if (job->patience > 0)
+		order->deadline = clock_now() + job->patience;
 	if (job->progress)
 		job->progress->bytes += length;
 }
@@ -330,19 +358,28 @@ static void conclude(struct engine *engine, struct request *request, int rc)
 		engine->proven = true;
 	} else if (atomic_compare_exchange_strong(&request->order->error, &none, rc) &&
 		   !is_stopping(engine)) {
-		note_failure(engine, &request->fetch, rc);
+		note_failure(engine, request, rc);
 	}
 	order_put(engine, request->order);
+}
+
+/* Returns the seconds until the next attempt, or -1 if there will be none. */
+static double retry_pause(const struct engine_job *job, struct request *request, int rc)
+{
+	const double left = job->patience > 0 ? request->order->deadline - clock_now() : INFINITY;
+	double pause;
+
+	if (request->order->error || left <= 0)
+		return -1;
+	pause = source_retry_pause(&request->attempts, job->tuning, rc, request->fetch.retry_after);
+	return MIN(pause, left);
 }
 
 static void give(struct feed *feed, struct fetch *fetch, int rc)
 {
 	struct engine *engine = (struct engine *)feed;
 	struct request *request = (struct request *)fetch;
-	const double pause = request->order->error
-				     ? -1
-				     : source_retry_pause(&request->attempts, engine->job->tuning,
-							  rc, fetch->retry_after);
+	const double pause = retry_pause(engine->job, request, rc);
 
 	if (pause < 0)
 		conclude(engine, request, rc);
@@ -365,19 +402,62 @@ static void give(struct feed *feed, struct fetch *fetch, int rc)
 		free(request);
 }
 
-int engine_run(const struct engine_job *job, struct engine_result *out)
+int engine_open(struct engine **out, const struct engine_job *job)
 {
-	struct engine engine = {
+	struct engine *engine = malloc(sizeof(*engine));
+
+	if (!engine)
+		return -ENOMEM;
+	*engine = (struct engine){
 		.feed = { take, spill, give, job->tuner->best, job->describes },
 		.job = job,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 		.last_success = clock_now(),
 	};
+	/* Without it, a busy source only notices a little later. */
+	if (job->patience > 0 && (engine->feed.bell = eventfd(0, EFD_CLOEXEC)) < 0)
+		engine->feed.bell = 0;
+	*out = engine;
+	return 0;
+}
+
+int engine_serve(struct engine *engine, struct engine_result *out)
+{
+	const struct engine_job *job = engine->job;
 
 	tuner_restart(job->tuner);
-	if (current_order(&engine))
-		job->source->fetch(job->source, &engine.feed);
-	*out = (struct engine_result){ engine.failed, engine.changed, engine.gave_up };
-	return engine.error;
+	if (current_order(engine) || expects_orders(engine))
+		job->source->fetch(job->source, &engine->feed);
+	*out = (struct engine_result){ engine->failed, engine->changed, engine->gave_up };
+	return engine->error;
+}
+
+void engine_wake(struct engine *engine)
+{
+	pthread_mutex_lock(&engine->lock);
+	pthread_cond_signal(&engine->wake);
+	pthread_mutex_unlock(&engine->lock);
+	if (engine->feed.bell)
+		eventfd_write(engine->feed.bell, 1);
+}
+
+void engine_close(struct engine *engine)
+{
+	if (engine->feed.bell)
+		close(engine->feed.bell);
+	free(engine);
+}
+
+int engine_run(const struct engine_job *job, struct engine_result *out)
+{
+	struct engine *engine;
+	int rc = engine_open(&engine, job);
+
+	*out = (struct engine_result){ 0 };
+	if (rc != 0)
+		return rc;
+	rc = engine_serve(engine, out);
+	engine_close(engine);
+	return rc;
 }

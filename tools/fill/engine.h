@@ -16,17 +16,22 @@ struct order {
 	const char *path;
 	struct cs_entry file;
 	uint64_t offset, length;
+	char *why; /* if not NULL, SOURCE_WHY_MAX bytes that take the cause of a failure, unreported
+		    */
 
 	/* For the engine; zero these. */
 	uint64_t requested;
 	_Atomic uint64_t received, seen;
+	_Atomic double deadline;
 	atomic_uint refs;
-	atomic_int error;
+	atomic_int error; /* `put` may set it, to end just this order */
 };
+
+#define ORDERS_LATER 2
 
 /* An error of any of these ends the run. */
 struct orders {
-	/* Returns 1 with an order, or 0 at the end. Its calls do not overlap. */
+	/* Returns 1 with an order, 0 at the end, or ORDERS_LATER. Its calls do not overlap. */
 	int (*next)(struct orders *orders, struct order **out);
 	/*
 	 * Takes each byte once, at its position in the order. Less than CS_LARGE_MIN comes whole,
@@ -45,6 +50,10 @@ struct engine_job {
 	struct tuner *tuner;
 	struct orders *orders;
 	struct progress *progress; /* or NULL */
+	double poll_seconds;	   /* after ORDERS_LATER; with 0, it waits for engine_wake() */
+	/* If not 0, an order fails once nothing has come for so long, and the source is never given
+	 * up. */
+	double patience;
 	bool describes;
 	bool changes_are_failures; /* else they are only counted, for another listing to mend */
 	bool all_or_nothing;	   /* the first failure that is not a change ends the run */
@@ -59,5 +68,13 @@ struct engine_result {
 
 /* Returns the first error of the orders' own. */
 int engine_run(const struct engine_job *job, struct engine_result *out);
+
+/* The same in steps, for orders that come from another thread. `job` must outlive it. */
+struct engine;
+int engine_open(struct engine **out, const struct engine_job *job);
+int engine_serve(struct engine *engine, struct engine_result *out);
+/* Says that `next` has more. Any thread may call it, but not from within the orders' functions. */
+void engine_wake(struct engine *engine);
+void engine_close(struct engine *engine);
 
 #endif

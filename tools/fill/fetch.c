@@ -1,17 +1,44 @@
 #include "tools/fill/fetch.h"
 
-#include "cachestore/reclaim.h"
-#include "cachestore/verify.h"
+#include <sys/param.h>
+
+#include "cachestore/mirror.h"
+#include "cachestore/tally.h"
+#include "cachestore/usage.h"
 #include "tools/fill/missing.h"
 #include "tools/fill/unpack.h"
 #include "tools/util/report.h"
-#include "tools/util/text.h"
 
-static void add_result(struct fill *fill, const struct engine_result *result)
+int intake_open(struct intake *intake, struct fill *fill, uint64_t cost, double commit_seconds)
 {
-	fill->result->failed_files += result->failed;
-	fill->changed += result->changed;
-	fill->gave_up |= result->gave_up;
+	const struct fill_result *result = fill->result;
+	const int64_t left = fill->request->follow ? CS_UNLIMITED : cs_room_left(&fill->room);
+	const double fits = (double)MIN((int64_t)cost, MAX(left, 0));
+	const double share = fits < (double)fill->survey.missing_cost
+				     ? fits / (double)fill->survey.missing_cost
+				     : 1;
+	int rc = store_open(&intake->store, &fill->slots, &fill->room, commit_seconds);
+
+	if (rc == 0)
+		progress_start(&intake->progress, "fetched",
+			       (uint64_t)(share * (double)result->missing_files),
+			       (uint64_t)(share * (double)result->missing_bytes),
+			       fill->request->progress_interval);
+	return rc;
+}
+
+int intake_close(struct intake *intake, struct fill *fill, int rc)
+{
+	struct fill_result *result = fill->result;
+	uint64_t files, bytes;
+	const int closed = store_close(intake->store, &files, &bytes);
+
+	progress_stop(&intake->progress);
+	result->fetched_files += files;
+	result->fetched_bytes += bytes;
+	result->missing_files -= MIN(files, result->missing_files);
+	result->missing_bytes -= MIN(bytes, result->missing_bytes);
+	return rc ?: closed;
 }
 
 static int download_shards(struct fill *fill, const struct shards *shards)
@@ -22,119 +49,122 @@ static int download_shards(struct fill *fill, const struct shards *shards)
 
 	if (shards->count == 0)
 		return 0;
+	cs_room_give(&fill->room, -(int64_t)shards_bytes(shards));
 	shards_start_progress(shards, &progress, fill->request->progress_interval);
 	rc = shards_download(&fill->spool, shards->items, shards->count,
 			     fill_job(fill, NULL, &progress), &result);
 	progress_stop(&progress);
-	add_result(fill, &result);
+	fill_add_result(fill, &result);
 	return rc;
 }
 
-static int fetch_files(struct fill *fill, const struct unpack *unpack, struct store *store,
-		       struct progress *progress)
+static int fetch_files(struct fill *fill, const struct unpack *unpack, struct intake *intake)
 {
 	const struct cs_index *index = &fill->update.index;
 	struct missing missing = { .index = index,
-				   .slots = unpack->slots,
-				   .store = store,
+				   .slots = &fill->slots,
+				   .store = intake->store,
 				   .shards = unpack->by_range,
-				   .shard_count = unpack->by_range_count };
-	struct engine_job job = fill_job(fill, missing_orders(&missing), progress);
+				   .shard_count = unpack->by_range_count,
+				   .except = &fill->ordered };
+	struct engine_job job = fill_job(fill, missing_orders(&missing), &intake->progress);
 	struct engine_result result;
 	int rc;
 
 	job.unproven = *fill->address != '/' && fill->result->missing_bytes == index->totals.bytes;
 	rc = engine_run(&job, &result);
-	add_result(fill, &result);
+	fill_add_result(fill, &result);
 	return rc;
 }
 
-static int store_missing(struct fill *fill, struct unpack *unpack, struct cs_slots *slots)
+/* Shards take room until they are unpacked, so under a limit they come in rounds. 1: there is
+ * another. */
+static int fetch_round(struct fill *fill, struct unpack *unpack)
 {
-	struct fill_result *result = fill->result;
-	struct progress progress;
-	uint64_t files, bytes;
-	struct store *store;
-	int closed, rc = store_open(&store, slots, fill->update.index.totals.bytes);
+	const uint64_t troubles = fill->result->failed_files + fill->changed;
+	const uint64_t fetched = fill->result->fetched_files;
+	struct intake intake;
+	bool again;
+	int rc = unpack_plan(unpack) ?: download_shards(fill, &unpack->to_download);
+
+	if (rc != 0 || (rc = intake_open(&intake, fill, CS_UNLIMITED, STORE_STEADY)) != 0)
+		return rc;
+	rc = unpack_spooled(unpack, intake.store, &intake.progress);
+	fill->result->failed_files += unpack->failed;
+	again = unpack->put_off && unpack->stored > 0 &&
+		fill->result->failed_files + fill->changed == troubles;
+	if (rc == 0 && !fill->gave_up && !again)
+		rc = fetch_files(fill, unpack, &intake);
+	return intake_close(&intake, fill, rc) ?: again && fill->result->fetched_files > fetched;
+}
+
+static int fetch_rest(struct fill *fill)
+{
+	/* A shard and its members are both on the disk for a moment. */
+	const uint64_t wanted = fill->survey.missing_cost << cs_shard_any(&fill->update.index);
+	int rc = 1;
+
+	while (rc > 0 && fill->result->missing_files > 0 && !fill->gave_up) {
+		struct unpack unpack = { fill };
+
+		rc = cs_room_claim(&fill->room, wanted) ?: fetch_round(fill, &unpack);
+		unpack_release(&unpack);
+	}
+	return MIN(rc, 0);
+}
+
+static int fetch(struct fill *fill, const struct order_list *order)
+{
+	const struct fill_request *request = fill->request;
+	int rc;
+
+	if (request->index_only)
+		return fit_limits(fill, 0, NULL);
+	rc = order ? fetch_order(fill, order) : fit_limits(fill, fill->survey.missing_cost, NULL);
+	/* What was recycled is missing again. */
+	if (rc == 0)
+		rc = request->follow ? fit_recount(fill) : fetch_rest(fill);
+	return rc ?: cs_spool_prune(&fill->spool, NULL, NULL);
+}
+
+/* These take room too, so they come first. The dataset can do without either. */
+static void make_extras(const struct fill *fill)
+{
+	const struct cs_dataset *dataset = &fill->update.dataset;
+	const int rc = cs_mirror_update(dataset, &fill->update.index);
+	struct cs_usage usage = { 0 };
 
 	if (rc < 0)
-		return rc;
-	progress_start(&progress, "fetched", result->missing_files, result->missing_bytes,
-		       fill->request->progress_interval);
-	rc = unpack_spooled(unpack, store, &progress);
-	if (rc == 0 && !fill->gave_up)
-		rc = fetch_files(fill, unpack, store, &progress);
-	closed = store_close(store, &files, &bytes);
-	progress_stop(&progress);
-
-	result->failed_files += unpack->failed;
-	result->fetched_files += files;
-	result->fetched_bytes += bytes;
-	result->missing_files -= files;
-	result->missing_bytes -= bytes;
-	return rc ?: closed;
+		report("cannot copy the index to the drive '%s': %s", dataset->cache->drives[1],
+		       cs_strerror(rc));
+	cs_usage_open(&usage, dataset);
+	cs_usage_close(&usage);
 }
 
-static int fetch_missing(struct fill *fill, struct cs_slots *slots)
-{
-	struct unpack unpack = { fill, slots };
-	int rc = unpack_plan(&unpack);
-
-	if (rc == 0)
-		rc = download_shards(fill, &unpack.to_download);
-	if (rc == 0)
-		rc = store_missing(fill, &unpack, slots);
-	unpack_release(&unpack);
-	return rc;
-}
-
-static void report_rot(const char *path, void *arg)
-{
-	const struct fill *fill = arg;
-
-	report("the cached copy of '%s/%s' was damaged", fill->prefix, path);
-}
-
-static int reclaim(struct fill *fill, struct cs_slots *slots)
-{
-	const struct cs_index *index = &fill->update.index;
-	const char *cache = fill->request->cache;
-	struct fill_result *result = fill->result;
-	struct cs_survey survey = { 0 };
-	int rc = 0;
-
-	if (fill->request->verify && result->fetched_files == 0)
-		rc = cs_verify(index, slots, report_rot, fill);
-	if (rc == 0)
-		rc = cs_reclaim(index, slots, &survey);
-	if (survey.disturbed)
-		cs_cache_announce(cache);
-	if (survey.lost_files > 0)
-		report("the cached copy of %s was damaged or missing",
-		       text_count(survey.lost_files, "file").text);
-	if (survey.cramped)
-		report("the disk of '%s' is too full to return the space of deleted files (free some "
-		       "space and run the fill again)",
-		       cache);
-	result->surveyed = rc == 0;
-	result->totals = index->totals;
-	result->missing_files = survey.missing_files;
-	result->missing_bytes = survey.missing_bytes;
-	result->failed_files = result->absent_files;
-	return rc;
-}
-
-/* Space is returned first, since the new files may need it. */
 bool reclaim_and_fetch(struct fill *fill)
 {
-	struct cs_slots slots = { 0 };
-	int rc = cs_slots_open(&slots, &fill->update.dataset, fill->update.index.next_id, true)
-			 ?: reclaim(fill, &slots);
+	const struct order_file *file = &fill->request->order;
+	const struct cs_dataset *dataset = &fill->update.dataset;
+	const struct cs_index *index = &fill->update.index;
+	struct fill_result *result = fill->result;
+	struct order_list order = { 0 };
+	bool done = !file->name || order_list_load(&order, file, index);
+	int rc = 0;
 
-	if (rc == 0 && fill->result->missing_files > 0 && !fill->request->index_only)
-		rc = fetch_missing(fill, &slots);
-	if (rc == 0 && !fill->request->index_only)
-		rc = cs_spool_prune(&fill->spool, NULL, NULL);
-	cs_slots_close(&slots);
-	return !report_failed(rc, "write to the cache", fill->request->cache) && !fill->gave_up;
+	result->totals = index->totals;
+	result->failed_files = result->absent_files;
+	fill_init_room(fill);
+	make_extras(fill);
+	if (done)
+		rc = cs_slots_open(&fill->slots, dataset, index->next_id, true) ?: fit_reclaim(fill) ?: fetch(fill, file->name ? &order : NULL);
+	result->limit = result->missing_files > 0 ? fill->room.reached : CS_LIMIT_NONE;
+	/* Without it, `status` only has to count. */
+	if (done && rc == 0)
+		cs_tally_write(dataset, index, result->missing_files, result->missing_bytes, true);
+
+	cs_ids_release(&fill->ordered);
+	cs_slots_close(&fill->slots);
+	order_list_release(&order);
+	return !report_failed(rc, "write to the cache", fill->request->cache->dir) && done &&
+	       !fill->gave_up;
 }

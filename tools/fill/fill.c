@@ -6,6 +6,7 @@
 
 #include "cachestore/hash.h"
 #include "cachestore/lease.h"
+#include "cachestore/pin.h"
 #include "tools/fill/fetch.h"
 #include "tools/fill/list.h"
 #include "tools/source/address.h"
@@ -19,13 +20,15 @@ struct note {
 	struct timespec finished;
 	struct cs_totals totals;
 	uint64_t missing_files, missing_bytes;
+	enum cs_limit limit;
 };
 
 static uint64_t request_hash(const struct fill_request *request)
 {
 	return cs_hash(request->definition.text, request->definition.length,
 		       request->force | request->index_only << 1 | request->no_list << 2 |
-			       request->verify << 3);
+			       request->verify << 3 | request->follow << 4 |
+			       request->order.hash << 5);
 }
 
 static bool adopt_result(const struct fill *fill, int lease)
@@ -40,6 +43,7 @@ static bool adopt_result(const struct fill *fill, int lease)
 	fill->result->totals = note.totals;
 	fill->result->missing_files = note.missing_files;
 	fill->result->missing_bytes = note.missing_bytes;
+	fill->result->limit = note.limit;
 	fill->result->waited = fill->result->surveyed = true;
 	return true;
 }
@@ -51,6 +55,7 @@ static void leave_result(const struct fill *fill, int lease)
 		.totals = fill->result->totals,
 		.missing_files = fill->result->missing_files,
 		.missing_bytes = fill->result->missing_bytes,
+		.limit = fill->result->limit,
 	};
 
 	clock_gettime(CLOCK_REALTIME, &note.finished);
@@ -80,25 +85,46 @@ static bool open_dataset(struct fill *fill)
 	known_source = cs_definition_get(&update->dataset.definition, CS_KEY_SOURCE, NULL);
 	if (strcmp(known_source, fill->address) == 0)
 		return true;
+	if (request->force && cs_pin_any(&update->dataset)) {
+		report("cannot replace the source of '%s': a job has it pinned (wait for that to end)",
+		       fill->prefix);
+		return false;
+	}
 	/* Sizes and times tell the versions of a file apart, but not the files of two sources. */
 	if (request->force && !request->no_list)
 		return !report_failed(cs_update_start_afresh(update), "write to the cache",
-				      request->cache);
+				      request->cache->dir);
 	report("'%s' is already filled from '%s' (choose another prefix, or list the new source "
 	       "with --force)",
 	       fill->prefix, known_source);
 	return false;
 }
 
+/* Without a listing, only the limits and the sharing may change. */
+static bool publish_terms(struct fill *fill)
+{
+	static const char *const terms[] = { CS_KEY_MAX_SIZE, CS_KEY_CACHE_SIZE, CS_KEY_MIN_FREE,
+					     CS_KEY_SHARE };
+	struct cs_definition definition = fill->update.dataset.definition;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < sizeof(terms) / sizeof(*terms); i++)
+		rc = cs_definition_replace(
+			&definition, terms[i],
+			cs_definition_get(&fill->request->definition, terms[i], NULL));
+	return !report_failed(rc ?: cs_update_publish(&fill->update, NULL, &definition),
+			      "write to the cache", fill->request->cache->dir);
+}
+
 static bool list_and_fetch(struct fill *fill)
 {
 	const bool lists = !fill->request->no_list;
 
-	for (fill->last_round = !lists;; fill->last_round = true) {
+	for (fill->last_round = !lists || fill->request->follow;; fill->last_round = true) {
 		bool listed;
 
 		fill->changed = 0;
-		listed = !lists || list_and_publish(fill);
+		listed = lists ? list_and_publish(fill) : publish_terms(fill);
 		if (listed ? !reclaim_and_fetch(fill) : fill->changed == 0)
 			return false;
 		if (fill->changed == 0)
@@ -128,7 +154,7 @@ static uint64_t source_hash(const struct fill *fill)
 static bool work(struct fill *fill)
 {
 	const struct source_tuning *tuning = &fill->request->tuning;
-	const char *cache = fill->request->cache;
+	const char *cache = fill->request->cache->dir;
 	bool done;
 
 	if (!open_dataset(fill))
@@ -136,7 +162,7 @@ static bool work(struct fill *fill)
 	fill->source->proven =
 		!fill->update.staged && strcmp(endpoint_of(&fill->update.dataset.definition),
 					       endpoint_of(&fill->request->definition)) == 0;
-	cs_spool_init(&fill->spool, cache, fill->prefix);
+	cs_spool_init(&fill->spool, &fill->update.dataset);
 	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, source_hash(fill)) ?: fill->source->first_jobs, tuning->jobs);
 	fill->result->first_jobs = fill->tuner.jobs;
 	done = list_and_fetch(fill);
@@ -148,19 +174,25 @@ static bool work(struct fill *fill)
 
 static bool work_or_wait(struct fill *fill)
 {
-	const char *cache = fill->request->cache;
-	int lease = cs_lease_take(cache, fill->prefix, false);
-	bool contended = lease == -EWOULDBLOCK, done;
+	const char *cache = fill->request->cache->dir;
+	char name[CS_NAME_MAX];
+	bool contended, done;
+	int lease;
 
+	cs_cache_name_of(name, fill->prefix);
+	fill->purpose = (uint32_t)request_hash(fill->request);
+	lease = cs_lease_try(cache, name);
+	contended = lease == -EWOULDBLOCK;
 	if (contended) {
 		if (fill->request->progress_interval > 0)
 			report("waiting for another fill of '%s'", fill->prefix);
-		lease = cs_lease_take(cache, fill->prefix, true);
+		lease = cs_lease_wait(cache, name, fill->purpose);
 	}
 	if (report_failed(lease, "write to the cache", cache))
 		return false;
 	done = contended && adopt_result(fill, lease);
 	if (!done) {
+		fill->lease = lease;
 		done = work(fill);
 		cs_update_close(&fill->update);
 		if (done)
@@ -168,6 +200,31 @@ static bool work_or_wait(struct fill *fill)
 	}
 	close(lease);
 	return done;
+}
+
+static bool prepare_cache(const struct cs_cache *cache)
+{
+	int rc = cs_cache_prepare(cache->dir);
+
+	if (rc == -EEXIST)
+		report("cannot use '%s' as a cache: it holds a file called 'cache' that is not "
+		       "Larder's (choose another directory)",
+		       cache->dir);
+	else if (rc == -EACCES || rc == -EROFS || rc == -EPERM || rc == -ENOTDIR)
+		report("cannot write to the cache '%s': %s (name a directory of your own with "
+		       "--cache or LARDER_CACHE)",
+		       cache->dir, cs_strerror(rc));
+	else
+		report_failed(rc, "use the cache", cache->dir);
+
+	for (unsigned drive = 1; rc == 0 && drive < cache->drive_count; drive++) {
+		const int drive_rc = cs_cache_prepare_drive(cache->drives[drive]);
+
+		if (drive_rc < 0)
+			report("going on without the drive '%s': %s", cache->drives[drive],
+			       cs_strerror(drive_rc));
+	}
+	return rc == 0;
 }
 
 bool fill_run(const struct fill_request *request, struct fill_result *out)
@@ -179,25 +236,15 @@ bool fill_run(const struct fill_request *request, struct fill_result *out)
 		.address = cs_definition_get(&request->definition, CS_KEY_SOURCE, NULL),
 	};
 	char tree[PATH_MAX], name[PATH_MAX];
-	bool done = false;
-	int rc;
+	bool done;
 
 	*out = (struct fill_result){ 0 };
 	clock_gettime(CLOCK_REALTIME, &fill.started);
 	fill.archive = address_split(fill.address, tree, name);
 	if (source_open(&fill.source, tree, &request->definition, &request->tuning) < 0)
 		return false;
-	rc = cs_cache_prepare(request->cache);
-	if (rc == -EEXIST)
-		report("cannot use '%s' as a cache: it holds a file called 'cache' that is not "
-		       "Larder's (choose another directory)",
-		       request->cache);
-	else if (rc == -EACCES || rc == -EROFS || rc == -EPERM || rc == -ENOTDIR)
-		report("cannot write to the cache '%s': %s (name a directory of your own with "
-		       "--cache or LARDER_CACHE)",
-		       request->cache, cs_strerror(rc));
-	else if (!report_failed(rc, "use the cache", request->cache))
-		done = work_or_wait(&fill);
+	done = prepare_cache(request->cache) && work_or_wait(&fill);
+
 	out->engine = fill.source->engine;
 	out->retries = fill.source->retries;
 	out->replaced_connections = fill.source->replaced_connections;

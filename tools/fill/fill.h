@@ -3,14 +3,18 @@
 #define TOOLS_FILL_FILL_H
 
 #include "cachestore/listing.h"
+#include "cachestore/room.h"
+#include "tools/order/list.h"
 #include "tools/source/source.h"
 
 struct fill_request {
-	const char *cache;
+	const struct cs_cache *cache;
 	struct cs_definition definition;
 	struct source_tuning tuning;
 	double progress_interval; /* as for progress_start() */
-	bool force, verify, index_only, no_list;
+	struct order_file order;
+	uint64_t window; /* for `follow`, at most */
+	bool force, verify, index_only, no_list, follow;
 };
 
 struct fill_result {
@@ -22,6 +26,8 @@ struct fill_result {
 	uint64_t failed_files;
 	uint64_t absent_files; /* of those, how many the manifest names and the source lacks */
 	uint64_t missing_files, missing_bytes; /* still not cached */
+	enum cs_limit limit;		       /* that kept any of those out */
+	uint64_t evicted_bytes, dropped_bytes; /* of other datasets, and of this one */
 	const char *engine;
 	unsigned first_jobs, jobs; /* requests in flight, at the start and at the end */
 	uint64_t retries, replaced_connections;

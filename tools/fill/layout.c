@@ -49,7 +49,7 @@ static void warn_if_hiding(const char *prefix)
 		report("'%s' already holds files; under the shim, the dataset hides them", prefix);
 }
 
-static bool is_free(const char *cache, const char *prefix)
+static bool is_free(const struct cs_cache *cache, const char *prefix)
 {
 	char other[PATH_MAX];
 
@@ -61,23 +61,25 @@ static bool is_free(const char *cache, const char *prefix)
 	return false;
 }
 
-bool layout_is_sound(const char *cache, const char *source, const char *prefix)
+bool layout_is_sound(const struct cs_cache *cache, const char *source, const char *prefix)
 {
-	const struct place places[] = { { "cache", cache },
-					{ "source", source },
-					{ "prefix", prefix } };
+	const struct place from = { "source", source }, to = { "prefix", prefix };
 	const char *move_cache = "move the cache with --cache or LARDER_CACHE";
+	const bool mapped = strcmp(source, prefix) != 0;
 
-	if (*source == '/' && !are_apart(places[0], places[1], move_cache))
-		return false;
-	if (strcmp(source, prefix) != 0 &&
-	    (!are_apart(places[0], places[2], move_cache) ||
-	     (*source == '/' && !are_apart(places[2], places[1], "choose another prefix")) ||
-	     !can_be_directory(prefix)))
+	for (unsigned i = 0; i < cache->drive_count; i++) {
+		const struct place drive = { "cache", cache->drives[i] };
+
+		if ((*source == '/' && !are_apart(drive, from, move_cache)) ||
+		    (mapped && !are_apart(drive, to, move_cache)))
+			return false;
+	}
+	if (mapped && ((*source == '/' && !are_apart(to, from, "choose another prefix")) ||
+		       !can_be_directory(prefix)))
 		return false;
 	if (!is_free(cache, prefix))
 		return false;
-	if (strcmp(source, prefix) != 0)
+	if (mapped)
 		warn_if_hiding(prefix);
 	return true;
 }

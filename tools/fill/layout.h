@@ -2,10 +2,10 @@
 #ifndef TOOLS_FILL_LAYOUT_H
 #define TOOLS_FILL_LAYOUT_H
 
-#include <stdbool.h>
+#include "cachestore/cache.h"
 
 /* The paths are canonical; the source may be a URL. Reports the first problem, and changes nothing.
  */
-bool layout_is_sound(const char *cache, const char *source, const char *prefix);
+bool layout_is_sound(const struct cs_cache *cache, const char *source, const char *prefix);
 
 #endif

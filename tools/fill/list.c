@@ -55,7 +55,7 @@ static bool publish(struct collector *collector)
 		       fill->prefix);
 		return false;
 	}
-	if (report_failed(rc, "write the index in", request->cache))
+	if (report_failed(rc, "write the index in", request->cache->dir))
 		return false;
 
 	result->changes.added += changes.added;
@@ -84,7 +84,7 @@ static int list(struct collector *collector)
 
 bool list_and_publish(struct fill *fill)
 {
-	const char *cache = fill->request->cache;
+	const char *cache = fill->request->cache->dir;
 	struct cs_written written = { 0 };
 	struct collector collector;
 	bool done = false;

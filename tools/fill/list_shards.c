@@ -1,18 +1,20 @@
 /*
  * Lists the members of shards. Those of an unchanged shard come from the last index. Any other is
- * fetched into the spool, where it stays until its members have been stored.
+ * fetched into the spool, where it stays until its members have been stored, if there is room.
  */
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "tools/archive/extract.h"
+#include "tools/fill/budget.h"
 #include "tools/fill/list.h"
 #include "tools/source/filter.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
 
 /* So much is fetched at a time, and listed while it may still be in memory. */
-#define BATCH_BYTES (UINT64_C(4) << 30)
+#define BATCH_BYTES (INT64_C(4) << 30)
 #define UNKNOWN UINT64_MAX /* as a shard's count of members */
 
 /* Counts the members that the last index has of each shard, if the filters still let them all in.
@@ -92,7 +94,7 @@ static int add_unchanged(struct collector *collector, struct shards *to_read)
 	if (rc == 0 && to_read->count < shards->count)
 		rc = copy_members(collector, old);
 	if (!collector->sink.failed)
-		report_failed(rc, "read the last index in", collector->fill->request->cache);
+		report_failed(rc, "read the last index in", collector->fill->request->cache->dir);
 	return rc;
 }
 
@@ -100,11 +102,12 @@ struct batch {
 	struct collector *collector;
 	struct cs_shard *items;
 	size_t count;
+	bool kept;
 	atomic_size_t taken;
 	atomic_int error;
 };
 
-static int list_members(struct collector *collector, struct cs_shard *shard)
+static int list_members(struct collector *collector, struct cs_shard *shard, bool kept)
 {
 	const struct fill *fill = collector->fill;
 	struct extract extract = { &fill->request->definition, shard,
@@ -112,13 +115,13 @@ static int list_members(struct collector *collector, struct cs_shard *shard)
 				   &collector->sink };
 	int rc;
 
-	if (report_failed(extract.fd, "read the copy of an archive in", fill->request->cache))
+	if (report_failed(extract.fd, "read the copy of an archive in", fill->request->cache->dir))
 		return extract.fd;
 	rc = extract_walk(&extract);
 	close(extract.fd);
 	if (*extract.why)
 		report("cannot unpack '%s/%s': %s", fill->source->name, shard->path, extract.why);
-	if (*extract.why || fill->request->index_only)
+	if (*extract.why || !kept)
 		cs_spool_remove(&fill->spool, shard->id);
 	shard->members = extract.members;
 	shard->filters = extract.filtered ? extract_filter_hash(extract.rules, extract.is_root) : 0;
@@ -130,7 +133,7 @@ static void *list_batch(void *arg)
 	struct batch *batch = arg;
 
 	for (size_t i; !batch->error && (i = batch->taken++) < batch->count;) {
-		int rc = list_members(batch->collector, &batch->items[i]);
+		int rc = list_members(batch->collector, &batch->items[i], batch->kept);
 
 		if (rc < 0)
 			batch->error = rc;
@@ -147,7 +150,7 @@ static int read_batch(struct batch *batch, struct progress *progress)
 
 	job.all_or_nothing = true;
 	rc = shards_download(&fill->spool, batch->items, batch->count, job, &result);
-	if (report_failed(rc, "write to the cache", fill->request->cache))
+	if (report_failed(rc, "write to the cache", fill->request->cache->dir))
 		return rc;
 	if (result.gave_up || result.failed)
 		return -EIO;
@@ -158,17 +161,54 @@ static int read_batch(struct batch *batch, struct progress *progress)
 	return batch->error;
 }
 
+/* Sets the room for the spool, and returns how much of that may go to shards that stay there. */
+static int64_t claim_spool(struct fill *fill, int64_t total, int64_t *room)
+{
+	const struct fill_request *request = fill->request;
+	const bool keeps = !request->index_only && !request->order.name;
+	const int64_t wanted = keeps ? total + total / 4 : MIN(total, BATCH_BYTES);
+
+	fill_init_room(fill);
+	fill->result->evicted_bytes +=
+		budget_evict_others(&fill->room, wanted, request->progress_interval > 0);
+	*room = cs_room_claim(&fill->room, wanted) == 0 ? cs_room_left(&fill->room) : 0;
+	if (!keeps)
+		return 0;
+	/* The members need room before their shard gives up its own. */
+	return total <= *room - *room / 8 ? total : *room / 2;
+}
+
+/* Takes shards up to that many bytes, but at least one. Returns their bytes. */
+static int64_t fill_batch(struct batch *batch, size_t available, int64_t most)
+{
+	int64_t bytes = 0;
+
+	while (batch->count < available &&
+	       (batch->count == 0 || bytes + (int64_t)batch->items[batch->count].file.size <= most))
+		bytes += (int64_t)batch->items[batch->count++].file.size;
+	return bytes;
+}
+
 static int read_all(struct collector *collector, struct shards *shards)
 {
 	struct progress progress;
+	int64_t room, to_keep;
 	int rc = 0;
 
+	if (shards->count == 0)
+		return 0;
+	to_keep = claim_spool(collector->fill, (int64_t)shards_bytes(shards), &room);
 	shards_start_progress(shards, &progress, collector->fill->request->progress_interval);
 	for (size_t done = 0; rc == 0 && done < shards->count;) {
 		struct batch batch = { collector, shards->items + done };
+		int64_t bytes;
 
-		for (uint64_t bytes = 0; bytes < BATCH_BYTES && done < shards->count; batch.count++)
-			bytes += shards->items[done++].file.size;
+		batch.kept = to_keep > 0 && (int64_t)batch.items->file.size <= to_keep;
+		bytes = fill_batch(&batch, shards->count - done,
+				   MIN(BATCH_BYTES, batch.kept ? to_keep : room));
+		to_keep -= batch.kept ? bytes : 0;
+		room -= batch.kept ? bytes : 0;
+		done += batch.count;
 		rc = read_batch(&batch, &progress);
 	}
 	progress_stop(&progress);
@@ -193,7 +233,7 @@ int list_shards(struct collector *collector)
 		report("--unpack matches no file of '%s' (give one pattern each time, such as '*.tar'; --include must let the archives in)",
 		       fill->address);
 	rc = cs_spool_prune(&fill->spool, is_listed, &collector->shards);
-	if (report_failed(rc, "write to the cache", fill->request->cache) ||
+	if (report_failed(rc, "write to the cache", fill->request->cache->dir) ||
 	    collector->shards.count == 0)
 		return rc;
 	rc = add_unchanged(collector, &to_read) ?: read_all(collector, &to_read);

@@ -5,40 +5,48 @@
 
 #include "tools/util/array.h"
 
-struct item {
-	struct order order;
-	struct store_file file;
-	char path[];
-};
-
 static bool is_wanted(const struct missing *missing, const struct cs_entry *entry)
 {
 	return cs_slots_lack(missing->slots, entry) &&
+	       !(missing->except && cs_ids_has(missing->except, entry->id)) &&
 	       (!entry->shard || array_find_by_id(missing->shards, missing->shard_count,
 						  sizeof(uint64_t), entry->shard));
 }
 
+int missing_item_open(struct missing_item **out, size_t size, const struct cs_index *index,
+		      uint64_t position, struct store *store)
+{
+	struct cs_shard holder = { 0 };
+	struct store_file file;
+	struct cs_entry entry;
+	char path[PATH_MAX], *memory;
+	int rc = cs_index_at(index, position, &entry, NULL) ?: store_begin(store, &file, &entry);
+
+	if (rc != 0)
+		return rc;
+	rc = entry.shard ? cs_shard_find(index, entry.shard, &holder, path)
+			 : cs_index_at(index, position, &holder.file, path);
+	memory = rc == 0 ? calloc(1, size + strlen(path) + 1) : NULL;
+	if (!memory) {
+		store_end(store, &file, false);
+		return rc ?: -ENOMEM;
+	}
+	stpcpy(memory + size, path);
+	*out = (struct missing_item *)(void *)memory;
+	**out = (struct missing_item){ { memory + size, holder.file, entry.place, entry.size },
+				       file };
+	return 0;
+}
+
+/* A file that does not fit is passed over, since a smaller one may. */
 static int open_item(struct missing *missing, struct order **out)
 {
-	const struct cs_entry *entry = &missing->scan.entry;
-	struct cs_shard shard = { .file = *entry };
-	struct item *item;
-	char path[PATH_MAX];
-	int rc = entry->shard ? cs_shard_find(missing->index, entry->shard, &shard, path)
-			      : cs_scan_path(&missing->scan, path);
+	struct missing_item *item;
+	int rc = missing_item_open(&item, sizeof(*item), missing->index,
+				   cs_scan_tell(&missing->scan), missing->store);
 
-	if (rc < 0)
-		return rc;
-	item = malloc(sizeof(*item) + strlen(path) + 1);
-	if (!item)
-		return -ENOMEM;
-	item->order = (struct order){ item->path, shard.file, entry->place, entry->size };
-	stpcpy(item->path, path);
-	rc = store_begin(missing->store, &item->file, entry);
-	if (rc < 0) {
-		free(item);
-		return rc;
-	}
+	if (rc != 0)
+		return rc == STORE_NO_ROOM ? 0 : rc;
 	*out = &item->order;
 	return 1;
 }
@@ -59,13 +67,14 @@ static int next(struct orders *orders, struct order **out)
 static int put(struct orders *orders, struct order *order, uint64_t at, const char *data,
 	       size_t length)
 {
-	return store_put(((struct missing *)orders)->store, &((struct item *)order)->file, at, data,
-			 length);
+	return store_put(((struct missing *)orders)->store, &((struct missing_item *)order)->file,
+			 at, data, length);
 }
 
 static int end(struct orders *orders, struct order *order, bool whole)
 {
-	int rc = store_end(((struct missing *)orders)->store, &((struct item *)order)->file, whole);
+	int rc = store_end(((struct missing *)orders)->store, &((struct missing_item *)order)->file,
+			   whole);
 
 	free(order);
 	return rc;

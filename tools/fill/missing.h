@@ -1,7 +1,9 @@
-/* Orders for the files that an index has and the cache lacks, whose bytes go to a store. */
+/* Orders for the files that an index has and the cache lacks, whose bytes go to a store with room
+ * for them. */
 #ifndef TOOLS_FILL_MISSING_H
 #define TOOLS_FILL_MISSING_H
 
+#include "cachestore/ids.h"
 #include "cachestore/shard.h"
 #include "tools/fill/engine.h"
 #include "tools/fill/store.h"
@@ -14,6 +16,7 @@ struct missing {
 	/* Members are left out, but for those of these shards, which are fetched by range. */
 	const uint64_t *shards; /* in order */
 	size_t shard_count;
+	const struct cs_ids *except; /* or NULL */
 
 	struct cs_scan scan;
 	int scanning; /* the scan's latest result */
@@ -21,5 +24,18 @@ struct missing {
 
 /* The fields above `scan` are set, but for `orders`. */
 struct orders *missing_orders(struct missing *missing);
+
+/* One such order. */
+struct missing_item {
+	struct order order;
+	struct store_file file;
+};
+
+/*
+ * Begins it in the store. *out is `size` zeroed bytes that start with the item, for the caller to
+ * free. `position` is the entry's in the index.
+ */
+int missing_item_open(struct missing_item **out, size_t size, const struct cs_index *index,
+		      uint64_t position, struct store *store);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef TOOLS_FILL_RUN_H
 #define TOOLS_FILL_RUN_H
 
+#include "cachestore/reclaim.h"
 #include "cachestore/spool.h"
 #include "cachestore/update.h"
 #include "tools/fill/engine.h"
@@ -17,6 +18,14 @@ struct fill {
 	struct tuner tuner;
 	struct cs_update update;
 	struct cs_spool spool;
+	int lease;
+	uint32_t purpose; /* as cs_lease_wait() takes it */
+
+	/* While it fetches. */
+	struct cs_slots slots;
+	struct cs_room room;
+	struct cs_survey survey;
+	struct cs_ids ordered; /* the files of the order that have been tried */
 
 	/* Files that change between the listing and their fetch get one more listing. */
 	bool last_round;
@@ -36,6 +45,20 @@ static inline struct engine_job fill_job(struct fill *fill, struct orders *order
 		.progress = progress,
 		.changes_are_failures = fill->last_round,
 	};
+}
+
+/* Sets `room` up under the request's limits, with nothing claimed. */
+static inline void fill_init_room(struct fill *fill)
+{
+	cs_room_init(&fill->room, &fill->update.dataset, cs_update_index(&fill->update),
+		     cs_limits_of(&fill->request->definition), fill->lease);
+}
+
+static inline void fill_add_result(struct fill *fill, const struct engine_result *result)
+{
+	fill->result->failed_files += result->failed;
+	fill->changed += result->changed;
+	fill->gave_up |= result->gave_up;
 }
 
 #endif

@@ -53,13 +53,18 @@ void shards_release(struct shards *shards)
 	*shards = (struct shards){ 0 };
 }
 
-void shards_start_progress(const struct shards *shards, struct progress *progress, double interval)
+uint64_t shards_bytes(const struct shards *shards)
 {
 	uint64_t bytes = 0;
 
 	for (size_t i = 0; i < shards->count; i++)
 		bytes += shards->items[i].file.size;
-	progress_start(progress, "read", shards->count, bytes, interval);
+	return bytes;
+}
+
+void shards_start_progress(const struct shards *shards, struct progress *progress, double interval)
+{
+	progress_start(progress, "read", shards->count, shards_bytes(shards), interval);
 }
 
 struct downloads {

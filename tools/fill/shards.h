@@ -20,6 +20,7 @@ void shards_sort(struct shards *shards);
 struct cs_shard *shards_find(const struct shards *shards, uint64_t id);
 void shards_release(struct shards *shards);
 
+uint64_t shards_bytes(const struct shards *shards);
 /* Starts to show how the reading of them all goes. */
 void shards_start_progress(const struct shards *shards, struct progress *progress, double interval);
 /* Fetches those that the spool lacks. `job` needs no `orders`. Otherwise as engine_run(). */

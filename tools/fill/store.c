@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cachestore/hash.h"
@@ -10,7 +11,6 @@
 #include "cachestore/writer.h"
 #include "tools/util/clock.h"
 
-#define COMMIT_SECONDS 1.0
 /* From this size on, a copy in memory costs more than it is likely to save the first reader. */
 #define DIRECT_MIN (64 << 20)
 /* Past this many, whoever ends a draft syncs it, which holds the fetching back. */
@@ -19,6 +19,7 @@
 struct store_draft {
 	struct store_draft *next;
 	struct cs_entry entry;
+	char tag[CS_TAG_MAX];
 	_Atomic uint64_t checksum;
 	int fd;
 	int direct; /* negative if there is none */
@@ -26,6 +27,8 @@ struct store_draft {
 
 struct store {
 	struct cs_slots *slots;
+	struct cs_room *room;
+	double commit_seconds;
 	_Atomic uint64_t large_files, large_bytes;
 	atomic_int large_error;
 
@@ -54,7 +57,7 @@ static void finish_draft(struct store *store, struct store_draft *draft)
 static void *commit_regularly(void *arg)
 {
 	struct store *store = arg;
-	double due = clock_now() + COMMIT_SECONDS;
+	double due = clock_now() + store->commit_seconds;
 
 	pthread_mutex_lock(&store->lock);
 	while (!store->closing || store->waiting) {
@@ -62,7 +65,7 @@ static void *commit_regularly(void *arg)
 
 		if (clock_now() >= due) {
 			cs_writer_commit(store->writer);
-			due = clock_now() + COMMIT_SECONDS;
+			due = clock_now() + store->commit_seconds;
 		} else if (draft) {
 			store->waiting = draft->next;
 			store->waiting_count--;
@@ -77,7 +80,8 @@ static void *commit_regularly(void *arg)
 	return NULL;
 }
 
-int store_open(struct store **out, struct cs_slots *slots, uint64_t dataset_bytes)
+int store_open(struct store **out, struct cs_slots *slots, struct cs_room *room,
+	       double commit_seconds)
 {
 	struct store *store = malloc(sizeof(*store));
 	int rc;
@@ -86,10 +90,12 @@ int store_open(struct store **out, struct cs_slots *slots, uint64_t dataset_byte
 		return -ENOMEM;
 	*store = (struct store){
 		.slots = slots,
+		.room = room,
+		.commit_seconds = commit_seconds,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 	};
-	rc = cs_writer_open(&store->writer, slots, cs_writer_pack_size(dataset_bytes));
+	rc = cs_writer_open(&store->writer, slots, room->pack_size);
 	if (rc == 0)
 		rc = -pthread_create(&store->committer, NULL, commit_regularly, store);
 	if (rc < 0) {
@@ -122,26 +128,61 @@ int store_close(struct store *store, uint64_t *files, uint64_t *bytes)
 	return rc < 0 ? rc : large ?: synced;
 }
 
-int store_begin(struct store *store, struct store_file *file, const struct cs_entry *entry)
+int store_commit(struct store *store, uint64_t pack_size)
 {
-	int fd;
+	int rc;
 
-	*file = (struct store_file){ *entry };
-	if (entry->size < CS_LARGE_MIN)
-		return 0;
-	fd = store->large_error ?: cs_large_begin(store->slots->dataset, entry->id);
+	pthread_mutex_lock(&store->lock);
+	rc = pack_size ? cs_writer_resize(store->writer, pack_size)
+		       : cs_writer_commit(store->writer);
+	pthread_mutex_unlock(&store->lock);
+	return rc;
+}
+
+bool store_is_writing(struct store *store, uint32_t pack)
+{
+	bool writing;
+
+	pthread_mutex_lock(&store->lock);
+	writing = pack == cs_writer_pack_for(store->writer, 1) ||
+		  pack == cs_writer_pack_for(store->writer, CS_LARGE_MIN - 1);
+	pthread_mutex_unlock(&store->lock);
+	return writing;
+}
+
+static int begin_draft(struct store *store, struct store_file *file)
+{
+	const struct cs_dataset *dataset = store->slots->dataset;
+	const struct cs_entry *entry = &file->entry;
+	int fd = store->large_error ?: cs_large_begin(dataset, entry->id, entry->size);
+	struct store_draft *draft;
+
 	if (fd < 0)
 		return fd;
-	file->draft = malloc(sizeof(*file->draft));
-	if (!file->draft) {
-		cs_large_discard(fd, store->slots->dataset, entry->id);
+	draft = file->draft = malloc(sizeof(*draft));
+	if (!draft) {
+		cs_large_discard(fd, dataset, entry->id);
 		return -ENOMEM;
 	}
-	*file->draft = (struct store_draft){ .entry = *entry, .fd = fd, .direct = -1 };
+	*draft = (struct store_draft){ .entry = *entry, .fd = fd, .direct = -1 };
+	draft->entry.tag = memcpy(draft->tag, entry->tag ?: "", entry->tag_length);
 	if (entry->size >= DIRECT_MIN)
-		file->draft->direct =
-			cs_large_open_direct(store->slots->dataset, entry->id, entry->size);
+		draft->direct = cs_large_open_direct(dataset, entry->id, entry->size);
 	return 0;
+}
+
+int store_begin(struct store *store, struct store_file *file, const struct cs_entry *entry)
+{
+	const uint64_t cost = cs_writer_cost(entry->size);
+	int rc;
+
+	*file = (struct store_file){ *entry, .pack = CS_PACK_LARGE };
+	if (!cs_room_take(store->room, cost))
+		return STORE_NO_ROOM;
+	rc = entry->size < CS_LARGE_MIN ? 0 : begin_draft(store, file);
+	if (rc < 0)
+		cs_room_give(store->room, (int64_t)cost);
+	return rc;
 }
 
 int store_put(struct store *store, struct store_file *file, uint64_t at, const char *data,
@@ -162,6 +203,7 @@ int store_put(struct store *store, struct store_file *file, uint64_t at, const c
 	}
 	pthread_mutex_lock(&store->lock);
 	rc = cs_writer_add(store->writer, id, slot, data, length);
+	file->pack = cs_writer_pack_for(store->writer, length);
 	pthread_mutex_unlock(&store->lock);
 	return rc;
 }
@@ -186,6 +228,8 @@ int store_end(struct store *store, struct store_file *file, bool whole)
 {
 	struct store_draft *draft = file->draft;
 
+	if (!whole)
+		cs_room_give(store->room, (int64_t)cs_writer_cost(file->entry.size));
 	/* The sync of the other descriptor covers what this one wrote. */
 	if (draft && draft->direct >= 0)
 		close(draft->direct);

@@ -1,13 +1,22 @@
 /*
  * Takes fetched bytes into the cache: small files into packs, and large ones, which arrive in
- * pieces, into files of their own. It commits every second, so little is lost to a kill.
+ * pieces, into files of their own. It commits as it goes, so little is lost to a kill, and it
+ * takes each file's room first.
  *
  * Threads: everything but open and close may overlap.
  */
 #ifndef TOOLS_FILL_STORE_H
 #define TOOLS_FILL_STORE_H
 
+#include <errno.h>
+
+#include "cachestore/room.h"
 #include "cachestore/slots.h"
+
+#define STORE_NO_ROOM (-EXFULL)
+/* Seconds between commits: as a rule, and while a job may be waiting for the files. */
+#define STORE_STEADY 1.0
+#define STORE_PROMPT 0.02
 
 struct store;
 
@@ -15,13 +24,21 @@ struct store;
 struct store_file {
 	struct cs_entry entry;
 	struct store_draft *draft; /* if it is large */
+	uint32_t pack;		   /* once it has been put, where it went */
 };
 
-int store_open(struct store **out, struct cs_slots *slots, uint64_t dataset_bytes);
+int store_open(struct store **out, struct cs_slots *slots, struct cs_room *room,
+	       double commit_seconds);
 /* Commits, and says how much has been stored for good. Returns the first error of any commit. */
 int store_close(struct store *store, uint64_t *files, uint64_t *bytes);
 
-/* What the entry points to must outlive the store. */
+/* Commits the small files now. With a `pack_size`, it also ends their packs, and goes on in that
+ * size. */
+int store_commit(struct store *store, uint64_t pack_size);
+/* Whether a pack may yet grow, or has files that are not committed. */
+bool store_is_writing(struct store *store, uint32_t pack);
+
+/* STORE_NO_ROOM is no fault of the store, which may go on. */
 int store_begin(struct store *store, struct store_file *file, const struct cs_entry *entry);
 /* All of a file under CS_LARGE_MIN; or a piece, at a multiple of CS_CHECKSUM_BLOCK, of a larger. */
 int store_put(struct store *store, struct store_file *file, uint64_t at, const char *data,

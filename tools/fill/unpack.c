@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cachestore/large.h"
+#include "cachestore/writer.h"
 #include "tools/archive/extract.h"
 #include "tools/util/array.h"
 #include "tools/util/report.h"
@@ -12,6 +13,7 @@
 
 /* A request for one member costs about as much as this many more bytes of the shard. */
 #define REQUEST_BYTES (64 << 10)
+#define WORTHWHILE_DIVISOR 16
 
 /* Reads the missing members a shard at a time. */
 struct cursor {
@@ -50,26 +52,72 @@ static int cursor_next(struct cursor *cursor, const struct cs_index *index, stru
 	return cs_shard_find(index, id, &group->shard, group->path) < 0 ? -EBADMSG : 1;
 }
 
+static bool has_offsets(const struct group *group)
+{
+	return !(group->members[group->count - 1].place & CS_PLACE_IN_SEQUENCE);
+}
+
 static bool is_cheaper_by_range(const struct group *group)
 {
 	uint64_t cost = 0;
 
 	for (size_t i = 0; i < group->count; i++)
 		cost += group->members[i].size + (i > 0 ? REQUEST_BYTES : 0);
-	return !(group->members[group->count - 1].place & CS_PLACE_IN_SEQUENCE) &&
-	       cost < group->shard.file.size / 2;
+	return has_offsets(group) && cost < group->shard.file.size / 2;
+}
+
+static int64_t cost_of(const struct group *group)
+{
+	uint64_t cost = 0;
+
+	for (size_t i = 0; i < group->count; i++)
+		cost += cs_writer_cost(group->members[i].size);
+	return (int64_t)cost;
+}
+
+/*
+ * There is no other way to a compressed shard's members, so one at a time may pass the limits on
+ * size while it is unpacked. But each refill of a full dataset must not download one for a few
+ * files.
+ */
+static bool may_overdraw(const struct unpack *unpack, const struct group *group)
+{
+	const struct fill *fill = unpack->fill;
+	const int64_t size = (int64_t)group->shard.file.size;
+	const int64_t cached = (int64_t)(fill->result->totals.bytes - fill->result->missing_bytes);
+	const int64_t worthwhile = MIN(MIN(size / WORTHWHILE_DIVISOR, cached + 1), cost_of(group));
+
+	return !has_offsets(group) && unpack->to_download.count == 0 &&
+	       unpack->room >= worthwhile &&
+	       cs_space_free(fill->request->cache, fill->room.limits.min_free) >=
+		       size + MIN(unpack->room, cost_of(group));
+}
+
+static int plan_by_range(struct unpack *unpack, const struct group *group)
+{
+	return array_append(unpack->by_range, unpack->by_range_count, group->shard.id) ? 0
+										       : -ENOMEM;
 }
 
 static int plan_group(struct unpack *unpack, const struct group *group)
 {
-	int fd = cs_spool_open(&unpack->fill->spool, &group->shard);
+	const int64_t size = (int64_t)group->shard.file.size, cost = cost_of(group);
+	struct fill *fill = unpack->fill;
+	int fd = cs_spool_open(&fill->spool, &group->shard);
 
-	if (fd >= 0)
+	if (fd >= 0) {
+		unpack->room -= cost;
 		return close(fd) == 0 ? 0 : -errno;
-	if (!is_cheaper_by_range(group))
+	}
+	if (is_cheaper_by_range(group))
+		return plan_by_range(unpack, group);
+	if (size + cost <= unpack->room || may_overdraw(unpack, group)) {
+		unpack->room -= size + cost;
 		return shards_add(&unpack->to_download, &group->shard);
-	return array_append(unpack->by_range, unpack->by_range_count, group->shard.id) ? 0
-										       : -ENOMEM;
+	}
+	unpack->put_off = true;
+	fill->room.reached = fill->room.tightest;
+	return has_offsets(group) ? plan_by_range(unpack, group) : 0;
 }
 
 int unpack_plan(struct unpack *unpack)
@@ -81,7 +129,8 @@ int unpack_plan(struct unpack *unpack)
 
 	if (!cs_shard_any(index))
 		return 0;
-	rc = cs_members_open(&unpack->members, index, unpack->slots);
+	unpack->room = cs_room_left(&unpack->fill->room);
+	rc = cs_members_open(&unpack->members, index, &unpack->fill->slots);
 	if (rc == 0)
 		cursor_start(&cursor, unpack->members);
 	while (rc == 0 && (rc = cursor_next(&cursor, index, &group)) > 0)
@@ -131,23 +180,29 @@ static int store_files(struct worker *worker, struct store_file *files, size_t c
 	int rc = 0;
 
 	while (rc == 0 && begun < count) {
-		rc = cs_member_entry(&work->unpack->fill->update.index, member + begun, &entry)
+		rc = cs_index_at(&work->unpack->fill->update.index, member[begun].position, &entry,
+				 NULL)
 			     ?: store_begin(work->store, &files[begun], &entry);
 		begun += rc == 0;
 	}
-	for (uint64_t at = 0; rc == 0 && at < member->size; at += sizeof(worker->buffer)) {
+	if (rc == STORE_NO_ROOM)
+		rc = 0;
+	for (uint64_t at = 0; rc == 0 && begun > 0 && at < member->size;
+	     at += sizeof(worker->buffer)) {
 		const size_t length = MIN(member->size - at, sizeof(worker->buffer));
 
 		rc = read_piece(worker, member, at, length);
-		for (size_t i = 0; rc == 0 && i < count; i++)
+		for (size_t i = 0; rc == 0 && i < begun; i++)
 			rc = store_put(work->store, &files[i], at, worker->buffer, length);
-		work->progress->bytes += count * length;
+		work->progress->bytes += begun * length;
 	}
 	for (size_t i = 0; i < begun; i++) {
 		const int ended = store_end(work->store, &files[i], rc == 0);
 
 		rc = rc ?: ended;
 	}
+	work->unpack->stored += begun;
+	work->progress->files += begun;
 	return rc;
 }
 
@@ -165,7 +220,6 @@ static int store_next(struct worker *worker)
 	rc = files ? store_files(worker, files, count) : -ENOMEM;
 	free(files);
 	worker->done += count;
-	worker->work->progress->files += count;
 	if (!*worker->extract.why)
 		return rc;
 	report("cannot unpack '%s' from '%s/%s': %s", worker->extract.member,
@@ -185,17 +239,6 @@ static int offer(struct extract *extract, uint64_t place)
 	return worker->work->error;
 }
 
-/* Members have their numbers by the rules, and a kill may leave those behind the index. */
-static bool has_same_rules(const struct extract *extract)
-{
-	const struct cs_shard *shard = extract->shard;
-
-	return shard->id == cs_shard_id(shard->path, &shard->file,
-					extract_naming_hash(extract->rules, extract->is_root)) &&
-	       (!shard->filters ||
-		shard->filters == extract_filter_hash(extract->rules, extract->is_root));
-}
-
 static int walk_for_the_rest(struct worker *worker)
 {
 	const struct fill *fill = worker->work->unpack->fill;
@@ -203,7 +246,7 @@ static int walk_for_the_rest(struct worker *worker)
 	struct extract *extract = &worker->extract;
 	int rc = 0;
 
-	if (has_same_rules(extract))
+	if (extract_has_same_rules(extract))
 		rc = extract_walk(extract);
 	if (rc < 0 && !*extract->why)
 		return rc;
@@ -218,7 +261,7 @@ static int walk_for_the_rest(struct worker *worker)
 
 static int unpack_group(struct worker *worker)
 {
-	const struct fill *fill = worker->work->unpack->fill;
+	struct fill *fill = worker->work->unpack->fill;
 	const struct group *group = &worker->group;
 	const int fd = cs_spool_open(&fill->spool, &group->shard);
 	int rc = 0;
@@ -228,6 +271,8 @@ static int unpack_group(struct worker *worker)
 	worker->extract = (struct extract){ &fill->update.dataset.definition, &group->shard, fd,
 					    fill->archive, .offer = offer };
 	worker->done = 0;
+	/* Its members take its place. */
+	cs_room_give(&fill->room, (int64_t)group->shard.file.size);
 	while (rc == 0 && worker->done < group->count &&
 	       !(group->members[worker->done].place & CS_PLACE_IN_SEQUENCE))
 		rc = store_next(worker);

@@ -5,15 +5,18 @@
 #include "tools/fill/shards.h"
 #include "tools/fill/store.h"
 
-/* Set the first two, and zero the rest. */
+/* Set the first, and zero the rest. */
 struct unpack {
 	struct fill *fill;
-	const struct cs_slots *slots;
 
 	struct cs_members *members;
 	struct shards to_download;
-	uint64_t *by_range; /* the ids of shards that lack too little to be worth that, in order */
+	uint64_t *by_range; /* the ids of shards that lack too little to be worth that, or have no
+			       room, in order */
 	size_t by_range_count;
+	int64_t room; /* that the plan has not spent */
+	bool put_off; /* some shard had no room to be downloaded */
+	_Atomic uint64_t stored;
 	_Atomic uint64_t failed; /* members; each has been reported, or its shard */
 };
 

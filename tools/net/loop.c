@@ -39,7 +39,9 @@ static int set_timer(CURLM *multi, long milliseconds, void *arg)
 
 int loop_init(struct loop *loop)
 {
-	*loop = (struct loop){ .epoll = epoll_create1(EPOLL_CLOEXEC), .timer = INFINITY };
+	*loop = (struct loop){ .epoll = epoll_create1(EPOLL_CLOEXEC),
+			       .bell = -1,
+			       .timer = INFINITY };
 	if (loop->epoll < 0)
 		return -errno;
 	loop->multi = curl_multi_init();
@@ -58,6 +60,14 @@ void loop_release(struct loop *loop)
 		curl_multi_cleanup(loop->multi);
 	if (loop->epoll >= 0)
 		close(loop->epoll);
+}
+
+/* If this fails, the turn only lasts its full time. */
+void loop_heed(struct loop *loop, int bell)
+{
+	loop->bell = bell;
+	epoll_ctl(loop->epoll, EPOLL_CTL_ADD, bell,
+		  &(struct epoll_event){ EPOLLIN | EPOLLET, .data.fd = bell });
 }
 
 void loop_keep_connections(struct loop *loop, unsigned count)
@@ -89,6 +99,8 @@ bool loop_turn(struct loop *loop, double seconds)
 	for (int i = 0; i < count; i++) {
 		const uint32_t ready = events[i].events;
 
+		if (events[i].data.fd == loop->bell)
+			continue;
 		curl_multi_socket_action(loop->multi, events[i].data.fd,
 					 (ready & ~EPOLLOUT ? CURL_CSELECT_IN : 0) |
 						 (ready & EPOLLOUT ? CURL_CSELECT_OUT : 0),

@@ -7,6 +7,7 @@
 struct loop {
 	CURLM *multi;
 	int epoll;
+	int bell;
 	double timer; /* when libcurl wants to be called; infinite if it does not */
 };
 
@@ -14,6 +15,8 @@ struct loop {
 int loop_init(struct loop *loop);
 void loop_release(struct loop *loop);
 
+/* Ends a turn's wait each time that an eventfd is written. */
+void loop_heed(struct loop *loop, int bell);
 /* Idle connections past this many are closed. */
 void loop_keep_connections(struct loop *loop, unsigned count);
 

@@ -90,6 +90,7 @@ struct feed {
 
 	_Atomic unsigned jobs; /* how many it lets out at once, for now */
 	bool describes;	       /* every fetch does, or none */
+	int bell; /* an eventfd that is written when there is more, and is never read; or 0 */
 };
 
 struct source {

@@ -151,6 +151,8 @@ static void serve(struct worker *worker)
 	double review_at = clock_now() + REVIEW_SECONDS;
 	int rc;
 
+	if (worker->feed->bell)
+		loop_heed(&worker->loop, worker->feed->bell);
 	for (start_more(worker); worker->busy_count > 0; start_more(worker)) {
 		const bool drained = loop_turn(&worker->loop, TURN_SECONDS);
 

@@ -84,6 +84,24 @@ bool parse_size(const char *text, double *out)
 	return true;
 }
 
+bool parse_duration(const char *text, double *out)
+{
+	static const char units[] = "smhd";
+	static const double seconds[] = { 1, 60, 3600, 86400 };
+	const char *unit;
+	char *end;
+
+	*out = strtod(text, &end);
+	if (end == text || end != text + strspn(text, DIGITS "."))
+		return false;
+	if (*end == '\0')
+		return true;
+	unit = strchr(units, *end);
+	if (unit)
+		*out *= seconds[unit - units];
+	return unit && end[1] == '\0';
+}
+
 static bool take_clock(const char **text, struct tm *time)
 {
 	return take_digits(text, 2, 23, &time->tm_hour) && skip(text, ":") &&

@@ -10,6 +10,8 @@
 #define ERASE_LINE "\r\033[K"
 
 static bool status_shown; /* guarded by stderr's lock */
+static char *copy;
+static size_t copy_size;
 
 void report_escaped(FILE *stream, const char *text)
 {
@@ -29,6 +31,12 @@ void report_escaped(FILE *stream, const char *text)
 	}
 }
 
+void report_into(char *out, size_t size)
+{
+	copy = out;
+	copy_size = size;
+}
+
 void report(const char *format, ...)
 {
 	char *message;
@@ -39,6 +47,8 @@ void report(const char *format, ...)
 		message = NULL;
 	va_end(args);
 
+	if (copy && message)
+		snprintf(copy, copy_size, "%s", message);
 	flockfile(stderr);
 	fputs(status_shown ? ERASE_LINE "larder: " : "larder: ", stderr);
 	report_escaped(stderr, message ? message : "out of memory");

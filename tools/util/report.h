@@ -10,6 +10,9 @@ void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Reports "cannot <action> '<subject>': <cause>" if `rc` is a negative errno, and says so. */
 bool report_failed(int rc, const char *action, const char *subject);
 
+/* Copies each message to `out` too, until called with NULL. No other thread may be running. */
+void report_into(char *out, size_t size);
+
 /* Shows a line on the terminal that the next message replaces. "" just erases it. */
 void report_status(const char *line);
 

@@ -33,6 +33,15 @@ struct short_text text_duration(double seconds)
 	return out;
 }
 
+struct short_text text_digest(const uint8_t digest[16])
+{
+	struct short_text out;
+
+	for (size_t i = 0; i < 16; i++)
+		sprintf(out.text + 2 * i, "%02x", digest[i]);
+	return out;
+}
+
 struct short_text text_count(uint64_t count, const char *noun)
 {
 	struct short_text out;

@@ -15,6 +15,8 @@ struct short_text {
 struct short_text text_size(double bytes);
 /* "0.4 s", "3m05s", "2h10m" */
 struct short_text text_duration(double seconds);
+/* A snapshot's digest, in hexadecimal. */
+struct short_text text_digest(const uint8_t digest[16]);
 /* "1 file", "2 files" */
 struct short_text text_count(uint64_t count, const char *noun);
 

@@ -1,0 +1,212 @@
+#include "cachestore/evict.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cachestore/drives.h"
+#include "cachestore/format.h"
+#include "cachestore/io.h"
+#include "cachestore/lease.h"
+#include "cachestore/pin.h"
+#include "cachestore/reclaim.h"
+#include "cachestore/shelf.h"
+#include "cachestore/tally.h"
+#include "cachestore/usage.h"
+
+static int remove_unfinished(const struct cs_cache *cache, const char *name)
+{
+	char path[CS_PATH_MAX];
+
+	return cs_remove(cs_path(path, "%s/" CS_DIR_STAGING "/%s", cache->dir, name))
+		       ?: cs_remove(cs_path(path, "%s/" CS_DIR_SPOOL "/%s", cache->dir, name));
+}
+
+static int remove_file(const char *path, const char *name, void *unused)
+{
+	(void)name, (void)unused;
+	return cs_remove(path);
+}
+
+static int free_bytes(struct cs_shelf *shelf, uint64_t bytes, struct cs_survey *survey)
+{
+	const struct cs_dataset *dataset = &shelf->dataset;
+	struct cs_room room;
+
+	if (bytes > 0)
+		return cs_trim(&shelf->index, &shelf->slots, bytes, survey);
+	/* Files are about to be copied by the sizes that the index has. */
+	cs_room_init(&room, dataset, &shelf->index, cs_limits_of(&dataset->definition), -1);
+	return cs_index_verify(&shelf->index)
+		       ?: cs_reclaim(&shelf->index, &shelf->slots, &room, survey);
+}
+
+int cs_evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
+{
+	struct cs_survey survey = { 0 };
+	struct cs_shelf shelf;
+	int rc = remove_unfinished(cache, name);
+
+	if (rc < 0)
+		return rc;
+	rc = cs_shelf_open(&shelf, cache, name) ?: free_bytes(&shelf, bytes, &survey);
+	if (rc == 0)
+		cs_tally_write(&shelf.dataset, &shelf.index, survey.missing_files,
+			       survey.missing_bytes, false);
+	/* The next fill would make nothing of the bytes of a dataset whose index is damaged. */
+	if (rc == -EBADMSG) {
+		survey.disturbed = true;
+		rc = cs_drive_each(&shelf.dataset, CS_DIR_PACKS, remove_file, NULL)
+			     ?: cs_drive_each(&shelf.dataset, CS_DIR_LARGE, remove_file, NULL);
+	}
+	if (survey.disturbed)
+		cs_cache_announce(cache->dir);
+	cs_shelf_close(&shelf);
+	return rc;
+}
+
+int cs_evict_dataset(const struct cs_cache *cache, const char *name)
+{
+	char path[CS_PATH_MAX], staged[CS_PATH_MAX];
+	int rc = remove_unfinished(cache, name);
+
+	/* In one step, so that nobody finds half a dataset. */
+	if (rc == 0)
+		rc = cs_rename(cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache->dir, name),
+			       cs_path(staged, "%s/" CS_DIR_STAGING "/%s", cache->dir, name), 0);
+	if (rc == 0)
+		cs_cache_announce(cache->dir);
+	if (rc == 0 || rc == -ENOENT)
+		rc = remove_unfinished(cache, name);
+	for (unsigned drive = 1; rc == 0 && drive < cache->drive_count; drive++)
+		if (access(cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache->drives[drive], name),
+			   F_OK) == 0)
+			rc = cs_remove(path);
+	return rc ?: cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_WRITTEN))
+			     ?: cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_USAGE));
+}
+
+struct candidate {
+	uint64_t idle_since;
+	char name[CS_NAME_MAX];
+};
+
+struct round {
+	const struct cs_cache *cache;
+	struct cs_eviction *eviction;
+	struct cs_dataset dataset; /* the one being looked at */
+	struct candidate *candidates;
+	size_t count;
+};
+
+static void account(struct round *round, const char *name, uint64_t before, int rc)
+{
+	const uint64_t freed = before - MIN(cs_space_of_dataset(round->cache, name), before);
+	struct cs_eviction *eviction = round->eviction;
+	const char *prefix = name;
+	char spelled[CS_NAME_MAX];
+
+	if (cs_dataset_read(&round->dataset, round->cache, name) == 0)
+		prefix = cs_definition_get(&round->dataset.definition, CS_KEY_PREFIX, NULL);
+	else if (cs_cache_prefix_of(spelled, name))
+		prefix = spelled;
+	eviction->freed += freed;
+	if (eviction->done && (freed > 0 || rc < 0))
+		eviction->done(eviction, prefix, freed, rc);
+}
+
+/* With 0 bytes, a dataset that does not exist loses what is left of it. */
+static void evict_unless_leased(struct round *round, const char *name, uint64_t bytes)
+{
+	int rc, lease = cs_lease_try(round->cache->dir, name);
+	uint64_t before;
+
+	if (lease < 0) {
+		if (lease != -EWOULDBLOCK)
+			account(round, name, 0, lease);
+		return;
+	}
+	before = cs_space_of_dataset(round->cache, name);
+	rc = cs_evict(round->cache, name, bytes);
+	account(round, name, before,
+		rc == -ENOENT && bytes == 0 ? cs_evict_dataset(round->cache, name) : rc);
+	close(lease);
+}
+
+static bool is_in_use(struct round *round, const char *name)
+{
+	const int rc = cs_dataset_read(&round->dataset, round->cache, name);
+
+	return (rc < 0 && rc != -EBADMSG) || cs_usage_any(&round->dataset) ||
+	       cs_pin_any(&round->dataset);
+}
+
+static int add_candidate(const char *name, void *arg)
+{
+	struct round *round = arg;
+	const char *except = round->eviction->except;
+	struct candidate candidate, *candidates;
+
+	if ((except && strcmp(name, except) == 0) || is_in_use(round, name))
+		return 0;
+	candidate.idle_since =
+		MAX(cs_usage_read(&round->dataset).used_at, cs_tally_filled_at(&round->dataset));
+	if ((double)(cs_now() - MIN(candidate.idle_since, cs_now())) <
+	    round->eviction->idle_seconds * 1e9)
+		return 0;
+	stpcpy(candidate.name, round->dataset.name);
+
+	candidates = reallocarray(round->candidates, round->count + 1, sizeof(candidate));
+	if (!candidates)
+		return -ENOMEM;
+	round->candidates = candidates;
+	candidates[round->count++] = candidate;
+	return 0;
+}
+
+static int compare_candidates(const void *a, const void *b)
+{
+	const struct candidate *x = a, *y = b;
+
+	return (x->idle_since > y->idle_since) - (x->idle_since < y->idle_since);
+}
+
+int cs_evict_idle(const struct cs_cache *cache, struct cs_eviction *eviction)
+{
+	struct round round = { cache, eviction };
+	const uint64_t freed_before = eviction->freed;
+	int rc = cs_cache_each(cache->dir, add_candidate, &round);
+
+	if (round.count > 0)
+		qsort(round.candidates, round.count, sizeof(*round.candidates), compare_candidates);
+	for (size_t i = 0; rc == 0 && i < round.count; i++) {
+		const uint64_t freed = eviction->freed - freed_before;
+		const char *name = round.candidates[i].name;
+
+		/* A job may have started while the others were dealt with. */
+		if (freed < eviction->bytes && !is_in_use(&round, name))
+			evict_unless_leased(&round, name,
+					    eviction->bytes == CS_TRIM_ALL
+						    ? CS_TRIM_ALL
+						    : eviction->bytes - freed);
+	}
+	free(round.candidates);
+	return rc;
+}
+
+static int collect(const char *name, void *round)
+{
+	evict_unless_leased(round, name, 0);
+	return 0;
+}
+
+/* Whatever a fill has left, it has left a lease's file too. */
+int cs_evict_garbage(const struct cs_cache *cache, struct cs_eviction *eviction)
+{
+	struct round round = { cache, eviction };
+	char leases[CS_PATH_MAX];
+
+	return cs_each_name(cs_path(leases, "%s/" CS_DIR_LEASES, cache->dir), collect, &round);
+}

@@ -1,0 +1,13 @@
+/*
+ * A copy of a dataset's header and index on the cache's second drive. If the home is lost, readers
+ * find that, and every file is a miss rather than a name that does not exist.
+ */
+#ifndef CACHESTORE_MIRROR_H
+#define CACHESTORE_MIRROR_H
+
+#include "cachestore/index.h"
+
+/* Brings it up to date, if there is a second drive. The caller holds the dataset's lease. */
+int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index);
+
+#endif

@@ -1,0 +1,43 @@
+/*
+ * What the shim and the agent say to each other, over a SOCK_SEQPACKET socket: one question, and
+ * one answer. Nothing here makes a system call.
+ *
+ * A question holds all that it takes to fetch the bytes, so the agent needs no index, and serves a
+ * reader of any snapshot alike.
+ */
+#ifndef CACHESTORE_MISS_H
+#define CACHESTORE_MISS_H
+
+#include "cachestore/shard.h"
+
+/* Part of the socket's name, so that builds that differ in any of this never meet. */
+#define CS_MISS_PROTOCOL 1
+/* The agent is started as `larder agent CACHE NAME`, with its listening socket as this number. */
+#define CS_MISS_LISTENER 3
+#define CS_MISS_TIMEOUT 60 /* seconds */
+#define CS_MISS_TIMEOUT_MAX 86400
+#define CS_QUESTION_MAX (PATH_MAX + 2048)
+
+/* The pointers are borrowed. */
+struct cs_question {
+	struct cs_entry entry;
+	/* The file at the source that has its bytes: itself, or for a member its shard. */
+	struct cs_shard holder;
+	uint64_t offset; /* of a byte that is wanted */
+	bool whole;	 /* all are wanted, in one piece */
+};
+
+/* Returns the length. */
+size_t cs_question_encode(const struct cs_question *question, char out[CS_QUESTION_MAX]);
+/* `question` will point into `data`. */
+int cs_question_decode(struct cs_question *question, const char *data, size_t length);
+
+/* Unless it is an error, it carries a descriptor on just that range of the file. */
+struct cs_answer {
+	/* 0 or a negative errno. -EINPROGRESS comes each second, until another answer does. */
+	int64_t error;
+	uint64_t offset, length;
+	char why[512];
+};
+
+#endif

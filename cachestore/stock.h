@@ -1,0 +1,57 @@
+/* What a dataset has on the disk, and how much of that is of use. Private to cachestore/. */
+#ifndef CACHESTORE_STOCK_H
+#define CACHESTORE_STOCK_H
+
+#include "cachestore/reclaim.h"
+
+struct cs_stock_pack {
+	uint32_t number, alignment;
+	uint64_t size;	 /* 0 once it is removed */
+	uint64_t live;	 /* bytes that some index has */
+	uint64_t wanted; /* of those */
+	bool pinned;	 /* it has files that only a pinned index has, which the source may not */
+	bool chosen;	 /* for removal */
+	int fd;		 /* open while what is wanted of it is being moved, else -1 */
+};
+
+struct cs_stock_large {
+	uint64_t id, size;
+	bool wanted, pinned;
+};
+
+/* Set the first three, and zero the rest. */
+struct cs_stock {
+	const struct cs_index *index;
+	struct cs_slots
+		*slots; /* if they are writable, pins count, and what is damaged is forgotten */
+	const struct cs_ids
+		*listed; /* the files that are wanted, besides pinned ones; NULL for all */
+
+	struct cs_survey survey;
+	struct cs_stock_pack *packs; /* by number */
+	size_t pack_count;
+	struct cs_stock_large *large; /* by id */
+	size_t large_count;
+	struct cs_index *pins;
+	size_t pin_count;
+};
+
+/* May be repeated. Release it either way. */
+int cs_stock_take(struct cs_stock *stock);
+void cs_stock_release(struct cs_stock *stock);
+
+/* These give NULL if there is none. */
+struct cs_stock_pack *cs_stock_find_pack(const struct cs_stock *stock, uint32_t number);
+struct cs_stock_large *cs_stock_find_large(const struct cs_stock *stock, uint64_t id);
+
+struct cs_stock_file {
+	const struct cs_entry *entry;
+	bool wanted, pinned;
+};
+
+/* Calls `visit` once for each file that has bytes, in the index or a pinned one, until it fails. */
+int cs_stock_each(struct cs_stock *stock,
+		  int (*visit)(struct cs_stock *stock, struct cs_stock_file file, void *arg),
+		  void *arg);
+
+#endif

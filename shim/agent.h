@@ -1,0 +1,18 @@
+/*
+ * Reaches the agent, which fetches what is not cached from sources that the kernel cannot open.
+ *
+ * There is one for each user, dataset and set of credentials. It is the `larder` beside the shim,
+ * started by whoever finds none, and it is nobody's child.
+ */
+#ifndef SHIM_AGENT_H
+#define SHIM_AGENT_H
+
+#include "shim/mount.h"
+
+/* Notes where the shim was loaded from, before the program changes its directory. */
+void agent_locate(void);
+
+/* Returns a connected socket, which does not block. -EAGAIN: try again in a moment. */
+int agent_connect(const struct mount *mount);
+
+#endif

@@ -1,0 +1,210 @@
+#include "shim/miss.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "cachestore/miss.h"
+#include "shim/agent.h"
+#include "shim/log.h"
+#include "shim/pool.h"
+
+/* To reach an agent that stays alive. The pauses between them double, to four seconds in all. */
+#define ATTEMPTS 13
+#define FIRST_PAUSE_NANOSECONDS 500000L
+/* An agent speaks each second. This allows for one that is slow to start. */
+#define SILENCE_MIN 10
+/* The most to copy while holding the lock. */
+#define READ_MAX (1 << 20)
+
+struct exchange {
+	struct cs_answer answer;
+	size_t length;
+	char question[CS_QUESTION_MAX];
+};
+static_assert(sizeof(struct exchange) <= POOL_TEXT_SIZE, "it is kept off the stack");
+
+static int write_question(struct exchange *exchange, const struct version *version, uint64_t offset,
+			  bool whole)
+{
+	const struct mount *mount = version->mount;
+	struct cs_question question = { version->entry,
+					{ 0, version->path + mount->prefix_length + 1,
+					  version->entry },
+					offset,
+					whole };
+	char *path = pool_get_text();
+	int rc = path ? 0 : -ENOMEM;
+
+	if (rc == 0 && version->entry.shard &&
+	    cs_shard_find(&mount->index, version->entry.shard, &question.holder, path) < 0)
+		rc = -EBADMSG;
+	if (rc == 0)
+		exchange->length = cs_question_encode(&question, exchange->question);
+	pool_put_text(path);
+	return rc;
+}
+
+/* Seconds are counted rather than timed, so a job that is suspended with its agent loses one. */
+static int await(int socket)
+{
+	struct timespec left = { 1 };
+
+	for (unsigned seconds = 0; seconds < MAX(config.miss_timeout, SILENCE_MIN);) {
+		const long ready = SYS(ppoll, &((struct pollfd){ socket, POLLIN }), 1, &left);
+
+		if (ready != 0 && ready != -EINTR)
+			return (int)MIN(ready, 0);
+		if (ready == 0) {
+			left = (struct timespec){ 1 };
+			seconds++;
+		}
+	}
+	return -ETIMEDOUT;
+}
+
+/* Returns the answer's descriptor. -EAGAIN: the agent has gone. */
+static int receive(int socket, struct cs_answer *answer)
+{
+	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = "";
+	struct iovec part = { answer, sizeof(*answer) };
+	struct msghdr message = { .msg_iov = &part,
+				  .msg_iovlen = 1,
+				  .msg_control = rights,
+				  .msg_controllen = sizeof(rights) };
+	int fd;
+
+	if (SYS(recvmsg, socket, &message, MSG_CMSG_CLOEXEC) != sizeof(*answer))
+		return -EAGAIN;
+	if (answer->error < 0)
+		return (int)answer->error;
+	if (message.msg_controllen < CMSG_LEN(sizeof(fd)))
+		return -EMFILE;
+	memcpy(&fd, CMSG_DATA((struct cmsghdr *)rights), sizeof(fd));
+	return fd;
+}
+
+static int converse(const struct mount *mount, struct exchange *exchange)
+{
+	int fd = -EINPROGRESS, socket = agent_connect(mount);
+
+	if (socket < 0)
+		return socket;
+	if (SYS(sendto, socket, exchange->question, exchange->length, MSG_NOSIGNAL) < 0)
+		fd = -EAGAIN;
+	while (fd == -EINPROGRESS)
+		fd = await(socket) ?: receive(socket, &exchange->answer);
+	SYS(close, socket);
+	return fd;
+}
+
+static int converse_patiently(const struct mount *mount, struct exchange *exchange)
+{
+	int fd = converse(mount, exchange);
+
+	for (int i = 0; fd == -EAGAIN && i < ATTEMPTS; i++) {
+		const long pause = FIRST_PAUSE_NANOSECONDS << i;
+
+		SYS(nanosleep, &((struct timespec){ pause / 1000000000, pause % 1000000000 }));
+		fd = converse(mount, exchange);
+	}
+	return fd;
+}
+
+static int explain(const struct version *version, struct cs_answer *answer, int rc)
+{
+	if (*answer->why)
+		answer->why[sizeof(answer->why) - 1] = '\0';
+	else if (rc == -ENOENT)
+		stpcpy(answer->why,
+		       "there is no 'larder' to fetch it, beside liblarder.so or in ../bin");
+	else if (rc == -EAGAIN)
+		stpcpy(answer->why,
+		       "the agent that would fetch it keeps failing (does 'larder --help' run in the job's environment?)");
+	else
+		snprintf(answer->why, sizeof(answer->why), "no answer from the agent: %s",
+			 cs_strerror(rc));
+	mount_warn_miss(version->mount, version->path, answer->why);
+	return rc == -ESTALE || rc == -ENOMEM ? rc : -EIO;
+}
+
+static int ask(const struct version *version, uint64_t offset, bool whole, struct miss_range *range)
+{
+	struct exchange *exchange = (struct exchange *)(void *)pool_get_text();
+	int fd;
+
+	if (!exchange)
+		return -ENOMEM;
+	exchange->answer = (struct cs_answer){ 0 };
+	fd = write_question(exchange, version, offset, whole)
+		     ?: converse_patiently(version->mount, exchange);
+	*range = (struct miss_range){ exchange->answer.offset, exchange->answer.length };
+	if (fd < 0 && fd != -EMFILE && fd != -ENFILE)
+		fd = explain(version, &exchange->answer, fd);
+	pool_put_text((char *)exchange);
+	return fd;
+}
+
+int miss_open_range(const struct version *version, uint64_t offset, struct miss_range *range)
+{
+	return ask(version, offset, false, range);
+}
+
+int miss_open_whole(const struct version *version)
+{
+	return ask(version, 0, true, &(struct miss_range){ 0 });
+}
+
+/* Returns 0 if the range does not have that offset. */
+static long read_range(int fd, struct miss_range range, char *data, size_t length, uint64_t offset)
+{
+	const uint64_t within = offset - range.offset;
+	long n;
+
+	if (fd < 0 || within >= range.length)
+		return 0;
+	n = SYS(pread64, fd, data, MIN(MIN(length, READ_MAX), range.length - within), within);
+	return n > 0 || n == -EFAULT ? n : -EIO;
+}
+
+static long read_next_block(struct miss_block *block, const struct version *version, char *data,
+			    size_t length, uint64_t offset)
+{
+	struct miss_range range;
+	int fd = miss_open_range(version, offset, &range);
+	long n;
+
+	if (fd < 0)
+		return fd == -ESTALE ? fd : -EIO;
+	n = read_range(fd, range, data, length, offset);
+	guard_lock();
+	own_close(&block->own);
+	own_adopt(&block->own, fd);
+	block->range = range;
+	guard_unlock();
+	return n ?: -EIO;
+}
+
+int miss_read(struct miss_block *block, const struct version *version, char *data, size_t length,
+	      uint64_t offset)
+{
+	long n;
+
+	for (size_t done = 0; done < length; done += n) {
+		guard_lock();
+		n = read_range(own_fd(&block->own), block->range, data + done, length - done,
+			       offset + done);
+		guard_unlock();
+		if (n == 0)
+			n = read_next_block(block, version, data + done, length - done,
+					    offset + done);
+		if (n < 0)
+			return (int)n;
+	}
+	return 0;
+}

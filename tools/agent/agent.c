@@ -1,0 +1,216 @@
+#include "tools/agent/agent.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "tools/agent/keeper.h"
+#include "tools/agent/table.h"
+#include "tools/util/clock.h"
+
+#define IDLE_SECONDS 10.0
+#define EVENTS_MAX 64
+/* The table and the keeper each get this share of the descriptors, within a bound. */
+#define DESCRIPTORS_DIVISOR 4
+#define RECENT_MAX 512
+#define WAITING_MAX 16384
+
+/* One connection, which asks one question. */
+struct client {
+	int fd;
+	struct piece *piece; /* that it waits for; NULL until it has asked */
+	TAILQ_ENTRY(client) link;
+};
+
+struct agent {
+	int listener, epoll;
+	struct cs_dataset dataset;
+	struct fetcher fetcher;
+	struct table table;
+	struct keeper *keeper;
+	TAILQ_HEAD(, client) clients;
+	double busy_at, beat_at;
+};
+
+static void dismiss(struct agent *agent, struct client *client)
+{
+	/* A child that is fetching credentials may have a copy, which would keep it in the set. */
+	epoll_ctl(agent->epoll, EPOLL_CTL_DEL, client->fd, NULL);
+	close(client->fd);
+	piece_put(client->piece);
+	TAILQ_REMOVE(&agent->clients, client, link);
+	free(client);
+}
+
+/* A client that cannot be told asks again, or has gone. */
+static void tell(const struct client *client, struct cs_answer *answer, int fd)
+{
+	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(fd))] = "";
+	struct iovec part = { answer, sizeof(*answer) };
+	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
+
+	if (fd >= 0) {
+		message.msg_control = rights;
+		message.msg_controllen = sizeof(rights);
+		*(struct cmsghdr *)rights =
+			(struct cmsghdr){ CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS };
+		memcpy(CMSG_DATA((struct cmsghdr *)rights), &fd, sizeof(fd));
+	}
+	sendmsg(client->fd, &message, MSG_NOSIGNAL);
+}
+
+static void answer(struct agent *agent, struct client *client)
+{
+	const struct piece *piece = client->piece;
+	const int rc = piece->order.error;
+	struct cs_answer answer = { 0, piece->offset, piece->length };
+
+	if (rc < 0) {
+		answer.error = rc == SOURCE_CHANGED ? -ESTALE : rc == -ENOMEM ? rc : -EIO;
+		snprintf(answer.why, sizeof(answer.why), "cannot fetch it from '%.200s': %s",
+			 agent->fetcher.tree, piece->why);
+	}
+	if (rc < 0 && *agent->fetcher.fault)
+		stpcpy(answer.why, agent->fetcher.fault);
+	tell(client, &answer, rc < 0 ? -1 : piece->fd);
+	dismiss(agent, client);
+}
+
+static void hear(struct agent *agent, struct client *client)
+{
+	struct cs_question question;
+	char data[CS_QUESTION_MAX];
+	const ssize_t length = recv(client->fd, data, sizeof(data), 0);
+
+	if (length < 0 && errno == EAGAIN)
+		return;
+	if (length <= 0 || client->piece || cs_question_decode(&question, data, length) < 0 ||
+	    !(client->piece = table_ask(&agent->table, &question)))
+		dismiss(agent, client);
+	else if (client->piece->done)
+		answer(agent, client);
+}
+
+static int watch(const struct agent *agent, int fd, struct client *client)
+{
+	return epoll_ctl(agent->epoll, EPOLL_CTL_ADD, fd,
+			 &(struct epoll_event){ EPOLLIN, .data.ptr = client });
+}
+
+/* It fetches with this user's credentials, so it answers nobody else. */
+static bool is_same_user(int fd)
+{
+	struct ucred peer;
+	socklen_t length = sizeof(peer);
+
+	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+	       peer.uid == geteuid();
+}
+
+static void admit(struct agent *agent)
+{
+	int fd;
+
+	while ((fd = accept4(agent->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0) {
+		struct client *client = is_same_user(fd) ? calloc(1, sizeof(*client)) : NULL;
+
+		if (!client || watch(agent, fd, client) != 0) {
+			close(fd);
+			free(client);
+			continue;
+		}
+		client->fd = fd;
+		TAILQ_INSERT_TAIL(&agent->clients, client, link);
+		agent->busy_at = clock_now();
+		hear(agent, client);
+	}
+	/* Out of descriptors, say. Those who are waiting will return some. */
+	if (errno != EAGAIN)
+		clock_sleep_until(clock_now() + clock_backoff(0));
+}
+
+static void deliver(struct agent *agent, struct piece *piece)
+{
+	table_settle(&agent->table, piece);
+	for (struct client *client = TAILQ_FIRST(&agent->clients), *next; client; client = next) {
+		next = TAILQ_NEXT(client, link);
+		if (client->piece == piece)
+			answer(agent, client);
+	}
+	if (!piece->order.error && piece->entry.id)
+		keeper_offer(agent->keeper, piece);
+	piece_put(piece);
+}
+
+static void beat(struct agent *agent)
+{
+	const struct client *client;
+
+	agent->beat_at = clock_now();
+	TAILQ_FOREACH(client, &agent->clients, link)
+	{
+		if (!client->piece)
+			continue;
+		tell(client, &(struct cs_answer){ -EINPROGRESS }, -1);
+		agent->busy_at = agent->beat_at;
+	}
+}
+
+static void turn(struct agent *agent)
+{
+	struct epoll_event events[EVENTS_MAX];
+	const int count = epoll_wait(agent->epoll, events, EVENTS_MAX, 250);
+
+	/* Clients come first, since the other steps may dismiss any of them. */
+	for (int i = 0; i < count; i++)
+		if (events[i].data.ptr)
+			hear(agent, events[i].data.ptr);
+	admit(agent);
+	eventfd_read(agent->fetcher.bell, &(eventfd_t){ 0 });
+	for (struct piece *piece; (piece = fetcher_collect(&agent->fetcher));)
+		deliver(agent, piece);
+	table_trim(&agent->table);
+	if (clock_now() >= agent->beat_at + 1)
+		beat(agent);
+}
+
+static int start(struct agent *agent, const struct agent_settings *settings)
+{
+	const bool exists = cs_dataset_read(&agent->dataset, settings->cache, settings->name) == 0;
+	const size_t share = sysconf(_SC_OPEN_MAX) / DESCRIPTORS_DIVISOR;
+
+	agent->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (fetcher_start(&agent->fetcher, settings, exists ? &agent->dataset : NULL) < 0 ||
+	    watch(agent, agent->listener, NULL) != 0 ||
+	    watch(agent, agent->fetcher.bell, NULL) != 0)
+		return -EIO;
+	table_init(&agent->table, &agent->fetcher, MIN(share, RECENT_MAX));
+	agent->keeper = keeper_open(settings, agent->dataset.seed, MIN(share, WAITING_MAX));
+	agent->busy_at = clock_now();
+	return 0;
+}
+
+void agent_run(const struct agent_settings *settings, int listener)
+{
+	struct agent agent = { listener, .clients = TAILQ_HEAD_INITIALIZER(agent.clients) };
+	const int rc = start(&agent, settings);
+	const double started = clock_now();
+
+	/* One that could not open the source makes way soon, for another that may. */
+	while (rc == 0 &&
+	       clock_now() < (*agent.fetcher.fault ? started + 1 : agent.busy_at + IDLE_SECONDS))
+		turn(&agent);
+
+	/* Whoever has just connected finds us gone, and starts the next. */
+	close(listener);
+	keeper_close(agent.keeper);
+	/* The fetcher's threads are still running, so no library may be torn down. */
+	_exit(rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+}

@@ -1,0 +1,22 @@
+/*
+ * The agent: fetches the files of one dataset that a job finds missing, with the job's credentials.
+ * The shim starts it, and it leaves when idle. cachestore/miss.h has what the two say.
+ */
+#ifndef TOOLS_AGENT_AGENT_H
+#define TOOLS_AGENT_AGENT_H
+
+#include "cachestore/dataset.h"
+#include "tools/source/source.h"
+
+struct agent_settings {
+	const struct cs_cache *cache;
+	const char *name; /* the dataset's */
+	struct source_tuning tuning;
+	double patience;	     /* as in struct engine_job */
+	struct cs_definition limits; /* the job's own, which go before the dataset's */
+};
+
+/* Serves the listening socket until it is idle, and ends the process. */
+_Noreturn void agent_run(const struct agent_settings *settings, int listener);
+
+#endif

@@ -1,0 +1,41 @@
+/* Fetches pieces, on threads of its own. It lasts as long as the process. */
+#ifndef TOOLS_AGENT_FETCHER_H
+#define TOOLS_AGENT_FETCHER_H
+
+#include <pthread.h>
+
+#include "tools/agent/agent.h"
+#include "tools/agent/piece.h"
+
+struct fetcher {
+	struct orders orders;
+	const struct cs_dataset *dataset;
+	const char *archive;	    /* as in struct fill */
+	int bell;		    /* an eventfd, written when a piece has ended */
+	char fault[SOURCE_WHY_MAX]; /* if nothing can be fetched, why */
+
+	char tree[PATH_MAX], archive_name[PATH_MAX];
+	struct tuner tuner;
+	struct engine_job job;
+	struct engine *engine;
+
+	pthread_mutex_t lock; /* guards the rest */
+	struct piece_queue waiting, ended;
+};
+
+/* With a NULL dataset, or a source that cannot be opened, every piece fails. */
+int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings,
+		  const struct cs_dataset *dataset);
+
+/* Takes a reference on it. A member without an offset has its `shard`, fetched, unless that is
+ * local. */
+void fetcher_add(struct fetcher *fetcher, struct piece *piece);
+/* Whether the source's files can be opened as they are. */
+bool fetcher_is_local(const struct fetcher *fetcher);
+/* Hands back a piece that has ended, well or not, with that reference. NULL if there is none. */
+struct piece *fetcher_collect(struct fetcher *fetcher);
+
+/* In member.c: reads a shard up to such a member. Any error is the piece's. */
+void member_extract(const struct fetcher *fetcher, struct piece *piece);
+
+#endif

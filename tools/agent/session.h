@@ -1,0 +1,21 @@
+/* A stretch of time in which the agent has borrowed a dataset's lease, and stores pieces. */
+#ifndef TOOLS_AGENT_SESSION_H
+#define TOOLS_AGENT_SESSION_H
+
+#include "tools/agent/agent.h"
+#include "tools/agent/piece.h"
+
+struct session;
+
+/* -EWOULDBLOCK: someone has or wants the lease. -ESTALE: it is another dataset now. */
+int session_open(struct session **out, const struct agent_settings *settings,
+		 uint64_t dataset_seed);
+/* A large file that lacks any block is given up. Accepts NULL. */
+void session_close(struct session *session);
+
+/* Returns 1 if the piece was taken, and 0 if not. An error, STORE_NO_ROOM too, ends the session. */
+int session_keep(struct session *session, const struct piece *piece);
+/* Whether it is to be closed, for someone who wants the lease. */
+bool session_is_recalled(const struct session *session);
+
+#endif

@@ -1,0 +1,79 @@
+/* larder gc */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cachestore/reclaim.h"
+#include "tools/cli/command.h"
+#include "tools/cli/freed.h"
+#include "tools/cli/locate.h"
+#include "tools/util/report.h"
+
+/* By how much the cache is over the limits that were given. */
+static int64_t excess(const struct options *options, const struct cs_cache *cache)
+{
+	struct cs_definition given = { 0 };
+	struct cs_limits limits;
+	int64_t over;
+
+	options_add_limit(options, OPTION_CACHE_SIZE, &given);
+	options_add_limit(options, OPTION_MIN_FREE, &given);
+	limits = cs_limits_of(&given);
+	over = (int64_t)cs_space_of_cache(cache) - limits.cache;
+	return options->values[OPTION_MIN_FREE].text
+		       ? MAX(over, -cs_space_free(cache, limits.min_free))
+		       : over;
+}
+
+static int collect(const struct options *options, const struct cs_cache *cache,
+		   struct cs_eviction *eviction)
+{
+	const struct option_value *idle = &options->values[OPTION_IDLE];
+	int64_t over;
+	int rc = 0;
+
+	/* First, so that no pack is rewritten only to be removed. */
+	if (idle->text) {
+		eviction->bytes = CS_TRIM_ALL;
+		eviction->idle_seconds = idle->number;
+		rc = cs_evict_idle(cache, eviction);
+	}
+	if (rc < 0 || (rc = cs_evict_garbage(cache, eviction)) < 0 ||
+	    (over = excess(options, cache)) <= 0)
+		return rc;
+	eviction->bytes = over;
+	eviction->idle_seconds = 0;
+	return cs_evict_idle(cache, eviction);
+}
+
+static int run(const struct options *options)
+{
+	struct cs_cache cache;
+	struct freed freed;
+	int rc;
+
+	command_prepare_process();
+	if (!locate_cache(&cache, options->values[OPTION_CACHE].text))
+		return EXIT_FAILURE;
+	freed_init(&freed);
+	/* An epilog also runs on nodes where no job has made a cache. */
+	rc = collect(options, &cache, &freed.eviction);
+	freed.failed |= rc != -ENOENT && report_failed(rc, "clear up the cache", cache.dir);
+	return freed_print(&freed, options);
+}
+
+const struct command command_gc = {
+	.name = "gc",
+	.operands = "",
+	.summary = "free the space that nobody is using",
+	.details =
+		"Removes what killed fills and ended pins have left. With --idle, it also evicts\n"
+		"the datasets that have not been read or filled for that long. With a limit, it\n"
+		"evicts from the idlest until that holds. It passes over what a job or a fill is\n"
+		"using, and never waits, so it suits a job's epilog.\n\n"
+		"Example:\n"
+		"  larder gc --idle 7d\n",
+	.scope = SCOPE_REPORT | SCOPE_GC,
+	.usage_status = EXIT_USAGE,
+	.run = run,
+};

@@ -1,0 +1,108 @@
+#include "tools/cli/locate.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cachestore/lease.h"
+#include "cachestore/update.h"
+#include "tools/util/path.h"
+#include "tools/util/report.h"
+
+/* Each drive's files would seem to the other's fills to be of no use. */
+static bool may_join(const struct cs_cache *cache, const char *dir)
+{
+	for (unsigned i = 0; i < cache->drive_count; i++) {
+		const char *other = cache->drives[i];
+
+		if (cs_path_within(dir, other) != cs_path_within(other, dir))
+			report("cannot use both '%s' and '%s' as drives: one is inside the other",
+			       other, dir);
+		else if (strcmp(dir, other) != 0 && cs_cache_is_home(dir) &&
+			 cs_cache_is_home(other))
+			report("cannot use both '%s' and '%s' as drives: each is a cache of its own (delete one)",
+			       other, dir);
+		else
+			continue;
+		return false;
+	}
+	return true;
+}
+
+static bool add_drive(struct cs_cache *cache, const char *text, size_t length)
+{
+	char given[PATH_MAX], dir[PATH_MAX];
+	int rc;
+
+	snprintf(given, sizeof(given), "%.*s", (int)length, text);
+	if (report_failed(length < sizeof(given) ? path_canonical(dir, given) : -ENAMETOOLONG,
+			  "find the cache", given) ||
+	    !may_join(cache, dir))
+		return false;
+	rc = strstr(dir, CS_DRIVE_SEPARATOR) ? -EINVAL : cs_cache_add_drive(cache, dir);
+	if (rc == -E2BIG)
+		report("cannot use more than %d drives for one cache", CS_DRIVES_MAX);
+	else if (rc < 0)
+		report("cannot use '%s' as a cache: its path must have no colon, and fewer than %d bytes",
+		       dir, CS_CACHE_PATH_MAX);
+	return rc == 0;
+}
+
+bool locate_cache(struct cs_cache *out, const char *list)
+{
+	char usual[CS_CACHE_PATH_MAX];
+	const char *rest = list ?: usual;
+
+	out->drive_count = 0;
+	if (!list && cs_cache_default(usual) < 0) {
+		report("the default cache '%s' belongs to another user (name your own with --cache or LARDER_CACHE)",
+		       usual);
+		return false;
+	}
+	for (size_t length; *(rest += strspn(rest, CS_DRIVE_SEPARATOR)); rest += length)
+		if (!add_drive(out, rest, length = strcspn(rest, CS_DRIVE_SEPARATOR)))
+			return false;
+	if (out->drive_count == 0)
+		report("cannot use '%s' as a cache: it names no directory", list);
+	cs_cache_find_home(out);
+	return out->drive_count > 0;
+}
+
+bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+		    const char *operand)
+{
+	struct cs_dataset dataset;
+	char other[PATH_MAX];
+	int rc;
+
+	if (report_failed(path_canonical(prefix, operand), "resolve", operand))
+		return false;
+	cs_cache_name_of(name, prefix);
+	rc = cs_dataset_read(&dataset, cache, name);
+	if (rc == -ENOENT && cs_update_find_overlap(cache, prefix, other) > 0)
+		report("there is no dataset at '%s' in the cache '%s' (there is one at '%s')",
+		       prefix, cache->dir, other);
+	else if (rc == -ENOENT)
+		report("there is no dataset at '%s' in the cache '%s' ('larder status' lists them)",
+		       prefix, cache->dir);
+	else if (rc != -EBADMSG)
+		report_failed(rc, "open the dataset", prefix);
+	return rc == 0 || rc == -EBADMSG;
+}
+
+int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+		     const char *operand)
+{
+	int lease;
+
+	if (!locate_dataset(name, prefix, cache, operand))
+		return -ENOENT;
+	lease = cs_lease_try(cache->dir, name);
+	if (lease == -EWOULDBLOCK) {
+		report("waiting for a fill of '%s'", prefix);
+		lease = cs_lease_wait(cache->dir, name, 0);
+	}
+	report_failed(lease, "write to the cache", cache->dir);
+	return lease;
+}

@@ -1,0 +1,16 @@
+/* Finds the cache and the dataset that a command line names. These report what is wrong. */
+#ifndef TOOLS_CLI_LOCATE_H
+#define TOOLS_CLI_LOCATE_H
+
+#include "tools/cli/options.h"
+
+/* `list` is as LARDER_CACHE has it, or NULL for the default cache. The paths become canonical. */
+bool locate_cache(struct cs_cache *out, const char *list);
+/* The dataset at a prefix, which must exist, though it may be damaged. */
+bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+		    const char *operand);
+/* The same, and returns its lease once that is free, or an error. */
+int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+		     const char *operand);
+
+#endif

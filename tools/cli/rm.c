@@ -1,0 +1,41 @@
+/* larder rm */
+#include "cachestore/pin.h"
+#include "tools/cli/command.h"
+#include "tools/cli/freed.h"
+#include "tools/util/report.h"
+
+static bool remove_dataset(const struct options *options, const struct cs_cache *cache,
+			   const char *name, const char *prefix)
+{
+	struct cs_dataset dataset;
+
+	(void)options;
+	/* A worker that the job started later would find no such files, and might go on without. */
+	if (cs_dataset_read(&dataset, cache, name) == 0 && cs_pin_any(&dataset)) {
+		report("cannot remove '%s': a job has it pinned ('larder evict' frees its bytes)",
+		       prefix);
+		return false;
+	}
+	return !report_failed(cs_evict_dataset(cache, name), "remove", prefix);
+}
+
+static int run(const struct options *options)
+{
+	return freed_run(options, remove_dataset);
+}
+
+const struct command command_rm = {
+	.name = "rm",
+	.operands = "PREFIX",
+	.summary = "remove a dataset from the cache",
+	.details =
+		"Removes the dataset at PREFIX from the cache, index and all. The source is not\n"
+		"touched.\n\n"
+		"Example:\n"
+		"  larder rm /data/coco\n",
+	.scope = SCOPE_REPORT,
+	.least_operands = 1,
+	.most_operands = 1,
+	.usage_status = EXIT_USAGE,
+	.run = run,
+};

@@ -1,0 +1,42 @@
+/* How a dataset stands, as `larder status` shows it. */
+#ifndef TOOLS_CLI_STANDING_H
+#define TOOLS_CLI_STANDING_H
+
+#include "cachestore/space.h"
+#include "cachestore/tally.h"
+#include "cachestore/usage.h"
+
+struct standing {
+	char *prefix, *source; /* the source is NULL if the dataset's header cannot be read */
+	char *group;	       /* that it is shared with, or NULL */
+	int error;	       /* then the totals and the tally are zeros */
+	struct cs_totals totals;
+	struct cs_tally tally;
+	struct cs_counts counts;
+	struct cs_limits limits;
+	uint64_t disk_bytes;
+	bool in_use, pinned;
+};
+
+/* By prefix. Empty when zeroed. */
+struct standings {
+	struct standing *items;
+	size_t count;
+};
+
+/* Of the dataset of that name, or with NULL of all that the user may read. Release it either way.
+ */
+int standings_read(struct standings *out, const struct cs_cache *cache, const char *name);
+void standings_release(struct standings *standings);
+
+static inline uint64_t standing_cached_files(const struct standing *standing)
+{
+	return standing->totals.files - standing->tally.missing_files;
+}
+
+static inline uint64_t standing_cached_bytes(const struct standing *standing)
+{
+	return standing->totals.bytes - standing->tally.missing_bytes;
+}
+
+#endif

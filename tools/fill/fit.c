@@ -1,0 +1,100 @@
+/* Brings a dataset's use of the disk into line with its index and its limits. */
+#include "cachestore/verify.h"
+#include "tools/fill/budget.h"
+#include "tools/fill/fetch.h"
+#include "tools/util/report.h"
+#include "tools/util/text.h"
+
+static int take_survey(struct fill *fill, int rc)
+{
+	const struct cs_survey *survey = &fill->survey;
+	const char *cache = fill->request->cache->dir;
+	struct fill_result *result = fill->result;
+
+	if (survey->disturbed)
+		cs_cache_announce(cache);
+	if (survey->lost_files > 0)
+		report("the cached copy of %s was damaged or missing",
+		       text_count(survey->lost_files, "file").text);
+	if (survey->cramped)
+		report("the disk of '%s' is too full to return the space of deleted files (free some "
+		       "space and run the fill again)",
+		       cache);
+
+	result->surveyed = rc == 0;
+	result->missing_files = survey->missing_files;
+	result->missing_bytes = survey->missing_bytes;
+	result->dropped_bytes += survey->freed_bytes;
+	return rc;
+}
+
+static void report_rot(const char *path, void *arg)
+{
+	const struct fill *fill = arg;
+
+	report("the cached copy of '%s/%s' was damaged", fill->prefix, path);
+}
+
+int fit_reclaim(struct fill *fill)
+{
+	const struct cs_index *index = &fill->update.index;
+	int rc = 0;
+
+	if (fill->request->verify && fill->result->fetched_files == 0)
+		rc = cs_verify(index, &fill->slots, report_rot, fill);
+	return rc ?: take_survey(fill, cs_reclaim(index, &fill->slots, &fill->room, &fill->survey));
+}
+
+int fit_recount(struct fill *fill)
+{
+	return take_survey(fill, cs_survey(&fill->update.index, &fill->slots, &fill->survey));
+}
+
+static int trim(struct fill *fill, uint64_t bytes, const struct order_list *order)
+{
+	const struct cs_index *index = &fill->update.index;
+
+	if (fill->survey.cached_cost == 0)
+		return 0;
+	return take_survey(fill, order ? cs_trim_unlisted(index, &fill->slots, &fill->room,
+							  &order->listed, bytes, &fill->survey)
+				       : cs_trim(index, &fill->slots, bytes, &fill->survey));
+}
+
+/* By how much the dataset is over a limit on size. What the disk lacks is not its doing. */
+static uint64_t excess(const struct fill *fill)
+{
+	const int64_t spare = cs_room_spare(&fill->room);
+
+	return spare < -CS_ROOM_SLACK / 2 ? -spare : 0;
+}
+
+static int shrink(struct fill *fill, const struct order_list *order)
+{
+	uint64_t over;
+	int rc = cs_spool_prune(&fill->spool, NULL, NULL);
+
+	if (rc == 0 && order && (over = excess(fill)) > 0)
+		rc = trim(fill, over, order);
+	if (rc == 0 && (over = excess(fill)) > 0)
+		rc = trim(fill, over, NULL);
+	return rc;
+}
+
+int fit_limits(struct fill *fill, uint64_t wanted, const struct order_list *order)
+{
+	int rc;
+
+	fill->result->evicted_bytes +=
+		budget_evict_others(&fill->room, wanted, fill->request->progress_interval > 0);
+	rc = excess(fill) > 0 ? shrink(fill, order) : 0;
+	return rc ?: cs_room_claim(&fill->room, wanted);
+}
+
+int fit_room(struct fill *fill, uint64_t needed, const struct order_list *order)
+{
+	const int64_t lacking = (int64_t)needed - cs_room_left(&fill->room);
+
+	/* The room that is freed needs some of itself, for the heads of its packs. */
+	return lacking <= 0 ? 0 : trim(fill, lacking + lacking / 16 + CS_ROOM_SLACK / 4, order) ?: cs_room_claim(&fill->room, needed);
+}

@@ -1,0 +1,32 @@
+/* Keeps a window of an order ready ahead of the job that reads it. */
+#ifndef TOOLS_ORDER_FOLLOWER_H
+#define TOOLS_ORDER_FOLLOWER_H
+
+#include "cachestore/usage.h"
+#include "tools/order/sequence.h"
+#include "tools/order/tracker.h"
+#include "tools/order/warmer.h"
+
+#define FOLLOWER_POLL_SECONDS 0.002
+
+/* Initialise the sequence, set the next four fields, and zero the rest. */
+struct follower {
+	struct sequence sequence;
+	uint64_t window;
+	bool recycles; /* not all of the order fits */
+	bool may_use_uring;
+	uint32_t purpose; /* it gives way to whoever waits for the lease with another */
+
+	struct tracker tracker;
+	struct warmer *warmer;
+	struct cs_usage usage;
+	struct cs_trail trail;
+	double looked_at, reviewed_at, active_at;
+	bool has_seen_job;
+};
+
+/* Makes the sequence's orders follow. Release it either way. */
+int follower_init(struct follower *follower);
+void follower_release(struct follower *follower);
+
+#endif

@@ -1,0 +1,36 @@
+/*
+ * Orders for the files of an order list, whose bytes are stored in the list's order, whichever way
+ * they arrive.
+ */
+#ifndef TOOLS_ORDER_SEQUENCE_H
+#define TOOLS_ORDER_SEQUENCE_H
+
+#include "tools/fill/engine.h"
+#include "tools/order/list.h"
+#include "tools/order/ring.h"
+
+struct sequence {
+	struct orders orders;
+	const struct order_list *list;
+	size_t cursor;
+
+	pthread_mutex_t lock; /* guards the rest */
+	struct ring ring;     /* has the store, and the set of files that have been ordered */
+	TAILQ_HEAD(, turn) turns;
+	size_t held; /* bytes that wait for an earlier file's */
+	double moved_at;
+};
+
+/* Its `orders` go through the list once. A follower replaces their `next`. */
+void sequence_init(struct sequence *sequence, const struct order_list *list, struct ring ring);
+void sequence_release(struct sequence *sequence);
+
+/* Whether the file is one to order. A member with no offset can be had only with its whole shard.
+ */
+bool sequence_lacks(struct sequence *sequence, const struct cs_entry *entry);
+/* Returns 1 with an order for the file at that place, STORE_NO_ROOM, or an error. */
+int sequence_order(struct sequence *sequence, size_t place, struct order **out);
+/* Stores what has waited too long for a file that is slow to come. Call it now and then. */
+int sequence_hurry(struct sequence *sequence);
+
+#endif
