@@ -45,13 +45,17 @@ def s5cmd_and_sync(endpoint: str, bucket: str, directory: Path) -> Mapping[str, 
     return env
 
 
+def rclone_options(endpoint: str) -> list[str]:
+    return ["--config", os.devnull, "--s3-provider", "Minio", "--s3-endpoint", endpoint,
+            "--s3-access-key-id", KEYS["AWS_ACCESS_KEY_ID"],
+            "--s3-secret-access-key", KEYS["AWS_SECRET_ACCESS_KEY"],
+            "--use-server-modtime", "--s3-no-head-object"]
+
+
 def rclone_copy(endpoint: str, bucket: str, directory: Path) -> Mapping[str, str]:
     run([RCLONE.program("rclone"), "copy", f":s3:{bucket}", directory / "data",
-         "--config", os.devnull, "--s3-provider", "Minio", "--s3-endpoint", endpoint,
-         "--s3-access-key-id", KEYS["AWS_ACCESS_KEY_ID"],
-         "--s3-secret-access-key", KEYS["AWS_SECRET_ACCESS_KEY"],
-         "--transfers", "256", "--checkers", "256", "--fast-list", "--no-check-dest",
-         "--use-server-modtime", "--s3-no-head-object", "--inplace"],
+         *rclone_options(endpoint), "--transfers", "256", "--checkers", "256", "--fast-list",
+         "--no-check-dest", "--inplace"],
         env={**plain_env(), "AWS_ENDPOINT_URL": endpoint}, timeout=PATIENCE_SECONDS)
     return plain_env()
 

@@ -8,6 +8,7 @@ from typing import Callable, Iterator
 class Sample:
     seconds: float  # for each file or process
     digest: str  # of the bytes that the run read, or left behind
+    hits: float | None = None  # the share of the files that a cache had
 
 
 Trial = Callable[[], Sample]
@@ -25,26 +26,26 @@ class Contest:
 
 @dataclass(frozen=True)
 class Pair:
-    larder: float
-    peer: float
+    larder: Sample
+    peer: Sample
 
 
 def run_pairs(contest: Contest) -> Iterator[Pair]:
     """After any warming up, the sides take turns to go first."""
     digests: set[str] = set()
 
-    def seconds(trial: Trial) -> float:
+    def checked(trial: Trial) -> Sample:
         sample = trial()
         digests.add(sample.digest)
         if len(digests) > 1:
             raise AssertionError(f"the runs saw different bytes: {' and '.join(digests)}")
-        return sample.seconds
+        return sample
 
     if contest.warms_up:
-        seconds(contest.peer)
-        seconds(contest.larder)
+        checked(contest.peer)
+        checked(contest.larder)
     for number in range(contest.pairs):
         if number % 2:
-            yield Pair(larder=seconds(contest.larder), peer=seconds(contest.peer))
+            yield Pair(larder=checked(contest.larder), peer=checked(contest.peer))
         else:
-            yield Pair(peer=seconds(contest.peer), larder=seconds(contest.larder))
+            yield Pair(peer=checked(contest.peer), larder=checked(contest.larder))

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Sequence
 
-from bench.pairs import Pair
+from bench.pairs import Pair, Sample
 from bench.rows import Row
 from harness.product import run
 
@@ -33,15 +33,17 @@ def heading(directory: Path) -> str:
 def result(row: Row, pairs: Sequence[Pair]) -> str:
     target = row.target
     low, middle, high = quantiles(map(target.measure, pairs), n=4, method="inclusive")
-    return _line([row.work, row.beside,
-                  _microseconds(median(pair.larder for pair in pairs)),
-                  _microseconds(median(pair.peer for pair in pairs)),
+    return _line([row.work, row.beside, _side([pair.larder for pair in pairs]),
+                  _side([pair.peer for pair in pairs]),
                   f"**{target.show(middle)}**", f"{target.show(low)} to {target.show(high)}",
-                  str(target), "yes" if target.is_met_by(middle) else "**no**"])
+                  str(target), target.verdict(middle)])
 
 
-def _microseconds(seconds: float) -> str:
-    return f"{seconds * 1e6:,.{2 if seconds < 100e-6 else 0}f}"
+def _side(samples: Sequence[Sample]) -> str:
+    seconds = median(sample.seconds for sample in samples)
+    hits = [sample.hits for sample in samples if sample.hits is not None]
+    return (f"{seconds * 1e6:,.{2 if seconds < 100e-6 else 0}f}"
+            + (f", {median(hits):.0%} hits" if hits else ""))
 
 
 def _line(cells: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench import buckets, fills, reads, tuning
+from bench import buckets, epochs, fills, reads, tuning
 from bench.pairs import Contest
 from bench.targets import Target, milliseconds_added, percent_added, times_as_fast
 from bench.workspace import Workspace
@@ -41,6 +41,14 @@ ROWS = {
     **{f"tune-{ms}": Row(f"A minute of a self-tuned fill of 1 KB files by HTTP with {ms} ms added",
                          "the best fixed `--jobs`", tuning.beside_best_fixed(ms),
                          times_as_fast(0.9)) for ms in (0, 20, 100)},
+    **{f"cache-{share}": Row(f"An epoch from S3 with {buckets.LATENCY_MS} ms added, "
+                             f"{epochs.WORKERS} workers, room for {share}%", "`rclone mount`",
+                             epochs.beside_rclone_mount(share / 100), times_as_fast(None))
+       for share in (20, 50, 80)},
+    "follow": Row("An epoch with `--order --follow`, one worker, room for 25%", "plain misses",
+                  epochs.following(1), times_as_fast(10)),
+    "follow-many": Row(f"The same, {epochs.WORKERS} workers", "plain misses",
+                       epochs.following(epochs.WORKERS), times_as_fast(None)),
     "outside": Row("Open, read, close of 4 KB files outside the prefix", "no shim",
                    reads.outside, percent_added(5)),
     "start": Row("A process that starts, reads one file and exits", "no shim",

@@ -11,25 +11,33 @@ class Target:
     measure: Callable[[Pair], float]
     layout: str
     relation: Literal["at least", "at most"]
-    bound: float
+    bound: float | None  # None if the figure is only reported
 
     def show(self, figure: float) -> str:
         return self.layout.format(figure)
 
-    def is_met_by(self, figure: float) -> bool:
-        return figure >= self.bound if self.relation == "at least" else figure <= self.bound
+    def verdict(self, figure: float) -> str:
+        if self.bound is None:
+            return ""
+        met = figure >= self.bound if self.relation == "at least" else figure <= self.bound
+        return "yes" if met else "**no**"
 
     def __str__(self) -> str:
-        return f"{self.relation} {self.show(self.bound)}"
+        return "" if self.bound is None else f"{self.relation} {self.show(self.bound)}"
 
 
-def times_as_fast(bound: float) -> Target:
-    return Target(lambda pair: pair.peer / pair.larder, "{:.2f}x", "at least", bound)
+def _ratio(pair: Pair) -> float:
+    return pair.peer.seconds / pair.larder.seconds
+
+
+def times_as_fast(bound: float | None) -> Target:
+    return Target(_ratio, "{:.2f}x", "at least", bound)
 
 
 def percent_added(bound: float) -> Target:
-    return Target(lambda pair: (pair.larder / pair.peer - 1) * 100, "{:+.1f}%", "at most", bound)
+    return Target(lambda pair: (1 / _ratio(pair) - 1) * 100, "{:+.1f}%", "at most", bound)
 
 
 def milliseconds_added(bound: float) -> Target:
-    return Target(lambda pair: (pair.larder - pair.peer) * 1000, "{:+.2f} ms", "at most", bound)
+    return Target(lambda pair: (pair.larder.seconds - pair.peer.seconds) * 1000, "{:+.2f} ms",
+                  "at most", bound)

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Iterator
 
+from harness import epochs
 from harness.minio import Minio
 from harness.product import Larder
 
@@ -85,6 +86,12 @@ class Workspace(ExitStack):
         chance = random.Random("bucket-4k")
         objects = {name: chance.randbytes(4096) for name in _image_names(20_000)}
         return self.minio.new_bucket(objects), list(objects)
+
+    @cached_property
+    def bucket_epoch(self) -> tuple[str, dict[str, bytes]]:
+        """A bucket, and its objects, which a reader can check by their names."""
+        objects = epochs.files(2_000, 32_768)
+        return self.minio.new_bucket(objects), objects
 
     def larder_with_datasets(self) -> Larder:
         """The cache, once it has prefixes that the shim must tell other paths from."""

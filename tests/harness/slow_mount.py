@@ -7,9 +7,9 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Mapping, Sequence
 
-from harness.product import PROGRAMS, plain_env, run
+from harness.product import PROGRAMS, Arg, plain_env, run
 
 SERVER_DIRECTORIES = "/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh"
 PATIENCE_SECONDS = 60
@@ -28,26 +28,33 @@ def slow_mount(directory: Path, mount_point: Path, latency_ms: float) -> Iterato
     # Found through PATH, since sshfs would split the relay's own path at any space.
     relay = f"slow_relay {round(latency_ms * 1000)} {server}"
     env = {**plain_env(), "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
+    with fuse_mount(["sshfs", "-f", "-o", f"ro,ssh_command={relay}", f"localhost:{directory}",
+                     mount_point], mount_point, env):
+        yield mount_point
+
+
+@contextmanager
+def fuse_mount(command: Sequence[Arg], mount_point: Path, env: Mapping[str, str]) -> Iterator[None]:
+    """Runs a FUSE program that stays in the foreground, for as long as the block."""
     mount_point.mkdir()
     with tempfile.TemporaryFile("w+") as log:
-        sshfs = subprocess.Popen(
-            ["sshfs", "-f", "-o", f"ro,ssh_command={relay}", f"localhost:{directory}", mount_point],
-            env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        program = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log,
+                                   stderr=log)
         try:
-            if not _await_mount(sshfs, mount_point):
+            if not _await_mount(program, mount_point):
                 log.seek(0)
                 raise OSError(f"cannot mount '{mount_point}': {log.read().strip() or 'timed out'}")
-            yield mount_point
+            yield
         finally:
             run(["fusermount3", "-u", "-z", mount_point], status=None)
-            sshfs.kill()
-            sshfs.wait()
+            program.kill()
+            program.wait()
             mount_point.rmdir()
 
 
-def _await_mount(sshfs: subprocess.Popen[bytes], mount_point: Path) -> bool:
+def _await_mount(program: subprocess.Popen[bytes], mount_point: Path) -> bool:
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while sshfs.poll() is None and time.monotonic() < deadline:
+    while program.poll() is None and time.monotonic() < deadline:
         if os.path.ismount(mount_point):
             return True
         time.sleep(0.01)
