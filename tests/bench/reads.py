@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from typing import Mapping
+from typing import Mapping, Sequence
 
 from bench.pairs import Contest, Sample
 from bench.workspace import Tree, Workspace
@@ -14,10 +14,11 @@ from harness.product import PROGRAMS, Larder, plain_env, run
 STARTS = 200
 
 
-def read(tree: Tree, work: str, passes: int, env: Mapping[str, str]) -> Sample:
+def read(tree: Tree, work: str, passes: int, env: Mapping[str, str],
+         wrapper: Sequence[str] = ()) -> Sample:
     """Runs reader.c, which names the kinds of work."""
     paths = "".join(f"{tree.root}/{name}\n" for name in tree.names)
-    result = run([PROGRAMS / "bench_reader", work, str(passes)], input=paths, env=env)
+    result = run([*wrapper, PROGRAMS / "bench_reader", work, str(passes)], input=paths, env=env)
     # A shim that fails to load, or falls back on the source, only warns.
     if result.stderr:
         raise AssertionError(result.stderr)
@@ -40,6 +41,22 @@ def image_files(space: Workspace) -> Contest:
 
 def stat(space: Workspace) -> Contest:
     return with_and_without(space.larder, space.cached_4k, "stat", 4, pairs=12)
+
+
+def counting(space: Workspace) -> Contest:
+    """A job that finds no file of counts, and may not make one, is served without."""
+    larder, tree = space.larder, space.cached_4k
+
+    def trial(counts: bool) -> Sample:
+        for file in larder.cache.glob("run/*/*.usage"):
+            file.unlink()
+        sample = read(tree, "open-fstat-read-close", 2, larder.shim_env(),
+                      [] if counts else ["prlimit", "--fsize=0"])
+        if (larder.status(tree.root)["hits"] > 0) != counts:
+            raise AssertionError(f"the opens were {'not ' * counts}counted")
+        return sample
+
+    return Contest(larder=lambda: trial(True), peer=lambda: trial(False), pairs=30)
 
 
 def outside(space: Workspace) -> Contest:
