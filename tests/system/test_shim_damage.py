@@ -237,11 +237,33 @@ def test_a_fill_that_verifies_names_a_rotten_file_and_fetches_it_again(larder, s
         assert contents(job, source) == FILES
 
 
-@pytest.mark.parametrize("part", ["packs/*", "index"])
-def test_damage_to_unpacked_members_gives_no_false_enoent(larder, source, tmp_path, part):
+@pytest.fixture
+def members(larder, source, tmp_path):
     shutil.make_archive(tmp_path / "shards/all", "tar", source)
     larder.fill(tmp_path / "shards", tmp_path / "data", "--unpack", "*.tar")
+    return tmp_path / "data/all"
+
+
+@pytest.mark.parametrize("part", ["packs/*", "slots/*", "large/*"])
+def test_the_archive_answers_for_its_damaged_members(larder, members, part):
     damage(larder, part, "missing")
     with Job(larder) as job:
-        assert failures(job, tmp_path / "data/all") == {"EIO"}
+        assert contents(job, members) == FILES
+        assert_one_warning(job)
+
+
+def test_without_the_archive_its_damaged_members_give_eio(larder, members, tmp_path):
+    damage(larder, "packs/*", "missing")
+    shutil.rmtree(tmp_path / "shards")
+    with Job(larder) as job:
+        assert failures(job, members) == {"EIO"}
+        of_the_damage, of_the_miss = job.messages()
+    assert "cannot read some files" in of_the_damage
+    assert f"cannot open source '{tmp_path}/shards'" in of_the_miss
+
+
+def test_a_damaged_index_of_unpacked_members_gives_no_false_enoent(larder, members):
+    damage(larder, "index", "missing")
+    with Job(larder) as job:
+        assert failures(job, members) == {"EIO"}
         assert_one_warning(job)
