@@ -12,13 +12,14 @@ from harness.product import ROOT
 class Job:
     """`job(function, *args)` returns or raises as the call did in the job's process.
 
-    The function comes from the standard library or from probes.py.
+    The function comes from the standard library or from this directory. `wrapper` is a command
+    that starts the job.
     """
 
-    def __init__(self, larder, env=None, cwd=None):
+    def __init__(self, larder, env=None, cwd=None, wrapper=()):
         self.stderr = tempfile.NamedTemporaryFile()
         self.process = subprocess.Popen(
-            [sys.executable, "-S", "-c", "from cases import probes; probes.serve()"],
+            [*wrapper, sys.executable, "-S", "-c", "from cases import probes; probes.serve()"],
             env=larder.shim_env({"PYTHONPATH": str(ROOT / "tests"), **(env or {})}), cwd=cwd,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.stderr)
         self(int)  # so that it has started before the test goes on

@@ -1,17 +1,10 @@
 """Modes bind a user without privileges as on the source, and a cache grants no one access."""
 
-import os
-import shutil
-import tempfile
-from pathlib import Path
-
 import pytest
 
-from cases.runner import CASES, PLACEMENTS, cases_in
-from harness.product import LARDER, SHIM, Larder, run
+from cases.home import IS_ROOT, STRANGER, new_home
+from cases.runner import PLACEMENTS, cases_in
 
-IS_ROOT = os.geteuid() == 0
-OWNER, STRANGER = 65534, 65533
 MAKE_TREE = """
     mkdir source && cd source && mkdir locked unsearchable unlistable
     for file in readable secret locked/inner unsearchable/inner unlistable/inner; do
@@ -21,40 +14,11 @@ MAKE_TREE = """
 """
 
 
-class Home:
-    """A directory with copies of the programs, since the build may be out of another user's reach.
-
-    Commands run as another user when the tests run as root, and otherwise as the same one.
-    """
-
-    def __init__(self, path):
-        self.path = path
-        self.larder = Larder(path / "cache")
-        path.chmod(0o777)
-        for program in [LARDER, SHIM, CASES]:
-            shutil.copy(program, path)
-            (path / program.name).chmod(0o755)
-        self.run("sh", "-ec", MAKE_TREE)
-
-    def run(self, *command, shimmed=False, user=OWNER, **kwargs):
-        env = self.larder.shim_env() if shimmed else self.larder.tool_env()
-        if shimmed:
-            env["LD_PRELOAD"] = env["LD_PRELOAD"].replace(str(SHIM), str(self.path / SHIM.name))
-        if IS_ROOT:
-            kwargs.update(user=user, group=user, extra_groups=[])
-        return run(command, env=env, cwd=self.path, umask=0o022, **kwargs)
-
-    def fill(self, name):
-        """What the user may not read fails to be fetched, and the rest is kept."""
-        assert self.run("./larder", "fill", "source", self.path / name, status=None).returncode < 2
-        return self.path / name
-
-
 @pytest.fixture
 def home():
-    with tempfile.TemporaryDirectory(dir="/tmp") as path:
-        yield Home(Path(path))
-        run(["chmod", "-R", "u+rwx", path])
+    with new_home() as made:
+        made.run("sh", "-ec", MAKE_TREE)
+        yield made
 
 
 @pytest.mark.parametrize("placement", PLACEMENTS)
