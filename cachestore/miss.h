@@ -37,6 +37,7 @@ struct cs_answer {
 	/* 0 or a negative errno. -EINPROGRESS comes each second, until another answer does. */
 	int64_t error;
 	uint64_t offset, length;
+	uint64_t seen; /* stands for the version that the source gave, or is 0 */
 	char why[512];
 };
 

@@ -85,6 +85,31 @@ int backing_recover(struct file *file, int rc)
 	return turn_to_source(file) < 0 ? -EIO : 0;
 }
 
+/* With only a manifest's size to go by, the stored file may not be the one that is half read. */
+static bool has_checked_version(const struct cs_entry *entry)
+{
+	return entry->tag_length > 0 || !(entry->flags & CS_ENTRY_DECLARED);
+}
+
+bool backing_take_stored(struct file *file)
+{
+	struct content content;
+	int rc;
+
+	if (!file->ranged || file->stays_ranged || !has_checked_version(&file->version.entry))
+		return false;
+	rc = content_open_cached(&content, &file->version, open_flags(file))
+		     ?: take_content(file, &content);
+	if (rc < 0 && rc != -ENODATA && !mount_error_is_shortage(rc))
+		file->stays_ranged = true;
+	if (rc == 0) {
+		guard_lock();
+		own_close(&file->block.own);
+		guard_unlock();
+	}
+	return rc == 0;
+}
+
 static int escape_dir(struct file *file)
 {
 	const struct version *version = &file->version;

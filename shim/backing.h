@@ -24,6 +24,10 @@ void backing_escape_all(enum backing_scope scope);
 /* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
 int backing_recover(struct file *file, int rc);
 
+/* Turns to the cache, for a ranged file that has been stored since it was opened. True if it did.
+ */
+bool backing_take_stored(struct file *file);
+
 /* Whether a served file, or a name on its path, has been marked as written. */
 bool backing_is_marked(const struct file *file);
 

@@ -271,6 +271,18 @@ int content_open_cached(struct content *out, const struct version *version, int 
 	return find_cached(out, version, flags, true);
 }
 
+/* A refusal or a shortage is what the program would have met without us, and needs no comment. */
+static void warn_of_source_file(const struct version *version, int rc)
+{
+	if (rc == -ESTALE)
+		mount_warn_miss(
+			version->mount, version->path,
+			"it changed or was deleted after it was listed (run the fill again)");
+	else if (rc == -EIO)
+		mount_warn_miss(version->mount, version->path,
+				"its source directory is missing, empty or failing");
+}
+
 int content_open(struct content *out, const struct version *version, int flags, bool need_fd)
 {
 	bool damaged;
@@ -299,5 +311,7 @@ int content_open(struct content *out, const struct version *version, int flags, 
 		out->kind = CONTENT_CHANGED;
 		return 0;
 	}
+	if (rc < 0 && !damaged && out->kind == CONTENT_SOURCE)
+		warn_of_source_file(version, rc);
 	return rc < 0 && damaged && !mount_error_is_shortage(rc) ? -EIO : rc;
 }

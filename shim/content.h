@@ -11,6 +11,7 @@ struct version {
 	struct mount *mount;
 	const char *path; /* canonical, so it starts with the prefix */
 	struct cs_entry entry;
+	_Atomic uint64_t *seen; /* for a file that is read in ranges: as in its first cs_answer */
 };
 
 enum content_kind {

@@ -32,6 +32,7 @@ struct file {
 	struct pack *pack;
 	uint64_t pack_offset;
 	bool ranged; /* it is large and not cached, and is read in blocks from the agent */
+	atomic_bool stays_ranged; /* the cache's copy has proved to be of no use */
 	struct miss_block block;
 	_Atomic uint64_t marks_seen;
 

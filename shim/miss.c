@@ -133,6 +133,20 @@ static int explain(const struct version *version, struct cs_answer *answer, int 
 	return rc == -ESTALE || rc == -ENOMEM ? rc : -EIO;
 }
 
+/* A listing without version tags cannot tell that two ranges are of different files. */
+static int check_seen(const struct version *version, struct cs_answer *answer, int fd)
+{
+	uint64_t first = 0;
+
+	if (fd < 0 || !version->seen || answer->seen == 0 ||
+	    atomic_compare_exchange_strong(version->seen, &first, answer->seen) ||
+	    first == answer->seen)
+		return fd;
+	SYS(close, fd);
+	stpcpy(answer->why, "it changed at the source while it was open");
+	return -ESTALE;
+}
+
 static int ask(const struct version *version, uint64_t offset, bool whole, struct miss_range *range)
 {
 	struct exchange *exchange = (struct exchange *)(void *)pool_get_text();
@@ -143,6 +157,7 @@ static int ask(const struct version *version, uint64_t offset, bool whole, struc
 	exchange->answer = (struct cs_answer){ 0 };
 	fd = write_question(exchange, version, offset, whole)
 		     ?: converse_patiently(version->mount, exchange);
+	fd = check_seen(version, &exchange->answer, fd);
 	*range = (struct miss_range){ exchange->answer.offset, exchange->answer.length };
 	if (fd < 0 && fd != -EMFILE && fd != -ENFILE)
 		fd = explain(version, &exchange->answer, fd);
@@ -176,9 +191,16 @@ static long read_next_block(struct miss_block *block, const struct version *vers
 			    size_t length, uint64_t offset)
 {
 	struct miss_range range;
-	int fd = miss_open_range(version, offset, &range);
 	long n;
+	int fd;
 
+	/* Asking takes two descriptors, and the program may have no more to spare. */
+	guard_lock();
+	own_close(&block->own);
+	guard_unlock();
+	fd = miss_open_range(version, offset, &range);
+	if (fd == -EMFILE || fd == -ENFILE)
+		mount_warn_miss(version->mount, version->path, cs_strerror(fd));
 	if (fd < 0)
 		return fd == -ESTALE ? fd : -EIO;
 	n = read_range(fd, range, data, length, offset);

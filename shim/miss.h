@@ -22,6 +22,7 @@ int miss_open_whole(const struct version *version);
 struct miss_block {
 	struct own own;
 	struct miss_range range;
+	_Atomic uint64_t seen; /* for struct version to point to */
 };
 
 /* Reads all of a range that lies within the file. -EFAULT is the caller's fault. */

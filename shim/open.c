@@ -99,6 +99,7 @@ static int install_held(const struct place *place, int flags, const struct conte
 	file->pack = content->pack;
 	file->pack_offset = content->offset;
 	file->ranged = content->kind == CONTENT_RANGED;
+	file->version.seen = &file->block.seen;
 	fd = file_install_held(file, flags & O_CLOEXEC);
 	/* libc reads the standard descriptors by itself. */
 	if (fd >= 0 && fd <= STDERR_FILENO)

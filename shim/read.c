@@ -59,6 +59,8 @@ static long read_held(struct file *file, const struct iovec *parts, int count, c
 
 	if (total < 0)
 		return total;
+	if (backing_take_stored(file))
+		return SHIM_RETRY;
 	do {
 		if (offset & FILE_OFFSET_MOVED)
 			return SHIM_RETRY;

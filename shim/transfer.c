@@ -106,6 +106,8 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 	/* On a real descriptor, the kernel gives the errors of the odd cases. */
 	if ((!file->pack && !file->ranged) || (offset & FILE_OFFSET_MOVED))
 		return backing_escape(fd) ?: SHIM_PASS;
+	if (backing_take_stored(file))
+		return SHIM_PASS;
 	if (file->ranged && read_clip(file, offset, length) == 0)
 		return 0;
 	bytes = open_bytes(file, offset, &from, &length);

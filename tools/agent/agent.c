@@ -70,7 +70,7 @@ static void answer(struct agent *agent, struct client *client)
 {
 	const struct piece *piece = client->piece;
 	const int rc = piece->order.error;
-	struct cs_answer answer = { 0, piece->offset, piece->length };
+	struct cs_answer answer = { 0, piece->offset, piece->length, piece->order.seen };
 
 	if (rc < 0) {
 		answer.error = rc == SOURCE_CHANGED ? -ESTALE : rc == -ENOMEM ? rc : -EIO;

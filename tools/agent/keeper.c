@@ -12,6 +12,8 @@
 #define POLL_SECONDS 0.02
 /* Each session starts new packs, so one outlasts short pauses of the job. */
 #define IDLE_SECONDS 2.0
+/* Its end loses the large files that are half read, and a job may compute between two blocks. */
+#define DRAFT_IDLE_SECONDS 30.0
 /* After a failure, or with the dataset full, it leaves the cache alone until that changes or for so
  * long. */
 #define REST_SECONDS 10.0
@@ -95,6 +97,15 @@ static void drop_first(struct keeper *keeper)
 	piece_put(piece);
 }
 
+static bool should_end_session(const struct keeper *keeper)
+{
+	const struct session *session = keeper->session;
+
+	return session_is_recalled(session) ||
+	       clock_now() > keeper->kept_at + (session_has_drafts(session) ? DRAFT_IDLE_SECONDS
+									    : IDLE_SECONDS);
+}
+
 static void *run(void *arg)
 {
 	struct keeper *keeper = arg;
@@ -111,8 +122,7 @@ static void *run(void *arg)
 		pthread_mutex_unlock(&keeper->lock);
 
 		moved = piece && keep(keeper, piece);
-		if (keeper->session && (session_is_recalled(keeper->session) ||
-					clock_now() > keeper->kept_at + IDLE_SECONDS))
+		if (keeper->session && should_end_session(keeper))
 			end_session(keeper);
 
 		pthread_mutex_lock(&keeper->lock);

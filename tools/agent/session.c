@@ -235,6 +235,11 @@ int session_keep(struct session *session, const struct piece *piece)
 						: keep_blocks(session, piece);
 }
 
+bool session_has_drafts(const struct session *session)
+{
+	return unwritten_of(session) > 0;
+}
+
 bool session_is_recalled(const struct session *session)
 {
 	return cs_lease_is_recalled(session->lease);

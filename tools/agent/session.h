@@ -15,6 +15,8 @@ void session_close(struct session *session);
 
 /* Returns 1 if the piece was taken, and 0 if not. An error, STORE_NO_ROOM too, ends the session. */
 int session_keep(struct session *session, const struct piece *piece);
+/* Whether a large file still lacks blocks. */
+bool session_has_drafts(const struct session *session);
 /* Whether it is to be closed, for someone who wants the lease. */
 bool session_is_recalled(const struct session *session);
 
