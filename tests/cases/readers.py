@@ -83,3 +83,7 @@ def read_under_a_timer(path):
         return errno_after_reading(path)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def clear_environment():
+    libc.clearenv()

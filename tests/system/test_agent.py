@@ -1,0 +1,331 @@
+"""The agent starts by itself, is replaced when it fails, and leaves the job undisturbed."""
+
+import os
+import resource
+import shutil
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cases import readers
+from cases.job import Job
+from cases.probes import descriptors, outcome, read
+from cases.waiting import wait_until, wait_until_cached
+from harness import epochs
+from harness.mock_store import Reply, error
+from harness.product import CACHE_ONLY, LARDER, SHIM
+
+MIB = 1 << 20
+FILES = {**epochs.files(8, 3000), **epochs.files(1, 5 * MIB)}
+FIRST, SECOND, *_, LARGE = FILES
+IMPATIENT = {"LARDER_MISS_TIMEOUT": "1"}
+
+
+@pytest.fixture
+def prefix(larder, store, tmp_path):
+    """A dataset of which only the index is cached."""
+    store.objects = dict(FILES)
+    (tmp_path / "manifest").write_text(
+        "path,size\n" + "".join(f"{name},{len(data)}\n" for name, data in FILES.items()))
+    larder.fill(f"{store.url}/site", tmp_path / "served", "--index-only",
+                "--manifest", tmp_path / "manifest")
+    return tmp_path / "served"
+
+
+class Stall:
+    """Holds up the replies for one file until it is released."""
+
+    def __init__(self, store, name):
+        self.name, self.reached, self.released = name, threading.Event(), threading.Event()
+        store.tamper = self.tamper
+
+    def tamper(self, request, reply):
+        if request.key == self.name:
+            self.reached.set()
+            self.released.wait(60)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.released.set()
+
+
+def preloading(larder, shim):
+    return {"LD_PRELOAD": larder.shim_env()["LD_PRELOAD"].replace(str(SHIM), str(shim))}
+
+
+def install(program, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(program, path)
+    return path
+
+
+def test_it_is_found_from_a_relative_preload_after_a_change_of_directory(larder, prefix):
+    with Job(larder, preloading(larder, f"./{SHIM.name}"), cwd=SHIM.parent) as job:
+        job(os.chdir, "/")
+        assert job(read, prefix / FIRST) == FILES[FIRST]
+
+
+@pytest.mark.parametrize("program", ["real/larder", "links/larder", "bin/larder"])
+def test_it_is_found_beside_the_shim_or_a_link_to_it_or_in_bin(larder, prefix, tmp_path, program):
+    link = tmp_path / "links" / SHIM.name
+    link.parent.mkdir()
+    link.symlink_to(install(SHIM, tmp_path / "real" / SHIM.name))
+    install(LARDER, tmp_path / program)
+    assert larder.read(prefix, [FIRST], env=preloading(larder, link)) == {"right": 1}
+
+
+@pytest.mark.parametrize("program, mode, advice", [
+    ("elsewhere", 0o755, "there is no 'larder'"),
+    ("larder", 0o644, "Permission denied"),
+    pytest.param("larder", 0o755, "keeps failing", marks=pytest.mark.full)])
+def test_without_a_working_program_a_miss_says_why(larder, prefix, tmp_path, program, mode, advice):
+    shim = install(SHIM, tmp_path / "lib" / SHIM.name)
+    install("/bin/false", shim.with_name(program)).chmod(mode)
+    with Job(larder, preloading(larder, shim)) as job:
+        assert job(outcome, read, prefix / FIRST) == "EIO"
+        assert job(outcome, os.waitpid, -1, os.WNOHANG) == "ECHILD"
+        (warning,) = job.messages()
+    assert advice in warning
+
+
+def test_it_is_not_for_use_by_hand(larder):
+    assert "liblarder.so" in larder.command("agent", larder.cache, "name", status=2).stderr
+
+
+def test_a_dataset_that_is_fully_cached_starts_none(larder, prefix):
+    larder.fill(prefix)
+    assert larder.read(prefix, FILES) == epochs.all_right(FILES)
+    assert larder.agents() == []
+
+
+def test_jobs_that_start_together_share_one(larder, prefix):
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(larder.read, [prefix] * 4, [[FIRST]] * 4)) == [{"right": 1}] * 4
+    assert len(larder.agents()) == 1
+
+
+@pytest.mark.full
+def test_it_leaves_when_idle_and_comes_back_when_needed(larder, prefix):
+    with Job(larder) as job:
+        job(read, prefix / FIRST)
+        assert larder.agents()
+        wait_until(lambda: not larder.agents())
+        assert job(read, prefix / SECOND) == FILES[SECOND]
+
+
+def test_one_that_is_killed_between_reads_is_replaced(larder, prefix):
+    with Job(larder) as job:
+        fd = job(os.open, prefix / LARGE, os.O_RDONLY)
+        for offset in range(0, 5 * MIB, MIB):
+            assert job(os.pread, fd, 10, offset) == FILES[LARGE][offset:offset + 10]
+            larder.kill_agents()
+        assert job.messages() == []
+    larder.fill(prefix, "--verify")
+    assert larder.read(prefix, FILES, env=CACHE_ONLY) == epochs.all_right(FILES)
+
+
+def test_one_that_is_killed_during_a_miss_is_replaced(larder, store, prefix):
+    with ThreadPoolExecutor() as pool:
+        with Stall(store, FIRST) as stall:
+            got = pool.submit(larder.read, prefix, [FIRST])
+            assert stall.reached.wait(60)
+            larder.kill_agents()
+        assert got.result() == {"right": 1}
+
+
+@pytest.mark.full
+def test_one_that_is_stopped_gives_eio_until_it_goes_on(larder, prefix):
+    with Job(larder, {"LARDER_MISS_TIMEOUT": "10"}) as job:
+        job(read, prefix / FIRST)
+        (agent,) = larder.agents()
+        os.kill(agent, signal.SIGSTOP)
+        assert job(outcome, read, prefix / SECOND) == "EIO"
+        assert "no answer from the agent" in job.messages()[0]
+        os.kill(agent, signal.SIGCONT)
+        assert job(read, prefix / SECOND) == FILES[SECOND]
+
+
+def test_a_reader_that_is_killed_during_a_miss_harms_no_other(larder, store, prefix):
+    with ThreadPoolExecutor() as pool, Stall(store, FIRST) as stall, Job(larder) as job:
+        pool.submit(job, read, prefix / FIRST)
+        assert stall.reached.wait(60)
+        agents = larder.agents()
+        job.process.kill()
+    assert larder.read(prefix, FILES) == epochs.all_right(FILES)
+    assert larder.agents() == agents
+
+
+@pytest.mark.parametrize("fault", [Reply(reset=True), error(503, "SlowDown"), "silence"],
+                         ids=["reset", "busy", "silence"])
+def test_a_source_that_fails_gives_eio_after_the_timeout(larder, store, prefix, fault):
+    with Job(larder, IMPATIENT) as job:
+        with Stall(store, FIRST):
+            if fault != "silence":
+                store.tamper = lambda request, reply: fault
+            assert job(outcome, read, prefix / FIRST) == "EIO"
+        (warning,) = job.messages()
+        assert store.url in warning
+        store.tamper = lambda request, reply: None
+        wait_until(lambda: job(outcome, read, prefix / FIRST) == FILES[FIRST])
+
+
+def test_a_source_that_refuses_connections_gives_eio(larder, store, prefix):
+    store.shutdown()
+    store.server_close()
+    assert larder.read(prefix, [FIRST, LARGE], env=IMPATIENT) == {"EIO": 2}
+
+
+def test_a_passing_fault_is_hidden_from_the_job(larder, store, prefix):
+    faults = [Reply(reset=True), error(500, "InternalError")]
+    store.tamper = lambda request, reply: faults.pop() if faults else None
+    assert larder.read(prefix, [FIRST]) == {"right": 1}
+    assert faults == []
+
+
+def test_a_server_that_ignores_ranges_still_serves_a_large_file(larder, store, prefix):
+    store.tamper = lambda request, reply: Reply(200, FILES[request.key])
+    with Job(larder) as job:
+        got = job(readers.range_by_pread, prefix / LARGE, 3 * MIB, 10)
+        assert got == FILES[LARGE][3 * MIB:][:10]
+        assert job(read, prefix / LARGE) == FILES[LARGE]
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a_new_agent", "a_child", "a_fill"])
+def test_a_listing_without_tags_does_not_mix_two_versions(larder, store, prefix, meanwhile):
+    with Job(larder) as job:
+        fd = job(os.open, prefix / LARGE, os.O_RDONLY)
+        assert job(os.read, fd, 10) == FILES[LARGE][:10]
+        store.objects[LARGE] = FILES[LARGE][::-1]
+        if meanwhile == "a_new_agent":
+            larder.kill_agents()
+        elif meanwhile == "a_child":
+            job(os.system, "true")
+        elif meanwhile == "a_fill":
+            larder.fill(prefix)
+        assert job(outcome, os.pread, fd, 10, 3 * MIB) == "ESTALE"
+
+
+def test_one_slow_file_holds_up_no_other(larder, store, prefix):
+    with ThreadPoolExecutor() as pool:
+        with Stall(store, FIRST) as stall:
+            slow = pool.submit(larder.read, prefix, [FIRST])
+            assert stall.reached.wait(60)
+            assert larder.read(prefix, [SECOND, LARGE]) == {"right": 2}
+            assert not slow.done()
+        assert slow.result() == {"right": 1}
+
+
+def test_a_miss_does_not_wait_for_a_fill(larder, store, prefix):
+    with Stall(store, FIRST) as stall, larder.started("fill", prefix, "--jobs=1") as fill:
+        assert stall.reached.wait(60)
+        assert larder.read(prefix, list(FILES)[1:]) == {"right": len(FILES) - 1}
+        assert larder.agents() and fill.poll() is None
+        stall.released.set()
+        assert fill.wait() == 0
+    assert larder.read(prefix, FILES, env=CACHE_ONLY) == epochs.all_right(FILES)
+
+
+def test_it_serves_a_dataset_that_was_evicted_or_made_anew(larder, store, prefix, tmp_path):
+    with Job(larder) as job:
+        job(read, prefix / FIRST)
+        wait_until_cached(larder, prefix, 1)
+        larder.command("evict", prefix)
+        assert job(read, prefix / FIRST) == FILES[FIRST]
+        larder.command("rm", prefix)
+        store.objects[FIRST] = FILES[SECOND]
+        larder.fill(f"{store.url}/site", prefix, "--index-only", f"--manifest={tmp_path}/manifest")
+        assert job(read, prefix / FIRST) == FILES[SECOND]
+
+
+def test_the_job_gets_no_child_and_no_signal(larder, prefix):
+    with Job(larder) as job:
+        job(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGCHLD])
+        job(read, prefix / FIRST)
+        assert job(outcome, os.waitpid, -1, os.WNOHANG) == "ECHILD"
+        larder.kill_agents()
+        job(read, prefix / SECOND)
+        assert job(signal.sigpending) == set()
+        assert job(signal.pthread_sigmask, signal.SIG_BLOCK, []) == {signal.SIGCHLD}
+
+
+def test_a_miss_takes_the_lowest_free_descriptor_and_leaves_no_other(larder, prefix):
+    larder.fill(prefix, "--index-only", "--min-free=100%")
+    with Job(larder) as job:
+        job(os.stat, prefix / FIRST)
+        before = job(descriptors)
+        lowest = job(os.dup, 0)
+        job(os.close, lowest)
+        for name in FILES:
+            assert job(os.open, prefix / name, os.O_RDONLY) == lowest
+            assert job(os.read, lowest, 10) == FILES[name][:10]
+            assert job(os.dup, 0) == lowest + 1
+            assert job(outcome, os.write, lowest, b"x") == "EBADF"
+            job(os.closerange, lowest, lowest + 2)
+        spare_placeholder = "/proc/self"
+        assert [name for name in job(descriptors) if name != spare_placeholder] == before
+
+
+def test_a_job_that_is_short_of_descriptors_is_told_just_that(larder, prefix):
+    with Job(larder) as job:
+        job(os.stat, prefix / FIRST)
+        lowest = job(os.dup, 0)
+        job(os.close, lowest)
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        job(resource.setrlimit, resource.RLIMIT_NOFILE, (lowest, hard))
+        assert job(outcome, read, prefix / FIRST) == "EMFILE"
+        job(resource.setrlimit, resource.RLIMIT_NOFILE, (lowest + 4, hard))
+        assert [job(read, prefix / name) for name in FILES] == list(FILES.values())
+        assert job.messages() == []
+
+
+def test_it_holds_none_of_the_jobs_pipes_open(larder, prefix):
+    with Job(larder) as job:
+        out, into = job(os.pipe2, os.O_NONBLOCK)
+        job(read, prefix / FIRST)
+        job(os.close, into)
+        assert job(os.read, out, 1) == b""
+        assert larder.agents()
+
+
+def test_it_is_out_of_reach_of_the_jobs_terminal(larder, prefix):
+    larder.read(prefix, [FIRST])
+    (agent,) = larder.agents()
+    assert os.getsid(agent) != os.getsid(0)
+
+
+@pytest.mark.parametrize("name", [FIRST, LARGE])
+def test_a_miss_leaves_errno_alone_and_is_not_cut_short_by_signals(larder, store, prefix, name):
+    store.tamper = lambda request, reply: setattr(reply, "delay", 0.05)
+    with Job(larder) as job:
+        assert job(readers.read_under_a_timer, prefix / name) == (10, 77)
+
+
+@pytest.mark.parametrize("value", ["0", "1.5", "soon", "999999"])
+def test_a_timeout_that_the_shim_ignores_does_not_stop_the_agent(larder, prefix, value):
+    with Job(larder, {"LARDER_MISS_TIMEOUT": value}) as job:
+        assert job(outcome, read, prefix / FIRST) == FILES[FIRST]
+        (warning,) = job.messages()
+    assert "ignoring LARDER_MISS_TIMEOUT" in warning
+
+
+@pytest.mark.parametrize("name", ["LARDER_MAX_RATE", "LARDER_CACHE_SIZE"])
+def test_a_setting_that_it_cannot_read_does_not_fail_the_job(larder, prefix, name):
+    assert larder.read(prefix, [FIRST], env={name: "plenty"}) == {"right": 1}
+
+
+@pytest.mark.parametrize("start", ["ulimit -n 40", "exec <&- 2>&-", "trap '' CHLD TERM",
+                                   'mkdir gone && cd gone && rmdir "$PWD"'])
+def test_it_starts_from_a_job_in_an_odd_state(larder, prefix, tmp_path, start):
+    script = f'{start}; for file; do cksum "$file" >/dev/null || exit; done'
+    larder.shimmed("bash", "-c", script, "bash", *(prefix / name for name in FILES), cwd=tmp_path)
+    wait_until_cached(larder, prefix, len(FILES) - 1)
+
+
+def test_it_starts_from_a_job_that_has_cleared_its_environment(larder, prefix):
+    with Job(larder) as job:
+        job(readers.clear_environment)
+        assert job(read, prefix / FIRST) == FILES[FIRST]
