@@ -3,6 +3,7 @@
 #include <linux/memfd.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "cachestore/hash.h"
 #include "cachestore/large.h"
@@ -278,7 +279,7 @@ static void warn_of_source_file(const struct version *version, int rc)
 		mount_warn_miss(
 			version->mount, version->path,
 			"it changed or was deleted after it was listed (run the fill again)");
-	else if (rc == -EIO)
+	else if (rc == -EIO && identity_permits(&version->entry, R_OK, true))
 		mount_warn_miss(version->mount, version->path,
 				"its source directory is missing, empty or failing");
 }
