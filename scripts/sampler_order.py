@@ -12,13 +12,22 @@ from itertools import chain
 from torch.utils.data import DistributedSampler
 
 
-def sample_paths(samples: str) -> list[str]:
-    """The path of each sample, by its index in the job's dataset."""
+def as_line(path: bytes) -> bytes:
+    """Only in quotes does a path keep its line ends, and the blanks at its end."""
+    if path != path.strip() or any(byte in path for byte in b"\r\n\t,;|"):
+        return b'"' + path.replace(b'"', b'""') + b'"'
+    return path
+
+
+def sample_lines(samples: str) -> list[bytes]:
+    """The line for each sample, by its index in the job's dataset."""
     if os.path.isdir(samples):
         from torchvision.datasets import ImageFolder
-        return [path for path, _ in ImageFolder(os.path.abspath(samples)).samples]
-    with open(samples, errors="surrogateescape") as lines:
-        return [line.rstrip("\n") for line in lines]
+        folder = ImageFolder(os.path.abspath(samples))
+        return [as_line(os.fsencode(path)) for path, _ in folder.samples]
+    # One sample too many would give quite another shuffle.
+    with open(samples, "rb") as file:
+        return [line for line in file.read().splitlines() if line.strip()]
 
 
 def main() -> None:
@@ -34,8 +43,8 @@ def main() -> None:
     args = parser.parse_args()
 
     try:
-        paths = sample_paths(args.samples)
-        samplers = [DistributedSampler(paths, args.world_size, rank, seed=args.seed,
+        lines = sample_lines(args.samples)
+        samplers = [DistributedSampler(lines, args.world_size, rank, seed=args.seed,
                                        drop_last=args.drop_last) for rank in args.rank]
     except (OSError, ValueError) as error:
         parser.exit(1, f"{parser.prog}: {error}\n")
@@ -43,7 +52,7 @@ def main() -> None:
         sampler.set_epoch(args.epoch)
     # The ranks advance together, so their samples take turns.
     for index in chain.from_iterable(zip(*samplers)):
-        sys.stdout.buffer.write(os.fsencode(paths[index]) + b"\n")
+        sys.stdout.buffer.write(lines[index] + b"\n")
 
 
 if __name__ == "__main__":
