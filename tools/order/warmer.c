@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cachestore/large.h"
@@ -13,6 +14,8 @@
 #define DEPTH 128
 #define BATCH 32
 #define OPEN_PACKS 512
+/* The kernel cuts a piece of advice to the disk's read-ahead, which is seldom less than this. */
+#define ADVICE_MAX (128 << 10)
 
 struct warmer {
 	const struct cs_slots *slots;
@@ -26,17 +29,6 @@ struct warmer {
 	char sink[CS_LARGE_MIN]; /* every read goes here, and nothing looks at it */
 };
 
-struct warmer *warmer_open(const struct cs_slots *slots, bool may_use_uring)
-{
-	struct warmer *warmer = calloc(1, sizeof(*warmer));
-
-	if (!warmer)
-		return NULL;
-	warmer->slots = slots;
-	warmer->has_uring = may_use_uring && io_uring_queue_init(DEPTH, &warmer->uring, 0) == 0;
-	return warmer;
-}
-
 /* Starts what is queued, and waits until no more than `most` reads are under way. */
 static void settle(struct warmer *warmer, unsigned most)
 {
@@ -47,12 +39,28 @@ static void settle(struct warmer *warmer, unsigned most)
 
 		io_uring_cq_advance(&warmer->uring, done);
 		warmer->busy -= done;
-		/* A filter may allow a ring and still refuse its use. */
 		if (rc < 0 && rc != -EINTR) {
 			io_uring_queue_exit(&warmer->uring);
 			warmer->has_uring = false;
 		}
 	}
+}
+
+struct warmer *warmer_open(const struct cs_slots *slots, bool may_use_uring)
+{
+	struct warmer *warmer = calloc(1, sizeof(*warmer));
+
+	if (!warmer)
+		return NULL;
+	warmer->slots = slots;
+	if (!may_use_uring || io_uring_queue_init(DEPTH, &warmer->uring, 0) != 0)
+		return warmer;
+	/* A filter may allow a ring and still refuse its use. */
+	warmer->has_uring =
+		syscall(SYS_io_uring_enter, warmer->uring.ring_fd, 0, 0, 0, NULL, 0) == 0;
+	if (!warmer->has_uring)
+		io_uring_queue_exit(&warmer->uring);
+	return warmer;
 }
 
 void warmer_flush(struct warmer *warmer)
@@ -111,6 +119,13 @@ static int open_pack(struct warmer *warmer, uint32_t number)
 	return warmer->packs[place].fd = pack.fd;
 }
 
+static void advise(int fd, uint64_t offset, uint64_t size)
+{
+	for (uint64_t at = 0; at < size; at += ADVICE_MAX)
+		posix_fadvise(fd, (off_t)(offset + at), (off_t)MIN(size - at, ADVICE_MAX),
+			      POSIX_FADV_WILLNEED);
+}
+
 static void add_packed(struct warmer *warmer, struct cs_slot slot, uint64_t size)
 {
 	const int fd = open_pack(warmer, slot.pack);
@@ -120,7 +135,7 @@ static void add_packed(struct warmer *warmer, struct cs_slot slot, uint64_t size
 	if (fd < 0)
 		return;
 	if (!warmer->has_uring) {
-		posix_fadvise(fd, (off_t)slot.offset, (off_t)size, POSIX_FADV_WILLNEED);
+		advise(fd, slot.offset, size);
 		return;
 	}
 	io_uring_prep_read(io_uring_get_sqe(&warmer->uring), fd, warmer->sink,
@@ -140,7 +155,7 @@ void warmer_add(struct warmer *warmer, const struct cs_entry *entry)
 	if (slot.pack != CS_PACK_LARGE) {
 		add_packed(warmer, slot, entry->size);
 	} else if ((fd = cs_large_open(warmer->slots->dataset, entry, O_CLOEXEC)) >= 0) {
-		posix_fadvise(fd, 0, CS_LARGE_MIN, POSIX_FADV_WILLNEED);
+		advise(fd, 0, CS_LARGE_MIN);
 		close(fd);
 	}
 }
