@@ -48,14 +48,22 @@ static int follow(struct fill *fill, struct follower *follower, struct intake *i
 
 static int make_room(struct fill *fill, const struct order_list *order, uint64_t *missing)
 {
-	const uint64_t dropped = fill->result->dropped_bytes;
+	uint64_t dropped = fill->result->dropped_bytes;
 	int rc;
 
 	*missing = order_list_missing(order, &fill->slots);
 	rc = fit_limits(fill, fill->request->follow ? *missing : fill->survey.missing_cost, order)
 		     ?: fit_room(fill, *missing, order);
-	if (fill->result->dropped_bytes != dropped)
+	/* Listed files may have gone with their pack, and then they need room too. */
+	while (rc == 0 && fill->result->dropped_bytes != dropped) {
+		const uint64_t before = *missing;
+
+		dropped = fill->result->dropped_bytes;
 		*missing = order_list_missing(order, &fill->slots);
+		if (*missing > before)
+			rc = cs_room_claim(&fill->room, *missing)
+				     ?: fit_room(fill, *missing, order);
+	}
 	return rc;
 }
 
