@@ -173,15 +173,11 @@ static bool unescape(char *path)
 	return done;
 }
 
-static int read_path(struct manifest *manifest, struct manifest_row *row)
+static int make_relative(struct manifest *manifest, struct manifest_row *row, char *path)
 {
 	const size_t length = strlen(manifest->source);
-	char *path = field(manifest, COLUMN_PATH);
 	const char *fault;
 
-	if (*path == '\0')
-		return fail(manifest, "the path is empty");
-	row->is_dir = strchr(path, '\0')[-1] == '/';
 	if (strncmp(path, manifest->source, length) == 0 &&
 	    (path[length] == '/' || !path[length])) {
 		path += length;
@@ -199,6 +195,17 @@ static int read_path(struct manifest *manifest, struct manifest_row *row)
 	row->path = path;
 	fault = path_fault(path);
 	return fault ? fail(manifest, "%s", fault) : 0;
+}
+
+static int read_path(struct manifest *manifest, struct manifest_row *row)
+{
+	char *path = field(manifest, COLUMN_PATH);
+
+	if (*path == '\0')
+		return fail(manifest, "the path is empty");
+	row->path = path;
+	row->is_dir = strchr(path, '\0')[-1] == '/';
+	return manifest->source ? make_relative(manifest, row, path) : 0;
 }
 
 static int read_size(struct manifest *manifest, struct manifest_row *row)

@@ -19,7 +19,10 @@ struct manifest_row {
 	const char *etag; /* empty if there is none */
 };
 
-/* Takes over `fd`, even on failure. A path may start with `source`, which must outlive it. */
+/*
+ * Takes over `fd`, even on failure. A path may start with `source`, which must outlive it. If that
+ * is NULL, paths come unchecked, as they were written.
+ */
 int manifest_open(struct manifest **out, int fd, const char *source);
 /* Accepts NULL. */
 void manifest_close(struct manifest *manifest);

@@ -1,9 +1,11 @@
 #include "tools/order/follower.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "cachestore/lease.h"
 #include "cachestore/writer.h"
+#include "tools/util/array.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 
@@ -48,6 +50,17 @@ static bool should_stop(struct follower *follower, double now)
 	return why;
 }
 
+/* A file that the order repeats may be due again within the window. Without memory, it is a miss.
+ */
+static void note_loss(uint64_t id, void *arg)
+{
+	struct follower *follower = arg;
+	const size_t place = tracker_find_ahead(&follower->tracker, id);
+
+	if (place != TRACKER_NOWHERE)
+		array_append(follower->lost, follower->lost_count, place);
+}
+
 /* Files are kept for good until only the ring's room is left. */
 static int make_room(struct follower *follower, int64_t cost)
 {
@@ -69,11 +82,10 @@ static int make_room(struct follower *follower, int64_t cost)
 	return rc;
 }
 
-/* Returns as `next` in struct orders, but with 0 if the file at the cursor needs no order. */
-static int prepare(struct follower *follower, struct order **out)
+/* Returns as `next` in struct orders, but with 0 if the file at that place needs no order. */
+static int prepare(struct follower *follower, size_t place, struct order **out)
 {
 	struct sequence *sequence = &follower->sequence;
-	const size_t place = follower->tracker.cursor;
 	const struct cs_entry entry = order_list_entry(sequence->list, place);
 	const uint64_t cost = cs_writer_cost(entry.size);
 	int rc;
@@ -91,37 +103,66 @@ static int prepare(struct follower *follower, struct order **out)
 	return follower->tracker.ahead > 0 ? ORDERS_LATER : 0;
 }
 
-static int step(struct follower *follower, struct order **out)
+static int prepare_lost(struct follower *follower, struct order **out)
+{
+	const struct tracker *tracker = &follower->tracker;
+	/* Making room may add to the list. */
+	const size_t last = follower->lost_count - 1, place = follower->lost[last];
+	const int rc = place >= tracker->place && place < tracker->cursor
+			       ? prepare(follower, place, out)
+			       : 0;
+
+	if (rc != ORDERS_LATER)
+		follower->lost[last] = follower->lost[--follower->lost_count];
+	return rc;
+}
+
+static int prepare_next(struct follower *follower, struct order **out)
 {
 	struct tracker *tracker = &follower->tracker;
+	int rc;
+
+	if (tracker->ahead > 0 && tracker->ahead >= follower->window)
+		return ORDERS_LATER;
+	rc = prepare(follower, tracker->cursor, out);
+	if (rc == 0 || rc == 1)
+		tracker_advance(tracker);
+	return rc;
+}
+
+static int step(struct follower *follower, struct order **out)
+{
+	const struct tracker *tracker = &follower->tracker;
 	int rc = 0;
 
-	for (int steps = 0; rc == 0 && tracker->cursor < tracker->list->count; steps++) {
-		rc = steps == STEPS_MAX ||
-				     (tracker->ahead > 0 && tracker->ahead >= follower->window)
-			     ? ORDERS_LATER
-			     : prepare(follower, out);
-		if (rc == 0 || rc == 1)
-			tracker_advance(tracker);
+	for (int steps = 0; rc == 0 && steps < STEPS_MAX; steps++) {
+		if (follower->lost_count > 0)
+			rc = prepare_lost(follower, out);
+		else if (tracker->cursor < tracker->list->count)
+			rc = prepare_next(follower, out);
+		else
+			return sequence_drain(&follower->sequence);
 	}
-	warmer_flush(follower->warmer);
-	return rc;
+	return rc ?: ORDERS_LATER;
 }
 
 static int next(struct orders *orders, struct order **out)
 {
 	struct follower *follower = (struct follower *)orders;
 	const double now = clock_now();
-	int rc = 0;
+	int rc;
 
 	if (now >= follower->looked_at + FOLLOWER_POLL_SECONDS / 2)
 		look_at_job(follower, now);
 	if (now >= follower->reviewed_at + REVIEW_SECONDS) {
 		if (should_stop(follower, now))
 			return 0;
-		rc = sequence_hurry(&follower->sequence);
+		if ((rc = sequence_drain(&follower->sequence)) < 0)
+			return rc;
 	}
-	return rc ?: step(follower, out);
+	rc = step(follower, out);
+	warmer_flush(follower->warmer);
+	return rc;
 }
 
 int follower_init(struct follower *follower)
@@ -136,11 +177,14 @@ int follower_init(struct follower *follower)
 	follower->warmer = warmer_open(slots, follower->may_use_uring);
 	follower->active_at = clock_now();
 	sequence->orders.next = next;
+	sequence->ring.on_loss = note_loss;
+	sequence->ring.arg = follower;
 	return rc;
 }
 
 void follower_release(struct follower *follower)
 {
+	free(follower->lost);
 	warmer_close(follower->warmer);
 	cs_usage_close(&follower->usage);
 	tracker_release(&follower->tracker);

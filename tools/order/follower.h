@@ -18,6 +18,8 @@ struct follower {
 	uint32_t purpose; /* it gives way to whoever waits for the lease with another */
 
 	struct tracker tracker;
+	size_t *lost; /* places before the cursor whose files have been recycled */
+	size_t lost_count;
 	struct warmer *warmer;
 	struct cs_usage usage;
 	struct cs_trail trail;

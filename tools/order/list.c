@@ -29,7 +29,7 @@ static int64_t each_path(const struct order_file *file,
 	struct manifest *manifest = NULL;
 	struct manifest_row row;
 	int fd = lseek(file->fd, 0, SEEK_SET) < 0 ? -1 : fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-	int read = 0, rc = fd < 0 ? -errno : manifest_open(&manifest, fd, file->prefix);
+	int read = 0, rc = fd < 0 ? -errno : manifest_open(&manifest, fd, NULL);
 	int64_t count = 0;
 
 	while (rc == 0 && (read = manifest_next(manifest, &row)) > 0)
@@ -72,7 +72,8 @@ static int take_in(struct order_file *file)
 
 	if (fstat(file->fd, &st) != 0)
 		return -errno;
-	if (S_ISREG(st.st_mode))
+	/* A script may have read the start of stdin for itself. */
+	if (S_ISREG(st.st_mode) && lseek(file->fd, 0, SEEK_CUR) == 0)
 		return digest(file, -1);
 	copy = memfd_create("order", MFD_CLOEXEC);
 	if (copy < 0)
@@ -109,13 +110,54 @@ struct loading {
 	const char *prefix;
 	uint64_t unknown, first_line;
 	char first_path[PATH_MAX];
+	/* The latest directory that led into the dataset through a link, and where it led. */
+	char alias[PATH_MAX], aliased[PATH_MAX];
 };
 
-/* Replaces the first link on a path with its target. False if there is none, or it leads out. */
-static bool follow_link(const struct loading *loading, char path[PATH_MAX])
+/* It stops at the dataset's edge, since the source may be slow and the index knows the rest. */
+static bool learn_alias(struct loading *loading, const char *path)
 {
-	const size_t base = strlen(loading->prefix);
-	char dir[2 * PATH_MAX], target[2 * PATH_MAX], end[PATH_MAX];
+	char dir[PATH_MAX], resolved[PATH_MAX];
+
+	for (const char *end = path; (end = strchr(end + 1, '/'));) {
+		snprintf(dir, sizeof(dir), "%.*s", (int)(end - path), path);
+		if (path_canonical(resolved, dir) < 0)
+			return false;
+		if (cs_path_within(resolved, loading->prefix)) {
+			stpcpy(loading->alias, dir);
+			stpcpy(loading->aliased, resolved);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The prefix is stored resolved, but a job may know it by another name. False if it is outside. */
+static bool make_relative(struct loading *loading, const char *given, char out[PATH_MAX])
+{
+	char path[PATH_MAX], resolved[PATH_MAX];
+	const char *whole = path;
+
+	if (path_follow_text(path, loading->prefix, given) < 0)
+		return false;
+	if (!cs_path_within(path, loading->prefix)) {
+		if (!(*loading->alias && cs_path_within(path, loading->alias)) &&
+		    !learn_alias(loading, path))
+			return false;
+		if (snprintf(resolved, sizeof(resolved), "%s%s", loading->aliased,
+			     path + strlen(loading->alias)) >= PATH_MAX)
+			return false;
+		whole = resolved;
+	}
+	whole += strlen(loading->prefix);
+	stpcpy(out, whole + (*whole == '/'));
+	return *out;
+}
+
+/* Replaces the first link on a path with its target. False if there is none, or it leads out. */
+static bool follow_link(struct loading *loading, char path[PATH_MAX])
+{
+	char target[2 * PATH_MAX];
 	struct cs_entry entry = loading->list->index->root;
 	const char *name = path, *rest = path;
 
@@ -124,30 +166,25 @@ static bool follow_link(const struct loading *loading, char path[PATH_MAX])
 		if (cs_index_find(loading->list->index, entry.id, name, rest - name, &entry) < 0)
 			return false;
 	}
-	if (!S_ISLNK(entry.mode))
+	if (!S_ISLNK(entry.mode) || entry.target_length == 0)
 		return false;
-	snprintf(dir, sizeof(dir), "%s/%.*s", loading->prefix, (int)(name - path), path);
-	*strrchr(dir, '/') = '\0';
-	snprintf(target, sizeof(target), "%.*s%s", (int)entry.target_length, entry.target, rest);
-	if (path_follow_text(end, dir, target) < 0 || !cs_path_within(end, loading->prefix) ||
-	    !end[base])
-		return false;
-	stpcpy(path, end + base + 1);
-	return true;
+	snprintf(target, sizeof(target), "%.*s%.*s%s",
+		 *entry.target == '/' ? 0 : (int)(name - path), path, (int)entry.target_length,
+		 entry.target, rest);
+	return make_relative(loading, target, path);
 }
 
-static bool find_file(const struct loading *loading, const char *given, struct cs_entry *entry,
+static bool find_file(struct loading *loading, const char *given, struct cs_entry *entry,
 		      uint64_t *position)
 {
 	char path[PATH_MAX];
+	bool within = make_relative(loading, given, path);
 
-	stpcpy(path, given);
-	for (int links = 0; links < LINKS_MAX; links++) {
+	for (int links = 0; within && links < LINKS_MAX; links++) {
 		if (cs_index_locate(loading->list->index, path, entry, position) == 0 &&
 		    S_ISREG(entry->mode))
 			return true;
-		if (!follow_link(loading, path))
-			break;
+		within = follow_link(loading, path);
 	}
 	return false;
 }
@@ -162,12 +199,13 @@ static int add_path(const struct manifest_row *row, void *arg)
 	if (!find_file(loading, row->path, &entry, &position)) {
 		if (loading->unknown++ == 0) {
 			loading->first_line = row->line;
-			stpcpy(loading->first_path, row->path);
+			snprintf(loading->first_path, sizeof(loading->first_path), "%s", row->path);
 		}
 		return 0;
 	}
 	if (entry.size == 0)
 		return 0;
+	list->files += !cs_ids_has(&list->listed, entry.id);
 	cs_ids_set(&list->listed, entry.id, true);
 	return array_append(list->positions, list->count, position) ? 0 : -ENOMEM;
 }
@@ -211,6 +249,11 @@ struct cs_entry order_list_entry(const struct order_list *list, size_t place)
 	return entry;
 }
 
+bool order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry)
+{
+	return !(entry->place & CS_PLACE_IN_SEQUENCE) && cs_slots_lack(slots, entry);
+}
+
 uint64_t order_list_missing(const struct order_list *list, const struct cs_slots *slots)
 {
 	struct cs_scan scan;
@@ -218,7 +261,7 @@ uint64_t order_list_missing(const struct order_list *list, const struct cs_slots
 
 	/* By the index, since the list may have a file twice. */
 	for (int rc = cs_scan_all(&scan, list->index); rc > 0; rc = cs_scan_next(&scan))
-		if (cs_ids_has(&list->listed, scan.entry.id) && cs_slots_lack(slots, &scan.entry))
+		if (cs_ids_has(&list->listed, scan.entry.id) && order_can_fetch(slots, &scan.entry))
 			cost += cs_writer_cost(scan.entry.size);
 	return cost;
 }

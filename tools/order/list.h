@@ -1,5 +1,4 @@
-/* The paths that a job is going to read, as `fill --order` takes them. These report their errors.
- */
+/* The paths that a job will read, as `fill --order` takes them. These report their errors. */
 #ifndef TOOLS_ORDER_LIST_H
 #define TOOLS_ORDER_LIST_H
 
@@ -26,6 +25,7 @@ struct order_list {
 	const struct cs_index *index;
 	uint64_t *positions; /* for cs_index_at() */
 	size_t count;
+	size_t files; /* without the repeats */
 	struct cs_ids listed;
 };
 
@@ -35,7 +35,9 @@ bool order_list_load(struct order_list *list, const struct order_file *file,
 void order_list_release(struct order_list *list);
 
 struct cs_entry order_list_entry(const struct order_list *list, size_t place);
-/* The cost, as from cs_writer_cost(), of those that are not cached. */
+/* Whether it is not cached, and can be had alone: a member with no offset needs its whole shard. */
+bool order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry);
+/* The cost, as from cs_writer_cost(), of all that can be fetched. */
 uint64_t order_list_missing(const struct order_list *list, const struct cs_slots *slots);
 
 #endif

@@ -52,18 +52,19 @@ void ring_release(struct ring *ring)
 int ring_start_turning(struct ring *ring, uint64_t window)
 {
 	ring->turning = true;
+	ring->pack_size = window / PACKS_PER_WINDOW + 1;
 	cs_room_give(ring->room, -PACKS_OVERHEAD);
-	return store_commit(ring->store, window / PACKS_PER_WINDOW + 1);
+	return store_commit(ring->store, ring->pack_size);
 }
 
 static struct ring_batch *batch_for(struct ring *ring, uint32_t pack, size_t place)
 {
-	struct ring_batch *batch = NULL;
+	struct ring_batch *batch =
+		pack == CS_PACK_LARGE ? NULL : TAILQ_LAST(&ring->batches, ring_batches);
 
-	if (pack != CS_PACK_LARGE)
-		TAILQ_FOREACH_REVERSE(batch, &ring->batches, ring_batches, link)
-	if (batch->pack == pack)
-		return batch;
+	for (; batch; batch = TAILQ_PREV(batch, ring_batches, link))
+		if (batch->pack == pack)
+			return batch;
 	batch = malloc(sizeof(*batch));
 	if (!batch)
 		return NULL;
@@ -111,22 +112,40 @@ static int give_up(struct ring *ring, const struct ring_batch *batch)
 		    slot.pack == batch->pack)
 			cs_slots_swap(ring->slots, batch->ids[i], slot, (struct cs_slot){ 0 });
 		cs_ids_set(ring->ordered, batch->ids[i], false);
+		ring->on_loss(batch->ids[i], ring->arg);
 	}
 	cs_room_give(ring->room, (int64_t)batch->cost);
 	return batch->pack == CS_PACK_LARGE ? cs_large_remove(dataset, batch->ids[0])
 					    : cs_pack_remove(dataset, batch->pack);
 }
 
+/* The oldest that is committed, or failing that, a pack that is still open. */
+static struct ring_batch *find_spent(const struct ring *ring, size_t first, size_t end)
+{
+	struct ring_batch *open = NULL;
+
+	for (struct ring_batch *batch = TAILQ_FIRST(&ring->batches); batch;
+	     batch = TAILQ_NEXT(batch, link)) {
+		if (batch->last_place >= first && batch->first_place < end)
+			continue;
+		if (is_committed(ring, batch))
+			return batch;
+		if (batch->pack != CS_PACK_LARGE)
+			open = batch;
+	}
+	return open;
+}
+
 int ring_recycle(struct ring *ring, size_t first, size_t end)
 {
-	struct ring_batch *batch;
+	struct ring_batch *batch = find_spent(ring, first, end);
 	int rc;
 
-	TAILQ_FOREACH(batch, &ring->batches, link)
-	if ((batch->last_place < first || batch->first_place >= end) && is_committed(ring, batch))
-		break;
 	if (!batch)
 		return 0;
+	/* A pack ends only when the next file comes, and there may be no room for that. */
+	if (!is_committed(ring, batch) && (rc = store_commit(ring->store, ring->pack_size)) < 0)
+		return rc;
 	rc = give_up(ring, batch);
 	TAILQ_REMOVE(&ring->batches, batch, link);
 	batch_free(batch);

@@ -20,10 +20,11 @@ struct turn {
 	bool queued; /* large files stand alone, so need no turn */
 	bool ended;
 	char *data; /* if it came early */
+	double held_at;
 	TAILQ_ENTRY(turn) link;
 };
 
-/* These three need the lock. */
+/* These four need the lock. */
 
 static int store_now(struct sequence *sequence, struct turn *turn, const char *data)
 {
@@ -33,15 +34,31 @@ static int store_now(struct sequence *sequence, struct turn *turn, const char *d
 		       ?: ring_note(&sequence->ring, file, turn->place);
 }
 
+/* How many turns there are up to the last that has been held too long. */
+static size_t count_overdue(const struct sequence *sequence, double now)
+{
+	size_t count = 0, overdue = 0;
+
+	if (sequence->held == 0 || now <= sequence->moved_at + HELD_SECONDS)
+		return 0;
+	for (struct turn *turn = TAILQ_FIRST(&sequence->turns); turn;
+	     turn = TAILQ_NEXT(turn, link)) {
+		count++;
+		if (turn->data && now > turn->held_at + HELD_SECONDS)
+			overdue = count;
+	}
+	return overdue;
+}
+
 static int flush(struct sequence *sequence)
 {
 	const double now = clock_now();
-	const bool overdue = sequence->held > 0 && now > sequence->moved_at + HELD_SECONDS;
-	bool stored_any = false;
+	const size_t overdue = count_overdue(sequence, now);
+	size_t count = 0;
 	int rc = 0;
 
 	for (struct turn *turn = TAILQ_FIRST(&sequence->turns), *next; turn; turn = next) {
-		if (!turn->ended && sequence->held <= HELD_MAX && (!overdue || stored_any))
+		if (count++ >= overdue && !turn->ended && sequence->held <= HELD_MAX)
 			break;
 		next = TAILQ_NEXT(turn, link);
 		TAILQ_REMOVE(&sequence->turns, turn, link);
@@ -50,7 +67,6 @@ static int flush(struct sequence *sequence)
 		if (turn->data) {
 			rc = rc ?: store_now(sequence, turn, turn->data);
 			sequence->held -= turn->item.file.entry.size;
-			stored_any = true;
 			free(turn->data);
 			turn->data = NULL;
 		}
@@ -66,8 +82,9 @@ static int hold(struct sequence *sequence, struct turn *turn, const char *data, 
 	if (!turn->data)
 		return -ENOMEM;
 	memcpy(turn->data, data, length);
+	turn->held_at = clock_now();
 	if (sequence->held == 0)
-		sequence->moved_at = clock_now();
+		sequence->moved_at = turn->held_at;
 	sequence->held += length;
 	return 0;
 }
@@ -121,7 +138,7 @@ static int next(struct orders *orders, struct order **out)
 			     ? sequence_order(sequence, sequence->cursor, out)
 			     : 0;
 	}
-	return rc == STORE_NO_ROOM ? 0 : rc;
+	return rc == 0 || rc == STORE_NO_ROOM ? sequence_drain(sequence) : rc;
 }
 
 void sequence_init(struct sequence *sequence, const struct order_list *list, struct ring ring)
@@ -141,8 +158,7 @@ void sequence_release(struct sequence *sequence)
 
 bool sequence_lacks(struct sequence *sequence, const struct cs_entry *entry)
 {
-	return !(entry->place & CS_PLACE_IN_SEQUENCE) &&
-	       cs_slots_lack(sequence->ring.slots, entry) &&
+	return order_can_fetch(sequence->ring.slots, entry) &&
 	       !cs_ids_has(sequence->ring.ordered, entry->id);
 }
 
@@ -169,12 +185,12 @@ int sequence_order(struct sequence *sequence, size_t place, struct order **out)
 	return 1;
 }
 
-int sequence_hurry(struct sequence *sequence)
+int sequence_drain(struct sequence *sequence)
 {
 	int rc;
 
 	pthread_mutex_lock(&sequence->lock);
-	rc = flush(sequence);
+	rc = flush(sequence) ?: TAILQ_EMPTY(&sequence->turns) ? 0 : ORDERS_LATER;
 	pthread_mutex_unlock(&sequence->lock);
 	return rc;
 }

@@ -25,12 +25,14 @@ struct sequence {
 void sequence_init(struct sequence *sequence, const struct order_list *list, struct ring ring);
 void sequence_release(struct sequence *sequence);
 
-/* Whether the file is one to order. A member with no offset can be had only with its whole shard.
- */
+/* Whether the file is one to order. */
 bool sequence_lacks(struct sequence *sequence, const struct cs_entry *entry);
 /* Returns 1 with an order for the file at that place, STORE_NO_ROOM, or an error. */
 int sequence_order(struct sequence *sequence, size_t place, struct order **out);
-/* Stores what has waited too long for a file that is slow to come. Call it now and then. */
-int sequence_hurry(struct sequence *sequence);
+/*
+ * Stores what has waited too long for a file that is slow to come, so call it now and then.
+ * Returns ORDERS_LATER while any file still has a turn.
+ */
+int sequence_drain(struct sequence *sequence);
 
 #endif

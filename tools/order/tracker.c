@@ -6,13 +6,15 @@
 
 #include "cachestore/writer.h"
 
-#define STRAYS_TO_MOVE 8
-/* Workers read different batches, so opens are close if they lie within this share of the order. */
-#define CLOSE_DIVISOR 32
+/*
+ * Workers read different batches, so opens are close if they lie within the prepared stretch of
+ * each other. These shares of the files bound that, so that random opens are seldom close.
+ */
+#define CLOSE_LEAST_DIVISOR 32
+#define CLOSE_MOST_DIVISOR 8
 #define CLOSE_MIN 16
 /* An order may span epochs. One that has a file more often than this is followed only roughly. */
-#define CHAIN_MAX 4096
-#define NOWHERE SIZE_MAX
+#define CHAIN_MAX 1024
 
 static uint32_t *head_of(const struct tracker *tracker, uint64_t id)
 {
@@ -58,44 +60,95 @@ static size_t distance(size_t a, size_t b)
 	return a > b ? a - b : b - a;
 }
 
-/* Where the order has that file, nearest to the job. */
-static size_t find_place(const struct tracker *tracker, uint64_t id)
+/* Where the order has that file, nearest to `near` and not before `first`. */
+static size_t find_place(const struct tracker *tracker, uint64_t id, size_t near, size_t first)
 {
 	uint32_t link = *head_of(tracker, id);
-	size_t best = NOWHERE;
+	size_t best = TRACKER_NOWHERE;
 
 	for (int steps = 0; link && steps < CHAIN_MAX; steps++, link = tracker->chains[link - 1])
-		if (distance(link - 1, tracker->place) < distance(best, tracker->place) &&
+		if (link > first && distance(link - 1, near) < distance(best, near) &&
 		    order_list_entry(tracker->list, link - 1).id == id)
 			best = link - 1;
 	return best;
 }
 
-static void note_stray(struct tracker *tracker, size_t place)
+size_t tracker_find_ahead(const struct tracker *tracker, uint64_t id)
 {
-	const size_t close = MAX(tracker->list->count / CLOSE_DIVISOR, CLOSE_MIN);
+	const size_t place = find_place(tracker, id, tracker->place, tracker->place);
 
-	tracker->strays = distance(place, tracker->stray_place) <= close ? tracker->strays + 1 : 1;
-	tracker->stray_place = place;
-	if (tracker->strays < STRAYS_TO_MOVE)
+	return place < tracker->cursor ? place : TRACKER_NOWHERE;
+}
+
+/* How far the strays lie from that place. It stops counting once that is past `most`. */
+static size_t spread_at(const struct tracker *tracker, size_t place, size_t most)
+{
+	size_t spread = 0;
+
+	for (int i = 0; i < TRACKER_STRAYS && spread <= most; i++) {
+		const size_t found = find_place(tracker, tracker->strays[i], place, 0);
+
+		spread = MAX(spread, distance(found, place));
+	}
+	return spread;
+}
+
+static size_t close_distance(const struct tracker *tracker)
+{
+	const size_t files = tracker->list->files, stretch = tracker->cursor - tracker->place;
+	const size_t least = MAX(files / CLOSE_LEAST_DIVISOR, CLOSE_MIN);
+	const size_t wanted = MIN(stretch, files / CLOSE_MOST_DIVISOR);
+
+	return MAX(least, wanted);
+}
+
+/* Every epoch has these files, but only the job's has them together. */
+static size_t find_strays(const struct tracker *tracker, uint64_t id)
+{
+	size_t best = TRACKER_NOWHERE, least = close_distance(tracker);
+
+	for (size_t place = find_place(tracker, id, 0, 0); place != TRACKER_NOWHERE;
+	     place = find_place(tracker, id, place, place + 1)) {
+		const size_t spread = spread_at(tracker, place, least);
+
+		if (spread < least || (spread == least && distance(place, tracker->place) <
+								  distance(best, tracker->place))) {
+			least = spread;
+			best = place;
+		}
+	}
+	return best;
+}
+
+static void note_stray(struct tracker *tracker, uint64_t id)
+{
+	size_t place;
+
+	tracker->strays[tracker->stray_count++] = id;
+	if (tracker->stray_count < TRACKER_STRAYS)
+		return;
+	tracker->stray_count = 0;
+	place = find_strays(tracker, id);
+	if (place == TRACKER_NOWHERE)
 		return;
 	tracker->place = tracker->cursor = place + 1;
-	tracker->ahead = tracker->strays = 0;
+	tracker->ahead = 0;
 }
 
 void tracker_note(struct tracker *tracker, uint64_t id)
 {
-	const size_t place = find_place(tracker, id), stretch = tracker->cursor - tracker->place;
+	const size_t place = find_place(tracker, id, tracker->place, 0);
+	const size_t stretch = tracker->cursor - tracker->place;
 
-	if (place == NOWHERE)
+	if (place == TRACKER_NOWHERE)
 		return;
 	if (place >= tracker->place && place < tracker->cursor) {
 		while (tracker->place <= place)
 			tracker->ahead -= cost_at(tracker, tracker->place++);
-		tracker->strays = 0;
+		tracker->stray_count = 0;
 		return;
 	}
 	/* A worker that is a little behind the others is no sign that the job has gone back. */
 	if (place >= tracker->cursor || tracker->place - place > MAX(stretch, CLOSE_MIN))
-		note_stray(tracker, place);
+		note_stray(tracker, id);
 }

@@ -9,6 +9,9 @@
 
 #include "tools/order/list.h"
 
+#define TRACKER_STRAYS 8
+#define TRACKER_NOWHERE SIZE_MAX
+
 struct tracker {
 	const struct order_list *list;
 	size_t place;	/* the next that the job will read */
@@ -17,8 +20,8 @@ struct tracker {
 
 	/* A hash table from id to places, each stored plus one. */
 	uint32_t *heads, *chains;
-	size_t stray_place;
-	unsigned strays;
+	uint64_t strays[TRACKER_STRAYS]; /* ids */
+	unsigned stray_count;
 };
 
 /* Release it either way. */
@@ -27,6 +30,8 @@ void tracker_release(struct tracker *tracker);
 
 /* Moves the cursor past one file. */
 void tracker_advance(struct tracker *tracker);
+/* The first place of that file between the job and the cursor, or TRACKER_NOWHERE. */
+size_t tracker_find_ahead(const struct tracker *tracker, uint64_t id);
 /* The job has opened that file. */
 void tracker_note(struct tracker *tracker, uint64_t id);
 
