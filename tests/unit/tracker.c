@@ -1,0 +1,174 @@
+#include "tools/order/tracker.h"
+
+#include "cachestore/writer.h"
+#include "tests/unit/support.h"
+
+#define FILES 1024
+#define EPOCHS_MAX 40
+#define SIZE 100
+#define STRETCH 100
+
+static uint64_t positions[FILES * EPOCHS_MAX];
+static struct order_list list;
+static struct tracker tracker;
+
+static void prepare_ahead(void)
+{
+	while (tracker.cursor < tracker.place + STRETCH && tracker.cursor < list.count)
+		tracker_advance(&tracker);
+}
+
+static void shuffle(uint64_t *items)
+{
+	for (size_t i = FILES - 1; i > 0; i--) {
+		const size_t other = random_below(i + 1);
+		const uint64_t item = items[i];
+
+		items[i] = items[other];
+		items[other] = item;
+	}
+}
+
+/* Each epoch has every file, in an order of its own. */
+static void start(size_t epochs)
+{
+	struct cs_entry entry;
+	char name[16];
+
+	for (int i = 0; i < FILES; i++) {
+		snprintf(name, sizeof(name), "%d", i);
+		sample_add_file(name, SIZE);
+	}
+	sample_add_file("unlisted", SIZE);
+	sample_publish();
+	list = (struct order_list){ &sample.update.index, positions, FILES * epochs, FILES };
+	for (size_t i = 0; i < list.count; i++) {
+		snprintf(name, sizeof(name), "%zu", i % FILES);
+		check(cs_index_locate(list.index, name, &entry, &positions[i]) == 0, "%s", name);
+	}
+	for (size_t epoch = 0; epoch < epochs; epoch++)
+		shuffle(positions + epoch * FILES);
+	cr_assert_eq(tracker_init(&tracker, &list), 0);
+	prepare_ahead();
+}
+
+static void finish(void)
+{
+	tracker_release(&tracker);
+	sample_remove();
+}
+
+static uint64_t id_at(size_t place)
+{
+	return order_list_entry(&list, place).id;
+}
+
+static void open_at(size_t place)
+{
+	tracker_note(&tracker, id_at(place));
+	check(tracker.place <= tracker.cursor, "after %zu", place);
+	check(tracker.ahead == (tracker.cursor - tracker.place) * cs_writer_cost(SIZE), "after %zu",
+	      place);
+	prepare_ahead();
+}
+
+static void open_range(size_t first, size_t end)
+{
+	for (size_t place = first; place < end; place++)
+		open_at(place);
+}
+
+TestSuite(tracker, .init = sample_create, .fini = finish, .timeout = 60);
+
+Test(tracker, a_sample_of_the_opens_is_enough)
+{
+	start(1);
+	for (size_t place = 0; place < FILES; place += 33) {
+		open_at(place);
+		check(tracker.place == place + 1, "%zu", place);
+	}
+	cr_assert_eq(tracker.cursor, FILES);
+}
+
+Test(tracker, files_that_are_not_listed_say_nothing)
+{
+	start(1);
+	for (int i = 0; i < 50; i++)
+		tracker_note(&tracker, sample_find("unlisted").id);
+	cr_assert_eq(tracker.place, 0);
+}
+
+Test(tracker, a_worker_that_lags_does_not_pull_the_place_back)
+{
+	start(1);
+	open_at(90);
+	open_range(0, 90);
+	cr_assert_eq(tracker.place, 91);
+}
+
+Test(tracker, strays_between_opens_in_order_move_nothing)
+{
+	start(1);
+	for (size_t place = 0; place < 50; place++) {
+		open_range(800, 800 + TRACKER_STRAYS - 1);
+		open_at(place);
+	}
+	cr_assert_eq(tracker.place, 50);
+}
+
+Test(tracker, scattered_opens_move_nothing)
+{
+	start(1);
+	for (int i = 0; i < 500; i++)
+		open_at(STRETCH + random_below(FILES - STRETCH));
+	cr_assert_eq(tracker.place, 0);
+}
+
+Test(tracker, a_job_that_resumes_or_restarts_is_found)
+{
+	start(1);
+	open_range(700, 700 + TRACKER_STRAYS);
+	cr_assert_eq(tracker.place, 700 + TRACKER_STRAYS);
+	open_range(0, TRACKER_STRAYS);
+	cr_assert_eq(tracker.place, TRACKER_STRAYS);
+}
+
+Test(tracker, workers_that_resume_batches_apart_are_found)
+{
+	start(1);
+	for (size_t sample_number = 0; sample_number < 4; sample_number++)
+		for (size_t worker = 0; worker < 3; worker++)
+			open_at(500 + 40 * worker + sample_number);
+	cr_assert_eq(tracker.place, 584);
+}
+
+Test(tracker, a_job_is_followed_from_one_epoch_into_the_next)
+{
+	start(3);
+	for (size_t place = 0; place < list.count; place++) {
+		open_at(place);
+		check(tracker.place == place + 1, "%zu", place);
+	}
+	cr_assert_eq(tracker.ahead, 0);
+}
+
+Test(tracker, a_job_that_resumes_in_another_epoch_is_found_there)
+{
+	const size_t starts[] = { 30 * FILES + 500, 2 * FILES + 10, 39 * FILES };
+
+	start(EPOCHS_MAX);
+	for (size_t i = 0; i < COUNT_OF(starts); i++) {
+		open_range(starts[i], starts[i] + 100);
+		cr_assert_eq(tracker.place, starts[i] + 100);
+	}
+}
+
+Test(tracker, a_file_is_ahead_only_between_the_job_and_the_cursor)
+{
+	start(1);
+	open_at(9);
+	cr_assert_eq(tracker_find_ahead(&tracker, id_at(9)), TRACKER_NOWHERE);
+	cr_assert_eq(tracker_find_ahead(&tracker, id_at(10)), 10);
+	cr_assert_eq(tracker_find_ahead(&tracker, id_at(9 + STRETCH)), 9 + STRETCH);
+	cr_assert_eq(tracker_find_ahead(&tracker, id_at(10 + STRETCH)), TRACKER_NOWHERE);
+}
