@@ -11,7 +11,7 @@ import pytest
 from harness import trees
 from harness.faults import ANY_PRELOAD
 from harness.mapped import OWN_MOUNTS, Mapped
-from harness.product import LARDER, PROGRAMS, SANITIZER_RUNTIME, SHIM, plain_env, run
+from harness.product import LARDER, PROGRAMS, SANITIZER_RUNTIME, SHIM, Larder, plain_env, run
 
 # What a command needs in order to load a shim that was built with a sanitizer.
 SANITIZED = ({"LD_PRELOAD": SANITIZER_RUNTIME, "ASAN_OPTIONS": "detect_leaks=0"}
@@ -31,7 +31,8 @@ def variables(larder, *flags, **kwargs):
 
 @pytest.mark.parametrize("args, words", [
     (["--help"], "Commands:"), (["fill", "--help"], "--follow-links"), (["run", "-h"], "--verify"),
-    (["env", "--help"], "--plain")])
+    (["env", "--help"], "--plain"), (["status", "--help"], "--json"), (["gc", "--help"], "--idle"),
+    (["evict", "--help"], "PREFIX"), (["rm", "--help"], "PREFIX")])
 def test_help_goes_to_stdout_and_fits_a_terminal(larder, args, words):
     result = larder.command(*args)
     assert words in result.stdout and result.stderr == ""
@@ -54,7 +55,21 @@ def test_help_goes_to_stdout_and_fits_a_terminal(larder, args, words):
     (["fill", "--io=fast", "a"], "one of auto|uring|threads"),
     (["fill", "--force=maybe", "a"], "bad value 'maybe'"),
     (["fill", "--no-list", "--index-only", "a"], "nothing to do"),
+    (["fill", "--max-size=-1", "a"], "bad value '-1' for --max-size"),
+    (["fill", "--max-size=50%", "a"], "expected a size"),
+    (["fill", "--max-size=9E", "a"], "expected a size"),
+    (["fill", "--cache-size=1X", "a"], "bad value '1X' for --cache-size"),
+    (["fill", "--min-free=101%", "a"], "a percentage up to 100%"),
+    (["fill", "--min-free=%", "a"], "bad value '%' for --min-free"),
+    (["fill", "--min-free=5G%", "a"], "bad value '5G%'"),
+    (["fill", "--index-only", "--require-complete", "a"], "does not go with --require-complete"),
     (["env", "a"], "extra operand 'a'"),
+    (["gc", "--idle=1w"], "expected a duration"),
+    (["gc", "--max-size=1G"], "unknown option '--max-size=1G'"),
+    (["gc", "a"], "extra operand 'a'"),
+    (["evict"], "missing operand"),
+    (["rm", "a", "b"], "extra operand 'b'"),
+    (["status", "a", "b"], "extra operand 'b'"),
 ])
 def test_wrong_usage_is_explained_and_has_status_2(larder, args, words):
     result = larder.command(*args, status=2)
@@ -104,7 +119,7 @@ def test_a_fill_inside_a_job_lists_the_source_and_not_the_index(data):
 
 @pytest.mark.parametrize("args, status", [
     (["sh", "-c", "exit 42"], 42), (["--", "sh", "-c", "kill -TERM $$"], -signal.SIGTERM),
-    ([], 125), (["--nope", "true"], 125), (["--cache=/a:b", "true"], 125), (["/dev/null"], 126),
+    ([], 125), (["--nope", "true"], 125), (["--cache=/a:/a/b", "true"], 125), (["/dev/null"], 126),
     (["no-such-command"], 127)])
 def test_run_exits_as_env_does(larder, args, status):
     result = larder.command("run", *args, env=SANITIZED, status=status)
@@ -131,8 +146,8 @@ def test_env_hands_on_the_jobs_options_with_absolute_paths(larder, tmp_path):
                      "LARDER_LOG_FILE": f"{tmp_path}/log"}
 
 
-def test_env_is_quoted_for_a_shell_or_plain(larder, tmp_path):
-    larder.cache = tmp_path / "it's a $cache `x` \\"
+def test_env_is_quoted_for_a_shell_or_plain(tmp_path):
+    larder = Larder(tmp_path / "it's a $cache `x` \\")
     script = larder.command("env").stdout + 'printf %s "$LARDER_CACHE"'
     assert run(["sh", "-c", script]).stdout == str(larder.cache)
     assert f"LARDER_CACHE={larder.cache}" in larder.command("env", "--plain").stdout.splitlines()

@@ -60,6 +60,7 @@ def prepare_sweep(data, refill):
 def test_a_fault_at_any_call_keeps_the_dataset_whole(data, refill, calls, action):
     old, restore = prepare_sweep(data, refill)
     new = data.original()
+    overcome = []
     for nth in itertools.count(1):
         with Fault(calls, action, first=nth) as fault:
             result = data.try_fill(status=None, **fault.launch)
@@ -70,12 +71,16 @@ def test_a_fault_at_any_call_keeps_the_dataset_whole(data, refill, calls, action
         if action == "kill":
             assert result.returncode == -signal.SIGKILL
         elif result.returncode == 0:
-            assert cached == new and calls in ("write", "unlink"), nth
+            assert cached == new, nth
+            overcome.append(nth)
         else:
             assert result.returncode == 1 and result.stderr.startswith("larder: cannot "), nth
         assert_resumes(data, cached, new)
         restore()
     assert nth > 2 and result.returncode == 0
+    # All that it can do without is the file for hits and misses, which the first job then makes.
+    if calls in ("sync", "rename"):
+        assert len(overcome) == (0 if refill else {"sync": 2, "rename": 1}[calls]), overcome
 
 
 @pytest.mark.parametrize("io", ["--io=uring", "--io=threads"])
@@ -182,7 +187,7 @@ def disk(data):
 def test_a_fill_that_runs_out_of_disk_says_so_and_resumes(data, disk, room):
     data.write({**trees.numbered(300, 10_000), **trees.numbered(30, 100_000, "b"), "c": 5 * MIB})
     disk.leave_free(room)
-    (message,) = data.try_fill(status=1).stderr.splitlines()
+    (message,) = data.try_fill("--min-free=0", status=1).stderr.splitlines()
     assert "No space left on device (free some space" in message
     cached = data.cached()
     assert cached == {} or trees.is_part_of(cached, data.original())
@@ -190,6 +195,16 @@ def test_a_fill_that_runs_out_of_disk_says_so_and_resumes(data, disk, room):
         assert trees.unreadable(cached) < trees.files(cached)
     disk.leave_free(20 * MIB)
     assert_resumes(data, cached, data.original())
+
+
+@pytest.mark.parametrize("floor, least", [("4M", 4 * MIB), ("25%", 2 * MIB), (None, 8 * MIB // 20)])
+def test_a_fill_stops_short_of_what_must_stay_free(data, disk, floor, least):
+    data.write(trees.numbered(1000, 10_000))
+    disk.leave_free(8 * MIB)
+    summary = data.fill(*[f"--min-free={floor}"] if floor else [])
+    assert (summary["limited_by"], summary["messages"]) == ("min-free", "")
+    assert least <= shutil.disk_usage(disk.root).free < least + MIB // 2
+    assert data.served() == data.original()
 
 
 def test_a_refill_on_a_full_disk_keeps_the_old_dataset(data, disk):
@@ -204,10 +219,12 @@ def test_a_refill_on_a_full_disk_keeps_the_old_dataset(data, disk):
 
 
 def test_a_refill_makes_do_where_there_is_no_room_to_rewrite_a_pack(data, disk):
-    data.write({**trees.numbered(300, 10_000), **trees.numbered(100, 10_000, "doomed")})
+    files = trees.numbered(200, 100_000)
+    data.write(files)
     data.fill()
-    shutil.rmtree(data.source / "doomed")
+    for name in sorted(files)[::4]:
+        (data.source / name).unlink()
     data.write({"new": 100_000})
     disk.leave_free(MIB // 2)
-    assert "too full to return the space" in data.fill()["messages"]
+    assert "too full to return the space" in data.fill("--min-free=0")["messages"]
     assert data.cached() == data.original()

@@ -9,10 +9,11 @@ import pytest
 from harness import trees
 from harness.faults import Fault
 from harness.mapped import UNPRIVILEGED, Mapped
+from harness.product import Larder
 
 MIB = 1 << 20
 HEADER_VERSION, HEADER_COMPAT, HEADER_INCOMPAT = 8, 12, 16
-TRAILER_SIZE = 120
+TRAILER_SIZE = 128
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_an_unknown_kind_of_url_is_refused(data, refused):
 
 def test_a_cache_that_cannot_be_made_is_refused(data, refused, tmp_path):
     (tmp_path / "closed").mkdir(0o555)
-    data.larder.cache = tmp_path / "closed/deep/cache"
+    data.larder = Larder(tmp_path / "closed/deep/cache")
     data.wrapper = UNPRIVILEGED
     refused(f"cannot write to the cache '{data.larder.cache}': Permission denied")
 
@@ -75,7 +76,7 @@ def test_someones_file_in_the_way_of_the_cache_is_left_alone(data, refused, tmp_
 
 def test_a_cache_inside_the_source_is_refused_even_through_a_link(data, refused, tmp_path):
     (tmp_path / "alias").symlink_to(data.source)
-    data.larder.cache = tmp_path / "alias/cache"
+    data.larder = Larder(tmp_path / "alias/cache")
     refused(f"the cache '{data.source}/cache' is inside the source")
 
 

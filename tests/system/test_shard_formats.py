@@ -87,6 +87,9 @@ def test_an_archive_by_tarfile_is_served_as_tar_extracts_it(origin, tmp_path, fo
                          ids=["deflated", "stored", "zip64", "descriptors"])
 def test_an_archive_by_zip_is_served_as_unzip_extracts_it(origin, tmp_path, flags):
     write_tree(tmp_path / "tree", [*NAMES, RAW_NAME, *LONG_NAMES])
+    if "-fd" in flags:  # Debian 12's zip refuses to give a symbolic link a descriptor
+        for link in "link", "accented link":
+            (tmp_path / "tree" / link).unlink()
     run(["zip", "-qry", *flags.split(), origin.root / "a.zip", "."], cwd=tmp_path / "tree",
         env=UTF8)
     run(["unzip", "-q", origin.root / "a.zip", "-d", tmp_path / "x"], env=UTF8)
