@@ -1,5 +1,7 @@
 #include "cachestore/drives.h"
 
+#include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cachestore/format.h"
@@ -78,6 +80,20 @@ int cs_drive_each(const struct cs_dataset *dataset, const char *dir,
 	return rc;
 }
 
+int cs_drive_remove(const char *path)
+{
+	const int rc = cs_remove(path);
+
+	return rc == -EROFS ? 0 : rc;
+}
+
+/* Of the names in a dataset's directory, only the drafts of cs_install() have a dot. */
+static int remove_if_draft(const char *path, const char *name, void *unused)
+{
+	(void)unused;
+	return strchr(name, '.') ? cs_drive_remove(path) : 0;
+}
+
 static int prepare_drive(const struct cs_dataset *dataset, unsigned drive)
 {
 	static const char *const dirs[] = { "", CS_DIR_PACKS, CS_DIR_LARGE, CS_DIR_SCRATCH };
@@ -98,5 +114,7 @@ int cs_drives_prepare(const struct cs_dataset *dataset)
 
 	for (unsigned drive = 1; rc == 0 && drive < dataset->cache->drive_count; drive++)
 		prepare_drive(dataset, drive);
+	/* Like a further drive, a draft that stays is no reason to stop. */
+	cs_drive_each(dataset, "", remove_if_draft, NULL);
 	return rc;
 }

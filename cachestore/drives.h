@@ -30,7 +30,10 @@ unsigned cs_drive_choose(const struct cs_dataset *dataset, uint64_t turn, uint64
 int cs_drive_each(const struct cs_dataset *dataset, const char *dir,
 		  int (*visit)(const char *path, const char *name, void *arg), void *arg);
 
-/* Makes the dataset's directories, and empties the scratch ones. Only the home must allow that. */
+/* As cs_remove(). A drive that has turned read-only keeps the file, and holds nothing up. */
+int cs_drive_remove(const char *path);
+
+/* Makes the dataset's directories, and removes its drafts. Only the home must allow that. */
 int cs_drives_prepare(const struct cs_dataset *dataset);
 
 #endif

@@ -27,7 +27,7 @@ static int remove_unfinished(const struct cs_cache *cache, const char *name)
 static int remove_file(const char *path, const char *name, void *unused)
 {
 	(void)name, (void)unused;
-	return cs_remove(path);
+	return cs_drive_remove(path);
 }
 
 static int free_bytes(struct cs_shelf *shelf, uint64_t bytes, struct cs_survey *survey)
@@ -83,7 +83,7 @@ int cs_evict_dataset(const struct cs_cache *cache, const char *name)
 	for (unsigned drive = 1; rc == 0 && drive < cache->drive_count; drive++)
 		if (access(cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache->drives[drive], name),
 			   F_OK) == 0)
-			rc = cs_remove(path);
+			rc = cs_drive_remove(path);
 	return rc ?: cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_WRITTEN))
 			     ?: cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_USAGE));
 }
@@ -129,9 +129,11 @@ static void evict_unless_leased(struct round *round, const char *name, uint64_t 
 		return;
 	}
 	before = cs_space_of_dataset(round->cache, name);
-	rc = cs_evict(round->cache, name, bytes);
-	account(round, name, before,
-		rc == -ENOENT && bytes == 0 ? cs_evict_dataset(round->cache, name) : rc);
+	if (bytes == 0 && cs_dataset_read(&round->dataset, round->cache, name) == -ENOENT)
+		rc = cs_evict_dataset(round->cache, name);
+	else
+		rc = cs_evict(round->cache, name, bytes);
+	account(round, name, before, rc);
 	close(lease);
 }
 

@@ -144,7 +144,7 @@ int cs_large_remove(const struct cs_dataset *dataset, uint64_t id)
 {
 	char path[CS_PATH_MAX];
 
-	return cs_remove(large_path(path, dataset, CS_DIR_LARGE, id));
+	return cs_drive_remove(large_path(path, dataset, CS_DIR_LARGE, id));
 }
 
 int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size)
@@ -177,7 +177,7 @@ static int prune_name(const char *path, const char *name, void *arg)
 	    strcmp(path, large_path(rightful, pruning->dataset, CS_DIR_LARGE, id)) == 0)
 		return 0;
 	pruning->removed++;
-	return cs_remove(path);
+	return cs_drive_remove(path);
 }
 
 int cs_large_prune(const struct cs_dataset *dataset, bool (*wanted)(uint64_t id, void *arg),

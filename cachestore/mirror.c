@@ -1,10 +1,12 @@
 #include "cachestore/mirror.h"
 
+#include <unistd.h>
+
 #include "cachestore/drives.h"
 #include "cachestore/format.h"
 #include "cachestore/io.h"
 
-int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index)
+static int copy_to(const struct cs_dataset *dataset, const struct cs_index *index, unsigned drive)
 {
 	struct cs_dataset copy = *dataset;
 	struct cs_index found;
@@ -12,16 +14,41 @@ int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *in
 	bool is_current;
 	int rc;
 
-	if (dataset->cache->drive_count < 2)
-		return 0;
-	cs_drive_path(copy.dir, dataset, 1, "", "");
+	cs_drive_path(copy.dir, dataset, drive, "", "");
 	is_current = cs_index_open(&found, &copy) == 0 && found.stamp == index->stamp;
 	cs_index_close(&found);
 
 	/* The old copy goes first: no index is better than an outdated one, and takes no room. */
-	cs_drive_path(path, dataset, 1, CS_FILE_INDEX, "");
+	cs_drive_path(path, dataset, drive, CS_FILE_INDEX, "");
 	rc = (is_current ? 0 : cs_remove(path)) ?: cs_dataset_write(&copy);
 	if (rc < 0 || is_current)
 		return rc;
 	return cs_install(path, index->tree.map, index->map_length, index->map_length, 0);
+}
+
+/* The one that would become the home. */
+static unsigned choose_drive(const struct cs_dataset *dataset)
+{
+	char path[CS_PATH_MAX];
+
+	for (unsigned drive = 1; drive < dataset->cache->drive_count; drive++)
+		if (access(cs_drive_path(path, dataset, drive, "", ""), W_OK) == 0)
+			return drive;
+	return 1;
+}
+
+int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index,
+		     unsigned *drive)
+{
+	char path[CS_PATH_MAX];
+
+	*drive = choose_drive(dataset);
+	/* A drive that was once the second has a copy that nothing keeps up to date. */
+	for (unsigned other = 1; other < dataset->cache->drive_count; other++) {
+		if (other == *drive)
+			continue;
+		unlink(cs_drive_path(path, dataset, other, CS_FILE_INDEX, ""));
+		unlink(cs_drive_path(path, dataset, other, CS_FILE_DATASET, ""));
+	}
+	return dataset->cache->drive_count > 1 ? copy_to(dataset, index, *drive) : 0;
 }

@@ -7,7 +7,11 @@
 
 #include "cachestore/index.h"
 
-/* Brings it up to date, if there is a second drive. The caller holds the dataset's lease. */
-int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index);
+/*
+ * Brings it up to date, if there is a second drive; one that cannot be written does not count. Sets
+ * `drive`, also on failure. The caller holds the dataset's lease.
+ */
+int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index,
+		     unsigned *drive);
 
 #endif

@@ -186,6 +186,6 @@ int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number)
 	/* A drive that has failed is no reason to keep the others' space. */
 	for (unsigned drive = 0; rc == 0 && drive < dataset->cache->drive_count; drive++)
 		if (access(pack_path(path, dataset, drive, number), F_OK) == 0)
-			rc = cs_remove(path);
+			rc = cs_drive_remove(path);
 	return rc;
 }

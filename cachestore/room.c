@@ -9,6 +9,7 @@
 
 #include "cachestore/format.h"
 #include "cachestore/io.h"
+#include "cachestore/large.h"
 #include "cachestore/lease.h"
 #include "cachestore/writer.h"
 
@@ -109,8 +110,7 @@ uint64_t cs_room_shortage(const struct cs_room *room, uint64_t wanted)
 {
 	const struct cs_headroom headroom = cs_room_measure(room);
 	const int64_t growth = MIN(with_overhead(room, &headroom, wanted), headroom.dataset);
-	/* A disk that others have filled is no reason to evict, for a dataset that will not grow.
-	 */
+	/* A disk that others have filled is no reason to evict, unless the dataset will grow. */
 	const int64_t there = growth > CS_ROOM_SLACK || (wanted > 0 && growth < headroom.dataset)
 				      ? MIN(headroom.cache, headroom.disk)
 				      : headroom.cache + CS_ROOM_SLACK / 2;
@@ -162,18 +162,30 @@ static void check_disk(struct cs_room *room)
 	}
 }
 
+/* A large file is not spread, so the sum of the drives' room is no use to it. */
+static bool fits_a_drive(const struct cs_room *room, uint64_t bytes)
+{
+	const struct cs_cache *cache = room->dataset->cache;
+
+	return bytes < CS_LARGE_MIN || cache->drive_count == 1 ||
+	       (int64_t)bytes <= cs_space_free_in_one(cache, room->limits.min_free);
+}
+
 bool cs_room_take(struct cs_room *room, uint64_t bytes)
 {
-	bool fits;
+	bool fits = false;
 
 	pthread_mutex_lock(&room->lock);
 	if ((int64_t)bytes <= room->left && (room->unchecked += (int64_t)bytes) >= CHECK_BYTES)
 		check_disk(room);
-	fits = (int64_t)bytes <= room->left;
-	if (fits)
-		room->left -= (int64_t)bytes;
-	else
+	if ((int64_t)bytes > room->left) {
 		room->reached = room->tightest;
+	} else if (!fits_a_drive(room, bytes)) {
+		room->reached = CS_LIMIT_DISK;
+	} else {
+		room->left -= (int64_t)bytes;
+		fits = true;
+	}
 	pthread_mutex_unlock(&room->lock);
 	return fits;
 }

@@ -49,12 +49,10 @@ void cs_room_init(struct cs_room *room, const struct cs_dataset *dataset,
 struct cs_headroom cs_room_measure(const struct cs_room *room);
 /* What the two limits on size allow. Accepts NULL, for no limit. */
 int64_t cs_room_spare(const struct cs_room *room);
-/* How much others would have to give up, for the dataset to grow by `wanted` or to its own limit.
- */
+/* How much others must give up, for the dataset to grow by `wanted` or to its own limit. */
 uint64_t cs_room_shortage(const struct cs_room *room, uint64_t wanted);
 
-/* Replaces the claim, with one for `wanted` or as much as there is. What was taken is on the disk.
- */
+/* Replaces the claim, with one for `wanted` or all there is. What was taken is on the disk. */
 int cs_room_claim(struct cs_room *room, uint64_t wanted);
 
 /* False if the claim is too small, or others have filled the disk since. */

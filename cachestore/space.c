@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "cachestore/format.h"
 #include "cachestore/io.h"
@@ -110,30 +111,52 @@ int cs_space_above(const char *path, struct cs_floor floor, int64_t *out)
 	return 0;
 }
 
+static bool is_writable_dir(const char *path, struct stat *st)
+{
+	return stat(path, st) == 0 && S_ISDIR(st->st_mode) && access(path, W_OK) == 0;
+}
+
 static bool is_first_of_its_disk(const struct cs_cache *cache, unsigned drive)
 {
 	struct stat st, other;
 
-	if (stat(cache->drives[drive], &st) != 0)
+	if (!is_writable_dir(cache->drives[drive], &st))
 		return false;
 	while (drive-- > 0)
-		if (stat(cache->drives[drive], &other) == 0 && other.st_dev == st.st_dev)
+		if (is_writable_dir(cache->drives[drive], &other) && other.st_dev == st.st_dev)
 			return false;
 	return true;
 }
 
-int64_t cs_space_free(const struct cs_cache *cache, struct cs_floor floor)
+struct spare {
+	int64_t sum, most;
+};
+
+static struct spare spare_of(const struct cs_cache *cache, struct cs_floor floor)
 {
-	int64_t sum = 0, most = -CS_UNLIMITED, spare = 0;
+	struct spare spare = { 0, -CS_UNLIMITED };
+	int64_t above = 0;
 
 	if (floor.bytes == 0 && floor.percent == 0)
-		return CS_UNLIMITED;
+		return (struct spare){ CS_UNLIMITED, CS_UNLIMITED };
 	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
 		if (!is_first_of_its_disk(cache, drive) ||
-		    cs_space_above(cache->drives[drive], floor, &spare) < 0)
+		    cs_space_above(cache->drives[drive], floor, &above) < 0)
 			continue;
-		sum += MAX(spare, 0);
-		most = MAX(most, spare);
+		spare.sum += MAX(above, 0);
+		spare.most = MAX(spare.most, above);
 	}
-	return sum > 0 ? sum : most;
+	return spare;
+}
+
+int64_t cs_space_free(const struct cs_cache *cache, struct cs_floor floor)
+{
+	const struct spare spare = spare_of(cache, floor);
+
+	return spare.sum > 0 ? spare.sum : spare.most;
+}
+
+int64_t cs_space_free_in_one(const struct cs_cache *cache, struct cs_floor floor)
+{
+	return spare_of(cache, floor).most;
 }

@@ -27,7 +27,9 @@ uint64_t cs_space_of_cache(const struct cs_cache *cache);
 
 /* What is free beyond the floor on the file system of `path`; negative if it is below that. */
 int cs_space_above(const char *path, struct cs_floor floor, int64_t *out);
-/* The same for all the cache's drives. It is negative only if each is below its floor. */
+/* The same for the drives that can be written. It is negative only if each is below its floor. */
 int64_t cs_space_free(const struct cs_cache *cache, struct cs_floor floor);
+/* And for the one that has most. */
+int64_t cs_space_free_in_one(const struct cs_cache *cache, struct cs_floor floor);
 
 #endif

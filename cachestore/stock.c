@@ -64,7 +64,7 @@ static int note_pack(const char *path, const char *name, void *arg)
 
 	if (rc == -EBADMSG && stock->slots->writable) {
 		stock->survey.disturbed = true;
-		return cs_remove(path);
+		return cs_drive_remove(path);
 	}
 	if (rc != 0)
 		return rc == -ENOENT || rc == -EBADMSG ? 0 : rc;

@@ -22,10 +22,8 @@ struct cs_stock_large {
 /* Set the first three, and zero the rest. */
 struct cs_stock {
 	const struct cs_index *index;
-	struct cs_slots
-		*slots; /* if they are writable, pins count, and what is damaged is forgotten */
-	const struct cs_ids
-		*listed; /* the files that are wanted, besides pinned ones; NULL for all */
+	struct cs_slots *slots;	     /* if writable, pins count, and what is damaged is forgotten */
+	const struct cs_ids *listed; /* what is wanted, besides pinned files; NULL for all */
 
 	struct cs_survey survey;
 	struct cs_stock_pack *packs; /* by number */

@@ -1,5 +1,4 @@
 /* larder gc */
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -50,15 +49,15 @@ static int run(const struct options *options)
 {
 	struct cs_cache cache;
 	struct freed freed;
-	int rc;
 
 	command_prepare_process();
 	if (!locate_cache(&cache, options->values[OPTION_CACHE].text))
 		return EXIT_FAILURE;
 	freed_init(&freed);
-	/* An epilog also runs on nodes where no job has made a cache. */
-	rc = collect(options, &cache, &freed.eviction);
-	freed.failed |= rc != -ENOENT && report_failed(rc, "clear up the cache", cache.dir);
+	/* An epilog also runs where no job has made a cache, or its home is not mounted. */
+	if (cs_cache_is_home(cache.dir))
+		freed.failed |= report_failed(collect(options, &cache, &freed.eviction),
+					      "clear up the cache", cache.dir);
 	return freed_print(&freed, options);
 }
 

@@ -98,7 +98,10 @@ int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct
 
 	if (!locate_dataset(name, prefix, cache, operand))
 		return -ENOENT;
-	lease = cs_lease_try(cache->dir, name);
+	/* With the home lost, the drive that stands in for it has no leases yet. */
+	lease = cs_cache_is_home(cache->dir) ? 0 : cs_cache_prepare(cache->dir);
+	if (lease == 0)
+		lease = cs_lease_try(cache->dir, name);
 	if (lease == -EWOULDBLOCK) {
 		report("waiting for a fill of '%s'", prefix);
 		lease = cs_lease_wait(cache->dir, name, 0);

@@ -77,8 +77,7 @@ static int fetch_files(struct fill *fill, const struct unpack *unpack, struct in
 	return rc;
 }
 
-/* Shards take room until they are unpacked, so under a limit they come in rounds. 1: there is
- * another. */
+/* Shards take room until they are unpacked, so they may come in rounds. 1: there is another. */
 static int fetch_round(struct fill *fill, struct unpack *unpack)
 {
 	const uint64_t troubles = fill->result->failed_files + fill->changed;
@@ -131,11 +130,12 @@ static int fetch(struct fill *fill, const struct order_list *order)
 static void make_extras(const struct fill *fill)
 {
 	const struct cs_dataset *dataset = &fill->update.dataset;
-	const int rc = cs_mirror_update(dataset, &fill->update.index);
+	unsigned drive;
+	const int rc = cs_mirror_update(dataset, &fill->update.index, &drive);
 	struct cs_usage usage = { 0 };
 
 	if (rc < 0)
-		report("cannot copy the index to the drive '%s': %s", dataset->cache->drives[1],
+		report("cannot copy the index to the drive '%s': %s", dataset->cache->drives[drive],
 		       cs_strerror(rc));
 	cs_usage_open(&usage, dataset);
 	cs_usage_close(&usage);
