@@ -164,7 +164,7 @@ static_assert(sizeof(struct cs_disk_counter) == 48, "pack counter");
 
 struct cs_disk_tally {
 	struct cs_disk_header header;
-	uint64_t fingerprint; /* of the index, packs and large files that were counted */
+	uint64_t fingerprint; /* of the index, slots, packs and large files that were counted */
 	uint64_t missing_files, missing_bytes;
 	uint64_t filled_at; /* nanoseconds since 1970 */
 	uint64_t checksum;  /* of the fields above */

@@ -26,6 +26,7 @@ static uint64_t fingerprint(const struct cs_dataset *dataset, const struct cs_in
 {
 	uint64_t sum = index->stamp;
 
+	cs_drive_each(dataset, CS_DIR_SLOTS, add_file, &sum);
 	cs_drive_each(dataset, CS_DIR_PACKS, add_file, &sum);
 	cs_drive_each(dataset, CS_DIR_LARGE, add_file, &sum);
 	return sum;
@@ -92,8 +93,7 @@ int cs_tally_write(const struct cs_dataset *dataset, const struct cs_index *inde
 
 	if (fd < 0)
 		return fd;
-	/* In place and with no sync, so it works on a full disk. One that is torn is counted
-	 * afresh. */
+	/* In place and with no sync, so it works on a full disk. A torn one is counted again. */
 	tally.checksum = checksum_of(&tally);
 	rc = cs_share_like_parent(fd, path) ?: cs_write_at(fd, &tally, sizeof(tally), 0);
 	return close(fd) == 0 || rc < 0 ? rc : -errno;
