@@ -22,7 +22,7 @@ enum option_kind {
 	KIND_REAL,
 	KIND_SIZE,
 	KIND_LIMIT, /* a size, or OPTION_NONE */
-	KIND_FLOOR, /* a size, or a percentage */
+	KIND_FLOOR, /* a size, a percentage, or OPTION_NONE */
 	KIND_DURATION,
 	KIND_CHOICE
 };
@@ -255,6 +255,9 @@ static bool set_value(struct options *options, enum option_id id, const char *te
 		value->number = (double)CS_UNLIMITED;
 		return strcmp(text, OPTION_NONE) == 0 || set_size(value, spec, origin);
 	case KIND_FLOOR:
+		/* Left out of the definition, it would be the default. */
+		if (strcmp(text, OPTION_NONE) == 0)
+			value->text = "0";
 		return set_floor(value, spec, origin);
 	case KIND_DURATION:
 		return set_duration(value, origin);
