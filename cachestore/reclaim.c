@@ -30,9 +30,10 @@ struct reclaim {
 	char *buffer;
 };
 
-#define EACH_PACK(pack, r)                                                                         \
-	for (struct cs_stock_pack *pack = (r)->stock.packs;                                        \
-	     pack != (r)->stock.packs + (r)->stock.pack_count; pack++)
+static const struct cs_stock_pack *packs_end(const struct reclaim *r)
+{
+	return r->stock.packs + r->stock.pack_count;
+}
 
 static int remove_pack(struct reclaim *r, struct cs_stock_pack *pack)
 {
@@ -52,9 +53,9 @@ static int remove_unused(struct reclaim *r)
 	struct cs_stock *stock = &r->stock;
 	int rc = cs_slots_sync(stock->slots) ?: cs_slots_prune(stock->slots);
 
-	EACH_PACK(pack, r)
-	if (rc == 0 && pack->size > 0 && pack->live == 0)
-		rc = remove_pack(r, pack);
+	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++)
+		if (rc == 0 && pack->size > 0 && pack->live == 0)
+			rc = remove_pack(r, pack);
 	if (rc == 0)
 		rc = cs_large_prune(stock->slots->dataset, large_is_live, stock);
 	stock->survey.disturbed |= rc > 0;
@@ -97,8 +98,7 @@ static int retire_chosen(struct reclaim *r, int rc)
 		rc = cs_writer_commit(r->writer);
 	if (rc == 0)
 		rc = cs_slots_sync(r->stock.slots);
-	EACH_PACK(pack, r)
-	{
+	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
 		if (pack->fd >= 0)
 			close(pack->fd);
 		if (pack->chosen && rc == 0)
@@ -157,8 +157,7 @@ static int choose_round(struct reclaim *r)
 	uint64_t copied = 0;
 	int copies = 0, drops = 0, rc = 0;
 
-	EACH_PACK(pack, r)
-	{
+	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
 		const int64_t cost = (int64_t)pack->wanted + CS_FILE_OVERHEAD;
 
 		if (!is_wasteful(pack) && !(r->merges_small && is_small(r, pack)))
@@ -215,8 +214,8 @@ int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struc
 	int rc = sweep(&r);
 	size_t small = 0;
 
-	EACH_PACK(pack, &r)
-	small += is_small(&r, pack);
+	for (const struct cs_stock_pack *pack = r.stock.packs; pack != packs_end(&r); pack++)
+		small += is_small(&r, pack);
 	r.merges_small = small > SMALL_PACKS_MAX;
 	return conclude(&r, rc ?: rewrite(&r), out);
 }

@@ -38,8 +38,7 @@ int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struc
 #define CS_TRIM_ALL UINT64_MAX
 int cs_trim(const struct cs_index *index, struct cs_slots *slots, uint64_t bytes,
 	    struct cs_survey *out);
-/* Files that are not `listed`. If there is no room to copy the others out of a pack, they go too.
- */
+/* Files that are not `listed`. Without room to copy the others out of a pack, they go too. */
 int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
 		     const struct cs_room *room, const struct cs_ids *listed, uint64_t bytes,
 		     struct cs_survey *out);

@@ -32,6 +32,25 @@ Test(parse, sizes_have_the_units_of_coreutils)
 		cr_assert_not(parse_size(bad[i], &size), "%s", bad[i]);
 }
 
+Test(parse, a_duration_is_in_seconds_unless_it_has_a_unit)
+{
+	static const struct {
+		const char *text;
+		double seconds;
+	} good[] = { { "0", 0 },      { "90", 90 },	{ "90s", 90 },
+		     { "30m", 1800 }, { "1.5h", 5400 }, { "7d", 604800 } };
+	static const char *const bad[] = {
+		"", "h", "-1", " 1", "1w", "1ms", "1h30m", "1e3", "inf"
+	};
+	double seconds;
+
+	for (size_t i = 0; i < COUNT_OF(good); i++)
+		cr_assert(parse_duration(good[i].text, &seconds) && seconds == good[i].seconds,
+			  "%s", good[i].text);
+	for (size_t i = 0; i < COUNT_OF(bad); i++)
+		cr_assert_not(parse_duration(bad[i], &seconds), "%s", bad[i]);
+}
+
 Test(parse, a_date_may_be_in_any_zone_but_must_exist)
 {
 	static const char *const noon[] = { "2024-03-01T12:00:00Z", "2024-03-01 12:00",

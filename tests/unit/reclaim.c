@@ -154,3 +154,39 @@ Test(reclaim, a_stray_file_that_is_named_like_a_pack_costs_nothing)
 	cr_assert_not(reclaim().disturbed);
 	assert_first_cached(FILES);
 }
+
+static struct cs_survey trim(uint64_t bytes)
+{
+	struct cs_survey survey;
+
+	cr_assert_eq(cs_trim(&sample.update.index, &sample.slots, bytes, &survey), 0);
+	return survey;
+}
+
+Test(reclaim, a_trim_drops_whole_packs_from_the_newest_and_then_large_files)
+{
+	sample_add_file("large", CS_LARGE_MIN);
+	publish_first(3);
+	sample_store((const char *[]){ "a", "large", NULL });
+	sample_store((const char *[]){ "b", "c", NULL });
+	cr_assert_eq(trim(1).freed_bytes, 2 * SIZE);
+	cr_assert(sample_is_cached("a") && !sample_is_cached("b") && !sample_is_cached("c"));
+	cr_assert_eq(trim(1).missing_files, 3);
+	cr_assert(sample_is_cached("large"));
+	cr_assert(trim(1).disturbed);
+	cr_assert_eq(sample_count(CS_DIR_PACKS) + sample_count(CS_DIR_LARGE), 0);
+}
+
+Test(reclaim, a_trim_of_unlisted_files_copies_the_listed_ones_out_of_their_pack)
+{
+	const struct cs_index *index = &sample.update.index;
+	struct cs_survey survey;
+	struct cs_ids listed;
+
+	store_all();
+	cr_assert_eq(cs_ids_init(&listed, index->next_id), 0);
+	cs_ids_set(&listed, sample_find("a").id, true);
+	cr_assert_eq(cs_trim_unlisted(index, &sample.slots, NULL, &listed, 1, &survey), 0);
+	cr_assert(sample_is_cached("a") && survey.missing_files == FILES - 1);
+	cs_ids_release(&listed);
+}
