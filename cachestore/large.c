@@ -152,12 +152,19 @@ int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size)
 	const struct cs_floor floor = cs_limits_of(&dataset->definition).min_free;
 	char dir[CS_PATH_MAX];
 	int64_t spare = 0;
+	int fd;
 	int rc = cs_cache_writable_dir(dir, dataset->cache->dir)
 			 ?: cs_space_above(dir, floor, &spare);
 
 	if (rc < 0 || spare < (int64_t)size)
 		return rc ?: -ENOSPC;
-	return cs_open(dir, O_RDWR | O_TMPFILE);
+	fd = cs_open(dir, O_RDWR | O_TMPFILE);
+	/* At once, since the disk may fill up while the bytes are on their way. */
+	if (fd >= 0 && fallocate(fd, 0, 0, (off_t)size) != 0 && errno != EOPNOTSUPP)
+		rc = -errno;
+	if (rc < 0)
+		close(fd);
+	return rc ?: fd;
 }
 
 struct pruning {

@@ -247,7 +247,7 @@ static int open_source(struct content *out, const struct version *version, int f
 {
 	*out = (struct content){ .kind = CONTENT_RANGED, .fd = -1, .missed = true };
 	if (config.misses_fail) {
-		mount_warn_miss(version->mount, version->path, "LARDER_ON_MISS is 'error'");
+		mount_warn_miss(version->mount, version->path, -EIO, "LARDER_ON_MISS is 'error'");
 		return -EIO;
 	}
 	if (is_file_at_source(version)) {
@@ -277,10 +277,10 @@ static void warn_of_source_file(const struct version *version, int rc)
 {
 	if (rc == -ESTALE)
 		mount_warn_miss(
-			version->mount, version->path,
+			version->mount, version->path, rc,
 			"it changed or was deleted after it was listed (run the fill again)");
 	else if (rc == -EIO && identity_permits(&version->entry, R_OK, true))
-		mount_warn_miss(version->mount, version->path,
+		mount_warn_miss(version->mount, version->path, rc,
 				"its source directory is missing, empty or failing");
 }
 

@@ -129,7 +129,7 @@ static int explain(const struct version *version, struct cs_answer *answer, int 
 	else
 		snprintf(answer->why, sizeof(answer->why), "no answer from the agent: %s",
 			 cs_strerror(rc));
-	mount_warn_miss(version->mount, version->path, answer->why);
+	mount_warn_miss(version->mount, version->path, rc, answer->why);
 	return rc == -ESTALE || rc == -ENOMEM ? rc : -EIO;
 }
 
@@ -200,7 +200,7 @@ static long read_next_block(struct miss_block *block, const struct version *vers
 	guard_unlock();
 	fd = miss_open_range(version, offset, &range);
 	if (fd == -EMFILE || fd == -ENFILE)
-		mount_warn_miss(version->mount, version->path, cs_strerror(fd));
+		mount_warn_miss(version->mount, version->path, fd, cs_strerror(fd));
 	if (fd < 0)
 		return fd == -ESTALE ? fd : -EIO;
 	n = read_range(fd, range, data, length, offset);

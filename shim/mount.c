@@ -165,10 +165,10 @@ int mount_load(struct mount *mount)
 	return mount->state;
 }
 
-static bool is_first_warning(const struct mount *mount, bool of_miss)
+static bool is_first_warning(const struct mount *mount, int kind)
 {
 	static _Atomic uint64_t warned[64];
-	const uint64_t key = cs_hash(mount->prefix, mount->prefix_length, of_miss) | 1;
+	const uint64_t key = cs_hash(mount->prefix, mount->prefix_length, kind) | 1;
 
 	for (size_t i = 0; i < sizeof(warned) / sizeof(*warned); i++) {
 		uint64_t seen = 0;
@@ -185,7 +185,7 @@ void mount_warn(const struct mount *mount, const char *what, int rc)
 {
 	const char *remedy = " (using the source where it can; 'larder fill --verify' mends it)";
 
-	if (!is_first_warning(mount, false))
+	if (!is_first_warning(mount, 0))
 		return;
 	if (mount->state == -ENOENT)
 		log_warn("'%s' has been removed from the cache '%s'", mount->prefix,
@@ -198,9 +198,9 @@ void mount_warn(const struct mount *mount, const char *what, int rc)
 			 config.cache.dir, cs_strerror(rc), rc == -EPROTO ? "" : remedy);
 }
 
-void mount_warn_miss(const struct mount *mount, const char *path, const char *why)
+void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why)
 {
-	if (is_first_warning(mount, true))
+	if (is_first_warning(mount, rc == -ESTALE ? ESTALE : EIO))
 		log_warn("cannot read '%s', which is not cached: %s", path, why);
 }
 

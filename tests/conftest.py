@@ -5,6 +5,7 @@ import pytest
 from harness.conda import MINIO
 from harness.minio import Minio
 from harness.mock_store import MockStore
+from harness.origins import origin_for
 from harness.product import SANITIZER_RUNTIME, Larder
 
 # Tests whose programs fail under AddressSanitizer's run-time even without the shim.
@@ -44,6 +45,12 @@ def larder(tmp_path):
     product = Larder(tmp_path / "cache")
     yield product
     product.kill_agents()
+
+
+@pytest.fixture
+def origin(request, larder, tmp_path):
+    with origin_for(request, larder, tmp_path) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

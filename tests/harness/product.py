@@ -53,8 +53,11 @@ class Larder:
     """One cache, and the commands that use it. `env` adds to the environment."""
 
     def __init__(self, cache: Path, *more_drives: Path) -> None:
-        self.cache = cache
         self.drives = [cache, *more_drives]
+
+    @property
+    def cache(self) -> Path:
+        return self.drives[0]
 
     def tool_env(self, env: Mapping[str, str] | None = None) -> dict[str, str]:
         return {**plain_env(), "LARDER_CACHE": ":".join(map(str, self.drives)), **(env or {})}

@@ -5,16 +5,18 @@ import resource
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from cases import readers
 from cases.job import Job
-from cases.probes import descriptors, outcome, read
+from cases.probes import descriptors, outcome, read, read_by_mapping
 from cases.waiting import wait_until, wait_until_cached
 from harness import epochs
 from harness.mock_store import Reply, error
+from harness.origins import Origin
 from harness.product import CACHE_ONLY, LARDER, SHIM
 
 MIB = 1 << 20
@@ -329,3 +331,42 @@ def test_it_starts_from_a_job_that_has_cleared_its_environment(larder, prefix):
     with Job(larder) as job:
         job(readers.clear_environment)
         assert job(read, prefix / FIRST) == FILES[FIRST]
+
+
+def test_a_whole_large_file_is_served_from_memory_if_the_disk_has_no_room(larder, prefix):
+    larder.fill(prefix, "--no-list", "--min-free=100%")
+    with Job(larder) as job:
+        assert job(read_by_mapping, prefix / LARGE) == FILES[LARGE]
+    assert larder.status(prefix)["cached_files"] == 0
+
+
+def test_a_cap_on_the_rate_holds_misses_back(larder, prefix):
+    """It can only be slower than the cap, so no machine is too busy for this."""
+    began = time.monotonic()
+    assert larder.read(prefix, [LARGE], env={"LARDER_MAX_RATE": "5M"}) == {"right": 1}
+    assert time.monotonic() - began > 0.8
+
+
+def test_it_evicts_an_idle_dataset_to_keep_what_it_fetched(larder, prefix, tmp_path):
+    idle = Origin(larder, tmp_path / "idle")
+    idle.put(epochs.files(64, 64 << 10))
+    idle.fill()
+    assert larder.read(prefix, FILES, env={"LARDER_CACHE_SIZE": "9M"}) == epochs.all_right(FILES)
+    wait_until_cached(larder, prefix, len(FILES))
+    assert larder.status(idle.prefix)["cached_files"] < 64 and larder.du() <= 9 * MIB
+
+
+def test_a_stale_file_does_not_use_up_the_warning_about_another_failure(larder, store, prefix):
+    del store.objects[FIRST]
+    store.tamper = lambda request, reply: error(403, "No") if request.key == SECOND else None
+    with Job(larder) as job:
+        assert [job(outcome, read, prefix / name) for name in (FIRST, SECOND)] == ["ESTALE", "EIO"]
+        stale, refused = job.messages()
+    assert "HTTP 404" in stale and "HTTP 403" in refused
+
+
+@pytest.mark.parametrize("variable", ["CACHE_SIZE", "MIN_FREE", "MAX_RATE", "MISS_TIMEOUT"])
+def test_run_refuses_a_bad_setting_that_the_agent_could_only_ignore(larder, prefix, variable):
+    env = {f"LARDER_{variable}": "lots"}
+    assert f"LARDER_{variable}" in larder.command("run", "true", env=env, status=125).stderr
+    assert larder.read(prefix, [FIRST], env=env) == {"right": 1}

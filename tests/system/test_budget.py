@@ -10,17 +10,11 @@ import pytest
 
 from harness import archives, epochs
 from harness.faults import Fault
-from harness.origins import Origin, origin_for
+from harness.origins import Origin
 from harness.product import CACHE_ONLY
 
 MIB = 1 << 20
 SIZE = 32 << 10
-
-
-@pytest.fixture
-def origin(request, larder, tmp_path):
-    with origin_for(request, larder, tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

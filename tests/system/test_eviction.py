@@ -241,3 +241,28 @@ def test_gc_makes_no_cache_and_leaves_other_files_alone(larder, dataset):
     shutil.copytree(data.root, larder.cache / "mine")
     assert freed(larder, "gc", "--cache-size=6M") == {}
     assert epochs.read(f"{larder.cache}/mine/{name}" for name in FILES) == ALL_RIGHT
+
+
+def test_a_fill_evicts_an_idle_dataset_to_leave_the_disk_its_free_space(larder, dataset):
+    idle, new = dataset("idle"), dataset("new", "--index-only")
+    summary = new.fill("--min-free=100%")
+    assert summary["limited_by"] == "min-free" and summary["evicted_bytes"] >= 4 * MIB
+    assert cached(idle, new) == [0, 0]
+
+
+def test_a_pinned_dataset_is_not_evicted_for_another(larder, dataset):
+    pinned, new = dataset("pinned"), dataset("new", "--index-only")
+    with larder.started("run", "--pin", "sh", "-c", "echo; exec cat", stdin=subprocess.PIPE) as job:
+        job.stdout.readline()
+        assert larder.status(pinned.prefix)["pinned"]
+        assert new.fill("--cache-size=8M")["limited_by"] == "cache-size"
+        assert cached(pinned) == [128]
+    assert not larder.status(pinned.prefix)["pinned"]
+    assert new.fill("--cache-size=8M")["missing_files"] == 0
+
+
+def test_status_tells_whether_a_job_is_using_a_dataset(larder, dataset):
+    used = dataset("used")
+    with running_job(used):
+        assert larder.status(used.prefix)["in_use"]
+    assert not larder.status(used.prefix)["in_use"]

@@ -15,10 +15,12 @@ from pathlib import Path
 import pytest
 
 from cases.job import Job
+from cases.stored import cached, order_flag
+from cases.waiting import wait_until
 from harness import epochs
-from harness.origins import KINDS, origin_for
+from harness.mock_store import error
+from harness.origins import KINDS
 from harness.product import LARDER, PROGRAMS, run
-from jobs.stored import cached, order_flag, wait_until
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZE = 64 * KIB
@@ -63,12 +65,6 @@ class Epoch:
         assert self.process.returncode == status, messages
         assert self.larder.du() <= self.budget
         return {**json.loads(output), "messages": messages}
-
-
-@pytest.fixture
-def origin(request, larder, tmp_path):
-    with origin_for(request, larder, tmp_path) as made:
-        yield made
 
 
 @pytest.fixture
@@ -315,3 +311,15 @@ def test_listed_files_that_are_cached_are_pulled_into_the_page_cache(origin, lar
     wanted = sum(map(len, listed.values()))
     wait_until(lambda: resident_bytes(stores) >= wanted)
     assert resident_bytes(stores) < wanted + (len(FILES) - 20) * SIZE // 2
+
+
+def test_it_gives_way_though_its_requests_keep_failing(larder, store, tmp_path):
+    store.objects = dict(FILES)
+    larder.fill("s3://bucket", tmp_path / "data", "--endpoint-url", store.url, "--index-only")
+    store.tamper = lambda request, reply: error(500, "InternalError")
+    store.requests.clear()
+    with larder.started("fill", tmp_path / "data", "--no-list", order_flag(tmp_path, ORDER),
+                        "--follow", "--window=200K", "--retries=1000") as follower:
+        wait_until(lambda: store.requests)
+        larder.command("evict", tmp_path / "data")
+        assert "another command is waiting" in follower.communicate(timeout=60)[1]

@@ -10,7 +10,7 @@ from cases.job import Job
 from cases.probes import descriptors, outcome, read, read_by_mapping
 from cases.waiting import wait_until, wait_until_cached
 from harness import archives, epochs
-from harness.origins import KINDS, origin_for
+from harness.origins import KINDS
 from harness.product import CACHE_ONLY
 
 MIB = 1 << 20
@@ -23,12 +23,6 @@ any_source = pytest.mark.parametrize("origin", KINDS, indirect=True)
 remote = pytest.mark.parametrize("origin", ["s3", "http"], indirect=True)
 over_http = pytest.mark.parametrize("origin", ["http"], indirect=True)
 from_s3 = pytest.mark.parametrize("origin", ["s3"], indirect=True)
-
-
-@pytest.fixture
-def origin(request, larder, tmp_path):
-    with origin_for(request, larder, tmp_path) as made:
-        yield made
 
 
 def publish(origin, files, *flags):

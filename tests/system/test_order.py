@@ -6,11 +6,12 @@ import threading
 
 import pytest
 
+from cases.stored import cached, order_flag
+from cases.waiting import wait_until
 from harness import archives, epochs
 from harness.mock_store import error
-from harness.origins import KINDS, origin_for
+from harness.origins import KINDS
 from harness.product import CACHE_ONLY
-from jobs.stored import cached, order_flag, wait_until
 
 MIB = 1 << 20
 FILES = epochs.files(120, 64 << 10)
@@ -18,12 +19,6 @@ ORDER = epochs.shuffled(FILES, 1)
 BUDGET = 5 * MIB  # about half of the files
 FEW = epochs.files(12, 100)
 NAMES = sorted(FEW)
-
-
-@pytest.fixture
-def origin(request, larder, tmp_path):
-    with origin_for(request, larder, tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from cases.job import Job
 from cases.probes import outcome, read, write
 from cases.trees import FILES, contents, make_tree, replace
 from harness.mapped import OWN_MOUNTS
-from harness.origins import origin_for
 from harness.product import CACHE_ONLY, LARDER
 
 PIN = [LARDER, "run", "--pin", "--"]
@@ -111,12 +110,6 @@ def test_the_agent_serves_a_pinned_job_its_own_versions(larder, origin):
         assert other(read, origin.prefix / "changed") == b"new"
         assert pinned(outcome, read, origin.prefix / "changed") == "ESTALE"
         assert pinned(read, origin.prefix / "same") == b"same"
-
-
-@pytest.fixture
-def origin(request, larder, tmp_path):
-    with origin_for(request, larder, tmp_path) as made:
-        yield made
 
 
 def test_a_job_sees_its_own_writes_through_refills(larder, source):

@@ -4,13 +4,14 @@ import json
 
 import pytest
 
+from cases.stored import cached
+from cases.waiting import wait_until
 from harness import epochs
 from harness.conda import LOADERS
 from harness.minio import KEYS
 from harness.nginx import Nginx
 from harness.origins import Origin
 from harness.product import ROOT, run
-from jobs.stored import cached, wait_until
 
 pytestmark = pytest.mark.full
 

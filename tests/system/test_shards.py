@@ -8,7 +8,7 @@ import pytest
 
 from harness import trees
 from harness.archives import member, pack, samples, tar, tar_of, tgz, under, zip_of
-from harness.origins import KINDS, described, origin_for
+from harness.origins import KINDS, described
 
 MIB = 1 << 20
 UNPACK = ["--unpack=*.tar", "--unpack=*.tar.gz", "--unpack=*.zip"]
@@ -16,12 +16,6 @@ UNPACK = ["--unpack=*.tar", "--unpack=*.tar.gz", "--unpack=*.zip"]
 everywhere = pytest.mark.parametrize("origin", KINDS, indirect=True)
 remote = pytest.mark.parametrize("origin", ["s3", "http"], indirect=True)
 on_s3 = pytest.mark.parametrize("origin", ["s3"], indirect=True)
-
-
-@pytest.fixture
-def origin(request, larder, tmp_path):
-    with origin_for(request, larder, tmp_path) as made:
-        yield made
 
 
 def is_site(origin):

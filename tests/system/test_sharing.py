@@ -1,5 +1,6 @@
 """A dataset that is shared can be read by a group, changed by its owner, and seen by no other."""
 
+import grp
 import json
 import os
 import subprocess
@@ -189,3 +190,10 @@ def test_a_members_write_in_place_reaches_the_source_with_a_warning(home):
     assert result.stdout == "new\n" and "until the next fill" in result.stderr
     larder(home, "fill", prefix)
     assert home.run("cat", prefix / "small", shimmed=True).stdout == "new\n"
+
+
+def test_a_group_can_be_given_by_its_name(home):
+    group = grp.getgrall()[-1]
+    home.groups = dict.fromkeys([OWNER, MEMBER], [group.gr_gid])
+    assert can_read(home, MEMBER, fill(home, f"--share={group.gr_name}"))
+    assert [each["shared_with"] for each in status(home, MEMBER)] == [group.gr_name]

@@ -54,7 +54,7 @@ enum option_id {
 
 enum option_scope {
 	SCOPE_FILL = 1 << 0,
-	SCOPE_JOB = 1 << 1, /* read by the shim, so `run` and `env` hand it on */
+	SCOPE_JOB = 1 << 1, /* read by the shim or its agent, so `run` and `env` hand it on */
 	SCOPE_RUN = 1 << 2,
 	SCOPE_ENV = 1 << 3,
 	SCOPE_REPORT = 1 << 4, /* the commands that look after a cache */

@@ -35,7 +35,7 @@ struct engine {
 	const struct engine_job *job;
 	_Atomic uint64_t failed, changed;
 	atomic_uint failures_in_a_row;
-	atomic_bool proven, gave_up;
+	atomic_bool proven, gave_up, had_enough;
 	atomic_int error;
 
 	pthread_mutex_t lock; /* guards the rest, and the tuner */
@@ -60,7 +60,7 @@ static void note_error(struct engine *engine, int rc)
 
 static bool is_stopping(const struct engine *engine)
 {
-	return engine->error || engine->gave_up;
+	return engine->error || engine->gave_up || engine->had_enough;
 }
 
 static const char *reason(const struct fetch *fetch, int rc)
@@ -115,6 +115,27 @@ static void order_put(struct engine *engine, struct order *order)
 						    !engine->error));
 }
 
+static struct request *undelay(struct engine *engine)
+{
+	struct request *request = engine->delayed;
+
+	engine->delayed = request->next;
+	engine->delayed_count--;
+	return request;
+}
+
+static void abandon_delayed(struct engine *engine)
+{
+	while (engine->delayed) {
+		struct request *request = undelay(engine);
+
+		request->order->error = -ECANCELED;
+		order_put(engine, request->order);
+		engine->buffered -= request->fetch.room;
+		free(request);
+	}
+}
+
 /* Returns the order to take the next range from, or NULL if there is none for now. */
 static struct order *current_order(struct engine *engine)
 {
@@ -129,6 +150,10 @@ static struct order *current_order(struct engine *engine)
 
 		note_error(engine, rc);
 		engine->exhausted = rc <= 0;
+		if (rc == ORDERS_ENOUGH) {
+			engine->had_enough = true;
+			abandon_delayed(engine);
+		}
 		if (rc != 1)
 			return engine->current = NULL;
 		engine->current->refs = 1; /* until all of it has been requested */
@@ -194,27 +219,6 @@ static void delay(struct engine *engine, struct request *request, double due)
 	*link = request;
 	engine->delayed_count++;
 	pthread_cond_signal(&engine->wake);
-}
-
-static struct request *undelay(struct engine *engine)
-{
-	struct request *request = engine->delayed;
-
-	engine->delayed = request->next;
-	engine->delayed_count--;
-	return request;
-}
-
-static void abandon_delayed(struct engine *engine)
-{
-	while (engine->delayed) {
-		struct request *request = undelay(engine);
-
-		request->order->error = -ECANCELED;
-		order_put(engine, request->order);
-		engine->buffered -= request->fetch.room;
-		free(request);
-	}
 }
 
 /* A request waits until its bytes are paid for, so that the cap holds at every moment. */

@@ -28,10 +28,11 @@ struct order {
 };
 
 #define ORDERS_LATER 2
+#define ORDERS_ENOUGH 3 /* the end, and no order is to be tried again or gone on with */
 
 /* An error of any of these ends the run. */
 struct orders {
-	/* Returns 1 with an order, 0 at the end, or ORDERS_LATER. Its calls do not overlap. */
+	/* Returns 1 with an order, 0 at the end, or one of the above. Its calls do not overlap. */
 	int (*next)(struct orders *orders, struct order **out);
 	/*
 	 * Takes each byte once, at its position in the order. Less than CS_LARGE_MIN comes whole,

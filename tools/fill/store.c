@@ -33,12 +33,12 @@ struct store {
 	atomic_int large_error;
 
 	pthread_mutex_t lock; /* guards the rest */
-	pthread_cond_t wake;
+	pthread_cond_t wake_committer, wake_finisher;
 	struct cs_writer *writer;
 	struct store_draft *waiting; /* whole, and not yet synced */
 	unsigned waiting_count;
 	bool closing;
-	pthread_t committer;
+	pthread_t committer, finisher;
 };
 
 static void finish_draft(struct store *store, struct store_draft *draft)
@@ -57,27 +57,58 @@ static void finish_draft(struct store *store, struct store_draft *draft)
 static void *commit_regularly(void *arg)
 {
 	struct store *store = arg;
-	double due = clock_now() + store->commit_seconds;
+
+	pthread_mutex_lock(&store->lock);
+	for (double due = clock_now() + store->commit_seconds; !store->closing;) {
+		clock_wait_until(&store->wake_committer, &store->lock, due);
+		if (clock_now() >= due) {
+			cs_writer_commit(store->writer);
+			due = clock_now() + store->commit_seconds;
+		}
+	}
+	pthread_mutex_unlock(&store->lock);
+	return NULL;
+}
+
+/* On a thread of its own, since a job may be waiting for the small files meanwhile. */
+static void *finish_drafts(void *arg)
+{
+	struct store *store = arg;
 
 	pthread_mutex_lock(&store->lock);
 	while (!store->closing || store->waiting) {
 		struct store_draft *draft = store->waiting;
 
-		if (clock_now() >= due) {
-			cs_writer_commit(store->writer);
-			due = clock_now() + store->commit_seconds;
-		} else if (draft) {
-			store->waiting = draft->next;
-			store->waiting_count--;
-			pthread_mutex_unlock(&store->lock);
-			finish_draft(store, draft);
-			pthread_mutex_lock(&store->lock);
-		} else {
-			clock_wait_until(&store->wake, &store->lock, due);
+		if (!draft) {
+			pthread_cond_wait(&store->wake_finisher, &store->lock);
+			continue;
 		}
+		store->waiting = draft->next;
+		store->waiting_count--;
+		pthread_mutex_unlock(&store->lock);
+		finish_draft(store, draft);
+		pthread_mutex_lock(&store->lock);
 	}
 	pthread_mutex_unlock(&store->lock);
 	return NULL;
+}
+
+static void stop_thread(struct store *store, pthread_t thread, pthread_cond_t *wake)
+{
+	pthread_mutex_lock(&store->lock);
+	store->closing = true;
+	pthread_cond_signal(wake);
+	pthread_mutex_unlock(&store->lock);
+	pthread_join(thread, NULL);
+}
+
+static int start_threads(struct store *store)
+{
+	int rc = -pthread_create(&store->committer, NULL, commit_regularly, store);
+
+	if (rc == 0 && (rc = -pthread_create(&store->finisher, NULL, finish_drafts, store)) < 0)
+		stop_thread(store, store->committer, &store->wake_committer);
+	return rc;
 }
 
 int store_open(struct store **out, struct cs_slots *slots, struct cs_room *room,
@@ -93,11 +124,12 @@ int store_open(struct store **out, struct cs_slots *slots, struct cs_room *room,
 		.room = room,
 		.commit_seconds = commit_seconds,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.wake = PTHREAD_COND_INITIALIZER,
+		.wake_committer = PTHREAD_COND_INITIALIZER,
+		.wake_finisher = PTHREAD_COND_INITIALIZER,
 	};
 	rc = cs_writer_open(&store->writer, slots, room->pack_size);
 	if (rc == 0)
-		rc = -pthread_create(&store->committer, NULL, commit_regularly, store);
+		rc = start_threads(store);
 	if (rc < 0) {
 		cs_writer_close(store->writer);
 		free(store);
@@ -111,11 +143,8 @@ int store_close(struct store *store, uint64_t *files, uint64_t *bytes)
 {
 	int rc, synced, large;
 
-	pthread_mutex_lock(&store->lock);
-	store->closing = true;
-	pthread_cond_signal(&store->wake);
-	pthread_mutex_unlock(&store->lock);
-	pthread_join(store->committer, NULL);
+	stop_thread(store, store->committer, &store->wake_committer);
+	stop_thread(store, store->finisher, &store->wake_finisher);
 
 	rc = cs_writer_commit(store->writer);
 	synced = cs_slots_sync(store->slots);
@@ -218,7 +247,7 @@ static bool hand_over(struct store *store, struct store_draft *draft)
 		draft->next = store->waiting;
 		store->waiting = draft;
 		store->waiting_count++;
-		pthread_cond_signal(&store->wake);
+		pthread_cond_signal(&store->wake_finisher);
 	}
 	pthread_mutex_unlock(&store->lock);
 	return taken;

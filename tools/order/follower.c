@@ -156,7 +156,7 @@ static int next(struct orders *orders, struct order **out)
 		look_at_job(follower, now);
 	if (now >= follower->reviewed_at + REVIEW_SECONDS) {
 		if (should_stop(follower, now))
-			return 0;
+			return ORDERS_ENOUGH;
 		if ((rc = sequence_drain(&follower->sequence)) < 0)
 			return rc;
 	}

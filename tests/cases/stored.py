@@ -2,10 +2,9 @@
 
 import os
 import struct
-import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Callable, Iterable, Mapping, NamedTuple
+from typing import Iterable, Mapping, NamedTuple
 
 from harness.product import Larder
 
@@ -41,13 +40,6 @@ def cached(larder: Larder, files: Mapping[str, bytes]) -> dict[str, Place]:
             file.seek(place.offset)
             found[names[file.read(HEAD)]] = place
     return found
-
-
-def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "it did not come to pass"
-        time.sleep(0.005)
 
 
 def order_flag(folder: Path, paths: Iterable[object]) -> str:
