@@ -11,8 +11,10 @@
 #define CS_KEY_SOURCE "source"
 #define CS_KEY_IMMUTABLE "immutable"
 #define CS_KEY_UNPACK "unpack"
-/* Those that writers use. Sizes are in bytes, the least free space may end in '%', and a group is a
- * number. */
+/*
+ * Those that writers use. Sizes are in bytes, the least free space may end in '%', and a group
+ * is a number.
+ */
 #define CS_KEY_MAX_SIZE "max-size"
 #define CS_KEY_CACHE_SIZE "cache-size"
 #define CS_KEY_MIN_FREE "min-free"

@@ -18,7 +18,9 @@ struct cs_update {
 	bool replacing;	       /* and another dataset is in its place */
 };
 
-/* Clears away what an interrupted update left. Its arguments must outlive it. Close it regardless.
+/*
+ * Clears away what an interrupted update left. Its arguments must outlive it. Close it
+ * regardless.
  */
 int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const char *prefix);
 /* Stages a new dataset, which will replace the published one and keep nothing of it. */

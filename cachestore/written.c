@@ -53,7 +53,9 @@ static int map_table(struct cs_written *written)
 
 int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend)
 {
-	/* An earlier table may have been deleted, so all counts as marked until the next listing.
+	/*
+	 * An earlier table may have been deleted, so all counts as marked until the next
+	 * listing.
 	 */
 	const struct table_head head = { TABLE_MAGIC, .sequence = 1, .round = 1,
 					 .floor = 1,  .newest = 1,   .overflowed = 1 };

@@ -28,7 +28,9 @@
 #define STACK_SIZE (32 << 10)
 
 static char shim_path[PATH_MAX];
-/* Anyone can take a name in the abstract namespace. If another user has, we move to a secret one.
+/*
+ * Anyone can take a name in the abstract namespace. If another user has, we move to a secret
+ * one.
  */
 static _Atomic uint64_t salt;
 
@@ -174,7 +176,9 @@ static __attribute__((no_sanitize_address)) int listen_and_start(void *arg)
 	return 0;
 }
 
-/* The first child has no exit signal, so the program gets no SIGCHLD, and wait() does not see it.
+/*
+ * The first child has no exit signal, so the program gets no SIGCHLD, and wait() does not see
+ * it.
  */
 static int launch_agent(struct launch *launch)
 {

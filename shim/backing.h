@@ -24,7 +24,9 @@ void backing_escape_all(enum backing_scope scope);
 /* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
 int backing_recover(struct file *file, int rc);
 
-/* Turns to the cache, for a ranged file that has been stored since it was opened. True if it did.
+/*
+ * Turns to the cache, for a ranged file that has been stored since it was opened. True if it
+ * did.
  */
 bool backing_take_stored(struct file *file);
 

@@ -71,7 +71,9 @@ static inline bool file_is_served(const struct file *file)
 	return file && file->state <= FILE_SOURCE;
 }
 
-/* A mapped or pinned dataset gives the listed version or ESTALE, however long a miss has been open.
+/*
+ * A mapped or pinned dataset gives the listed version or ESTALE, however long a miss has been
+ * open.
  */
 static inline bool file_needs_checking(const struct file *file)
 {

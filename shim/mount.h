@@ -49,7 +49,9 @@ bool mount_error_is_shortage(int rc);
 
 /* Warns that `what` cannot be read: once for each dataset, in the life of a process. */
 void mount_warn(const struct mount *mount, const char *what, int rc);
-/* The same, for a file that is not cached and cannot be had: once if it is stale, and once if not.
+/*
+ * The same, for a file that is not cached and cannot be had: once if it is stale, and once if
+ * not.
  */
 void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why);
 /* 0 if the source may answer for an index that cannot be read. Else the error to give. */

@@ -6,7 +6,9 @@
 #include "shim/real.h"
 #include "shim/route.h"
 
-/* The two halves of open_at(), for functions like fopen that have their own way to ask the kernel.
+/*
+ * The two halves of open_at(), for functions like fopen that have their own way to ask the
+ * kernel.
  */
 struct route open_route(const char *call, int dirfd, const char *path, int flags);
 int open_served(struct place *place, int flags);

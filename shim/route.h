@@ -82,7 +82,9 @@ static inline bool route_next(struct route *route)
 /* The same, for a write. */
 #define ROUTE_WRITE(route, ask_kernel) ROUTE(route, SHIM_PASS, ask_kernel)
 
-/* Whether the kernel is being asked about a mapped dataset's source. What it opens must be a proxy.
+/*
+ * Whether the kernel is being asked about a mapped dataset's source. What it opens must be a
+ * proxy.
  */
 static inline bool route_is_diverted(const struct route *route)
 {

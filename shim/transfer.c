@@ -75,7 +75,9 @@ static void advance(struct file *file, int fd, long n)
 	SYS(lseek, fd, n, SEEK_CUR);
 }
 
-/* Returns a descriptor that has the file's bytes from `offset` on at *from, and `length` of them.
+/*
+ * Returns a descriptor that has the file's bytes from `offset` on at *from, and `length` of
+ * them.
  */
 static int open_bytes(const struct file *file, uint64_t offset, off_t *from, size_t *length)
 {
@@ -85,7 +87,9 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 	*length = read_clip(file, offset, *length);
 	if (!file->ranged) {
 		*from = (off_t)(file->pack_offset + MIN(offset, file->version.entry.size));
-		/* A duplicate, since the call may block and what it has sent cannot be taken back.
+		/*
+		 * A duplicate, since the call may block and what it has sent cannot be taken
+		 * back.
 		 */
 		return own_duplicate(&file->pack->own, true);
 	}

@@ -208,7 +208,9 @@ static void refresh(time_t now)
 		needs_reading |= mount_check_marks(mount);
 		cs_usage_touch(&mount->usage);
 	}
-	/* Each second too: a fill that follows the job recycles packs, and does not announce that.
+	/*
+	 * Each second too: a fill that follows the job recycles packs, and does not announce
+	 * that.
 	 */
 	packs_drop_removed();
 	if (needs_reading && attached != -EPERM) {

@@ -27,8 +27,10 @@ struct fetcher {
 int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings,
 		  const struct cs_dataset *dataset);
 
-/* Takes a reference on it. A member without an offset has its `shard`, fetched, unless that is
- * local. */
+/*
+ * Takes a reference on it. A member without an offset has its `shard`, fetched, unless that is
+ * local.
+ */
 void fetcher_add(struct fetcher *fetcher, struct piece *piece);
 /* Whether the source's files can be opened as they are. */
 bool fetcher_is_local(const struct fetcher *fetcher);

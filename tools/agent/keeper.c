@@ -14,8 +14,10 @@
 #define IDLE_SECONDS 2.0
 /* Its end loses the large files that are half read, and a job may compute between two blocks. */
 #define DRAFT_IDLE_SECONDS 30.0
-/* After a failure, or with the dataset full, it leaves the cache alone until that changes or for so
- * long. */
+/*
+ * After a failure, or with the dataset full, it leaves the cache alone until that changes or
+ * for so long.
+ */
 #define REST_SECONDS 10.0
 
 struct keeper {

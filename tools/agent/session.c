@@ -16,7 +16,9 @@
 #include "tools/fill/store.h"
 #include "tools/util/clock.h"
 
-/* Large files that are being read at once. A further one replaces the one least recently added to.
+/*
+ * Large files that are being read at once. A further one replaces the one least recently added
+ * to.
  */
 #define DRAFTS_MAX 64
 /* Room is claimed, and others are evicted, in steps of a pack or at most this. */

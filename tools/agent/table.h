@@ -15,7 +15,9 @@ struct table {
 
 void table_init(struct table *table, struct fetcher *fetcher, size_t most);
 
-/* Returns a reference on the piece that answers it, which may be done. NULL if there is no memory.
+/*
+ * Returns a reference on the piece that answers it, which may be done. NULL if there is no
+ * memory.
  */
 struct piece *table_ask(struct table *table, const struct cs_question *question);
 /* Call for each piece that the fetcher hands back. */

@@ -79,7 +79,9 @@ static bool define_manifest(const struct definer *definer)
 	return false;
 }
 
-/* Stored even if a variable gave it: without, a later fill would ask AWS for a bucket of that name.
+/*
+ * Stored even if a variable gave it: without, a later fill would ask AWS for a bucket of that
+ * name.
  */
 static bool define_endpoint(const struct definer *definer)
 {

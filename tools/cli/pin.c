@@ -36,7 +36,9 @@ static int bequeath(int fd)
 	return rc;
 }
 
-/* A fill drops the marks of what it has listed. But the pinned index never learns of those writes.
+/*
+ * A fill drops the marks of what it has listed. But the pinned index never learns of those
+ * writes.
  */
 static void hold_marks(const struct cs_dataset *dataset, const char *prefix)
 {

@@ -4,7 +4,9 @@
 
 #include "tools/cli/options.h"
 
-/* Pins each dataset, by descriptors and a variable that the job inherits. Reports its own errors.
+/*
+ * Pins each dataset, by descriptors and a variable that the job inherits. Reports its own
+ * errors.
  */
 bool pin_datasets(const struct options *options);
 

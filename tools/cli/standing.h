@@ -24,7 +24,9 @@ struct standings {
 	size_t count;
 };
 
-/* Of the dataset of that name, or with NULL of all that the user may read. Release it either way.
+/*
+ * Of the dataset of that name, or with NULL of all that the user may read. Release it either
+ * way.
  */
 int standings_read(struct standings *out, const struct cs_cache *cache, const char *name);
 void standings_release(struct standings *standings);

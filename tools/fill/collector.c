@@ -128,8 +128,10 @@ static void lose(struct cs_clashes *clashes, const char *path, const struct cs_e
 
 	if (S_ISDIR(winner->mode))
 		leave_out(collector, path, "a directory has the same name");
-	/* In a tar, a later member replaces an earlier one. A walk may see a file twice as it
-	 * changes. */
+	/*
+	 * In a tar, a later member replaces an earlier one. A walk may see a file twice as it
+	 * changes.
+	 */
 	else if (loser->shard != winner->shard || (!loser->shard && !loser->nlink))
 		leave_out(collector, path, "another file has the same name, and that one is kept");
 }

@@ -52,8 +52,10 @@ struct engine_job {
 	struct orders *orders;
 	struct progress *progress; /* or NULL */
 	double poll_seconds;	   /* after ORDERS_LATER; with 0, it waits for engine_wake() */
-	/* If not 0, an order fails once nothing has come for so long, and the source is never given
-	 * up. */
+	/*
+	 * If not 0, an order fails once nothing has come for so long, and the source is never
+	 * given up.
+	 */
 	double patience;
 	bool describes;
 	bool changes_are_failures; /* else they are only counted, for another listing to mend */

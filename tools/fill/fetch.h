@@ -20,7 +20,9 @@ int fit_recount(struct fill *fill);
  * limit itself, it shrinks: first by what `order` does not list, if that is not NULL.
  */
 int fit_limits(struct fill *fill, uint64_t wanted, const struct order_list *order);
-/* Gives up the dataset's own files until `needed` is left: those that are not listed, or else any.
+/*
+ * Gives up the dataset's own files until `needed` is left: those that are not listed, or else
+ * any.
  */
 int fit_room(struct fill *fill, uint64_t needed, const struct order_list *order);
 

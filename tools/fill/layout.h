@@ -4,7 +4,9 @@
 
 #include "cachestore/cache.h"
 
-/* The paths are canonical; the source may be a URL. Reports the first problem, and changes nothing.
+/*
+ * The paths are canonical; the source may be a URL. Reports the first problem, and changes
+ * nothing.
  */
 bool layout_is_sound(const struct cs_cache *cache, const char *source, const char *prefix);
 

@@ -196,8 +196,10 @@ static int run(struct naming *naming)
 
 	job.describes = job.changes_are_failures = job.all_or_nothing = job.unproven = true;
 	rc = engine_run(&job, &result);
-	/* A name that the source lacks is a file that failed. Any other failure leaves the listing
-	 * short. */
+	/*
+	 * A name that the source lacks is a file that failed. Any other failure leaves the
+	 * listing short.
+	 */
 	fill->result->absent_files = result.failed;
 	if (result.failed > 0 && !result.gave_up && naming->manifest &&
 	    manifest_may_be_table(naming->manifest))

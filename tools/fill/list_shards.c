@@ -17,7 +17,9 @@
 #define BATCH_BYTES (INT64_C(4) << 30)
 #define UNKNOWN UINT64_MAX /* as a shard's count of members */
 
-/* Counts the members that the last index has of each shard, if the filters still let them all in.
+/*
+ * Counts the members that the last index has of each shard, if the filters still let them all
+ * in.
  */
 static int count_members(struct collector *collector, const struct cs_index *old)
 {

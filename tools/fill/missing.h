@@ -1,5 +1,7 @@
-/* Orders for the files that an index has and the cache lacks, whose bytes go to a store with room
- * for them. */
+/*
+ * Orders for the files that an index has and the cache lacks, whose bytes go to a store with
+ * room for them.
+ */
 #ifndef TOOLS_FILL_MISSING_H
 #define TOOLS_FILL_MISSING_H
 

@@ -32,8 +32,10 @@ int store_open(struct store **out, struct cs_slots *slots, struct cs_room *room,
 /* Commits, and says how much has been stored for good. Returns the first error of any commit. */
 int store_close(struct store *store, uint64_t *files, uint64_t *bytes);
 
-/* Commits the small files now. With a `pack_size`, it also ends their packs, and goes on in that
- * size. */
+/*
+ * Commits the small files now. With a `pack_size`, it also ends their packs, and goes on in
+ * that size.
+ */
 int store_commit(struct store *store, uint64_t pack_size);
 /* Whether a pack may yet grow, or has files that are not committed. */
 bool store_is_writing(struct store *store, uint32_t pack);

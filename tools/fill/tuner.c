@@ -159,7 +159,9 @@ static void back_off(struct tuner *tuner)
 		set_jobs(tuner, tuner->best);
 		return;
 	}
-	/* After an outage, the way back up should be short. If it was none, one trial shows that.
+	/*
+	 * After an outage, the way back up should be short. If it was none, one trial shows
+	 * that.
 	 */
 	tuner->former = MAX(tuner->former, tuner->best);
 	tuner->best = scale(tuner->jobs, BACK_OFF_STEP);

@@ -36,7 +36,9 @@ static void cursor_start(struct cursor *cursor, struct cs_members *members)
 	cursor->rc = cs_members_rewind(members) ?: cs_members_next(members, &cursor->ahead);
 }
 
-/* Returns 1 with the next group, 0 at the end, or an error. The caller frees `members` regardless.
+/*
+ * Returns 1 with the next group, 0 at the end, or an error. The caller frees `members`
+ * regardless.
  */
 static int cursor_next(struct cursor *cursor, const struct cs_index *index, struct group *group)
 {
@@ -169,7 +171,9 @@ static int read_piece(struct worker *worker, const struct cs_member *member, uin
 	return (size_t)n == length ? 0 : n < 0 ? -errno : -EIO;
 }
 
-/* Hard links have one place, and the bytes there may come only once, so they are stored together.
+/*
+ * Hard links have one place, and the bytes there may come only once, so they are stored
+ * together.
  */
 static int store_files(struct worker *worker, struct store_file *files, size_t count)
 {

@@ -50,7 +50,9 @@ static bool should_stop(struct follower *follower, double now)
 	return why;
 }
 
-/* A file that the order repeats may be due again within the window. Without memory, it is a miss.
+/*
+ * A file that the order repeats may be due again within the window. Without memory, it is a
+ * miss.
  */
 static void note_loss(uint64_t id, void *arg)
 {

@@ -24,8 +24,10 @@ enum filter_verdict filter_root(const struct cs_definition *patterns);
 /* The verdict on `path`, given the one on its directory, which was not dropped. */
 enum filter_verdict filter_judge(const struct cs_definition *patterns, enum filter_verdict parent,
 				 const char *path, bool is_dir);
-/* The same for a path whose directories have not been judged. Without `includes`, only exclusions
- * count. */
+/*
+ * The same for a path whose directories have not been judged. Without `includes`, only
+ * exclusions count.
+ */
 enum filter_verdict filter_judge_whole(const struct cs_definition *patterns, bool includes,
 				       const char *path, bool is_dir);
 

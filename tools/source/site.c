@@ -25,8 +25,10 @@ static void begin(struct web *web, struct web_request *request, enum http_method
 	url_add(&url, "/");
 	url_add_path(&url, fetch->path);
 	http_begin(&request->http, method, &url);
-	/* No If-Match: a redirect may lead to a server that has other ETags. The reply's is
-	 * checked. */
+	/*
+	 * No If-Match: a redirect may lead to a server that has other ETags. The reply's is
+	 * checked.
+	 */
 	http_header(&request->http, "Accept-Encoding", "identity");
 	if (site->token)
 		http_set_bearer(&request->http, site->token);

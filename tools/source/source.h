@@ -125,8 +125,10 @@ struct source_attempts {
 	unsigned failures, repeats; /* the latter after SOURCE_AGAIN */
 };
 
-/* Counts an attempt that ended in `rc`. Returns the seconds until the next, or -1 if it is the
- * last. */
+/*
+ * Counts an attempt that ended in `rc`. Returns the seconds until the next, or -1 if it is the
+ * last.
+ */
 double source_retry_pause(struct source_attempts *attempts, const struct source_tuning *tuning,
 			  int rc, double retry_after);
 

@@ -25,7 +25,9 @@ struct web {
 	/* Begins a request for the fetch's file. */
 	void (*begin)(struct web *web, struct web_request *request, enum http_method method,
 		      const struct fetch *fetch);
-	/* The result of a request whose status is not 2xx. `rc` and `why` go by the status alone.
+	/*
+	 * The result of a request whose status is not 2xx. `rc` and `why` go by the status
+	 * alone.
 	 */
 	int (*explain)(struct web *web, struct web_request *request, int rc);
 
