@@ -196,6 +196,32 @@ int cs_cache_writable_dir(char out[CS_PATH_MAX], const char *cache)
 	return rc == -ENOENT ? cs_mkdir(out) ?: cs_cache_spare_dir(out) : rc;
 }
 
+int64_t cs_cache_limit(const char *cache)
+{
+	struct cs_disk_cache *file;
+	uint64_t limit;
+
+	if (map_cache_file(&file, cache, PROT_READ) != 0)
+		return CS_UNLIMITED;
+	limit = file->size_limit - 1;
+	munmap(file, sizeof(*file));
+	return limit < (uint64_t)CS_UNLIMITED ? (int64_t)limit : CS_UNLIMITED;
+}
+
+int cs_cache_set_limit(const char *cache, int64_t bytes)
+{
+	struct cs_disk_cache *file;
+	int rc = map_cache_file(&file, cache, PROT_READ | PROT_WRITE);
+
+	if (rc != 0)
+		return rc;
+	file->size_limit = bytes < CS_UNLIMITED ? bytes + 1 : 0;
+	if (msync(file, sizeof(*file), MS_SYNC) != 0)
+		rc = -errno;
+	munmap(file, sizeof(*file));
+	return rc;
+}
+
 int cs_cache_announce(const char *cache)
 {
 	struct cs_disk_cache *file;

@@ -19,6 +19,9 @@
 #define CS_PATH_MAX 1408       /* in the path of anything in it */
 #define CS_NAME_MAX 224	       /* in the name of a dataset's directory */
 
+/* More than any disk, and safe to add to. */
+#define CS_UNLIMITED (INT64_C(1) << 60)
+
 #define CS_DRIVES_MAX 16
 #define CS_DRIVE_SEPARATOR ":"
 
@@ -62,6 +65,10 @@ int cs_cache_run_dir(char out[CS_PATH_MAX], const char *cache);
 int cs_cache_writable_dir(char out[CS_PATH_MAX], const char *cache);
 /* Where that is. Makes nothing, and fails unless it is the user's. */
 int cs_cache_spare_dir(char out[CS_PATH_MAX]);
+
+/* The most that the whole cache may take, or CS_UNLIMITED. */
+int64_t cs_cache_limit(const char *cache);
+int cs_cache_set_limit(const char *cache, int64_t bytes);
 
 /* Tells running readers to look at the cache again. */
 int cs_cache_announce(const char *cache);

@@ -16,7 +16,6 @@
  * is a number.
  */
 #define CS_KEY_MAX_SIZE "max-size"
-#define CS_KEY_CACHE_SIZE "cache-size"
 #define CS_KEY_MIN_FREE "min-free"
 #define CS_KEY_SHARE "share"
 

@@ -38,7 +38,8 @@ static int free_bytes(struct cs_shelf *shelf, uint64_t bytes, struct cs_survey *
 	if (bytes > 0)
 		return cs_trim(&shelf->index, &shelf->slots, bytes, survey);
 	/* Files are about to be copied by the sizes that the index has. */
-	cs_room_init(&room, dataset, &shelf->index, cs_limits_of(&dataset->definition), -1);
+	cs_room_init(&room, dataset, &shelf->index,
+		     cs_limits_of(dataset->cache, &dataset->definition), -1);
 	return cs_index_verify(&shelf->index)
 		       ?: cs_reclaim(&shelf->index, &shelf->slots, &room, survey);
 }
@@ -204,11 +205,22 @@ static int collect(const char *name, void *round)
 	return 0;
 }
 
-/* Whatever a fill has left, it has left a lease's file too. */
+static int collect_if_absent(const char *name, void *arg)
+{
+	struct round *round = arg;
+
+	return cs_dataset_read(&round->dataset, round->cache, name) == -ENOENT
+		       ? collect(name, round)
+		       : 0;
+}
+
+/* A fill that has left anything of a dataset that does not exist has left a lease's file too. */
 int cs_evict_garbage(const struct cs_cache *cache, struct cs_eviction *eviction)
 {
 	struct round round = { cache, eviction };
 	char leases[CS_PATH_MAX];
 
-	return cs_each_name(cs_path(leases, "%s/" CS_DIR_LEASES, cache->dir), collect, &round);
+	return cs_cache_each(cache->dir, collect, &round)
+		       ?: cs_each_name(cs_path(leases, "%s/" CS_DIR_LEASES, cache->dir),
+				       collect_if_absent, &round);
 }

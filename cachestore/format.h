@@ -61,8 +61,9 @@ static_assert(sizeof(struct cs_disk_header) == 40, "header");
 struct cs_disk_cache {
 	struct cs_disk_header header;
 	_Atomic uint64_t changes;
+	_Atomic uint64_t size_limit; /* plus one; 0 for none */
 };
-static_assert(sizeof(struct cs_disk_cache) == 48, "cache file");
+static_assert(sizeof(struct cs_disk_cache) == 56, "cache file");
 
 /* Followed by the definition: "key=value" strings, each ended by a NUL. */
 struct cs_disk_dataset {

@@ -258,10 +258,15 @@ int cs_hold_locks(void **hold, int fd, int rc)
 	return rc;
 }
 
+uint64_t cs_nanoseconds(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 uint64_t cs_now(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+	return cs_nanoseconds(now);
 }

@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "cachestore/cache.h"
 
@@ -65,6 +66,7 @@ uint64_t cs_marked_range(int fd, uint64_t start, uint64_t length);
 int cs_hold_locks(void **hold, int fd, int rc);
 
 /* Nanoseconds since 1970. */
+uint64_t cs_nanoseconds(struct timespec time);
 uint64_t cs_now(void);
 
 #endif

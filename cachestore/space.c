@@ -20,17 +20,20 @@ static int64_t limit_of(const struct cs_definition *definition, const char *key)
 	return text ? (int64_t)MIN(strtoull(text, NULL, 10), (uint64_t)CS_UNLIMITED) : CS_UNLIMITED;
 }
 
-struct cs_limits cs_limits_of(const struct cs_definition *definition)
+struct cs_floor cs_floor_of(const struct cs_definition *definition)
 {
-	const char *floor = cs_definition_get(definition, CS_KEY_MIN_FREE, NULL);
-	struct cs_limits limits = { limit_of(definition, CS_KEY_MAX_SIZE),
-				    limit_of(definition, CS_KEY_CACHE_SIZE) };
+	const char *text = cs_definition_get(definition, CS_KEY_MIN_FREE, NULL);
 
-	if (!floor || strchr(floor, '%'))
-		limits.min_free.percent = floor ? strtod(floor, NULL) : CS_MIN_FREE_PERCENT;
-	else
-		limits.min_free.bytes = limit_of(definition, CS_KEY_MIN_FREE);
-	return limits;
+	if (!text || strchr(text, '%'))
+		return (struct cs_floor){ .percent =
+						  text ? strtod(text, NULL) : CS_MIN_FREE_PERCENT };
+	return (struct cs_floor){ .bytes = limit_of(definition, CS_KEY_MIN_FREE) };
+}
+
+struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition)
+{
+	return (struct cs_limits){ limit_of(definition, CS_KEY_MAX_SIZE),
+				   cs_cache_limit(cache->dir), cs_floor_of(definition) };
 }
 
 struct sum {

@@ -5,8 +5,6 @@
 #include "cachestore/dataset.h"
 
 #define CS_MIN_FREE_PERCENT 5
-/* More than any disk, and safe to add to. */
-#define CS_UNLIMITED (INT64_C(1) << 60)
 
 /* What must stay free of a disk. With both 0, Larder writes until the disk refuses. */
 struct cs_floor {
@@ -19,7 +17,8 @@ struct cs_limits {
 	struct cs_floor min_free;
 };
 
-struct cs_limits cs_limits_of(const struct cs_definition *definition);
+struct cs_floor cs_floor_of(const struct cs_definition *definition);
+struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition);
 
 /* All that belongs to the dataset of that name, on every drive. What cannot be read is left out. */
 uint64_t cs_space_of_dataset(const struct cs_cache *cache, const char *name);

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachestore/format.h"
@@ -90,11 +91,16 @@ int cs_usage_open(struct cs_usage *usage, const struct cs_dataset *dataset)
 	return open_or_make(usage, spare_path(path, dataset), dataset->seed);
 }
 
+static char *users_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
+{
+	return cs_path(path, "%s/" CS_FILE_USERS, dataset->dir);
+}
+
 static int open_users(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 
-	return cs_open(cs_path(path, "%s/" CS_FILE_USERS, dataset->dir), O_RDONLY);
+	return cs_open(users_path(path, dataset), O_RDONLY);
 }
 
 int cs_usage_attend(struct cs_usage *usage, const struct cs_dataset *dataset)
@@ -159,9 +165,15 @@ struct cs_counts cs_usage_read(const struct cs_dataset *dataset)
 {
 	struct cs_counts counts = { 0 };
 	char path[CS_PATH_MAX];
+	struct stat st;
 
 	add_counts(&counts, path_in_cache(path, dataset), dataset->seed);
 	add_counts(&counts, spare_path(path, dataset), dataset->seed);
+	/* Others can write nothing here, but the kernel notes when they map that file. */
+	if (cs_definition_get(&dataset->definition, CS_KEY_SHARE, NULL) &&
+	    stat(users_path(path, dataset), &st) == 0 &&
+	    cs_nanoseconds(st.st_atim) > cs_nanoseconds(st.st_mtim))
+		counts.used_at = MAX(counts.used_at, cs_nanoseconds(st.st_atim));
 	return counts;
 }
 

@@ -40,7 +40,7 @@ struct cs_counts {
 	uint64_t used_at; /* nanoseconds since 1970, or 0 */
 };
 
-/* The calling user's. Makes nothing. */
+/* The calling user's, but for the time of a shared dataset. Makes nothing. */
 struct cs_counts cs_usage_read(const struct cs_dataset *dataset);
 
 /* A sample of what readers open: the last few files on each processor. Zero it first. */

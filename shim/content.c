@@ -1,5 +1,6 @@
 #include "shim/content.h"
 
+#include <inttypes.h>
 #include <linux/memfd.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -15,6 +16,8 @@
 #define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 /* A pack may be rewritten between reading a slot and opening it; hardly twice. */
 #define SLOT_ATTEMPTS 4
+/* To fetch so much at once could be taken for a hang. */
+#define NOTABLE_SIZE (256 << 20)
 
 static int create_copy(const struct version *version)
 {
@@ -230,8 +233,14 @@ static int open_source_file(const struct version *version, int flags)
 static int open_fetched(const struct version *version, int flags)
 {
 	const uint64_t size = version->entry.size;
-	int fd, fetched = miss_open_whole(version);
+	static atomic_bool warned;
+	int fd, fetched;
 
+	if (size >= NOTABLE_SIZE && !atomic_exchange(&warned, true))
+		log_warn("fetching all %" PRIu64
+			 " MiB of '%s', which is not cached, for mmap, stdin or another process",
+			 size >> 20, version->path);
+	fetched = miss_open_whole(version);
 	if (fetched < 0)
 		return fetched;
 	fd = size < CS_LARGE_MIN ? create_copy(version) : -EFBIG;

@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -370,3 +371,17 @@ def test_run_refuses_a_bad_setting_that_the_agent_could_only_ignore(larder, pref
     env = {f"LARDER_{variable}": "lots"}
     assert f"LARDER_{variable}" in larder.command("run", "true", env=env, status=125).stderr
     assert larder.read(prefix, [FIRST], env=env) == {"right": 1}
+
+
+def test_a_whole_copy_is_given_up_with_the_last_job_that_waits_for_it(larder, store, prefix):
+    def copies():
+        (agent,) = larder.agents()
+        return sum(path.stat().st_size == len(FILES[LARGE])
+                   for path in Path(f"/proc/{agent}/fd").iterdir() if path.exists())
+
+    with larder.started("run", "--max-rate=1M", "dd", f"if={prefix / LARGE}", "count=0") as job:
+        wait_until(lambda: store.requests)
+        assert copies() == 1
+        job.kill()
+    wait_until(lambda: copies() == 0)
+    assert len(store.requests) < 5 and larder.status(prefix)["cached_files"] == 0

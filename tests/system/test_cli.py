@@ -58,6 +58,7 @@ def test_help_goes_to_stdout_and_fits_a_terminal(larder, args, words):
     (["fill", "--max-size=-1", "a"], "bad value '-1' for --max-size"),
     (["fill", "--max-size=50%", "a"], "expected a size"),
     (["fill", "--max-size=9E", "a"], "expected a size"),
+    (["fill", "--window=4", "a"], "expected at least 64.0 KiB"),
     (["fill", "--cache-size=1X", "a"], "bad value '1X' for --cache-size"),
     (["fill", "--min-free=101%", "a"], "a percentage up to 100%"),
     (["fill", "--min-free=%", "a"], "bad value '%' for --min-free"),

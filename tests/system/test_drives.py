@@ -222,3 +222,14 @@ def test_drives_that_cannot_be_one_cache_are_refused(larder, data, tmp_path):
     assert "one is inside the other" in refusal(tmp_path / "a", tmp_path / "a/sub")
     assert "more than 16 drives" in refusal(*(tmp_path / str(number) for number in range(17)))
     assert "names no directory" in refusal("", "")
+
+
+def test_gc_frees_the_packs_of_a_dataset_that_lost_its_home(larder, data, tmp_path):
+    data.fill()
+    shutil.rmtree(larder.cache)
+    other = Origin(larder, tmp_path / "other")
+    other.put({"empty": b""})
+    other.fill()
+    assert stored(larder.drives[1]) > 0
+    larder.command("gc")
+    assert stored(larder.drives[1]) == 0

@@ -266,3 +266,31 @@ def test_status_tells_whether_a_job_is_using_a_dataset(larder, dataset):
     with running_job(used):
         assert larder.status(used.prefix)["in_use"]
     assert not larder.status(used.prefix)["in_use"]
+
+
+def test_the_size_of_the_cache_binds_datasets_that_were_not_given_it(larder, dataset):
+    first, second = dataset("first", "--cache-size=8M"), dataset("second")
+    assert larder.du() <= 8 * MIB and cached(first) < cached(second) == [128]
+    assert json.loads(larder.command("status", "--json").stdout)["cache_size"] == 8 * MIB
+    assert larder.command("status").stdout.endswith("of at most 8.0 MiB\n")
+
+
+def test_gc_says_when_it_cannot_meet_a_limit(larder, dataset):
+    with running_job(dataset("used")):
+        assert "still passed by 4." in larder.command("gc", "--cache-size=1M").stderr
+
+
+def test_a_pinned_dataset_shrinks_only_once_the_job_has_ended(larder, dataset):
+    pinned = dataset("pinned")
+    with larder.started("run", "--pin", "sh", "-c", "echo; exec cat", stdin=subprocess.PIPE) as job:
+        job.stdout.readline()
+        assert "while a job has it pinned" in pinned.fill("--max-size=3M")["messages"]
+        assert cached(pinned) == [128]
+    larder.fill(pinned.prefix)
+    assert larder.du() <= 3 * MIB
+
+
+def test_a_fill_tells_of_a_limit_that_leaves_no_room_or_has_been_forgotten(dataset):
+    origin = dataset("data")
+    assert "--max-size leaves no room for any file" in origin.fill("--max-size=100")["messages"]
+    assert "no longer has --max-size" in origin.fill()["messages"]

@@ -273,7 +273,7 @@ def test_a_killed_follower_harms_no_job_and_another_takes_over(origin, job):
         epoch.linger(job, ORDER, 120)
         epoch.walk(job, ORDER[120:])
         assert epoch.end()["messages"] == ""
-    assert origin.fill("--verify")["messages"] == ""
+    assert origin.fill("--verify", f"--max-size={BUDGET}")["messages"] == ""
 
 
 def test_files_that_have_changed_or_gone_are_named_and_the_rest_are_followed(origin, job):

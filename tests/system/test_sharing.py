@@ -197,3 +197,18 @@ def test_a_group_can_be_given_by_its_name(home):
     home.groups = dict.fromkeys([OWNER, MEMBER], [group.gr_gid])
     assert can_read(home, MEMBER, fill(home, f"--share={group.gr_name}"))
     assert [each["shared_with"] for each in status(home, MEMBER)] == [group.gr_name]
+
+
+def test_a_fill_warns_of_a_directory_that_keeps_the_group_out(home):
+    cache = home.path / "private" / "cache"
+    result = larder(home, "fill", "source", home.path / "served", SHARE, "--cache", cache)
+    assert f"may not get through '{cache.parent}'" in result.stderr
+
+
+def test_a_members_read_counts_as_a_use(home):
+    if os.statvfs(home.path).f_flag & os.ST_NOATIME:
+        pytest.skip("the file system keeps no access times")
+    prefix = fill(home, SHARE)
+    assert status(home, OWNER)[0]["last_use"] is None
+    assert can_read(home, MEMBER, prefix)
+    assert status(home, OWNER)[0]["last_use"] is not None

@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "cachestore/large.h"
 #include "tools/agent/keeper.h"
 #include "tools/agent/table.h"
 #include "tools/util/clock.h"
@@ -39,13 +40,28 @@ struct agent {
 	double busy_at, beat_at;
 };
 
+static bool is_awaited(const struct agent *agent, const struct piece *piece)
+{
+	const struct client *client;
+
+	TAILQ_FOREACH(client, &agent->clients, link)
+	if (client->piece == piece)
+		return true;
+	return false;
+}
+
 static void dismiss(struct agent *agent, struct client *client)
 {
+	struct piece *piece = client->piece;
+
 	/* A child that is fetching credentials may have a copy, which would keep it in the set. */
 	epoll_ctl(agent->epoll, EPOLL_CTL_DEL, client->fd, NULL);
 	close(client->fd);
-	piece_put(client->piece);
 	TAILQ_REMOVE(&agent->clients, client, link);
+	/* A small piece is as good as fetched, but all of a large file may take hours. */
+	if (piece && !piece->done && piece->length >= CS_LARGE_MIN && !is_awaited(agent, piece))
+		piece_fail(piece, -EIO, "nobody is waiting for it any more");
+	piece_put(piece);
 	free(client);
 }
 

@@ -12,8 +12,10 @@ struct agent_settings {
 	const struct cs_cache *cache;
 	const char *name; /* the dataset's */
 	struct source_tuning tuning;
-	double patience;	     /* as in struct engine_job */
-	struct cs_definition limits; /* the job's own, which go before the dataset's */
+	double patience; /* as in struct engine_job */
+	/* The job's own limits, which go before the stored ones. */
+	int64_t cache_size; /* negative if it has none */
+	struct cs_definition limits;
 };
 
 /* Serves the listening socket until it is idle, and ends the process. */

@@ -46,13 +46,12 @@ struct session {
 static struct cs_limits limits_for(const struct agent_settings *settings,
 				   const struct cs_dataset *dataset)
 {
-	const struct cs_limits job = cs_limits_of(&settings->limits);
-	struct cs_limits limits = cs_limits_of(&dataset->definition);
+	struct cs_limits limits = cs_limits_of(settings->cache, &dataset->definition);
 
-	if (cs_definition_get(&settings->limits, CS_KEY_CACHE_SIZE, NULL))
-		limits.cache = job.cache;
+	if (settings->cache_size >= 0)
+		limits.cache = settings->cache_size;
 	if (cs_definition_get(&settings->limits, CS_KEY_MIN_FREE, NULL))
-		limits.min_free = job.min_free;
+		limits.min_free = cs_floor_of(&settings->limits);
 	return limits;
 }
 

@@ -24,14 +24,14 @@ static bool is_of(const struct piece *piece, const struct cs_entry *entry,
 	return piece->entry.id == entry->id && piece->holder.id == holder->id;
 }
 
-/* One that has all of that range. */
+/* One that has all of that range, or may yet. */
 static struct piece *find(const struct table *table, const struct cs_entry *entry,
 			  const struct cs_shard *holder, uint64_t offset, uint64_t length)
 {
 	struct piece *piece;
 
 	TAILQ_FOREACH(piece, &table->pieces, link)
-	if (is_of(piece, entry, holder) && piece->offset <= offset &&
+	if (is_of(piece, entry, holder) && !piece->order.error && piece->offset <= offset &&
 	    offset + length <= piece->offset + piece->length)
 		break;
 	return piece;

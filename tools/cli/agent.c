@@ -48,6 +48,7 @@ static int run(const struct options *options)
 		/* A ring would not notice a new order while it waits for another. */
 		.tuning.io = SOURCE_IO_THREADS,
 		.patience = patience,
+		.cache_size = options_cache_size(options),
 	};
 
 	if (!is_listening(CS_MISS_LISTENER)) {
@@ -59,7 +60,6 @@ static int run(const struct options *options)
 		return EXIT_FAILURE;
 	restore_signals();
 	command_prepare_process();
-	options_add_limit(options, OPTION_CACHE_SIZE, &settings.limits);
 	options_add_limit(options, OPTION_MIN_FREE, &settings.limits);
 	agent_run(&settings, CS_MISS_LISTENER);
 }

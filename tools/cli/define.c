@@ -171,9 +171,8 @@ static bool define(const struct definer *definer)
 	    (!define_endpoint(definer) ||
 	     !define_options(definer, s3_options, sizeof(s3_options) / sizeof(*s3_options))))
 		return false;
-	return define_limit(definer, OPTION_MAX_SIZE) && define_limit(definer, OPTION_CACHE_SIZE) &&
-	       define_limit(definer, OPTION_MIN_FREE) && define_sharing(definer) &&
-	       is_coherent(definer);
+	return define_limit(definer, OPTION_MAX_SIZE) && define_limit(definer, OPTION_MIN_FREE) &&
+	       define_sharing(definer) && is_coherent(definer);
 }
 
 /* Explains the mistakes that would otherwise end in a bare errno, or in an empty listing. */

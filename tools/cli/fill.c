@@ -56,6 +56,7 @@ static int run(const struct options *options)
 		.tuning.timeout = values[OPTION_TIMEOUT].number,
 		.tuning.max_rate = values[OPTION_MAX_RATE].number,
 		.tuning.io = (enum source_io)values[OPTION_IO].number,
+		.cache_size = options_cache_size(options),
 		.window = (uint64_t)values[OPTION_WINDOW].number,
 		.follow = option_is_on(options, OPTION_FOLLOW),
 		.force = option_is_on(options, OPTION_FORCE),

@@ -7,21 +7,22 @@
 #include "tools/cli/freed.h"
 #include "tools/cli/locate.h"
 #include "tools/util/report.h"
+#include "tools/util/text.h"
 
-/* By how much the cache is over the limits that were given. */
+/* By how much the cache is over its size, or the disk below a floor that was given. */
 static int64_t excess(const struct options *options, const struct cs_cache *cache)
 {
+	const int64_t size = options_cache_size(options);
+	const int64_t over =
+		(int64_t)cs_space_of_cache(cache) - (size < 0 ? cs_cache_limit(cache->dir) : size);
 	struct cs_definition given = { 0 };
-	struct cs_limits limits;
-	int64_t over;
+	int64_t below;
 
-	options_add_limit(options, OPTION_CACHE_SIZE, &given);
+	if (!options->values[OPTION_MIN_FREE].text)
+		return over;
 	options_add_limit(options, OPTION_MIN_FREE, &given);
-	limits = cs_limits_of(&given);
-	over = (int64_t)cs_space_of_cache(cache) - limits.cache;
-	return options->values[OPTION_MIN_FREE].text
-		       ? MAX(over, -cs_space_free(cache, limits.min_free))
-		       : over;
+	below = -cs_space_free(cache, cs_floor_of(&given));
+	return MAX(over, below);
 }
 
 static int collect(const struct options *options, const struct cs_cache *cache,
@@ -42,7 +43,11 @@ static int collect(const struct options *options, const struct cs_cache *cache,
 		return rc;
 	eviction->bytes = over;
 	eviction->idle_seconds = 0;
-	return cs_evict_idle(cache, eviction);
+	rc = cs_evict_idle(cache, eviction);
+	if (rc == 0 && (over = excess(options, cache)) > 0)
+		report("the limit is still passed by %s: only indexes and datasets that are in use, pinned or being filled are left",
+		       text_size((double)over).text);
+	return rc;
 }
 
 static int run(const struct options *options)

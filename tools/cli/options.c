@@ -72,7 +72,7 @@ static const struct option_spec {
 	[OPTION_FOLLOW] = { "follow", SCOPE_FILL, KIND_SWITCH, NULL,
 		"with --order, stay a window ahead of the running job" },
 	[OPTION_WINDOW] = { "window", SCOPE_FILL, KIND_SIZE, "SIZE",
-		"with --follow, how far ahead at most (default 4G)", 0x1p32, 1 },
+		"with --follow, how far ahead at most (default 4G)", 0x1p32, 0x1p16 },
 	[OPTION_INDEX_ONLY] = { "index-only", SCOPE_FILL, KIND_SWITCH, NULL,
 		"list the source, and fetch nothing" },
 	[OPTION_NO_LIST] = { "no-list", SCOPE_FILL, KIND_SWITCH, NULL,
@@ -188,6 +188,11 @@ static bool set_size(struct option_value *value, const struct option_spec *spec,
 	if (parse_size(value->text, &value->number) && value->number >= spec->least &&
 	    value->number < (double)INT64_MAX)
 		return true;
+	if (spec->least > 1 && value->number > 0 && value->number < spec->least) {
+		report("bad value '%s' for %s: expected at least %s (a bare number is bytes)",
+		       value->text, origin, text_size(spec->least).text);
+		return false;
+	}
 	report("bad value '%s' for %s: expected a size such as 4096, 200M, 1.5GiB or 500GB",
 	       value->text, origin);
 	return false;
@@ -366,6 +371,15 @@ void options_print_help(FILE *stream, unsigned scope)
 		}
 		fprintf(stream, "%*s%s\n", column - width, "", spec->help);
 	}
+}
+
+int64_t options_cache_size(const struct options *options)
+{
+	const struct option_value *value = &options->values[OPTION_CACHE_SIZE];
+
+	if (!value->text)
+		return -1;
+	return value->number < (double)CS_UNLIMITED ? (int64_t)value->number : CS_UNLIMITED;
 }
 
 int options_add_limit(const struct options *options, enum option_id id,

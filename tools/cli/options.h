@@ -91,6 +91,8 @@ const char *option_name(enum option_id id);
 bool option_in_scope(enum option_id id, unsigned scope);
 char *option_variable(char out[OPTION_VARIABLE_MAX], enum option_id id);
 
+/* As given, which may be CS_UNLIMITED; or -1. */
+int64_t options_cache_size(const struct options *options);
 /* Adds a limit that was given to `definition`, as cs_limits_of() takes it. -E2BIG: that is full. */
 int options_add_limit(const struct options *options, enum option_id id,
 		      struct cs_definition *definition);

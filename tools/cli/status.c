@@ -83,8 +83,9 @@ static bool print_json(const struct standings *standings, const struct cs_cache 
 	for (size_t i = 0; i < standings->count; i++)
 		json_array_append_new(list, json_dataset(&standings->items[i]));
 	return command_print_json(
-		json_pack("{so so so}", "cache", text_json(cs_cache_spell(drives, cache)),
-			  "disk_bytes", json_count(cs_space_of_cache(cache)), "datasets", list));
+		json_pack("{so so so so}", "cache", text_json(cs_cache_spell(drives, cache)),
+			  "disk_bytes", json_count(cs_space_of_cache(cache)), "cache_size",
+			  json_count(cs_cache_limit(cache->dir)), "datasets", list));
 }
 
 /* Rounded down, so that 100% means all. */
@@ -142,6 +143,8 @@ static void print_dataset(const struct standing *standing)
 
 static void print_all(const struct standings *standings, const struct cs_cache *cache)
 {
+	const int64_t limit = cs_cache_limit(cache->dir);
+
 	if (standings->count == 0)
 		print_text("no datasets in ", cache->dir);
 	for (size_t i = 0; i < standings->count; i++) {
@@ -149,6 +152,10 @@ static void print_all(const struct standings *standings, const struct cs_cache *
 			putchar('\n');
 		print_dataset(&standings->items[i]);
 	}
+	if (limit < CS_UNLIMITED)
+		printf("\nthe whole cache takes %s of at most %s\n",
+		       text_size((double)cs_space_of_cache(cache)).text,
+		       text_size((double)limit).text);
 }
 
 static int run(const struct options *options)

@@ -102,6 +102,9 @@ bool summary_print(const struct options *options, const struct fill_request *req
 		       *source == '/' && !result->has_shards
 			       ? " (--follow-links would cache the targets)"
 			       : "");
+	if (result->limit && result->missing_bytes == result->totals.bytes && !request->follow)
+		report("--%s leaves no room for any file (in a size, a bare number is bytes)",
+		       budget_limit_name(result->limit));
 	if (option_is_on(options, OPTION_JSON))
 		return print_json(prefix, source, result, seconds);
 	if (!option_is_on(options, OPTION_QUIET))

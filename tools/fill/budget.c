@@ -30,7 +30,7 @@ const char *budget_limit_name(enum cs_limit limit)
 {
 	static const char *const names[] = {
 		[CS_LIMIT_DATASET] = CS_KEY_MAX_SIZE,
-		[CS_LIMIT_CACHE] = CS_KEY_CACHE_SIZE,
+		[CS_LIMIT_CACHE] = "cache-size",
 		[CS_LIMIT_DISK] = CS_KEY_MIN_FREE,
 	};
 

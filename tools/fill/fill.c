@@ -8,6 +8,7 @@
 #include "cachestore/lease.h"
 #include "cachestore/pin.h"
 #include "tools/fill/fetch.h"
+#include "tools/fill/layout.h"
 #include "tools/fill/list.h"
 #include "tools/source/address.h"
 #include "tools/source/s3.h"
@@ -28,7 +29,7 @@ static uint64_t request_hash(const struct fill_request *request)
 	return cs_hash(request->definition.text, request->definition.length,
 		       request->force | request->index_only << 1 | request->no_list << 2 |
 			       request->verify << 3 | request->follow << 4 |
-			       request->order.hash << 5);
+			       (request->order.hash + request->cache_size) << 5);
 }
 
 static bool adopt_result(const struct fill *fill, int lease)
@@ -61,6 +62,19 @@ static void leave_result(const struct fill *fill, int lease)
 	clock_gettime(CLOCK_REALTIME, &note.finished);
 	/* Without the note, those who wait find for themselves that nothing is left to do. */
 	cs_lease_write_note(lease, &note, sizeof(note));
+}
+
+/* With both operands a fill takes just the flags that it is given, which is easy to forget. */
+static void note_lapses(const struct fill *fill)
+{
+	static const char *const keys[] = { CS_KEY_MAX_SIZE, CS_KEY_SHARE };
+
+	for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
+		if (cs_definition_get(&fill->update.dataset.definition, keys[i], NULL) &&
+		    !cs_definition_get(&fill->request->definition, keys[i], NULL) &&
+		    fill->request->progress_interval > 0)
+			report("'%s' no longer has --%s (a fill that is given only the prefix keeps it)",
+			       fill->prefix, keys[i]);
 }
 
 static bool open_dataset(struct fill *fill)
@@ -103,8 +117,7 @@ static bool open_dataset(struct fill *fill)
 /* Without a listing, only the limits and the sharing may change. */
 static bool publish_terms(struct fill *fill)
 {
-	static const char *const terms[] = { CS_KEY_MAX_SIZE, CS_KEY_CACHE_SIZE, CS_KEY_MIN_FREE,
-					     CS_KEY_SHARE };
+	static const char *const terms[] = { CS_KEY_MAX_SIZE, CS_KEY_MIN_FREE, CS_KEY_SHARE };
 	struct cs_definition definition = fill->update.dataset.definition;
 	int rc = 0;
 
@@ -162,6 +175,7 @@ static bool work(struct fill *fill)
 	fill->source->proven =
 		!fill->update.staged && strcmp(endpoint_of(&fill->update.dataset.definition),
 					       endpoint_of(&fill->request->definition)) == 0;
+	note_lapses(fill);
 	cs_spool_init(&fill->spool, &fill->update.dataset);
 	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, source_hash(fill)) ?: fill->source->first_jobs, tuning->jobs);
 	fill->result->first_jobs = fill->tuner.jobs;
@@ -202,9 +216,11 @@ static bool work_or_wait(struct fill *fill)
 	return done;
 }
 
-static bool prepare_cache(const struct cs_cache *cache)
+static bool prepare_cache(const struct cs_cache *cache, int64_t size)
 {
-	int rc = cs_cache_prepare(cache->dir);
+	int rc = cs_cache_prepare(cache->dir)
+			 ?: size < 0 ? 0
+				     : cs_cache_set_limit(cache->dir, size);
 
 	if (rc == -EEXIST)
 		report("cannot use '%s' as a cache: it holds a file called 'cache' that is not "
@@ -243,8 +259,10 @@ bool fill_run(const struct fill_request *request, struct fill_result *out)
 	fill.archive = address_split(fill.address, tree, name);
 	if (source_open(&fill.source, tree, &request->definition, &request->tuning) < 0)
 		return false;
-	done = prepare_cache(request->cache) && work_or_wait(&fill);
+	done = prepare_cache(request->cache, request->cache_size) && work_or_wait(&fill);
 
+	if (done)
+		layout_check_sharing(request->cache, &request->definition);
 	out->engine = fill.source->engine;
 	out->retries = fill.source->retries;
 	out->replaced_connections = fill.source->replaced_connections;

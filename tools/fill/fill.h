@@ -13,7 +13,8 @@ struct fill_request {
 	struct source_tuning tuning;
 	double progress_interval; /* as for progress_start() */
 	struct order_file order;
-	uint64_t window; /* for `follow`, at most */
+	int64_t cache_size; /* to store with the cache; negative to leave that as it is */
+	uint64_t window;    /* for `follow`, at most */
 	bool force, verify, index_only, no_list, follow;
 };
 

@@ -1,4 +1,5 @@
 /* Brings a dataset's use of the disk into line with its index and its limits. */
+#include "cachestore/pin.h"
 #include "cachestore/verify.h"
 #include "tools/fill/budget.h"
 #include "tools/fill/fetch.h"
@@ -74,6 +75,12 @@ static int shrink(struct fill *fill, const struct order_list *order)
 	uint64_t over;
 	int rc = cs_spool_prune(&fill->spool, NULL, NULL);
 
+	/* The source may no longer have what the job is going to read. */
+	if (rc == 0 && excess(fill) > 0 && cs_pin_any(&fill->update.dataset)) {
+		report("'%s' stays over its limit while a job has it pinned (run the fill again afterwards)",
+		       fill->prefix);
+		return 0;
+	}
 	if (rc == 0 && order && (over = excess(fill)) > 0)
 		rc = trim(fill, over, order);
 	if (rc == 0 && (over = excess(fill)) > 0)

@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cachestore/update.h"
@@ -82,4 +84,25 @@ bool layout_is_sound(const struct cs_cache *cache, const char *source, const cha
 	if (mapped)
 		warn_if_hiding(prefix);
 	return true;
+}
+
+static void check_way_to(const char *drive, gid_t group)
+{
+	char dir[CS_CACHE_PATH_MAX];
+	struct stat st;
+
+	for (const char *slash = drive; (slash = strchr(slash + 1, '/'));) {
+		snprintf(dir, sizeof(dir), "%.*s", (int)(slash - drive), drive);
+		if (stat(dir, &st) == 0 && !(st.st_mode & (st.st_gid == group ? S_IXGRP : S_IXOTH)))
+			report("the group may not get through '%s' to the cache (chmod go+x that)",
+			       dir);
+	}
+}
+
+void layout_check_sharing(const struct cs_cache *cache, const struct cs_definition *definition)
+{
+	const char *group = cs_definition_get(definition, CS_KEY_SHARE, NULL);
+
+	for (unsigned drive = 0; group && drive < cache->drive_count; drive++)
+		check_way_to(cache->drives[drive], strtoul(group, NULL, 10));
 }

@@ -2,12 +2,15 @@
 #ifndef TOOLS_FILL_LAYOUT_H
 #define TOOLS_FILL_LAYOUT_H
 
-#include "cachestore/cache.h"
+#include "cachestore/dataset.h"
 
 /*
  * The paths are canonical; the source may be a URL. Reports the first problem, and changes
  * nothing.
  */
 bool layout_is_sound(const struct cs_cache *cache, const char *source, const char *prefix);
+
+/* Warns if a directory above the cache keeps out the group that a dataset is shared with. */
+void layout_check_sharing(const struct cs_cache *cache, const struct cs_definition *definition);
 
 #endif

@@ -51,7 +51,7 @@ static inline struct engine_job fill_job(struct fill *fill, struct orders *order
 static inline void fill_init_room(struct fill *fill)
 {
 	cs_room_init(&fill->room, &fill->update.dataset, cs_update_index(&fill->update),
-		     cs_limits_of(&fill->request->definition), fill->lease);
+		     cs_limits_of(fill->request->cache, &fill->request->definition), fill->lease);
 }
 
 static inline void fill_add_result(struct fill *fill, const struct engine_result *result)
