@@ -69,6 +69,8 @@ def _larder(space: Workspace, side: Side, follows: bool = False) -> Trial:
 
     def trial() -> Sample:
         order, hits = next(side.orders), larder.status(side.root)["hits"]
+        # An agent remembers its last fetches, which in so short an epoch would be a second cache.
+        larder.kill_agents()
         began = time.perf_counter()
         with ExitStack() as stack:
             if follows:
