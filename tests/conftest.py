@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from cases.trees import FILES, make_tree
 from harness.conda import MINIO
 from harness.minio import Minio
 from harness.mock_store import MockStore
@@ -51,6 +52,18 @@ def larder(tmp_path):
 def origin(request, larder, tmp_path):
     with origin_for(request, larder, tmp_path) as made:
         yield made
+
+
+@pytest.fixture
+def source(tmp_path):
+    return make_tree(tmp_path / "source", FILES)
+
+
+@pytest.fixture(params=["in_place", "mapped"])
+def prefix(request, larder, source, tmp_path):
+    prefix = source if request.param == "in_place" else tmp_path / "mapped"
+    larder.fill(source, prefix)
+    return prefix
 
 
 @pytest.fixture(scope="session")

@@ -49,7 +49,7 @@ ROWS = {
                   epochs.following(1), times_as_fast(10)),
     "follow-many": Row(f"The same, {epochs.WORKERS} workers", "plain misses",
                        epochs.following(epochs.WORKERS), times_as_fast(None)),
-    "counting": Row("Counting the hits of the first row", "not counting them",
+    "counting": Row("Counting hits, in warm reads of 4 KB files", "not counting them",
                     reads.counting, percent_added(2)),
     "outside": Row("Open, read, close of 4 KB files outside the prefix", "no shim",
                    reads.outside, percent_added(5)),

@@ -16,18 +16,6 @@ PIN = [LARDER, "run", "--pin", "--"]
 MIB = 1 << 20
 
 
-@pytest.fixture
-def source(tmp_path):
-    return make_tree(tmp_path / "source", FILES)
-
-
-@pytest.fixture(params=["in_place", "mapped"])
-def prefix(request, larder, source, tmp_path):
-    prefix = source if request.param == "in_place" else tmp_path / "mapped"
-    larder.fill(source, prefix)
-    return prefix
-
-
 def rewrite(larder, source, prefix, number=1):
     """Replaces every file, and fills again. Returns the new contents."""
     files = {name: data[number:] + bytes(number) for name, data in FILES.items()}

@@ -62,18 +62,6 @@ def assert_one_warning(job):
 
 
 @pytest.fixture
-def source(tmp_path):
-    return make_tree(tmp_path / "source", FILES)
-
-
-@pytest.fixture(params=["in_place", "mapped"])
-def prefix(request, larder, source, tmp_path):
-    prefix = source if request.param == "in_place" else tmp_path / "mapped"
-    larder.fill(source, prefix)
-    return prefix
-
-
-@pytest.fixture
 def orphan(larder, source, tmp_path):
     """A mapped dataset whose source is gone."""
     larder.fill(source, tmp_path / "orphan")

@@ -15,11 +15,6 @@ each_size = pytest.mark.parametrize("name", SIZES)
 
 
 @pytest.fixture
-def source(tmp_path):
-    return make_tree(tmp_path / "source", FILES)
-
-
-@pytest.fixture
 def mapped(tmp_path):
     return tmp_path / "mapped"
 
