@@ -12,7 +12,10 @@
 
 /* Part of the socket's name, so that builds that differ in any of this never meet. */
 #define CS_MISS_PROTOCOL 1
-/* The agent is started as `larder agent CACHE NAME`, with its listening socket as this number. */
+/*
+ * The agent is started as `larder agent CACHE NAME SEED`, with its listening socket as this number.
+ * The seed says which dataset of that name: ids mean nothing in another.
+ */
 #define CS_MISS_LISTENER 3
 #define CS_MISS_TIMEOUT 60 /* seconds */
 #define CS_MISS_TIMEOUT_MAX 86400

@@ -101,7 +101,8 @@ static void make_address(struct address *out, const struct cs_dataset *dataset)
 struct launch {
 	_Alignas(16) char stacks[2][STACK_SIZE];
 	const struct address *address;
-	const char *arguments[5];
+	const char *arguments[6];
+	char seed[sizeof("0123456789abcdef")];
 	long error;
 	char program[POOL_TEXT_SIZE];
 	char cache[CS_DRIVES_MAX * CS_CACHE_PATH_MAX];
@@ -207,6 +208,8 @@ static int start_agent(const struct address *address, const struct cs_dataset *d
 	launch->arguments[1] = "agent";
 	launch->arguments[2] = cs_cache_spell(launch->cache, &config.cache);
 	launch->arguments[3] = dataset->name;
+	launch->arguments[4] = launch->seed;
+	sprintf(launch->seed, "%016" PRIx64, dataset->seed);
 	rc = find_program(launch->program) ? launch_agent(launch) : -ENOENT;
 	log_debug("starting the agent '%s': %s", launch->program, cs_strerror(rc));
 	SYS(munmap, launch, sizeof(*launch));

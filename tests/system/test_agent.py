@@ -96,7 +96,8 @@ def test_without_a_working_program_a_miss_says_why(larder, prefix, tmp_path, pro
 
 
 def test_it_is_not_for_use_by_hand(larder):
-    assert "liblarder.so" in larder.command("agent", larder.cache, "name", status=2).stderr
+    result = larder.command("agent", larder.cache, "name", "0", status=2)
+    assert "liblarder.so" in result.stderr
 
 
 def test_a_dataset_that_is_fully_cached_starts_none(larder, prefix):
@@ -385,3 +386,19 @@ def test_a_whole_copy_is_given_up_with_the_last_job_that_waits_for_it(larder, st
         job.kill()
     wait_until(lambda: copies() == 0)
     assert len(store.requests) < 5 and larder.status(prefix)["cached_files"] == 0
+
+
+def test_a_file_of_a_removed_dataset_is_never_stored_in_the_next(larder, store, tmp_path):
+    """The two datasets give the same id to different files."""
+    prefix, old, new = tmp_path / "data", b"o" * 5 * MIB, b"n" * 5 * MIB
+    fill = ["s3://bucket", prefix, "--endpoint-url", store.url, "--index-only"]
+    store.objects = {"old": old}
+    larder.fill(*fill)
+    with Job(larder) as job:
+        fd = job(os.open, prefix / "old", os.O_RDONLY)
+        larder.command("rm", prefix)
+        store.objects["new"] = new
+        larder.fill(*fill)
+        assert job(outcome, os.pread, fd, len(old), 0) == "EIO"
+        assert "no longer in the cache" in job.messages()[0]
+        assert job(read, prefix / "new") == new

@@ -199,7 +199,9 @@ static void turn(struct agent *agent)
 
 static int start(struct agent *agent, const struct agent_settings *settings)
 {
-	const bool exists = cs_dataset_read(&agent->dataset, settings->cache, settings->name) == 0;
+	const bool exists =
+		cs_dataset_read(&agent->dataset, settings->cache, settings->name) == 0 &&
+		agent->dataset.seed == settings->seed;
 	const size_t share = sysconf(_SC_OPEN_MAX) / DESCRIPTORS_DIVISOR;
 
 	agent->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -208,7 +210,7 @@ static int start(struct agent *agent, const struct agent_settings *settings)
 	    watch(agent, agent->fetcher.bell, NULL) != 0)
 		return -EIO;
 	table_init(&agent->table, &agent->fetcher, MIN(share, RECENT_MAX));
-	agent->keeper = keeper_open(settings, agent->dataset.seed, MIN(share, WAITING_MAX));
+	agent->keeper = keeper_open(settings, MIN(share, WAITING_MAX));
 	agent->busy_at = clock_now();
 	return 0;
 }

@@ -11,6 +11,7 @@
 struct agent_settings {
 	const struct cs_cache *cache;
 	const char *name; /* the dataset's */
+	uint64_t seed;
 	struct source_tuning tuning;
 	double patience; /* as in struct engine_job */
 	/* The job's own limits, which go before the stored ones. */

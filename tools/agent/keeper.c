@@ -22,7 +22,6 @@
 
 struct keeper {
 	const struct agent_settings *settings;
-	uint64_t seed;
 	size_t most;
 	pthread_t thread;
 	struct session *session;
@@ -73,7 +72,7 @@ static bool keep(struct keeper *keeper, const struct piece *piece)
 	    cs_watch_count(&keeper->watch) == keeper->changes)
 		return true;
 	if (!keeper->session) {
-		rc = session_open(&keeper->session, keeper->settings, keeper->seed);
+		rc = session_open(&keeper->session, keeper->settings);
 		keeper->kept_at = clock_now();
 	}
 	if (rc == -EWOULDBLOCK)
@@ -138,8 +137,7 @@ static void *run(void *arg)
 	return NULL;
 }
 
-struct keeper *keeper_open(const struct agent_settings *settings, uint64_t dataset_seed,
-			   size_t most)
+struct keeper *keeper_open(const struct agent_settings *settings, size_t most)
 {
 	struct keeper *keeper = malloc(sizeof(*keeper));
 
@@ -147,7 +145,6 @@ struct keeper *keeper_open(const struct agent_settings *settings, uint64_t datas
 		return NULL;
 	*keeper = (struct keeper){
 		settings,
-		dataset_seed,
 		most,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,

@@ -12,8 +12,7 @@
 struct keeper;
 
 /* `most` pieces may wait. NULL if it cannot be started; the other functions accept that. */
-struct keeper *keeper_open(const struct agent_settings *settings, uint64_t dataset_seed,
-			   size_t most);
+struct keeper *keeper_open(const struct agent_settings *settings, size_t most);
 /* Keeps what is waiting, if it can do that at once. */
 void keeper_close(struct keeper *keeper);
 

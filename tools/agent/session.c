@@ -55,7 +55,7 @@ static struct cs_limits limits_for(const struct agent_settings *settings,
 	return limits;
 }
 
-int session_open(struct session **out, const struct agent_settings *settings, uint64_t dataset_seed)
+int session_open(struct session **out, const struct agent_settings *settings)
 {
 	const int lease = cs_lease_borrow(settings->cache->dir, settings->name);
 	struct session *session =
@@ -72,8 +72,8 @@ int session_open(struct session **out, const struct agent_settings *settings, ui
 	session->lease = lease;
 	shelf = &session->shelf;
 	rc = cs_shelf_open(shelf, settings->cache, settings->name)
-		     ?: shelf->dataset.seed == dataset_seed ? 0
-							    : -ESTALE;
+		     ?: shelf->dataset.seed == settings->seed ? 0
+							      : -ESTALE;
 	if (rc < 0) {
 		session_close(session);
 		return rc;

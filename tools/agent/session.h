@@ -8,8 +8,7 @@
 struct session;
 
 /* -EWOULDBLOCK: someone has or wants the lease. -ESTALE: it is another dataset now. */
-int session_open(struct session **out, const struct agent_settings *settings,
-		 uint64_t dataset_seed);
+int session_open(struct session **out, const struct agent_settings *settings);
 /* A large file that lacks any block is given up. Accepts NULL. */
 void session_close(struct session *session);
 

@@ -42,6 +42,7 @@ static int run(const struct options *options)
 	struct agent_settings settings = {
 		.cache = &cache,
 		.name = options->operands[1],
+		.seed = strtoull(options->operands[2], NULL, 16),
 		.tuning.retries = UINT_MAX - 1,
 		.tuning.timeout = MIN(values[OPTION_TIMEOUT].number, patience / ATTEMPTS_MIN),
 		.tuning.max_rate = values[OPTION_MAX_RATE].number,
@@ -66,13 +67,13 @@ static int run(const struct options *options)
 
 const struct command command_agent = {
 	.name = "agent",
-	.operands = "CACHE NAME",
+	.operands = "CACHE NAME SEED",
 	.details =
 		"Fetches the files that a job finds missing. liblarder.so starts it when there is\n"
 		"need, and it leaves when idle. It is not for use by hand.\n",
 	.scope = SCOPE_AGENT,
-	.least_operands = 2,
-	.most_operands = 2,
+	.least_operands = 3,
+	.most_operands = 3,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };
