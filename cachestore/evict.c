@@ -104,7 +104,8 @@ struct round {
 
 static void account(struct round *round, const char *name, uint64_t before, int rc)
 {
-	const uint64_t freed = before - MIN(cs_space_of_dataset(round->cache, name), before);
+	const uint64_t after = cs_space_of_dataset(round->cache, name);
+	const uint64_t freed = before - MIN(after, before);
 	struct cs_eviction *eviction = round->eviction;
 	const char *prefix = name;
 	char spelled[CS_NAME_MAX];
@@ -151,13 +152,15 @@ static int add_candidate(const char *name, void *arg)
 	struct round *round = arg;
 	const char *except = round->eviction->except;
 	struct candidate candidate, *candidates;
+	uint64_t used_at, filled_at, now;
 
 	if ((except && strcmp(name, except) == 0) || is_in_use(round, name))
 		return 0;
-	candidate.idle_since =
-		MAX(cs_usage_read(&round->dataset).used_at, cs_tally_filled_at(&round->dataset));
-	if ((double)(cs_now() - MIN(candidate.idle_since, cs_now())) <
-	    round->eviction->idle_seconds * 1e9)
+	used_at = cs_usage_read(&round->dataset).used_at;
+	filled_at = cs_tally_filled_at(&round->dataset);
+	now = cs_now();
+	candidate.idle_since = MAX(used_at, filled_at);
+	if ((double)(now - MIN(candidate.idle_since, now)) < round->eviction->idle_seconds * 1e9)
 		return 0;
 	stpcpy(candidate.name, round->dataset.name);
 

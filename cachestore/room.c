@@ -41,9 +41,9 @@ static int add_claim(const char *name, void *arg)
 	const struct cs_cache *cache = others->dataset->cache;
 	const uint64_t claim =
 		strcmp(name, others->dataset->name) == 0 ? 0 : cs_lease_claimed(cache->dir, name);
+	const uint64_t spent = claim > 0 ? cs_space_of_dataset(cache, name) : 0;
 
-	if (claim > 0)
-		others->unspent += claim - MIN(cs_space_of_dataset(cache, name), claim);
+	others->unspent += claim - MIN(spent, claim);
 	return 0;
 }
 

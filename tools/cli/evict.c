@@ -4,10 +4,8 @@
 #include "tools/cli/freed.h"
 #include "tools/util/report.h"
 
-static bool evict(const struct options *options, const struct cs_cache *cache, const char *name,
-		  const char *prefix)
+static bool evict(const struct cs_cache *cache, const char *name, const char *prefix)
 {
-	(void)options;
 	return !report_failed(cs_evict(cache, name, CS_TRIM_ALL), "evict", prefix);
 }
 

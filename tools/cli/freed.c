@@ -64,8 +64,7 @@ int freed_print(struct freed *freed, const struct options *options)
 }
 
 int freed_run(const struct options *options,
-	      bool (*act)(const struct options *options, const struct cs_cache *cache,
-			  const char *name, const char *prefix))
+	      bool (*act)(const struct cs_cache *cache, const char *name, const char *prefix))
 {
 	char name[CS_NAME_MAX], prefix[PATH_MAX];
 	struct cs_cache cache;
@@ -79,7 +78,7 @@ int freed_run(const struct options *options,
 	    (lease = locate_and_lease(name, prefix, &cache, options->operands[0])) < 0)
 		return EXIT_FAILURE;
 	before = cs_space_of_dataset(&cache, name);
-	done = act(options, &cache, name, prefix);
+	done = act(&cache, name, prefix);
 	after = cs_space_of_dataset(&cache, name);
 	close(lease);
 	if (!done)

@@ -19,7 +19,6 @@ int freed_print(struct freed *freed, const struct options *options);
 
 /* All of a command that does `act` to the dataset at its operand. That reports its own errors. */
 int freed_run(const struct options *options,
-	      bool (*act)(const struct options *options, const struct cs_cache *cache,
-			  const char *name, const char *prefix));
+	      bool (*act)(const struct cs_cache *cache, const char *name, const char *prefix));
 
 #endif

@@ -4,12 +4,10 @@
 #include "tools/cli/freed.h"
 #include "tools/util/report.h"
 
-static bool remove_dataset(const struct options *options, const struct cs_cache *cache,
-			   const char *name, const char *prefix)
+static bool remove_dataset(const struct cs_cache *cache, const char *name, const char *prefix)
 {
 	struct cs_dataset dataset;
 
-	(void)options;
 	/* A worker that the job started later would find no such files, and might go on without. */
 	if (cs_dataset_read(&dataset, cache, name) == 0 && cs_pin_any(&dataset)) {
 		report("cannot remove '%s': a job has it pinned ('larder evict' frees its bytes)",
