@@ -244,7 +244,7 @@ static int settle(struct cs_btree_cursor *cursor)
 			return 0;
 		cursor->path[--level].index++;
 	}
-	if (descend(cursor, level + 1, (struct cs_bytes){ "", 0 }) < 0)
+	if (level < leaf && descend(cursor, level + 1, (struct cs_bytes){ "", 0 }) < 0)
 		return -EBADMSG;
 	return load_item(cursor,
 			 get_node(cursor->tree, cursor->path[leaf].page, cursor->path[leaf].index));
@@ -285,4 +285,20 @@ int cs_btree_resume(struct cs_btree_cursor *cursor, const struct cs_btree *tree,
 	int rc = cs_btree_peek(cursor, tree, position);
 
 	return rc < 0 ? rc : cs_btree_seek(cursor, tree, cursor->key);
+}
+
+uint64_t cs_btree_offset(const struct cs_btree_cursor *cursor)
+{
+	return cursor->key.data - offsetof(struct node, key) - cursor->tree->map;
+}
+
+int cs_btree_peek_at(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t offset)
+{
+	if (offset % 2 || offset > tree->pages * tree->page_size - sizeof(struct node))
+		return -EINVAL;
+	/* An item spans two or three lines, which can come from memory together. */
+	__builtin_prefetch(tree->map + offset + CACHE_LINE);
+	__builtin_prefetch(tree->map + offset + 2 * (size_t)CACHE_LINE);
+	cursor->tree = tree;
+	return load_item(cursor, (const void *)(tree->map + offset));
 }

@@ -53,4 +53,9 @@ int cs_btree_peek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, u
 /* Names the cursor's item by a number that is at least 2^16 and below 2^62. */
 uint64_t cs_btree_tell(const struct cs_btree_cursor *cursor);
 
+/* Where the cursor's item lies in the file: an even number. */
+uint64_t cs_btree_offset(const struct cs_btree_cursor *cursor);
+/* As cs_btree_peek(), from such an offset. Any other gives bytes of the file, or an error. */
+int cs_btree_peek_at(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t offset);
+
 #endif

@@ -73,7 +73,14 @@ struct cs_disk_dataset {
 };
 static_assert(sizeof(struct cs_disk_dataset) == 56, "dataset file");
 
-/* The last bytes of an index, after LMDB's pages. */
+/*
+ * After an index's pages come its shortcuts, a u64 each: the low bits of a name's hash, over half
+ * the offset of its item. Each lies within reach of its home, with no empty cell in between.
+ */
+#define CS_SHORTCUT_OFFSET_BITS 40
+#define CS_SHORTCUT_REACH 32
+
+/* The last bytes of an index. */
 struct cs_disk_trailer {
 	struct cs_disk_header header;
 	uint64_t tree_length;
@@ -84,7 +91,7 @@ struct cs_disk_trailer {
 	uint64_t bytes;
 	uint8_t digest[16];
 	uint64_t meta_checksum; /* of LMDB's two meta pages */
-	uint64_t tree_checksum; /* of all its pages */
+	uint64_t body_checksum; /* of all that comes before the trailer */
 	uint64_t checksum;	/* of the fields above */
 };
 static_assert(sizeof(struct cs_disk_trailer) == 128, "index trailer");

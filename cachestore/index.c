@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,31 +9,49 @@
 #include "cachestore/hash.h"
 #include "cachestore/io.h"
 #include "cachestore/key.h"
+#include "cachestore/shortcut.h"
 
-static bool is_at(struct cs_btree_cursor *cursor, const struct cs_index *index, struct cs_bytes key,
-		  uint64_t position)
+/* Leaves the cursor on that very key. */
+static int find_key(struct cs_btree_cursor *cursor, const struct cs_index *index,
+		    struct cs_bytes key, struct cs_entry *out)
 {
-	return position && cs_btree_peek(cursor, &index->tree, position) > 0 &&
-	       cs_bytes_compare(cursor->key, key) == 0;
+	int rc = cs_btree_seek(cursor, &index->tree, key);
+
+	if (rc < 0)
+		return rc;
+	if (rc == 0 || cs_bytes_compare(cursor->key, key) != 0)
+		return -ENOENT;
+	return cs_entry_decode(out, cursor->value.data, cursor->value.length);
 }
 
-/* `hint` may be NULL. */
-static int find_key(const struct cs_index *index, struct cs_bytes key, _Atomic uint64_t *hint,
-		    struct cs_entry *out)
+static int find_in_tree(struct cs_btree_cursor *cursor, const struct cs_index *index, uint64_t dir,
+			struct cs_bytes name, struct cs_entry *out)
 {
-	struct cs_btree_cursor cursor;
+	char key[CS_KEY_MAX];
 
-	if (!hint || !is_at(&cursor, index, key, *hint)) {
-		int rc = cs_btree_seek(&cursor, &index->tree, key);
+	if (name.length == 0 || name.length > NAME_MAX)
+		return name.length ? -ENAMETOOLONG : -ENOENT;
+	return find_key(cursor, index, cs_key_make(key, dir, name.data, name.length), out);
+}
 
-		if (rc < 0)
-			return rc;
-		if (rc == 0 || cs_bytes_compare(cursor.key, key) != 0)
-			return -ENOENT;
-		if (hint)
-			atomic_store_explicit(hint, cs_btree_tell(&cursor), memory_order_relaxed);
-	}
-	return cs_entry_decode(out, cursor.value.data, cursor.value.length);
+static bool is_key_of(struct cs_bytes key, uint64_t dir, struct cs_bytes name)
+{
+	return key.length == CS_KEY_HEAD + name.length && cs_key_dir(key) == dir &&
+	       memcmp(key.data + CS_KEY_HEAD, name.data, name.length) == 0;
+}
+
+static bool find_by_shortcut(struct cs_btree_cursor *cursor, const struct cs_index *index,
+			     uint64_t dir, struct cs_bytes name)
+{
+	const uint64_t hash = cs_child_id(dir, name.data, name.length);
+	const uint64_t *home = index->shortcuts + cs_shortcut_home(hash, index->homes);
+
+	for (const uint64_t *cell = home; cell < home + CS_SHORTCUT_REACH && *cell; cell++)
+		if (cs_shortcut_may_be(*cell, hash) &&
+		    cs_btree_peek_at(cursor, &index->tree, cs_shortcut_offset(*cell)) > 0 &&
+		    is_key_of(cursor->key, dir, name))
+			return true;
+	return false;
 }
 
 static struct cs_disk_trailer trailer_of(const char *map, size_t length)
@@ -48,18 +65,22 @@ static struct cs_disk_trailer trailer_of(const char *map, size_t length)
 static int load(struct cs_index *index, const char *map, size_t length, const uint8_t *uuid)
 {
 	const struct cs_disk_trailer trailer = trailer_of(map, length);
+	const size_t body = length - sizeof(trailer);
 	int rc = cs_header_check(&trailer.header, CS_MAGIC_INDEX, uuid);
+	struct cs_btree_cursor cursor;
 	char key[CS_KEY_MAX];
 
 	if (rc < 0)
 		return rc;
 	if (cs_hash(&trailer, offsetof(struct cs_disk_trailer, checksum), 0) != trailer.checksum ||
-	    trailer.tree_length != length - sizeof(trailer) ||
+	    trailer.tree_length + CS_SHORTCUT_REACH * sizeof(uint64_t) > body ||
 	    cs_btree_init(&index->tree, map, trailer.tree_length) < 0 ||
 	    cs_hash(map, 2 * (size_t)index->tree.page_size, 0) != trailer.meta_checksum ||
-	    find_key(index, cs_key_root(key), NULL, &index->root) < 0)
+	    find_key(&cursor, index, cs_key_root(key), &index->root) < 0)
 		return -EBADMSG;
 
+	index->shortcuts = (const void *)(map + trailer.tree_length);
+	index->homes = (body - trailer.tree_length) / sizeof(uint64_t) - CS_SHORTCUT_REACH;
 	index->map_length = length;
 	index->generation = trailer.generation;
 	index->stamp = trailer.checksum;
@@ -113,7 +134,8 @@ int cs_index_verify(const struct cs_index *index)
 {
 	const struct cs_disk_trailer trailer = trailer_of(index->tree.map, index->map_length);
 
-	if (cs_hash(index->tree.map, trailer.tree_length, 0) != trailer.tree_checksum)
+	if (cs_hash(index->tree.map, index->map_length - sizeof(trailer), 0) !=
+	    trailer.body_checksum)
 		return -EBADMSG;
 	return 0;
 }
@@ -121,30 +143,25 @@ int cs_index_verify(const struct cs_index *index)
 int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
 		  struct cs_entry *out)
 {
-	return cs_index_find_again(index, dir, name, length, NULL, out);
-}
+	const struct cs_bytes wanted = { name, length };
+	struct cs_btree_cursor cursor;
 
-int cs_index_find_again(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
-			_Atomic uint64_t *hint, struct cs_entry *out)
-{
-	char key[CS_KEY_MAX];
-
-	if (length > NAME_MAX)
-		return -ENAMETOOLONG;
-	return length ? find_key(index, cs_key_make(key, dir, name, length), hint, out) : -ENOENT;
+	if (length > 0 && find_by_shortcut(&cursor, index, dir, wanted))
+		return cs_entry_decode(out, cursor.value.data, cursor.value.length);
+	return find_in_tree(&cursor, index, dir, wanted, out);
 }
 
 int cs_index_locate(const struct cs_index *index, const char *path, struct cs_entry *out,
 		    uint64_t *position)
 {
-	_Atomic uint64_t found = 0;
+	struct cs_btree_cursor cursor;
 	uint64_t dir = CS_ROOT_ID;
 	int rc;
 
 	for (const char *slash; (slash = strchr(path, '/')); path = slash + 1)
 		dir = cs_child_id(dir, path, slash - path);
-	rc = cs_index_find_again(index, dir, path, strlen(path), &found, out);
-	*position = found;
+	rc = find_in_tree(&cursor, index, dir, (struct cs_bytes){ path, strlen(path) }, out);
+	*position = rc == 0 ? cs_btree_tell(&cursor) : 0;
 	return rc;
 }
 
@@ -163,8 +180,7 @@ int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry
 	if (!path)
 		return 0;
 
-	scan.name =
-		(struct cs_bytes){ cursor.key.data + CS_KEY_HEAD, cursor.key.length - CS_KEY_HEAD };
+	scan.name = cs_key_name(cursor.key);
 	head = cs_key_make(key, cs_key_dir(cursor.key), "", 0);
 	if (cs_btree_seek(&cursor, &index->tree, head) <= 0 ||
 	    cs_bytes_compare(cursor.key, head) != 0)
@@ -184,8 +200,7 @@ static int arrive(struct cs_scan *scan, int rc)
 		if (scan->only && cs_key_dir(key) != scan->only)
 			return 0;
 		if (key.length > CS_KEY_HEAD) {
-			scan->name.data = key.data + CS_KEY_HEAD;
-			scan->name.length = key.length - CS_KEY_HEAD;
+			scan->name = cs_key_name(key);
 			rc = cs_entry_decode(&scan->entry, value.data, value.length);
 			return rc < 0 ? rc : 1;
 		}

@@ -21,6 +21,8 @@ struct cs_totals {
 
 struct cs_index {
 	struct cs_btree tree;
+	const uint64_t *shortcuts;
+	uint64_t homes; /* among the shortcuts */
 	size_t map_length;
 	uint64_t generation; /* counts the dataset's indexes, from 1 */
 	uint64_t stamp;	     /* tells it from every other index, of any dataset */
@@ -41,12 +43,6 @@ int cs_index_verify(const struct cs_index *index);
 /* -ENOENT: the directory has no such name. */
 int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
 		  struct cs_entry *out);
-/*
- * The same, for a name that is often asked for. `hint` remembers where it was found. Any value is
- * safe there, so names and threads may share one.
- */
-int cs_index_find_again(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
-			_Atomic uint64_t *hint, struct cs_entry *out);
 
 /* Finds a name by its path from the root, following no link. `position` is as cs_scan_tell()'s. */
 int cs_index_locate(const struct cs_index *index, const char *path, struct cs_entry *out,

@@ -49,6 +49,11 @@ static inline uint64_t cs_key_dir(struct cs_bytes key)
 	return be64toh(head);
 }
 
+static inline struct cs_bytes cs_key_name(struct cs_bytes key)
+{
+	return (struct cs_bytes){ key.data + CS_KEY_HEAD, key.length - CS_KEY_HEAD };
+}
+
 static inline bool cs_key_is_shard(struct cs_bytes key)
 {
 	return cs_key_dir(key) == 0 && key.length > CS_KEY_HEAD && key.data[CS_KEY_HEAD] == 's';

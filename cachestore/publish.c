@@ -13,6 +13,7 @@
 #include "cachestore/io.h"
 #include "cachestore/merge.h"
 #include "cachestore/pin.h"
+#include "cachestore/shortcut.h"
 #include "cachestore/slots.h"
 
 struct build {
@@ -116,12 +117,12 @@ static int write_row(const struct cs_merge_row *row, void *arg)
 			    (struct cs_bytes){ record, cs_entry_encode(&entry, record) }, true);
 }
 
-static int append_trailer(struct build *build, int fd)
+static int append_shortcuts(struct build *build, int fd, uint64_t *end)
 {
 	struct cs_disk_trailer *trailer = &build->trailer;
-	size_t length = lseek(fd, 0, SEEK_END);
+	const size_t length = trailer->tree_length = *end;
 	void *map = mmap(NULL, length, PROT_READ, MAP_SHARED, fd, 0);
-	XXH128_canonical_t digest;
+	char scratch[CS_PATH_MAX];
 	struct cs_btree tree;
 	int rc;
 
@@ -130,29 +131,44 @@ static int append_trailer(struct build *build, int fd)
 	/* This also refuses the pages of an LMDB that no longer writes the format we read. */
 	rc = cs_btree_init(&tree, map, length);
 	if (rc == 0) {
-		XXH128_canonicalFromHash(&digest, XXH3_128bits_digest(&build->digest));
-		memcpy(trailer->digest, &digest, sizeof(trailer->digest));
-		trailer->header = cs_header_make(CS_MAGIC_INDEX, build->dataset->uuid);
-		trailer->tree_length = length;
 		trailer->meta_checksum = cs_hash(map, 2 * (size_t)tree.page_size, 0);
-		trailer->tree_checksum = cs_hash(map, length, 0);
-		trailer->checksum = cs_hash(trailer, offsetof(struct cs_disk_trailer, checksum), 0);
-		rc = cs_write_at(fd, trailer, sizeof(*trailer), length);
+		rc = cs_shortcuts_write(&tree, trailer->files + trailer->directories,
+					cs_path(scratch, "%s/" CS_DIR_SCRATCH, build->dataset->dir),
+					fd, end);
 	}
 	munmap(map, length);
 	return rc;
 }
 
+static int append_trailer(struct build *build, int fd, uint64_t length)
+{
+	struct cs_disk_trailer *trailer = &build->trailer;
+	void *map = mmap(NULL, length, PROT_READ, MAP_SHARED, fd, 0);
+	XXH128_canonical_t digest;
+
+	if (map == MAP_FAILED)
+		return -errno;
+	trailer->body_checksum = cs_hash(map, length, 0);
+	munmap(map, length);
+
+	XXH128_canonicalFromHash(&digest, XXH3_128bits_digest(&build->digest));
+	memcpy(trailer->digest, &digest, sizeof(trailer->digest));
+	trailer->header = cs_header_make(CS_MAGIC_INDEX, build->dataset->uuid);
+	trailer->checksum = cs_hash(trailer, offsetof(struct cs_disk_trailer, checksum), 0);
+	return cs_write_at(fd, trailer, sizeof(*trailer), length);
+}
+
 static int seal_index(struct build *build, const char *destination)
 {
-	int fd, rc = cs_draft_commit(&build->index);
+	const int fd = cs_draft_commit(&build->index) ?: cs_open(build->index.path, O_RDWR);
+	uint64_t end;
+	int rc;
 
-	if (rc < 0)
-		return rc;
-	fd = cs_open(build->index.path, O_RDWR);
-	return fd < 0 ? fd
-		      : cs_sync_close(fd, cs_share_like_parent(fd, destination)
-						  ?: append_trailer(build, fd));
+	if (fd < 0)
+		return fd;
+	end = lseek(fd, 0, SEEK_END);
+	rc = cs_share_like_parent(fd, destination) ?: append_shortcuts(build, fd, &end);
+	return cs_sync_close(fd, rc ?: append_trailer(build, fd, end));
 }
 
 /* Slots exist before their ids are published, so a reader can take a missing one for damage. */

@@ -8,8 +8,6 @@
 #include "cachestore/written.h"
 #include "shim/shim.h"
 
-#define MOUNT_DIR_HINTS 4096
-
 struct mount {
 	struct mount *next;
 	const char *prefix;
@@ -30,8 +28,6 @@ struct mount {
 
 	char spelled_prefix[CS_NAME_MAX];
 	struct cs_dataset dataset;
-
-	_Atomic uint64_t dir_hints[MOUNT_DIR_HINTS]; /* by id; see cs_index_find_again() */
 };
 
 /* Call with the lock. *out is NULL if it is not ours to serve. `cache_error` condemns it. */

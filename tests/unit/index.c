@@ -5,6 +5,7 @@
 
 #include "cachestore/format.h"
 #include "cachestore/io.h"
+#include "cachestore/shortcut.h"
 #include "tests/unit/support.h"
 
 #define FILES 1000
@@ -135,20 +136,62 @@ Test(index, an_unknown_version_is_told_from_damage)
 	cr_assert_eq(reopen(), -EPROTO);
 }
 
-Test(index, a_hint_never_changes_what_is_found)
+static void check_every_name(void)
 {
 	const uint64_t dir = sample_find("a/b").id;
-	_Atomic uint64_t hint = 0;
 	struct cs_entry entry;
 	char name[8];
 
-	for (int i = 0; i < 3 * FILES; i++) {
-		/* Each name meets the last one's hint, its own, and then any number. */
-		if (i % 3 == 2)
-			hint = random_below(published->tree.pages + 2) << 16 | random_below(200);
-		sprintf(name, "%04d", i / 3);
-		check(cs_index_find_again(published, dir, name, 4, &hint, &entry) == 0);
-		check(entry.size == (uint64_t)i / 3);
+	for (int i = 0; i < FILES; i++) {
+		sprintf(name, "%04d", i);
+		check(cs_index_find(published, dir, name, 4, &entry) == 0 &&
+		      entry.size == (uint64_t)i);
+		check(cs_index_find(published, CS_ROOT_ID, name, 4, &entry) == -ENOENT);
 	}
-	cr_assert_eq(cs_index_find_again(published, CS_ROOT_ID, name, 4, &hint, &entry), -ENOENT);
+}
+
+static void overwrite(size_t offset, uint64_t value)
+{
+	int fd = cs_open(sample_path(CS_FILE_INDEX), O_RDWR);
+
+	check(cs_write_at(fd, &value, sizeof(value), offset) == 0);
+	close(fd);
+}
+
+Test(index, every_name_has_a_shortcut_that_needs_no_descent)
+{
+	/* Its number no longer fits the root page, so a descent fails. */
+	overwrite(published->tree.root * published->tree.page_size, 0);
+	for (int i = 0; i < FILES; i++) {
+		char path[16];
+
+		sprintf(path, "a/b/%04d", i);
+		check(sample_find(path).size == (uint64_t)i);
+	}
+	cr_assert_eq(cs_index_find(published, CS_ROOT_ID, "x", 1, &(struct cs_entry){ 0 }),
+		     -EBADMSG);
+}
+
+Test(index, no_damage_to_the_shortcuts_changes_what_is_found)
+{
+	const size_t start = (const char *)published->shortcuts - published->tree.map;
+	const uint64_t cells = published->homes + CS_SHORTCUT_REACH;
+
+	for (int round = 0; round < 8; round++) {
+		for (uint64_t i = 0; i < cells; i++) {
+			/* Under the right hash: any other item, any place in the file, and beyond
+			 * it. */
+			const uint64_t offsets[] = {
+				cs_shortcut_offset(published->shortcuts[random_below(cells)]),
+				random_below(published->map_length), random_below(UINT64_C(1) << 41)
+			};
+
+			overwrite(
+				start + i * sizeof(uint64_t),
+				cs_shortcut_make(published->shortcuts[i] >> CS_SHORTCUT_OFFSET_BITS,
+						 offsets[random_below(COUNT_OF(offsets))]));
+		}
+		check_every_name();
+	}
+	cr_assert_eq(cs_index_verify(published), -EBADMSG);
 }
