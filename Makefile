@@ -28,7 +28,17 @@ all: $(BUILD)/larder $(BUILD)/liblarder.so
 
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
-	$(COMPILE) -fPIC -fvisibility=hidden $(PART_FLAGS) -c $< -o $@
+	$(COMPILE) -fPIC -fvisibility=hidden $(PART_FLAGS) $(SPEED_FLAGS) -c $< -o $@
+
+# A look-up is a hundred small steps in many files, and is a seventh faster when they are inlined.
+# GCC would also clear and copy each small structure with an instruction that is slow to start.
+ifeq ($(SANITIZE)$(findstring clang,$(shell $(CC) --version)),)
+INLINING ?= -O3 -flto -ffat-lto-objects -flto-partition=one --param max-inline-insns-auto=100 \
+	$(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),$(SHORT_COPIES))
+SHORT_COPIES := -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign \
+	-mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign
+endif
+$(STORE_OBJECTS) $(call objects,shim/*.c): SPEED_FLAGS := $(INLINING)
 
 # Fortified headers redefine the very functions that the shim defines. And a program may pass NULL
 # where glibc's headers say that it will not.
@@ -42,11 +52,11 @@ $(BUILD)/libcachestore.a: $(STORE_OBJECTS)
 	$(AR) rcs $@ $^
 
 $(BUILD)/larder: $(TOOL_OBJECTS) $(BUILD)/libcachestore.a
-	$(LINK) -rdynamic $^ $(TOOL_LIBS) -o $@
+	$(LINK) -fno-lto -rdynamic $^ $(TOOL_LIBS) -o $@
 
 # Bound at load, since a lazy look-up could come under an allocator's lock or in a signal handler.
 $(BUILD)/liblarder.so: $(SHIM_OBJECTS) $(BUILD)/libcachestore.a shim/versions.map
-	$(LINK) -shared -Wl,-z,now,-z,defs,-z,nodelete,--version-script=shim/versions.map \
+	$(LINK) $(INLINING) -shared -Wl,-z,now,-z,defs,-z,nodelete,--version-script=shim/versions.map \
 		$(filter-out %.map,$^) -ldl -o $@
 
 clean:

@@ -93,6 +93,11 @@ static struct cs_disk_slot *find_slot(const struct cs_slots *slots, uint64_t id)
 	return segment ? &segment->slots[id % CS_SEGMENT_SLOTS] : NULL;
 }
 
+void cs_slots_prefetch(const struct cs_slots *slots, uint64_t id)
+{
+	__builtin_prefetch(find_slot(slots, id));
+}
+
 int cs_slots_get(const struct cs_slots *slots, uint64_t id, struct cs_slot *out)
 {
 	const struct cs_disk_slot *slot = find_slot(slots, id);

@@ -38,6 +38,8 @@ int cs_slots_map(struct cs_slots *slots, uint64_t id);
 /* The same, but makes the segment if it is missing or damaged: 1 if so, else 0 or an error. */
 int cs_slots_provide(struct cs_slots *slots, uint64_t id);
 
+/* Asks the processor for a slot that will soon be read. */
+void cs_slots_prefetch(const struct cs_slots *slots, uint64_t id);
 /* -EAGAIN: the segment is not mapped yet. */
 int cs_slots_get(const struct cs_slots *slots, uint64_t id, struct cs_slot *out);
 /* Whether an entry, whose id is provided, has bytes that are not cached. */

@@ -7,6 +7,7 @@
 
 #include "shim/backing.h"
 #include "shim/identity.h"
+#include "shim/log.h"
 #include "shim/proxy.h"
 #include "shim/real.h"
 #include "shim/route.h"
@@ -104,14 +105,31 @@ long attr_fstat(int fd, struct stat *st)
 	return rc != SHIM_PASS ? rc : check_stat(FORWARD(fstat, fd, st), fd, "", st);
 }
 
+static long stat_plain_name(int dirfd, const char *name, struct stat *st)
+{
+	struct file *dir = name && view_poll() ? file_get(dirfd) : NULL;
+	struct cs_entry entry;
+	long rc = SHIM_PASS;
+
+	if (file_is_served(dir) && place_find_plain(&dir->version, name, &entry)) {
+		log_debug("stat '%s': served in '%s'", name, dir->version.path);
+		rc = stat_entry(st, dir->version.mount, &entry);
+	}
+	file_put(dir);
+	return rc;
+}
+
 long attr_stat(int dirfd, const char *path, struct stat *st, int flags)
 {
 	struct route route = route_to("stat", dirfd, path, route_flags_from_at(flags));
+	long rc;
 
 	if (flags & ~STAT_FLAGS)
 		return FORWARD(fstatat, dirfd, path, st, flags);
 	if (names_descriptor(dirfd, path, flags))
 		return attr_fstat(dirfd, st);
+	if (table_peek(dirfd) && (rc = stat_plain_name(dirfd, path, st)) != SHIM_PASS)
+		return rc;
 	return ROUTE(route, stat_entry(st, route.served->mount, &route.served->entry),
 		     check_stat(FORWARD(fstatat, route.dirfd, route.path, st, flags), route.dirfd,
 				route.path, st));
@@ -173,13 +191,16 @@ long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct st
 	if ((flags & ~STAT_FLAGS) || (flags & AT_STATX_SYNC_TYPE) == AT_STATX_SYNC_TYPE ||
 	    (mask & STATX__RESERVED))
 		return FORWARD(statx, dirfd, path, flags, mask, out);
-	if (!names_descriptor(dirfd, path, flags))
-		return ROUTE(route, statx_served(out, route.served),
-			     forward_statx(route.dirfd, route.path, flags, mask, out));
-	rc = stat_descriptor(dirfd, &st);
-	if (rc == SHIM_PASS)
-		return forward_statx(dirfd, path, flags, mask, out);
-	return rc < 0 ? rc : to_statx(out, &st);
+	if (names_descriptor(dirfd, path, flags)) {
+		rc = stat_descriptor(dirfd, &st);
+		if (rc == SHIM_PASS)
+			return forward_statx(dirfd, path, flags, mask, out);
+		return rc < 0 ? rc : to_statx(out, &st);
+	}
+	if (table_peek(dirfd) && stat_plain_name(dirfd, path, &st) == 0)
+		return to_statx(out, &st);
+	return ROUTE(route, statx_served(out, route.served),
+		     forward_statx(route.dirfd, route.path, flags, mask, out));
 }
 
 static long forward_access(int dirfd, const char *path, int mode, int flags)

@@ -52,6 +52,7 @@ static int replace(struct file *file, int real, enum file_state state)
 		return real;
 	guard_lock();
 	if (file->state == FILE_HELD || (state == FILE_LIVE && file->state != FILE_LIVE)) {
+		file->placeholder = PLACEHOLDER_SPOILT;
 		replace_numbers(file, real);
 		file->state = state;
 	}

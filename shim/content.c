@@ -29,6 +29,7 @@ static int create_copy(const struct version *version)
 	if (SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
 	    version->entry.size > limit.rlim_cur)
 		return -EFBIG;
+	spare_close_all();
 	identity_stat(&st, version->mount, &version->entry);
 	identity_name_copy(name, &st);
 	log_debug("copying '%s' for the kernel", version->path);
@@ -161,6 +162,7 @@ static int open_cached(struct content *out, const struct version *version, struc
 		rc = open_packed(out, version, slot);
 	/* A copy takes only its own number, so it serves when no more packs may stay open. */
 	if (rc == -EMFILE) {
+		spare_close_all();
 		out->fd = large ? open_large(version, flags) : copy_once(version, slot, flags);
 		rc = MIN(out->fd, 0);
 	}
@@ -259,6 +261,7 @@ static int open_source(struct content *out, const struct version *version, int f
 		mount_warn_miss(version->mount, version->path, -EIO, "LARDER_ON_MISS is 'error'");
 		return -EIO;
 	}
+	spare_close_all();
 	if (is_file_at_source(version)) {
 		out->kind = CONTENT_SOURCE;
 		out->fd = open_source_file(version, flags);

@@ -7,6 +7,7 @@
 
 /* One version of one file. The pointers are borrowed. */
 struct version {
+	struct view_hold *view_hold;
 	struct view *view;
 	struct mount *mount;
 	const char *path; /* canonical, so it starts with the prefix */

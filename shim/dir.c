@@ -202,13 +202,14 @@ static int adopt_standin(int fd)
 	if (opened < 0)
 		return opened;
 	file = file_remove(opened);
-	SYS(close, opened);
+	SYS(close, spare_note_closing(opened));
 	if (!file || !table_provide(fd, false)) {
 		file_put(file);
 		return SHIM_PASS;
 	}
 	if (file->state == FILE_HELD)
 		file->state = FILE_LOCAL;
+	file->placeholder = PLACEHOLDER_SPOILT;
 	file_install(file, fd);
 	return 0;
 }

@@ -15,16 +15,35 @@
 
 long fd_close(int fd)
 {
-	uintptr_t value = table_peek(fd);
+	const uintptr_t value = table_peek(fd);
+	enum file_placeholder placeholder;
 	struct file *file;
-	long rc;
+	long rc = 0;
 
-	if (!value || (value & TABLE_OWN))
-		return value ? -EBADF : SHIM_PASS;
+	if (value & TABLE_OWN)
+		return -EBADF;
+	if (!value) {
+		spare_note_closing(fd);
+		return SHIM_PASS;
+	}
 	file = file_remove(fd);
-	rc = SYS(close, fd);
+	placeholder = file ? file->placeholder : PLACEHOLDER_SPOILT;
+	if (placeholder == PLACEHOLDER_SPOILT)
+		rc = SYS(close, spare_note_closing(fd));
+	else
+		spare_give(fd, placeholder == PLACEHOLDER_CLOEXEC);
 	file_put(file);
 	return rc;
+}
+
+/* The placeholder under a file's number is no longer as it was made. */
+static void spoil(int fd)
+{
+	struct file *file = file_get(fd);
+
+	if (file)
+		file->placeholder = PLACEHOLDER_SPOILT;
+	file_put(file);
 }
 
 /* Closes the files in the range, and has the kernel close what lies between our own. */
@@ -53,8 +72,13 @@ long fd_close_range(unsigned first, unsigned last, int flags)
 {
 	long rc;
 
+	spare_close_all();
+	for (unsigned fd = first;
+	     (flags & CLOSE_RANGE_CLOEXEC) && fd <= last && fd < (unsigned)table_file_limit(); fd++)
+		spoil((int)fd);
 	if (first > last || (flags & ~CLOSE_RANGE_UNSHARE) || guard_in_vfork_child())
 		return SYS(close_range, first, last, flags);
+	spare_note_closing((int)first);
 	guard_lock();
 	rc = close_around_own(first, last, flags);
 	guard_unlock();
@@ -75,6 +99,7 @@ static long enter_duplicate(struct file *file, long copy)
 	}
 	file_put(file_remove((int)copy));
 	file->duplicated = true;
+	file->placeholder = PLACEHOLDER_SPOILT;
 	file->refs++;
 	*cell = (uintptr_t)file;
 	return copy;
@@ -157,7 +182,11 @@ static long control_file(struct file *file, int fd, int command, long arg)
 		return SHIM_PASS;
 	switch (command) {
 	case F_GETFD:
+		return SHIM_PASS;
 	case F_SETFD:
+		if (file->placeholder !=
+		    (arg & FD_CLOEXEC ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN))
+			file->placeholder = PLACEHOLDER_SPOILT;
 		return SHIM_PASS;
 	case F_GETFL:
 		return get_flags(file, fd);
@@ -183,6 +212,8 @@ long fd_control(int fd, int command, long arg)
 	struct file *file = backing_get(fd);
 	long rc = table_peek(fd) & TABLE_OWN ? -EBADF : SHIM_PASS;
 
+	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+		spare_close_all();
 	if (file)
 		rc = control_file(file, fd, command, arg);
 	file_put(file);
@@ -199,6 +230,7 @@ int fd_move_up(int fd)
 		return fd;
 	if (fd_close(fd) == SHIM_PASS)
 		SYS(close, fd);
+	spare_close_all();
 	return (int)high;
 }
 
@@ -218,6 +250,7 @@ static long ioctl_held(struct file *file, int fd, unsigned request, void *arg)
 	switch (request) {
 	case FIOCLEX:
 	case FIONCLEX:
+		file->placeholder = PLACEHOLDER_SPOILT;
 		return SYS(fcntl, fd, F_SETFD, request == FIOCLEX ? FD_CLOEXEC : 0);
 	case FIONREAD:
 		if (file_is_dir(file) || !arg)

@@ -4,9 +4,6 @@
 
 #include "shim/pool.h"
 
-/* Every placeholder is a duplicate of this, which costs far less than opening one. */
-static struct own first_placeholder;
-
 static bool copy_version(struct file *file, const struct version *version)
 {
 	size_t size = strlen(version->path) + 1;
@@ -18,7 +15,7 @@ static bool copy_version(struct file *file, const struct version *version)
 		return false;
 	file->version = *version;
 	file->version.path = memcpy(path, version->path, size);
-	view_share(version->view);
+	view_share(version->view_hold);
 	return true;
 }
 
@@ -53,7 +50,7 @@ void file_put(struct file *file)
 	}
 	cs_written_release(file->hold);
 	pack_put(file->pack);
-	view_put(file->version.view);
+	view_put(file->version.view_hold);
 	pool_put_text(file->long_path);
 	pool_put(POOL_FILE, file);
 }
@@ -75,34 +72,12 @@ int file_install(struct file *file, int fd)
 	return fd;
 }
 
-/*
- * A path to a symbolic link can be neither read nor reopened. /dev/null would give a false end of
- * file, and a pack another file's bytes.
- */
-static int open_placeholder(int flags)
-{
-	int fd = sys_open("/proc/self", flags | O_PATH | O_NOFOLLOW);
-
-	return fd == -ENOENT ? sys_open("/dev/null", flags | O_PATH) : fd;
-}
-
-static int make_placeholder(bool close_on_exec)
-{
-	int fd;
-
-	if (!first_placeholder.fd) {
-		guard_lock();
-		if (!first_placeholder.fd && (fd = open_placeholder(O_CLOEXEC)) >= 0)
-			own_adopt(&first_placeholder, fd);
-		guard_unlock();
-	}
-	fd = own_duplicate(&first_placeholder, close_on_exec);
-	return fd == -EBADF ? open_placeholder(close_on_exec ? O_CLOEXEC : 0) : fd;
-}
-
 int file_install_held(struct file *file, bool close_on_exec)
 {
-	return file_install(file, make_placeholder(close_on_exec));
+	atomic_store_explicit(&file->placeholder,
+			      close_on_exec ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN,
+			      memory_order_relaxed);
+	return file_install(file, spare_take(close_on_exec));
 }
 
 struct file *file_get(int fd)

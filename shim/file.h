@@ -20,6 +20,13 @@ enum file_state {
 	FILE_WRITER,   /* a file opened for writing in place, for which we have only `hold` */
 };
 
+/* Whether the file's only number still has a placeholder as it was made, which can be reused. */
+enum file_placeholder {
+	PLACEHOLDER_SPOILT,
+	PLACEHOLDER_PLAIN,
+	PLACEHOLDER_CLOEXEC,
+};
+
 /* Set in `offset` once the kernel's offset is the one that counts. */
 #define FILE_OFFSET_MOVED (UINT64_C(1) << 63)
 
@@ -37,6 +44,7 @@ struct file {
 	_Atomic uint64_t marks_seen;
 
 	int first_fd;
+	_Atomic enum file_placeholder placeholder;
 	bool duplicated; /* guarded by the lock */
 	struct own lock; /* a descriptor to take the program's locks on */
 	atomic_int flock_kind;

@@ -145,8 +145,8 @@ static bool recover_copy(int fd, struct stat *st)
 
 static bool recover_large(int fd, struct stat *st)
 {
-	struct view *view = view_get();
-	const struct mount *mount = view ? view->mounts : NULL;
+	struct view_hold *hold = view_get();
+	const struct mount *mount = hold ? hold->view->mounts : NULL;
 	struct cs_entry entry;
 	uint64_t seed;
 
@@ -156,7 +156,7 @@ static bool recover_large(int fd, struct stat *st)
 		mount = mount->next;
 	if (mount)
 		identity_stat(st, mount, &entry);
-	view_put(view);
+	view_put(hold);
 	return mount;
 }
 

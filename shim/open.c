@@ -68,7 +68,8 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 
 static struct version version_of(const struct place *place)
 {
-	return (struct version){ place->view, place->mount, place->path, place->entry };
+	return (struct version){ place->view_hold, place->view, place->mount, place->path,
+				 place->entry };
 }
 
 static struct file *create_file(const struct place *place, enum file_state state, int flags)
@@ -109,8 +110,10 @@ static int install_held(const struct place *place, int flags, const struct conte
 
 static int open_ancestor(const struct place *place, int flags)
 {
-	int fd = sys_open(place->path, flags);
+	int fd;
 
+	spare_close_all();
+	fd = sys_open(place->path, flags);
 	if (fd == -ENOENT)
 		fd = standin_open(place->path, flags);
 	return install(place, FILE_ANCESTOR, flags, fd);

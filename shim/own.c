@@ -71,6 +71,7 @@ void own_vacate(int fd)
 	table_cell *cell = table_find(fd);
 	struct own *own;
 
+	spare_close(fd);
 	if (!cell || !(*cell & TABLE_OWN))
 		return;
 	own = (struct own *)(*cell & ~(uintptr_t)TABLE_OWN);

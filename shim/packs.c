@@ -150,7 +150,7 @@ void packs_drop_removed(void)
 
 bool packs_drop_idle(void)
 {
-	bool dropped = false;
+	bool dropped = spare_close_all();
 
 	guard_lock();
 	for (struct pack *pack = packs; pack < packs + used_limit; pack++) {

@@ -5,8 +5,9 @@
 #include "cachestore/dataset.h"
 #include "shim/own.h"
 
+/* Each has a cache line to itself, since every open counts a reference. */
 struct pack {
-	atomic_uint refs; /* one is the set's, while `listed` */
+	_Alignas(64) atomic_uint refs; /* one is the set's, while `listed` */
 	struct own own;
 	uint64_t dataset_seed;
 	uint32_t number, alignment;
@@ -26,7 +27,7 @@ int pack_read(const struct pack *pack, void *data, size_t length, uint64_t offse
 
 /* Closes each pack that a fill has removed, now or when its last file is, so its space returns. */
 void packs_drop_removed(void);
-/* Closes the packs that no file uses, for a program that is out of descriptors. True if any. */
+/* Closes idle packs and spares, for a program that is out of descriptors. True if any. */
 bool packs_drop_idle(void);
 
 #endif

@@ -13,7 +13,8 @@ struct place *place_create(const char *path, unsigned flags)
 	if (!place)
 		return NULL;
 	memset(place, 0, offsetof(struct place, path) + 1);
-	place->view = view_get();
+	place->view_hold = view_get();
+	place->view = place->view_hold ? place->view_hold->view : NULL;
 	place->flags = flags;
 	place->rest = path;
 	return place;
@@ -22,7 +23,7 @@ struct place *place_create(const char *path, unsigned flags)
 void place_release(struct place *place)
 {
 	if (place)
-		view_put(place->view);
+		view_put(place->view_hold);
 	pool_put(POOL_PLACE, place);
 }
 
@@ -43,8 +44,9 @@ static int divert_to_source(struct place *place, int rc)
 		return rc;
 	if (place->flags & WALK_WRITE)
 		return -EROFS;
-	if (mount_forbids_source(mount))
-		return mount_forbids_source(mount);
+	rc = mount_forbids_source(mount);
+	if (rc < 0)
+		return rc;
 	if (mount->unpacked || !mount_has_source(mount))
 		return -EIO;
 	if (strlen(mount->source) + below >= sizeof(place->path))
@@ -81,11 +83,28 @@ int place_enter(struct place *place, struct mount *mount)
 }
 
 /* Having listed a directory, the fill has shown that it may be searched, if only by an ACL. */
+static bool may_search(const struct mount *mount, const struct cs_entry *dir)
+{
+	if (dir->flags & CS_ENTRY_REFUSED)
+		return false;
+	return !mount->in_place || identity_permits(dir, X_OK, true);
+}
+
 bool place_may_search(const struct place *place)
 {
-	if (place->entry.flags & CS_ENTRY_REFUSED)
-		return false;
-	return !place->mount->in_place || identity_permits(&place->entry, X_OK, true);
+	return may_search(place->mount, &place->entry);
+}
+
+bool place_find_plain(const struct version *dir, const char *name, struct cs_entry *out)
+{
+	const struct mount *mount = dir->mount;
+	const char *end = strchrnul(name, '/');
+
+	/* The view comes last: a fill drops marks once it has published. */
+	return *end == '\0' && S_ISDIR(dir->entry.mode) && may_search(mount, &dir->entry) &&
+	       cs_index_find(&mount->index, dir->entry.id, name, end - name, out) == 0 &&
+	       !S_ISLNK(out->mode) && !(out->flags & CS_ENTRY_FOLLOWED) &&
+	       mount_mark_sequence(mount) == 0 && !view_is_outdated(dir->view);
 }
 
 int place_look_up(struct place *place, size_t length, size_t end)
@@ -93,14 +112,13 @@ int place_look_up(struct place *place, size_t length, size_t end)
 	const char *name = place->path + end - length;
 	const uint64_t dir = place->entry.id, dir_ino = place->entry.ino;
 	const bool partial = place->entry.flags & CS_ENTRY_PARTIAL;
-	const uint64_t child = cs_child_id(dir, name, length);
-	const bool is_last = end == place->length && *place->rest == '\0';
 	struct mount *mount = place->mount;
-	_Atomic uint64_t *hint = is_last ? NULL : &mount->dir_hints[child % MOUNT_DIR_HINTS];
 	int rc = -EACCES;
 
 	if (place_may_search(place))
-		rc = cs_index_find_again(&mount->index, dir, name, length, hint, &place->entry);
+		rc = cs_index_find(&mount->index, dir, name, length, &place->entry);
+	if (rc == 0 && (place->flags & WALK_OPEN) && S_ISREG(place->entry.mode))
+		cs_slots_prefetch(&mount->slots, place->entry.id);
 	if (rc == -EBADMSG) {
 		mount_warn(mount, "the index", rc);
 		if (!mount->in_place || mount_forbids_source(mount))
@@ -109,7 +127,7 @@ int place_look_up(struct place *place, size_t length, size_t end)
 	if (!mount->in_place)
 		return rc;
 
-	place->frontier = (struct frontier){ child, dir_ino, end };
+	place->frontier = (struct frontier){ cs_child_id(dir, name, length), dir_ino, end };
 	if (mount_is_marked(mount, place->frontier.name_key))
 		place->indexed = false;
 	else if (rc == -ENOENT && (mount->immutable || mount->pin) && !partial &&

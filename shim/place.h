@@ -2,8 +2,8 @@
 #ifndef SHIM_PLACE_H
 #define SHIM_PLACE_H
 
+#include "shim/content.h"
 #include "shim/pool.h"
-#include "shim/view.h"
 
 enum walk_flag {
 	WALK_FOLLOW = 1 << 0,	/* follow a link in the last component */
@@ -35,6 +35,7 @@ struct frontier {
 
 struct place {
 	enum place_kind kind;
+	struct view_hold *view_hold;
 	struct view *view;
 	struct mount *mount; /* the dataset that it lies in, or NULL */
 	struct cs_entry entry;
@@ -91,5 +92,11 @@ int place_locate(struct place *place);
 
 /* Whether names may be looked up in `entry`. */
 bool place_may_search(const struct place *place);
+
+/*
+ * The short way to a name in an open directory, as a walk of a tree takes it. False if it is not
+ * there, or anything is unusual: a link, a write, a newer fill.
+ */
+bool place_find_plain(const struct version *dir, const char *name, struct cs_entry *out);
 
 #endif

@@ -28,7 +28,10 @@
 	X(fdatasync, fdatasync) X(syncfs, syncfs) X(readahead, readahead) \
 	X(sync_file_range, sync_file_range) X(execve, execve) X(execveat, execveat) \
 	X(sendmsg, sendmsg) X(sendmmsg, sendmmsg) X(bind, bind) X(epoll_ctl, epoll_ctl) \
-	X(inotify_add_watch, inotify_add_watch) X(name_to_handle_at, name_to_handle_at)
+	X(inotify_add_watch, inotify_add_watch) X(name_to_handle_at, name_to_handle_at) \
+	X(pipe2, pipe2) X(socket, socket) X(socketpair, socketpair) X(eventfd, eventfd2) \
+	X(epoll_create1, epoll_create1) X(memfd_create, memfd_create) \
+	X(timerfd_create, timerfd_create) X(inotify_init1, inotify_init1)
 
 /* The others. Before the constructor has run, each is looked up when it is first called. */
 #define REAL_FUNCTIONS(X) \
@@ -40,7 +43,9 @@
 	X(__fgetws_chk) X(__fgetws_unlocked_chk) \
 	X(__isoc99_vfwscanf) X(__isoc23_vfwscanf) X(opendir) X(fdopendir) X(closedir) X(readdir) \
 	X(readdir_r) X(dirfd) X(rewinddir) X(seekdir) X(telldir) X(ftw) X(fts_open) X(fts_read) \
-	X(fts_children) X(fts_close) X(_Fork) X(clone) X(execvpe) X(fexecve) X(system) X(popen)
+	X(fts_children) X(fts_close) X(_Fork) X(clone) X(execvpe) X(fexecve) X(system) X(popen) \
+	X(pclose) X(accept) X(accept4) X(epoll_create) X(signalfd) X(tmpfile) X(fread) \
+	X(fread_unlocked)
 
 /*
  * Functions with an old version that behaves differently, and the version that we mean. Before

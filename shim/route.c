@@ -89,8 +89,10 @@ static int walk(struct route *route)
 
 static bool decide_write(struct route *route)
 {
-	int rc = write_prepare(route);
+	int rc;
 
+	spare_close_all(); /* marking may take the last free number */
+	rc = write_prepare(route);
 	if (rc == SHIM_PASS)
 		return serve(route);
 	return rc < 0 ? fail(route, rc) : pass(route);
@@ -174,7 +176,7 @@ static bool reconsider_walked(struct route *route)
 	return end(route);
 }
 
-bool route_advance(struct route *route)
+static bool advance(struct route *route)
 {
 	if (route->stage == ROUTE_FRESH)
 		return begin(route);
@@ -193,6 +195,15 @@ bool route_advance(struct route *route)
 	if (route->stage == ROUTE_SCREENED && (route->result == -ENOENT || route->result == -ELOOP))
 		return reconsider_screened(route);
 	return route->result == -ENOENT ? reconsider_walked(route) : end(route);
+}
+
+bool route_advance(struct route *route)
+{
+	const bool goes_on = advance(route);
+
+	if (goes_on && !route->served && (route->flags & WALK_OPEN))
+		spare_close_all();
+	return goes_on;
 }
 
 long route_move_hold(struct route *route, long fd)

@@ -33,13 +33,14 @@ static uint64_t key_of(const char *path, size_t length, bool follow)
 
 bool screen_passes(int dirfd, const char *path, bool follow)
 {
-	long length = dir_length(path);
+	long length;
 	uint64_t key;
 
+	if (*path != '/' && dirfd != AT_FDCWD)
+		return !table_peek(dirfd) && !distrusts_descriptors && dir_length(path) == 0;
+	length = dir_length(path);
 	if (length < 0)
 		return false;
-	if (*path != '/' && dirfd != AT_FDCWD)
-		return length == 0 && !table_peek(dirfd) && !distrusts_descriptors;
 	key = key_of(path, length, follow);
 	return atomic_load_explicit(&verdicts[key % VERDICTS], memory_order_relaxed) == key;
 }

@@ -1,16 +1,23 @@
 /*
  * What the shim knows about each descriptor number. It grows as needed, and is read without a lock.
  *
- * A cell is 0, a struct file pointer, or a pointer with one of the tags below.
+ * A cell is 0, a spare, a struct file pointer, or a pointer with one of the tags below.
  */
 #ifndef SHIM_TABLE_H
 #define SHIM_TABLE_H
 
 #include "shim/guard.h"
+#include "shim/spare.h"
 
 enum {
 	TABLE_OWN = 1,	/* it is a struct own: one of the shim's descriptors */
 	TABLE_BUSY = 2, /* the lock's holder is replacing the file's descriptor */
+};
+
+/* No pointer is so small. Like our own descriptors, spares are not the program's. */
+enum {
+	TABLE_SPARE = 4 | TABLE_OWN,
+	TABLE_SPARE_CLOEXEC = 8 | TABLE_SPARE,
 };
 
 #define TABLE_PAGE_BITS 16
@@ -27,13 +34,26 @@ static inline table_cell *table_find(int fd)
 	return page ? page + (fd & ((1 << TABLE_PAGE_BITS) - 1)) : NULL;
 }
 
-/* The cell's value, or 0 in a thread that must pass everything through. */
+static inline bool table_is_spare(uintptr_t value)
+{
+	return value == TABLE_SPARE || value == TABLE_SPARE_CLOEXEC;
+}
+
+/*
+ * The cell's value, or 0 in a thread that must pass everything through. A spare is closed, so that
+ * the kernel refuses its number.
+ */
 static inline uintptr_t table_peek(int fd)
 {
 	table_cell *cell = table_find(fd);
-	uintptr_t value = cell ? *cell : 0;
+	const uintptr_t value = cell ? *cell : 0;
 
-	return value && !guard_is_inside() && !guard_in_vfork_child() ? value : 0;
+	if (!value || guard_is_inside() || guard_in_vfork_child())
+		return 0;
+	if (!table_is_spare(value))
+		return value;
+	spare_close(fd);
+	return 0;
 }
 
 /* NULL if there is no memory. `own` says what will be entered. */

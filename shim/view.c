@@ -24,27 +24,41 @@ static _Atomic uint64_t prefix_name_lengths, prefix_names[NAME_BITS / 64]; /* on
 
 static bool needs_reading = true; /* guarded by the lock */
 
-struct view *view_get(void)
+static unsigned this_threads_hold(void)
+{
+	static _Thread_local unsigned number;
+	static atomic_uint threads;
+
+	if (number == 0)
+		number = ++threads;
+	return number % VIEW_HOLDS;
+}
+
+struct view_hold *view_get(void)
 {
 	for (struct view *view; (view = current);) {
-		if (!shim_try_ref(&view->refs))
+		struct view_hold *hold = &view->holds[this_threads_hold()];
+
+		if (!shim_try_ref(&hold->refs))
 			continue;
 		if (view == current)
-			return view;
-		view_put(view);
+			return hold;
+		view_put(hold);
 	}
 	return NULL;
 }
 
-struct view *view_share(struct view *view)
+struct view_hold *view_share(struct view_hold *hold)
 {
-	view->refs++;
-	return view;
+	hold->refs++;
+	return hold;
 }
 
-void view_put(struct view *view)
+void view_put(struct view_hold *hold)
 {
-	if (!view || --view->refs > 0)
+	struct view *view = hold && --hold->refs == 0 ? hold->view : NULL;
+
+	if (!view || --view->holding > 0)
 		return;
 	while (view->mounts) {
 		struct mount *mount = view->mounts;
@@ -53,6 +67,23 @@ void view_put(struct view *view)
 		mount_close(mount);
 	}
 	pool_put(POOL_VIEW, view);
+}
+
+static void view_init(struct view *view, uint64_t changes)
+{
+	view->changes = changes;
+	view->holding = VIEW_HOLDS;
+	for (struct view_hold *hold = view->holds; hold < view->holds + VIEW_HOLDS; hold++) {
+		hold->view = view;
+		hold->refs = 1;
+	}
+}
+
+/* Accepts NULL. */
+static void view_retire(struct view *view)
+{
+	for (int i = 0; view && i < VIEW_HOLDS; i++)
+		view_put(&view->holds[i]);
 }
 
 static unsigned kind_of(const struct mount *mount)
@@ -175,14 +206,13 @@ static int read_cache(uint64_t changes, int cache_error)
 
 	if (!reading.view)
 		return -ENOMEM;
-	reading.view->changes = changes;
-	reading.view->refs = 1;
+	view_init(reading.view, changes);
 	rc = cs_cache_each(config.cache.dir, add_mount, &reading) ?: add_removed(&reading);
 	if (rc == 0) {
 		reading.view = atomic_exchange(&current, reading.view);
 		current_kinds = reading.kinds;
 	}
-	view_put(reading.view);
+	view_retire(reading.view);
 	return rc;
 }
 

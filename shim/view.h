@@ -7,10 +7,21 @@
 
 #include "shim/mount.h"
 
+#define VIEW_HOLDS 16
+
+/* Threads count their references apart, or they would fight over one cache line at every call. */
+struct view_hold {
+	atomic_uint refs; /* one is the view's, while that is the current one */
+	struct view *view;
+	char apart[48];
+};
+
 struct view {
-	atomic_uint refs;
 	struct mount *mounts;
-	uint64_t changes; /* the cache's count when it was read */
+	uint64_t changes;    /* the cache's count when it was read */
+	atomic_uint holding; /* how many of the holds have references */
+	char apart[64];
+	struct view_hold holds[VIEW_HOLDS];
 };
 
 enum view_has {
@@ -26,11 +37,11 @@ unsigned view_poll(void);
 /* Looks again for a cache that was missing. Returns as view_poll(). */
 unsigned view_poll_for_cache(void);
 
-/* The current view, or NULL. */
-struct view *view_get(void);
-struct view *view_share(struct view *view);
+/* A reference to the current view, or NULL. */
+struct view_hold *view_get(void);
+struct view_hold *view_share(struct view_hold *hold);
 /* Accepts NULL. */
-void view_put(struct view *view);
+void view_put(struct view_hold *hold);
 
 /* The dataset that a path lies in, by its text alone, or NULL. */
 struct mount *view_find_mount(const struct view *view, const char *path);

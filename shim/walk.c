@@ -143,6 +143,8 @@ static int step_proc_link(struct place *place, int fd)
 	const bool reads = is_all_slashes(place->rest) && !(place->flags & WALK_WRITE);
 	int rc;
 
+	if (!guard_in_vfork_child())
+		spare_close(fd);
 	if (!should_follow(place)) {
 		rc = place->flags & WALK_READLINK ? jump_to_descriptor(place, fd, true)
 						  : PLACE_STOP;

@@ -3,7 +3,7 @@
 UNIT_OBJECTS := $(call objects,tests/unit/*.c)
 
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out %/main.o,$(TOOL_OBJECTS)) $(BUILD)/libcachestore.a
-	$(LINK) $^ $(TOOL_LIBS) -lcriterion -o $@
+	$(LINK) -fno-lto $^ $(TOOL_LIBS) -lcriterion -o $@
 
 # Each tests/programs/NAME.c or NAME.cpp is a program that tests run, and each libNAME.c a library.
 # They stand for a user's programs, so they are never built with the sanitizers.

@@ -100,7 +100,8 @@ SHIM_EXPORT DIR *fdopendir(int fd)
 	/* glibc takes a descriptor that was opened with O_PATH, and fails to read it. */
 	if (rc < 0 && rc != -EBADF)
 		return shim_return_pointer(rc);
-	SYS(fcntl, fd, F_SETFD, FD_CLOEXEC);
+	if (fd_control(fd, F_SETFD, FD_CLOEXEC) == SHIM_PASS)
+		SYS(fcntl, fd, F_SETFD, FD_CLOEXEC);
 	return shim_return_pointer(stream_create(fd));
 }
 
@@ -109,8 +110,11 @@ SHIM_EXPORT int closedir(DIR *dir)
 	struct stream *stream = as_stream(dir);
 	int fd;
 
-	if (!stream)
+	if (!stream) {
+		if (dir)
+			spare_note_closing(REAL(dirfd)(dir));
 		return REAL(closedir)(dir);
+	}
 	fd = stream->fd;
 	free(stream);
 	return close(fd);

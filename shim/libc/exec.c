@@ -180,3 +180,9 @@ SHIM_EXPORT FILE *popen(const char *command, const char *mode)
 	backing_escape_all(BACKING_FOR_EXEC);
 	return REAL(popen)(command, mode);
 }
+
+SHIM_EXPORT int pclose(FILE *stream)
+{
+	spare_note_closing(stream->_fileno);
+	return REAL(pclose)(stream);
+}

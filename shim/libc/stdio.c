@@ -28,7 +28,7 @@ static const void **methods_of(FILE *stream)
 }
 
 /* Any other cookie stream has a negative descriptor. */
-static bool is_ours(FILE *stream)
+bool stdio_is_ours(FILE *stream)
 {
 	return stream && stream->_fileno >= 0 && *methods_of(stream) == cookie_methods;
 }
@@ -79,13 +79,13 @@ static FILE *open_stream(int fd, const char *mode)
 
 FILE *stdio_make_real(FILE *stream)
 {
-	struct loan *loan = is_ours(stream) ? malloc(sizeof(*loan)) : NULL;
+	struct loan *loan = stdio_is_ours(stream) ? malloc(sizeof(*loan)) : NULL;
 
 	if (!loan)
 		return stream;
 	flockfile(stream);
 	backing_escape(stream->_fileno);
-	loan->lender = is_ours(stream) ? REAL(fdopen)(stream->_fileno, "r") : NULL;
+	loan->lender = stdio_is_ours(stream) ? REAL(fdopen)(stream->_fileno, "r") : NULL;
 	if (loan->lender) {
 		loan->borrower = stream;
 		loan->lender->_fileno = -1;
@@ -123,7 +123,7 @@ static struct loan *take_loan(FILE *borrower)
 /* glibc is about to close or replace the stream's descriptor without telling us. */
 static struct file *forget_descriptor(FILE *stream)
 {
-	if (!stream || is_ours(stream) || !table_peek(stream->_fileno))
+	if (!stream || stdio_is_ours(stream) || !table_peek(spare_note_closing(stream->_fileno)))
 		return NULL;
 	return file_remove(stream->_fileno);
 }
@@ -185,7 +185,7 @@ static long open_through_proc(struct place *place, const char *mode, FILE *strea
 	fd = fd_move_up(fd);
 	rc = open_by_kernel(sys_fd_path(path, fd), mode, stream);
 	file = file_remove(fd);
-	SYS(close, fd);
+	SYS(close, spare_note_closing(fd));
 	if (rc > 0 && file)
 		file_install(file, ((FILE *)rc)->_fileno);
 	else

@@ -203,6 +203,9 @@ SHIM_EXPORT long syscall(long number, ...)
 		if (rc == SHIM_PASS)
 			rc = call_of_old(number, a);
 		real_bypassed = outer;
+		/* Many of the rest make descriptors. Threads call this one all the time. */
+		if (rc == SHIM_PASS && number != SYS_futex)
+			spare_close_all();
 	}
 	return shim_return(rc == SHIM_PASS ? forward(number, a) : rc);
 }

@@ -12,6 +12,7 @@
 
 #include "shim/change.h"
 #include "shim/libc/libc.h"
+#include "shim/spare.h"
 #include "shim/volume.h"
 
 SHIM_EXPORT int mkdirat(int dirfd, const char *path, mode_t mode)
@@ -268,6 +269,7 @@ static long make_temporary(char *template, int suffix, int flags)
 {
 	struct route route = route_to("mktemp", AT_FDCWD, template, ROUTE_NEW_NAME);
 
+	spare_close_all();
 	return ROUTE_WRITE(route, make_unique(&route, template, suffix, flags));
 }
 

@@ -12,7 +12,7 @@ CASES = PROGRAMS / "cases"
 SIZES = {"small": 3000, "aligned": 20000, "large": (4 << 20) + 123}
 PLACEMENTS = ["real", "in_place", "mapped"]
 THEMES = ["aliases", "files", "streams", "directories", "walks", "paths", "mappings",
-          "descriptors", "processes", "concurrency", "loaders"]
+          "descriptors", "numbers", "processes", "concurrency", "loaders"]
 if platform.machine() == "x86_64":
     THEMES.append("x86_64")
 

@@ -29,6 +29,45 @@ SIZED_CASE(a_stream_reads_seeks_and_ends)
 	MUST(fclose(stream));
 }
 
+SIZED_CASE(long_and_short_reads_of_a_stream_mix_with_seeks)
+{
+	static char got[LARGE + 2000];
+	FILE *stream = MUST(fopen(sample(size), "rb"));
+	unsigned seed = 1;
+
+	for (long place = 0, step = 0; step < 2000; step++) {
+		const long wanted = rand_r(&seed) % (rand_r(&seed) % 2 ? 100 : 2 * BUFSIZ + 100);
+		const long left = size - place, length = wanted < left ? wanted : left;
+
+		CHECK_EQ((step % 2 ? fread : fread_unlocked)(got, 1, wanted, stream), length);
+		CHECK(holds(got, size, place, length) && !feof(stream) == (wanted <= left));
+		place += length;
+		if (length > 0 && rand_r(&seed) % 4 == 0)
+			CHECK(ungetc(byte_of(size, --place), stream) != EOF);
+		CHECK_EQ(ftell(stream), place);
+		if (feof(stream) || rand_r(&seed) % 4 == 0) {
+			const long back = rand_r(&seed) % (place + 1);
+
+			MUST(step % 3 ? fseek(stream, -back, SEEK_CUR)
+				      : fseek(stream, place - back, SEEK_SET));
+			place -= back;
+		}
+	}
+	rewind(stream);
+	CHECK_EQ(ungetc('!', stream), '!');
+	CHECK_EQ(fread(got, 1000, sizeof(got) / 1000, stream), (size + 1) / 1000);
+	CHECK(got[0] == '!' && holds(got + 1, size, 0, size / 1000 * 1000 - 1) && feof(stream));
+}
+
+CASE(a_long_read_of_a_directory_fails_the_stream)
+{
+	FILE *stream = MUST(fopen(at("dir"), "r"));
+	char got[2 * BUFSIZ];
+
+	CHECK(fread(got, 1, sizeof(got), stream) == 0 && errno == EISDIR);
+	CHECK(ferror(stream) && !feof(stream));
+}
+
 CASE(a_stream_gives_lines_and_fields)
 {
 	FILE *stream = MUST(fopen(at("lines"), "r"));

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cases.runner import CASES, Case, Stage, cases_in
-from harness.product import run
+from harness.product import PROGRAMS, run
 
 
 def trace(stage, command, cwd):
@@ -89,3 +89,17 @@ def test_only_a_file_below_4_mib_is_copied_when_it_escapes(mapped, tmp_path):
 def test_a_program_that_uses_no_dataset_opens_no_index_and_starts_no_thread(mapped, tmp_path):
     calls = trace(mapped, ["cat", "/etc/passwd"], tmp_path)
     assert [call for call in calls if re.search(r"/index\b|/packs/|liblmdb|clone", call)] == []
+
+
+@pytest.mark.parametrize("work, size", [("open-fstat-read-close", 3000), ("stdio", 20000)])
+def test_a_file_costs_one_system_call(mapped, work, size, tmp_path):
+    def count(files):
+        (tmp_path / "paths").write_text(f"{mapped.root}/sizes/{size}\n" * files)
+        calls = trace(mapped, ["sh", "-c", f'exec "$0" {work} 0 <paths', PROGRAMS / "bench_reader"],
+                      tmp_path)
+        return len(calls), sum("pread64(" in call for call in calls)
+
+    (calls, reads), (more_calls, more_reads) = count(100), count(1100)
+    assert more_reads - reads == 1000
+    # The rest read the paths, and look for a new fill each second.
+    assert more_calls - calls < 1200
