@@ -18,7 +18,8 @@
 #define PACKS_AT_LEAST 16
 #define PACK_SIZE_MIN (UINT64_C(256) << 10)
 #define PACK_SIZE_MAX (UINT64_C(32) << 30)
-#define FLUSH_SIZE (1 << 20)
+/* Writes that are aligned like this get the page cache's largest folios, which are read faster. */
+#define FLUSH_SIZE (2 << 20)
 #define PENDING_MAX 65536
 
 static_assert((PACK_SIZE_MAX + CS_LARGE_MIN) / CS_OFFSET_UNIT < UINT32_MAX, "offsets fit a slot");
@@ -105,17 +106,20 @@ void cs_writer_close(struct cs_writer *writer)
 	free(writer);
 }
 
-static int flush(struct lane *lane)
+/* Writes what is buffered up to that offset in the pack. */
+static int flush(struct lane *lane, uint64_t end)
 {
-	int rc = cs_write_at(lane->pack.fd, lane->buffer, lane->buffered, lane->pack.size);
+	const size_t length = end - lane->pack.size;
+	int rc = cs_write_at(lane->pack.fd, lane->buffer, length, lane->pack.size);
 
-	if (rc == 0 && lane->buffered > 0) {
+	if (rc == 0 && length > 0) {
 		/* Only a head start for the sync, which reports any error. */
-		sync_file_range(lane->pack.fd, (off_t)lane->pack.size, (off_t)lane->buffered,
+		sync_file_range(lane->pack.fd, (off_t)lane->pack.size, (off_t)length,
 				SYNC_FILE_RANGE_WRITE);
-		lane->pack.size += lane->buffered;
+		lane->pack.size = end;
 	}
-	lane->buffered = 0;
+	lane->buffered = rc == 0 ? lane->buffered - length : 0;
+	memmove(lane->buffer, lane->buffer + length, lane->buffered);
 	return rc;
 }
 
@@ -127,14 +131,15 @@ static int commit_lane(struct cs_writer *writer, struct lane *lane)
 	if (count == 0)
 		return 0;
 	lane->pending_count = 0;
-	rc = flush(lane);
+	rc = flush(lane, lane->pack.size + lane->buffered);
 	/* After a failed sync nothing is known about the pages, so no slot may point at them. */
 	if (fdatasync(lane->pack.fd) != 0)
 		return -errno;
 	for (const struct pending *file = lane->pending; file < lane->pending + count; file++) {
 		if (file->to.offset + file->length > lane->pack.size)
 			break;
-		cs_slots_swap(writer->slots, file->id, file->from, file->to);
+		if (!cs_slots_swap(writer->slots, file->id, file->from, file->to))
+			continue;
 		writer->files++;
 		writer->bytes += file->length;
 	}
@@ -154,14 +159,15 @@ static int close_pack(struct cs_writer *writer, struct lane *lane)
 
 static int make_room(struct cs_writer *writer, struct lane *lane)
 {
+	const uint64_t end = lane->pack.size + lane->buffered;
 	int rc = 0;
 
-	if (lane->pack.fd >= 0 && lane->pack.size + lane->buffered >= writer->pack_size)
+	if (lane->pack.fd >= 0 && end >= writer->pack_size)
 		rc = close_pack(writer, lane);
 	else if (lane->pending_count == PENDING_MAX)
 		rc = commit_lane(writer, lane);
-	else if (lane->buffered >= FLUSH_SIZE)
-		rc = flush(lane);
+	else if (end - end % FLUSH_SIZE > lane->pack.size)
+		rc = flush(lane, end - end % FLUSH_SIZE);
 	if (rc == 0 && lane->pack.fd < 0)
 		rc = cs_pack_create(&lane->pack, &lane->number, writer->slots->dataset,
 				    lane->alignment, writer->pack_size);

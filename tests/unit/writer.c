@@ -146,7 +146,8 @@ Test(writer, after_a_failed_write_a_commit_keeps_just_what_reached_the_disk)
 	cr_assert_eq(add("999"), -EFBIG);
 
 	cs_writer_totals(writer, &files, &bytes);
-	cr_assert_geq(bytes, 2 << 20);
+	/* The first write ended at 2 MiB, within a file, since the header comes before them. */
+	cr_assert_eq(bytes, (2 << 20) - 8192);
 	for (uint64_t i = 0; i < 1000; i++)
 		check(sample_is_cached(name_of(i)) == (i < files));
 }
