@@ -6,7 +6,7 @@
 	BUILD_PACKAGES=(gcc make libc6-dev liblmdb-dev liburing-dev libxxhash-dev libjansson-dev
 		libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev zlib1g-dev)
 	TEST_PACKAGES=(g++ libcriterion-dev python3 python3-pytest strace util-linux mount e2fsprogs
-		attr rsync nodejs lmdb-utils libjemalloc2 libtcmalloc-minimal4
+		attr rsync time nodejs lmdb-utils libjemalloc2 libtcmalloc-minimal4
 		nginx-light libnginx-mod-http-echo openssl python3-boto3 python3-pytest-xdist zip unzip)
 	FULL_PACKAGES=(dataset-fashion-mnist sshfs openssh-sftp-server fuse3 curl ca-certificates
 		bzip2 clang libclang-rt-dev)

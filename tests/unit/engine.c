@@ -82,7 +82,9 @@ static int run(void)
 	cs_room_init(&room, &sample.update.dataset, NULL, (struct cs_limits){ 0 }, -1);
 	cs_room_give(&room, CS_UNLIMITED);
 	room.pack_size = ROOMY_PACK;
-	cr_assert_eq(store_open(&missing.store, &sample.slots, &room, STORE_STEADY), 0);
+	cr_assert_eq(store_open(&missing.store, &sample.update.index, &sample.slots, &room,
+				STORE_STEADY),
+		     0);
 	tuner_init(&tuner, 16, true);
 	job.source = &source;
 	job.tuner = &tuner;

@@ -1,5 +1,7 @@
 #include "cachestore/tally.h"
 
+#include <unistd.h>
+
 #include "tests/unit/support.h"
 
 /* No count would arrive at this. */
@@ -45,4 +47,31 @@ Test(tally, only_a_fill_changes_the_time_of_the_last_fill)
 
 	cr_assert_eq(cs_tally_write(&sample.update.dataset, &sample.update.index, 0, 0, false), 0);
 	cr_assert(filled_at > 0 && read_tally().filled_at == filled_at);
+}
+
+Test(tally, a_running_count_is_believed_while_it_is_kept_and_once_it_is_closed)
+{
+	struct cs_running_tally running;
+
+	cs_running_tally_open(&running, &sample.update.dataset, &sample.update.index);
+	sample_store((const char *[]){ "a", NULL });
+	cr_assert_eq(read_tally().missing_files, STORED);
+	cs_running_tally_set(&running, 1, 0);
+	cr_assert_eq(read_tally().missing_files, STORED - 1);
+	cs_running_tally_close(&running, -2, 0);
+	cr_assert_eq(read_tally().missing_files, STORED + 2);
+	cr_assert_gt(read_tally().filled_at, 0);
+}
+
+Test(tally, a_running_count_whose_writer_died_is_neither_believed_nor_built_on)
+{
+	struct cs_running_tally running;
+
+	cs_running_tally_open(&running, &sample.update.dataset, &sample.update.index);
+	close(running.fd);
+	cr_assert_eq(read_tally().missing_files, 2);
+	cs_running_tally_open(&running, &sample.update.dataset, &sample.update.index);
+	cr_assert_eq(read_tally().missing_files, 2);
+	cs_running_tally_close(&running, 0, 0);
+	cr_assert_eq(read_tally().missing_files, 2);
 }

@@ -146,8 +146,8 @@ static int begin(struct session *session, struct store_file *file, const struct 
 	if (cs_room_left(&session->room) < (int64_t)cost && clock_now() >= session->claims_from)
 		rc = claim(session, cost);
 	if (rc == 0 && !session->store)
-		rc = store_open(&session->store, &session->shelf.slots, &session->room,
-				STORE_PROMPT);
+		rc = store_open(&session->store, &session->shelf.index, &session->shelf.slots,
+				&session->room, STORE_PROMPT);
 	if (rc == 0)
 		rc = store_begin(session->store, file, entry);
 	/* A large file's draft is still there while it is being synced. */

@@ -17,7 +17,8 @@ int intake_open(struct intake *intake, struct fill *fill, uint64_t cost, double 
 	const double share = fits < (double)fill->survey.missing_cost
 				     ? fits / (double)fill->survey.missing_cost
 				     : 1;
-	int rc = store_open(&intake->store, &fill->slots, &fill->room, commit_seconds);
+	int rc = store_open(&intake->store, &fill->update.index, &fill->slots, &fill->room,
+			    commit_seconds);
 
 	if (rc == 0)
 		progress_start(&intake->progress, "fetched",
@@ -158,7 +159,6 @@ bool reclaim_and_fetch(struct fill *fill)
 	if (done)
 		rc = cs_slots_open(&fill->slots, dataset, index->next_id, true) ?: fit_reclaim(fill) ?: fetch(fill, file->name ? &order : NULL);
 	result->limit = result->missing_files > 0 ? fill->room.reached : CS_LIMIT_NONE;
-	/* Without it, `status` only has to count. */
 	if (done && rc == 0)
 		cs_tally_write(dataset, index, result->missing_files, result->missing_bytes, true);
 

@@ -1,5 +1,6 @@
 /* Brings a dataset's use of the disk into line with its index and its limits. */
 #include "cachestore/pin.h"
+#include "cachestore/tally.h"
 #include "cachestore/verify.h"
 #include "tools/fill/budget.h"
 #include "tools/fill/fetch.h"
@@ -22,6 +23,10 @@ static int take_survey(struct fill *fill, int rc)
 		       "space and run the fill again)",
 		       cache);
 
+	/* Without it, `status` only has to count. */
+	if (rc == 0)
+		cs_tally_write(&fill->update.dataset, &fill->update.index, survey->missing_files,
+			       survey->missing_bytes, false);
 	result->surveyed = rc == 0;
 	result->missing_files = survey->missing_files;
 	result->missing_bytes = survey->missing_bytes;
@@ -72,20 +77,20 @@ static uint64_t excess(const struct fill *fill)
 
 static int shrink(struct fill *fill, const struct order_list *order)
 {
-	uint64_t over;
 	int rc = cs_spool_prune(&fill->spool, NULL, NULL);
+	uint64_t over = rc == 0 ? excess(fill) : 0;
 
 	/* The source may no longer have what the job is going to read. */
-	if (rc == 0 && excess(fill) > 0 && cs_pin_any(&fill->update.dataset)) {
+	if (over > 0 && cs_pin_any(&fill->update.dataset)) {
 		report("'%s' stays over its limit while a job has it pinned (run the fill again afterwards)",
 		       fill->prefix);
 		return 0;
 	}
-	if (rc == 0 && order && (over = excess(fill)) > 0)
+	if (over > 0 && order) {
 		rc = trim(fill, over, order);
-	if (rc == 0 && (over = excess(fill)) > 0)
-		rc = trim(fill, over, NULL);
-	return rc;
+		over = rc == 0 ? excess(fill) : 0;
+	}
+	return over > 0 ? trim(fill, over, NULL) : rc;
 }
 
 int fit_limits(struct fill *fill, uint64_t wanted, const struct order_list *order)

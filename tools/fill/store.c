@@ -8,6 +8,7 @@
 
 #include "cachestore/hash.h"
 #include "cachestore/large.h"
+#include "cachestore/tally.h"
 #include "cachestore/writer.h"
 #include "tools/util/clock.h"
 
@@ -25,6 +26,10 @@ struct store_draft {
 	int direct; /* negative if there is none */
 };
 
+struct amount {
+	int64_t files, bytes;
+};
+
 struct store {
 	struct cs_slots *slots;
 	struct cs_room *room;
@@ -35,6 +40,8 @@ struct store {
 	pthread_mutex_t lock; /* guards the rest */
 	pthread_cond_t wake_committer, wake_finisher;
 	struct cs_writer *writer;
+	struct cs_running_tally tally;
+	struct amount lost, tallied;
 	struct store_draft *waiting; /* whole, and not yet synced */
 	unsigned waiting_count;
 	bool closing;
@@ -53,6 +60,26 @@ static void finish_draft(struct store *store, struct store_draft *draft)
 	free(draft);
 }
 
+/* Call these two with the lock. */
+static struct amount stored(const struct store *store)
+{
+	uint64_t files, bytes;
+
+	cs_writer_totals(store->writer, &files, &bytes);
+	return (struct amount){ (int64_t)(files + store->large_files),
+				(int64_t)(bytes + store->large_bytes) };
+}
+
+static void update_tally(struct store *store)
+{
+	const struct amount all = stored(store);
+	const struct amount gain = { all.files - store->lost.files, all.bytes - store->lost.bytes };
+
+	if (gain.files != store->tallied.files || gain.bytes != store->tallied.bytes)
+		cs_running_tally_set(&store->tally, gain.files, gain.bytes);
+	store->tallied = gain;
+}
+
 /* The writer keeps an error, and gives it to the next put or to the last commit. */
 static void *commit_regularly(void *arg)
 {
@@ -63,6 +90,7 @@ static void *commit_regularly(void *arg)
 		clock_wait_until(&store->wake_committer, &store->lock, due);
 		if (clock_now() >= due) {
 			cs_writer_commit(store->writer);
+			update_tally(store);
 			due = clock_now() + store->commit_seconds;
 		}
 	}
@@ -111,8 +139,8 @@ static int start_threads(struct store *store)
 	return rc;
 }
 
-int store_open(struct store **out, struct cs_slots *slots, struct cs_room *room,
-	       double commit_seconds)
+int store_open(struct store **out, const struct cs_index *index, struct cs_slots *slots,
+	       struct cs_room *room, double commit_seconds)
 {
 	struct store *store = malloc(sizeof(*store));
 	int rc;
@@ -127,11 +155,13 @@ int store_open(struct store **out, struct cs_slots *slots, struct cs_room *room,
 		.wake_committer = PTHREAD_COND_INITIALIZER,
 		.wake_finisher = PTHREAD_COND_INITIALIZER,
 	};
+	cs_running_tally_open(&store->tally, slots->dataset, index);
 	rc = cs_writer_open(&store->writer, slots, room->pack_size);
 	if (rc == 0)
 		rc = start_threads(store);
 	if (rc < 0) {
 		cs_writer_close(store->writer);
+		cs_running_tally_close(&store->tally, 0, 0);
 		free(store);
 		return rc;
 	}
@@ -149,10 +179,11 @@ int store_close(struct store *store, uint64_t *files, uint64_t *bytes)
 	rc = cs_writer_commit(store->writer);
 	synced = cs_slots_sync(store->slots);
 	large = store->large_error;
-	cs_writer_totals(store->writer, files, bytes);
-	*files += store->large_files;
-	*bytes += store->large_bytes;
+	*files = stored(store).files;
+	*bytes = stored(store).bytes;
+	update_tally(store);
 	cs_writer_close(store->writer);
+	cs_running_tally_close(&store->tally, store->tallied.files, store->tallied.bytes);
 	free(store);
 	return rc < 0 ? rc : large ?: synced;
 }
@@ -166,6 +197,14 @@ int store_commit(struct store *store, uint64_t pack_size)
 		       : cs_writer_commit(store->writer);
 	pthread_mutex_unlock(&store->lock);
 	return rc;
+}
+
+void store_note_loss(struct store *store, uint64_t files, uint64_t bytes)
+{
+	pthread_mutex_lock(&store->lock);
+	store->lost.files += (int64_t)files;
+	store->lost.bytes += (int64_t)bytes;
+	pthread_mutex_unlock(&store->lock);
 }
 
 bool store_is_writing(struct store *store, uint32_t pack)

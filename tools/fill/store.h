@@ -10,6 +10,7 @@
 
 #include <errno.h>
 
+#include "cachestore/index.h"
 #include "cachestore/room.h"
 #include "cachestore/slots.h"
 
@@ -27,8 +28,8 @@ struct store_file {
 	uint32_t pack;		   /* once it has been put, where it went */
 };
 
-int store_open(struct store **out, struct cs_slots *slots, struct cs_room *room,
-	       double commit_seconds);
+int store_open(struct store **out, const struct cs_index *index, struct cs_slots *slots,
+	       struct cs_room *room, double commit_seconds);
 /* Commits, and says how much has been stored for good. Returns the first error of any commit. */
 int store_close(struct store *store, uint64_t *files, uint64_t *bytes);
 
@@ -37,6 +38,8 @@ int store_close(struct store *store, uint64_t *files, uint64_t *bytes);
  * that size.
  */
 int store_commit(struct store *store, uint64_t pack_size);
+/* The caller has given up files that were stored, and the dataset's tally is to know. */
+void store_note_loss(struct store *store, uint64_t files, uint64_t bytes);
 /* Whether a pack may yet grow, or has files that are not committed. */
 bool store_is_writing(struct store *store, uint32_t pack);
 

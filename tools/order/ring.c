@@ -20,7 +20,7 @@ struct ring_batch {
 	uint64_t *ids;
 	size_t count;
 	size_t first_place, last_place;
-	uint64_t cost;
+	uint64_t bytes, cost;
 	TAILQ_ENTRY(ring_batch) link;
 };
 
@@ -84,6 +84,7 @@ int ring_note(struct ring *ring, const struct store_file *file, size_t place)
 		return -ENOMEM;
 	batch->first_place = MIN(batch->first_place, place);
 	batch->last_place = MAX(batch->last_place, place);
+	batch->bytes += file->entry.size;
 	batch->cost += cs_writer_cost(file->entry.size);
 	return 0;
 }
@@ -114,6 +115,7 @@ static int give_up(struct ring *ring, const struct ring_batch *batch)
 		cs_ids_set(ring->ordered, batch->ids[i], false);
 		ring->on_loss(batch->ids[i], ring->arg);
 	}
+	store_note_loss(ring->store, batch->count, batch->bytes);
 	cs_room_give(ring->room, (int64_t)batch->cost);
 	return batch->pack == CS_PACK_LARGE ? cs_large_remove(dataset, batch->ids[0])
 					    : cs_pack_remove(dataset, batch->pack);
