@@ -1,10 +1,12 @@
-"""Contests between a fill from S3 and the quickest copiers. MinIO stands behind nginx."""
+"""Contests between a fill from S3 and the quickest copiers. MinIO may stand behind nginx."""
 
 import hashlib
 import os
 import random
+import resource
 import shutil
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Callable, Mapping
 
@@ -60,24 +62,37 @@ def rclone_copy(endpoint: str, bucket: str, directory: Path) -> Mapping[str, str
     return plain_env()
 
 
-def _contest(space: Workspace, bucket: str, names: list[str], latency_ms: float, peer: Fetch,
-             keep: bool) -> Contest:
+def _cpu_of_children() -> float:
+    """Of those that have ended, so not the servers'."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _contest(space: Workspace, bucket: str, names: list[str], latency_ms: float | None,
+             peer: Fetch, keep: bool) -> Contest:
     """Large results are deleted at once, for the room. Many small ones would slow the next run."""
 
     def trial(fetch: Fetch) -> Sample:
         directory = space.new_directory()
         os.sync()
-        with Nginx.in_front_of(space.minio, directory / "nginx", latency_ms) as front:
-            began = time.perf_counter()
+        with ExitStack() as stack:
+            front = space.minio if latency_ms is None else stack.enter_context(
+                Nginx.in_front_of(space.minio, directory / "nginx", latency_ms))
+            began, cpu_began = time.perf_counter(), _cpu_of_children()
             env = fetch(front.url, bucket, directory)
-            seconds = time.perf_counter() - began
+            seconds, cpu = time.perf_counter() - began, _cpu_of_children() - cpu_began
         sums = run(["xargs", "cksum"], env=env, cwd=directory,
                    input="".join(f"data/{name}\n" for name in names))
         if not keep:
             shutil.rmtree(directory)
-        return Sample(seconds / len(names), hashlib.sha256(sums.stdout.encode()).hexdigest())
+        return Sample(seconds / len(names), hashlib.sha256(sums.stdout.encode()).hexdigest(),
+                      cpu_seconds=cpu / len(names))
 
     return Contest(larder=lambda: trial(larder_fill), peer=lambda: trial(peer), pairs=4)
+
+
+def near_beside_s5cmd(space: Workspace) -> Contest:
+    return _contest(space, *space.bucket_4k, None, s5cmd_copy, keep=True)
 
 
 def small_beside_s5cmd(space: Workspace) -> Contest:

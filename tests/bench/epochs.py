@@ -13,6 +13,7 @@ from typing import Callable, Iterator, Mapping
 
 from bench.buckets import LATENCY_MS, PATIENCE_SECONDS, rclone_options
 from bench.pairs import Contest, Sample, Trial
+from bench.peers import RCLONE_TUNING
 from bench.workspace import Workspace
 from harness import epochs
 from harness.conda import RCLONE
@@ -48,13 +49,13 @@ class Side:
         self.workers = workers
         self.directory = space.new_directory()
         self.root = self.directory / "data"
-        self.front = space.enter_context(
+        self.front = space.row.enter_context(
             Nginx.in_front_of(space.minio, self.directory / "nginx", LATENCY_MS))
 
 
 def _larder(space: Workspace, side: Side, follows: bool = False) -> Trial:
     larder = Larder(side.directory / "cache")
-    space.callback(larder.kill_agents)
+    space.row.callback(larder.kill_agents)
     larder.fill(f"s3://{side.bucket}", side.root, "--endpoint-url", side.front.url,
                 f"--max-size={side.size}", env=KEYS)
 
@@ -85,12 +86,10 @@ def _larder(space: Workspace, side: Side, follows: bool = False) -> Trial:
 
 def _rclone(space: Workspace, side: Side) -> Trial:
     # It lets its cache grow between two looks, so by default it would hold the whole epoch.
-    space.enter_context(fuse_mount(
-        [RCLONE.program("rclone"), "mount", f":s3:{side.bucket}", side.root, "--read-only",
+    space.row.enter_context(fuse_mount(
+        [RCLONE.program("rclone"), "mount", f":s3:{side.bucket}", side.root, *RCLONE_TUNING,
          *rclone_options(side.front.url), "--cache-dir", side.directory / "cache",
-         "--vfs-cache-mode=full", f"--vfs-cache-max-size={side.size}B",
-         "--vfs-cache-poll-interval=250ms", "--vfs-fast-fingerprint", "--no-modtime",
-         "--no-checksum", "--dir-cache-time=24h", "--attr-timeout=24h"],
+         f"--vfs-cache-max-size={side.size}B", "--vfs-cache-poll-interval=250ms"],
         side.root, {**plain_env(), "AWS_ENDPOINT_URL": side.front.url}))
 
     def trial() -> Sample:

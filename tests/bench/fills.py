@@ -61,6 +61,22 @@ def from_local_disk(space: Workspace) -> Contest:
     return fetch_contest(space, tree, lambda: nullcontext(tree.root), cp_and_sync, pairs=8)
 
 
+def refill(space: Workspace) -> Contest:
+    """Each side has a copy that is up to date, and must say so."""
+    tree, copy = space.cached("4k"), space.new_directory()
+    run(["rsync", "-a", f"{tree.root}/", copy])
+    os.sync()
+
+    def trial(finds_changes: Callable[[], object]) -> Sample:
+        began = time.perf_counter()
+        changes = bool(finds_changes())
+        return Sample((time.perf_counter() - began) / len(tree.names), f"changes: {changes}")
+
+    return Contest(larder=lambda: trial(lambda: space.larder.fill(tree.root)["published"]),
+                   peer=lambda: trial(lambda: run(["rsync", "-ani", f"{tree.root}/", copy]).stdout),
+                   pairs=16)
+
+
 def from_slow_mount(space: Workspace) -> Contest:
     return _through_sshfs(space, space.remote_4k, age_seconds=24 * 3600)
 

@@ -4,11 +4,16 @@ from dataclasses import dataclass
 from typing import Callable, Iterator
 
 
+class Unavailable(Exception):
+    """A row cannot run on this machine, or as this user."""
+
+
 @dataclass(frozen=True)
 class Sample:
     seconds: float  # for each file or process
     digest: str  # of the bytes that the run read, or left behind
     hits: float | None = None  # the share of the files that a cache had
+    cpu_seconds: float = 0  # for each file, if it was measured
 
 
 Trial = Callable[[], Sample]
@@ -30,8 +35,8 @@ class Pair:
     peer: Sample
 
 
-def run_pairs(contest: Contest) -> Iterator[Pair]:
-    """After any warming up, the sides take turns to go first."""
+def run_pairs(contest: Contest, quick: bool) -> Iterator[Pair]:
+    """After any warming up, the sides take turns to go first. `quick` halves the pairs."""
     digests: set[str] = set()
 
     def checked(trial: Trial) -> Sample:
@@ -44,7 +49,7 @@ def run_pairs(contest: Contest) -> Iterator[Pair]:
     if contest.warms_up:
         checked(contest.peer)
         checked(contest.larder)
-    for number in range(contest.pairs):
+    for number in range(max(contest.pairs // 4 * 2, 2) if quick else contest.pairs):
         if number % 2:
             yield Pair(larder=checked(contest.larder), peer=checked(contest.peer))
         else:

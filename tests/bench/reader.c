@@ -16,12 +16,12 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+
+#include "tests/bench/bench.h"
 
 #define FILE_MAX (1 << 20)
 #define WORKERS_MAX 64
@@ -170,19 +170,13 @@ static void place_in_pack(struct job *jobs, size_t number)
 static struct job *read_jobs(bool in_packs, size_t *count)
 {
 	static struct job *jobs;
-	static char *text;
-	size_t capacity = 0;
+	char **lines = bench_read_lines(count);
 
-	if (getdelim(&text, &capacity, '\0', stdin) <= 0)
-		errx(2, "no paths on standard input");
-	*count = 0;
-	for (const char *end = text; (end = strchr(end, '\n')); end++)
-		++*count;
-	jobs = calloc(*count + 1, sizeof(*jobs));
+	jobs = calloc(*count, sizeof(*jobs));
 	if (!jobs)
 		err(EXIT_FAILURE, "cannot hold the paths");
 	for (size_t i = 0; i < *count; i++) {
-		jobs[i].path = strsep(&text, "\n");
+		jobs[i].path = lines[i];
 		if (in_packs)
 			place_in_pack(jobs, i);
 	}
@@ -214,21 +208,13 @@ static void run_threads(struct worker *workers, size_t count)
 
 static void run_processes(struct worker *workers, size_t count)
 {
-	int status;
-
 	for (size_t i = 0; i < count; i++) {
-		const pid_t child = fork();
-
-		if (child < 0)
-			err(EXIT_FAILURE, "cannot start a process");
-		if (child == 0) {
+		if (bench_fork() == 0) {
 			run_worker(&workers[i]);
 			_exit(EXIT_SUCCESS);
 		}
 	}
-	while (wait(&status) > 0)
-		if (status != 0)
-			errx(EXIT_FAILURE, "a worker failed");
+	bench_await_children();
 }
 
 static void run_shared(const struct worker *all, const char *kind, size_t count)
@@ -240,7 +226,8 @@ static void run_shared(const struct worker *all, const char *kind, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		const size_t first = all->count * i / count, end = all->count * (i + 1) / count;
 
-		workers[i] = (struct worker){ all->work, all->jobs + first, end - first, all->passes };
+		workers[i] =
+			(struct worker){ all->work, all->jobs + first, end - first, all->passes };
 	}
 	if (strcmp(kind, "threads") == 0)
 		run_threads(workers, count);
@@ -248,14 +235,6 @@ static void run_shared(const struct worker *all, const char *kind, size_t count)
 		run_processes(workers, count);
 	else
 		errx(2, "unknown workers '%s'", kind);
-}
-
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
 }
 
 int main(int argc, char **argv)
@@ -269,12 +248,12 @@ int main(int argc, char **argv)
 	all.passes = strtol(argv[2], NULL, 10);
 	all.jobs = read_jobs(all.work == bare_pread, &all.count);
 
-	start = now();
+	start = bench_now();
 	if (argc == 5)
 		run_shared(&all, argv[3], strtoul(argv[4], NULL, 10));
 	else
 		run_worker(&all);
-	seconds = now() - start;
+	seconds = bench_now() - start;
 
 	digesting = true;
 	all.passes = 1;

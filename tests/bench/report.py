@@ -3,12 +3,13 @@
 import os
 import platform
 import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Sequence
 
 from bench.pairs import Pair, Sample
-from bench.rows import Row
+from bench.targets import Target
 from harness.product import run
 
 COLUMNS = ("Work", "Beside", "Larder (µs)", "Peer (µs)", "Result", "Spread", "Target", "Met")
@@ -25,18 +26,35 @@ def machine(directory: Path) -> str:
             f"{' '.join(platform.libc_ver())}")
 
 
-def heading(directory: Path) -> str:
-    return "\n".join([f"Machine: {machine(directory)}.", "", LEGEND, "",
-                      _line(COLUMNS), "|---" * len(COLUMNS) + "|"])
+def table(columns: Sequence[str], *rows: Sequence[str]) -> str:
+    return "\n".join([_line(columns), "|---" * len(columns) + "|", *map(_line, rows)])
 
 
-def result(row: Row, pairs: Sequence[Pair]) -> str:
-    target = row.target
-    low, middle, high = quantiles(map(target.measure, pairs), n=4, method="inclusive")
-    return _line([row.work, row.beside, _side([pair.larder for pair in pairs]),
-                  _side([pair.peer for pair in pairs]),
-                  f"**{target.show(middle)}**", f"{target.show(low)} to {target.show(high)}",
-                  str(target), target.verdict(middle)])
+@dataclass(frozen=True)
+class Result:
+    work: str
+    beside: str
+    target: Target
+    pairs: Sequence[Pair]
+
+    def quartiles(self) -> list[float]:
+        return quantiles(map(self.target.measure, self.pairs), n=4, method="inclusive")
+
+    def of_cpu(self, target: Target) -> "Result":
+        return Result("The same, in processor time", self.beside, target,
+                      [Pair(*(replace(sample, seconds=sample.cpu_seconds)
+                              for sample in (pair.larder, pair.peer))) for pair in self.pairs])
+
+    def __str__(self) -> str:
+        target, (low, middle, high) = self.target, self.quartiles()
+        return _line([self.work, self.beside, _side([pair.larder for pair in self.pairs]),
+                      _side([pair.peer for pair in self.pairs]),
+                      f"**{target.show(middle)}**", f"{target.show(low)} to {target.show(high)}",
+                      str(target), target.verdict(middle)])
+
+
+def not_run(work: str, beside: str, why: Exception) -> str:
+    return _line([work, beside, "", "", f"not run: {why}", "", "", ""])
 
 
 def _side(samples: Sequence[Sample]) -> str:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench import buckets, epochs, fills, reads, tuning
+from bench import buckets, epochs, fills, reads, scale, training, tuning
 from bench.pairs import Contest
-from bench.targets import Target, milliseconds_added, percent_added, times_as_fast
+from bench.targets import Target, milliseconds_added, percent_added, share_of_peer, times_as_fast
 from bench.workspace import Workspace
 
 
@@ -15,15 +15,45 @@ class Row:
     beside: str
     contest: Callable[[Workspace], Contest]
     target: Target
+    cpu_target: Target | None = None  # for a second line, on processor time
 
+
+def _warm_reads(size: str, bound: float) -> dict[str, Row]:
+    """To beat the best of three peers is to beat each."""
+    work, target = f"Read {size[:-1]} KB", times_as_fast(bound)
+    return {
+        f"read-{size}": Row(work, "loose files", reads.beside_loose(size), target),
+        f"erofs-{size}": Row(work, "EROFS", reads.beside_image(size, "erofs"), target),
+        f"squashfs-{size}": Row(work, "squashfs", reads.beside_image(size, "squashfs"), target),
+        f"pread-{size}": Row(work, "a bare pread", reads.beside_pread(size), times_as_fast(None)),
+    }
+
+
+# The quick form runs these, and the chart shows them.
+MAIN_ROWS = {
+    **_warm_reads("4k", 2.0),
+    "rclone-4k": Row("Read 4 KB", "`rclone mount`", reads.beside_rclone, times_as_fast(100)),
+    **_warm_reads("110k", 1.15),
+    "mmap": Row("Read 110 KB by mmap", "loose files",
+                reads.beside_loose("110k", "mmap"), times_as_fast(0.95)),
+    "stdio": Row("Read 110 KB by fread", "loose files",
+                 reads.beside_loose("110k", "stdio"), times_as_fast(1.2)),
+    "stat": Row("stat", "loose files", reads.beside_loose("4k", "stat"), times_as_fast(2.0)),
+    "walk": Row("`find -size`", "loose files", reads.walk, times_as_fast(3.0)),
+    **{kind: Row(f"Read 4 KB, two {kind}", "one", reads.two_beside_one(kind), times_as_fast(1.8))
+       for kind in ("threads", "processes")},
+    "read-back": Row("Read 4 KB, warm again after eviction", "loose files",
+                     reads.read_back, times_as_fast(None)),
+    "cold": Row("Read 4 KB, cold", "loose files", reads.cold(follows=False), times_as_fast(1.5)),
+    "cold-follow": Row("Read 4 KB, cold, with `--follow`", "loose files",
+                       reads.cold(follows=True), times_as_fast(3.0)),
+    "s3-near": Row("Fill 4 KB objects from MinIO", "s5cmd", buckets.near_beside_s5cmd,
+                   times_as_fast(1.5), cpu_target=share_of_peer(25)),
+    "refill": Row("Refill an unchanged directory", "`rsync -an`", fills.refill, times_as_fast(1.5)),
+}
 
 ROWS = {
-    "read-4k": Row("Shuffled open, fstat, read, close of 4 KB files, warm", "loose files",
-                   reads.small_files, times_as_fast(1.3)),
-    "read-110k": Row("Shuffled open, fstat, read, close of 110 KB files, warm", "loose files",
-                     reads.image_files, times_as_fast(1.0)),
-    "stat": Row("Shuffled stat, warm", "loose files",
-                reads.stat, times_as_fast(1.3)),
+    **MAIN_ROWS,
     "fill-local": Row("Fill of 4 KB files from a local directory", "`cp -r`, then `sync`",
                       fills.from_local_disk, times_as_fast(2.0)),
     "fill-slow": Row(f"Fill of 4 KB files from sshfs with {fills.LATENCY_MS} ms added",
@@ -55,4 +85,22 @@ ROWS = {
                    reads.outside, percent_added(5)),
     "start": Row("A process that starts, reads one file and exits", "no shim",
                  reads.start, milliseconds_added(0.5)),
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A table of its own."""
+
+    work: str
+    make: Callable[[Workspace], str]
+    by_default: bool = True
+
+
+FIGURES = {
+    "images": Figure("Images a second in a PyTorch epoch", training.images),
+    "accelerators": Figure("Simulated accelerators that are kept busy", training.accelerators),
+    "scale": Figure("An index of 20 million names", scale.of(20_000_000)),
+    "scale-100m": Figure("One of 100 million, in 30 GB of disk (only if it is named)",
+                         scale.of(100_000_000), by_default=False),
 }

@@ -34,6 +34,10 @@ def times_as_fast(bound: float | None) -> Target:
     return Target(_ratio, "{:.2f}x", "at least", bound)
 
 
+def share_of_peer(bound: float) -> Target:
+    return Target(lambda pair: 100 / _ratio(pair), "{:.0f}%", "at most", bound)
+
+
 def percent_added(bound: float) -> Target:
     return Target(lambda pair: (1 / _ratio(pair) - 1) * 100, "{:+.1f}%", "at most", bound)
 

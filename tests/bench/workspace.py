@@ -14,6 +14,7 @@ from harness.minio import Minio
 from harness.product import Larder
 
 FILES_PER_DIRECTORY = 500
+CACHED_TREES = {"4k": (50_000, 4096), "110k": (5_000, 110_000)}  # files, and the size of each
 
 
 def _image_names(count: int) -> list[str]:
@@ -37,6 +38,9 @@ class Tree:
         chance.shuffle(names)
         return cls(root, names)
 
+    def paths(self) -> list[str]:
+        return [f"{self.root}/{name}" for name in self.names]
+
     def at(self, root: Path) -> "Tree":
         """The same names in another place."""
         return Tree(root, self.names)
@@ -52,20 +56,22 @@ class Tree:
 
 
 class Workspace(ExitStack):
-    """Leaving it stops its servers."""
+    """Leaving it stops its servers. What is entered in `row` ends with the row."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, quick: bool = False) -> None:
         super().__init__()
         self.directory = directory
+        self.quick = quick
         self.larder = Larder(directory / "cache")
+        self.row = self.enter_context(ExitStack())
+        self._cached: dict[str, Tree] = {}
 
-    @cached_property
-    def cached_4k(self) -> Tree:
-        return self._cache(Tree.make(self.directory / "cached-4k", 50_000, 4096))
-
-    @cached_property
-    def cached_110k(self) -> Tree:
-        return self._cache(Tree.make(self.directory / "cached-110k", 5_000, 110_000))
+    def cached(self, size: str) -> Tree:
+        """One of CACHED_TREES, as a dataset in place."""
+        if size not in self._cached:
+            self._cached[size] = Tree.make(self.directory / f"cached-{size}", *CACHED_TREES[size])
+            self.larder.fill(self._cached[size].root)
+        return self._cached[size]
 
     @cached_property
     def loose_4k(self) -> Tree:
@@ -95,13 +101,10 @@ class Workspace(ExitStack):
 
     def larder_with_datasets(self) -> Larder:
         """The cache, once it has prefixes that the shim must tell other paths from."""
-        _ = self.cached_4k, self.cached_110k
+        for size in CACHED_TREES:
+            self.cached(size)
         return self.larder
 
     def new_directory(self) -> Path:
         """It is kept to the end, since deleting many files slows whichever run comes next."""
         return Path(tempfile.mkdtemp(dir=self.directory))
-
-    def _cache(self, tree: Tree) -> Tree:
-        self.larder.fill(tree.root)
-        return tree

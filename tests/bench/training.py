@@ -1,0 +1,134 @@
+"""Figures that users know, from four places: a slow mount, a FUSE cache, the disk and Larder."""
+
+import shutil
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Callable, ContextManager, Iterator, Mapping
+
+from bench import peers, report
+from bench.fills import LATENCY_MS
+from bench.reads import READ, read
+from bench.workspace import Tree, Workspace
+from harness.conda import LOADERS
+from harness.product import PROGRAMS, ROOT, Larder, plain_env, run
+from harness.slow_mount import slow_mount
+
+JOBS = ROOT / "tests/jobs"
+IMAGES = 2000
+
+# MLPerf Storage's RetinaNet.
+SAMPLE_SIZE = 323_000
+BATCH = 24
+STEP_SECONDS = 0.04755
+PASS_MARK = 0.85
+
+SAMPLES = 7200
+STEPS = 40
+FEWEST_STEPS = 10
+CHECKED_SAMPLES = 100
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    reach: Callable[[], ContextManager[Path]]
+    env: Mapping[str, str]
+    keeps: bool = True  # what has been read once
+
+
+@contextmanager
+def _places(space: Workspace, tree: Tree) -> Iterator[list[Place]]:
+    """The slow mount is made anew each time that it is reached. The caches are full."""
+    directory = space.new_directory()
+    larder = Larder(directory / "larder")
+    larder.fill(tree.root, directory / "served")
+    with peers.rclone_mount(tree.root, directory):
+        read(tree.at(directory / "data"), READ, 0, plain_env())
+        yield [Place(f"sshfs, {LATENCY_MS} ms added",
+                     lambda: slow_mount(tree.root, directory / "mount", LATENCY_MS), plain_env(),
+                     keeps=False),
+               Place("`rclone mount`", lambda: nullcontext(directory / "data"), plain_env()),
+               Place("Local disk", lambda: nullcontext(tree.root), plain_env()),
+               Place("Larder", lambda: nullcontext(directory / "served"), larder.shim_env())]
+    shutil.rmtree(directory)
+    shutil.rmtree(tree.root)
+
+
+def _insist_on_one(digests: set[str]) -> None:
+    if len(digests) != 1:
+        raise AssertionError(f"the runs saw different bytes: {' and '.join(digests)}")
+
+
+def _epoch(place: Place) -> list[str]:
+    with place.reach() as root:
+        return run([LOADERS.program("python"), JOBS / "timed_epoch.py", root], env=place.env,
+                   timeout=peers.PATIENCE_SECONDS).stdout.split()
+
+
+def images(space: Workspace) -> str:
+    root = space.new_directory()
+    run([LOADERS.program("python"), JOBS / "write_jpegs.py", root, str(IMAGES)])
+    tree = Tree(root, [str(path.relative_to(root)) for path in root.glob("*/*")])
+    size = median(Path(path).stat().st_size for path in tree.paths())
+    with _places(space, tree) as places:
+        rounds = [[_epoch(place) for place in places] for _ in range(1 if space.quick else 5)]
+    _insist_on_one({epoch[2] for epochs in rounds for epoch in epochs})
+
+    def summary(values: list[float], layout: str) -> str:
+        return f"{median(values):{layout}} ({min(values):{layout}} to {max(values):{layout}})"
+
+    return report.table(
+        [f"ImageFolder, {IMAGES:,} JPEGs of {size / 1000:.0f} KB", "Images a second",
+         "Building the dataset (ms)"],
+        *([place.name, summary([float(epoch[1]) for epoch in epochs], ",.0f"),
+           summary([1000 * float(epoch[0]) for epoch in epochs], ",.1f")]
+          for place, epochs in zip(places, zip(*rounds))))
+
+
+def _utilisation(place: Place, tree: Tree, count: int, cold: bool) -> float:
+    """A cold run is cut short so that it reads no file twice."""
+    steps = min(STEPS, SAMPLES // (count * BATCH)) if cold else STEPS
+    with place.reach() as root:
+        if cold:
+            peers.drop_caches()
+        return float(run([PROGRAMS / "bench_accelerators", str(count), str(steps), str(BATCH),
+                          str(STEP_SECONDS)], env=place.env, timeout=peers.PATIENCE_SECONDS,
+                         input="".join(f"{path}\n" for path in tree.at(root).paths())).stdout)
+
+
+def _sustained(place: Place, tree: Tree, cold: bool) -> str:
+    """Doubles the accelerators until they stall, and then bisects. Two runs of three decide."""
+    most = SAMPLES // (FEWEST_STEPS * BATCH) if cold else 1024
+    good, bad, shares = 0, most + 1, {}
+    if not cold:
+        with place.reach() as root:
+            read(tree.at(root), READ, 0, place.env)
+    while bad - good > 1:
+        count = min(max(2 * good, 1), (good + bad) // 2)
+        runs = [_utilisation(place, tree, count, cold)]
+        # Far from the mark, one run is enough.
+        if abs(runs[0] - PASS_MARK) < 0.1:
+            runs += [_utilisation(place, tree, count, cold) for _ in range(2)]
+        shares[count] = median(runs)
+        good, bad = (count, bad) if shares[count] >= PASS_MARK else (good, count)
+    if good == 0:
+        return f"none (one runs at {shares[1]:.0%})"
+    return f"{good}{' or more' * (good == most)} (at {shares[good]:.0%})"
+
+
+def _digest(place: Place, tree: Tree) -> str:
+    with place.reach() as root:
+        return read(Tree(root, tree.names[:CHECKED_SAMPLES]), READ, 0, place.env).digest
+
+
+def accelerators(space: Workspace) -> str:
+    peers.need_root("empty the page cache")
+    tree = Tree.make(space.new_directory(), SAMPLES, SAMPLE_SIZE)
+    with _places(space, tree) as places:
+        _insist_on_one({_digest(place, tree) for place in places})
+        return report.table(
+            [f"Accelerators kept {PASS_MARK:.0%} busy", "Page cache empty", "All in the page cache"],
+            *([place.name, _sustained(place, tree, cold=True),
+               _sustained(place, tree, cold=False) if place.keeps else ""] for place in places))
