@@ -92,7 +92,23 @@ static int map_cache_file(struct cs_disk_cache **out, const char *cache, int pro
 	close(fd);
 	if (rc == 0)
 		rc = cs_header_check(&header, CS_MAGIC_CACHE, NULL);
-	return rc < 0 ? rc : cs_map((void **)out, path, sizeof(**out), prot);
+	if (rc == 0)
+		rc = cs_map((void **)out, path, sizeof(**out), prot);
+	if (rc == 0 && __builtin_parityll((*out)->size_limit)) {
+		munmap(*out, sizeof(**out));
+		rc = -EBADMSG;
+	}
+	return rc;
+}
+
+int cs_cache_check(const char *cache)
+{
+	struct cs_disk_cache *file;
+	int rc = map_cache_file(&file, cache, PROT_READ);
+
+	if (rc == 0)
+		munmap(file, sizeof(*file));
+	return rc;
 }
 
 int cs_cache_prepare(const char *cache)
@@ -203,7 +219,7 @@ int64_t cs_cache_limit(const char *cache)
 
 	if (map_cache_file(&file, cache, PROT_READ) != 0)
 		return CS_UNLIMITED;
-	limit = file->size_limit - 1;
+	limit = (file->size_limit & INT64_MAX) - 1;
 	munmap(file, sizeof(*file));
 	return limit < (uint64_t)CS_UNLIMITED ? (int64_t)limit : CS_UNLIMITED;
 }
@@ -211,11 +227,12 @@ int64_t cs_cache_limit(const char *cache)
 int cs_cache_set_limit(const char *cache, int64_t bytes)
 {
 	struct cs_disk_cache *file;
+	const uint64_t limit = bytes < CS_UNLIMITED ? bytes + 1 : 0;
 	int rc = map_cache_file(&file, cache, PROT_READ | PROT_WRITE);
 
 	if (rc != 0)
 		return rc;
-	file->size_limit = bytes < CS_UNLIMITED ? bytes + 1 : 0;
+	file->size_limit = limit | (uint64_t)__builtin_parityll(limit) << 63;
 	if (msync(file, sizeof(*file), MS_SYNC) != 0)
 		rc = -errno;
 	munmap(file, sizeof(*file));
@@ -269,6 +286,9 @@ bool cs_path_within(const char *path, const char *dir)
 	       (strncmp(path, dir, length) == 0 && (path[length] == '\0' || path[length] == '/'));
 }
 
+/* From glibc 2.32 on. */
+extern const char *strerrordesc_np(int error) __attribute__((weak));
+
 const char *cs_strerror(int rc)
 {
 	switch (-rc) {
@@ -278,11 +298,9 @@ const char *cs_strerror(int rc)
 		return "unknown format version (this build reads version 1; use a newer Larder, "
 		       "or another cache)";
 	default:
-#if __GLIBC_PREREQ(2, 32)
 		/* strerror() may allocate, to translate. */
-		if (strerrordesc_np(-rc))
+		if (strerrordesc_np && strerrordesc_np(-rc))
 			return strerrordesc_np(-rc);
-#endif
 		return strerror(-rc);
 	}
 }

@@ -49,6 +49,9 @@ int cs_cache_default(char out[CS_CACHE_PATH_MAX]);
 /* Makes the cache if need be, checks that it can be written, and mends its own file. */
 int cs_cache_prepare(const char *cache);
 
+/* Checks the cache's own file. */
+int cs_cache_check(const char *cache);
+
 /* Makes a further drive's directory if need be, and checks that it can be written. */
 int cs_cache_prepare_drive(const char *dir);
 

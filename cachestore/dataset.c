@@ -89,13 +89,14 @@ static void place(struct cs_dataset *dataset, const struct cs_cache *cache, cons
 	cs_path(dataset->dir, "%s/%s/%s", cache->dir, dir, name);
 }
 
-int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
+static int read_from(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name,
+		     const char *file)
 {
 	char path[CS_PATH_MAX];
 	int fd, rc;
 
 	place(dataset, cache, CS_DIR_DATASETS, name);
-	fd = cs_open(cs_path(path, "%s/" CS_FILE_DATASET, dataset->dir), O_RDONLY);
+	fd = cs_open(cs_path(path, "%s/%s", dataset->dir, file), O_RDONLY);
 	/* The directory may have arrived since, whole. */
 	if (fd == -ENOENT && access(dataset->dir, F_OK) == 0) {
 		fd = cs_open(path, O_RDONLY);
@@ -109,6 +110,16 @@ int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, co
 	return rc;
 }
 
+int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
+{
+	return read_from(dataset, cache, name, CS_FILE_DATASET);
+}
+
+int cs_dataset_read_copy(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
+{
+	return read_from(dataset, cache, name, CS_FILE_DATASET_COPY);
+}
+
 int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
 {
 	if (syscall(SYS_getrandom, dataset->uuid, sizeof(dataset->uuid), 0) < 0)
@@ -118,7 +129,7 @@ int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, co
 	return 0;
 }
 
-int cs_dataset_write(const struct cs_dataset *dataset)
+static int write_to(const struct cs_dataset *dataset, const char *name)
 {
 	const struct cs_definition *definition = &dataset->definition;
 	size_t size = sizeof(struct cs_disk_dataset) + definition->length;
@@ -134,5 +145,10 @@ int cs_dataset_write(const struct cs_dataset *dataset)
 		.checksum = cs_hash(definition->text, definition->length, dataset->seed),
 	};
 	memcpy(file.text, definition->text, definition->length);
-	return cs_install(cs_path(path, "%s/" CS_FILE_DATASET, dataset->dir), &file, size, size, 0);
+	return cs_install(cs_path(path, "%s/%s", dataset->dir, name), &file, size, size, 0);
+}
+
+int cs_dataset_write(const struct cs_dataset *dataset)
+{
+	return write_to(dataset, CS_FILE_DATASET_COPY) ?: write_to(dataset, CS_FILE_DATASET);
 }

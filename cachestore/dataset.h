@@ -46,6 +46,9 @@ struct cs_dataset {
 
 /* Reads the dataset of that name. -ENOENT: there is none. */
 int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name);
+/* The same, from the second copy that is kept in case the first is damaged. */
+int cs_dataset_read_copy(struct cs_dataset *dataset, const struct cs_cache *cache,
+			 const char *name);
 /* Gives a dataset that is to be staged a new identity. Writes nothing. */
 int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name);
 /* Stores the identity and the definition, atomically. */

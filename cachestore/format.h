@@ -38,6 +38,7 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 
 /* Names in a dataset's directory. */
 #define CS_FILE_DATASET "dataset"
+#define CS_FILE_DATASET_COPY "dataset-copy"
 #define CS_FILE_INDEX "index"
 #define CS_FILE_COUNTER "next-pack"
 #define CS_FILE_TALLY "tally"
@@ -61,7 +62,8 @@ static_assert(sizeof(struct cs_disk_header) == 40, "header");
 struct cs_disk_cache {
 	struct cs_disk_header header;
 	_Atomic uint64_t changes;
-	_Atomic uint64_t size_limit; /* plus one; 0 for none */
+	_Atomic uint64_t
+		size_limit; /* plus one, or 0 for none; the top bit makes the parity even */
 };
 static_assert(sizeof(struct cs_disk_cache) == 56, "cache file");
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cachestore/format.h"
 #include "cachestore/hash.h"
@@ -145,10 +146,26 @@ static bool same_shard(const struct cs_merge_row *row)
 	       listed.id == indexed.id && listed.shard == indexed.shard;
 }
 
+/* Returns an enum cs_change, or an error. A side that lacks the name is given a directory. */
+static int change_in(const struct cs_merge_row *row, struct cs_entry *listed,
+		     struct cs_entry *indexed)
+{
+	*listed = *indexed = (struct cs_entry){ .mode = S_IFDIR };
+	if ((row->listed.data && cs_entry_decode(listed, row->listed.data, row->listed.length)) ||
+	    (row->indexed.data && cs_entry_decode(indexed, row->indexed.data, row->indexed.length)))
+		return -EBADMSG;
+	if (S_ISDIR(indexed->mode))
+		return S_ISDIR(listed->mode) ? CS_CHANGE_NONE : CS_CHANGE_ADDED;
+	if (S_ISDIR(listed->mode))
+		return CS_CHANGE_REMOVED;
+	return cs_entry_same_version(listed, indexed) ? CS_CHANGE_NONE : CS_CHANGE_CHANGED;
+}
+
 static int compare_row(const struct cs_merge_row *row, void *arg)
 {
-	struct cs_entry listed = { .mode = S_IFDIR }, indexed = { .mode = S_IFDIR };
+	struct cs_entry listed, indexed;
 	struct cs_changes *changes = arg;
+	int change;
 
 	if (row->key.length == CS_KEY_HEAD)
 		return 0;
@@ -156,23 +173,53 @@ static int compare_row(const struct cs_merge_row *row, void *arg)
 		changes->any |= !row->listed.data || !row->indexed.data || !same_shard(row);
 		return 0;
 	}
-	if ((row->listed.data && cs_entry_decode(&listed, row->listed.data, row->listed.length)) ||
-	    (row->indexed.data &&
-	     cs_entry_decode(&indexed, row->indexed.data, row->indexed.length)))
-		return -EBADMSG;
-
+	change = change_in(row, &listed, &indexed);
+	if (change < 0)
+		return change;
 	if (!row->listed.data || !row->indexed.data || !same_record(indexed, &listed, row->listed))
 		changes->any = true;
-	if (row->listed.data && cs_key_dir(row->key) != 0)
-		changes->names++;
-	/* A side that lacks the name counts like one that has a directory there: it has no file. */
-	if (S_ISDIR(indexed.mode))
-		changes->added += !S_ISDIR(listed.mode);
-	else if (S_ISDIR(listed.mode))
-		changes->removed++;
-	else
-		changes->changed += !cs_entry_same_version(&listed, &indexed);
+	changes->names += row->listed.data && cs_key_dir(row->key) != 0;
+	changes->added += change == CS_CHANGE_ADDED;
+	changes->changed += change == CS_CHANGE_CHANGED;
+	changes->removed += change == CS_CHANGE_REMOVED;
 	return 0;
+}
+
+struct differing {
+	struct cs_differences *differences;
+	char path[PATH_MAX + NAME_MAX + 1];
+	char *name; /* in that, after the path of the directory whose names these are */
+};
+
+static int differ_row(const struct cs_merge_row *row, void *arg)
+{
+	const struct cs_bytes name = cs_key_name(row->key),
+			      dir = row->listed.data ? row->listed : row->indexed;
+	struct differing *differing = arg;
+	struct cs_entry listed, indexed;
+	int change;
+
+	if (name.length == 0) {
+		differing->name = mempcpy(differing->path, dir.data, MIN(dir.length, PATH_MAX - 1));
+		if (dir.length > 0)
+			*differing->name++ = '/';
+		return 0;
+	}
+	change = cs_key_dir(row->key) == 0 ? CS_CHANGE_NONE : change_in(row, &listed, &indexed);
+	if (change > CS_CHANGE_NONE) {
+		*(char *)mempcpy(differing->name, name.data, MIN(name.length, NAME_MAX)) = '\0';
+		differing->differences->found(differing->differences, differing->path, change);
+	}
+	return MIN(change, 0);
+}
+
+int cs_listing_differ(struct cs_listing *listing, const struct cs_index *old,
+		      struct cs_differences *differences)
+{
+	struct differing differing = { differences };
+
+	differing.name = differing.path;
+	return cs_merge(listing->sorter, old, NULL, differ_row, &differing);
 }
 
 int cs_listing_compare(struct cs_listing *listing, const struct cs_index *old,

@@ -49,6 +49,22 @@ struct cs_clashes {
  */
 int cs_listing_compare(struct cs_listing *listing, const struct cs_index *old,
 		       struct cs_clashes *clashes, struct cs_changes *out);
+
+enum cs_change {
+	CS_CHANGE_NONE,
+	CS_CHANGE_ADDED,
+	CS_CHANGE_CHANGED,
+	CS_CHANGE_REMOVED
+};
+
+/* Told of each file that such a comparison counts. */
+struct cs_differences {
+	void (*found)(struct cs_differences *differences, const char *path, enum cs_change change);
+};
+
+int cs_listing_differ(struct cs_listing *listing, const struct cs_index *old,
+		      struct cs_differences *differences);
+
 /* Atomically replaces the index. Unchanged files keep their ids, and so their cached bytes. */
 int cs_listing_publish(struct cs_listing *listing, const struct cs_index *old);
 

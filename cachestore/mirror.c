@@ -49,6 +49,7 @@ int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *in
 			continue;
 		unlink(cs_drive_path(path, dataset, other, CS_FILE_INDEX, ""));
 		unlink(cs_drive_path(path, dataset, other, CS_FILE_DATASET, ""));
+		unlink(cs_drive_path(path, dataset, other, CS_FILE_DATASET_COPY, ""));
 	}
 	return dataset->cache->drive_count > 1 ? copy_to(dataset, index, *drive) : 0;
 }

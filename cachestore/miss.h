@@ -17,7 +17,8 @@
  * The seed says which dataset of that name: ids mean nothing in another.
  */
 #define CS_MISS_LISTENER 3
-#define CS_MISS_TIMEOUT 60 /* seconds */
+#define CS_MISS_TIMEOUT 60  /* seconds */
+#define CS_SILENCE_MIN 0.01 /* the shortest --timeout, in seconds */
 #define CS_MISS_TIMEOUT_MAX 86400
 #define CS_QUESTION_MAX (PATH_MAX + 2048)
 

@@ -34,6 +34,21 @@ uint32_t cs_pack_number_of(const char *name)
 	return well_formed ? strtoul(name, NULL, 16) : CS_PACK_NONE;
 }
 
+static int count_pack(const char *path, const char *name, void *count)
+{
+	(void)path;
+	*(unsigned *)count += cs_pack_number_of(name) != CS_PACK_NONE;
+	return 0;
+}
+
+unsigned cs_pack_count(const struct cs_dataset *dataset)
+{
+	unsigned count = 0;
+
+	cs_drive_each(dataset, CS_DIR_PACKS, count_pack, &count);
+	return count;
+}
+
 bool cs_pack_is_path(const char *path)
 {
 	return strstr(path, "/" CS_DIR_DATASETS "/") && strstr(path, "/" CS_DIR_PACKS "/") &&
@@ -93,18 +108,16 @@ static struct cs_disk_counter counter_make(const struct cs_dataset *dataset, uin
 }
 
 /* Returns the counter's descriptor, locked. */
-static int counter_open(const struct cs_dataset *dataset, uint32_t *next)
+static int counter_open(const struct cs_dataset *dataset, int flags, uint32_t *next)
 {
 	char path[CS_PATH_MAX];
-	int fd = cs_open(counter_path(path, dataset), O_RDWR);
+	int fd = cs_open_locked(counter_path(path, dataset), flags, LOCK_EX);
 	struct cs_disk_counter counter;
 	int rc;
 
 	if (fd < 0)
 		return fd == -ENOENT ? -EBADMSG : fd;
-	rc = cs_flock(fd, LOCK_EX);
-	if (rc == 0)
-		rc = cs_read_at(fd, &counter, sizeof(counter), 0);
+	rc = cs_read_at(fd, &counter, sizeof(counter), 0);
 	if (rc == 0)
 		rc = cs_header_check(&counter.header, CS_MAGIC_COUNTER, dataset->uuid);
 	if (rc == 0 && counter.complement != ~counter.next_pack)
@@ -129,7 +142,7 @@ int cs_pack_counter_create(const struct cs_dataset *dataset)
 int cs_pack_counter_check(const struct cs_dataset *dataset)
 {
 	uint32_t next;
-	int fd = counter_open(dataset, &next);
+	int fd = counter_open(dataset, O_RDONLY, &next);
 
 	if (fd < 0)
 		return fd;
@@ -140,7 +153,7 @@ int cs_pack_counter_check(const struct cs_dataset *dataset)
 /* A reader may hold a removed pack open under its number, so a number is never used twice. */
 static int take_number(const struct cs_dataset *dataset, uint32_t *number)
 {
-	int fd = counter_open(dataset, number);
+	int fd = counter_open(dataset, O_RDWR, number);
 	struct cs_disk_counter counter;
 
 	if (fd < 0)

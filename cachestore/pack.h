@@ -24,6 +24,9 @@ int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_datase
 		   uint32_t alignment, uint64_t size);
 int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number);
 
+/* How many a dataset has. */
+unsigned cs_pack_count(const struct cs_dataset *dataset);
+
 /* The number of the pack with that file name, or 0 if it is not a pack's name. */
 uint32_t cs_pack_number_of(const char *name);
 /* Whether an absolute path, perhaps with the kernel's " (deleted)" after it, names a pack. */

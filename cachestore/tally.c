@@ -139,6 +139,18 @@ uint64_t cs_tally_filled_at(const struct cs_dataset *dataset)
 	return filled_at;
 }
 
+bool cs_tally_is_damaged(const struct cs_dataset *dataset)
+{
+	const int fd = open_tally(dataset, O_RDONLY);
+	/* A writer that has only just made it has not written it yet. */
+	const bool damaged =
+		fd >= 0 && lseek(fd, 0, SEEK_END) > 0 && !read_stored(fd, dataset).checksum;
+
+	if (fd >= 0)
+		close(fd);
+	return damaged;
+}
+
 int cs_tally_write(const struct cs_dataset *dataset, const struct cs_index *index,
 		   uint64_t missing_files, uint64_t missing_bytes, bool filled)
 {

@@ -17,6 +17,8 @@ int cs_tally_read(const struct cs_dataset *dataset, const struct cs_index *index
 		  struct cs_tally *out);
 /* Just that field, which needs no count. */
 uint64_t cs_tally_filled_at(const struct cs_dataset *dataset);
+/* Whether there is a stored count that is damaged. */
+bool cs_tally_is_damaged(const struct cs_dataset *dataset);
 /* The caller holds the dataset's lease, and has no writer open. With `filled`, the time is now. */
 int cs_tally_write(const struct cs_dataset *dataset, const struct cs_index *index,
 		   uint64_t missing_files, uint64_t missing_bytes, bool filled);

@@ -108,10 +108,10 @@ struct launch {
 	char cache[CS_DRIVES_MAX * CS_CACHE_PATH_MAX];
 };
 
-/* It lies beside the shim in a build, and in ../bin once installed. */
+/* It lies beside the shim in a build, in ../bin once installed, and one further up in Debian. */
 static bool find_program_from(char *path)
 {
-	static const char *const places[] = { "/larder", "/../bin/larder" };
+	static const char *const places[] = { "/larder", "/../bin/larder", "/../../bin/larder" };
 	char *end = strrchr(path, '/');
 	struct stat st;
 

@@ -40,6 +40,8 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 		st->st_dev = version->entry.dev;
 		st->st_ino = version->entry.ino;
 	}
+	if (rc == 0 && file->direct)
+		rc = identity_show_true(fd, st);
 	return rc;
 }
 

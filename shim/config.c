@@ -6,6 +6,7 @@
 
 #include "cachestore/miss.h"
 #include "cachestore/pin.h"
+#include "cachestore/units.h"
 #include "shim/log.h"
 #include "shim/sys.h"
 
@@ -109,6 +110,58 @@ static unsigned read_seconds(const char *name, unsigned usual)
 	return usual;
 }
 
+static bool is_limit(const char *value)
+{
+	double bytes;
+
+	return strcmp(value, "none") == 0 || cs_parse_size(value, &bytes);
+}
+
+static bool is_floor(const char *value)
+{
+	double percent;
+
+	return is_limit(value) || cs_parse_percent(value, &percent);
+}
+
+static bool is_rate(const char *value)
+{
+	double bytes;
+
+	return cs_parse_size(value, &bytes) && bytes >= 1;
+}
+
+static bool is_timeout(const char *value)
+{
+	double seconds;
+	const char *rest = cs_parse_decimal(value, &seconds);
+
+	return rest && *rest == '\0' && seconds >= CS_SILENCE_MIN && seconds <= CS_MISS_TIMEOUT_MAX;
+}
+
+/* The agent reads these, and takes the default for a bad one. But it has nobody to tell. */
+static void check_agents_variables(void)
+{
+	static const struct {
+		const char *name;
+		bool (*is_sound)(const char *value);
+		const char *expected;
+	} checks[] = {
+		{ "LARDER_CACHE_SIZE", is_limit, "a size such as 500G" },
+		{ "LARDER_MIN_FREE", is_floor, "a size such as 50G, or a percentage" },
+		{ "LARDER_MAX_RATE", is_rate, "a size such as 200M" },
+		{ "LARDER_TIMEOUT", is_timeout, "a number of seconds" },
+	};
+
+	for (size_t i = 0; i < sizeof(checks) / sizeof(*checks); i++) {
+		const char *value = variable(checks[i].name);
+
+		if (value && !checks[i].is_sound(value))
+			log_warn("ignoring %s='%s': expected %s", checks[i].name, value,
+				 checks[i].expected);
+	}
+}
+
 /* A copy, since some programs write their title over the environment. */
 static const char *read_pins(void)
 {
@@ -138,6 +191,9 @@ void config_load(void)
 	config.immutable = is_on("LARDER_IMMUTABLE");
 	config.misses_fail = choice("LARDER_ON_MISS", on_miss);
 	config.miss_timeout = read_seconds("LARDER_MISS_TIMEOUT", CS_MISS_TIMEOUT);
+	check_agents_variables();
 	config.pins = read_pins();
+	if (variable(CS_RECEIPT_VARIABLE))
+		config.receipt = cs_receipt_open(variable(CS_RECEIPT_VARIABLE));
 	config.enabled = find_cache();
 }

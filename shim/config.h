@@ -3,6 +3,7 @@
 #define SHIM_CONFIG_H
 
 #include "cachestore/cache.h"
+#include "cachestore/receipt.h"
 
 enum config_log {
 	CONFIG_LOG_WARN,
@@ -16,8 +17,9 @@ struct config {
 	bool immutable;
 	bool misses_fail;
 	bool is_default_cache;
-	unsigned miss_timeout; /* whole seconds */
-	const char *pins;      /* as cs_pin_find() takes them */
+	unsigned miss_timeout;	    /* whole seconds */
+	const char *pins;	    /* as cs_pin_find() takes them */
+	struct cs_receipt *receipt; /* or NULL */
 	enum config_log log;
 	struct cs_cache cache;
 	char log_file[CS_PATH_MAX]; /* "" for stderr */

@@ -38,6 +38,8 @@ struct file {
 	struct version version;	 /* `mount` is NULL in an ancestor or a writer */
 	struct pack *pack;
 	uint64_t pack_offset;
+	bool direct; /* it is large, local and was opened with O_DIRECT, so shows its true identity
+		      */
 	bool ranged; /* it is large and not cached, and is read in blocks from the agent */
 	atomic_bool stays_ranged; /* the cache's copy has proved to be of no use */
 	struct miss_block block;

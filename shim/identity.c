@@ -143,6 +143,16 @@ static bool recover_copy(int fd, struct stat *st)
 	return true;
 }
 
+int identity_show_true(int fd, struct stat *st)
+{
+	struct stat real;
+	const int rc = sys_fstat(fd, &real);
+
+	st->st_dev = real.st_dev;
+	st->st_ino = real.st_ino;
+	return rc;
+}
+
 static bool recover_large(int fd, struct stat *st)
 {
 	struct view_hold *hold = view_get();
@@ -156,6 +166,8 @@ static bool recover_large(int fd, struct stat *st)
 		mount = mount->next;
 	if (mount)
 		identity_stat(st, mount, &entry);
+	if (mount && (SYS(fcntl, fd, F_GETFL) & O_DIRECT))
+		identity_show_true(fd, st);
 	view_put(hold);
 	return mount;
 }

@@ -27,4 +27,10 @@ bool identity_has_copy_mode(mode_t mode);
 /* If `fd` is one of those, replaces `st` with that of the file it stands for. */
 bool identity_recover(int fd, struct stat *st);
 
+/*
+ * Gives `st` the device and inode that the kernel has for `fd`. GPUDirect Storage goes by those to
+ * find the drive and the file, so a large file that is opened with O_DIRECT must show them.
+ */
+int identity_show_true(int fd, struct stat *st);
+
 #endif

@@ -183,7 +183,7 @@ static bool is_first_warning(const struct mount *mount, int kind)
 
 void mount_warn(const struct mount *mount, const char *what, int rc)
 {
-	const char *remedy = " (using the source where it can; 'larder fill --verify' mends it)";
+	const char *remedy = " (using the source where it can; 'larder verify --repair' mends it)";
 
 	if (!is_first_warning(mount, 0))
 		return;

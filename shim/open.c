@@ -3,7 +3,9 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "cachestore/large.h"
 #include "shim/backing.h"
+#include "shim/config.h"
 #include "shim/fd.h"
 #include "shim/identity.h"
 #include "shim/real.h"
@@ -75,9 +77,13 @@ static struct version version_of(const struct place *place)
 static struct file *create_file(const struct place *place, enum file_state state, int flags)
 {
 	const struct version version = version_of(place);
+	struct file *file = file_create(
+		state, &version, (flags & LASTING_FLAGS) | (flags & O_PATH ? 0 : KERNEL_LARGEFILE));
 
-	return file_create(state, &version,
-			   (flags & LASTING_FLAGS) | (flags & O_PATH ? 0 : KERNEL_LARGEFILE));
+	if (file)
+		file->direct = state == FILE_LOCAL && (flags & O_DIRECT) &&
+			       place->entry.size >= CS_LARGE_MIN;
+	return file;
 }
 
 /* A vfork child keeps what it opens to itself. */
@@ -135,6 +141,13 @@ static int install_content(struct place *place, int flags, const struct content 
 	}
 }
 
+static void count(const struct place *place, bool hit)
+{
+	cs_usage_count(&place->mount->usage, place->entry.id, hit);
+	if (config.receipt)
+		cs_receipt_count(config.receipt, hit, place->entry.size);
+}
+
 static int open_regular(struct place *place, int flags)
 {
 	const struct version version = version_of(place);
@@ -145,7 +158,7 @@ static int open_regular(struct place *place, int flags)
 		rc = install_content(place, flags, &content);
 	/* An open that is going to be tried again is counted then. */
 	if (rc != SHIM_RETRY && !mount_error_is_shortage(rc) && !(flags & O_PATH))
-		cs_usage_count(&place->mount->usage, place->entry.id, !content.missed);
+		count(place, !content.missed);
 	/* A file that the fill could not read has no bytes here, and that is no damage. */
 	return rc == -EIO && !identity_permits(&place->entry, R_OK, true) ? -EACCES : rc;
 }

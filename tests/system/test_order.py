@@ -61,9 +61,10 @@ def test_an_order_serves_a_directory_in_place(origin, larder, tmp_path):
     assert larder.read(origin.root, ORDER[:30], env=CACHE_ONLY) == {"right": 30}
 
 
-def test_an_order_that_does_not_fit_has_its_start_cached(origin, larder, tmp_path):
+@pytest.mark.parametrize("budget", range(BUDGET, BUDGET + (64 << 10), 16 << 10))
+def test_an_order_that_does_not_fit_has_its_start_cached(origin, larder, tmp_path, budget):
     origin.put(FILES)
-    summary = origin.fill(f"--max-size={BUDGET}", order_flag(tmp_path, ORDER))
+    summary = origin.fill(f"--max-size={budget}", order_flag(tmp_path, ORDER))
 
     assert list(cached(larder, FILES)) == ORDER[:summary["fetched_files"]]
     assert summary["fetched_files"] > 50 and summary["limited_by"] == "max-size"

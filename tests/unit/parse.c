@@ -1,5 +1,6 @@
 #include "tools/util/parse.h"
 
+#include "cachestore/units.h"
 #include "tests/unit/support.h"
 
 Test(parse, a_count_is_digits_alone_and_fits_63_bits)
@@ -26,10 +27,10 @@ Test(parse, sizes_have_the_units_of_coreutils)
 	double size;
 
 	for (size_t i = 0; i < COUNT_OF(good); i++)
-		cr_assert(parse_size(good[i].text, &size) && size == good[i].size, "%s",
+		cr_assert(cs_parse_size(good[i].text, &size) && size == good[i].size, "%s",
 			  good[i].text);
 	for (size_t i = 0; i < COUNT_OF(bad); i++)
-		cr_assert_not(parse_size(bad[i], &size), "%s", bad[i]);
+		cr_assert_not(cs_parse_size(bad[i], &size), "%s", bad[i]);
 }
 
 Test(parse, a_duration_is_in_seconds_unless_it_has_a_unit)

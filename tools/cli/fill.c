@@ -51,11 +51,8 @@ static int run(const struct options *options)
 	struct cs_cache cache;
 	struct fill_request request = {
 		.cache = &cache,
-		.tuning.jobs = (unsigned)values[OPTION_JOBS].number,
-		.tuning.retries = (unsigned)values[OPTION_RETRIES].number,
-		.tuning.timeout = values[OPTION_TIMEOUT].number,
-		.tuning.max_rate = values[OPTION_MAX_RATE].number,
-		.tuning.io = (enum source_io)values[OPTION_IO].number,
+		.tuning = options_tuning(options),
+		.progress_interval = options_progress_interval(options),
 		.cache_size = options_cache_size(options),
 		.window = (uint64_t)values[OPTION_WINDOW].number,
 		.follow = option_is_on(options, OPTION_FOLLOW),
@@ -68,8 +65,6 @@ static int run(const struct options *options)
 
 	if (!is_coherent(options))
 		return EXIT_USAGE;
-	if (!option_is_on(options, OPTION_QUIET))
-		request.progress_interval = values[OPTION_PROGRESS_INTERVAL].number;
 	if (!locate_cache(&cache, values[OPTION_CACHE].text) || !define_dataset(&request, options))
 		return EXIT_FAILURE;
 

@@ -8,11 +8,7 @@
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 
-#define SHIM_NAME "liblarder.so"
-#define PRELOAD_SEPARATORS ": "
-
-/* The shim lies beside this program in a build, and in ../lib once installed. */
-static bool find_shim(char shim[PATH_MAX])
+bool launch_find_shim(char shim[PATH_MAX])
 {
 	static const char *const places[] = { "/proc/self/exe/../" SHIM_NAME,
 					      "/proc/self/exe/../../lib/" SHIM_NAME };
@@ -26,7 +22,8 @@ static bool find_shim(char shim[PATH_MAX])
 		       shim);
 		return false;
 	}
-	report("cannot find " SHIM_NAME " beside this program or in ../lib (run make)");
+	report("cannot find " SHIM_NAME
+	       " beside this program or in ../lib (run make, or install Larder again)");
 	return false;
 }
 
@@ -57,7 +54,7 @@ bool launch_each_variable(const struct options *options,
 	char *preload;
 	bool done;
 
-	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) || !find_shim(path))
+	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) || !launch_find_shim(path))
 		return false;
 	preload = preload_with(path);
 	if (!preload)

@@ -4,6 +4,12 @@
 
 #include "tools/cli/options.h"
 
+#define SHIM_NAME "liblarder.so"
+#define PRELOAD_SEPARATORS ": "
+
+/* It lies beside this program in a build, and in ../lib once installed. Reports if it does not. */
+bool launch_find_shim(char shim[PATH_MAX]);
+
 /* Calls `set` for each variable, until it fails. Reports its own errors. */
 bool launch_each_variable(const struct options *options,
 			  bool (*set)(const char *name, const char *value, void *arg), void *arg);

@@ -69,15 +69,31 @@ bool locate_cache(struct cs_cache *out, const char *list)
 	return out->drive_count > 0;
 }
 
-bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
-		    const char *operand)
+static int stop_at_first(const char *name, void *unused)
+{
+	(void)name, (void)unused;
+	return 1;
+}
+
+bool locate_existing(const struct cs_cache *cache)
+{
+	if (cs_cache_is_home(cache->dir) || cs_cache_each(cache->dir, stop_at_first, NULL) > 0)
+		return true;
+	report("there is no cache at '%s' (name it with --cache or LARDER_CACHE, or run 'larder fill')",
+	       cache->dir);
+	return false;
+}
+
+/* Returns as cs_dataset_read(), and has reported -ENOENT. */
+static int find_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+			const char *operand)
 {
 	struct cs_dataset dataset;
 	char other[PATH_MAX];
 	int rc;
 
 	if (report_failed(path_canonical(prefix, operand), "resolve", operand))
-		return false;
+		return -ENOENT;
 	cs_cache_name_of(name, prefix);
 	rc = cs_dataset_read(&dataset, cache, name);
 	if (rc == -ENOENT && cs_update_find_overlap(cache, prefix, other) > 0)
@@ -86,20 +102,40 @@ bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct 
 	else if (rc == -ENOENT)
 		report("there is no dataset at '%s' in the cache '%s' ('larder status' lists them)",
 		       prefix, cache->dir);
-	else if (rc != -EBADMSG)
-		report_failed(rc, "open the dataset", prefix);
-	return rc == 0 || rc == -EBADMSG;
+	return rc;
 }
 
-int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
-		     const char *operand)
+bool locate_any_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+			const char *operand)
 {
-	int lease;
+	return find_dataset(name, prefix, cache, operand) != -ENOENT;
+}
 
-	if (!locate_dataset(name, prefix, cache, operand))
-		return -ENOENT;
+bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+		    const char *operand)
+{
+	const int rc = find_dataset(name, prefix, cache, operand);
+
+	return rc == -EBADMSG || (rc != -ENOENT && !report_failed(rc, "open the dataset", prefix));
+}
+
+bool locate_prefix_of(char prefix[PATH_MAX], const struct cs_cache *cache, const char *name)
+{
+	struct cs_dataset dataset;
+	const int rc = cs_dataset_read(&dataset, cache, name);
+
+	if (rc == 0 || cs_dataset_read_copy(&dataset, cache, name) == 0)
+		stpcpy(prefix, cs_definition_get(&dataset.definition, CS_KEY_PREFIX, NULL));
+	else if (!cs_cache_prefix_of(prefix, name))
+		stpcpy(prefix, name);
+	return rc != -ENOENT && rc != -ENOTDIR && rc != -EACCES;
+}
+
+int locate_lease(const struct cs_cache *cache, const char *name, const char *prefix)
+{
 	/* With the home lost, the drive that stands in for it has no leases yet. */
-	lease = cs_cache_is_home(cache->dir) ? 0 : cs_cache_prepare(cache->dir);
+	int lease = cs_cache_is_home(cache->dir) ? 0 : cs_cache_prepare(cache->dir);
+
 	if (lease == 0)
 		lease = cs_lease_try(cache->dir, name);
 	if (lease == -EWOULDBLOCK) {
@@ -108,4 +144,11 @@ int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct
 	}
 	report_failed(lease, "write to the cache", cache->dir);
 	return lease;
+}
+
+int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+		     const char *operand)
+{
+	return locate_dataset(name, prefix, cache, operand) ? locate_lease(cache, name, prefix)
+							    : -ENOENT;
 }

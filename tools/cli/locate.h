@@ -6,11 +6,22 @@
 
 /* `list` is as LARDER_CACHE has it, or NULL for the default cache. The paths become canonical. */
 bool locate_cache(struct cs_cache *out, const char *list);
+/* Whether a fill has ever made that cache. */
+bool locate_existing(const struct cs_cache *cache);
 /* The dataset at a prefix, which must exist, though it may be damaged. */
 bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
 		    const char *operand);
 /* The same, and returns its lease once that is free, or an error. */
 int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
 		     const char *operand);
+/* As locate_dataset(), whatever is wrong with it. */
+bool locate_any_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
+			const char *operand);
+
+/* The best that can be said of a dataset's prefix. False, and silent, if it is not the user's to
+ * see. */
+bool locate_prefix_of(char prefix[PATH_MAX], const struct cs_cache *cache, const char *name);
+/* Returns a dataset's lease once that is free, or an error. */
+int locate_lease(const struct cs_cache *cache, const char *name, const char *prefix);
 
 #endif

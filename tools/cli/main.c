@@ -3,13 +3,16 @@
 #include <string.h>
 
 #include "tools/cli/command.h"
+#include "tools/cli/version.h"
 #include "tools/util/report.h"
+#include "tools/util/suggest.h"
 
 /* The shim stays out of a program that exports this, or a fill would list its own index. */
 __attribute__((visibility("default"))) const char larder_is_this_program = 1;
 
 static const struct command *const commands[] = { &command_fill,   &command_run,   &command_env,
-						  &command_status, &command_evict, &command_rm,
+						  &command_status, &command_ls,	   &command_verify,
+						  &command_doctor, &command_evict, &command_rm,
 						  &command_gc,	   &command_agent, NULL };
 
 static void print_overview(FILE *stream)
@@ -21,7 +24,11 @@ static void print_overview(FILE *stream)
 	for (const struct command *const *command = commands; *command; command++)
 		if ((*command)->summary)
 			fprintf(stream, "  %-8s%s\n", (*command)->name, (*command)->summary);
-	fputs("\n'larder COMMAND --help' describes a command.\n", stream);
+	fputs("\nExample:\n"
+	      "  larder fill /mnt/nfs/imagenet\n"
+	      "  larder run -- python train.py --data /mnt/nfs/imagenet\n\n"
+	      "'larder COMMAND --help' describes a command; 'larder --version', the release.\n",
+	      stream);
 }
 
 static void print_usage(FILE *stream, const struct command *command)
@@ -62,22 +69,51 @@ out:
 	return status;
 }
 
+/* Reports a word that is none. */
+static const struct command *find_command(const char *word)
+{
+	struct suggestion suggestion = { word, strlen(word) };
+
+	for (const struct command *const *command = commands; *command; command++) {
+		if (strcmp(word, (*command)->name) == 0)
+			return *command;
+		if ((*command)->summary)
+			suggestion_offer(&suggestion, (*command)->name);
+	}
+	suggestion_offer(&suggestion, "--help");
+	suggestion_offer(&suggestion, "--version");
+	if (*suggestion.best)
+		report("unknown command '%s' (did you mean '%s'?)", word, suggestion.best);
+	else if (*word == '-')
+		report("unknown command '%s' (options come after the command; see 'larder --help')",
+		       word);
+	else
+		report("unknown command '%s' (see 'larder --help')", word);
+	return NULL;
+}
+
 static int run(int argc, char **argv)
 {
-	if (argc < 2) {
-		print_overview(stderr);
-		return EXIT_USAGE;
+	const bool wants_help =
+		argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+			     strcmp(argv[1], "help") == 0);
+	const struct command *command;
+
+	if (argc < 2 + wants_help) {
+		print_overview(wants_help ? stdout : stderr);
+		return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
 	}
-	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
-	    strcmp(argv[1], "help") == 0) {
-		print_overview(stdout);
+	if (strcmp(argv[1], "--version") == 0) {
+		puts("larder " LARDER_VERSION);
 		return EXIT_SUCCESS;
 	}
-	for (const struct command *const *command = commands; *command; command++)
-		if (strcmp(argv[1], (*command)->name) == 0)
-			return dispatch(*command, argc - 1, argv + 1);
-	report("unknown command '%s' (see 'larder --help')", argv[1]);
-	return EXIT_USAGE;
+	command = find_command(argv[1 + wants_help]);
+	if (!command)
+		return EXIT_USAGE;
+	if (!wants_help)
+		return dispatch(command, argc - 1, argv + 1);
+	print_help(command);
+	return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)

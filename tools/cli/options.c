@@ -5,131 +5,29 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachestore/miss.h"
 #include "cachestore/space.h"
+#include "cachestore/units.h"
+#include "tools/cli/option_table.h"
 #include "tools/util/parse.h"
 #include "tools/util/report.h"
+#include "tools/util/suggest.h"
 #include "tools/util/text.h"
 
-#define SCOPE_ALL (~0U)
 #define FIRST_ID 256 /* getopt's values for options, clear of the characters that it returns */
-
-enum option_kind {
-	KIND_SWITCH,
-	KIND_TEXT,
-	KIND_LIST,
-	KIND_INTEGER,
-	KIND_REAL,
-	KIND_SIZE,
-	KIND_LIMIT, /* a size, or OPTION_NONE */
-	KIND_FLOOR, /* a size, a percentage, or OPTION_NONE */
-	KIND_DURATION,
-	KIND_CHOICE
-};
-
-static const struct option_spec {
-	const char *name;
-	unsigned scope;
-	enum option_kind kind;
-	const char *argument; /* for a choice, the words, the first being the default */
-	const char *help;
-	double initial, least, most;
-	bool flag_only; /* it shapes one command's output, so a variable would surprise scripts */
-} specs[OPTION_COUNT] = {
-	/* clang-format off */
-	[OPTION_CACHE] = { "cache", SCOPE_ALL, KIND_TEXT, "DIR",
-		"on a local disk, or DIR:DIR (default /var/tmp/larder-$UID)" },
-	[OPTION_INCLUDE] = { "include", SCOPE_FILL, KIND_LIST, "GLOB",
-		"take only what matches; may be repeated" },
-	[OPTION_EXCLUDE] = { "exclude", SCOPE_FILL, KIND_LIST, "GLOB",
-		"leave out what matches; may be repeated" },
-	[OPTION_MANIFEST] = { "manifest", SCOPE_FILL, KIND_TEXT, "FILE",
-		"take the names from FILE, and do not list the source" },
-	[OPTION_UNPACK] = { "unpack", SCOPE_FILL, KIND_LIST, "GLOB",
-		"show the members of matching archives; may be repeated" },
-	[OPTION_ENDPOINT_URL] = { "endpoint-url", SCOPE_FILL, KIND_TEXT, "URL",
-		"the server of an S3 store other than AWS" },
-	[OPTION_NO_SIGN_REQUEST] = { "no-sign-request", SCOPE_FILL, KIND_SWITCH, NULL,
-		"read a public bucket, without credentials" },
-	[OPTION_REQUESTER_PAYS] = { "requester-pays", SCOPE_FILL, KIND_SWITCH, NULL,
-		"agree to pay for requests, where the bucket asks for that" },
-	[OPTION_FOLLOW_LINKS] = { "follow-links", SCOPE_FILL, KIND_SWITCH, NULL,
-		"store the targets of symbolic links in their place" },
-	[OPTION_IMMUTABLE] = { "immutable", SCOPE_FILL | SCOPE_JOB, KIND_SWITCH, NULL,
-		"in place, never ask the source for a name that is not listed" },
-	[OPTION_MAX_SIZE] = { "max-size", SCOPE_FILL, KIND_LIMIT, "SIZE",
-		"the most that the dataset may take of the disk, or 'none'" },
-	[OPTION_CACHE_SIZE] = { "cache-size", SCOPE_FILL | SCOPE_GC | SCOPE_JOB | SCOPE_AGENT, KIND_LIMIT, "SIZE",
-		"the most that the whole cache may take, or 'none'" },
-	[OPTION_MIN_FREE] = { "min-free", SCOPE_FILL | SCOPE_GC | SCOPE_JOB | SCOPE_AGENT, KIND_FLOOR, "SIZE",
-		"what to leave free, as 50G or 5% (a fill's default)" },
-	[OPTION_SHARE] = { "share", SCOPE_FILL, KIND_TEXT, "GROUP",
-		"let that group read the dataset, or 'none'" },
-	[OPTION_REQUIRE_COMPLETE] = { "require-complete", SCOPE_FILL, KIND_SWITCH, NULL,
-		"fail unless every file is cached in the end" },
-	[OPTION_ORDER] = { "order", SCOPE_FILL, KIND_TEXT, "FILE",
-		"fetch first the paths in FILE, which the job will read next" },
-	[OPTION_FOLLOW] = { "follow", SCOPE_FILL, KIND_SWITCH, NULL,
-		"with --order, stay a window ahead of the running job" },
-	[OPTION_WINDOW] = { "window", SCOPE_FILL, KIND_SIZE, "SIZE",
-		"with --follow, how far ahead at most (default 4G)", 0x1p32, 0x1p16 },
-	[OPTION_INDEX_ONLY] = { "index-only", SCOPE_FILL, KIND_SWITCH, NULL,
-		"list the source, and fetch nothing" },
-	[OPTION_NO_LIST] = { "no-list", SCOPE_FILL, KIND_SWITCH, NULL,
-		"fetch what is missing, without listing again" },
-	[OPTION_FORCE] = { "force", SCOPE_FILL, KIND_SWITCH, NULL,
-		"accept a source that is empty, halved or a different one" },
-	[OPTION_JOBS] = { "jobs", SCOPE_FILL, KIND_INTEGER, "N",
-		"requests in flight (default: it finds the best number)", 0, 1, 4096 },
-	[OPTION_MAX_RATE] = { "max-rate", SCOPE_FILL | SCOPE_JOB | SCOPE_AGENT, KIND_SIZE, "SIZE",
-		"fetch at most SIZE a second, such as 200M", 0, 1 },
-	[OPTION_TIMEOUT] = { "timeout", SCOPE_FILL | SCOPE_AGENT, KIND_REAL, "SECONDS",
-		"how long a connection may stay silent (default 30)", 30, 0.01, 86400 },
-	[OPTION_RETRIES] = { "retries", SCOPE_FILL, KIND_INTEGER, "N",
-		"further attempts after a passing error (default 10)", 10, 0, 1000 },
-	[OPTION_IO] = { "io", SCOPE_FILL, KIND_CHOICE, "auto|uring|threads",
-		"how to read a directory (default: io_uring where allowed)" },
-	[OPTION_PROGRESS_INTERVAL] = { "progress-interval", SCOPE_FILL, KIND_REAL, "SECONDS",
-		"time between progress lines in a log (default 10)", 10, 0.01, 86400 },
-	[OPTION_QUIET] = { "quiet", SCOPE_FILL, KIND_SWITCH, NULL,
-		"show no progress and no summary line" },
-	[OPTION_VERIFY] = { "verify", SCOPE_FILL | SCOPE_JOB, KIND_SWITCH, NULL,
-		"check cached files against their checksums" },
-	[OPTION_ON_MISS] = { "on-miss", SCOPE_JOB, KIND_CHOICE, "fetch|error",
-		"what to do about a file that is not cached (default fetch)" },
-	[OPTION_MISS_TIMEOUT] = { "miss-timeout", SCOPE_JOB | SCOPE_AGENT, KIND_INTEGER, "SECONDS",
-		"a miss's patience with a source that is down (default 60)",
-		CS_MISS_TIMEOUT, 1, CS_MISS_TIMEOUT_MAX },
-	[OPTION_PIN] = { "pin", SCOPE_RUN, KIND_SWITCH, NULL,
-		"keep the job on the present snapshots, through any refill" },
-	[OPTION_IDLE] = { "idle", SCOPE_GC, KIND_DURATION, "DURATION",
-		"evict the datasets unused for that long, such as 12h or 0" },
-	[OPTION_LOG] = { "log", SCOPE_JOB, KIND_CHOICE, "warn|debug|off",
-		"what the shim reports; debug is every decision" },
-	[OPTION_LOG_FILE] = { "log-file", SCOPE_JOB, KIND_TEXT, "FILE",
-		"append the shim's reports to FILE rather than stderr" },
-	[OPTION_PLAIN] = { "plain", SCOPE_ENV, KIND_SWITCH, NULL,
-		"print NAME=value lines, with no quoting", .flag_only = true },
-	[OPTION_JSON] = { "json", SCOPE_FILL | SCOPE_ENV | SCOPE_REPORT, KIND_SWITCH, NULL,
-		"print the result as JSON", .flag_only = true },
-	[OPTION_HELP] = { "help", SCOPE_ALL, KIND_SWITCH, NULL,
-		"show this text", .flag_only = true },
-	/* clang-format on */
-};
 
 const char *option_name(enum option_id id)
 {
-	return specs[id].name;
+	return option_specs[id].name;
 }
 
 bool option_in_scope(enum option_id id, unsigned scope)
 {
-	return specs[id].scope & scope;
+	return option_specs[id].scope & scope;
 }
 
 char *option_variable(char out[OPTION_VARIABLE_MAX], enum option_id id)
 {
-	snprintf(out, OPTION_VARIABLE_MAX, "LARDER_%s", specs[id].name);
+	snprintf(out, OPTION_VARIABLE_MAX, "LARDER_%s", option_specs[id].name);
 	for (char *p = out; *p; p++)
 		*p = (char)(*p == '-' ? '_' : toupper(*p));
 	return out;
@@ -185,8 +83,7 @@ static bool set_number(struct option_value *value, const struct option_spec *spe
 
 static bool set_size(struct option_value *value, const struct option_spec *spec, const char *origin)
 {
-	if (parse_size(value->text, &value->number) && value->number >= spec->least &&
-	    value->number < (double)INT64_MAX)
+	if (cs_parse_size(value->text, &value->number) && value->number >= spec->least)
 		return true;
 	if (spec->least > 1 && value->number > 0 && value->number < spec->least) {
 		report("bad value '%s' for %s: expected at least %s (a bare number is bytes)",
@@ -202,24 +99,26 @@ static bool set_floor(struct option_value *value, const struct option_spec *spec
 		      const char *origin)
 {
 	const char *text = value->text;
-	char *end;
 
 	if (!strchr(text, '%'))
 		return set_size(value, spec, origin);
-	value->number = strtod(text, &end);
-	if (end > text && end == text + strspn(text, "0123456789.") && strcmp(end, "%") == 0 &&
-	    value->number <= 100)
+	if (cs_parse_percent(text, &value->number))
 		return true;
 	report("bad value '%s' for %s: expected a size, or a percentage up to 100%%", text, origin);
 	return false;
 }
 
-static bool set_duration(struct option_value *value, const char *origin)
+static bool set_duration(struct option_value *value, const struct option_spec *spec,
+			 const char *origin)
 {
-	if (parse_duration(value->text, &value->number))
+	if (!parse_duration(value->text, &value->number))
+		report("bad value '%s' for %s: expected a duration such as 90s, 30m, 12h or 7d",
+		       value->text, origin);
+	else if (value->number < spec->least)
+		report("bad value '%s' for %s: expected at least %gs", value->text, origin,
+		       spec->least);
+	else
 		return true;
-	report("bad value '%s' for %s: expected a duration such as 90s, 30m, 12h or 7d",
-	       value->text, origin);
 	return false;
 }
 
@@ -236,7 +135,7 @@ static bool set_value(struct options *options, enum option_id id, const char *te
 		      const char *origin)
 {
 	struct option_value *value = &options->values[id];
-	const struct option_spec *spec = &specs[id];
+	const struct option_spec *spec = &option_specs[id];
 
 	value->text = text;
 	if (*text == '\0') {
@@ -265,7 +164,7 @@ static bool set_value(struct options *options, enum option_id id, const char *te
 			value->text = "0";
 		return set_floor(value, spec, origin);
 	case KIND_DURATION:
-		return set_duration(value, origin);
+		return set_duration(value, spec, origin);
 	case KIND_LIST:
 		return add_item(value, text, strlen(text));
 	default:
@@ -282,13 +181,51 @@ static bool set_from_variable(struct options *options, enum option_id id)
 
 	if (!text)
 		return true;
-	if (specs[id].kind != KIND_LIST)
+	if (option_specs[id].kind != KIND_LIST)
 		return set_value(options, id, text, variable);
 	value->text = text;
 	for (size_t length; *(text += strspn(text, "\r\n")); text += length)
 		if (!add_item(value, text, length = strcspn(text, "\r\n")))
 			return false;
 	return true;
+}
+
+bool option_has_variable(enum option_id id)
+{
+	return !option_specs[id].flag_only;
+}
+
+bool option_check_variable(enum option_id id)
+{
+	struct options options = { 0 };
+	const bool sound = set_from_variable(&options, id);
+
+	options_release(&options);
+	return sound;
+}
+
+/* `word` starts with two dashes. */
+static void report_unknown(const char *word, unsigned scope, const char *command)
+{
+	struct suggestion suggestion = { word + 2, strcspn(word + 2, "=") };
+
+	for (int id = 0; id < OPTION_COUNT; id++)
+		if (option_in_scope(id, scope))
+			suggestion_offer(&suggestion, option_specs[id].name);
+	if (*suggestion.best)
+		report("unknown option '%s' (did you mean '--%s'?)", word, suggestion.best);
+	else
+		report("unknown option '%s' (see 'larder %s --help')", word, command);
+}
+
+/* getopt takes any start of a name, but that would break as soon as another option began so. */
+static const char *abbreviation(char **argv, int id)
+{
+	const char *word = argv[optind - 1 - (optarg == argv[optind - 1])];
+
+	return strncmp(word, "--", 2) == 0 && strcspn(word + 2, "=") < strlen(option_specs[id].name)
+		       ? word
+		       : NULL;
 }
 
 static bool parse_flags(struct options *options, unsigned scope, int argc, char **argv)
@@ -300,11 +237,11 @@ static bool parse_flags(struct options *options, unsigned scope, int argc, char 
 
 	for (int id = 0; id < OPTION_COUNT; id++)
 		if (option_in_scope(id, scope))
-			*flag++ =
-				(struct option){ specs[id].name,
-						 specs[id].kind == KIND_SWITCH ? optional_argument
-									       : required_argument,
-						 NULL, FIRST_ID + id };
+			*flag++ = (struct option){ option_specs[id].name,
+						   option_specs[id].kind == KIND_SWITCH
+							   ? optional_argument
+							   : required_argument,
+						   NULL, FIRST_ID + id };
 	optind = 0;
 	for (int found; (found = getopt_long(argc, argv, letters, flags, NULL)) != -1;) {
 		int id = found == 'h' ? OPTION_HELP : found - FIRST_ID;
@@ -314,11 +251,14 @@ static bool parse_flags(struct options *options, unsigned scope, int argc, char 
 		else if (found == '?' && optopt)
 			report("unknown option '-%c' (see 'larder %s --help')", optopt, argv[0]);
 		else if (found == '?')
-			report("unknown option '%s' (see 'larder %s --help')", argv[optind - 1],
-			       argv[0]);
+			report_unknown(argv[optind - 1], scope, argv[0]);
 		if (id < 0)
 			return false;
-		snprintf(origin, sizeof(origin), "--%s", specs[id].name);
+		if (found != 'h' && abbreviation(argv, id)) {
+			report_unknown(abbreviation(argv, id), scope, argv[0]);
+			return false;
+		}
+		snprintf(origin, sizeof(origin), "--%s", option_specs[id].name);
 		if (!set_value(options, id, optarg ? optarg : "1", origin))
 			return false;
 	}
@@ -331,16 +271,16 @@ bool options_parse(struct options *options, unsigned scope, int argc, char **arg
 {
 	*options = (struct options){ 0 };
 	for (int id = 0; id < OPTION_COUNT; id++)
-		options->values[id].number = specs[id].initial;
+		options->values[id].number = option_specs[id].initial;
 	if (!parse_flags(options, scope, argc, argv))
 		return false;
 	for (int id = 0; id < OPTION_COUNT && !option_is_on(options, OPTION_HELP); id++) {
-		if (!option_in_scope(id, scope) || specs[id].flag_only ||
+		if (!option_in_scope(id, scope) || option_specs[id].flag_only ||
 		    options->values[id].text || set_from_variable(options, id))
 			continue;
 		if (scope != SCOPE_AGENT)
 			return false;
-		options->values[id] = (struct option_value){ .number = specs[id].initial };
+		options->values[id] = (struct option_value){ .number = option_specs[id].initial };
 	}
 	return true;
 }
@@ -358,7 +298,8 @@ void options_print_help(FILE *stream, unsigned scope)
 {
 	const int column = 20;
 
-	for (const struct option_spec *spec = specs; spec < specs + OPTION_COUNT; spec++) {
+	for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
+	     spec++) {
 		int width;
 
 		if (!(spec->scope & scope))
@@ -371,6 +312,26 @@ void options_print_help(FILE *stream, unsigned scope)
 		}
 		fprintf(stream, "%*s%s\n", column - width, "", spec->help);
 	}
+}
+
+struct source_tuning options_tuning(const struct options *options)
+{
+	const struct option_value *values = options->values;
+
+	return (struct source_tuning){
+		.jobs = (unsigned)values[OPTION_JOBS].number,
+		.retries = (unsigned)values[OPTION_RETRIES].number,
+		.timeout = values[OPTION_TIMEOUT].number,
+		.max_rate = values[OPTION_MAX_RATE].number,
+		.io = (enum source_io)values[OPTION_IO].number,
+	};
+}
+
+double options_progress_interval(const struct options *options)
+{
+	return option_is_on(options, OPTION_QUIET)
+		       ? 0
+		       : options->values[OPTION_PROGRESS_INTERVAL].number;
 }
 
 int64_t options_cache_size(const struct options *options)
@@ -391,5 +352,5 @@ int options_add_limit(const struct options *options, enum option_id id,
 	if (!value->text || strcmp(value->text, OPTION_NONE) == 0)
 		return 0;
 	snprintf(text, sizeof(text), strchr(value->text, '%') ? "%g%%" : "%.0f", value->number);
-	return cs_definition_add(definition, specs[id].name, text);
+	return cs_definition_add(definition, option_specs[id].name, text);
 }

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "cachestore/dataset.h"
+#include "tools/source/source.h"
 
 enum option_id {
 	OPTION_CACHE,
@@ -43,7 +43,16 @@ enum option_id {
 	OPTION_ON_MISS,
 	OPTION_MISS_TIMEOUT,
 	OPTION_PIN,
+	OPTION_REPORT,
 	OPTION_IDLE,
+	OPTION_REPAIR,
+	OPTION_SOURCE,
+	OPTION_WATCH,
+	OPTION_INTERVAL,
+	OPTION_PROMETHEUS,
+	OPTION_UNCACHED,
+	OPTION_RECURSIVE,
+	OPTION_NULL,
 	OPTION_LOG,
 	OPTION_LOG_FILE,
 	OPTION_PLAIN,
@@ -60,6 +69,9 @@ enum option_scope {
 	SCOPE_REPORT = 1 << 4, /* the commands that look after a cache */
 	SCOPE_GC = 1 << 5,
 	SCOPE_AGENT = 1 << 6, /* it has nobody to tell of a bad variable, so ignores that */
+	SCOPE_VERIFY = 1 << 7,
+	SCOPE_STATUS = 1 << 8,
+	SCOPE_LS = 1 << 9,
 };
 
 #define OPTION_VARIABLE_MAX 48
@@ -91,6 +103,13 @@ const char *option_name(enum option_id id);
 bool option_in_scope(enum option_id id, unsigned scope);
 char *option_variable(char out[OPTION_VARIABLE_MAX], enum option_id id);
 
+bool option_has_variable(enum option_id id);
+/* Reports what is wrong with the value of its variable. True if there is none. */
+bool option_check_variable(enum option_id id);
+
+struct source_tuning options_tuning(const struct options *options);
+/* As progress_start() takes it. */
+double options_progress_interval(const struct options *options);
 /* As given, which may be CS_UNLIMITED; or -1. */
 int64_t options_cache_size(const struct options *options);
 /* Adds a limit that was given to `definition`, as cs_limits_of() takes it. -E2BIG: that is full. */

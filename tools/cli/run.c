@@ -6,6 +6,7 @@
 #include "tools/cli/command.h"
 #include "tools/cli/launch.h"
 #include "tools/cli/pin.h"
+#include "tools/cli/supervise.h"
 #include "tools/util/program.h"
 #include "tools/util/report.h"
 
@@ -33,6 +34,8 @@ static int run(const struct options *options)
 	obstacle = program_preload_obstacle(name);
 	if (obstacle)
 		report("warning: '%s' %s, so it will not read through the cache", name, obstacle);
+	if (option_is_on(options, OPTION_REPORT) && !supervise_job(options))
+		return EXIT_CANNOT_START;
 	execvp(name, options->operands);
 	rc = -errno;
 	report_failed(rc, "run", name);
@@ -48,7 +51,7 @@ const struct command command_run = {
 		"command's, or 125 if larder failed, 126 if the command cannot be run, and 127\n"
 		"if it was not found.\n\n"
 		"Example:\n"
-		"  larder run -- python train.py --data /mnt/nfs/imagenet\n",
+		"  larder run --report -- python train.py --data /mnt/nfs/imagenet\n",
 	.scope = SCOPE_RUN | SCOPE_JOB,
 	.least_operands = 1,
 	.most_operands = INT_MAX,

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <grp.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cachestore/pin.h"
 #include "tools/util/array.h"
+#include "tools/util/text.h"
 
 struct reading {
 	struct standings *standings;
@@ -100,4 +102,53 @@ void standings_release(struct standings *standings)
 	for (size_t i = 0; i < standings->count; i++)
 		standing_release(&standings->items[i]);
 	free(standings->items);
+}
+
+static json_t *json_time(uint64_t nanoseconds)
+{
+	return nanoseconds ? json_string(text_time(nanoseconds, "%FT%TZ", gmtime_r).text)
+			   : json_null();
+}
+
+static json_t *json_text(const char *text)
+{
+	return text ? text_json(text) : json_null();
+}
+
+json_t *standing_json(const struct standing *standing)
+{
+	const struct {
+		const char *name;
+		json_t *value;
+	} fields[] = {
+		{ "prefix", json_text(standing->prefix) },
+		{ "source", json_text(standing->source) },
+		{ "files", text_json_count(standing->totals.files) },
+		{ "directories", text_json_count(standing->totals.directories) },
+		{ "bytes", text_json_count(standing->totals.bytes) },
+		{ "cached_files", text_json_count(standing_cached_files(standing)) },
+		{ "cached_bytes", text_json_count(standing_cached_bytes(standing)) },
+		{ "disk_bytes", text_json_count(standing->disk_bytes) },
+		{ "max_size", text_json_count(standing->limits.dataset) },
+		{ "hits", text_json_count(standing->counts.hits) },
+		{ "misses", text_json_count(standing->counts.misses) },
+		{ "snapshot",
+		  json_text(standing->error ? NULL : text_digest(standing->totals.digest).text) },
+		{ "last_fill", json_time(standing->tally.filled_at) },
+		{ "last_use", json_time(standing->counts.used_at) },
+		{ "in_use", json_boolean(standing->in_use) },
+		{ "pinned", json_boolean(standing->pinned) },
+		{ "shared_with", json_text(standing->group) },
+		{ "error", json_text(standing->error ? cs_strerror(standing->error) : NULL) },
+	};
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < sizeof(fields) / sizeof(*fields); i++)
+		json_object_set_new(object, fields[i].name, fields[i].value);
+	return object;
+}
+
+double standing_percent(uint64_t part, uint64_t whole)
+{
+	return part == whole ? 100 : floor(1000 * (double)part / (double)whole) / 10;
 }

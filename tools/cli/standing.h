@@ -2,6 +2,8 @@
 #ifndef TOOLS_CLI_STANDING_H
 #define TOOLS_CLI_STANDING_H
 
+#include <jansson.h>
+
 #include "cachestore/space.h"
 #include "cachestore/tally.h"
 #include "cachestore/usage.h"
@@ -30,6 +32,10 @@ struct standings {
  */
 int standings_read(struct standings *out, const struct cs_cache *cache, const char *name);
 void standings_release(struct standings *standings);
+
+json_t *standing_json(const struct standing *standing);
+/* Rounded down, so that 100% means all. */
+double standing_percent(uint64_t part, uint64_t whole);
 
 static inline uint64_t standing_cached_files(const struct standing *standing)
 {

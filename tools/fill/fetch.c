@@ -67,6 +67,7 @@ static int fetch_files(struct fill *fill, const struct unpack *unpack, struct in
 				   .store = intake->store,
 				   .shards = unpack->by_range,
 				   .shard_count = unpack->by_range_count,
+				   .only = fill->request->only,
 				   .except = &fill->ordered };
 	struct engine_job job = fill_job(fill, missing_orders(&missing), &intake->progress);
 	struct engine_result result;
@@ -78,6 +79,11 @@ static int fetch_files(struct fill *fill, const struct unpack *unpack, struct in
 	return rc;
 }
 
+static uint64_t wanted_cost(const struct fill *fill)
+{
+	return fill->request->only ? fill->request->only_cost : fill->survey.missing_cost;
+}
+
 /* Shards take room until they are unpacked, so they may come in rounds. 1: there is another. */
 static int fetch_round(struct fill *fill, struct unpack *unpack)
 {
@@ -87,7 +93,7 @@ static int fetch_round(struct fill *fill, struct unpack *unpack)
 	bool again;
 	int rc = unpack_plan(unpack) ?: download_shards(fill, &unpack->to_download);
 
-	if (rc != 0 || (rc = intake_open(&intake, fill, CS_UNLIMITED, STORE_STEADY)) != 0)
+	if (rc != 0 || (rc = intake_open(&intake, fill, wanted_cost(fill), STORE_STEADY)) != 0)
 		return rc;
 	rc = unpack_spooled(unpack, intake.store, &intake.progress);
 	fill->result->failed_files += unpack->failed;
@@ -98,16 +104,22 @@ static int fetch_round(struct fill *fill, struct unpack *unpack)
 	return intake_close(&intake, fill, rc) ?: again && fill->result->fetched_files > fetched;
 }
 
-static int fetch_rest(struct fill *fill)
+/*
+ * A new claim finds what the last one had set aside for its packs, and did not need. After an order
+ * that did not fit, other files would get that room before the order's next.
+ */
+static int fetch_rest(struct fill *fill, bool has_claim)
 {
 	/* A shard and its members are both on the disk for a moment. */
-	const uint64_t wanted = fill->survey.missing_cost << cs_shard_any(&fill->update.index);
+	const uint64_t wanted = wanted_cost(fill) << cs_shard_any(&fill->update.index);
 	int rc = 1;
 
-	while (rc > 0 && fill->result->missing_files > 0 && !fill->gave_up) {
+	while (rc > 0 && wanted > 0 && fill->result->missing_files > 0 && !fill->gave_up) {
 		struct unpack unpack = { fill };
 
-		rc = cs_room_claim(&fill->room, wanted) ?: fetch_round(fill, &unpack);
+		rc = (has_claim ? 0 : cs_room_claim(&fill->room, wanted))
+			     ?: fetch_round(fill, &unpack);
+		has_claim = false;
 		unpack_release(&unpack);
 	}
 	return MIN(rc, 0);
@@ -120,10 +132,11 @@ static int fetch(struct fill *fill, const struct order_list *order)
 
 	if (request->index_only)
 		return fit_limits(fill, 0, NULL);
-	rc = order ? fetch_order(fill, order) : fit_limits(fill, fill->survey.missing_cost, NULL);
+	rc = order ? fetch_order(fill, order) : fit_limits(fill, wanted_cost(fill), NULL);
 	/* What was recycled is missing again. */
 	if (rc == 0)
-		rc = request->follow ? fit_recount(fill) : fetch_rest(fill);
+		rc = request->follow ? fit_recount(fill)
+				     : fetch_rest(fill, order && fill->room.reached);
 	return rc ?: cs_spool_prune(&fill->spool, NULL, NULL);
 }
 

@@ -32,6 +32,12 @@ static uint64_t request_hash(const struct fill_request *request)
 			       (request->order.hash + request->cache_size) << 5);
 }
 
+/* Whether the hash says all that it asks for. */
+static bool is_plain(const struct fill_request *request)
+{
+	return !request->only && !request->differences;
+}
+
 static bool adopt_result(const struct fill *fill, int lease)
 {
 	const struct timespec started = fill->started;
@@ -179,6 +185,8 @@ static bool work(struct fill *fill)
 	cs_spool_init(&fill->spool, &fill->update.dataset);
 	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, source_hash(fill)) ?: fill->source->first_jobs, tuning->jobs);
 	fill->result->first_jobs = fill->tuner.jobs;
+	if (fill->request->differences)
+		return list_and_compare(fill);
 	done = list_and_fetch(fill);
 	fill->result->jobs = fill->tuner.best;
 	if (done && fill->tuner.informed && tuning->max_rate == 0)
@@ -204,12 +212,12 @@ static bool work_or_wait(struct fill *fill)
 	}
 	if (report_failed(lease, "write to the cache", cache))
 		return false;
-	done = contended && adopt_result(fill, lease);
+	done = contended && is_plain(fill->request) && adopt_result(fill, lease);
 	if (!done) {
 		fill->lease = lease;
 		done = work(fill);
 		cs_update_close(&fill->update);
-		if (done)
+		if (done && is_plain(fill->request))
 			leave_result(fill, lease);
 	}
 	close(lease);

@@ -2,6 +2,7 @@
 #ifndef TOOLS_FILL_FILL_H
 #define TOOLS_FILL_FILL_H
 
+#include "cachestore/ids.h"
 #include "cachestore/listing.h"
 #include "cachestore/room.h"
 #include "tools/order/list.h"
@@ -16,6 +17,12 @@ struct fill_request {
 	int64_t cache_size; /* to store with the cache; negative to leave that as it is */
 	uint64_t window;    /* for `follow`, at most */
 	bool force, verify, index_only, no_list, follow;
+
+	/* For a repair: with `no_list`, no other files are fetched, which have that cost in all. */
+	const struct cs_ids *only;
+	uint64_t only_cost;
+	/* If not NULL, the fill just lists the source, and tells this how that differs. */
+	struct cs_differences *differences;
 };
 
 struct fill_result {

@@ -1,11 +1,11 @@
 /* Brings a dataset's use of the disk into line with its index and its limits. */
 #include "cachestore/pin.h"
 #include "cachestore/tally.h"
-#include "cachestore/verify.h"
 #include "tools/fill/budget.h"
 #include "tools/fill/fetch.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
+#include "tools/verify/checksums.h"
 
 static int take_survey(struct fill *fill, int rc)
 {
@@ -34,21 +34,38 @@ static int take_survey(struct fill *fill, int rc)
 	return rc;
 }
 
-static void report_rot(const char *path, void *arg)
+static void report_rot(const char *path, const char *why, void *arg)
 {
 	const struct fill *fill = arg;
 
-	report("the cached copy of '%s/%s' was damaged", fill->prefix, path);
+	report("the cached copy of '%s/%s' was damaged: %s", fill->prefix, path, why);
+}
+
+static int verify(struct fill *fill)
+{
+	struct progress progress;
+	struct checksums checksums = { &fill->update.index,
+				       &fill->slots,
+				       .may_use_uring =
+					       fill->request->tuning.io != SOURCE_IO_THREADS,
+				       .progress = &progress,
+				       .found = report_rot,
+				       .arg = fill };
+	int rc;
+
+	progress_start(&progress, "checked", 0, 0, fill->request->progress_interval);
+	rc = checksums_check(&checksums);
+	progress_stop(&progress);
+	return rc;
 }
 
 int fit_reclaim(struct fill *fill)
 {
-	const struct cs_index *index = &fill->update.index;
-	int rc = 0;
+	const int rc = fill->request->verify && fill->result->fetched_files == 0 ? verify(fill) : 0;
 
-	if (fill->request->verify && fill->result->fetched_files == 0)
-		rc = cs_verify(index, &fill->slots, report_rot, fill);
-	return rc ?: take_survey(fill, cs_reclaim(index, &fill->slots, &fill->room, &fill->survey));
+	return rc
+		       ?: take_survey(fill, cs_reclaim(&fill->update.index, &fill->slots,
+						       &fill->room, &fill->survey));
 }
 
 int fit_recount(struct fill *fill)

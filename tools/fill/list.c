@@ -105,3 +105,17 @@ out:
 	collector_release(&collector);
 	return done;
 }
+
+bool list_and_compare(struct fill *fill)
+{
+	struct collector collector;
+	bool done;
+
+	fill->last_round = true;
+	done = collector_init(&collector, fill) == 0 && list(&collector) == 0 &&
+	       !report_failed(cs_listing_differ(collector.listing, cs_update_index(&fill->update),
+						fill->request->differences),
+			      "compare the listing in", fill->request->cache->dir);
+	collector_release(&collector);
+	return done;
+}

@@ -9,6 +9,8 @@
  * `changed` says so.
  */
 bool list_and_publish(struct fill *fill);
+/* Lists it only to tell the request's `differences`. */
+bool list_and_compare(struct fill *fill);
 
 /* Its parts. */
 

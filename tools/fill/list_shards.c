@@ -171,8 +171,9 @@ static int64_t claim_spool(struct fill *fill, int64_t total, int64_t *room)
 	const int64_t wanted = keeps ? total + total / 4 : MIN(total, BATCH_BYTES);
 
 	fill_init_room(fill);
-	fill->result->evicted_bytes +=
-		budget_evict_others(&fill->room, wanted, request->progress_interval > 0);
+	if (!request->differences)
+		fill->result->evicted_bytes +=
+			budget_evict_others(&fill->room, wanted, request->progress_interval > 0);
 	*room = cs_room_claim(&fill->room, wanted) == 0 ? cs_room_left(&fill->room) : 0;
 	if (!keeps)
 		return 0;

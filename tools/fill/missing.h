@@ -18,7 +18,7 @@ struct missing {
 	/* Members are left out, but for those of these shards, which are fetched by range. */
 	const uint64_t *shards; /* in order */
 	size_t shard_count;
-	const struct cs_ids *except; /* or NULL */
+	const struct cs_ids *only, *except; /* either may be NULL */
 
 	struct cs_scan scan;
 	int scanning; /* the scan's latest result */

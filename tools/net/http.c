@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "tools/util/clock.h"
 #include "tools/util/parse.h"
@@ -190,10 +191,26 @@ static int check_stall(void *arg, curl_off_t a, curl_off_t b, curl_off_t c, curl
 	return http_is_stalled(arg);
 }
 
+/* NULL if libcurl's own will do. One that was built elsewhere, as for the tarball, names none here.
+ */
+static const char *system_bundle(void)
+{
+	static const char *const usual[] = { "/etc/ssl/certs/ca-certificates.crt",
+					     "/etc/pki/tls/certs/ca-bundle.crt",
+					     "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem" };
+	const char *own = curl_version_info(CURLVERSION_NOW)->cainfo;
+
+	for (size_t i = 0; own && access(own, R_OK) != 0 && i < sizeof(usual) / sizeof(*usual); i++)
+		if (access(usual[i], R_OK) == 0)
+			return usual[i];
+	return NULL;
+}
+
 /* The curl program reads these variables, but its library does not. */
 static void choose_authorities(CURL *easy, const char *bundle)
 {
 	bundle = bundle ?: text_variable("CURL_CA_BUNDLE") ?: text_variable("SSL_CERT_FILE");
+	bundle = bundle ?: system_bundle();
 	if (bundle)
 		curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
 	if (bundle || text_variable("SSL_CERT_DIR"))

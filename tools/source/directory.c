@@ -10,8 +10,8 @@
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
+#include "tools/util/volume.h"
 
-#define ZFS_SUPER_MAGIC 0x2fc12fc1
 #ifndef FUSE_SUPER_MAGIC
 #define FUSE_SUPER_MAGIC 0x65735546
 #endif
@@ -21,20 +21,6 @@
 /* A stamp this recent may be given out again, allowing for a server's clock being behind ours. */
 #define RECENT_SECONDS 300
 #define RANGE_MAX (4 << 20)
-
-static bool is_local(const struct statfs *fs)
-{
-	static const unsigned long kinds[] = {
-		BTRFS_SUPER_MAGIC, EROFS_SUPER_MAGIC_V1,  EXT4_SUPER_MAGIC,
-		F2FS_SUPER_MAGIC,  OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,
-		TMPFS_MAGIC,	   XFS_SUPER_MAGIC,	  ZFS_SUPER_MAGIC,
-	};
-
-	for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++)
-		if ((unsigned long)fs->f_type == kinds[i])
-			return true;
-	return false;
-}
 
 static int open_root(const char *path)
 {
@@ -218,7 +204,7 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 	}
 	fstatfs(root, &fs); /* an unknown kind counts as remote */
 	*directory = (struct directory){
-		.source = { .list = directory_list, .close = directory_close, .name = path, .first_jobs = is_local(&fs) ? LOCAL_JOBS : REMOTE_JOBS, .range_max = RANGE_MAX, },
+		.source = { .list = directory_list, .close = directory_close, .name = path, .first_jobs = volume_is_local(fs.f_type) ? LOCAL_JOBS : REMOTE_JOBS, .range_max = RANGE_MAX, },
 		.definition = definition,
 		.tuning = *tuning,
 		.path = path,
@@ -226,7 +212,7 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 		/* O_NONBLOCK, in case a file has become a FIFO since it was listed. */
 		.read_flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
 		.follow_links = cs_definition_get(definition, SOURCE_KEY_FOLLOW_LINKS, NULL) || cs_definition_get(definition, SOURCE_KEY_MANIFEST, NULL) || address_is_archive(cs_definition_get(definition, CS_KEY_SOURCE, NULL)),
-		.local = is_local(&fs),
+		.local = volume_is_local(fs.f_type),
 		.fs_type = fs.f_type,
 		.loose_inodes = fs.f_type == FUSE_SUPER_MAGIC,
 	};

@@ -7,9 +7,6 @@
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-/* Not a flag, which other users could read in the process's command line. */
-#define TOKEN_VARIABLE "LARDER_BEARER_TOKEN"
-
 struct site {
 	struct web web;
 	char *token; /* or NULL */
@@ -41,8 +38,8 @@ static int explain(struct web *web, struct web_request *request, int rc)
 
 	if (status == 401 || status == 403)
 		snprintf(request->why, sizeof(request->why), "access denied (HTTP %ld; %s)", status,
-			 site->token ? "is " TOKEN_VARIABLE " right?"
-				     : "a token can go in " TOKEN_VARIABLE);
+			 site->token ? "is " SITE_TOKEN_VARIABLE " right?"
+				     : "a token can go in " SITE_TOKEN_VARIABLE);
 	return status == 401 && !web->accepted ? SOURCE_FATAL : rc;
 }
 
@@ -54,7 +51,7 @@ static void site_close(struct source *source)
 
 int site_open(struct source **out, const char *url, const struct source_tuning *tuning)
 {
-	const char *token = text_variable(TOKEN_VARIABLE);
+	const char *token = text_variable(SITE_TOKEN_VARIABLE);
 	struct site *site = malloc(sizeof(*site));
 
 	if (!site) {
@@ -68,7 +65,7 @@ int site_open(struct source **out, const char *url, const struct source_tuning *
 	site->web.explain = explain;
 	site->token = token ? strdup(token) : NULL;
 	if (token && (!site->token || !text_is_printable(text_trim(site->token)))) {
-		report("cannot use " TOKEN_VARIABLE ": it has a control character in it");
+		report("cannot use " SITE_TOKEN_VARIABLE ": it has a control character in it");
 		site_close(&site->web.source);
 		return -EINVAL;
 	}

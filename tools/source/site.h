@@ -4,6 +4,9 @@
 
 #include "tools/source/source.h"
 
+/* Not a flag, which other users could read in the process's command line. */
+#define SITE_TOKEN_VARIABLE "LARDER_BEARER_TOKEN"
+
 int site_open(struct source **out, const char *url, const struct source_tuning *tuning);
 
 #endif

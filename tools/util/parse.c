@@ -66,24 +66,6 @@ bool parse_scientific(const char *text, uint64_t *out)
 	return true;
 }
 
-bool parse_size(const char *text, double *out)
-{
-	static const char units[] = "KMGTPE";
-	const char *unit;
-	char *end;
-
-	*out = strtod(text, &end);
-	if (end == text || end != text + strspn(text, DIGITS "."))
-		return false;
-	if (*end == '\0' || strcmp(end, "B") == 0)
-		return true;
-	unit = strchr(units, toupper((unsigned char)*end++));
-	if (!unit || (*end && strcmp(end, "iB") != 0 && strcmp(end, "B") != 0))
-		return false;
-	*out *= pow(*end == 'B' ? 1000 : 1024, (double)(unit - units + 1));
-	return true;
-}
-
 bool parse_duration(const char *text, double *out)
 {
 	static const char units[] = "smhd";

@@ -10,8 +10,6 @@
 bool parse_count(const char *text, uint64_t *out);
 /* A whole number as R and spreadsheets may write it, such as "1e+05" or "4.8213E+04". */
 bool parse_scientific(const char *text, uint64_t *out);
-/* As in coreutils: 500G and 500GiB are binary, 500GB is decimal, and a bare number is bytes. */
-bool parse_size(const char *text, double *out);
 /* Seconds, or a number with s, m, h or d after it, as sleep(1) takes. */
 bool parse_duration(const char *text, double *out);
 /* ISO 8601, as "2024-03-01T12:00:00.5+01:00". The time may be left out, and the zone for UTC. */

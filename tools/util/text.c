@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachestore/cache.h"
+
+#define NANOSECONDS 1000000000
+
 struct short_text text_size(double bytes)
 {
 	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB" };
@@ -30,6 +34,18 @@ struct short_text text_duration(double seconds)
 	else
 		snprintf(out.text, sizeof(out.text), "%" PRIu64 "h%02" PRIu64 "m", whole / 3600,
 			 whole / 60 % 60);
+	return out;
+}
+
+struct short_text text_time(uint64_t nanoseconds, const char *format,
+			    struct tm *(*convert)(const time_t *, struct tm *))
+{
+	const time_t seconds = (time_t)(nanoseconds / NANOSECONDS);
+	struct short_text out = { "never" };
+	struct tm parts;
+
+	if (nanoseconds > 0 && convert(&seconds, &parts))
+		strftime(out.text, sizeof(out.text), format, &parts);
 	return out;
 }
 
@@ -114,4 +130,9 @@ json_t *text_json(const char *text)
 	string = json_stringn(clean, end - clean);
 	free(clean);
 	return string;
+}
+
+json_t *text_json_count(uint64_t count)
+{
+	return count < CS_UNLIMITED ? json_integer((json_int_t)count) : json_null();
 }

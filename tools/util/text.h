@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 /* Returned by value, so that `text_size(n).text` can be an argument of printf. */
 struct short_text {
@@ -15,6 +16,9 @@ struct short_text {
 struct short_text text_size(double bytes);
 /* "0.4 s", "3m05s", "2h10m" */
 struct short_text text_duration(double seconds);
+/* Since 1970, by strftime() and gmtime_r() or the like; 0 is "never". */
+struct short_text text_time(uint64_t nanoseconds, const char *format,
+			    struct tm *(*convert)(const time_t *, struct tm *));
 /* A snapshot's digest, in hexadecimal. */
 struct short_text text_digest(const uint8_t digest[16]);
 /* "1 file", "2 files" */
@@ -31,5 +35,7 @@ const char *text_variable(const char *name);
 size_t text_char_length(const char *text);
 /* A JSON string. JSON cannot carry bytes that are not UTF-8, so each becomes U+FFFD. */
 json_t *text_json(const char *text);
+/* Null for CS_UNLIMITED. */
+json_t *text_json_count(uint64_t count);
 
 #endif

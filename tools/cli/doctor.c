@@ -1,0 +1,139 @@
+/* larder doctor */
+#include "tools/doctor/doctor.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cachestore/pack.h"
+#include "cachestore/tally.h"
+#include "tools/cli/command.h"
+#include "tools/cli/locate.h"
+#include "tools/util/text.h"
+
+#define PATIENCE_SECONDS 20
+
+struct visit {
+	struct doctor doctor;
+	struct cs_cache cache;
+	struct cs_dataset dataset;
+	const char *shim; /* NULL if none loads */
+	unsigned datasets, most_packs;
+	struct cs_floor floor; /* of the last dataset, or the default */
+};
+
+static void check_share(struct visit *visit, const struct cs_index *index, const char *prefix)
+{
+	struct cs_tally tally = { 0 };
+
+	if (cs_tally_read(&visit->dataset, index, &tally) == 0 && tally.missing_files == 0)
+		doctor_ok(&visit->doctor, "'%s' is all cached: %s", prefix,
+			  text_count(index->totals.files, "file").text);
+	else
+		doctor_say(&visit->doctor, VERDICT_WARN,
+			   "unless it is meant not to fit, run 'larder fill' with that prefix",
+			   "'%s' lacks %s, %s, which a job gets from the source", prefix,
+			   text_count(tally.missing_files, "file").text,
+			   text_size((double)tally.missing_bytes).text);
+}
+
+static int check_dataset(const char *name, void *arg)
+{
+	struct visit *visit = arg;
+	struct cs_dataset *dataset = &visit->dataset;
+	struct cs_index index = { 0 };
+	char prefix[PATH_MAX];
+	int rc;
+
+	if (!locate_prefix_of(prefix, &visit->cache, name))
+		return 0;
+	visit->datasets++;
+	visit->doctor.topic = "dataset";
+	rc = cs_dataset_read(dataset, &visit->cache, name) ?: cs_index_open(&index, dataset);
+	if (rc < 0) {
+		doctor_say(&visit->doctor, VERDICT_FAIL, "run 'larder verify --repair'",
+			   "cannot open '%s': %s", prefix, cs_strerror(rc));
+		return 0;
+	}
+	check_share(visit, &index, prefix);
+	if (visit->shim)
+		doctor_check_serving(&visit->doctor, visit->shim, dataset);
+	doctor_check_source(&visit->doctor, dataset, &index);
+	visit->most_packs = MAX(visit->most_packs, cs_pack_count(dataset));
+	visit->floor = cs_floor_of(&dataset->definition);
+	cs_index_close(&index);
+	return 0;
+}
+
+static int try_to_locate(const void *list)
+{
+	return !locate_cache(&(struct cs_cache){ 0 }, list);
+}
+
+static void check_cache(struct visit *visit, const char *list)
+{
+	const char *naming = "set LARDER_CACHE to the directory that 'larder fill' was given";
+	struct doctor *doctor = &visit->doctor;
+	char output[DOCTOR_TEXT_MAX] = "";
+	int rc;
+
+	doctor->topic = "cache";
+	if (doctor_try(try_to_locate, list, PATIENCE_SECONDS, output) != 0 ||
+	    !locate_cache(&visit->cache, list)) {
+		doctor_say(doctor, VERDICT_FAIL, naming, "%s",
+			   *output ? output : "its disk does not answer");
+		return;
+	}
+	rc = cs_cache_check(visit->cache.dir);
+	if (rc < 0 && rc != -ENOENT)
+		doctor_say(doctor, VERDICT_FAIL,
+			   rc == -EBADMSG ? "run 'larder verify --repair'" : naming,
+			   "cannot read '%s': %s", visit->cache.dir, cs_strerror(rc));
+	cs_cache_each(visit->cache.dir, check_dataset, visit);
+	doctor->topic = "cache";
+	if (visit->datasets == 0 && (rc == 0 || rc == -ENOENT))
+		doctor_say(
+			doctor, VERDICT_WARN,
+			"run 'larder fill', or set LARDER_CACHE to the directory that it was given",
+			"'%s' has no datasets, so nothing is served", visit->cache.dir);
+	for (unsigned drive = 0; drive < visit->cache.drive_count; drive++)
+		doctor_check_drive(doctor, visit->cache.drives[drive], visit->floor);
+}
+
+static int run(const struct options *options)
+{
+	struct visit visit = { { option_is_on(options, OPTION_JSON) ? json_array() : NULL },
+			       .floor.percent = CS_MIN_FREE_PERCENT };
+	struct doctor *doctor = &visit.doctor;
+	const unsigned *counts = doctor->counts;
+	char shim[PATH_MAX];
+
+	doctor_check_variables(doctor);
+	visit.shim = doctor_check_shim(doctor, shim) ? shim : NULL;
+	check_cache(&visit, options->values[OPTION_CACHE].text);
+	doctor_check_uring(doctor);
+	doctor_check_descriptors(doctor, visit.most_packs);
+
+	if (!doctor->list)
+		printf("\n%s, %s\n", text_count(counts[VERDICT_FAIL], "failure").text,
+		       text_count(counts[VERDICT_WARN], "warning").text);
+	else if (!command_print_json(json_pack("{si si so}", "failures", counts[VERDICT_FAIL],
+					       "warnings", counts[VERDICT_WARN], "checks",
+					       doctor->list)))
+		return EXIT_FAILURE;
+	return counts[VERDICT_FAIL] > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command command_doctor = {
+	.name = "doctor",
+	.operands = "",
+	.summary = "check that jobs here will be served, and say what is in the way",
+	.details =
+		"Checks the variables, the shim, each dataset and its source, the cache's disks\n"
+		"and the node's limits, and gives a remedy for each fault. Run it as the job is\n"
+		"run: in its container, as its user. The exit status is 1 if any check fails.\n\n"
+		"Example:\n"
+		"  larder run -- larder doctor\n",
+	.scope = SCOPE_REPORT,
+	.usage_status = EXIT_USAGE,
+	.run = run,
+};

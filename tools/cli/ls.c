@@ -1,0 +1,201 @@
+/* larder ls */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cachestore/index.h"
+#include "cachestore/slots.h"
+#include "tools/cli/command.h"
+#include "tools/cli/locate.h"
+#include "tools/util/path.h"
+#include "tools/util/report.h"
+#include "tools/util/text.h"
+
+#define LINKS_MAX 40
+
+struct ls {
+	struct cs_cache cache;
+	struct cs_dataset dataset;
+	struct cs_index index;
+	struct cs_slots slots;
+	bool uncached, recursive, as_json, with_nul, on_terminal;
+	uint64_t shown;
+	char path[PATH_MAX]; /* from the directory that is being listed */
+};
+
+static bool is_cached(struct ls *ls, const struct cs_entry *entry)
+{
+	struct cs_slot slot;
+
+	if (!S_ISREG(entry->mode) || entry->size == 0)
+		return true;
+	return cs_slots_map(&ls->slots, entry->id) == 0 &&
+	       cs_slots_get(&ls->slots, entry->id, &slot) == 0 && slot.pack != CS_PACK_NONE;
+}
+
+static void print_json(struct ls *ls, const struct cs_entry *entry)
+{
+	const char *type = S_ISDIR(entry->mode)	  ? "directory"
+			   : S_ISLNK(entry->mode) ? "link"
+						  : "file";
+	json_t *object = json_pack("{so ss sI sI sb}", "path", text_json(ls->path), "type", type,
+				   "size", (json_int_t)entry->size, "mtime",
+				   (json_int_t)entry->mtime.tv_sec, "cached", is_cached(ls, entry));
+
+	fputs(ls->shown > 0 ? ",\n" : "\n", stdout);
+	json_dumpf(object, stdout, JSON_ENSURE_ASCII);
+	json_decref(object);
+}
+
+/* In a pipe, a name is escaped only if it could be taken for two, or act on a terminal further on.
+ */
+static void show(struct ls *ls, const struct cs_entry *entry)
+{
+	if (ls->uncached && is_cached(ls, entry))
+		return;
+	if (ls->as_json)
+		print_json(ls, entry);
+	else if (ls->with_nul || (!ls->on_terminal && text_is_printable(ls->path)))
+		fputs(ls->path, stdout);
+	else
+		report_escaped(stdout, ls->path);
+	if (!ls->as_json)
+		putchar(ls->with_nul ? '\0' : '\n');
+	ls->shown++;
+}
+
+/* Its own path takes the first `length` bytes. */
+static int list(struct ls *ls, const struct cs_entry *dir, size_t length)
+{
+	struct cs_scan scan;
+	int rc = cs_scan_dir(&scan, &ls->index, dir->id, 0);
+
+	while (rc > 0 && !ferror(stdout)) {
+		const size_t end = length + scan.name.length;
+
+		if (end >= sizeof(ls->path))
+			return -EBADMSG;
+		*(char *)mempcpy(ls->path + length, scan.name.data, scan.name.length) = '\0';
+		show(ls, &scan.entry);
+		ls->path[end] = '/';
+		rc = (ls->recursive && S_ISDIR(scan.entry.mode) ? list(ls, &scan.entry, end + 1)
+								: 0)
+			     ?: cs_scan_next(&scan);
+	}
+	return rc < 0 ? rc : 0;
+}
+
+struct search {
+	struct ls *ls;
+	const char *path;
+};
+
+static int open_if_holder(const char *name, void *arg)
+{
+	const struct search *search = arg;
+	struct ls *ls = search->ls;
+	char prefix[PATH_MAX];
+
+	if (!locate_prefix_of(prefix, &ls->cache, name) || !cs_path_within(search->path, prefix))
+		return 0;
+	return cs_dataset_read(&ls->dataset, &ls->cache, name) ?: cs_index_open(&ls->index, &ls->dataset) ?: cs_slots_open(&ls->slots, &ls->dataset, ls->index.next_id, false) ?: 1;
+}
+
+/* Replaces the link that ends at `rest` with its target. */
+static int follow(char path[PATH_MAX], char *name, const char *rest, const struct cs_entry *link)
+{
+	char target[2 * PATH_MAX], dir[PATH_MAX];
+
+	snprintf(target, sizeof(target), "%.*s%s", (int)link->target_length, link->target, rest);
+	snprintf(dir, sizeof(dir), "%.*s", (int)(name - 1 - path), path);
+	return path_follow_text(path, dir, target);
+}
+
+/* Follows the links that lead to directories on the way. -EXDEV: one leads out of the dataset. */
+static int find(const struct ls *ls, char path[PATH_MAX], struct cs_entry *out)
+{
+	const char *prefix = cs_definition_get(&ls->dataset.definition, CS_KEY_PREFIX, NULL);
+
+	for (int links = 0; links < LINKS_MAX; links++) {
+		char *name = NULL, *rest = path + strlen(prefix);
+		int rc = cs_path_within(path, prefix) ? 0 : -EXDEV;
+
+		for (*out = ls->index.root; rc == 0 && *rest && !S_ISLNK(out->mode);) {
+			name = rest + 1;
+			rest = strchrnul(name, '/');
+			rc = S_ISDIR(out->mode)
+				     ? cs_index_find(&ls->index, out->id, name, rest - name, out)
+				     : -ENOTDIR;
+		}
+		if (rc < 0 || !name || !S_ISLNK(out->mode) ||
+		    (rc = follow(path, name, rest, out)) < 0)
+			return rc;
+	}
+	return -ELOOP;
+}
+
+static int list_path(struct ls *ls, char path[PATH_MAX], const char *operand)
+{
+	struct cs_entry entry;
+	int rc = find(ls, path, &entry);
+
+	if (rc < 0 || (entry.flags & CS_ENTRY_REFUSED))
+		return rc ?: -EACCES;
+	if (ls->as_json)
+		putchar('[');
+	if (S_ISDIR(entry.mode)) {
+		rc = list(ls, &entry, 0);
+	} else {
+		snprintf(ls->path, sizeof(ls->path), "%s", operand);
+		show(ls, &entry);
+	}
+	if (ls->as_json && rc == 0)
+		puts(ls->shown > 0 ? "\n]" : "]");
+	return rc;
+}
+
+static int run(const struct options *options)
+{
+	const char *operand = options->operands[0];
+	char path[PATH_MAX];
+	struct ls ls = {
+		.uncached = option_is_on(options, OPTION_UNCACHED),
+		.recursive = option_is_on(options, OPTION_UNCACHED) ||
+			     option_is_on(options, OPTION_RECURSIVE),
+		.as_json = option_is_on(options, OPTION_JSON),
+		.with_nul = option_is_on(options, OPTION_NULL),
+		.on_terminal = isatty(STDOUT_FILENO),
+	};
+	int found, rc;
+
+	if (!locate_cache(&ls.cache, options->values[OPTION_CACHE].text) ||
+	    !locate_existing(&ls.cache) ||
+	    report_failed(path_canonical(path, operand), "resolve", operand))
+		return EXIT_FAILURE;
+	found = cs_cache_each(ls.cache.dir, open_if_holder, &(struct search){ &ls, path });
+	rc = found > 0 ? list_path(&ls, path, operand) : found;
+	if (found == 0 || rc == -EXDEV)
+		report("cannot list '%s': it lies in no dataset of the cache '%s' ('larder status' lists them)",
+		       path, ls.cache.dir);
+	else
+		report_failed(rc, "list", operand);
+	cs_slots_close(&ls.slots);
+	cs_index_close(&ls.index);
+	return found > 0 && rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command command_ls = {
+	.name = "ls",
+	.operands = "PATH",
+	.summary = "list a directory of a dataset from the index",
+	.details = "Lists the names in PATH as of the last fill, without asking the source. Paths\n"
+		   "are relative to PATH, so those of a prefix can be given to 'fill --order'.\n\n"
+		   "Examples:\n"
+		   "  larder ls /data/coco/train2017\n"
+		   "  larder ls --uncached /data/coco | wc -l\n",
+	.scope = SCOPE_REPORT | SCOPE_LS,
+	.least_operands = 1,
+	.most_operands = 1,
+	.usage_status = EXIT_USAGE,
+	.run = run,
+};

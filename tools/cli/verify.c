@@ -1,0 +1,254 @@
+/* larder verify */
+#include <stddef.h>
+#include <unistd.h>
+
+#include "tools/cli/command.h"
+#include "tools/cli/findings.h"
+#include "tools/cli/locate.h"
+#include "tools/fill/fill.h"
+#include "tools/util/report.h"
+#include "tools/verify/checksums.h"
+
+#define CONTAINER(pointer, member)                                                                 \
+	((struct check *)((char *)(pointer)-offsetof(struct check, member)))
+
+struct verify {
+	const struct options *options;
+	struct cs_cache cache;
+	json_t *datasets; /* NULL unless the result is JSON */
+	size_t count;
+	bool all_well;
+};
+
+/* Of one dataset. */
+struct check {
+	struct verify *verify;
+	struct cs_audit audit;
+	struct cs_differences differences;
+	struct findings findings;
+	struct cs_dataset dataset;
+	struct cs_ids lost;
+	uint64_t lost_cost;
+};
+
+static void note_record(struct cs_audit *audit, const char *path)
+{
+	findings_add(&CONTAINER(audit, audit)->findings, FINDING_RECORD, path,
+		     "one of the cache's own files");
+}
+
+static void note_file(const char *path, const char *why, void *findings)
+{
+	findings_add(findings, FINDING_DAMAGED, path, why);
+}
+
+static void note_change(struct cs_differences *differences, const char *path, enum cs_change change)
+{
+	findings_add(&CONTAINER(differences, differences)->findings,
+		     FINDING_ADDED + change - CS_CHANGE_ADDED, path, NULL);
+}
+
+static void check_init(struct check *check, struct verify *verify, const char *prefix)
+{
+	*check = (struct check){ verify,
+				 { option_is_on(verify->options, OPTION_REPAIR), note_record },
+				 { note_change },
+				 { prefix, verify->datasets } };
+}
+
+static int check_bytes(struct check *check, const struct cs_index *index)
+{
+	const struct options *options = check->verify->options;
+	struct cs_slots slots = { 0 };
+	struct progress progress;
+	struct checksums checksums = { index,
+				       &slots,
+				       &check->audit,
+				       options_tuning(options).io != SOURCE_IO_THREADS,
+				       &progress,
+				       note_file,
+				       &check->findings,
+				       &check->lost };
+	int rc;
+
+	progress_start(&progress, "checked", 0, 0, options_progress_interval(options));
+	rc = cs_ids_init(&check->lost, index->next_id) ?: cs_slots_open(&slots, &check->dataset, index->next_id, check->audit.mends) ?: checksums_check(&checksums);
+	progress_stop(&progress);
+	check->findings.files = progress.files;
+	check->findings.bytes = progress.bytes;
+	check->lost_cost = checksums.lost_cost;
+	cs_slots_close(&slots);
+	return rc;
+}
+
+static bool check_cached(struct check *check, const char *name)
+{
+	const char *prefix = check->findings.prefix;
+	struct cs_index index = { 0 };
+	int rc = cs_audit_dataset(&check->audit, &check->dataset, &check->verify->cache, name);
+
+	if (rc == -EBADMSG) {
+		report("cannot tell how '%s' was filled (give 'larder fill' its source and prefix again)",
+		       prefix);
+		return false;
+	}
+	if (rc == 0 && (rc = cs_audit_records(&check->audit, &check->dataset, &index)) > 0)
+		rc = check_bytes(check, &index);
+	cs_index_close(&index);
+	return !report_failed(rc, "verify", prefix);
+}
+
+/* Only a repair needs the lease, so a check holds up no fill. */
+static bool check_dataset(struct check *check, const char *name)
+{
+	int lease;
+	bool done;
+
+	if (!check->audit.mends)
+		return check_cached(check, name);
+	lease = locate_lease(&check->verify->cache, name, check->findings.prefix);
+	if (lease < 0)
+		return false;
+	done = check_cached(check, name);
+	close(lease);
+	return done;
+}
+
+/* `request` has only what sets this fill apart. */
+static bool run_fill(const struct check *check, struct fill_request *request)
+{
+	struct fill_result result;
+
+	request->cache = &check->verify->cache;
+	request->definition = check->dataset.definition;
+	request->tuning = options_tuning(check->verify->options);
+	request->progress_interval = options_progress_interval(check->verify->options);
+	request->cache_size = -1;
+	return fill_run(request, &result);
+}
+
+static bool compare(struct check *check)
+{
+	if (check->audit.needs_listing) {
+		report("cannot compare '%s' with its source: it has to be listed afresh",
+		       check->findings.prefix);
+		return true;
+	}
+	return check->findings.compared = run_fill(
+		       check, &(struct fill_request){ .index_only = true,
+						      .differences = &check->differences });
+}
+
+static bool repair(struct check *check)
+{
+	const bool lists = check->audit.needs_listing || findings_changes(&check->findings) > 0;
+
+	return check->findings.repaired =
+		       run_fill(check, &(struct fill_request){ .no_list = !lists,
+							       .only = lists ? NULL : &check->lost,
+							       .only_cost = check->lost_cost });
+}
+
+static bool has_faults(const struct findings *findings)
+{
+	return findings_damage(findings) + findings_changes(findings) > 0;
+}
+
+static void verify_dataset(struct verify *verify, const char *name, const char *prefix)
+{
+	struct check check;
+	struct findings *findings = &check.findings;
+
+	check_init(&check, verify, prefix);
+	findings->failed = !check_dataset(&check, name) ||
+			   (option_is_on(verify->options, OPTION_SOURCE) && !compare(&check)) ||
+			   (check.audit.mends && has_faults(findings) && !repair(&check));
+	cs_ids_release(&check.lost);
+
+	verify->count++;
+	verify->all_well &= !findings->failed && (findings->repaired || !has_faults(findings));
+	if (verify->datasets)
+		json_array_append_new(verify->datasets, findings_json(findings));
+	else
+		findings_print_summary(findings);
+	fflush(stdout);
+	if (!check.audit.mends && findings_damage(findings) > 0)
+		report("'larder verify --repair' mends '%s'", prefix);
+}
+
+static int verify_listed(const char *name, void *arg)
+{
+	struct verify *verify = arg;
+	char prefix[PATH_MAX];
+
+	if (locate_prefix_of(prefix, &verify->cache, name))
+		verify_dataset(verify, name, prefix);
+	return 0;
+}
+
+/* Returns what was found, for the JSON. */
+static json_t *verify_cache_file(struct verify *verify, bool *usable)
+{
+	struct check check;
+	int rc;
+
+	check_init(&check, verify, NULL);
+	rc = cs_audit_cache(&check.audit, verify->cache.dir);
+	if (rc == -EPROTO)
+		report("cannot read '%s/cache': %s; or it is damaged, and can be deleted",
+		       verify->cache.dir, cs_strerror(rc));
+	else if (!report_failed(rc, "verify", verify->cache.dir) &&
+		 findings_damage(&check.findings) > 0)
+		report("the cache has lost its --cache-size, if it had one (%sgive it to a fill again)",
+		       check.audit.mends ? "" : "run 'larder verify --repair', and ");
+	*usable = rc == 0;
+	verify->all_well = rc == 0 && (check.audit.mends || findings_damage(&check.findings) == 0);
+	return verify->datasets ? findings_json(&check.findings) : NULL;
+}
+
+static int run(const struct options *options)
+{
+	const char *operand = options->operands[0];
+	char name[CS_NAME_MAX], prefix[PATH_MAX];
+	struct verify verify = { options };
+	json_t *own_findings;
+	bool usable;
+
+	if (!locate_cache(&verify.cache, options->values[OPTION_CACHE].text) ||
+	    !locate_existing(&verify.cache) ||
+	    (operand && !locate_any_dataset(name, prefix, &verify.cache, operand)))
+		return EXIT_FAILURE;
+	command_prepare_process();
+	verify.datasets = option_is_on(options, OPTION_JSON) ? json_array() : NULL;
+	own_findings = verify_cache_file(&verify, &usable);
+	if (usable && operand)
+		verify_dataset(&verify, name, prefix);
+	else if (usable && report_failed(cs_cache_each(verify.cache.dir, verify_listed, &verify),
+					 "read the cache", verify.cache.dir))
+		verify.all_well = false;
+
+	if (verify.datasets)
+		verify.all_well &= command_print_json(
+			json_pack("{sb so so}", "sound", verify.all_well, "findings", own_findings,
+				  "datasets", verify.datasets));
+	else if (usable && verify.count == 0)
+		report("the cache '%s' has no datasets", verify.cache.dir);
+	return verify.all_well ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command command_verify = {
+	.name = "verify",
+	.operands = "[PREFIX]",
+	.summary = "check the cache against its checksums, or against the source",
+	.details =
+		"Reads the index and every cached file of each dataset, or of the one at PREFIX,\n"
+		"and names what is damaged. Jobs and fills may run meanwhile. The exit status is\n"
+		"1 if damage or a change at the source was found, and was not repaired.\n\n"
+		"Examples:\n"
+		"  larder verify --repair\n"
+		"  larder verify /data/coco --source\n",
+	.scope = SCOPE_REPORT | SCOPE_VERIFY,
+	.most_operands = 1,
+	.usage_status = EXIT_USAGE,
+	.run = run,
+};

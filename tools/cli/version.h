@@ -1,0 +1,7 @@
+/* The one place that has the version. The Makefile reads it from here. */
+#ifndef TOOLS_CLI_VERSION_H
+#define TOOLS_CLI_VERSION_H
+
+#define LARDER_VERSION "0.1.0"
+
+#endif
