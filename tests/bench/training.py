@@ -129,6 +129,7 @@ def accelerators(space: Workspace) -> str:
     with _places(space, tree) as places:
         _insist_on_one({_digest(place, tree) for place in places})
         return report.table(
-            [f"Accelerators kept {PASS_MARK:.0%} busy", "Page cache empty", "All in the page cache"],
+            [f"Accelerators kept {PASS_MARK:.0%} busy", "Page cache empty",
+             "All in the page cache"],
             *([place.name, _sustained(place, tree, cold=True),
                _sustained(place, tree, cold=False) if place.keeps else ""] for place in places))

@@ -18,6 +18,9 @@ SHIM = BUILD / "liblarder.so"
 PROGRAMS = BUILD / "programs"
 # Set when the product was built with a sanitizer, whose run-time must be loaded before the shim.
 SANITIZER_RUNTIME = os.environ.get("LARDER_TEST_RUNTIME", "")
+# What a command needs in order to load such a shim.
+SANITIZED = ({"LD_PRELOAD": SANITIZER_RUNTIME, "ASAN_OPTIONS": "detect_leaks=0"}
+             if SANITIZER_RUNTIME else {})
 NOWHERE = "http://127.0.0.1:1"
 CACHE_ONLY = {"LARDER_ON_MISS": "error"}
 

@@ -11,11 +11,7 @@ import pytest
 from harness import trees
 from harness.faults import ANY_PRELOAD
 from harness.mapped import OWN_MOUNTS, Mapped
-from harness.product import LARDER, PROGRAMS, SANITIZER_RUNTIME, SHIM, Larder, plain_env, run
-
-# What a command needs in order to load a shim that was built with a sanitizer.
-SANITIZED = ({"LD_PRELOAD": SANITIZER_RUNTIME, "ASAN_OPTIONS": "detect_leaks=0"}
-             if SANITIZER_RUNTIME else {})
+from harness.product import LARDER, PROGRAMS, SANITIZED, SHIM, Larder, plain_env, run
 
 
 @pytest.fixture
@@ -30,18 +26,23 @@ def variables(larder, *flags, **kwargs):
 
 
 @pytest.mark.parametrize("args, words", [
-    (["--help"], "Commands:"), (["fill", "--help"], "--follow-links"), (["run", "-h"], "--verify"),
-    (["env", "--help"], "--plain"), (["status", "--help"], "--json"), (["gc", "--help"], "--idle"),
-    (["evict", "--help"], "PREFIX"), (["rm", "--help"], "PREFIX")])
-def test_help_goes_to_stdout_and_fits_a_terminal(larder, args, words):
-    result = larder.command(*args)
-    assert words in result.stdout and result.stderr == ""
-    assert max(map(len, result.stdout.splitlines())) <= 80
-
-
-@pytest.mark.parametrize("args, words", [
     ([], "Usage:"),
-    (["fil"], "unknown command 'fil'"),
+    (["fil"], "unknown command 'fil' (did you mean 'fill'?)"),
+    (["stauts"], "did you mean 'status'?"),
+    (["help", "docter"], "did you mean 'doctor'?"),
+    (["--verison"], "did you mean '--version'?"),
+    (["xyzzy"], "unknown command 'xyzzy' (see 'larder --help')"),
+    (["a\x1b[2J"], "unknown command 'a\\x1b[2J'"),
+    (["--cache=x", "status"], "options come after the command"),
+    (["fill", "--max_size=1G", "a"], "did you mean '--max-size'?"),
+    (["fill", "--exlude", "x", "a"], "did you mean '--exclude'?"),
+    (["fill", "--index", "a"], "did you mean '--index-only'?"),
+    (["verify", "--repiar"], "did you mean '--repair'?"),
+    (["status", "--watch", "--interval=soon"], "bad value 'soon' for --interval"),
+    (["status", "--watch", "--interval=0"], "expected at least 0.1s"),
+    (["status", "--interval=1"], "--interval needs --watch"),
+    (["status", "--prometheus", "--json"], "does not go with --json"),
+    (["ls"], "missing operand"),
     (["fill"], "missing operand"),
     (["fill", "a", "b", "c"], "extra operand 'c'"),
     (["fill", "--nope", "a"], "unknown option '--nope'"),

@@ -1,4 +1,4 @@
-"""LARDER_LOG, LARDER_LOG_FILE and LARDER_DISABLE."""
+"""The variables that the shim reads."""
 
 import os
 
@@ -88,3 +88,13 @@ def test_a_disabled_shim_serves_nothing(larder, file, tmp_path):
 @pytest.mark.parametrize("value", ["0", ""])
 def test_zero_and_nothing_do_not_disable_the_shim(larder, file, value):
     assert larder.shimmed("cat", file, env={"LARDER_DISABLE": value}).stdout == "bytes"
+
+
+@pytest.mark.parametrize("name", ["LOG", "DISABLE", "VERIFY", "IMMUTABLE", "ON_MISS",
+                                  "MISS_TIMEOUT", "CACHE_SIZE", "MIN_FREE", "MAX_RATE", "TIMEOUT"])
+def test_a_bad_value_gets_one_warning_that_names_it_and_then_the_default(larder, file, name):
+    result = larder.shimmed("cat", file, file, env={f"LARDER_{name}": "5\x1bx"})
+    (warning,) = result.stderr.splitlines()
+
+    assert result.stdout == "bytesbytes"
+    assert warning.startswith(f"larder: ignoring LARDER_{name}='5") and warning.isprintable()

@@ -10,6 +10,7 @@ import pytest
 from harness.conda import LOADERS
 from harness.minio import Minio
 from harness.product import ROOT, Larder, run
+from harness.server import free_port
 from harness.slow_mount import slow_mount
 
 pytestmark = pytest.mark.full
@@ -87,3 +88,11 @@ def test_training_from_a_bucket_gives_the_same_losses(plain, larder, tmp_path):
 
     assert summary["files"] == summary["fetched_files"] == TEST_IMAGES
     assert_trains_alike(larder, prefix, "fork", losses_on_plain_files(split, TEST_IMAGES))
+
+
+def test_torchruns_ranks_and_their_workers_are_served_and_reported(fashion):
+    result = fashion.larder.command(
+        "run", "--pin", "--report", "--", LOADERS.program("torchrun"), "--nproc-per-node=2",
+        "--master-addr=127.0.0.1", f"--master-port={free_port()}", JOBS / "train.py",
+        fashion.prefix, "fork", timeout=PATIENCE_SECONDS)
+    assert result.stderr.splitlines()[-1].startswith(f"larder: {2 * IMAGES} hits")

@@ -28,7 +28,7 @@ bool launch_find_shim(char shim[PATH_MAX])
 }
 
 /* Others keep their place, since some, like a sanitizer's run-time, insist on being first. */
-static char *preload_with(const char *shim)
+char *launch_preload_with(const char *shim)
 {
 	const char *old = getenv("LD_PRELOAD");
 	char *list = malloc((old ? strlen(old) : 0) + strlen(shim) + sizeof(":")), *end = list;
@@ -56,7 +56,7 @@ bool launch_each_variable(const struct options *options,
 
 	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) || !launch_find_shim(path))
 		return false;
-	preload = preload_with(path);
+	preload = launch_preload_with(path);
 	if (!preload)
 		report("out of memory");
 	done = preload && set("LD_PRELOAD", preload, arg);

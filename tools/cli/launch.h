@@ -10,6 +10,9 @@
 /* It lies beside this program in a build, and in ../lib once installed. Reports if it does not. */
 bool launch_find_shim(char shim[PATH_MAX]);
 
+/* LD_PRELOAD with that shim in place of any other. The caller frees it. NULL: no memory. */
+char *launch_preload_with(const char *shim);
+
 /* Calls `set` for each variable, until it fails. Reports its own errors. */
 bool launch_each_variable(const struct options *options,
 			  bool (*set)(const char *name, const char *value, void *arg), void *arg);

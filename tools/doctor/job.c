@@ -24,8 +24,7 @@ static int look_at_path(const void *arg)
 	char drives[sizeof(probe->cache->drives)];
 
 	/* Other libraries in the job's list stay, since they may be what is in the way. */
-	if (!strstr(getenv("LD_PRELOAD") ?: "", probe->shim))
-		setenv("LD_PRELOAD", probe->shim, 1);
+	setenv("LD_PRELOAD", launch_preload_with(probe->shim) ?: probe->shim, 1);
 	setenv("LARDER_CACHE", probe->cache ? cs_cache_spell(drives, probe->cache) : "/dev/null",
 	       1);
 	setenv("LARDER_LOG", "debug", 1);

@@ -1,0 +1,93 @@
+"""`larder run --report` tells what one job read, and stays out of that job's way."""
+
+import re
+import signal
+import sys
+
+import pytest
+
+from harness import epochs
+from harness.product import SANITIZED
+
+FILES = epochs.files(10, 1024)
+WAITS = "trap 'echo got; exit 3' USR1 TERM INT HUP; echo $$; while :; do sleep 0.02; done"
+
+
+@pytest.fixture
+def data(origin):
+    origin.put(FILES)
+    origin.fill()
+    return origin
+
+
+def report(larder, script, *args, **kwargs):
+    return larder.command("run", "--report", "sh", "-c", script, "sh", *args, env=SANITIZED,
+                          **kwargs).stderr
+
+
+def test_it_counts_the_hits_misses_and_bytes_of_all_the_jobs_processes(data, larder):
+    data.put({"late/a": bytes(300), "late/b": bytes(300)})
+    data.fill("--index-only")
+    said = report(larder, 'for file in "$1"/*/*; do cat "$file" & done >/dev/null; wait',
+                  data.prefix)
+    assert re.fullmatch(r"larder: 10 hits \(10\.0 KiB\), 2 misses \(600 B\) in \S+ s\n", said)
+
+
+def test_it_counts_a_worker_that_was_started_with_no_descriptors_and_killed(data, larder):
+    worker = "import os, sys; open(sys.argv[1]).close(); os.kill(os.getpid(), 9)"
+    parent = "import subprocess, sys; subprocess.run([sys.executable, '-c', *sys.argv[1:]])"
+    said = report(larder, '"$@"', sys.executable, "-c", parent, worker, data.prefix / min(FILES))
+    assert said.startswith("larder: 1 hit (1.0 KiB), 0 misses")
+
+
+def test_another_jobs_reads_are_not_counted(data, larder):
+    said = report(larder, 'env -u LARDER_RECEIPT cat "$1"/*/* >/dev/null', data.prefix)
+    assert said.startswith("larder: 0 hits") and larder.status(data.prefix)["hits"] == 10
+
+
+def test_a_wrong_path_gets_a_warning_that_names_the_right_one(data, larder):
+    said = report(larder, 'cat "$1"/*/* >/dev/null', data.root)
+    assert f"warning: nothing was served: the job opened no file under '{data.prefix}'" in said
+
+
+def test_a_wrong_cache_gets_a_warning(larder):
+    assert f"the cache '{larder.cache}' has no datasets" in report(larder, "true")
+
+
+def test_a_job_of_nothing_but_misses_gets_a_warning(data, larder):
+    larder.command("evict", data.prefix)
+    assert "each file had to come from its source" in report(larder, 'cat "$1"/*/* >/dev/null',
+                                                             data.prefix)
+
+
+@pytest.mark.parametrize("script, status", [("exit 42", 42), ("kill -TERM $$", -signal.SIGTERM),
+                                            ("kill -KILL $$", -signal.SIGKILL)])
+def test_it_ends_as_the_job_did(larder, script, status):
+    assert "0 hits" in report(larder, script, status=status)
+
+
+def test_a_command_that_is_not_found_has_status_127(larder):
+    larder.command("run", "--report", "no-such-command", env=SANITIZED, status=127)
+
+
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGTERM", "SIGINT", "SIGHUP"])
+def test_a_schedulers_signal_reaches_the_job(larder, name):
+    number = signal.Signals[name]
+    with larder.started("run", "--report", "sh", "-c", WAITS, env=SANITIZED,
+                        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as it:
+        it.stdout.readline()
+        it.send_signal(number)
+        assert (it.stdout.read(), it.wait()) == ("got\n", 3)
+
+
+def test_the_job_does_not_outlive_a_kill(larder):
+    with larder.started("run", "--report", "sh", "-c", WAITS, env=SANITIZED) as launcher:
+        launcher.stdout.readline()
+        launcher.kill()
+        assert launcher.stdout.read() == ""
+
+
+def test_a_stale_receipt_harms_no_file(data, larder, tmp_path):
+    (tmp_path / "file").write_bytes(bytes(8192))
+    outcome = larder.read(data.prefix, FILES, env={"LARDER_RECEIPT": f"{tmp_path}/file"})
+    assert outcome == epochs.all_right(FILES) and (tmp_path / "file").read_bytes() == bytes(8192)
