@@ -208,7 +208,7 @@ long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct st
 static long forward_access(int dirfd, const char *path, int mode, int flags)
 {
 	/* An allocator may call access() before the constructor has run. */
-	if (flags == 0 && !real_symbols[REAL_ID_faccessat])
+	if (flags == 0 && !REAL_IS_KNOWN(faccessat))
 		return SYS(faccessat, dirfd, path, mode);
 	return SHIM_RESULT(REAL(faccessat)(dirfd, path, mode, flags));
 }

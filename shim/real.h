@@ -82,6 +82,12 @@ void *real_symbol(enum real_id id);
 /* One of REAL_FUNCTIONS or REAL_VERSIONED, as in REAL(fopen)(path, mode). */
 #define REAL(name) ((__typeof__(&(name)))real_symbol(REAL_ID_##name))
 
+/*
+ * Whether the constructor has found it. A program that asks dlsym() for a function gets the shim's,
+ * even where libc is too old to have one.
+ */
+#define REAL_IS_KNOWN(name) (real_symbols[REAL_ID_##name] != NULL)
+
 /* Calls one of REAL_SYSTEM_CALLS, with libc's result. It takes no lock and allocates nothing. */
 #define NEXT(name, ...)                                                                            \
 	({                                                                                         \

@@ -14,6 +14,9 @@ SHIM_EXPORT pid_t _Fork(void)
 {
 	pid_t child;
 
+	/* Before glibc 2.34, no other way leaves libc fit for use in the child. */
+	if (!REAL(_Fork))
+		return fork();
 	process_before_fork();
 	child = REAL(_Fork)();
 	process_after_fork();

@@ -51,7 +51,9 @@ SHIM_ALIAS(preadv64, preadv);
 SHIM_EXPORT ssize_t preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
 	return SHIM_OR(read_vector(fd, parts, count, offset == -1 ? NULL : &offset),
-		       REAL(preadv2)(fd, parts, count, offset, flags));
+		       REAL_IS_KNOWN(preadv2)
+			       ? REAL(preadv2)(fd, parts, count, offset, flags)
+			       : shim_return(SYS(preadv2, fd, parts, count, offset, 0, flags)));
 }
 SHIM_ALIAS(preadv64v2, preadv2);
 

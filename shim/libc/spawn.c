@@ -169,12 +169,30 @@ static void plan_release(struct plan *plan)
 	free(plan->actions);
 }
 
+/*
+ * Before glibc 2.24, posix_spawn may return before the child has run its actions, unless it is told
+ * to use vfork. By then, a descriptor that an action names could be another file's.
+ */
+static const posix_spawnattr_t *plan_attributes(const struct plan *plan, posix_spawnattr_t *copy,
+						const posix_spawnattr_t *given)
+{
+	for (int i = 0; i < plan->count; i++) {
+		if (plan->supports[i].fd < 0 && !plan->supports[i].hold)
+			continue;
+		*copy = given ? *given : (posix_spawnattr_t){ 0 };
+		copy->__flags |= POSIX_SPAWN_USEVFORK;
+		return copy;
+	}
+	return given;
+}
+
 static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, const char *path,
 		 const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
 		 char *const argv[], char *const envp[])
 {
 	posix_spawn_file_actions_t planned = { 0 };
 	struct plan plan = { .cwd = AT_FDCWD };
+	posix_spawnattr_t waiting;
 	char buffer[PATH_MAX];
 	int rc;
 
@@ -187,7 +205,8 @@ static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, con
 		planned.__actions = (struct __spawn_action *)plan.actions;
 		if (!searches || strchr(path, '/'))
 			path = route_for_kernel(buffer, plan.cwd, path);
-		rc = real(child, path, &planned, attributes, argv, envp);
+		rc = real(child, path, actions ? &planned : NULL,
+			  plan_attributes(&plan, &waiting, attributes), argv, envp);
 	}
 	plan_release(&plan);
 	return rc;

@@ -41,28 +41,32 @@ SHIM_EXPORT int statx(int dirfd, const char *path, int flags, unsigned mask, str
 
 /* What programs built before glibc 2.33 call. On 64-bit machines, both versions are struct stat. */
 
-SHIM_EXPORT int __fxstatat(unsigned version, int dirfd, const char *path, struct stat *st,
-			   int flags)
+static bool is_known(int version)
 {
-	return shim_return(version > 1 ? -EINVAL : attr_stat(dirfd, path, st, flags));
+	return version == 0 || version == 1;
+}
+
+SHIM_EXPORT int __fxstatat(int version, int dirfd, const char *path, struct stat *st, int flags)
+{
+	return shim_return(is_known(version) ? attr_stat(dirfd, path, st, flags) : -EINVAL);
 }
 SHIM_ALIAS(__fxstatat64, __fxstatat);
 
-SHIM_EXPORT int __xstat(unsigned version, const char *path, struct stat *st)
+SHIM_EXPORT int __xstat(int version, const char *path, struct stat *st)
 {
 	return __fxstatat(version, AT_FDCWD, path, st, 0);
 }
 SHIM_ALIAS(__xstat64, __xstat);
 
-SHIM_EXPORT int __lxstat(unsigned version, const char *path, struct stat *st)
+SHIM_EXPORT int __lxstat(int version, const char *path, struct stat *st)
 {
 	return __fxstatat(version, AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW);
 }
 SHIM_ALIAS(__lxstat64, __lxstat);
 
-SHIM_EXPORT int __fxstat(unsigned version, int fd, struct stat *st)
+SHIM_EXPORT int __fxstat(int version, int fd, struct stat *st)
 {
-	return shim_return(version > 1 ? -EINVAL : attr_fstat(fd, st));
+	return shim_return(is_known(version) ? attr_fstat(fd, st) : -EINVAL);
 }
 SHIM_ALIAS(__fxstat64, __fxstat);
 

@@ -26,7 +26,7 @@
 
 static long forward(long number, const long *a)
 {
-	if (real_symbols[REAL_ID_syscall])
+	if (REAL_IS_KNOWN(syscall))
 		return SHIM_RESULT(REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]));
 	return sys_call(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
