@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -60,12 +61,13 @@ static char *with_slashes(char *name)
 void zip_names_restore(const struct input *input, struct archive_entry *member)
 {
 	const uint64_t end = archive_filter_bytes(input->archive, 0);
-	const char *target = archive_entry_symlink(member);
+	const char *name = archive_entry_pathname(member), *target = archive_entry_symlink(member);
+	/* An old container may have no UTF-8 locale, and libarchive then drops the name. */
+	const bool is_lost = !name && MB_CUR_MAX == 1;
 	const size_t length = MIN(end, WINDOW);
 	char window[WINDOW + 1], *header;
 
-	if (!input->is_zip || input->parent ||
-	    (is_ascii(archive_entry_pathname(member)) && is_ascii(target)))
+	if (!input->is_zip || input->parent || (!is_lost && is_ascii(name) && is_ascii(target)))
 		return;
 	if (pread(input->fd, window, length, (off_t)(input->start + end - length)) !=
 	    (ssize_t)length)
