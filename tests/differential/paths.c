@@ -48,6 +48,9 @@ static void check_access(void)
 	char path[TEXT_MAX];
 
 	choose_path(path, at, WANT_ANY);
+	/* Given flags, an older glibc goes by the file's mode, and overlooks a read-only mount. */
+	if (!__GLIBC_PREREQ(2, 33) && setup.mapped && (mode & W_OK))
+		flags = 0;
 	SHOW_FLAGS(mode);
 	SHOW_FLAGS(flags);
 	if (at == AT_FDCWD)

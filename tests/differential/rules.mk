@@ -7,4 +7,5 @@ $(DIFFERENTIAL)-fortified: FORTIFY := -O2 -D_FORTIFY_SOURCE=2
 
 $(DIFFERENTIAL) $(DIFFERENTIAL)-fortified: $(wildcard tests/differential/*.[ch])
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) -U_FORTIFY_SOURCE $(FORTIFY) $(filter %.c,$^) -o $@
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) -U_FORTIFY_SOURCE $(FORTIFY) \
+		$(filter tests/%.c,$^) $(PROGRAM_FLAGS) -o $@

@@ -9,7 +9,7 @@ union status {
 	struct stat64 st64;
 };
 
-/* What programs built before glibc 2.33 call. No header declares these any more. */
+/* What programs built before glibc 2.33 call. Newer headers do not declare these. */
 #ifdef __x86_64__
 #define OLD_ABI 1
 #define OLD_STAT "GLIBC_2.2.5"
@@ -22,14 +22,16 @@ union status {
 
 #define DECLARE_OLD(name, version, ...)                                                            \
 	int name(int abi, __VA_ARGS__);                                                            \
-	int name##64(int abi, __VA_ARGS__);                                                        \
-	__asm__(".symver " #name ", " #name "@" version);                                          \
-	__asm__(".symver " #name "64, " #name "64@" version)
+	__asm__(".symver " #name ", " #name "@" version)
 
-DECLARE_OLD(__xstat, OLD_STAT, const char *path, union status *out);
-DECLARE_OLD(__lxstat, OLD_STAT, const char *path, union status *out);
-DECLARE_OLD(__fxstat, OLD_STAT, int fd, union status *out);
-DECLARE_OLD(__fxstatat, OLD_STAT_AT, int at, const char *path, union status *out, int flags);
+DECLARE_OLD(__xstat, OLD_STAT, const char *path, struct stat *out);
+DECLARE_OLD(__xstat64, OLD_STAT, const char *path, struct stat64 *out);
+DECLARE_OLD(__lxstat, OLD_STAT, const char *path, struct stat *out);
+DECLARE_OLD(__lxstat64, OLD_STAT, const char *path, struct stat64 *out);
+DECLARE_OLD(__fxstat, OLD_STAT, int fd, struct stat *out);
+DECLARE_OLD(__fxstat64, OLD_STAT, int fd, struct stat64 *out);
+DECLARE_OLD(__fxstatat, OLD_STAT_AT, int at, const char *path, struct stat *out, int flags);
+DECLARE_OLD(__fxstatat64, OLD_STAT_AT, int at, const char *path, struct stat64 *out, int flags);
 
 static void stat_path(void)
 {
@@ -38,9 +40,10 @@ static void stat_path(void)
 
 	choose_path(path, AT_FDCWD, WANT_ANY);
 	if (ONE_OF(WAY(stat(path, &out.st)), WAY(stat64(path, &out.st64)),
-		   WAY(__xstat(OLD_ABI, path, &out)), WAY(__xstat64(OLD_ABI, path, &out)),
+		   WAY(__xstat(OLD_ABI, path, &out.st)), WAY(__xstat64(OLD_ABI, path, &out.st64)),
 		   WAY(lstat(path, &out.st)), WAY(lstat64(path, &out.st64)),
-		   WAY(__lxstat(OLD_ABI, path, &out)), WAY(__lxstat64(OLD_ABI, path, &out))) == 0)
+		   WAY(__lxstat(OLD_ABI, path, &out.st)),
+		   WAY(__lxstat64(OLD_ABI, path, &out.st64))) == 0)
 		describe_stat(&out.st);
 }
 
@@ -50,7 +53,7 @@ static void stat_descriptor(void)
 	union status out;
 
 	if (ONE_OF(WAY(fstat(fd, &out.st)), WAY(fstat64(fd, &out.st64)),
-		   WAY(__fxstat(OLD_ABI, fd, &out)), WAY(__fxstat64(OLD_ABI, fd, &out)),
+		   WAY(__fxstat(OLD_ABI, fd, &out.st)), WAY(__fxstat64(OLD_ABI, fd, &out.st64)),
 		   WAY(syscall(SYS_fstat, fd, &out))) == 0)
 		describe_stat(&out.st);
 }
@@ -61,8 +64,8 @@ static void call_fstatat(int at, const char *path, int flags)
 
 	if (ONE_OF(WAY(fstatat(at, path, &out.st, flags)),
 		   WAY(fstatat64(at, path, &out.st64, flags)),
-		   WAY(__fxstatat(OLD_ABI, at, path, &out, flags)),
-		   WAY(__fxstatat64(OLD_ABI, at, path, &out, flags)),
+		   WAY(__fxstatat(OLD_ABI, at, path, &out.st, flags)),
+		   WAY(__fxstatat64(OLD_ABI, at, path, &out.st64, flags)),
 		   WAY(syscall(SYS_newfstatat, at, path, &out, flags))) == 0)
 		describe_stat(&out.st);
 }
