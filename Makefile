@@ -1,13 +1,17 @@
 # make            build/larder and build/liblarder.so
+# make install    under PREFIX, and DESTDIR if that is set; `make uninstall` undoes it
+# make deb        a Debian package
+# make dist       a relocatable tarball, for glibc 2.17 and later
 # make test       the unit and system tests (scripts/test first installs what they need)
 # make bench      the benchmarks
 # make fuzz       libFuzzer on the parsers, for a minute each
 # make lint       the linters; `make format` applies the layout that they check
 #
 # SANITIZE=address,undefined or SANITIZE=thread builds with sanitizers, in a directory of its own.
+# So does GLIBC=2.17 or GLIBC=2.28, against that glibc.
 
 comma := ,
-BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))$(if $(GLIBC),/glibc-$(GLIBC))
 PYTHON ?= /usr/bin/python3
 
 CFLAGS ?= -O2 -g
@@ -21,6 +25,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 STORE_OBJECTS := $(call objects,cachestore/*.c)
 SHIM_OBJECTS := $(call objects,shim/*.c shim/libc/*.c)
 TOOL_OBJECTS := $(call objects,tools/*/*.c)
+SHIM_LIBS := -ldl
+# For the tarball, each is also in scripts/packaging/conda/libraries.txt.
 TOOL_LIBS := -llmdb -luring -ljansson -lcurl -lcrypto -lexpat -larchive -lz -lm
 
 .PHONY: all clean
@@ -57,11 +63,12 @@ $(BUILD)/larder: $(TOOL_OBJECTS) $(BUILD)/libcachestore.a
 # Bound at load, since a lazy look-up could come under an allocator's lock or in a signal handler.
 $(BUILD)/liblarder.so: $(SHIM_OBJECTS) $(BUILD)/libcachestore.a shim/versions.map
 	$(LINK) $(INLINING) -shared -Wl,-z,now,-z,defs,-z,nodelete,--version-script=shim/versions.map \
-		$(filter-out %.map,$^) -ldl -o $@
+		$(filter-out %.map,$^) $(SHIM_LIBS) -o $@
 
 clean:
 	$(RM) -r build
 
+include scripts/packaging/packaging.mk
 include tests/tests.mk
 
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/programs/*.d)

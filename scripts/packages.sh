@@ -7,7 +7,8 @@
 		libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev zlib1g-dev)
 	TEST_PACKAGES=(g++ libcriterion-dev python3 python3-pytest strace util-linux mount e2fsprogs
 		attr rsync time nodejs lmdb-utils libjemalloc2 libtcmalloc-minimal4
-		nginx-light libnginx-mod-http-echo openssl python3-boto3 python3-pytest-xdist zip unzip)
+		nginx-light libnginx-mod-http-echo openssl python3-boto3 python3-pytest-xdist zip unzip
+		fio dpkg-dev lintian man-db bash-completion)
 	FULL_PACKAGES=(dataset-fashion-mnist sshfs openssh-sftp-server fuse3 curl ca-certificates
 		bzip2 clang libclang-rt-dev)
 	LINT_PACKAGES=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
