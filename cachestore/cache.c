@@ -244,7 +244,7 @@ int cs_cache_announce(const char *cache)
 	struct cs_disk_cache *file;
 	int rc = map_cache_file(&file, cache, PROT_READ | PROT_WRITE);
 
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	atomic_fetch_add(&file->changes, 1);
 	munmap(file, sizeof(*file));
@@ -263,7 +263,7 @@ int cs_watch_attach(struct cs_watch *watch, const char *cache)
 	if (watch->file && st.st_dev == watch->dev && st.st_ino == watch->ino)
 		return 0;
 	rc = map_cache_file(&file, cache, PROT_READ);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	watch->dev = st.st_dev;
 	watch->ino = st.st_ino;
@@ -286,7 +286,7 @@ bool cs_path_within(const char *path, const char *dir)
 	       (strncmp(path, dir, length) == 0 && (path[length] == '\0' || path[length] == '/'));
 }
 
-/* From glibc 2.32 on. */
+/* From glibc 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
 extern const char *strerrordesc_np(int error) __attribute__((weak));
 
 const char *cs_strerror(int rc)

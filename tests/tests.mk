@@ -29,8 +29,8 @@ include $(wildcard tests/*/rules.mk)
 
 # A program that is built against an old glibc also runs on it, by naming its loader.
 ifdef GLIBC
-$(PROGRAMS): $(TOOLCHAIN) compat/glibc.c
-$(PROGRAMS): PROGRAM_FLAGS += compat/glibc.c -pthread -ldl -Xlinker \
+$(PROGRAMS): $(TOOLCHAIN) scripts/packaging/compat/glibc.c
+$(PROGRAMS): PROGRAM_FLAGS += scripts/packaging/compat/glibc.c -pthread -ldl -Xlinker \
 	'--dynamic-linker=$(CURDIR)/$(SYSROOT)/lib64/ld-linux-x86-64.so.2' \
 	-Wl,--disable-new-dtags -Xlinker '-rpath=$(CURDIR)/$(SYSROOT)/lib64'
 endif
@@ -56,7 +56,7 @@ sanitizer-test:
 	LARDER_TEST_RUNTIME=$(shell $(CC) -print-file-name=libasan.so) \
 		$(MAKE) SANITIZE=address,undefined system-test
 
-sources = $(shell find cachestore compat shim tools tests -name '$(1)' | sort)
+sources = $(shell find cachestore scripts shim tools tests -name '$(1)' | sort)
 SHELL_SCRIPTS = .ci/run $(shell find scripts -type f \( ! -name '*.*' -o -name '*sh' \))
 TIDY_TARGETS = $(addprefix tidy/,$(call sources,*.c) $(call sources,*.cpp))
 

@@ -5,7 +5,7 @@ CONDA := build/conda
 SYSROOT := $(CONDA)/glibc-$(GLIBC)/x86_64-conda-linux-gnu/sysroot
 KERNEL := $(CONDA)/kernel/x86_64-conda-linux-gnu/sysroot
 LIBRARIES := $(CONDA)/libraries
-TOOLCHAIN := $(CONDA)/glibc-$(GLIBC)/.complete $(CONDA)/kernel/.complete compat/glibc.h \
+TOOLCHAIN := $(CONDA)/glibc-$(GLIBC)/.complete $(CONDA)/kernel/.complete scripts/packaging/compat/glibc.h \
 	scripts/packaging/glibc.mk
 
 $(CONDA)/%/.complete: scripts/packaging/conda/%.txt
@@ -14,10 +14,10 @@ $(CONDA)/%/.complete: scripts/packaging/conda/%.txt
 
 # Given --sysroot alone, Debian's gcc would still link this machine's start files and libc.
 override CC += --sysroot=$(SYSROOT) $(foreach dir,lib64 usr/lib64,-B$(SYSROOT)/$(dir) -L$(SYSROOT)/$(dir)) \
-	-isystem $(KERNEL)/usr/include -include compat/glibc.h
+	-isystem $(KERNEL)/usr/include -include scripts/packaging/compat/glibc.h
 override CPPFLAGS += -isystem $(LIBRARIES)/include
 
-COMPAT_OBJECTS := $(call objects,compat/*.c)
+COMPAT_OBJECTS := $(call objects,scripts/packaging/compat/*.c)
 $(STORE_OBJECTS) $(SHIM_OBJECTS) $(TOOL_OBJECTS) $(COMPAT_OBJECTS): $(TOOLCHAIN) $(LIBRARIES)/.complete
 
 # An RPATH, unlike a RUNPATH, comes before the LD_LIBRARY_PATH of the job that starts the agent.

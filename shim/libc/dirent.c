@@ -105,14 +105,19 @@ SHIM_EXPORT DIR *fdopendir(int fd)
 	return shim_return_pointer(stream_create(fd));
 }
 
+static void note_closing(DIR *dir)
+{
+	if (dir)
+		spare_note_closing(REAL(dirfd)(dir));
+}
+
 SHIM_EXPORT int closedir(DIR *dir)
 {
 	struct stream *stream = as_stream(dir);
 	int fd;
 
 	if (!stream) {
-		if (dir)
-			spare_note_closing(REAL(dirfd)(dir));
+		note_closing(dir);
 		return REAL(closedir)(dir);
 	}
 	fd = stream->fd;

@@ -18,7 +18,7 @@ static bool is_long_read(FILE *stream, size_t size, size_t count)
 {
 	size_t length;
 
-	return !__builtin_mul_overflow(size, count, &length) &&
+	return size > 0 && !__builtin_mul_overflow(size, count, &length) &&
 	       length >= buffered(stream) + BUFSIZ && !stream->_IO_save_base &&
 	       !feof_unlocked(stream);
 }

@@ -49,7 +49,7 @@ static uint64_t digest;
 
 static void observe(const void *bytes, size_t size)
 {
-	if (digesting)
+	if (digesting && bytes)
 		digest = XXH64(bytes, size, digest);
 }
 

@@ -115,7 +115,7 @@ CASE(whatever_makes_a_descriptor_gets_the_closed_number)
 #define CHECK_LOWER_COMES_FIRST(type, make, number, release)                                       \
 	for (int order = 0; order < 2; order++) {                                                  \
 		type it = MUST(make);                                                              \
-		const int lower = number, fd = open_sample(SMALL);                                 \
+		const int lower = (number), fd = open_sample(SMALL);                               \
 		CHECK(order == 0 ? (release) == 0 && close(fd) == 0                                \
 				 : close(fd) == 0 && (release) == 0);                              \
 		CHECK_EQ(open_sample(SMALL), lower);                                               \

@@ -1,4 +1,4 @@
-#include "compat/glibc.h"
+#include "scripts/packaging/compat/glibc.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -5,8 +5,8 @@
  * compat/glibc.c defines the functions for programs. The shim has its own, and exports them
  * whichever glibc it was built against, since it may be loaded beside any.
  */
-#ifndef COMPAT_GLIBC_H
-#define COMPAT_GLIBC_H
+#ifndef SCRIPTS_PACKAGING_COMPAT_GLIBC_H
+#define SCRIPTS_PACKAGING_COMPAT_GLIBC_H
 
 #include <fcntl.h>
 #include <pthread.h>
