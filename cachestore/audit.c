@@ -8,6 +8,8 @@
 #include "cachestore/drives.h"
 #include "cachestore/format.h"
 #include "cachestore/io.h"
+#include "cachestore/lease.h"
+#include "cachestore/mirror.h"
 #include "cachestore/pack.h"
 #include "cachestore/pin.h"
 #include "cachestore/tally.h"
@@ -101,13 +103,41 @@ static int audit_pack(const char *path, const char *name, void *arg)
 	return rc == -ENOENT ? 0 : condemn(tour->audit, path, rc);
 }
 
-/* Each fill writes the header there anew, so only the index can stay damaged for long. */
-static int audit_mirror(struct cs_audit *audit, const struct cs_dataset *dataset, unsigned drive)
+/* A fill takes the copy of the index away for a moment, so a gap counts only while none runs. */
+static bool is_lost(const struct cs_audit *audit, const struct cs_dataset *dataset,
+		    const char *path)
 {
-	char path[CS_PATH_MAX];
+	int lease = -1;
+	bool lost;
 
-	cs_drive_path(path, dataset, drive, CS_FILE_INDEX, "");
-	return condemn(audit, path, check_index_at(path, dataset));
+	if (access(path, F_OK) == 0 ||
+	    (!audit->mends && (lease = cs_lease_try(dataset->cache->dir, dataset->name)) < 0))
+		return false;
+	lost = access(path, F_OK) != 0;
+	if (lease >= 0)
+		close(lease);
+	return lost;
+}
+
+static int audit_mirror(struct cs_audit *audit, const struct cs_dataset *dataset)
+{
+	static const char *const files[] = { CS_FILE_INDEX, CS_FILE_DATASET, CS_FILE_DATASET_COPY };
+	const unsigned drive = cs_mirror_drive(dataset);
+	char path[CS_PATH_MAX];
+	int rc = 0;
+
+	/* A drive that has just been added has nothing yet. */
+	if (drive >= dataset->cache->drive_count ||
+	    access(cs_drive_path(path, dataset, drive, "", ""), F_OK) != 0)
+		return 0;
+	for (size_t i = 0; rc == 0 && i < sizeof(files) / sizeof(*files); i++) {
+		cs_drive_path(path, dataset, drive, files[i], "");
+		rc = is_lost(audit, dataset, path) ? -EBADMSG
+		     : i == 0			   ? check_index_at(path, dataset)
+						   : cs_dataset_check_at(path);
+		rc = condemn(audit, path, rc);
+	}
+	return rc;
 }
 
 static char *segment_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t id)
@@ -185,8 +215,7 @@ static int audit_others(struct cs_audit *audit, const struct cs_dataset *dataset
 
 	if (rc == 0 && cs_tally_is_damaged(dataset))
 		rc = condemn(audit, cs_path(path, "%s/" CS_FILE_TALLY, dataset->dir), -EBADMSG);
-	for (unsigned drive = 1; rc == 0 && drive < dataset->cache->drive_count; drive++)
-		rc = audit_mirror(audit, dataset, drive);
+	rc = rc ?: audit_mirror(audit, dataset);
 	return rc ?: cs_drive_each(dataset, CS_DIR_RETIRED, audit_retired, &tour) ?: cs_drive_each(dataset, CS_DIR_PACKS, audit_pack, &tour);
 }
 

@@ -120,6 +120,18 @@ int cs_dataset_read_copy(struct cs_dataset *dataset, const struct cs_cache *cach
 	return read_from(dataset, cache, name, CS_FILE_DATASET_COPY);
 }
 
+int cs_dataset_check_at(const char *path)
+{
+	struct cs_dataset dataset;
+	int rc, fd = cs_open(path, O_RDONLY);
+
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+	rc = read_file(&dataset, fd);
+	close(fd);
+	return rc;
+}
+
 int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
 {
 	if (syscall(SYS_getrandom, dataset->uuid, sizeof(dataset->uuid), 0) < 0)

@@ -49,6 +49,8 @@ int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, co
 /* The same, from the second copy that is kept in case the first is damaged. */
 int cs_dataset_read_copy(struct cs_dataset *dataset, const struct cs_cache *cache,
 			 const char *name);
+/* Checks that a file, if there is one, is a dataset's sound header. */
+int cs_dataset_check_at(const char *path);
 /* Gives a dataset that is to be staged a new identity. Writes nothing. */
 int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name);
 /* Stores the identity and the definition, atomically. */

@@ -26,8 +26,7 @@ static int copy_to(const struct cs_dataset *dataset, const struct cs_index *inde
 	return cs_install(path, index->tree.map, index->map_length, index->map_length, 0);
 }
 
-/* The one that would become the home. */
-static unsigned choose_drive(const struct cs_dataset *dataset)
+unsigned cs_mirror_drive(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 
@@ -42,7 +41,7 @@ int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *in
 {
 	char path[CS_PATH_MAX];
 
-	*drive = choose_drive(dataset);
+	*drive = cs_mirror_drive(dataset);
 	/* A drive that was once the second has a copy that nothing keeps up to date. */
 	for (unsigned other = 1; other < dataset->cache->drive_count; other++) {
 		if (other == *drive)

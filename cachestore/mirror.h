@@ -14,4 +14,7 @@
 int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index,
 		     unsigned *drive);
 
+/* The drive that is to have the copy, since it would become the home. */
+unsigned cs_mirror_drive(const struct cs_dataset *dataset);
+
 #endif

@@ -34,6 +34,34 @@ uint32_t cs_pack_number_of(const char *name)
 	return well_formed ? strtoul(name, NULL, 16) : CS_PACK_NONE;
 }
 
+#define OPEN_PACKS(packs) (sizeof((packs)->open) / sizeof(*(packs)->open))
+
+int cs_packs_get(struct cs_packs *packs, uint32_t number, struct cs_pack *out)
+{
+	__auto_type place = &packs->open[number % OPEN_PACKS(packs)];
+
+	if (place->number != number) {
+		const int rc = cs_pack_open(out, packs->dataset, number);
+
+		if (rc != 0)
+			return rc;
+		if (place->number != CS_PACK_NONE)
+			close(place->pack.fd);
+		place->number = number;
+		place->pack = *out;
+	}
+	*out = place->pack;
+	return 0;
+}
+
+void cs_packs_close(struct cs_packs *packs)
+{
+	for (size_t i = 0; i < OPEN_PACKS(packs); i++)
+		if (packs->open[i].number != CS_PACK_NONE)
+			close(packs->open[i].pack.fd);
+	*packs = (struct cs_packs){ packs->dataset };
+}
+
 static int count_pack(const char *path, const char *name, void *count)
 {
 	(void)path;

@@ -24,6 +24,20 @@ int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_datase
 		   uint32_t alignment, uint64_t size);
 int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number);
 
+/* The packs that a reader has used last. Set `dataset`, and zero the rest. Calls must not overlap.
+ */
+struct cs_packs {
+	const struct cs_dataset *dataset;
+	struct {
+		uint32_t number;
+		struct cs_pack pack;
+	} open[16];
+};
+
+/* As cs_pack_open(), but the descriptor is good only until the next call. */
+int cs_packs_get(struct cs_packs *packs, uint32_t number, struct cs_pack *out);
+void cs_packs_close(struct cs_packs *packs);
+
 /* How many a dataset has. */
 unsigned cs_pack_count(const struct cs_dataset *dataset);
 

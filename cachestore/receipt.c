@@ -62,6 +62,16 @@ void cs_receipt_count(struct cs_receipt *receipt, bool hit, uint64_t bytes)
 	atomic_fetch_add_explicit(&stripe->bytes[hit], bytes, memory_order_relaxed);
 }
 
+void cs_receipt_add(struct cs_receipt *receipt, const struct cs_receipt *more)
+{
+	for (int hits = 0; hits < 2; hits++) {
+		const struct cs_opened opened = cs_receipt_read(more, hits);
+
+		receipt->stripes->files[hits] += opened.files;
+		receipt->stripes->bytes[hits] += opened.bytes;
+	}
+}
+
 struct cs_opened cs_receipt_read(const struct cs_receipt *receipt, bool hits)
 {
 	struct cs_opened sum = { 0 };

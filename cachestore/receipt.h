@@ -20,6 +20,8 @@ int cs_receipt_create(struct cs_receipt **out, char path[CS_RECEIPT_PATH_MAX]);
 struct cs_receipt *cs_receipt_open(const char *path);
 
 void cs_receipt_count(struct cs_receipt *receipt, bool hit, uint64_t bytes);
+/* Adds all the counts of another. */
+void cs_receipt_add(struct cs_receipt *receipt, const struct cs_receipt *more);
 
 struct cs_opened {
 	uint64_t files, bytes;

@@ -139,6 +139,17 @@ uint64_t cs_tally_filled_at(const struct cs_dataset *dataset)
 	return filled_at;
 }
 
+void cs_tally_forget(const struct cs_dataset *dataset)
+{
+	const int fd = open_tally(dataset, O_RDWR);
+
+	if (fd < 0)
+		return;
+	write_stored(fd, dataset, 0,
+		     (struct cs_tally){ .filled_at = read_stored(fd, dataset).filled_at });
+	close(fd);
+}
+
 bool cs_tally_is_damaged(const struct cs_dataset *dataset)
 {
 	const int fd = open_tally(dataset, O_RDONLY);

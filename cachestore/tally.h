@@ -17,6 +17,9 @@ int cs_tally_read(const struct cs_dataset *dataset, const struct cs_index *index
 		  struct cs_tally *out);
 /* Just that field, which needs no count. */
 uint64_t cs_tally_filled_at(const struct cs_dataset *dataset);
+/* Call before slots are emptied while their packs stay, which would leave the count looking true.
+ */
+void cs_tally_forget(const struct cs_dataset *dataset);
 /* Whether there is a stored count that is damaged. */
 bool cs_tally_is_damaged(const struct cs_dataset *dataset);
 /* The caller holds the dataset's lease, and has no writer open. With `filled`, the time is now. */

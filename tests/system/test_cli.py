@@ -59,6 +59,7 @@ def variables(larder, *flags, **kwargs):
     (["fill", "--max-size=-1", "a"], "bad value '-1' for --max-size"),
     (["fill", "--max-size=50%", "a"], "expected a size"),
     (["fill", "--max-size=9E", "a"], "expected a size"),
+    (["fill", "--max-rate=0", "a"], "expected at least 1 B"),
     (["fill", "--window=4", "a"], "expected at least 64.0 KiB"),
     (["fill", "--cache-size=1X", "a"], "bad value '1X' for --cache-size"),
     (["fill", "--min-free=101%", "a"], "a percentage up to 100%"),
@@ -91,6 +92,11 @@ def test_a_bad_variable_is_named_unless_a_flag_overrides_it(data):
     env = {"LARDER_JOBS": "many"}
     assert "bad value 'many' for LARDER_JOBS" in data.try_fill(env=env, status=2).stderr
     data.fill("--jobs=2", env=env)
+
+
+def test_a_mistyped_variable_gets_a_warning(data):
+    said = data.fill(env={"LARDER_MAXSIZE": "1M", "LARDER_OF_MY_OWN": "1"})["messages"]
+    assert said == "larder: warning: LARDER_MAXSIZE does nothing (did you mean LARDER_MAX_SIZE?)\n"
 
 
 def test_a_variable_holds_a_pattern_on_each_line(data):

@@ -91,14 +91,26 @@ def test_missing_bytes_are_a_warning(data, larder):
     ("LARDER_CACHE_DIR", "LARDER_CACHE"), ("larder_log", "LARDER_LOG"),
     ("LADRER_JOBS", "LARDER_JOBS"), ("LARDER_BEARER_TOKN", "LARDER_BEARER_TOKEN")])
 def test_a_mistyped_variable_gets_a_suggestion_and_its_value_is_not_shown(data, name, meant):
-    found = faults(data, {name: "secret", "LADDER_HEIGHT": "3"})
+    found = faults(data, {name: "secret", "LADDER_HEIGHT": "3", "LARDER_SERVICE_HOST": "x"})
     assert_only(found, "variables", "fail", name, f"did you mean {meant}?")
     assert "secret" not in found["variables"]
 
 
-def test_a_bad_value_is_named(data):
-    assert_only(faults(data, {"LARDER_MAX_SIZE": "big"}), "variables", "fail",
-                "bad value 'big' for LARDER_MAX_SIZE")
+@pytest.mark.parametrize("name", ["LARDER_MAX_SIZE", "LARDER_DISABLE"])
+def test_a_bad_value_is_named(data, name):
+    assert_only(faults(data, {name: "big"}), "variables", "fail", f"bad value 'big' for {name}")
+
+
+@pytest.mark.parametrize("lost", ["cache", "second"])
+def test_a_drive_that_is_gone_is_a_fault(data, larder, tmp_path, lost):
+    larder.drives.append(tmp_path / "second")
+    data.fill()
+    shutil.rmtree(tmp_path / lost)
+    assert faults(data)["disk"].startswith(f"fail: the drive '{tmp_path / lost}' is not there")
+
+
+def test_a_jobs_own_floor_counts(data):
+    assert_only(faults(data, {"LARDER_MIN_FREE": "100%"}), "space", "warn", "--min-free")
 
 
 def test_a_directory_that_is_gone_is_a_fault(data):

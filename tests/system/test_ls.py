@@ -1,6 +1,7 @@
 """`larder ls` lists from the index."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -59,6 +60,24 @@ def test_control_characters_are_escaped_unless_names_end_in_nul(origin, larder):
     assert larder.command("ls", origin.prefix).stdout == "odd\\x1b[2J\\x0a\\xff\n"
     assert larder.command("ls", "--null", origin.prefix).stdout == f"{ODD}\0"
     assert '"odd\\u001B[2J\\n\\uFFFD"' in larder.command("ls", "--json", origin.prefix).stdout
+
+
+@pytest.mark.parametrize("part", ["packs", "large"])
+@pytest.mark.parametrize("harm", [os.unlink, lambda it: os.truncate(it, 100)], ids=["lost", "cut"])
+def test_a_file_whose_bytes_are_gone_is_uncached(origin, larder, part, harm):
+    origin.put({"packs": bytes(1000), "large": bytes(4 << 20)})
+    origin.fill()
+    (stored,) = larder.dataset_dir().glob(f"{part}/*")
+    stored.chmod(0o600)
+    harm(stored)
+    assert larder.command("ls", "--uncached", origin.prefix).stdout == f"{part}\n"
+
+
+def test_two_names_never_look_alike(origin, larder):
+    origin.put({"a\n": b"", "a\\x0a": b"", "b\x9b": b""})
+    origin.fill()
+    assert larder.command("ls", origin.prefix).stdout.split() == [
+        "a\\x0a", "a\\x5cx0a", "b\\xc2\\x9b"]
 
 
 def test_what_is_uncached_can_be_ordered(origin, larder, tmp_path):

@@ -7,10 +7,11 @@ import sys
 import pytest
 
 from harness import epochs
-from harness.product import SANITIZED
+from harness.product import LARDER, SANITIZED
 
 FILES = epochs.files(10, 1024)
-WAITS = "trap 'echo got; exit 3' USR1 TERM INT HUP; echo $$; while :; do sleep 0.02; done"
+SIGNALS = ["USR1", "TERM", "INT", "HUP", "PWR", "PIPE", "URG", "RTMIN"]
+WAITS = f"trap 'echo got; exit 3' {' '.join(SIGNALS)}; echo $$; while :; do sleep 0.02; done"
 
 
 @pytest.fixture
@@ -45,9 +46,14 @@ def test_another_jobs_reads_are_not_counted(data, larder):
     assert said.startswith("larder: 0 hits") and larder.status(data.prefix)["hits"] == 10
 
 
+def test_a_report_within_a_report_counts_in_both(data, larder):
+    said = report(larder, '"$1" run --report cat "$2" >/dev/null', LARDER, data.prefix / min(FILES))
+    assert said.count("larder: 1 hit (1.0 KiB)") == 2 and "warning" not in said
+
+
 def test_a_wrong_path_gets_a_warning_that_names_the_right_one(data, larder):
     said = report(larder, 'cat "$1"/*/* >/dev/null', data.root)
-    assert f"warning: nothing was served: the job opened no file under '{data.prefix}'" in said
+    assert f"warning: nothing was served: no file under '{data.prefix}' was opened" in said
 
 
 def test_a_wrong_cache_gets_a_warning(larder):
@@ -70,9 +76,9 @@ def test_a_command_that_is_not_found_has_status_127(larder):
     larder.command("run", "--report", "no-such-command", env=SANITIZED, status=127)
 
 
-@pytest.mark.parametrize("name", ["SIGUSR1", "SIGTERM", "SIGINT", "SIGHUP"])
+@pytest.mark.parametrize("name", SIGNALS)
 def test_a_schedulers_signal_reaches_the_job(larder, name):
-    number = signal.Signals[name]
+    number = signal.Signals[f"SIG{name}"]
     with larder.started("run", "--report", "sh", "-c", WAITS, env=SANITIZED,
                         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as it:
         it.stdout.readline()

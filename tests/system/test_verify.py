@@ -1,6 +1,7 @@
 """`larder verify` finds flipped bits in every kind of file, and `--repair` mends them."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -11,8 +12,9 @@ from cases.job import Job
 from cases.probes import read
 from cases.stored import cached
 from harness import archives, epochs
+from harness.mapped import UNPRIVILEGED
 from harness.origins import KINDS, described
-from harness.product import CACHE_ONLY, LARDER, PROGRAMS, Larder, run
+from harness.product import CACHE_ONLY, LARDER, PROGRAMS, SANITIZED, Larder, run
 
 MIB = 1 << 20
 SMALL, ALIGNED, LARGE = "0/s0.3000", "0/a0.20000", f"0/l0.{5 * MIB}"
@@ -157,16 +159,48 @@ def test_the_index_of_a_pinned_job_is_checked(data, larder):
         assert named(verify(data, status=1)) == [str(retired)]
 
 
-def test_the_copy_of_the_index_on_a_second_drive_is_checked(origin, tmp_path):
+@pytest.mark.parametrize("name", ["index", "dataset", "dataset-copy"])
+@pytest.mark.parametrize("harm", [os.unlink, lambda path: flip(path, -9)], ids=["lost", "flipped"])
+def test_the_copies_on_a_second_drive_are_checked(origin, tmp_path, name, harm):
     origin.larder = Larder(tmp_path / "home", tmp_path / "second")
     origin.put(FILES)
     origin.fill()
-    (copy,) = tmp_path.glob("second/datasets/*/index")
-    flip(copy, -200)
+    (copy,) = tmp_path.glob(f"second/datasets/*/{name}")
+    harm(copy)
 
     assert named(verify(origin, status=1)) == [str(copy)]
     assert_mended(origin)
-    assert copy.read_bytes() == (origin.larder.dataset_dir() / "index").read_bytes()
+    assert copy.read_bytes() == (origin.larder.dataset_dir() / name).read_bytes()
+
+
+def test_a_pinned_job_is_not_robbed_by_a_repair(data, larder):
+    with Job(larder, wrapper=[LARDER, "run", "--pin"]) as job:
+        flip(larder.dataset_dir() / "next-pack", -1)
+        assert "has it pinned" in larder.command("verify", "--repair", status=1).stderr
+        assert job(read, data.prefix / SMALL) == FILES[SMALL]
+    assert_mended(data)
+
+
+def test_a_repair_without_room_says_so(origin, larder):
+    origin.put(FILES)
+    origin.fill()
+    origin.fill("--min-free=100%")
+    rot(origin, LARGE)
+    assert "--min-free leaves no room" in larder.command("verify", "--repair", status=1).stderr
+
+
+def test_a_comparison_with_a_manifests_sizes_does_not_vouch_for_the_source(origin, larder):
+    origin.put({"file": b"12"})
+    origin.fill(origin.listed_in("path,size\nfile,2\n"))
+    assert "manifest is unchanged (it gives sizes" in larder.command("verify", "--source").stdout
+
+
+def test_another_users_cache_is_not_called_absent(data, larder):
+    larder.cache.chmod(0)
+    for command in ["verify"], ["ls", data.prefix], ["doctor"], ["run", "--report", "true"]:
+        result = run([*UNPRIVILEGED, LARDER, *command], env=larder.tool_env(SANITIZED), status=None)
+        assert "--share" in result.stdout + result.stderr, command
+    larder.cache.chmod(0o700)
 
 
 def test_an_index_is_rebuilt_under_the_datasets_own_filters_and_a_job_reads_on(origin, larder):
@@ -194,6 +228,7 @@ def test_without_its_source_a_repair_fails_but_the_wrong_bytes_are_gone(data, la
     (dataset,) = verify(data, "--repair", status=1)["datasets"]
 
     assert (dataset["failed"], dataset["repaired"]) == (True, False)
+    assert larder.status(data.prefix)["cached_files"] == len(FILES) - 1
     assert "wrong" not in larder.read(data.prefix, FILES)
 
 

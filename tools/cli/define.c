@@ -205,7 +205,7 @@ static bool read_known(struct cs_dataset *known, const struct cs_cache *cache, c
 	cs_cache_name_of(name, prefix);
 	rc = cs_dataset_read(known, cache, name);
 	if (rc == -EBADMSG)
-		report("cannot tell how '%s' was filled: %s (give its source and prefix again)",
+		report("cannot tell how '%s' was filled: %s (run 'larder verify --repair', or give its source and prefix again)",
 		       prefix, cs_strerror(rc));
 	else if (rc == -EPROTO)
 		report_failed(rc, "open the dataset", prefix);

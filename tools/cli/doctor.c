@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "cachestore/pack.h"
 #include "cachestore/tally.h"
@@ -18,7 +19,8 @@ struct visit {
 	struct cs_dataset dataset;
 	const char *shim; /* NULL if none loads */
 	unsigned datasets, most_packs;
-	struct cs_floor floor; /* of the last dataset, or the default */
+	struct cs_floor floor;	     /* of the last dataset, or the default */
+	struct cs_definition limits; /* from the job's variables */
 };
 
 static void check_share(struct visit *visit, const struct cs_index *index, const char *prefix)
@@ -69,6 +71,21 @@ static int try_to_locate(const void *list)
 	return !locate_cache(&(struct cs_cache){ 0 }, list);
 }
 
+static void check_drive(struct visit *visit, const char *dir)
+{
+	const bool has_own_floor = visit->limits.length > 0;
+
+	visit->doctor.topic = "disk";
+	if (visit->datasets > 0 && access(dir, F_OK) != 0)
+		doctor_say(
+			&visit->doctor, VERDICT_FAIL,
+			"mount it, or take it out of LARDER_CACHE; if it is new, a fill makes it",
+			"the drive '%s' is not there", dir);
+	else
+		doctor_check_drive(&visit->doctor, dir,
+				   has_own_floor ? cs_floor_of(&visit->limits) : visit->floor);
+}
+
 static void check_cache(struct visit *visit, const char *list)
 {
 	const char *naming = "set LARDER_CACHE to the directory that 'larder fill' was given";
@@ -81,6 +98,11 @@ static void check_cache(struct visit *visit, const char *list)
 	    !locate_cache(&visit->cache, list)) {
 		doctor_say(doctor, VERDICT_FAIL, naming, "%s",
 			   *output ? output : "its disk does not answer");
+		return;
+	}
+	if (locate_is_barred(&visit->cache)) {
+		doctor_say(doctor, VERDICT_FAIL, LOCATE_BARRED_REMEDY,
+			   "cannot read '%s': Permission denied", visit->cache.dir);
 		return;
 	}
 	rc = cs_cache_check(visit->cache.dir);
@@ -96,7 +118,17 @@ static void check_cache(struct visit *visit, const char *list)
 			"run 'larder fill', or set LARDER_CACHE to the directory that it was given",
 			"'%s' has no datasets, so nothing is served", visit->cache.dir);
 	for (unsigned drive = 0; drive < visit->cache.drive_count; drive++)
-		doctor_check_drive(doctor, visit->cache.drives[drive], visit->floor);
+		check_drive(visit, visit->cache.drives[drive]);
+}
+
+/* A job's own floor goes before the stored one. */
+static void take_jobs_floor(struct visit *visit)
+{
+	struct options options;
+
+	if (options_parse(&options, SCOPE_JOB, 1, (char *[]){ "doctor", NULL }))
+		options_add_limit(&options, OPTION_MIN_FREE, &visit->limits);
+	options_release(&options);
 }
 
 static int run(const struct options *options)
@@ -107,7 +139,8 @@ static int run(const struct options *options)
 	const unsigned *counts = doctor->counts;
 	char shim[PATH_MAX];
 
-	doctor_check_variables(doctor);
+	if (doctor_check_variables(doctor))
+		take_jobs_floor(&visit);
 	visit.shim = doctor_check_shim(doctor, shim) ? shim : NULL;
 	check_cache(&visit, options->values[OPTION_CACHE].text);
 	doctor_check_uring(doctor);

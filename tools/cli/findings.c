@@ -37,6 +37,7 @@ void findings_add(struct findings *findings, enum finding kind, const char *path
 
 void findings_print_summary(struct findings *findings)
 {
+	const char *other = findings->by_manifest ? "manifest" : "source";
 	const uint64_t *counts = findings->counts;
 
 	report_escaped(stdout, findings->prefix);
@@ -47,11 +48,13 @@ void findings_print_summary(struct findings *findings)
 	else
 		fputs(findings->failed ? "not finished" : "no damage", stdout);
 	if (findings->compared && findings_changes(findings) == 0)
-		fputs("; the source is unchanged", stdout);
+		printf("; the %s is unchanged", other);
 	else if (findings->compared)
-		printf("; at the source %" PRIu64 " added, %" PRIu64 " changed, %" PRIu64
-		       " removed",
-		       counts[FINDING_ADDED], counts[FINDING_CHANGED], counts[FINDING_REMOVED]);
+		printf("; in the %s %" PRIu64 " added, %" PRIu64 " changed, %" PRIu64 " removed",
+		       other, counts[FINDING_ADDED], counts[FINDING_CHANGED],
+		       counts[FINDING_REMOVED]);
+	if (findings->compared && findings->by_manifest)
+		fputs(" (it gives sizes, so the source was not asked)", stdout);
 	puts(findings->repaired ? "; repaired" : "");
 }
 

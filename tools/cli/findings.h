@@ -22,7 +22,8 @@ struct findings {
 	uint64_t files, bytes; /* that were read */
 	uint64_t counts[FINDING_KINDS];
 	bool compared, repaired;
-	bool failed; /* the check or the repair could not be finished, and has said why */
+	bool by_manifest; /* that gives sizes, so a comparison does not ask the source */
+	bool failed;	  /* the check or the repair could not be finished, and has said why */
 	json_t *list;
 };
 

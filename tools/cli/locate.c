@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cachestore/lease.h"
 #include "cachestore/update.h"
@@ -75,8 +76,18 @@ static int stop_at_first(const char *name, void *unused)
 	return 1;
 }
 
+bool locate_is_barred(const struct cs_cache *cache)
+{
+	return access(cache->dir, X_OK) != 0 && errno == EACCES;
+}
+
 bool locate_existing(const struct cs_cache *cache)
 {
+	if (locate_is_barred(cache)) {
+		report("cannot read the cache '%s': Permission denied (" LOCATE_BARRED_REMEDY ")",
+		       cache->dir);
+		return false;
+	}
 	if (cs_cache_is_home(cache->dir) || cs_cache_each(cache->dir, stop_at_first, NULL) > 0)
 		return true;
 	report("there is no cache at '%s' (name it with --cache or LARDER_CACHE, or run 'larder fill')",

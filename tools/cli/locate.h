@@ -6,6 +6,9 @@
 
 /* `list` is as LARDER_CACHE has it, or NULL for the default cache. The paths become canonical. */
 bool locate_cache(struct cs_cache *out, const char *list);
+#define LOCATE_BARRED_REMEDY "run as the user who filled it, or have them fill with --share GROUP"
+/* Whether the cache is closed to this user. It reports nothing. */
+bool locate_is_barred(const struct cs_cache *cache);
 /* Whether a fill has ever made that cache. */
 bool locate_existing(const struct cs_cache *cache);
 /* The dataset at a prefix, which must exist, though it may be damaged. */

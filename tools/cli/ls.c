@@ -1,9 +1,12 @@
 /* larder ls */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cachestore/index.h"
+#include "cachestore/large.h"
+#include "cachestore/pack.h"
 #include "cachestore/slots.h"
 #include "tools/cli/command.h"
 #include "tools/cli/locate.h"
@@ -18,19 +21,36 @@ struct ls {
 	struct cs_dataset dataset;
 	struct cs_index index;
 	struct cs_slots slots;
-	bool uncached, recursive, as_json, with_nul, on_terminal;
+	struct cs_packs packs;
+	bool uncached, recursive, as_json, with_nul;
 	uint64_t shown;
 	char path[PATH_MAX]; /* from the directory that is being listed */
 };
 
+static bool has_large(const struct ls *ls, const struct cs_entry *entry)
+{
+	const int fd = cs_large_open(&ls->dataset, entry, O_CLOEXEC);
+
+	return fd >= 0 && close(fd) == 0;
+}
+
+/* A slot may still name a pack or a drive that has been lost. */
 static bool is_cached(struct ls *ls, const struct cs_entry *entry)
 {
 	struct cs_slot slot;
+	struct cs_pack pack;
+	struct stat st;
 
 	if (!S_ISREG(entry->mode) || entry->size == 0)
 		return true;
-	return cs_slots_map(&ls->slots, entry->id) == 0 &&
-	       cs_slots_get(&ls->slots, entry->id, &slot) == 0 && slot.pack != CS_PACK_NONE;
+	if (cs_slots_map(&ls->slots, entry->id) != 0 ||
+	    cs_slots_get(&ls->slots, entry->id, &slot) != 0 || slot.pack == CS_PACK_NONE)
+		return false;
+	if (slot.pack == CS_PACK_LARGE)
+		return has_large(ls, entry);
+	return cs_packs_get(&ls->packs, slot.pack, &pack) == 0 &&
+	       (slot.offset + entry->size <= pack.size ||
+		(fstat(pack.fd, &st) == 0 && slot.offset + entry->size <= (uint64_t)st.st_size));
 }
 
 static void print_json(struct ls *ls, const struct cs_entry *entry)
@@ -47,15 +67,13 @@ static void print_json(struct ls *ls, const struct cs_entry *entry)
 	json_decref(object);
 }
 
-/* In a pipe, a name is escaped only if it could be taken for two, or act on a terminal further on.
- */
 static void show(struct ls *ls, const struct cs_entry *entry)
 {
 	if (ls->uncached && is_cached(ls, entry))
 		return;
 	if (ls->as_json)
 		print_json(ls, entry);
-	else if (ls->with_nul || (!ls->on_terminal && text_is_printable(ls->path)))
+	else if (ls->with_nul)
 		fputs(ls->path, stdout);
 	else
 		report_escaped(stdout, ls->path);
@@ -164,7 +182,7 @@ static int run(const struct options *options)
 			     option_is_on(options, OPTION_RECURSIVE),
 		.as_json = option_is_on(options, OPTION_JSON),
 		.with_nul = option_is_on(options, OPTION_NULL),
-		.on_terminal = isatty(STDOUT_FILENO),
+		.packs.dataset = &ls.dataset,
 	};
 	int found, rc;
 
@@ -179,6 +197,7 @@ static int run(const struct options *options)
 		       path, ls.cache.dir);
 	else
 		report_failed(rc, "list", operand);
+	cs_packs_close(&ls.packs);
 	cs_slots_close(&ls.slots);
 	cs_index_close(&ls.index);
 	return found > 0 && rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

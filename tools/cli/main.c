@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tools/cli/command.h"
+#include "tools/cli/variables.h"
 #include "tools/cli/version.h"
 #include "tools/util/report.h"
 #include "tools/util/suggest.h"
@@ -62,6 +63,8 @@ static int dispatch(const struct command *command, int argc, char **argv)
 		report("extra operand '%s'", options.operands[command->most_operands]);
 		print_usage(stderr, command);
 	} else {
+		if (command != &command_doctor)
+			variables_warn_of_slips();
 		status = command->run(&options);
 	}
 out:

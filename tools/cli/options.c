@@ -13,6 +13,7 @@
 #include "tools/util/suggest.h"
 #include "tools/util/text.h"
 
+#define SWITCH_WORDS "0|1|no|yes|false|true|off|on"
 #define FIRST_ID 256 /* getopt's values for options, clear of the characters that it returns */
 
 const char *option_name(enum option_id id)
@@ -83,15 +84,14 @@ static bool set_number(struct option_value *value, const struct option_spec *spe
 
 static bool set_size(struct option_value *value, const struct option_spec *spec, const char *origin)
 {
-	if (cs_parse_size(value->text, &value->number) && value->number >= spec->least)
-		return true;
-	if (spec->least > 1 && value->number > 0 && value->number < spec->least) {
+	if (!cs_parse_size(value->text, &value->number))
+		report("bad value '%s' for %s: expected a size such as 4096, 200M, 1.5GiB or 500GB%s",
+		       value->text, origin, value->number >= (double)INT64_MAX ? ", below 8E" : "");
+	else if (value->number < spec->least)
 		report("bad value '%s' for %s: expected at least %s (a bare number is bytes)",
 		       value->text, origin, text_size(spec->least).text);
-		return false;
-	}
-	report("bad value '%s' for %s: expected a size such as 4096, 200M, 1.5GiB or 500GB",
-	       value->text, origin);
+	else
+		return true;
 	return false;
 }
 
@@ -144,7 +144,7 @@ static bool set_value(struct options *options, enum option_id id, const char *te
 	}
 	switch (spec->kind) {
 	case KIND_SWITCH:
-		if (!set_word(value, "0|1|no|yes|false|true|off|on", origin))
+		if (!set_word(value, SWITCH_WORDS, origin))
 			return false;
 		value->number = (int)value->number % 2;
 		return true;
@@ -202,6 +202,13 @@ bool option_check_variable(enum option_id id)
 
 	options_release(&options);
 	return sound;
+}
+
+bool option_check_switch(const char *variable)
+{
+	struct option_value value = { text_variable(variable) };
+
+	return !value.text || set_word(&value, SWITCH_WORDS, variable);
 }
 
 /* `word` starts with two dashes. */

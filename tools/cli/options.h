@@ -106,6 +106,8 @@ char *option_variable(char out[OPTION_VARIABLE_MAX], enum option_id id);
 bool option_has_variable(enum option_id id);
 /* Reports what is wrong with the value of its variable. True if there is none. */
 bool option_check_variable(enum option_id id);
+/* The same for a switch that has no flag. */
+bool option_check_switch(const char *variable);
 
 struct source_tuning options_tuning(const struct options *options);
 /* As progress_start() takes it. */

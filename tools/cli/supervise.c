@@ -16,10 +16,6 @@
 
 #define NAMED_PREFIXES_MAX 4
 
-/* What schedulers and users send to a job. Those that stop it reach its whole group. */
-static const int passed_on[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-				 SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU };
-
 struct prefixes {
 	const struct cs_cache *cache;
 	unsigned count;
@@ -46,11 +42,15 @@ static void warn_of_nothing(const struct cs_cache *cache)
 		return;
 	cs_cache_each(cache->dir, add_prefix, &prefixes);
 	fclose(prefixes.text);
-	if (prefixes.count == 0)
+	if (locate_is_barred(cache))
+		report("warning: nothing was served: the cache '%s' is closed to this user (" LOCATE_BARRED_REMEDY
+		       ")",
+		       cache->dir);
+	else if (prefixes.count == 0)
 		report("warning: nothing was served: the cache '%s' has no datasets (is --cache or LARDER_CACHE right?)",
 		       cache->dir);
 	else
-		report("warning: nothing was served: the job opened no file under %s%s (is its path right? 'larder doctor' checks the rest)",
+		report("warning: nothing was served: no file under %s%s was opened through the cache (is the job's path right? 'larder doctor' checks the rest)",
 		       text,
 		       prefixes.count > NAMED_PREFIXES_MAX ? " or the cache's other prefixes" : "");
 }
@@ -70,6 +70,18 @@ static void report_receipt(const struct cs_receipt *receipt, const struct cs_cac
 		report("warning: nothing was served from the cache: each file had to come from its source ('larder status' shows what is cached)");
 }
 
+/* So that a shell sees the job stop. */
+static void stop_by(int number)
+{
+	sigset_t only;
+
+	sigemptyset(&only);
+	sigaddset(&only, number);
+	raise(number);
+	sigprocmask(SIG_UNBLOCK, &only, NULL);
+	sigprocmask(SIG_BLOCK, &only, NULL);
+}
+
 static int await_job(pid_t job, const sigset_t *signals)
 {
 	int status;
@@ -83,6 +95,8 @@ static int await_job(pid_t job, const sigset_t *signals)
 		if (number > 0 && number != SIGCHLD &&
 		    (info.si_code != SI_KERNEL || number == SIGHUP))
 			kill(job, number);
+		if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
+			stop_by(number);
 	}
 	return status;
 }
@@ -108,7 +122,7 @@ bool supervise_job(const struct options *options)
 	const double started = clock_now();
 	const pid_t supervisor = getpid();
 	char path[CS_RECEIPT_PATH_MAX];
-	struct cs_receipt *receipt;
+	struct cs_receipt *receipt, *outer = cs_receipt_open(getenv(CS_RECEIPT_VARIABLE) ?: "");
 	struct sigaction on_child;
 	sigset_t signals, before;
 	struct cs_cache cache;
@@ -121,10 +135,7 @@ bool supervise_job(const struct options *options)
 									  : 0,
 			  "count the opens of", options->operands[0]))
 		return false;
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGCHLD);
-	for (size_t i = 0; i < sizeof(passed_on) / sizeof(*passed_on); i++)
-		sigaddset(&signals, passed_on[i]);
+	sigfillset(&signals);
 	sigprocmask(SIG_BLOCK, &signals, &before);
 	/* If that was inherited as ignored, there would be no status to wait for. */
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &on_child);
@@ -138,7 +149,8 @@ bool supervise_job(const struct options *options)
 		       prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == supervisor;
 	}
 	status = await_job(job, &signals);
-	signal(SIGPIPE, SIG_IGN);
+	if (outer)
+		cs_receipt_add(outer, receipt);
 	report_receipt(receipt, &cache, clock_now() - started);
 	end_like(status);
 }

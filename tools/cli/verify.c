@@ -2,9 +2,11 @@
 #include <stddef.h>
 #include <unistd.h>
 
+#include "cachestore/pin.h"
 #include "tools/cli/command.h"
 #include "tools/cli/findings.h"
 #include "tools/cli/locate.h"
+#include "tools/fill/budget.h"
 #include "tools/fill/fill.h"
 #include "tools/util/report.h"
 #include "tools/verify/checksums.h"
@@ -81,6 +83,18 @@ static int check_bytes(struct check *check, const struct cs_index *index)
 	return rc;
 }
 
+static bool has_declared_sizes(const struct cs_dataset *dataset, const struct cs_index *index)
+{
+	struct cs_scan scan;
+	int rc = cs_definition_get(&dataset->definition, SOURCE_KEY_MANIFEST, NULL)
+			 ? cs_scan_all(&scan, index)
+			 : 0;
+
+	while (rc > 0 && !(scan.entry.flags & CS_ENTRY_DECLARED))
+		rc = cs_scan_next(&scan);
+	return rc > 0;
+}
+
 static bool check_cached(struct check *check, const char *name)
 {
 	const char *prefix = check->findings.prefix;
@@ -92,8 +106,10 @@ static bool check_cached(struct check *check, const char *name)
 		       prefix);
 		return false;
 	}
-	if (rc == 0 && (rc = cs_audit_records(&check->audit, &check->dataset, &index)) > 0)
+	if (rc == 0 && (rc = cs_audit_records(&check->audit, &check->dataset, &index)) > 0) {
+		check->findings.by_manifest = has_declared_sizes(&check->dataset, &index);
 		rc = check_bytes(check, &index);
+	}
 	cs_index_close(&index);
 	return !report_failed(rc, "verify", prefix);
 }
@@ -115,38 +131,50 @@ static bool check_dataset(struct check *check, const char *name)
 }
 
 /* `request` has only what sets this fill apart. */
-static bool run_fill(const struct check *check, struct fill_request *request)
+static bool run_fill(const struct check *check, struct fill_request *request,
+		     struct fill_result *out)
 {
-	struct fill_result result;
-
 	request->cache = &check->verify->cache;
 	request->definition = check->dataset.definition;
 	request->tuning = options_tuning(check->verify->options);
 	request->progress_interval = options_progress_interval(check->verify->options);
 	request->cache_size = -1;
-	return fill_run(request, &result);
+	return fill_run(request, out);
 }
 
 static bool compare(struct check *check)
 {
+	struct fill_request request = { .index_only = true, .differences = &check->differences };
+
 	if (check->audit.needs_listing) {
 		report("cannot compare '%s' with its source: it has to be listed afresh",
 		       check->findings.prefix);
 		return true;
 	}
-	return check->findings.compared = run_fill(
-		       check, &(struct fill_request){ .index_only = true,
-						      .differences = &check->differences });
+	return check->findings.compared = run_fill(check, &request, &(struct fill_result){ 0 });
 }
 
 static bool repair(struct check *check)
 {
 	const bool lists = check->audit.needs_listing || findings_changes(&check->findings) > 0;
+	struct fill_request request = { .no_list = !lists,
+					.only = lists ? NULL : &check->lost,
+					.only_cost = check->lost_cost };
+	const char *prefix = check->findings.prefix;
+	struct fill_result result = { 0 };
 
-	return check->findings.repaired =
-		       run_fill(check, &(struct fill_request){ .no_list = !lists,
-							       .only = lists ? NULL : &check->lost,
-							       .only_cost = check->lost_cost });
+	if (check->audit.needs_listing && cs_pin_any(&check->dataset))
+		report("cannot build '%s' anew while a job has it pinned (repair it when that has ended)",
+		       prefix);
+	else if (!run_fill(check, &request, &result))
+		report("'%s' lacks what was damaged or changed (run 'larder fill' with that prefix to get it)",
+		       prefix);
+	else if (!lists && result.limit)
+		report("'%s' has no damage left, but --%s leaves no room to fetch it all again",
+		       prefix, budget_limit_name(result.limit));
+	else
+		check->findings.repaired = true;
+	return check->findings.repaired;
 }
 
 static bool has_faults(const struct findings *findings)

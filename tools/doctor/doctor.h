@@ -51,7 +51,7 @@ void doctor_check_serving(struct doctor *doctor, const char *shim,
 void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset,
 			 const struct cs_index *index);
 
-/* In variables.c. */
-void doctor_check_variables(struct doctor *doctor);
+/* In variables.c. Returns whether all are sound. */
+bool doctor_check_variables(struct doctor *doctor);
 
 #endif

@@ -98,7 +98,8 @@ static bool open_dataset(struct fill *fill)
 		return false;
 	}
 	if (update->replacing)
-		report("the index or header of '%s' is damaged; filling it afresh", fill->prefix);
+		report("the index, header or pack counter of '%s' is damaged; filling it afresh",
+		       fill->prefix);
 	if (update->staged)
 		return true;
 

@@ -7,6 +7,7 @@
 
 #include "cachestore/large.h"
 #include "cachestore/pack.h"
+#include "cachestore/tally.h"
 #include "cachestore/writer.h"
 #include "tools/verify/reader.h"
 
@@ -50,8 +51,10 @@ static int condemn(struct checksums *job, const struct file *file)
 	/* A writer has moved or evicted it meanwhile. */
 	if (rc < 0 || now.pack != file->slot.pack || now.offset != file->slot.offset)
 		return rc;
-	if (job->slots->writable)
+	if (job->slots->writable) {
+		cs_tally_forget(job->slots->dataset);
 		cs_slots_swap(job->slots, file->id, now, (struct cs_slot){ 0 });
+	}
 	note_loss(job, file->id, file->size);
 	job->found(path, file->fault, job->arg);
 	return 0;
