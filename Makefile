@@ -27,7 +27,7 @@ SHIM_OBJECTS := $(call objects,shim/*.c shim/libc/*.c)
 TOOL_OBJECTS := $(call objects,tools/*/*.c)
 SHIM_LIBS := -ldl
 # For the tarball, each is also in scripts/packaging/conda/libraries.txt.
-TOOL_LIBS := -llmdb -luring -ljansson -lcurl -lcrypto -lexpat -larchive -lz -lm
+TOOL_LIBS := -llmdb -luring -ljansson -lcurl -lcrypto -lexpat -larchive -lmicrohttpd -lz -lm
 
 .PHONY: all clean
 all: $(BUILD)/larder $(BUILD)/liblarder.so

@@ -45,6 +45,24 @@ bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
 	       (a->ino == b->ino || ((a->flags | b->flags) & CS_ENTRY_LOOSE_INODE));
 }
 
+uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed)
+{
+	const uint64_t place[] = { entry->shard, entry->place };
+	const uint64_t stamps[] = {
+		entry->mtime.tv_sec,
+		entry->mtime.tv_nsec,
+		entry->ctime.tv_sec,
+		entry->ctime.tv_nsec,
+		entry->flags & CS_ENTRY_LOOSE_INODE ? 0 : entry->ino,
+	};
+
+	seed = cs_hash(&entry->size, sizeof(entry->size), seed);
+	if (entry->shard)
+		return cs_hash(place, sizeof(place), seed);
+	return entry->tag_length ? cs_hash(entry->tag, entry->tag_length, seed)
+				 : cs_hash(stamps, sizeof(stamps), seed);
+}
+
 bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found)
 {
 	const struct cs_entry entry = cs_entry_from_stat(found);

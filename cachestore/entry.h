@@ -55,6 +55,11 @@ uint64_t cs_child_id(uint64_t parent, const char *name, size_t length);
 struct cs_entry cs_entry_from_stat(const struct stat *st);
 /* Whether two entries are the same version of one file, and so have the same bytes. */
 bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b);
+/*
+ * A number that is the same for entries of one version, on any node that lists the source for which
+ * `seed` stands.
+ */
+uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed);
 /* Whether a file that was found in a source directory is the version that was listed. */
 bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found);
 /* Whether it has bytes of its own to cache. */

@@ -35,11 +35,11 @@ static int free_bytes(struct cs_shelf *shelf, uint64_t bytes, struct cs_survey *
 	const struct cs_dataset *dataset = &shelf->dataset;
 	struct cs_room room;
 
-	if (bytes > 0)
-		return cs_trim(&shelf->index, &shelf->slots, bytes, survey);
-	/* Files are about to be copied by the sizes that the index has. */
 	cs_room_init(&room, dataset, &shelf->index,
 		     cs_limits_of(dataset->cache, &dataset->definition), -1);
+	if (bytes > 0)
+		return cs_trim(&shelf->index, &shelf->slots, &room, bytes, survey);
+	/* Files are about to be copied by the sizes that the index has. */
 	return cs_index_verify(&shelf->index)
 		       ?: cs_reclaim(&shelf->index, &shelf->slots, &room, survey);
 }

@@ -41,4 +41,11 @@ static inline bool cs_ids_set(struct cs_ids *ids, uint64_t id, bool member)
 	return true;
 }
 
+/* Both have the same limit. */
+static inline void cs_ids_add_all(struct cs_ids *ids, const struct cs_ids *more)
+{
+	for (uint64_t i = 0; i <= more->limit / 64; i++)
+		ids->words[i] |= more->words[i];
+}
+
 #endif

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* Followed by the two records, and the holder's path with a NUL. */
+/* Followed by the two records, the holder's path and a member's own, each with a NUL. */
 struct head {
 	uint64_t offset, filters;
 	uint16_t lengths[2];
@@ -20,7 +20,10 @@ size_t cs_question_encode(const struct cs_question *question, char out[CS_QUESTI
 	at += head.lengths[0] = cs_entry_encode(&question->entry, at);
 	at += head.lengths[1] = cs_entry_encode(&question->holder.file, at);
 	memcpy(out, &head, sizeof(head));
-	return stpcpy(at, question->holder.path) + 1 - out;
+	at = stpcpy(at, question->holder.path) + 1;
+	if (question->entry.shard && strlen(question->path) < (size_t)(out + CS_QUESTION_MAX - at))
+		at = stpcpy(at, question->path) + 1;
+	return at - out;
 }
 
 int cs_question_decode(struct cs_question *question, const char *data, size_t length)
@@ -38,6 +41,9 @@ int cs_question_decode(struct cs_question *question, const char *data, size_t le
 		return -EBADMSG;
 	question->holder.id = question->entry.shard;
 	question->holder.path = at + head.lengths[0] + head.lengths[1];
+	at = strchr(question->holder.path, '\0');
+	question->path =
+		question->entry.shard ? at + (at + 1 < data + length) : question->holder.path;
 	question->holder.filters = head.filters;
 	question->offset = head.offset;
 	question->whole = head.whole;

@@ -11,12 +11,14 @@
 #include "cachestore/shard.h"
 
 /* Part of the socket's name, so that builds that differ in any of this never meet. */
-#define CS_MISS_PROTOCOL 1
+#define CS_MISS_PROTOCOL 2
 /*
  * The agent is started as `larder agent CACHE NAME SEED`, with its listening socket as this number.
  * The seed says which dataset of that name: ids mean nothing in another.
  */
 #define CS_MISS_LISTENER 3
+/* Tells jobs apart, so that each has its own agent, and so its own LARDER_MAX_RATE. */
+#define CS_JOB_VARIABLE "LARDER_JOB"
 #define CS_MISS_TIMEOUT 60  /* seconds */
 #define CS_SILENCE_MIN 0.01 /* the shortest --timeout, in seconds */
 #define CS_MISS_TIMEOUT_MAX 86400
@@ -27,8 +29,10 @@ struct cs_question {
 	struct cs_entry entry;
 	/* The file at the source that has its bytes: itself, or for a member its shard. */
 	struct cs_shard holder;
-	uint64_t offset; /* of a byte that is wanted */
-	bool whole;	 /* all are wanted, in one piece */
+	uint64_t offset;  /* of a byte that is wanted */
+	bool whole;	  /* all are wanted, in one piece */
+	const char *path; /* from the root. It arrives as "" if it was too long to go beside a
+			     shard's. */
 };
 
 /* Returns the length. */

@@ -9,6 +9,7 @@
 #include "cachestore/io.h"
 #include "cachestore/large.h"
 #include "cachestore/pack.h"
+#include "cachestore/pool.h"
 #include "cachestore/stock.h"
 #include "cachestore/writer.h"
 
@@ -257,12 +258,28 @@ static int drop(struct reclaim *r)
 	return (any ? retire_chosen(r, 0) : 0) ?: r->lost_some ? sweep(r) : 0;
 }
 
-int cs_trim(const struct cs_index *index, struct cs_slots *slots, uint64_t bytes,
-	    struct cs_survey *out)
+/* Another node has these too, so the pool loses nothing by them. */
+static int drop_copies(struct reclaim *r)
 {
-	struct reclaim r = { { index, slots }, .goal = bytes };
+	struct cs_stock *stock = &r->stock;
+	struct cs_ids share;
+	int rc = cs_pool_share(&share, &stock->slots->dataset->definition, stock->index);
 
-	return conclude(&r, sweep(&r) ?: drop(&r), out);
+	stock->listed = &share;
+	if (rc > 0)
+		rc = sweep(r) ?: drop(r) ?: rewrite(r);
+	stock->listed = NULL;
+	cs_ids_release(&share);
+	return rc;
+}
+
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
+	    uint64_t bytes, struct cs_survey *out)
+{
+	struct reclaim r = { { index, slots }, room, bytes };
+	const int rc = bytes == CS_TRIM_ALL ? 0 : drop_copies(&r);
+
+	return conclude(&r, rc ?: sweep(&r) ?: drop(&r), out);
 }
 
 int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,

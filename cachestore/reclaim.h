@@ -34,10 +34,13 @@ int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struc
 
 /* These give up cached files until `bytes` are free, or only those of pinned jobs are left. */
 
-/* Whole packs, the newest first, and then large files. With CS_TRIM_ALL, even pinned ones. */
+/*
+ * In a pool, first the copies of other nodes' files. Then whole packs, the newest first, and then
+ * large files. With CS_TRIM_ALL, even pinned ones.
+ */
 #define CS_TRIM_ALL UINT64_MAX
-int cs_trim(const struct cs_index *index, struct cs_slots *slots, uint64_t bytes,
-	    struct cs_survey *out);
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
+	    uint64_t bytes, struct cs_survey *out);
 /* Files that are not `listed`. Without room to copy the others out of a pack, they go too. */
 int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
 		     const struct cs_room *room, const struct cs_ids *listed, uint64_t bytes,

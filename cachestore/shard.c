@@ -12,18 +12,7 @@
 
 uint64_t cs_shard_id(const char *path, const struct cs_entry *file, uint64_t rules)
 {
-	const uint64_t stamps[] = {
-		file->mtime.tv_sec,
-		file->mtime.tv_nsec,
-		file->ctime.tv_sec,
-		file->ctime.tv_nsec,
-		file->flags & CS_ENTRY_LOOSE_INODE ? 0 : file->ino,
-	};
-	uint64_t id = cs_hash(&file->size, sizeof(file->size), cs_hash(path, strlen(path), rules));
-
-	id = file->tag_length ? cs_hash(file->tag, file->tag_length, id)
-			      : cs_hash(stamps, sizeof(stamps), id);
-	return id ? id : 1;
+	return cs_entry_version(file, cs_hash(path, strlen(path), rules)) ?: 1;
 }
 
 int cs_shard_find(const struct cs_index *index, uint64_t id, struct cs_shard *out,
@@ -65,20 +54,21 @@ static int add_member(struct cs_sorter *sorter, const struct cs_scan *scan)
 }
 
 static int sort_members(struct cs_sorter *sorter, const struct cs_index *index,
-			const struct cs_slots *slots)
+			const struct cs_slots *slots, const struct cs_ids *only)
 {
 	struct cs_scan scan;
 	int rc;
 
 	for (rc = cs_scan_all(&scan, index); rc > 0; rc = cs_scan_next(&scan))
 		if (scan.entry.shard && cs_slots_lack(slots, &scan.entry) &&
+		    (!only || cs_ids_has(only, scan.entry.id)) &&
 		    (rc = add_member(sorter, &scan)) < 0)
 			break;
 	return rc < 0 ? rc : cs_sorter_rewind(sorter);
 }
 
 int cs_members_open(struct cs_members **out, const struct cs_index *index,
-		    const struct cs_slots *slots)
+		    const struct cs_slots *slots, const struct cs_ids *only)
 {
 	struct cs_sorter *sorter = NULL;
 	char dir[CS_PATH_MAX];
@@ -86,7 +76,7 @@ int cs_members_open(struct cs_members **out, const struct cs_index *index,
 				SORT_MEMORY);
 
 	if (rc == 0)
-		rc = sort_members(sorter, index, slots);
+		rc = sort_members(sorter, index, slots, only);
 	if (rc < 0)
 		cs_sorter_close(sorter);
 	else

@@ -5,6 +5,7 @@
 #ifndef CACHESTORE_SHARD_H
 #define CACHESTORE_SHARD_H
 
+#include "cachestore/ids.h"
 #include "cachestore/index.h"
 #include "cachestore/slots.h"
 
@@ -33,8 +34,9 @@ struct cs_member {
 	uint64_t position; /* for cs_index_at() */
 };
 
+/* Of those in `only`, unless that is NULL. */
 int cs_members_open(struct cs_members **out, const struct cs_index *index,
-		    const struct cs_slots *slots);
+		    const struct cs_slots *slots, const struct cs_ids *only);
 /* Accepts NULL. */
 void cs_members_close(struct cs_members *members);
 int cs_members_rewind(struct cs_members *members);

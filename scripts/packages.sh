@@ -4,7 +4,8 @@
 # shellcheck disable=SC2034
 {
 	BUILD_PACKAGES=(gcc make libc6-dev liblmdb-dev liburing-dev libxxhash-dev libjansson-dev
-		libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev zlib1g-dev)
+		libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev libmicrohttpd-dev
+		zlib1g-dev)
 	TEST_PACKAGES=(g++ libcriterion-dev python3 python3-pytest strace util-linux mount e2fsprogs
 		attr rsync time nodejs lmdb-utils libjemalloc2 libtcmalloc-minimal4
 		nginx-light libnginx-mod-http-echo openssl python3-boto3 python3-pytest-xdist zip unzip

@@ -58,7 +58,8 @@ static bool concerns_agent(const char *variable)
 		"LARDER_BEARER_TOKEN=",
 		"LARDER_CACHE_SIZE=",
 		"LARDER_MIN_FREE=",
-
+		"LARDER_TOKEN=",
+		CS_JOB_VARIABLE "=",
 		"LARDER_MAX_RATE=",
 		"LARDER_MISS_TIMEOUT=",
 		"LARDER_TIMEOUT=",

@@ -254,6 +254,38 @@ static int open_fetched(const struct version *version, int flags)
 	return fd >= 0 || mount_error_is_shortage(fd) ? fd : -EIO;
 }
 
+/*
+ * In a pool, even a file that the kernel could open is asked of the agent, which asks its owner.
+ * False if the source is to answer, which it can also do for an agent that fails.
+ */
+static bool open_from_pool(struct content *out, const struct version *version, int flags)
+{
+	if (!version->mount->pooled || version->entry.size >= CS_LARGE_MIN ||
+	    !identity_permits(&version->entry, R_OK, true))
+		return false;
+	out->kind = CONTENT_LOCAL;
+	out->fd = open_fetched(version, flags);
+	if (out->fd == -EIO)
+		version->mount->pooled = false;
+	return out->fd >= 0;
+}
+
+static int open_file(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	int fd;
+
+	if (open_from_pool(out, version, flags))
+		return 0;
+	fd = open_source_file(version, flags);
+	/* A large one is first seen to be as listed, since it could not pass through once it is
+	 * open. */
+	if (fd >= 0 && version->mount->pooled && version->entry.size >= CS_LARGE_MIN && !need_fd)
+		return (int)SYS(close, fd);
+	out->kind = CONTENT_SOURCE;
+	out->fd = fd;
+	return MIN(fd, 0);
+}
+
 static int open_source(struct content *out, const struct version *version, int flags, bool need_fd)
 {
 	*out = (struct content){ .kind = CONTENT_RANGED, .fd = -1, .missed = true };
@@ -262,15 +294,12 @@ static int open_source(struct content *out, const struct version *version, int f
 		return -EIO;
 	}
 	spare_close_all();
-	if (is_file_at_source(version)) {
-		out->kind = CONTENT_SOURCE;
-		out->fd = open_source_file(version, flags);
-	} else if (need_fd || version->entry.size < CS_LARGE_MIN) {
-		out->kind = CONTENT_LOCAL;
-		out->fd = open_fetched(version, flags);
-	} else {
+	if (is_file_at_source(version))
+		return open_file(out, version, flags, need_fd);
+	if (!need_fd && version->entry.size >= CS_LARGE_MIN)
 		return 0;
-	}
+	out->kind = CONTENT_LOCAL;
+	out->fd = open_fetched(version, flags);
 	return MIN(out->fd, 0);
 }
 

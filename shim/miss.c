@@ -33,11 +33,10 @@ static int write_question(struct exchange *exchange, const struct version *versi
 			  bool whole)
 {
 	const struct mount *mount = version->mount;
-	struct cs_question question = { version->entry,
-					{ 0, version->path + mount->prefix_length + 1,
-					  version->entry },
-					offset,
-					whole };
+	const char *name = version->path + mount->prefix_length + 1;
+	struct cs_question question = {
+		version->entry, { 0, name, version->entry }, offset, whole, name
+	};
 	char *path = pool_get_text();
 	int rc = path ? 0 : -ENOMEM;
 
@@ -118,6 +117,9 @@ static int converse_patiently(const struct mount *mount, struct exchange *exchan
 
 static int explain(const struct version *version, struct cs_answer *answer, int rc)
 {
+	/* The name is about to pass through. */
+	if (rc == -ESTALE && mount_is_live(version->mount))
+		return rc;
 	if (*answer->why)
 		answer->why[sizeof(answer->why) - 1] = '\0';
 	else if (rc == -ENOENT)

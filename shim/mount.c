@@ -43,6 +43,7 @@ static bool describe(struct mount *mount, const char *name, int rc)
 		mount->source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
 		mount->in_place = strcmp(mount->prefix, mount->source) == 0;
 		mount->unpacked = cs_definition_get(definition, CS_KEY_UNPACK, NULL);
+		mount->pooled = cs_definition_get(definition, CS_KEY_MEMBERS, NULL);
 		mount->immutable =
 			config.immutable || cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
 	} else if (cs_cache_prefix_of(mount->spelled_prefix, name)) {

@@ -14,7 +14,8 @@ struct mount {
 	size_t prefix_length;
 	const char *source; /* NULL if the dataset's header is unreadable */
 	bool in_place, immutable;
-	uint64_t pin;  /* the stamp of the index that this job keeps to, or 0 */
+	atomic_bool pooled; /* and the agent has not failed to stand in for a source directory */
+	uint64_t pin;	    /* the stamp of the index that this job keeps to, or 0 */
 	bool used;     /* by this process, in this view or an earlier one; guarded by the lock */
 	bool unpacked; /* it has members of archives, whose names the source lacks */
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench import buckets, epochs, fills, reads, scale, training, tuning
+from bench import buckets, epochs, fills, reads, scale, serving, training, tuning
 from bench.pairs import Contest
 from bench.targets import Target, milliseconds_added, percent_added, share_of_peer, times_as_fast
 from bench.workspace import Workspace
@@ -68,6 +68,10 @@ ROWS = {
                      buckets.small_beside_rclone, times_as_fast(1.0)),
     "s3-large": Row("Fill of 1 GB objects from S3", "`s5cmd`, then `sync`",
                     buckets.large_beside_s5cmd, times_as_fast(1.0)),
+    "serve": Row("Fill of 20,000 files of 4 KB from `larder serve`", "the same from MinIO",
+                 serving.beside_minio, times_as_fast(5.0)),
+    "serve-far": Row(f"Fill of {serving.FAR_FILES:,} from it with {serving.LATENCY_MS} ms added",
+                     "none added", serving.far_beside_near, times_as_fast(0.8)),
     **{f"tune-{ms}": Row(f"A minute of a self-tuned fill of 1 KB files by HTTP with {ms} ms added",
                          "the best fixed `--jobs`", tuning.beside_best_fixed(ms),
                          times_as_fast(0.9)) for ms in (0, 20, 100)},

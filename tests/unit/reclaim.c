@@ -159,7 +159,7 @@ static struct cs_survey trim(uint64_t bytes)
 {
 	struct cs_survey survey;
 
-	cr_assert_eq(cs_trim(&sample.update.index, &sample.slots, bytes, &survey), 0);
+	cr_assert_eq(cs_trim(&sample.update.index, &sample.slots, NULL, bytes, &survey), 0);
 	return survey;
 }
 

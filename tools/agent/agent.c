@@ -154,7 +154,6 @@ static void admit(struct agent *agent)
 
 static void deliver(struct agent *agent, struct piece *piece)
 {
-	table_settle(&agent->table, piece);
 	for (struct client *client = TAILQ_FIRST(&agent->clients), *next; client; client = next) {
 		next = TAILQ_NEXT(client, link);
 		if (client->piece == piece)
@@ -162,7 +161,6 @@ static void deliver(struct agent *agent, struct piece *piece)
 	}
 	if (!piece->order.error && piece->entry.id)
 		keeper_offer(agent->keeper, piece);
-	piece_put(piece);
 }
 
 static void beat(struct agent *agent)
@@ -190,8 +188,9 @@ static void turn(struct agent *agent)
 			hear(agent, events[i].data.ptr);
 	admit(agent);
 	eventfd_read(agent->fetcher.bell, &(eventfd_t){ 0 });
-	for (struct piece *piece; (piece = fetcher_collect(&agent->fetcher));)
-		deliver(agent, piece);
+	for (struct piece *piece; (piece = fetcher_collect(&agent->fetcher)); piece_put(piece))
+		if (table_settle(&agent->table, piece))
+			deliver(agent, piece);
 	table_trim(&agent->table);
 	if (clock_now() >= agent->beat_at + 1)
 		beat(agent);

@@ -116,6 +116,7 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 		return -errno;
 	if (!dataset || open_source(fetcher, &settings->tuning) < 0)
 		return 0;
+	fetcher->job.peers = peers_open(&dataset->definition);
 	tuner_init(&fetcher->tuner, JOBS, true);
 	return engine_open(&fetcher->engine, &fetcher->job) ?: start_thread(serve, fetcher->engine);
 }
@@ -156,7 +157,7 @@ void fetcher_add(struct fetcher *fetcher, struct piece *piece)
 	piece_share(piece);
 	if (rc == 0)
 		rc = piece_open(piece, fetcher->dataset);
-	if (rc == 0 && (piece->entry.place & CS_PLACE_IN_SEQUENCE)) {
+	if (rc == 0 && (piece->entry.place & CS_PLACE_IN_SEQUENCE) && !piece->from_peer_only) {
 		rc = start_extraction(fetcher, piece);
 	} else if (rc == 0) {
 		push(fetcher, &fetcher->waiting, piece);

@@ -19,12 +19,13 @@ static char *copy_tag(struct cs_entry *entry, char *text)
 	return text + entry->tag_length;
 }
 
-struct piece *piece_create(const struct cs_entry *entry, const struct cs_shard *holder,
-			   uint64_t offset, uint64_t length)
+struct piece *piece_create(const struct cs_question *question, uint64_t offset, uint64_t length)
 {
+	const struct cs_entry *entry = &question->entry;
+	const struct cs_shard *holder = &question->holder;
 	struct piece *piece = malloc(sizeof(*piece) + entry->tag_length + holder->file.tag_length +
-				     strlen(holder->path) + 1);
-	char *path;
+				     strlen(holder->path) + strlen(question->path) + 2);
+	char *path, *name;
 
 	if (!piece)
 		return NULL;
@@ -35,11 +36,24 @@ struct piece *piece_create(const struct cs_entry *entry, const struct cs_shard *
 				 .length = length,
 				 .fd = -1 };
 	path = copy_tag(&piece->holder.file, copy_tag(&piece->entry, piece->text));
-	stpcpy(path, holder->path);
+	name = stpcpy(path, holder->path) + 1;
+	stpcpy(name, question->path);
 	piece->holder.path = path;
-	piece->order = (struct order){ path, piece->holder.file, entry->place + offset, length,
-				       piece->why };
+	piece_reset(piece);
+	if (*name)
+		piece->order.named = (struct named_file){ name, &piece->entry };
 	return piece;
+}
+
+void piece_reset(struct piece *piece)
+{
+	if (piece->fd >= 0)
+		close(piece->fd);
+	piece->fd = -1;
+	piece->in_memory = piece->from_peer_only = false;
+	piece->order =
+		(struct order){ piece->holder.path, piece->holder.file,
+				piece->entry.place + piece->offset, piece->length, piece->why };
 }
 
 struct piece *piece_share(struct piece *piece)

@@ -25,7 +25,9 @@ struct piece {
 
 	/* For the agent's main thread. */
 	bool done;
-	unsigned streak; /* how many blocks before it were read in turn */
+	bool from_peer_only; /* it is a member without an offset, whose shard is fetched if this
+				fails */
+	unsigned streak;     /* how many blocks before it were read in turn */
 	double used_at;
 	TAILQ_ENTRY(piece) link;
 
@@ -36,9 +38,11 @@ struct piece {
 
 STAILQ_HEAD(piece_queue, piece);
 
-/* Copies what `entry` and `holder` point to. NULL if there is no memory. */
-struct piece *piece_create(const struct cs_entry *entry, const struct cs_shard *holder,
-			   uint64_t offset, uint64_t length);
+/* Copies what the question points to, and takes its file but not its range. NULL if there is no
+ * memory. */
+struct piece *piece_create(const struct cs_question *question, uint64_t offset, uint64_t length);
+/* Readies one that has failed to be fetched anew. */
+void piece_reset(struct piece *piece);
 struct piece *piece_share(struct piece *piece);
 /* Accepts NULL. */
 void piece_put(struct piece *piece);

@@ -127,8 +127,10 @@ static int claim(struct session *session, uint64_t cost)
 		       wanted = unwritten + cost + MIN(room->pack_size, STEP_MAX);
 	int rc = session->store ? store_commit(session->store, 0) : 0;
 
-	/* Nothing is evicted for a file that the dataset's own limit would keep out. */
-	if (rc == 0 && cs_room_measure(room).dataset >= (int64_t)(unwritten + cost))
+	/* Nothing is evicted for a file that the dataset's own limit would keep out, nor for a
+	 * pool's copies. */
+	if (rc == 0 && !cs_definition_get(&room->dataset->definition, CS_KEY_MEMBERS, NULL) &&
+	    cs_room_measure(room).dataset >= (int64_t)(unwritten + cost))
 		budget_evict_others(room, wanted, false);
 	if (rc == 0 && (rc = cs_room_claim(room, wanted)) == 0)
 		cs_room_give(room, -(int64_t)unwritten);

@@ -48,19 +48,23 @@ static uint64_t version_seen(const struct table *table, const struct piece *fres
 	return 0;
 }
 
-static struct piece *provide(struct table *table, const struct cs_entry *entry,
-			     const struct cs_shard *holder, uint64_t offset, uint64_t length);
+static struct piece *provide(struct table *table, const struct cs_question *question,
+			     uint64_t offset, uint64_t length);
 
 static void start(struct table *table, struct piece *piece)
 {
+	const bool in_sequence = piece->entry.place & CS_PLACE_IN_SEQUENCE;
 	const struct cs_shard *holder = &piece->holder;
 
 	if (piece->length < piece->entry.size)
 		piece->order.seen = version_seen(table, piece);
-	if ((piece->entry.place & CS_PLACE_IN_SEQUENCE) && !fetcher_is_local(table->fetcher)) {
-		struct piece *shard =
-			provide(table, &(struct cs_entry){ .size = holder->file.size }, holder, 0,
-				holder->file.size);
+	piece->from_peer_only =
+		in_sequence && peers_own(table->fetcher->job.peers, piece->order.named);
+	if (in_sequence && !piece->from_peer_only && !fetcher_is_local(table->fetcher)) {
+		const struct cs_question whole = { { .size = holder->file.size },
+						   *holder,
+						   .path = "" };
+		struct piece *shard = provide(table, &whole, 0, holder->file.size);
 
 		piece->shard = shard ? piece_share(shard) : NULL;
 		piece_fail(piece, shard ? 0 : -ENOMEM, NULL);
@@ -69,14 +73,14 @@ static void start(struct table *table, struct piece *piece)
 		fetcher_add(table->fetcher, piece);
 }
 
-static struct piece *provide(struct table *table, const struct cs_entry *entry,
-			     const struct cs_shard *holder, uint64_t offset, uint64_t length)
+static struct piece *provide(struct table *table, const struct cs_question *question,
+			     uint64_t offset, uint64_t length)
 {
-	struct piece *piece = find(table, entry, holder, offset, length);
+	struct piece *piece = find(table, &question->entry, &question->holder, offset, length);
 
 	if (piece)
 		TAILQ_REMOVE(&table->pieces, piece, link);
-	else if ((piece = piece_create(entry, holder, offset, length)))
+	else if ((piece = piece_create(question, offset, length)))
 		start(table, piece);
 	else
 		return NULL;
@@ -88,8 +92,7 @@ static struct piece *provide(struct table *table, const struct cs_entry *entry,
 static struct piece *provide_block(struct table *table, const struct cs_question *question,
 				   uint64_t offset)
 {
-	return provide(table, &question->entry, &question->holder, offset,
-		       MIN(PIECE_BLOCK, question->entry.size - offset));
+	return provide(table, question, offset, MIN(PIECE_BLOCK, question->entry.size - offset));
 }
 
 static struct piece *read_block(struct table *table, const struct cs_question *question)
@@ -114,7 +117,7 @@ struct piece *table_ask(struct table *table, const struct cs_question *question)
 	struct piece *piece;
 
 	if (question->whole || entry->size < CS_LARGE_MIN || (entry->place & CS_PLACE_IN_SEQUENCE))
-		piece = provide(table, entry, &question->holder, 0, entry->size);
+		piece = provide(table, question, 0, entry->size);
 	else
 		piece = read_block(table, question);
 	return piece ? piece_share(piece) : NULL;
@@ -139,8 +142,13 @@ static void start_members(struct table *table, const struct piece *shard)
 	}
 }
 
-void table_settle(struct table *table, struct piece *piece)
+bool table_settle(struct table *table, struct piece *piece)
 {
+	if (piece->from_peer_only && piece->order.error) {
+		piece_reset(piece);
+		start(table, piece);
+		return false;
+	}
 	piece->done = true;
 	piece->used_at = clock_now();
 	piece_put(piece->shard);
@@ -150,6 +158,7 @@ void table_settle(struct table *table, struct piece *piece)
 	/* The next to ask tries again. */
 	if (piece->order.error)
 		forget(table, piece);
+	return true;
 }
 
 void table_trim(struct table *table)

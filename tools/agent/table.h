@@ -20,8 +20,8 @@ void table_init(struct table *table, struct fetcher *fetcher, size_t most);
  * memory.
  */
 struct piece *table_ask(struct table *table, const struct cs_question *question);
-/* Call for each piece that the fetcher hands back. */
-void table_settle(struct table *table, struct piece *piece);
+/* Call for each piece that the fetcher hands back. False if it has been started anew. */
+bool table_settle(struct table *table, struct piece *piece);
 /* Forgets what is past the bounds on age, number and size. */
 void table_trim(struct table *table);
 

@@ -7,6 +7,8 @@
 #include "tools/aws/profile.h"
 #include "tools/fill/layout.h"
 #include "tools/net/url.h"
+#include "tools/peer/members.h"
+#include "tools/peer/wire.h"
 #include "tools/source/address.h"
 #include "tools/util/parse.h"
 #include "tools/util/path.h"
@@ -139,6 +141,29 @@ static bool define_sharing(const struct definer *definer)
 	return add(definer, CS_KEY_SHARE, number);
 }
 
+static bool define_word(const struct definer *definer, enum option_id id)
+{
+	const char *given = definer->options->values[id].text;
+
+	return given ? add(definer, option_name(id), given) : define_option(definer, id);
+}
+
+static bool define_pool(const struct definer *definer)
+{
+	const char *why;
+
+	if (strcmp(definer->options->values[OPTION_PEERS].text ?: "", OPTION_NONE) == 0 ||
+	    (!definer->options->values[OPTION_PEERS].text &&
+	     !cs_definition_get(definer->known, MEMBERS_KEY_PEERS, NULL)))
+		return true;
+	if (!define_word(definer, OPTION_PEERS) || !define_word(definer, OPTION_NODE) ||
+	    !members_define(definer->definition, definer->known))
+		return false;
+	if (!wire_token(&why))
+		report("warning: a job here could not ask its peers: %s", why);
+	return true;
+}
+
 static bool is_coherent(const struct definer *definer)
 {
 	const bool has_manifest = cs_definition_get(definer->definition, SOURCE_KEY_MANIFEST, NULL);
@@ -150,6 +175,9 @@ static bool is_coherent(const struct definer *definer)
 		       definer->source);
 	else if (is_archive && has_manifest)
 		report("cannot use a manifest with the archive '%s' (choose members with --include)",
+		       definer->source);
+	else if (has_manifest && address_kind(definer->source) == ADDRESS_SERVED)
+		report("cannot use a manifest with '%s' (choose files with --include)",
 		       definer->source);
 	else if (!is_archive && !has_manifest && address_kind(definer->source) == ADDRESS_HTTP)
 		report("cannot list '%s': HTTP has no listing (name the files with --manifest)",
@@ -172,7 +200,7 @@ static bool define(const struct definer *definer)
 	     !define_options(definer, s3_options, sizeof(s3_options) / sizeof(*s3_options))))
 		return false;
 	return define_limit(definer, OPTION_MAX_SIZE) && define_limit(definer, OPTION_MIN_FREE) &&
-	       define_sharing(definer) && is_coherent(definer);
+	       define_sharing(definer) && define_pool(definer) && is_coherent(definer);
 }
 
 /* Explains the mistakes that would otherwise end in a bare errno, or in an empty listing. */
@@ -183,7 +211,7 @@ static bool is_usable_source(const char *source, const char *given, bool alone)
 
 	if (absent && errno == ENOENT &&
 	    (strncmp(given, "s3:", 3) == 0 || strncmp(given, "http:", 5) == 0 ||
-	     strncmp(given, "https:", 6) == 0))
+	     strncmp(given, "https:", 6) == 0 || strncmp(given, "larder:", 7) == 0))
 		report("cannot use the source's address: it needs two slashes after the colon");
 	else if (absent && errno == ENOENT && alone)
 		report("cannot open source '%s': No such file or directory (nor is it the prefix of a dataset in this cache; give SOURCE and PREFIX)",
@@ -216,6 +244,8 @@ static bool resolve_prefix(char out[PATH_MAX], const char *operand, const char *
 {
 	if (address_kind(operand) == ADDRESS_PATH)
 		return !report_failed(path_canonical(out, operand), "resolve", operand);
+	if (address_kind(operand) == ADDRESS_SERVED)
+		return resolve_prefix(out, url_path(operand), source);
 	report("cannot fill '%s' without a local path to serve it at (add one, such as /data/x)",
 	       source);
 	return false;
@@ -223,14 +253,15 @@ static bool resolve_prefix(char out[PATH_MAX], const char *operand, const char *
 
 bool define_dataset(struct fill_request *request, const struct options *options)
 {
-	const bool alone = options->operand_count == 1;
+	const bool alone =
+		options->operand_count == 1 && address_kind(options->operands[0]) != ADDRESS_SERVED;
 	char given[PATH_MAX], prefix[PATH_MAX];
 	struct cs_dataset known = { 0 };
 	struct definer definer = { &request->definition, &known.definition, options, given,
 				   prefix };
 
 	if (!address_canonical(given, options->operands[0]) ||
-	    !resolve_prefix(prefix, options->operands[!alone], given))
+	    !resolve_prefix(prefix, options->operands[options->operand_count - 1], given))
 		return false;
 	/* Without a new listing, the options must stay those of the last one. */
 	if ((alone || request->no_list) && !read_known(&known, request->cache, prefix))

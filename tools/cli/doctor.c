@@ -56,7 +56,9 @@ static int check_dataset(const char *name, void *arg)
 			   "cannot open '%s': %s", prefix, cs_strerror(rc));
 		return 0;
 	}
-	check_share(visit, &index, prefix);
+	if (!cs_definition_get(&dataset->definition, CS_KEY_MEMBERS, NULL))
+		check_share(visit, &index, prefix);
+	doctor_check_pool(&visit->doctor, &dataset->definition);
 	if (visit->shim)
 		doctor_check_serving(&visit->doctor, visit->shim, dataset);
 	doctor_check_source(&visit->doctor, dataset, &index);

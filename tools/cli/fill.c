@@ -29,9 +29,12 @@ static bool is_coherent(const struct options *options)
 
 static bool is_complete(const struct fill_result *result)
 {
-	if (result->missing_files == 0)
+	if ((result->peers > 0 ? result->share_missing_files : result->missing_files) == 0)
 		return true;
-	if (result->limit)
+	if (result->peers > 0)
+		report("%s of this node's share not cached, and --require-complete was given",
+		       text_count(result->share_missing_files, "file").text);
+	else if (result->limit)
 		report("%s, %s, did not fit within --%s, and --require-complete was given",
 		       text_count(result->missing_files, "file").text,
 		       text_size((double)result->missing_bytes).text,
@@ -87,8 +90,9 @@ const struct command command_fill = {
 	.summary = "cache a dataset, or bring its cached copy up to date",
 	.details =
 		"Caches SOURCE, to be served at PREFIX. SOURCE is a directory, s3://BUCKET/KEY,\n"
-		"an HTTP URL with a manifest, or an archive in any of those. A directory needs no\n"
-		"PREFIX, and is then served at its own path.\n"
+		"an HTTP URL with a manifest, an archive in any of those, or what 'larder serve'\n"
+		"offers at larder://HOST:PORT/PREFIX. That and a directory need no PREFIX, and\n"
+		"are then served at their own paths.\n"
 		"Given only the prefix of a known dataset, it keeps that dataset's source,\n"
 		"filters and limits, and fetches only what has changed. It is safe to interrupt,\n"
 		"to repeat, and to start from many processes at once. What does not fit is\n"

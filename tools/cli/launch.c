@@ -4,9 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachestore/miss.h"
 #include "tools/cli/locate.h"
+#include "tools/util/clock.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
+#include "tools/util/text.h"
 
 bool launch_find_shim(char shim[PATH_MAX])
 {
@@ -46,6 +49,18 @@ char *launch_preload_with(const char *shim)
 	return list;
 }
 
+/* The steps of a Slurm job share its name, and so does a launch within a launch. */
+static const char *name_job(char out[PATH_MAX])
+{
+	const char *slurm = text_variable("SLURM_JOB_ID");
+
+	if (slurm)
+		snprintf(out, PATH_MAX, "slurm-%s", slurm);
+	else
+		snprintf(out, PATH_MAX, "%d-%.0f", getpid(), 1e6 * clock_now());
+	return text_variable(CS_JOB_VARIABLE) ?: out;
+}
+
 bool launch_each_variable(const struct options *options,
 			  bool (*set)(const char *name, const char *value, void *arg), void *arg)
 {
@@ -73,5 +88,6 @@ bool launch_each_variable(const struct options *options,
 			value = path;
 		done = set(option_variable(name, id), value, arg);
 	}
-	return done;
+	return done && (!options->values[OPTION_MAX_RATE].text ||
+			set(CS_JOB_VARIABLE, name_job(path), arg));
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cachestore/pin.h"
+#include "cachestore/pool.h"
 #include "tools/util/array.h"
 #include "tools/util/text.h"
 
@@ -21,6 +22,7 @@ static void standing_release(struct standing *standing)
 	free(standing->prefix);
 	free(standing->source);
 	free(standing->group);
+	free(standing->node);
 }
 
 static char *group_of(const struct cs_definition *definition)
@@ -48,10 +50,15 @@ static int read_figures(struct standing *standing, const struct cs_dataset *data
 static void describe(struct standing *standing, const struct cs_dataset *dataset)
 {
 	const struct cs_definition *definition = &dataset->definition;
+	struct cs_pool pool;
 
 	standing->prefix = strdup(cs_definition_get(definition, CS_KEY_PREFIX, NULL));
 	standing->source = strdup(cs_definition_get(definition, CS_KEY_SOURCE, NULL));
 	standing->group = group_of(definition);
+	if (cs_pool_read(&pool, definition)) {
+		standing->node = strdup(cs_definition_get(definition, CS_KEY_SELF, NULL));
+		standing->peers = pool.count;
+	}
 	standing->counts = cs_usage_read(dataset);
 	standing->in_use = cs_usage_any(dataset);
 	standing->pinned = cs_pin_any(dataset);
@@ -139,6 +146,8 @@ json_t *standing_json(const struct standing *standing)
 		{ "in_use", json_boolean(standing->in_use) },
 		{ "pinned", json_boolean(standing->pinned) },
 		{ "shared_with", json_text(standing->group) },
+		{ "peers", json_integer(standing->peers) },
+		{ "node", json_text(standing->node) },
 		{ "error", json_text(standing->error ? cs_strerror(standing->error) : NULL) },
 	};
 	json_t *object = json_object();

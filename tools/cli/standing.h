@@ -11,7 +11,9 @@
 struct standing {
 	char *prefix, *source; /* the source is NULL if the dataset's header cannot be read */
 	char *group;	       /* that it is shared with, or NULL */
-	int error;	       /* then the totals and the tally are zeros */
+	char *node;	       /* what this node is called in its pool, or NULL */
+	unsigned peers;
+	int error; /* then the totals and the tally are zeros */
 	struct cs_totals totals;
 	struct cs_tally tally;
 	struct cs_counts counts;

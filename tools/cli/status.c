@@ -69,6 +69,10 @@ static void print_dataset(const struct standing *standing)
 	if (standing->limits.dataset < CS_UNLIMITED)
 		printf(" of at most %s", text_size((double)standing->limits.dataset).text);
 	putchar('\n');
+	if (standing->node) {
+		printf("  pool       %s, as ", text_count(standing->peers, "node").text);
+		print_text("", standing->node);
+	}
 	if (standing->group)
 		print_text("  shared     with the group ", standing->group);
 }

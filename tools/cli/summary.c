@@ -41,7 +41,11 @@ static void print_summary(const char *prefix, const struct fill_result *result, 
 		printf("; dropped %s", text_size((double)result->dropped_bytes).text);
 	if (result->failed_files > 0)
 		printf("; %" PRIu64 " failed", result->failed_files);
-	if (result->missing_files > result->failed_files - result->absent_files)
+	if (result->peers > 0)
+		printf("; in a pool of %" PRIu64 ", it has %" PRIu64 " of the %s that it owns",
+		       result->peers, result->share_files - result->share_missing_files,
+		       text_count(result->share_files, "file").text);
+	else if (result->missing_files > result->failed_files - result->absent_files)
 		printf("; %s not cached", text_count(result->missing_files, "file").text);
 	if (result->limit)
 		printf(" (reached the budget of --%s)", budget_limit_name(result->limit));
@@ -68,6 +72,9 @@ static bool print_json(const char *prefix, const char *source, const struct fill
 		{ "failed_files", result->failed_files },
 		{ "missing_files", result->missing_files },
 		{ "missing_bytes", result->missing_bytes },
+		{ "peers", result->peers },
+		{ "share_files", result->share_files },
+		{ "share_missing_files", result->share_missing_files },
 		{ "dropped_bytes", result->dropped_bytes },
 		{ "evicted_bytes", result->evicted_bytes },
 		{ "first_jobs", result->first_jobs },

@@ -54,4 +54,7 @@ void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset
 /* In variables.c. Returns whether all are sound. */
 bool doctor_check_variables(struct doctor *doctor);
 
+/* In pool.c. It says nothing of a dataset that is in no pool. */
+void doctor_check_pool(struct doctor *doctor, const struct cs_definition *definition);
+
 #endif

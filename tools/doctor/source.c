@@ -97,6 +97,8 @@ static const char *remedy_for(const char *source)
 		return "check the network and the endpoint, and give this environment the credentials that the fill had, such as AWS_PROFILE";
 	case ADDRESS_HTTP:
 		return "check the network and the server, and LARDER_BEARER_TOKEN if it needs one";
+	case ADDRESS_SERVED:
+		return "check that 'larder serve' runs there, and has this LARDER_TOKEN";
 	default:
 		return "check that it is mounted here, and that this user may read it";
 	}

@@ -25,6 +25,7 @@ struct request {
 	struct order *order;
 	struct source_attempts attempts;
 	unsigned round; /* the tuner's */
+	bool is_with_peer;
 	double due;
 	struct request *next;
 	char buffer[];
@@ -199,6 +200,8 @@ static struct request *fresh_request(struct engine *engine)
 			   job->describes, .seen = &order->seen },
 		.order = order,
 	};
+	if (peers_own(job->peers, order->named))
+		request->fetch.named = order->named;
 	engine->buffered += room;
 	order->requested += length;
 	if (order->requested == order->length)
@@ -221,17 +224,24 @@ static void delay(struct engine *engine, struct request *request, double due)
 	pthread_cond_signal(&engine->wake);
 }
 
-/* A request waits until its bytes are paid for, so that the cap holds at every moment. */
+/* Returns when a request's bytes will have been paid for. */
+static double pay(struct engine *engine, const struct request *request, double now)
+{
+	return engine->paid_until = MAX(engine->paid_until, now - BURST_SECONDS) +
+				    (double)request->fetch.length / engine->job->tuning->max_rate;
+}
+
+/*
+ * A request waits until its bytes are paid for, so that the cap holds at every moment. One for a
+ * peer pays only if it is turned back, and need not wait behind those for the source.
+ */
 static struct request *paced_request(struct engine *engine)
 {
 	const double now = clock_now();
-	struct request *request = engine->paid_until <= now ? fresh_request(engine) : NULL;
+	struct request *request =
+		engine->paid_until <= now || engine->job->peers ? fresh_request(engine) : NULL;
 
-	if (!request)
-		return NULL;
-	engine->paid_until = MAX(engine->paid_until, now - BURST_SECONDS) +
-			     (double)request->fetch.length / engine->job->tuning->max_rate;
-	if (engine->paid_until <= now)
+	if (!request || request->fetch.named.path || pay(engine, request, now) <= now)
 		return request;
 	delay(engine, request, engine->paid_until);
 	return NULL;
@@ -274,9 +284,8 @@ static void await_work(struct engine *engine)
 	engine->polling &= !polls;
 }
 
-static struct fetch *take(struct feed *feed, bool wait)
+static struct request *take_request(struct engine *engine, bool wait)
 {
-	struct engine *engine = (struct engine *)feed;
 	struct request *request;
 
 	pthread_mutex_lock(&engine->lock);
@@ -290,10 +299,34 @@ static struct fetch *take(struct feed *feed, bool wait)
 		request->fetch.retry_after = 0;
 	}
 	/* Each waiter wakes the next, so that they all see the end, or work that has freed up. */
-	if (request ? engine->active < feed->jobs : wait)
+	if (request ? engine->active < engine->feed.jobs : wait)
 		pthread_cond_signal(&engine->wake);
 	pthread_mutex_unlock(&engine->lock);
+	return request;
+}
+
+static struct fetch *take(struct feed *feed, bool wait)
+{
+	struct engine *engine = (struct engine *)feed;
+	struct request *request;
+
+	while ((request = take_request(engine, wait)) &&
+	       (request->is_with_peer = request->fetch.named.path))
+		peers_fetch(engine->job->peers, feed, &request->fetch);
 	return request ? &request->fetch : NULL;
+}
+
+static unsigned fetches_in(const struct engine_job *job, unsigned jobs)
+{
+	return jobs * MAX(job->source->batch, 1);
+}
+
+/* Call with the lock. */
+static void wake(struct engine *engine)
+{
+	pthread_cond_signal(&engine->wake);
+	if (engine->feed.bell)
+		eventfd_write(engine->feed.bell, 1);
 }
 
 /* Call with the lock. */
@@ -305,9 +338,9 @@ static void note_event(struct engine *engine, const struct request *request, enu
 	const double now = clock_now();
 
 	tuner_note(tuner, now, request->round, event, bytes);
-	if (tuner->jobs > engine->feed.jobs)
+	if (fetches_in(engine->job, tuner->jobs) > engine->feed.jobs)
 		pthread_cond_signal(&engine->wake);
-	engine->feed.jobs = tuner->jobs;
+	engine->feed.jobs = fetches_in(engine->job, tuner->jobs);
 	if (event < TUNER_FAILED) {
 		engine->last_success = now;
 		engine->failed_attempts = 0;
@@ -399,8 +432,14 @@ static void give(struct feed *feed, struct fetch *fetch, int rc)
 	} else {
 		fetch->attempts++;
 		engine->job->source->retries += rc != SOURCE_AGAIN;
-		delay(engine, request, clock_now() + pause);
+		delay(engine, request,
+		      request->is_with_peer && engine->job->tuning->max_rate > 0
+			      ? pay(engine, request, clock_now())
+			      : clock_now() + pause);
 	}
+	/* Unlike a source's thread, this one will not come to take the next. */
+	if (request->is_with_peer)
+		wake(engine);
 	pthread_mutex_unlock(&engine->lock);
 	if (pause < 0)
 		free(request);
@@ -413,14 +452,14 @@ int engine_open(struct engine **out, const struct engine_job *job)
 	if (!engine)
 		return -ENOMEM;
 	*engine = (struct engine){
-		.feed = { take, spill, give, job->tuner->best, job->describes },
+		.feed = { take, spill, give, fetches_in(job, job->tuner->best), job->describes },
 		.job = job,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 		.last_success = clock_now(),
 	};
 	/* Without it, a busy source only notices a little later. */
-	if (job->patience > 0 && (engine->feed.bell = eventfd(0, EFD_CLOEXEC)) < 0)
+	if ((job->patience > 0 || job->peers) && (engine->feed.bell = eventfd(0, EFD_CLOEXEC)) < 0)
 		engine->feed.bell = 0;
 	*out = engine;
 	return 0;
@@ -440,10 +479,8 @@ int engine_serve(struct engine *engine, struct engine_result *out)
 void engine_wake(struct engine *engine)
 {
 	pthread_mutex_lock(&engine->lock);
-	pthread_cond_signal(&engine->wake);
+	wake(engine);
 	pthread_mutex_unlock(&engine->lock);
-	if (engine->feed.bell)
-		eventfd_write(engine->feed.bell, 1);
 }
 
 void engine_close(struct engine *engine)

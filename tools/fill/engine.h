@@ -9,6 +9,7 @@
 
 #include "tools/fill/progress.h"
 #include "tools/fill/tuner.h"
+#include "tools/peer/peers.h"
 #include "tools/source/source.h"
 
 /* Part or all of one version of a file at the source; or, with a `length` of 0, its description. */
@@ -18,6 +19,7 @@ struct order {
 	uint64_t offset, length;
 	char *why; /* if not NULL, SOURCE_WHY_MAX bytes that take the cause of a failure, unreported
 		    */
+	struct named_file named; /* if it has a path, its owner in a pool is asked first */
 
 	/* For the engine; zero these. */
 	uint64_t requested;
@@ -51,6 +53,7 @@ struct engine_job {
 	struct tuner *tuner;
 	struct orders *orders;
 	struct progress *progress; /* or NULL */
+	struct peers *peers;	   /* or NULL */
 	double poll_seconds;	   /* after ORDERS_LATER; with 0, it waits for engine_wake() */
 	/*
 	 * If not 0, an order fails once nothing has come for so long, and the source is never

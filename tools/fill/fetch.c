@@ -67,7 +67,7 @@ static int fetch_files(struct fill *fill, const struct unpack *unpack, struct in
 				   .store = intake->store,
 				   .shards = unpack->by_range,
 				   .shard_count = unpack->by_range_count,
-				   .only = fill->request->only,
+				   .only = fill->wanted,
 				   .except = &fill->ordered };
 	struct engine_job job = fill_job(fill, missing_orders(&missing), &intake->progress);
 	struct engine_result result;
@@ -81,7 +81,7 @@ static int fetch_files(struct fill *fill, const struct unpack *unpack, struct in
 
 static uint64_t wanted_cost(const struct fill *fill)
 {
-	return fill->request->only ? fill->request->only_cost : fill->survey.missing_cost;
+	return fill->wanted ? fill->wanted_cost : fill->survey.missing_cost;
 }
 
 /* Shards take room until they are unpacked, so they may come in rounds. 1: there is another. */
@@ -125,18 +125,36 @@ static int fetch_rest(struct fill *fill, bool has_claim)
 	return MIN(rc, 0);
 }
 
-static int fetch(struct fill *fill, const struct order_list *order)
+/* The other nodes count on this one's share, so that comes even before its own job's order. */
+static int fetch_share(struct fill *fill, struct order_list *order)
+{
+	const int rc = share_make_room(fill) ?: fetch_rest(fill, false);
+
+	if (rc != 0 || !order)
+		return rc;
+	cs_ids_add_all(&order->listed, &fill->share);
+	return fit_recount(fill) ?: fetch_order(fill, order);
+}
+
+static int fetch(struct fill *fill, struct order_list *order)
 {
 	const struct fill_request *request = fill->request;
 	int rc;
 
+	fill->wanted = request->only;
+	fill->wanted_cost = request->only_cost;
 	if (request->index_only)
 		return fit_limits(fill, 0, NULL);
-	rc = order ? fetch_order(fill, order) : fit_limits(fill, wanted_cost(fill), NULL);
+	if (fill->result->peers > 0 && !request->only) {
+		rc = fetch_share(fill, order);
+	} else {
+		rc = order ? fetch_order(fill, order) : fit_limits(fill, wanted_cost(fill), NULL);
+		if (rc == 0 && !request->follow)
+			rc = fetch_rest(fill, order && fill->room.reached);
+	}
 	/* What was recycled is missing again. */
-	if (rc == 0)
-		rc = request->follow ? fit_recount(fill)
-				     : fetch_rest(fill, order && fill->room.reached);
+	if (rc == 0 && request->follow)
+		rc = fit_recount(fill);
 	return rc ?: cs_spool_prune(&fill->spool, NULL, NULL);
 }
 
@@ -170,12 +188,15 @@ bool reclaim_and_fetch(struct fill *fill)
 	fill_init_room(fill);
 	make_extras(fill);
 	if (done)
-		rc = cs_slots_open(&fill->slots, dataset, index->next_id, true) ?: fit_reclaim(fill) ?: fetch(fill, file->name ? &order : NULL);
+		rc = cs_slots_open(&fill->slots, dataset, index->next_id, true) ?: share_find(fill) ?: fit_reclaim(fill) ?: fetch(fill, file->name ? &order : NULL);
+	if (done && rc == 0 && result->peers > 0)
+		rc = share_count(fill, &fill->wanted_cost);
 	result->limit = result->missing_files > 0 ? fill->room.reached : CS_LIMIT_NONE;
 	if (done && rc == 0)
 		cs_tally_write(dataset, index, result->missing_files, result->missing_bytes, true);
 
 	cs_ids_release(&fill->ordered);
+	cs_ids_release(&fill->share);
 	cs_slots_close(&fill->slots);
 	order_list_release(&order);
 	return !report_failed(rc, "write to the cache", fill->request->cache->dir) && done &&

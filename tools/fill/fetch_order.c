@@ -52,8 +52,11 @@ static int make_room(struct fill *fill, const struct order_list *order, uint64_t
 	int rc;
 
 	*missing = order_list_missing(order, &fill->slots);
-	rc = fit_limits(fill, fill->request->follow ? *missing : fill->survey.missing_cost, order)
-		     ?: fit_room(fill, *missing, order);
+	rc = fit_limits(fill,
+			fill->request->follow || fill->wanted ? *missing
+							      : fill->survey.missing_cost,
+			&order->listed)
+		     ?: fit_room(fill, *missing, &order->listed);
 	/* Listed files may have gone with their pack, and then they need room too. */
 	while (rc == 0 && fill->result->dropped_bytes != dropped) {
 		const uint64_t before = *missing;
@@ -62,7 +65,7 @@ static int make_room(struct fill *fill, const struct order_list *order, uint64_t
 		*missing = order_list_missing(order, &fill->slots);
 		if (*missing > before)
 			rc = cs_room_claim(&fill->room, *missing)
-				     ?: fit_room(fill, *missing, order);
+				     ?: fit_room(fill, *missing, &order->listed);
 	}
 	return rc;
 }

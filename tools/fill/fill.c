@@ -10,6 +10,7 @@
 #include "tools/fill/fetch.h"
 #include "tools/fill/layout.h"
 #include "tools/fill/list.h"
+#include "tools/peer/members.h"
 #include "tools/source/address.h"
 #include "tools/source/s3.h"
 #include "tools/util/report.h"
@@ -21,6 +22,7 @@ struct note {
 	struct timespec finished;
 	struct cs_totals totals;
 	uint64_t missing_files, missing_bytes;
+	uint64_t peers, share_files, share_missing_files;
 	enum cs_limit limit;
 };
 
@@ -50,6 +52,9 @@ static bool adopt_result(const struct fill *fill, int lease)
 	fill->result->totals = note.totals;
 	fill->result->missing_files = note.missing_files;
 	fill->result->missing_bytes = note.missing_bytes;
+	fill->result->peers = note.peers;
+	fill->result->share_files = note.share_files;
+	fill->result->share_missing_files = note.share_missing_files;
 	fill->result->limit = note.limit;
 	fill->result->waited = fill->result->surveyed = true;
 	return true;
@@ -62,6 +67,9 @@ static void leave_result(const struct fill *fill, int lease)
 		.totals = fill->result->totals,
 		.missing_files = fill->result->missing_files,
 		.missing_bytes = fill->result->missing_bytes,
+		.peers = fill->result->peers,
+		.share_files = fill->result->share_files,
+		.share_missing_files = fill->result->share_missing_files,
 		.limit = fill->result->limit,
 	};
 
@@ -73,7 +81,7 @@ static void leave_result(const struct fill *fill, int lease)
 /* With both operands a fill takes just the flags that it is given, which is easy to forget. */
 static void note_lapses(const struct fill *fill)
 {
-	static const char *const keys[] = { CS_KEY_MAX_SIZE, CS_KEY_SHARE };
+	static const char *const keys[] = { CS_KEY_MAX_SIZE, CS_KEY_SHARE, MEMBERS_KEY_PEERS };
 
 	for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
 		if (cs_definition_get(&fill->update.dataset.definition, keys[i], NULL) &&
@@ -121,10 +129,12 @@ static bool open_dataset(struct fill *fill)
 	return false;
 }
 
-/* Without a listing, only the limits and the sharing may change. */
+/* Without a listing, only the limits, the sharing and the pool may change. */
 static bool publish_terms(struct fill *fill)
 {
-	static const char *const terms[] = { CS_KEY_MAX_SIZE, CS_KEY_MIN_FREE, CS_KEY_SHARE };
+	static const char *const terms[] = { CS_KEY_MAX_SIZE,	CS_KEY_MIN_FREE,  CS_KEY_SHARE,
+					     MEMBERS_KEY_PEERS, MEMBERS_KEY_NODE, CS_KEY_MEMBERS,
+					     CS_KEY_SELF };
 	struct cs_definition definition = fill->update.dataset.definition;
 	int rc = 0;
 
@@ -162,18 +172,10 @@ static const char *endpoint_of(const struct cs_definition *definition)
 	return cs_definition_get(definition, S3_KEY_ENDPOINT, NULL) ?: "";
 }
 
-/* One bucket's name may mean another store at another endpoint. */
-static uint64_t source_hash(const struct fill *fill)
-{
-	const char *endpoint = endpoint_of(&fill->request->definition);
-
-	return cs_hash(fill->address, strlen(fill->address),
-		       cs_hash(endpoint, strlen(endpoint), 0));
-}
-
 static bool work(struct fill *fill)
 {
 	const struct source_tuning *tuning = &fill->request->tuning;
+	const uint64_t identity = source_identity(&fill->request->definition);
 	const char *cache = fill->request->cache->dir;
 	bool done;
 
@@ -184,14 +186,14 @@ static bool work(struct fill *fill)
 					       endpoint_of(&fill->request->definition)) == 0;
 	note_lapses(fill);
 	cs_spool_init(&fill->spool, &fill->update.dataset);
-	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, source_hash(fill)) ?: fill->source->first_jobs, tuning->jobs);
+	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, identity) ?: fill->source->first_jobs, tuning->jobs || fill->source->batch);
 	fill->result->first_jobs = fill->tuner.jobs;
 	if (fill->request->differences)
 		return list_and_compare(fill);
 	done = list_and_fetch(fill);
 	fill->result->jobs = fill->tuner.best;
 	if (done && fill->tuner.informed && tuning->max_rate == 0)
-		tuner_remember(cache, source_hash(fill), fill->tuner.best);
+		tuner_remember(cache, identity, fill->tuner.best);
 	return done;
 }
 
@@ -268,7 +270,9 @@ bool fill_run(const struct fill_request *request, struct fill_result *out)
 	fill.archive = address_split(fill.address, tree, name);
 	if (source_open(&fill.source, tree, &request->definition, &request->tuning) < 0)
 		return false;
+	fill.peers = peers_open(&request->definition);
 	done = prepare_cache(request->cache, request->cache_size) && work_or_wait(&fill);
+	peers_close(fill.peers);
 
 	if (done)
 		layout_check_sharing(request->cache, &request->definition);

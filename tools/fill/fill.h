@@ -33,9 +33,11 @@ struct fill_result {
 	uint64_t fetched_files, fetched_bytes;
 	uint64_t failed_files;
 	uint64_t absent_files; /* of those, how many the manifest names and the source lacks */
-	uint64_t missing_files, missing_bytes; /* still not cached */
-	enum cs_limit limit;		       /* that kept any of those out */
-	uint64_t evicted_bytes, dropped_bytes; /* of other datasets, and of this one */
+	uint64_t missing_files, missing_bytes;	   /* still not cached */
+	uint64_t peers;				   /* how many nodes the pool has, or 0 */
+	uint64_t share_files, share_missing_files; /* that have bytes, and this node owns */
+	enum cs_limit limit;			   /* that kept any of those out */
+	uint64_t evicted_bytes, dropped_bytes;	   /* of other datasets, and of this one */
 	const char *engine;
 	unsigned first_jobs, jobs; /* requests in flight, at the start and at the end */
 	uint64_t retries, replaced_connections;

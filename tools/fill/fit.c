@@ -73,15 +73,16 @@ int fit_recount(struct fill *fill)
 	return take_survey(fill, cs_survey(&fill->update.index, &fill->slots, &fill->survey));
 }
 
-static int trim(struct fill *fill, uint64_t bytes, const struct order_list *order)
+static int trim(struct fill *fill, uint64_t bytes, const struct cs_ids *listed)
 {
 	const struct cs_index *index = &fill->update.index;
 
 	if (fill->survey.cached_cost == 0)
 		return 0;
-	return take_survey(fill, order ? cs_trim_unlisted(index, &fill->slots, &fill->room,
-							  &order->listed, bytes, &fill->survey)
-				       : cs_trim(index, &fill->slots, bytes, &fill->survey));
+	return take_survey(
+		fill, listed ? cs_trim_unlisted(index, &fill->slots, &fill->room, listed, bytes,
+						&fill->survey)
+			     : cs_trim(index, &fill->slots, &fill->room, bytes, &fill->survey));
 }
 
 /* By how much the dataset is over a limit on size. What the disk lacks is not its doing. */
@@ -92,7 +93,7 @@ static uint64_t excess(const struct fill *fill)
 	return spare < -CS_ROOM_SLACK / 2 ? -spare : 0;
 }
 
-static int shrink(struct fill *fill, const struct order_list *order)
+static int shrink(struct fill *fill, const struct cs_ids *listed)
 {
 	int rc = cs_spool_prune(&fill->spool, NULL, NULL);
 	uint64_t over = rc == 0 ? excess(fill) : 0;
@@ -103,27 +104,27 @@ static int shrink(struct fill *fill, const struct order_list *order)
 		       fill->prefix);
 		return 0;
 	}
-	if (over > 0 && order) {
-		rc = trim(fill, over, order);
+	if (over > 0 && listed) {
+		rc = trim(fill, over, listed);
 		over = rc == 0 ? excess(fill) : 0;
 	}
 	return over > 0 ? trim(fill, over, NULL) : rc;
 }
 
-int fit_limits(struct fill *fill, uint64_t wanted, const struct order_list *order)
+int fit_limits(struct fill *fill, uint64_t wanted, const struct cs_ids *listed)
 {
 	int rc;
 
 	fill->result->evicted_bytes +=
 		budget_evict_others(&fill->room, wanted, fill->request->progress_interval > 0);
-	rc = excess(fill) > 0 ? shrink(fill, order) : 0;
+	rc = excess(fill) > 0 ? shrink(fill, listed) : 0;
 	return rc ?: cs_room_claim(&fill->room, wanted);
 }
 
-int fit_room(struct fill *fill, uint64_t needed, const struct order_list *order)
+int fit_room(struct fill *fill, uint64_t needed, const struct cs_ids *listed)
 {
 	const int64_t lacking = (int64_t)needed - cs_room_left(&fill->room);
 
 	/* The room that is freed needs some of itself, for the heads of its packs. */
-	return lacking <= 0 ? 0 : trim(fill, lacking + lacking / 16 + CS_ROOM_SLACK / 4, order) ?: cs_room_claim(&fill->room, needed);
+	return lacking <= 0 ? 0 : trim(fill, lacking + lacking / 16 + CS_ROOM_SLACK / 4, listed) ?: cs_room_claim(&fill->room, needed);
 }

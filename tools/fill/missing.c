@@ -20,21 +20,25 @@ int missing_item_open(struct missing_item **out, size_t size, const struct cs_in
 	struct cs_shard holder = { 0 };
 	struct store_file file;
 	struct cs_entry entry;
-	char path[PATH_MAX], *memory;
-	int rc = cs_index_at(index, position, &entry, NULL) ?: store_begin(store, &file, &entry);
+	char path[PATH_MAX], shard_path[PATH_MAX], *memory, *names;
+	int rc = cs_index_at(index, position, &entry, path) ?: store_begin(store, &file, &entry);
 
 	if (rc != 0)
 		return rc;
-	rc = entry.shard ? cs_shard_find(index, entry.shard, &holder, path)
-			 : cs_index_at(index, position, &holder.file, path);
-	memory = rc == 0 ? calloc(1, size + strlen(path) + 1) : NULL;
+	holder.file = entry;
+	*shard_path = '\0';
+	rc = entry.shard ? cs_shard_find(index, entry.shard, &holder, shard_path) : 0;
+	memory = rc == 0 ? calloc(1, size + strlen(path) + strlen(shard_path) + 2) : NULL;
 	if (!memory) {
 		store_end(store, &file, false);
 		return rc ?: -ENOMEM;
 	}
-	stpcpy(memory + size, path);
+	names = memory + size;
+	stpcpy(stpcpy(names, path) + 1, shard_path);
+	holder.path = entry.shard ? names + strlen(path) + 1 : names;
 	*out = (struct missing_item *)(void *)memory;
-	**out = (struct missing_item){ { memory + size, holder.file, entry.place, entry.size },
+	**out = (struct missing_item){ { holder.path, holder.file, entry.place, entry.size,
+					 .named = { names, &(*out)->file.entry } },
 				       file };
 	return 0;
 }

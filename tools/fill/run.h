@@ -15,6 +15,7 @@ struct fill {
 	const char *archive; /* its name in the source, if the address is an archive's */
 	struct timespec started;
 	struct source *source;
+	struct peers *peers; /* or NULL */
 	struct tuner tuner;
 	struct cs_update update;
 	struct cs_spool spool;
@@ -25,7 +26,10 @@ struct fill {
 	struct cs_slots slots;
 	struct cs_room room;
 	struct cs_survey survey;
-	struct cs_ids ordered; /* the files of the order that have been tried */
+	struct cs_ids ordered;	     /* the files of the order that have been tried */
+	struct cs_ids share;	     /* in a pool, this node's files */
+	const struct cs_ids *wanted; /* no others are fetched, but by the order; NULL for all */
+	uint64_t wanted_cost;	     /* of those that are missing */
 
 	/* Files that change between the listing and their fetch get one more listing. */
 	bool last_round;
@@ -43,6 +47,7 @@ static inline struct engine_job fill_job(struct fill *fill, struct orders *order
 		.tuner = &fill->tuner,
 		.orders = orders,
 		.progress = progress,
+		.peers = fill->peers,
 		.changes_are_failures = fill->last_round,
 	};
 }

@@ -132,7 +132,7 @@ int unpack_plan(struct unpack *unpack)
 	if (!cs_shard_any(index))
 		return 0;
 	unpack->room = cs_room_left(&unpack->fill->room);
-	rc = cs_members_open(&unpack->members, index, &unpack->fill->slots);
+	rc = cs_members_open(&unpack->members, index, &unpack->fill->slots, unpack->fill->wanted);
 	if (rc == 0)
 		cursor_start(&cursor, unpack->members);
 	while (rc == 0 && (rc = cursor_next(&cursor, index, &group)) > 0)

@@ -266,6 +266,7 @@ int http_init(struct http *http, const struct http_settings *settings)
 static void forget_request(struct http *http)
 {
 	curl_slist_free_all(http->headers);
+	curl_slist_free_all(http->route);
 	free(http->body);
 	*http = (struct http){ .easy = http->easy, .settings = http->settings, .reply = no_reply };
 }
@@ -323,6 +324,30 @@ void http_set_form(struct http *http, const char *form)
 		fail(http, -ENOMEM, "out of memory");
 }
 
+void http_set_body(struct http *http, const void *data, size_t length)
+{
+	curl_easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE, (long)length);
+	curl_easy_setopt(http->easy, CURLOPT_POSTFIELDS, data);
+	http_header(http, "Content-Type", "application/octet-stream");
+	/* libcurl would spend a round trip on asking whether it may send. */
+	http_header(http, "Expect", "%s", "");
+}
+
+void http_set_deadline(struct http *http, double seconds)
+{
+	curl_easy_setopt(http->easy, CURLOPT_TIMEOUT_MS, (long)(1000 * seconds));
+}
+
+void http_connect_to(struct http *http, const char *address)
+{
+	char rule[HTTP_FIELD_MAX + sizeof(":::65535")];
+
+	snprintf(rule, sizeof(rule), "::%s", address);
+	http->route = curl_slist_append(http->route, rule);
+	if (!http->route)
+		fail(http, -ENOMEM, "out of memory");
+}
+
 void http_set_bearer(struct http *http, const char *token)
 {
 	curl_easy_setopt(http->easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -357,6 +382,7 @@ void http_retire_connection(struct http *http)
 int http_ready(struct http *http)
 {
 	curl_easy_setopt(http->easy, CURLOPT_HTTPHEADER, http->headers);
+	curl_easy_setopt(http->easy, CURLOPT_CONNECT_TO, http->route);
 	http->heard_at = clock_now();
 	return http->error;
 }
@@ -400,7 +426,9 @@ int http_end(struct http *http, CURLcode code)
 	case CURLE_COULDNT_CONNECT:
 		return fail_to_connect(http);
 	case CURLE_OPERATION_TIMEDOUT:
-		return fail(http, -ETIMEDOUT, "connecting timed out");
+		return fail(http, -ETIMEDOUT,
+			    http->reply.status ? "the reply took too long"
+					       : "connecting timed out");
 	case CURLE_ABORTED_BY_CALLBACK:
 		return fail(http, -ETIMEDOUT, "the server went silent (see --timeout)");
 	case CURLE_PARTIAL_FILE:

@@ -44,7 +44,7 @@ struct http_reply {
 struct http {
 	CURL *easy;
 	const struct http_settings *settings;
-	struct curl_slist *headers;
+	struct curl_slist *headers, *route;
 
 	/* Set these after http_begin(), if need be. */
 	size_t body_max;
@@ -73,6 +73,12 @@ void http_begin(struct http *http, enum http_method method, const struct url *ur
 void http_header(struct http *http, const char *name, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 void http_set_form(struct http *http, const char *form);
+/* The data is not copied. */
+void http_set_body(struct http *http, const void *data, size_t length);
+/* This and each later request must be over in so many seconds. */
+void http_set_deadline(struct http *http, double seconds);
+/* It goes to `address`, HOST:PORT, whatever the URL's host. */
+void http_connect_to(struct http *http, const char *address);
 /* The token does not follow a redirect to another scheme, host or port. */
 void http_set_bearer(struct http *http, const char *token);
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "tools/archive/extract.h"
+#include "tools/net/host.h"
 #include "tools/net/url.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
@@ -32,6 +33,8 @@ enum address_kind address_kind(const char *address)
 		return ADDRESS_S3;
 	if (has_scheme(address, "http") || has_scheme(address, "https"))
 		return ADDRESS_HTTP;
+	if (has_scheme(address, "larder") || has_scheme(address, "larders"))
+		return ADDRESS_SERVED;
 	return scheme_length(address) ? ADDRESS_UNKNOWN : ADDRESS_PATH;
 }
 
@@ -46,6 +49,19 @@ static const char *bucket_fault(const char *address)
 	    strspn(bucket, LETTERS "0123456789.-_") != length)
 		return "write s3://BUCKET/PREFIX; a bucket's name has only letters, digits and '.-_'";
 	return NULL;
+}
+
+static const char *served_fault(const char *address)
+{
+	const char *start = strstr(address, "://") + strlen("://"), *prefix = url_path(address);
+	struct host host;
+	const char *fault = host_parse(&host, start, prefix - start);
+
+	if (strlen(address) >= PATH_MAX)
+		return "it has more than 4,095 bytes";
+	if (!fault && (!*host.name || !prefix[strspn(prefix, "/")]))
+		return "write larder://HOST:PORT/PREFIX, with the prefix that the dataset has on that host";
+	return fault;
 }
 
 /* A final slash stays only where it tells a tree from an archive. */
@@ -69,11 +85,13 @@ bool address_canonical(char out[PATH_MAX], const char *given)
 		return !report_failed(path_canonical(out, given), "resolve", given);
 	if (kind == ADDRESS_UNKNOWN) {
 		report("cannot fill from a '%.*s://' address: a source is a path, or starts with "
-		       "s3://, http:// or https:// (for another object store, pass --endpoint-url)",
+		       "s3://, http://, https:// or larder:// (for another object store, pass --endpoint-url)",
 		       scheme, given);
 		return false;
 	}
-	fault = kind == ADDRESS_S3 ? bucket_fault(given) : url_fault(given);
+	fault = kind == ADDRESS_S3	 ? bucket_fault(given)
+		: kind == ADDRESS_SERVED ? served_fault(given)
+					 : url_fault(given);
 	if (fault) {
 		report("cannot use the source's address: %s", fault);
 		return false;
@@ -89,7 +107,7 @@ bool address_is_archive(const char *address)
 {
 	struct stat st;
 
-	if (extract_suffix_length(address) == 0)
+	if (extract_suffix_length(address) == 0 || address_kind(address) == ADDRESS_SERVED)
 		return false;
 	if (address_kind(address) != ADDRESS_PATH)
 		return *url_path(address) != '\0';

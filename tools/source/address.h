@@ -9,6 +9,7 @@ enum address_kind {
 	ADDRESS_PATH,
 	ADDRESS_S3,
 	ADDRESS_HTTP,
+	ADDRESS_SERVED, /* larder:// or larders:// */
 	ADDRESS_UNKNOWN
 };
 

@@ -1,6 +1,7 @@
 #include "tools/source/source.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "tools/source/address.h"
 #include "tools/source/directory.h"
 #include "tools/source/s3.h"
+#include "tools/source/served.h"
 #include "tools/source/site.h"
 #include "tools/util/clock.h"
 
@@ -22,9 +24,19 @@ int source_open(struct source **out, const char *name, const struct cs_definitio
 		return s3_open(out, name, definition, tuning);
 	case ADDRESS_HTTP:
 		return site_open(out, name, tuning);
+	case ADDRESS_SERVED:
+		return served_open(out, name, tuning);
 	default:
 		return directory_open(out, name, definition, tuning);
 	}
+}
+
+uint64_t source_identity(const struct cs_definition *definition)
+{
+	const char *address = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
+	const char *endpoint = cs_definition_get(definition, S3_KEY_ENDPOINT, NULL) ?: "";
+
+	return cs_hash(address, strlen(address), cs_hash(endpoint, strlen(endpoint), 0));
 }
 
 double source_retry_pause(struct source_attempts *attempts, const struct source_tuning *tuning,

@@ -57,6 +57,12 @@ struct sink {
 	_Atomic bool failed; /* it has reported an error */
 };
 
+/* A file as the dataset has it. For the member of an archive, that is not as the source does. */
+struct named_file {
+	const char *path;
+	const struct cs_entry *entry;
+};
+
 /* A range of one version of one file, to be read into `data`. */
 struct fetch {
 	const char *path;
@@ -67,6 +73,7 @@ struct fetch {
 	bool describe;		/* read nothing, but set `entry`, with its tag in `data` */
 	unsigned attempts;	/* before this one */
 	_Atomic uint64_t *seen; /* shared by a file's ranges, to agree on a version; 0 at first */
+	struct named_file named; /* while its owner in a pool is yet to be asked, or has sent it */
 
 	/* A source may set these when it fails. */
 	char why[SOURCE_WHY_MAX];
@@ -103,6 +110,8 @@ struct source {
 	const char *name;   /* what paths are relative to, for messages */
 	const char *engine; /* how it fetches, for the summary */
 	unsigned first_jobs;
+	unsigned batch; /* if not 0, a job is a request for so many fetches, and their number is
+			   fixed */
 	_Atomic uint64_t range_max; /* a multiple of CS_CHECKSUM_BLOCK */
 	bool streams;
 	bool proven; /* an earlier fill has used it, so silence is an outage and not a mistake */
@@ -117,6 +126,10 @@ int source_open(struct source **out, const char *name, const struct cs_definitio
 		const struct source_tuning *tuning);
 /* Accepts NULL. */
 void source_close(struct source *source);
+
+/* Stands for a dataset's source on any node. One bucket's name may mean another store at another
+ * endpoint. */
+uint64_t source_identity(const struct cs_definition *definition);
 
 /* Whether the same request may well succeed a moment later. */
 bool source_error_is_passing(int rc);

@@ -1,0 +1,30 @@
+/* Answers a request for files. */
+#ifndef TOOLS_SERVE_FILES_H
+#define TOOLS_SERVE_FILES_H
+
+#include "tools/peer/wire.h"
+#include "tools/serve/offer.h"
+
+struct files_piece {
+	struct wire_want want;
+	const char *path; /* in the request */
+	char *data;	  /* in the reply */
+	enum wire_status status;
+	struct cs_entry entry;
+};
+
+struct files {
+	bool relays;
+	size_t count;
+	size_t reply_length; /* at most, until it is answered */
+	struct files_piece *pieces;
+	size_t relayed; /* how many were sent from the source */
+};
+
+/* -EINVAL: it is malformed. -E2BIG: it is past a limit. Release it either way. */
+int files_parse(struct files *files, const char *request, size_t length);
+/* `reply` has room for `reply_length`. */
+void files_answer(struct files *files, struct offer *offer, char *reply);
+void files_release(struct files *files);
+
+#endif
