@@ -65,7 +65,7 @@ static int read_file(struct cs_dataset *dataset, int fd)
 		rc = -EBADMSG;
 	if (rc == 0)
 		rc = cs_read_at(fd, definition->text, head.length, sizeof(head));
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 
 	memcpy(dataset->uuid, head.header.uuid, sizeof(dataset->uuid));

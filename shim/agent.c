@@ -59,7 +59,7 @@ static bool concerns_agent(const char *variable)
 		"LARDER_CACHE_SIZE=",
 		"LARDER_MIN_FREE=",
 		"LARDER_TOKEN=",
-		CS_JOB_VARIABLE "=",
+		(CS_JOB_VARIABLE "="),
 		"LARDER_MAX_RATE=",
 		"LARDER_MISS_TIMEOUT=",
 		"LARDER_TIMEOUT=",

@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -153,10 +154,10 @@ static struct reply answer_entries(struct request *request, const char *prefix)
 
 static char *allocate_reply(struct request *request, size_t length)
 {
-	request->reply_memory = (int64_t)length;
-	return (request->server->reply_memory += request->reply_memory) <= REPLY_MEMORY_MAX
-		       ? malloc(length)
-		       : NULL;
+	const int64_t before = atomic_fetch_add(&request->server->reply_memory,
+						request->reply_memory = (int64_t)length);
+
+	return before + request->reply_memory <= REPLY_MEMORY_MAX ? malloc(length) : NULL;
 }
 
 static struct reply answer_files(struct request *request, const char *prefix)
