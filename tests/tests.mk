@@ -57,7 +57,7 @@ sanitizer-test:
 		$(MAKE) SANITIZE=address,undefined system-test
 
 sources = $(shell find cachestore scripts shim tools tests -name '$(1)' | sort)
-SHELL_SCRIPTS = .ci/run $(shell find scripts -type f \( ! -name '*.*' -o -name '*sh' \))
+SHELL_SCRIPTS = .ci/run $(shell find scripts -type f \( ! -name '*.*' -o -name '*sh' -o -name '*.sbatch' \))
 TIDY_TARGETS = $(addprefix tidy/,$(call sources,*.c) $(call sources,*.cpp))
 
 lint: $(TIDY_TARGETS)

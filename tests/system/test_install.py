@@ -104,6 +104,15 @@ def test_each_command_has_a_page_with_every_line_of_its_help(tree):
             assert re.fullmatch(r"\w+:", line) or " ".join(line.split()) in text
 
 
+def test_the_slurm_scripts_are_ready_to_run_and_the_wrapper_has_a_page(tree):
+    usage = run([tree / "bin/larder-srun", "--help"]).stdout.splitlines()[0].removeprefix("Usage:")
+    page = run(["man", "--warnings=w", tree / "share/man/man1/larder-srun.1"])
+
+    assert page.stderr == "" and usage in " ".join(page.stdout.split())
+    assert "name no user" in run([tree / "share/larder/slurm/epilog"], env={}).stderr
+    assert "larder-srun" in (tree / "share/larder/slurm/example.sbatch").read_text()
+
+
 def completions(tree, line, cwd):
     """What bash offers at the end of the line. It finds the script by itself, from PATH's tree."""
     words = re.findall(r"[=:]|[^ =:]+", line) + [""] * line.endswith(" ")
