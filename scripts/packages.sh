@@ -10,8 +10,10 @@
 		attr rsync time nodejs lmdb-utils libjemalloc2 libtcmalloc-minimal4
 		nginx-light libnginx-mod-http-echo openssl python3-boto3 python3-pytest-xdist zip unzip
 		fio dpkg-dev lintian man-db bash-completion)
+	# For the tests' cluster, which only unpacks Slurm and munge themselves.
+	SLURM_PACKAGES=(iproute2 socat libhwloc15 libnuma1 liblz4-1 libreadline8 libpam0g libgcrypt20)
 	FULL_PACKAGES=(dataset-fashion-mnist sshfs openssh-sftp-server fuse3 curl ca-certificates
-		bzip2 clang libclang-rt-dev)
+		bzip2 clang libclang-rt-dev "${SLURM_PACKAGES[@]}")
 	LINT_PACKAGES=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 }
 
