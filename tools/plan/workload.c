@@ -1,0 +1,156 @@
+#include "tools/plan/workload.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/plan/sheet.h"
+#include "tools/util/array.h"
+
+static int read_name(struct sheet *sheet, enum sheet_column column, const char **out)
+{
+	const char *what = column == SHEET_JOB ? "job" : "dataset";
+
+	*out = sheet_text(sheet, column);
+	if (!**out)
+		return sheet_fail(sheet, "the %s is empty", what);
+	if (strlen(*out) >= PATH_MAX)
+		return sheet_fail(sheet, "the %s has more than %d bytes", what, PATH_MAX - 1);
+	return 0;
+}
+
+static int find_dataset(struct workload *workload, const char *name, size_t *out)
+{
+	struct workload_dataset dataset = { 0 };
+
+	for (*out = 0; *out < workload->dataset_count; ++*out)
+		if (strcmp(workload->datasets[*out].name, name) == 0)
+			return 0;
+	dataset.name = strdup(name);
+	if (dataset.name && array_append(workload->datasets, workload->dataset_count, dataset))
+		return 0;
+	free(dataset.name);
+	return -ENOMEM;
+}
+
+/* A later row may leave out what is known of its dataset, but may not contradict it. */
+static int read_fact(struct sheet *sheet, enum sheet_column column, const char *name,
+		     uint64_t *known)
+{
+	double amount;
+	const int rc = sheet_amount(sheet, column, &amount);
+
+	if (rc < 0 || amount == 0)
+		return rc;
+	if (*known && *known != (uint64_t)round(amount))
+		return sheet_fail(
+			sheet, "the dataset '%.80s' has %.0f %s here, and %" PRIu64 " above", name,
+			round(amount), column == SHEET_SIZE ? "bytes" : "files", *known);
+	*known = (uint64_t)round(amount);
+	return 0;
+}
+
+static int read_dataset(struct sheet *sheet, struct workload *workload, size_t *out)
+{
+	struct workload_dataset *dataset;
+	const char *name;
+	int rc = read_name(sheet, SHEET_DATASET, &name) ?: find_dataset(workload, name, out);
+
+	if (rc < 0)
+		return rc;
+	dataset = &workload->datasets[*out];
+	rc = read_fact(sheet, SHEET_SIZE, name, &dataset->size);
+	if (rc == 0 && dataset->size == 0)
+		return sheet_fail(sheet, "the size is empty");
+	return rc ?: read_fact(sheet, SHEET_FILES, name, &dataset->files);
+}
+
+static int derive_demand(struct sheet *sheet, double sample_size, double *out)
+{
+	double batch, seconds = 0;
+	const int rc = sheet_amount(sheet, SHEET_BATCH, &batch)
+			       ?: sheet_amount(sheet, SHEET_STEP_SECONDS, &seconds);
+
+	if (rc < 0)
+		return rc;
+	if (batch == 0 || sample_size == 0 || seconds == 0)
+		return sheet_fail(sheet, "it has no demand, nor all of batch, sample_size and "
+					 "step_seconds");
+	*out = batch * sample_size / seconds;
+	if (*out < 1 || *out >= 0x1p63)
+		return sheet_fail(sheet, "its demand of %g bytes a second is out of range", *out);
+	return 0;
+}
+
+static int read_demand(struct sheet *sheet, struct workload_job *job)
+{
+	double demand, sample_size = 0;
+	int rc = sheet_amount(sheet, SHEET_DEMAND, &demand)
+			 ?: sheet_amount(sheet, SHEET_SAMPLE_SIZE, &sample_size);
+
+	if (rc == 0 && demand == 0)
+		rc = derive_demand(sheet, sample_size, &demand);
+	if (rc < 0)
+		return rc;
+	job->demand = (uint64_t)round(demand);
+	job->sample_size = (uint64_t)round(sample_size);
+	return 0;
+}
+
+static int check_job(struct sheet *sheet, const struct workload *workload, const char *name)
+{
+	if (workload->job_count == WORKLOAD_JOBS_MAX)
+		return sheet_fail(sheet, "a plan is for at most %d jobs", WORKLOAD_JOBS_MAX);
+	for (size_t i = 0; i < workload->job_count; i++)
+		if (strcmp(workload->jobs[i].name, name) == 0)
+			return sheet_fail(
+				sheet, "the job '%.80s' comes twice (a job has one dataset)", name);
+	return 0;
+}
+
+static int read_job(struct sheet *sheet, struct workload *workload)
+{
+	struct workload_job job = { 0 };
+	const char *name;
+	int rc = read_name(sheet, SHEET_JOB, &name) ?: check_job(sheet, workload, name);
+
+	if (rc == 0)
+		rc = read_dataset(sheet, workload, &job.dataset) ?: read_demand(sheet, &job);
+	if (rc < 0)
+		return rc;
+	job.name = strdup(name);
+	if (job.name && array_append(workload->jobs, workload->job_count, job))
+		return 0;
+	free(job.name);
+	return -ENOMEM;
+}
+
+int workload_read(struct workload *out, int fd, char error[WORKLOAD_ERROR_MAX])
+{
+	struct sheet *sheet;
+	int rc = sheet_open(&sheet, fd, error);
+
+	*out = (struct workload){ 0 };
+	while (rc == 0 && (rc = sheet_next(sheet)) > 0)
+		rc = read_job(sheet, out);
+	if (rc == 0 && out->job_count == 0)
+		rc = sheet_fail(sheet, "no job follows the header");
+	if (rc == -ENOMEM)
+		snprintf(error, WORKLOAD_ERROR_MAX, "out of memory");
+	sheet_close(sheet);
+	return rc;
+}
+
+void workload_release(struct workload *workload)
+{
+	for (size_t i = 0; i < workload->dataset_count; i++)
+		free(workload->datasets[i].name);
+	for (size_t i = 0; i < workload->job_count; i++)
+		free(workload->jobs[i].name);
+	free(workload->datasets);
+	free(workload->jobs);
+}
