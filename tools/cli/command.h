@@ -22,7 +22,7 @@ struct command {
 
 extern const struct command command_fill, command_run, command_env, command_status, command_evict,
 	command_rm, command_gc, command_ls, command_verify, command_doctor, command_serve,
-	command_agent;
+	command_plan, command_agent;
 
 /* Readies the process to write to a cache, and to have many requests in flight. */
 void command_prepare_process(void);

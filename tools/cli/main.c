@@ -12,10 +12,11 @@
 __attribute__((visibility("default"))) const char larder_is_this_program = 1;
 
 static const struct command *const commands[] = {
-	&command_fill, &command_run,	&command_env,	 &command_status,
-	&command_ls,   &command_verify, &command_doctor, &command_evict,
-	&command_rm,   &command_gc,	&command_serve,	 &command_agent,
-	NULL
+	&command_fill,	 &command_run,	 &command_env,
+	&command_status, &command_ls,	 &command_verify,
+	&command_doctor, &command_evict, &command_rm,
+	&command_gc,	 &command_serve, &command_plan,
+	&command_agent,	 NULL,
 };
 
 static void print_overview(FILE *stream)
