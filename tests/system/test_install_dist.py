@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from cases.trees import make_tree
 from differential.trial import BUILDS, FIRST_SEED, MODES, SEED_COUNT, compare
 from harness.installed import WITHOUT_CHECKOUT, Installed, make
 from harness.mapped import OWN_MOUNTS
 from harness.nginx import Nginx
 from harness.product import PROGRAMS, ROOT, SANITIZER_RUNTIME, SHIM, plain_env, run
+from harness.serve import TOKEN, Serve
 from harness.website import certificate
 
 __test__ = not SANITIZER_RUNTIME
@@ -41,6 +43,11 @@ class Glibc:
         (scratch / "usr/bin").mkdir(parents=True)
         shutil.copy(self.root / "usr/bin/iconv", scratch / "usr/bin")
         return [*OWN_MOUNTS, "sh", "-c", script, scratch, *volumes, "--"]
+
+
+class InstalledServe(Serve):
+    def command(self):
+        return [*self.larder.wrapper, self.larder.tree / "bin/larder", *super().command()[1:]]
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +104,26 @@ def test_it_trusts_the_containers_own_certificates(tree, glibc, tmp_path, tmp_pa
     assert larder.command("run", *ICONV, tmp_path / "served/a").stdout == "over TLS"
 
 
+@pytest.mark.parametrize("glibc", ["2.17"], indirect=True)
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
+def test_it_serves_a_fill_and_a_miss_in_an_old_container(tree, glibc, tmp_path, tmp_path_factory,
+                                                         secure):
+    container = glibc.container(tmp_path_factory.mktemp("image"), tree, tmp_path)
+    near, far = (Installed(tree, tmp_path / name, container) for name in ["near", "far"])
+    tls = certificate(tmp_path / "tls", "IP:127.0.0.1")
+    env = {**TOKEN, "SSL_CERT_FILE": str(tls[0])}
+    near.fill(make_tree(tmp_path / "source", {"a": b"filled, ", "b": b"missed"}))
+
+    with InstalledServe(near, tmp_path / "server", tls=tls if secure else None) as server:
+        address = server.address(tmp_path / "source")
+        far.fill(address, tmp_path / "filled", env=env)
+        far.fill(address, tmp_path / "listed", "--index-only", env=env)
+        job = far.command("run", *ICONV, tmp_path / "filled/a", tmp_path / "listed/b", env=env)
+        far.kill_agents()
+
+        assert (job.stdout, server.counts()["cached"]) == ("filled, missed", 3)
+
+
 def test_a_job_gets_the_shim_and_its_own_glibc_and_no_other_library(tree, glibc, tmp_path):
     loaded = loaded_by(glibc.programs / BUILDS[0], Installed(tree, tmp_path).shim_env())
     (libc,) = (path for path in loaded if path.name.startswith(("libc.", "libc-")))
@@ -144,7 +171,7 @@ def test_each_bundled_package_has_its_licence(tree):
     licences = tree / "share/doc/larder/licenses"
     names = {line.split("\t")[0] for line in (licences / "INDEX").read_text().splitlines()}
 
-    assert {"lmdb", "libcurl", "openssl", "libarchive"} <= names
+    assert {"lmdb", "libcurl", "openssl", "libarchive", "libmicrohttpd", "gnutls"} <= names
     assert all(any((licences / name).iterdir()) for name in names)
 
 
