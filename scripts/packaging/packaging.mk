@@ -19,8 +19,10 @@ uninstall:
 deb: all
 	scripts/packaging/deb $(BUILD) $(VERSION)
 
+# Several test suites ask for it at once.
 dist:
-	$(MAKE) GLIBC=$(OLDEST_GLIBC) BUILD=build/glibc-$(OLDEST_GLIBC) SANITIZE= tarball
+	@mkdir -p build
+	flock build/dist.lock $(MAKE) GLIBC=$(OLDEST_GLIBC) BUILD=build/glibc-$(OLDEST_GLIBC) SANITIZE= tarball
 
 ifdef GLIBC
 include scripts/packaging/glibc.mk
