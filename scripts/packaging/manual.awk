@@ -44,7 +44,7 @@ function add_option(    has_argument) {
 		add(escape(after(1 + has_argument)))
 }
 
-NR == 1 { usage = after(2); next }
+NR == 1 { program = $2; usage = after(2); next }
 /^$/ { section = ""; next }
 /^Examples?:$/ { section = "EXAMPLES"; next }
 /^[A-Z][a-z ]*:$/ && !section { section = toupper(substr($0, 1, length($0) - 1)); next }
@@ -61,7 +61,7 @@ END {
 		ENVIRON["RELEASE"]
 	print ".nh\n.ad l"
 	print ".SH NAME\n" escape(name " - " ENVIRON["SUMMARY"])
-	print ".SH SYNOPSIS\n.B larder\n" escape(usage)
+	print ".SH SYNOPSIS\n.B " escape(program) "\n" escape(usage)
 	for (i = 1; i <= sections; i++)
 		printf ".SH %s\n%s", order[i], body[order[i]]
 	print ".SH SEE ALSO"
