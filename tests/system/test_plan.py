@@ -177,3 +177,16 @@ def test_names_cannot_act_on_a_terminal():
     assert re.search(r"^\\xff .*^a\\x1b\[2J\\x0ab ", plan(table, 0, 1).stdout, re.M | re.S)
     result = json.loads(plan(table, 0, 1, "--json").stdout)
     assert (result["jobs"][0]["job"], result["datasets"][0]["dataset"]) == ("a\033[2J\nb", "\ufffd")
+
+
+@pytest.mark.parametrize("table, words", [
+    ("job,dataset,size,demand,files (millions)\na,x,1T,1M,100\n", "unknown unit 'millions'"),
+    ("job,dataset,size,batch (k),sample_size,step_seconds\na,x,1T,4,1K,1\n", "unknown unit 'k'"),
+    (HEADER + 'a,x,"1,250 TB",1M\nb,y,"2,5 TB",1M\n', "line 3: the size '2,5 TB' has a comma"),
+    (HEADER + 'a,x,"2,5 TB",1M\nb,y,"1,250 TB",1M\n', "in another sense")])
+def test_a_number_that_could_be_a_thousand_times_off_is_refused(table, words):
+    assert words in plan(table, "1G", "1M", status=1).stderr
+
+
+def test_a_job_that_hardly_misses_is_not_held_to_a_trickle():
+    assert "--max-rate 100M" in plan(HEADER + "a,x,100.0001GB,200MB/s\n", "100GB", "100M").stdout

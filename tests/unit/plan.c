@@ -198,10 +198,7 @@ Test(plan, a_rate_is_spelt_no_higher_than_it_is)
 		      { 50 << 20, "--max-rate 50M" },
 		      { (50 << 20) - 1, "--max-rate 51199K" } };
 
-	add(1, INT64_MAX);
-	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-		make(0, cases[i].bandwidth, PLAN_TOTAL);
-		cr_assert_eq(strcmp(flags_max_rate(&plan, 0).text, cases[i].flag), 0, "%s",
-			     cases[i].flag);
-	}
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
+		cr_assert_eq(strcmp(flags_max_rate(cases[i].bandwidth).text, cases[i].flag), 0,
+			     "%s", cases[i].flag);
 }

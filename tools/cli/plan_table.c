@@ -53,10 +53,10 @@ static void print_datasets(const struct plan *plan, int width)
 	}
 }
 
-static struct short_text how_to_run(const struct plan *plan, size_t job)
+static struct short_text how_to_run(const struct plan *plan, size_t job, uint64_t margin)
 {
 	if (plan->bandwidths[job] > 0)
-		return flags_max_rate(plan, job);
+		return flags_max_rate(plan->bandwidths[job] + margin);
 	return plan_throughput(plan, job) > 0 ? (struct short_text){ "(no limit: it never misses)" }
 					      : (struct short_text){ "(must wait: no bandwidth)" };
 }
@@ -69,6 +69,7 @@ static void print_speeds(double demand, double planned, double equal)
 
 static void print_jobs(const struct plan *plan, const struct plan *equal, int width)
 {
+	const uint64_t margin = flags_margin(plan);
 	double demand = 0, planned = 0, equally = 0;
 
 	print_name("JOB", width);
@@ -80,7 +81,7 @@ static void print_jobs(const struct plan *plan, const struct plan *equal, int wi
 		print_name(job->name, width);
 		print_speeds((double)job->demand, (double)plan_throughput(plan, i),
 			     (double)plan_throughput(equal, i));
-		printf("  %s\n", how_to_run(plan, i).text);
+		printf("  %s\n", how_to_run(plan, i, margin).text);
 		demand += (double)job->demand;
 		planned += (double)plan_throughput(plan, i);
 		equally += (double)plan_throughput(equal, i);

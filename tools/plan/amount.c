@@ -73,7 +73,8 @@ double amount_unit(const char *unit, enum amount_kind kind)
 	case AMOUNT_SECONDS:
 		return seconds_in(copy);
 	default:
-		return 0;
+		return strcasecmp(unit, "samples") == 0 || strcasecmp(unit, "images") == 0 ||
+		       strcasecmp(unit, "count") == 0;
 	}
 }
 
@@ -175,6 +176,23 @@ static bool evaluate(const char *digits, const char *point, long exponent, doubl
 	return *end == '\0';
 }
 
+/* A table that has "2,5 TB" may well mean decimals by "1,250 TB". */
+static bool is_consistent(const struct amount_style *style, const char *digits, const char *point)
+{
+	enum {
+		DECIMAL = 1,
+		GUESSED_THOUSANDS = 2
+	};
+
+	if (!style->commas)
+		return true;
+	if (*point == ',')
+		*style->commas |= DECIMAL;
+	else if (may_be_either(digits) && strchr(digits, ','))
+		*style->commas |= GUESSED_THOUSANDS;
+	return *style->commas != (DECIMAL | GUESSED_THOUSANDS);
+}
+
 const char *amount_parse(const char *text, const struct amount_style *style, double *out)
 {
 	static const char *const bad_units[] = {
@@ -212,6 +230,8 @@ const char *amount_parse(const char *text, const struct amount_style *style, dou
 	}
 	if (!evaluate(digits, point, exponent, out))
 		return "is not a number";
+	if (unit != 1 && !is_consistent(style, digits, point))
+		return "has a comma that an earlier number uses in another sense (drop the marks for thousands)";
 	*out *= unit;
 	return *out < 0x1p63 ? NULL : "is too large";
 }

@@ -14,6 +14,7 @@ struct amount_style {
 	enum amount_kind kind;
 	const char *unit; /* of a number that has none; may be NULL */
 	char separator;	  /* of the table that it is from, which hints at its locale; or 0 */
+	unsigned *commas; /* how that table has used them so far, at first 0; may be NULL */
 };
 
 /* Returns NULL with *out from 0 to below 2^63, or what is wrong, like "has an unknown unit". */

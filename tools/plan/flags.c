@@ -71,7 +71,22 @@ struct short_text flags_max_size(const struct plan *plan, size_t dataset)
 	return spell("--max-size", plan->caches[dataset] + flags_overhead(plan, dataset), true);
 }
 
-struct short_text flags_max_rate(const struct plan *plan, size_t job)
+/*
+ * A dataset that is nearly whole needs next to nothing, and at that rate one miss could take hours.
+ * So the jobs that miss share what the plan leaves over.
+ */
+uint64_t flags_margin(const struct plan *plan)
 {
-	return spell("--max-rate", plan->bandwidths[job], false);
+	uint64_t left = plan->bandwidth, missing = 0;
+
+	for (size_t job = 0; job < plan->workload->job_count; job++) {
+		left -= plan->bandwidths[job];
+		missing += plan->bandwidths[job] > 0;
+	}
+	return missing ? left / missing : 0;
+}
+
+struct short_text flags_max_rate(uint64_t rate)
+{
+	return spell("--max-rate", rate, false);
 }

@@ -43,6 +43,7 @@ struct sheet {
 	struct text_file file;
 	struct header header;
 	struct record record, trial;
+	unsigned commas;
 	char *error;
 };
 
@@ -113,9 +114,8 @@ static int check_header(struct sheet *sheet)
 	    !(places[SHEET_BATCH] && places[SHEET_SAMPLE_SIZE] && places[SHEET_STEP_SECONDS]))
 		return sheet_fail(sheet, "the header has no column called 'demand', nor all of "
 					 "'batch', 'sample_size' and 'step_seconds'");
-	for (int column = 0; column < SHEET_COLUMNS; column++)
-		if (columns[column].kind != AMOUNT_COUNT &&
-		    amount_unit(header->units[column], columns[column].kind) == 0)
+	for (int column = SHEET_SIZE; column < SHEET_COLUMNS; column++)
+		if (amount_unit(header->units[column], columns[column].kind) == 0)
 			return sheet_fail(sheet, "the column '%s' has the unknown unit '%s'",
 					  columns[column].name, header->units[column]);
 	return 0;
@@ -213,11 +213,8 @@ static const char *check_amount(enum sheet_column column, double amount)
 
 int sheet_amount(struct sheet *sheet, enum sheet_column column, double *out)
 {
-	const enum amount_kind kind = columns[column].kind;
-	const struct amount_style style = { kind,
-					    kind == AMOUNT_COUNT ? NULL
-								 : sheet->header.units[column],
-					    sheet->header.separator };
+	const struct amount_style style = { columns[column].kind, sheet->header.units[column],
+					    sheet->header.separator, &sheet->commas };
 	const char *text = sheet_text(sheet, column), *fault;
 
 	*out = 0;
