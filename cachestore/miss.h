@@ -46,7 +46,7 @@ struct cs_answer {
 	int64_t error;
 	uint64_t offset, length;
 	uint64_t seen; /* stands for the version that the source gave, or is 0 */
-	char why[512];
+	char why[512]; /* of an error; or else a warning, or "" */
 };
 
 #endif

@@ -13,7 +13,7 @@
 	# For the tests' cluster, which only unpacks Slurm and munge themselves.
 	SLURM_PACKAGES=(iproute2 socat libhwloc15 libnuma1 liblz4-1 libreadline8 libpam0g libgcrypt20)
 	FULL_PACKAGES=(dataset-fashion-mnist sshfs openssh-sftp-server fuse3 curl ca-certificates
-		bzip2 clang libclang-rt-dev "${SLURM_PACKAGES[@]}")
+		bzip2 procps clang libclang-rt-dev "${SLURM_PACKAGES[@]}")
 	LINT_PACKAGES=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 }
 

@@ -258,9 +258,10 @@ static int open_fetched(const struct version *version, int flags)
  * In a pool, even a file that the kernel could open is asked of the agent, which asks its owner.
  * False if the source is to answer, which it can also do for an agent that fails.
  */
-static bool open_from_pool(struct content *out, const struct version *version, int flags)
+static bool open_from_pool(struct content *out, const struct version *version, int flags,
+			   bool need_fd)
 {
-	if (!version->mount->pooled || version->entry.size >= CS_LARGE_MIN ||
+	if (!version->mount->pooled || (version->entry.size >= CS_LARGE_MIN && !need_fd) ||
 	    !identity_permits(&version->entry, R_OK, true))
 		return false;
 	out->kind = CONTENT_LOCAL;
@@ -274,7 +275,7 @@ static int open_file(struct content *out, const struct version *version, int fla
 {
 	int fd;
 
-	if (open_from_pool(out, version, flags))
+	if (open_from_pool(out, version, flags, need_fd))
 		return 0;
 	fd = open_source_file(version, flags);
 	/* A large one is first seen to be as listed, since it could not pass through once it is

@@ -149,6 +149,15 @@ static int check_seen(const struct version *version, struct cs_answer *answer, i
 	return -ESTALE;
 }
 
+static void pass_on_warning(const struct mount *mount, struct cs_answer *answer)
+{
+	static atomic_bool warned;
+
+	answer->why[sizeof(answer->why) - 1] = '\0';
+	if (*answer->why && !atomic_exchange(&warned, true))
+		log_warn("reading '%s' from its source: %s", mount->prefix, answer->why);
+}
+
 static int ask(const struct version *version, uint64_t offset, bool whole, struct miss_range *range)
 {
 	struct exchange *exchange = (struct exchange *)(void *)pool_get_text();
@@ -161,7 +170,9 @@ static int ask(const struct version *version, uint64_t offset, bool whole, struc
 		     ?: converse_patiently(version->mount, exchange);
 	fd = check_seen(version, &exchange->answer, fd);
 	*range = (struct miss_range){ exchange->answer.offset, exchange->answer.length };
-	if (fd < 0 && fd != -EMFILE && fd != -ENFILE)
+	if (fd >= 0)
+		pass_on_warning(version->mount, &exchange->answer);
+	else if (fd != -EMFILE && fd != -ENFILE)
 		fd = explain(version, &exchange->answer, fd);
 	pool_put_text((char *)exchange);
 	return fd;

@@ -14,6 +14,8 @@ spec:
       restartPolicy: Never
       nodeSelector:
         larder/pool: "true"
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       automountServiceAccountToken: false
       # The pause container becomes process 1. So SIGTERM ends the wait, and the agents that fetch
       # misses are reaped.

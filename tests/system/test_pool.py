@@ -6,6 +6,8 @@ import signal
 
 import pytest
 
+from cases.job import Job
+from cases.probes import read_by_mapping
 from cases.stored import cached, order_flag
 from cases.waiting import wait_until, wait_until_cached
 from harness import archives, epochs
@@ -63,6 +65,16 @@ def test_a_directorys_misses_go_to_their_owners_too(pool, origin, in_place):
 
     assert read(pool, 0, others) == epochs.all_right(others)
     assert sent(pool) == sum(5 if name in LARGE else 1 for name in others)
+
+
+def test_a_directorys_large_file_is_mapped_from_its_owner(pool, origin):
+    origin.put(LARGE)
+    pool.fill()
+    reader = next(node for node, share in zip(pool.nodes, shares(pool, FILES | LARGE))
+                  if min(LARGE) not in share)
+    with Job(reader, env=pool.env) as job:
+        assert job(read_by_mapping, pool.prefix / min(LARGE)) == LARGE[min(LARGE)]
+    assert sent(pool) >= 2
 
 
 def test_in_place_a_changed_file_that_no_peer_has_passes_through(pool, origin):
@@ -144,10 +156,16 @@ def test_the_cap_on_a_jobs_rate_is_not_on_its_peers(pool):
     assert read(pool, 0, LARDER_MAX_RATE="1") == ALL_RIGHT
 
 
-def test_without_a_token_a_job_reads_the_source_and_the_doctor_says_so(pool):
+@pytest.mark.parametrize("token, words", [("", "is not set"), ("wrong", "a peer has another")])
+def test_without_the_token_a_job_reads_the_source_and_says_so_once(pool, token, words):
     pool.fill()
-    assert read(pool, 0, LARDER_TOKEN="") == ALL_RIGHT and sent(pool) == 0
-    assert "no peer is asked" in pool.nodes[0].command("doctor", status=None).stdout
+    env = {"LARDER_TOKEN": token}
+    result = pool.nodes[0].shimmed("cksum", *(pool.prefix / name for name in FILES), env=env)
+    (warning,) = result.stderr.splitlines()
+
+    assert words in warning
+    assert "LARDER_TOKEN" in pool.nodes[0].command("doctor", env=env, status=None).stdout
+    assert read(pool, 0, **env) == ALL_RIGHT and sent(pool) == 0
 
 
 def test_the_doctor_names_a_peer_that_does_not_answer(pool):

@@ -171,6 +171,9 @@ def test_tls_serves_only_a_client_that_trusts_the_certificate(origin, larder, cl
     with Serve(larder, tmp_path / "secure", tls=pair) as secure:
         client.address = secure.address(origin.prefix)
         assert "certificate is not trusted" in client.fill(status=1)["messages"]
+        client.address = client.address.replace("larders", "larder")
+        assert "write larders://" in client.fill("--retries=0", status=1)["messages"]
+        client.address = secure.address(origin.prefix)
         client.env["SSL_CERT_FILE"] = str(pair[0])
         client.fill()
     assert client.contents() == described(FILES)

@@ -5,10 +5,13 @@ import re
 import signal
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
+from cases.waiting import wait_until
 from harness import metrics
+from harness.product import SANITIZER_RUNTIME
 from harness.serve import TOKEN, Serve
 from harness.website import certificate
 
@@ -91,7 +94,8 @@ def test_no_url_reaches_the_caches_own_files(server, larder):
     name = larder.dataset_dir().name
     for path in [f"/datasets/{name}/index", f"/v1/entries{larder.cache}", "/v1/entries/..",
                  f"/v1/entries{server.prefix}/../served", f"/v1/entries/{name}", "/v1/entries",
-                 f"/v2/entries{server.prefix}", f"/v1/entries/{'x' * 5000}", "/"]:
+                 f"/v2/entries{server.prefix}", f"/v1/entries/{'x' * 5000}", "/",
+                 f"/v1/entries{server.prefix}%00x"]:
         assert ask(server, "GET", path)[0] == 404, path
 
 
@@ -146,11 +150,29 @@ def test_the_metrics_pass_promtool_and_count_what_was_done(server):
     assert [value for name, value in found.items() if "dataset_files" in name] == [2]
 
 
-def test_health_fails_with_the_cache(server, larder):
-    whole = (larder.cache / "cache").read_bytes()
-    (larder.cache / "cache").write_bytes(whole[:10])
+def test_health_fails_when_the_cache_has_vanished(server, larder, tmp_path):
+    assert ask(server, "HEAD", "/healthz") == (200, b"")
+    larder.cache.rename(tmp_path / "away")
     assert ask(server, "GET", "/healthz")[0] == 503
-    (larder.cache / "cache").write_bytes(whole)
+    (tmp_path / "away").rename(larder.cache)
+
+
+def test_the_memory_of_a_burst_is_returned(server, origin):
+    def resident():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) << 10
+
+    origin.put({"large": bytes(4 * MIB)})
+    origin.fill()
+    body = HEAD + want("large", versions(server)["large"], 0, 4 * MIB) * 2
+    clients = [http.client.HTTPConnection("127.0.0.1", server.port) for _ in range(30)]
+    for client in clients:
+        client.request("POST", f"/v1/files{server.prefix}", body, BEARER)
+    wait_until(lambda: server.counts()["cached"] == 60)
+    for client in clients:
+        client.close()
+    # A sanitizer's allocator holds on to what is freed.
+    wait_until(lambda: SANITIZER_RUNTIME or resident() < 30 * MIB)
 
 
 @pytest.mark.parametrize("listen", [":0", "0"])
@@ -160,7 +182,7 @@ def test_it_listens_on_loopback_unless_told_otherwise_and_ends_well(larder, list
         assert re.fullmatch(r"listening on larder://127\.0\.0\.1:[1-9]\d+\n",
                             process.stdout.readline())
         process.send_signal(ending)
-        assert (process.wait(), process.stderr.read()) == (0, "")
+        assert process.wait() == 0 and "no cache at" in process.stderr.read()
 
 
 def test_what_keeps_it_from_starting_is_explained(server, larder, tmp_path):

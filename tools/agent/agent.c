@@ -95,6 +95,8 @@ static void answer(struct agent *agent, struct client *client)
 	}
 	if (rc < 0 && *agent->fetcher.fault)
 		stpcpy(answer.why, agent->fetcher.fault);
+	if (rc == 0)
+		stpcpy(answer.why, fetcher_complaint(&agent->fetcher));
 	tell(client, &answer, rc < 0 ? -1 : piece->fd);
 	dismiss(agent, client);
 }

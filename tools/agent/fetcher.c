@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cachestore/large.h"
+#include "tools/peer/wire.h"
 #include "tools/source/address.h"
 #include "tools/util/report.h"
 
@@ -170,6 +171,20 @@ void fetcher_add(struct fetcher *fetcher, struct piece *piece)
 bool fetcher_is_local(const struct fetcher *fetcher)
 {
 	return *fetcher->tree == '/';
+}
+
+const char *fetcher_complaint(const struct fetcher *fetcher)
+{
+	const char *why;
+
+	if (fetcher->job.peers)
+		return peers_refuse_token(fetcher->job.peers)
+			       ? "a peer has another " WIRE_TOKEN_VARIABLE
+			       : "";
+	return cs_definition_get(&fetcher->dataset->definition, CS_KEY_MEMBERS, NULL) &&
+			       !wire_token(&why)
+		       ? why
+		       : "";
 }
 
 struct piece *fetcher_collect(struct fetcher *fetcher)

@@ -34,6 +34,8 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 void fetcher_add(struct fetcher *fetcher, struct piece *piece);
 /* Whether the source's files can be opened as they are. */
 bool fetcher_is_local(const struct fetcher *fetcher);
+/* A mistake that keeps it from using the pool, or "". */
+const char *fetcher_complaint(const struct fetcher *fetcher);
 /* Hands back a piece that has ended, well or not, with that reference. NULL if there is none. */
 struct piece *fetcher_collect(struct fetcher *fetcher);
 

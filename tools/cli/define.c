@@ -266,6 +266,7 @@ bool define_dataset(struct fill_request *request, const struct options *options)
 	/* Without a new listing, the options must stay those of the last one. */
 	if ((alone || request->no_list) && !read_known(&known, request->cache, prefix))
 		return false;
+	request->by_prefix = alone;
 	if (alone)
 		definer.source = cs_definition_get(&known.definition, CS_KEY_SOURCE, NULL) ?: given;
 	return is_usable_source(definer.source, options->operands[0],

@@ -1,4 +1,5 @@
 /* larder serve */
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include "tools/util/report.h"
 
 #define PEM_MAX (1 << 20)
+#define TRIM_SECONDS 2
 
 static bool parse_listen(struct host *out, const char *given)
 {
@@ -101,10 +103,15 @@ static void serve(const struct server_settings *settings, struct host host)
 	if (!settings->certificate && strncmp(host.name, "127.", strlen("127.")) != 0 &&
 	    strcmp(host.name, "::1") != 0)
 		report("warning: without --tls-cert, the token and the files cross the network in the clear");
+	if (!cs_cache_is_home(settings->cache->dir))
+		report("there is no cache at '%s' yet; it will be offered once a fill has made it",
+		       settings->cache->dir);
 	printf("listening on larder%s://%s\n", settings->certificate ? "s" : "",
 	       host_spell(text, &host));
 	fflush(stdout);
-	sigwait(&endings, &(int){ 0 });
+	/* The buffers of replies are reused while it is busy, and must not outlast a burst. */
+	while (sigtimedwait(&endings, NULL, &(struct timespec){ TRIM_SECONDS }) < 0)
+		malloc_trim(0);
 	/* It has nothing to save, and clients repeat what they were asking. Its threads are still
 	 * running. */
 	_exit(EXIT_SUCCESS);
@@ -125,6 +132,8 @@ static int run(const struct options *options)
 		return EXIT_USAGE;
 	}
 	command_prepare_process();
+	/* malloc_trim() does not shrink the arenas of other threads. */
+	mallopt(M_ARENA_MAX, 1);
 	if (locate_cache(&cache, options->values[OPTION_CACHE].text) &&
 	    read_pem(&settings.certificate, certificate) &&
 	    read_pem(&settings.key, key ?: certificate))

@@ -67,7 +67,7 @@ static void report_receipt(const struct cs_receipt *receipt, const struct cs_cac
 	if (hits.files + misses.files == 0)
 		warn_of_nothing(cache);
 	else if (hits.files == 0)
-		report("warning: nothing was served from the cache: each file had to come from its source ('larder status' shows what is cached)");
+		report("warning: nothing was served from the cache: each file had to come from its source or a peer ('larder status' shows what is cached)");
 }
 
 /* So that a shell sees the job stop. */

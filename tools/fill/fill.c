@@ -86,7 +86,7 @@ static void note_lapses(const struct fill *fill)
 	for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
 		if (cs_definition_get(&fill->update.dataset.definition, keys[i], NULL) &&
 		    !cs_definition_get(&fill->request->definition, keys[i], NULL) &&
-		    fill->request->progress_interval > 0)
+		    !fill->request->by_prefix && fill->request->progress_interval > 0)
 			report("'%s' no longer has --%s (a fill that is given only the prefix keeps it)",
 			       fill->prefix, keys[i]);
 }

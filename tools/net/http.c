@@ -436,9 +436,10 @@ int http_end(struct http *http, CURLcode code)
 	case CURLE_SSL_CONNECT_ERROR:
 		return fail(http, -ECONNREFUSED, "the TLS handshake failed (does it speak HTTPS?)");
 	case CURLE_PEER_FAILED_VERIFICATION:
-		return fail(http, -EKEYREJECTED,
-			    "the server's certificate is not trusted, or is for another name "
-			    "(name its authority in SSL_CERT_FILE or AWS_CA_BUNDLE)");
+		return fail(
+			http, -EKEYREJECTED,
+			"the server's certificate is not trusted, or is for another name "
+			"(the first of AWS_CA_BUNDLE, CURL_CA_BUNDLE and SSL_CERT_FILE counts)");
 	case CURLE_SSL_CACERT_BADFILE:
 		return fail(http, -EKEYREJECTED,
 			    "cannot read the trusted certificates (check AWS_CA_BUNDLE, "

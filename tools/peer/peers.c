@@ -46,6 +46,7 @@ struct peers {
 	bool secure;
 	char dns_name[HOST_TEXT_MAX]; /* that all share, and so their certificates have; or "" */
 	struct http_settings settings;
+	atomic_bool refused;
 
 	pthread_mutex_t lock; /* guards the rest */
 	pthread_cond_t wake;
@@ -143,6 +144,8 @@ static void run_errands(struct peers *peers, unsigned owner, struct batch *batch
 		peer->requests++;
 		pthread_mutex_unlock(&peers->lock);
 		rc = exchange(peers, owner, batch);
+		if (batch->request.http.reply.status == 401)
+			peers->refused = true;
 		pthread_mutex_lock(&peers->lock);
 		peer->requests--;
 		if (rc == 0) {
@@ -232,6 +235,11 @@ void peers_fetch(struct peers *peers, struct feed *feed, struct fetch *fetch)
 		return;
 	free(errand);
 	turn_back(feed, fetch);
+}
+
+bool peers_refuse_token(const struct peers *peers)
+{
+	return peers->refused;
 }
 
 bool peers_probe(struct peers *peers, unsigned member, char why[SOURCE_WHY_MAX])

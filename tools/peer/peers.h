@@ -24,6 +24,9 @@ bool peers_own(const struct peers *peers, struct named_file file);
  */
 void peers_fetch(struct peers *peers, struct feed *feed, struct fetch *fetch);
 
+/* Whether any has answered that the token is wrong. */
+bool peers_refuse_token(const struct peers *peers);
+
 /* Asks one member for nothing. False, with `why` set, unless it would answer for this dataset. */
 bool peers_probe(struct peers *peers, unsigned member, char why[SOURCE_WHY_MAX]);
 

@@ -24,6 +24,7 @@ struct server {
 	struct server_settings settings;
 	struct meter meter;
 	_Atomic int64_t reply_memory;
+	atomic_bool has_seen_cache;
 	pthread_mutex_t describing;
 };
 
@@ -93,12 +94,16 @@ static struct reply refusal(int rc)
 
 static struct reply answer_health(struct request *request, const char *prefix)
 {
-	const int rc = cs_cache_check(request->server->settings.cache->dir);
+	struct server *server = request->server;
+	const int rc = cs_cache_check(server->settings.cache->dir);
 
 	(void)prefix;
+	if (rc == 0)
+		server->has_seen_cache = true;
 	/* A server may well start before the first fill. */
-	return rc == 0 || rc == -ENOENT ? plain(200, "ok\n")
-					: plain(503, "the cache cannot be read\n");
+	return rc == 0 || (rc == -ENOENT && !server->has_seen_cache)
+		       ? plain(200, "ok\n")
+		       : plain(503, "the cache cannot be read\n");
 }
 
 static struct reply answer_metrics(struct request *request, const char *prefix)
@@ -231,7 +236,7 @@ static struct reply admit(struct request **out, struct server *server,
 				   MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
 	if (!route)
 		return refusal(-ENOENT);
-	if (strcmp(method, route->method) != 0)
+	if (strcmp(strcmp(method, "HEAD") == 0 ? "GET" : method, route->method) != 0)
 		return with_header(plain(405, "the route does not take that method\n"),
 				   MHD_HTTP_HEADER_ALLOW, route->method);
 	if (header(connection, MHD_HTTP_HEADER_TRANSFER_ENCODING))
@@ -298,6 +303,17 @@ static void forget(void *unused, struct MHD_Connection *connection, void **state
 	*state = NULL;
 }
 
+/* A URL with a NUL in it must not pass for the part before that. */
+static size_t unescape(void *unused, struct MHD_Connection *connection, char *text)
+{
+	const size_t length = MHD_http_unescape(text);
+
+	(void)unused, (void)connection;
+	if (strlen(text) < length)
+		*text = '\0';
+	return strlen(text);
+}
+
 bool server_start(const struct server_settings *settings, int listener)
 {
 	static struct server server = { .describing = PTHREAD_MUTEX_INITIALIZER };
@@ -308,6 +324,7 @@ bool server_start(const struct server_settings *settings, int listener)
 		{ MHD_OPTION_CONNECTION_TIMEOUT, SILENCE_SECONDS },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADERS_MAX },
 		{ MHD_OPTION_THREAD_STACK_SIZE, STACK_SIZE },
+		{ MHD_OPTION_UNESCAPE_CALLBACK, (intptr_t)unescape },
 		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)forget },
 		{ secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0,
 		  (void *)settings->certificate },
@@ -316,6 +333,7 @@ bool server_start(const struct server_settings *settings, int listener)
 	};
 
 	server.settings = *settings;
+	server.has_seen_cache = cs_cache_is_home(settings->cache->dir);
 	if (MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
 				     (secure ? MHD_USE_TLS : 0),
 			     0, NULL, NULL, handle, &server, MHD_OPTION_ARRAY, options,

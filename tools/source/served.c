@@ -54,6 +54,8 @@ static int result_of(const struct batch *batch, const struct batch_item *item, i
 	case WIRE_SENT:
 		return 0;
 	case WIRE_CHANGED:
+		stpcpy(fetch->why,
+		       "the server no longer has that version (run the fill again there, and then here)");
 		return SOURCE_CHANGED;
 	case WIRE_UNCACHED:
 		stpcpy(fetch->why,

@@ -159,7 +159,10 @@ int served_list(struct source *source, struct sink *sink)
 		clock_sleep_until(clock_now() + pause);
 	}
 	if (rc < 0 && !sink->failed)
-		report("cannot list '%s': %s", source->name, stream.request.why);
+		report("cannot list '%s': %s%s", source->name, stream.request.why,
+		       stream.request.http.error == -ECONNRESET && !served->web.reached
+			       ? " (if it speaks TLS, write larders://)"
+			       : "");
 	http_release(&stream.request.http);
 	return rc;
 }
