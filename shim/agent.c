@@ -63,6 +63,7 @@ static bool concerns_agent(const char *variable)
 		"LARDER_MAX_RATE=",
 		"LARDER_MISS_TIMEOUT=",
 		"LARDER_TIMEOUT=",
+		"LARDER_PEER_TIMEOUT=",
 	};
 	const char *end = strchrnul(variable, '=');
 

@@ -151,6 +151,7 @@ static void check_agents_variables(void)
 		{ "LARDER_MIN_FREE", is_floor, "a size such as 50G, or a percentage" },
 		{ "LARDER_MAX_RATE", is_rate, "a size such as 200M" },
 		{ "LARDER_TIMEOUT", is_timeout, "a number of seconds" },
+		{ "LARDER_PEER_TIMEOUT", is_timeout, "a number of seconds" },
 	};
 
 	for (size_t i = 0; i < sizeof(checks) / sizeof(*checks); i++) {

@@ -5,18 +5,35 @@ import socket
 import threading
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
-from typing import Any
+from typing import Any, TypeVar
+
+Self = TypeVar("Self", bound="Relay")
 
 
-class Proxy(ThreadingTCPServer):
-    """A context manager. With a `refusal`, it answers everything with that status."""
+class Relay(ThreadingTCPServer):
+    """A context manager, which serves on a free port of loopback."""
 
     request_queue_size = 128
 
+    def __init__(self, target_port: int, handler: type[BaseRequestHandler]) -> None:
+        super().__init__(("127.0.0.1", 0), handler)
+        self.port, self.target_port = self.server_address[1], target_port
+
+    def __enter__(self: Self) -> Self:
+        threading.Thread(target=self.serve_forever, args=[0.01]).start()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class Proxy(Relay):
+    """With a `refusal`, it answers everything with that status."""
+
     def __init__(self, target_port: int, refusal: int = 0) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.target_port = target_port
+        super().__init__(target_port, _Handler)
+        self.url = f"http://127.0.0.1:{self.port}"
         self.refusal = refusal
         self.heads: list[str] = []  # of each connection's first request
 
@@ -24,14 +41,6 @@ class Proxy(ThreadingTCPServer):
     def hosts(self) -> list[str]:
         """What each connection asked for: in a CONNECT, a host and port."""
         return [head.split()[1] for head in self.heads]
-
-    def __enter__(self) -> "Proxy":
-        threading.Thread(target=self.serve_forever, args=[0.01]).start()
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseRequestHandler):

@@ -58,7 +58,8 @@ class Pool(ExitStack):
     def __init__(self, origin: Origin, directory: Path, count: int = 3) -> None:
         super().__init__()
         self.origin, self.prefix = origin, origin.prefix
-        self.env = {**origin.env, **TOKEN}
+        # So that a busy machine does not send a miss to the source.
+        self.env = {**origin.env, **TOKEN, "LARDER_PEER_TIMEOUT": "60"}
         self.nodes = [Larder(directory / f"node{number}") for number in range(count)]
         self.servers: list[Serve] = []
         for number, node in enumerate(self.nodes):

@@ -2,33 +2,24 @@
 
 import select
 import socket
-import threading
 import time
 from contextlib import suppress
-from socketserver import BaseRequestHandler, ThreadingTCPServer
-from typing import Any, Literal
+from socketserver import BaseRequestHandler
+from typing import Literal
+
+from harness.proxy import Relay
 
 Harm = Literal["flip", "cut", "trickle"]
 
 
-class Tamper(ThreadingTCPServer):
-    """A context manager. It strikes `times` connections that start with `method`, at one byte."""
+class Tamper(Relay):
+    """It strikes `times` connections that start with `method`, at one byte."""
 
     daemon_threads = True
 
     def __init__(self, target_port: int, method: str, harm: Harm, at: int, times: int) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.port = self.server_address[1]
-        self.target_port, self.method = target_port, method.encode()
-        self.harm, self.at, self.left = harm, at, times
-
-    def __enter__(self) -> "Tamper":
-        threading.Thread(target=self.serve_forever, args=[0.01]).start()
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        self.shutdown()
-        self.server_close()
+        super().__init__(target_port, _Handler)
+        self.method, self.harm, self.at, self.left = method.encode(), harm, at, times
 
 
 class _Handler(BaseRequestHandler):

@@ -34,9 +34,9 @@ def faults(data, env=None, wrapper=()):
 
     assert result.returncode == (report["failures"] > 0)
     assert all(check["remedy"] for check in found)
-    # These two are as the machine that runs the tests has them, unless a test says otherwise.
+    # These are as the machine that runs the tests has them, unless a test says otherwise.
     return {check["check"]: "{verdict}: {finding}; {remedy}".format(**check) for check in found
-            if wrapper or check["check"] not in ("io_uring", "descriptors")}
+            if wrapper or check["check"] not in ("io_uring", "descriptors", "barriers")}
 
 
 def assert_only(found, check, verdict, *words):

@@ -116,7 +116,10 @@ def test_a_peer_that_fails_costs_only_its_own_share(pool, origin, tmp_path, fate
         server.__enter__()
     origin.downloads()
 
-    assert read(pool, 0) == ALL_RIGHT
+    if fate == "stopped":
+        assert read(pool, 0, share, LARDER_PEER_TIMEOUT="0.2") == epochs.all_right(list(share))
+    else:
+        assert read(pool, 0) == ALL_RIGHT
     assert set(origin.downloads()) == share
 
 
@@ -126,7 +129,7 @@ def test_a_bad_way_to_a_peer_costs_only_time(pool, harm):
         pool.servers[1].port = relay.port
         pool.peers = ",".join(server.place for server in pool.servers)
         pool.fill()
-        assert read(pool, 0) == ALL_RIGHT and relay.left < 1000
+        assert read(pool, 0, LARDER_PEER_TIMEOUT="") == ALL_RIGHT and relay.left < 1000
 
 
 @pytest.mark.parametrize("origin", ["directory", "s3"], indirect=True)

@@ -91,7 +91,8 @@ def test_zero_and_nothing_do_not_disable_the_shim(larder, file, value):
 
 
 @pytest.mark.parametrize("name", ["LOG", "DISABLE", "VERIFY", "IMMUTABLE", "ON_MISS",
-                                  "MISS_TIMEOUT", "CACHE_SIZE", "MIN_FREE", "MAX_RATE", "TIMEOUT"])
+                                  "MISS_TIMEOUT", "CACHE_SIZE", "MIN_FREE", "MAX_RATE", "TIMEOUT",
+                                  "PEER_TIMEOUT"])
 def test_a_bad_value_gets_one_warning_that_names_it_and_then_the_default(larder, file, name):
     result = larder.shimmed("cat", file, file, env={f"LARDER_{name}": "5\x1bx"})
     (warning,) = result.stderr.splitlines()

@@ -117,7 +117,7 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 		return -errno;
 	if (!dataset || open_source(fetcher, &settings->tuning) < 0)
 		return 0;
-	fetcher->job.peers = peers_open(&dataset->definition);
+	fetcher->job.peers = peers_open(&dataset->definition, settings->tuning.peer_timeout);
 	tuner_init(&fetcher->tuner, JOBS, true);
 	return engine_open(&fetcher->engine, &fetcher->job) ?: start_thread(serve, fetcher->engine);
 }

@@ -45,6 +45,7 @@ static int run(const struct options *options)
 		.seed = strtoull(options->operands[2], NULL, 16),
 		.tuning.retries = UINT_MAX - 1,
 		.tuning.timeout = MIN(values[OPTION_TIMEOUT].number, patience / ATTEMPTS_MIN),
+		.tuning.peer_timeout = values[OPTION_PEER_TIMEOUT].number,
 		.tuning.max_rate = values[OPTION_MAX_RATE].number,
 		/* A ring would not notice a new order while it waits for another. */
 		.tuning.io = SOURCE_IO_THREADS,

@@ -1,6 +1,7 @@
 #include "tools/cli/option_table.h"
 
 #include "cachestore/miss.h"
+#include "tools/peer/peers.h"
 
 #define SCOPE_ALL (~0U)
 #define SCOPE_FETCH (SCOPE_FILL | SCOPE_VERIFY) /* those that may reach a source */
@@ -60,6 +61,9 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_TIMEOUT] = { "timeout", SCOPE_FETCH | SCOPE_AGENT, KIND_REAL, "SECONDS",
 		"how long a connection may stay silent (default 30)", 30, CS_SILENCE_MIN,
 		CS_MISS_TIMEOUT_MAX },
+	[OPTION_PEER_TIMEOUT] = { "peer-timeout", SCOPE_FETCH | SCOPE_JOB | SCOPE_AGENT, KIND_REAL, "SECONDS",
+		"the wait for a peer, before the source is asked (default 2)", PEERS_TIMEOUT,
+		CS_SILENCE_MIN, CS_MISS_TIMEOUT_MAX },
 	[OPTION_RETRIES] = { "retries", SCOPE_FETCH, KIND_INTEGER, "N",
 		"further attempts after a passing error (default 10)", 10, 0, 1000 },
 	[OPTION_IO] = { "io", SCOPE_FETCH, KIND_CHOICE, "auto|uring|threads",

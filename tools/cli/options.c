@@ -329,6 +329,7 @@ struct source_tuning options_tuning(const struct options *options)
 		.jobs = (unsigned)values[OPTION_JOBS].number,
 		.retries = (unsigned)values[OPTION_RETRIES].number,
 		.timeout = values[OPTION_TIMEOUT].number,
+		.peer_timeout = values[OPTION_PEER_TIMEOUT].number,
 		.max_rate = values[OPTION_MAX_RATE].number,
 		.io = (enum source_io)values[OPTION_IO].number,
 	};

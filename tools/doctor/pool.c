@@ -10,6 +10,7 @@
 #include "tools/util/threads.h"
 
 #define AT_ONCE 64
+#define PATIENCE_SECONDS 10
 
 struct round {
 	struct cs_pool pool;
@@ -56,7 +57,7 @@ void doctor_check_pool(struct doctor *doctor, const struct cs_definition *defini
 
 	doctor->topic = "peers";
 	if (round && cs_pool_read(&round->pool, definition)) {
-		if (wire_token(&why) && !(round->peers = peers_open(definition)))
+		if (wire_token(&why) && !(round->peers = peers_open(definition, PATIENCE_SECONDS)))
 			why = "out of memory";
 		if (round->peers)
 			check(doctor, round, prefix);

@@ -270,7 +270,7 @@ bool fill_run(const struct fill_request *request, struct fill_result *out)
 	fill.archive = address_split(fill.address, tree, name);
 	if (source_open(&fill.source, tree, &request->definition, &request->tuning) < 0)
 		return false;
-	fill.peers = peers_open(&request->definition);
+	fill.peers = peers_open(&request->definition, request->tuning.peer_timeout);
 	done = prepare_cache(request->cache, request->cache_size) && work_or_wait(&fill);
 	peers_close(fill.peers);
 

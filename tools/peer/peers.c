@@ -14,8 +14,7 @@
 #define WORKERS_MAX 32
 /* So that a peer that hangs holds up few of them. */
 #define REQUESTS_PER_PEER 4
-/* A request may take this long, and as long as its bytes would at this rate. */
-#define PATIENCE_SECONDS 2.0
+/* Beyond the timeout, a request may take as long as its bytes would at this rate. */
 #define SLOWEST_RATE 4e6
 /* The rest after a failure doubles with each further one. */
 #define REST_SECONDS 5.0
@@ -69,7 +68,7 @@ static int exchange(const struct peers *peers, unsigned owner, struct batch *bat
 	       *peers->dns_name ? peers->dns_name : address);
 	batch_begin(batch, server, peers->prefix, peers->token);
 	http_connect_to(http, address);
-	http_set_deadline(http, PATIENCE_SECONDS + (double)batch->bytes / SLOWEST_RATE);
+	http_set_deadline(http, peers->settings.timeout + (double)batch->bytes / SLOWEST_RATE);
 	return batch_perform(batch) ?: http_succeeded(http) ? 0 : -EREMOTEIO;
 }
 
@@ -262,7 +261,7 @@ bool peers_probe(struct peers *peers, unsigned member, char why[SOURCE_WHY_MAX])
 	return rc == 0;
 }
 
-struct peers *peers_open(const struct cs_definition *definition)
+struct peers *peers_open(const struct cs_definition *definition, double timeout)
 {
 	const struct members_spec spec =
 		members_spec_of(cs_definition_get(definition, MEMBERS_KEY_PEERS, NULL) ?: "");
@@ -280,7 +279,7 @@ struct peers *peers_open(const struct cs_definition *definition)
 	peers->secure = spec.secure;
 	if (!host_parse(&host, spec.list, strlen(spec.list)))
 		snprintf(peers->dns_name, sizeof(peers->dns_name), "%s", spec.list);
-	peers->settings = (struct http_settings){ PATIENCE_SECONDS, .direct = true };
+	peers->settings = (struct http_settings){ timeout, .direct = true };
 	pthread_mutex_init(&peers->lock, NULL);
 	pthread_cond_init(&peers->wake, NULL);
 	TAILQ_INIT(&peers->errands);

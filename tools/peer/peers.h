@@ -8,10 +8,12 @@
 #include "cachestore/pool.h"
 #include "tools/source/source.h"
 
+#define PEERS_TIMEOUT 2.0 /* seconds, by default */
+
 struct peers;
 
 /* NULL if the dataset is in no pool, or there is no token. `definition` must outlive it. */
-struct peers *peers_open(const struct cs_definition *definition);
+struct peers *peers_open(const struct cs_definition *definition, double timeout);
 /* It must hold no fetch. Accepts NULL. */
 void peers_close(struct peers *peers);
 

@@ -34,8 +34,9 @@ enum source_io {
 struct source_tuning {
 	unsigned jobs; /* requests in flight; 0 leaves it to the fill */
 	unsigned retries;
-	double timeout;	 /* seconds that a connection may stay silent */
-	double max_rate; /* bytes a second, or 0 */
+	double timeout;	     /* seconds that a connection may stay silent */
+	double peer_timeout; /* and that a peer in a pool may take */
+	double max_rate;     /* bytes a second, or 0 */
 	enum source_io io;
 };
 
