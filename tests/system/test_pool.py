@@ -123,6 +123,14 @@ def test_a_peer_that_fails_costs_only_its_own_share(pool, origin, tmp_path, fate
     assert set(origin.downloads()) == share
 
 
+@pytest.mark.parametrize("origin", ["s3"], indirect=True)
+def test_the_wait_for_a_peer_takes_nothing_from_the_sources_time(pool):
+    pool.fill()
+    pool.servers[1].process.send_signal(signal.SIGSTOP)
+    names = [min(shares(pool)[1])]
+    assert read(pool, 0, names, LARDER_PEER_TIMEOUT="4", LARDER_MISS_TIMEOUT="3") == {"right": 1}
+
+
 @pytest.mark.parametrize("harm", ["flip", "cut", "trickle"])
 def test_a_bad_way_to_a_peer_costs_only_time(pool, harm):
     with Tamper(pool.servers[1].port, "POST", harm, 1000, times=1000) as relay:

@@ -403,9 +403,12 @@ static void conclude(struct engine *engine, struct request *request, int rc)
 /* Returns the seconds until the next attempt, or -1 if there will be none. */
 static double retry_pause(const struct engine_job *job, struct request *request, int rc)
 {
-	const double left = job->patience > 0 ? request->order->deadline - clock_now() : INFINITY;
-	double pause;
+	double left, pause;
 
+	/* The patience is with the source, whose turn has only now come. */
+	if (request->is_with_peer)
+		request->order->deadline = clock_now() + job->patience;
+	left = job->patience > 0 ? request->order->deadline - clock_now() : INFINITY;
 	if (request->order->error || left <= 0)
 		return -1;
 	pause = source_retry_pause(&request->attempts, job->tuning, rc, request->fetch.retry_after);
