@@ -94,7 +94,9 @@ def as_user(image: Image, security: Mapping[str, Any]) -> list[Arg]:
     if security.get("runAsNonRoot") and user == "0":
         raise PermissionError("runAsNonRoot forbids root")
     added = security.get("capabilities", {}).get("add", [])
-    return ["setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups", "--no-new-privs",
+    # A change of user would otherwise undo unshare's --kill-child.
+    return ["setpriv", "--pdeathsig=keep",
+            f"--reuid={user}", f"--regid={group}", "--clear-groups", "--no-new-privs",
             "--inh-caps=-all", "--bounding-set=-all" + "".join(f",+{it.lower()}" for it in added)]
 
 
