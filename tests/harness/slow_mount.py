@@ -16,11 +16,13 @@ PATIENCE_SECONDS = 60
 
 
 @contextmanager
-def slow_mount(directory: Path, mount_point: Path, latency_ms: float) -> Iterator[Path]:
+def slow_mount(directory: Path, mount_point: Path, latency_ms: float,
+               descriptors: int | None = None) -> Iterator[Path]:
     """Shows `directory` at `mount_point`, read-only, with that latency on every round trip.
 
     Each mount starts with nothing cached. The mount point is made here, and removed afterwards.
     The relay delays any number of requests at once, but sshfs 3.7 serves only ten at a time.
+    The server may have so many `descriptors` open.
     """
     server = shutil.which("sftp-server", path=SERVER_DIRECTORIES)
     if not server or not shutil.which("sshfs"):
@@ -28,8 +30,9 @@ def slow_mount(directory: Path, mount_point: Path, latency_ms: float) -> Iterato
     # Found through PATH, since sshfs would split the relay's own path at any space.
     relay = f"slow_relay {round(latency_ms * 1000)} {server}"
     env = {**plain_env(), "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
-    with fuse_mount(["sshfs", "-f", "-o", f"ro,ssh_command={relay}", f"localhost:{directory}",
-                     mount_point], mount_point, env):
+    limited = ["prlimit", f"--nofile={descriptors}"] if descriptors else []
+    with fuse_mount([*limited, "sshfs", "-f", "-o", f"ro,ssh_command={relay}",
+                     f"localhost:{directory}", mount_point], mount_point, env):
         yield mount_point
 
 

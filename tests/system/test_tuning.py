@@ -105,13 +105,13 @@ def test_the_fill_climbs_under_latency(site, tmp_path):
 @pytest.mark.full
 def test_the_fill_climbs_on_a_slow_mount(larder, tmp_path):
     """sshfs serves only ten requests at once, so the fill is made to start from one."""
-    trees.write(tmp_path / "export", trees.numbered(2500, 100))
+    trees.write(tmp_path / "export", trees.numbered(5000, 100))
     with slow_mount(tmp_path / "export", tmp_path / "mount", 5) as mount:
         larder.fill(mount, tmp_path / "first")
         (memory,) = larder.cache.rglob("jobs-*")
         memory.write_text("1")
         summary = larder.fill(mount, tmp_path / "second")
-    assert (summary["first_jobs"], summary["fetched_files"]) == (1, 2500)
+    assert (summary["first_jobs"], summary["fetched_files"]) == (1, 5000)
     assert summary["jobs"] >= 4
 
 

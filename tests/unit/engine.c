@@ -85,7 +85,7 @@ static int run(void)
 	cr_assert_eq(store_open(&missing.store, &sample.update.index, &sample.slots, &room,
 				STORE_STEADY),
 		     0);
-	tuner_init(&tuner, 16, true);
+	tuner_init(&tuner, 16, 0, true);
 	job.source = &source;
 	job.tuner = &tuner;
 	job.orders = missing_orders(&missing);

@@ -18,7 +18,8 @@ struct server {
 	double crowd;		 /* so many requests in flight double the service time; or 0 */
 	unsigned limit;		 /* it throttles the requests past this many; or 0 */
 	double down_from, down_until;
-	double batch; /* with only so many in flight, the service time is double the least */
+	double batch;  /* with only so many in flight, the service time is double the least */
+	unsigned most; /* what the tuner is told that it can bear; or 0 */
 };
 
 struct reply {
@@ -33,7 +34,7 @@ struct simulation {
 	unsigned short chance[3];
 	double now, busy_until, slowness, slowness_until;
 	struct reply heap[SOURCE_JOBS_MAX]; /* soonest first */
-	unsigned in_flight, admitted, done, refused;
+	unsigned in_flight, most_in_flight, admitted, done, refused;
 };
 
 static void push(struct simulation *run, double at, enum tuner_event event)
@@ -95,13 +96,14 @@ static void simulate(struct simulation *run, const struct server *server, unsign
 		     unsigned seed)
 {
 	*run = (struct simulation){ server, .chance = { 1, seed, 7919 * seed } };
-	tuner_init(&run->tuner, jobs, fixed);
+	tuner_init(&run->tuner, jobs, server->most, fixed);
 	tuner_restart(&run->tuner);
 	while (run->now < MINUTE) {
 		struct reply reply;
 
 		while (run->in_flight < run->tuner.jobs)
 			request(run);
+		run->most_in_flight = MAX(run->most_in_flight, run->in_flight);
 		reply = pop(run);
 		run->now = reply.at;
 		run->admitted -= reply.event == TUNER_DONE;
@@ -192,6 +194,19 @@ Test(tuner, does_not_pile_up_requests_that_gain_nothing)
 	}
 }
 
+Test(tuner, reaches_what_the_source_can_bear_and_never_passes_it)
+{
+	static const unsigned starts[] = { 1, 40, 500 };
+	const struct server server = { 0.1, 50e-6, 0, 0, 20, 25, .most = 40 };
+	struct simulation run;
+
+	for (size_t i = 0; i < COUNT_OF(starts); i++) {
+		simulate(&run, &server, starts[i], false, i);
+		cr_expect_eq(run.most_in_flight, 40, "%u, from %u", run.most_in_flight, starts[i]);
+		cr_expect_geq(run.tuner.best, 30, "%u, from %u", run.tuner.best, starts[i]);
+	}
+}
+
 Test(tuner, leaves_a_fixed_number_alone)
 {
 	struct simulation run;
@@ -207,7 +222,7 @@ Test(tuner, one_burst_of_refusals_cuts_the_number_once)
 	struct tuner tuner;
 	unsigned round;
 
-	tuner_init(&tuner, 100, false);
+	tuner_init(&tuner, 100, 0, false);
 	tuner_restart(&tuner);
 	round = tuner.round;
 	for (int i = 0; i < 100; i++)

@@ -118,7 +118,7 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 	if (!dataset || open_source(fetcher, &settings->tuning) < 0)
 		return 0;
 	fetcher->job.peers = peers_open(&dataset->definition, settings->tuning.peer_timeout);
-	tuner_init(&fetcher->tuner, JOBS, true);
+	tuner_init(&fetcher->tuner, JOBS, fetcher->job.source->most_jobs, true);
 	return engine_open(&fetcher->engine, &fetcher->job) ?: start_thread(serve, fetcher->engine);
 }
 

@@ -63,7 +63,7 @@ static int ask(const void *arg)
 		return OUTCOME_FAILS;
 	if (question->order.length == 0)
 		return OUTCOME_ANSWERS;
-	tuner_init(&tuner, 1, true);
+	tuner_init(&tuner, 1, 0, true);
 	question->order.why = why;
 	if (engine_run(&job, &result) == 0 && !result.gave_up && question->order.error == 0)
 		return OUTCOME_ANSWERS;

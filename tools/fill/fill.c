@@ -186,7 +186,7 @@ static bool work(struct fill *fill)
 					       endpoint_of(&fill->request->definition)) == 0;
 	note_lapses(fill);
 	cs_spool_init(&fill->spool, &fill->update.dataset);
-	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, identity) ?: fill->source->first_jobs, tuning->jobs || fill->source->batch);
+	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, identity) ?: fill->source->first_jobs, fill->source->most_jobs, tuning->jobs || fill->source->batch);
 	fill->result->first_jobs = fill->tuner.jobs;
 	if (fill->request->differences)
 		return list_and_compare(fill);

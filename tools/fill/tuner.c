@@ -49,16 +49,17 @@ static void set_jobs(struct tuner *tuner, unsigned jobs)
 	start_window(tuner, 0);
 }
 
-static unsigned scale(unsigned jobs, double step)
+static unsigned scale(const struct tuner *tuner, unsigned jobs, double step)
 {
 	const double scaled = step > 1 ? ceil(jobs * step) : floor(jobs * step);
 
-	return (unsigned)MAX(MIN(scaled, SOURCE_JOBS_MAX), 1);
+	return (unsigned)MAX(MIN(scaled, tuner->most), 1);
 }
 
-void tuner_init(struct tuner *tuner, unsigned jobs, bool fixed)
+void tuner_init(struct tuner *tuner, unsigned jobs, unsigned most, bool fixed)
 {
-	*tuner = (struct tuner){ .jobs = jobs, .best = jobs, .fixed = fixed };
+	*tuner = (struct tuner){ .most = most ?: MAX(jobs, SOURCE_JOBS_MAX), .fixed = fixed };
+	tuner->jobs = tuner->best = MIN(jobs, tuner->most);
 }
 
 void tuner_restart(struct tuner *tuner)
@@ -77,7 +78,7 @@ static double next_step(const struct tuner *tuner)
 
 static void start_trial(struct tuner *tuner)
 {
-	unsigned jobs = MAX(scale(tuner->best, next_step(tuner)), tuner->former);
+	unsigned jobs = MAX(scale(tuner, tuner->best, next_step(tuner)), tuner->former);
 
 	tuner->former = 0;
 	if (tuner->ceiling)
@@ -147,7 +148,7 @@ static void back_off(struct tuner *tuner)
 {
 	tuner->informed = true;
 	if (tuner->jobs > tuner->best) {
-		const bool close = tuner->jobs <= scale(tuner->best, CLOSE_STEP);
+		const bool close = tuner->jobs <= scale(tuner, tuner->best, CLOSE_STEP);
 
 		tuner->ceiling = tuner->jobs;
 		if (close) {
@@ -164,7 +165,7 @@ static void back_off(struct tuner *tuner)
 	 * that.
 	 */
 	tuner->former = MAX(tuner->former, tuner->best);
-	tuner->best = scale(tuner->jobs, BACK_OFF_STEP);
+	tuner->best = scale(tuner, tuner->jobs, BACK_OFF_STEP);
 	tuner_restart(tuner);
 }
 

@@ -22,6 +22,7 @@ struct tuner {
 	unsigned jobs;
 	unsigned round; /* changes with `jobs` */
 	unsigned best;	/* the number that stands, while another is on trial */
+	unsigned most;
 	bool fixed;
 	bool informed; /* `best` rests on a measurement */
 
@@ -39,7 +40,8 @@ struct tuner {
 	unsigned events, trouble;
 };
 
-void tuner_init(struct tuner *tuner, unsigned jobs, bool fixed);
+/* The number never passes `most`, unless that is 0. */
+void tuner_init(struct tuner *tuner, unsigned jobs, unsigned most, bool fixed);
 /* Forgets the rates, which another kind of request would not match. */
 void tuner_restart(struct tuner *tuner);
 /* Notes what became of a request that was made in `round`. */

@@ -88,11 +88,24 @@ static void *serve(void *engine)
 	abort();
 }
 
+static bool relay_start(struct relay *relay)
+{
+	pthread_t thread;
+
+	relay->job.source->proven = true;
+	tuner_init(&relay->tuner, JOBS, relay->job.source->most_jobs, true);
+	if (engine_open(&relay->engine, &relay->job) != 0)
+		return false;
+	if (pthread_create(&thread, NULL, serve, relay->engine) == 0)
+		return true;
+	engine_close(relay->engine);
+	return false;
+}
+
 static struct relay *relay_open(const struct offer *offer)
 {
 	struct relay *relay = malloc(sizeof(*relay));
 	char name[PATH_MAX];
-	pthread_t thread;
 
 	if (!relay)
 		return NULL;
@@ -106,16 +119,11 @@ static struct relay *relay_open(const struct offer *offer)
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.slips = STAILQ_HEAD_INITIALIZER(relay->slips),
 	};
-	tuner_init(&relay->tuner, JOBS, true);
 	address_split(cs_definition_get(&relay->definition, CS_KEY_SOURCE, NULL), relay->tree,
 		      name);
 	if (source_open(&relay->job.source, relay->tree, &relay->definition, &tuning) == 0 &&
-	    engine_open(&relay->engine, &relay->job) == 0) {
-		relay->job.source->proven = true;
-		if (pthread_create(&thread, NULL, serve, relay->engine) == 0)
-			return relay;
-		engine_close(relay->engine);
-	}
+	    relay_start(relay))
+		return relay;
 	source_close(relay->job.source);
 	free(relay);
 	return NULL;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -18,6 +19,12 @@
 
 #define LOCAL_JOBS 32
 #define REMOTE_JOBS 128
+/*
+ * On FUSE, close() does not wait: the kernel passes closes on later, twelve at a time. A file takes
+ * at least three other requests, so with over 36 in flight the closes can fall behind for good,
+ * until the file server has no descriptor left for anyone who uses the mount.
+ */
+#define FUSE_JOBS 32
 /* A stamp this recent may be given out again, allowing for a server's clock being behind ours. */
 #define RECENT_SECONDS 300
 #define RANGE_MAX (4 << 20)
@@ -216,6 +223,10 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 		.fs_type = fs.f_type,
 		.loose_inodes = fs.f_type == FUSE_SUPER_MAGIC,
 	};
+	if (fs.f_type == FUSE_SUPER_MAGIC) {
+		directory->source.first_jobs = FUSE_JOBS;
+		directory->source.most_jobs = MAX(tuning->jobs, FUSE_JOBS);
+	}
 	if (!directory->follow_links)
 		directory->read_flags |= O_NOFOLLOW;
 	if (choose_engine(&directory->source, tuning->io) < 0) {

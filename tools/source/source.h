@@ -111,8 +111,9 @@ struct source {
 	const char *name;   /* what paths are relative to, for messages */
 	const char *engine; /* how it fetches, for the summary */
 	unsigned first_jobs;
-	unsigned batch; /* if not 0, a job is a request for so many fetches, and their number is
-			   fixed */
+	unsigned most_jobs; /* that it can bear; or 0 */
+	unsigned batch;	    /* if not 0, a job is a request for so many fetches, and their number is
+			       fixed */
 	_Atomic uint64_t range_max; /* a multiple of CS_CHECKSUM_BLOCK */
 	bool streams;
 	bool proven; /* an earlier fill has used it, so silence is an outage and not a mistake */
