@@ -216,7 +216,8 @@ static int audit_others(struct cs_audit *audit, const struct cs_dataset *dataset
 	if (rc == 0 && cs_tally_is_damaged(dataset))
 		rc = condemn(audit, cs_path(path, "%s/" CS_FILE_TALLY, dataset->dir), -EBADMSG);
 	rc = rc ?: audit_mirror(audit, dataset);
-	return rc ?: cs_drive_each(dataset, CS_DIR_RETIRED, audit_retired, &tour) ?: cs_drive_each(dataset, CS_DIR_PACKS, audit_pack, &tour);
+	rc = rc ?: cs_drive_each(dataset, CS_DIR_RETIRED, audit_retired, &tour);
+	return rc ?: cs_drive_each(dataset, CS_DIR_PACKS, audit_pack, &tour);
 }
 
 int cs_audit_records(struct cs_audit *audit, const struct cs_dataset *dataset,

@@ -140,8 +140,9 @@ int cs_cache_prepare(const char *cache)
 int cs_cache_prepare_drive(const char *dir)
 {
 	char path[CS_PATH_MAX];
-	int rc = cs_make_ancestors(dir) ?: cs_mkdir(dir) ?: cs_mkdir(cs_path(path, "%s/" CS_DIR_DATASETS, dir));
+	int rc = cs_make_ancestors(dir) ?: cs_mkdir(dir);
 
+	rc = rc ?: cs_mkdir(cs_path(path, "%s/" CS_DIR_DATASETS, dir));
 	return rc < 0 || access(path, W_OK) == 0 ? rc : -errno;
 }
 

@@ -91,7 +91,9 @@ int cs_shortcuts_write(const struct cs_btree *tree, uint64_t names, const char *
 	table->fd = fd;
 	table->start = *end;
 	table->cells = 0;
-	rc = cs_sorter_open(&sorter, scratch, SORT_MEMORY) ?: sort_names(sorter, tree) ?: lay_out(table, sorter, names + names / 4);
+	rc = cs_sorter_open(&sorter, scratch, SORT_MEMORY);
+	rc = rc ?: sort_names(sorter, tree);
+	rc = rc ?: lay_out(table, sorter, names + names / 4);
 	*end += table->cells * sizeof(uint64_t);
 	cs_sorter_close(sorter);
 	free(table);

@@ -172,7 +172,9 @@ static __attribute__((no_sanitize_address)) int listen_and_start(void *arg)
 	close_all();
 	SYS(setsid);
 	fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK);
-	launch->error = fd < 0 ? fd : SYS(bind, fd, &launch->address->socket, launch->address->length) ?: SYS(listen, fd, INT_MAX);
+	launch->error =
+		fd < 0 ? fd : SYS(bind, fd, &launch->address->socket, launch->address->length);
+	launch->error = launch->error ?: SYS(listen, fd, INT_MAX);
 	if (launch->error == 0 && REAL(clone)(become_agent, launch->stacks[1] + STACK_SIZE,
 					      CLONE_VM | CLONE_VFORK | SIGCHLD, launch) < 0)
 		launch->error = -errno;

@@ -93,6 +93,13 @@ static int from_xml(struct credentials *out, const struct http *http, char why[A
 	return credentials_set(out, found.id, found.secret, found.token, expiry, why);
 }
 
+static const char *session_name(const struct profile *profile)
+{
+	const char *name = text_variable("AWS_ROLE_SESSION_NAME");
+
+	return name ?: profile_get(profile, "role_session_name") ?: "larder";
+}
+
 int credentials_of_web_identity(struct credentials *out, const struct profile *profile,
 				const char *token_file, const char *role, char why[AWS_WHY_MAX])
 {
@@ -114,7 +121,7 @@ int credentials_of_web_identity(struct credentials *out, const struct profile *p
 	url_start(&form, "Action=AssumeRoleWithWebIdentity&Version=2011-06-15&RoleArn=");
 	url_add_value(&form, role);
 	url_add(&form, "&RoleSessionName=");
-	url_add_value(&form, text_variable("AWS_ROLE_SESSION_NAME") ?: profile_get(profile, "role_session_name") ?: "larder");
+	url_add_value(&form, session_name(profile));
 	url_add(&form, "&WebIdentityToken=");
 	url_add_value(&form, token);
 	free(token);

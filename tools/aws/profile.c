@@ -148,7 +148,9 @@ const char *profile_get(const struct profile *profile, const char *key)
 
 const char *profile_region(const struct profile *profile)
 {
-	return text_variable("AWS_REGION") ?: text_variable("AWS_DEFAULT_REGION") ?: profile_get(profile, "region");
+	const char *region = text_variable("AWS_REGION") ?: text_variable("AWS_DEFAULT_REGION");
+
+	return region ?: profile_get(profile, "region");
 }
 
 const char *profile_ca_bundle(const struct profile *profile)

@@ -113,10 +113,14 @@ static int open_if_holder(const char *name, void *arg)
 	const struct search *search = arg;
 	struct ls *ls = search->ls;
 	char prefix[PATH_MAX];
+	int rc;
 
 	if (!locate_prefix_of(prefix, &ls->cache, name) || !cs_path_within(search->path, prefix))
 		return 0;
-	return cs_dataset_read(&ls->dataset, &ls->cache, name) ?: cs_index_open(&ls->index, &ls->dataset) ?: cs_slots_open(&ls->slots, &ls->dataset, ls->index.next_id, false) ?: 1;
+	rc = cs_dataset_read(&ls->dataset, &ls->cache, name);
+	rc = rc ?: cs_index_open(&ls->index, &ls->dataset);
+	rc = rc ?: cs_slots_open(&ls->slots, &ls->dataset, ls->index.next_id, false);
+	return rc ?: 1;
 }
 
 /* Replaces the link that ends at `rest` with its target. */

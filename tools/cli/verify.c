@@ -74,7 +74,9 @@ static int check_bytes(struct check *check, const struct cs_index *index)
 	int rc;
 
 	progress_start(&progress, "checked", 0, 0, options_progress_interval(options));
-	rc = cs_ids_init(&check->lost, index->next_id) ?: cs_slots_open(&slots, &check->dataset, index->next_id, check->audit.mends) ?: checksums_check(&checksums);
+	rc = cs_ids_init(&check->lost, index->next_id);
+	rc = rc ?: cs_slots_open(&slots, &check->dataset, index->next_id, check->audit.mends);
+	rc = rc ?: checksums_check(&checksums);
 	progress_stop(&progress);
 	check->findings.files = progress.files;
 	check->findings.bytes = progress.bytes;

@@ -186,7 +186,10 @@ static struct request *fresh_request(struct engine *engine)
 	if (!order)
 		return NULL;
 	length = range_length(job, order);
-	room = job->source->streams && order->length >= CS_LARGE_MIN ? CS_CHECKSUM_BLOCK : length ?: CS_TAG_MAX + 1;
+	if (job->source->streams && order->length >= CS_LARGE_MIN)
+		room = CS_CHECKSUM_BLOCK;
+	else
+		room = length ?: CS_TAG_MAX + 1;
 	alignment = order->length >= CS_LARGE_MIN ? CS_LARGE_ALIGNMENT : 1;
 	request = malloc(sizeof(*request) + room + alignment - 1);
 	if (!request) {

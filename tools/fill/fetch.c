@@ -187,8 +187,12 @@ bool reclaim_and_fetch(struct fill *fill)
 	result->failed_files = result->absent_files;
 	fill_init_room(fill);
 	make_extras(fill);
-	if (done)
-		rc = cs_slots_open(&fill->slots, dataset, index->next_id, true) ?: share_find(fill) ?: fit_reclaim(fill) ?: fetch(fill, file->name ? &order : NULL);
+	if (done) {
+		rc = cs_slots_open(&fill->slots, dataset, index->next_id, true);
+		rc = rc ?: share_find(fill);
+		rc = rc ?: fit_reclaim(fill);
+		rc = rc ?: fetch(fill, file->name ? &order : NULL);
+	}
 	if (done && rc == 0 && result->peers > 0)
 		rc = share_count(fill, &fill->wanted_cost);
 	result->limit = result->missing_files > 0 ? fill->room.reached : CS_LIMIT_NONE;

@@ -177,6 +177,7 @@ static bool work(struct fill *fill)
 	const struct source_tuning *tuning = &fill->request->tuning;
 	const uint64_t identity = source_identity(&fill->request->definition);
 	const char *cache = fill->request->cache->dir;
+	unsigned jobs;
 	bool done;
 
 	if (!open_dataset(fill))
@@ -186,7 +187,9 @@ static bool work(struct fill *fill)
 					       endpoint_of(&fill->request->definition)) == 0;
 	note_lapses(fill);
 	cs_spool_init(&fill->spool, &fill->update.dataset);
-	tuner_init(&fill->tuner, tuning->jobs ?: tuner_recall(cache, identity) ?: fill->source->first_jobs, fill->source->most_jobs, tuning->jobs || fill->source->batch);
+	jobs = tuning->jobs ?: tuner_recall(cache, identity) ?: fill->source->first_jobs;
+	tuner_init(&fill->tuner, jobs, fill->source->most_jobs,
+		   tuning->jobs || fill->source->batch);
 	fill->result->first_jobs = fill->tuner.jobs;
 	if (fill->request->differences)
 		return list_and_compare(fill);

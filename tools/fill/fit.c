@@ -124,7 +124,11 @@ int fit_limits(struct fill *fill, uint64_t wanted, const struct cs_ids *listed)
 int fit_room(struct fill *fill, uint64_t needed, const struct cs_ids *listed)
 {
 	const int64_t lacking = (int64_t)needed - cs_room_left(&fill->room);
+	int rc;
 
+	if (lacking <= 0)
+		return 0;
 	/* The room that is freed needs some of itself, for the heads of its packs. */
-	return lacking <= 0 ? 0 : trim(fill, lacking + lacking / 16 + CS_ROOM_SLACK / 4, listed) ?: cs_room_claim(&fill->room, needed);
+	rc = trim(fill, lacking + lacking / 16 + CS_ROOM_SLACK / 4, listed);
+	return rc ?: cs_room_claim(&fill->room, needed);
 }

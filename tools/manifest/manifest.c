@@ -264,7 +264,10 @@ static int read_row(struct manifest *manifest, struct manifest_row *row)
 	if (rc < 0 || repeats_header(manifest))
 		return rc;
 	*row = (struct manifest_row){ .line = record->line };
-	rc = read_path(manifest, row) ?: read_size(manifest, row) ?: read_mtime(manifest, row) ?: read_etag(manifest, row);
+	rc = read_path(manifest, row);
+	rc = rc ?: read_size(manifest, row);
+	rc = rc ?: read_mtime(manifest, row);
+	rc = rc ?: read_etag(manifest, row);
 	return rc < 0 ? rc : *row->path != '\0';
 }
 

@@ -44,7 +44,9 @@ int offer_open(struct offer **out, const struct cs_cache *cache, const char *pre
 
 	if (!offer)
 		return -ENOMEM;
-	rc = read_dataset(&offer->dataset, cache, prefix) ?: cs_index_open(&offer->index, &offer->dataset) ?: cs_slots_open(&offer->slots, &offer->dataset, offer->index.next_id, false);
+	rc = read_dataset(&offer->dataset, cache, prefix);
+	rc = rc ?: cs_index_open(&offer->index, &offer->dataset);
+	rc = rc ?: cs_slots_open(&offer->slots, &offer->dataset, offer->index.next_id, false);
 	if (rc != 0) {
 		offer_close(offer);
 		return rc;

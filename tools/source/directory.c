@@ -194,6 +194,20 @@ static int choose_engine(struct source *source, enum source_io io)
 	return 0;
 }
 
+static unsigned first_jobs(long fs_type)
+{
+	if (fs_type == FUSE_SUPER_MAGIC)
+		return FUSE_JOBS;
+	return volume_is_local(fs_type) ? LOCAL_JOBS : REMOTE_JOBS;
+}
+
+static bool follows_links(const struct cs_definition *definition)
+{
+	return cs_definition_get(definition, SOURCE_KEY_FOLLOW_LINKS, NULL) ||
+	       cs_definition_get(definition, SOURCE_KEY_MANIFEST, NULL) ||
+	       address_is_archive(cs_definition_get(definition, CS_KEY_SOURCE, NULL));
+}
+
 int directory_open(struct source **out, const char *path, const struct cs_definition *definition,
 		   const struct source_tuning *tuning)
 {
@@ -211,22 +225,24 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 	}
 	fstatfs(root, &fs); /* an unknown kind counts as remote */
 	*directory = (struct directory){
-		.source = { .list = directory_list, .close = directory_close, .name = path, .first_jobs = volume_is_local(fs.f_type) ? LOCAL_JOBS : REMOTE_JOBS, .range_max = RANGE_MAX, },
+		.source = { .list = directory_list,
+			    .close = directory_close,
+			    .name = path,
+			    .first_jobs = first_jobs(fs.f_type),
+			    .range_max = RANGE_MAX },
 		.definition = definition,
 		.tuning = *tuning,
 		.path = path,
 		.root = root,
 		/* O_NONBLOCK, in case a file has become a FIFO since it was listed. */
 		.read_flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
-		.follow_links = cs_definition_get(definition, SOURCE_KEY_FOLLOW_LINKS, NULL) || cs_definition_get(definition, SOURCE_KEY_MANIFEST, NULL) || address_is_archive(cs_definition_get(definition, CS_KEY_SOURCE, NULL)),
+		.follow_links = follows_links(definition),
 		.local = volume_is_local(fs.f_type),
 		.fs_type = fs.f_type,
 		.loose_inodes = fs.f_type == FUSE_SUPER_MAGIC,
 	};
-	if (fs.f_type == FUSE_SUPER_MAGIC) {
-		directory->source.first_jobs = FUSE_JOBS;
+	if (fs.f_type == FUSE_SUPER_MAGIC)
 		directory->source.most_jobs = MAX(tuning->jobs, FUSE_JOBS);
-	}
 	if (!directory->follow_links)
 		directory->read_flags |= O_NOFOLLOW;
 	if (choose_engine(&directory->source, tuning->io) < 0) {
