@@ -221,18 +221,20 @@ static int audit_others(struct cs_audit *audit, const struct cs_dataset *dataset
 }
 
 int cs_audit_records(struct cs_audit *audit, const struct cs_dataset *dataset,
-		     struct cs_index *index)
+		     struct cs_index *index, int *pin)
 {
 	const int fd = cs_pin_open(index, dataset, 0);
 	const int found = fd == -ESTALE ? -EBADMSG : fd < 0 ? fd : cs_index_verify(index);
 	int rc = audit_vital(audit, dataset, CS_FILE_INDEX, found) ?: audit_others(audit, dataset);
 
-	if (fd >= 0)
-		close(fd);
 	if (rc == 0 && found == 0)
 		rc = audit_unused_slots(audit, dataset, index->next_id);
-	if (rc == 0 && found == 0)
+	if (rc == 0 && found == 0) {
+		*pin = fd;
 		return 1;
+	}
+	if (fd >= 0)
+		close(fd);
 	cs_index_close(index);
 	return rc;
 }

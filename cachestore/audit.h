@@ -29,10 +29,10 @@ int cs_audit_dataset(struct cs_audit *audit, struct cs_dataset *dataset,
 
 /*
  * Opens and pins the index, and reads all of it and of the dataset's other records. Returns 1 if it
- * is sound, and then the caller closes it; 0 if it is not; or an error.
+ * is sound, and then the caller closes it and the descriptor *pin; 0 if it is not; or an error.
  */
 int cs_audit_records(struct cs_audit *audit, const struct cs_dataset *dataset,
-		     struct cs_index *index);
+		     struct cs_index *index, int *pin);
 
 /* As cs_slots_map(), but returns 1 if the segment is sound, and 0 if it is not. */
 int cs_audit_segment(struct cs_audit *audit, struct cs_slots *slots, uint64_t id);

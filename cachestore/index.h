@@ -33,7 +33,7 @@ struct cs_index {
 
 /* Opens the published index. Checks its ends, in constant time. */
 int cs_index_open(struct cs_index *index, const struct cs_dataset *dataset);
-/* The same for a file that is open. The index then keeps that file's locks. */
+/* The same for a file that is open. Its locks may last until the index is closed too. */
 int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int fd);
 /* Accepts a zeroed or closed index. */
 void cs_index_close(struct cs_index *index);

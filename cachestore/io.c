@@ -246,18 +246,6 @@ uint64_t cs_marked_range(int fd, uint64_t start, uint64_t length)
 	return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK ? range.l_len : 0;
 }
 
-int cs_hold_locks(void **hold, int fd, int rc)
-{
-	void *map = rc == 0 ? mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0) : MAP_FAILED;
-
-	if (map != MAP_FAILED)
-		*hold = map;
-	else if (rc == 0)
-		rc = -errno;
-	close(fd);
-	return rc;
-}
-
 uint64_t cs_nanoseconds(struct timespec time)
 {
 	return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;

@@ -59,11 +59,6 @@ int cs_open_locked(const char *path, int flags, int operation);
 int cs_mark_range(int fd, short type, uint64_t start, uint64_t length);
 /* The length of a lock that someone else has within the range, or 0. */
 uint64_t cs_marked_range(int fd, uint64_t start, uint64_t length);
-/*
- * Closes `fd`, but keeps its locks unless `rc` is an error. A mapping does that, and unlike a
- * descriptor the program cannot close it. It passes through fork, and ends at exec or exit.
- */
-int cs_hold_locks(void **hold, int fd, int rc);
 
 /* Nanoseconds since 1970. */
 uint64_t cs_nanoseconds(struct timespec time);

@@ -11,7 +11,7 @@
 
 /*
  * Pins and opens the index with that stamp, or with 0 the published one. Returns a descriptor for
- * the caller to close: the pin lasts while either is open. -ESTALE: that index is gone.
+ * the caller to close: the pin lasts while that is open. -ESTALE: that index is gone.
  */
 int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64_t stamp);
 

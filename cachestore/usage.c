@@ -103,19 +103,24 @@ static int open_users(const struct cs_dataset *dataset)
 	return cs_open(users_path(path, dataset), O_RDONLY);
 }
 
-int cs_usage_attend(struct cs_usage *usage, const struct cs_dataset *dataset)
+int cs_usage_attend(const struct cs_dataset *dataset)
 {
-	int fd = open_users(dataset);
+	const int fd = open_users(dataset);
+	int rc;
 
-	return fd < 0 ? fd : cs_hold_locks(&usage->presence, fd, cs_mark_range(fd, F_RDLCK, 0, 1));
+	if (fd < 0)
+		return fd;
+	rc = cs_mark_range(fd, F_RDLCK, 0, 1);
+	if (rc == 0)
+		return fd;
+	close(fd);
+	return rc;
 }
 
 void cs_usage_close(struct cs_usage *usage)
 {
 	if (usage->file)
 		munmap(usage->file, sizeof(*usage->file));
-	if (usage->presence)
-		munmap(usage->presence, 1);
 	*usage = (struct cs_usage){ 0 };
 }
 

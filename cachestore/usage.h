@@ -18,13 +18,10 @@
 /* Closed when zeroed. */
 struct cs_usage {
 	struct cs_usage_file *file;
-	void *presence;
 };
 
 /* Opens the calling user's counts, and makes them if need be. */
 int cs_usage_open(struct cs_usage *usage, const struct cs_dataset *dataset);
-/* Shows that this process and its forks use the dataset, until they close it, exec or exit. */
-int cs_usage_attend(struct cs_usage *usage, const struct cs_dataset *dataset);
 void cs_usage_close(struct cs_usage *usage);
 
 /* These do nothing unless the counts are open. */
@@ -32,6 +29,8 @@ void cs_usage_count(struct cs_usage *usage, uint64_t id, bool hit);
 /* Notes the time. */
 void cs_usage_touch(struct cs_usage *usage);
 
+/* Returns a descriptor. The dataset counts as in use for as long as that is open. */
+int cs_usage_attend(const struct cs_dataset *dataset);
 /* Whether any process of any user attends. */
 bool cs_usage_any(const struct cs_dataset *dataset);
 

@@ -160,19 +160,6 @@ int cs_written_lock(const struct cs_written *written)
 	return cs_open_locked(written->path, O_RDONLY, LOCK_SH);
 }
 
-int cs_written_hold(void **hold, const struct cs_written *written)
-{
-	int fd = cs_written_lock(written);
-
-	return fd < 0 ? fd : cs_hold_locks(hold, fd, 0);
-}
-
-void cs_written_release(void *hold)
-{
-	if (hold)
-		munmap(hold, 1);
-}
-
 uint32_t cs_written_begin_listing(struct cs_written *written)
 {
 	int fd = written->writable ? cs_open(written->path, O_RDONLY) : -1;

@@ -37,15 +37,10 @@ bool cs_written_has(const struct cs_written *written, uint64_t key);
 uint64_t cs_written_sequence(const struct cs_written *written);
 
 /*
- * A write that is under way may be missed by a listing, so a writer holds the table from before
- * its marks until it is done, and no mark expires meanwhile. A hold passes through fork, and ends
- * at exec or exit.
+ * A write that is under way may be missed by a listing, so a writer locks the table from before
+ * its marks until it is done, and no mark expires meanwhile. Returns a descriptor to close then.
  */
-int cs_written_hold(void **hold, const struct cs_written *written);
-/* The same, as a descriptor to close. */
 int cs_written_lock(const struct cs_written *written);
-/* Accepts NULL. */
-void cs_written_release(void *hold);
 
 /* Call before listing. Returns a ticket for cs_written_expire(). */
 uint32_t cs_written_begin_listing(struct cs_written *written);

@@ -50,7 +50,7 @@ struct file {
 	bool duplicated; /* guarded by the lock */
 	struct own lock; /* a descriptor to take the program's locks on */
 	atomic_int flock_kind;
-	void *hold; /* see cs_written_hold() */
+	struct hold *hold; /* see cs_written_lock() */
 	char *long_path;
 	char short_path[192];
 };

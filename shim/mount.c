@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cachestore/hash.h"
 #include "cachestore/pin.h"
@@ -68,7 +69,8 @@ static int open_index(struct mount *mount)
 	if (!mount->pin)
 		return cs_index_open(&mount->index, &mount->dataset);
 	fd = cs_pin_open(&mount->index, &mount->dataset, mount->pin);
-	return fd < 0 ? fd : (int)SYS(close, fd);
+	mount->pin_hold = hold_take(fd);
+	return MIN(fd, 0);
 }
 
 int mount_open(struct mount **out, const char *name, int cache_error)
@@ -110,12 +112,14 @@ struct mount *mount_open_removed(const struct mount *old)
 void mount_attend(struct mount *mount)
 {
 	mount->used = true;
-	if (!mount->usage.presence)
-		cs_usage_attend(&mount->usage, &mount->dataset);
+	if (!mount->presence)
+		mount->presence = hold_take(cs_usage_attend(&mount->dataset));
 }
 
 void mount_close(struct mount *mount)
 {
+	hold_release(mount->presence);
+	hold_release(mount->pin_hold);
 	cs_usage_close(&mount->usage);
 	cs_written_close(&mount->written);
 	cs_slots_close(&mount->slots);

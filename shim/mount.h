@@ -6,6 +6,7 @@
 #include "cachestore/slots.h"
 #include "cachestore/usage.h"
 #include "cachestore/written.h"
+#include "shim/hold.h"
 #include "shim/shim.h"
 
 struct mount {
@@ -18,6 +19,7 @@ struct mount {
 	uint64_t pin;	    /* the stamp of the index that this job keeps to, or 0 */
 	bool used;     /* by this process, in this view or an earlier one; guarded by the lock */
 	bool unpacked; /* it has members of archives, whose names the source lacks */
+	struct hold *presence, *pin_hold; /* guarded by the lock */
 
 	/* The index, slots and marks are loaded at the first access. */
 	atomic_int state; /* 0 before that, then 1, or why the index cannot be used */

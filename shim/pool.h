@@ -13,6 +13,7 @@
 
 enum pool_id {
 	POOL_FILE,
+	POOL_HOLD,
 	POOL_PLACE,
 	POOL_VIEW,
 	POOL_TEXT,

@@ -28,7 +28,7 @@ static bool end(struct route *route)
 {
 	release_place(route);
 	if (route->hold)
-		cs_written_release(route->hold);
+		hold_release(route->hold);
 	return false;
 }
 

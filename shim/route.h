@@ -51,7 +51,7 @@ struct route {
 		ROUTE_WALKED
 	} stage;
 	struct place *place;
-	void *hold; /* see cs_written_hold() */
+	struct hold *hold; /* see cs_written_lock() */
 };
 
 /* `call` is for the log. */

@@ -237,6 +237,9 @@ static void refresh(time_t now)
 	for (struct mount *mount = current ? current->mounts : NULL; mount; mount = mount->next) {
 		needs_reading |= mount_check_marks(mount);
 		cs_usage_touch(&mount->usage);
+		/* The first try may have come in a vfork child, or with no descriptor free. */
+		if (mount->used)
+			mount_attend(mount);
 	}
 	/*
 	 * Each second too: a fill that follows the job recycles packs, and does not announce

@@ -45,7 +45,7 @@ static void take_hold(struct route *route, const struct mount *mount)
 		return;
 	/* Without it, a listing that overlaps the write may miss it; the next one will not. */
 	guard_enter();
-	cs_written_hold(&route->hold, &mount->written);
+	route->hold = hold_take(cs_written_lock(&mount->written));
 	guard_leave();
 }
 

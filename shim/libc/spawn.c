@@ -43,7 +43,7 @@ struct action {
 struct support {
 	char *path;
 	int fd;
-	void *hold;
+	struct hold *hold;
 };
 
 struct plan {
@@ -162,7 +162,7 @@ static void plan_release(struct plan *plan)
 	for (int i = 0; i < plan->count; i++) {
 		if (plan->supports[i].fd >= 0)
 			close(plan->supports[i].fd);
-		cs_written_release(plan->supports[i].hold);
+		hold_release(plan->supports[i].hold);
 		free(plan->supports[i].path);
 	}
 	free(plan->supports);

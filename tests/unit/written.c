@@ -68,13 +68,13 @@ Test(written, a_listing_expires_only_the_marks_from_before_it_began)
 
 Test(written, no_mark_expires_while_a_write_is_under_way)
 {
-	void *hold;
+	const int lock = cs_written_lock(&job);
 
-	cr_assert_eq(cs_written_hold(&hold, &job), 0);
+	cr_assert_geq(lock, 0);
 	mark(0, 1);
 	refill();
 	cr_assert_eq(count_marked(0, 1), 1);
-	cs_written_release(hold);
+	close(lock);
 	refill();
 	cr_assert_eq(count_marked(0, 1), 0);
 }

@@ -102,15 +102,17 @@ static bool check_cached(struct check *check, const char *name)
 	const char *prefix = check->findings.prefix;
 	struct cs_index index = { 0 };
 	int rc = cs_audit_dataset(&check->audit, &check->dataset, &check->verify->cache, name);
+	int pin;
 
 	if (rc == -EBADMSG) {
 		report("cannot tell how '%s' was filled (give 'larder fill' its source and prefix again)",
 		       prefix);
 		return false;
 	}
-	if (rc == 0 && (rc = cs_audit_records(&check->audit, &check->dataset, &index)) > 0) {
+	if (rc == 0 && (rc = cs_audit_records(&check->audit, &check->dataset, &index, &pin)) > 0) {
 		check->findings.by_manifest = has_declared_sizes(&check->dataset, &index);
 		rc = check_bytes(check, &index);
+		close(pin);
 	}
 	cs_index_close(&index);
 	return !report_failed(rc, "verify", prefix);
