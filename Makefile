@@ -8,14 +8,15 @@
 # make lint       the linters; `make format` applies the layout that they check
 #
 # SANITIZE=address,undefined or SANITIZE=thread builds with sanitizers, in a directory of its own.
-# So does GLIBC=2.17 or GLIBC=2.28, against that glibc.
+# So does GLIBC=2.17 or GLIBC=2.28, against that glibc. WERROR=1 turns warnings into errors.
 
 comma := ,
 BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))$(if $(GLIBC),/glibc-$(GLIBC))
 PYTHON ?= /usr/bin/python3
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wno-missing-field-initializers
+# A compiler that is newer than this code has new warnings, which must not stop a user's build.
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP

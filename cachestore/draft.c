@@ -1,11 +1,17 @@
 #include "cachestore/draft.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "cachestore/io.h"
+
+/* btree.c reads the pages of LMDB's data format 1. The previews of LMDB 1.0 began at 0.9.90. */
+static_assert(MDB_VERSION_FULL < MDB_VERINT(0, 9, 90),
+	      "Larder needs LMDB 0.9, and cannot read the pages that this one writes "
+	      "(see docs/install.md): " MDB_VERSION_STRING);
 
 #define PUTS_PER_COMMIT 8192
 #define MAP_GRAIN (UINT64_C(64) << 20)

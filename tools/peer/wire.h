@@ -26,7 +26,7 @@
 
 /* Starts every body. */
 struct wire_head {
-	char magic[8];
+	char magic[8] __attribute__((nonstring));
 	uint32_t version;
 	uint32_t flags;
 };

@@ -34,5 +34,5 @@ void array_sort_by_id(void *array, size_t count, size_t size)
 
 void *array_find_by_id(const void *array, size_t count, size_t size, uint64_t id)
 {
-	return count > 0 ? bsearch(&id, array, count, size, compare_ids) : NULL;
+	return count > 0 ? (void *)bsearch(&id, array, count, size, compare_ids) : NULL;
 }
