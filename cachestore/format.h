@@ -155,7 +155,7 @@ struct cs_disk_segment {
 static_assert(sizeof(struct cs_disk_segment) == 48 + 16 * CS_SEGMENT_SLOTS, "slot segment");
 
 #define CS_OFFSET_UNIT 16
-#define CS_ALIGNED_MIN (16 << 10) /* files of this size and more start on a page boundary */
+#define CS_ALIGNED_MIN (16 << 10) /* with pages of 4 KiB, such files start on a page boundary */
 
 /* Padded with zeros to the alignment, as is each file after it. */
 struct cs_disk_pack {

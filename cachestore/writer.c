@@ -21,6 +21,9 @@
 /* Writes that are aligned like this get the page cache's largest folios, which are read faster. */
 #define FLUSH_SIZE (2 << 20)
 #define PENDING_MAX 65536
+#define SMALL_PAGE 4096
+/* A file's padding and its pack's header take under two pages, which is a tenth of this. */
+#define ALIGNED_LARGE_PAGES_MIN 20
 
 static_assert((PACK_SIZE_MAX + CS_LARGE_MIN) / CS_OFFSET_UNIT < UINT32_MAX, "offsets fit a slot");
 
@@ -56,9 +59,17 @@ uint64_t cs_writer_pack_size(uint64_t dataset_bytes)
 	return MIN(MAX(dataset_bytes / PACKS_PER_DATASET, least), PACK_SIZE_MAX);
 }
 
+/* A file that starts on a page boundary can be mapped without a copy. */
+static bool is_page_aligned(uint64_t length)
+{
+	const uint64_t page = getpagesize();
+
+	return length >= (page <= SMALL_PAGE ? CS_ALIGNED_MIN : ALIGNED_LARGE_PAGES_MIN * page);
+}
+
 static uint32_t alignment_of(uint64_t length)
 {
-	return length >= CS_ALIGNED_MIN ? getpagesize() : CS_OFFSET_UNIT;
+	return is_page_aligned(length) ? getpagesize() : CS_OFFSET_UNIT;
 }
 
 uint64_t cs_writer_cost(uint64_t length)
@@ -84,8 +95,8 @@ int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack
 	writer->slots = slots;
 	writer->pack_size = pack_size;
 	writer->lanes[0].pack.fd = writer->lanes[1].pack.fd = -1;
-	if (!lane_init(&writer->lanes[0], alignment_of(1)) ||
-	    !lane_init(&writer->lanes[1], alignment_of(CS_ALIGNED_MIN))) {
+	if (!lane_init(&writer->lanes[0], CS_OFFSET_UNIT) ||
+	    !lane_init(&writer->lanes[1], getpagesize())) {
 		cs_writer_close(writer);
 		return -ENOMEM;
 	}
@@ -177,7 +188,7 @@ static int make_room(struct cs_writer *writer, struct lane *lane)
 int cs_writer_add(struct cs_writer *writer, uint64_t id, struct cs_slot from, const void *data,
 		  size_t length)
 {
-	struct lane *lane = &writer->lanes[length >= CS_ALIGNED_MIN];
+	struct lane *lane = &writer->lanes[is_page_aligned(length)];
 	size_t padded = roundup(length, lane->alignment);
 
 	if (length == 0 || length >= CS_LARGE_MIN)
@@ -218,7 +229,7 @@ int cs_writer_resize(struct cs_writer *writer, uint64_t pack_size)
 
 uint32_t cs_writer_pack_for(const struct cs_writer *writer, size_t length)
 {
-	const struct lane *lane = &writer->lanes[length >= CS_ALIGNED_MIN];
+	const struct lane *lane = &writer->lanes[is_page_aligned(length)];
 
 	return lane->pack.fd >= 0 ? lane->number : CS_PACK_NONE;
 }
