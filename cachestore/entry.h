@@ -20,6 +20,7 @@ enum cs_entry_flag {
 	CS_ENTRY_FOLLOWED = 1 << 4,    /* at the source it is a symbolic link to this */
 	CS_ENTRY_DECLARED = 1 << 5,    /* as a manifest has it: the source's time may be another */
 	CS_ENTRY_IMPLIED = 1 << 6,     /* a directory that is known only from the paths in it */
+	CS_ENTRY_GRANTED = 1 << 7,     /* an empty file that only an ACL lets the fill read */
 };
 
 #define CS_TAG_MAX 255

@@ -1,15 +1,12 @@
 """Programs from conda-forge, in environments that are made once and kept in the user's cache."""
 
-import fcntl
-import hashlib
 import os
 import shutil
 import sys
 from pathlib import Path
 
+from harness.downloads import INSTALL_SECONDS, directory_for, is_made, make_once
 from harness.product import run
-
-INSTALL_SECONDS = 3600
 
 
 class Environment:
@@ -17,23 +14,13 @@ class Environment:
 
     def __init__(self, name: str, *packages: str) -> None:
         self.packages = sorted(packages)
-        key = hashlib.sha256("\n".join(self.packages).encode()).hexdigest()[:12]
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self.directory = cache / "larder" / "conda" / f"{name}-{key}"
+        self.directory = directory_for("conda", name, self.packages)
 
     def is_available(self) -> bool:
-        return (self.directory / ".complete").exists() or shutil.which("micromamba") is not None
+        return is_made(self.directory) or shutil.which("micromamba") is not None
 
     def program(self, name: str) -> Path:
-        # An environment holds its own path, so it cannot be made elsewhere and renamed when whole.
-        complete = self.directory / ".complete"
-        self.directory.parent.mkdir(parents=True, exist_ok=True)
-        with open(f"{self.directory}.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not complete.exists():
-                self._create()
-                complete.touch()
-        return self.directory / "bin" / name
+        return make_once(self.directory, self._create) / "bin" / name
 
     def _create(self) -> None:
         wanted = " ".join(self.packages)
@@ -44,7 +31,6 @@ class Environment:
                 "follow 'Micromamba Installation' in the Mamba manual, or run "
                 "'conda install --channel conda-forge micromamba')")
         print(f"Installing {wanted} in {self.directory}", file=sys.stderr)
-        shutil.rmtree(self.directory, ignore_errors=True)
         run([micromamba, "create", "--yes", "--quiet", "--prefix", self.directory,
              "--override-channels", "--channel", "conda-forge", *self.packages],
             env=os.environ, timeout=INSTALL_SECONDS)
@@ -55,3 +41,4 @@ LOADERS = Environment("loaders", "python=3.12", "pytorch=*=cpu*", "torchvision",
 RCLONE = Environment("rclone", "rclone")
 MINIO = Environment("minio", "minio-server")
 S5CMD = Environment("s5cmd", "s5cmd")
+APPTAINER = Environment("apptainer", "apptainer")

@@ -152,10 +152,12 @@ ssize_t pread(int fd, void *data, size_t length, off_t offset)
 	return fails("read", fd, "") ? -1 : NEXT(pread)(fd, data, length, offset);
 }
 
-/* Both engines call this on each file between opening and reading it, outside any ring. */
+/* Both engines ask for each file's type between opening and reading it, outside any ring. */
 int statx(int dir, const char *path, int flags, unsigned mask, struct statx *out)
 {
-	return fails("fetch", dir, path) ? -1 : NEXT(statx)(dir, path, flags, mask, out);
+	return mask == STATX_TYPE && fails("fetch", dir, path)
+		       ? -1
+		       : NEXT(statx)(dir, path, flags, mask, out);
 }
 
 int fstatfs(int fd, struct statfs *out)

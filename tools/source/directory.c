@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "tools/source/address.h"
+#include "tools/source/nfs.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
@@ -31,8 +32,10 @@
 
 static int open_root(const char *path)
 {
-	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd;
 
+	nfs_renew_ancestors(path);
+	fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return fd < 0 ? -errno : fd;
 }
 
@@ -106,22 +109,61 @@ void directory_await_clock(struct directory *directory)
 	directory->grain = 0;
 }
 
+static bool mode_lets_read(const struct stat *st)
+{
+	if (st->st_uid == geteuid())
+		return st->st_mode & S_IRUSR;
+	if (st->st_gid == getegid() || group_member(st->st_gid))
+		return st->st_mode & S_IRGRP;
+	return st->st_mode & S_IROTH;
+}
+
+/* No fetch shows that an empty file may be read, so the source is asked where the mode refuses. */
+static bool is_granted(const struct directory *directory, const char *path, const struct stat *st)
+{
+	return S_ISREG(st->st_mode) && st->st_size == 0 && !(st->st_mode & S_IROTH) &&
+	       geteuid() != 0 && !mode_lets_read(st) &&
+	       faccessat(directory->root, path, R_OK, 0) == 0;
+}
+
+struct cs_entry directory_entry(const struct directory *directory, const char *path,
+				const struct stat *st, bool is_link)
+{
+	struct cs_entry entry = cs_entry_from_stat(st);
+
+	if (directory->loose_inodes)
+		entry.flags |= CS_ENTRY_LOOSE_INODE;
+	if (is_link && !S_ISLNK(st->st_mode))
+		entry.flags |= CS_ENTRY_FOLLOWED;
+	if (is_granted(directory, path, st))
+		entry.flags |= CS_ENTRY_GRANTED;
+	return entry;
+}
+
+int directory_stat(int dirfd, const char *path, struct stat *st, int flags, bool renews)
+{
+	const int rc = renews ? nfs_renew(dirfd, path, flags) : 0;
+
+	if (rc < 0)
+		return rc;
+	return fstatat(dirfd, path, st, flags) == 0 ? 0 : -errno;
+}
+
 static int describe(struct directory *directory, struct fetch *fetch)
 {
 	const char *path = *fetch->path ? fetch->path : ".";
+	const bool is_nfs = directory->fs_type == NFS_SUPER_MAGIC;
 	struct stat st;
-	bool failed = fstatat(directory->root, path, &st, AT_SYMLINK_NOFOLLOW) != 0;
-	const bool is_link = !failed && S_ISLNK(st.st_mode);
+	int rc = directory_stat(directory->root, path, &st, AT_SYMLINK_NOFOLLOW, is_nfs);
+	const bool is_link = rc == 0 && S_ISLNK(st.st_mode);
 
-	if (failed || (is_link && fstatat(directory->root, path, &st, 0) != 0)) {
-		const int rc = -errno;
-
+	if (is_link)
+		rc = directory_stat(directory->root, path, &st, 0, true);
+	if (rc != 0) {
 		snprintf(fetch->why, sizeof(fetch->why), "%s", cs_strerror(rc));
 		return directory_fetch_result(directory, rc);
 	}
-	fetch->entry = cs_entry_from_stat(&st);
-	fetch->entry.flags = (directory->loose_inodes ? CS_ENTRY_LOOSE_INODE : 0) |
-			     (is_link ? CS_ENTRY_FOLLOWED : 0);
+	fetch->entry = directory_entry(directory, path, &st, is_link);
 	directory_note_stamp(directory, st.st_ctim);
 	return 0;
 }

@@ -25,6 +25,12 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 
 int directory_list(struct source *source, struct sink *sink);
 
+/* As fstatat(). With `renews`, the attributes come from the server and not from NFS's cache. */
+int directory_stat(int dirfd, const char *path, struct stat *st, int flags, bool renews);
+/* The entry for what stat found at a path from the root. `is_link` is what lstat found there. */
+struct cs_entry directory_entry(const struct directory *directory, const char *path,
+				const struct stat *st, bool is_link);
+
 /*
  * A file that is written twice within one tick of the source's clock keeps its stamps. So a listing
  * notes each, and ends only after that tick has. Any later change then shows.

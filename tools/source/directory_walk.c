@@ -12,6 +12,7 @@
 
 #include "tools/source/directory.h"
 #include "tools/source/filter.h"
+#include "tools/source/nfs.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
@@ -32,16 +33,24 @@ struct node {
 	atomic_uint flags;
 	struct cs_entry entry;
 	enum filter_verdict verdict;
+	enum nfs_renewal renewal; /* known once it is open */
 	int fd;
 	bool gone; /* it was deleted before it could be opened */
 	char path[];
+};
+
+/* Some of a directory's names, each ended by a NUL. */
+struct batch {
+	const char *names;
+	size_t length;
+	bool may_be_stale; /* NFS's cache may have older attributes for them than the server has */
 };
 
 /* With no names, the task is to read the directory. */
 struct task {
 	struct task *next;
 	struct node *dir;
-	size_t length;
+	struct batch batch;
 	char names[];
 };
 
@@ -111,8 +120,9 @@ static void end_task(struct walk *walk, struct node *dir)
 	node_put(dir);
 }
 
-static void submit(struct walk *walk, struct node *dir, const char *names, size_t length)
+static void submit(struct walk *walk, struct node *dir, struct batch batch)
 {
+	const size_t length = batch.length;
 	struct task *task = malloc(sizeof(*task) + length);
 	struct task **list = length ? &walk->batches : &walk->dirs;
 	unsigned *count = length ? &walk->batch_count : &walk->dir_count;
@@ -122,8 +132,8 @@ static void submit(struct walk *walk, struct node *dir, const char *names, size_
 		fail(walk, -ENOMEM, dir->path, "");
 		return;
 	}
-	*task = (struct task){ .dir = dir, .length = length };
-	memcpy(task->names, names, length);
+	*task = (struct task){ .dir = dir, .batch = batch };
+	task->batch.names = memcpy(task->names, batch.names, length);
 	dir->tasks++;
 
 	pthread_mutex_lock(&walk->lock);
@@ -149,11 +159,16 @@ static void enter_dir(struct walk *walk, struct node *parent, const char *path,
 		fail(walk, -ENOMEM, path, "");
 		return;
 	}
-	*dir = (struct node){ parent, 1, 1, 0, *entry, verdict, -1 };
+	*dir = (struct node){ .parent = parent,
+			      .refs = 1,
+			      .tasks = 1,
+			      .entry = *entry,
+			      .verdict = verdict,
+			      .fd = -1 };
 	stpcpy(dir->path, path);
 	if (parent)
 		parent->refs++;
-	submit(walk, dir, "", 0);
+	submit(walk, dir, (struct batch){ .names = "" });
 	end_task(walk, dir);
 } /* NOLINT(clang-analyzer-unix.Malloc): the last reference frees it */
 
@@ -167,12 +182,12 @@ static bool is_ancestor(const struct node *dir, const struct stat *st)
 
 /* After ESTALE the directory's descriptor may be what is stale, so a retry goes by the root. */
 static int stat_name(struct walk *walk, const struct node *dir, const char *path, struct stat *st,
-		     int flags)
+		     int flags, bool renews)
 {
-	int rc = fstatat(dir->fd, basename(path), st, flags) == 0 ? 0 : -errno;
+	int rc = directory_stat(dir->fd, basename(path), st, flags, renews);
 
 	for (unsigned failures = 0; retry(walk, rc, &failures);)
-		rc = fstatat(walk->directory->root, path, st, flags) == 0 ? 0 : -errno;
+		rc = directory_stat(walk->directory->root, path, st, flags, true);
 	return rc;
 }
 
@@ -180,7 +195,7 @@ static int stat_name(struct walk *walk, const struct node *dir, const char *path
 static int follow_link(struct walk *walk, const struct node *dir, const char *path, struct stat *st)
 {
 	struct stat target;
-	int rc = stat_name(walk, dir, path, &target, 0);
+	int rc = stat_name(walk, dir, path, &target, 0, true);
 
 	if (rc == -ENOENT || rc == -ENOTDIR || rc == -ELOOP || rc == -EACCES || rc == -ENAMETOOLONG)
 		return 0;
@@ -221,7 +236,7 @@ static const char *special_kind(mode_t mode)
 				: "it is a device";
 }
 
-static int examine(struct walk *walk, struct node *dir, const char *name)
+static int examine(struct walk *walk, struct node *dir, const char *name, bool may_be_stale)
 {
 	const struct directory *directory = walk->directory;
 	enum filter_verdict verdict;
@@ -234,7 +249,7 @@ static int examine(struct walk *walk, struct node *dir, const char *name)
 	if (snprintf(path, sizeof(path), "%s%s%s", dir->path, *dir->path ? "/" : "", name) >=
 	    PATH_MAX)
 		return -ENAMETOOLONG;
-	rc = stat_name(walk, dir, path, &st, AT_SYMLINK_NOFOLLOW);
+	rc = stat_name(walk, dir, path, &st, AT_SYMLINK_NOFOLLOW, may_be_stale);
 	was_link = rc == 0 && S_ISLNK(st.st_mode);
 	if (was_link && directory->follow_links)
 		rc = follow_link(walk, dir, path, &st);
@@ -244,10 +259,7 @@ static int examine(struct walk *walk, struct node *dir, const char *name)
 	else if (rc < 0)
 		return rc;
 
-	entry = cs_entry_from_stat(&st);
-	entry.flags = directory->loose_inodes ? CS_ENTRY_LOOSE_INODE : 0;
-	if (was_link && !S_ISLNK(st.st_mode))
-		entry.flags |= CS_ENTRY_FOLLOWED;
+	entry = directory_entry(directory, path, &st, was_link);
 	verdict = filter_judge(directory->definition, dir->verdict, path, S_ISDIR(st.st_mode));
 	if (verdict == FILTER_DROP) {
 		dir->flags |= CS_ENTRY_PARTIAL;
@@ -265,46 +277,97 @@ static int examine(struct walk *walk, struct node *dir, const char *name)
 	return 0;
 }
 
-static void examine_batch(struct walk *walk, const struct task *task)
+static void examine_batch(struct walk *walk, struct node *dir, struct batch batch)
 {
-	const char *end = task->names + task->length;
+	const char *end = batch.names + batch.length;
 
-	for (const char *name = task->names; name < end && !walk->error; name += strlen(name) + 1) {
-		int rc = examine(walk, task->dir, name);
+	for (const char *name = batch.names; name < end && !walk->error; name += strlen(name) + 1) {
+		int rc = examine(walk, dir, name, batch.may_be_stale);
 
 		/* It was deleted after its directory was read. */
 		if (rc < 0 && rc != -ENOENT)
-			fail(walk, rc, task->dir->path, name);
+			fail(walk, rc, dir->path, name);
 	}
+}
+
+/* What one read of a directory gave, and how much of that has been taken. */
+struct dirents {
+	char *buffer;
+	size_t length, taken;
+	bool may_be_stale; /* these, and all that follow */
+};
+
+/* Takes up to `most` names, and packs them into the part of the buffer that has been consumed. */
+static size_t take_batch(struct dirents *from, const struct node *dir, size_t most,
+			 struct batch *out)
+{
+	size_t count = 0;
+
+	*out = (struct batch){ .names = from->buffer, .may_be_stale = from->may_be_stale };
+	while (count < most && from->taken < from->length) {
+		const struct dirent64 *entry = (const void *)(from->buffer + from->taken);
+		const size_t size = strlen(entry->d_name) + 1;
+
+		from->taken += entry->d_reclen;
+		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+			continue;
+		/* A name that came without its type came without attributes. */
+		if (entry->d_type == DT_UNKNOWN && dir->renewal != NFS_NO_RENEWAL)
+			out->may_be_stale = true;
+		memmove(from->buffer + out->length, entry->d_name, size);
+		out->length += size;
+		count++;
+	}
+	return count;
+}
+
+/* The first few are examined here and now, so that NFS sends attributes with the next names too. */
+static void deal_names(struct walk *walk, struct node *dir, struct dirents *dirents)
+{
+	bool keeps_renewing = true;
+	struct batch batch;
+
+	if (dir->renewal == NFS_RENEWAL_BY_DIRECTORY) {
+		keeps_renewing = take_batch(dirents, dir, NFS_STATS_BETWEEN_READS, &batch) ==
+				 NFS_STATS_BETWEEN_READS;
+		examine_batch(walk, dir, batch);
+	}
+	while (take_batch(dirents, dir, BATCH_NAMES, &batch) > 0)
+		submit(walk, dir, batch);
+	if (!keeps_renewing)
+		dirents->may_be_stale = true;
 }
 
 static int read_names(struct walk *walk, struct node *dir, int fd, char *buffer)
 {
-	for (ssize_t n; !walk->error && (n = getdents64(fd, buffer, DIRENT_BUFFER)) != 0;) {
-		size_t length = 0, count = 0;
+	struct dirents dirents = { .buffer = buffer,
+				   .may_be_stale = dir->renewal == NFS_RENEWAL_BY_FILE };
 
+	for (ssize_t n; !walk->error && (n = getdents64(fd, buffer, DIRENT_BUFFER)) != 0;) {
 		if (n < 0)
 			return -errno;
-		/* The names are packed into the part of the buffer that has been consumed. */
-		for (ssize_t at = 0; at < n;) {
-			const struct dirent64 *entry = (const void *)(buffer + at);
-			const char *name = entry->d_name;
-
-			at += entry->d_reclen;
-			if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
-				size_t size = strlen(name) + 1;
-
-				memmove(buffer + length, name, size);
-				length += size;
-				count++;
-			}
-			if (count == BATCH_NAMES || (at == n && count > 0)) {
-				submit(walk, dir, buffer, length);
-				length = count = 0;
-			}
-		}
+		dirents.length = n;
+		dirents.taken = 0;
+		deal_names(walk, dir, &dirents);
 	}
 	return 0;
+}
+
+static enum nfs_renewal renewal_of(const struct node *dir, dev_t dev)
+{
+	if (dir->parent && dir->parent->entry.dev == dev)
+		return dir->parent->renewal;
+	return nfs_renewal_of(dir->fd, dev);
+}
+
+/* With `nocto`, only renewing the directory tells the client that a name leads to a new file. */
+static int bypass_cache(const struct node *dir, int fd)
+{
+	if (dir->renewal == NFS_NO_RENEWAL)
+		return 0;
+	if (dir->renewal == NFS_RENEWAL_BY_FILE)
+		return nfs_renew(fd, "", AT_EMPTY_PATH) ?: nfs_drop_names(fd);
+	return nfs_drop_names(fd);
 }
 
 static int try_read_dir(struct walk *walk, struct node *dir, char *buffer)
@@ -319,10 +382,12 @@ static int try_read_dir(struct walk *walk, struct node *dir, char *buffer)
 		return -errno;
 	/* Names are of no use without the right to search. */
 	rc = fstatat(fd, ".", &st, 0) == 0 ? 0 : -errno;
-	if (rc == 0 && dir->fd < 0)
+	if (rc == 0 && dir->fd < 0) {
 		dir->fd = fd;
+		dir->renewal = renewal_of(dir, st.st_dev);
+	}
 	if (rc == 0)
-		rc = read_names(walk, dir, fd, buffer);
+		rc = bypass_cache(dir, fd) ?: read_names(walk, dir, fd, buffer);
 	if (fd != dir->fd)
 		close(fd);
 	return rc;
@@ -354,8 +419,8 @@ static void read_dir(struct walk *walk, struct node *dir)
 static void run_task(struct walk *walk, struct task *task)
 {
 	task_depth++;
-	if (task->length > 0)
-		examine_batch(walk, task);
+	if (task->batch.length > 0)
+		examine_batch(walk, task->dir, task->batch);
 	else if (!walk->error)
 		read_dir(walk, task->dir);
 	task_depth--;
@@ -413,8 +478,9 @@ int directory_list(struct source *source, struct sink *sink)
 	struct stat st;
 	int rc;
 
-	while (retry(&walk, rc = fstat(directory->root, &st) == 0 ? 0 : -errno, &failures))
-		continue;
+	do
+		rc = directory_stat(directory->root, "", &st, AT_EMPTY_PATH, true);
+	while (retry(&walk, rc, &failures));
 	if (report_failed(rc, "list", directory->path))
 		return rc;
 	root = cs_entry_from_stat(&st);
