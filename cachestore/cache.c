@@ -252,6 +252,18 @@ int cs_cache_announce(const char *cache)
 	return 0;
 }
 
+/*
+ * On overlayfs, the first writer of a file that came with the image gets a copy of it, which an
+ * earlier mapping does not follow. So a reader has that copy made first, if it may.
+ */
+static void force_copy_up(const char *path)
+{
+	const int fd = cs_open(path, O_RDWR);
+
+	if (fd >= 0)
+		close(fd);
+}
+
 int cs_watch_attach(struct cs_watch *watch, const char *cache)
 {
 	struct cs_disk_cache *file;
@@ -263,6 +275,7 @@ int cs_watch_attach(struct cs_watch *watch, const char *cache)
 		return -errno;
 	if (watch->file && st.st_dev == watch->dev && st.st_ino == watch->ino)
 		return 0;
+	force_copy_up(path);
 	rc = map_cache_file(&file, cache, PROT_READ);
 	if (rc != 0)
 		return rc;

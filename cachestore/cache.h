@@ -93,6 +93,9 @@ uint64_t cs_watch_count(const struct cs_watch *watch);
 /* Whether `path` is `dir` or lies below it. Both are absolute and canonical. */
 bool cs_path_within(const char *path, const char *dir);
 
+/* Starts each line of the shim's debug log that says why it cannot serve. `doctor` looks for it. */
+#define CS_NOT_SERVED "cannot serve: "
+
 /* As strerror(-rc), in English, with the store's own meanings. */
 const char *cs_strerror(int rc);
 

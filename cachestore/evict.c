@@ -77,6 +77,9 @@ int cs_evict_dataset(const struct cs_cache *cache, const char *name)
 	if (rc == 0)
 		rc = cs_rename(cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache->dir, name),
 			       cs_path(staged, "%s/" CS_DIR_STAGING "/%s", cache->dir, name), 0);
+	/* overlayfs cannot move a directory that came with the image. */
+	if (rc == -EXDEV)
+		rc = cs_remove(path);
 	if (rc == 0)
 		cs_cache_announce(cache->dir);
 	if (rc == 0 || rc == -ENOENT)

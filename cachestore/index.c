@@ -94,19 +94,22 @@ static int load(struct cs_index *index, const char *map, size_t length, const ui
 
 int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int fd)
 {
-	const off_t length = lseek(fd, 0, SEEK_END);
+	struct stat st;
 	void *map;
 	int rc;
 
 	index->map_length = 0;
-	if (length <= (off_t)sizeof(struct cs_disk_trailer))
+	if (fstat(fd, &st) != 0)
+		return -errno;
+	if (st.st_size <= (off_t)sizeof(struct cs_disk_trailer))
 		return -EBADMSG;
-	map = mmap(NULL, length, PROT_READ, MAP_SHARED, fd, 0);
+	map = mmap(NULL, st.st_size, PROT_READ, MAP_SHARED, fd, 0);
 	if (map == MAP_FAILED)
 		return -errno;
-	rc = load(index, map, length, dataset->uuid);
+	index->owner = st.st_uid;
+	rc = load(index, map, st.st_size, dataset->uuid);
 	if (rc < 0)
-		munmap(map, length);
+		munmap(map, st.st_size);
 	return rc;
 }
 

@@ -140,9 +140,10 @@ static int take_place(const struct cs_update *update, const char *path)
 	/* An exchange leaves no moment in which readers would find no dataset. */
 	int rc = cs_rename(update->dataset.dir, path, update->replacing ? RENAME_EXCHANGE : 0);
 
-	if (rc != -EINVAL || !update->replacing)
+	if ((rc != -EINVAL && rc != -EXDEV) || !update->replacing)
 		return rc;
-	/* Not every file system can exchange. */
+	/* Not every file system can exchange, nor overlayfs a directory that came with the image.
+	 */
 	rc = cs_remove(path);
 	return rc < 0 ? rc : cs_rename(update->dataset.dir, path, 0);
 }

@@ -110,6 +110,8 @@ int cs_usage_attend(const struct cs_dataset *dataset)
 
 	if (fd < 0)
 		return fd;
+	/* The file is empty. A read moves its access time, even for one who cannot write here. */
+	cs_read_at(fd, &(char){ 0 }, 1, 0);
 	rc = cs_mark_range(fd, F_RDLCK, 0, 1);
 	if (rc == 0)
 		return fd;
@@ -174,7 +176,7 @@ struct cs_counts cs_usage_read(const struct cs_dataset *dataset)
 
 	add_counts(&counts, path_in_cache(path, dataset), dataset->seed);
 	add_counts(&counts, spare_path(path, dataset), dataset->seed);
-	/* Others can write nothing here, but the kernel notes when they map that file. */
+	/* Others can write nothing here, but the kernel notes when they read that file. */
 	if (cs_definition_get(&dataset->definition, CS_KEY_SHARE, NULL) &&
 	    stat(users_path(path, dataset), &st) == 0 &&
 	    cs_nanoseconds(st.st_atim) > cs_nanoseconds(st.st_mtim))

@@ -1,5 +1,6 @@
 #include "shim/attr.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/sysmacros.h>
@@ -10,6 +11,7 @@
 #include "shim/log.h"
 #include "shim/proxy.h"
 #include "shim/real.h"
+#include "shim/rights.h"
 #include "shim/route.h"
 #include "shim/standin.h"
 
@@ -37,7 +39,7 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 	/* In place, a miss reads the source as it is now, so must see the size that it has now. */
 	if (rc == 0 && file->state == FILE_SOURCE && mount_is_live(version->mount)) {
 		rc = sys_fstat(fd, st);
-		st->st_dev = version->entry.dev;
+		st->st_dev = identity_device(version->mount, &version->entry);
 		st->st_ino = version->entry.ino;
 	}
 	if (rc == 0 && file->direct)
@@ -213,19 +215,49 @@ static long forward_access(int dirfd, const char *path, int mode, int flags)
 	return SHIM_RESULT(REAL(faccessat)(dirfd, path, mode, flags));
 }
 
-/* In place, only the source knows whether it is read-only, or has an ACL that allows more. */
+static long access_source(const struct place *place, int mode, int flags)
+{
+	const struct mount *mount = place->mount;
+	char *path = pool_get_text();
+	long rc = -ENOMEM;
+
+	if (path) {
+		snprintf(path, POOL_TEXT_SIZE, "%s%s", mount->source,
+			 place->path + mount->prefix_length);
+		rc = forward_access(AT_FDCWD, path, mode, flags);
+	}
+	pool_put_text(path);
+	return rc;
+}
+
+/* An open of a file that is not cached goes to the source, which may be why it is not. */
+static bool source_lets_read(const struct place *place, int flags)
+{
+	const struct cs_entry *entry = &place->entry;
+	long rc;
+
+	if (!S_ISREG(entry->mode) || !content_is_file_at_source(place->mount, entry) ||
+	    content_is_cached(place->mount, entry))
+		return true;
+	rc = access_source(place, R_OK, flags & AT_EACCESS);
+	return rc == 0 || (rc != -EACCES && rights_by_mode(entry, R_OK, flags & AT_EACCESS));
+}
+
 static long access_served(const struct place *place, int mode, int flags)
 {
 	const struct mount *mount = place->mount;
-	const bool refused = (place->entry.flags & CS_ENTRY_REFUSED) && (mode & R_OK);
-	const bool permitted =
-		!refused && identity_permits(&place->entry, mode, flags & AT_EACCESS);
+	bool permitted;
 
-	if (mount && mount->in_place && (!permitted || (mode & W_OK)))
+	if (!mount)
+		return 0;
+	permitted = rights_permit(mount, &place->entry, mode, flags & AT_EACCESS);
+	/* In place, only the source knows whether it is read-only, or has an ACL that allows more.
+	 */
+	if (mount->in_place && (!permitted || (mode & W_OK)))
 		return forward_access(AT_FDCWD, place->path, mode, flags);
-	if (!permitted)
+	if (!permitted || ((mode & R_OK) && !source_lets_read(place, flags)))
 		return -EACCES;
-	return mount && (mode & W_OK) ? -EROFS : 0;
+	return mode & W_OK ? -EROFS : 0;
 }
 
 long attr_access(int dirfd, const char *path, int mode, int flags)

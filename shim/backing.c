@@ -1,6 +1,7 @@
 #include "shim/backing.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "shim/log.h"
@@ -170,6 +171,25 @@ int backing_escape(int fd)
 
 	file_put(file);
 	return rc;
+}
+
+struct pollfd *backing_escape_polled(struct pollfd *fds, nfds_t count)
+{
+	for (nfds_t i = 0; fds && table_file_limit() > 0 && i < count; i++)
+		if (table_peek(fds[i].fd))
+			backing_escape(fds[i].fd);
+	return fds;
+}
+
+/* The set may be larger than an fd_set. */
+fd_set *backing_escape_selected(int limit, fd_set *set)
+{
+	const unsigned long *bits = (const unsigned long *)set;
+
+	for (int fd = 0; set && fd < MIN(limit, table_file_limit()); fd++)
+		if (table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
+			backing_escape(fd);
+	return set;
 }
 
 static bool must_escape(const struct file *file, int fd, enum backing_scope scope)

@@ -5,6 +5,9 @@
 #ifndef SHIM_BACKING_H
 #define SHIM_BACKING_H
 
+#include <poll.h>
+#include <sys/select.h>
+
 #include "shim/file.h"
 
 /* As file_get(), but first lets the file catch up with any write to it. */
@@ -12,6 +15,9 @@ struct file *backing_get(int fd);
 
 /* Makes `fd` work without the shim, if it is held. A failure leaves the loud placeholder. */
 int backing_escape(int fd);
+/* The same, for each descriptor that is to be waited for. They return their argument. */
+struct pollfd *backing_escape_polled(struct pollfd *fds, nfds_t count);
+fd_set *backing_escape_selected(int limit, fd_set *set);
 
 enum backing_scope {
 	BACKING_FOR_FORK,  /* the child has its own tables, but must share files' offsets */

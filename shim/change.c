@@ -1,6 +1,9 @@
 #include "shim/change.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "shim/real.h"
@@ -135,4 +138,31 @@ long change_coarse_times(int dirfd, const char *path, const struct timeval times
 		TIMEVAL_TO_TIMESPEC(&times[i], &fine[i]);
 	}
 	return change_times(dirfd, path, times ? fine : NULL, flags);
+}
+
+long change_whole_seconds(const char *path, const struct utimbuf *times)
+{
+	struct timespec fine[2] = { 0 };
+
+	if (times) {
+		fine[0].tv_sec = times->actime;
+		fine[1].tv_sec = times->modtime;
+	}
+	return change_times(AT_FDCWD, path, times ? fine : NULL, 0);
+}
+
+/* The address stays as it was given: there may be no room in it for another path. */
+long change_bind(int fd, const struct sockaddr *address, socklen_t length)
+{
+	const struct sockaddr_un *local = (const struct sockaddr_un *)address;
+	const size_t head = offsetof(struct sockaddr_un, sun_path);
+	char path[sizeof(local->sun_path) + 1] = "";
+	struct route route;
+	long rc;
+
+	if (local && length > head && local->sun_family == AF_UNIX)
+		memcpy(path, local->sun_path, MIN(length - head, sizeof(local->sun_path)));
+	route = route_to("bind", AT_FDCWD, *path ? path : NULL, ROUTE_NEW_NAME);
+	rc = ROUTE_WRITE(route, FORWARD(bind, fd, address, length));
+	return rc == -EEXIST ? -EADDRINUSE : rc;
 }

@@ -2,8 +2,10 @@
 #ifndef SHIM_CHANGE_H
 #define SHIM_CHANGE_H
 
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/time.h>
+#include <utime.h>
 
 #include "shim/shim.h"
 
@@ -21,5 +23,8 @@ long change_owner_of(int fd, uid_t user, gid_t group);
 /* As the system call, for which a NULL path means the descriptor. */
 long change_times(int dirfd, const char *path, const struct timespec times[2], int flags);
 long change_coarse_times(int dirfd, const char *path, const struct timeval times[2], int flags);
+long change_whole_seconds(const char *path, const struct utimbuf *times);
+/* Binding a Unix socket makes a name. */
+long change_bind(int fd, const struct sockaddr *address, socklen_t length);
 
 #endif

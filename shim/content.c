@@ -12,6 +12,7 @@
 #include "shim/identity.h"
 #include "shim/log.h"
 #include "shim/miss.h"
+#include "shim/rights.h"
 
 #define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 /* A pack may be rewritten between reading a slot and opening it; hardly twice. */
@@ -188,6 +189,14 @@ static int read_slot(struct mount *mount, uint64_t id, struct cs_slot *slot)
 	return rc < 0 ? rc : cs_slots_get(&mount->slots, id, slot);
 }
 
+bool content_is_cached(struct mount *mount, const struct cs_entry *entry)
+{
+	struct cs_slot slot;
+
+	return entry->size == 0 ||
+	       (read_slot(mount, entry->id, &slot) == 0 && slot.pack != CS_PACK_NONE);
+}
+
 /* -ENODATA: the file is not cached. */
 static int find_cached(struct content *out, const struct version *version, int flags, bool need_fd)
 {
@@ -203,12 +212,6 @@ static int find_cached(struct content *out, const struct version *version, int f
 				     : open_cached(out, version, slot, flags, need_fd);
 	}
 	return rc;
-}
-
-/* Objects and the members of archives are not files that the kernel could open. */
-static bool is_file_at_source(const struct version *version)
-{
-	return *version->mount->source == '/' && !version->entry.shard;
 }
 
 static int open_source_file(const struct version *version, int flags)
@@ -262,7 +265,7 @@ static bool open_from_pool(struct content *out, const struct version *version, i
 			   bool need_fd)
 {
 	if (!version->mount->pooled || (version->entry.size >= CS_LARGE_MIN && !need_fd) ||
-	    !identity_permits(&version->entry, R_OK, true))
+	    !rights_permit(version->mount, &version->entry, R_OK, true))
 		return false;
 	out->kind = CONTENT_LOCAL;
 	out->fd = open_fetched(version, flags);
@@ -295,7 +298,7 @@ static int open_source(struct content *out, const struct version *version, int f
 		return -EIO;
 	}
 	spare_close_all();
-	if (is_file_at_source(version))
+	if (content_is_file_at_source(version->mount, &version->entry))
 		return open_file(out, version, flags, need_fd);
 	if (!need_fd && version->entry.size >= CS_LARGE_MIN)
 		return 0;
@@ -321,7 +324,7 @@ static void warn_of_source_file(const struct version *version, int rc)
 		mount_warn_miss(
 			version->mount, version->path, rc,
 			"it changed or was deleted after it was listed (run the fill again)");
-	else if (rc == -EIO && identity_permits(&version->entry, R_OK, true))
+	else if (rc == -EIO && rights_by_mode(&version->entry, R_OK, true))
 		mount_warn_miss(version->mount, version->path, rc,
 				"its source directory is missing, empty or failing");
 }

@@ -44,6 +44,15 @@ int content_open_cached(struct content *out, const struct version *version, int 
 /* The same from the source alone, but with -ESTALE in the place of CONTENT_CHANGED. */
 int content_open_source(struct content *out, const struct version *version, int flags);
 
+bool content_is_cached(struct mount *mount, const struct cs_entry *entry);
+
+/* Objects and the members of archives are not files that the kernel could open. */
+static inline bool content_is_file_at_source(const struct mount *mount,
+					     const struct cs_entry *entry)
+{
+	return *mount->source == '/' && !entry->shard;
+}
+
 /* Returns a read-only descriptor on a sealed copy of packed content. -EBADMSG: damage. */
 int content_copy(const struct version *version, const struct pack *pack, uint64_t offset,
 		 int flags);

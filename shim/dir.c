@@ -243,6 +243,24 @@ long dir_read(int fd, void *buffer, size_t size)
 	return rc;
 }
 
+/* An old record has the same length and head, but its type is its last byte. */
+long dir_read_old(int fd, void *buffer, size_t size)
+{
+	const size_t type_at = offsetof(struct dirent64, d_type);
+	const long total = dir_read(fd, buffer, size);
+	unsigned short length;
+
+	for (long at = 0; at < total; at += length) {
+		char *record = (char *)buffer + at;
+		const char type = record[type_at];
+
+		memcpy(&length, record + offsetof(struct dirent64, d_reclen), sizeof(length));
+		memmove(record + type_at, record + type_at + 1, length - type_at - 1);
+		record[length - 1] = type;
+	}
+	return total;
+}
+
 long dir_seek(struct file *file, off_t offset, int whence)
 {
 	uint64_t target = offset;

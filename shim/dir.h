@@ -6,6 +6,8 @@
 
 /* As getdents64. */
 long dir_read(int fd, void *buffer, size_t size);
+/* As the old getdents. */
+long dir_read_old(int fd, void *buffer, size_t size);
 long dir_seek(struct file *file, off_t offset, int whence);
 
 /* 0 if only the shim can list `fd`. It takes on a stand-in that the process has inherited. */

@@ -10,7 +10,6 @@
 #include "cachestore/hash.h"
 #include "cachestore/large.h"
 #include "shim/guard.h"
-#include "shim/pool.h"
 #include "shim/view.h"
 
 /* The kernel's own major numbers have 12 bits, so these are nobody else's. */
@@ -28,10 +27,12 @@ uint64_t identity_inode(const struct mount *mount, const struct cs_entry *entry)
 	return S_ISDIR(entry->mode) ? entry->id >> 1 : entry->id;
 }
 
-static dev_t device_of(const struct mount *mount, const struct cs_entry *entry)
+dev_t identity_device(const struct mount *mount, const struct cs_entry *entry)
 {
-	if (!mount || mount->in_place)
+	if (!mount)
 		return entry->dev;
+	if (mount->in_place)
+		return cover_current_device(&mount->covers, entry->dev);
 	return makedev(DATASET_MAJOR | (mount->dataset.seed & 0xfff), mount->dataset.seed >> 40);
 }
 
@@ -40,7 +41,7 @@ void identity_stat(struct stat *st, const struct mount *mount, const struct cs_e
 	const bool from_file_system = entry->nlink > 0;
 
 	*st = (struct stat){
-		.st_dev = device_of(mount, entry),
+		.st_dev = identity_device(mount, entry),
 		.st_ino = identity_inode(mount, entry),
 		.st_mode = entry->mode,
 		.st_nlink = from_file_system ? entry->nlink : 1,
@@ -64,36 +65,6 @@ struct cs_entry identity_of_ancestor(const char *path, size_t length)
 		.dev = makedev(ANCESTOR_MAJOR, 0),
 		.ino = cs_hash(path, length, 0) >> 1 | 1,
 	};
-}
-
-static bool is_in_group(gid_t group, bool effective)
-{
-	gid_t *groups = (gid_t *)pool_get_text();
-	long count = groups ? SYS(getgroups, POOL_TEXT_SIZE / sizeof(*groups), groups) : 0;
-	bool found = group == (effective ? SYS(getegid) : SYS(getgid));
-
-	for (long i = 0; i < count && !found; i++)
-		found = groups[i] == group;
-	pool_put_text((char *)groups);
-	return found;
-}
-
-bool identity_permits(const struct cs_entry *entry, int wanted, bool effective)
-{
-	const unsigned bits = wanted & (R_OK | X_OK), everyone = bits * 0111;
-	unsigned mode = entry->mode;
-	uid_t user;
-
-	if ((mode & everyone) == everyone)
-		return true;
-	user = effective ? SYS(geteuid) : SYS(getuid);
-	if (user == 0)
-		return !(bits & X_OK) || S_ISDIR(mode) || (mode & 0111);
-	if (user == entry->uid)
-		mode >>= 6;
-	else if (is_in_group(entry->gid, effective))
-		mode >>= 3;
-	return (mode & bits) == bits;
 }
 
 /* The fields of a copy's name, in order. Its size is its own. */

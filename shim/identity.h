@@ -6,13 +6,11 @@
 
 /* With a NULL mount, the entry's own numbers are used. */
 void identity_stat(struct stat *st, const struct mount *mount, const struct cs_entry *entry);
+dev_t identity_device(const struct mount *mount, const struct cs_entry *entry);
 uint64_t identity_inode(const struct mount *mount, const struct cs_entry *entry);
 
 /* The entry of a directory that exists only because a mapped prefix lies below it. */
 struct cs_entry identity_of_ancestor(const char *path, size_t length);
-
-/* Whether the mode bits grant this process all of R_OK and X_OK that are in `wanted`. */
-bool identity_permits(const struct cs_entry *entry, int wanted, bool effective);
 
 /*
  * A copy made for a descriptor that escapes carries its identity with it, in its name, so a process

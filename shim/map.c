@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cachestore/lines.h"
 #include "cachestore/pack.h"
 #include "shim/backing.h"
 #include "shim/pool.h"
@@ -106,52 +107,50 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 	return rc;
 }
 
-/* Whether the mapping at `address` is of a pack, by a line of /proc/self/maps; -1 to read on. */
-static int judge_line(const char *line, uintptr_t address)
+enum verdict {
+	READ_ON,
+	OF_A_PACK,
+	NOT_OF_A_PACK,
+};
+
+/* Takes a line of /proc/self/maps, which has the mappings in order. */
+static int judge_line(char *line, void *address)
 {
 	char *dash;
-	uintptr_t start = strtoul(line, &dash, 16);
+	const uintptr_t start = strtoul(line, &dash, 16);
 
-	if (address < start)
-		return 0;
-	return address < strtoul(dash + 1, NULL, 16) ? cs_pack_is_path(line) : -1;
-}
-
-static bool scan_maps(int fd, char *buffer, uintptr_t address)
-{
-	size_t kept = 0;
-
-	for (long n; (n = SYS(read, fd, buffer + kept, POOL_TEXT_SIZE - kept)) > 0;) {
-		char *line = buffer, *limit = buffer + kept + n;
-
-		for (char *end; (end = memchr(line, '\n', limit - line)); line = end + 1) {
-			int verdict;
-
-			*end = '\0';
-			verdict = judge_line(line, address);
-			if (verdict >= 0)
-				return verdict;
-		}
-		kept = limit - line;
-		memmove(buffer, line, kept);
-	}
-	return false;
+	if ((uintptr_t)address < start)
+		return NOT_OF_A_PACK;
+	if ((uintptr_t)address >= strtoul(dash + 1, NULL, 16))
+		return READ_ON;
+	return cs_pack_is_path(line) ? OF_A_PACK : NOT_OF_A_PACK;
 }
 
 /* The kernel is asked, since a list of our own would mean following every munmap. */
-long map_check_resize(const void *address, size_t old_length, size_t new_length)
+static bool may_map_a_pack(const void *address)
 {
 	char *buffer;
-	bool overruns;
-	int fd;
+	int rc = -ENOMEM;
 
-	if (!has_mapped_a_pack || whole_pages(new_length) <= whole_pages(old_length))
-		return SHIM_PASS;
-	fd = sys_open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+	if (!has_mapped_a_pack)
+		return false;
 	buffer = pool_get_text();
-	overruns = fd >= 0 && buffer ? scan_maps(fd, buffer, (uintptr_t)address) : fd != -ENOENT;
+	guard_enter();
+	if (buffer)
+		rc = cs_lines_each("/proc/thread-self/maps", buffer, judge_line, (void *)address);
+	guard_leave();
 	pool_put_text(buffer);
-	if (fd >= 0)
-		SYS(close, fd);
-	return overruns ? -ENOMEM : SHIM_PASS;
+	return rc == OF_A_PACK || (rc < 0 && rc != -ENOENT);
+}
+
+long map_check_resize(const void *address, size_t old_length, size_t new_length)
+{
+	const bool grows = whole_pages(new_length) > whole_pages(old_length);
+
+	return grows && may_map_a_pack(address) ? -ENOMEM : SHIM_PASS;
+}
+
+long map_check_rearrange(const void *address)
+{
+	return may_map_a_pack(address) ? -EINVAL : SHIM_PASS;
 }

@@ -11,5 +11,7 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 
 /* -ENOMEM if that mremap would grow a mapping of a pack into another file, or else SHIM_PASS. */
 long map_check_resize(const void *address, size_t old_length, size_t new_length);
+/* The same for remap_file_pages, with -EINVAL. */
+long map_check_rearrange(const void *address);
 
 #endif

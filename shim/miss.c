@@ -120,6 +120,9 @@ static int explain(const struct version *version, struct cs_answer *answer, int 
 	/* The name is about to pass through. */
 	if (rc == -ESTALE && mount_is_live(version->mount))
 		return rc;
+	/* The program would have met that refusal without us. */
+	if (rc == -EACCES && content_is_file_at_source(version->mount, &version->entry))
+		return rc;
 	if (*answer->why)
 		answer->why[sizeof(answer->why) - 1] = '\0';
 	else if (rc == -ENOENT)

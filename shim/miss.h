@@ -1,8 +1,8 @@
 /*
  * Gets the bytes of files that are not cached from the agent. These calls wait for the source.
  *
- * Errors: -ESTALE if the source no longer has that version, a shortage, or else -EIO. The user has
- * been warned.
+ * Errors: -ESTALE if the source no longer has that version, -EACCES if a source directory refuses
+ * the file, a shortage, or else -EIO. The user has been warned of what is not a refusal.
  */
 #ifndef SHIM_MISS_H
 #define SHIM_MISS_H

@@ -209,6 +209,14 @@ void mount_warn_miss(const struct mount *mount, const char *path, int rc, const 
 		log_warn("cannot read '%s', which is not cached: %s", path, why);
 }
 
+void mount_warn_covered(const struct mount *mount)
+{
+	if (is_first_warning(mount, EXDEV))
+		log_warn("not serving '%s': what is mounted there is not what was filled "
+			 "(mount that, or run 'larder fill' here)",
+			 mount->prefix);
+}
+
 int mount_forbids_source(const struct mount *mount)
 {
 	if (mount->pin)
@@ -287,7 +295,7 @@ bool mount_is_marked(const struct mount *mount, uint64_t key)
 
 	if (!mount->in_place)
 		return false;
-	if (marks_were_lost || mount->written_is_lost)
+	if (marks_were_lost || mount->written_is_lost || cover_has(&mount->covers, key))
 		return true;
 	return cs_written_any(written) &&
 	       (cs_written_has(written, key) ||
@@ -296,9 +304,16 @@ bool mount_is_marked(const struct mount *mount, uint64_t key)
 
 uint64_t mount_mark_sequence(const struct mount *mount)
 {
+	uint64_t sequence = 0;
+
 	if (!mount->in_place)
 		return 0;
 	if (marks_were_lost || mount->written_is_lost)
 		return UINT64_MAX;
-	return cs_written_any(&mount->written) ? cs_written_sequence(&mount->written) : 0;
+	if (cs_written_any(&mount->written))
+		sequence = cs_written_sequence(&mount->written);
+	/* Half the range at most, so that the sum is never 0. */
+	if (mount->covers.path_count > 0)
+		sequence += (mount->covers.digest >> 1) + 1;
+	return sequence;
 }

@@ -6,6 +6,7 @@
 #include "cachestore/slots.h"
 #include "cachestore/usage.h"
 #include "cachestore/written.h"
+#include "shim/cover.h"
 #include "shim/hold.h"
 #include "shim/shim.h"
 
@@ -28,6 +29,7 @@ struct mount {
 	struct cs_usage usage;
 	struct cs_written written;
 	atomic_bool written_is_lost; /* then everything counts as marked */
+	struct covers covers;	     /* these count as marked too */
 
 	char spelled_prefix[CS_NAME_MAX];
 	struct cs_dataset dataset;
@@ -53,6 +55,8 @@ void mount_warn(const struct mount *mount, const char *what, int rc);
  * not.
  */
 void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why);
+/* The same, for a prefix that shows something other than the source. */
+void mount_warn_covered(const struct mount *mount);
 /* 0 if the source may answer for an index that cannot be read. Else the error to give. */
 int mount_forbids_source(const struct mount *mount);
 

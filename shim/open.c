@@ -7,8 +7,9 @@
 #include "shim/backing.h"
 #include "shim/config.h"
 #include "shim/fd.h"
-#include "shim/identity.h"
+#include "shim/linux.h"
 #include "shim/real.h"
+#include "shim/rights.h"
 #include "shim/standin.h"
 
 /* Before glibc 2.34 it is in libpthread, and without that there is nobody to cancel us. */
@@ -51,6 +52,8 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 {
 	unsigned route = WALK_OPEN;
 
+	if (flags & LINUX_O_EMPTYPATH)
+		route |= WALK_EMPTY;
 	flags = effective_flags(flags);
 	if (!(flags & O_NOFOLLOW))
 		route |= WALK_FOLLOW;
@@ -160,13 +163,9 @@ static int open_regular(struct place *place, int flags)
 	if (rc != SHIM_RETRY && !mount_error_is_shortage(rc) && !(flags & O_PATH))
 		count(place, !content.missed);
 	/* A file that the fill could not read has no bytes here, and that is no damage. */
-	return rc == -EIO && !identity_permits(&place->entry, R_OK, true) ? -EACCES : rc;
+	return rc == -EIO && !rights_by_mode(&place->entry, R_OK, true) ? -EACCES : rc;
 }
 
-/*
- * In place, the source has the last word on a refusal. In a mapped dataset, what the fill has read
- * may be read whatever its mode bits say, and the source judges the rest.
- */
 static int check_access(const struct place *place, int flags)
 {
 	const struct cs_entry *entry = &place->entry;
@@ -176,11 +175,9 @@ static int check_access(const struct place *place, int flags)
 		return 0;
 	if (S_ISLNK(entry->mode))
 		return -ELOOP;
-	if (in_place && (entry->flags & (CS_ENTRY_REFUSED | CS_ENTRY_PARTIAL)))
+	if (in_place && (entry->flags & CS_ENTRY_PARTIAL))
 		return SHIM_PASS;
-	if (entry->flags & CS_ENTRY_REFUSED)
-		return -EACCES;
-	if ((in_place || entry->size == 0) && !identity_permits(entry, R_OK, true))
+	if (!rights_permit(place->mount, entry, R_OK, true))
 		return in_place ? SHIM_PASS : -EACCES;
 	return S_ISDIR(entry->mode) && (flags & O_DIRECT) ? -EINVAL : 0;
 }

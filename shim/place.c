@@ -1,9 +1,10 @@
 #include "shim/place.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-#include "shim/identity.h"
+#include "shim/rights.h"
 #include "shim/screen.h"
 
 struct place *place_create(const char *path, unsigned flags)
@@ -54,6 +55,8 @@ static int divert_to_source(struct place *place, int rc)
 	memmove(place->path + strlen(mount->source), place->path + mount->prefix_length, below);
 	memcpy(place->path, mount->source, strlen(mount->source));
 	place_truncate(place, strlen(mount->source) + below);
+	place->anchor = MAX(place->anchor, mount->prefix_length) - mount->prefix_length +
+			strlen(mount->source);
 	place->indexed = false;
 	place->diverted = true;
 	screen_distrust_descriptors();
@@ -72,6 +75,8 @@ int place_enter(struct place *place, struct mount *mount)
 {
 	int rc = mount_load(mount);
 
+	if (rc == 0)
+		cover_check(mount);
 	place->mount = mount;
 	place->touched = true;
 	place->detoured |= !mount->in_place;
@@ -82,12 +87,9 @@ int place_enter(struct place *place, struct mount *mount)
 	return rc < 0 ? do_without_index(place, rc) : PLACE_GO_ON;
 }
 
-/* Having listed a directory, the fill has shown that it may be searched, if only by an ACL. */
 static bool may_search(const struct mount *mount, const struct cs_entry *dir)
 {
-	if (dir->flags & CS_ENTRY_REFUSED)
-		return false;
-	return !mount->in_place || identity_permits(dir, X_OK, true);
+	return rights_permit(mount, dir, X_OK, true);
 }
 
 bool place_may_search(const struct place *place)

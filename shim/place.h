@@ -16,7 +16,17 @@ enum walk_flag {
 	WALK_LONG = 1 << 7,	/* the path is not for the kernel, so may be longer than PATH_MAX */
 	WALK_CREATE = 1 << 8,	/* the file will be made if it does not exist */
 	WALK_REMOVE = 1 << 9,	/* the name will be taken from its file */
+
+	/* openat2's rules, in the order of its RESOLVE_ flags; see rules.h. */
+	WALK_NO_XDEV = 1 << 20,
+	WALK_NO_MAGICLINKS = 1 << 21,
+	WALK_NO_SYMLINKS = 1 << 22,
+	WALK_BENEATH = 1 << 23,
+	WALK_IN_ROOT = 1 << 24,
 };
+
+#define WALK_RULES                                                                                 \
+	(WALK_NO_XDEV | WALK_NO_MAGICLINKS | WALK_NO_SYMLINKS | WALK_BENEATH | WALK_IN_ROOT)
 
 enum place_kind {
 	PLACE_REAL,	/* the kernel's business */
@@ -44,6 +54,7 @@ struct place {
 	unsigned flags;
 	unsigned links;	  /* how many have been followed */
 	const char *rest; /* what is left to look at */
+	size_t anchor;	  /* the length of the highest directory that the way has led through */
 
 	bool indexed;	   /* `entry` describes `path` */
 	bool detoured;	   /* the kernel could not get here by the caller's path, only by `path` */
@@ -51,6 +62,7 @@ struct place {
 	bool via_link;	   /* in place, the way led through a link that the fill followed */
 	bool complete;	   /* every component was looked at */
 	bool touched;	   /* the way led through a dataset, or through /proc */
+	bool from_root;	   /* it started at the root directory */
 	bool wants_dir;	   /* the path's ending says that it must be a directory */
 	bool ends_in_dots; /* its last component is "." or ".." */
 

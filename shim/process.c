@@ -52,7 +52,7 @@ long process_exec(int dirfd, const char *path, char *const argv[], char *const e
 	char buffer[PATH_MAX];
 
 	backing_escape_all(BACKING_FOR_EXEC);
-	path = route_for_kernel(buffer, dirfd, path);
+	path = route_for_kernel(buffer, dirfd, path, WALK_FOLLOW);
 	if (dirfd == AT_FDCWD && flags == 0)
 		return FORWARD(execve, path, argv, envp);
 	backing_escape(dirfd);
@@ -82,6 +82,12 @@ void process_before_send(const struct msghdr *message)
 		if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS &&
 		    part->cmsg_len <= (size_t)(end - (const char *)part))
 			escape_rights(part);
+}
+
+void process_before_send_many(const struct mmsghdr *messages, unsigned count)
+{
+	for (unsigned i = 0; messages && i < count; i++)
+		process_before_send(&messages[i].msg_hdr);
 }
 
 /* Output that a shell without the shim sent to a file in a dataset is a write like any other. */

@@ -18,5 +18,6 @@ long process_exec(int dirfd, const char *path, char *const argv[], char *const e
 
 /* Readies the descriptors that a message carries. */
 void process_before_send(const struct msghdr *message);
+void process_before_send_many(const struct mmsghdr *messages, unsigned count);
 
 #endif

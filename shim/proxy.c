@@ -58,3 +58,16 @@ bool proxy_kernel_path(int fd, char *out)
 		       standin_is_named(out);
 	return rc >= 0 && *out == '/';
 }
+
+bool proxy_is_at(int fd, const char *path)
+{
+	/* The id of the mount follows the device numbers, and older headers give it no name. */
+	const size_t from = offsetof(struct statx, stx_dev_major), length = 2 * sizeof(uint64_t);
+	struct statx opened = { 0 }, named = { 0 };
+
+	if (SYS(statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &opened) < 0)
+		return true;
+	SYS(statx, AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &named);
+	return opened.stx_ino == named.stx_ino &&
+	       memcmp((char *)&opened + from, (char *)&named + from, length) == 0;
+}

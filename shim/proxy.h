@@ -29,6 +29,8 @@ bool proxy_decode_source(const struct view *view, int fd, char *path);
 
 /* The kernel's path for a descriptor or the working directory, even if that has been deleted. */
 bool proxy_kernel_path(int fd, char *out);
+/* Whether `path` leads to the very directory, in the very mount, that `fd` is open on. */
+bool proxy_is_at(int fd, const char *path);
 /* Replaces a path in a dataset's source with the one that it is served at. */
 bool proxy_map_back(const struct mount *mount, char *path);
 

@@ -31,7 +31,8 @@
 	X(inotify_add_watch, inotify_add_watch) X(name_to_handle_at, name_to_handle_at) \
 	X(pipe2, pipe2) X(socket, socket) X(socketpair, socketpair) X(eventfd, eventfd2) \
 	X(epoll_create1, epoll_create1) X(memfd_create, memfd_create) \
-	X(timerfd_create, timerfd_create) X(inotify_init1, inotify_init1)
+	X(timerfd_create, timerfd_create) X(inotify_init1, inotify_init1) X(openat2, openat2) \
+	X(mount, mount) X(umount2, umount2) X(chroot, chroot) X(setns, setns)
 
 /* The others. Before the constructor has run, each is looked up when it is first called. */
 #define REAL_FUNCTIONS(X) \
@@ -45,7 +46,7 @@
 	X(readdir_r) X(dirfd) X(rewinddir) X(seekdir) X(telldir) X(ftw) X(fts_open) X(fts_read) \
 	X(fts_children) X(fts_close) X(_Fork) X(clone) X(execvpe) X(fexecve) X(system) X(popen) \
 	X(pclose) X(accept) X(accept4) X(epoll_create) X(signalfd) X(tmpfile) X(fread) \
-	X(fread_unlocked)
+	X(fread_unlocked) X(pidfd_spawn) X(pidfd_spawnp)
 
 /*
  * Functions with an old version that behaves differently, and the version that we mean. Before

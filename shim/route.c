@@ -11,10 +11,14 @@
 
 #define RETRIES_MAX 16
 
+unsigned route_flags_from(bool follows, bool may_be_empty)
+{
+	return (follows ? WALK_FOLLOW : 0) | (may_be_empty ? WALK_EMPTY : 0);
+}
+
 unsigned route_flags_from_at(int at_flags)
 {
-	return (at_flags & AT_SYMLINK_NOFOLLOW ? 0 : WALK_FOLLOW) |
-	       (at_flags & AT_EMPTY_PATH ? WALK_EMPTY : 0);
+	return route_flags_from(!(at_flags & AT_SYMLINK_NOFOLLOW), at_flags & AT_EMPTY_PATH);
 }
 
 static void release_place(struct route *route)
@@ -42,7 +46,8 @@ static bool fail(struct route *route, int rc)
 static bool ask_kernel(struct route *route)
 {
 	const struct place *place = route->place;
-	const bool detoured = place && place->detoured && *route->given_path;
+	const bool is_named = *route->given_path || (route->flags & WALK_OPEN);
+	const bool detoured = place && place->detoured && is_named;
 
 	route->served = NULL;
 	route->dirfd = detoured ? AT_FDCWD : route->given_dirfd;
@@ -120,7 +125,8 @@ static bool decide(struct route *route, bool asked)
 	if (place->kind != PLACE_REAL)
 		return serve(route);
 
-	if (place->complete && !place->touched && !place->detoured)
+	if (place->complete && !place->touched && !place->detoured &&
+	    !(route->flags & ROUTE_UNSCREENED))
 		screen_learn(route->given_dirfd, route->given_path, route->flags & WALK_FOLLOW);
 	return asked && !place->detoured ? end(route) : pass(route);
 }
@@ -220,13 +226,12 @@ long route_move_hold(struct route *route, long fd)
 	return file_install(file, (int)fd);
 }
 
-const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path)
+const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path, unsigned flags)
 {
 	struct place *place = NULL;
 
-	if (path && view_poll() &&
-	    walk_path(&place, dirfd, path, WALK_FOLLOW | WALK_THOROUGH) == 0 && place->detoured &&
-	    strlen(place->path) < PATH_MAX)
+	if (path && view_poll() && walk_path(&place, dirfd, path, flags | WALK_THOROUGH) == 0 &&
+	    place->detoured && strlen(place->path) < PATH_MAX)
 		path = memcpy(buffer, place->path, strlen(place->path) + 1);
 	place_release(place);
 	return path;

@@ -91,7 +91,9 @@ static inline bool route_is_diverted(const struct route *route)
 	return route->place && route->place->diverted;
 }
 
-/* WALK_FOLLOW and WALK_EMPTY, from the AT_ flags of a call that follows links by default. */
+/* WALK_FOLLOW and WALK_EMPTY. */
+unsigned route_flags_from(bool follows, bool may_be_empty);
+/* The same, from the AT_ flags of a call that follows links by default. */
 unsigned route_flags_from_at(int at_flags);
 
 /* Keeps a write's marks alive for as long as the descriptor that it opened. Returns `fd`. */
@@ -102,7 +104,10 @@ static inline long route_keep_hold(struct route *route, long fd)
 	return route->hold ? route_move_hold(route, fd) : fd;
 }
 
-/* The path to give the kernel for a call that cannot be served: `path`, or else `buffer`. */
-const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path);
+/*
+ * The path to give the kernel for a call that cannot be served: `path`, or else an absolute one in
+ * `buffer`. `flags` has WALK_FOLLOW and WALK_EMPTY.
+ */
+const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path, unsigned flags);
 
 #endif

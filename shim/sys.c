@@ -7,7 +7,7 @@
 
 #include "shim/real.h"
 
-#ifndef SHIM_X86_64
+#ifdef SYS_THROUGH_LIBC
 long sys_call(long number, long a, long b, long c, long d, long e, long f)
 {
 	return SHIM_RESULT(REAL(syscall)(number, a, b, c, d, e, f));

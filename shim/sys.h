@@ -24,7 +24,21 @@ static inline long sys_call(long number, long a, long b, long c, long d, long e,
 			 : "rcx", "r11", "memory");
 	return number;
 }
+#elif defined(__aarch64__) && !defined(SHIM_PORTABLE) && !defined(__clang_analyzer__)
+static inline long sys_call(long number, long a, long b, long c, long d, long e, long f)
+{
+	register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+	register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
+	register long x5 __asm__("x5") = f;
+
+	__asm__ volatile("svc 0"
+			 : "+r"(x0)
+			 : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+			 : "memory");
+	return x0;
+}
 #else
+#define SYS_THROUGH_LIBC
 long sys_call(long number, long a, long b, long c, long d, long e, long f);
 #endif
 

@@ -305,3 +305,8 @@ unsigned view_poll_for_cache(void)
 		refresh(coarse_seconds());
 	return view_poll();
 }
+
+void view_expire(void)
+{
+	checked_at = -1;
+}

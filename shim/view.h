@@ -37,6 +37,9 @@ unsigned view_poll(void);
 /* Looks again for a cache that was missing. Returns as view_poll(). */
 unsigned view_poll_for_cache(void);
 
+/* Call when the mounts or the root may have changed: the next poll then starts a new epoch. */
+void view_expire(void);
+
 /* A reference to the current view, or NULL. */
 struct view_hold *view_get(void);
 struct view_hold *view_share(struct view_hold *hold);

@@ -1,11 +1,13 @@
 #include "shim/volume.h"
 
+#include <sys/inotify.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "shim/config.h"
 #include "shim/file.h"
 #include "shim/real.h"
+#include "shim/standin.h"
 
 /* Calls the plain, `l` or `f` form of a function, whichever the subject asks for. */
 #define FORWARD_AS(subject, route, name, ...)                                                      \
@@ -91,4 +93,43 @@ long volume_remove_xattr(struct subject subject, const char *name)
 	struct route route = volume_route("removexattr", subject, ROUTE_CHANGE);
 
 	return ROUTE_WRITE(route, FORWARD_AS(subject, route, removexattr, name));
+}
+
+/* A mapped file is never written, and neither is its stand-in. */
+static long watch_served(const struct place *place, int fd, uint32_t mask)
+{
+	char *path;
+	long rc;
+
+	if (place->mount && place->mount->in_place)
+		return SHIM_PASS;
+	if ((mask & IN_ONLYDIR) && !S_ISDIR(place->entry.mode))
+		return -ENOTDIR;
+	path = pool_get_text();
+	rc = path ? standin_make(path, place->path) : -ENOMEM;
+	if (rc == 0)
+		rc = FORWARD(inotify_add_watch, fd, path, mask);
+	pool_put_text(path);
+	return rc;
+}
+
+long volume_add_watch(int fd, const char *path, uint32_t mask)
+{
+	struct route route =
+		volume_route("inotify", mask & IN_DONT_FOLLOW ? BY_LINK(path) : BY_PATH(path), 0);
+
+	return ROUTE(route, watch_served(route.served, fd, mask),
+		     FORWARD(inotify_add_watch, fd, route.path, mask));
+}
+
+long volume_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
+			   int flags)
+{
+	struct route route =
+		route_to("name_to_handle", dirfd, path,
+			 route_flags_from_at(
+				 flags & AT_SYMLINK_FOLLOW ? flags : flags | AT_SYMLINK_NOFOLLOW));
+
+	return ROUTE(route, -EOPNOTSUPP,
+		     FORWARD(name_to_handle_at, route.dirfd, route.path, handle, mount_id, flags));
 }

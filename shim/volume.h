@@ -1,10 +1,11 @@
 /*
- * Questions about a file's file system, and its extended attributes, of which it has none.
+ * Questions about a file's file system: its statistics, watches, handles and extended attributes.
  * The cache's own file system answers for a dataset. None returns SHIM_PASS.
  */
 #ifndef SHIM_VOLUME_H
 #define SHIM_VOLUME_H
 
+#include <fcntl.h>
 #include <sys/vfs.h>
 
 #include "shim/route.h"
@@ -39,5 +40,8 @@ long volume_list_xattrs(struct subject subject, char *list, size_t size);
 long volume_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
 		      int flags);
 long volume_remove_xattr(struct subject subject, const char *name);
+long volume_add_watch(int fd, const char *path, uint32_t mask);
+long volume_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
+			   int flags);
 
 #endif

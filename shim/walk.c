@@ -1,11 +1,13 @@
 #include "shim/walk.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "shim/backing.h"
 #include "shim/identity.h"
 #include "shim/proc.h"
 #include "shim/proxy.h"
+#include "shim/rules.h"
 
 #define LINKS_MAX 40
 
@@ -50,7 +52,8 @@ static int start_at_root(struct place *place)
 {
 	struct mount *mount = view_find_mount(place->view, place->rest);
 
-	if (!mount)
+	place->anchor = 0;
+	if (!mount || (place->flags & WALK_NO_XDEV))
 		return jump_to(place, "/");
 	place->rest += mount->prefix_length;
 	memcpy(place->path, mount->prefix, mount->prefix_length);
@@ -58,23 +61,46 @@ static int start_at_root(struct place *place)
 	return place_enter(place, mount);
 }
 
+static int go_up_to(struct place *place, size_t length)
+{
+	place_truncate(place, length);
+	place->anchor = MIN(place->anchor, length);
+	return place_locate(place);
+}
+
 /* Continues with a link's text in the place of the last component. */
 static int follow_link(struct place *place, const char *target, size_t length)
 {
 	size_t rest = strlen(place->rest) + 1;
+	int rc;
 
 	if (++place->links > LINKS_MAX)
 		return -ELOOP;
 	if (length == 0)
 		return -ENOENT;
+	rc = rules_check_link(place, *target == '/');
+	if (rc < 0)
+		return rc;
 	if (length + rest > sizeof(place->spliced))
 		return -ENAMETOOLONG;
 	memmove(place->spliced + length, place->rest, rest);
 	place->rest = memcpy(place->spliced, target, length);
-	if (*place->rest == '/')
-		return start_at_root(place);
-	place_truncate(place, place_parent_length(place));
-	return place_locate(place);
+	if (*place->rest != '/')
+		return go_up_to(place, place_parent_length(place));
+	return place->flags & WALK_IN_ROOT ? go_up_to(place, place->anchor) : start_at_root(place);
+}
+
+/*
+ * A container's runtime has descriptors on mounts that are attached nowhere, or in another
+ * namespace. The kernel gives those a path too, such as "/", which here is another directory's.
+ */
+static bool is_foreign(const struct place *place, int fd, const char *path)
+{
+	const size_t length = path[1] ? strlen(path) : 0;
+
+	return fd != AT_FDCWD &&
+	       view_has_below(place->view, path, length, VIEW_HAS_IN_PLACE | VIEW_HAS_MAPPED) &&
+	       !proxy_is_at(fd, path);
 }
 
 /* The path of a descriptor or the working directory, as the program knows it. */
@@ -88,7 +114,7 @@ static bool find_kernel_path(const struct place *place, int fd, char *out, bool 
 		return false;
 	*stands_in = proxy_decode_standin(fd, out) ||
 		     (fd != AT_FDCWD && by_name && proxy_decode_source(place->view, fd, out));
-	return true;
+	return *stands_in || !is_foreign(place, fd, out);
 }
 
 /* An inherited copy of a dataset's file cannot be traced to its source, so cannot be written. */
@@ -138,25 +164,30 @@ static bool is_superseded(int fd)
 	return superseded;
 }
 
-static int step_proc_link(struct place *place, int fd)
+/* Goes to what is under a descriptor, to open it again or to go on from there. */
+static int follow_descriptor(struct place *place, int fd)
 {
 	const bool reads = is_all_slashes(place->rest) && !(place->flags & WALK_WRITE);
 	int rc;
 
+	if (!reads || !is_superseded(fd))
+		return jump_to_descriptor(place, fd, reads);
+	/* The bytes that the descriptor has are wanted, and only a copy can still give them. */
+	rc = backing_escape(fd);
+	return rc < 0 ? rc : PLACE_STOP;
+}
+
+static int step_proc_link(struct place *place, int fd)
+{
+	int rc;
+
 	if (!guard_in_vfork_child())
 		spare_close(fd);
-	if (!should_follow(place)) {
-		rc = place->flags & WALK_READLINK ? jump_to_descriptor(place, fd, true)
-						  : PLACE_STOP;
-		place->kind = rc == PLACE_GO_ON ? PLACE_MAGIC : PLACE_REAL;
-		return rc == PLACE_GO_ON ? PLACE_DONE : rc;
-	}
-	/* The link leads to the bytes that the descriptor has, which only a copy can still give. */
-	if (reads && is_superseded(fd)) {
-		rc = backing_escape(fd);
-		return rc < 0 ? rc : PLACE_STOP;
-	}
-	return jump_to_descriptor(place, fd, reads);
+	if (should_follow(place))
+		return follow_descriptor(place, fd);
+	rc = place->flags & WALK_READLINK ? jump_to_descriptor(place, fd, true) : PLACE_STOP;
+	place->kind = rc == PLACE_GO_ON ? PLACE_MAGIC : PLACE_REAL;
+	return rc == PLACE_GO_ON ? PLACE_DONE : rc;
 }
 
 static int step_maybe_link(struct place *place)
@@ -185,6 +216,9 @@ static int step_real(struct place *place)
 		return PLACE_GO_ON;
 	switch (proc_classify(place->path, &fd)) {
 	case PROC_ON_THE_WAY:
+		/* Every rule forbids the links in /proc that could lead to a dataset. */
+		if (place->flags & WALK_RULES)
+			return PLACE_STOP;
 		place->touched = true;
 		return PLACE_GO_ON;
 	case PROC_LINK:
@@ -213,6 +247,9 @@ static int step_name(struct place *place, const char *name, size_t length)
 	place->path[place->length] = '/';
 	memcpy(place->path + place->length + 1, name, length);
 	place_truncate(place, place->length + 1 + length);
+	rc = rules_check_descent(place);
+	if (rc < 0)
+		return rc;
 	if (!place->indexed)
 		return step_real(place);
 
@@ -261,10 +298,9 @@ static int step_dots(struct place *place, size_t length)
 	if (length == 2 && !place->indexed && place->length > 0 && !may_leave_real(place))
 		return PLACE_STOP;
 	place->rest += length;
-	if (length == 1)
+	if (length == 1 || ((place->flags & WALK_IN_ROOT) && place->length == place->anchor))
 		return PLACE_GO_ON;
-	place_truncate(place, place_parent_length(place));
-	return place_locate(place);
+	return rules_check_ascent(place) ?: go_up_to(place, place_parent_length(place));
 }
 
 static int step(struct place *place)
@@ -289,9 +325,16 @@ static int step(struct place *place)
 
 static int start(struct place *place, int dirfd)
 {
-	int rc = *place->rest == '/' ? start_at_root(place)
-				     : jump_to_descriptor(place, dirfd, false);
+	int rc;
 
+	place->from_root = *place->rest == '/' && !(place->flags & WALK_IN_ROOT);
+	if (place->from_root)
+		return place->flags & WALK_BENEATH ? SHIM_PASS : start_at_root(place);
+	if (*place->rest == '\0' && (place->flags & WALK_OPEN))
+		rc = follow_descriptor(place, dirfd);
+	else
+		rc = jump_to_descriptor(place, dirfd, false);
+	place->anchor = place->length;
 	return rc == PLACE_STOP && !place->mount ? SHIM_PASS : rc;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "shim/backing.h"
+#include "shim/identity.h"
 #include "shim/screen.h"
 
 /* "." and ".." cannot be removed anywhere: not by unlink, rmdir or rename. */
@@ -132,7 +133,10 @@ static void mark_hard_links(struct route *route)
 	    st.st_nlink < 2)
 		return;
 	for (struct mount *mount = place->view->mounts; mount; mount = mount->next) {
-		if (!mount->in_place || mount_load(mount) < 0 || mount->index.root.dev != st.st_dev)
+		if (!mount->in_place || mount_load(mount) < 0)
+			continue;
+		cover_check(mount);
+		if (identity_device(mount, &mount->index.root) != st.st_dev)
 			continue;
 		take_hold(route, mount);
 		mark_inode(mount, st.st_ino, 0);

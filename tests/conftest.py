@@ -34,9 +34,10 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
-    """Where everything is meant to run, a skip is a failure."""
+    """Where everything is meant to run, a skip is a failure. An old kernel's xfail is not."""
     report = (yield).get_result()
-    if report.skipped and (os.environ.get("CI") == "true" or item.config.getoption("full")):
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and (os.environ.get("CI") == "true" or item.config.getoption("full")):
         report.outcome = "failed"
         report.longrepr = f"skipped, under CI=true or --full: {report.longrepr}"
 

@@ -128,8 +128,9 @@ SHIM_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]
 	char buffer[PATH_MAX];
 
 	backing_escape_all(BACKING_FOR_EXEC);
-	return REAL(execvpe)(strchr(file, '/') ? route_for_kernel(buffer, AT_FDCWD, file) : file,
-			     argv, envp);
+	if (strchr(file, '/'))
+		file = route_for_kernel(buffer, AT_FDCWD, file, WALK_FOLLOW);
+	return REAL(execvpe)(file, argv, envp);
 }
 
 SHIM_EXPORT int execvp(const char *file, char *const argv[])

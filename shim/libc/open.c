@@ -11,6 +11,7 @@
 #include "shim/libc/libc.h"
 #include "shim/lock.h"
 #include "shim/open.h"
+#include "shim/openat2.h"
 
 #define MODE_IF_NEEDED(flags) (__OPEN_NEEDS_MODE(flags) ? VARIADIC(flags, mode_t) : 0)
 
@@ -40,6 +41,12 @@ SHIM_EXPORT int __open_2(const char *path, int flags)
 	return __openat_2(AT_FDCWD, path, flags);
 }
 SHIM_ALIAS(__open64_2, __open_2);
+
+SHIM_EXPORT int openat2(int dirfd, const char *path, const struct open_how *how, size_t size)
+{
+	open_test_cancel();
+	return shim_return(openat2_open(dirfd, path, how, size));
+}
 
 SHIM_EXPORT int creat(const char *path, mode_t mode)
 {

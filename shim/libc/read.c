@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "shim/libc/libc.h"
+#include "shim/libc/syscall.h"
 #include "shim/map.h"
 #include "shim/read.h"
 #include "shim/transfer.h"
@@ -108,4 +109,11 @@ SHIM_EXPORT void *mremap(void *address, size_t old_length, size_t new_length, in
 
 	return (void *)SHIM_OR(map_check_resize(address, old_length, new_length),
 			       NEXT(mremap, address, old_length, new_length, flags, target));
+}
+
+SHIM_EXPORT int remap_file_pages(void *address, size_t length, int protection, size_t page,
+				 int flags)
+{
+	return SYSCALL_AS(SYS_remap_file_pages, (long)address, (long)length, protection, (long)page,
+			  flags);
 }

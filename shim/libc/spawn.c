@@ -15,6 +15,9 @@
 #include "shim/open.h"
 
 extern __typeof__(posix_spawn) posix_spawn_old, posix_spawnp_old;
+#if !__GLIBC_PREREQ(2, 39)
+extern __typeof__(posix_spawn) pidfd_spawn, pidfd_spawnp;
+#endif
 
 /* glibc's private struct __spawn_action, which has only ever gained kinds. */
 struct action {
@@ -196,7 +199,11 @@ static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, con
 	char buffer[PATH_MAX];
 	int rc;
 
+	/* A program that asks dlsym() finds our pidfd_spawn even where libc has none. */
+	if (!real)
+		return ENOSYS;
 	backing_escape_all(actions ? BACKING_FOR_SPAWN : BACKING_FOR_EXEC);
+	spare_close_all(); /* for a descriptor on the child */
 	if (!view_poll())
 		return real(child, path, actions, attributes, argv, envp);
 	rc = (int)-plan_actions(&plan, actions);
@@ -204,7 +211,7 @@ static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, con
 		planned.__allocated = planned.__used = plan.count;
 		planned.__actions = (struct __spawn_action *)plan.actions;
 		if (!searches || strchr(path, '/'))
-			path = route_for_kernel(buffer, plan.cwd, path);
+			path = route_for_kernel(buffer, plan.cwd, path, WALK_FOLLOW);
 		rc = real(child, path, actions ? &planned : NULL,
 			  plan_attributes(&plan, &waiting, attributes), argv, envp);
 	}
@@ -219,6 +226,9 @@ static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, con
 	{                                                                                          \
 		return spawn(REAL(real), searches, child, path, actions, attributes, argv, envp);  \
 	}
+
+SPAWN(pidfd_spawn, pidfd_spawn, false)
+SPAWN(pidfd_spawnp, pidfd_spawnp, true)
 
 /* The old ones give a file without "#!" to the shell. */
 SPAWN(posix_spawn_current, posix_spawn, false)

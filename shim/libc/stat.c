@@ -1,4 +1,5 @@
 /* Attributes, permissions, file systems and extended attributes. */
+#include <sys/fanotify.h>
 #include <sys/inotify.h>
 #include <sys/ipc.h>
 #include <sys/statvfs.h>
@@ -7,7 +8,7 @@
 
 #include "shim/attr.h"
 #include "shim/libc/libc.h"
-#include "shim/standin.h"
+#include "shim/libc/syscall.h"
 #include "shim/volume.h"
 
 SHIM_EXPORT int stat(const char *path, struct stat *st)
@@ -204,42 +205,23 @@ SHIM_EXPORT ssize_t flistxattr(int fd, char *list, size_t size)
 	return shim_return(volume_list_xattrs(BY_FD(fd), list, size));
 }
 
-/* A mapped file is never written, and neither is its stand-in. */
-static long watch_served(const struct place *place, int fd, uint32_t mask)
-{
-	char *path;
-	long rc;
-
-	if (place->mount && place->mount->in_place)
-		return SHIM_PASS;
-	if ((mask & IN_ONLYDIR) && !S_ISDIR(place->entry.mode))
-		return -ENOTDIR;
-	path = pool_get_text();
-	rc = path ? standin_make(path, place->path) : -ENOMEM;
-	if (rc == 0)
-		rc = FORWARD(inotify_add_watch, fd, path, mask);
-	pool_put_text(path);
-	return rc;
-}
-
 SHIM_EXPORT int inotify_add_watch(int fd, const char *path, uint32_t mask)
 {
-	struct route route =
-		volume_route("inotify", mask & IN_DONT_FOLLOW ? BY_LINK(path) : BY_PATH(path), 0);
-
-	return shim_return(ROUTE(route, watch_served(route.served, fd, mask),
-				 FORWARD(inotify_add_watch, fd, route.path, mask)));
+	return shim_return(volume_add_watch(fd, path, mask));
 }
 
 SHIM_EXPORT int name_to_handle_at(int dirfd, const char *path, struct file_handle *handle,
 				  int *mount_id, int flags)
 {
-	struct route route =
-		route_to("name_to_handle", dirfd, path,
-			 route_flags_from_at(
-				 flags & AT_SYMLINK_FOLLOW ? flags : flags | AT_SYMLINK_NOFOLLOW));
+	return shim_return(volume_name_to_handle(dirfd, path, handle, mount_id, flags));
+}
 
-	return shim_return(ROUTE(
-		route, -EOPNOTSUPP,
-		FORWARD(name_to_handle_at, route.dirfd, route.path, handle, mount_id, flags)));
+SHIM_EXPORT int open_by_handle_at(int mount_fd, struct file_handle *handle, int flags)
+{
+	return SYSCALL_AS(SYS_open_by_handle_at, mount_fd, (long)handle, flags);
+}
+
+SHIM_EXPORT int fanotify_mark(int fd, unsigned flags, uint64_t mask, int dirfd, const char *path)
+{
+	return SYSCALL_AS(SYS_fanotify_mark, fd, flags, (long)mask, dirfd, (long)path);
 }

@@ -1,45 +1,31 @@
 /* syscall(), by which programs make the calls that their libc was too old to have. */
-#include <linux/aio_abi.h>
+#include "shim/libc/syscall.h"
+
 #include <sched.h>
 #include <unistd.h>
 
 #include "shim/attr.h"
-#include "shim/backing.h"
 #include "shim/change.h"
 #include "shim/cwd.h"
 #include "shim/dir.h"
 #include "shim/fd.h"
 #include "shim/libc/libc.h"
+#include "shim/linux.h"
 #include "shim/lock.h"
 #include "shim/map.h"
+#include "shim/namespace.h"
 #include "shim/open.h"
+#include "shim/openat2.h"
 #include "shim/process.h"
 #include "shim/read.h"
 #include "shim/transfer.h"
 #include "shim/volume.h"
 
-#define ARGUMENTS 6
-
-/* Argument `i`, as a number and as a pointer. */
-#define N(i) (a[i])
-#define P(i) ((void *)a[i])
-
-static long forward(long number, const long *a)
+long syscall_forward(long number, const long *a)
 {
 	if (REAL_IS_KNOWN(syscall))
 		return SHIM_RESULT(REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]));
 	return sys_call(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
-
-/* Its rules of resolution are the kernel's to apply. Callers take ENOSYS to mean "use openat". */
-static long open_with_rules(const long *a)
-{
-	const uint64_t *how = P(2); /* it starts with the flags */
-	struct route route = open_route("openat2", N(0), how ? P(1) : NULL, how ? (int)*how : 0);
-
-	return ROUTE(route, -ENOSYS,
-		     route.path != P(1) && how ? -ENOSYS
-					       : route_keep_hold(&route, forward(SYS_openat2, a)));
 }
 
 static long fork_by(long number, const long *a)
@@ -47,17 +33,26 @@ static long fork_by(long number, const long *a)
 	long child;
 
 	process_before_fork();
-	child = forward(number, a);
+	child = syscall_forward(number, a);
 	process_after_fork();
 	return child;
 }
 
-static long escape_requests(struct iocb *const *requests, long count)
+/* With a stack of its own, a child could not return from here in any case. */
+static long clone_by(long number, const long *a, uint64_t flags)
 {
-	for (long i = 0; requests && i < count; i++)
-		if (requests[i])
-			backing_escape((int)requests[i]->aio_fildes);
-	return SHIM_PASS;
+	return flags & (CLONE_VM | CLONE_SETTLS) ? SHIM_PASS : fork_by(number, a);
+}
+
+/* Its arguments start with the flags. A program may try it with none, to see that it exists. */
+static long clone_by_arguments(const long *a)
+{
+	const uint64_t *arguments = P(0);
+
+	if (!arguments || (size_t)N(1) < sizeof(*arguments))
+		return SHIM_PASS;
+	spare_close_all(); /* for a descriptor on the child */
+	return clone_by(LINUX_clone3, a, *arguments);
 }
 
 /* clang-format off */
@@ -84,6 +79,7 @@ static long call_on_descriptor(long number, const long *a)
 	case SYS_copy_file_range: return transfer_copy_range(N(0), P(1), N(2), P(3), N(4), N(5));
 	case SYS_mmap:		return map_file(P(0), N(1), N(2), N(3), N(4), N(5));
 	case SYS_mremap:	return map_check_resize(P(0), N(1), N(2));
+	case SYS_remap_file_pages: return map_check_rearrange(P(0));
 	case SYS_getdents64:	return dir_read(N(0), P(1), (unsigned)N(2));
 	case SYS_fstat:		return attr_fstat(N(0), P(1));
 	case SYS_fstatfs:	return volume_statfs(BY_FD(N(0)), P(1));
@@ -97,11 +93,12 @@ static long call_on_descriptor(long number, const long *a)
 	case SYS_ftruncate:	return fd_answer(N(0), -EINVAL);
 	case SYS_fsync:
 	case SYS_fdatasync:
+	case SYS_sync_file_range:
 	case SYS_syncfs:	return fd_answer(N(0), 0);
 	case SYS_readahead:	return read_ahead(N(0));
 	case SYS_epoll_ctl:	return fd_answer(N(2), -EPERM);
-	case SYS_io_submit:	return escape_requests(P(2), N(1));
-	case SYS_sendmsg:	process_before_send(P(1)); return SHIM_PASS;
+	case SYS_bind:		return change_bind(N(0), P(1), N(2));
+	case SYS_setns:		return namespace_enter(N(0), N(1));
 	default:		return SHIM_PASS;
 	}
 }
@@ -110,7 +107,7 @@ static long call_on_path(long number, const long *a)
 {
 	switch (number) {
 	case SYS_openat:	return open_at(N(0), P(1), N(2), N(3));
-	case SYS_openat2:	return open_with_rules(a);
+	case SYS_openat2:	return openat2_open(N(0), P(1), P(2), N(3));
 	case SYS_newfstatat:	return attr_stat(N(0), P(1), P(2), N(3));
 	case SYS_statx:		return attr_statx(N(0), P(1), N(2), N(3), P(4));
 	case SYS_faccessat:	return attr_access(N(0), P(1), N(2), 0);
@@ -125,6 +122,8 @@ static long call_on_path(long number, const long *a)
 	case SYS_lsetxattr:	return volume_set_xattr(BY_LINK(P(0)), P(1), P(2), N(3), N(4));
 	case SYS_removexattr:	return volume_remove_xattr(BY_PATH(P(0)), P(1));
 	case SYS_lremovexattr:	return volume_remove_xattr(BY_LINK(P(0)), P(1));
+	case SYS_inotify_add_watch: return volume_add_watch(N(0), P(1), N(2));
+	case SYS_name_to_handle_at: return volume_name_to_handle(N(0), P(1), P(2), P(3), N(4));
 	case SYS_chdir:		return cwd_change(P(0));
 	case SYS_getcwd:	return P(0) ? cwd_get(P(0), N(1)) : SHIM_PASS;
 	case SYS_mkdirat:	return change_mkdir(N(0), P(1), N(2));
@@ -139,8 +138,13 @@ static long call_on_path(long number, const long *a)
 	case SYS_utimensat:	return change_times(N(0), P(1), P(2), N(3));
 	case SYS_execve:	return process_exec(AT_FDCWD, P(0), P(1), P(2), 0);
 	case SYS_execveat:	return process_exec(N(0), P(1), P(2), P(3), N(4));
-	/* With a stack of its own, a child could not return from here in any case. */
-	case SYS_clone:		return N(0) & (CLONE_VM | CLONE_SETTLS) ? SHIM_PASS : fork_by(number, a);
+	case SYS_clone:		return clone_by(number, a, N(0));
+	case LINUX_clone3:	return clone_by_arguments(a);
+	case SYS_mount:		return namespace_mount(P(0), P(1), P(2), N(3), P(4));
+	case LINUX_move_mount:	return namespace_move_mount(N(0), P(1), N(2), P(3), N(4));
+	case SYS_umount2:	return namespace_unmount(P(0), N(1));
+	case SYS_chroot:	return namespace_chroot(P(0));
+	case SYS_pivot_root:	return namespace_pivot_root(P(0), P(1));
 	default:		return SHIM_PASS;
 	}
 }
@@ -171,6 +175,9 @@ static long call_of_old(long number, const long *a)
 	case SYS_chown:		return change_owner(AT_FDCWD, P(0), N(1), N(2), 0);
 	case SYS_lchown:	return change_owner(AT_FDCWD, P(0), N(1), N(2), AT_SYMLINK_NOFOLLOW);
 	case SYS_utimes:	return change_coarse_times(AT_FDCWD, P(0), P(1), 0);
+	case SYS_futimesat:	return change_coarse_times(N(0), P(1), P(2), 0);
+	case SYS_utime:		return change_whole_seconds(P(0), P(1));
+	case SYS_getdents:	return dir_read_old(N(0), P(1), (unsigned)N(2));
 	case SYS_fork:		return fork_by(number, a);
 #endif
 	default:		return SHIM_PASS;
@@ -179,17 +186,12 @@ static long call_of_old(long number, const long *a)
 
 /* clang-format on */
 
-SHIM_EXPORT long syscall(long number, ...)
+long syscall_make(long number, const long *a)
 {
-	long a[ARGUMENTS], rc = SHIM_PASS;
-	va_list args;
+	long rc = SHIM_PASS;
 
-	va_start(args, number);
-	for (int i = 0; i < ARGUMENTS; i++)
-		a[i] = va_arg(args, long);
-	va_end(args);
-
-	if (!guard_is_inside()) {
+	/* Threads call futex all the time, and it has nothing to do with files. */
+	if (!guard_is_inside() && number != SYS_futex) {
 		/*
 		 * Another preload's wrapper may make its call through here. Sent on to the next
 		 * wrapper, the call would come round again, so from here on it goes to the kernel.
@@ -202,10 +204,24 @@ SHIM_EXPORT long syscall(long number, ...)
 			rc = call_on_path(number, a);
 		if (rc == SHIM_PASS)
 			rc = call_of_old(number, a);
-		real_bypassed = outer;
-		/* Many of the rest make descriptors. Threads call this one all the time. */
-		if (rc == SHIM_PASS && number != SYS_futex)
+		/* Many of the rest make descriptors. */
+		if (rc == SHIM_PASS) {
 			spare_close_all();
+			rc = syscall_adapt(number, a);
+		}
+		real_bypassed = outer;
 	}
-	return shim_return(rc == SHIM_PASS ? forward(number, a) : rc);
+	return shim_return(rc == SHIM_PASS ? syscall_forward(number, a) : rc);
+}
+
+SHIM_EXPORT long syscall(long number, ...)
+{
+	long a[SYSCALL_ARGUMENTS];
+	va_list args;
+
+	va_start(args, number);
+	for (int i = 0; i < SYSCALL_ARGUMENTS; i++)
+		a[i] = va_arg(args, long);
+	va_end(args);
+	return syscall_make(number, a);
 }

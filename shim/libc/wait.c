@@ -2,7 +2,6 @@
 #include <aio.h>
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/param.h>
 #include <sys/select.h>
 
 #include "shim/backing.h"
@@ -15,17 +14,9 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
-static struct pollfd *escape_polled(struct pollfd *fds, nfds_t count)
-{
-	for (nfds_t i = 0; fds && table_file_limit() > 0 && i < count; i++)
-		if (table_peek(fds[i].fd))
-			backing_escape(fds[i].fd);
-	return fds;
-}
-
 SHIM_EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-	return REAL(poll)(escape_polled(fds, count), count, timeout);
+	return REAL(poll)(backing_escape_polled(fds, count), count, timeout);
 }
 SHIM_ALIAS(__poll, poll);
 
@@ -38,7 +29,7 @@ SHIM_EXPORT int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t
 SHIM_EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
 		      const sigset_t *signals)
 {
-	return REAL(ppoll)(escape_polled(fds, count), count, timeout, signals);
+	return REAL(ppoll)(backing_escape_polled(fds, count), count, timeout, signals);
 }
 
 SHIM_EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
@@ -48,28 +39,19 @@ SHIM_EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct times
 	return ppoll(fds, count, timeout, signals);
 }
 
-/* The set may be larger than an fd_set. */
-static fd_set *escape_selected(int limit, fd_set *set)
-{
-	const unsigned long *bits = (const unsigned long *)set;
-
-	for (int fd = 0; set && fd < MIN(limit, table_file_limit()); fd++)
-		if (table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
-			backing_escape(fd);
-	return set;
-}
-
 SHIM_EXPORT int select(int limit, fd_set *in, fd_set *out, fd_set *errors, struct timeval *timeout)
 {
-	return REAL(select)(limit, escape_selected(limit, in), escape_selected(limit, out),
-			    escape_selected(limit, errors), timeout);
+	return REAL(select)(limit, backing_escape_selected(limit, in),
+			    backing_escape_selected(limit, out),
+			    backing_escape_selected(limit, errors), timeout);
 }
 
 SHIM_EXPORT int pselect(int limit, fd_set *in, fd_set *out, fd_set *errors,
 			const struct timespec *timeout, const sigset_t *signals)
 {
-	return REAL(pselect)(limit, escape_selected(limit, in), escape_selected(limit, out),
-			     escape_selected(limit, errors), timeout, signals);
+	return REAL(pselect)(limit, backing_escape_selected(limit, in),
+			     backing_escape_selected(limit, out),
+			     backing_escape_selected(limit, errors), timeout, signals);
 }
 
 SHIM_EXPORT int epoll_ctl(int epoll, int operation, int fd, struct epoll_event *event)
@@ -102,7 +84,6 @@ SHIM_EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 
 SHIM_EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
-	for (unsigned i = 0; messages && i < count; i++)
-		process_before_send(&messages[i].msg_hdr);
+	process_before_send_many(messages, count);
 	return NEXT(sendmmsg, fd, messages, count, flags);
 }

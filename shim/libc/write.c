@@ -5,7 +5,6 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/time.h>
-#include <sys/un.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 #include <utime.h>
@@ -193,10 +192,7 @@ SHIM_EXPORT int futimes(int fd, const struct timeval times[2])
 
 SHIM_EXPORT int utime(const char *path, const struct utimbuf *times)
 {
-	const struct timespec both[] = { { times ? times->actime : 0 },
-					 { times ? times->modtime : 0 } };
-
-	return shim_return(change_times(AT_FDCWD, path, times ? both : NULL, 0));
+	return shim_return(change_whole_seconds(path, times));
 }
 
 SHIM_EXPORT int setxattr(const char *path, const char *name, const void *value, size_t size,
@@ -231,20 +227,9 @@ SHIM_EXPORT int fremovexattr(int fd, const char *name)
 	return shim_return(volume_remove_xattr(BY_FD(fd), name));
 }
 
-/* The address stays as it was given: there may be no room in it for another path. */
 SHIM_EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
-	const struct sockaddr_un *local = address.__sockaddr_un__;
-	const size_t head = offsetof(struct sockaddr_un, sun_path);
-	char path[sizeof(local->sun_path) + 1] = "";
-	struct route route;
-	long rc;
-
-	if (local && length > head && local->sun_family == AF_UNIX)
-		memcpy(path, local->sun_path, MIN(length - head, sizeof(local->sun_path)));
-	route = route_to("bind", AT_FDCWD, *path ? path : NULL, ROUTE_NEW_NAME);
-	rc = ROUTE_WRITE(route, FORWARD(bind, fd, address.__sockaddr__, length));
-	return shim_return(rc == -EEXIST ? -EADDRINUSE : rc);
+	return shim_return(change_bind(fd, address.__sockaddr__, length));
 }
 
 /* Makes a file, or with a negative `suffix` a directory, and gives `template` the name it got. */

@@ -1,5 +1,4 @@
 /* Every name under which a program can reach an operation. */
-#include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
@@ -37,14 +36,6 @@ CASE(every_alias_of_open_gives_the_file)
 	CHECK(reads_whole(__openat_2(dir, "file", O_RDONLY), FILE_SIZE));
 	CHECK(reads_whole(__openat64_2(dir, "file", O_RDONLY), FILE_SIZE));
 	CHECK(reads_whole(syscall(SYS_openat, dir, "file", O_RDONLY), FILE_SIZE));
-}
-
-CASE(openat2_gives_the_file_or_says_that_it_is_not_implemented)
-{
-	struct open_how how = { .flags = O_RDONLY };
-	int fd = syscall(SYS_openat2, AT_FDCWD, at("dir/file"), &how, sizeof(how));
-
-	CHECK(fd < 0 ? errno == ENOSYS : reads_whole(fd, FILE_SIZE));
 }
 
 SIZED_CASE(every_alias_of_read_continues_at_the_offset)

@@ -26,6 +26,26 @@
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* System calls that the headers may be too old for. Each processor has the same numbers. */
+enum {
+	NR_OPEN_TREE = 428,
+	NR_CLONE3 = 435,
+	NR_CACHESTAT = 451,
+	NR_FCHMODAT2 = 452,
+	NR_SETXATTRAT = 463,
+	NR_GETXATTRAT = 464,
+	NR_LISTXATTRAT = 465,
+	NR_REMOVEXATTRAT = 466,
+	NR_FILE_GETATTR = 468,
+	NR_FILE_SETATTR = 469,
+};
+
+/* As the kernel's struct xattr_args. */
+struct attribute_value {
+	const void *data;
+	unsigned size, flags;
+};
+
 /* Defining cases */
 
 struct named_case {
@@ -65,6 +85,9 @@ void case_error(const char *file, int line, const char *code, bool failed, int w
 /* For calls that fail with -1, and with NULL. */
 #define CHECK_FAILS(call, error) case_error(HERE, #call, (long)(call) == -1, error)
 #define CHECK_NULL(call, error) case_error(HERE, #call, (call) == NULL, error)
+/* Ends the case with status 77, as one that this kernel is too old for. */
+#define NEEDS(condition) ((condition) ? (void)0 : _exit(77))
+#define NEEDS_CALL(number) NEEDS(syscall(number, -1L, 0L, 0L, 0L, 0L, 0L) >= 0 || errno != ENOSYS)
 /* The result of a call that must return neither -1 nor, if it is a pointer, NULL. */
 #define MUST(call)                                                                                 \
 	({                                                                                         \
@@ -124,6 +147,9 @@ char *names_in(DIR *dir);
 int exit_status(pid_t child);
 /* The output of a command that must succeed, as from text(). */
 char *output_of(const char *command);
+
+/* As openat2, which may ask to be tried again if any process renames anything meanwhile. */
+int open_with_rules(int dir, const char *path, unsigned long flags, unsigned long rules);
 
 /* Whether `data` is that range of the file of that size. */
 bool holds(const void *data, long size, long offset, long length);

@@ -61,6 +61,34 @@ def descriptors():
     return [outcome(os.readlink, f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
 
 
+def list_at(dir_fd, path):
+    return os.listdir(os.open(path, os.O_RDONLY | os.O_DIRECTORY, dir_fd=dir_fd))
+
+
+def _call_libc(name, *args):
+    import ctypes
+
+    result = getattr(ctypes.CDLL(None, use_errno=True), name)(*args)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), name)
+    return result
+
+
+def bind_mount(source, target):
+    ms_bind = 4096
+    _call_libc("mount", os.fsencode(source), os.fsencode(target), None, ms_bind, None)
+
+
+def unmount(target):
+    _call_libc("umount", os.fsencode(target))
+
+
+def clone_tree(path):
+    """A descriptor on a mount of the directory that is attached nowhere."""
+    at_fdcwd, open_tree_clone = -100, 1
+    return _call_libc("open_tree", at_fdcwd, os.fsencode(path), open_tree_clone)
+
+
 def serve():
     while True:
         function, args = pickle.load(sys.stdin.buffer)

@@ -6,13 +6,17 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from harness.product import PROGRAMS, Larder, plain_env, run
 
 CASES = PROGRAMS / "cases"
 SIZES = {"small": 3000, "aligned": 20000, "large": (4 << 20) + 123}
+TOO_OLD = 77  # see NEEDS() in cases.h
 PLACEMENTS = ["real", "in_place", "mapped"]
 THEMES = ["aliases", "files", "streams", "directories", "walks", "paths", "mappings",
-          "descriptors", "numbers", "processes", "concurrency", "loaders"]
+          "descriptors", "numbers", "processes", "concurrency", "loaders", "openat2",
+          "system_calls"]
 if platform.machine() == "x86_64":
     THEMES.append("x86_64")
 
@@ -69,5 +73,7 @@ class Stage:
     def check(self, case, cwd, command=(CASES,), env=None):
         """Runs a case, which must pass in silence. `env` adds to the environment."""
         result = run([*command, self.root, *case.arguments], env={**self.env(), **(env or {})},
-                     cwd=cwd)
-        assert result.stderr == ""
+                     cwd=cwd, status=None)
+        if result.returncode == TOO_OLD:
+            pytest.xfail("this kernel is too old for the call")
+        assert (result.stderr, result.returncode) == ("", 0)

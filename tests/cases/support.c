@@ -1,4 +1,5 @@
 /* The helpers that cases share. */
+#include <linux/openat2.h>
 #include <stdarg.h>
 #include <sys/wait.h>
 
@@ -113,6 +114,17 @@ char *output_of(const char *command)
 
 	CHECK_EQ(pclose(stream), 0);
 	return text("%.*s", length, output);
+}
+
+int open_with_rules(int dir, const char *path, unsigned long flags, unsigned long rules)
+{
+	const struct open_how how = { flags, flags & O_CREAT ? 0644 : 0, rules };
+	int fd;
+
+	do
+		fd = syscall(SYS_openat2, dir, path, &how, sizeof(how));
+	while (fd < 0 && errno == EAGAIN);
+	return fd;
 }
 
 bool holds(const void *data, long size, long offset, long length)

@@ -2,6 +2,8 @@
  * Each way to change a tree. With CASES_READ_ONLY set, each must be refused with EROFS.
  * These run on a small tree of their own, which test_shim_writes.py makes and then inspects.
  */
+#include <linux/fs.h>
+#include <linux/openat2.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -88,12 +90,15 @@ static int spawn_with_output(const char *path)
 	return errno || exit_status(child) != 0 ? -1 : 0;
 }
 
-static int bind_to(const char *name)
+static int bind_to(const char *name, bool by_syscall)
 {
 	struct sockaddr_un address = { AF_UNIX };
+	int fd = MUST(socket(AF_UNIX, SOCK_STREAM, 0));
 
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s", name);
-	return bind(socket(AF_UNIX, SOCK_STREAM, 0), (struct sockaddr *)&address, sizeof(address));
+	if (by_syscall)
+		return syscall(SYS_bind, fd, &address, sizeof(address));
+	return bind(fd, (struct sockaddr *)&address, sizeof(address));
 }
 
 /* A rename or a link between file systems is refused before either is found to be read-only. */
@@ -104,10 +109,46 @@ static int across(int result)
 	return result;
 }
 
+static long recent(long number)
+{
+	NEEDS_CALL(number);
+	return number;
+}
+
+static int set_attribute_at(int dir, const char *name, int flags)
+{
+	const struct attribute_value value = { "b", 1 };
+
+	return syscall(recent(NR_SETXATTRAT), dir, name, flags, "user.a", &value, sizeof(value));
+}
+
+static int set_and_remove_attribute(int dir, const char *name)
+{
+	set_attribute_at(dir, name, 0);
+	return syscall(NR_REMOVEXATTRAT, dir, name, 0L, "user.a");
+}
+
+static int leave_out_of_dumps(const char *path)
+{
+	const unsigned long attributes[3] = { FS_XFLAG_NODUMP };
+
+	return syscall(recent(NR_FILE_SETATTR), AT_FDCWD, path, attributes, sizeof(attributes), 0L);
+}
+
+/* The calls that only some processors have. */
+#ifdef SYS_utime
+#define OLD_UTIME(path) syscall(SYS_utime, path, &(struct utimbuf){ 1000, 2000 })
+#define OLD_FUTIMESAT(dir, name) syscall(SYS_futimesat, dir, name, times)
+#else
+#define OLD_UTIME(path) utime(path, &(struct utimbuf){ 1000, 2000 })
+#define OLD_FUTIMESAT(dir, name) futimesat(dir, name, times)
+#endif
+
 /* clang-format off */
 WRITE_CASE(create, put(open(at("new"), O_WRONLY | O_CREAT | O_EXCL, 0644)))
 WRITE_CASE(create_by_creat, put(creat(at("dir/new"), 0644)))
 WRITE_CASE(create_by_openat, put(openat(reading("dir"), "new", O_RDWR | O_CREAT, 0644)))
+WRITE_CASE(create_by_openat2, put(open_with_rules(reading("dir"), "/new", O_WRONLY | O_CREAT, RESOLVE_IN_ROOT)))
 WRITE_CASE(create_for_reading, open(at("new"), O_RDONLY | O_CREAT, 0644))
 WRITE_CASE(create_by_fopen, print(fopen(at("new"), "wx")))
 WRITE_CASE(create_by_mkstemp, put(mkstemp(at("newXXXXXX"))))
@@ -120,6 +161,7 @@ WRITE_CASE(create_through_a_link_from_outside, put(creat(through_link("new"), 06
 WRITE_CASE(overwrite, put(open(at("file"), O_WRONLY)))
 WRITE_CASE(overwrite_by_creat64, put(creat64(at("file"), 0644)))
 WRITE_CASE(overwrite_by_syscall, put(syscall(SYS_openat, AT_FDCWD, at("file"), O_RDWR)))
+WRITE_CASE(overwrite_by_openat2, put(open_with_rules(reading(""), "link", O_WRONLY, RESOLVE_BENEATH)))
 WRITE_CASE(overwrite_by_fopen, print(fopen(at("file"), "r+")))
 WRITE_CASE(overwrite_by_freopen, print(freopen(at("file"), "w", stdout)))
 WRITE_CASE(overwrite_by_mapping, put_by_mapping(open(at("file"), O_RDWR)))
@@ -164,11 +206,14 @@ WRITE_CASE(make_a_hard_link, link(at("file"), at("new")))
 WRITE_CASE(make_a_hard_link_outside, across(link(at("file"), "outside")))
 WRITE_CASE(make_a_fifo, mkfifo(at("new"), 0644))
 WRITE_CASE(make_a_node, mknodat(reading("dir"), "new", S_IFREG | 0644, 0))
-WRITE_CASE(make_a_socket, bind_to(from_inside("new")))
+WRITE_CASE(make_a_socket, bind_to(from_inside("new"), false))
+WRITE_CASE(make_a_socket_by_syscall, bind_to(from_inside("new"), true))
 
 WRITE_CASE(chmod_a_file, chmod(at("file"), 0600))
 WRITE_CASE(chmod_the_root, chmod(root, 0750))
 WRITE_CASE(chmod_by_fchmodat, fchmodat(reading("dir"), "inner", 0600, 0))
+WRITE_CASE(chmod_by_fchmodat2, syscall(recent(NR_FCHMODAT2), reading("dir"), "inner", 0600, 0))
+WRITE_CASE(chmod_by_empty_path, syscall(recent(NR_FCHMODAT2), reading("file"), "", 0600, AT_EMPTY_PATH))
 WRITE_CASE(chmod_by_lchmod, lchmod(at("file"), 0600))
 WRITE_CASE(chmod_by_descriptor, fchmod(reading("file"), 0600))
 WRITE_CASE(chmod_large_by_descriptor, fchmod(reading("large"), 0600))
@@ -178,6 +223,8 @@ WRITE_CASE(chown_a_link, lchown(at("link"), getuid(), -1))
 WRITE_CASE(chown_by_descriptor, fchown(reading("file"), getuid(), -1))
 WRITE_CASE(chown_by_empty_path, fchownat(reading("file"), "", getuid(), -1, AT_EMPTY_PATH))
 WRITE_CASE(set_times_by_utime, utime(at("file"), &(struct utimbuf){ 1000, 2000 }))
+WRITE_CASE(set_times_by_the_old_utime, OLD_UTIME(at("file")))
+WRITE_CASE(set_times_by_the_old_futimesat, OLD_FUTIMESAT(reading("dir"), "inner"))
 WRITE_CASE(set_times_by_utimes, utimes(at("link"), times))
 WRITE_CASE(set_times_by_lutimes, lutimes(at("link"), times))
 WRITE_CASE(set_times_by_futimes, futimes(reading("file"), times))
@@ -186,4 +233,8 @@ WRITE_CASE(set_times_by_futimens, futimens(reading("file"), precise_times))
 WRITE_CASE(set_times_by_utimensat, utimensat(AT_FDCWD, at("dir"), precise_times, 0))
 WRITE_CASE(set_an_attribute, setxattr(at("file"), "user.a", "b", 1, 0))
 WRITE_CASE(set_an_attribute_by_descriptor, fsetxattr(reading("file"), "user.a", "b", 1, 0))
+WRITE_CASE(set_an_attribute_by_setxattrat, set_attribute_at(reading("dir"), "inner", 0))
+WRITE_CASE(set_an_attribute_by_no_path, set_attribute_at(reading("file"), NULL, AT_EMPTY_PATH))
+WRITE_CASE(remove_an_attribute_by_removexattrat, set_and_remove_attribute(reading("dir"), "inner"))
+WRITE_CASE(set_a_flag_by_file_setattr, leave_out_of_dumps(at("file")))
 /* clang-format on */

@@ -4,7 +4,9 @@
 #ifdef __x86_64__
 #include <ftw.h>
 #include <glob.h>
+#include <poll.h>
 #include <spawn.h>
+#include <stddef.h>
 
 /* Declares old_NAME, bound to that version of NAME. */
 #define OLD(name, version, type, ...)                                                              \
@@ -106,5 +108,35 @@ CASE(the_system_calls_that_take_no_directory_reach_the_tree)
 	CHECK(syscall(SYS_lstat, at("links/file"), &st) == 0 && S_ISLNK(st.st_mode));
 	MUST(syscall(SYS_access, at("dir/file"), R_OK));
 	CHECK_EQ(syscall(SYS_readlink, at("links/chain"), target, sizeof(target)), 4);
+}
+
+CASE(the_old_getdents_lists_a_directory)
+{
+	const size_t name_at = offsetof(struct dirent64, d_type); /* the type is the last byte */
+	_Alignas(struct dirent64) char buffer[1024];
+	const long total =
+		MUST(syscall(SYS_getdents, open_directory("dir"), buffer, sizeof(buffer)));
+	int names = 0;
+
+	for (long start = 0, end; start < total; start = end, names++) {
+		const char *name = buffer + start + name_at;
+
+		end = start + ((struct dirent64 *)(buffer + start))->d_reclen;
+		CHECK_EQ(buffer[end - 1], IFTODT(stat_of(text("%s/dir/%s", root, name)).st_mode));
+	}
+	CHECK_EQ(names, 4);
+}
+
+SIZED_CASE(the_old_poll_and_select_find_a_file_ready)
+{
+	struct pollfd polled = { open_sample(size), POLLIN };
+	int selected = open_sample(size);
+	fd_set set;
+
+	CHECK_EQ(syscall(SYS_poll, &polled, 1L, 0L), 1);
+	CHECK_EQ(polled.revents, POLLIN);
+	FD_ZERO(&set);
+	FD_SET(selected, &set);
+	CHECK_EQ(syscall(SYS_select, selected + 1L, &set, NULL, NULL, &(struct timeval){ 0 }), 1);
 }
 #endif

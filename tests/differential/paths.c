@@ -1,5 +1,6 @@
 /* Steps that open, resolve or enter a path. */
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/statfs.h>
@@ -29,6 +30,36 @@ static void open_path(void)
 	else
 		step_keep(ONE_OF(WAY(openat(at, path, flags)), WAY(openat64(at, path, flags)),
 				 WAY(syscall(SYS_openat, at, path, flags))));
+}
+
+/* The kernel may ask for another try, if any process renames anything meanwhile. */
+static long openat2_patiently(int at, const char *path, const struct open_how *how)
+{
+	long fd;
+
+	do {
+		errno = ERRNO_UNTOUCHED;
+		fd = syscall(SYS_openat2, at, path, how, sizeof(*how));
+	} while (fd < 0 && errno == EAGAIN);
+	return fd;
+}
+
+static void open_with_rules(void)
+{
+	/* Only a read-only oracle has a mount where a mapped dataset is. */
+	const int crossing = setup.mapped && !setup.writes ? 0 : RESOLVE_NO_XDEV;
+	struct open_how how = { .flags = random_open_flags() };
+	int at = choose_at();
+	char path[TEXT_MAX];
+
+	how.resolve = PICK(0, RESOLVE_BENEATH, RESOLVE_IN_ROOT);
+	how.resolve |= sometimes(4, RESOLVE_NO_SYMLINKS);
+	how.resolve |= sometimes(4, RESOLVE_NO_MAGICLINKS);
+	how.resolve |= sometimes(4, crossing);
+	choose_path(path, at, PICK(WANT_FILE, WANT_DIRECTORY, WANT_LINK, WANT_ANY));
+	SHOW_FLAGS(how.flags);
+	SHOW_FLAGS(how.resolve);
+	step_keep(CALL(openat2_patiently(at, path, &how)));
 }
 
 static void reopen_through_proc(void)
@@ -133,7 +164,9 @@ static void ask_file_system(void)
 }
 
 const struct step path_steps[] = {
-	{ 50, open_path },	 { 1, reopen_through_proc }, { 10, check_access },
-	{ 10, read_link },	 { 10, resolve_path },	     { 2, get_working_directory },
-	{ 6, change_directory }, { 4, ask_file_system },     { 0 },
+	{ 50, open_path },	 { 1, reopen_through_proc },
+	{ 10, check_access },	 { 10, read_link },
+	{ 10, resolve_path },	 { 2, get_working_directory },
+	{ 6, change_directory }, { 15, open_with_rules },
+	{ 4, ask_file_system },	 { 0 },
 };

@@ -8,8 +8,9 @@ from harness.product import SANITIZER_RUNTIME, SHIM, run
 __test__ = not SANITIZER_RUNTIME
 
 NOT_LIBC = {"__asan_default_options"}
-# glibc 2.38 added these, and a shim built on an older one may be loaded there.
-LATER_LIBC = {"__isoc23_fwscanf", "__isoc23_vfwscanf"}
+# glibc 2.36 to 2.43 added these, and a shim built on an older one may be loaded there.
+LATER_LIBC = {"fsconfig", "fspick", "mount_setattr", "move_mount", "open_tree", "__isoc23_fwscanf",
+              "__isoc23_vfwscanf", "pidfd_spawn", "pidfd_spawnp", "openat2"}
 
 
 def exports(library):

@@ -82,6 +82,14 @@ static void tell(const struct client *client, struct cs_answer *answer, int fd)
 	sendmsg(client->fd, &message, MSG_NOSIGNAL);
 }
 
+/* The shim tells only these apart. */
+static int error_for_job(int rc)
+{
+	if (rc == SOURCE_CHANGED)
+		return -ESTALE;
+	return rc == -ENOMEM || rc == -EACCES ? rc : -EIO;
+}
+
 static void answer(struct agent *agent, struct client *client)
 {
 	const struct piece *piece = client->piece;
@@ -89,7 +97,7 @@ static void answer(struct agent *agent, struct client *client)
 	struct cs_answer answer = { 0, piece->offset, piece->length, piece->order.seen };
 
 	if (rc < 0) {
-		answer.error = rc == SOURCE_CHANGED ? -ESTALE : rc == -ENOMEM ? rc : -EIO;
+		answer.error = error_for_job(rc);
 		snprintf(answer.why, sizeof(answer.why), "cannot fetch it from '%.200s': %s",
 			 agent->fetcher.tree, piece->why);
 	}

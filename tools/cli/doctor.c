@@ -60,7 +60,7 @@ static int check_dataset(const char *name, void *arg)
 		check_share(visit, &index, prefix);
 	doctor_check_pool(&visit->doctor, &dataset->definition);
 	if (visit->shim)
-		doctor_check_serving(&visit->doctor, visit->shim, dataset);
+		doctor_check_serving(&visit->doctor, visit->shim, dataset, &index);
 	doctor_check_source(&visit->doctor, dataset, &index);
 	visit->most_packs = MAX(visit->most_packs, cs_pack_count(dataset));
 	visit->floor = cs_floor_of(&dataset->definition);

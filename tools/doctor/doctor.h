@@ -44,8 +44,8 @@ void doctor_check_descriptors(struct doctor *doctor, unsigned packs);
 
 /* In job.c. False if there is no shim that loads; else `shim` is the one that a job would get. */
 bool doctor_check_shim(struct doctor *doctor, char shim[PATH_MAX]);
-void doctor_check_serving(struct doctor *doctor, const char *shim,
-			  const struct cs_dataset *dataset);
+void doctor_check_serving(struct doctor *doctor, const char *shim, const struct cs_dataset *dataset,
+			  const struct cs_index *index);
 
 /* In source.c. */
 void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset,

@@ -4,16 +4,21 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachestore/hash.h"
 #include "tools/cli/launch.h"
 #include "tools/doctor/doctor.h"
 #include "tools/util/text.h"
 
 #define SHELL "/bin/sh"
 #define PATIENCE_SECONDS 20
+/* The index has directories in no order, so its first names are a fair sample. */
+#define NAMES_MAX 1000000
+#define KINDS_MAX 64
 
 struct probe {
 	const char *shim;
 	const struct cs_cache *cache;
+	const char *test; /* an operator of test(1) */
 	const char *path;
 };
 
@@ -30,7 +35,7 @@ static int look_at_path(const void *arg)
 	setenv("LARDER_LOG", "debug", 1);
 	unsetenv("LARDER_LOG_FILE");
 	unsetenv("LARDER_DISABLE");
-	execl(SHELL, "sh", "-c", "test -d \"$0\"", probe->path, NULL);
+	execl(SHELL, "sh", "-c", "test \"$0\" \"$1\"", probe->test, probe->path, NULL);
 	perror("cannot run " SHELL);
 	return EXIT_FAILURE;
 }
@@ -74,7 +79,8 @@ static bool check_loading(struct doctor *doctor, const char *shim, bool preloade
 {
 	char output[DOCTOR_TEXT_MAX];
 
-	doctor_try(look_at_path, &(struct probe){ shim, NULL, "/" }, PATIENCE_SECONDS, output);
+	doctor_try(look_at_path, &(struct probe){ shim, NULL, "-d", "/" }, PATIENCE_SECONDS,
+		   output);
 	if (!strstr(output, "cannot read the cache '/dev/null'")) {
 		doctor_say(
 			doctor, VERDICT_FAIL,
@@ -132,20 +138,100 @@ static const char *find_warning(char *output)
 	return "the shim passed it on";
 }
 
-void doctor_check_serving(struct doctor *doctor, const char *shim, const struct cs_dataset *dataset)
+/* Says why not, and returns true, if the shim has logged that it cannot serve the path. */
+static bool is_withheld(struct doctor *doctor, const char *path, char *output)
 {
-	const char *prefix = cs_definition_get(&dataset->definition, CS_KEY_PREFIX, NULL);
-	char output[DOCTOR_TEXT_MAX];
-	const int rc = doctor_try(look_at_path, &(struct probe){ shim, dataset->cache, prefix },
-				  PATIENCE_SECONDS, output);
+	char *reason = strstr(output, CS_NOT_SERVED);
 
-	doctor->topic = "serving";
-	if (rc == 0 && strstr(output, "': served as '"))
-		doctor_ok(doctor, "'%s' is served", prefix);
-	else
+	if (reason)
 		doctor_say(
 			doctor, VERDICT_FAIL,
-			"run 'larder verify --repair', and then 'larder fill' with that prefix; check that LD_PRELOAD has this Larder's shim",
-			"'%s' is not served: %s", prefix,
-			rc == -ETIMEDOUT ? "a look at it hangs" : find_warning(output));
+			"run 'larder fill' as this user and with these mounts, or fill it at another prefix",
+			"'%s' is not served: %s", path, first_line(reason + strlen(CS_NOT_SERVED)));
+	return reason;
+}
+
+static bool check_prefix(struct doctor *doctor, const struct probe *probe)
+{
+	char output[DOCTOR_TEXT_MAX];
+	const int rc = doctor_try(look_at_path, probe, PATIENCE_SECONDS, output);
+
+	if (is_withheld(doctor, probe->path, output))
+		return false;
+	if (rc == 0 && strstr(output, "': served as '"))
+		return true;
+	doctor_say(
+		doctor, VERDICT_FAIL,
+		"run 'larder verify --repair', and then 'larder fill' with that prefix; check that LD_PRELOAD has this Larder's shim",
+		"'%s' is not served: %s", probe->path,
+		rc == -ETIMEDOUT ? "a look at it hangs" : find_warning(output));
+	return false;
+}
+
+/* What the user may not read at the source either is no fault of the cache's. */
+static bool check_name(struct doctor *doctor, struct probe probe, const char *path)
+{
+	char output[DOCTOR_TEXT_MAX];
+
+	probe.test = "-r";
+	probe.path = path;
+	return doctor_try(look_at_path, &probe, PATIENCE_SECONDS, output) != 0 ||
+	       !is_withheld(doctor, path, output);
+}
+
+/* Names that agree in these are all served, or none is. */
+static uint64_t kind_of(const struct cs_entry *entry)
+{
+	const uint32_t rights[] = { entry->mode, entry->uid, entry->gid, entry->flags,
+				    entry->size == 0 };
+
+	return cs_hash(rights, sizeof(rights), 0);
+}
+
+static bool is_new_kind(uint64_t *kinds, unsigned *count, const struct cs_entry *entry)
+{
+	const uint64_t kind = kind_of(entry);
+
+	for (unsigned i = 0; i < *count; i++)
+		if (kinds[i] == kind)
+			return false;
+	kinds[(*count)++] = kind;
+	return true;
+}
+
+/* Tries one name of each kind of owner and mode. */
+static bool check_names(struct doctor *doctor, const struct probe *prefix,
+			const struct cs_index *index)
+{
+	char below[PATH_MAX], path[2 * PATH_MAX];
+	uint64_t kinds[KINDS_MAX];
+	struct cs_scan scan;
+	unsigned count = 0;
+	int rc = cs_scan_all(&scan, index);
+
+	for (int seen = 0; rc > 0 && seen < NAMES_MAX && count < KINDS_MAX; seen++) {
+		if (!S_ISLNK(scan.entry.mode) && !(scan.entry.flags & CS_ENTRY_REFUSED) &&
+		    is_new_kind(kinds, &count, &scan.entry) && cs_scan_path(&scan, below) == 0) {
+			snprintf(path, sizeof(path), "%s/%s", prefix->path, below);
+			if (!check_name(doctor, *prefix, path))
+				return false;
+		}
+		rc = cs_scan_next(&scan);
+	}
+	return true;
+}
+
+void doctor_check_serving(struct doctor *doctor, const char *shim, const struct cs_dataset *dataset,
+			  const struct cs_index *index)
+{
+	const struct probe prefix = {
+		.shim = shim,
+		.cache = dataset->cache,
+		.test = "-d",
+		.path = cs_definition_get(&dataset->definition, CS_KEY_PREFIX, NULL),
+	};
+
+	doctor->topic = "serving";
+	if (check_prefix(doctor, &prefix) && check_names(doctor, &prefix, index))
+		doctor_ok(doctor, "'%s' is served", prefix.path);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cachestore/prefix_mounts.h"
 #include "cachestore/written.h"
 #include "tools/source/filter.h"
 #include "tools/util/report.h"
@@ -30,6 +31,20 @@ static bool is_plausible(const struct collector *collector, const struct cs_inde
 	return false;
 }
 
+static bool is_in_place(const struct fill *fill)
+{
+	return strcmp(fill->address, fill->prefix) == 0;
+}
+
+/* The mounts are noted after the listing, which may have made the automounter add some. */
+static int write_dataset(struct fill *fill, struct cs_listing *listing)
+{
+	struct cs_definition definition = fill->request->definition;
+	const int rc = is_in_place(fill) ? cs_prefix_mounts_store(&definition) : 0;
+
+	return rc < 0 ? rc : cs_update_publish(&fill->update, listing, &definition);
+}
+
 static bool publish(struct collector *collector)
 {
 	struct fill *fill = collector->fill;
@@ -48,8 +63,7 @@ static bool publish(struct collector *collector)
 	if (rc == 0 && !request->force && !is_plausible(collector, old, changes.names))
 		return false;
 	if (rc == 0)
-		rc = cs_update_publish(&fill->update, changes.any ? collector->listing : NULL,
-				       &request->definition);
+		rc = write_dataset(fill, changes.any ? collector->listing : NULL);
 	if (rc == -EADDRINUSE) {
 		report("cannot add '%s': a dataset that overlaps it was added meanwhile",
 		       fill->prefix);
@@ -92,9 +106,8 @@ bool list_and_publish(struct fill *fill)
 
 	if (collector_init(&collector, fill) < 0)
 		goto out;
-	if (strcmp(fill->address, fill->prefix) == 0 &&
-	    report_failed(cs_written_open(&written, cache, fill->prefix, true),
-			  "write to the cache", cache))
+	if (is_in_place(fill) && report_failed(cs_written_open(&written, cache, fill->prefix, true),
+					       "write to the cache", cache))
 		goto out;
 	ticket = cs_written_begin_listing(&written);
 	done = list(&collector) == 0 && publish(&collector);
