@@ -14,10 +14,10 @@ spec:
       # misses are reaped.
       shareProcessNamespace: true
       securityContext:
-        # Any user will do, if both containers have the same.
+        # Any user will do, if both containers have the same. Do not add fsGroup: the kubelet
+        # would change the group and mode of every file on a claim that can be written.
         runAsUser: 7457
         runAsGroup: 7457
-        fsGroup: 7457
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
 

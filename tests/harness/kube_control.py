@@ -112,7 +112,7 @@ class ControlPlane(ExitStack):
             client = [f"--kubeconfig={self.config}", "--leader-elect=false"]
             started.enter_context(Component(
                 self.directory, "kube-controller-manager", tls, *client,
-                "--controllers=daemonset,endpointslice,job,serviceaccount"))
+                "--controllers=daemonset,endpointslice,job,persistentvolume-binder,serviceaccount"))
             started.enter_context(Component(self.directory, "kube-scheduler", tls, *client))
             self.kubectl("wait", "--for=create", "serviceaccount/default", "--timeout=100s")
             self.push(started.pop_all())

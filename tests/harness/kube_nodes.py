@@ -67,6 +67,8 @@ class Pod:
                 path, mode = self.directory / name, 0o777
             case {"hostPath": {"path": str(on_node), "type": "DirectoryOrCreate"}}:
                 path, mode = self.nodes.directory / self.node / on_node.lstrip("/"), 0o755
+            case {"persistentVolumeClaim": {"claimName": str(claim), "readOnly": True}}:
+                path, mode = self.nodes.directory / "claims" / claim, 0o755
             case _:
                 raise ValueError(f"cannot provide {volume}")
         if not path.exists():

@@ -54,6 +54,14 @@ def test_a_manifest_is_accepted_without_a_warning(cluster, name):
     assert submit(cluster, text).stdout.count(" created") == text.count("\nkind: ")
 
 
+@pytest.mark.parametrize("name", sorted(path.name for path in MANIFESTS.glob("*.yaml")))
+def test_no_pod_has_the_kubelet_change_the_group_of_its_volumes(cluster, name):
+    contexts = cluster.kubectl("create", "--filename=-", "--dry-run=server",
+                               "--output=jsonpath={.spec.template.spec.securityContext}",
+                               input=manifest(name)).stdout
+    assert "runAsUser" in contexts and "fsGroup" not in contexts
+
+
 @pytest.mark.parametrize("name, old, new, complaint", [
     ("pool.yaml", "publishNotReadyAddresses", "publishNotReady", "unknown field"),
     ("pool.yaml", "containerPort: 7457", "containerPort: 74570", "between 1 and 65535"),

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from cases.trees import make_tree
 from harness import epochs
 from harness.conda import MINIO
 from harness.installed import make
@@ -24,8 +25,8 @@ pytestmark = [pytest.mark.full,
 FILES = epochs.files(90, 64 << 10)
 PREFIX = "/data/laion"
 MANUAL = (ROOT / "docs/kubernetes.md").read_text()
-RUN_JOB, START_POOL, RUN_POOLED_JOB = map(str.splitlines,
-                                          re.findall(r"(?:^    kubectl .*\n)+", MANUAL, re.M))
+RUN_JOB, RUN_NFS_JOB, START_POOL, RUN_POOLED_JOB = map(
+    str.splitlines, re.findall(r"(?:^    kubectl .*\n)+", MANUAL, re.M))
 AWAIT_POOL, START_POOLED_JOB, AWAIT_POOLED_JOB = RUN_POOLED_JOB
 TRAIN = """
 import glob, json, sys, epochs
@@ -43,6 +44,7 @@ class Site:
                                                   for name, value in minio.env.items()))
         # This machine's disk may be nearly full.
         self.edit("job.yaml", "--min-free=20%", "--min-free=0%")
+        self.edit("patches/nfs.yaml", "--min-free=20%", "--min-free=0%")
         self.edit("pool.yaml", "LARDER_MIN_FREE: 20%", "LARDER_MIN_FREE: 0%")
         self.edit("pool.yaml", 'SETTLE_SECONDS: "60"', 'SETTLE_SECONDS: "12"')
         minio.client.create_bucket(Bucket="bucket")
@@ -127,6 +129,24 @@ def test_a_restricted_job_reads_what_its_init_container_filled(site):
     site.type(*RUN_JOB)
 
     assert list(map(hits_and_misses, site.outputs("train", "train"))) == [(len(FILES), 0)]
+
+
+def test_a_job_is_served_in_place_from_a_claim_that_it_cannot_write(site):
+    make_tree(site.nodes.directory / "claims/datasets/coco", FILES)
+    terms = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+    site.nodes.cluster.create({
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "export"},
+        "spec": {**terms, "capacity": {"storage": "1Ti"},
+                 "nfs": {"server": "127.0.0.1", "path": "/export"}}})
+    site.nodes.cluster.create({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "datasets"},
+        "spec": {**terms, "volumeName": "export", "resources": {"requests": {"storage": "1Ti"}}}})
+    site.type(*RUN_NFS_JOB)
+
+    (pod,) = site.nodes.named("train")
+    assert list(map(hits_and_misses, site.outputs("train", "train"))) == [(len(FILES), 0)]
+    assert [mount["readOnly"] for container in pod.spec["initContainers"] + pod.spec["containers"]
+            for mount in container["volumeMounts"] if mount["name"] == "source"] == [True, True]
 
 
 def test_a_job_fetches_what_did_not_fit(site):
