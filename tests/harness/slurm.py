@@ -10,7 +10,7 @@ from typing import Callable, Mapping
 from harness.installed import make
 from harness.product import Arg
 from harness.server import PATIENCE_SECONDS, Server
-from harness.slurm_host import SHARED, Host
+from harness.slurm_host import SHARED, Host, machines_slurm, recent_slurm
 
 USER, OTHER_USER = 4001, 4002
 HEAD = "10.0.0.10"
@@ -57,14 +57,18 @@ def as_user(uid: int) -> list[Arg]:
 class Cluster(ExitStack):
     """It runs while it is entered, with Larder installed. Each host has `directory` at SHARED."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, recent: bool = False) -> None:
         super().__init__()
         self.directory = directory
-        self.head = Host(directory, "head", HEAD)
-        self.nodes = [Host(directory, f"node{number}", f"10.0.0.{number}") for number in (1, 2, 3)]
+        slurm = recent_slurm() if recent else machines_slurm()
+        self.head = Host(directory, "head", HEAD, slurm)
+        self.nodes = [Host(directory, f"node{number}", f"10.0.0.{number}", slurm)
+                      for number in (1, 2, 3)]
         directory.chmod(0o1777)
         for name, text in ETC.items():
             self.write(f"etc/{name}", text)
+        if recent:
+            self.write("etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
         self.write("etc/munge/munge.key", os.urandom(32).hex(), 0o600)
         self.set_epilog(f"exec {SCRIPTS}/epilog")
         make("install", f"PREFIX={directory}/larder")

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
+from harness import debian
 from harness.product import BUILD, Arg, Result, plain_env, run
 
 PACKAGES = ("slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins", "munge", "libmunge2")
@@ -36,27 +37,39 @@ BOOT = f"""
 """
 
 
+def _link_daemons(root: Path) -> None:
+    for program in root.glob("usr/sbin/*-wlm"):
+        with suppress(FileExistsError):
+            program.with_name(program.name.removesuffix("-wlm")).symlink_to(program.name)
+
+
 @cache
-def _slurm_root() -> Path:
+def machines_slurm() -> Path:
     """Debian's packages are only unpacked, since to install them would start servers."""
     root = BUILD / "slurm"
     if not root.exists():
         with tempfile.TemporaryDirectory(dir=BUILD) as folder:
             run(["sh", "-ec", 'apt-get download "$@"; for it in *.deb; do dpkg-deb -x "$it" root; '
                  "done", "sh", *PACKAGES], cwd=folder, env=os.environ, timeout=600)
-            for program in Path(folder).glob("root/usr/sbin/*-wlm"):
-                program.with_name(program.name.removesuffix("-wlm")).symlink_to(program.name)
+            _link_daemons(Path(folder, "root"))
             with suppress(OSError):  # another test got there first
                 Path(folder, "root").rename(root)
+    return root
+
+
+def recent_slurm() -> Path:
+    """That of Debian's stable release, with the libraries that it needs."""
+    root = debian.unpacked("slurm", "stable", "amd64", PACKAGES)
+    _link_daemons(root)
     return root
 
 
 class Host(ExitStack):
     """It runs while it is entered. The files in `cluster`/etc lie over the machine's own."""
 
-    def __init__(self, cluster: Path, name: str, address: str) -> None:
+    def __init__(self, cluster: Path, name: str, address: str, slurm: Path) -> None:
         super().__init__()
-        self.cluster, self.name, self.address = cluster, name, address
+        self.cluster, self.name, self.address, self.slurm = cluster, name, address, slurm
         self.disk = cluster / name / "disk"  # its /tmp and /var/tmp
         self.disk.mkdir(parents=True)
         self.disk.chmod(0o1777)
@@ -64,7 +77,7 @@ class Host(ExitStack):
     def __enter__(self) -> "Host":
         self.init = self.enter_context(subprocess.Popen(
             ["unshare", "--mount", "--net", "--uts", "--ipc", "--pid", "--mount-proc",
-             "--kill-child", "bash", "-ec", BOOT, "bash", self.name, _slurm_root()],
+             "--kill-child", "bash", "-ec", BOOT, "bash", self.name, self.slurm],
             cwd=self.cluster, env=ENV, text=True, umask=0o022,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT))
         assert self.init.stdout
