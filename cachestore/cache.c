@@ -187,30 +187,13 @@ bool cs_cache_prefix_of(char prefix[CS_NAME_MAX], const char *name)
 	return true;
 }
 
-int cs_cache_run_dir(char out[CS_PATH_MAX], const char *cache)
+uid_t cs_cache_owner_of(const char *cache, const char *name)
 {
-	int rc = cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN, cache));
-
-	return rc < 0 ? rc : cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN "/%u", cache, geteuid()));
-}
-
-int cs_cache_spare_dir(char out[CS_PATH_MAX])
-{
+	char path[CS_PATH_MAX];
 	struct stat st;
 
-	if (lstat(cs_path(out, "/tmp/larder-run-%u", geteuid()), &st) != 0)
-		return -errno;
-	return S_ISDIR(st.st_mode) && st.st_uid == geteuid() ? 0 : -EACCES;
-}
-
-int cs_cache_writable_dir(char out[CS_PATH_MAX], const char *cache)
-{
-	int rc;
-
-	if (cs_cache_run_dir(out, cache) == 0 && access(out, W_OK) == 0)
-		return 0;
-	rc = cs_cache_spare_dir(out);
-	return rc == -ENOENT ? cs_mkdir(out) ?: cs_cache_spare_dir(out) : rc;
+	cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache, name);
+	return stat(path, &st) == 0 ? st.st_uid : geteuid();
 }
 
 int64_t cs_cache_limit(const char *cache)

@@ -14,6 +14,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #define CS_CACHE_PATH_MAX 1024 /* bytes in the cache's absolute path, with the NUL */
 #define CS_PATH_MAX 1408       /* in the path of anything in it */
@@ -62,12 +63,8 @@ void cs_cache_name_of(char name[CS_NAME_MAX], const char *prefix);
 /* False if the prefix was too long to spell in the name. */
 bool cs_cache_prefix_of(char prefix[CS_NAME_MAX], const char *name);
 
-/* The calling user's directory for run-time files, made if need be. */
-int cs_cache_run_dir(char out[CS_PATH_MAX], const char *cache);
-/* The same, or else the spare one, for a user who cannot write to the cache. */
-int cs_cache_writable_dir(char out[CS_PATH_MAX], const char *cache);
-/* Where that is. Makes nothing, and fails unless it is the user's. */
-int cs_cache_spare_dir(char out[CS_PATH_MAX]);
+/* The user who filled a dataset, or the caller if there is no such dataset. */
+uid_t cs_cache_owner_of(const char *cache, const char *name);
 
 /* The most that the whole cache may take, or CS_UNLIMITED. */
 int64_t cs_cache_limit(const char *cache);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "cachestore/lease.h"
 #include "cachestore/pin.h"
 #include "cachestore/reclaim.h"
+#include "cachestore/run.h"
 #include "cachestore/shelf.h"
 #include "cachestore/tally.h"
 #include "cachestore/usage.h"
@@ -44,7 +46,7 @@ static int free_bytes(struct cs_shelf *shelf, uint64_t bytes, struct cs_survey *
 		       ?: cs_reclaim(&shelf->index, &shelf->slots, &room, survey);
 }
 
-int cs_evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
+static int evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
 {
 	struct cs_survey survey = { 0 };
 	struct cs_shelf shelf;
@@ -65,6 +67,16 @@ int cs_evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
 	if (survey.disturbed)
 		cs_cache_announce(cache->dir);
 	cs_shelf_close(&shelf);
+	return rc;
+}
+
+/* Eviction writes files too. Root writes them as the dataset's owner, who must read them. */
+int cs_evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
+{
+	const uid_t caller = setfsuid(cs_cache_owner_of(cache->dir, name));
+	const int rc = evict(cache, name, bytes);
+
+	setfsuid(caller);
 	return rc;
 }
 

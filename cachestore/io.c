@@ -27,11 +27,6 @@ char *cs_path(char out[CS_PATH_MAX], const char *format, ...)
 	return out;
 }
 
-char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, const char *suffix)
-{
-	return cs_path(out, "%s/" CS_DIR_RUN "/%u/%s%s", cache, geteuid(), name, suffix);
-}
-
 int cs_open(const char *path, int flags)
 {
 	int fd = open(path, flags | O_CLOEXEC, 0600);

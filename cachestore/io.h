@@ -16,9 +16,6 @@
 /* Formats a path in the cache. The limit on the cache's own path makes it fit. */
 char *cs_path(char out[CS_PATH_MAX], const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* The path of one of the calling user's run-time files for a dataset. */
-char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, const char *suffix);
-
 /* Returns a close-on-exec descriptor. A file that it creates is private to the user. */
 int cs_open(const char *path, int flags);
 /* -EBADMSG: the file ends first. */

@@ -12,6 +12,7 @@
 #include "cachestore/drives.h"
 #include "cachestore/format.h"
 #include "cachestore/io.h"
+#include "cachestore/run.h"
 #include "cachestore/space.h"
 
 /* The dataset's seed, then the file's record. */
@@ -153,8 +154,8 @@ int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size)
 	char dir[CS_PATH_MAX];
 	int64_t spare = 0;
 	int fd;
-	int rc = cs_cache_writable_dir(dir, dataset->cache->dir)
-			 ?: cs_space_above(dir, floor, &spare);
+	int rc =
+		cs_run_writable_dir(dir, dataset->cache->dir) ?: cs_space_above(dir, floor, &spare);
 
 	if (rc < 0 || spare < (int64_t)size)
 		return rc ?: -ENOSPC;

@@ -87,6 +87,8 @@ static int lock_unless_wanted(int fd)
 
 int cs_lease_borrow(const char *cache, const char *name)
 {
+	if (cs_cache_owner_of(cache, name) != geteuid())
+		return -EACCES;
 	return take(cache, name, AT_BORROWED, lock_unless_wanted);
 }
 

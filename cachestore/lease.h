@@ -15,7 +15,7 @@ int cs_lease_wait(const char *cache, const char *name, uint32_t purpose);
 /* Whether anyone waits for it with another purpose. */
 bool cs_lease_is_awaited(int lease, uint32_t purpose);
 
-/* Takes it only while nobody else wants it. -EWOULDBLOCK: somebody does. */
+/* Takes it for the dataset's owner, while nobody else wants it. -EWOULDBLOCK: somebody does. */
 int cs_lease_borrow(const char *cache, const char *name);
 /* A borrower asks this several times a second, and then lets go. */
 bool cs_lease_is_recalled(int lease);

@@ -10,6 +10,7 @@
 
 #include "cachestore/format.h"
 #include "cachestore/io.h"
+#include "cachestore/run.h"
 
 #define BLOCK_UNIT 512
 

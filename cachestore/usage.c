@@ -14,6 +14,7 @@
 
 #include "cachestore/format.h"
 #include "cachestore/io.h"
+#include "cachestore/run.h"
 
 #define USAGE_MAGIC UINT64_C(0x316573755244524c) /* "LRDRuse1" */
 
@@ -42,7 +43,7 @@ static char *spare_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset
 {
 	char dir[CS_PATH_MAX];
 
-	if (cs_cache_spare_dir(dir) < 0)
+	if (cs_run_spare_dir(dir) < 0)
 		return NULL;
 	return cs_path(path, "%s/%016" PRIx64 CS_SUFFIX_USAGE, dir, dataset->seed);
 }
@@ -84,7 +85,7 @@ int cs_usage_open(struct cs_usage *usage, const struct cs_dataset *dataset)
 	int rc = map_file(&usage->file, path_in_cache(path, dataset), dataset->seed,
 			  PROT_READ | PROT_WRITE);
 
-	if (rc == 0 || (rc = cs_cache_writable_dir(path, dataset->cache->dir)) < 0)
+	if (rc == 0 || (rc = cs_run_writable_dir(path, dataset->cache->dir)) < 0)
 		return rc;
 	if (cs_path_within(path, dataset->cache->dir))
 		return open_or_make(usage, path_in_cache(path, dataset), dataset->seed);

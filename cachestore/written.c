@@ -12,6 +12,7 @@
 #include "cachestore/format.h"
 #include "cachestore/hash.h"
 #include "cachestore/io.h"
+#include "cachestore/run.h"
 
 #define TABLE_MAGIC UINT64_C(0x317472775244524c) /* "LRDRwrt1" */
 #define CELLS (1 << 17)
@@ -51,6 +52,17 @@ static int map_table(struct cs_written *written)
 	return rc;
 }
 
+/* Root may read any dataset. It follows the marks of the user whose fills expire them. */
+static bool map_owners_table(struct cs_written *written, const char *cache, const char *name)
+{
+	const uid_t owner = geteuid() == 0 ? cs_cache_owner_of(cache, name) : 0;
+
+	if (owner == 0)
+		return false;
+	cs_run_path_of(written->path, cache, owner, name, CS_SUFFIX_WRITTEN);
+	return map_table(written) == 0;
+}
+
 int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend)
 {
 	/*
@@ -60,12 +72,15 @@ int cs_written_open(struct cs_written *written, const char *cache, const char *p
 	const struct table_head head = { TABLE_MAGIC, .sequence = 1, .round = 1,
 					 .floor = 1,  .newest = 1,   .overflowed = 1 };
 	char dir[CS_PATH_MAX], name[CS_NAME_MAX];
-	int rc = cs_cache_run_dir(dir, cache);
+	int rc;
 
 	written->table = NULL;
+	cs_cache_name_of(name, prefix);
+	if (map_owners_table(written, cache, name))
+		return 0;
+	rc = cs_run_dir(dir, cache);
 	if (rc < 0)
 		return rc;
-	cs_cache_name_of(name, prefix);
 	cs_run_path(written->path, cache, name, CS_SUFFIX_WRITTEN);
 	rc = map_table(written);
 	if (rc != -ENOENT && !(rc == -EBADMSG && mend))

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachestore/run.h"
 #include "shim/config.h"
 #include "shim/guard.h"
 #include "shim/pool.h"
@@ -19,7 +20,7 @@ int standin_run_dir(char out[CS_PATH_MAX])
 	int rc;
 
 	guard_enter();
-	rc = cs_cache_writable_dir(out, config.cache.dir);
+	rc = cs_run_writable_dir(out, config.cache.dir);
 	guard_leave();
 	return rc;
 }

@@ -126,6 +126,8 @@ static bool check_dataset(struct check *check, const char *name)
 
 	if (!check->audit.mends)
 		return check_cached(check, name);
+	if (!fill_may_write(check->verify->cache.dir, name, check->findings.prefix))
+		return false;
 	lease = locate_lease(&check->verify->cache, name, check->findings.prefix);
 	if (lease < 0)
 		return false;

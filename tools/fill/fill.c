@@ -200,6 +200,17 @@ static bool work(struct fill *fill)
 	return done;
 }
 
+bool fill_may_write(const char *cache, const char *name, const char *prefix)
+{
+	const uid_t owner = cs_cache_owner_of(cache, name);
+
+	if (owner != geteuid())
+		report("cannot write to '%s' in the cache '%s': it belongs to user %u (run this as "
+		       "that user, or name another cache)",
+		       prefix, cache, owner);
+	return owner == geteuid();
+}
+
 static bool work_or_wait(struct fill *fill)
 {
 	const char *cache = fill->request->cache->dir;
@@ -208,6 +219,8 @@ static bool work_or_wait(struct fill *fill)
 	int lease;
 
 	cs_cache_name_of(name, fill->prefix);
+	if (!fill_may_write(cache, name, fill->prefix))
+		return false;
 	fill->purpose = (uint32_t)request_hash(fill->request);
 	lease = cs_lease_try(cache, name);
 	contended = lease == -EWOULDBLOCK;

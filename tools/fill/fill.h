@@ -50,4 +50,10 @@ struct fill_result {
 /* Reports its own errors. True if all went well, and no file failed. */
 bool fill_run(const struct fill_request *request, struct fill_result *out);
 
+/*
+ * Says so unless the dataset is the caller's, or is new. Root could write to any, but its owner
+ * could not read what root had written.
+ */
+bool fill_may_write(const char *cache, const char *name, const char *prefix);
+
 #endif

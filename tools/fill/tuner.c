@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "cachestore/cache.h"
+#include "cachestore/run.h"
 #include "tools/source/source.h"
 #include "tools/util/parse.h"
 
@@ -199,7 +200,7 @@ static FILE *open_memory(const char *cache, uint64_t source, const char *mode)
 {
 	char dir[CS_PATH_MAX], path[PATH_MAX];
 
-	if (cs_cache_run_dir(dir, cache) < 0)
+	if (cs_run_dir(dir, cache) < 0)
 		return NULL;
 	snprintf(path, sizeof(path), "%s/jobs-%016" PRIx64, dir, source);
 	return fopen(path, mode);
