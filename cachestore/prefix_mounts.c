@@ -1,26 +1,31 @@
 #include "cachestore/prefix_mounts.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #include "cachestore/hash.h"
+#include "cachestore/io.h"
 #include "cachestore/mountinfo.h"
 
 #define ON_THE_WAY_MAX 32
 /* A job checks any further mounts at the source. */
 #define STORED_MAX 256
 #define WORD_SIZE sizeof("0123456789abcdef:0123456789abcdef,")
+#define LOOP_DEVICE "/dev/loop"
 
 /* A mount at the prefix or above it. Another may hide it. */
 struct candidate {
 	uint64_t fingerprint, dev;
 	uint32_t id, parent_id;
 	uint16_t point_length;
-	bool is_automounter;
+	bool is_automounter, is_image, has_volume_id;
 };
 
 struct search {
@@ -41,41 +46,105 @@ static uint64_t hash_path(const char *path, uint64_t hash)
 	return hash;
 }
 
-/* Names the directory at `below` in a mount. NFS shows a bind's path as a part of its source. */
-static uint64_t fingerprint_of(const struct cs_mountinfo *mount, const char *below, uint64_t seed)
+static bool starts_with(const char *text, const char *head)
 {
+	return strncmp(text, head, strlen(head)) == 0;
+}
+
+/* A loop device's number goes to one image after another. False if sysfs does not name this one. */
+static bool hash_image(const char *source, uint64_t *hash)
+{
+	char path[CS_PATH_MAX], *partition;
+	const unsigned long number = strtoul(source + strlen(LOOP_DEVICE), &partition, 10);
+	const int fd =
+		cs_open(cs_path(path, "/sys/block/loop%lu/loop/backing_file", number), O_RDONLY);
+	const ssize_t length = fd < 0 ? fd : read(fd, path, sizeof(path));
+
+	if (fd >= 0)
+		close(fd);
+	if (length > 0)
+		*hash = hash_path(partition, cs_hash(path, length, *hash));
+	return length > 0;
+}
+
+/* The names of disks, and the numbers of file systems in memory, are given out again too. */
+static bool has_volume_id(const struct cs_mountinfo *mount)
+{
+	return strcmp(mount->type, "tmpfs") == 0 ||
+	       (starts_with(mount->source, "/dev/") && !starts_with(mount->source, LOOP_DEVICE));
+}
+
+static uint64_t hash_volume_id(const char *point, uint64_t hash)
+{
+	struct statfs fs = { 0 };
+
+	statfs(point, &fs);
+	return cs_hash(&fs.f_fsid, sizeof(fs.f_fsid), hash);
+}
+
+/* Returns whether the source is an image file, which the hash then names for certain. */
+static bool hash_source(const struct cs_mountinfo *mount, uint64_t *hash)
+{
+	if (starts_with(mount->source, LOOP_DEVICE)) {
+		if (hash_image(mount->source, hash))
+			return true;
+		/* A fill and a job that both lack sysfs still tell one volume from another. */
+		*hash = hash_volume_id(mount->point, *hash);
+	}
 	/* A source like "tmpfs" or "overlay" names nothing, so the device number has to. */
 	if (!strchr(mount->source, '/'))
-		seed = cs_hash(&mount->dev, sizeof(mount->dev), seed);
-	return hash_path(below, hash_path(mount->root, hash_path(mount->source, seed)));
+		*hash = cs_hash(&mount->dev, sizeof(mount->dev), *hash);
+	if (strcmp(mount->type, "overlay") == 0)
+		*hash = hash_path(mount->options, *hash);
+	*hash = hash_path(mount->source, *hash);
+	return false;
+}
+
+/* Names the directory at `below` in a mount. NFS shows a bind's path as a part of its source. */
+static struct candidate describe(const struct cs_mountinfo *mount, const char *below, uint64_t hash)
+{
+	const bool is_image = hash_source(mount, &hash);
+
+	return (struct candidate){
+		.fingerprint = hash_path(below, hash_path(mount->root, hash)),
+		.dev = mount->dev,
+		.id = mount->id,
+		.parent_id = mount->parent_id,
+		.point_length = mount->point[1] ? strlen(mount->point) : 0,
+		.is_automounter = strcmp(mount->type, "autofs") == 0,
+		.is_image = is_image,
+		.has_volume_id = has_volume_id(mount),
+	};
+}
+
+static void offer(const struct search *search, struct candidate mount, const char *point,
+		  const char *path)
+{
+	const struct cs_prefix_mount offered = {
+		.path = path,
+		.is_mount_point = mount.point_length == strlen(path),
+		.is_image = mount.is_image,
+		.fingerprint = mount.has_volume_id ? hash_volume_id(point, mount.fingerprint)
+						   : mount.fingerprint,
+		.dev = mount.dev,
+	};
+
+	if (!mount.is_automounter)
+		search->visit(&offered, search->arg);
 }
 
 static int sort_mount(const struct cs_mountinfo *mount, void *arg)
 {
 	struct search *search = arg;
 	const size_t length = mount->point[1] ? strlen(mount->point) : 0;
-	const bool is_automounter = strcmp(mount->type, "autofs") == 0;
 
 	if (cs_path_within(search->prefix, mount->point)) {
 		if (search->count == ON_THE_WAY_MAX)
 			return -E2BIG;
-		search->on_the_way[search->count++] = (struct candidate){
-			.fingerprint = fingerprint_of(mount, search->prefix + length, 0),
-			.dev = mount->dev,
-			.id = mount->id,
-			.parent_id = mount->parent_id,
-			.point_length = length,
-			.is_automounter = is_automounter,
-		};
-	} else if (cs_path_within(mount->point, search->prefix) && !is_automounter) {
-		const struct cs_prefix_mount below = {
-			.path = mount->point,
-			.is_mount_point = true,
-			.fingerprint = fingerprint_of(mount, "", hash_path(mount->point, 0)),
-			.dev = mount->dev,
-		};
-
-		search->visit(&below, search->arg);
+		search->on_the_way[search->count++] = describe(mount, search->prefix + length, 0);
+	} else if (cs_path_within(mount->point, search->prefix)) {
+		offer(search, describe(mount, "", hash_path(mount->point, 0)), mount->point,
+		      mount->point);
 	}
 	return 0;
 }
@@ -133,13 +202,8 @@ int cs_prefix_mounts_each(const char *prefix, char buffer[CS_LINE_MAX],
 	if (rc < 0)
 		return rc;
 	holder = find_holder(&search);
-	if (!holder.is_automounter)
-		visit(&(struct cs_prefix_mount){ .path = prefix,
-						 .is_mount_point =
-							 holder.point_length == strlen(prefix),
-						 .fingerprint = holder.fingerprint,
-						 .dev = holder.dev },
-		      arg);
+	snprintf(buffer, CS_LINE_MAX, "%.*s/", holder.point_length, prefix);
+	offer(&search, holder, buffer, prefix);
 	return 0;
 }
 

@@ -17,6 +17,7 @@
 struct cs_prefix_mount {
 	const char *path; /* the prefix, or a mount point below it; it lasts only for the visit */
 	bool is_mount_point;
+	bool is_image; /* a file on a loop device */
 	uint64_t fingerprint;
 	uint64_t dev;
 };

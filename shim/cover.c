@@ -10,8 +10,6 @@
 #include "shim/pool.h"
 #include "shim/view.h"
 
-static_assert(CS_LINE_MAX <= POOL_TEXT_SIZE, "a line is read into a pool's text");
-
 /* One look at the mounts. It is kept in a pool's text, off the stack. */
 struct survey {
 	struct mount *mount;
@@ -23,7 +21,7 @@ struct survey {
 	unsigned stranger_count;
 	struct stranger {
 		const char *path;
-		bool is_mount_point;
+		bool is_mount_point, is_image;
 	} strangers[COVER_PATHS_MAX];
 	size_t paths_length;
 	char paths[PATH_MAX + PATH_MAX / 2];
@@ -41,9 +39,9 @@ static void note_device(struct covers *found, uint64_t listed, uint64_t current)
 	found->device_count++;
 }
 
-static void note_stranger(struct survey *survey, const char *path, bool is_mount_point)
+static void note_stranger(struct survey *survey, const struct cs_prefix_mount *seen)
 {
-	const size_t size = strlen(path) + 1;
+	const size_t size = strlen(seen->path) + 1;
 
 	if (survey->stranger_count == COVER_PATHS_MAX ||
 	    size > sizeof(survey->paths) - survey->paths_length) {
@@ -51,8 +49,9 @@ static void note_stranger(struct survey *survey, const char *path, bool is_mount
 		return;
 	}
 	survey->strangers[survey->stranger_count++] = (struct stranger){
-		.path = memcpy(survey->paths + survey->paths_length, path, size),
-		.is_mount_point = is_mount_point,
+		.path = memcpy(survey->paths + survey->paths_length, seen->path, size),
+		.is_mount_point = seen->is_mount_point,
+		.is_image = seen->is_image,
 	};
 	survey->paths_length += size;
 }
@@ -69,7 +68,7 @@ static void note_mount(const struct cs_prefix_mount *seen, void *arg)
 				  &listed_dev))
 		note_device(&survey->found, listed_dev, seen->dev);
 	else
-		note_stranger(survey, seen->path, seen->is_mount_point);
+		note_stranger(survey, seen);
 }
 
 static int read_mounts(struct survey *survey)
@@ -93,18 +92,21 @@ static void assume_unknown_mounts(struct survey *survey)
 	sys_stat(AT_FDCWD, "/", &root, 0);
 	survey->found.digest = cs_hash(&root.st_ino, sizeof(root.st_ino), root.st_dev);
 	survey->found.has_mounts_below = true;
-	note_stranger(survey, survey->mount->prefix, false);
+	note_stranger(survey, &(struct cs_prefix_mount){ .path = survey->mount->prefix });
 }
 
 /*
  * Roots of file systems share their inode numbers, and a new mount may get an old one's device
- * number. So those two are trusted only where nothing is known to have been mounted.
+ * number. So those two are trusted only where nothing is known to have been mounted. Two
+ * editions of an image may even have the same times at the top.
  */
-static bool is_as_listed(const struct survey *survey, const struct cs_entry *listed,
-			 const struct stat *st)
+static bool is_as_listed(const struct survey *survey, const struct stranger *stranger,
+			 const struct cs_entry *listed, const struct stat *st)
 {
 	const struct cs_entry found = cs_entry_from_stat(st);
 
+	if (survey->knows_mounts && stranger->is_image)
+		return false;
 	if (cs_entry_same_version(listed, &found))
 		return true;
 	return !survey->knows_mounts && found.dev == listed->dev && found.ino == listed->ino;
@@ -121,16 +123,23 @@ static uint64_t key_of(const char *below)
 	return key;
 }
 
-static void cover(struct survey *survey, const char *path, bool is_listed)
+static void cover(struct survey *survey, const char *path, bool hides_content)
 {
 	const struct mount *mount = survey->mount;
 	const char *below = path + mount->prefix_length;
 
 	survey->found.path_keys[survey->found.path_count++] = key_of(below);
-	if (is_listed)
+	if (hides_content)
 		log_debug(CS_NOT_SERVED "something else is mounted at '%s'", path);
 	if (*below == '\0')
 		mount_warn_covered(mount);
+}
+
+static bool is_empty_directory(const struct mount *mount, const struct cs_entry *entry)
+{
+	struct cs_scan scan;
+
+	return S_ISDIR(entry->mode) && cs_scan_dir(&scan, &mount->index, entry->id, 0) == 0;
 }
 
 static void judge(struct survey *survey, const struct stranger *stranger)
@@ -146,10 +155,10 @@ static void judge(struct survey *survey, const struct stranger *stranger)
 		return;
 	if (*below)
 		is_listed = cs_index_locate(&mount->index, below + 1, &listed, &position) == 0;
-	if (is_listed && is_as_listed(survey, &listed, &st))
+	if (is_listed && is_as_listed(survey, stranger, &listed, &st))
 		note_device(&survey->found, listed.dev, st.st_dev);
 	else if (stranger->is_mount_point || mount_has_source(mount))
-		cover(survey, stranger->path, is_listed);
+		cover(survey, stranger->path, is_listed && !is_empty_directory(mount, &listed));
 }
 
 static void publish(struct covers *covers, const struct covers *found)

@@ -9,6 +9,7 @@
 
 #include <limits.h>
 
+#include "cachestore/lines.h"
 #include "shim/shim.h"
 
 enum pool_id {
@@ -25,8 +26,8 @@ void *pool_get(enum pool_id id, size_t size);
 /* Accepts NULL. */
 void pool_put(enum pool_id id, void *object);
 
-/* Buffers for paths, which are too big for a signal handler's stack. */
-#define POOL_TEXT_SIZE (2 * PATH_MAX)
+/* Buffers for two paths or a line of /proc, which are too big for a signal handler's stack. */
+#define POOL_TEXT_SIZE CS_LINE_MAX
 
 static inline char *pool_get_text(void)
 {

@@ -9,9 +9,11 @@ import time
 import pytest
 
 from cases import probes
+from cases.home import IS_ROOT
 from cases.job import Job
 from cases.probes import outcome, read
 from cases.trees import make_tree
+from harness.disks import mounted_image
 from harness.mapped import OWN_MOUNTS
 from harness.product import LARDER, SANITIZED, run
 
@@ -53,6 +55,38 @@ def test_something_else_at_the_prefix_shows_as_it_is_with_a_warning(larder, worl
 
     assert seen(result) == as_text(OTHER)
     assert f"not serving '{world}/top/data'" in result.stderr
+
+
+@pytest.mark.parametrize("mount", ["mount -t tmpfs none top; cp -r {0}/data top",
+                                   "mount -t overlay -o lowerdir={0}:/usr none top"],
+                         ids=["tmpfs", "overlay"])
+def test_a_new_mount_with_the_old_ones_device_number_is_not_the_dataset(larder, world, mount):
+    make_tree(world / "first/data", LISTED)
+    result = after(larder, world, f"{mount.format('first')}; {LARDER} fill --quiet top/data; "
+                                  f"umount top; {mount.format('other')}")
+
+    assert seen(result) == as_text(OTHER)
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="loop devices need root")
+def test_an_image_is_known_by_its_file_and_not_by_its_loop_device(larder, tmp_path):
+    """The two editions agree in every name, size and time."""
+    for edition in "first", "other":
+        run(["mksquashfs", make_tree(tmp_path / edition, {"dir/file": edition.encode()}),
+             tmp_path / f"{edition}.sqsh", "-all-time", "0", "-mkfs-time", "0"])
+    prefix = tmp_path / "data"
+
+    def job():
+        result = larder.command("run", "--report", "--", "cat", prefix / "dir/file", env=SANITIZED)
+        return result.stdout, "larder: 1 hit" in result.stderr
+
+    with mounted_image(tmp_path / "first.sqsh", prefix):
+        larder.fill(prefix)
+    with mounted_image(tmp_path / "other.sqsh", prefix):
+        assert job() == ("other", False)
+    with mounted_image(tmp_path / "other.sqsh", tmp_path / "takes-the-number"), \
+            mounted_image(tmp_path / "first.sqsh", prefix):
+        assert job() == ("first", True)
 
 
 def test_an_empty_file_system_at_the_prefix_hides_the_dataset(larder, world):
@@ -98,6 +132,29 @@ def test_the_mounts_that_a_fill_had_are_the_dataset(larder, world):
                    f"LARDER_DISABLE=1 sh -c 'echo source >top/data/dir/inner'; {LOOK}")
 
     assert seen(result) == {**as_text(OTHER), "file": "source"}
+
+
+def test_a_mount_that_the_fill_had_below_the_prefix_is_served_while_it_is_away(larder, world):
+    result = after(larder, world, f"mount --bind other/data/dir top/data/dir; "
+                                  f"{LARDER} fill --quiet top/data; umount top/data/dir")
+
+    assert seen(result) == {**as_text(OTHER), "file": "source"}
+
+
+@pytest.mark.parametrize("hides_proc", ["fill", "job"])
+def test_where_the_mounts_are_not_known_the_directory_itself_is_compared(larder, world, hides_proc):
+    """A fill of the first release stored none either."""
+    hide = "mount -t tmpfs none /proc"
+    if hides_proc == "fill":
+        run([*OWN_MOUNTS, "sh", "-ec", f"{hide}; {LARDER} fill top/data"],
+            env=larder.tool_env(), cwd=world)
+        assert b"mounts=" not in (larder.dataset_dir() / "dataset").read_bytes()
+    job_mounts = hide if hides_proc == "job" else "true"
+    (world / "top/data/dir/new").touch()
+    (world / "top/data/checkpoint").touch()
+
+    assert "new" not in after(larder, world, job_mounts, "ls top/data/dir").stdout
+    assert seen(after(larder, world, f"mount --bind other top; {job_mounts}")) == as_text(OTHER)
 
 
 def test_a_prefix_with_a_space_and_a_long_table_of_mounts_are_read_rightly(larder, tmp_path):
@@ -167,6 +224,14 @@ def test_doctor_fails_where_something_else_is_mounted(larder, world, path):
     assert check["verdict"] == "fail" and f"mounted at '{world}/top/data{path}'" in check["finding"]
 
 
+def test_doctor_passes_a_mount_that_hides_nothing(larder, world):
+    (world / "top/data/output").mkdir()
+    larder.fill(world / "top/data")
+
+    assert "is served" in after(larder, world, "mount -t tmpfs none top/data/output",
+                                f"{LARDER} doctor", env=SANITIZED).stdout
+
+
 @pytest.mark.parametrize("binds, path, content", [
     ([], "{world}/mapped/file", "other"), ([], "{world}/top/data/file", "listed"),
     (["--ro-bind", "{world}/top/data", "/mnt"], "/mnt/file", "source"),
@@ -174,7 +239,7 @@ def test_doctor_fails_where_something_else_is_mounted(larder, world, path):
     (["--ro-bind", "{world}/top/data", "{world}/top/data"], "{world}/top/data/file", "listed"),
     (["--ro-bind", "{world}/other/data", "{world}/top/data"], "{world}/top/data/file", "other")])
 def test_bubblewrap_starts_under_the_shim_and_binds_what_it_is_told(larder, world, binds, path,
-                                                                   content):
+                                                                    content):
     larder.fill(world / "other/data", world / "mapped")
     words = [word.format(world=world) for word in [*binds, "cat", path]]
 
