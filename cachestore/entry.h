@@ -13,7 +13,7 @@
 
 /* These values are stored. */
 enum cs_entry_flag {
-	CS_ENTRY_REFUSED = 1 << 0,     /* a directory that the source would not list */
+	CS_ENTRY_REFUSED = 1 << 0,     /* a directory or empty file that the source withholds */
 	CS_ENTRY_PARTIAL = 1 << 1,     /* a directory from which names were left out */
 	CS_ENTRY_ALIAS = 1 << 2,       /* a further hard link: an earlier name has the same id */
 	CS_ENTRY_LOOSE_INODE = 1 << 3, /* the source may renumber it, so `ino` is no version tag */

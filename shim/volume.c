@@ -7,6 +7,7 @@
 #include "shim/config.h"
 #include "shim/file.h"
 #include "shim/real.h"
+#include "shim/rights.h"
 #include "shim/standin.h"
 
 /* Calls the plain, `l` or `f` form of a function, whichever the subject asks for. */
@@ -66,18 +67,47 @@ long volume_statfs(struct subject subject, struct statfs *out)
 						: FORWARD(statfs, route.path, out));
 }
 
+/*
+ * The index has no attributes. But where only an ACL lets the user in, the mode's group bits are
+ * that ACL's mask, and `cp -a` without the ACL would open its copy to the whole group.
+ */
+static bool shows_sources_xattrs(const struct place *place)
+{
+	const struct mount *mount = place->mount;
+
+	return mount && mount->in_place && !mount_forbids_source(mount) &&
+	       !rights_by_mode(&place->entry, R_OK, true);
+}
+
+static long get_xattr_served(const struct place *place, const char *name, void *value, size_t size)
+{
+	const long rc = shows_sources_xattrs(place) ? SYS(getxattr, place->path, name, value, size)
+						    : -ENODATA;
+
+	return rc == -ENOENT ? -ENODATA : rc;
+}
+
+static long list_xattrs_served(const struct place *place, char *list, size_t size)
+{
+	const long rc = shows_sources_xattrs(place) ? SYS(listxattr, place->path, list, size) : 0;
+
+	return rc == -ENOENT ? 0 : rc;
+}
+
 long volume_get_xattr(struct subject subject, const char *name, void *value, size_t size)
 {
 	struct route route = volume_route("getxattr", subject, 0);
 
-	return ROUTE(route, -ENODATA, FORWARD_AS(subject, route, getxattr, name, value, size));
+	return ROUTE(route, get_xattr_served(route.served, name, value, size),
+		     FORWARD_AS(subject, route, getxattr, name, value, size));
 }
 
 long volume_list_xattrs(struct subject subject, char *list, size_t size)
 {
 	struct route route = volume_route("listxattr", subject, 0);
 
-	return ROUTE(route, 0, FORWARD_AS(subject, route, listxattr, list, size));
+	return ROUTE(route, list_xattrs_served(route.served, list, size),
+		     FORWARD_AS(subject, route, listxattr, list, size));
 }
 
 long volume_set_xattr(struct subject subject, const char *name, const void *value, size_t size,

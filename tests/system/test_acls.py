@@ -72,12 +72,31 @@ def test_access_and_open_agree_with_the_source_on_every_name(home, prefix):
     assert rights(home, prefix, names, shimmed=True) == at_source
 
 
+@pytest.mark.parametrize("file", ["top", "dir/empty"])
 @pytest.mark.parametrize("name", ["source", "mapped"])
-def test_a_file_that_an_acl_withholds_is_refused_whatever_its_mode(home, name):
-    (home.path / "source/top").chmod(0o644)
-    run(["setfacl", "-m", f"user:{OWNER}:---", home.path / "source/top"])
+def test_a_file_that_an_acl_withholds_is_refused_whatever_its_mode(home, name, file):
+    (home.path / "source" / file).chmod(0o644)
+    run(["setfacl", "-m", f"user:{OWNER}:---", home.path / "source" / file])
 
-    assert rights(home, home.fill(name), ["top"], shimmed=True) == {"top": "False False"}
+    assert rights(home, home.fill(name), [file], shimmed=True) == {file: "False False"}
+
+
+def test_a_copy_keeps_the_acl_and_so_opens_nothing_to_the_group(home):
+    prefix = home.fill("source")
+    home.run("cp", "-a", prefix / "top", "plain")
+    home.run("cp", "-a", prefix / "top", "served", shimmed=True)
+
+    plain, served = (home.run("getfacl", "-c", name).stdout for name in ("plain", "served"))
+    assert served == plain and "group::---" in plain
+
+
+def test_doctor_does_not_take_a_withheld_file_for_a_fault_of_the_source(home):
+    (home.path / "source/a-secret").write_bytes(b"secret")
+    (home.path / "source/a-secret").chmod(0o600)
+    run(["setfacl", "-x", f"user:{OWNER}", home.path / "source/dir"])
+    home.fill("source")
+
+    home.run("./larder", "doctor", shimmed=True, env=SANITIZED, status=0)
 
 
 @pytest.mark.parametrize("name", ["source", "mapped"])

@@ -53,9 +53,16 @@ def test_a_sound_node_passes_every_check(data, larder):
     assert faults(data) == {}
 
 
-def test_an_empty_cache_is_a_warning_and_is_not_made(origin, larder):
-    assert_only(faults(origin), "cache", "warn", "has no datasets", "larder fill")
+def test_an_empty_cache_is_a_failure_and_is_not_made(origin, larder):
+    assert_only(faults(origin), "cache", "fail", "has no datasets", "larder fill")
     assert not larder.cache.exists()
+
+
+@pytest.mark.parametrize("on_miss, verdict", [("fetch", "warn"), ("error", "fail")])
+def test_missing_files_are_a_failure_where_a_miss_is(data, larder, on_miss, verdict):
+    larder.command("evict", data.prefix)
+
+    assert_only(faults(data, {"LARDER_ON_MISS": on_miss}), "dataset", verdict, "lacks 3 files")
 
 
 def test_a_shim_that_is_not_preloaded_is_a_warning(data):

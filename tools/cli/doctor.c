@@ -2,6 +2,7 @@
 #include "tools/doctor/doctor.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@ struct visit {
 	unsigned datasets, most_packs;
 	struct cs_floor floor;	     /* of the last dataset, or the default */
 	struct cs_definition limits; /* from the job's variables */
+	bool misses_fail;	     /* likewise */
 };
 
 static void check_share(struct visit *visit, const struct cs_index *index, const char *prefix)
@@ -30,6 +32,11 @@ static void check_share(struct visit *visit, const struct cs_index *index, const
 	if (cs_tally_read(&visit->dataset, index, &tally) == 0 && tally.missing_files == 0)
 		doctor_ok(&visit->doctor, "'%s' is all cached: %s", prefix,
 			  text_count(index->totals.files, "file").text);
+	else if (visit->misses_fail)
+		doctor_say(&visit->doctor, VERDICT_FAIL,
+			   "run 'larder fill' with that prefix, or unset LARDER_ON_MISS",
+			   "'%s' lacks %s, which a job cannot read with LARDER_ON_MISS=error",
+			   prefix, text_count(tally.missing_files, "file").text);
 	else
 		doctor_say(&visit->doctor, VERDICT_WARN,
 			   "unless it is meant not to fit, run 'larder fill' with that prefix",
@@ -116,20 +123,25 @@ static void check_cache(struct visit *visit, const char *list)
 	doctor->topic = "cache";
 	if (visit->datasets == 0 && (rc == 0 || rc == -ENOENT))
 		doctor_say(
-			doctor, VERDICT_WARN,
-			"run 'larder fill', or set LARDER_CACHE to the directory that it was given",
-			"'%s' has no datasets, so nothing is served", visit->cache.dir);
+			doctor, VERDICT_FAIL,
+			"run 'larder fill', or set LARDER_CACHE to the directory that it was given; another user's fill needs --share",
+			"'%s' has no datasets for this user, so nothing is served",
+			visit->cache.dir);
 	for (unsigned drive = 0; drive < visit->cache.drive_count; drive++)
 		check_drive(visit, visit->cache.drives[drive]);
 }
 
 /* A job's own floor goes before the stored one. */
-static void take_jobs_floor(struct visit *visit)
+static void take_jobs_settings(struct visit *visit)
 {
 	struct options options;
 
-	if (options_parse(&options, SCOPE_JOB, 1, (char *[]){ "doctor", NULL }))
+	if (options_parse(&options, SCOPE_JOB, 1, (char *[]){ "doctor", NULL })) {
+		const char *on_miss = options.values[OPTION_ON_MISS].text;
+
 		options_add_limit(&options, OPTION_MIN_FREE, &visit->limits);
+		visit->misses_fail = on_miss && strcmp(on_miss, "error") == 0;
+	}
 	options_release(&options);
 }
 
@@ -142,7 +154,7 @@ static int run(const struct options *options)
 	char shim[PATH_MAX];
 
 	if (doctor_check_variables(doctor))
-		take_jobs_floor(&visit);
+		take_jobs_settings(&visit);
 	visit.shim = doctor_check_shim(doctor, shim) ? shim : NULL;
 	check_cache(&visit, options->values[OPTION_CACHE].text);
 	doctor_check_uring(doctor);

@@ -161,7 +161,7 @@ static int list_path(struct ls *ls, char path[PATH_MAX], const char *operand)
 	struct cs_entry entry;
 	int rc = find(ls, path, &entry);
 
-	if (rc < 0 || (entry.flags & CS_ENTRY_REFUSED))
+	if (rc < 0 || (S_ISDIR(entry.mode) && (entry.flags & CS_ENTRY_REFUSED)))
 		return rc ?: -EACCES;
 	if (ls->as_json)
 		putchar('[');

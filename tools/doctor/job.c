@@ -146,7 +146,7 @@ static bool is_withheld(struct doctor *doctor, const char *path, char *output)
 	if (reason)
 		doctor_say(
 			doctor, VERDICT_FAIL,
-			"run 'larder fill' as this user and with these mounts, or fill it at another prefix",
+			"run 'larder fill' as this user and with these mounts, --exclude what is not data, or fill it at another prefix",
 			"'%s' is not served: %s", path, first_line(reason + strlen(CS_NOT_SERVED)));
 	return reason;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cachestore/shard.h"
+#include "cachestore/slots.h"
 #include "tools/doctor/doctor.h"
 #include "tools/fill/engine.h"
 #include "tools/source/address.h"
@@ -10,6 +11,7 @@
 
 #define SILENCE_SECONDS 5
 #define PATIENCE_SECONDS 20
+#define NAMES_MAX 1000000
 
 enum outcome {
 	OUTCOME_ANSWERS,
@@ -72,16 +74,44 @@ static int ask(const void *arg)
 	return question->order.error == SOURCE_CHANGED ? OUTCOME_CHANGED : OUTCOME_FAILS;
 }
 
-/* Leaves the order empty if the dataset has no bytes. */
-static void choose_file(struct question *question, const struct cs_index *index)
+static bool is_cached(struct cs_slots *slots, uint64_t id)
 {
+	struct cs_slot slot;
+
+	return cs_slots_map(slots, id) == 0 && cs_slots_get(slots, id, &slot) == 0 &&
+	       slot.pack != CS_PACK_NONE;
+}
+
+/* Stops at a file that has bytes, and with `slots` at a cached one. */
+static int find_file(struct cs_scan *scan, const struct cs_index *index, struct cs_slots *slots)
+{
+	int rc = cs_scan_all(scan, index);
+
+	for (int seen = 0; rc > 0; rc = cs_scan_next(scan)) {
+		if (cs_entry_has_bytes(&scan->entry) &&
+		    (!slots || is_cached(slots, scan->entry.id)))
+			break;
+		if (slots && ++seen == NAMES_MAX)
+			return 0;
+	}
+	return rc;
+}
+
+/*
+ * Prefers a cached file, since the source may withhold others by right. Leaves the order empty if
+ * the dataset has no bytes.
+ */
+static void choose_file(struct question *question, const struct cs_dataset *dataset,
+			const struct cs_index *index)
+{
+	struct cs_slots slots = { 0 };
 	struct cs_shard shard;
 	struct cs_scan scan;
-	int rc = cs_scan_all(&scan, index);
+	int rc = cs_slots_open(&slots, dataset, index->next_id, false)
+			 ?: find_file(&scan, index, &slots);
 
-	while (rc > 0 && !cs_entry_has_bytes(&scan.entry))
-		rc = cs_scan_next(&scan);
-	if (rc <= 0)
+	cs_slots_close(&slots);
+	if (rc <= 0 && find_file(&scan, index, NULL) <= 0)
 		return;
 	shard.file = scan.entry;
 	rc = scan.entry.shard ? cs_shard_find(index, scan.entry.shard, &shard, question->path)
@@ -112,7 +142,7 @@ void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset
 	char output[DOCTOR_TEXT_MAX];
 	int rc;
 
-	choose_file(&question, index);
+	choose_file(&question, dataset, index);
 	rc = doctor_try(ask, &question, PATIENCE_SECONDS, output);
 	*strchrnul(output, '\n') = '\0';
 	doctor->topic = "source";

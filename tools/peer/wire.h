@@ -26,11 +26,12 @@
 
 /* Starts every body. */
 struct wire_head {
-	char magic[8] __attribute__((nonstring));
+	char magic[8];
 	uint32_t version;
 	uint32_t flags;
 };
-#define WIRE_HEAD(flags) ((struct wire_head){ "LRDRwire", 1, flags })
+#define WIRE_HEAD(flags)                                                                           \
+	((struct wire_head){ { 'L', 'R', 'D', 'R', 'w', 'i', 'r', 'e' }, 1, flags })
 #define WIRE_RELAY 1 /* in a request: what is not cached is to be fetched from the source */
 
 /*
@@ -44,7 +45,7 @@ struct wire_entry {
 	uint16_t mode, flags;
 	uint32_t path_length, target_length;
 };
-#define WIRE_REFUSED 1 /* a directory that the source would not list */
+#define WIRE_REFUSED 1 /* a directory or empty file that the source withholds */
 
 /* A request has any number, each followed by its path and a NUL. */
 struct wire_want {

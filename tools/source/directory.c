@@ -118,12 +118,20 @@ static bool mode_lets_read(const struct stat *st)
 	return st->st_mode & S_IROTH;
 }
 
-/* No fetch shows that an empty file may be read, so the source is asked where the mode refuses. */
-static bool is_granted(const struct directory *directory, const char *path, const struct stat *st)
+/*
+ * No fetch shows whether an empty file may be read, so the source is asked. A server is spared that
+ * call where the mode lets the user read without root's privilege, which the server may not honour.
+ */
+static uint32_t judge_empty_file(const struct directory *directory, const char *path,
+				 const struct stat *st)
 {
-	return S_ISREG(st->st_mode) && st->st_size == 0 && !(st->st_mode & S_IROTH) &&
-	       geteuid() != 0 && !mode_lets_read(st) &&
-	       faccessat(directory->root, path, R_OK, 0) == 0;
+	const bool mode_grants = mode_lets_read(st);
+
+	if (!directory->local && mode_grants && (geteuid() != 0 || (st->st_mode & S_IROTH)))
+		return 0;
+	if (faccessat(directory->root, path, R_OK, 0) == 0)
+		return mode_grants ? 0 : CS_ENTRY_GRANTED;
+	return errno == EACCES ? CS_ENTRY_REFUSED : 0;
 }
 
 struct cs_entry directory_entry(const struct directory *directory, const char *path,
@@ -135,8 +143,8 @@ struct cs_entry directory_entry(const struct directory *directory, const char *p
 		entry.flags |= CS_ENTRY_LOOSE_INODE;
 	if (is_link && !S_ISLNK(st->st_mode))
 		entry.flags |= CS_ENTRY_FOLLOWED;
-	if (is_granted(directory, path, st))
-		entry.flags |= CS_ENTRY_GRANTED;
+	if (S_ISREG(st->st_mode) && st->st_size == 0)
+		entry.flags |= judge_empty_file(directory, path, st);
 	return entry;
 }
 

@@ -55,9 +55,8 @@ static int add_entry(struct stream *stream)
 	entry.mode = given->mode;
 	entry.size = given->size;
 	entry.mtime = (struct timespec){ given->mtime_sec, given->mtime_nsec };
-	if (S_ISDIR(entry.mode)) {
-		entry.flags = given->flags & WIRE_REFUSED ? CS_ENTRY_REFUSED : 0;
-	} else {
+	entry.flags = given->flags & WIRE_REFUSED ? CS_ENTRY_REFUSED : 0;
+	if (!S_ISDIR(entry.mode)) {
 		entry.tag = (const char *)&given->version;
 		entry.tag_length = SERVED_TAG_LENGTH;
 	}
