@@ -39,7 +39,8 @@ $(BUILD)/obj/%.o: %.c Makefile
 
 # A look-up is a hundred small steps in many files, and is a seventh faster when they are inlined.
 # GCC would also clear and copy each small structure with an instruction that is slow to start.
-ifeq ($(SANITIZE)$(findstring clang,$(shell $(CC) --version)),)
+IS_CLANG := $(findstring clang,$(shell $(CC) --version))
+ifeq ($(SANITIZE)$(IS_CLANG),)
 INLINING ?= -O3 -flto -ffat-lto-objects -flto-partition=one --param max-inline-insns-auto=100 \
 	$(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),$(SHORT_COPIES))
 SHORT_COPIES := -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign \
@@ -48,9 +49,10 @@ endif
 $(STORE_OBJECTS) $(call objects,shim/*.c): SPEED_FLAGS := $(INLINING)
 
 # Fortified headers redefine the very functions that the shim defines. And a program may pass NULL
-# where glibc's headers say that it will not.
+# where glibc's headers say that it will not, which the shim passes on.
 $(SHIM_OBJECTS): PART_FLAGS := -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -ftls-model=initial-exec \
-	-fno-plt -fno-delete-null-pointer-checks -Wno-nonnull-compare \
+	-fno-plt -fno-delete-null-pointer-checks -Wno-nonnull \
+	$(if $(IS_CLANG),-Wno-tautological-pointer-compare,-Wno-nonnull-compare) \
 	$(if $(SANITIZE),-fno-sanitize=nonnull-attribute)
 
 # An archive, so that the shim takes only the reading side, and needs no library but libc.

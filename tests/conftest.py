@@ -14,6 +14,7 @@ BEYOND_THE_SANITIZER = {
     "-split]": "split passes aligned_alloc() a size that it refuses",
     "a_thousand_forks": "a child may inherit its allocator's lock",
     "the_old_posix_spawn": "it calls the new version in the old one's place",
+    "the_mounts_are_not_known": "it needs the /proc that the test hides",
 }
 
 

@@ -57,7 +57,8 @@ sanitizer-test:
 		$(MAKE) SANITIZE=address,undefined system-test
 
 sources = $(shell find cachestore scripts shim tools tests -name '$(1)' | sort)
-SHELL_SCRIPTS = .ci/run $(shell find scripts -type f \( ! -name '*.*' -o -name '*sh' -o -name '*.sbatch' \))
+SHELL_SCRIPTS = .ci/run $(wildcard tests/harness/guest/*.sh) \
+	$(shell find scripts -type f \( ! -name '*.*' -o -name '*sh' -o -name '*.sbatch' \))
 TIDY_TARGETS = $(addprefix tidy/,$(call sources,*.c) $(call sources,*.cpp))
 
 lint: $(TIDY_TARGETS)

@@ -85,6 +85,26 @@ SHIM_EXPORT DIR *opendir(const char *path)
 					 opendir_real(&route, flags)));
 }
 
+/* An older glibc takes a descriptor that was opened with O_PATH, and then fails to read it. */
+static bool libc_refuses_o_path(void)
+{
+	const int root = sys_open("/", O_PATH | O_CLOEXEC);
+	const long dir = SHIM_POINTER_RESULT(REAL(fdopendir)(root));
+
+	if (dir >= 0)
+		REAL(closedir)((DIR *)dir);
+	else if (root >= 0)
+		SYS(close, root);
+	return dir < 0;
+}
+
+static bool has_o_path(int fd)
+{
+	const long flags = SHIM_OR(fd_control(fd, F_GETFL, 0), SYS(fcntl, fd, F_GETFL));
+
+	return flags >= 0 && (flags & O_PATH);
+}
+
 SHIM_EXPORT DIR *fdopendir(int fd)
 {
 	long rc = dir_claim(fd);
@@ -97,9 +117,10 @@ SHIM_EXPORT DIR *fdopendir(int fd)
 
 		rc = sys_fstat(fd, &st) ?: S_ISDIR(st.st_mode) ? 0 : -ENOTDIR;
 	}
-	/* glibc takes a descriptor that was opened with O_PATH, and fails to read it. */
 	if (rc < 0 && rc != -EBADF)
 		return shim_return_pointer(rc);
+	if (has_o_path(fd) && libc_refuses_o_path())
+		return shim_return_pointer(-EBADF);
 	if (fd_control(fd, F_SETFD, FD_CLOEXEC) == SHIM_PASS)
 		SYS(fcntl, fd, F_SETFD, FD_CLOEXEC);
 	return shim_return_pointer(stream_create(fd));

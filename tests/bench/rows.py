@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench import (buckets, cluster, epochs, fills, planning, reads, scale, serving, training,
-                   tuning)
+from bench import (buckets, cluster, epochs, fills, nfs, planning, reads, scale, serving,
+                   training, tuning)
 from bench.pairs import Contest
 from bench.targets import Target, milliseconds_added, percent_added, share_of_peer, times_as_fast
 from bench.workspace import Workspace
@@ -105,6 +105,7 @@ class Figure:
 FIGURES = {
     "images": Figure("Images a second in a PyTorch epoch", training.images),
     "accelerators": Figure("Simulated accelerators that are kept busy", training.accelerators),
+    "nfs": Figure("Calls to an NFS server in an epoch", nfs.calls),
     "slurm": Figure("Fetches of a bucket by three Slurm nodes", cluster.slurm),
     "plan": Figure("Two jobs under the limits of `larder plan`", planning.two_jobs),
     "scale": Figure("An index of 20 million names", scale.of(20_000_000)),

@@ -8,7 +8,7 @@ $(BUILD)/programs/bench_%: tests/bench/%.c
 
 BENCH_PACKAGES := python3 sshfs openssh-sftp-server fuse3 python3-boto3 nginx-light \
 	libnginx-mod-http-echo erofs-utils squashfs-tools mount rsync python3-matplotlib \
-	"$${SLURM_PACKAGES[@]}"
+	"$${SLURM_PACKAGES[@]}" "$${VM_PACKAGES[@]}"
 BENCH_PROGRAMS := $(patsubst tests/bench/%.c,$(BUILD)/programs/bench_%,$(wildcard tests/bench/*.c))
 PROGRAMS += $(BENCH_PROGRAMS)
 

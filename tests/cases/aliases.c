@@ -250,9 +250,9 @@ CASE(all_six_arguments_of_syscall_arrive)
 {
 	int outside = MUST(open("outside", O_RDWR | O_CREAT, 0600));
 	long page = MUST(syscall(SYS_mmap, NULL, (long)PAGE, PROT_READ, MAP_PRIVATE,
-				 open_sample(ALIGNED), 2L * PAGE));
+				 open_sample(ALIGNED_ANYWHERE), 2 * MEMORY_PAGE));
 
-	CHECK(holds((void *)page, ALIGNED, 2L * PAGE, PAGE));
+	CHECK(holds((void *)page, ALIGNED_ANYWHERE, 2 * MEMORY_PAGE, PAGE));
 	CHECK_EQ(pwrite(outside, "far", 4, 1L << 32), 4);
 	page = MUST(syscall(SYS_mmap, NULL, (long)PAGE, PROT_READ, MAP_SHARED, outside, 1L << 32));
 	CHECK_TEXT((char *)page, "far");

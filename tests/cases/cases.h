@@ -30,6 +30,8 @@
 enum {
 	NR_OPEN_TREE = 428,
 	NR_CLONE3 = 435,
+	NR_LANDLOCK_CREATE_RULESET = 444,
+	NR_LANDLOCK_ADD_RULE = 445,
 	NR_CACHESTAT = 451,
 	NR_FCHMODAT2 = 452,
 	NR_SETXATTRAT = 463,
@@ -85,7 +87,7 @@ void case_error(const char *file, int line, const char *code, bool failed, int w
 /* For calls that fail with -1, and with NULL. */
 #define CHECK_FAILS(call, error) case_error(HERE, #call, (long)(call) == -1, error)
 #define CHECK_NULL(call, error) case_error(HERE, #call, (call) == NULL, error)
-/* Ends the case with status 77, as one that this kernel is too old for. */
+/* Ends the case with status 77, as one whose call the kernel lacks or keeps from this user. */
 #define NEEDS(condition) ((condition) ? (void)0 : _exit(77))
 #define NEEDS_CALL(number) NEEDS(syscall(number, -1L, 0L, 0L, 0L, 0L, 0L) >= 0 || errno != ENOSYS)
 /* The result of a call that must return neither -1 nor, if it is a pointer, NULL. */
@@ -104,6 +106,7 @@ void case_error(const char *file, int line, const char *code, bool failed, int w
 enum {
 	SMALL = 3000,
 	ALIGNED = 20000,
+	ALIGNED_ANYWHERE = (20 << 16) + 123, /* even with pages of 64 KiB */
 	LARGE = (4 << 20) + 123,
 };
 
@@ -114,6 +117,9 @@ enum {
 	MANY = 600,	 /* names in many/ */
 	LONG_NAMES = 40, /* names in long/ */
 };
+
+/* What mappings come in. PAGE is the least that it can be. */
+#define MEMORY_PAGE ((long)getpagesize())
 
 #define NOT_UTF8 "odd/\xff\xfe \n*\\"
 #define LINES "first line\n42 caf\xc3\xa9\nlast"

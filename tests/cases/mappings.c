@@ -4,11 +4,12 @@
 #include "tests/cases/cases.h"
 
 static const long sizes[] = { 1,     SMALL,   4095,	 4096,		4097,
-			      16384, ALIGNED, 5L * PAGE, 5L * PAGE + 1, LARGE };
+			      16384, ALIGNED, 5L * PAGE, 5L * PAGE + 1, ALIGNED_ANYWHERE,
+			      LARGE };
 
 static long whole_pages(long size)
 {
-	return (size + PAGE - 1) / PAGE * PAGE;
+	return (size + MEMORY_PAGE - 1) / MEMORY_PAGE * MEMORY_PAGE;
 }
 
 /* Closes the file at once: a mapping does not need it. */
@@ -55,7 +56,7 @@ CASE(a_mapping_longer_than_the_file_faults_past_its_last_page)
 		char *data = map_sample(sizes[i], 1L << 30, PROT_READ, MAP_SHARED);
 
 		CHECK(holds(data, sizes[i], 0, sizes[i]));
-		CHECK(faults(data + end) && faults(data + end + PAGE));
+		CHECK(faults(data + end) && faults(data + end + MEMORY_PAGE));
 		MUST(munmap(data, 1L << 30));
 	}
 }
@@ -63,19 +64,20 @@ CASE(a_mapping_longer_than_the_file_faults_past_its_last_page)
 CASE(an_empty_file_has_no_page_to_touch)
 {
 	CHECK_FAILS(mmap(NULL, 0, PROT_READ, MAP_PRIVATE, open_sample(0), 0), EINVAL);
-	CHECK(faults(map_sample(0, PAGE, PROT_READ, MAP_PRIVATE)));
+	CHECK(faults(map_sample(0, MEMORY_PAGE, PROT_READ, MAP_PRIVATE)));
 }
 
 CASE(a_mapping_may_start_at_any_page)
 {
 	for (size_t i = 0; i < COUNT(sizes); i++) {
-		long last = whole_pages(sizes[i]) - PAGE;
+		long last = whole_pages(sizes[i]) - MEMORY_PAGE;
 		int fd = open_sample(sizes[i]);
-		char *data = MUST(mmap64(NULL, 2L * PAGE, PROT_READ, MAP_PRIVATE, fd, last));
+		char *data = MUST(mmap64(NULL, 2L * MEMORY_PAGE, PROT_READ, MAP_PRIVATE, fd, last));
 
-		CHECK(holds(data, sizes[i], last, sizes[i] - last) && faults(data + PAGE));
-		CHECK(faults(MUST(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, last + PAGE))));
-		CHECK(faults(MUST(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 1L << 32))));
+		CHECK(holds(data, sizes[i], last, sizes[i] - last) && faults(data + MEMORY_PAGE));
+		CHECK(faults(MUST(
+			mmap(NULL, MEMORY_PAGE, PROT_READ, MAP_PRIVATE, fd, last + MEMORY_PAGE))));
+		CHECK(faults(MUST(mmap(NULL, MEMORY_PAGE, PROT_READ, MAP_PRIVATE, fd, 1L << 32))));
 		CHECK_EQ(offset_of(fd), 0);
 	}
 }
@@ -83,17 +85,17 @@ CASE(a_mapping_may_start_at_any_page)
 SIZED_CASE(a_fixed_mapping_replaces_its_range_and_no_more)
 {
 	const int fixed = MAP_PRIVATE | MAP_FIXED, careful = MAP_PRIVATE | MAP_FIXED_NOREPLACE;
-	long length = whole_pages(size) + PAGE;
+	long length = whole_pages(size) + MEMORY_PAGE;
 	int fd = open_sample(size);
-	char *area = MUST(mmap(NULL, length + 2L * PAGE, PROT_READ | PROT_WRITE,
+	char *area = MUST(mmap(NULL, length + 2L * MEMORY_PAGE, PROT_READ | PROT_WRITE,
 			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 
-	memset(area, 'x', length + 2L * PAGE);
-	CHECK_FAILS(mmap(area + PAGE, length, PROT_READ, careful, fd, 0), EEXIST);
-	CHECK_EQ(area[PAGE], 'x');
-	CHECK(mmap(area + PAGE, length, PROT_READ, fixed, fd, 0) == area + PAGE);
-	CHECK(holds(area + PAGE, size, 0, size) && faults(area + length));
-	CHECK(area[PAGE - 1] == 'x' && area[PAGE + length] == 'x');
+	memset(area, 'x', length + 2L * MEMORY_PAGE);
+	CHECK_FAILS(mmap(area + MEMORY_PAGE, length, PROT_READ, careful, fd, 0), EEXIST);
+	CHECK_EQ(area[MEMORY_PAGE], 'x');
+	CHECK(mmap(area + MEMORY_PAGE, length, PROT_READ, fixed, fd, 0) == area + MEMORY_PAGE);
+	CHECK(holds(area + MEMORY_PAGE, size, 0, size) && faults(area + length));
+	CHECK(area[MEMORY_PAGE - 1] == 'x' && area[MEMORY_PAGE + length] == 'x');
 }
 
 SIZED_CASE(a_private_write_stays_private)
@@ -127,20 +129,21 @@ SIZED_CASE(a_bad_mapping_gets_the_error_of_the_kernel)
 	int fd = open_sample(size);
 
 	CHECK_FAILS(mmap(NULL, 0, PROT_READ, MAP_PRIVATE, fd, 0), EINVAL);
-	CHECK_FAILS(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 1), EINVAL);
-	CHECK_FAILS(mmap(NULL, PAGE, PROT_READ, 0, fd, 0), EINVAL);
-	CHECK_FAILS(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, open_directory("dir"), 0), ENODEV);
+	CHECK_FAILS(mmap(NULL, MEMORY_PAGE, PROT_READ, MAP_PRIVATE, fd, 1), EINVAL);
+	CHECK_FAILS(mmap(NULL, MEMORY_PAGE, PROT_READ, 0, fd, 0), EINVAL);
+	CHECK_FAILS(mmap(NULL, MEMORY_PAGE, PROT_READ, MAP_PRIVATE, open_directory("dir"), 0),
+		    ENODEV);
 }
 
 SIZED_CASE(an_anonymous_mapping_ignores_its_descriptor)
 {
-	CHECK_EQ(*map_sample(size, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS), 0);
+	CHECK_EQ(*map_sample(size, MEMORY_PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS), 0);
 }
 
 CASE(a_mapping_that_grows_never_shows_a_neighbour)
 {
 	for (size_t i = 0; i < 2 * COUNT(sizes); i++) {
-		long end = whole_pages(sizes[i / 2]), longer = end + 4L * PAGE;
+		long end = whole_pages(sizes[i / 2]), longer = end + 4L * MEMORY_PAGE;
 		char *data = map_sample(sizes[i / 2], end, PROT_READ, MAP_SHARED);
 		char *grown =
 			i % 2 ? mremap(data, end, longer, MREMAP_MAYMOVE)
@@ -155,8 +158,9 @@ CASE(other_memory_can_grow_where_a_file_was_mapped)
 {
 	char *data = map_sample(ALIGNED, ALIGNED, PROT_READ, MAP_PRIVATE);
 
-	CHECK(mremap(data, ALIGNED, PAGE, 0) == data && holds(data, ALIGNED, 0, PAGE));
-	MUST(munmap(data, PAGE));
-	MUST(mmap(data, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
-	MUST(mremap(data, PAGE, 64L * PAGE, MREMAP_MAYMOVE));
+	CHECK(mremap(data, ALIGNED, MEMORY_PAGE, 0) == data &&
+	      holds(data, ALIGNED, 0, MEMORY_PAGE));
+	MUST(munmap(data, MEMORY_PAGE));
+	MUST(mmap(data, MEMORY_PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+	MUST(mremap(data, MEMORY_PAGE, 64L * MEMORY_PAGE, MREMAP_MAYMOVE));
 }

@@ -5,7 +5,7 @@ COMPILE_CASES = $(CC) $(LANGUAGE) $(WARNINGS) -U_FORTIFY_SOURCE -O0 -g -pthread
 
 $(BUILD)/programs/cases: $(CASE_SOURCES) tests/cases/cases.h
 	@mkdir -p $(@D)
-	$(COMPILE_CASES) $(CASE_SOURCES) -lrt -o $@
+	$(COMPILE_CASES) $(CASE_SOURCES) $(PROGRAM_FLAGS) -lrt -o $@
 
 # The linker makes a broken program of old symbol versions that a sanitizer also defines.
 $(BUILD)/programs/cases-address $(BUILD)/programs/cases-thread: $(BUILD)/programs/cases-%: \

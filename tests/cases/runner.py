@@ -12,7 +12,7 @@ from harness.product import PROGRAMS, Larder, plain_env, run
 
 CASES = PROGRAMS / "cases"
 SIZES = {"small": 3000, "aligned": 20000, "large": (4 << 20) + 123}
-TOO_OLD = 77  # see NEEDS() in cases.h
+UNAVAILABLE = 77  # see NEEDS() in cases.h
 PLACEMENTS = ["real", "in_place", "mapped"]
 THEMES = ["aliases", "files", "streams", "directories", "walks", "paths", "mappings",
           "descriptors", "numbers", "processes", "concurrency", "loaders", "openat2",
@@ -74,6 +74,7 @@ class Stage:
         """Runs a case, which must pass in silence. `env` adds to the environment."""
         result = run([*command, self.root, *case.arguments], env={**self.env(), **(env or {})},
                      cwd=cwd, status=None)
-        if result.returncode == TOO_OLD:
-            pytest.xfail("this kernel is too old for the call")
-        assert (result.stderr, result.returncode) == ("", 0)
+        if result.returncode == UNAVAILABLE:
+            pytest.xfail("the kernel lacks the call, or keeps it from this user")
+        assert (result.stderr, result.returncode) == ("", 0), \
+            f"{case} exited with {result.returncode}: {result.stderr[-4000:]}"

@@ -2,6 +2,7 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/fanotify.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -112,10 +113,32 @@ CASE(a_tree_is_opened_by_a_path_that_leaves_through_a_link)
 			stat_of(text("%s2", root))));
 }
 
+CASE(a_directory_can_be_named_in_a_landlock_rule)
+{
+	const unsigned long read_dir = 1 << 3, path_beneath = 1;
+	const struct {
+		unsigned long rights;
+		int fd;
+	} rule = { read_dir, MUST(open(at("dir"), O_PATH)) };
+	int rules = syscall(NR_LANDLOCK_CREATE_RULESET, &read_dir, sizeof(read_dir), 0L);
+
+	NEEDS(rules >= 0);
+	MUST(syscall(NR_LANDLOCK_ADD_RULE, rules, path_beneath, &rule, 0L));
+}
+
+CASE(fanotify_marks_what_a_descriptor_or_a_path_through_a_link_names)
+{
+	int group = fanotify_init(FAN_CLASS_NOTIF, O_RDONLY), links = open_directory("links");
+
+	NEEDS(group >= 0);
+	MUST(fanotify_mark(group, FAN_MARK_ADD, FAN_OPEN, links, "out/note"));
+	MUST(fanotify_mark(group, FAN_MARK_ADD, FAN_OPEN, links, NULL));
+}
+
 /* The file has five pages at most, so the ninth is another file's or nobody's. */
 CASE(a_mapping_that_is_rearranged_never_shows_a_neighbour)
 {
-	const long page = getpagesize();
+	const long page = MEMORY_PAGE;
 	void *data = MUST(mmap(NULL, page, PROT_READ, MAP_SHARED, open_sample(ALIGNED), 0));
 	int ends[2];
 

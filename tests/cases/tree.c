@@ -52,8 +52,11 @@ static void make_file(const char *path, long size)
 
 static void make_files(void)
 {
-	static const long sizes[] = { 0,     1,	      4095,	 4096,		4097,	   SMALL,
-				      16384, ALIGNED, 5L * PAGE, 5L * PAGE + 1, 8L * PAGE, LARGE };
+	static const long sizes[] = {
+		0,     1,	4095,	   4096,	  4097,	     SMALL,
+		16384, ALIGNED, 5L * PAGE, 5L * PAGE + 1, 8L * PAGE, ALIGNED_ANYWHERE,
+		LARGE
+	};
 	const char *path = long_path();
 
 	make_file("dir/file", FILE_SIZE);

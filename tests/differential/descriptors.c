@@ -5,6 +5,8 @@
 
 #include "tests/differential/steps.h"
 
+#define AARCH64_LARGEFILE 0400000
+
 static void duplicate(void)
 {
 	int fd = choose_fd(WANT_ANY), number = choose_number(), flags = sometimes(2, O_CLOEXEC);
@@ -53,7 +55,8 @@ static void control(void)
 	       WAY(ioctl(fd, FIONBIO, &flags)), WAY(isatty(fd)), WAY(fstatfs(fd, &fs)),
 	       WAY(posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL)), WAY(readahead(fd, 0, 4096)));
 	CALL(fcntl(fd, F_GETFD));
-	CALL(fcntl64(fd, F_GETFL));
+	/* The emulator adds O_LARGEFILE even beside O_PATH, where the kernel does not. */
+	CALL(fcntl64(fd, F_GETFL) | (setup.emulated ? AARCH64_LARGEFILE : 0));
 }
 
 static void lock_file(void)

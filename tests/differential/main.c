@@ -114,6 +114,7 @@ static void learn_world(char **args)
 	if (stat(setup.sink, &sink) != 0 || chdir(setup.world) != 0)
 		err(2, "cannot use '%s' and '%s'", setup.world, setup.sink);
 	setup.start = sink.st_ctim;
+	setup.emulated = getenv("DIFFERENTIAL_EMULATED");
 	while (*args)
 		describe_expect(sink.st_dev, strtoull(*args++, NULL, 10));
 }

@@ -1,5 +1,7 @@
 #include "tests/differential/random.h"
 
+#include "tests/differential/setup.h"
+
 static uint64_t state;
 
 void random_seed(uint64_t seed)
@@ -32,11 +34,19 @@ int sometimes(long n, int flag)
 	return one_in(n) ? flag : 0;
 }
 
-size_t random_length(void)
+static size_t any_length(void)
 {
 	if (one_in(2))
 		return random_below(600);
 	return PICK(0, 1, 4095, 4096, 4097, 8192, 16384, LENGTH_MAX);
+}
+
+/* The emulator checks nothing in a read of no bytes. */
+size_t random_length(void)
+{
+	const size_t length = any_length();
+
+	return length == 0 && setup.emulated ? 1 : length;
 }
 
 long random_offset(void)

@@ -58,6 +58,13 @@ static void read_scattered(void)
 		SHOW(parts[i].iov_len);
 	}
 	SHOW(offset);
+	/* The emulator lacks preadv2, and checks nothing in a read of no bytes. */
+	if (setup.emulated) {
+		if (next > buffer)
+			trace_bytes(buffer, ONE_OF(WAY(readv(fd, parts, count)),
+						   WAY(preadv(fd, parts, count, offset))));
+		return;
+	}
 	trace_bytes(buffer,
 		    ONE_OF(WAY(readv(fd, parts, count)), WAY(preadv(fd, parts, count, offset)),
 			   WAY(preadv64(fd, parts, count, offset)),
@@ -124,6 +131,9 @@ static void map(void)
 	char *bytes = MAP_FAILED;
 	struct stat st;
 
+	/* The emulator makes large pages of small ones, and faults past a file's last small one. */
+	if (setup.emulated && page > BLOCK)
+		return;
 	SHOW(length);
 	SHOW(protection);
 	SHOW(flags);

@@ -10,6 +10,7 @@ struct setup {
 	const char *sink;  /* a scratch file elsewhere, made after everything in the world */
 	bool mapped;	   /* the dataset's device and inode numbers are made up */
 	bool writes;	   /* try to write; if mapped, the oracle is mounted read-only */
+	bool emulated;	   /* by qemu-user, whose own faults are to be left out */
 	bool in_child;
 	struct timespec start; /* a time stamp from this on was made by the run */
 };

@@ -51,6 +51,6 @@ def unpacked(name: str, suite: str, architecture: str, packages: Sequence[str]) 
 
 def inside(root: Path, *volumes: Path) -> list[Arg]:
     """A wrapper that runs a command in a root, with the volumes at their own paths."""
-    binds = [word for volume in volumes for word in ("--bind", volume, volume)]
+    binds = [word for volume in map(str, volumes) for word in ("--bind", volume, volume)]
     return ["bwrap", "--bind", root, "/", "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc",
             "--bind", "/sys", "/sys", *binds, "--"]

@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("LARDER_TEST_BUILD", "build")
 LARDER = BUILD / "larder"
 SHIM = BUILD / "liblarder.so"
+# What LD_PRELOAD gets. Under an emulator, that has a shim for each processor.
+PRELOAD = os.environ.get("LARDER_TEST_PRELOAD", str(SHIM))
 PROGRAMS = BUILD / "programs"
 # Set when the product was built with a sanitizer, whose run-time must be loaded before the shim.
 SANITIZER_RUNTIME = os.environ.get("LARDER_TEST_RUNTIME", "")
@@ -66,7 +68,7 @@ class Larder:
         return {**plain_env(), "LARDER_CACHE": ":".join(map(str, self.drives)), **(env or {})}
 
     def shim_env(self, env: Mapping[str, str] | None = None) -> dict[str, str]:
-        preload = {"LD_PRELOAD": str(SHIM)}
+        preload = {"LD_PRELOAD": PRELOAD}
         if SANITIZER_RUNTIME:
             # The leaks would be the host program's: the shim's own memory is not malloc's.
             preload = {"LD_PRELOAD": f"{SANITIZER_RUNTIME}:{SHIM}",

@@ -21,7 +21,7 @@ from harness.product import Result, run
 GUEST = Path(__file__).with_name("guest")
 SUITE = os.environ.get("VM_DEBIAN_SUITE", "stable")
 PACKAGES = ["linux-image-amd64", "busybox-static", "nfs-kernel-server"]
-MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "crc32c_generic", "ext4", "overlay",
+MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "crc32c", "ext4", "overlay",
            "bridge", "veth", "nfsd", "nfsv3", "nfsv4"]
 PATIENCE_SECONDS = 1800
 
@@ -69,7 +69,7 @@ class Machine(ExitStack):
 
     def __enter__(self) -> "Machine":
         root = guest_packages()
-        (kernel,) = root.glob("boot/vmlinuz-*")
+        (kernel,) = [*root.glob("boot/vmlinuz-*"), *root.glob("usr/lib/modules/*/vmlinuz")]
         share = "local,security_model=none,multidevs=remap"
         self.qemu = self.enter_context(subprocess.Popen(
             ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "4G",

@@ -11,7 +11,8 @@ from harness import archives, epochs
 from harness.product import BUILD, LARDER, ROOT, SANITIZED, plain_env, run
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md",
+         *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = re.findall(r"^  (\w+)  +\w", run([LARDER, "--help"]).stdout, re.M)
 
 

@@ -1,4 +1,4 @@
-"""PyTorch trains on Fashion-MNIST from the cache, once the source that filled it is gone."""
+"""PyTorch trains on Fashion-MNIST from the cache just as it does from the source."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ import pytest
 
 from harness.conda import LOADERS
 from harness.minio import Minio
+from harness.nfs import nfs_server
 from harness.product import ROOT, Larder, run
 from harness.server import free_port
 from harness.slow_mount import slow_mount
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.full
 JOBS = ROOT / "tests/jobs"
 IMAGES = 70_000
 TEST_IMAGES = 10_000
+NFS_IMAGES = 3_000
 BATCH = 250
 PATIENCE_SECONDS = 1200
 
@@ -88,6 +90,30 @@ def test_training_from_a_bucket_gives_the_same_losses(plain, larder, tmp_path):
 
     assert summary["files"] == summary["fetched_files"] == TEST_IMAGES
     assert_trains_alike(larder, prefix, "fork", losses_on_plain_files(split, TEST_IMAGES))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the NFS server's disk needs root")
+def test_training_from_real_nfs_gives_the_same_losses_and_spares_the_server(plain, tmp_path):
+    """On a part of the test split, since the machine is emulated."""
+    def populate(export):
+        shutil.copytree(plain, export / "fashion",
+                        ignore=shutil.ignore_patterns("train-*", "t10k-0[3-9]*"))
+
+    with nfs_server(tmp_path, populate) as nfs:
+        source = nfs.mount("first", "4.2") / "fashion"
+        job = f"env TMPDIR=/run {LOADERS.program('python')} {JOBS}/train.py {source} fork"
+        on_the_mount, plain_calls = nfs.counted(job)
+        nfs.fill(source)
+        # Or else the count would have the return of the delegations that these two were given.
+        nfs.run(f"umount {source.parent}")
+        nfs.mount("first", "4.2", point=source.parent)
+        served, calls = nfs.counted(f"larder fill --quiet {source}; larder run --report -- {job}")
+
+    losses = [float(line) for line in on_the_mount.stdout.split()]
+    assert len(losses) == NFS_IMAGES // BATCH and losses[-1] < losses[0]
+    assert served.stdout == on_the_mount.stdout
+    assert served.stderr.splitlines()[-1].startswith(f"larder: {NFS_IMAGES} hits")
+    assert calls <= NFS_IMAGES / 30 and plain_calls >= NFS_IMAGES
 
 
 def test_torchruns_ranks_and_their_workers_are_served_and_reported(fashion):

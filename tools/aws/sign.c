@@ -64,9 +64,9 @@ struct header {
 	const char *name, *value; /* left out if the value is empty */
 };
 
-/* Hashes the request's canonical form, and lists the names of the headers in it. */
+/* Hashes the request's canonical form, and lists its headers' names in NAMES_MAX bytes. */
 static struct hex hash_request(const struct sign_request *request, const struct header *headers,
-			       char names[NAMES_MAX])
+			       char *names)
 {
 	char form[URL_MAX + sizeof(struct credentials) + 1024], *at = form, *name = names;
 	const char *path = url_path(request->url), *query = strchrnul(path, '?');
