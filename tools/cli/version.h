@@ -2,6 +2,6 @@
 #ifndef TOOLS_CLI_VERSION_H
 #define TOOLS_CLI_VERSION_H
 
-#define LARDER_VERSION "0.1.0"
+#define LARDER_VERSION "0.2.0"
 
 #endif
