@@ -61,9 +61,11 @@ def test_the_owner_fills_again_after_root_has_made_room(home, command):
 
 
 def test_a_miss_of_roots_job_is_read_and_not_kept(home):
-    home.run("./larder", "fill", "--index-only", "source", home.path / "mapped")
+    home.run("tar", "cf", "files.tar", "-C", "source", "file")
+    home.run("./larder", "fill", "files.tar", home.path / "mapped")
+    home.run("./larder", "evict", home.path / "mapped")
 
-    assert home.run("./larder", "run", "--", "cat", home.path / "mapped/file",
-                    user=0).stdout == "source"
+    assert home.run("cat", home.path / "mapped/file", shimmed=True, user=0).stdout == "source"
+    assert home.larder.agents()
     wait_until(lambda: not home.larder.agents())
     assert files_of_others(home) == ""
