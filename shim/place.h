@@ -63,6 +63,7 @@ struct place {
 	bool complete;	   /* every component was looked at */
 	bool touched;	   /* the way led through a dataset, or through /proc */
 	bool from_root;	   /* it started at the root directory */
+	bool climbed;	   /* it has taken a ".." */
 	bool wants_dir;	   /* the path's ending says that it must be a directory */
 	bool ends_in_dots; /* its last component is "." or ".." */
 

@@ -35,6 +35,19 @@ int rules_check_ascent(struct place *place)
 	return place->length > 0 ? rules_check_descent(place) : 0;
 }
 
+static bool is_on_roots_mount(const struct place *place)
+{
+	const int flags = AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC;
+	struct statx here = { 0 }, root = { 0 };
+
+	if (place->mount && !place->mount->in_place)
+		return false;
+	return SYS(statx, AT_FDCWD, place->path, flags, STATX_MNT_ID, &here) == 0 &&
+	       SYS(statx, AT_FDCWD, "/", flags, STATX_MNT_ID, &root) == 0 &&
+	       here.stx_mnt_id == root.stx_mnt_id && here.stx_dev_major == root.stx_dev_major &&
+	       here.stx_dev_minor == root.stx_dev_minor;
+}
+
 int rules_check_link(const struct place *place, bool is_absolute)
 {
 	if (place->flags & WALK_NO_SYMLINKS)
@@ -44,5 +57,9 @@ int rules_check_link(const struct place *place, bool is_absolute)
 	if (place->flags & WALK_BENEATH)
 		return -EXDEV;
 	/* A walk that started at the root, and has crossed no mount, is still on the root's. */
-	return (place->flags & WALK_NO_XDEV) && !place->from_root ? -EXDEV : 0;
+	if (!(place->flags & WALK_NO_XDEV) || place->from_root)
+		return 0;
+	/* Any other learns of the root at its first "..". Until then, the kernel refuses the jump.
+	 */
+	return place->climbed && is_on_roots_mount(place) ? 0 : -EXDEV;
 }

@@ -298,6 +298,7 @@ static int step_dots(struct place *place, size_t length)
 	if (length == 2 && !place->indexed && place->length > 0 && !may_leave_real(place))
 		return PLACE_STOP;
 	place->rest += length;
+	place->climbed |= length == 2;
 	if (length == 1 || ((place->flags & WALK_IN_ROOT) && place->length == place->anchor))
 		return PLACE_GO_ON;
 	return rules_check_ascent(place) ?: go_up_to(place, place_parent_length(place));
@@ -327,6 +328,7 @@ static int start(struct place *place, int dirfd)
 {
 	int rc;
 
+	place->climbed = false;
 	place->from_root = *place->rest == '/' && !(place->flags & WALK_IN_ROOT);
 	if (place->from_root)
 		return place->flags & WALK_BENEATH ? SHIM_PASS : start_at_root(place);

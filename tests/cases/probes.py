@@ -5,6 +5,7 @@ import mmap
 import os
 import pickle
 import stat
+import struct
 import sys
 import zlib
 
@@ -87,6 +88,14 @@ def clone_tree(path):
     """A descriptor on a mount of the directory that is attached nowhere."""
     at_fdcwd, open_tree_clone = -100, 1
     return _call_libc("open_tree", at_fdcwd, os.fsencode(path), open_tree_clone)
+
+
+def read_within_mount(directory, path):
+    """Opens it with openat2's RESOLVE_NO_XDEV."""
+    sys_openat2, how = 437, struct.pack("QQQ", os.O_RDONLY, 0, 1)
+    fd = _call_libc("syscall", sys_openat2, os.open(directory, os.O_RDONLY), os.fsencode(path),
+                    how, len(how))
+    return os.read(fd, 100)
 
 
 def serve():

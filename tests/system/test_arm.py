@@ -43,7 +43,7 @@ def built():
 def test_the_shims_cases_and_the_differential_test_pass(emulator, tmp_path):
     env = {**os.environ, "LARDER_TEST_BUILD": str(ARM_BUILD), "DIFFERENTIAL_EMULATED": "1",
            "LARDER_TEST_PRELOAD": preload_for_both(tmp_path)}
-    run([*emulator.wrapper(), sys.executable, "-m", "pytest", "--quiet", "--tb=short",
+    run([*emulator.wrapper(), sys.executable, "-m", "pytest", "--quiet", "--tb=short", "-rf",
          f"--basetemp={tmp_path}/tests", "-k", f"not ({' or '.join(BEYOND[emulator])})",
          *(f"tests/system/{suite}" for suite in SUITES)], env=env, cwd=ROOT, timeout=3600)
 

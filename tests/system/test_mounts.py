@@ -61,6 +61,8 @@ def test_something_else_at_the_prefix_shows_as_it_is_with_a_warning(larder, worl
                                    "mount -t overlay -o lowerdir={0}:/usr none top"],
                          ids=["tmpfs", "overlay"])
 def test_a_new_mount_with_the_old_ones_device_number_is_not_the_dataset(larder, world, mount):
+    if "tmpfs" in mount and os.statvfs("/dev/shm").f_fsid == 0:
+        pytest.xfail("before Linux 6.7, nothing tells one tmpfs from the next")
     make_tree(world / "first/data", LISTED)
     result = after(larder, world, f"{mount.format('first')}; {LARDER} fill --quiet top/data; "
                                   f"umount top; {mount.format('other')}")
@@ -202,6 +204,22 @@ def test_a_descriptor_on_a_detached_mount_is_not_taken_for_the_root(larder, worl
         detached = job(probes.clone_tree, world / "other")
         assert job(probes.list_at, detached, ".") == ["data"]
         assert job(outcome, probes.list_at, detached, f".{world}/mapped") == "ENOENT"
+
+
+@pytest.mark.parametrize("path", ["absolute", "dir/../absolute"])
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_an_absolute_link_counts_as_a_crossing_where_the_kernel_says(larder, world, path, is_bound):
+    data = world / "top/data"
+    (data / "absolute").symlink_to(data / "file")
+    larder.fill(data)
+
+    with Job(larder, wrapper=OWN_MOUNTS) as job, \
+            Job(larder, wrapper=OWN_MOUNTS, env={"LARDER_DISABLE": "1"}) as plain:
+        for process in (job, plain) if is_bound else ():
+            process(probes.bind_mount, data, data)
+        served, expected = (process(outcome, probes.read_within_mount, data, path)
+                            for process in (job, plain))
+    assert served == expected and served in (b"source", "EXDEV")
 
 
 def test_recognising_the_source_makes_no_call_to_it(larder, world):
