@@ -14,6 +14,7 @@ static_assert(MDB_VERSION_FULL < MDB_VERINT(0, 9, 90),
 	      "(see docs/install.md): " MDB_VERSION_STRING);
 
 #define PUTS_PER_COMMIT 8192
+#define SLACK_BYTES (256 << 10) /* for the pages that even an empty tree has */
 #define MAP_GRAIN (UINT64_C(64) << 20)
 
 static int from_lmdb(const struct cs_draft *draft, int rc)
@@ -47,6 +48,9 @@ int cs_draft_open(struct cs_draft *draft, const char *path, uint64_t bytes)
 		rc = mdb_env_set_mapsize(draft->env, roundup(4 * bytes, MAP_GRAIN) + MAP_GRAIN);
 	if (rc == 0)
 		rc = mdb_env_open(draft->env, path, MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC, 0600);
+	/* A hole, so that LMDB does not write past the file's end; see cs_append_at(). */
+	if (rc == 0 && truncate(path, (off_t)(4 * bytes + SLACK_BYTES)) != 0 && errno != EFBIG)
+		rc = errno;
 	if (rc == 0)
 		rc = mdb_txn_begin(draft->env, NULL, 0, &draft->txn);
 	if (rc == 0)
@@ -65,7 +69,7 @@ void cs_draft_close(struct cs_draft *draft)
 	draft->env = NULL;
 }
 
-int cs_draft_commit(struct cs_draft *draft)
+static int commit(struct cs_draft *draft)
 {
 	int rc = mdb_txn_commit(draft->txn);
 
@@ -76,13 +80,28 @@ int cs_draft_commit(struct cs_draft *draft)
 	return from_lmdb(draft, rc);
 }
 
+int cs_draft_finish(struct cs_draft *draft)
+{
+	const int rc = commit(draft);
+	MDB_envinfo info;
+	MDB_stat tree;
+
+	if (rc < 0)
+		return rc;
+	mdb_env_info(draft->env, &info);
+	mdb_env_stat(draft->env, &tree);
+	return truncate(draft->path, (off_t)((info.me_last_pgno + 1) * tree.ms_psize)) == 0
+		       ? 0
+		       : -errno;
+}
+
 int cs_draft_put(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes value, bool append)
 {
 	MDB_val k = to_lmdb(key), v = to_lmdb(value);
 	int rc = mdb_put(draft->txn, draft->dbi, &k, &v, append ? MDB_APPEND : 0);
 
 	if (rc == 0 && ++draft->uncommitted == PUTS_PER_COMMIT)
-		return cs_draft_commit(draft);
+		return commit(draft);
 	return from_lmdb(draft, rc);
 }
 

@@ -28,7 +28,7 @@ void cs_draft_close(struct cs_draft *draft);
 int cs_draft_put(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes value, bool append);
 /* The value lasts until the next put. -ENOENT: no such key. */
 int cs_draft_get(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes *value);
-/* Writes out all that has been put. */
-int cs_draft_commit(struct cs_draft *draft);
+/* Writes out all that has been put, and ends the file after its last page. */
+int cs_draft_finish(struct cs_draft *draft);
 
 #endif

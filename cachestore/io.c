@@ -63,6 +63,13 @@ int cs_write_at(int fd, const void *data, size_t length, uint64_t offset)
 	return 0;
 }
 
+int cs_append_at(int fd, const void *data, size_t length, uint64_t offset)
+{
+	if (length > 0 && ftruncate(fd, (off_t)(offset + length)) != 0)
+		return -errno;
+	return cs_write_at(fd, data, length, offset);
+}
+
 int cs_sync_close(int fd, int rc)
 {
 	if (rc == 0 && fsync(fd) != 0)

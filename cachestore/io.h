@@ -21,6 +21,11 @@ int cs_open(const char *path, int flags);
 /* -EBADMSG: the file ends first. */
 int cs_read_at(int fd, void *data, size_t length, uint64_t offset);
 int cs_write_at(int fd, const void *data, size_t length, uint64_t offset);
+/*
+ * Writes the new end of a file. It sets the size first, since XFS answers a write past the end by
+ * taking up to twice the room, which no budget allows for.
+ */
+int cs_append_at(int fd, const void *data, size_t length, uint64_t offset);
 /* Closes `fd`, after a sync unless `rc` is an error. Returns the first error. */
 int cs_sync_close(int fd, int rc);
 

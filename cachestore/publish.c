@@ -155,12 +155,12 @@ static int append_trailer(struct build *build, int fd, uint64_t length)
 	memcpy(trailer->digest, &digest, sizeof(trailer->digest));
 	trailer->header = cs_header_make(CS_MAGIC_INDEX, build->dataset->uuid);
 	trailer->checksum = cs_hash(trailer, offsetof(struct cs_disk_trailer, checksum), 0);
-	return cs_write_at(fd, trailer, sizeof(*trailer), length);
+	return cs_append_at(fd, trailer, sizeof(*trailer), length);
 }
 
 static int seal_index(struct build *build, const char *destination)
 {
-	const int fd = cs_draft_commit(&build->index) ?: cs_open(build->index.path, O_RDWR);
+	const int fd = cs_draft_finish(&build->index) ?: cs_open(build->index.path, O_RDWR);
 	uint64_t end;
 	int rc;
 

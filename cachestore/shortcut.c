@@ -40,8 +40,8 @@ static int sort_names(struct cs_sorter *sorter, const struct cs_btree *tree)
 
 static int flush(struct table *table, size_t count)
 {
-	return cs_write_at(table->fd, table->buffer, count * sizeof(uint64_t),
-			   table->start + (table->cells - count) * sizeof(uint64_t));
+	return cs_append_at(table->fd, table->buffer, count * sizeof(uint64_t),
+			    table->start + (table->cells - count) * sizeof(uint64_t));
 }
 
 static int append(struct table *table, uint64_t shortcut)

@@ -135,7 +135,7 @@ static int spill_arena(struct cs_sorter *sorter)
 		length += item_size(item);
 		if (i + 1 == sorter->count ||
 		    RUN_BUFFER - length < 2 * (size_t)CS_SORTER_ITEM_MAX) {
-			int rc = cs_write_at(sorter->spill, run->window, length, sorter->spilled);
+			int rc = cs_append_at(sorter->spill, run->window, length, sorter->spilled);
 
 			if (rc < 0)
 				return rc;

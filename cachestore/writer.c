@@ -121,7 +121,7 @@ void cs_writer_close(struct cs_writer *writer)
 static int flush(struct lane *lane, uint64_t end)
 {
 	const size_t length = end - lane->pack.size;
-	int rc = cs_write_at(lane->pack.fd, lane->buffer, length, lane->pack.size);
+	int rc = cs_append_at(lane->pack.fd, lane->buffer, length, lane->pack.size);
 
 	if (rc == 0 && length > 0) {
 		/* Only a head start for the sync, which reports any error. */

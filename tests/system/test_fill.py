@@ -14,12 +14,17 @@ import pytest
 from harness import trees
 from harness.faults import Fault
 from harness.mapped import Mapped
-from harness.product import PROGRAMS
+from harness.product import PROGRAMS, run
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = [0, 1, 4095, 4096, 16 * KIB - 1, 16 * KIB, 110_000, 4 * MIB - 1, 4 * MIB, 9 * MIB + 1]
 NAMES = ["with space", "new\nline", "-dash", ".hidden", "...", "back\\slash", "*?[", "\x01\x7f",
          "caf\u00e9", os.fsdecode(b"\xff\xfe not UTF-8"), "x" * 255]
+
+
+def is_on_xfs(path):
+    """It takes no link of over 1,023 bytes."""
+    return run(["stat", "--file-system", "--format=%T", path]).stdout == "xfs\n"
 
 
 @pytest.fixture
@@ -44,7 +49,7 @@ def test_each_engine_caches_every_kind_of_file(data, io, engine):
     os.utime(data.source / "modes", ns=(0, -999_999_999))
     os.link(data.source / "sizes/4096", data.source / "hard")
     for name, target in {"file": "sizes/1", "dir": "sizes", "loop": "loop",
-                         "long": "y/" * 1000}.items():
+                         "long": "y/" * (511 if is_on_xfs(data.source) else 1000)}.items():
         (data.source / name).symlink_to(target)
 
     summary = data.fill("--io", io)
