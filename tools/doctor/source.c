@@ -107,9 +107,10 @@ static void choose_file(struct question *question, const struct cs_dataset *data
 	struct cs_slots slots = { 0 };
 	struct cs_shard shard;
 	struct cs_scan scan;
-	int rc = cs_slots_open(&slots, dataset, index->next_id, false)
-			 ?: find_file(&scan, index, &slots);
+	int rc = 0;
 
+	if (cs_slots_open(&slots, dataset, index->next_id, false) == 0)
+		rc = find_file(&scan, index, &slots);
 	cs_slots_close(&slots);
 	if (rc <= 0 && find_file(&scan, index, NULL) <= 0)
 		return;
