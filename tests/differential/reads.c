@@ -148,6 +148,24 @@ static void map(void)
 	CALL(munmap(bytes, length));
 }
 
+static ssize_t raw_copy_file_range(int in, off_t *from, int out, off_t *to, size_t length,
+				   unsigned flags)
+{
+	return syscall(SYS_copy_file_range, in, from, out, to, length, flags);
+}
+
+/* XFS shares whole blocks between the files, and may leave the rest to the next call. */
+static long copy_all(typeof(raw_copy_file_range) *copy, int fd, off_t *from, int sink,
+		     size_t length)
+{
+	long done = copy(fd, from, sink, NULL, length, 0);
+
+	for (long more = done; more > 0 && (size_t)done < length; done += more)
+		if ((more = copy(fd, from, sink, NULL, length - done, 0)) < 0)
+			return more;
+	return done;
+}
+
 static void copy_to_file(void)
 {
 	int fd = choose_to_read(), sink = CALL(open(setup.sink, O_RDWR));
@@ -159,11 +177,10 @@ static void copy_to_file(void)
 	SHOW(length);
 	SHOW(from ? offset : -1);
 	if (fd != sink) {
-		long copied =
-			ONE_OF(WAY(copy_file_range(fd, from, sink, NULL, length, 0)),
-			       WAY(syscall(SYS_copy_file_range, fd, from, sink, NULL, length, 0)),
-			       WAY(sendfile(sink, fd, from, length)),
-			       WAY(sendfile64(sink, fd, from, length)));
+		long copied = ONE_OF(WAY(copy_all(copy_file_range, fd, from, sink, length)),
+				     WAY(copy_all(raw_copy_file_range, fd, from, sink, length)),
+				     WAY(sendfile(sink, fd, from, length)),
+				     WAY(sendfile64(sink, fd, from, length)));
 
 		SHOW(offset);
 		CALL(lseek(sink, 0, SEEK_CUR));
