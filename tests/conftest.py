@@ -4,6 +4,7 @@ import pytest
 
 from cases.trees import FILES, make_tree
 from harness.conda import MINIO
+from harness.disks import keep_mounts_private
 from harness.minio import Minio
 from harness.mock_store import MockStore
 from harness.origins import origin_for
@@ -41,6 +42,11 @@ def pytest_runtest_makereport(item):
     if skipped and (os.environ.get("CI") == "true" or item.config.getoption("full")):
         report.outcome = "failed"
         report.longrepr = f"skipped, under CI=true or --full: {report.longrepr}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_mounts():
+    keep_mounts_private()
 
 
 @pytest.fixture

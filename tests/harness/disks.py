@@ -1,11 +1,24 @@
 """File systems of other kinds than the one that the tests run on. They need root."""
 
+import ctypes
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator
 
 from harness.debian import SYSTEM_PATH
 from harness.product import Arg, run
+
+CLONE_NEWNS = 0x20000
+
+
+def keep_mounts_private() -> None:
+    """Moves this process to a mount namespace of its own.
+
+    Tests run side by side, and a namespace that one makes has a copy of every mount at the time.
+    That would keep another test's file system alive, and its loop device busy, after its umount.
+    """
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:
+        run(["mount", "--make-rprivate", "/"])
 
 
 def new_image(path: Path, kind: str, size: int, *flags: str) -> Path:
