@@ -15,8 +15,9 @@
 #include "tools/util/report.h"
 
 /* These belong to the dataset, and are stored in its definition under their own names. */
-static const enum option_id common_options[] = { OPTION_INCLUDE, OPTION_EXCLUDE, OPTION_UNPACK,
-						 OPTION_FOLLOW_LINKS, OPTION_IMMUTABLE };
+static const enum option_id common_options[] = { OPTION_INCLUDE, OPTION_EXCLUDE,
+						 OPTION_UNPACK,	 OPTION_FOLLOW_LINKS,
+						 OPTION_LIVE,	 OPTION_IMMUTABLE };
 static const enum option_id s3_options[] = { OPTION_NO_SIGN_REQUEST, OPTION_REQUESTER_PAYS };
 
 struct definer {
