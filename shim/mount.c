@@ -217,6 +217,14 @@ void mount_warn_covered(const struct mount *mount)
 			 mount->prefix);
 }
 
+void mount_warn_absent(const struct mount *mount)
+{
+	if (is_first_warning(mount, ENOENT))
+		log_warn("the source of '%s' is gone or not mounted: serving the cache as of the "
+			 "last fill",
+			 mount->prefix);
+}
+
 int mount_forbids_source(const struct mount *mount)
 {
 	if (mount->pin)

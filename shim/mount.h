@@ -57,6 +57,8 @@ void mount_warn(const struct mount *mount, const char *what, int rc);
 void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why);
 /* The same, for a prefix that shows something other than the source. */
 void mount_warn_covered(const struct mount *mount);
+/* The same, for a source that is gone, so that nothing can be checked against it. */
+void mount_warn_absent(const struct mount *mount);
 /* 0 if the source may answer for an index that cannot be read. Else the error to give. */
 int mount_forbids_source(const struct mount *mount);
 
