@@ -10,6 +10,7 @@
 #define CS_KEY_PREFIX "prefix"
 #define CS_KEY_SOURCE "source"
 #define CS_KEY_IMMUTABLE "immutable"
+#define CS_KEY_FOLLOW_LINKS "follow-links"
 #define CS_KEY_UNPACK "unpack"
 #define CS_KEY_MEMBERS "members" /* of a pool, with commas between; see pool.h */
 #define CS_KEY_SELF "self"

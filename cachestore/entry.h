@@ -21,6 +21,8 @@ enum cs_entry_flag {
 	CS_ENTRY_DECLARED = 1 << 5,    /* as a manifest has it: the source's time may be another */
 	CS_ENTRY_IMPLIED = 1 << 6,     /* a directory that is known only from the paths in it */
 	CS_ENTRY_GRANTED = 1 << 7,     /* an empty file that only an ACL lets the fill read */
+	CS_ENTRY_BULK = 1 << 8,	       /* in place, a sample or a directory of them; see kinds.h */
+	CS_ENTRY_UNSETTLED = 1 << 9,   /* it may have been fetched while a job was writing it */
 };
 
 #define CS_TAG_MAX 255

@@ -107,6 +107,7 @@ int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int f
 	if (map == MAP_FAILED)
 		return -errno;
 	index->owner = st.st_uid;
+	index->written_at = st.st_mtime;
 	rc = load(index, map, st.st_size, dataset->uuid);
 	if (rc < 0)
 		munmap(map, st.st_size);

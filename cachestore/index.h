@@ -28,6 +28,7 @@ struct cs_index {
 	uint64_t stamp;	     /* tells it from every other index, of any dataset */
 	uint64_t next_id;    /* above the id of every file that the dataset has ever had */
 	uid_t owner;	     /* the user whose fill wrote it */
+	time_t written_at;
 	struct cs_totals totals;
 	struct cs_entry root;
 };

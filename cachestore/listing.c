@@ -7,7 +7,7 @@
 #include "cachestore/format.h"
 #include "cachestore/hash.h"
 #include "cachestore/io.h"
-#include "cachestore/merge.h"
+#include "cachestore/review.h"
 
 #define RECENT_DIRS 65536
 
@@ -15,6 +15,7 @@ struct cs_listing {
 	const struct cs_dataset *dataset;
 	struct cs_sorter *sorter;
 	uint64_t bytes;
+	struct cs_review review;       /* if it has kinds */
 	uint64_t implied[RECENT_DIRS]; /* hashes of paths; one that is forgotten is added again */
 };
 
@@ -38,8 +39,10 @@ int cs_listing_open(struct cs_listing **out, const struct cs_dataset *dataset, s
 
 void cs_listing_close(struct cs_listing *listing)
 {
-	if (listing)
-		cs_sorter_close(listing->sorter);
+	if (!listing)
+		return;
+	cs_kinds_close(listing->review.kinds);
+	cs_sorter_close(listing->sorter);
 	free(listing);
 }
 
@@ -124,6 +127,23 @@ int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shar
 			cs_entry_encode(&entry, record));
 }
 
+int cs_listing_review(struct cs_listing *listing, const struct cs_live_patterns *patterns,
+		      const struct cs_written *written, uint32_t ticket)
+{
+	listing->review.written = written;
+	listing->review.ticket = ticket;
+	return cs_kinds_open(&listing->review.kinds, listing->sorter, patterns);
+}
+
+static struct cs_merge_input input_of(struct cs_listing *listing, const struct cs_index *old)
+{
+	return (struct cs_merge_input){
+		.listing = listing->sorter,
+		.old = old,
+		.review = listing->review.kinds ? &listing->review : NULL,
+	};
+}
+
 /* Whether the records agree in all that a listing says. Ids and aliases are the index's own. */
 static bool same_record(struct cs_entry indexed, const struct cs_entry *listed,
 			struct cs_bytes bytes)
@@ -158,7 +178,9 @@ static int change_in(const struct cs_merge_row *row, struct cs_entry *listed,
 		return S_ISDIR(listed->mode) ? CS_CHANGE_NONE : CS_CHANGE_ADDED;
 	if (S_ISDIR(listed->mode))
 		return CS_CHANGE_REMOVED;
-	return cs_entry_same_version(listed, indexed) ? CS_CHANGE_NONE : CS_CHANGE_CHANGED;
+	if (row->is_rewritten || !cs_entry_same_version(listed, indexed))
+		return CS_CHANGE_CHANGED;
+	return CS_CHANGE_NONE;
 }
 
 static int compare_row(const struct cs_merge_row *row, void *arg)
@@ -176,7 +198,8 @@ static int compare_row(const struct cs_merge_row *row, void *arg)
 	change = change_in(row, &listed, &indexed);
 	if (change < 0)
 		return change;
-	if (!row->listed.data || !row->indexed.data || !same_record(indexed, &listed, row->listed))
+	if (change != CS_CHANGE_NONE || !row->listed.data || !row->indexed.data ||
+	    !same_record(indexed, &listed, row->listed))
 		changes->any = true;
 	changes->names += row->listed.data && cs_key_dir(row->key) != 0;
 	changes->added += change == CS_CHANGE_ADDED;
@@ -216,20 +239,26 @@ static int differ_row(const struct cs_merge_row *row, void *arg)
 int cs_listing_differ(struct cs_listing *listing, const struct cs_index *old,
 		      struct cs_differences *differences)
 {
+	const struct cs_merge_input input = input_of(listing, old);
 	struct differing differing = { differences };
 
 	differing.name = differing.path;
-	return cs_merge(listing->sorter, old, NULL, differ_row, &differing);
+	return cs_merge(&input, differ_row, &differing);
 }
 
 int cs_listing_compare(struct cs_listing *listing, const struct cs_index *old,
 		       struct cs_clashes *clashes, struct cs_changes *out)
 {
+	struct cs_merge_input input = input_of(listing, old);
+
+	input.clashes = clashes;
 	*out = (struct cs_changes){ 0 };
-	return cs_merge(listing->sorter, old, clashes, compare_row, out);
+	return cs_merge(&input, compare_row, out);
 }
 
 int cs_listing_publish(struct cs_listing *listing, const struct cs_index *old)
 {
-	return cs_merge_publish(listing->sorter, listing->bytes, old, listing->dataset);
+	const struct cs_merge_input input = input_of(listing, old);
+
+	return cs_merge_publish(&input, listing->bytes, listing->dataset);
 }

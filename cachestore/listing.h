@@ -8,6 +8,7 @@
 #define CACHESTORE_LISTING_H
 
 #include "cachestore/shard.h"
+#include "cachestore/written.h"
 
 #define CS_LISTING_MEMORY (128 << 20)
 
@@ -36,6 +37,19 @@ int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs
 int cs_listing_add_parents(struct cs_listing *listing, const char *path,
 			   const struct cs_entry *dir);
 int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shard);
+
+/* The names that the user wants live. What matches a directory applies to all below it. */
+struct cs_live_patterns {
+	bool (*match)(const struct cs_live_patterns *patterns, const char *path, bool is_dir);
+};
+
+/*
+ * For a dataset in place, once all is added: gives each name its kind, and has the files that jobs
+ * have written count as changed. `patterns` may be NULL, and `ticket` is from
+ * cs_written_begin_listing(). The arguments must outlive the listing's use.
+ */
+int cs_listing_review(struct cs_listing *listing, const struct cs_live_patterns *patterns,
+		      const struct cs_written *written, uint32_t ticket);
 
 /* Told of each file that lost its path to a different entry. */
 struct cs_clashes {

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "cachestore/review.h"
+
 /* The listing's side. It reads one item ahead, to choose among those with the same key. */
 struct side {
 	struct cs_sorter *sorter;
@@ -86,12 +88,15 @@ static int advance(struct side *side)
 	return rc < 0 ? rc : 1;
 }
 
-int cs_merge(struct cs_sorter *listing, const struct cs_index *old, struct cs_clashes *clashes,
+int cs_merge(const struct cs_merge_input *input,
 	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg)
 {
-	struct side side = { .sorter = listing, .clashes = clashes, .key = { "", 0 } };
+	const struct cs_index *old = input->old;
+	struct side side = { .sorter = input->listing,
+			     .clashes = input->clashes,
+			     .key = { "", 0 } };
 	struct cs_btree_cursor cursor;
-	int rc = cs_sorter_rewind(listing), listed, indexed;
+	int rc = cs_sorter_rewind(input->listing), listed, indexed;
 
 	if (rc < 0)
 		return rc;
@@ -107,7 +112,9 @@ int cs_merge(struct cs_sorter *listing, const struct cs_index *old, struct cs_cl
 			row.listed = side.value;
 		if (order >= 0)
 			row.indexed = cursor.value;
-		rc = visit(&row, arg);
+		rc = input->review ? cs_review_row(input->review, &row) : 0;
+		if (rc == 0)
+			rc = visit(&row, arg);
 		if (rc < 0)
 			return rc;
 		if (order <= 0)

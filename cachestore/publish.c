@@ -58,13 +58,15 @@ static int share_id(struct build *build, struct cs_entry *entry)
 	return rc;
 }
 
-static int assign_id(struct build *build, struct cs_entry *entry, struct cs_bytes indexed)
+static int assign_id(struct build *build, struct cs_entry *entry, const struct cs_merge_row *row)
 {
+	const struct cs_bytes indexed = row->indexed;
 	struct cs_entry old;
 	int rc = 0;
 
 	entry->id = build->trailer.next_id;
-	if (indexed.data && cs_entry_decode(&old, indexed.data, indexed.length) == 0 &&
+	if (indexed.data && !row->is_rewritten &&
+	    cs_entry_decode(&old, indexed.data, indexed.length) == 0 &&
 	    cs_entry_same_version(entry, &old))
 		entry->id = old.id;
 	if (entry->nlink > 1 && !(entry->flags & CS_ENTRY_LOOSE_INODE))
@@ -109,7 +111,7 @@ static int write_row(const struct cs_merge_row *row, void *arg)
 		return cs_draft_put(&build->index, row->key, row->listed, true);
 	rc = cs_entry_decode(&entry, row->listed.data, row->listed.length);
 	if (rc == 0 && !S_ISDIR(entry.mode))
-		rc = assign_id(build, &entry, row->indexed);
+		rc = assign_id(build, &entry, row);
 	if (rc < 0)
 		return rc;
 	account(build, row->key, &entry);
@@ -184,9 +186,10 @@ static int provide_slots(const struct cs_dataset *dataset, uint64_t first_id, ui
 	return rc < 0 ? rc : 0;
 }
 
-int cs_merge_publish(struct cs_sorter *listing, uint64_t bytes, const struct cs_index *old,
+int cs_merge_publish(const struct cs_merge_input *input, uint64_t bytes,
 		     const struct cs_dataset *dataset)
 {
+	const struct cs_index *old = input->old;
 	const uint64_t first_id = old ? old->next_id : 1;
 	struct build build = { .dataset = dataset, .listing_bytes = bytes };
 	char path[CS_PATH_MAX];
@@ -196,7 +199,7 @@ int cs_merge_publish(struct cs_sorter *listing, uint64_t bytes, const struct cs_
 	build.trailer.next_id = first_id;
 	XXH3_128bits_reset(&build.digest);
 	if (rc == 0)
-		rc = cs_merge(listing, old, NULL, write_row, &build);
+		rc = cs_merge(input, write_row, &build);
 	cs_draft_close(&build.links);
 	if (rc == 0)
 		rc = seal_index(&build, cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir));

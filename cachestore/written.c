@@ -112,7 +112,17 @@ uint64_t cs_written_inode_key(uint64_t ino)
 	return cs_hash(&ino, sizeof(ino), 0);
 }
 
-static bool is_live(const struct cs_written_table *table, uint32_t round)
+uint64_t cs_written_replaced_key(uint64_t name_key)
+{
+	return cs_hash(&name_key, sizeof(name_key), 1);
+}
+
+uint64_t cs_written_temporary_key(uint64_t name_key)
+{
+	return cs_hash(&name_key, sizeof(name_key), 2);
+}
+
+static bool is_current(const struct cs_written_table *table, uint32_t round)
 {
 	return round >= table->head.floor;
 }
@@ -125,7 +135,7 @@ static bool place_mark(struct cs_written_table *table, uint64_t key, uint32_t ro
 		_Atomic uint64_t *cell = &table->cells[(key + i) % CELLS];
 		uint64_t old = *cell;
 
-		while (old >> 32 == key >> 32 || !is_live(table, (uint32_t)old))
+		while (old >> 32 == key >> 32 || !is_current(table, (uint32_t)old))
 			if (atomic_compare_exchange_strong(cell, &old, mark))
 				return true;
 	}
@@ -143,12 +153,17 @@ void cs_written_mark(struct cs_written *written, uint64_t key)
 	table->head.sequence++;
 }
 
-bool cs_written_any(const struct cs_written *written)
+int cs_written_sync(const struct cs_written *written)
 {
-	return written->table && is_live(written->table, written->table->head.newest);
+	return msync(written->table, sizeof(*written->table), MS_SYNC) == 0 ? 0 : -errno;
 }
 
-bool cs_written_has(const struct cs_written *written, uint64_t key)
+bool cs_written_any(const struct cs_written *written)
+{
+	return written->table && is_current(written->table, written->table->head.newest);
+}
+
+bool cs_written_has_exactly(const struct cs_written *written, uint64_t key)
 {
 	const struct cs_written_table *table = written->table;
 
@@ -159,10 +174,23 @@ bool cs_written_has(const struct cs_written *written, uint64_t key)
 
 		if (cell == 0)
 			break;
-		if (cell >> 32 == key >> 32 && is_live(table, (uint32_t)cell))
+		if (cell >> 32 == key >> 32 && is_current(table, (uint32_t)cell))
 			return true;
 	}
-	return is_live(table, table->head.overflowed);
+	return false;
+}
+
+bool cs_written_overflows(const struct cs_written *written, uint32_t ticket)
+{
+	const struct cs_written_table *table = written->table;
+
+	return table && is_current(table, table->head.overflowed) &&
+	       table->head.overflowed >= ticket;
+}
+
+bool cs_written_has(const struct cs_written *written, uint64_t key)
+{
+	return cs_written_has_exactly(written, key) || cs_written_overflows(written, 0);
 }
 
 uint64_t cs_written_sequence(const struct cs_written *written)

@@ -29,10 +29,21 @@ bool cs_written_is_lost(const struct cs_written *written);
 /* A name's key is its cs_child_id(). This is the key of a file's content and attributes. */
 uint64_t cs_written_inode_key(uint64_t ino);
 
+/* The key that says that a name may now be another directory's, with other files below it. */
+uint64_t cs_written_replaced_key(uint64_t name_key);
+/* The key that says that files in a directory may be renamed where the shim cannot see it. */
+uint64_t cs_written_temporary_key(uint64_t name_key);
+
 /* The table must be writable. */
 void cs_written_mark(struct cs_written *written, uint64_t key);
+/* Makes the marks last through a power cut. */
+int cs_written_sync(const struct cs_written *written);
 bool cs_written_any(const struct cs_written *written);
 bool cs_written_has(const struct cs_written *written, uint64_t key);
+/* The same, but false for a key that counts only because the table has overflowed. */
+bool cs_written_has_exactly(const struct cs_written *written, uint64_t key);
+/* Whether everything will still count as marked once that ticket, which may be 0, has expired. */
+bool cs_written_overflows(const struct cs_written *written, uint32_t ticket);
 /* A number that changes after each mark. */
 uint64_t cs_written_sequence(const struct cs_written *written);
 

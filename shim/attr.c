@@ -125,7 +125,8 @@ static long stat_plain_name(int dirfd, const char *name, struct stat *st)
 
 long attr_stat(int dirfd, const char *path, struct stat *st, int flags)
 {
-	struct route route = route_to("stat", dirfd, path, route_flags_from_at(flags));
+	struct route route =
+		route_to("stat", dirfd, path, WALK_DESCRIBE | route_flags_from_at(flags));
 	long rc;
 
 	if (flags & ~STAT_FLAGS)
@@ -188,7 +189,8 @@ static long forward_statx(int dirfd, const char *path, int flags, unsigned mask,
 
 long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *out)
 {
-	struct route route = route_to("statx", dirfd, path, route_flags_from_at(flags));
+	struct route route =
+		route_to("statx", dirfd, path, WALK_DESCRIBE | route_flags_from_at(flags));
 	struct stat st;
 	long rc;
 
@@ -289,7 +291,8 @@ static long readlink_served(const struct place *place, const char *path, char *b
 
 long attr_readlink(int dirfd, const char *path, char *buffer, size_t size)
 {
-	struct route route = route_to("readlink", dirfd, path, WALK_READLINK | WALK_EMPTY);
+	struct route route =
+		route_to("readlink", dirfd, path, WALK_DESCRIBE | WALK_READLINK | WALK_EMPTY);
 
 	if ((int)size <= 0)
 		return -EINVAL;

@@ -55,7 +55,8 @@ long change_link(int from_dirfd, const char *from, int to_dirfd, const char *to,
 
 long change_unlink(int dirfd, const char *path, int flags)
 {
-	const unsigned kind = flags & AT_REMOVEDIR ? ROUTE_DIRECTORY : ROUTE_CONTENT;
+	const unsigned kind =
+		flags & AT_REMOVEDIR ? ROUTE_DIRECTORY : ROUTE_CONTENT | ROUTE_DISCARD;
 	struct route route = route_to("unlink", dirfd, path, ROUTE_OLD_NAME | kind);
 
 	return ROUTE_WRITE(route, FORWARD(unlinkat, route.dirfd, route.path, flags));
@@ -63,7 +64,8 @@ long change_unlink(int dirfd, const char *path, int flags)
 
 static long rename_to(const struct route *old, int dirfd, const char *path, unsigned flags)
 {
-	struct route new = route_to("rename", dirfd, path, ROUTE_OLD_NAME | ROUTE_CREATE);
+	const unsigned discard = flags & (RENAME_NOREPLACE | RENAME_EXCHANGE) ? 0 : ROUTE_DISCARD;
+	struct route new = route_to("rename", dirfd, path, ROUTE_OLD_NAME | ROUTE_CREATE | discard);
 
 	return ROUTE_WRITE(new,
 			   FORWARD(renameat2, old->dirfd, old->path, new.dirfd, new.path, flags));
@@ -78,7 +80,8 @@ long change_rename(int from_dirfd, const char *from, int to_dirfd, const char *t
 
 long change_truncate(const char *path, off_t length)
 {
-	struct route route = volume_route("truncate", BY_PATH(path), ROUTE_CHANGE | ROUTE_CONTENT);
+	struct route route = volume_route("truncate", BY_PATH(path),
+					  ROUTE_CHANGE | ROUTE_CONTENT | ROUTE_DISCARD);
 
 	return length < 0 ? -EINVAL : ROUTE_WRITE(route, FORWARD(truncate, route.path, length));
 }

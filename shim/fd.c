@@ -8,10 +8,20 @@
 
 #include "shim/backing.h"
 #include "shim/lock.h"
+#include "shim/write.h"
 
 #define OUT_OF_THE_WAY 256
 #define SHARED_FLAGS (O_APPEND | O_NONBLOCK)
 #define SETTABLE_FLAGS (SHARED_FLAGS | O_DIRECT | O_NOATIME)
+
+/* A file that has another name than it was opened by may have been renamed behind our back. */
+static void close_writer(const struct file *file, int fd)
+{
+	if (write_hash_name(fd) == file->opened_as)
+		return;
+	write_mark_descriptor(fd);
+	file_put(file_remove(fd));
+}
 
 long fd_close(int fd)
 {
@@ -27,6 +37,8 @@ long fd_close(int fd)
 		return SHIM_PASS;
 	}
 	file = file_remove(fd);
+	if (file && file->state == FILE_WRITER)
+		close_writer(file, fd);
 	placeholder = file ? file->placeholder : PLACEHOLDER_SPOILT;
 	if (placeholder == PLACEHOLDER_SPOILT)
 		rc = SYS(close, spare_note_closing(fd));

@@ -48,7 +48,8 @@ void file_put(struct file *file)
 		own_close(&file->block.own);
 		guard_unlock();
 	}
-	hold_release(file->hold);
+	if (!file->is_mapped)
+		hold_release(file->hold);
 	pack_put(file->pack);
 	view_put(file->version.view_hold);
 	pool_put_text(file->long_path);

@@ -50,7 +50,10 @@ struct file {
 	bool duplicated; /* guarded by the lock */
 	struct own lock; /* a descriptor to take the program's locks on */
 	atomic_int flock_kind;
-	struct hold *hold; /* see cs_written_lock() */
+	struct hold *hold;  /* see cs_written_lock() */
+	uint64_t opened_as; /* of a writer, as write_hash_name() gave it */
+	atomic_bool
+		is_mapped; /* a writer whose hold is never released, since a mapping outlasts it */
 	char *long_path;
 	char short_path[192];
 };

@@ -101,6 +101,8 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 	struct file *file = flags & MAP_ANONYMOUS ? NULL : backing_get(fd);
 	long rc = file_is_held(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
 
+	if (file && file->state == FILE_WRITER && (flags & MAP_TYPE) != MAP_PRIVATE)
+		file->is_mapped = true;
 	if (rc == -EBADMSG)
 		rc = backing_recover(file, (int)rc) ?: SHIM_PASS;
 	file_put(file);

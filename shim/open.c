@@ -8,8 +8,10 @@
 #include "shim/config.h"
 #include "shim/fd.h"
 #include "shim/linux.h"
+#include "shim/live.h"
 #include "shim/real.h"
 #include "shim/rights.h"
+#include "shim/stale.h"
 #include "shim/standin.h"
 
 /* Before glibc 2.34 it is in libpthread, and without that there is nobody to cancel us. */
@@ -48,6 +50,15 @@ static bool is_nameless(int flags)
 	return (flags & O_TMPFILE) == O_TMPFILE;
 }
 
+static unsigned change_by(int flags)
+{
+	if ((flags & O_CREAT) && (flags & O_EXCL))
+		return 0;
+	if (flags & O_TRUNC)
+		return ROUTE_DISCARD;
+	return flags & O_APPEND ? 0 : ROUTE_OVERWRITE;
+}
+
 struct route open_route(const char *call, int dirfd, const char *path, int flags)
 {
 	unsigned route = WALK_OPEN;
@@ -63,7 +74,7 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 	if (is_nameless(flags))
 		return route_to(call, dirfd, path, route);
 	if ((flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC))
-		route |= ROUTE_CHANGE | ROUTE_CONTENT;
+		route |= ROUTE_CHANGE | ROUTE_CONTENT | change_by(flags);
 	if (flags & O_CREAT)
 		route |= ROUTE_CREATE | ROUTE_CONTENT;
 	if ((flags & O_CREAT) && (flags & O_EXCL))
@@ -128,6 +139,24 @@ static int open_ancestor(const struct place *place, int flags)
 	return install(place, FILE_ANCESTOR, flags, fd);
 }
 
+/* It is listed by the kernel. -ENODATA: the source is gone, so the index has to do. */
+static int open_live_directory(const struct place *place, int flags)
+{
+	const bool is_root = place->entry.id == CS_ROOT_ID;
+	int fd;
+
+	spare_close_all();
+	fd = mount_open_source(place->mount, place->path, flags | O_DIRECTORY);
+	if (mount_error_is_shortage(fd))
+		return fd;
+	if ((fd < 0 || is_root) && live_source_is_gone(place->mount)) {
+		if (fd >= 0)
+			SYS(close, fd);
+		return -ENODATA;
+	}
+	return fd < 0 ? SHIM_PASS : install(place, FILE_LIVE, flags, fd);
+}
+
 static int install_content(struct place *place, int flags, const struct content *content)
 {
 	switch (content->kind) {
@@ -159,6 +188,8 @@ static int open_regular(struct place *place, int flags)
 
 	if (rc == 0)
 		rc = install_content(place, flags, &content);
+	if (place->mount->in_place)
+		stale_note_served(place->entry.id);
 	/* An open that is going to be tried again is counted then. */
 	if (rc != SHIM_RETRY && !mount_error_is_shortage(rc) && !(flags & O_PATH))
 		count(place, !content.missed);
@@ -195,6 +226,11 @@ int open_served(struct place *place, int flags)
 		return -ENOTDIR;
 	if (is_nameless(flags))
 		return place->mount->in_place ? SHIM_PASS : -EROFS;
+	if (S_ISDIR(mode) && place_needs_check(place)) {
+		rc = open_live_directory(place, flags);
+		if (rc != -ENODATA)
+			return rc;
+	}
 	rc = check_access(place, flags);
 	if (rc < 0)
 		return rc;

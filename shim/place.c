@@ -4,6 +4,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cachestore/ancestors.h"
+#include "shim/identity.h"
+#include "shim/live.h"
 #include "shim/rights.h"
 #include "shim/screen.h"
 
@@ -80,7 +83,8 @@ int place_enter(struct place *place, struct mount *mount)
 	place->mount = mount;
 	place->touched = true;
 	place->detoured |= !mount->in_place;
-	place->frontier = (struct frontier){ CS_ROOT_ID, 0, mount->prefix_length };
+	place->frontier = (struct frontier){ CS_ROOT_ID, 0, 0, mount->prefix_length };
+	place->is_suspect = false;
 	place->indexed = rc == 0 && !mount_is_marked(mount, CS_ROOT_ID);
 	if (rc == 0)
 		place->entry = mount->index.root;
@@ -106,7 +110,25 @@ bool place_find_plain(const struct version *dir, const char *name, struct cs_ent
 	return *end == '\0' && S_ISDIR(dir->entry.mode) && may_search(mount, &dir->entry) &&
 	       cs_index_find(&mount->index, dir->entry.id, name, end - name, out) == 0 &&
 	       !S_ISLNK(out->mode) && !(out->flags & CS_ENTRY_FOLLOWED) &&
-	       mount_mark_sequence(mount) == 0 && !view_is_outdated(dir->view);
+	       !live_needs_check(mount, out, false) && mount_mark_sequence(mount) == 0 &&
+	       !view_is_outdated(dir->view);
+}
+
+/* Whether the index alone may say that a directory has no such name. */
+static bool is_closed(const struct place *place, bool partial, uint64_t dir_ino)
+{
+	const struct mount *mount = place->mount;
+
+	if (partial || (place->flags & WALK_WRITE))
+		return false;
+	return mount->pin ||
+	       (mount->immutable && !mount_is_marked(mount, cs_written_inode_key(dir_ino)));
+}
+
+static bool has_temporary_files(const struct mount *mount, uint64_t dir)
+{
+	return cs_written_any(&mount->written) && !mount->pin &&
+	       mount_is_marked(mount, cs_written_temporary_key(dir));
 }
 
 int place_look_up(struct place *place, size_t length, size_t end)
@@ -129,14 +151,14 @@ int place_look_up(struct place *place, size_t length, size_t end)
 	if (!mount->in_place)
 		return rc;
 
-	place->frontier = (struct frontier){ cs_child_id(dir, name, length), dir_ino, end };
+	place->frontier = (struct frontier){ cs_child_id(dir, name, length), dir, dir_ino, end };
 	if (mount_is_marked(mount, place->frontier.name_key))
 		place->indexed = false;
-	else if (rc == -ENOENT && (mount->immutable || mount->pin) && !partial &&
-		 !(place->flags & WALK_WRITE))
+	else if (rc == -ENOENT && is_closed(place, partial, dir_ino))
 		return rc;
 	else
 		place->indexed = rc == 0;
+	place->is_suspect = has_temporary_files(mount, dir);
 	place->via_link |= place->indexed && (place->entry.flags & CS_ENTRY_FOLLOWED);
 	return PLACE_GO_ON;
 }
@@ -165,4 +187,40 @@ int place_locate(struct place *place)
 		rc = PLACE_GO_ON;
 	}
 	return rc;
+}
+
+bool place_needs_check(const struct place *place)
+{
+	if (place->flags & WALK_UNCHECKED)
+		return false;
+	if (place->is_suspect && !S_ISDIR(place->entry.mode))
+		return true;
+	return live_needs_check(place->mount, &place->entry, place->flags & WALK_OPEN);
+}
+
+bool place_check(struct place *place)
+{
+	if (live_check(place->mount, &place->entry, place->path, place->flags & WALK_OPEN))
+		return true;
+	/* A bulk file is checked only now and then, and its next stat must agree with this. */
+	if (place->entry.flags & CS_ENTRY_BULK)
+		mount_mark_changed(place->mount, place->frontier.name_key);
+	place->indexed = false;
+	return false;
+}
+
+bool place_find_ancestor(struct place *place)
+{
+	for (struct mount *mount = place->view->mounts; mount; mount = mount->next) {
+		if (!mount->immutable || !mount_lies_below(mount, place->path, place->length) ||
+		    !cs_ancestors_find(&mount->dataset.definition, place->length, &place->entry) ||
+		    mount_load(mount) < 0)
+			continue;
+		cover_check(mount);
+		place->entry.dev = identity_device(mount, &place->entry);
+		place->touched = true;
+		if (!mount_is_marked(mount, CS_ROOT_ID))
+			return true;
+	}
+	return false;
 }

@@ -17,6 +17,10 @@ enum walk_flag {
 	WALK_CREATE = 1 << 8,	/* the file will be made if it does not exist */
 	WALK_REMOVE = 1 << 9,	/* the name will be taken from its file */
 
+	WALK_UNCHECKED = 1 << 17,   /* it names an open file, so nothing is checked at the source */
+	WALK_CHECK_LINKS = 1 << 18, /* check the live links on the way, and not just a last one */
+	WALK_DESCRIBE = 1 << 19,    /* only the name's attributes are wanted */
+
 	/* openat2's rules, in the order of its RESOLVE_ flags; see rules.h. */
 	WALK_NO_XDEV = 1 << 20,
 	WALK_NO_MAGICLINKS = 1 << 21,
@@ -39,7 +43,7 @@ enum place_kind {
 /* In place, the first component of a path for which the index does not speak, or else the last. */
 struct frontier {
 	uint64_t name_key;
-	uint64_t parent_ino;
+	uint64_t parent_key, parent_ino;
 	size_t length; /* of the path up to and including it */
 };
 
@@ -56,15 +60,17 @@ struct place {
 	const char *rest; /* what is left to look at */
 	size_t anchor;	  /* the length of the highest directory that the way has led through */
 
-	bool indexed;	   /* `entry` describes `path` */
-	bool detoured;	   /* the kernel could not get here by the caller's path, only by `path` */
-	bool diverted;	   /* `path` is in the source of a mapped dataset, whose index is damaged */
-	bool via_link;	   /* in place, the way led through a link that the fill followed */
-	bool complete;	   /* every component was looked at */
-	bool touched;	   /* the way led through a dataset, or through /proc */
-	bool from_root;	   /* it started at the root directory */
-	bool climbed;	   /* it has taken a ".." */
-	bool wants_dir;	   /* the path's ending says that it must be a directory */
+	bool indexed;  /* `entry` describes `path` */
+	bool detoured; /* the kernel could not get here by the caller's path, only by `path` */
+	bool diverted; /* `path` is in the source of a mapped dataset, whose index is damaged */
+	bool via_link; /* in place, the way led through a link that the fill followed */
+	bool via_live_link; /* it led through a live link, which was not checked */
+	bool is_suspect; /* `entry` may have been replaced by a rename that the shim did not see */
+	bool complete;	 /* every component was looked at */
+	bool touched;	 /* the way led through a dataset, or through /proc */
+	bool from_root;	 /* it started at the root directory */
+	bool climbed;	 /* it has taken a ".." */
+	bool wants_dir;	 /* the path's ending says that it must be a directory */
 	bool ends_in_dots; /* its last component is "." or ".." */
 
 	/* Canonical up to `length`, which is 0 for the root. For the kernel, the rest follows. */
@@ -103,12 +109,18 @@ int place_look_up(struct place *place, size_t length, size_t end);
 /* Finds the dataset and the entry for `path`, which has no link to follow. */
 int place_locate(struct place *place);
 
+/* Whether `entry` is one that a call with the place's flags checks at the source. */
+bool place_needs_check(const struct place *place);
+/* Checks it. If it has changed, the index no longer speaks for it. */
+bool place_check(struct place *place);
+/* Describes a directory above an immutable dataset from the cache, if that can be done. */
+bool place_find_ancestor(struct place *place);
 /* Whether names may be looked up in `entry`. */
 bool place_may_search(const struct place *place);
 
 /*
  * The short way to a name in an open directory, as a walk of a tree takes it. False if it is not
- * there, or anything is unusual: a link, a write, a newer fill.
+ * there, or anything is unusual: a link, a live name, a write, a newer fill.
  */
 bool place_find_plain(const struct version *dir, const char *name, struct cs_entry *out);
 

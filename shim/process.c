@@ -7,7 +7,10 @@
 #include "shim/agent.h"
 #include "shim/backing.h"
 #include "shim/real.h"
-#include "shim/route.h"
+#include "shim/write.h"
+
+/* A shell gives a command the low numbers. */
+#define INHERITED_MAX 64
 
 static long forking_process; /* guarded by the lock */
 
@@ -90,15 +93,26 @@ void process_before_send_many(const struct mmsghdr *messages, unsigned count)
 		process_before_send(&messages[i].msg_hdr);
 }
 
-/* Output that a shell without the shim sent to a file in a dataset is a write like any other. */
-static void mark_inherited_output(int fd)
+static bool is_open_for_writing(const struct pollfd *polled)
 {
-	struct route route = route_to("inherit", fd, "", WALK_EMPTY | ROUTE_CHANGE);
-	struct stat st;
+	return !(polled->revents & POLLNVAL) &&
+	       (SYS(fcntl, polled->fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
+}
 
-	if (sys_fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_nlink > 0 &&
-	    (SYS(fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
-		ROUTE_WRITE(route, route_keep_hold(&route, fd));
+/* A launcher may have sent output to a file in a dataset, which is a write like any other. */
+static void mark_inherited_writers(void)
+{
+	struct pollfd polled[INHERITED_MAX];
+	int count = INHERITED_MAX;
+
+	for (int fd = 0; fd < count; fd++)
+		polled[fd] = (struct pollfd){ .fd = fd };
+	/* One call finds the numbers that are open. It fails if `ulimit -n` allows fewer. */
+	if (SYS(ppoll, polled, count, &(struct timespec){ 0 }) < 0)
+		count = STDERR_FILENO + 1;
+	for (int fd = 0; fd < count; fd++)
+		if (!table_peek(fd) && is_open_for_writing(&polled[fd]))
+			write_mark_descriptor(fd);
 }
 
 /* Other libraries' constructors may have called us already, so no hook depends on this one. */
@@ -110,10 +124,8 @@ __attribute__((constructor)) static void process_start(void)
 	agent_locate();
 	pthread_atfork(process_before_fork, process_after_fork, process_after_fork);
 	/* Before the program changes its environment or directory, or runs out of descriptors. */
-	if (view_poll() & VIEW_HAS_IN_PLACE) {
-		mark_inherited_output(STDOUT_FILENO);
-		mark_inherited_output(STDERR_FILENO);
-	}
+	if (view_poll() & VIEW_HAS_IN_PLACE)
+		mark_inherited_writers();
 	errno = saved_errno;
 }
 

@@ -221,6 +221,7 @@ long route_move_hold(struct route *route, long fd)
 	file = file_create(FILE_WRITER, NULL, 0);
 	if (!file)
 		return fd;
+	file->opened_as = write_hash_name((int)fd);
 	file->hold = route->hold;
 	route->hold = NULL;
 	return file_install(file, (int)fd);

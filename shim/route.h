@@ -26,8 +26,11 @@ enum route_flag {
 	ROUTE_CREATE = WALK_CREATE,
 	ROUTE_EXCLUSIVE = 1 << 13, /* it will fail if the file exists */
 	ROUTE_REMOVE = WALK_REMOVE,
-	ROUTE_CONTENT = 1 << 14, /* what it acts on must not be a directory */
-	ROUTE_LINK = 1 << 15,	 /* it will give the file another name */
+	ROUTE_CONTENT = 1 << 14,   /* what it acts on must not be a directory */
+	ROUTE_LINK = 1 << 15,	   /* it will give the file another name */
+	ROUTE_DISCARD = 1 << 25,   /* it will do away with all that the file has */
+	ROUTE_OVERWRITE = 1 << 26, /* it may change some of that */
+	ROUTE_ALIASED = 1 << 27,   /* it only marks a write that is made through an alias */
 };
 
 #define ROUTE_WRITES (ROUTE_CHANGE | ROUTE_CREATE | ROUTE_REMOVE | ROUTE_LINK)

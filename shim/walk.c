@@ -5,6 +5,7 @@
 
 #include "shim/backing.h"
 #include "shim/identity.h"
+#include "shim/live.h"
 #include "shim/proc.h"
 #include "shim/proxy.h"
 #include "shim/rules.h"
@@ -170,6 +171,8 @@ static int follow_descriptor(struct place *place, int fd)
 	const bool reads = is_all_slashes(place->rest) && !(place->flags & WALK_WRITE);
 	int rc;
 
+	if (reads)
+		place->flags |= WALK_UNCHECKED;
 	if (!reads || !is_superseded(fd))
 		return jump_to_descriptor(place, fd, reads);
 	/* The bytes that the descriptor has are wanted, and only a copy can still give them. */
@@ -238,6 +241,23 @@ static bool writes_blindly(const struct place *place)
 	return (place->flags & WALK_REMOVE) || creates_with_final_slash(place);
 }
 
+/*
+ * Checks a name that the walk is about to go past: a link, or a file that may have become a
+ * directory. A link that leads on to a bulk file costs nothing; see walk_path().
+ */
+static void check_in_passing(struct place *place)
+{
+	const bool is_link = S_ISLNK(place->entry.mode);
+	const bool is_passed = is_link ? should_follow(place) : *place->rest == '/';
+
+	if (S_ISDIR(place->entry.mode) || !is_passed || !place_needs_check(place))
+		return;
+	if (is_link && !is_all_slashes(place->rest) && !(place->flags & WALK_CHECK_LINKS))
+		place->via_live_link = true;
+	else
+		place_check(place);
+}
+
 static int step_name(struct place *place, const char *name, size_t length)
 {
 	int rc;
@@ -264,6 +284,8 @@ static int step_name(struct place *place, const char *name, size_t length)
 	/* In place the link is still there, and `rm -r` must not take it for a directory. */
 	if (place->via_link && (place->entry.flags & CS_ENTRY_FOLLOWED) && !should_follow(place))
 		place->indexed = false;
+	if (place->indexed)
+		check_in_passing(place);
 	if (!place->indexed)
 		return step_real(place);
 	if (S_ISLNK(place->entry.mode) && should_follow(place))
@@ -340,16 +362,31 @@ static int start(struct place *place, int dirfd)
 	return rc == PLACE_STOP && !place->mount ? SHIM_PASS : rc;
 }
 
-static enum place_kind classify(const struct place *place)
+static enum place_kind classify_unindexed(struct place *place)
+{
+	if ((place->flags & WALK_DESCRIBE) && !place->mount && place_find_ancestor(place))
+		return PLACE_ENTRY;
+	return is_above(place, VIEW_HAS_MAPPED) ? PLACE_ANCESTOR : PLACE_REAL;
+}
+
+/* A write goes to the source anyway, and so does the open of a live directory; see open.c. */
+static bool is_checked_here(const struct place *place)
+{
+	if (place->flags & WALK_OPEN)
+		return !S_ISDIR(place->entry.mode) && place_needs_check(place);
+	return !(place->flags & WALK_WRITE) && place_needs_check(place);
+}
+
+static enum place_kind classify(struct place *place)
 {
 	if (!place->complete)
 		return PLACE_REAL;
 	if (!place->indexed)
-		return is_above(place, VIEW_HAS_MAPPED) ? PLACE_ANCESTOR : PLACE_REAL;
+		return classify_unindexed(place);
 	if (mount_mark_sequence(place->mount) != 0 &&
 	    mount_is_marked(place->mount, cs_written_inode_key(place->entry.ino)))
 		return PLACE_REAL;
-	return PLACE_ENTRY;
+	return is_checked_here(place) && !place_check(place) ? PLACE_REAL : PLACE_ENTRY;
 }
 
 /* Gives the kernel all that it needs to arrive at the same place, or at the same error. */
@@ -391,7 +428,7 @@ static int finish(struct place *place, enum place_move move)
 	return S_ISDIR(place->entry.mode) ? 0 : -ENOTDIR;
 }
 
-int walk_path(struct place **out, int dirfd, const char *path, unsigned flags)
+static int resolve(struct place **out, int dirfd, const char *path, unsigned flags)
 {
 	struct place *place = *out = place_create(path, flags);
 	int rc;
@@ -401,10 +438,28 @@ int walk_path(struct place **out, int dirfd, const char *path, unsigned flags)
 	if (!place->view || (*path == '\0' && !(flags & WALK_EMPTY)) ||
 	    (strnlen(path, PATH_MAX) == PATH_MAX && !(flags & WALK_LONG)))
 		return SHIM_PASS;
+	if (*path == '\0')
+		place->flags |= WALK_UNCHECKED;
 	for (rc = start(place, dirfd); rc == PLACE_GO_ON;)
 		rc = step(place);
 	if (rc >= 0)
 		rc = finish(place, rc);
 	/* Where nothing of ours was involved, the kernel's error is the one to have. */
 	return rc < 0 && !place->touched && !place->detoured ? SHIM_PASS : rc;
+}
+
+static bool ends_at_bulk(const struct place *place)
+{
+	return place->kind == PLACE_ENTRY && place->mount && !(place->flags & WALK_WRITE) &&
+	       !place_needs_check(place);
+}
+
+int walk_path(struct place **out, int dirfd, const char *path, unsigned flags)
+{
+	const int rc = resolve(out, dirfd, path, flags);
+
+	if (!*out || !(*out)->via_live_link || (rc == 0 && ends_at_bulk(*out)))
+		return rc;
+	place_release(*out);
+	return resolve(out, dirfd, path, flags | WALK_CHECK_LINKS);
 }

@@ -46,7 +46,8 @@ static long realpath_served(const struct place *place, char *out)
 
 SHIM_EXPORT char *realpath(const char *path, char *out)
 {
-	struct route route = route_to("realpath", AT_FDCWD, path, WALK_FOLLOW | WALK_LONG);
+	struct route route =
+		route_to("realpath", AT_FDCWD, path, WALK_DESCRIBE | WALK_FOLLOW | WALK_LONG);
 
 	return shim_return_pointer(ROUTE(route, realpath_served(route.served, out),
 					 SHIM_POINTER_RESULT(REAL(realpath)(route.path, out))));

@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cachestore/ancestors.h"
 #include "cachestore/prefix_mounts.h"
 #include "cachestore/written.h"
 #include "tools/source/filter.h"
 #include "tools/util/report.h"
+
+#define LIST_KEY_LIVE "live"
 
 /* An export that is not mounted looks like a source whose files were all deleted. */
 static bool is_plausible(const struct collector *collector, const struct cs_index *old,
@@ -40,8 +43,10 @@ static bool is_in_place(const struct fill *fill)
 static int write_dataset(struct fill *fill, struct cs_listing *listing)
 {
 	struct cs_definition definition = fill->request->definition;
-	const int rc = is_in_place(fill) ? cs_prefix_mounts_store(&definition) : 0;
+	int rc = 0;
 
+	if (is_in_place(fill))
+		rc = cs_prefix_mounts_store(&definition) ?: cs_ancestors_store(&definition);
 	return rc < 0 ? rc : cs_update_publish(&fill->update, listing, &definition);
 }
 
@@ -96,6 +101,36 @@ static int list(struct collector *collector)
 	return rc ?: list_shards(collector);
 }
 
+struct live_patterns {
+	struct cs_live_patterns base;
+	const struct cs_definition *definition;
+};
+
+static bool match_live(const struct cs_live_patterns *base, const char *path, bool is_dir)
+{
+	const struct live_patterns *patterns = (const struct live_patterns *)base;
+
+	return filter_matches(patterns->definition, LIST_KEY_LIVE, path, is_dir);
+}
+
+static bool publish_in_place(struct collector *collector, struct cs_written *written,
+			     uint32_t ticket)
+{
+	const struct fill_request *request = collector->fill->request;
+	const struct live_patterns patterns = { { match_live }, &request->definition };
+	const bool has_patterns = cs_definition_get(&request->definition, LIST_KEY_LIVE, NULL);
+	const int rc = cs_listing_review(collector->listing, has_patterns ? &patterns.base : NULL,
+					 written, ticket);
+
+	/* The comparison reports two directories with one hash. */
+	if (rc != -ENOTUNIQ && report_failed(rc, "sort the listing in", request->cache->dir))
+		return false;
+	if (!publish(collector))
+		return false;
+	cs_written_expire(written, ticket);
+	return true;
+}
+
 bool list_and_publish(struct fill *fill)
 {
 	const char *cache = fill->request->cache->dir;
@@ -110,9 +145,9 @@ bool list_and_publish(struct fill *fill)
 					       "write to the cache", cache))
 		goto out;
 	ticket = cs_written_begin_listing(&written);
-	done = list(&collector) == 0 && publish(&collector);
-	if (done)
-		cs_written_expire(&written, ticket);
+	if (list(&collector) == 0)
+		done = is_in_place(fill) ? publish_in_place(&collector, &written, ticket)
+					 : publish(&collector);
 out:
 	cs_written_close(&written);
 	collector_release(&collector);
