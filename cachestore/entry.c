@@ -11,6 +11,17 @@ uint64_t cs_child_id(uint64_t parent, const char *name, size_t length)
 	return cs_hash(name, length, parent) | CS_ROOT_ID;
 }
 
+uint64_t cs_path_id(const char *path)
+{
+	uint64_t id = CS_ROOT_ID;
+
+	for (size_t length; *path == '/'; path += length) {
+		length = strcspn(++path, "/");
+		id = cs_child_id(id, path, length);
+	}
+	return id;
+}
+
 struct cs_entry cs_entry_from_stat(const struct stat *st)
 {
 	return (struct cs_entry){

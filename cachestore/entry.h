@@ -54,6 +54,8 @@ struct cs_entry {
 
 /* The id that a directory called `name` in `parent` has, or would have. */
 uint64_t cs_child_id(uint64_t parent, const char *name, size_t length);
+/* The same for a path below the root, which is empty or starts with a slash. */
+uint64_t cs_path_id(const char *path);
 
 struct cs_entry cs_entry_from_stat(const struct stat *st);
 /* Whether two entries are the same version of one file, and so have the same bytes. */

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "shim/live.h"
 #include "shim/log.h"
 #include "shim/standin.h"
 
@@ -21,44 +22,98 @@ static table_cell *claim(int fd, const struct file *file)
 	return NULL;
 }
 
-static long take_offset(struct file *file, int fd)
-{
-	if (file->state == FILE_HELD)
-		return (long)atomic_fetch_or(&file->offset, FILE_OFFSET_MOVED);
-	return SYS(lseek, fd, 0, SEEK_CUR);
-}
-
-static void replace_numbers(struct file *file, int real)
+/* `real` takes on the offset that the numbers have, unless it `has_offset` already. */
+static void replace_numbers(struct file *file, int real, bool has_offset)
 {
 	const int limit = file->duplicated ? table_file_limit() : file->first_fd + 1;
-	bool has_offset = file_is_dir(file); /* a listing's place stays ours */
 
+	file->placeholder = PLACEHOLDER_SPOILT;
 	for (int fd = file->duplicated ? 0 : file->first_fd; fd < limit; fd++) {
 		table_cell *cell = claim(fd, file);
 
 		if (!cell)
 			continue;
 		if (!has_offset)
-			SYS(lseek, real, take_offset(file, fd), SEEK_SET);
+			SYS(lseek, real, SYS(lseek, fd, 0, SEEK_CUR), SEEK_SET);
 		has_offset = true;
 		SYS(dup3, real, fd, SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0);
 		*cell = (uintptr_t)file;
 	}
 }
 
-/* Puts `real` under all the file's numbers, and closes it. A state only ever advances. */
-static int replace(struct file *file, int real, enum file_state state)
+/* A real descriptor for a held file, and the state that it puts the file in. */
+struct backing {
+	int fd;
+	enum file_state state;
+};
+
+static void move_offset(struct file *file, int real)
 {
-	if (real < 0)
-		return real;
+	const uint64_t offset = atomic_fetch_or(file_offset(file), FILE_OFFSET_MOVED);
+
+	SYS(lseek, real, offset & ~FILE_OFFSET_MOVED, SEEK_SET);
+}
+
+/*
+ * All who share a held file must end up with one real descriptor. Returns a duplicate of the one
+ * that another process has posted, or else `offered`, which then has the offset. Needs the lock.
+ */
+static struct backing agree_on(struct file *file, struct backing offered)
+{
+	struct mailbox_cell *cell = file->cell;
+	struct backing posted;
+
+	if (!cell) {
+		/* A listing's place stays ours, and so does a file that only a vfork child changes.
+		 */
+		if (!file_is_dir(file) && !guard_in_vfork_child())
+			move_offset(file, offered.fd);
+		return offered;
+	}
+	mailbox_lock(file->mailbox);
+	posted = (struct backing){ mailbox_fetch(file->mailbox, cell), cell->state };
+	if (posted.fd < 0 && offered.fd >= 0)
+		move_offset(file, offered.fd);
+	if (cell->letter == 0 && offered.fd >= 0) {
+		cell->state = offered.state;
+		mailbox_post(file->mailbox, cell, offered.fd);
+	}
+	mailbox_unlock(file->mailbox);
+	return posted.fd >= 0 ? posted : offered;
+}
+
+static void leave_held(struct file *file, struct backing offered)
+{
+	const struct backing agreed = agree_on(file, offered);
+
+	if (agreed.fd < 0)
+		return;
+	replace_numbers(file, agreed.fd, true);
+	file->state = agreed.state;
+	if (agreed.fd != offered.fd)
+		SYS(close, agreed.fd);
+}
+
+/* Puts a descriptor under all the file's numbers. A state only ever advances. */
+static void install(struct file *file, struct backing real)
+{
 	guard_lock();
-	if (file->state == FILE_HELD || (state == FILE_LIVE && file->state != FILE_LIVE)) {
-		file->placeholder = PLACEHOLDER_SPOILT;
-		replace_numbers(file, real);
-		file->state = state;
+	if (file->state == FILE_HELD)
+		leave_held(file, real);
+	if (real.state == FILE_LIVE && file->state != FILE_LIVE) {
+		replace_numbers(file, real.fd, file_is_dir(file));
+		file->state = FILE_LIVE;
 	}
 	guard_unlock();
-	SYS(close, real);
+}
+
+/* The same, and closes the descriptor, or passes its error on. */
+static int replace(struct file *file, struct backing real)
+{
+	if (real.fd < 0)
+		return real.fd;
+	install(file, real);
+	SYS(close, real.fd);
 	return 0;
 }
 
@@ -67,24 +122,34 @@ static int open_flags(const struct file *file)
 	return (file->flags & KEPT_FLAGS) | O_CLOEXEC;
 }
 
-static int take_content(struct file *file, const struct content *content)
+static struct backing from_content(int rc, const struct content *content)
 {
-	return replace(file, content->fd,
-		       content->kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE);
+	if (rc < 0)
+		return (struct backing){ rc };
+	return (struct backing){ content->fd,
+				 content->kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE };
 }
 
-static int turn_to_source(struct file *file)
+static struct backing open_cached(const struct file *file)
 {
 	struct content content;
+	const int rc = content_open_cached(&content, &file->version, open_flags(file));
 
-	return content_open_source(&content, &file->version, open_flags(file))
-		       ?: take_content(file, &content);
+	return from_content(rc, &content);
+}
+
+static struct backing open_uncached(const struct file *file)
+{
+	struct content content;
+	const int rc = content_open_source(&content, &file->version, open_flags(file));
+
+	return from_content(rc, &content);
 }
 
 int backing_recover(struct file *file, int rc)
 {
 	mount_warn(file->version.mount, "some files", rc);
-	return turn_to_source(file) < 0 ? -EIO : 0;
+	return replace(file, open_uncached(file)) < 0 ? -EIO : 0;
 }
 
 /* With only a manifest's size to go by, the stored file may not be the one that is half read. */
@@ -95,13 +160,11 @@ static bool has_checked_version(const struct cs_entry *entry)
 
 bool backing_take_stored(struct file *file)
 {
-	struct content content;
 	int rc;
 
 	if (!file->ranged || file->stays_ranged || !has_checked_version(&file->version.entry))
 		return false;
-	rc = content_open_cached(&content, &file->version, open_flags(file))
-		     ?: take_content(file, &content);
+	rc = replace(file, open_cached(file));
 	if (rc < 0 && rc != -ENODATA && !mount_error_is_shortage(rc))
 		file->stays_ranged = true;
 	if (rc == 0) {
@@ -112,7 +175,7 @@ bool backing_take_stored(struct file *file)
 	return rc == 0;
 }
 
-static int escape_dir(struct file *file)
+static struct backing open_dir(const struct file *file)
 {
 	const struct version *version = &file->version;
 	int real = -ENOENT;
@@ -122,46 +185,139 @@ static int escape_dir(struct file *file)
 					 open_flags(file) | O_DIRECTORY);
 	if (real < 0)
 		real = standin_open(version->path, open_flags(file));
-	return replace(file, real, FILE_LOCAL);
+	return (struct backing){ real, FILE_LOCAL };
 }
 
-/* Opened with O_PATH, or when it was not cached. */
-static int escape_unplaced(struct file *file)
+/* The source's own file, if the dataset's names are checked there and it is unchanged. */
+static struct backing open_original(const struct file *file)
 {
-	struct content content;
+	const struct version *version = &file->version;
+	struct backing real = { -ENODATA, FILE_SOURCE };
+	struct stat st;
 
-	if (content_open_cached(&content, &file->version, open_flags(file)) < 0)
-		return turn_to_source(file);
-	return take_content(file, &content);
+	if (live_applies_to(version->mount))
+		real.fd = mount_open_source(version->mount, version->path,
+					    open_flags(file) | O_NONBLOCK | O_NOCTTY);
+	if (real.fd < 0)
+		return real;
+	if (sys_fstat(real.fd, &st) < 0 || !live_matches(&version->entry, &st)) {
+		SYS(close, real.fd);
+		return (struct backing){ -ESTALE };
+	}
+	SYS(fcntl, real.fd, F_SETFL, open_flags(file));
+	return real;
 }
 
-static int escape_regular(struct file *file)
+static struct backing open_copy(const struct file *file)
 {
-	int copy = content_copy(&file->version, file->pack, file->pack_offset, open_flags(file));
+	const int copy =
+		content_copy(&file->version, file->pack, file->pack_offset, open_flags(file));
 
+	if (copy >= 0 || copy == -EMFILE)
+		return (struct backing){ copy, FILE_LOCAL };
 	if (copy == -EBADMSG)
-		return backing_recover(file, copy);
-	return copy >= 0 || copy == -EMFILE ? replace(file, copy, FILE_LOCAL)
-					    : turn_to_source(file);
+		mount_warn(file->version.mount, "some files", copy);
+	return open_uncached(file);
+}
+
+static struct backing open_real(const struct file *file)
+{
+	const struct version *version = &file->version;
+	struct backing real;
+
+	if (file_is_dir(file))
+		return open_dir(file);
+	/* A live file is one that programs lock and watch, which they cannot do with a copy. */
+	if (!(version->entry.flags & CS_ENTRY_BULK) && (real = open_original(file)).fd >= 0)
+		return real;
+	if (file->pack || version->entry.size == 0)
+		return open_copy(file);
+	/* It was opened with O_PATH, or when it was not cached. */
+	real = open_cached(file);
+	return real.fd >= 0 ? real : open_uncached(file);
+}
+
+/* A descriptor on a link is of no use to anyone but through fstat and readlinkat. */
+static bool can_escape(const struct file *file)
+{
+	return file->state == FILE_HELD && !S_ISLNK(file->version.entry.mode);
 }
 
 static int escape(struct file *file)
 {
 	int rc;
 
-	/* A descriptor on a link is of no use to anyone but through fstat and readlinkat. */
-	if (file->state != FILE_HELD || S_ISLNK(file->version.entry.mode))
+	if (!can_escape(file))
 		return 0;
-	do {
-		if (file_is_dir(file))
-			rc = escape_dir(file);
-		else
-			rc = file->pack || file->version.entry.size == 0 ? escape_regular(file)
-									 : escape_unplaced(file);
-	} while (rc == -EMFILE && packs_drop_idle());
+	do
+		rc = replace(file, open_real(file));
+	while (rc == -EMFILE && packs_drop_idle());
 	if (rc < 0)
 		log_debug("cannot hand '%s' on: %s", file->version.path, cs_strerror(rc));
 	return rc;
+}
+
+void backing_take_source(struct file *file)
+{
+	/* A second descriptor would not have the locks, and its close would end some. */
+	if (!file->lock.fd)
+		replace(file, open_original(file));
+	else if (!file->lock_is_local)
+		backing_take_lock(file);
+}
+
+void backing_take_lock(struct file *file)
+{
+	guard_lock();
+	SYS(fcntl, own_fd(&file->lock), F_SETFL, open_flags(file));
+	install(file, (struct backing){ own_fd(&file->lock), FILE_LIVE });
+	guard_unlock();
+}
+
+static bool has_moved(struct file *file)
+{
+	return file->state == FILE_HELD && (*file_offset(file) & FILE_OFFSET_MOVED);
+}
+
+int backing_settle(struct file *file)
+{
+	bool is_lost;
+
+	guard_lock();
+	if (has_moved(file))
+		leave_held(file, (struct backing){ -ENODATA });
+	is_lost = has_moved(file);
+	guard_unlock();
+	return is_lost && escape(file) < 0 ? -EIO : 0;
+}
+
+static struct backing agree_with_parent(struct file *file, struct backing offered)
+{
+	struct backing agreed;
+
+	guard_lock();
+	agreed = agree_on(file, offered);
+	guard_unlock();
+	if (offered.fd >= 0 && agreed.fd != offered.fd)
+		SYS(close, offered.fd);
+	return agreed;
+}
+
+void backing_escape_in_vfork_child(struct file *file, int fd)
+{
+	const int flags = SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0;
+	struct backing real = { -ENODATA };
+
+	if (!can_escape(file))
+		return;
+	if (file->cell)
+		real = agree_with_parent(file, real);
+	if (real.fd < 0)
+		real = agree_with_parent(file, open_real(file));
+	if (real.fd < 0)
+		return;
+	SYS(dup3, real.fd, fd, flags);
+	SYS(close, real.fd);
 }
 
 int backing_escape(int fd)
@@ -190,26 +346,6 @@ fd_set *backing_escape_selected(int limit, fd_set *set)
 		if (table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
 			backing_escape(fd);
 	return set;
-}
-
-static bool must_escape(const struct file *file, int fd, enum backing_scope scope)
-{
-	if (!file || file->state != FILE_HELD)
-		return false;
-	if (scope == BACKING_FOR_FORK)
-		return file_is_held(file) && !file_is_dir(file);
-	return scope == BACKING_FOR_SPAWN || SYS(fcntl, fd, F_GETFD) != FD_CLOEXEC;
-}
-
-void backing_escape_all(enum backing_scope scope)
-{
-	for (int fd = 0; fd < table_file_limit(); fd++) {
-		struct file *file = backing_get(fd);
-
-		if (must_escape(file, fd, scope))
-			escape(file);
-		file_put(file);
-	}
 }
 
 static bool path_is_marked(const struct version *version)
@@ -266,6 +402,10 @@ static void follow_marks(struct file *file)
 		file->state = FILE_LIVE;
 		return;
 	}
+	if (file->lock.fd && !file->lock_is_local) {
+		backing_take_lock(file);
+		return;
+	}
 	real = mount_open_source(version->mount, version->path,
 				 S_ISLNK(version->entry.mode) ? flags | O_NOFOLLOW : flags);
 	if (real < 0)
@@ -276,7 +416,7 @@ static void follow_marks(struct file *file)
 	}
 	log_debug("'%s' is being written: reading on from the source", version->path);
 	SYS(fcntl, real, F_SETFL, open_flags(file));
-	replace(file, real, FILE_LIVE);
+	replace(file, (struct backing){ real, FILE_LIVE });
 }
 
 struct file *backing_get(int fd)
@@ -284,6 +424,8 @@ struct file *backing_get(int fd)
 	struct file *file = file_get(fd);
 	uint64_t sequence = file_is_served(file) ? mount_mark_sequence(file->version.mount) : 0;
 
+	if (file && file->cell && has_moved(file))
+		backing_settle(file);
 	if (sequence != 0 && sequence != file->marks_seen) {
 		follow_marks(file);
 		file->marks_seen = sequence;

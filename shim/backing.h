@@ -19,13 +19,15 @@ int backing_escape(int fd);
 struct pollfd *backing_escape_polled(struct pollfd *fds, nfds_t count);
 fd_set *backing_escape_selected(int limit, fd_set *set);
 
-enum backing_scope {
-	BACKING_FOR_FORK,  /* the child has its own tables, but must share files' offsets */
-	BACKING_FOR_EXEC,  /* what is close-on-exec goes nowhere */
-	BACKING_FOR_SPAWN, /* the child may yet do anything with any descriptor */
-};
+/* In a vfork child: puts something real under just that number, and tells the parent. */
+void backing_escape_in_vfork_child(struct file *file, int fd);
+/* Gives a held file the source's own descriptor, if names are checked there and it is unchanged. */
+void backing_take_source(struct file *file);
+/* Puts the source's descriptor that has the file's locks under its numbers. */
+void backing_take_lock(struct file *file);
 
-void backing_escape_all(enum backing_scope scope);
+/* Call on finding FILE_OFFSET_MOVED. Unless it fails, the file is no longer held or can be read. */
+int backing_settle(struct file *file);
 
 /* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
 int backing_recover(struct file *file, int rc);

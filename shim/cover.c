@@ -112,23 +112,12 @@ static bool is_as_listed(const struct survey *survey, const struct stranger *str
 	return !survey->knows_mounts && found.dev == listed->dev && found.ino == listed->ino;
 }
 
-static uint64_t key_of(const char *below)
-{
-	uint64_t key = CS_ROOT_ID;
-
-	for (size_t length; *below == '/'; below += length) {
-		length = strcspn(++below, "/");
-		key = cs_child_id(key, below, length);
-	}
-	return key;
-}
-
 static void cover(struct survey *survey, const char *path, bool hides_content)
 {
 	const struct mount *mount = survey->mount;
 	const char *below = path + mount->prefix_length;
 
-	survey->found.path_keys[survey->found.path_count++] = key_of(below);
+	survey->found.path_keys[survey->found.path_count++] = cs_path_id(below);
 	if (hides_content)
 		log_debug(CS_NOT_SERVED "something else is mounted at '%s'", path);
 	if (*below == '\0')

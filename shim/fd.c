@@ -8,6 +8,7 @@
 
 #include "shim/backing.h"
 #include "shim/lock.h"
+#include "shim/read.h"
 #include "shim/write.h"
 
 #define OUT_OF_THE_WAY 256
@@ -23,9 +24,24 @@ static void close_writer(const struct file *file, int fd)
 	file_put(file_remove(fd));
 }
 
+static bool is_own(int fd)
+{
+	const uintptr_t value = table_read(fd);
+
+	return (value & TABLE_OWN) && !table_is_spare(value);
+}
+
+/* A vfork child just closes a placeholder, but may yet need the shim's own descriptors. */
+static uintptr_t peek_to_close(int fd)
+{
+	if (guard_in_vfork_child())
+		return is_own(fd) && !guard_is_inside() ? TABLE_OWN : 0;
+	return table_peek(fd);
+}
+
 long fd_close(int fd)
 {
-	const uintptr_t value = table_peek(fd);
+	const uintptr_t value = peek_to_close(fd);
 	enum file_placeholder placeholder;
 	struct file *file;
 	long rc = 0;
@@ -51,7 +67,7 @@ long fd_close(int fd)
 /* The placeholder under a file's number is no longer as it was made. */
 static void spoil(int fd)
 {
-	struct file *file = file_get(fd);
+	struct file *file = guard_in_vfork_child() ? NULL : file_get(fd);
 
 	if (file)
 		file->placeholder = PLACEHOLDER_SPOILT;
@@ -61,17 +77,17 @@ static void spoil(int fd)
 /* Closes the files in the range, and has the kernel close what lies between our own. */
 static long close_around_own(unsigned first, unsigned last, int flags)
 {
+	const bool edits_table = !guard_in_vfork_child();
 	const unsigned limit = table_limit();
 	long rc = 0;
 
 	for (unsigned fd = first; fd <= last && fd < limit; fd++) {
-		table_cell *cell = table_find((int)fd);
-		struct file *file = file_remove((int)fd);
+		struct file *file = edits_table ? file_remove((int)fd) : NULL;
 
 		if (file) {
 			SYS(close, fd);
 			file_put(file);
-		} else if (cell && (*cell & TABLE_OWN)) {
+		} else if (is_own((int)fd)) {
 			if (first < fd && rc == 0)
 				rc = SYS(close_range, first, fd - 1, flags);
 			first = fd + 1;
@@ -88,7 +104,7 @@ long fd_close_range(unsigned first, unsigned last, int flags)
 	for (unsigned fd = first;
 	     (flags & CLOSE_RANGE_CLOEXEC) && fd <= last && fd < (unsigned)table_file_limit(); fd++)
 		spoil((int)fd);
-	if (first > last || (flags & ~CLOSE_RANGE_UNSHARE) || guard_in_vfork_child())
+	if (first > last || (flags & ~CLOSE_RANGE_UNSHARE))
 		return SYS(close_range, first, last, flags);
 	spare_note_closing((int)first);
 	guard_lock();
@@ -142,7 +158,9 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 	struct file *file, *replaced = NULL;
 	long rc;
 
-	if (!table_peek(from) && !table_peek(to))
+	if (guard_in_vfork_child() && is_own(to))
+		inherit_all_in_vfork_child();
+	if (!table_peek(from) && (guard_in_vfork_child() || !table_peek(to)))
 		return SHIM_PASS;
 	if (from == to && !like_dup2)
 		return -EINVAL;
@@ -221,13 +239,21 @@ static long control_file(struct file *file, int fd, int command, long arg)
 
 long fd_control(int fd, int command, long arg)
 {
-	struct file *file = backing_get(fd);
-	long rc = table_peek(fd) & TABLE_OWN ? -EBADF : SHIM_PASS;
+	struct file *file;
+	long rc;
 
+	/* A vfork child's placeholder takes these, and is dealt with at the exec. */
+	if (guard_in_vfork_child() && (command == F_GETFD || command == F_SETFD))
+		return SHIM_PASS;
+	file = backing_get(fd);
+	rc = table_peek(fd) & TABLE_OWN ? -EBADF : SHIM_PASS;
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		spare_close_all();
 	if (file)
 		rc = control_file(file, fd, command, arg);
+	else if (rc == SHIM_PASS && (command == F_SETLK || command == F_SETLKW ||
+				     command == F_OFD_SETLK || command == F_OFD_SETLKW))
+		rc = lock_range_of_unknown(fd);
 	file_put(file);
 	return rc;
 }
@@ -257,8 +283,6 @@ long fd_answer(int fd, long result)
 
 static long ioctl_held(struct file *file, int fd, unsigned request, void *arg)
 {
-	const uint64_t offset = file->offset;
-
 	switch (request) {
 	case FIOCLEX:
 	case FIONCLEX:
@@ -267,11 +291,7 @@ static long ioctl_held(struct file *file, int fd, unsigned request, void *arg)
 	case FIONREAD:
 		if (file_is_dir(file) || !arg)
 			return arg ? -ENOTTY : -EFAULT;
-		if (offset & FILE_OFFSET_MOVED) {
-			guard_wait();
-			return SHIM_PASS;
-		}
-		*(int *)arg = (int)(file->version.entry.size - offset);
+		*(int *)arg = (int)(file->version.entry.size - read_tell(file, fd));
 		return 0;
 	case FS_IOC_FIEMAP:
 		return -EOPNOTSUPP;

@@ -42,10 +42,11 @@ void file_put(struct file *file)
 {
 	if (!file || --file->refs > 0)
 		return;
-	if (file->lock.fd || file->block.own.fd) {
+	if (file->lock.fd || file->block.own.fd || file->mailbox) {
 		guard_lock();
 		own_close(&file->lock);
 		own_close(&file->block.own);
+		mailbox_put(file->mailbox);
 		guard_unlock();
 	}
 	if (!file->is_mapped)
@@ -81,20 +82,30 @@ int file_install_held(struct file *file, bool close_on_exec)
 	return file_install(file, spare_take(close_on_exec));
 }
 
-struct file *file_get(int fd)
+static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
 {
-	for (uintptr_t value; (value = table_peek(fd) & ~(uintptr_t)TABLE_BUSY);) {
+	for (uintptr_t value; (value = peek(fd) & ~(uintptr_t)TABLE_BUSY);) {
 		struct file *file = (struct file *)value;
 
 		if (value & TABLE_OWN)
 			break;
 		if (!shim_try_ref(&file->refs))
 			continue;
-		if ((table_peek(fd) & ~(uintptr_t)TABLE_BUSY) == value)
+		if ((peek(fd) & ~(uintptr_t)TABLE_BUSY) == value)
 			return file;
 		file_put(file);
 	}
 	return NULL;
+}
+
+struct file *file_get(int fd)
+{
+	return get(fd, table_peek);
+}
+
+struct file *file_get_parents(int fd)
+{
+	return get(fd, table_read);
 }
 
 struct file *file_remove(int fd)

@@ -8,6 +8,7 @@
 #ifndef SHIM_FILE_H
 #define SHIM_FILE_H
 
+#include "shim/mailbox.h"
 #include "shim/miss.h"
 
 /* What the kernel has under the file's numbers. */
@@ -27,15 +28,17 @@ enum file_placeholder {
 	PLACEHOLDER_CLOEXEC,
 };
 
-/* Set in `offset` once the kernel's offset is the one that counts. */
+/* Set in an offset once another is the one that counts: the kernel's, or that in a mailbox. */
 #define FILE_OFFSET_MOVED (UINT64_C(1) << 63)
 
 struct file {
 	atomic_uint refs;
 	_Atomic enum file_state state;
-	atomic_int flags;	 /* as F_GETFL gives them */
-	_Atomic uint64_t offset; /* of a held file, or in a directory's listing */
-	struct version version;	 /* `mount` is NULL in an ancestor or a writer */
+	atomic_int flags;		   /* as F_GETFL gives them */
+	_Atomic uint64_t offset;	   /* of a held file, or in a directory's listing */
+	struct mailbox_cell *_Atomic cell; /* has the offset instead, once others share the file */
+	struct mailbox *mailbox;
+	struct version version; /* `mount` is NULL in an ancestor or a writer */
 	struct pack *pack;
 	uint64_t pack_offset;
 	bool direct; /* it is large, local and was opened with O_DIRECT, so shows its true identity
@@ -47,8 +50,10 @@ struct file {
 
 	int first_fd;
 	_Atomic enum file_placeholder placeholder;
-	bool duplicated; /* guarded by the lock */
-	struct own lock; /* a descriptor to take the program's locks on */
+	bool duplicated;	   /* guarded by the lock */
+	struct own lock;	   /* a descriptor to take the program's locks on */
+	atomic_bool lock_is_local; /* it is on a run-time file, and not on the source's */
+	atomic_bool has_range_lock;
 	atomic_int flock_kind;
 	struct hold *hold;  /* see cs_written_lock() */
 	uint64_t opened_as; /* of a writer, as write_hash_name() gave it */
@@ -70,8 +75,17 @@ int file_install_held(struct file *file, bool close_on_exec);
 
 /* The file under `fd` with a reference, or NULL. */
 struct file *file_get(int fd);
+/* The same in a vfork child, where it gives the file that the parent has under that number. */
+struct file *file_get_parents(int fd);
 /* Takes the file under `fd` out of the table, and returns the table's reference, or NULL. */
 struct file *file_remove(int fd);
+
+static inline _Atomic uint64_t *file_offset(struct file *file)
+{
+	struct mailbox_cell *cell = file->cell;
+
+	return cell ? &cell->offset : &file->offset;
+}
 
 static inline bool file_is_dir(const struct file *file)
 {

@@ -5,7 +5,11 @@
 
 #include "cachestore/hash.h"
 #include "shim/backing.h"
+#include "shim/identity.h"
+#include "shim/live.h"
+#include "shim/log.h"
 #include "shim/pool.h"
+#include "shim/read.h"
 #include "shim/standin.h"
 
 static bool locks_at_source(const struct file *file)
@@ -33,26 +37,59 @@ static int open_lock_file(void)
 	return rc;
 }
 
-/* Returns our descriptor. -ENOENT: there is nothing to lock, and so nobody to conflict with. */
-static int lock_descriptor(struct file *file)
+/* -ENOENT: the source has no such file to lock. */
+static int open_at_source(const struct version *version)
 {
 	const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-	const struct version *version = &file->version;
+	const int fd = mount_open_source(version->mount, version->path, flags);
+
+	if (fd >= 0 || mount_error_is_shortage(fd))
+		return fd;
+	return live_source_is_gone(version->mount) || fd == -ENOTDIR ? -ENOENT : fd;
+}
+
+/* Returns our descriptor, or -ENOLCK. */
+static int lock_descriptor(struct file *file)
+{
+	bool is_local;
 	int fd, rc = 0;
 
 	if (file->lock.fd)
 		return own_fd(&file->lock);
-	fd = locks_at_source(file) ? mount_open_source(version->mount, version->path, flags)
-				   : open_lock_file();
+	fd = locks_at_source(file) ? open_at_source(&file->version) : -ENOENT;
+	is_local = fd == -ENOENT;
+	if (is_local)
+		fd = open_lock_file();
 	if (fd < 0)
-		return mount_error_is_shortage(fd) ? -ENOLCK : -ENOENT;
+		return -ENOLCK;
 	guard_lock();
-	if (file->lock.fd)
+	if (file->lock.fd) {
 		SYS(close, fd);
-	else
+	} else {
+		file->lock_is_local = is_local;
 		rc = own_adopt(&file->lock, fd);
+	}
 	guard_unlock();
 	return rc < 0 ? -ENOLCK : own_fd(&file->lock);
+}
+
+/* Whoever had the lock before may have changed the file. */
+static long check_if_granted(struct file *file, long rc)
+{
+	const struct version *version = &file->version;
+	struct stat st;
+
+	if (rc < 0 || !file_is_served(file) || !live_applies_to(version->mount))
+		return rc;
+	if (live_stat(own_fd(&file->lock), "", &st, AT_EMPTY_PATH) == 0 &&
+	    live_matches(&version->entry, &st))
+		return rc;
+	log_debug("'%s' is locked and has changed: reading on from the source", version->path);
+	if (version->entry.flags & CS_ENTRY_BULK)
+		mount_mark_changed(version->mount,
+				   cs_path_id(version->path + version->mount->prefix_length));
+	backing_take_lock(file);
+	return rc;
 }
 
 static long lock_byte(struct file *file, int fd, int operation)
@@ -80,17 +117,40 @@ static long lock_file(struct file *file, int operation)
 
 	if (kind != LOCK_SH && kind != LOCK_EX && kind != LOCK_UN)
 		return -EINVAL;
-	fd = kind == LOCK_UN && !file->lock.fd ? -ENOENT : lock_descriptor(file);
+	if (kind == LOCK_UN && !file->lock.fd)
+		return 0;
+	fd = lock_descriptor(file);
 	if (fd < 0)
-		return fd == -ENOENT ? 0 : fd;
-	return locks_at_source(file) ? SYS(flock, fd, operation) : lock_byte(file, fd, operation);
+		return fd;
+	if (file->lock_is_local)
+		return lock_byte(file, fd, operation);
+	if (kind == LOCK_UN)
+		return SYS(flock, fd, operation);
+	return check_if_granted(file, SYS(flock, fd, operation));
+}
+
+/* The kernel would grant a lock on a copy, which nobody else has. */
+static long refuse_copy(int fd)
+{
+	struct stat st;
+
+	if (sys_fstat(fd, &st) < 0 || !identity_recover(fd, &st))
+		return SHIM_PASS;
+	log_warn("cannot lock descriptor %d: it is an inherited copy of a cached file, so the lock "
+		 "would exclude nobody (lock the file by its name, as in 'flock FILE COMMAND')",
+		 fd);
+	return -ENOLCK;
 }
 
 long lock_whole(int fd, int operation)
 {
 	struct file *file = backing_get(fd);
-	long rc = !file || kernel_suffices(file) ? SHIM_PASS : lock_file(file, operation);
+	long rc = SHIM_PASS;
 
+	if (file && !kernel_suffices(file))
+		rc = lock_file(file, operation);
+	else if (!file && (operation & (LOCK_SH | LOCK_EX)) && view_poll())
+		rc = refuse_copy(fd);
 	file_put(file);
 	return rc;
 }
@@ -110,16 +170,39 @@ long lock_range(struct file *file, int fd, int command, struct flock *range)
 {
 	int lock;
 
+	live_note_range_lock();
 	if (kernel_suffices(file))
 		return SHIM_PASS;
 	if (!range)
 		return -EFAULT;
-	lock = locks_at_source(file) ? lock_descriptor(file) : -ENOENT;
-	if (lock < 0)
-		return lock == -ENOENT ? lock_unopposed(command, range) : lock;
+	if (!locks_at_source(file))
+		return lock_unopposed(command, range);
+	lock = lock_descriptor(file);
+	if (lock < 0 || file->lock_is_local)
+		return lock < 0 ? lock : lock_unopposed(command, range);
 	if (range->l_whence == SEEK_CUR)
-		SYS(lseek, lock,
-		    file_is_held(file) ? (long)file->offset : SYS(lseek, fd, 0, SEEK_CUR),
-		    SEEK_SET);
-	return SYS(fcntl, lock, command, range);
+		SYS(lseek, lock, read_tell(file, fd), SEEK_SET);
+	if (command == F_GETLK || command == F_OFD_GETLK || range->l_type == F_UNLCK)
+		return SYS(fcntl, lock, command, range);
+	file->has_range_lock = true;
+	return check_if_granted(file, SYS(fcntl, lock, command, range));
+}
+
+long lock_range_of_unknown(int fd)
+{
+	return view_poll() & VIEW_HAS_IN_PLACE ? refuse_copy(fd) : SHIM_PASS;
+}
+
+void lock_keep_through_exec(int fd)
+{
+	struct file *file = backing_get(fd);
+
+	if (file && file->lock.fd) {
+		if (!file->lock_is_local)
+			backing_take_lock(file);
+		/* A range lock would end with the close of any descriptor of the file. */
+		if (file->lock_is_local || file->has_range_lock)
+			SYS(fcntl, own_fd(&file->lock), F_SETFD, 0);
+	}
+	file_put(file);
 }

@@ -15,6 +15,7 @@
 enum pool_id {
 	POOL_FILE,
 	POOL_HOLD,
+	POOL_MAILBOX,
 	POOL_PLACE,
 	POOL_VIEW,
 	POOL_TEXT,

@@ -16,7 +16,7 @@ static long forking_process; /* guarded by the lock */
 
 void process_before_fork(void)
 {
-	backing_escape_all(BACKING_FOR_FORK);
+	inherit_by_copy();
 	guard_fork_begin();
 	forking_process = SYS(getpid);
 }
@@ -45,7 +45,7 @@ void process_after_fork(void)
 void process_before_vfork(void)
 {
 	view_poll(); /* the child cannot */
-	backing_escape_all(BACKING_FOR_SPAWN);
+	inherit_by_copy();
 	guard_vfork_begin();
 }
 
@@ -54,7 +54,7 @@ long process_exec(int dirfd, const char *path, char *const argv[], char *const e
 {
 	char buffer[PATH_MAX];
 
-	backing_escape_all(BACKING_FOR_EXEC);
+	inherit_by_exec();
 	path = route_for_kernel(buffer, dirfd, path, WALK_FOLLOW);
 	if (dirfd == AT_FDCWD && flags == 0)
 		return FORWARD(execve, path, argv, envp);

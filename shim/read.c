@@ -54,7 +54,8 @@ static long read_parts(struct file *file, const struct iovec *parts, int count, 
 static long read_held(struct file *file, const struct iovec *parts, int count, const off_t *at)
 {
 	const long total = at && *at < 0 ? -EINVAL : total_length(parts, count);
-	uint64_t offset = at ? (uint64_t)*at : file->offset;
+	_Atomic uint64_t *position = file_offset(file);
+	uint64_t offset = at ? (uint64_t)*at : *position;
 	long n;
 
 	if (total < 0)
@@ -69,8 +70,7 @@ static long read_held(struct file *file, const struct iovec *parts, int count, c
 		if (file_is_dir(file))
 			return total == 0 ? 0 : -EISDIR;
 		n = read_parts(file, parts, count, offset);
-	} while (n > 0 && !at &&
-		 !atomic_compare_exchange_strong(&file->offset, &offset, offset + n));
+	} while (n > 0 && !at && !atomic_compare_exchange_strong(position, &offset, offset + n));
 
 	if (n >= 0 || n == -EFAULT || file->ranged)
 		return n;
@@ -101,7 +101,8 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 
 		if (n != SHIM_RETRY)
 			return n;
-		guard_wait();
+		if (backing_settle(file) < 0)
+			return -EIO;
 	}
 	if (!file_needs_checking(file))
 		return SHIM_PASS;
@@ -153,17 +154,40 @@ static long seek_target(uint64_t size, uint64_t current, off_t offset, int whenc
 
 static long seek_held(struct file *file, off_t offset, int whence)
 {
-	uint64_t current = file->offset;
+	_Atomic uint64_t *position = file_offset(file);
+	uint64_t current = *position;
 	long target;
 
 	do {
-		if (current & FILE_OFFSET_MOVED) {
-			guard_wait();
-			return SHIM_PASS;
-		}
+		if (current & FILE_OFFSET_MOVED)
+			return backing_settle(file) ?: SHIM_RETRY;
 		target = seek_target(file->version.entry.size, current, offset, whence);
-	} while (target >= 0 && !atomic_compare_exchange_strong(&file->offset, &current, target));
+	} while (target >= 0 && !atomic_compare_exchange_strong(position, &current, target));
 	return target;
+}
+
+static long seek_file(struct file *file, off_t offset, int whence)
+{
+	while (file_is_held(file)) {
+		const long rc = seek_held(file, offset, whence);
+
+		if (rc != SHIM_RETRY)
+			return rc;
+	}
+	return SHIM_PASS;
+}
+
+long read_tell(struct file *file, int fd)
+{
+	const long offset = file_is_dir(file) ? SHIM_PASS : seek_file(file, 0, SEEK_CUR);
+
+	return offset == SHIM_PASS ? SYS(lseek, fd, 0, SEEK_CUR) : offset;
+}
+
+void read_skip(struct file *file, int fd, long length)
+{
+	if (seek_file(file, length, SEEK_CUR) == SHIM_PASS)
+		SYS(lseek, fd, length, SEEK_CUR);
 }
 
 long read_seek(int fd, off_t offset, int whence)
@@ -173,8 +197,8 @@ long read_seek(int fd, off_t offset, int whence)
 
 	if (file && file_is_dir(file) && !(file->flags & O_PATH))
 		rc = dir_seek(file, offset, whence);
-	else if (file_is_held(file))
-		rc = seek_held(file, offset, whence);
+	else
+		rc = seek_file(file, offset, whence);
 	file_put(file);
 	return rc;
 }

@@ -23,6 +23,10 @@ static inline long read_bytes(int fd, void *data, size_t length, const off_t *at
 		      : read_nothing(fd, at);
 }
 
+/* The offset of `file`, which is under `fd`, whether or not it is held. */
+long read_tell(struct file *file, int fd);
+/* Advances that. */
+void read_skip(struct file *file, int fd, long length);
 /* How much of a range lies within the file. */
 size_t read_clip(const struct file *file, uint64_t offset, size_t length);
 /* The result of a read by the kernel, or -ESTALE if the file needs checking and has changed. */

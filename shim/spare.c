@@ -66,7 +66,7 @@ int spare_note_closing(int fd)
 	return fd;
 }
 
-static bool is_placeholder(int fd)
+bool spare_is_placeholder(int fd)
 {
 	const long flags = SYS(fcntl, fd, F_GETFL);
 
@@ -78,7 +78,7 @@ bool spare_close(int fd)
 	if (!claim(fd))
 		return false;
 	/* If it was closed behind our back, the number may be someone else's by now. */
-	if (is_placeholder(fd))
+	if (spare_is_placeholder(fd))
 		SYS(close, spare_note_closing(fd));
 	return true;
 }

@@ -16,6 +16,8 @@ int spare_take(bool close_on_exec);
 /* Takes back a placeholder that is as spare_take() gave it, and no longer in the table. */
 void spare_give(int fd, bool close_on_exec);
 
+/* Whether the kernel has a placeholder under that number, or something as useless. */
+bool spare_is_placeholder(int fd);
 /* Closes that number if it is a spare, and says whether it was. */
 bool spare_close(int fd);
 /* Call before the kernel is asked for a descriptor. True if there was a spare to close. */

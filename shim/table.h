@@ -7,6 +7,7 @@
 #define SHIM_TABLE_H
 
 #include "shim/guard.h"
+#include "shim/inherit.h"
 #include "shim/spare.h"
 
 enum {
@@ -39,20 +40,29 @@ static inline bool table_is_spare(uintptr_t value)
 	return value == TABLE_SPARE || value == TABLE_SPARE_CLOEXEC;
 }
 
+static inline uintptr_t table_read(int fd)
+{
+	table_cell *cell = table_find(fd);
+
+	return cell ? *cell : 0;
+}
+
 /*
  * The cell's value, or 0 in a thread that must pass everything through. A spare is closed, so that
- * the kernel refuses its number.
+ * the kernel refuses its number. In a vfork child, a placeholder is made real.
  */
 static inline uintptr_t table_peek(int fd)
 {
-	table_cell *cell = table_find(fd);
-	const uintptr_t value = cell ? *cell : 0;
+	const uintptr_t value = table_read(fd);
 
-	if (!value || guard_is_inside() || guard_in_vfork_child())
+	if (!value || guard_is_inside())
 		return 0;
-	if (!table_is_spare(value))
+	if (guard_in_vfork_child())
+		inherit_in_vfork_child(fd);
+	else if (table_is_spare(value))
+		spare_close(fd);
+	else
 		return value;
-	spare_close(fd);
 	return 0;
 }
 

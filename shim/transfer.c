@@ -63,18 +63,6 @@ static long move(const struct transfer *t, int from, off_t *at, size_t length)
 	return n == -EXDEV && t->served ? copy_by_hand(t, from, at, length) : n;
 }
 
-/* The bytes are gone by now, so the offset advances whatever has happened to it meanwhile. */
-static void advance(struct file *file, int fd, long n)
-{
-	uint64_t offset = file->offset;
-
-	while (!(offset & FILE_OFFSET_MOVED))
-		if (atomic_compare_exchange_strong(&file->offset, &offset, offset + n))
-			return;
-	guard_wait();
-	SYS(lseek, fd, n, SEEK_CUR);
-}
-
 /*
  * Returns a descriptor that has the file's bytes from `offset` on at *from, and `length` of
  * them.
@@ -102,7 +90,7 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 static long move_held(const struct transfer *transfer, struct file *file, int fd, off_t *at,
 		      size_t length)
 {
-	const uint64_t offset = at ? (uint64_t)*at : file->offset;
+	const uint64_t offset = at ? (uint64_t)*at : *file_offset(file);
 	off_t from;
 	int bytes;
 	long n;
@@ -125,7 +113,7 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 	if (n > 0 && at)
 		*at += n;
 	else if (n > 0)
-		advance(file, fd, n);
+		read_skip(file, fd, n); /* the bytes are gone, wherever the offset is by now */
 	return n;
 }
 

@@ -119,7 +119,7 @@ SHIM_EXPORT int execv(const char *path, char *const argv[])
 SHIM_EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
 	backing_escape(fd);
-	backing_escape_all(BACKING_FOR_EXEC);
+	inherit_by_exec();
 	return REAL(fexecve)(fd, argv, envp);
 }
 
@@ -127,7 +127,7 @@ SHIM_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]
 {
 	char buffer[PATH_MAX];
 
-	backing_escape_all(BACKING_FOR_EXEC);
+	inherit_by_exec();
 	if (strchr(file, '/'))
 		file = route_for_kernel(buffer, AT_FDCWD, file, WALK_FOLLOW);
 	return REAL(execvpe)(file, argv, envp);
@@ -175,13 +175,13 @@ EXEC_LIST(execlp, execvpe, false)
 
 SHIM_EXPORT int system(const char *command)
 {
-	backing_escape_all(BACKING_FOR_EXEC);
+	inherit_by_program(NULL, NULL);
 	return REAL(system)(command);
 }
 
 SHIM_EXPORT FILE *popen(const char *command, const char *mode)
 {
-	backing_escape_all(BACKING_FOR_EXEC);
+	inherit_by_program(NULL, NULL);
 	return REAL(popen)(command, mode);
 }
 

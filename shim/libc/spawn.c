@@ -26,7 +26,8 @@ struct action {
 		DO_DUP2,
 		DO_OPEN,
 		DO_CHDIR,
-		DO_FCHDIR
+		DO_FCHDIR,
+		DO_CLOSEFROM
 	} kind;
 	union {
 		struct {
@@ -189,6 +190,23 @@ static const posix_spawnattr_t *plan_attributes(const struct plan *plan, posix_s
 	return given;
 }
 
+/* Whether the child will use a descriptor, or still have it when its actions are done. */
+static bool is_passed_by(int fd, bool close_on_exec, const void *arg)
+{
+	const posix_spawn_file_actions_t *given = arg;
+	const struct action *actions = (const struct action *)given->__actions;
+
+	for (const struct action *it = actions; it < actions + given->__used; it++) {
+		if ((it->kind == DO_DUP2 || it->kind == DO_FCHDIR) && it->fd == fd)
+			return true;
+		if (((it->kind == DO_CLOSE || it->kind == DO_OPEN) && it->fd == fd) ||
+		    (it->kind == DO_DUP2 && it->new_fd == fd) ||
+		    (it->kind == DO_CLOSEFROM && it->fd <= fd))
+			return false;
+	}
+	return !close_on_exec;
+}
+
 static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, const char *path,
 		 const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
 		 char *const argv[], char *const envp[])
@@ -202,7 +220,7 @@ static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, con
 	/* A program that asks dlsym() finds our pidfd_spawn even where libc has none. */
 	if (!real)
 		return ENOSYS;
-	backing_escape_all(actions ? BACKING_FOR_SPAWN : BACKING_FOR_EXEC);
+	inherit_by_program(actions ? is_passed_by : NULL, actions);
 	spare_close_all(); /* for a descriptor on the child */
 	if (!view_poll())
 		return real(child, path, actions, attributes, argv, envp);
