@@ -419,13 +419,20 @@ static void follow_marks(struct file *file)
 	replace(file, (struct backing){ real, FILE_LIVE });
 }
 
+static void follow_sharers(struct file *file)
+{
+	file->flags = file->cell->flags;
+	if (has_moved(file))
+		backing_settle(file);
+}
+
 struct file *backing_get(int fd)
 {
 	struct file *file = file_get(fd);
 	uint64_t sequence = file_is_served(file) ? mount_mark_sequence(file->version.mount) : 0;
 
-	if (file && file->cell && has_moved(file))
-		backing_settle(file);
+	if (file && file->cell)
+		follow_sharers(file);
 	if (sequence != 0 && sequence != file->marks_seen) {
 		follow_marks(file);
 		file->marks_seen = sequence;

@@ -198,6 +198,8 @@ static long set_flags(struct file *file, int fd, int flags)
 	if (file_is_dir(file) && (flags & O_DIRECT))
 		return -EINVAL;
 	file->flags = (file->flags & ~SETTABLE_FLAGS) | (flags & SETTABLE_FLAGS);
+	if (file->cell)
+		file->cell->flags = file->flags;
 	/* A copy may not take them all. The rest are only hints. */
 	if (file->state != FILE_HELD && SYS(fcntl, fd, F_SETFL, flags & SETTABLE_FLAGS) < 0)
 		SYS(fcntl, fd, F_SETFL, flags & SHARED_FLAGS);

@@ -28,6 +28,7 @@ static void share_offset(struct file *file)
 	cell = file->state == FILE_HELD && !file->cell ? mailbox_take_cell(&file->mailbox) : NULL;
 	if (cell) {
 		cell->offset = atomic_fetch_or(&file->offset, FILE_OFFSET_MOVED);
+		cell->flags = file->flags;
 		file->cell = cell;
 	}
 	guard_unlock();

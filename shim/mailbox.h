@@ -18,9 +18,10 @@
 struct mailbox;
 
 struct mailbox_cell {
-	_Atomic uint64_t offset; /* as in struct file */
-	uint32_t letter;	 /* the number of the file's message, from 1, or 0 */
-	uint32_t state;		 /* the enum file_state of what that carries */
+	_Atomic uint64_t offset; /* these two as in struct file */
+	atomic_int flags;
+	uint16_t letter; /* the number of the file's message, from 1, or 0 */
+	uint16_t state;	 /* the enum file_state of what that carries */
 };
 
 /* Takes a new cell, and a reference on its mailbox. NULL without memory or descriptors. */

@@ -75,6 +75,33 @@ def _call_libc(name, *args):
     return result
 
 
+def rename_unseen(old, new):
+    """Through libc's own handle, which no preload reaches, as with an inline system call."""
+    import ctypes
+
+    assert ctypes.CDLL("libc.so.6").rename(os.fsencode(old), os.fsencode(new)) == 0
+
+
+def map_and_close(path, length):
+    """The address of a shared mapping. Python's own would keep a descriptor."""
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    libc.mmap.restype = ctypes.c_void_p
+    fd = os.open(path, os.O_RDWR | os.O_CREAT)
+    os.ftruncate(fd, length)
+    address = libc.mmap(None, ctypes.c_size_t(length), mmap.PROT_READ | mmap.PROT_WRITE,
+                        mmap.MAP_SHARED, fd, ctypes.c_long(0))
+    os.close(fd)
+    return address
+
+
+def store(address, data):
+    import ctypes
+
+    ctypes.memmove(address, data, len(data))
+
+
 def bind_mount(source, target):
     ms_bind = 4096
     _call_libc("mount", os.fsencode(source), os.fsencode(target), None, ms_bind, None)

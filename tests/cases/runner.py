@@ -13,7 +13,7 @@ from harness.product import PROGRAMS, Larder, plain_env, run
 CASES = PROGRAMS / "cases"
 SIZES = {"small": 3000, "aligned": 20000, "large": (4 << 20) + 123}
 UNAVAILABLE = 77  # see NEEDS() in cases.h
-PLACEMENTS = ["real", "in_place", "mapped"]
+PLACEMENTS = ["real", "in_place", "immutable", "mapped"]
 THEMES = ["aliases", "files", "streams", "directories", "walks", "paths", "mappings",
           "descriptors", "numbers", "processes", "concurrency", "loaders", "openat2",
           "system_calls"]
@@ -45,7 +45,10 @@ def cases_in(*themes):
 
 
 class Stage:
-    """A tree at `root`: a real one, a dataset in place, or a mapped one whose source is gone."""
+    """A tree at `root`: a real one, a dataset in place, or a mapped one whose source is gone.
+
+    Most names of a small tree are live. An immutable one is in place, and all served unchecked.
+    """
 
     def __init__(self, directory, placement):
         self.root = directory / "parent" / "data"
@@ -58,7 +61,8 @@ class Stage:
     def publish(self):
         """Call once the source has its files."""
         if self.placement != "real":
-            self.larder.fill(self.source, self.root)
+            flags = ["--immutable"] if self.placement == "immutable" else []
+            self.larder.fill(*flags, self.source, self.root)
         if self.placement == "mapped":
             shutil.rmtree(self.source)
         return self

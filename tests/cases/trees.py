@@ -17,6 +17,12 @@ def make_tree(root, files):
     return root
 
 
+def make_bulk(root, suffix=""):
+    """Adds a hundred directories with a sample in each. In place, that makes every file below
+    `root` that has the suffix a bulk one, with the directories that hold them."""
+    return make_tree(root, {f"sample-{number}/data{suffix}": b"" for number in range(100)})
+
+
 def contents(job, prefix):
     """What a job gets for each of FILES: its bytes, or the name of an errno."""
     return {name: job(outcome, read, prefix / name) for name in FILES}

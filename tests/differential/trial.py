@@ -20,10 +20,11 @@ class Mode:
     mapped: bool = False
     writes: bool = False
     partly_cached: bool = False
+    immutable: bool = False  # the trees are small, so otherwise every name is live
 
     def __str__(self):
         return "-".join(["mapped" if self.mapped else "in_place", *["writes"] * self.writes,
-                         *["partly_cached"] * self.partly_cached])
+                         *["partly_cached"] * self.partly_cached, *["immutable"] * self.immutable])
 
 
 def read_only(*directories):
@@ -35,7 +36,8 @@ def read_only(*directories):
 
 
 MODES = [Mode(mapped=True), Mode(mapped=True, partly_cached=True),
-         Mode(), Mode(partly_cached=True), Mode(writes=True), Mode(writes=True, partly_cached=True)]
+         Mode(), Mode(partly_cached=True), Mode(writes=True), Mode(writes=True, partly_cached=True),
+         Mode(writes=True, partly_cached=True, immutable=True), Mode(immutable=True)]
 # Writes to a mapped dataset have an oracle only where users may make mount namespaces.
 if run([*read_only(os.path.dirname(__file__)), "true"], status=None).returncode == 0:
     MODES.append(Mode(mapped=True, writes=True))
@@ -82,10 +84,11 @@ class Trial:
         Builder(self.seed, root, self.world).build()
 
     def fill(self, source, *prefix):
-        self.larder.fill(source, *prefix)
+        flags = ["--immutable"] * self.mode.immutable
+        self.larder.fill(*flags, source, *prefix)
         if self.mode.partly_cached:
             self.outdate_half(source)
-            self.larder.fill("--index-only", source, *prefix)
+            self.larder.fill("--index-only", *flags, source, *prefix)
 
     def outdate_half(self, source):
         """Gives every other file a new version that differs only in its ctime."""

@@ -24,20 +24,29 @@ def slow_mount(directory: Path, mount_point: Path, latency_ms: float,
     The relay delays any number of requests at once, but sshfs 3.7 serves only ten at a time.
     The server may have so many `descriptors` open.
     """
+    limited = ["prlimit", f"--nofile={descriptors}"] if descriptors else []
+    with sshfs_mount(directory, mount_point, "ro", latency_ms, limited):
+        yield mount_point
+
+
+@contextmanager
+def sshfs_mount(directory: Path, mount_point: Path, options: str = "rw", latency_ms: float = 0,
+                wrapper: Sequence[str] = ()) -> Iterator[tuple[Path, "subprocess.Popen[bytes]"]]:
+    """Gives the mount point, and the process that serves it."""
     server = shutil.which("sftp-server", path=SERVER_DIRECTORIES)
     if not server or not shutil.which("sshfs"):
         raise FileNotFoundError("cannot make a slow mount: install sshfs and openssh-sftp-server")
     # Found through PATH, since sshfs would split the relay's own path at any space.
     relay = f"slow_relay {round(latency_ms * 1000)} {server}"
     env = {**plain_env(), "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
-    limited = ["prlimit", f"--nofile={descriptors}"] if descriptors else []
-    with fuse_mount([*limited, "sshfs", "-f", "-o", f"ro,ssh_command={relay}",
-                     f"localhost:{directory}", mount_point], mount_point, env):
-        yield mount_point
+    with fuse_mount([*wrapper, "sshfs", "-f", "-o", f"{options},ssh_command={relay}",
+                     f"localhost:{directory}", mount_point], mount_point, env) as program:
+        yield mount_point, program
 
 
 @contextmanager
-def fuse_mount(command: Sequence[Arg], mount_point: Path, env: Mapping[str, str]) -> Iterator[None]:
+def fuse_mount(command: Sequence[Arg], mount_point: Path,
+               env: Mapping[str, str]) -> Iterator["subprocess.Popen[bytes]"]:
     """Runs a FUSE program that stays in the foreground, for as long as the block."""
     mount_point.mkdir()
     with tempfile.TemporaryFile("w+") as log:
@@ -47,7 +56,7 @@ def fuse_mount(command: Sequence[Arg], mount_point: Path, env: Mapping[str, str]
             if not _await_mount(program, mount_point):
                 log.seek(0)
                 raise OSError(f"cannot mount '{mount_point}': {log.read().strip() or 'timed out'}")
-            yield
+            yield program
         finally:
             run(["fusermount3", "-u", "-z", mount_point], status=None)
             program.kill()

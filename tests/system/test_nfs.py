@@ -275,3 +275,46 @@ def test_a_job_in_a_container_is_served_while_the_server_is_down(nfs, version):
         timeout --signal=KILL 60 tail --pid=$! -f /dev/null""")
 
     assert (job.stdout, job.stderr) == ("tree 0 1\n", "")
+
+
+@pytest.mark.parametrize("options", ["", LONG_TIMEOUT])
+def test_what_lies_beside_the_samples_is_as_fresh_as_without_the_cache(nfs, version, options):
+    name = new_tree(nfs)
+    ours, theirs = nfs.mount("first", version, options) / name, nfs.mount("second", version) / name
+    nfs.run(f"""cd {theirs}; mkdir ckpt; echo 1 >ckpt/step1.pt; echo old >ckpt/last.pt
+                echo v1 >d0/labels.cache; : >prep.lock; head -c 5M /dev/zero >d0/large""")
+    look = "sh -c 'cat d0/labels.cache ckpt/last.pt; ls ckpt; test -e prep.lock && echo locked; " \
+           "head -c 3 d0/large | tr -c a-z -; cat d0/f0'"
+    nfs.fill(ours)
+    before = nfs.run(f"cd {ours}; larder run --report -- {look}")
+
+    nfs.run(f"""cd {theirs}; echo v2 1<>d0/labels.cache; echo 2 >ckpt/step2.pt; rm prep.lock
+                echo new >ckpt/draft; ln ckpt/last.pt kept; mv ckpt/draft ckpt/last.pt
+                printf big 1<>d0/large; echo changed >d0/f0""")
+    after = nfs.run(f"cd {ours}; larder run -- {look}")
+
+    assert "4 hits" in before.stderr
+    assert before.stdout == "v1\nold\nlast.pt\nstep1.pt\nlocked\n---tree 0 0\n"
+    assert after.stdout == "v2\nnew\nlast.pt\nstep1.pt\nstep2.pt\nbigtree 0 0\n"
+
+
+def test_another_nodes_update_to_a_sample_is_not_destroyed(nfs, version):
+    name = new_tree(nfs)
+    ours = nfs.mount("first", version, LONG_TIMEOUT) / name
+    theirs = nfs.mount("second", version) / name
+    nfs.fill(ours)
+    nfs.run(f"echo theirs >>{theirs}/d0/f0")
+
+    edit = f"larder run -- sed -i s/tree/TREE/ {ours}/d0/f0"
+    result = nfs.run(f"{edit} || {edit}; cat {EXPORT}/{name}/d0/f0")
+    assert result.stdout == "TREE 0 0\ntheirs\n" and "Stale file handle" in result.stderr
+
+
+def test_a_lock_excludes_another_node(nfs):
+    name = new_tree(nfs)
+    ours = nfs.mount("first", "4.2", LONG_TIMEOUT) / name
+    theirs = nfs.mount("second", "4.2") / name
+    nfs.fill(ours)
+    script = f"""exec 9<{ours}/d0/f0; flock --shared 9
+                 LARDER_DISABLE=1 flock --nonblock {theirs}/d0/f0 true || echo excluded"""
+    assert nfs.run(f"larder run -- sh -c {shlex.quote(script)}").stdout == "excluded\n"

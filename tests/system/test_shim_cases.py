@@ -1,4 +1,4 @@
-"""The named cases in tests/cases: each on a real tree, in place, and mapped."""
+"""The named cases in tests/cases: each on a real tree, in place, immutable and mapped."""
 
 import pytest
 

@@ -9,7 +9,7 @@ import pytest
 from cases.job import Job
 from cases.probes import descriptors, outcome, read, survey, write
 from cases.runner import SIZES
-from cases.trees import FILES, contents, make_tree, replace
+from cases.trees import FILES, contents, make_bulk, make_tree, replace
 
 each_size = pytest.mark.parametrize("name", SIZES)
 
@@ -73,7 +73,7 @@ def test_a_missed_file_is_stale_even_if_it_kept_its_size_and_time(larder, source
 
 
 def test_a_missed_file_that_changed_in_place_passes_through_from_then_on(larder, source, job):
-    larder.fill("--index-only", source)
+    larder.fill("--index-only", make_bulk(source))
     replace(source / "small", b"changed")
     assert job(os.stat, source / "small").st_size == SIZES["small"]
     assert job(read, source / "small") == b"changed"
@@ -98,7 +98,7 @@ def test_a_running_process_uses_bytes_that_are_fetched_later(larder, source, map
 # The dataset as of the last fill
 
 def test_a_change_to_the_source_is_unseen_until_the_next_fill(larder, source, prefix, job):
-    larder.fill(source, prefix)
+    larder.fill(make_bulk(source), prefix)
     replace(source / "small", b"changed")
     (source / "dir/first").unlink()
     (source / "dir/new").write_bytes(b"new")
@@ -173,7 +173,7 @@ def test_in_place_a_dataset_is_served_when_its_source_is_gone(larder, source, jo
 
 
 def test_in_place_a_link_into_the_dataset_is_served_from_the_cache(larder, source, job, tmp_path):
-    larder.fill(source)
+    larder.fill(make_bulk(source))
     (tmp_path / "data").symlink_to(source)
     replace(source / "small", b"changed without the shim")
     job(os.chdir, tmp_path)
@@ -182,7 +182,7 @@ def test_in_place_a_link_into_the_dataset_is_served_from_the_cache(larder, sourc
 
 
 def test_a_process_that_starts_inside_the_dataset_is_served_from_the_cache(larder, source):
-    larder.fill(source)
+    larder.fill(make_bulk(source))
     replace(source / "dir/first", b"changed without the shim")
     with Job(larder, cwd=source / "dir") as job:
         assert job(read, "first") == FILES["dir/first"]

@@ -9,7 +9,7 @@ import pytest
 
 from cases.job import Job
 from cases.probes import outcome, read, survey, write
-from cases.trees import make_tree
+from cases.trees import make_bulk, make_tree
 from harness.product import run
 
 FILES = {"f": b"old", "d/g": b"g", "d/e/h": b"h"}
@@ -88,7 +88,7 @@ def test_an_inherited_miss_opens_no_way_to_write_to_the_source(larder, source, t
 def test_in_place_a_followed_link_is_still_a_link(larder, source, tmp_path, remove):
     outside = make_tree(tmp_path / "far/outside", {"x": b"x", "../f": b"far"})
     (source / "link").symlink_to(outside)
-    larder.fill(source, "--follow-links")
+    larder.fill(make_bulk(source), "--follow-links")
     (outside / "x").write_bytes(b"changed without the shim")
     assert shell(larder, "cat link/x link/../f; find . -type l", source).stdout == "xfar./link\n"
     shell(larder, f"{remove} source", tmp_path)

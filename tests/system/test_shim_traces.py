@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from cases.runner import CASES, Case, Stage, cases_in
+from cases.runner import CASES, SIZES, Case, Stage, cases_in
+from cases.trees import make_bulk
 from harness.product import PROGRAMS, run
 
 
@@ -27,20 +28,24 @@ def calls_below(root, calls):
             if f"{root}/" in call and not re.match(r"\d+ +(execve|write)\(", call)]
 
 
+def is_check_of_large_file(call):
+    return "statx(" in call and f'/sizes/{SIZES["large"]}"' in call
+
+
 def copies(calls):
     return [call for call in calls if "memfd_create(" in call]
 
 
 @pytest.fixture(scope="module")
 def in_place(tmp_path_factory):
-    return Stage(tmp_path_factory.mktemp("in_place"), "in_place").with_standard_tree()
+    stage = Stage(tmp_path_factory.mktemp("in_place"), "in_place")
+    make_bulk(stage.source)
+    return stage.with_standard_tree()
 
 
 @pytest.fixture(scope="module")
 def immutable(tmp_path_factory):
-    stage = Stage(tmp_path_factory.mktemp("immutable"), "in_place").with_standard_tree()
-    stage.larder.fill("--immutable", stage.root)
-    return stage
+    return Stage(tmp_path_factory.mktemp("immutable"), "immutable").with_standard_tree()
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +61,12 @@ def mapped(tmp_path_factory):
      "for top, _, names in os.walk(sys.argv[1]):\n"
      "    for name in names: os.stat(f'{top}/{name}'), open(f'{top}/{name}', 'rb').read()"],
 ], ids=["ls", "find", "grep", "python"])
-def test_listing_and_reading_make_no_call_below_the_prefix(in_place, command, tmp_path):
+def test_listing_and_reading_only_check_a_large_file(in_place, command, tmp_path):
     path = in_place.root / "sizes"
     command = [command[0], path, *command[1:]] if command[0] == "find" else [*command, path]
-    assert calls_below(in_place.root, trace(in_place, command, tmp_path)) == []
+    calls = calls_below(in_place.root, trace(in_place, command, tmp_path))
+    reads = command[0] not in ("ls", "find")
+    assert [is_check_of_large_file(call) for call in calls] == [True] * reads
 
 
 def test_the_trace_would_show_a_call_below_the_prefix(in_place, tmp_path):
@@ -68,10 +75,11 @@ def test_the_trace_would_show_a_call_below_the_prefix(in_place, tmp_path):
 
 
 @pytest.mark.parametrize("case", cases_in("loaders"), ids=str)
-def test_a_loader_makes_no_call_below_the_prefix(in_place, immutable, case, tmp_path):
+def test_a_loader_only_checks_a_large_file(in_place, immutable, case, tmp_path):
     # HDF5 takes a lock, which has to reach a source that others may write.
     stage = immutable if "hdf5" in case.name else in_place
-    assert calls_below(stage.root, trace_case(stage, case, tmp_path)) == []
+    calls = calls_below(stage.root, trace_case(stage, case, tmp_path))
+    assert [call for call in calls if not is_check_of_large_file(call)] == []
 
 
 @pytest.mark.parametrize("case", cases_in("loaders"), ids=str)
@@ -80,7 +88,7 @@ def test_a_loader_makes_no_copy(mapped, case, tmp_path):
 
 
 def test_only_a_file_below_4_mib_is_copied_when_it_escapes(mapped, tmp_path):
-    small, large = (Case("processes", "parent_and_child_share_an_inherited_offset", size)
+    small, large = (Case("processes", "a_half_read_file_continues_after_fork_and_exec", size)
                     for size in ["small", "large"])
     assert copies(trace_case(mapped, small, tmp_path))
     assert not copies(trace_case(mapped, large, tmp_path))

@@ -38,7 +38,8 @@ def mapped_job(mapped):
 
 @pytest.fixture
 def in_place(tmp_path):
-    return make_stage(tmp_path, "in_place")
+    """Nothing in it is checked at the source, so a write shows only by its marks."""
+    return make_stage(tmp_path, "immutable")
 
 
 @each_write
@@ -47,8 +48,11 @@ def test_a_real_tree_accepts_the_write(case, tmp_path):
 
 
 @each_write
-def test_in_place_the_write_reaches_the_source_and_a_running_process_sees_it(case, tmp_path):
-    stage = make_stage(tmp_path, "in_place", large="large" in case.name)
+@pytest.mark.parametrize("placement", ["in_place", "immutable"])
+def test_in_place_the_write_reaches_the_source_and_a_running_process_sees_it(case, placement,
+                                                                             tmp_path):
+    """Where nothing is checked, only the write's marks can show it."""
+    stage = make_stage(tmp_path, placement, large="large" in case.name)
     with Job(stage.larder) as job:
         before = job(survey, str(stage.root))
         stage.check(case, tmp_path)
@@ -122,7 +126,6 @@ def test_the_children_of_a_renamed_directory_move_with_it(in_place):
 
 
 def test_a_write_is_seen_in_an_immutable_dataset_too(in_place):
-    in_place.larder.fill("--immutable", in_place.root)
     with Job(in_place.larder) as job:
         job(write, in_place.root / "dir/new", b"new")
         assert job(survey, in_place.root) == survey(in_place.root)

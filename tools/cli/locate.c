@@ -95,6 +95,33 @@ bool locate_existing(const struct cs_cache *cache)
 	return false;
 }
 
+struct holder_search {
+	const struct cs_cache *cache;
+	const char *path;
+};
+
+static int stop_at_holder(const char *name, void *arg)
+{
+	const struct holder_search *search = arg;
+	char prefix[PATH_MAX];
+
+	return locate_prefix_of(prefix, search->cache, name) &&
+	       cs_path_within(search->path, prefix);
+}
+
+bool locate_path(char out[PATH_MAX], const struct cs_cache *cache, const char *operand)
+{
+	char cwd[PATH_MAX] = "/";
+
+	/* A prefix is canonical, so a path that spells one needs no look at a source that may hang.
+	 */
+	if (*operand && !strstr(operand, "..") && (*operand == '/' || getcwd(cwd, sizeof(cwd))) &&
+	    path_follow_text(out, cwd, operand) == 0 &&
+	    cs_cache_each(cache->dir, stop_at_holder, &(struct holder_search){ cache, out }) > 0)
+		return true;
+	return !report_failed(path_canonical(out, operand), "resolve", operand);
+}
+
 /* Returns as cs_dataset_read(), and has reported -ENOENT. */
 static int find_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
 			const char *operand)
@@ -103,7 +130,7 @@ static int find_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const str
 	char other[PATH_MAX];
 	int rc;
 
-	if (report_failed(path_canonical(prefix, operand), "resolve", operand))
+	if (!locate_path(prefix, cache, operand))
 		return -ENOENT;
 	cs_cache_name_of(name, prefix);
 	rc = cs_dataset_read(&dataset, cache, name);

@@ -11,6 +11,9 @@ bool locate_cache(struct cs_cache *out, const char *list);
 bool locate_is_barred(const struct cs_cache *cache);
 /* Whether a fill has ever made that cache. */
 bool locate_existing(const struct cs_cache *cache);
+
+/* Makes an operand absolute and canonical, as far as the prefix of a dataset that it lies in. */
+bool locate_path(char out[PATH_MAX], const struct cs_cache *cache, const char *operand);
 /* The dataset at a prefix, which must exist, though it may be damaged. */
 bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
 		    const char *operand);

@@ -22,7 +22,8 @@ struct ls {
 	struct cs_index index;
 	struct cs_slots slots;
 	struct cs_packs packs;
-	bool uncached, recursive, as_json, with_nul;
+	bool uncached, recursive, as_json, with_kind, with_nul;
+	bool has_live_names;
 	uint64_t shown;
 	char path[PATH_MAX]; /* from the directory that is being listed */
 };
@@ -53,14 +54,20 @@ static bool is_cached(struct ls *ls, const struct cs_entry *entry)
 		(fstat(pack.fd, &st) == 0 && slot.offset + entry->size <= (uint64_t)st.st_size));
 }
 
+static const char *kind_of(const struct ls *ls, const struct cs_entry *entry)
+{
+	return ls->has_live_names && !(entry->flags & CS_ENTRY_BULK) ? "live" : "bulk";
+}
+
 static void print_json(struct ls *ls, const struct cs_entry *entry)
 {
 	const char *type = S_ISDIR(entry->mode)	  ? "directory"
 			   : S_ISLNK(entry->mode) ? "link"
 						  : "file";
-	json_t *object = json_pack("{so ss sI sI sb}", "path", text_json(ls->path), "type", type,
-				   "size", (json_int_t)entry->size, "mtime",
-				   (json_int_t)entry->mtime.tv_sec, "cached", is_cached(ls, entry));
+	json_t *object =
+		json_pack("{so ss ss sI sI sb}", "path", text_json(ls->path), "type", type, "kind",
+			  kind_of(ls, entry), "size", (json_int_t)entry->size, "mtime",
+			  (json_int_t)entry->mtime.tv_sec, "cached", is_cached(ls, entry));
 
 	fputs(ls->shown > 0 ? ",\n" : "\n", stdout);
 	json_dumpf(object, stdout, JSON_ENSURE_ASCII);
@@ -71,6 +78,8 @@ static void show(struct ls *ls, const struct cs_entry *entry)
 {
 	if (ls->uncached && is_cached(ls, entry))
 		return;
+	if (ls->with_kind && !ls->as_json)
+		printf("%s ", kind_of(ls, entry));
 	if (ls->as_json)
 		print_json(ls, entry);
 	else if (ls->with_nul)
@@ -156,11 +165,19 @@ static int find(const struct ls *ls, char path[PATH_MAX], struct cs_entry *out)
 	return -ELOOP;
 }
 
+static bool has_live_names(const struct cs_definition *definition)
+{
+	return strcmp(cs_definition_get(definition, CS_KEY_PREFIX, NULL),
+		      cs_definition_get(definition, CS_KEY_SOURCE, NULL)) == 0 &&
+	       !cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
+}
+
 static int list_path(struct ls *ls, char path[PATH_MAX], const char *operand)
 {
 	struct cs_entry entry;
 	int rc = find(ls, path, &entry);
 
+	ls->has_live_names = has_live_names(&ls->dataset.definition);
 	if (rc < 0 || (S_ISDIR(entry.mode) && (entry.flags & CS_ENTRY_REFUSED)))
 		return rc ?: -EACCES;
 	if (ls->as_json)
@@ -185,14 +202,14 @@ static int run(const struct options *options)
 		.recursive = option_is_on(options, OPTION_UNCACHED) ||
 			     option_is_on(options, OPTION_RECURSIVE),
 		.as_json = option_is_on(options, OPTION_JSON),
+		.with_kind = option_is_on(options, OPTION_KIND),
 		.with_nul = option_is_on(options, OPTION_NULL),
 		.packs.dataset = &ls.dataset,
 	};
 	int found, rc;
 
 	if (!locate_cache(&ls.cache, options->values[OPTION_CACHE].text) ||
-	    !locate_existing(&ls.cache) ||
-	    report_failed(path_canonical(path, operand), "resolve", operand))
+	    !locate_existing(&ls.cache) || !locate_path(path, &ls.cache, operand))
 		return EXIT_FAILURE;
 	found = cs_cache_each(ls.cache.dir, open_if_holder, &(struct search){ &ls, path });
 	rc = found > 0 ? list_path(&ls, path, operand) : found;
@@ -215,6 +232,7 @@ const struct command command_ls = {
 		   "are relative to PATH, so those of a prefix can be given to 'fill --order'.\n\n"
 		   "Examples:\n"
 		   "  larder ls /data/coco/train2017\n"
+		   "  larder ls --kind /mnt/nfs/imagenet\n"
 		   "  larder ls --uncached /data/coco | wc -l\n",
 	.scope = SCOPE_REPORT | SCOPE_LS,
 	.least_operands = 1,

@@ -1,0 +1,194 @@
+"""In place, what lies beside the samples is current, and the samples are as of the last fill.
+
+The tests themselves stand for another node: they write without the shim.
+"""
+
+import fcntl
+import os
+import shutil
+import sys
+
+import pytest
+
+from cases.job import Job
+from cases.probes import outcome, read, survey, write
+from cases.trees import make_tree, replace
+from harness.product import SANITIZED
+
+SAMPLES = {f"images/{number}.jpg": b"old sample" for number in range(100)}
+LARGE = b"L" * (4 << 20)
+OTHERS = {"ckpt/step1.pt": b"1", "ckpt/model.pt": LARGE, "images/labels.cache": b"v1",
+          "images/big.jpg": LARGE, "prep.lock": b"", "status": b""}
+
+
+@pytest.fixture
+def root(larder, tmp_path):
+    root = make_tree(tmp_path / "data", {**SAMPLES, **OTHERS})
+    (root / "latest").symlink_to("ckpt")
+    (root / "train").symlink_to("images")
+    (root / "cover").symlink_to("images/0.jpg")
+    larder.fill(root)
+    return root
+
+
+@pytest.fixture
+def job(larder, root):
+    with Job(larder) as job:
+        yield job
+
+
+def relink(link, target):
+    link.unlink()
+    link.symlink_to(target)
+
+
+def become_directory(path):
+    path.unlink()
+    make_tree(path, {"inner": b"inner"})
+
+
+CHANGES = {
+    "rewritten": lambda root: write(root / "ckpt/step1.pt", b"2"),
+    "rewritten among the samples": lambda root: write(root / "images/labels.cache", b"v2"),
+    "rewritten and large": lambda root: write(root / "ckpt/model.pt", LARGE.lower()),
+    "no longer empty": lambda root: write(root / "status", b"done"),
+    "replaced": lambda root: replace(root / "ckpt/step1.pt", b"2"),
+    "added": lambda root: write(root / "ckpt/step2.pt", b"2"),
+    "removed": lambda root: os.unlink(root / "prep.lock"),
+    "another mode": lambda root: os.chmod(root / "status", 0o600),
+    "a directory removed": lambda root: shutil.rmtree(root / "ckpt"),
+    "a directory renamed": lambda root: os.rename(root / "ckpt", root / "old"),
+    "a file become a directory": lambda root: become_directory(root / "status"),
+    "another link": lambda root: relink(root / "latest", "images"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_running_job_sees_what_another_node_has(root, job, change):
+    before = job(survey, root)
+    CHANGES[change](root)
+    assert job(survey, root) == survey(root) != before
+
+
+def test_a_lock_file_among_the_samples_goes(root, job):
+    os.unlink(root / "images/labels.cache")
+    assert job(outcome, os.stat, root / "images/labels.cache") == "ENOENT"
+
+
+def test_a_name_is_checked_when_it_is_given_relative_to_a_directory(larder, root):
+    write(root / "images/labels.cache", b"longer")
+    found = larder.shimmed("find", root, "-name", "*.cache", "-printf", "%s").stdout
+    assert found == "6"
+
+
+def test_a_path_is_followed_through_a_file_that_has_become_a_directory(root, job):
+    become_directory(root / "status")
+    assert job(read, root / "status/inner") == b"inner"
+
+
+def test_a_live_link_is_checked_unless_it_leads_on_to_a_sample(root, job):
+    make_tree(root, {"new/step1.pt": b"new", "new/1.jpg": b"new"})
+    for link, target in ("latest", "new"), ("train", "new"), ("cover", "new/1.jpg"):
+        relink(root / link, target)
+
+    assert job(read, root / "latest/step1.pt") == job(read, root / "cover") == b"new"
+    assert job(read, root / "train/1.jpg") == b"old sample"
+
+
+def test_the_cache_answers_for_live_names_that_are_unchanged(larder, root):
+    paths = [root / name for name in ["latest/step1.pt", "latest/model.pt", "images/labels.cache"]]
+    result = larder.command("run", "--report", "--", "cksum", *paths, env=SANITIZED)
+    assert "larder: 3 hits" in result.stderr
+
+
+def test_the_samples_stay_as_of_the_last_fill(root, job):
+    before = job(survey, root / "images")
+    write(root / "images/0.jpg", b"new sample")
+    write(root / "images/100.jpg", b"added")
+    os.unlink(root / "images/1.jpg")
+    assert job(survey, root / "images") == before
+
+
+def test_a_large_sample_is_checked_when_it_is_opened(root, job):
+    write(root / "images/big.jpg", b"smaller")
+    assert job(read, root / "images/big.jpg") == b"smaller"
+    assert job(os.stat, root / "images/big.jpg").st_size == len(b"smaller")
+
+
+@pytest.mark.parametrize("lock", [fcntl.flock, fcntl.lockf])
+def test_a_sample_is_checked_when_it_is_locked(root, job, lock):
+    fd = job(os.open, root / "images/0.jpg", os.O_RDONLY)
+    write(root / "images/0.jpg", b"what the last holder wrote")
+    job(lock, fd, fcntl.LOCK_SH)
+    assert job(os.read, fd, 100) == job(read, root / "images/0.jpg") == b"what the last holder wrote"
+
+
+@pytest.mark.parametrize("flag", ["--immutable", "--pin"])
+def test_nothing_is_checked_with(larder, root, flag):
+    for change in "rewritten", "rewritten and large", "added", "removed":
+        CHANGES[change](root)
+    script = "cat ckpt/step1.pt prep.lock; head -c 1 ckpt/model.pt; ls ckpt"
+    result = larder.command("run", flag, "--", "sh", "-c", script, cwd=root, env=SANITIZED)
+    assert result.stdout == "1Lmodel.pt\nstep1.pt\n"
+
+
+@pytest.mark.parametrize("leaves_mount_point", [False, True])
+def test_without_its_source_the_cache_answers_with_one_warning(root, job, leaves_mount_point):
+    before = job(survey, root)
+    root.rename(root.with_name("away"))
+    if leaves_mount_point:
+        root.mkdir()
+
+    assert job(survey, root) == before
+    (warning,) = job.messages()
+    assert "gone or not mounted" in warning
+
+
+def test_the_removal_of_a_datasets_last_file_shows(larder, tmp_path):
+    root = make_tree(tmp_path / "data", {"prep.lock": b""})
+    larder.fill(root)
+    (root / "prep.lock").unlink()
+    assert larder.shimmed("sh", "-c", "ls; test -e prep.lock", cwd=root, status=1).stdout == ""
+
+
+REWRITE = "import sys; p = sys.argv[1]; text = open(p).read(); open(p, '{}').write(text + '!')"
+DESTROYERS = {
+    "sed": "sed -i s/old/OLD/ images/0.jpg",
+    "gzip": "gzip --force images/0.jpg && gunzip images/0.jpg.gz",
+    "cp and rm": "cp images/0.jpg ../copy && rm images/0.jpg && mv ../copy images/0.jpg",
+    "truncating open": f'{sys.executable} -c "{REWRITE.format("w")}" images/0.jpg',
+    "open for update": f'{sys.executable} -c "{REWRITE.format("r+")}" images/0.jpg',
+}
+
+
+@pytest.mark.parametrize("command", DESTROYERS)
+@pytest.mark.parametrize("flags", [[], ["--immutable"], ["--pin"]], ids=str)
+def test_a_change_that_rests_on_old_bytes_fails_once(larder, root, command, flags):
+    def attempt(status):
+        return larder.command("run", *flags, "--", "sh", "-c", DESTROYERS[command], cwd=root,
+                              env=SANITIZED, status=status)
+
+    write(root / "images/0.jpg", b"from another node")
+    refused = attempt(status=None)
+    assert refused.returncode != 0 and read(root / "images/0.jpg") == b"from another node"
+    assert "Stale file handle" in refused.stderr and "another writer has changed" in refused.stderr
+
+    attempt(status=0)
+    assert read(root / "images/0.jpg").startswith(b"from another node")
+
+
+def test_a_copied_directory_is_not_removed_with_another_writers_updates(larder, root):
+    updates = {"images/0.jpg": b"from another node", "images/100.jpg": b"added"}
+    make_tree(root, updates)
+    larder.shimmed("sh", "-c", "cp -r images ../copy && rm -r images", cwd=root, status=1)
+    assert {name: read(root / name) for name in updates} == updates
+
+
+@pytest.mark.parametrize("command", [
+    "echo more >>images/0.jpg", "mv images/0.jpg moved", "chmod 600 images/0.jpg",
+    ": <>images/0.jpg", "rm images/1.jpg", "rm images/2.jpg", "rm images/3.jpg",
+    "sed -i s/v/V/ images/labels.cache"])
+def test_a_change_that_destroys_no_update_goes_through(larder, root, command):
+    make_tree(root, {"images/0.jpg": b"new", "images/2.jpg": b"", "images/labels.cache": b"v2"})
+    os.chmod(root / "images/3.jpg", 0o600)
+    assert larder.shimmed("sh", "-c", command, cwd=root).stderr == ""
