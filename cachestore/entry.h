@@ -23,6 +23,11 @@ enum cs_entry_flag {
 	CS_ENTRY_GRANTED = 1 << 7,     /* an empty file that only an ACL lets the fill read */
 	CS_ENTRY_BULK = 1 << 8,	       /* in place, a sample or a directory of them; see kinds.h */
 	CS_ENTRY_UNSETTLED = 1 << 9,   /* it may have been fetched while a job was writing it */
+
+	/* In a shared dataset; see grants.h. */
+	CS_ENTRY_JUDGED = 1 << 10, /* the next two hold what the source lets the group do */
+	CS_ENTRY_GROUP_READS = 1 << 11,
+	CS_ENTRY_GROUP_SEARCHES = 1 << 12,
 };
 
 #define CS_TAG_MAX 255
