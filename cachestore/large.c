@@ -123,8 +123,6 @@ int cs_large_finish(int fd, struct cs_slots *slots, const struct cs_entry *entry
 	cs_drive_path(draft, dataset, drive, CS_DIR_SCRATCH, name);
 	cs_drive_path(path, dataset, drive, CS_DIR_LARGE, name);
 	cs_large_label(fd, dataset, entry);
-	if (cs_shared_bits(path))
-		fchmod(fd, CS_LARGE_SHARED_MODE);
 	rc = cs_sync_close(fd, 0) ?: cs_rename(draft, path, 0);
 	if (rc == 0)
 		cs_slots_swap(slots, entry->id, none, slot);
@@ -139,6 +137,14 @@ void cs_large_discard(int fd, const struct cs_dataset *dataset, uint64_t id)
 
 	close(fd);
 	unlink(large_path(path, dataset, CS_DIR_SCRATCH, id));
+}
+
+int cs_large_set_shared(const struct cs_dataset *dataset, uint64_t id, bool shared)
+{
+	char path[CS_PATH_MAX];
+
+	large_path(path, dataset, CS_DIR_LARGE, id);
+	return chmod(path, shared ? CS_LARGE_SHARED_MODE : CS_LARGE_MODE) == 0 ? 0 : -errno;
 }
 
 int cs_large_remove(const struct cs_dataset *dataset, uint64_t id)

@@ -38,7 +38,10 @@ static inline bool cs_large_is_aligned(const void *data, size_t length, uint64_t
 	return ((uintptr_t)data | length | offset) % CS_LARGE_ALIGNMENT == 0;
 }
 
-/* Makes the draft durable and fills its slot. Closes `fd`, and discards the draft on failure. */
+/*
+ * Makes the draft a durable, private file and fills its slot. Closes `fd`, and discards the draft
+ * on failure.
+ */
 int cs_large_finish(int fd, struct cs_slots *slots, const struct cs_entry *entry,
 		    uint64_t checksum);
 void cs_large_discard(int fd, const struct cs_dataset *dataset, uint64_t id);
@@ -51,6 +54,8 @@ int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size);
 /* Gives a whole copy what cs_large_identify() reads, where that can be done. */
 void cs_large_label(int fd, const struct cs_dataset *dataset, const struct cs_entry *entry);
 
+/* Opens it to the dataset's group, or makes it private; see share.h. */
+int cs_large_set_shared(const struct cs_dataset *dataset, uint64_t id, bool shared);
 /* Its slot has been emptied. */
 int cs_large_remove(const struct cs_dataset *dataset, uint64_t id);
 /* Removes each large file whose id `wanted` refuses. Returns how many. */

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachestore/drives.h"
@@ -206,7 +207,7 @@ int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_datase
 	if (fd < 0)
 		return fd;
 	head.header = cs_header_make(CS_MAGIC_PACK, dataset->uuid);
-	rc = cs_share_like_parent(fd, path) ?: cs_write_at(fd, &head, sizeof(head), 0);
+	rc = cs_write_at(fd, &head, sizeof(head), 0);
 	if (rc == 0)
 		rc = cs_sync_parent(path);
 	if (rc < 0) {
@@ -217,6 +218,18 @@ int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_datase
 	*out = (struct cs_pack){ fd, alignment, roundup(sizeof(head), alignment) };
 	*number = head.number;
 	return 0;
+}
+
+int cs_pack_set_shared(const struct cs_dataset *dataset, uint32_t number, bool shared)
+{
+	struct cs_pack pack;
+	int rc = cs_pack_open(&pack, dataset, number);
+
+	if (rc != 0)
+		return rc;
+	rc = fchmod(pack.fd, shared ? 0644 : 0600) == 0 ? 0 : -errno;
+	close(pack.fd);
+	return rc;
 }
 
 int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number)

@@ -17,12 +17,14 @@ int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t
 int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number,
 		    const char *path);
 /*
- * Makes an empty pack under a number never used before, on a drive where it can grow to `size`.
- * The caller closes out->fd.
+ * Makes an empty, private pack under a number never used before, on a drive where it can grow to
+ * `size`. The caller closes out->fd.
  */
 int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_dataset *dataset,
 		   uint32_t alignment, uint64_t size);
 int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number);
+/* Opens it to the dataset's group, or makes it private; see share.h. */
+int cs_pack_set_shared(const struct cs_dataset *dataset, uint32_t number, bool shared);
 
 /* The packs that a reader has used last. Set `dataset`, and zero the rest. Calls must not overlap.
  */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cachestore/format.h"
+#include "cachestore/grants.h"
 #include "cachestore/io.h"
 #include "cachestore/large.h"
 #include "cachestore/pack.h"
@@ -39,7 +40,7 @@ static const struct cs_stock_pack *packs_end(const struct reclaim *r)
 static int remove_pack(struct reclaim *r, struct cs_stock_pack *pack)
 {
 	r->stock.survey.disturbed = true;
-	pack->size = pack->live = 0;
+	pack->size = pack->live = pack->shared = 0;
 	return cs_pack_remove(r->stock.slots->dataset, pack->number);
 }
 
@@ -139,12 +140,37 @@ static bool is_small(const struct reclaim *r, const struct cs_stock_pack *pack)
 	return pack->live > 0 && pack->size < pack_size(r) / 8;
 }
 
+static uint64_t head_size(const struct cs_stock_pack *pack)
+{
+	return roundup(sizeof(struct cs_disk_pack), pack->alignment);
+}
+
 static bool is_wasteful(const struct cs_stock_pack *pack)
 {
-	return pack->live > 0 &&
-	       pack->size - MIN(pack->wanted, pack->size) >
-		       pack->size / WASTE_DIVISOR +
-			       roundup(sizeof(struct cs_disk_pack), pack->alignment);
+	return pack->live > 0 && pack->size - MIN(pack->wanted, pack->size) >
+					 pack->size / WASTE_DIVISOR + head_size(pack);
+}
+
+static bool has_private_files(const struct cs_stock_pack *pack)
+{
+	return pack->shared < pack->live;
+}
+
+/*
+ * Nothing says what a pack's waste once was, and a chmod turns a file's bytes into waste. Only
+ * where the source has no modes may a pack stay open with some.
+ */
+static bool may_expose(const struct reclaim *r, const struct cs_stock_pack *pack)
+{
+	if (pack->shared == 0 || has_private_files(pack))
+		return false;
+	return pack->size == head_size(pack) + pack->live ||
+	       (pack->exposed && !cs_grants_are_recorded(&r->stock.index->root));
+}
+
+static bool must_rewrite(const struct reclaim *r, const struct cs_stock_pack *pack)
+{
+	return is_wasteful(pack) || (pack->shared > 0 && !may_expose(r, pack));
 }
 
 /*
@@ -161,7 +187,7 @@ static int choose_round(struct reclaim *r)
 	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
 		const int64_t cost = (int64_t)pack->wanted + CS_FILE_OVERHEAD;
 
-		if (!is_wasteful(pack) && !(r->merges_small && is_small(r, pack)))
+		if (!must_rewrite(r, pack) && !(r->merges_small && is_small(r, pack)))
 			continue;
 		if (rc < 0 || r->freed >= r->goal || copied >= most || copies == ROUND_PACKS_MAX ||
 		    (drops > 0 && cost <= spare))
@@ -171,7 +197,7 @@ static int choose_round(struct reclaim *r)
 			spare -= cost;
 			copied += pack->wanted;
 			copies++;
-		} else if (copies == 0 && is_wasteful(pack) && !pack->pinned) {
+		} else if (copies == 0 && must_rewrite(r, pack) && !pack->pinned) {
 			choose_to_drop(r, pack);
 			spare += (int64_t)pack->size;
 			drops++;
@@ -188,6 +214,8 @@ static int rewrite(struct reclaim *r)
 		return 0;
 	r->buffer = malloc(CS_LARGE_MIN);
 	rc = r->buffer ? cs_writer_open(&r->writer, r->stock.slots, pack_size(r)) : -ENOMEM;
+	if (rc == 0)
+		cs_writer_share(r->writer, &r->stock.shared);
 	while (rc == 0 && (rc = choose_round(r)) != 0)
 		rc = retire_chosen(r, MIN(rc, 0));
 	cs_writer_close(r->writer);
@@ -197,6 +225,48 @@ static int rewrite(struct reclaim *r)
 	/* The space that the unfinished copy took may be enough for what is left to fetch. */
 	r->stock.survey.cramped = rc == -ENOSPC || rc == -EDQUOT;
 	return r->stock.survey.cramped ? sweep(r) : rc;
+}
+
+static int expose_pack(const struct reclaim *r, struct cs_stock_pack *pack, bool exposed)
+{
+	if (pack->size == 0 || pack->exposed == exposed)
+		return 0;
+	pack->exposed = exposed;
+	return cs_pack_set_shared(r->stock.slots->dataset, pack->number, exposed);
+}
+
+/*
+ * Gives each pack and large file the mode that its content calls for. Unless this is `final`, a
+ * pack that has only waste to hide stays open, so that members' jobs can read on while it is
+ * rewritten.
+ */
+static int set_modes(struct reclaim *r, bool final)
+{
+	struct cs_stock *stock = &r->stock;
+	int rc = 0;
+
+	for (struct cs_stock_pack *pack = stock->packs; rc == 0 && pack != packs_end(r); pack++) {
+		const bool lingers = !final && pack->exposed && !has_private_files(pack);
+
+		rc = expose_pack(r, pack, lingers || may_expose(r, pack));
+	}
+	for (size_t i = 0; rc == 0 && i < stock->large_count; i++) {
+		struct cs_stock_large *large = &stock->large[i];
+
+		if (large->exposed != large->shared)
+			rc = cs_large_set_shared(stock->slots->dataset, large->id, large->shared);
+		large->exposed = large->shared;
+	}
+	return rc;
+}
+
+/* The modes are set even if the packs could not be rewritten. */
+static int rewrite_and_share(struct reclaim *r)
+{
+	const int rc = set_modes(r, false) ?: rewrite(r);
+	const int closed = set_modes(r, true);
+
+	return rc ?: closed;
 }
 
 static int conclude(struct reclaim *r, int rc, struct cs_survey *out)
@@ -218,7 +288,7 @@ int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struc
 	for (const struct cs_stock_pack *pack = r.stock.packs; pack != packs_end(&r); pack++)
 		small += is_small(&r, pack);
 	r.merges_small = small > SMALL_PACKS_MAX;
-	return conclude(&r, rc ?: rewrite(&r), out);
+	return conclude(&r, rc ?: rewrite_and_share(&r), out);
 }
 
 /* Only empties its slot. The next sweep removes the file. */

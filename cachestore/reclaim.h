@@ -27,7 +27,8 @@ int cs_survey(const struct cs_index *index, struct cs_slots *slots, struct cs_su
 
 /*
  * Brings the slots and packs into line with the index: forgets what is damaged, and removes what no
- * index has. On success every listed id has been provided.
+ * index has. In a shared dataset it also parts shared files from private ones, and opens just the
+ * former to the group. On success every listed id has been provided.
  */
 int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
 	       struct cs_survey *out);

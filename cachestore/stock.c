@@ -12,6 +12,7 @@
 #include "cachestore/large.h"
 #include "cachestore/pack.h"
 #include "cachestore/pin.h"
+#include "cachestore/share.h"
 #include "cachestore/writer.h"
 
 /* Makes room for item number `count`, doubling at powers of two. */
@@ -52,12 +53,31 @@ struct cs_stock_large *cs_stock_find_large(const struct cs_stock *stock, uint64_
 		       : NULL;
 }
 
+static bool is_exposed(const struct cs_stock *stock, int fd)
+{
+	struct stat st;
+
+	return stock->is_sharing && (fstat(fd, &st) != 0 || (st.st_mode & 077));
+}
+
+/* A member of the group can only count on a private pack, and takes it to be sound. */
+static int guess_pack(struct cs_pack *out, const char *path)
+{
+	struct stat st;
+
+	if (stat(path, &st) != 0)
+		return -errno;
+	*out = (struct cs_pack){ -1, CS_OFFSET_UNIT, st.st_size };
+	return 0;
+}
+
 static int note_pack(const char *path, const char *name, void *arg)
 {
 	const uint32_t number = cs_pack_number_of(name);
 	struct cs_stock *stock = arg;
 	struct cs_stock_pack *packs;
 	struct cs_pack pack;
+	bool exposed;
 	int rc = number == CS_PACK_NONE
 			 ? -ENOENT
 			 : cs_pack_open_at(&pack, stock->slots->dataset, number, path);
@@ -66,16 +86,20 @@ static int note_pack(const char *path, const char *name, void *arg)
 		stock->survey.disturbed = true;
 		return cs_drive_remove(path);
 	}
+	if (rc == -EACCES && !stock->slots->writable)
+		rc = guess_pack(&pack, path);
 	if (rc != 0)
 		return rc == -ENOENT || rc == -EBADMSG ? 0 : rc;
-	close(pack.fd);
+	exposed = is_exposed(stock, pack.fd);
+	if (pack.fd >= 0)
+		close(pack.fd);
 
 	packs = grow(stock->packs, stock->pack_count, sizeof(*packs));
 	if (!packs)
 		return -ENOMEM;
 	stock->packs = packs;
-	packs[stock->pack_count++] =
-		(struct cs_stock_pack){ number, pack.alignment, pack.size, .fd = -1 };
+	packs[stock->pack_count++] = (struct cs_stock_pack){ number, pack.alignment, pack.size,
+							     .exposed = exposed, .fd = -1 };
 	return 0;
 }
 
@@ -93,22 +117,43 @@ static int note_pin(struct cs_index *index, void *arg)
 	return 0;
 }
 
+/* A pinned index may have the grants of another group, so it keeps a file open but opens none. */
+static bool note_sharing(struct cs_stock *stock, struct cs_stock_file file, bool exposed)
+{
+	const uint64_t id = file.entry->id;
+
+	if (file.pinned && exposed && cs_ids_has(&stock->pins_allow, id))
+		cs_ids_set(&stock->shared, id, true);
+	return cs_ids_has(&stock->shared, id);
+}
+
 /* Each returns 1 if the bytes are where the slot says, and 0 if they are not. */
 static int note_large(struct cs_stock *stock, struct cs_stock_file file)
 {
 	int fd = cs_large_open(stock->slots->dataset, file.entry, O_CLOEXEC);
 	struct cs_stock_large *large;
+	bool exposed;
 
+	/* As with a private pack. */
+	if (fd == -EACCES && !stock->slots->writable)
+		return 1;
 	if (fd < 0)
 		return fd == -ENOENT || fd == -EBADMSG || fd == -EIO ? 0 : fd;
+	exposed = is_exposed(stock, fd);
 	close(fd);
 
 	large = grow(stock->large, stock->large_count, sizeof(*large));
 	if (!large)
 		return -ENOMEM;
 	stock->large = large;
-	large[stock->large_count++] = (struct cs_stock_large){ file.entry->id, file.entry->size,
-							       file.wanted, file.pinned };
+	large[stock->large_count++] = (struct cs_stock_large){
+		.id = file.entry->id,
+		.size = file.entry->size,
+		.wanted = file.wanted,
+		.pinned = file.pinned,
+		.shared = note_sharing(stock, file, exposed),
+		.exposed = exposed,
+	};
 	return 1;
 }
 
@@ -121,6 +166,7 @@ static int note_packed(struct cs_stock *stock, struct cs_stock_file file, struct
 		return 0;
 	pack->live += size;
 	pack->wanted += file.wanted ? size : 0;
+	pack->shared += note_sharing(stock, file, pack->exposed) ? size : 0;
 	pack->pinned |= file.pinned;
 	return 1;
 }
@@ -199,6 +245,29 @@ static void forget_pins(struct cs_stock *stock)
 		cs_index_close(&stock->pins[--stock->pin_count]);
 }
 
+static void forget_shared(struct cs_stock *stock)
+{
+	cs_ids_release(&stock->shared);
+	cs_ids_release(&stock->pins_allow);
+}
+
+static int find_shared(struct cs_stock *stock)
+{
+	const struct cs_dataset *dataset = stock->slots->dataset;
+	const gid_t group = cs_shared_group(&dataset->definition);
+	int rc;
+
+	forget_shared(stock);
+	stock->is_sharing = stock->slots->writable && group != CS_NO_GROUP;
+	if (!stock->is_sharing)
+		return 0;
+	rc = cs_share_find(&stock->shared, dataset, stock->index);
+	rc = rc ?: cs_ids_init(&stock->pins_allow, stock->index->next_id);
+	for (size_t i = 0; rc == 0 && i < stock->pin_count; i++)
+		rc = cs_share_collect(&stock->pins_allow, &stock->pins[i], stock->index, group);
+	return rc;
+}
+
 int cs_stock_take(struct cs_stock *stock)
 {
 	const struct cs_dataset *dataset = stock->slots->dataset;
@@ -211,6 +280,8 @@ int cs_stock_take(struct cs_stock *stock)
 		0;
 
 	rc = stock->slots->writable ? cs_pin_sweep(dataset, note_pin, stock) : 0;
+	if (rc == 0)
+		rc = find_shared(stock);
 	if (rc == 0)
 		rc = cs_drive_each(dataset, CS_DIR_PACKS, note_pack, stock);
 	if (stock->pack_count > 0)
@@ -225,6 +296,7 @@ int cs_stock_take(struct cs_stock *stock)
 void cs_stock_release(struct cs_stock *stock)
 {
 	forget_pins(stock);
+	forget_shared(stock);
 	free(stock->pins);
 	free(stock->packs);
 	free(stock->large);

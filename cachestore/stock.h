@@ -9,6 +9,8 @@ struct cs_stock_pack {
 	uint64_t size;	 /* 0 once it is removed */
 	uint64_t live;	 /* bytes that some index has */
 	uint64_t wanted; /* of those */
+	uint64_t shared; /* likewise: the bytes that the group may read */
+	bool exposed;	 /* its mode lets the group read it */
 	bool pinned;	 /* it has files that only a pinned index has, which the source may not */
 	bool chosen;	 /* for removal */
 	int fd;		 /* open while what is wanted of it is being moved, else -1 */
@@ -17,6 +19,7 @@ struct cs_stock_pack {
 struct cs_stock_large {
 	uint64_t id, size;
 	bool wanted, pinned;
+	bool shared, exposed; /* as of a pack */
 };
 
 /* Set the first three, and zero the rest. */
@@ -32,6 +35,11 @@ struct cs_stock {
 	size_t large_count;
 	struct cs_index *pins;
 	size_t pin_count;
+
+	/* Only with writable slots, and in a shared dataset. Else nothing is shared or exposed. */
+	bool is_sharing;
+	struct cs_ids shared;	  /* what the group may read */
+	struct cs_ids pins_allow; /* what it may go on reading from pinned indexes */
 };
 
 /* May be repeated. Release it either way. */

@@ -170,11 +170,24 @@ static int enter_cache(struct cs_update *update)
 	return rc;
 }
 
+/* The next index has another group's grants, which must never count for this one. */
+static int end_sharing(struct cs_dataset *dataset)
+{
+	const int rc = cs_definition_replace(&dataset->definition, CS_KEY_SHARE, NULL);
+
+	return rc ?: cs_share_apply(dataset) ?: cs_dataset_write(dataset);
+}
+
 int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		      const struct cs_definition *definition)
 {
-	int announced, rc = listing ? cs_listing_publish(listing, cs_update_index(update)) : 0;
+	const gid_t group = cs_shared_group(&update->dataset.definition);
+	int announced, rc = 0;
 
+	if (!update->staged && group != CS_NO_GROUP && group != cs_shared_group(definition))
+		rc = end_sharing(&update->dataset);
+	if (rc == 0 && listing)
+		rc = cs_listing_publish(listing, cs_update_index(update));
 	if (rc == 0 && !cs_definition_equal(definition, &update->dataset.definition)) {
 		update->dataset.definition = *definition;
 		rc = cs_dataset_write(&update->dataset);

@@ -32,8 +32,19 @@ struct pending {
 	struct cs_slot from, to;
 };
 
-/* One pack being written. Files of each alignment have their own, so that packs have no gaps. */
+/* A lane's number is a sum of these. */
+enum {
+	LANE_PAGE_ALIGNED = 1,
+	LANE_SHARED = 2,
+	LANES = 4
+};
+
+/*
+ * One pack being written. Files of each alignment have their own, so that packs have no gaps. So do
+ * shared files, since the group can read all of a pack or none of it.
+ */
 struct lane {
+	bool shared;
 	uint32_t alignment;
 	uint32_t number;
 	struct cs_pack pack; /* `size` is what has been written; `fd` is -1 between packs */
@@ -46,7 +57,9 @@ struct lane {
 struct cs_writer {
 	struct cs_slots *slots;
 	uint64_t pack_size;
-	struct lane lanes[2];
+	const struct cs_ids *shared; /* or NULL */
+	struct lane lanes[LANES];
+	uint32_t latest_pack;
 	uint64_t files, bytes;
 	int error;
 };
@@ -78,12 +91,18 @@ uint64_t cs_writer_cost(uint64_t length)
 	       (length >= CS_LARGE_MIN ? CS_FILE_OVERHEAD : 0);
 }
 
-static bool lane_init(struct lane *lane, uint32_t alignment)
+static void lane_init(struct lane *lane, unsigned kind)
 {
-	lane->alignment = alignment;
+	lane->shared = kind & LANE_SHARED;
+	lane->alignment = kind & LANE_PAGE_ALIGNED ? getpagesize() : CS_OFFSET_UNIT;
+	lane->pack.fd = -1;
+}
+
+static int lane_allocate(struct lane *lane)
+{
 	lane->buffer = malloc(FLUSH_SIZE + CS_LARGE_MIN);
 	lane->pending = malloc(PENDING_MAX * sizeof(*lane->pending));
-	return lane->buffer && lane->pending;
+	return lane->buffer && lane->pending ? 0 : -ENOMEM;
 }
 
 int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack_size)
@@ -94,21 +113,22 @@ int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack
 		return -ENOMEM;
 	writer->slots = slots;
 	writer->pack_size = pack_size;
-	writer->lanes[0].pack.fd = writer->lanes[1].pack.fd = -1;
-	if (!lane_init(&writer->lanes[0], CS_OFFSET_UNIT) ||
-	    !lane_init(&writer->lanes[1], getpagesize())) {
-		cs_writer_close(writer);
-		return -ENOMEM;
-	}
+	for (unsigned kind = 0; kind < LANES; kind++)
+		lane_init(&writer->lanes[kind], kind);
 	*out = writer;
 	return 0;
+}
+
+void cs_writer_share(struct cs_writer *writer, const struct cs_ids *ids)
+{
+	writer->shared = ids;
 }
 
 void cs_writer_close(struct cs_writer *writer)
 {
 	if (!writer)
 		return;
-	for (struct lane *lane = writer->lanes; lane < writer->lanes + 2; lane++) {
+	for (struct lane *lane = writer->lanes; lane < writer->lanes + LANES; lane++) {
 		if (lane->pack.fd >= 0)
 			close(lane->pack.fd);
 		free(lane->buffer);
@@ -168,6 +188,17 @@ static int close_pack(struct cs_writer *writer, struct lane *lane)
 	return rc;
 }
 
+static int open_pack(const struct cs_writer *writer, struct lane *lane)
+{
+	const struct cs_dataset *dataset = writer->slots->dataset;
+	int rc = lane->buffer ? 0 : lane_allocate(lane);
+
+	if (rc == 0)
+		rc = cs_pack_create(&lane->pack, &lane->number, dataset, lane->alignment,
+				    writer->pack_size);
+	return rc == 0 && lane->shared ? cs_pack_set_shared(dataset, lane->number, true) : rc;
+}
+
 static int make_room(struct cs_writer *writer, struct lane *lane)
 {
 	const uint64_t end = lane->pack.size + lane->buffered;
@@ -179,16 +210,21 @@ static int make_room(struct cs_writer *writer, struct lane *lane)
 		rc = commit_lane(writer, lane);
 	else if (end - end % FLUSH_SIZE > lane->pack.size)
 		rc = flush(lane, end - end % FLUSH_SIZE);
-	if (rc == 0 && lane->pack.fd < 0)
-		rc = cs_pack_create(&lane->pack, &lane->number, writer->slots->dataset,
-				    lane->alignment, writer->pack_size);
-	return rc;
+	return rc == 0 && lane->pack.fd < 0 ? open_pack(writer, lane) : rc;
+}
+
+static struct lane *lane_for(struct cs_writer *writer, uint64_t id, size_t length)
+{
+	const bool shared = writer->shared && cs_ids_has(writer->shared, id);
+
+	return &writer->lanes[(is_page_aligned(length) ? LANE_PAGE_ALIGNED : 0) +
+			      (shared ? LANE_SHARED : 0)];
 }
 
 int cs_writer_add(struct cs_writer *writer, uint64_t id, struct cs_slot from, const void *data,
 		  size_t length)
 {
-	struct lane *lane = &writer->lanes[is_page_aligned(length)];
+	struct lane *lane = lane_for(writer, id, length);
 	size_t padded = roundup(length, lane->alignment);
 
 	if (length == 0 || length >= CS_LARGE_MIN)
@@ -205,12 +241,13 @@ int cs_writer_add(struct cs_writer *writer, uint64_t id, struct cs_slot from, co
 	};
 	memset(mempcpy(lane->buffer + lane->buffered, data, length), 0, padded - length);
 	lane->buffered += padded;
+	writer->latest_pack = lane->number;
 	return 0;
 }
 
 int cs_writer_commit(struct cs_writer *writer)
 {
-	for (struct lane *lane = writer->lanes; lane < writer->lanes + 2; lane++) {
+	for (struct lane *lane = writer->lanes; lane < writer->lanes + LANES; lane++) {
 		int rc = commit_lane(writer, lane);
 
 		if (writer->error == 0)
@@ -222,16 +259,23 @@ int cs_writer_commit(struct cs_writer *writer)
 int cs_writer_resize(struct cs_writer *writer, uint64_t pack_size)
 {
 	writer->pack_size = pack_size;
-	for (struct lane *lane = writer->lanes; !writer->error && lane < writer->lanes + 2; lane++)
+	for (struct lane *lane = writer->lanes; !writer->error && lane < writer->lanes + LANES;
+	     lane++)
 		writer->error = close_pack(writer, lane);
 	return writer->error;
 }
 
-uint32_t cs_writer_pack_for(const struct cs_writer *writer, size_t length)
+uint32_t cs_writer_latest_pack(const struct cs_writer *writer)
 {
-	const struct lane *lane = &writer->lanes[is_page_aligned(length)];
+	return writer->latest_pack;
+}
 
-	return lane->pack.fd >= 0 ? lane->number : CS_PACK_NONE;
+bool cs_writer_has_open(const struct cs_writer *writer, uint32_t pack)
+{
+	for (const struct lane *lane = writer->lanes; lane < writer->lanes + LANES; lane++)
+		if (lane->pack.fd >= 0 && lane->number == pack)
+			return true;
+	return false;
 }
 
 void cs_writer_totals(const struct cs_writer *writer, uint64_t *files, uint64_t *bytes)

@@ -8,6 +8,7 @@
 #ifndef CACHESTORE_WRITER_H
 #define CACHESTORE_WRITER_H
 
+#include "cachestore/ids.h"
 #include "cachestore/slots.h"
 
 struct cs_writer;
@@ -22,6 +23,8 @@ uint64_t cs_writer_cost(uint64_t length);
 
 /* `slots` is writable, has every id provided, and outlives the writer. */
 int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack_size);
+/* Puts those files in packs that the group may read, and no others. `ids` outlives the writer. */
+void cs_writer_share(struct cs_writer *writer, const struct cs_ids *ids);
 /* Discards what is not committed. Accepts NULL. */
 void cs_writer_close(struct cs_writer *writer);
 
@@ -35,8 +38,10 @@ int cs_writer_commit(struct cs_writer *writer);
 
 /* Commits and ends the open packs. The next will have another size. */
 int cs_writer_resize(struct cs_writer *writer, uint64_t pack_size);
-/* The open pack that took the latest file of about that length. All its others are committed. */
-uint32_t cs_writer_pack_for(const struct cs_writer *writer, size_t length);
+/* The pack that took the latest file. */
+uint32_t cs_writer_latest_pack(const struct cs_writer *writer);
+/* Whether it may still add to that pack. The files in its other packs are all committed. */
+bool cs_writer_has_open(const struct cs_writer *writer, uint32_t pack);
 /* How much of what was added has been committed. */
 void cs_writer_totals(const struct cs_writer *writer, uint64_t *files, uint64_t *bytes);
 

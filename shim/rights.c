@@ -1,5 +1,6 @@
 #include "shim/rights.h"
 
+#include "cachestore/grants.h"
 #include "shim/log.h"
 #include "shim/pool.h"
 #include "shim/sys.h"
@@ -69,7 +70,7 @@ static bool permit_in_place(const struct mount *mount, const struct cs_entry *en
 	return false;
 }
 
-/* Whoever may open a mapped dataset's cache may read all that is in it. */
+/* The owner of a mapped dataset may read all that is in it. */
 static bool permit_mapped(const struct cs_entry *entry, unsigned bits, bool effective)
 {
 	if (fill_has_shown(entry, bits & R_OK))
@@ -77,15 +78,39 @@ static bool permit_mapped(const struct cs_entry *entry, unsigned bits, bool effe
 	return rights_by_mode(entry, (int)bits, effective);
 }
 
+/* Whether a fill found that the group may not do what the mode seems to let anyone do. */
+static bool is_withheld(const struct cs_entry *entry, unsigned bits)
+{
+	return cs_grants_are_recorded(entry) && (cs_grants_of(entry, CS_NO_GROUP) & bits) != bits;
+}
+
+/* The cache has nothing for one member that it does not have for all. */
+static bool permit_member(const struct mount *mount, const struct cs_entry *entry, unsigned bits,
+			  gid_t group, bool effective)
+{
+	const unsigned judged = S_ISDIR(entry->mode) ? bits : bits & R_OK;
+
+	if ((cs_grants_of(entry, group) & judged) == judged)
+		return rights_by_mode(entry, (int)(bits & ~judged), effective);
+	if (mount->in_place)
+		log_debug(CS_NOT_SERVED
+			  "its mode or ACL refuses some of the group, so the source answers");
+	return false;
+}
+
 bool rights_permit(const struct mount *mount, const struct cs_entry *entry, int wanted,
 		   bool effective)
 {
 	const unsigned bits = wanted & (R_OK | X_OK);
+	gid_t group;
 
 	if (entry->flags & CS_ENTRY_REFUSED)
 		return bits == 0;
-	if (is_open_to_all(entry, bits))
+	if (is_open_to_all(entry, bits) && !is_withheld(entry, bits))
 		return true;
+	group = cs_shared_group(&mount->dataset.definition);
+	if (group != CS_NO_GROUP && cs_grants_bind(&mount->index, user_id(effective)))
+		return permit_member(mount, entry, bits, group, effective);
 	if (mount->in_place)
 		return permit_in_place(mount, entry, bits, effective);
 	return permit_mapped(entry, bits, effective);

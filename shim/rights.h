@@ -2,8 +2,9 @@
  * What a process may read in a dataset.
  *
  * The index has each name's mode bits, but not its ACL. So where the bits refuse, the fill is the
- * witness: the user who ran it may read what it could read. `wanted` has R_OK and X_OK, and
- * `effective` chooses between the effective and the real ids.
+ * witness: the user who ran it may read what it could read. The members of a group that it is
+ * shared with have that group's grants. `wanted` has R_OK and X_OK, and `effective` chooses between
+ * the effective and the real ids.
  */
 #ifndef SHIM_RIGHTS_H
 #define SHIM_RIGHTS_H

@@ -190,3 +190,42 @@ Test(reclaim, a_trim_of_unlisted_files_copies_the_listed_ones_out_of_their_pack)
 	cr_assert(sample_is_cached("a") && survey.missing_files == FILES - 1);
 	cs_ids_release(&listed);
 }
+
+static bool is_exposed(const char *name)
+{
+	struct cs_pack pack;
+	struct stat st;
+
+	cr_assert_eq(cs_pack_open(&pack, &sample.update.dataset, sample_slot(name).pack), 0);
+	cr_assert_eq(fstat(pack.fd, &st), 0);
+	close(pack.fd);
+	return st.st_mode & S_IROTH;
+}
+
+/* As the first release did: every pack is open, and the index has no grants. */
+static void share_blindly(void)
+{
+	cs_definition_add(&sample.update.dataset.definition, CS_KEY_SHARE, "1234");
+	cr_assert_eq(cs_pack_set_shared(&sample.update.dataset, 1, true), 0);
+}
+
+Test(reclaim, modes_part_an_open_pack_where_the_index_has_no_grants)
+{
+	sample_add("secret", (struct cs_entry){ .mode = S_IFREG | 0600, .size = SIZE, .nlink = 1 });
+	sample_add("plain", (struct cs_entry){ .mode = S_IFREG | 0644, .size = SIZE, .nlink = 1 });
+	sample_publish();
+	sample_store((const char *[]){ "secret", "plain", NULL });
+	share_blindly();
+	cr_assert_eq(reclaim().missing_files, 0);
+	cr_assert(sample_is_cached("secret") && !is_exposed("secret"));
+	cr_assert(sample_is_cached("plain") && is_exposed("plain"));
+}
+
+Test(reclaim, an_open_pack_with_little_waste_stays_where_the_source_has_no_modes)
+{
+	store_all();
+	publish_first(FILES - 1);
+	share_blindly();
+	cr_assert_not(reclaim().disturbed);
+	cr_assert(sample_slot("a").pack == 1 && is_exposed("a"));
+}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cachestore/shard.h"
+#include "cachestore/share.h"
 #include "cachestore/slots.h"
 #include "tools/doctor/doctor.h"
 #include "tools/fill/engine.h"
@@ -82,13 +83,15 @@ static bool is_cached(struct cs_slots *slots, uint64_t id)
 	       slot.pack != CS_PACK_NONE;
 }
 
-/* Stops at a file that has bytes, and with `slots` at a cached one. */
-static int find_file(struct cs_scan *scan, const struct cs_index *index, struct cs_slots *slots)
+/* Stops at a file that has bytes; with `slots` at a cached one; and with `only` at one of those. */
+static int find_file(struct cs_scan *scan, const struct cs_index *index, struct cs_slots *slots,
+		     const struct cs_ids *only)
 {
 	int rc = cs_scan_all(scan, index);
 
 	for (int seen = 0; rc > 0; rc = cs_scan_next(scan)) {
 		if (cs_entry_has_bytes(&scan->entry) &&
+		    (!only || cs_ids_has(only, scan->entry.id)) &&
 		    (!slots || is_cached(slots, scan->entry.id)))
 			break;
 		if (slots && ++seen == NAMES_MAX)
@@ -102,7 +105,7 @@ static int find_file(struct cs_scan *scan, const struct cs_index *index, struct 
  * the dataset has no bytes.
  */
 static void choose_file(struct question *question, const struct cs_dataset *dataset,
-			const struct cs_index *index)
+			const struct cs_index *index, const struct cs_ids *only)
 {
 	struct cs_slots slots = { 0 };
 	struct cs_shard shard;
@@ -110,15 +113,28 @@ static void choose_file(struct question *question, const struct cs_dataset *data
 	int rc = 0;
 
 	if (cs_slots_open(&slots, dataset, index->next_id, false) == 0)
-		rc = find_file(&scan, index, &slots);
+		rc = find_file(&scan, index, &slots, only);
 	cs_slots_close(&slots);
-	if (rc <= 0 && find_file(&scan, index, NULL) <= 0)
+	if (rc <= 0 && find_file(&scan, index, NULL, only) <= 0)
 		return;
 	shard.file = scan.entry;
 	rc = scan.entry.shard ? cs_shard_find(index, scan.entry.shard, &shard, question->path)
 			      : cs_scan_path(&scan, question->path);
 	if (rc == 0)
 		question->order = (struct order){ question->path, shard.file, 0, 1 };
+}
+
+/* The source is right to refuse a member of the group any file that is not shared. */
+static void choose_file_for_user(struct question *question, const struct cs_dataset *dataset,
+				 const struct cs_index *index)
+{
+	struct cs_ids shared = { 0 };
+	const bool is_member = cs_shared_group(&dataset->definition) != CS_NO_GROUP &&
+			       cs_grants_bind(index, geteuid());
+
+	if (!is_member || cs_share_find(&shared, dataset, index) == 0)
+		choose_file(question, dataset, index, is_member ? &shared : NULL);
+	cs_ids_release(&shared);
 }
 
 static const char *remedy_for(const char *source)
@@ -143,7 +159,7 @@ void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset
 	char output[DOCTOR_TEXT_MAX];
 	int rc;
 
-	choose_file(&question, dataset, index);
+	choose_file_for_user(&question, dataset, index);
 	rc = doctor_try(ask, &question, PATIENCE_SECONDS, output);
 	*strchrnul(output, '\n') = '\0';
 	doctor->topic = "source";

@@ -1,7 +1,9 @@
 #include "tools/fill/collector.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
+#include "cachestore/hash.h"
 #include "tools/archive/extract.h"
 #include "tools/source/filter.h"
 #include "tools/util/path.h"
@@ -42,6 +44,38 @@ static struct cs_entry implied_dir(void)
 	return dir;
 }
 
+static int add_judged(struct collector *collector, const char *path, struct cs_entry entry)
+{
+	/* Members come after the last shard has been set aside, so that list needs no lock. */
+	const struct cs_shard *shard =
+		entry.shard ? shards_find(&collector->shards, entry.shard) : NULL;
+
+	if (judge_is_needed(&collector->judge))
+		judge_entry(&collector->judge, path, &entry, shard);
+	pthread_mutex_lock(&collector->lock);
+	return conclude(collector,
+			collector->error ?: cs_listing_add(collector->listing, path, &entry));
+}
+
+/* Each of these directories may have grants of its own. The root is there from the start. */
+static int add_judged_parents(struct collector *collector, const char *path)
+{
+	char parent[PATH_MAX];
+	int rc = 0;
+
+	snprintf(parent, sizeof(parent), "%s", path);
+	for (char *slash; rc == 0 && (slash = strrchr(parent, '/'));) {
+		const uint64_t hash = cs_hash(parent, slash - parent, 0);
+		_Atomic uint64_t *known = &collector->judged_parents[hash % JUDGE_RECENT_DIRS];
+
+		if (atomic_exchange(known, hash) == hash)
+			break;
+		*slash = '\0';
+		rc = add_judged(collector, parent, implied_dir());
+	}
+	return rc;
+}
+
 static int add_entry(struct collector *collector, const char *path, const struct cs_entry *entry,
 		     bool with_parents)
 {
@@ -54,6 +88,10 @@ static int add_entry(struct collector *collector, const char *path, const struct
 		collector->files++;
 		collector->progress.files++;
 		collector->progress.bytes += entry->size;
+	}
+	if (judge_is_needed(&collector->judge)) {
+		rc = with_parents ? add_judged_parents(collector, path) : 0;
+		return rc ?: add_judged(collector, path, *entry);
 	}
 	pthread_mutex_lock(&collector->lock);
 	if (with_parents)
@@ -72,8 +110,10 @@ static bool is_shard(const struct collector *collector, const char *path,
 
 static int set_aside(struct collector *collector, const char *path, const struct cs_entry *entry)
 {
-	const struct cs_shard shard = { cs_shard_id(path, entry, collector->rules), path, *entry };
+	struct cs_shard shard = { cs_shard_id(path, entry, collector->rules), path, *entry };
 
+	if (judge_is_needed(&collector->judge))
+		judge_entry(&collector->judge, path, &shard.file, NULL);
 	pthread_mutex_lock(&collector->lock);
 	return conclude(collector, shards_add(&collector->shards, &shard));
 }
@@ -139,16 +179,17 @@ static void lose(struct cs_clashes *clashes, const char *path, const struct cs_e
 static int restart(struct sink *sink)
 {
 	struct collector *collector = (struct collector *)sink;
-	const struct cs_entry root = implied_dir();
+	int rc;
 
 	collector_release(collector);
 	collector->files = collector->skipped = collector->links_leaving = 0;
 	collector->progress.files = collector->progress.bytes = 0;
+	memset(collector->judged_parents, 0, sizeof(collector->judged_parents));
 	pthread_mutex_lock(&collector->lock);
-	return conclude(collector,
-			cs_listing_open(&collector->listing, &collector->fill->update.dataset,
-					CS_LISTING_MEMORY)
-				?: cs_listing_add(collector->listing, "", &root));
+	rc = conclude(collector,
+		      cs_listing_open(&collector->listing, &collector->fill->update.dataset,
+				      CS_LISTING_MEMORY));
+	return rc ?: add_judged(collector, "", implied_dir());
 }
 
 int collector_init(struct collector *collector, struct fill *fill)
@@ -160,6 +201,7 @@ int collector_init(struct collector *collector, struct fill *fill)
 		.rules = extract_naming_hash(&fill->request->definition, fill->archive),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
+	judge_init(&collector->judge, fill);
 	return restart(&collector->sink);
 }
 

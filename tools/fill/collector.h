@@ -2,6 +2,7 @@
 #ifndef TOOLS_FILL_COLLECTOR_H
 #define TOOLS_FILL_COLLECTOR_H
 
+#include "tools/fill/judge.h"
 #include "tools/fill/shards.h"
 
 struct collector {
@@ -11,6 +12,9 @@ struct collector {
 	uint64_t rules; /* as cs_shard_id() takes them */
 	struct progress progress;
 	_Atomic uint64_t files, skipped, links_leaving;
+	struct judge judge;
+	_Atomic uint64_t
+		judged_parents[JUDGE_RECENT_DIRS]; /* hashes; a forgotten one comes again */
 
 	pthread_mutex_t lock; /* guards the rest */
 	struct cs_listing *listing;

@@ -6,6 +6,7 @@
 #include "cachestore/tally.h"
 #include "cachestore/usage.h"
 #include "tools/fill/missing.h"
+#include "tools/fill/sharing.h"
 #include "tools/fill/unpack.h"
 #include "tools/util/report.h"
 
@@ -195,6 +196,8 @@ bool reclaim_and_fetch(struct fill *fill)
 	}
 	if (done && rc == 0 && result->peers > 0)
 		rc = share_count(fill, &fill->wanted_cost);
+	if (done && rc == 0 && fill->changed == 0)
+		rc = sharing_report(fill);
 	result->limit = result->missing_files > 0 ? fill->room.reached : CS_LIMIT_NONE;
 	if (done && rc == 0)
 		cs_tally_write(dataset, index, result->missing_files, result->missing_bytes, true);

@@ -8,6 +8,7 @@
 
 #include "cachestore/hash.h"
 #include "cachestore/large.h"
+#include "cachestore/share.h"
 #include "cachestore/tally.h"
 #include "cachestore/writer.h"
 #include "tools/util/clock.h"
@@ -33,6 +34,7 @@ struct amount {
 struct store {
 	struct cs_slots *slots;
 	struct cs_room *room;
+	struct cs_ids shared; /* the files that the group may read */
 	double commit_seconds;
 	_Atomic uint64_t large_files, large_bytes;
 	atomic_int large_error;
@@ -48,6 +50,14 @@ struct store {
 	pthread_t committer, finisher;
 };
 
+static int share_large(const struct store *store, uint64_t id)
+{
+	const int rc = cs_large_set_shared(store->slots->dataset, id, true);
+
+	/* A fill that follows a job may have recycled the file already. */
+	return rc == -ENOENT ? 0 : rc;
+}
+
 static void finish_draft(struct store *store, struct store_draft *draft)
 {
 	int none = 0, rc = cs_large_finish(draft->fd, store->slots, &draft->entry, draft->checksum);
@@ -56,6 +66,8 @@ static void finish_draft(struct store *store, struct store_draft *draft)
 		store->large_files++;
 		store->large_bytes += draft->entry.size;
 	}
+	if (rc == 0 && cs_ids_has(&store->shared, draft->entry.id))
+		rc = share_large(store, draft->entry.id);
 	atomic_compare_exchange_strong(&store->large_error, &none, rc);
 	free(draft);
 }
@@ -156,11 +168,15 @@ int store_open(struct store **out, const struct cs_index *index, struct cs_slots
 		.wake_finisher = PTHREAD_COND_INITIALIZER,
 	};
 	cs_running_tally_open(&store->tally, slots->dataset, index);
-	rc = cs_writer_open(&store->writer, slots, room->pack_size);
-	if (rc == 0)
+	rc = cs_share_find(&store->shared, slots->dataset, index);
+	rc = rc ?: cs_writer_open(&store->writer, slots, room->pack_size);
+	if (rc == 0) {
+		cs_writer_share(store->writer, &store->shared);
 		rc = start_threads(store);
+	}
 	if (rc < 0) {
 		cs_writer_close(store->writer);
+		cs_ids_release(&store->shared);
 		cs_running_tally_close(&store->tally, 0, 0);
 		free(store);
 		return rc;
@@ -183,6 +199,7 @@ int store_close(struct store *store, uint64_t *files, uint64_t *bytes)
 	*bytes = stored(store).bytes;
 	update_tally(store);
 	cs_writer_close(store->writer);
+	cs_ids_release(&store->shared);
 	cs_running_tally_close(&store->tally, store->tallied.files, store->tallied.bytes);
 	free(store);
 	return rc < 0 ? rc : large ?: synced;
@@ -212,8 +229,7 @@ bool store_is_writing(struct store *store, uint32_t pack)
 	bool writing;
 
 	pthread_mutex_lock(&store->lock);
-	writing = pack == cs_writer_pack_for(store->writer, 1) ||
-		  pack == cs_writer_pack_for(store->writer, CS_LARGE_MIN - 1);
+	writing = cs_writer_has_open(store->writer, pack);
 	pthread_mutex_unlock(&store->lock);
 	return writing;
 }
@@ -271,7 +287,7 @@ int store_put(struct store *store, struct store_file *file, uint64_t at, const c
 	}
 	pthread_mutex_lock(&store->lock);
 	rc = cs_writer_add(store->writer, id, slot, data, length);
-	file->pack = cs_writer_pack_for(store->writer, length);
+	file->pack = cs_writer_latest_pack(store->writer);
 	pthread_mutex_unlock(&store->lock);
 	return rc;
 }
