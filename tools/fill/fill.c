@@ -10,6 +10,7 @@
 #include "tools/fill/fetch.h"
 #include "tools/fill/layout.h"
 #include "tools/fill/list.h"
+#include "tools/fill/sharing.h"
 #include "tools/peer/members.h"
 #include "tools/source/address.h"
 #include "tools/source/s3.h"
@@ -142,8 +143,8 @@ static bool publish_terms(struct fill *fill)
 		rc = cs_definition_replace(
 			&definition, terms[i],
 			cs_definition_get(&fill->request->definition, terms[i], NULL));
-	return !report_failed(rc ?: cs_update_publish(&fill->update, NULL, &definition),
-			      "write to the cache", fill->request->cache->dir);
+	return !report_failed(rc ?: sharing_publish(fill, &definition), "write to the cache",
+			      fill->request->cache->dir);
 }
 
 static bool list_and_fetch(struct fill *fill)
