@@ -347,7 +347,8 @@ int content_open(struct content *out, const struct version *version, int flags, 
 		return SHIM_RETRY;
 
 	log_debug("miss on '%s': opening the source's", version->path);
-	damaged = rc != -ENODATA && rc != -EFBIG;
+	/* A member of the group may not open a private pack or large file. */
+	damaged = rc != -ENODATA && rc != -EFBIG && rc != -EACCES;
 	if (damaged)
 		mount_warn(version->mount, "some files", rc);
 	rc = open_source(out, version, flags, need_fd);
