@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachestore/grants.h"
 #include "cachestore/index.h"
 #include "cachestore/large.h"
 #include "cachestore/pack.h"
@@ -27,6 +28,21 @@ struct ls {
 	uint64_t shown;
 	char path[PATH_MAX]; /* from the directory that is being listed */
 };
+
+/* A member of the group that the dataset is shared with sees only what the group may. */
+static bool permits(const struct ls *ls, const struct cs_entry *dir, unsigned bits)
+{
+	const gid_t group = cs_shared_group(&ls->dataset.definition);
+
+	if (group == CS_NO_GROUP || !cs_grants_bind(&ls->index, geteuid()))
+		return true;
+	return (cs_grants_of(dir, group) & bits) == bits;
+}
+
+static bool may_list(const struct ls *ls, const struct cs_entry *entry)
+{
+	return S_ISDIR(entry->mode) && permits(ls, entry, CS_GRANTS_ALL);
+}
 
 static bool has_large(const struct ls *ls, const struct cs_entry *entry)
 {
@@ -105,8 +121,8 @@ static int list(struct ls *ls, const struct cs_entry *dir, size_t length)
 		*(char *)mempcpy(ls->path + length, scan.name.data, scan.name.length) = '\0';
 		show(ls, &scan.entry);
 		ls->path[end] = '/';
-		rc = (ls->recursive && S_ISDIR(scan.entry.mode) ? list(ls, &scan.entry, end + 1)
-								: 0)
+		rc = (ls->recursive && may_list(ls, &scan.entry) ? list(ls, &scan.entry, end + 1)
+								 : 0)
 			     ?: cs_scan_next(&scan);
 	}
 	return rc < 0 ? rc : 0;
@@ -142,6 +158,16 @@ static int follow(char path[PATH_MAX], char *name, const char *rest, const struc
 	return path_follow_text(path, dir, target);
 }
 
+/* Replaces a directory's entry with that of a name in it. */
+static int look_up(const struct ls *ls, const char *name, size_t length, struct cs_entry *entry)
+{
+	if (!S_ISDIR(entry->mode))
+		return -ENOTDIR;
+	if (!permits(ls, entry, X_OK))
+		return -EACCES;
+	return cs_index_find(&ls->index, entry->id, name, length, entry);
+}
+
 /* Follows the links that lead to directories on the way. -EXDEV: one leads out of the dataset. */
 static int find(const struct ls *ls, char path[PATH_MAX], struct cs_entry *out)
 {
@@ -154,9 +180,7 @@ static int find(const struct ls *ls, char path[PATH_MAX], struct cs_entry *out)
 		for (*out = ls->index.root; rc == 0 && *rest && !S_ISLNK(out->mode);) {
 			name = rest + 1;
 			rest = strchrnul(name, '/');
-			rc = S_ISDIR(out->mode)
-				     ? cs_index_find(&ls->index, out->id, name, rest - name, out)
-				     : -ENOTDIR;
+			rc = look_up(ls, name, rest - name, out);
 		}
 		if (rc < 0 || !name || !S_ISLNK(out->mode) ||
 		    (rc = follow(path, name, rest, out)) < 0)
@@ -178,8 +202,10 @@ static int list_path(struct ls *ls, char path[PATH_MAX], const char *operand)
 	int rc = find(ls, path, &entry);
 
 	ls->has_live_names = has_live_names(&ls->dataset.definition);
-	if (rc < 0 || (S_ISDIR(entry.mode) && (entry.flags & CS_ENTRY_REFUSED)))
-		return rc ?: -EACCES;
+	if (rc < 0)
+		return rc;
+	if (S_ISDIR(entry.mode) && ((entry.flags & CS_ENTRY_REFUSED) || !may_list(ls, &entry)))
+		return -EACCES;
 	if (ls->as_json)
 		putchar('[');
 	if (S_ISDIR(entry.mode)) {
