@@ -419,6 +419,29 @@ static void follow_marks(struct file *file)
 	replace(file, (struct backing){ real, FILE_LIVE });
 }
 
+/*
+ * We never had the inode open, so the name and the number may both have gone to a new file. To turn
+ * to that is harmless only at an end of the file, where a program that polls it reads.
+ */
+void backing_follow_source(struct file *file)
+{
+	const struct version *version = &file->version;
+	const uint64_t offset = *file_offset(file);
+	const time_t now = live_clock();
+	struct stat st;
+	int real;
+
+	if ((offset > 0 && offset < version->entry.size) ||
+	    atomic_exchange(&file->checked_at, now) == now)
+		return;
+	if (live_stat(AT_FDCWD, version->path, &st, 0) < 0 || st.st_ino != version->entry.ino ||
+	    live_matches(&version->entry, &st))
+		return;
+	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
+	real = mount_open_source(version->mount, version->path, open_flags(file));
+	replace(file, (struct backing){ real, FILE_LIVE });
+}
+
 static void follow_sharers(struct file *file)
 {
 	file->flags = file->cell->flags;

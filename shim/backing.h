@@ -38,6 +38,9 @@ int backing_recover(struct file *file, int rc);
  */
 bool backing_take_stored(struct file *file);
 
+/* Lets a held live file catch up with another writer, at most once a second. */
+void backing_follow_source(struct file *file);
+
 /* Whether a served file, or a name on its path, has been marked as written. */
 bool backing_is_marked(const struct file *file);
 

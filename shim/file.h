@@ -47,6 +47,7 @@ struct file {
 	atomic_bool stays_ranged; /* the cache's copy has proved to be of no use */
 	struct miss_block block;
 	_Atomic uint64_t marks_seen;
+	_Atomic time_t checked_at; /* by live_clock(), if it is held and live; otherwise 0 */
 
 	int first_fd;
 	_Atomic enum file_placeholder placeholder;

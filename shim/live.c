@@ -1,6 +1,7 @@
 #include "shim/live.h"
 
 #include <sys/sysmacros.h>
+#include <time.h>
 
 #include "shim/identity.h"
 #include "shim/log.h"
@@ -12,6 +13,14 @@ static atomic_bool has_range_locks;
 void live_note_range_lock(void)
 {
 	has_range_locks = true;
+}
+
+time_t live_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec + 1;
 }
 
 static struct timespec to_timespec(struct statx_timestamp time)

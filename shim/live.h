@@ -31,6 +31,9 @@ bool live_matches(const struct cs_entry *entry, const struct stat *found);
 /* Whether the source is deleted, unmounted or failing. If so, the user has been warned. */
 bool live_source_is_gone(const struct mount *mount);
 
+/* Whole seconds, never 0. It makes no system call. */
+time_t live_clock(void);
+
 /* As fstatat, but a network file system asks its server, as it does for an open. */
 int live_stat(int dirfd, const char *path, struct stat *st, int flags);
 /* Call before the program takes a range lock, which the close of any descriptor would end. */

@@ -99,8 +99,12 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 {
 	const struct mapping mapping = { address, length, protection, flags, offset };
 	struct file *file = flags & MAP_ANONYMOUS ? NULL : backing_get(fd);
-	long rc = file_is_held(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
+	long rc;
 
+	/* A shared mapping of a small live file is to show what others write. */
+	if (file_is_held(file) && file->checked_at && (flags & MAP_TYPE) != MAP_PRIVATE)
+		backing_take_source(file);
+	rc = file_is_held(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
 	if (file && file->state == FILE_WRITER && (flags & MAP_TYPE) != MAP_PRIVATE)
 		file->is_mapped = true;
 	if (rc == -EBADMSG)

@@ -1,11 +1,13 @@
 #include "shim/volume.h"
 
+#include <string.h>
 #include <sys/inotify.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "shim/config.h"
 #include "shim/file.h"
+#include "shim/live.h"
 #include "shim/real.h"
 #include "shim/rights.h"
 #include "shim/standin.h"
@@ -67,30 +69,48 @@ long volume_statfs(struct subject subject, struct statfs *out)
 						: FORWARD(statfs, route.path, out));
 }
 
-/*
- * The index has no attributes. But where only an ACL lets the user in, the mode's group bits are
- * that ACL's mask, and `cp -a` without the ACL would open its copy to the whole group.
- */
-static bool shows_sources_xattrs(const struct place *place)
+bool volume_shows_sources_xattrs(const struct place *place, const char *name)
 {
 	const struct mount *mount = place->mount;
 
-	return mount && mount->in_place && !mount_forbids_source(mount) &&
-	       !rights_by_mode(&place->entry, R_OK, true);
+	if (!mount || !mount->in_place || mount_forbids_source(mount))
+		return false;
+	/* `ls -l` asks about every name's ACL and label, but never for the user's own attributes.
+	 */
+	if (live_needs_check(mount, &place->entry, false) ||
+	    (live_applies_to(mount) && name && strncmp(name, "user.", strlen("user.")) == 0))
+		return true;
+	/*
+	 * Where only an ACL lets the user in, the mode's group bits are that ACL's mask, and `cp
+	 * -a` without the ACL would open its copy to the whole group.
+	 */
+	return !rights_by_mode(&place->entry, R_OK, true);
+}
+
+/* The place's own path has no link at its end, unless that is what is asked about. */
+static bool is_link(const struct place *place)
+{
+	return S_ISLNK(place->entry.mode);
 }
 
 static long get_xattr_served(const struct place *place, const char *name, void *value, size_t size)
 {
-	const long rc = shows_sources_xattrs(place) ? SYS(getxattr, place->path, name, value, size)
-						    : -ENODATA;
+	long rc;
 
+	if (!volume_shows_sources_xattrs(place, name))
+		return -ENODATA;
+	rc = SYS_NUMBER(is_link(place) ? SYS_lgetxattr : SYS_getxattr, place->path, name, value,
+			size);
 	return rc == -ENOENT ? -ENODATA : rc;
 }
 
 static long list_xattrs_served(const struct place *place, char *list, size_t size)
 {
-	const long rc = shows_sources_xattrs(place) ? SYS(listxattr, place->path, list, size) : 0;
+	long rc;
 
+	if (!volume_shows_sources_xattrs(place, NULL))
+		return 0;
+	rc = SYS_NUMBER(is_link(place) ? SYS_llistxattr : SYS_listxattr, place->path, list, size);
 	return rc == -ENOENT ? 0 : rc;
 }
 

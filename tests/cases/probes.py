@@ -20,6 +20,18 @@ def read_by_mapping(path):
         return mapping[:]
 
 
+def map_around(path, change):
+    """What a mapping shows after `change`, a function and its arguments."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapping:
+        change[0](*change[1:])
+        return mapping[:]
+
+
+def overwrite(path, data):
+    with open(path, "r+b") as file:
+        file.write(data)
+
+
 def write(path, data):
     with open(path, "wb") as file:
         file.write(data)

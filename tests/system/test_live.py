@@ -11,8 +11,9 @@ import sys
 import pytest
 
 from cases.job import Job
-from cases.probes import outcome, read, survey, write
+from cases.probes import map_around, outcome, overwrite, read, survey, write
 from cases.trees import make_tree, replace
+from cases.waiting import wait_until
 from harness.product import SANITIZED
 
 SAMPLES = {f"images/{number}.jpg": b"old sample" for number in range(100)}
@@ -93,6 +94,26 @@ def test_a_live_link_is_checked_unless_it_leads_on_to_a_sample(root, job):
 
     assert job(read, root / "latest/step1.pt") == job(read, root / "cover") == b"new"
     assert job(read, root / "train/1.jpg") == b"old sample"
+
+
+def test_a_live_file_that_is_polled_through_one_descriptor_shows_an_update(root, job):
+    fd = job(os.open, root / "status", os.O_RDONLY)
+    assert job(os.read, fd, 10) == b""
+    write(root / "status", b"done")
+    wait_until(lambda: job(os.read, fd, 10) == b"done")
+
+
+def test_a_mapping_of_a_small_live_file_shows_a_later_write(root, job):
+    path = root / "images/labels.cache"
+    assert job(map_around, path, (overwrite, path, b"v2")) == b"v2"
+
+
+def test_extended_attributes_come_from_the_source(larder, root, job):
+    for name in "status", "images/0.jpg":
+        os.setxattr(root / name, "user.label", b"cat")
+    larder.fill(root)
+    assert job(os.listxattr, root / "status") == ["user.label"]
+    assert job(os.getxattr, root / "images/0.jpg", "user.label") == b"cat"
 
 
 def test_the_cache_answers_for_live_names_that_are_unchanged(larder, root):
