@@ -94,11 +94,28 @@ static int remove_if_draft(const char *path, const char *name, void *unused)
 	return strchr(name, '.') ? cs_drive_remove(path) : 0;
 }
 
+static int remove_name(const char *name, void *dir)
+{
+	char path[CS_PATH_MAX];
+
+	return cs_remove(cs_path(path, "%s/%s", (const char *)dir, name));
+}
+
+/* The directory itself stays, since a full disk may have no room to make it again. */
+static int empty_scratch(const struct cs_dataset *dataset, unsigned drive)
+{
+	char dir[CS_PATH_MAX];
+	const int rc = cs_each_name(cs_drive_path(dir, dataset, drive, CS_DIR_SCRATCH, ""),
+				    remove_name, dir);
+
+	return rc == -ENOENT || rc == -ENOTDIR ? cs_remove(dir) : rc;
+}
+
 static int prepare_drive(const struct cs_dataset *dataset, unsigned drive)
 {
 	static const char *const dirs[] = { "", CS_DIR_PACKS, CS_DIR_LARGE, CS_DIR_SCRATCH };
 	char path[CS_PATH_MAX];
-	int rc = cs_remove(cs_drive_path(path, dataset, drive, CS_DIR_SCRATCH, ""));
+	int rc = empty_scratch(dataset, drive);
 
 	for (size_t i = 0; rc == 0 && i < sizeof(dirs) / sizeof(*dirs); i++)
 		rc = cs_mkdir(cs_drive_path(path, dataset, drive, dirs[i], ""));

@@ -46,25 +46,48 @@ static int free_bytes(struct cs_shelf *shelf, uint64_t bytes, struct cs_survey *
 		       ?: cs_reclaim(&shelf->index, &shelf->slots, &room, survey);
 }
 
+/* Needs no free space and no sound file. To a reader, a slot whose bytes are gone is a miss. */
+static int remove_bytes(const struct cs_dataset *dataset)
+{
+	const int rc = cs_drive_each(dataset, CS_DIR_PACKS, remove_file, NULL)
+			       ?: cs_drive_each(dataset, CS_DIR_LARGE, remove_file, NULL);
+
+	cs_cache_announce(dataset->cache->dir);
+	return rc;
+}
+
+static bool is_disk_full(int rc)
+{
+	return rc == -ENOSPC || rc == -EDQUOT;
+}
+
+/* Whether `verify --repair` would mend the dataset, and fetch nothing. */
+static bool has_only_a_damaged_header(struct cs_dataset *dataset, const struct cs_cache *cache,
+				      const char *name)
+{
+	return cs_dataset_read(dataset, cache, name) == -EBADMSG &&
+	       cs_dataset_read_copy(dataset, cache, name) == 0;
+}
+
 static int evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
 {
 	struct cs_survey survey = { 0 };
 	struct cs_shelf shelf;
 	int rc = remove_unfinished(cache, name);
 
-	if (rc < 0)
+	if (rc < 0 || (bytes == 0 && has_only_a_damaged_header(&shelf.dataset, cache, name)))
 		return rc;
 	rc = cs_shelf_open(&shelf, cache, name) ?: free_bytes(&shelf, bytes, &survey);
 	if (rc == 0)
 		cs_tally_write(&shelf.dataset, &shelf.index, survey.missing_files,
 			       survey.missing_bytes, false);
-	/* The next fill would make nothing of the bytes of a dataset whose index is damaged. */
-	if (rc == -EBADMSG) {
-		survey.disturbed = true;
-		rc = cs_drive_each(&shelf.dataset, CS_DIR_PACKS, remove_file, NULL)
-			     ?: cs_drive_each(&shelf.dataset, CS_DIR_LARGE, remove_file, NULL);
-	}
-	if (survey.disturbed)
+	/*
+	 * The next fill would make nothing of the bytes of a dataset whose index is damaged. And a
+	 * full disk has no room to replace a lost segment, without which no pack can be chosen.
+	 */
+	if (rc == -EBADMSG || (is_disk_full(rc) && bytes > 0))
+		rc = remove_bytes(&shelf.dataset);
+	else if (survey.disturbed)
 		cs_cache_announce(cache->dir);
 	cs_shelf_close(&shelf);
 	return rc;
@@ -80,18 +103,24 @@ int cs_evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
 	return rc;
 }
 
-int cs_evict_dataset(const struct cs_cache *cache, const char *name)
+/* In one step where that can be done, so that nobody finds half a dataset. */
+static int withdraw(const struct cs_cache *cache, const char *name)
 {
 	char path[CS_PATH_MAX], staged[CS_PATH_MAX];
-	int rc = remove_unfinished(cache, name);
+	int rc;
 
-	/* In one step, so that nobody finds half a dataset. */
-	if (rc == 0)
-		rc = cs_rename(cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache->dir, name),
-			       cs_path(staged, "%s/" CS_DIR_STAGING "/%s", cache->dir, name), 0);
-	/* overlayfs cannot move a directory that came with the image. */
-	if (rc == -EXDEV)
-		rc = cs_remove(path);
+	cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache->dir, name);
+	cs_path(staged, "%s/" CS_DIR_STAGING "/%s", cache->dir, name);
+	rc = cs_rename(path, staged, 0);
+	/* overlayfs cannot move a directory that came with the image, and a name may need room. */
+	return rc == -EXDEV || is_disk_full(rc) ? cs_remove(path) : rc;
+}
+
+int cs_evict_dataset(const struct cs_cache *cache, const char *name)
+{
+	char path[CS_PATH_MAX];
+	int rc = remove_unfinished(cache, name) ?: withdraw(cache, name);
+
 	if (rc == 0)
 		cs_cache_announce(cache->dir);
 	if (rc == 0 || rc == -ENOENT)
@@ -134,7 +163,35 @@ static void account(struct round *round, const char *name, uint64_t before, int 
 		eviction->done(eviction, prefix, freed, rc);
 }
 
+static bool lacks(const struct cs_dataset *dataset, const char *file)
+{
+	char path[CS_PATH_MAX];
+
+	return access(cs_path(path, "%s/%s", dataset->dir, file), F_OK) != 0;
+}
+
+/* Takes only the dataset's directory, so its header may be damaged. */
+static bool may_be_in_use(const struct cs_dataset *dataset)
+{
+	/* The copy that stands in for a lost home has neither file, and no job reads its packs. */
+	if (lacks(dataset, CS_FILE_USERS) && lacks(dataset, CS_FILE_COUNTER))
+		return false;
+	/* A job's lock on a file that has been deleted cannot be seen. */
+	if (lacks(dataset, CS_FILE_USERS) || lacks(dataset, CS_FILE_INDEX))
+		return true;
+	return cs_usage_any(dataset) || cs_pin_any(dataset);
+}
+
 /* With 0 bytes, a dataset that does not exist loses what is left of it. */
+static int evict_unless_used(struct round *round, const char *name, uint64_t bytes)
+{
+	if (cs_dataset_read(&round->dataset, round->cache, name) == -ENOENT)
+		return bytes == 0 ? cs_evict_dataset(round->cache, name) : 0;
+	if (may_be_in_use(&round->dataset))
+		return remove_unfinished(round->cache, name);
+	return cs_evict(round->cache, name, bytes);
+}
+
 static void evict_unless_leased(struct round *round, const char *name, uint64_t bytes)
 {
 	int rc, lease = cs_lease_try(round->cache->dir, name);
@@ -146,20 +203,19 @@ static void evict_unless_leased(struct round *round, const char *name, uint64_t 
 		return;
 	}
 	before = cs_space_of_dataset(round->cache, name);
-	if (bytes == 0 && cs_dataset_read(&round->dataset, round->cache, name) == -ENOENT)
-		rc = cs_evict_dataset(round->cache, name);
-	else
-		rc = cs_evict(round->cache, name, bytes);
+	rc = evict_unless_used(round, name, bytes);
 	account(round, name, before, rc);
 	close(lease);
 }
 
-static bool is_in_use(struct round *round, const char *name)
+static bool is_idle(struct round *round, const char *name)
 {
-	const int rc = cs_dataset_read(&round->dataset, round->cache, name);
+	int rc = cs_dataset_read(&round->dataset, round->cache, name);
 
-	return (rc < 0 && rc != -EBADMSG) || cs_usage_any(&round->dataset) ||
-	       cs_pin_any(&round->dataset);
+	/* The times of the last use and fill are found by the identity in the header. */
+	if (rc == -EBADMSG)
+		cs_dataset_read_copy(&round->dataset, round->cache, name);
+	return (rc == 0 || rc == -EBADMSG) && !may_be_in_use(&round->dataset);
 }
 
 static int add_candidate(const char *name, void *arg)
@@ -169,7 +225,7 @@ static int add_candidate(const char *name, void *arg)
 	struct candidate candidate, *candidates;
 	uint64_t used_at, filled_at, now;
 
-	if ((except && strcmp(name, except) == 0) || is_in_use(round, name))
+	if ((except && strcmp(name, except) == 0) || !is_idle(round, name))
 		return 0;
 	used_at = cs_usage_read(&round->dataset).used_at;
 	filled_at = cs_tally_filled_at(&round->dataset);
@@ -206,8 +262,7 @@ int cs_evict_idle(const struct cs_cache *cache, struct cs_eviction *eviction)
 		const uint64_t freed = eviction->freed - freed_before;
 		const char *name = round.candidates[i].name;
 
-		/* A job may have started while the others were dealt with. */
-		if (freed < eviction->bytes && !is_in_use(&round, name))
+		if (freed < eviction->bytes)
 			evict_unless_leased(&round, name,
 					    eviction->bytes == CS_TRIM_ALL
 						    ? CS_TRIM_ALL

@@ -11,7 +11,10 @@ int cs_evict(const struct cs_cache *cache, const char *name, uint64_t bytes);
 /* Removes it, or whatever is left of it. */
 int cs_evict_dataset(const struct cs_cache *cache, const char *name);
 
-/* These take leases themselves, and pass over a dataset that is being filled. */
+/*
+ * These take leases themselves. They pass over a dataset that is being filled, is pinned or is in
+ * use, and one that has lost a file whose locks would show that.
+ */
 
 struct cs_eviction {
 	uint64_t bytes;	     /* to free, or CS_TRIM_ALL */
@@ -22,7 +25,7 @@ struct cs_eviction {
 	uint64_t freed;
 };
 
-/* Evicts from the datasets that have been idle longest, and never from one that a job uses. */
+/* Evicts from the datasets that have been idle longest. */
 int cs_evict_idle(const struct cs_cache *cache, struct cs_eviction *eviction);
 /* Removes what killed processes, ended pins and changed sources have left. Takes only `done`. */
 int cs_evict_garbage(const struct cs_cache *cache, struct cs_eviction *eviction);

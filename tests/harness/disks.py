@@ -1,14 +1,21 @@
 """File systems of other kinds than the one that the tests run on. They need root."""
 
 import ctypes
+import errno
+import fcntl
+import os
+import struct
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterator
 
 from harness.debian import SYSTEM_PATH
 from harness.product import Arg, run
 
 CLONE_NEWNS = 0x20000
+FS_IOC_SHUTDOWN = 0x8004587D
+SHUTDOWN_WITHOUT_LOG_FLUSH = 2
+SMALLEST_XFS = 300 << 20
 
 
 def keep_mounts_private() -> None:
@@ -54,3 +61,53 @@ def mounted_overlay(lower: Path, point: Path) -> Iterator[Path]:
     with _mounted(point, "-t", "overlay", "-o",
                   f"lowerdir={lower},upperdir={upper},workdir={work}", "overlay"):
         yield point
+
+
+def _until_full(grow: Callable[[int], object]) -> None:
+    try:
+        for attempt in range(1 << 30):
+            grow(attempt)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+
+
+class Disk:
+    """A small file system on a loop device, at `root`."""
+
+    def __init__(self, image: Path, root: Path) -> None:
+        self.image, self.root = image, root
+
+    def sync(self) -> None:
+        run(["sync", "--file-system", self.root])
+
+    def fill_up(self) -> None:
+        """Leaves no room for a block or a directory, even to root."""
+        ballast = self.root / "ballast"
+        ballast.mkdir()
+        with open(ballast / "bytes", "wb", buffering=0) as file:
+            for step in 16 << 20, 1 << 20, 4096, 1024:
+                self.sync()
+                _until_full(lambda _: os.posix_fallocate(file.fileno(), file.seek(0, 2), step))
+        _until_full(lambda number: (ballast / str(number)).mkdir())
+
+    def cut_power(self) -> None:
+        """Whatever has not reached the device is lost, and every later call fails."""
+        fd = os.open(self.root, os.O_RDONLY)
+        try:
+            fcntl.ioctl(fd, FS_IOC_SHUTDOWN, struct.pack("I", SHUTDOWN_WITHOUT_LOG_FLUSH))
+        finally:
+            os.close(fd)
+
+    def remount(self) -> None:
+        """No process may be using it."""
+        run(["umount", self.root])
+        run(["mount", "-o", "loop", self.image, self.root])
+
+
+@contextmanager
+def small_disk(kind: str, directory: Path) -> Iterator[Disk]:
+    image = new_image(directory / "disk.img", kind, SMALLEST_XFS, *["-b4096"] * (kind == "ext4"))
+    with mounted_image(image, directory / "disk") as root:
+        yield Disk(image, root)
+    image.unlink()

@@ -69,6 +69,15 @@ def running_job(origin):
 
 
 @contextmanager
+def pinning_job(origin):
+    """One that has read nothing yet."""
+    with origin.larder.started("run", "--pin", "sh", "-c", "echo; exec cat",
+                               stdin=subprocess.PIPE) as job:
+        job.stdout.readline()
+        yield job
+
+
+@contextmanager
 def stalled_fill(origin):
     """One that has a new file to fetch. It ends well after the block."""
     origin.put(epochs.files(1, 100, "new"))
@@ -252,13 +261,65 @@ def test_a_fill_evicts_an_idle_dataset_to_leave_the_disk_its_free_space(larder, 
 
 def test_a_pinned_dataset_is_not_evicted_for_another(larder, dataset):
     pinned, new = dataset("pinned"), dataset("new", "--index-only")
-    with larder.started("run", "--pin", "sh", "-c", "echo; exec cat", stdin=subprocess.PIPE) as job:
-        job.stdout.readline()
+    with pinning_job(pinned):
         assert larder.status(pinned.prefix)["pinned"]
         assert new.fill("--cache-size=8M")["limited_by"] == "cache-size"
         assert cached(pinned) == [128]
     assert not larder.status(pinned.prefix)["pinned"]
     assert new.fill("--cache-size=8M")["missing_files"] == 0
+
+
+def spoil(path, harm):
+    if harm == "deleted":
+        path.unlink()
+        return
+    with open(path, "r+b") as file:
+        file.seek(file.read().rindex(b"LRDR"))  # the magic of its header, or of an index's trailer
+        file.write(b"X")
+
+
+def stored_bytes(directory):
+    return {path: path.stat().st_size for path in directory.glob("packs/*")}
+
+
+@pytest.mark.parametrize("job", [pinning_job, running_job], ids=["pinned", "in_use"])
+@pytest.mark.parametrize("victim, harm", [
+    *((victim, "overwritten") for victim in ("dataset", "index", "slots/*", "packs/*")),
+    *((victim, "deleted") for victim in ("dataset", "index", "slots/*", "users", "next-pack"))])
+def test_nothing_is_taken_from_a_damaged_dataset_that_a_job_has(larder, dataset, job, victim, harm):
+    data = dataset("data")
+    directory = larder.dataset_dir()
+    before = stored_bytes(directory)
+    with job(data):
+        spoil(min(directory.glob(victim)), harm)
+        assert freed(larder, "gc", "--idle=0", "--cache-size=0") == {}
+        dataset("new", "--cache-size=8M")
+        assert stored_bytes(directory) == before
+
+
+def test_gc_keeps_the_files_of_a_pinned_index_that_is_damaged(larder, dataset):
+    data = dataset("data")
+    with pinning_job(data):
+        data.put(FILES)
+        data.fill()
+        spoil(min(larder.dataset_dir().glob("retired/*")), "overwritten")
+        assert freed(larder, "gc") == {}
+    assert freed(larder, "gc")[data.prefix] >= 4 * MIB
+
+
+def test_a_pinned_dataset_with_a_damaged_header_is_not_removed(larder, dataset):
+    data = dataset("data")
+    with pinning_job(data):
+        spoil(larder.dataset_dir() / "dataset", "overwritten")
+        assert "a job has it pinned" in larder.command("rm", data.prefix, status=1).stderr
+
+
+def test_gc_leaves_the_bytes_of_a_dataset_whose_header_can_be_mended(larder, dataset):
+    data = dataset("data")
+    spoil(larder.dataset_dir() / "dataset", "overwritten")
+    assert freed(larder, "gc", "--idle=1h") == {}
+    larder.command("verify", "--repair")
+    assert larder.read(data.prefix, FILES, env=CACHE_ONLY) == ALL_RIGHT
 
 
 def test_status_tells_whether_a_job_is_using_a_dataset(larder, dataset):
@@ -282,8 +343,7 @@ def test_gc_says_when_it_cannot_meet_a_limit(larder, dataset):
 
 def test_a_pinned_dataset_shrinks_only_once_the_job_has_ended(larder, dataset):
     pinned = dataset("pinned")
-    with larder.started("run", "--pin", "sh", "-c", "echo; exec cat", stdin=subprocess.PIPE) as job:
-        job.stdout.readline()
+    with pinning_job(pinned):
         assert "while a job has it pinned" in pinned.fill("--max-size=3M")["messages"]
         assert cached(pinned) == [128]
     larder.fill(pinned.prefix)

@@ -1,4 +1,6 @@
 /* larder rm */
+#include <errno.h>
+
 #include "cachestore/pin.h"
 #include "tools/cli/command.h"
 #include "tools/cli/freed.h"
@@ -9,7 +11,7 @@ static bool remove_dataset(const struct cs_cache *cache, const char *name, const
 	struct cs_dataset dataset;
 
 	/* A worker that the job started later would find no such files, and might go on without. */
-	if (cs_dataset_read(&dataset, cache, name) == 0 && cs_pin_any(&dataset)) {
+	if (cs_dataset_read(&dataset, cache, name) != -ENOENT && cs_pin_any(&dataset)) {
 		report("cannot remove '%s': a job has it pinned ('larder evict' frees its bytes)",
 		       prefix);
 		return false;
