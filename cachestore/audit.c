@@ -12,6 +12,7 @@
 #include "cachestore/mirror.h"
 #include "cachestore/pack.h"
 #include "cachestore/pin.h"
+#include "cachestore/roster.h"
 #include "cachestore/tally.h"
 
 struct tour {
@@ -126,8 +127,8 @@ static int audit_mirror(struct cs_audit *audit, const struct cs_dataset *dataset
 	char path[CS_PATH_MAX];
 	int rc = 0;
 
-	/* A drive that has just been added has nothing yet. */
-	if (drive >= dataset->cache->drive_count ||
+	/* The copies may be on a drive that is away. One that has just been added has none yet. */
+	if (dataset->cache->may_lack_drives || drive >= dataset->cache->drive_count ||
 	    access(cs_drive_path(path, dataset, drive, "", ""), F_OK) != 0)
 		return 0;
 	for (size_t i = 0; rc == 0 && i < sizeof(files) / sizeof(*files); i++) {
@@ -138,6 +139,16 @@ static int audit_mirror(struct cs_audit *audit, const struct cs_dataset *dataset
 		rc = condemn(audit, path, rc);
 	}
 	return rc;
+}
+
+/* A damaged copy stays until the next fill replaces it, as a sign that there are other drives. */
+static void audit_rosters(struct cs_audit *audit, const struct cs_cache *cache)
+{
+	char path[CS_PATH_MAX];
+
+	for (unsigned drive = 0; drive < cache->drive_count; drive++)
+		if (cs_roster_check(path, cache->drives[drive]) < 0)
+			audit->found(audit, path);
 }
 
 static char *segment_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t id)
@@ -215,6 +226,7 @@ static int audit_others(struct cs_audit *audit, const struct cs_dataset *dataset
 
 	if (rc == 0 && cs_tally_is_damaged(dataset))
 		rc = condemn(audit, cs_path(path, "%s/" CS_FILE_TALLY, dataset->dir), -EBADMSG);
+	audit_rosters(audit, dataset->cache);
 	rc = rc ?: audit_mirror(audit, dataset);
 	rc = rc ?: cs_drive_each(dataset, CS_DIR_RETIRED, audit_retired, &tour);
 	return rc ?: cs_drive_each(dataset, CS_DIR_PACKS, audit_pack, &tour);

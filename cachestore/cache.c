@@ -13,6 +13,7 @@
 #include "cachestore/format.h"
 #include "cachestore/hash.h"
 #include "cachestore/io.h"
+#include "cachestore/roster.h"
 
 int cs_cache_add_drive(struct cs_cache *cache, const char *dir)
 {
@@ -57,6 +58,7 @@ static bool promote_first_with(struct cs_cache *cache, const char *name)
 /* With the home lost, the next drive takes its place: that has a copy of each index. */
 void cs_cache_find_home(struct cs_cache *cache)
 {
+	cs_roster_apply(cache);
 	if (cache->drive_count > 1 && !promote_first_with(cache, CS_FILE_CACHE))
 		promote_first_with(cache, CS_DIR_DATASETS);
 }

@@ -4,8 +4,8 @@
  * Errors, here and throughout cachestore/: 0 or a negative errno. -EBADMSG means a damaged file,
  * and -EPROTO a format version or feature that this build does not know.
  *
- * The reading side (cache, dataset, entry, index, slots, pack, written, usage, miss) never calls
- * malloc.
+ * The reading side (cache, roster, dataset, entry, index, slots, pack, written, usage, miss) never
+ * calls malloc.
  */
 #ifndef CACHESTORE_CACHE_H
 #define CACHESTORE_CACHE_H
@@ -29,6 +29,10 @@
 /* The directories of one cache, which may lie on several drives. Empty when zeroed. */
 struct cs_cache {
 	unsigned drive_count;
+	/* A file whose bytes are on none of these may be on another, so it is not to be forgotten.
+	 */
+	bool may_lack_drives;
+	bool home_is_away; /* as roster.h has it. `dir` stands in, and is not to be written. */
 	union {
 		char dir[CS_CACHE_PATH_MAX]; /* the first: its home, which has all but some bytes */
 		char drives[CS_DRIVES_MAX][CS_CACHE_PATH_MAX];
@@ -37,7 +41,7 @@ struct cs_cache {
 
 /* Ignores one that it has. -ENAMETOOLONG, or -E2BIG: there are too many. */
 int cs_cache_add_drive(struct cs_cache *cache, const char *dir);
-/* Call once all are added. If another than the first is the home, it moves to the front. */
+/* Call once all are added. It adds those that the cache has recorded, and puts the home first. */
 void cs_cache_find_home(struct cs_cache *cache);
 /* Whether a directory is a cache's home. */
 bool cs_cache_is_home(const char *dir);

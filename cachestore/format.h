@@ -17,6 +17,7 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 #define CS_INCOMPAT_KNOWN 0U
 
 #define CS_MAGIC_CACHE "LRDRcach"
+#define CS_MAGIC_ROSTER "LRDRdrvs"
 #define CS_MAGIC_DATASET "LRDRdset"
 #define CS_MAGIC_INDEX "LRDRindx"
 #define CS_MAGIC_SLOTS "LRDRslot"
@@ -26,6 +27,7 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 
 /* Names in the cache's directory. */
 #define CS_FILE_CACHE "cache"
+#define CS_FILE_ROSTER "cache-drives"
 #define CS_DIR_DATASETS "datasets"
 #define CS_DIR_STAGING "staging"
 #define CS_DIR_LEASES "leases"
@@ -55,7 +57,7 @@ struct cs_disk_header {
 	uint32_t compat;   /* features that a reader may ignore */
 	uint32_t incompat; /* features that it must know */
 	uint32_t reserved;
-	uint8_t uuid[16]; /* the dataset's; zero in the cache's own file */
+	uint8_t uuid[16]; /* the dataset's; the cache's in a roster; zero in the cache's own file */
 };
 static_assert(sizeof(struct cs_disk_header) == 40, "header");
 
@@ -66,6 +68,24 @@ struct cs_disk_cache {
 		size_limit; /* plus one, or 0 for none; the top bit makes the parity even */
 };
 static_assert(sizeof(struct cs_disk_cache) == 56, "cache file");
+
+#define CS_ROSTER_DRIVES 16
+#define CS_ROSTER_PATH 1024
+
+struct cs_disk_drive {
+	uint64_t id;
+	char path[CS_ROSTER_PATH]; /* padded with NULs */
+};
+
+/* The file ends after `count` drives. The first is the home. */
+struct cs_disk_roster {
+	struct cs_disk_header header;
+	uint64_t checksum; /* of all that follows, seeded with the hash of the header */
+	uint32_t self;	   /* the place of the drive that has this copy */
+	uint32_t count;
+	struct cs_disk_drive drives[CS_ROSTER_DRIVES];
+};
+static_assert(sizeof(struct cs_disk_roster) == 56 + 1032 * CS_ROSTER_DRIVES, "roster");
 
 /* Followed by the definition: "key=value" strings, each ended by a NUL. */
 struct cs_disk_dataset {

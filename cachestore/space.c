@@ -97,6 +97,10 @@ uint64_t cs_space_of_cache(const struct cs_cache *cache)
 
 	add_child(CS_FILE_CACHE, &sum);
 	add_child(CS_DIR_RUN, &sum);
+	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
+		sum.dir = cache->drives[drive];
+		add_child(CS_FILE_ROSTER, &sum);
+	}
 	return sum.bytes;
 }
 

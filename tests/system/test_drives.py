@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -36,6 +37,15 @@ def stored(drive):
 
 def from_cache(data):
     return data.larder.read(data.prefix, FILES, env=CACHE_ONLY)
+
+
+@contextmanager
+def unmounted(drive):
+    hidden = drive.rename(drive.with_name("hidden"))
+    drive.mkdir()
+    yield
+    shutil.rmtree(drive)
+    hidden.rename(drive)
 
 
 def test_the_bytes_are_spread_over_the_drives(larder, data):
@@ -131,12 +141,16 @@ def test_a_drive_may_be_added_at_any_time(larder, data, tmp_path, place):
 
 
 def test_an_outdated_copy_of_the_index_is_never_served(larder, data, tmp_path):
+    home, second = larder.drives
     data.fill()
     larder.drives.insert(0, tmp_path / "added")
+    data.fill()
+    with unmounted(second):
+        Larder(home).fill(data.prefix)
     more = epochs.files(1, 100, "more")
     data.put(more)
     data.fill()
-    shutil.rmtree(larder.cache)
+    shutil.rmtree(home)
     assert larder.read(data.prefix, more) == {"right": 1}
     assert len([copy for drive in larder.drives for copy in drive.glob("datasets/*/index")]) == 1
 
@@ -233,3 +247,137 @@ def test_gc_frees_the_packs_of_a_dataset_that_lost_its_home(larder, data, tmp_pa
     assert stored(larder.drives[1]) > 0
     larder.command("gc")
     assert stored(larder.drives[1]) == 0
+
+
+def assert_nothing_lost(data):
+    assert from_cache(data) == ALL_RIGHT
+    summary = data.fill()
+    assert (summary["fetched_files"], summary["messages"]) == (0, "")
+
+
+@pytest.mark.parametrize("some", [[0], [2], [2, 1]], ids=str)
+def test_any_of_the_drives_lead_to_the_rest(larder, data, tmp_path, some):
+    larder.drives.append(tmp_path / "third")
+    data.fill()
+    part = Larder(*(larder.drives[place] for place in some))
+    assert part.read(data.prefix, FILES, env=CACHE_ONLY) == ALL_RIGHT
+    assert part.command("gc").stdout == "nothing to free\n"
+    assert part.fill(data.prefix)["fetched_files"] == 0
+    assert part.command("verify", "--repair").stderr == ""
+    assert_nothing_lost(data)
+    part.command("evict", data.prefix)
+    assert list(map(stored, larder.drives)) == [0, 0, 0]
+
+
+def test_drives_are_known_at_other_paths(larder, data, tmp_path):
+    data.fill()
+    larder.drives = [drive.rename(tmp_path / f"moved{number}")
+                     for number, drive in enumerate(larder.drives)][::-1]
+    assert_nothing_lost(data)
+    assert Larder(larder.drives[0]).read(data.prefix, FILES, env=CACHE_ONLY) == ALL_RIGHT
+
+
+@pytest.mark.parametrize("command", [["gc"], ["fill"], ["verify", "--repair"]], ids=" ".join)
+def test_the_files_of_a_drive_that_is_away_are_kept_for_it(larder, data, command):
+    data.fill()
+    home, second = larder.drives
+    with unmounted(second):
+        result = Larder(home).command(*command, *[data.prefix] * (command != ["gc"]))
+        assert f"the drive '{second}' is not there" in result.stderr
+        assert Larder(home).read(data.prefix, FILES) == ALL_RIGHT
+        assert not any(second.iterdir())
+    assert_nothing_lost(data)
+
+
+def test_a_fill_adds_new_files_while_a_drive_is_away(larder, data, tmp_path):
+    data.fill()
+    more = epochs.files(16, 32 << 10, "more")
+    data.put(more)
+    with unmounted(larder.drives[1]):
+        part = Larder(larder.cache, tmp_path / "added")
+        assert part.fill(data.prefix)["fetched_files"] == len(more)
+    assert_nothing_lost(data)
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_gc_forgets_nothing_of_a_drive_that_it_cannot_see(larder, data, has_record):
+    data.fill()
+    if has_record:
+        with unmounted(larder.drives[1]):
+            larder.command("gc")
+    else:
+        for drive in larder.drives:
+            (drive / "cache-drives").unlink()
+        Larder(larder.cache).command("gc")
+    assert_nothing_lost(data)
+    assert Larder(larder.cache).read(data.prefix, FILES, env=CACHE_ONLY) == ALL_RIGHT
+
+
+@pytest.mark.parametrize("command", [["fill"], ["evict"], ["rm"], ["verify", "--repair"]],
+                         ids=" ".join)
+def test_nothing_is_written_while_the_home_is_away(larder, data, command):
+    data.fill()
+    part = Larder(larder.drives[1])
+    with unmounted(larder.cache):
+        refusal = part.command(*command, data.prefix, status=1).stderr
+        assert f"'{larder.cache}' is not there" in refusal and "--forget-drives" in refusal
+        assert part.read(data.prefix, FILES) == ALL_RIGHT
+    assert_nothing_lost(data)
+
+
+@pytest.mark.parametrize("dead, count", [(0, 3), (1, 2), (1, 3)])
+def test_a_dead_drive_can_be_forgotten(larder, data, tmp_path, dead, count):
+    larder.drives += [tmp_path / "third"] * (count - 2)
+    data.fill()
+    gone = larder.drives.pop(dead)
+    shutil.rmtree(gone)
+    assert f"the drive '{gone}' is not there" in larder.command("doctor", status=1).stdout
+    assert f"forgetting the drive '{gone}'" in larder.command("gc", "--forget-drives").stderr
+    assert data.fill()["fetched_files"] > 0
+    assert_nothing_lost(data)
+    assert not gone.exists()
+
+
+def test_another_caches_drive_at_a_recorded_path_is_left_alone(larder, data, tmp_path):
+    data.fill()
+    shutil.rmtree(larder.drives[1])
+    other = Origin(Larder(tmp_path / "other", larder.drives[1]), tmp_path / "elsewhere")
+    other.prefix = data.prefix
+    other.put(FILES)
+    other.fill()
+    Larder(larder.cache).command("rm", data.prefix)
+    assert_nothing_lost(other)
+
+
+def test_a_copy_of_the_home_does_not_take_over_the_originals_drives(larder, data, tmp_path):
+    data.fill()
+    copy = Larder(shutil.copytree(larder.cache, tmp_path / "copy"))
+    copy.fill(data.prefix)
+    copy.command("evict", data.prefix)
+    assert_nothing_lost(data)
+
+
+def test_a_former_home_does_not_take_back_the_drive_that_replaced_it(larder, data, tmp_path):
+    data.fill()
+    with unmounted(larder.cache):
+        data.fill()
+        kept = stored(larder.drives[1])
+    Larder(larder.cache).command("evict", data.prefix)
+    assert stored(larder.drives[1]) == kept > 0
+
+
+@pytest.mark.parametrize("damaged", [[0], [1], [0, 1]], ids=str)
+def test_a_damaged_record_loses_nothing_and_is_mended(larder, data, damaged):
+    data.fill()
+    records = [larder.drives[place] / "cache-drives" for place in damaged]
+    for record in records:
+        record.write_bytes(record.read_bytes()[:-1] + b"X")
+    for drive in larder.drives:
+        Larder(drive).command("fill", "--index-only", data.prefix, status=None)
+    if len(damaged) == 2:
+        assert "is damaged" in larder.command("status").stderr
+        larder.command("gc", "--forget-drives")
+    else:
+        assert str(records[0]) in larder.command("verify", status=1).stdout
+    assert_nothing_lost(data)
+    larder.command("verify")

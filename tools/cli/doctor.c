@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cachestore/pack.h"
+#include "cachestore/roster.h"
 #include "cachestore/tally.h"
 #include "tools/cli/command.h"
 #include "tools/cli/locate.h"
@@ -77,7 +78,7 @@ static int check_dataset(const char *name, void *arg)
 
 static int try_to_locate(const void *list)
 {
-	return !locate_cache(&(struct cs_cache){ 0 }, list);
+	return !locate_drives(&(struct cs_cache){ 0 }, list);
 }
 
 static void check_drive(struct visit *visit, const char *dir)
@@ -88,11 +89,19 @@ static void check_drive(struct visit *visit, const char *dir)
 	if (visit->datasets > 0 && access(dir, F_OK) != 0)
 		doctor_say(
 			&visit->doctor, VERDICT_FAIL,
-			"mount it, or take it out of LARDER_CACHE; if it is new, a fill makes it",
+			"mount it, or take it out of LARDER_CACHE and run 'larder gc --forget-drives'; if it is new, a fill makes it",
 			"the drive '%s' is not there", dir);
 	else
 		doctor_check_drive(&visit->doctor, dir,
 				   has_own_floor ? cs_floor_of(&visit->limits) : visit->floor);
+}
+
+static void say_away(const char *dir, void *arg)
+{
+	struct doctor *doctor = arg;
+
+	doctor->topic = "disk";
+	doctor_say(doctor, VERDICT_FAIL, LOCATE_AWAY_REMEDY, "the drive '%s' is not there", dir);
 }
 
 static void check_cache(struct visit *visit, const char *list)
@@ -104,7 +113,7 @@ static void check_cache(struct visit *visit, const char *list)
 
 	doctor->topic = "cache";
 	if (doctor_try(try_to_locate, list, PATIENCE_SECONDS, output) != 0 ||
-	    !locate_cache(&visit->cache, list)) {
+	    !locate_drives(&visit->cache, list)) {
 		doctor_say(doctor, VERDICT_FAIL, naming, "%s",
 			   *output ? output : "its disk does not answer");
 		return;
@@ -129,6 +138,7 @@ static void check_cache(struct visit *visit, const char *list)
 			visit->cache.dir);
 	for (unsigned drive = 0; drive < visit->cache.drive_count; drive++)
 		check_drive(visit, visit->cache.drives[drive]);
+	cs_roster_each_away(&visit->cache, say_away, doctor);
 }
 
 /* A job's own floor goes before the stored one. */

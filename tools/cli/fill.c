@@ -68,7 +68,8 @@ static int run(const struct options *options)
 
 	if (!is_coherent(options))
 		return EXIT_USAGE;
-	if (!locate_cache(&cache, values[OPTION_CACHE].text) || !define_dataset(&request, options))
+	if (!locate_cache(&cache, values[OPTION_CACHE].text) || !locate_may_write(&cache) ||
+	    !define_dataset(&request, options))
 		return EXIT_FAILURE;
 
 	command_prepare_process();

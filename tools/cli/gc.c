@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cachestore/reclaim.h"
+#include "cachestore/roster.h"
 #include "tools/cli/command.h"
 #include "tools/cli/freed.h"
 #include "tools/cli/locate.h"
@@ -50,14 +51,35 @@ static int collect(const struct options *options, const struct cs_cache *cache,
 	return rc;
 }
 
+static void report_forgotten(const char *dir, void *unused)
+{
+	(void)unused;
+	report("forgetting the drive '%s'; the next fill fetches its files again", dir);
+}
+
+static bool forget_drives(const struct cs_cache *cache)
+{
+	if (!locate_existing(cache))
+		return false;
+	cs_roster_each_away(cache, report_forgotten, NULL);
+	return !report_failed(cs_cache_prepare(cache->dir) ?: cs_roster_forget_absent(cache),
+			      "record the drives of", cache->dir);
+}
+
 static int run(const struct options *options)
 {
+	const char *list = options->values[OPTION_CACHE].text;
 	struct cs_cache cache;
 	struct freed freed;
 
 	command_prepare_process();
-	if (!locate_cache(&cache, options->values[OPTION_CACHE].text))
+	if (option_is_on(options, OPTION_FORGET_DRIVES) &&
+	    (!locate_drives(&cache, list) || !forget_drives(&cache)))
 		return EXIT_FAILURE;
+	if (!locate_cache(&cache, list))
+		return EXIT_FAILURE;
+	/* A named drive may only be unmounted, and a cache need not have a roster yet. */
+	cache.may_lack_drives = true;
 	freed_init(&freed);
 	/* An epilog also runs where no job has made a cache, or its home is not mounted. */
 	if (cs_cache_is_home(cache.dir))

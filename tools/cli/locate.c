@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cachestore/lease.h"
+#include "cachestore/roster.h"
 #include "cachestore/update.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
@@ -50,7 +51,7 @@ static bool add_drive(struct cs_cache *cache, const char *text, size_t length)
 	return rc == 0;
 }
 
-bool locate_cache(struct cs_cache *out, const char *list)
+bool locate_drives(struct cs_cache *out, const char *list)
 {
 	char usual[CS_CACHE_PATH_MAX];
 	const char *rest = list ?: usual;
@@ -68,6 +69,38 @@ bool locate_cache(struct cs_cache *out, const char *list)
 		report("cannot use '%s' as a cache: it names no directory", list);
 	cs_cache_find_home(out);
 	return out->drive_count > 0;
+}
+
+static void report_away(const char *dir, void *unused)
+{
+	(void)unused;
+	report("the drive '%s' is not there, so its files are misses (" LOCATE_AWAY_REMEDY ")",
+	       dir);
+}
+
+bool locate_cache(struct cs_cache *out, const char *list)
+{
+	static bool reported;
+
+	if (!locate_drives(out, list))
+		return false;
+	if (!out->may_lack_drives || reported)
+		return true;
+	reported = true;
+	if (cs_roster_each_away(out, report_away, NULL) == -EBADMSG)
+		report("the record of the drives of '%s' is damaged (give all of them to 'larder gc --forget-drives')",
+		       out->dir);
+	return true;
+}
+
+/* The drive that stands in would become a home of its own, and give up all the bytes that it has.
+ */
+bool locate_may_write(const struct cs_cache *cache)
+{
+	if (cache->home_is_away)
+		report("cannot write to the cache '%s' without the drive that is its home",
+		       cache->dir);
+	return !cache->home_is_away;
 }
 
 static int stop_at_first(const char *name, void *unused)
@@ -171,9 +204,12 @@ bool locate_prefix_of(char prefix[PATH_MAX], const struct cs_cache *cache, const
 
 int locate_lease(const struct cs_cache *cache, const char *name, const char *prefix)
 {
-	/* With the home lost, the drive that stands in for it has no leases yet. */
-	int lease = cs_cache_is_home(cache->dir) ? 0 : cs_cache_prepare(cache->dir);
+	int lease;
 
+	if (!locate_may_write(cache))
+		return -ENODEV;
+	/* With the home lost, the drive that stands in for it has no leases yet. */
+	lease = cs_cache_is_home(cache->dir) ? 0 : cs_cache_prepare(cache->dir);
 	if (lease == 0)
 		lease = cs_lease_try(cache->dir, name);
 	if (lease == -EWOULDBLOCK) {

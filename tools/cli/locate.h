@@ -5,7 +5,13 @@
 #include "tools/cli/options.h"
 
 /* `list` is as LARDER_CACHE has it, or NULL for the default cache. The paths become canonical. */
+bool locate_drives(struct cs_cache *out, const char *list);
+#define LOCATE_AWAY_REMEDY                                                                         \
+	"mount it, or add its present path to LARDER_CACHE; if it is gone for good, run 'larder gc --forget-drives'"
+/* The same, and warns once of each recorded drive that is away. */
 bool locate_cache(struct cs_cache *out, const char *list);
+/* False if its home is away. */
+bool locate_may_write(const struct cs_cache *cache);
 #define LOCATE_BARRED_REMEDY "run as the user who filled it, or have them fill with --share GROUP"
 /* Whether the cache is closed to this user. It reports nothing. */
 bool locate_is_barred(const struct cs_cache *cache);

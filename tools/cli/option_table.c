@@ -87,6 +87,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 		"end with the job's hits, misses and bytes, on stderr" },
 	[OPTION_IDLE] = { "idle", SCOPE_GC, KIND_DURATION, "DURATION",
 		"evict the datasets unused for that long, such as 12h or 0" },
+	[OPTION_FORGET_DRIVES] = { "forget-drives", SCOPE_GC, KIND_SWITCH, NULL,
+		"go on for good without the drives that are not there", .flag_only = true },
 	[OPTION_REPAIR] = { "repair", SCOPE_VERIFY, KIND_SWITCH, NULL,
 		"fetch again what is damaged, or with --source, changed", .flag_only = true },
 	[OPTION_SOURCE] = { "source", SCOPE_VERIFY, KIND_SWITCH, NULL,

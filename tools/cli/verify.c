@@ -250,6 +250,8 @@ static int run(const struct options *options)
 
 	if (!locate_cache(&verify.cache, options->values[OPTION_CACHE].text) ||
 	    !locate_existing(&verify.cache) ||
+	    ((option_is_on(options, OPTION_REPAIR) || option_is_on(options, OPTION_SOURCE)) &&
+	     !locate_may_write(&verify.cache)) ||
 	    (operand && !locate_any_dataset(name, prefix, &verify.cache, operand)))
 		return EXIT_FAILURE;
 	command_prepare_process();

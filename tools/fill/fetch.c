@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cachestore/mirror.h"
+#include "cachestore/roster.h"
 #include "cachestore/tally.h"
 #include "cachestore/usage.h"
 #include "tools/fill/missing.h"
@@ -159,7 +160,7 @@ static int fetch(struct fill *fill, struct order_list *order)
 	return rc ?: cs_spool_prune(&fill->spool, NULL, NULL);
 }
 
-/* These take room too, so they come first. The dataset can do without either. */
+/* These take room too, so they come first. The dataset can do without any of them. */
 static void make_extras(const struct fill *fill)
 {
 	const struct cs_dataset *dataset = &fill->update.dataset;
@@ -170,6 +171,8 @@ static void make_extras(const struct fill *fill)
 	if (rc < 0)
 		report("cannot copy the index to the drive '%s': %s", dataset->cache->drives[drive],
 		       cs_strerror(rc));
+	report_failed(cs_roster_update(dataset->cache), "record the drives of",
+		      dataset->cache->dir);
 	cs_usage_open(&usage, dataset);
 	cs_usage_close(&usage);
 }
