@@ -11,7 +11,7 @@
 #include "cachestore/shard.h"
 
 /* Part of the socket's name, so that builds that differ in any of this never meet. */
-#define CS_MISS_PROTOCOL 2
+#define CS_MISS_PROTOCOL 3
 /*
  * The agent is started as `larder agent CACHE NAME SEED`, with its listening socket as this number.
  * The seed says which dataset of that name: ids mean nothing in another.
@@ -42,7 +42,10 @@ int cs_question_decode(struct cs_question *question, const char *data, size_t le
 
 /* Unless it is an error, it carries a descriptor on just that range of the file. */
 struct cs_answer {
-	/* 0 or a negative errno. -EINPROGRESS comes each second, until another answer does. */
+	/*
+	 * 0 or a negative errno. -EINPROGRESS comes each second, until another answer does. -EBUSY
+	 * comes from an agent that has had no turn for this connection: ask again on a new one.
+	 */
 	int64_t error;
 	uint64_t offset, length;
 	uint64_t seen; /* stands for the version that the source gave, or is 0 */

@@ -26,6 +26,8 @@
 #include "shim/real.h"
 
 #define STACK_SIZE (32 << 10)
+/* An agent speaks every few seconds. This allows for one that is slow to start. */
+#define SILENCE_MIN 10
 
 static char shim_path[PATH_MAX];
 /*
@@ -234,13 +236,33 @@ static int check_peer(int fd)
 	return -EAGAIN;
 }
 
+unsigned agent_patience(void)
+{
+	return MAX(config.miss_timeout, SILENCE_MIN);
+}
+
+/* The kernel bounds the listener's queue, and only a connect that blocks waits for a place in it.
+ */
+static int join_queue(int fd, const struct address *address)
+{
+	const struct timeval patience = { agent_patience() };
+	int rc = SYS(setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+
+	if (rc < 0)
+		return rc;
+	do
+		rc = SYS(connect, fd, &address->socket, address->length);
+	while (rc == -EINTR);
+	return rc == -EAGAIN ? -ETIMEDOUT : rc;
+}
+
 static int connect_to(const struct address *address)
 {
-	int rc, fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int rc, fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC);
 
 	if (fd < 0)
 		return fd;
-	rc = SYS(connect, fd, &address->socket, address->length) ?: check_peer(fd);
+	rc = join_queue(fd, address) ?: check_peer(fd);
 	if (rc < 0)
 		SYS(close, fd);
 	return rc < 0 ? rc : fd;

@@ -12,7 +12,10 @@
 /* Notes where the shim was loaded from, before the program changes its directory. */
 void agent_locate(void);
 
-/* Returns a connected socket, which does not block. -EAGAIN: try again in a moment. */
+/* The seconds of silence after which an agent counts as stopped. */
+unsigned agent_patience(void);
+
+/* Returns a connected socket. -EAGAIN: try again in a moment. */
 int agent_connect(const struct mount *mount);
 
 #endif

@@ -17,8 +17,8 @@
 /* To reach an agent that stays alive. The pauses between them double, to four seconds in all. */
 #define ATTEMPTS 13
 #define FIRST_PAUSE_NANOSECONDS 500000L
-/* An agent speaks each second. This allows for one that is slow to start. */
-#define SILENCE_MIN 10
+/* Lets a busy agent reach the end of its queue before those that it has answered are back. */
+#define BUSY_PAUSE_NANOSECONDS 100000000L
 /* The most to copy while holding the lock. */
 #define READ_MAX (1 << 20)
 
@@ -54,7 +54,7 @@ static int await(int socket)
 {
 	struct timespec left = { 1 };
 
-	for (unsigned seconds = 0; seconds < MAX(config.miss_timeout, SILENCE_MIN);) {
+	for (unsigned seconds = 0; seconds < agent_patience();) {
 		const long ready = SYS(ppoll, &((struct pollfd){ socket, POLLIN }), 1, &left);
 
 		if (ready != 0 && ready != -EINTR)
@@ -102,15 +102,24 @@ static int converse(const struct mount *mount, struct exchange *exchange)
 	return fd;
 }
 
+static int converse_in_turn(const struct mount *mount, struct exchange *exchange)
+{
+	int fd;
+
+	while ((fd = converse(mount, exchange)) == -EBUSY)
+		SYS(nanosleep, &((struct timespec){ 0, BUSY_PAUSE_NANOSECONDS }));
+	return fd;
+}
+
 static int converse_patiently(const struct mount *mount, struct exchange *exchange)
 {
-	int fd = converse(mount, exchange);
+	int fd = converse_in_turn(mount, exchange);
 
 	for (int i = 0; fd == -EAGAIN && i < ATTEMPTS; i++) {
 		const long pause = FIRST_PAUSE_NANOSECONDS << i;
 
 		SYS(nanosleep, &((struct timespec){ pause / 1000000000, pause % 1000000000 }));
-		fd = converse(mount, exchange);
+		fd = converse_in_turn(mount, exchange);
 	}
 	return fd;
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from cases import readers
+from cases import crowds, readers
 from cases.job import Job
 from cases.probes import descriptors, outcome, read, read_by_mapping
 from cases.waiting import wait_until, wait_until_cached
@@ -402,3 +402,35 @@ def test_a_file_of_a_removed_dataset_is_never_stored_in_the_next(larder, store, 
         assert job(outcome, os.pread, fd, len(old), 0) == "EIO"
         assert "no longer in the cache" in job.messages()[0]
         assert job(read, prefix / "new") == new
+
+
+def limited_to(descriptors):
+    return ["prlimit", f"--nofile={descriptors}"]
+
+
+def crowd_of(larder, store, tmp_path, files):
+    """Paths that are not cached."""
+    store.objects = files
+    larder.fill("s3://bucket", tmp_path / "crowd", "--endpoint-url", store.url, "--index-only")
+    return [f"{tmp_path}/crowd/{name}" for name in files]
+
+
+@pytest.mark.parametrize("size, count", [(3000, 150), (5 * MIB, 12)], ids=["small", "large"])
+def test_misses_wait_their_turn_when_it_is_short_of_descriptors(larder, store, tmp_path, size,
+                                                                count):
+    paths = crowd_of(larder, store, tmp_path, epochs.files(count, size))
+    store.tamper = lambda request, reply: setattr(reply, "delay", 0.02)
+    with Job(larder, wrapper=limited_to(64)) as job:
+        assert job(crowds.read_at_once, paths) == {"right": count}
+        assert job.messages() == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("count", [100, 4500], ids=["in_its_queue", "beyond_its_queue"])
+def test_a_miss_may_wait_its_turn_for_longer_than_the_timeout(larder, store, tmp_path, count):
+    """With a source that is slow but never silent for long. A listener's queue holds 4,096."""
+    paths = crowd_of(larder, store, tmp_path, epochs.files(100, 3000))
+    store.tamper = lambda request, reply: setattr(reply, "delay", 0.6)
+    with Job(larder, {"LARDER_MISS_TIMEOUT": "10"}, wrapper=limited_to(64)) as job:
+        crowd = paths + paths[-1:] * (count - len(paths))
+        assert job(crowds.read_at_once, crowd) == {"right": count}

@@ -6,22 +6,20 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "cachestore/large.h"
+#include "tools/agent/descriptors.h"
 #include "tools/agent/keeper.h"
 #include "tools/agent/table.h"
 #include "tools/util/clock.h"
 
 #define IDLE_SECONDS 10.0
 #define EVENTS_MAX 64
-/* The table and the keeper each get this share of the descriptors, within a bound. */
-#define DESCRIPTORS_DIVISOR 4
-#define RECENT_MAX 512
-#define WAITING_MAX 16384
+/* Those in the listener's queue hear from the agent after so long, well within a job's patience. */
+#define QUEUE_SILENCE_SECONDS 4.0
 
 /* One connection, which asks one question. */
 struct client {
@@ -37,6 +35,9 @@ struct agent {
 	struct table table;
 	struct keeper *keeper;
 	TAILQ_HEAD(, client) clients;
+	size_t client_count, most_clients;
+	bool is_full; /* further clients wait in the listener's queue, which is not watched */
+	double queue_told_at; /* when that queue was last empty, or answered */
 	double busy_at, beat_at;
 };
 
@@ -58,6 +59,7 @@ static void dismiss(struct agent *agent, struct client *client)
 	epoll_ctl(agent->epoll, EPOLL_CTL_DEL, client->fd, NULL);
 	close(client->fd);
 	TAILQ_REMOVE(&agent->clients, client, link);
+	agent->client_count--;
 	/* A small piece is as good as fetched, but all of a large file may take hours. */
 	if (piece && !piece->done && piece->length >= CS_LARGE_MIN && !is_awaited(agent, piece))
 		piece_fail(piece, -EIO, "nobody is waiting for it any more");
@@ -140,26 +142,60 @@ static bool is_same_user(int fd)
 	       peer.uid == geteuid();
 }
 
+/* Returns the next connection in the listener's queue, or -EAGAIN if there is none. */
+static int take_connection(struct agent *agent)
+{
+	const int fd = accept4(agent->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	const int rc = fd < 0 ? -errno : fd;
+
+	if (rc == -EAGAIN)
+		agent->queue_told_at = clock_now();
+	return rc;
+}
+
+static void add_client(struct agent *agent, int fd)
+{
+	struct client *client = is_same_user(fd) ? calloc(1, sizeof(*client)) : NULL;
+
+	if (!client || watch(agent, fd, client) != 0) {
+		close(fd);
+		free(client);
+		return;
+	}
+	client->fd = fd;
+	TAILQ_INSERT_TAIL(&agent->clients, client, link);
+	agent->client_count++;
+	agent->busy_at = clock_now();
+	hear(agent, client);
+}
+
 static void admit(struct agent *agent)
 {
+	int fd = 0;
+	bool is_full;
+
+	while (agent->client_count < agent->most_clients && (fd = take_connection(agent)) >= 0)
+		add_client(agent, fd);
+	is_full = fd != -EAGAIN;
+	if (is_full != agent->is_full)
+		epoll_ctl(agent->epoll, EPOLL_CTL_MOD, agent->listener,
+			  &(struct epoll_event){ is_full ? 0 : EPOLLIN });
+	agent->is_full = is_full;
+}
+
+/* A connection in the queue gets no beats, so its job would take a slow source for a dead agent. */
+static void reassure_queue(struct agent *agent)
+{
+	const double until = clock_now() + 1;
 	int fd;
 
-	while ((fd = accept4(agent->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0) {
-		struct client *client = is_same_user(fd) ? calloc(1, sizeof(*client)) : NULL;
-
-		if (!client || watch(agent, fd, client) != 0) {
-			close(fd);
-			free(client);
-			continue;
-		}
-		client->fd = fd;
-		TAILQ_INSERT_TAIL(&agent->clients, client, link);
-		agent->busy_at = clock_now();
-		hear(agent, client);
+	while (clock_now() < until && (fd = take_connection(agent)) >= 0) {
+		/* A close with the question unread would reset the connection, answer and all. */
+		recv(fd, NULL, 0, 0);
+		tell(&(struct client){ fd }, &(struct cs_answer){ -EBUSY }, -1);
+		close(fd);
 	}
-	/* Out of descriptors, say. Those who are waiting will return some. */
-	if (errno != EAGAIN)
-		clock_sleep_until(clock_now() + clock_backoff(0));
+	agent->queue_told_at = clock_now();
 }
 
 static void deliver(struct agent *agent, struct piece *piece)
@@ -185,6 +221,8 @@ static void beat(struct agent *agent)
 		tell(client, &(struct cs_answer){ -EINPROGRESS }, -1);
 		agent->busy_at = agent->beat_at;
 	}
+	if (agent->beat_at >= agent->queue_told_at + QUEUE_SILENCE_SECONDS)
+		reassure_queue(agent);
 }
 
 static void turn(struct agent *agent)
@@ -196,12 +234,13 @@ static void turn(struct agent *agent)
 	for (int i = 0; i < count; i++)
 		if (events[i].data.ptr)
 			hear(agent, events[i].data.ptr);
-	admit(agent);
 	eventfd_read(agent->fetcher.bell, &(eventfd_t){ 0 });
 	for (struct piece *piece; (piece = fetcher_collect(&agent->fetcher)); piece_put(piece))
 		if (table_settle(&agent->table, piece))
 			deliver(agent, piece);
 	table_trim(&agent->table);
+	admit(agent);
+	fetcher_start_deferred(&agent->fetcher);
 	if (clock_now() >= agent->beat_at + 1)
 		beat(agent);
 }
@@ -211,16 +250,17 @@ static int start(struct agent *agent, const struct agent_settings *settings)
 	const bool exists =
 		cs_dataset_read(&agent->dataset, settings->cache, settings->name) == 0 &&
 		agent->dataset.seed == settings->seed;
-	const size_t share = sysconf(_SC_OPEN_MAX) / DESCRIPTORS_DIVISOR;
+	const struct descriptors most = descriptors_divide();
 
 	agent->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (fetcher_start(&agent->fetcher, settings, exists ? &agent->dataset : NULL) < 0 ||
 	    watch(agent, agent->listener, NULL) != 0 ||
 	    watch(agent, agent->fetcher.bell, NULL) != 0)
 		return -EIO;
-	table_init(&agent->table, &agent->fetcher, MIN(share, RECENT_MAX));
-	agent->keeper = keeper_open(settings, MIN(share, WAITING_MAX));
-	agent->busy_at = clock_now();
+	table_init(&agent->table, &agent->fetcher, most.recent);
+	agent->keeper = keeper_open(settings, most.waiting);
+	agent->most_clients = most.clients;
+	agent->busy_at = agent->queue_told_at = clock_now();
 	return 0;
 }
 

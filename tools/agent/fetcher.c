@@ -4,12 +4,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
 #include "cachestore/large.h"
+#include "tools/agent/descriptors.h"
 #include "tools/peer/wire.h"
 #include "tools/source/address.h"
+#include "tools/util/clock.h"
 #include "tools/util/report.h"
 
 /* The job sets the pace, so this is only a bound. */
@@ -109,6 +112,8 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 			 .tuner = &fetcher->tuner,
 			 .orders = &fetcher->orders,
 			 .patience = settings->patience },
+		.deferred = STAILQ_HEAD_INITIALIZER(fetcher->deferred),
+		.most_under_way = descriptors_divide().fetches,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.waiting = STAILQ_HEAD_INITIALIZER(fetcher->waiting),
 		.ended = STAILQ_HEAD_INITIALIZER(fetcher->ended),
@@ -118,7 +123,8 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 	if (!dataset || open_source(fetcher, &settings->tuning) < 0)
 		return 0;
 	fetcher->job.peers = peers_open(&dataset->definition, settings->tuning.peer_timeout);
-	tuner_init(&fetcher->tuner, JOBS, fetcher->job.source->most_jobs, true);
+	tuner_init(&fetcher->tuner, MIN(fetcher->most_under_way, JOBS),
+		   fetcher->job.source->most_jobs, true);
 	return engine_open(&fetcher->engine, &fetcher->job) ?: start_thread(serve, fetcher->engine);
 }
 
@@ -151,13 +157,32 @@ static int start_extraction(struct fetcher *fetcher, struct piece *piece)
 	return piece_fail(piece, rc, NULL);
 }
 
-void fetcher_add(struct fetcher *fetcher, struct piece *piece)
+/* With nothing under way, only the keeper or another program can return a descriptor. */
+static bool may_wait(const struct fetcher *fetcher)
+{
+	return fetcher->under_way > 0 || clock_now() < fetcher->moved_at + fetcher->job.patience;
+}
+
+/* False if the piece is to wait for a descriptor. Any other error is the piece's. */
+static bool open_or_fail(struct fetcher *fetcher, struct piece *piece)
 {
 	int rc = fetcher->engine ? piece->order.error : piece_fail(piece, -EIO, fetcher->fault);
 
-	piece_share(piece);
 	if (rc == 0)
 		rc = piece_open(piece, fetcher->dataset);
+	if (!piece->order.error && rc < 0 && may_wait(fetcher))
+		return false;
+	piece_fail(piece, rc, NULL);
+	return true;
+}
+
+static void dispatch(struct fetcher *fetcher, struct piece *piece)
+{
+	int rc = piece->order.error;
+
+	fetcher->under_way++;
+	if (rc == 0)
+		fetcher->moved_at = clock_now();
 	if (rc == 0 && (piece->entry.place & CS_PLACE_IN_SEQUENCE) && !piece->from_peer_only) {
 		rc = start_extraction(fetcher, piece);
 	} else if (rc == 0) {
@@ -166,6 +191,26 @@ void fetcher_add(struct fetcher *fetcher, struct piece *piece)
 	}
 	if (rc < 0)
 		finish(fetcher, piece);
+}
+
+void fetcher_start_deferred(struct fetcher *fetcher)
+{
+	struct piece *piece;
+
+	while (fetcher->under_way < fetcher->most_under_way &&
+	       (piece = STAILQ_FIRST(&fetcher->deferred)) && open_or_fail(fetcher, piece)) {
+		STAILQ_REMOVE_HEAD(&fetcher->deferred, queue_link);
+		dispatch(fetcher, piece);
+	}
+}
+
+void fetcher_add(struct fetcher *fetcher, struct piece *piece)
+{
+	if (STAILQ_EMPTY(&fetcher->deferred))
+		fetcher->moved_at = clock_now();
+	piece_share(piece);
+	STAILQ_INSERT_TAIL(&fetcher->deferred, piece, queue_link);
+	fetcher_start_deferred(fetcher);
 }
 
 bool fetcher_is_local(const struct fetcher *fetcher)
@@ -189,5 +234,9 @@ const char *fetcher_complaint(const struct fetcher *fetcher)
 
 struct piece *fetcher_collect(struct fetcher *fetcher)
 {
-	return pop(fetcher, &fetcher->ended);
+	struct piece *piece = pop(fetcher, &fetcher->ended);
+
+	if (piece)
+		fetcher->under_way--;
+	return piece;
 }

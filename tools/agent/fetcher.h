@@ -19,6 +19,11 @@ struct fetcher {
 	struct engine_job job;
 	struct engine *engine;
 
+	/* For the agent's main thread. */
+	struct piece_queue deferred; /* for want of descriptors */
+	size_t under_way, most_under_way;
+	double moved_at; /* when a piece was last started, or none was waiting to be */
+
 	pthread_mutex_t lock; /* guards the rest */
 	struct piece_queue waiting, ended;
 };
@@ -32,6 +37,8 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
  * local.
  */
 void fetcher_add(struct fetcher *fetcher, struct piece *piece);
+/* Starts the pieces that have had to wait for descriptors. Call whenever some may have returned. */
+void fetcher_start_deferred(struct fetcher *fetcher);
 /* Whether the source's files can be opened as they are. */
 bool fetcher_is_local(const struct fetcher *fetcher);
 /* A mistake that keeps it from using the pool, or "". */

@@ -81,20 +81,36 @@ int piece_fail(struct piece *piece, int rc, const char *why)
 	return rc;
 }
 
-int piece_open(struct piece *piece, const struct cs_dataset *dataset)
+static bool lacks_descriptors(int rc)
+{
+	return rc == -EMFILE || rc == -ENFILE;
+}
+
+static int open_in_memory(struct piece *piece)
 {
 	const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+	int fd;
 
-	if (piece->length >= CS_LARGE_MIN &&
-	    (piece->fd = cs_large_begin_nameless(dataset, piece->length)) >= 0)
-		return 0;
 	if (piece->length > memory / MEMORY_DIVISOR)
 		return piece_fail(
 			piece, -ENOMEM,
 			"all of it is needed at once, and neither the disk nor the memory has room for that");
-	piece->in_memory = true;
-	piece->fd = memfd_create("larder-fetched", MFD_CLOEXEC);
-	return piece->fd < 0 ? piece_fail(piece, -errno, NULL) : 0;
+	fd = memfd_create("larder-fetched", MFD_CLOEXEC);
+	piece->in_memory = fd >= 0;
+	return fd < 0 ? -errno : fd;
+}
+
+int piece_open(struct piece *piece, const struct cs_dataset *dataset)
+{
+	int fd = piece->length >= CS_LARGE_MIN ? cs_large_begin_nameless(dataset, piece->length)
+					       : -ENOSPC;
+
+	if (fd < 0 && !lacks_descriptors(fd))
+		fd = open_in_memory(piece);
+	if (fd < 0)
+		return lacks_descriptors(fd) ? fd : piece_fail(piece, fd, NULL);
+	piece->fd = fd;
+	return 0;
 }
 
 int piece_write(struct piece *piece, const char *data, size_t length, uint64_t at)

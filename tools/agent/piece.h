@@ -47,7 +47,10 @@ struct piece *piece_share(struct piece *piece);
 /* Accepts NULL. */
 void piece_put(struct piece *piece);
 
-/* Gives it somewhere to put its bytes. These two make an error the piece's too. */
+/*
+ * Gives it somewhere to put its bytes. These two make an error the piece's too, except for a lack
+ * of descriptors, after which it can be opened again.
+ */
 int piece_open(struct piece *piece, const struct cs_dataset *dataset);
 int piece_write(struct piece *piece, const char *data, size_t length, uint64_t at);
 /* Keeps the first error. `why` may be NULL. Returns `rc`. */

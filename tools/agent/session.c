@@ -12,6 +12,7 @@
 #include "cachestore/lease.h"
 #include "cachestore/shelf.h"
 #include "cachestore/writer.h"
+#include "tools/agent/descriptors.h"
 #include "tools/fill/budget.h"
 #include "tools/fill/store.h"
 #include "tools/util/clock.h"
@@ -39,6 +40,7 @@ struct session {
 	struct cs_room room;
 	struct store *store;
 	double claims_from; /* after a claim that was in vain, no other until then */
+	size_t most_drafts;
 	struct draft drafts[DRAFTS_MAX];
 	_Alignas(CS_LARGE_ALIGNMENT) char buffer[CS_LARGE_MIN];
 };
@@ -70,6 +72,7 @@ int session_open(struct session **out, const struct agent_settings *settings)
 	}
 	memset(session, 0, offsetof(struct session, buffer));
 	session->lease = lease;
+	session->most_drafts = MIN(descriptors_divide().drafts, DRAFTS_MAX);
 	shelf = &session->shelf;
 	rc = cs_shelf_open(shelf, settings->cache, settings->name)
 		     ?: shelf->dataset.seed == settings->seed ? 0
@@ -188,7 +191,7 @@ static int find_draft(struct session *session, const struct piece *piece, struct
 	struct store_file file;
 	int rc;
 
-	for (struct draft *other = draft; other < session->drafts + DRAFTS_MAX; other++) {
+	for (struct draft *other = draft; other < session->drafts + session->most_drafts; other++) {
 		*out = other;
 		if (other->file.entry.id == entry->id)
 			return other->version == piece->order.seen;
