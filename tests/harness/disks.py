@@ -5,12 +5,14 @@ import errno
 import fcntl
 import os
 import struct
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable, Iterator
 
 from harness.debian import SYSTEM_PATH
 from harness.product import Arg, run
+from harness.server import PATIENCE_SECONDS
 
 CLONE_NEWNS = 0x20000
 FS_IOC_SHUTDOWN = 0x8004587D
@@ -100,8 +102,11 @@ class Disk:
             os.close(fd)
 
     def remount(self) -> None:
-        """No process may be using it."""
-        run(["umount", self.root])
+        """Waits for killed processes to let go of it."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while (result := run(["umount", self.root], status=None)).returncode != 0:
+            assert time.monotonic() < deadline, result.stderr
+            time.sleep(0.02)
         run(["mount", "-o", "loop", self.image, self.root])
 
 
