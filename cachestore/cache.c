@@ -63,6 +63,27 @@ void cs_cache_find_home(struct cs_cache *cache)
 		promote_first_with(cache, CS_DIR_DATASETS);
 }
 
+static int stop_at_first(const char *name, void *unused)
+{
+	(void)name, (void)unused;
+	return 1;
+}
+
+bool cs_cache_lacks_home(const struct cs_cache *cache)
+{
+	if (cache->home_is_away)
+		return true;
+	/* Without a roster, it shows in that every drive is there, and each is a further one. */
+	for (unsigned i = 0; i < cache->drive_count; i++) {
+		const char *dir = cache->drives[i];
+
+		if (cs_cache_each(dir, stop_at_first, NULL) <= 0 || has(dir, CS_DIR_LEASES) ||
+		    cs_cache_is_home(dir))
+			return false;
+	}
+	return true;
+}
+
 char *cs_cache_spell(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache)
 {
 	char *end = stpcpy(out, cache->dir);

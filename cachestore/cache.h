@@ -32,7 +32,7 @@ struct cs_cache {
 	/* A file whose bytes are on none of these may be on another, so it is not to be forgotten.
 	 */
 	bool may_lack_drives;
-	bool home_is_away; /* as roster.h has it. `dir` stands in, and is not to be written. */
+	bool home_is_away; /* according to the roster */
 	union {
 		char dir[CS_CACHE_PATH_MAX]; /* the first: its home, which has all but some bytes */
 		char drives[CS_DRIVES_MAX][CS_CACHE_PATH_MAX];
@@ -45,6 +45,8 @@ int cs_cache_add_drive(struct cs_cache *cache, const char *dir);
 void cs_cache_find_home(struct cs_cache *cache);
 /* Whether a directory is a cache's home. */
 bool cs_cache_is_home(const char *dir);
+/* Whether the home is a drive that was neither named nor found. The rest are not to be written. */
+bool cs_cache_lacks_home(const struct cs_cache *cache);
 /* As LARDER_CACHE has it. Returns `out`. */
 char *cs_cache_spell(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache);
 

@@ -1,4 +1,4 @@
-"""A cache that is spread over several drives, which come, go and fill up."""
+"""A cache that is spread over several drives, which come, go, fill up and are left out."""
 
 import json
 import shlex
@@ -249,6 +249,12 @@ def test_gc_frees_the_packs_of_a_dataset_that_lost_its_home(larder, data, tmp_pa
     assert stored(larder.drives[1]) == 0
 
 
+def erase_records(larder):
+    """Leaves the cache as the first release wrote it."""
+    for drive in larder.drives:
+        (drive / "cache-drives").unlink()
+
+
 def assert_nothing_lost(data):
     assert from_cache(data) == ALL_RIGHT
     summary = data.fill()
@@ -306,8 +312,7 @@ def test_gc_forgets_nothing_of_a_drive_that_it_cannot_see(larder, data, has_reco
         with unmounted(larder.drives[1]):
             larder.command("gc")
     else:
-        for drive in larder.drives:
-            (drive / "cache-drives").unlink()
+        erase_records(larder)
         Larder(larder.cache).command("gc")
     assert_nothing_lost(data)
     assert Larder(larder.cache).read(data.prefix, FILES, env=CACHE_ONLY) == ALL_RIGHT
@@ -322,6 +327,14 @@ def test_nothing_is_written_while_the_home_is_away(larder, data, command):
         refusal = part.command(*command, data.prefix, status=1).stderr
         assert f"'{larder.cache}' is not there" in refusal and "--forget-drives" in refusal
         assert part.read(data.prefix, FILES) == ALL_RIGHT
+    assert_nothing_lost(data)
+
+
+def test_a_further_drive_without_a_record_does_not_become_a_home(larder, data):
+    data.fill()
+    erase_records(larder)
+    refusal = Larder(larder.drives[1]).command("fill", data.prefix, status=1).stderr
+    assert "without the drive that is its home" in refusal
     assert_nothing_lost(data)
 
 

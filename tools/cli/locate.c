@@ -97,10 +97,12 @@ bool locate_cache(struct cs_cache *out, const char *list)
  */
 bool locate_may_write(const struct cs_cache *cache)
 {
-	if (cache->home_is_away)
-		report("cannot write to the cache '%s' without the drive that is its home",
-		       cache->dir);
-	return !cache->home_is_away;
+	if (!cs_cache_lacks_home(cache))
+		return true;
+	report("cannot write to the cache '%s' without the drive that is its home (" LOCATE_AWAY_REMEDY
+	       ")",
+	       cache->dir);
+	return false;
 }
 
 static int stop_at_first(const char *name, void *unused)
