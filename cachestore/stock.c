@@ -189,6 +189,7 @@ static int survey_file(struct cs_stock *stock, struct cs_stock_file file, void *
 	struct cs_survey *survey = &stock->survey;
 	struct cs_slot slot;
 	int rc = read_slot(stock, entry->id, &slot);
+	bool away;
 
 	(void)unused;
 	if (rc == 0 && slot.pack != CS_PACK_NONE)
@@ -198,14 +199,16 @@ static int survey_file(struct cs_stock *stock, struct cs_stock_file file, void *
 		survey->cached_cost += cs_writer_cost(entry->size);
 	if (rc != 0)
 		return rc;
-	if (slot.pack != CS_PACK_NONE && stock->slots->writable) {
+	/* Bytes that may be on a drive that is away keep their slot, so no fill fetches them. */
+	away = slot.pack != CS_PACK_NONE && stock->slots->dataset->cache->may_lack_drives;
+	if (slot.pack != CS_PACK_NONE && !away && stock->slots->writable) {
 		cs_slots_swap(stock->slots, entry->id, slot, (struct cs_slot){ 0 });
 		survey->lost_files++;
 	}
 	if (!file.pinned) {
 		survey->missing_files++;
 		survey->missing_bytes += entry->size;
-		survey->missing_cost += cs_writer_cost(entry->size);
+		survey->missing_cost += away ? 0 : cs_writer_cost(entry->size);
 	}
 	return 0;
 }

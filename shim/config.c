@@ -88,8 +88,10 @@ static bool find_cache(void)
 	if (list)
 		return read_drives(list);
 	config.cache.drive_count = 1;
-	if (cs_cache_default(config.cache.dir) == 0)
+	if (cs_cache_default(config.cache.dir) == 0) {
+		cs_cache_find_home(&config.cache);
 		return true;
+	}
 	log_warn("not using the default cache '%s': it belongs to another user (set LARDER_CACHE)",
 		 config.cache.dir);
 	return false;

@@ -1,11 +1,12 @@
 #include "shim/live.h"
 
+#include <string.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 
 #include "shim/identity.h"
 #include "shim/log.h"
-#include "shim/spare.h"
+#include "shim/pool.h"
 #include "shim/sys.h"
 
 static atomic_bool has_range_locks;
@@ -58,18 +59,62 @@ bool live_matches(const struct cs_entry *entry, const struct stat *found)
 	       found->st_uid == entry->uid && found->st_gid == entry->gid;
 }
 
-bool live_source_is_gone(const struct mount *mount)
+static bool root_is_gone(const struct mount *mount)
 {
 	const struct cs_entry *root = &mount->index.root;
 	struct stat st;
 	const int rc = live_stat(AT_FDCWD, mount->prefix, &st, 0);
-	const bool is_listed_root =
-		rc == 0 && st.st_ino == root->ino && st.st_dev == identity_device(mount, root);
 
-	if (is_listed_root || rc == -EACCES || (rc == 0 && mount_has_source(mount)))
+	if (rc < 0)
+		return rc != -EACCES;
+	if (st.st_ino == root->ino && st.st_dev == identity_device(mount, root))
+		return false;
+	return !mount_has_source(mount);
+}
+
+/* Whether the deepest directory that exists on the way to `dir` is on another device than it was.
+ */
+static bool has_lost_its_mount(const struct mount *mount, char *dir)
+{
+	const char *below = dir + mount->prefix_length;
+	struct cs_entry listed;
+	uint64_t position;
+	struct stat st;
+
+	while (*below && (sys_stat(AT_FDCWD, dir, &st, 0) < 0 || !S_ISDIR(st.st_mode)))
+		*strrchr(dir, '/') = '\0';
+	return *below && cs_index_locate(&mount->index, below + 1, &listed, &position) == 0 &&
+	       S_ISDIR(listed.mode) && !(listed.flags & CS_ENTRY_FOLLOWED) &&
+	       st.st_dev != identity_device(mount, &listed);
+}
+
+static bool submount_is_gone(const struct mount *mount, const char *path)
+{
+	char *dir = pool_get_text();
+	bool is_gone = false;
+
+	if (dir) {
+		stpcpy(dir, path);
+		is_gone = has_lost_its_mount(mount, dir);
+	}
+	pool_put_text(dir);
+	return is_gone;
+}
+
+bool live_source_is_gone(const struct mount *mount, const struct cs_entry *entry, const char *path)
+{
+	const bool is_in_submount = entry->dev != mount->index.root.dev;
+
+	if (!root_is_gone(mount) && !(is_in_submount && submount_is_gone(mount, path)))
 		return false;
 	mount_warn_absent(mount);
 	return true;
+}
+
+bool live_may_be_mount_point(const struct mount *mount, const struct cs_entry *entry)
+{
+	return entry->id == CS_ROOT_ID ||
+	       (S_ISDIR(entry->mode) && entry->dev != mount->index.root.dev);
 }
 
 /* A FUSE server may answer stat from a cache of its own, which only an open gets past. */
@@ -107,8 +152,8 @@ bool live_check(const struct mount *mount, const struct cs_entry *entry, const c
 
 	if (rc == 0 && live_matches(entry, &st))
 		return true;
-	/* Where nothing is mounted any more, the prefix is another directory. */
-	if ((rc < 0 || entry->id == CS_ROOT_ID) && live_source_is_gone(mount))
+	if ((rc < 0 || live_may_be_mount_point(mount, entry)) &&
+	    live_source_is_gone(mount, entry, path))
 		return true;
 	log_debug("'%s' has changed at the source", path);
 	return false;

@@ -28,8 +28,10 @@ bool live_check(const struct mount *mount, const struct cs_entry *entry, const c
 		bool opens);
 /* Whether a file that was found at the source is that entry, unchanged. */
 bool live_matches(const struct cs_entry *entry, const struct stat *found);
-/* Whether the source is deleted, unmounted or failing. If so, the user has been warned. */
-bool live_source_is_gone(const struct mount *mount);
+/* Whether the entry's source is deleted, unmounted or failing. If so, the user has been warned. */
+bool live_source_is_gone(const struct mount *mount, const struct cs_entry *entry, const char *path);
+/* Whether the entry's name may still exist, as another directory, when its source is unmounted. */
+bool live_may_be_mount_point(const struct mount *mount, const struct cs_entry *entry);
 
 /* Whole seconds, never 0. It makes no system call. */
 time_t live_clock(void);

@@ -45,7 +45,9 @@ static int open_at_source(const struct version *version)
 
 	if (fd >= 0 || mount_error_is_shortage(fd))
 		return fd;
-	return live_source_is_gone(version->mount) || fd == -ENOTDIR ? -ENOENT : fd;
+	return live_source_is_gone(version->mount, &version->entry, version->path) || fd == -ENOTDIR
+		       ? -ENOENT
+		       : fd;
 }
 
 /* Returns our descriptor, or -ENOLCK. */

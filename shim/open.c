@@ -144,14 +144,14 @@ static int open_ancestor(const struct place *place, int flags)
 /* It is listed by the kernel. -ENODATA: the source is gone, so the index has to do. */
 static int open_live_directory(const struct place *place, int flags)
 {
-	const bool is_root = place->entry.id == CS_ROOT_ID;
 	int fd;
 
 	spare_close_all();
 	fd = mount_open_source(place->mount, place->path, flags | O_DIRECTORY);
 	if (mount_error_is_shortage(fd))
 		return fd;
-	if ((fd < 0 || is_root) && live_source_is_gone(place->mount)) {
+	if ((fd < 0 || live_may_be_mount_point(place->mount, &place->entry)) &&
+	    live_source_is_gone(place->mount, &place->entry, place->path)) {
 		if (fd >= 0)
 			SYS(close, fd);
 		return -ENODATA;

@@ -44,7 +44,7 @@ def prefix(request, home):
 
 def rights(home, prefix, names, **kwargs):
     said = home.run("/usr/bin/python3", "-c", PROBE, *(prefix / name for name in names), **kwargs)
-    assert said.stderr == ""
+    assert [line for line in said.stderr.splitlines() if "is gone" not in line] == []
     return dict(zip(names, said.stdout.splitlines()))
 
 

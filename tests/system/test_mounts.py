@@ -12,7 +12,7 @@ from cases import probes
 from cases.home import IS_ROOT
 from cases.job import Job
 from cases.probes import outcome, read
-from cases.trees import make_tree
+from cases.trees import make_bulk, make_tree
 from harness.disks import mounted_image
 from harness.mapped import OWN_MOUNTS
 from harness.product import LARDER, SANITIZED, run
@@ -24,9 +24,9 @@ LOOK = "cd top/data && for name in file dir/*; do echo $name $(cat $name); done"
 
 @pytest.fixture
 def world(larder, tmp_path):
-    """The source changes after the fill, so that "listed" can only come from the cache."""
+    """The samples change after the fill, so that "listed" can only come from the cache."""
     make_tree(tmp_path / "other/data", OTHER)
-    larder.fill(make_tree(tmp_path / "top/data", LISTED))
+    larder.fill(make_bulk(make_tree(tmp_path / "top/data", LISTED)))
     for name in LISTED:
         (tmp_path / "top/data" / name).write_bytes(b"source")
     return tmp_path
@@ -63,7 +63,7 @@ def test_something_else_at_the_prefix_shows_as_it_is_with_a_warning(larder, worl
 def test_a_new_mount_with_the_old_ones_device_number_is_not_the_dataset(larder, world, mount):
     if "tmpfs" in mount and os.statvfs("/dev/shm").f_fsid == 0:
         pytest.xfail("before Linux 6.7, nothing tells one tmpfs from the next")
-    make_tree(world / "first/data", LISTED)
+    make_bulk(make_tree(world / "first/data", LISTED))
     result = after(larder, world, f"{mount.format('first')}; {LARDER} fill --quiet top/data; "
                                   f"umount top; {mount.format('other')}")
 
@@ -103,7 +103,7 @@ def test_a_mount_over_a_directory_covers_only_that(larder, world):
 
 def test_a_mount_over_a_file_covers_only_that(larder, world):
     result = after(larder, world, "mount --bind other/data/file top/data/file",
-                   "find top/data -type f -size -6c; cat top/data/dir/inner")
+                   "find top/data -type f -size 5c; cat top/data/dir/inner")
 
     assert result.stdout == "top/data/file\nlisted"
 
@@ -141,6 +141,14 @@ def test_a_mount_that_the_fill_had_below_the_prefix_is_served_while_it_is_away(l
                                   f"{LARDER} fill --quiet top/data; umount top/data/dir")
 
     assert seen(result) == {**as_text(OTHER), "file": "source"}
+
+
+def test_live_names_in_such_a_mount_are_served_too_with_a_warning(larder, world):
+    result = after(larder, world, f"mount -t tmpfs none top/data/dir; echo 1 >top/data/dir/a.csv; "
+                                  f"{LARDER} fill --quiet top/data; umount top/data/dir",
+                   "cat top/data/dir/*")
+
+    assert result.stdout == "1\n" and "gone or not mounted" in result.stderr
 
 
 @pytest.mark.parametrize("hides_proc", ["fill", "job"])

@@ -107,7 +107,8 @@ def test_what_a_refill_adds_is_shared_too(home, drives):
     larder(home, "evict", prefix)
     larder(home, "fill", prefix)
     assert can_read(home, MEMBER, prefix)
-    assert {os.path.basename(path) for path in files_open_to(home, STRANGER)} == {"cache"}
+    assert {os.path.basename(path) for path in files_open_to(home, STRANGER)} == {
+        "cache", *["cache-drives"] * (drives > 1)}
 
 
 def test_sharing_can_begin_later_move_to_another_group_and_end(home):
