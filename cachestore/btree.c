@@ -110,9 +110,12 @@ int cs_btree_init(struct cs_btree *tree, const void *map, size_t length)
 	return 0;
 }
 
+/* A page that has been checked may still turn to zeros, if its file is cut short or fails. */
 static unsigned node_count(const struct cs_btree_page *page)
 {
-	return (page->lower - sizeof(*page)) / sizeof(*page->nodes);
+	const size_t lower = page->lower;
+
+	return (MAX(lower, sizeof(*page)) - sizeof(*page)) / sizeof(*page->nodes);
 }
 
 static const struct cs_btree_page *get_page(const struct cs_btree *tree, uint64_t number, bool leaf)

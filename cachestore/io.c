@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "cachestore/format.h"
+#include "cachestore/mapping.h"
 
 char *cs_path(char out[CS_PATH_MAX], const char *format, ...)
 {
@@ -88,7 +89,7 @@ int cs_map(void **out, const char *path, size_t length, int prot)
 	if (fd < 0)
 		return fd;
 	if (lseek(fd, 0, SEEK_END) == (off_t)length) {
-		map = mmap(NULL, length, prot, MAP_SHARED, fd, 0);
+		map = cs_mapping_make(fd, length, prot);
 		rc = map == MAP_FAILED ? -errno : 0;
 	}
 	close(fd);

@@ -85,6 +85,17 @@ int cs_slots_provide(struct cs_slots *slots, uint64_t id)
 	return rc < 0 ? rc : 1;
 }
 
+struct cs_mapping cs_slots_mapping_at(const struct cs_slots *slots, const void *address)
+{
+	for (uint64_t i = 0; i < slots->count; i++) {
+		const struct cs_mapping mapping = { slots->segments[i], SEGMENT_SIZE };
+
+		if (mapping.start && cs_mapping_has(mapping, address))
+			return mapping;
+	}
+	return (struct cs_mapping){ 0 };
+}
+
 static struct cs_disk_slot *find_slot(const struct cs_slots *slots, uint64_t id)
 {
 	uint64_t number = id / CS_SEGMENT_SLOTS;

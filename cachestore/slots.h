@@ -10,6 +10,7 @@
 
 #include "cachestore/dataset.h"
 #include "cachestore/entry.h"
+#include "cachestore/mapping.h"
 
 #define CS_PACK_NONE 0		 /* the file is not cached */
 #define CS_PACK_LARGE UINT32_MAX /* it stands alone; see large.h */
@@ -37,6 +38,9 @@ void cs_slots_close(struct cs_slots *slots);
 int cs_slots_map(struct cs_slots *slots, uint64_t id);
 /* The same, but makes the segment if it is missing or damaged: 1 if so, else 0 or an error. */
 int cs_slots_provide(struct cs_slots *slots, uint64_t id);
+
+/* The mapped segment that has an address in it, or an empty mapping. */
+struct cs_mapping cs_slots_mapping_at(const struct cs_slots *slots, const void *address);
 
 /* Asks the processor for a slot that will soon be read. */
 void cs_slots_prefetch(const struct cs_slots *slots, uint64_t id);

@@ -17,7 +17,7 @@
 	# For the tests' virtual machine, whose kernel and NFS server debootstrap only unpacks.
 	VM_PACKAGES=(debootstrap debian-archive-keyring qemu-system-x86 kmod cpio iproute2 e2fsprogs)
 	FULL_PACKAGES=(dataset-fashion-mnist sshfs openssh-sftp-server fuse3 curl ca-certificates
-		bzip2 procps clang libclang-rt-dev xfsprogs gcc-aarch64-linux-gnu
+		bzip2 procps clang libclang-rt-dev xfsprogs gcc-aarch64-linux-gnu default-jdk-headless
 		"${SLURM_PACKAGES[@]}" "${VM_PACKAGES[@]}")
 	LINT_PACKAGES=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 }

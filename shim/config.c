@@ -6,6 +6,7 @@
 
 #include "cachestore/miss.h"
 #include "cachestore/pin.h"
+#include "cachestore/prefixes.h"
 #include "cachestore/units.h"
 #include "shim/log.h"
 #include "shim/sys.h"
@@ -166,10 +167,9 @@ static void check_agents_variables(void)
 }
 
 /* A copy, since some programs write their title over the environment. */
-static const char *read_pins(void)
+static const char *keep(const char *value)
 {
-	const char *value = variable(CS_PIN_VARIABLE);
-	char *copy = value ? sys_allocate(strlen(value) + 1) : NULL;
+	char *copy = value && *value ? sys_allocate(strlen(value) + 1) : NULL;
 
 	if (copy)
 		stpcpy(copy, value);
@@ -195,7 +195,9 @@ void config_load(void)
 	config.misses_fail = choice("LARDER_ON_MISS", on_miss);
 	config.miss_timeout = read_seconds("LARDER_MISS_TIMEOUT", CS_MISS_TIMEOUT);
 	check_agents_variables();
-	config.pins = read_pins();
+	config.pins = keep(variable(CS_PIN_VARIABLE));
+	config.mapped =
+		keep(cs_prefixes_of(variable(CS_PREFIXES_VARIABLE), variable("LARDER_CACHE")));
 	if (variable(CS_RECEIPT_VARIABLE))
 		config.receipt = cs_receipt_open(variable(CS_RECEIPT_VARIABLE));
 	config.enabled = find_cache();

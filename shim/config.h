@@ -19,6 +19,7 @@ struct config {
 	bool is_default_cache;
 	unsigned miss_timeout;	    /* whole seconds */
 	const char *pins;	    /* as cs_pin_find() takes them */
+	const char *mapped;	    /* as cs_prefixes_next() takes them */
 	struct cs_receipt *receipt; /* or NULL */
 	enum config_log log;
 	struct cs_cache cache;

@@ -9,6 +9,7 @@
 #include "shim/backing.h"
 #include "shim/identity.h"
 #include "shim/open.h"
+#include "shim/sigbus.h"
 #include "shim/standin.h"
 
 /* Places in a listing. Between the last two lie the index's own positions. */
@@ -129,9 +130,12 @@ static long read_indexed(struct file *file, void *buffer, size_t size)
 	struct output out;
 	long next;
 
+	sigbus_arm();
 	do {
 		out = (struct output){ .buffer = buffer, .size = size };
 		next = list_from(&file->version, position, &out);
+		if (mount_index_was_lost(file->version.mount))
+			return -EIO;
 		if (next < 0)
 			return next;
 	} while (!atomic_compare_exchange_strong(&file->offset, &position, next));
@@ -240,7 +244,8 @@ long dir_read(int fd, void *buffer, size_t size)
 		rc = file->state == FILE_ANCESTOR ? read_ancestor(file, fd, buffer, size)
 						  : read_indexed(file, buffer, size);
 	file_put(file);
-	return rc;
+	/* In place, the source takes over a listing whose index fails before it has begun. */
+	return rc == -EIO && dir_claim(fd) == SHIM_PASS ? SHIM_PASS : rc;
 }
 
 /* An old record has the same length and head, but its type is its last byte. */

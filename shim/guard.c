@@ -2,7 +2,9 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
-#include <signal.h>
+
+#include "cachestore/mapping.h"
+#include "shim/sigbus.h"
 
 enum {
 	UNLOCKED,
@@ -25,12 +27,12 @@ static atomic_int lock;
 
 static void quiet_begin(void)
 {
-	const uint64_t all = UINT64_MAX;
+	const uint64_t others = ~GUARD_SIGBUS;
 	uint64_t old = 0;
 
 	/* The count changes only while no handler can run. */
 	if (quiet.depth == 0) {
-		SYS(rt_sigprocmask, SIG_SETMASK, &all, &old, sizeof(all));
+		SYS(rt_sigprocmask, SIG_BLOCK, &others, &old, sizeof(others));
 		quiet.signals = old;
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &quiet.cancel_state);
 	}
@@ -72,8 +74,11 @@ void guard_enter(void)
 
 void guard_leave(void)
 {
-	if (--guard_thread.guards == 0)
+	if (--guard_thread.guards == 0) {
 		errno = saved_errno;
+		/* If it was unmapped, its address may become the program's. */
+		cs_mapping_latest = (struct cs_mapping){ 0 };
+	}
 	quiet_end();
 }
 
@@ -95,6 +100,11 @@ void guard_wait(void)
 	guard_unlock();
 }
 
+bool guard_blocks_signals(void)
+{
+	return quiet.depth > 0;
+}
+
 void guard_fork_begin(void)
 {
 	quiet_begin();
@@ -109,12 +119,16 @@ void guard_fork_end(void)
 
 void guard_vfork_begin(void)
 {
-	if (!guard_thread.vfork_parent)
-		guard_thread.vfork_parent = SYS(getpid);
+	if (guard_thread.vfork_parent)
+		return;
+	sigbus_before_vfork();
+	guard_thread.vfork_parent = SYS(getpid);
 }
 
 void guard_vfork_end(void)
 {
-	if (!guard_in_vfork_child())
-		guard_thread.vfork_parent = 0;
+	if (guard_in_vfork_child())
+		return;
+	guard_thread.vfork_parent = 0;
+	sigbus_after_vfork();
 }

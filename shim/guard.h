@@ -2,8 +2,13 @@
 #ifndef SHIM_GUARD_H
 #define SHIM_GUARD_H
 
+#include <signal.h>
+
 #include "shim/shim.h"
 #include "shim/sys.h"
+
+/* Its bit in the kernel's mask. */
+#define GUARD_SIGBUS (UINT64_C(1) << (SIGBUS - 1))
 
 struct guard_thread {
 	unsigned guards, locks;
@@ -14,7 +19,8 @@ extern _Thread_local struct guard_thread guard_thread;
 
 /*
  * Between these, signals are blocked, cancellation is off, errno is preserved and every hook passes
- * through, so code that calls libc, like cachestore's, may run. They nest.
+ * through, so code that calls libc, like cachestore's, may run. They nest. SIGBUS is left as
+ * it is, since a fault would kill; its handler holds back one that was sent.
  */
 void guard_enter(void);
 void guard_leave(void);
@@ -24,6 +30,9 @@ void guard_lock(void);
 void guard_unlock(void);
 /* Waits until whoever has the lock is done. */
 void guard_wait(void);
+
+/* True within any of these, and across a fork. */
+bool guard_blocks_signals(void);
 
 /* Holds the lock across a fork, with the hooks still working for other fork handlers. */
 void guard_fork_begin(void);

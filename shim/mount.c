@@ -6,15 +6,20 @@
 
 #include "cachestore/hash.h"
 #include "cachestore/pin.h"
+#include "cachestore/prefixes.h"
+#include "shim/fault.h"
 #include "shim/guard.h"
 #include "shim/log.h"
 #include "shim/proxy.h"
+#include "shim/sigbus.h"
 
 /*
  * Set when a write could not be marked for others to see. This process, at least, then takes all of
  * every in-place dataset from its source.
  */
 static atomic_bool marks_were_lost;
+
+static struct mount *open_mounts; /* guarded by the lock */
 
 static bool has_names(const char *dir)
 {
@@ -28,6 +33,11 @@ static bool has_names(const char *dir)
 			at += ((const struct dirent64 *)(buffer + at))->d_reclen;
 	SYS(close, fd);
 	return names > 2;
+}
+
+bool mount_prefix_is_real(const char *prefix)
+{
+	return has_names(prefix);
 }
 
 bool mount_error_is_shortage(int rc)
@@ -60,12 +70,10 @@ static bool describe(struct mount *mount, const char *name, int rc)
 	return true;
 }
 
-static int open_index(struct mount *mount)
+static int map_index(struct mount *mount)
 {
 	int fd;
 
-	if (mount->index.map_length)
-		return 0;
 	if (!mount->pin)
 		return cs_index_open(&mount->index, &mount->dataset);
 	fd = cs_pin_open(&mount->index, &mount->dataset, mount->pin);
@@ -73,9 +81,45 @@ static int open_index(struct mount *mount)
 	return MIN(fd, 0);
 }
 
-int mount_open(struct mount **out, const char *name, int cache_error)
+static int open_index(struct mount *mount)
+{
+	int rc;
+
+	if (mount->index.map_length)
+		return 0;
+	cs_mapping_latest = (struct cs_mapping){ 0 };
+	rc = map_index(mount);
+	if (fault_spared_latest())
+		return rc;
+	cs_index_close(&mount->index);
+	return -EIO;
+}
+
+static struct mount *create(void)
 {
 	struct mount *mount = sys_allocate(sizeof(*mount));
+
+	if (mount) {
+		mount->next_open = open_mounts;
+		open_mounts = mount;
+	}
+	return mount;
+}
+
+static void unlist(const struct mount *mount)
+{
+	struct mount **link = &open_mounts;
+
+	guard_lock();
+	while (*link != mount)
+		link = &(*link)->next_open;
+	*link = mount->next_open;
+	guard_unlock();
+}
+
+int mount_open(struct mount **out, const char *name, int cache_error)
+{
+	struct mount *mount = create();
 	int rc = mount ? cs_dataset_read(&mount->dataset, &config.cache, name) : -ENOMEM;
 	bool foreign = rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES;
 
@@ -95,17 +139,32 @@ int mount_open(struct mount **out, const char *name, int cache_error)
 	return mount_error_is_shortage(rc) ? rc : 0;
 }
 
-struct mount *mount_open_removed(const struct mount *old)
+struct mount *mount_open_removed(const struct mount *old, int error)
 {
-	struct mount *mount = sys_allocate(sizeof(*mount));
+	struct mount *mount = create();
 
 	if (!mount)
 		return NULL;
 	mount->dataset = old->dataset;
 	describe(mount, old->dataset.name, 0);
 	mount->pin = old->pin;
-	mount->used = true;
-	mount->state = -ENOENT;
+	mount->used = old->used;
+	mount->state = error;
+	return mount;
+}
+
+struct mount *mount_open_missing(const char *prefix)
+{
+	struct mount *mount = create();
+	char name[CS_NAME_MAX];
+
+	if (!mount)
+		return NULL;
+	mount->prefix = mount->spelled_prefix;
+	mount->prefix_length = stpcpy(mount->spelled_prefix, prefix) - mount->prefix;
+	mount->is_missing = true;
+	cs_cache_name_of(name, prefix);
+	mount->state = cs_dataset_read(&mount->dataset, &config.cache, name) ?: -ENOENT;
 	return mount;
 }
 
@@ -118,6 +177,7 @@ void mount_attend(struct mount *mount)
 
 void mount_close(struct mount *mount)
 {
+	unlist(mount);
 	hold_release(mount->presence);
 	hold_release(mount->pin_hold);
 	cs_usage_close(&mount->usage);
@@ -127,25 +187,42 @@ void mount_close(struct mount *mount)
 	SYS(munmap, mount, sizeof(*mount));
 }
 
+static int open_marks(struct mount *mount)
+{
+	const int rc = cs_written_open(&mount->written, config.cache.dir, mount->prefix, false);
+
+	if (rc == 0)
+		mount->written_mapping = cs_mapping_latest;
+	/* Where no table can be made, nobody has marked anything. */
+	return rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT ? 0 : rc;
+}
+
+/* Without its counts, a dataset is still served. */
+static void open_usage(struct mount *mount)
+{
+	const int rc = cs_usage_open(&mount->usage, &mount->dataset);
+
+	if (rc == 0)
+		mount->usage_mapping = cs_mapping_latest;
+	else
+		log_debug("cannot count the opens of '%s': %s", mount->prefix, cs_strerror(rc));
+	/* A signal handler reads that. */
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
 static void load(struct mount *mount, int *error)
 {
-	int rc = 0, counted;
+	int rc = 0;
 
 	/* First, so that writes are marked for others even if our index is of no use. */
 	if (mount->in_place && !mount->written.table)
-		rc = cs_written_open(&mount->written, config.cache.dir, mount->prefix, false);
-	/* Where no table can be made, nobody has marked anything. */
-	if (rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT)
-		rc = 0;
+		rc = open_marks(mount);
 	if (rc == 0)
-		rc = open_index(mount);
+		rc = mount->lost & MOUNT_INDEX ? -EIO : open_index(mount);
 	if (rc == 0)
 		rc = cs_slots_open(&mount->slots, &mount->dataset, mount->index.next_id, false);
-	/* Without its counts, a dataset is still served. */
-	if (rc == 0 && !mount->usage.file &&
-	    (counted = cs_usage_open(&mount->usage, &mount->dataset)) < 0)
-		log_debug("cannot count the opens of '%s': %s", mount->prefix,
-			  cs_strerror(counted));
+	if (rc == 0 && !mount->usage.file)
+		open_usage(mount);
 	cs_usage_touch(&mount->usage);
 	mount_attend(mount);
 	if (mount_error_is_shortage(rc))
@@ -170,6 +247,62 @@ int mount_load(struct mount *mount)
 	return mount->state;
 }
 
+/* Returns the part whose mapping has the address, or 0. */
+static unsigned find_part(const struct mount *mount, const void *address, struct cs_mapping *out)
+{
+	const struct {
+		enum mount_part part;
+		struct cs_mapping mapping;
+	} parts[] = {
+		{ MOUNT_INDEX, { (void *)mount->index.tree.map, mount->index.map_length } },
+		{ MOUNT_SLOTS, cs_slots_mapping_at(&mount->slots, address) },
+		{ MOUNT_MARKS, mount->written_mapping },
+		{ MOUNT_USAGE, mount->usage_mapping },
+	};
+
+	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++) {
+		if (cs_mapping_has(parts[i].mapping, address)) {
+			*out = parts[i].mapping;
+			return parts[i].part;
+		}
+	}
+	return 0;
+}
+
+bool mount_lose(const void *address, struct cs_mapping *mapping, bool *is_news)
+{
+	for (struct mount *mount = open_mounts; mount; mount = mount->next_open) {
+		const unsigned part = find_part(mount, address, mapping);
+
+		if (!part)
+			continue;
+		if (part == MOUNT_INDEX)
+			mount->state = -EIO;
+		*is_news = !(atomic_fetch_or(&mount->lost, part) & part);
+		return true;
+	}
+	return false;
+}
+
+void mount_inherit_losses(struct mount *mount, const struct mount *old)
+{
+	if (mount->dataset.seed == old->dataset.seed)
+		mount->lost = old->lost;
+}
+
+bool mount_index_was_lost(const struct mount *mount)
+{
+	const volatile char *map = mount->index.tree.map;
+
+	/* The page in which a file was cut reads as zeros from there on. Only a later one faults.
+	 */
+	(void)map[mount->index.map_length - 1];
+	if (!(mount->lost & MOUNT_INDEX))
+		return false;
+	mount_warn(mount, "the index", -EIO);
+	return true;
+}
+
 static bool is_first_warning(const struct mount *mount, int kind)
 {
 	static _Atomic uint64_t warned[64];
@@ -192,7 +325,14 @@ void mount_warn(const struct mount *mount, const char *what, int rc)
 
 	if (!is_first_warning(mount, 0))
 		return;
-	if (mount->state == -ENOENT)
+	if (mount->is_missing)
+		log_warn("cannot serve '%s', which was in the cache '%s' when the job started: %s "
+			 "(fill it again, or unset " CS_PREFIXES_VARIABLE
+			 " to use the path for other files)",
+			 mount->prefix, config.cache.dir,
+			 mount->state == -ENOENT ? "it has been removed"
+						 : cs_strerror(mount->state));
+	else if (mount->state == -ENOENT)
 		log_warn("'%s' has been removed from the cache '%s'", mount->prefix,
 			 config.cache.dir);
 	else if (mount->state == -ESTALE)
@@ -270,8 +410,14 @@ int mount_open_source(const struct mount *mount, const char *path, int flags)
 	return fd;
 }
 
-bool mount_check_marks(struct mount *mount)
+bool mount_check(struct mount *mount)
 {
+	if (mount->is_missing)
+		return mount_prefix_is_real(mount->prefix);
+	if (mount->lost & MOUNT_SLOTS)
+		mount_warn(mount, "the slots", -EIO);
+	if (mount->lost & MOUNT_MARKS)
+		mount_warn(mount, "the record of writes", -EIO);
 	if (mount->state != 0 && cs_written_is_lost(&mount->written))
 		mount->written_is_lost = true;
 	return mount->written_is_lost;
@@ -287,39 +433,61 @@ void mount_mark_changed(struct mount *mount, uint64_t name_key)
 	mount_mark(mount, changed_key(name_key));
 }
 
+/* False if others may go on serving what the mark was to stop. */
+static bool record_mark(struct mount *mount, uint64_t key)
+{
+	if (mount->state == 0 || !mount->written.writable)
+		return mount->state < 0;
+	cs_written_mark(&mount->written, key);
+	return !(mount->lost & MOUNT_MARKS);
+}
+
 void mount_mark(struct mount *mount, uint64_t key)
 {
-	if (mount->state != 0 && mount->written.writable)
-		cs_written_mark(&mount->written, key);
-	else if (mount->state >= 0 && !atomic_exchange(&marks_were_lost, true))
+	if (!record_mark(mount, key) && !atomic_exchange(&marks_were_lost, true))
 		log_warn("cannot record a write to '%s' in '%s': other processes will not see it "
 			 "until the next fill",
 			 mount->prefix, config.cache.dir);
 }
 
-bool mount_is_marked(const struct mount *mount, uint64_t key)
+/* Call after reading the table, since the read itself may find that it has failed. */
+static bool counts_all_as_marked(const struct mount *mount)
+{
+	const unsigned lost = mount->lost;
+
+	if (marks_were_lost || mount->written_is_lost || (lost & MOUNT_MARKS))
+		return true;
+	/* Without the index, what is open goes on at the source, as it does after a write. */
+	return (lost & MOUNT_INDEX) && !mount_forbids_source(mount);
+}
+
+static bool has_mark(const struct mount *mount, uint64_t key)
 {
 	const struct cs_written *written = &mount->written;
 
-	if (!mount->in_place)
-		return false;
-	if (marks_were_lost || mount->written_is_lost || cover_has(&mount->covers, key))
-		return true;
 	return cs_written_any(written) &&
 	       (cs_written_has(written, key) ||
 		(!mount->pin && cs_written_has(written, changed_key(key))));
+}
+
+bool mount_is_marked(const struct mount *mount, uint64_t key)
+{
+	return mount->in_place && (cover_has(&mount->covers, key) || has_mark(mount, key) ||
+				   counts_all_as_marked(mount));
 }
 
 uint64_t mount_mark_sequence(const struct mount *mount)
 {
 	uint64_t sequence = 0;
 
+	/* Every use of an open file starts here, and polls no view. */
+	sigbus_arm();
 	if (!mount->in_place)
 		return 0;
-	if (marks_were_lost || mount->written_is_lost)
-		return UINT64_MAX;
 	if (cs_written_any(&mount->written))
 		sequence = cs_written_sequence(&mount->written);
+	if (counts_all_as_marked(mount))
+		return UINT64_MAX;
 	/* Half the range at most, so that the sum is never 0. */
 	if (mount->covers.path_count > 0)
 		sequence += (mount->covers.digest >> 1) + 1;

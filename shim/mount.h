@@ -10,8 +10,17 @@
 #include "shim/hold.h"
 #include "shim/shim.h"
 
+/* The mappings that a dataset can lose; see fault.h. */
+enum mount_part {
+	MOUNT_INDEX = 1 << 0, /* then it is not served */
+	MOUNT_SLOTS = 1 << 1, /* then its files are misses */
+	MOUNT_MARKS = 1 << 2, /* then everything counts as marked */
+	MOUNT_USAGE = 1 << 3, /* then its opens are not counted */
+};
+
 struct mount {
 	struct mount *next;
+	struct mount *next_open; /* in any view; guarded by the lock */
 	const char *prefix;
 	size_t prefix_length;
 	const char *source; /* NULL if the dataset's header is unreadable */
@@ -31,8 +40,12 @@ struct mount {
 	atomic_bool written_is_lost; /* then everything counts as marked */
 	struct covers covers;	     /* these count as marked too */
 
-	char spelled_prefix[CS_NAME_MAX];
+	struct cs_mapping usage_mapping, written_mapping; /* guarded by the lock */
+	atomic_uint lost; /* the parts that have failed, in this view or since the last fill */
+
+	bool is_missing; /* only the job's launcher knew of it */
 	struct cs_dataset dataset;
+	char spelled_prefix[PATH_MAX];
 };
 
 /* Call with the lock. *out is NULL if it is not ours to serve. `cache_error` condemns it. */
@@ -40,8 +53,26 @@ int mount_open(struct mount **out, const char *name, int cache_error);
 void mount_close(struct mount *mount);
 /* Call with the lock. Shows that the process uses it, so that it is not evicted. */
 void mount_attend(struct mount *mount);
-/* Stands for a dataset that has been removed under us, whose names must not turn into ENOENT. */
-struct mount *mount_open_removed(const struct mount *old);
+
+/*
+ * Call these with the lock. Each stands for a dataset whose names must not turn into ENOENT: one
+ * that can no longer be read, or a mapped one that was gone before this process started.
+ * NULL: no memory.
+ */
+struct mount *mount_open_removed(const struct mount *old, int error);
+struct mount *mount_open_missing(const char *prefix);
+/* Whether someone has put real files at a prefix. An empty directory is only a mount point. */
+bool mount_prefix_is_real(const char *prefix);
+
+/*
+ * Call with the lock, after a fault. If the address is in a mapping of any dataset, notes the loss
+ * and gives the mapping. `is_news` is set unless the dataset had lost that part before.
+ */
+bool mount_lose(const void *address, struct cs_mapping *mapping, bool *is_news);
+/* Call with the lock. What has failed would fail again, at every look-up. */
+void mount_inherit_losses(struct mount *mount, const struct mount *old);
+/* Call after reading the index, or through an entry's pointers. Warns if that gave zeros. */
+bool mount_index_was_lost(const struct mount *mount);
 
 /* 0 if the index can be used. Otherwise the user has been warned, or the error will pass. */
 int mount_load(struct mount *mount);
@@ -70,8 +101,8 @@ bool mount_has_source(const struct mount *mount);
 /* Opens the source's file for a path below the prefix. */
 int mount_open_source(const struct mount *mount, const char *path, int flags);
 
-/* Call with the lock. True if the marks have been deleted, and the dataset is to be opened anew. */
-bool mount_check_marks(struct mount *mount);
+/* Call with the lock, each second. True if the dataset is to be opened anew. */
+bool mount_check(struct mount *mount);
 /* Marks something as written; see cachestore/written.h. */
 void mount_mark(struct mount *mount, uint64_t key);
 /* Marks a name that someone else has changed at the source. That is nothing to a pinned job. */

@@ -46,7 +46,8 @@
 	X(readdir_r) X(dirfd) X(rewinddir) X(seekdir) X(telldir) X(ftw) X(fts_open) X(fts_read) \
 	X(fts_children) X(fts_close) X(_Fork) X(clone) X(execvpe) X(fexecve) X(system) X(popen) \
 	X(pclose) X(accept) X(accept4) X(epoll_create) X(signalfd) X(tmpfile) X(fread) \
-	X(fread_unlocked) X(pidfd_spawn) X(pidfd_spawnp)
+	X(fread_unlocked) X(pidfd_spawn) X(pidfd_spawnp) X(sigaction) X(signal) X(sysv_signal) \
+	X(sigset) X(sigignore) X(sigprocmask)
 
 /*
  * Functions with an old version that behaves differently, and the version that we mean. Before

@@ -5,10 +5,13 @@
 #include <unistd.h>
 
 #include "cachestore/hash.h"
+#include "cachestore/prefixes.h"
+#include "shim/fault.h"
 #include "shim/guard.h"
 #include "shim/log.h"
 #include "shim/packs.h"
 #include "shim/pool.h"
+#include "shim/sigbus.h"
 
 #define NAME_BITS 4096
 
@@ -22,7 +25,14 @@ static _Atomic uint64_t seen_changes, epoch;
 static _Atomic time_t checked_at;
 static _Atomic uint64_t prefix_name_lengths, prefix_names[NAME_BITS / 64]; /* only gain bits */
 
-static bool needs_reading = true; /* guarded by the lock */
+static atomic_uint faults;
+static atomic_bool cache_was_read;
+
+/* Guarded by the lock. */
+static bool needs_reading = true;
+static unsigned seen_faults;
+/* A thread may still be reading the mapping that the watch had before. */
+static struct cs_mapping watch_mappings[2];
 
 static unsigned this_threads_hold(void)
 {
@@ -72,6 +82,8 @@ void view_put(struct view_hold *hold)
 static void view_init(struct view *view, uint64_t changes)
 {
 	view->changes = changes;
+	view->faults = faults;
+	view->error = 0;
 	view->holding = VIEW_HOLDS;
 	for (struct view_hold *hold = view->holds; hold < view->holds + VIEW_HOLDS; hold++) {
 		hold->view = view;
@@ -110,7 +122,26 @@ bool view_has_below(const struct view *view, const char *path, size_t length, un
 
 bool view_is_outdated(const struct view *view)
 {
-	return view != current || view->changes != cs_watch_count(&watch);
+	return view != current || view->changes != cs_watch_count(&watch) || view->faults != faults;
+}
+
+void view_outdate(void)
+{
+	faults++;
+	view_expire();
+}
+
+bool view_lose_watch(const void *address, struct cs_mapping *mapping, bool *is_news)
+{
+	*mapping = watch_mappings[!cs_mapping_has(watch_mappings[0], address)];
+	if (!cs_mapping_has(*mapping, address)) {
+		*mapping = (struct cs_mapping){ 0 };
+		return false;
+	}
+	*is_news = watch.file == mapping->start;
+	if (*is_news)
+		watch.file = NULL;
+	return true;
 }
 
 uint64_t view_epoch(void)
@@ -144,6 +175,7 @@ struct reading {
 	struct view *view;
 	unsigned kinds;
 	int cache_error;
+	bool follows_fill; /* which may have mended what had failed */
 };
 
 static struct mount *find_by_name(const struct view *view, const char *name)
@@ -155,12 +187,16 @@ static struct mount *find_by_name(const struct view *view, const char *name)
 	return mount;
 }
 
-static void enter_mount(struct reading *reading, struct mount *mount)
+/* Takes NULL for a mount that there was no memory for. */
+static int enter_mount(struct reading *reading, struct mount *mount)
 {
+	if (!mount)
+		return -ENOMEM;
 	mount->next = reading->view->mounts;
 	reading->view->mounts = mount;
 	reading->kinds |= kind_of(mount);
 	note_prefix_names(mount->prefix);
+	return 0;
 }
 
 static int add_mount(const char *name, void *arg)
@@ -172,6 +208,14 @@ static int add_mount(const char *name, void *arg)
 
 	if (!mount)
 		return rc;
+	/* Its header has become unreadable, but the old one still tells where the source is. */
+	if (!mount->source && old && old->source) {
+		rc = mount->state;
+		mount_close(mount);
+		return enter_mount(reading, mount_open_removed(old, rc));
+	}
+	if (old && !reading->follows_fill)
+		mount_inherit_losses(mount, old);
 	enter_mount(reading, mount);
 	if (old && old->used)
 		mount_attend(mount);
@@ -179,41 +223,83 @@ static int add_mount(const char *name, void *arg)
 	return 0;
 }
 
-/* In place the names are really there, so such a dataset may just go, unless it is pinned. */
-static int add_removed(struct reading *reading)
+static bool overlaps(const struct view *view, const char *prefix)
 {
-	for (const struct mount *old = current ? current->mounts : NULL; old; old = old->next) {
-		struct mount *mount;
-
-		if (!old->used || !old->source || mount_is_live(old) ||
-		    view_find_mount(reading->view, old->prefix) ||
-		    view_has_below(reading->view, old->prefix, old->prefix_length,
-				   VIEW_HAS_IN_PLACE | VIEW_HAS_MAPPED))
-			continue;
-		mount = mount_open_removed(old);
-		if (!mount)
-			return -ENOMEM;
-		enter_mount(reading, mount);
-	}
-	return 0;
+	return view_find_mount(view, prefix) ||
+	       view_has_below(view, prefix, strlen(prefix), VIEW_HAS_IN_PLACE | VIEW_HAS_MAPPED);
 }
 
-/* If the cache cannot be read, the old view stays: it can still tell EIO from ENOENT. */
-static int read_cache(uint64_t changes, int cache_error)
+/* In place the names are really there, so such a dataset may just go, unless it is pinned. */
+static bool outlasts_removal(const struct mount *mount)
 {
-	struct reading reading = { pool_get(POOL_VIEW, sizeof(struct view)), 0, cache_error };
+	return mount->used && !mount_is_live(mount);
+}
+
+static int add_removed(struct reading *reading)
+{
+	const struct mount *old = current ? current->mounts : NULL;
+	const int error = reading->view->error;
+	int rc = 0;
+
+	for (; old && rc == 0; old = old->next)
+		if (old->source && (error || outlasts_removal(old)) &&
+		    !overlaps(reading->view, old->prefix))
+			rc = enter_mount(reading, mount_open_removed(old, error ?: -ENOENT));
+	return rc;
+}
+
+/* The mapped datasets that the job started with, and that the cache no longer has. */
+static int add_missing(struct reading *reading)
+{
+	const char *rest = config.mapped;
+	char *prefix;
 	int rc;
 
-	if (!reading.view)
-		return -ENOMEM;
-	view_init(reading.view, changes);
-	rc = cs_cache_each(config.cache.dir, add_mount, &reading) ?: add_removed(&reading);
-	if (rc == 0) {
-		reading.view = atomic_exchange(&current, reading.view);
-		current_kinds = reading.kinds;
-	}
-	view_retire(reading.view);
+	if (*rest == '\0')
+		return 0;
+	prefix = pool_get_text();
+	rc = prefix ? 0 : -ENOMEM;
+	while (rc == 0 && cs_prefixes_next(&rest, prefix))
+		if (!overlaps(reading->view, prefix) && !mount_prefix_is_real(prefix))
+			rc = enter_mount(reading, mount_open_missing(prefix));
+	pool_put_text(prefix);
 	return rc;
+}
+
+/* A view outlives a cache that was deleted, since it can still tell EIO from ENOENT. */
+static bool keeps_old_view(int error)
+{
+	const struct view *old = current;
+
+	if (mount_error_is_shortage(error))
+		return true;
+	if (!old)
+		return *config.mapped == '\0';
+	return !old->error && old->faults == faults && error != -EIO;
+}
+
+static int read_cache(struct reading *reading, uint64_t changes)
+{
+	struct view *view = pool_get(POOL_VIEW, sizeof(*view));
+	int error, rc;
+
+	if (!view)
+		return -ENOMEM;
+	view_init(view, changes);
+	reading->view = view;
+	error = cs_cache_each(config.cache.dir, add_mount, reading);
+	view->error = error;
+	if (error < 0 && keeps_old_view(error))
+		rc = error;
+	else
+		rc = add_removed(reading) ?: add_missing(reading);
+	if (rc == 0) {
+		view = atomic_exchange(&current, view);
+		current_kinds = reading->kinds;
+		cache_was_read = error == 0;
+	}
+	view_retire(view);
+	return rc ?: error;
 }
 
 static bool may_use_cache(void)
@@ -224,18 +310,36 @@ static bool may_use_cache(void)
 	return !config.is_default_cache || cs_cache_default(path) == 0;
 }
 
+/* Returns as cs_watch_attach(). */
+static int attach_watch(void)
+{
+	const int rc = may_use_cache() ? cs_watch_attach(&watch, config.cache.dir) : -EPERM;
+
+	if (rc <= 0)
+		return rc;
+	watch_mappings[1] = watch_mappings[0];
+	watch_mappings[0] = cs_mapping_latest;
+	if (fault_spared_latest())
+		return rc;
+	watch.file = NULL;
+	return -EIO;
+}
+
 static void refresh(time_t now)
 {
+	struct reading reading = { 0 };
 	uint64_t changes;
 	int attached, rc;
 
 	guard_lock();
-	attached = may_use_cache() ? cs_watch_attach(&watch, config.cache.dir) : -EPERM;
+	attached = attach_watch();
 	changes = cs_watch_count(&watch);
+	reading.cache_error = attached == -EPROTO ? attached : 0;
+	reading.follows_fill = attached > 0 || changes != seen_changes;
 	/* Without announcements to go by, the cache is read again each second. */
-	needs_reading |= attached > 0 || changes != seen_changes || !watch.file;
+	needs_reading |= reading.follows_fill || !watch.file || attached == -EIO;
 	for (struct mount *mount = current ? current->mounts : NULL; mount; mount = mount->next) {
-		needs_reading |= mount_check_marks(mount);
+		needs_reading |= mount_check(mount);
 		cs_usage_touch(&mount->usage);
 		/* The first try may have come in a vfork child, or with no descriptor free. */
 		if (mount->used)
@@ -246,8 +350,10 @@ static void refresh(time_t now)
 	 * that.
 	 */
 	packs_drop_removed();
+	needs_reading |= faults != seen_faults;
+	seen_faults = faults;
 	if (needs_reading && attached != -EPERM) {
-		rc = read_cache(changes, attached == -EPROTO ? attached : 0);
+		rc = read_cache(&reading, changes);
 		needs_reading = rc < 0;
 		if (rc < 0 && checked_at == 0)
 			log_debug("cannot read the cache '%s': %s", config.cache.dir,
@@ -255,7 +361,7 @@ static void refresh(time_t now)
 	}
 	seen_changes = changes;
 	epoch++;
-	checked_at = now;
+	checked_at = faults == seen_faults ? now : -1;
 	guard_unlock();
 }
 
@@ -271,6 +377,8 @@ static inline bool is_enabled(void)
 		configured = true;
 		guard_unlock();
 	}
+	if (config.enabled)
+		sigbus_arm();
 	return config.enabled;
 }
 
@@ -300,7 +408,7 @@ unsigned view_poll_for_cache(void)
 {
 	if (!is_enabled())
 		return 0;
-	if (!current && !guard_in_vfork_child() &&
+	if (!cache_was_read && !guard_in_vfork_child() &&
 	    SYS(faccessat, AT_FDCWD, config.cache.dir, R_OK) == 0)
 		refresh(coarse_seconds());
 	return view_poll();

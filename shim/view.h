@@ -19,6 +19,8 @@ struct view_hold {
 struct view {
 	struct mount *mounts;
 	uint64_t changes;    /* the cache's count when it was read */
+	unsigned faults;     /* how many there had been by then */
+	int error;	     /* why the cache could not be read; its datasets then only say so */
 	atomic_uint holding; /* how many of the holds have references */
 	char apart[64];
 	struct view_hold holds[VIEW_HOLDS];
@@ -40,6 +42,11 @@ unsigned view_poll_for_cache(void);
 /* Call when the mounts or the root may have changed: the next poll then starts a new epoch. */
 void view_expire(void);
 
+/* Call these with the lock, after a fault. The first is as mount_lose(), for the cache's own file.
+ */
+bool view_lose_watch(const void *address, struct cs_mapping *mapping, bool *is_news);
+void view_outdate(void);
+
 /* A reference to the current view, or NULL. */
 struct view_hold *view_get(void);
 struct view_hold *view_share(struct view_hold *hold);
@@ -51,6 +58,7 @@ struct mount *view_find_mount(const struct view *view, const char *path);
 /* Whether a dataset of one of those kinds lies below a path; see mount_lies_below(). */
 bool view_has_below(const struct view *view, const char *path, size_t length, unsigned kinds);
 
+/* True after a fill or a fault. Call it after reading what it is to vouch for. */
 bool view_is_outdated(const struct view *view);
 /* Changes with the view, and each second. */
 uint64_t view_epoch(void);

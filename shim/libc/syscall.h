@@ -18,5 +18,8 @@ long syscall_make(long number, const long *a);
 long syscall_forward(long number, const long *a);
 /* For a call that has no function in the core: readies its arguments, or returns SHIM_PASS. */
 long syscall_adapt(long number, const long *a);
+/* rt_sigaction, which may return SHIM_PASS, and rt_sigprocmask. */
+long syscall_set_action(const long *a);
+long syscall_change_mask(long number, const long *a);
 
 #endif

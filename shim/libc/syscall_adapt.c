@@ -154,6 +154,11 @@ long syscall_adapt(long number, const long *a)
 	case SYS_sendmmsg:
 		process_before_send_many(P(1), N(2));
 		return SHIM_PASS;
+
+	case SYS_rt_sigaction:
+		return syscall_set_action(a);
+	case SYS_rt_sigprocmask:
+		return syscall_change_mask(number, a);
 	default:
 		return SHIM_PASS;
 	}

@@ -129,9 +129,26 @@ def test_a_fill_inside_a_job_lists_the_source_and_not_the_index(data):
     (["sh", "-c", "exit 42"], 42), (["--", "sh", "-c", "kill -TERM $$"], -signal.SIGTERM),
     ([], 125), (["--nope", "true"], 125), (["--cache=/a:/a/b", "true"], 125), (["/dev/null"], 126),
     (["no-such-command"], 127)])
-def test_run_exits_as_env_does(larder, args, status):
+def test_run_exits_as_env_does(larder, data, args, status):
+    data.fill()
     result = larder.command("run", *args, env=SANITIZED, status=status)
     assert result.stderr.startswith("larder: ") == (status >= 125)
+
+
+@pytest.mark.parametrize("command", [["run", "true"], ["run", "--pin", "true"], ["env"]], ids=str)
+def test_a_launch_says_once_that_its_cache_is_missing_or_empty(larder, data, command):
+    def warnings():
+        return larder.command(*command, env=SANITIZED).stderr.splitlines()
+
+    (missing,) = warnings()
+    data.fill()
+    assert warnings() == []
+    larder.command("rm", data.prefix)
+    (empty,) = warnings()
+
+    assert all(line.startswith("larder: warning: ") and f"'{larder.cache}'" in line
+               for line in [missing, empty])
+    assert "--pin" in command or ("there is no cache" in missing and "is empty" in empty)
 
 
 def test_the_flags_after_a_command_are_its_own(larder):

@@ -6,6 +6,7 @@
 
 #include "cachestore/miss.h"
 #include "tools/cli/locate.h"
+#include "tools/cli/survey.h"
 #include "tools/util/clock.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
@@ -61,6 +62,18 @@ static const char *name_job(char out[PATH_MAX])
 	return text_variable(CS_JOB_VARIABLE) ?: out;
 }
 
+static bool set_mapped(const struct options *options, const struct cs_cache *cache,
+		       bool (*set)(const char *name, const char *value, void *arg), void *arg)
+{
+	struct survey survey;
+
+	survey_cache(&survey, cache);
+	/* Pinning has a warning of its own. */
+	if (!option_is_on(options, OPTION_PIN))
+		survey_warn(&survey);
+	return !survey.has_mapped || set(CS_PREFIXES_VARIABLE, survey.mapped.text, arg);
+}
+
 bool launch_each_variable(const struct options *options,
 			  bool (*set)(const char *name, const char *value, void *arg), void *arg)
 {
@@ -88,6 +101,7 @@ bool launch_each_variable(const struct options *options,
 			value = path;
 		done = set(option_variable(name, id), value, arg);
 	}
-	return done && (!options->values[OPTION_MAX_RATE].text ||
-			set(CS_JOB_VARIABLE, name_job(path), arg));
+	if (done && options->values[OPTION_MAX_RATE].text)
+		done = set(CS_JOB_VARIABLE, name_job(path), arg);
+	return done && set_mapped(options, &cache, set, arg);
 }

@@ -5,14 +5,16 @@
 
 #include "cachestore/miss.h"
 #include "cachestore/pin.h"
+#include "cachestore/prefixes.h"
 #include "cachestore/receipt.h"
 #include "tools/peer/wire.h"
 #include "tools/source/site.h"
 #include "tools/util/report.h"
 
-static const char *const without_flags[] = { "LARDER_DISABLE", SITE_TOKEN_VARIABLE,
-					     CS_PIN_VARIABLE,  CS_RECEIPT_VARIABLE,
-					     CS_JOB_VARIABLE,  WIRE_TOKEN_VARIABLE };
+static const char *const without_flags[] = { "LARDER_DISABLE",	  SITE_TOKEN_VARIABLE,
+					     CS_PIN_VARIABLE,	  CS_RECEIPT_VARIABLE,
+					     CS_JOB_VARIABLE,	  WIRE_TOKEN_VARIABLE,
+					     CS_PREFIXES_VARIABLE };
 
 /* Returns whether it is that very name. The start that all share would make any two look alike. */
 static bool offer(struct suggestion *suggestion, const char *name, const char *known)
