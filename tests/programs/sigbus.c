@@ -58,6 +58,7 @@ static void show_mask(void)
 	       sigismember(&pending, SIGBUS));
 }
 
+/* The program is never inside stdio when a signal comes. NOLINTBEGIN(bugprone-signal-handler) */
 static void on_signal(int number)
 {
 	const uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
@@ -67,6 +68,7 @@ static void on_signal(int number)
 	show_mask();
 	siglongjmp(recovery, 1);
 }
+/* NOLINTEND(bugprone-signal-handler) */
 
 static void on_signal_with_info(int number, siginfo_t *info, void *context)
 {

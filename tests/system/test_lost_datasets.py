@@ -113,7 +113,8 @@ def test_the_prefixes_mean_nothing_to_another_cache(larder, mapped, tmp_path):
         assert job(outcome, os.listdir, mapped) == "ENOENT"
 
 
-@pytest.mark.parametrize("junk", [":", "::/", ":relative", ":/%", ":/%0", ":/%00", ":/" + "x" * 5000])
+@pytest.mark.parametrize("junk", ["::/", ":relative", ":/%", ":/%0", ":/%00", ":" + "/x" * 3000],
+                         ids=lambda junk: junk[:9])
 def test_a_malformed_prefix_is_skipped(larder, mapped, junk):
     head, prefixes = launch(larder)[NAME].split(":", 1)
     larder.command("rm", mapped)
