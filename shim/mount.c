@@ -269,6 +269,14 @@ static unsigned find_part(const struct mount *mount, const void *address, struct
 	return 0;
 }
 
+static void note_losses(struct mount *mount, unsigned parts)
+{
+	mount->lost |= parts;
+	/* Without the index, what is open goes on at the source, as it does after a write. */
+	if ((parts & MOUNT_MARKS) || ((parts & MOUNT_INDEX) && !mount_forbids_source(mount)))
+		mount->written_is_lost = true;
+}
+
 bool mount_lose(const void *address, struct cs_mapping *mapping, bool *is_news)
 {
 	for (struct mount *mount = open_mounts; mount; mount = mount->next_open) {
@@ -278,7 +286,8 @@ bool mount_lose(const void *address, struct cs_mapping *mapping, bool *is_news)
 			continue;
 		if (part == MOUNT_INDEX)
 			mount->state = -EIO;
-		*is_news = !(atomic_fetch_or(&mount->lost, part) & part);
+		*is_news = !(mount->lost & part);
+		note_losses(mount, part);
 		return true;
 	}
 	return false;
@@ -287,7 +296,7 @@ bool mount_lose(const void *address, struct cs_mapping *mapping, bool *is_news)
 void mount_inherit_losses(struct mount *mount, const struct mount *old)
 {
 	if (mount->dataset.seed == old->dataset.seed)
-		mount->lost = old->lost;
+		note_losses(mount, old->lost);
 }
 
 bool mount_index_was_lost(const struct mount *mount)
@@ -418,9 +427,10 @@ bool mount_check(struct mount *mount)
 		mount_warn(mount, "the slots", -EIO);
 	if (mount->lost & MOUNT_MARKS)
 		mount_warn(mount, "the record of writes", -EIO);
-	if (mount->state != 0 && cs_written_is_lost(&mount->written))
-		mount->written_is_lost = true;
-	return mount->written_is_lost;
+	if (mount->state == 0 || !cs_written_is_lost(&mount->written))
+		return false;
+	mount->written_is_lost = true;
+	return true;
 }
 
 static uint64_t changed_key(uint64_t name_key)
@@ -453,12 +463,7 @@ void mount_mark(struct mount *mount, uint64_t key)
 /* Call after reading the table, since the read itself may find that it has failed. */
 static bool counts_all_as_marked(const struct mount *mount)
 {
-	const unsigned lost = mount->lost;
-
-	if (marks_were_lost || mount->written_is_lost || (lost & MOUNT_MARKS))
-		return true;
-	/* Without the index, what is open goes on at the source, as it does after a write. */
-	return (lost & MOUNT_INDEX) && !mount_forbids_source(mount);
+	return marks_were_lost || mount->written_is_lost;
 }
 
 static bool has_mark(const struct mount *mount, uint64_t key)

@@ -19,6 +19,9 @@ enum mount_part {
 };
 
 struct mount {
+	/* First, so that the prefix in it never straddles a page, which slows every comparison. */
+	struct cs_dataset dataset;
+
 	struct mount *next;
 	struct mount *next_open; /* in any view; guarded by the lock */
 	const char *prefix;
@@ -44,7 +47,6 @@ struct mount {
 	atomic_uint lost; /* the parts that have failed, in this view or since the last fill */
 
 	bool is_missing; /* only the job's launcher knew of it */
-	struct cs_dataset dataset;
 	char spelled_prefix[PATH_MAX];
 };
 

@@ -6,6 +6,11 @@
 #include "shim/guard.h"
 #include "shim/real.h"
 
+/* A memory error in a page that nothing has touched yet. An old glibc lacks the name. */
+#ifndef BUS_MCEERR_AO
+#define BUS_MCEERR_AO 5
+#endif
+
 _Thread_local enum sigbus_mask sigbus_mask;
 
 static atomic_bool installed;

@@ -21,12 +21,12 @@ enum sigbus_mask {
 
 extern _Thread_local enum sigbus_mask sigbus_mask;
 
-void sigbus_arm_slowly(void);
+void sigbus_arm_slowly(void) __attribute__((cold));
 
 /* Call before touching a mapping. It makes no system call until the thread next blocks SIGBUS. */
 static inline void sigbus_arm(void)
 {
-	if (__builtin_expect(sigbus_mask == SIGBUS_UNKNOWN, false))
+	if (sigbus_mask == SIGBUS_UNKNOWN)
 		sigbus_arm_slowly();
 }
 
