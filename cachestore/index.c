@@ -9,6 +9,7 @@
 #include "cachestore/hash.h"
 #include "cachestore/io.h"
 #include "cachestore/key.h"
+#include "cachestore/mapping.h"
 #include "cachestore/shortcut.h"
 
 /* Leaves the cursor on that very key. */
@@ -103,7 +104,7 @@ int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int f
 		return -errno;
 	if (st.st_size <= (off_t)sizeof(struct cs_disk_trailer))
 		return -EBADMSG;
-	map = mmap(NULL, st.st_size, PROT_READ, MAP_SHARED, fd, 0);
+	map = cs_mapping_make(fd, st.st_size, PROT_READ);
 	if (map == MAP_FAILED)
 		return -errno;
 	index->owner = st.st_uid;

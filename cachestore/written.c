@@ -104,7 +104,9 @@ bool cs_written_is_lost(const struct cs_written *written)
 
 	if (!written->table)
 		return false;
-	return stat(written->path, &st) == 0 ? st.st_ino != written->ino : errno == ENOENT;
+	if (stat(written->path, &st) != 0)
+		return errno == ENOENT;
+	return st.st_ino != written->ino || st.st_size != sizeof(*written->table);
 }
 
 uint64_t cs_written_inode_key(uint64_t ino)

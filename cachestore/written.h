@@ -23,7 +23,7 @@ struct cs_written {
 int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend);
 /* Accepts a zeroed or closed table. */
 void cs_written_close(struct cs_written *written);
-/* Whether the table has been deleted, so that others no longer mark this one. */
+/* Whether the table has been deleted or cut short, so that others no longer mark this one. */
 bool cs_written_is_lost(const struct cs_written *written);
 
 /* A name's key is its cs_child_id(). This is the key of a file's content and attributes. */

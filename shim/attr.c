@@ -285,11 +285,14 @@ static long copy_text(char *buffer, size_t size, const char *text, size_t length
 
 static long readlink_served(const struct place *place, const char *path, char *buffer, size_t size)
 {
+	long length;
+
 	if (place->kind == PLACE_MAGIC)
 		return copy_text(buffer, size, place->path, place->length);
 	if (!S_ISLNK(place->entry.mode))
 		return *path ? -EINVAL : -ENOENT;
-	return copy_text(buffer, size, place->entry.target, place->entry.target_length);
+	length = copy_text(buffer, size, place->entry.target, place->entry.target_length);
+	return mount_index_was_lost(place->mount) ? SHIM_RETRY : length;
 }
 
 long attr_readlink(int dirfd, const char *path, char *buffer, size_t size)

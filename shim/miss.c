@@ -46,7 +46,8 @@ static int write_question(struct exchange *exchange, const struct version *versi
 	if (rc == 0)
 		exchange->length = cs_question_encode(&question, exchange->question);
 	pool_put_text(path);
-	return rc;
+	/* The version tag lies in the index, and zeros would not name the listed version. */
+	return mount_index_was_lost(mount) ? -EIO : rc;
 }
 
 /* Seconds are counted rather than timed, so a job that is suspended with its agent loses one. */

@@ -7,6 +7,7 @@
 #include "shim/agent.h"
 #include "shim/backing.h"
 #include "shim/real.h"
+#include "shim/sigbus.h"
 #include "shim/write.h"
 
 /* A shell gives a command the low numbers. */
@@ -57,9 +58,9 @@ long process_exec(int dirfd, const char *path, char *const argv[], char *const e
 	inherit_by_exec();
 	path = route_for_kernel(buffer, dirfd, path, WALK_FOLLOW);
 	if (dirfd == AT_FDCWD && flags == 0)
-		return FORWARD(execve, path, argv, envp);
+		return SIGBUS_INHERITED(FORWARD(execve, path, argv, envp));
 	backing_escape(dirfd);
-	return FORWARD(execveat, dirfd, path, argv, envp, flags);
+	return SIGBUS_INHERITED(FORWARD(execveat, dirfd, path, argv, envp, flags));
 }
 
 static void escape_rights(const struct cmsghdr *part)

@@ -9,6 +9,7 @@
 #include "shim/libc/libc.h"
 #include "shim/process.h"
 #include "shim/route.h"
+#include "shim/sigbus.h"
 
 SHIM_EXPORT pid_t _Fork(void)
 {
@@ -120,7 +121,7 @@ SHIM_EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
 	backing_escape(fd);
 	inherit_by_exec();
-	return REAL(fexecve)(fd, argv, envp);
+	return SIGBUS_INHERITED(REAL(fexecve)(fd, argv, envp));
 }
 
 SHIM_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
@@ -130,7 +131,7 @@ SHIM_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]
 	inherit_by_exec();
 	if (strchr(file, '/'))
 		file = route_for_kernel(buffer, AT_FDCWD, file, WALK_FOLLOW);
-	return REAL(execvpe)(file, argv, envp);
+	return SIGBUS_INHERITED(REAL(execvpe)(file, argv, envp));
 }
 
 SHIM_EXPORT int execvp(const char *file, char *const argv[])
@@ -176,13 +177,13 @@ EXEC_LIST(execlp, execvpe, false)
 SHIM_EXPORT int system(const char *command)
 {
 	inherit_by_program(NULL, NULL);
-	return REAL(system)(command);
+	return SIGBUS_INHERITED(REAL(system)(command));
 }
 
 SHIM_EXPORT FILE *popen(const char *command, const char *mode)
 {
 	inherit_by_program(NULL, NULL);
-	return REAL(popen)(command, mode);
+	return SIGBUS_INHERITED(REAL(popen)(command, mode));
 }
 
 SHIM_EXPORT int pclose(FILE *stream)

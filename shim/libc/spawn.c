@@ -13,6 +13,7 @@
 #include "shim/fd.h"
 #include "shim/libc/libc.h"
 #include "shim/open.h"
+#include "shim/sigbus.h"
 
 extern __typeof__(posix_spawn) posix_spawn_old, posix_spawnp_old;
 #if !__GLIBC_PREREQ(2, 39)
@@ -223,15 +224,16 @@ static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, con
 	inherit_by_program(actions ? is_passed_by : NULL, actions);
 	spare_close_all(); /* for a descriptor on the child */
 	if (!view_poll())
-		return real(child, path, actions, attributes, argv, envp);
+		return SIGBUS_INHERITED(real(child, path, actions, attributes, argv, envp));
 	rc = (int)-plan_actions(&plan, actions);
 	if (rc == 0) {
 		planned.__allocated = planned.__used = plan.count;
 		planned.__actions = (struct __spawn_action *)plan.actions;
 		if (!searches || strchr(path, '/'))
 			path = route_for_kernel(buffer, plan.cwd, path, WALK_FOLLOW);
-		rc = real(child, path, actions ? &planned : NULL,
-			  plan_attributes(&plan, &waiting, attributes), argv, envp);
+		rc = SIGBUS_INHERITED(real(child, path, actions ? &planned : NULL,
+					   plan_attributes(&plan, &waiting, attributes), argv,
+					   envp));
 	}
 	plan_release(&plan);
 	return rc;

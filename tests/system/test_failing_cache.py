@@ -101,6 +101,17 @@ def test_marks_that_are_lost_hide_no_write(larder, source):
         assert writer(read, source / "dir/second") == job(read, source / "dir/second") == b"newer"
 
 
+def test_marks_that_are_cut_beyond_what_a_job_reads_hide_no_write(larder, source):
+    larder.fill(source, "--immutable")
+    with Job(larder) as job:
+        assert contents(job, source) == FILES
+        cut(larder, "run/*/*.written", 4096)
+        with Job(larder) as writer:
+            writer(write, source / "dir/first", b"new")
+        outlast_a_check()
+        assert job(read, source / "dir/first") == b"new"
+
+
 def test_a_job_returns_to_the_cache_once_a_fill_has_mended_it(larder, source, tmp_path):
     prefix = tmp_path / "mapped"
     larder.fill(source, prefix)
@@ -158,7 +169,7 @@ def greeting(larder, tmp_path):
 @pytest.mark.parametrize("scenario", [
     "default", "default_fault", "early", "sigaction", "onstack", "resethand", "nodefer", "signal",
     "sysv_signal", "sigset", "sigignore", "syscall", "vfork", "blocked_thread",
-    "blocked_by_syscall", "pending"])
+    "blocked_by_syscall", "pending", "exec"])
 def test_a_program_sees_sigbus_as_it_does_without_the_shim(larder, greeting, tmp_path, scenario):
     command = [PROGRAMS / "sigbus", scenario]
     (tmp_path / "victim").touch()
@@ -266,3 +277,16 @@ def test_a_job_outlives_the_caches_disk(source, tmp_path, kind, fail, in_place):
         with Job(larder, env) as job:
             assert refusals(job, prefix) <= (READ_BY_THE_KERNEL if in_place else set(FILES))
         assert larder.command("run", "echo", "ran", env=SANITIZED).stdout == "ran\n"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("part", MAPPED_FILES)
+def test_a_new_process_outlives_a_file_that_fails_as_it_is_opened(source, tmp_path, part):
+    with cache_on("ext4", tmp_path) as (larder, image):
+        larder.fill(source, "--immutable")
+        with Job(larder) as job:
+            assert contents(job, source) == FILES
+        run(["sync", "--file-system", larder.cache])
+        lose_blocks(larder.cache.parent, image, f"cache/{part}")
+        with Job(larder) as job:
+            assert refusals(job, source) <= READ_BY_THE_KERNEL
