@@ -102,6 +102,49 @@ Test(manifest, a_name_keeps_every_byte_that_is_its_own)
 	assert_examples(examples, COUNT_OF(examples));
 }
 
+Test(manifest, a_quote_in_an_ignored_column_loses_no_row)
+{
+	static const char *const texts[] = {
+		/* With no quoting, as Common Voice and LJ Speech are. */
+		"id\tpath\ttext\nu\ta\t\"It was late,\nu\tb\tPlain.\nu\tc\tso we left.\"\n",
+		"path\ttext\r\na\t\"Stop,\" she said.\r\nb\t\"Go\r\n\r\nc\t\"Never closed",
+		"path\ttext\tn\na\t\"\t1\nb\t\"Hi\" \"there\t2\nc\t5\" disk\t3\n\n",
+		"text\tpath\tmore\n\"open\ta\tshut\"\n\"open\tb\tx\ny\t\"c\"\t\"\n",
+		"path|text|plain\na|\"It was|\"It was\nb|late\"|late\"\nc|\"x\" y|\"\n",
+		/* As pandas and Excel write them. */
+		"path\ttext\na\t\"\"\"Stop,\"\" she said.\"\nb\t\"two\n\nlines\"\nc\t\"a\ttab\"\n",
+		"text\tpath\n\"two\nlines\"\ta\nx\tb\n\"\"\"\"\tc\n",
+		"path,text\na,\"two\r\nlines\"\nb,\"x, \"\"y\"\"\"\nc,\n",
+		/* As typed. */
+		"path,text\na,\"Stop,\" she said.\nb,5\" disk\nc,she said \"go\n",
+	};
+	static const struct example examples[] = {
+		{ "path,text\n1.jpg,\"A dog\nrunning, fast.\"\n2.jpg,x", "[1.jpg][2.jpg]" },
+		{ "text,path\nx,1.jpg\n\"A dog, wet,\nrunning\",2.jpg", "[1.jpg][2.jpg]" },
+		{ "path,size,text\na,1,\"A dog\nwet, cold, fast\"\nb,2,", "[a 1][b 2]" },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(texts); i++)
+		assert_reads(texts[i], strlen(texts[i]), "[a][b][c]");
+	assert_examples(examples, COUNT_OF(examples));
+}
+
+Test(manifest, a_quote_that_may_have_swallowed_a_row_is_refused)
+{
+	static const struct example examples[] = {
+		{ "path,text\n1.mp3,x\n2.mp3,\"It was\n3.mp3,late\"\n",
+		  "[1.mp3]line 3: its quote runs on into line 4, which looks like a row" },
+		{ "path;text\na;\"It was\n\nb;late\"\n", "line 2: its quote runs on into line 4" },
+		{ "path\ttext\na\t\"two\nlines\nb\tx\"\n",
+		  "line 2: its quote runs on into line 4" },
+		{ "path,text\na,\"never closed\n", "line 2: its quote is not closed" },
+		{ "path\ttext\n\"a\tx\nb\ty\"\n", "line 2: its quote is not closed" },
+		{ "path\ttext\n\"a\"b\tx\n", "line 2: it goes on after a closing quote" },
+	};
+
+	assert_examples(examples, COUNT_OF(examples));
+}
+
 Test(manifest, times_and_etags_are_read_in_their_usual_forms)
 {
 	static const struct example examples[] = {
@@ -131,6 +174,7 @@ Test(manifest, a_bad_line_is_named_by_its_number)
 		{ "Title\n\npath,size\na,1", "[Title]line 3: a header must come first" },
 		{ "path,size\na", "line 2: it has 1 field, and the header 2" },
 		{ "path,size\na,b,1", "line 2: it has 3 fields, and the header 2 (put quotes" },
+		{ "path,size\na,1\ntotal,1\nTotal,2", "[a 1][total 1]line 4: it is the total" },
 		{ "path,size\n,bytes", "line 2: the path is empty" },
 		{ "path,etag\na,\"x\ny\"", "line 2: the etag has" },
 	};

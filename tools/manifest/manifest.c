@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/manifest/record.h"
+#include "tools/manifest/rows.h"
 #include "tools/net/http.h"
 #include "tools/source/address.h"
 #include "tools/util/parse.h"
@@ -18,29 +18,15 @@
 /* So far into a list, a header is more likely one under a title than the name of a file. */
 #define TITLE_LINES_MAX 20
 
-enum column {
-	COLUMN_PATH,
-	COLUMN_SIZE,
-	COLUMN_MTIME,
-	COLUMN_ETAG,
-	COLUMN_COUNT
-};
-
 static const char *const column_names[COLUMN_COUNT] = { "path", "size", "mtime", "etag" };
 
-struct layout {
-	char separator; /* 0 in a list */
-	unsigned width;
-	int places[COLUMN_COUNT]; /* -1 if there is no such column */
-};
-
 struct manifest {
-	struct text_file file;
+	struct rows rows;
 	const char *source;
-	struct layout layout;
 	bool starts_with_fields;
-	uint64_t rows; /* the header counts */
-	struct record record, trial;
+	uint64_t count;			 /* of rows, with the header */
+	uint64_t sized_rows, total_size; /* so far */
+	struct record trial;
 	char header[RECORD_MAX];
 	char etag[HTTP_FIELD_MAX];
 	char error[256];
@@ -50,7 +36,7 @@ static __attribute__((format(printf, 2, 3))) int fail(struct manifest *manifest,
 						      ...)
 {
 	const int length = snprintf(manifest->error, sizeof(manifest->error), "line %" PRIu64 ": ",
-				    manifest->record.line);
+				    manifest->rows.record.line);
 	va_list args;
 
 	va_start(args, format);
@@ -65,7 +51,7 @@ static unsigned try_header(struct manifest *manifest, char separator, struct lay
 	struct record *trial = &manifest->trial;
 	unsigned known = 0;
 
-	stpcpy(trial->text, manifest->record.text);
+	stpcpy(trial->text, manifest->rows.record.text);
 	if (record_split(trial, separator))
 		return 0;
 	*out = (struct layout){ trial->count > 1 ? separator : '\0',
@@ -98,30 +84,30 @@ static int adopt_header(struct manifest *manifest, const struct layout *layout)
 		if (layout->places[column] == INT_MAX)
 			return fail(manifest, "the header has two columns called '%s'",
 				    column_names[column]);
-	manifest->layout = *layout;
-	stpcpy(manifest->header, manifest->record.text);
+	manifest->rows.layout = *layout;
+	stpcpy(manifest->header, manifest->rows.record.text);
 	return 1;
 }
 
 /* Returns 1 if the record is not a row. */
 static int check_for_header(struct manifest *manifest)
 {
-	const char *text = manifest->record.text;
+	const char *text = manifest->rows.record.text;
 	struct layout layout;
 
-	if (manifest->rows == 0) {
+	if (manifest->count == 0) {
 		/* Excel names its separator so, and pads empty rows with it. */
 		if (text[strspn(text, SEPARATORS " ")] == '\0' ||
 		    (strncasecmp(text, "sep=", 4) == 0 && strlen(text) == 5))
 			return 1;
-		manifest->rows++;
+		manifest->count++;
 		manifest->starts_with_fields = strpbrk(text, SEPARATORS);
 		return find_header(manifest, &layout) ? adopt_header(manifest, &layout) : 0;
 	}
 	/* Files that were joined each bring their own. */
-	if (manifest->layout.separator)
+	if (manifest->rows.layout.separator)
 		return strcasecmp(text, manifest->header) == 0;
-	if (manifest->rows++ < TITLE_LINES_MAX && find_header(manifest, &layout) &&
+	if (manifest->count++ < TITLE_LINES_MAX && find_header(manifest, &layout) &&
 	    layout.separator)
 		return fail(manifest, "a header must come first (delete the lines above it)");
 	return 0;
@@ -129,9 +115,9 @@ static int check_for_header(struct manifest *manifest)
 
 static char *field(const struct manifest *manifest, enum column column)
 {
-	const int place = manifest->layout.places[column];
+	const int place = manifest->rows.layout.places[column];
 
-	return place < 0 ? "" : manifest->record.fields[place];
+	return place < 0 ? "" : manifest->rows.record.fields[place];
 }
 
 /* With other quotes or blanks than the first. */
@@ -146,8 +132,8 @@ static bool repeats_header(const struct manifest *manifest)
 
 static int check_width(struct manifest *manifest)
 {
-	struct record *record = &manifest->record;
-	const unsigned width = manifest->layout.width;
+	struct record *record = &manifest->rows.record;
+	const unsigned width = manifest->rows.layout.width;
 
 	while (record->count > width && *record->fields[record->count - 1] == '\0')
 		record->count--;
@@ -223,6 +209,19 @@ static int read_size(struct manifest *manifest, struct manifest_row *row)
 	return 0;
 }
 
+/* A spreadsheet's last row would become a file that is not there. */
+static int check_for_total(struct manifest *manifest, const struct manifest_row *row)
+{
+	if (!row->has_size)
+		return 0;
+	if (manifest->sized_rows > 1 && row->size == manifest->total_size &&
+	    strcasestr(row->path, "total") && !strpbrk(row->path, "./"))
+		return fail(manifest, "it is the total of the sizes above it (delete that line)");
+	manifest->sized_rows++;
+	manifest->total_size += row->size;
+	return 0;
+}
+
 static int read_mtime(struct manifest *manifest, struct manifest_row *row)
 {
 	const char *text = field(manifest, COLUMN_MTIME);
@@ -250,13 +249,13 @@ static int read_etag(struct manifest *manifest, struct manifest_row *row)
 /* Returns 1 if the record holds a row. */
 static int read_row(struct manifest *manifest, struct manifest_row *row)
 {
-	struct record *record = &manifest->record;
+	struct record *record = &manifest->rows.record;
 	int rc = check_for_header(manifest);
 	const char *fault;
 
 	if (rc != 0)
 		return rc < 0 ? rc : 0;
-	if ((fault = record_split(record, manifest->layout.separator)))
+	if ((fault = rows_split(&manifest->rows)))
 		return fail(manifest, "%s", fault);
 	if (record_is_blank(record))
 		return 0;
@@ -266,6 +265,7 @@ static int read_row(struct manifest *manifest, struct manifest_row *row)
 	*row = (struct manifest_row){ .line = record->line };
 	rc = read_path(manifest, row);
 	rc = rc ?: read_size(manifest, row);
+	rc = rc ?: check_for_total(manifest, row);
 	rc = rc ?: read_mtime(manifest, row);
 	rc = rc ?: read_etag(manifest, row);
 	return rc < 0 ? rc : *row->path != '\0';
@@ -276,8 +276,7 @@ int manifest_next(struct manifest *manifest, struct manifest_row *out)
 	const char *fault;
 	int rc;
 
-	while ((rc = record_read(&manifest->record, &manifest->file, manifest->layout.separator,
-				 &fault)) > 0)
+	while ((rc = rows_read(&manifest->rows, &fault)) > 0)
 		if ((rc = read_row(manifest, out)) != 0)
 			return rc;
 	return rc < 0 ? fail(manifest, "%s", fault) : 0;
@@ -286,7 +285,7 @@ int manifest_next(struct manifest *manifest, struct manifest_row *out)
 int manifest_open(struct manifest **out, int fd, const char *source)
 {
 	struct manifest *manifest = calloc(1, sizeof(*manifest));
-	int rc = manifest ? text_file_open(&manifest->file, fd) : -ENOMEM;
+	int rc = manifest ? text_file_open(&manifest->rows.file, fd) : -ENOMEM;
 
 	if (!manifest)
 		close(fd);
@@ -295,7 +294,7 @@ int manifest_open(struct manifest **out, int fd, const char *source)
 		return rc;
 	}
 	manifest->source = source;
-	manifest->layout = (struct layout){ '\0', 1, { 0, -1, -1, -1 } };
+	manifest->rows.layout = (struct layout){ '\0', 1, { 0, -1, -1, -1 } };
 	*out = manifest;
 	return 0;
 }
@@ -303,13 +302,13 @@ int manifest_open(struct manifest **out, int fd, const char *source)
 void manifest_close(struct manifest *manifest)
 {
 	if (manifest)
-		text_file_close(&manifest->file);
+		text_file_close(&manifest->rows.file);
 	free(manifest);
 }
 
 bool manifest_may_be_table(const struct manifest *manifest)
 {
-	return manifest->starts_with_fields && !manifest->layout.separator;
+	return manifest->starts_with_fields && !manifest->rows.layout.separator;
 }
 
 const char *manifest_error(const struct manifest *manifest)

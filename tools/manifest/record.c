@@ -4,37 +4,111 @@
 
 #include "tools/util/text.h"
 
-int record_read(struct record *record, struct text_file *file, char separator, const char **fault)
+#define NOT_CLOSED_IN_TIME "its quote is not closed within 64 KiB"
+
+/* Follows the quotes in the text from `start`, which is that of a line. */
+static void scan_quotes(struct record *record, size_t start, char separator)
 {
-	bool quoted = false, may_quote = true;
-	size_t length = 0;
+	bool may_quote = true;
+
+	for (const char *c = record->text + start; *c; c++) {
+		/* Two quotes in a row close and open again, which comes to the same. */
+		if (*c == '"' && may_quote)
+			record->is_open = !record->is_open;
+		else if (!record->is_open)
+			may_quote = *c == separator || (may_quote && *c == ' ');
+	}
+}
+
+static const char *read_ending(struct text_file *file, int first)
+{
+	if (first != '\r')
+		return first < 0 ? "" : "\n";
+	if (text_file_peek(file) != '\n')
+		return "\r";
+	text_file_get(file);
+	return "\r\n";
+}
+
+static void start_record(struct record *record, const struct text_file *file)
+{
+	record->line = file->line;
+	record->length = 0;
+	record->is_open = false;
+}
+
+/* Returns as record_read(). */
+static int append_line(struct record *record, struct text_file *file, char separator,
+		       const char **fault)
+{
+	const size_t start = record->length;
+	size_t length = start;
 	int c;
 
-	record->line = file->line;
-	*fault = NULL;
-	while (!*fault && (c = text_file_get(file, quoted)) >= 0 && (quoted || c != '\n')) {
-		if (c == '\0')
-			*fault = "it has a NUL byte (is it a text file?)";
-		else if (length == sizeof(record->text) - 1)
-			*fault = quoted ? "its quote is not closed within 64 KiB"
-					: "it has more than 64 KiB";
-		else
-			record->text[length++] = (char)c;
+	while ((c = text_file_get(file)) > 0 && c != '\n' && c != '\r' &&
+	       length < sizeof(record->text) - 1) {
+		record->text[length++] = (char)c;
 		/* Files that were joined may each bring a byte-order mark. */
-		if (length == strlen(TEXT_MARK) && memcmp(record->text, TEXT_MARK, length) == 0) {
-			length = 0;
-			may_quote = true;
-			continue;
-		}
-		/* Two quotes in a row close and open again, which comes to the same. */
-		if (c == '"' && may_quote)
-			quoted = !quoted;
-		else if (!quoted)
-			may_quote = c == separator || (may_quote && c == ' ');
+		if (length == strlen(TEXT_MARK) && memcmp(record->text, TEXT_MARK, length) == 0)
+			length = start;
 	}
 	record->text[length] = '\0';
-	*fault = *fault ?: file->fault ?: quoted ? "its quote is not closed" : NULL;
-	return *fault ? -1 : c >= 0 || length > 0;
+	record->length = length;
+	record->ending = read_ending(file, c);
+	scan_quotes(record, start, separator);
+	if (c == '\0')
+		*fault = "it has a NUL byte (is it a text file?)";
+	else if (c > 0 && c != '\n' && c != '\r')
+		*fault = record->is_open ? NOT_CLOSED_IN_TIME : "it has more than 64 KiB";
+	else
+		*fault = file->fault;
+	return *fault ? -1 : c >= 0 || length > start;
+}
+
+static bool append_text(struct record *record, const char *text)
+{
+	if (strlen(text) >= sizeof(record->text) - record->length)
+		return false;
+	record->length = stpcpy(record->text + record->length, text) - record->text;
+	return true;
+}
+
+int record_read_line(struct record *record, struct text_file *file, char separator,
+		     const char **fault)
+{
+	start_record(record, file);
+	return append_line(record, file, separator, fault);
+}
+
+int record_read(struct record *record, struct text_file *file, char separator, const char **fault)
+{
+	int rc = record_read_line(record, file, separator, fault);
+
+	while (rc > 0 && record->is_open) {
+		if (!*record->ending || !append_text(record, record->ending)) {
+			*fault = *record->ending ? NOT_CLOSED_IN_TIME : "its quote is not closed";
+			return -1;
+		}
+		if (append_line(record, file, separator, fault) < 0)
+			return -1;
+	}
+	return rc;
+}
+
+const char *record_join(struct record *record, const struct record *line, char separator)
+{
+	const size_t start = record->length;
+
+	if (!append_text(record, record->ending) || !append_text(record, line->text))
+		return NOT_CLOSED_IN_TIME;
+	record->ending = line->ending;
+	scan_quotes(record, start, separator);
+	return NULL;
+}
+
+void record_copy(struct record *to, const struct record *from)
+{
+	memcpy(to, from, offsetof(struct record, text) + from->length + 1);
 }
 
 /* Moves the text between the quotes to `field`. Returns what follows them, or NULL. */
@@ -52,14 +126,24 @@ static char *unquote(char *field, char *in)
 
 const char *record_split(struct record *record, char separator)
 {
+	return record_split_with(record, separator, NULL, 0);
+}
+
+const char *record_split_with(struct record *record, char separator,
+			      const enum record_quoting *quoting, unsigned count)
+{
 	record->count = 0;
 	for (char *field = record->text; field;) {
+		const enum record_quoting rule =
+			record->count < count ? quoting[record->count] : RECORD_QUOTES_ENCLOSE;
 		char *start = field + strspn(field, " ");
-		const bool quoted = *start == '"';
+		const bool quoted = *start == '"' && rule != RECORD_QUOTES_ARE_TEXT;
 		char *end = quoted ? unquote(field, start) : strchrnul(start, separator);
 
 		if (!end)
 			return "its quote is not closed";
+		if (rule == RECORD_QUOTES_MAY_LEAD)
+			end = strchrnul(end, separator);
 		if (!separator)
 			end += strspn(end, "\t");
 		if (*end && *end != separator)

@@ -13,6 +13,9 @@ struct record {
 	uint64_t line; /* that it starts in */
 	char *fields[RECORD_FIELDS_MAX];
 	unsigned count;
+	size_t length;	    /* of the text, as it was read */
+	const char *ending; /* of its last line */
+	bool is_open;	    /* that line ends within quotes */
 	char text[RECORD_MAX];
 };
 
@@ -22,11 +25,30 @@ struct record {
  */
 int record_read(struct record *record, struct text_file *file, char separator, const char **fault);
 
+/* The same, but it takes just one line. */
+int record_read_line(struct record *record, struct text_file *file, char separator,
+		     const char **fault);
+/* Adds a line to a record that is open. Returns NULL, or what is wrong. */
+const char *record_join(struct record *record, const struct record *line, char separator);
+/* Copies one that has not been split. */
+void record_copy(struct record *to, const struct record *from);
+
 /*
  * Cuts `text` into fields, or with a `separator` of 0 into just one. Each loses its quotes, or else
  * the blanks at its ends. Returns NULL, or what is wrong.
  */
 const char *record_split(struct record *record, char separator);
+
+/* What a quote at the start of a field means. */
+enum record_quoting {
+	RECORD_QUOTES_ENCLOSE,	/* the field ends at the closing quote */
+	RECORD_QUOTES_MAY_LEAD, /* it may go on after that, and the rest is dropped */
+	RECORD_QUOTES_ARE_TEXT,
+};
+
+/* The same, with a rule for each of the first `count` fields. */
+const char *record_split_with(struct record *record, char separator,
+			      const enum record_quoting *quoting, unsigned count);
 
 bool record_is_blank(const struct record *record);
 

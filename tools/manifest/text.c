@@ -98,15 +98,13 @@ int text_file_peek(struct text_file *text)
 	return text->pending_count ? text->pending[text->pending_count - 1] : -1;
 }
 
-int text_file_get(struct text_file *text, bool verbatim)
+int text_file_get(struct text_file *text)
 {
 	const int byte = text_file_peek(text);
 
 	if (byte < 0)
 		return byte;
 	text->pending_count--;
-	if (byte == '\r' && text_file_peek(text) == '\n')
-		return verbatim ? byte : text_file_get(text, false);
-	text->line += byte == '\n' || byte == '\r';
-	return byte == '\r' && !verbatim ? '\n' : byte;
+	text->line += byte == '\n' || (byte == '\r' && text_file_peek(text) != '\n');
+	return byte;
 }

@@ -1,7 +1,7 @@
 /*
  * The characters of a text file however it was saved: gzipped or not, in UTF-16 or with a
  * byte-order mark, and with any kind of line end. They come out as UTF-8, or as the bytes that they
- * were, and each line end as '\n' unless it is asked for as it is.
+ * were.
  */
 #ifndef TOOLS_MANIFEST_TEXT_H
 #define TOOLS_MANIFEST_TEXT_H
@@ -31,6 +31,6 @@ void text_file_close(struct text_file *text);
 
 /* Both return -1 at the end. */
 int text_file_peek(struct text_file *text);
-int text_file_get(struct text_file *text, bool verbatim);
+int text_file_get(struct text_file *text);
 
 #endif
