@@ -40,6 +40,15 @@ size_t cs_question_encode(const struct cs_question *question, char out[CS_QUESTI
 /* `question` will point into `data`. */
 int cs_question_decode(struct cs_question *question, const char *data, size_t length);
 
+/*
+ * What tells the version that bytes came from: one of these, or else a hash of the source's own
+ * mark of it, or of the whole file. 0 stands for no bytes yet.
+ */
+enum cs_seen {
+	CS_SEEN_LISTED = 2,  /* they were shown to be of the version in the index */
+	CS_SEEN_NOTHING = 4, /* the source gives no mark, so it is trusted only for a whole file */
+};
+
 /* Unless it is an error, it carries a descriptor on just that range of the file. */
 struct cs_answer {
 	/*
@@ -48,7 +57,7 @@ struct cs_answer {
 	 */
 	int64_t error;
 	uint64_t offset, length;
-	uint64_t seen; /* stands for the version that the source gave, or is 0 */
+	uint64_t seen; /* see enum cs_seen; it comes with an error too */
 	char why[512]; /* of an error; or else a warning, or "" */
 };
 

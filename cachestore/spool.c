@@ -62,6 +62,13 @@ int cs_spool_open(const struct cs_spool *spool, const struct cs_shard *shard)
 	return -ENOENT;
 }
 
+int cs_spool_rename(const struct cs_spool *spool, uint64_t shard, uint64_t new_id)
+{
+	char from[CS_PATH_MAX], to[CS_PATH_MAX];
+
+	return cs_rename(path_of(from, spool, shard, ""), path_of(to, spool, new_id, ""), 0);
+}
+
 int cs_spool_remove(const struct cs_spool *spool, uint64_t shard)
 {
 	char path[CS_PATH_MAX];

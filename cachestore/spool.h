@@ -23,6 +23,7 @@ int cs_spool_end(const struct cs_spool *spool, uint64_t shard, int fd, bool whol
 
 /* Returns a descriptor. -ENOENT: there is no whole copy. */
 int cs_spool_open(const struct cs_spool *spool, const struct cs_shard *shard);
+int cs_spool_rename(const struct cs_spool *spool, uint64_t shard, uint64_t new_id);
 int cs_spool_remove(const struct cs_spool *spool, uint64_t shard);
 /* Removes every copy that is not wanted. With a NULL `wanted`, that is all. */
 int cs_spool_prune(const struct cs_spool *spool, bool (*wanted)(uint64_t shard, void *arg),

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <time.h>
 
+#include "cachestore/digest_tag.h"
 #include "cachestore/miss.h"
 #include "shim/agent.h"
 #include "shim/log.h"
@@ -43,6 +44,8 @@ static int write_question(struct exchange *exchange, const struct version *versi
 	if (rc == 0 && version->entry.shard &&
 	    cs_shard_find(&mount->index, version->entry.shard, &question.holder, path) < 0)
 		rc = -EBADMSG;
+	/* Each block would cost all of the shard. */
+	question.whole |= cs_digest_tag_is_on(&question.holder.file);
 	if (rc == 0)
 		exchange->length = cs_question_encode(&question, exchange->question);
 	pool_put_text(path);
@@ -171,6 +174,14 @@ static void pass_on_warning(const struct mount *mount, struct cs_answer *answer)
 		log_warn("reading '%s' from its source: %s", mount->prefix, answer->why);
 }
 
+static int fetch(struct exchange *exchange, const struct version *version, uint64_t offset,
+		 bool whole)
+{
+	exchange->answer = (struct cs_answer){ 0 };
+	return write_question(exchange, version, offset, whole)
+		       ?: converse_patiently(version->mount, exchange);
+}
+
 static int ask(const struct version *version, uint64_t offset, bool whole, struct miss_range *range)
 {
 	struct exchange *exchange = (struct exchange *)(void *)pool_get_text();
@@ -178,9 +189,9 @@ static int ask(const struct version *version, uint64_t offset, bool whole, struc
 
 	if (!exchange)
 		return -ENOMEM;
-	exchange->answer = (struct cs_answer){ 0 };
-	fd = write_question(exchange, version, offset, whole)
-		     ?: converse_patiently(version->mount, exchange);
+	fd = fetch(exchange, version, offset, whole);
+	if (fd < 0 && !whole && exchange->answer.seen == CS_SEEN_NOTHING)
+		fd = fetch(exchange, version, offset, true);
 	fd = check_seen(version, &exchange->answer, fd);
 	*range = (struct miss_range){ exchange->answer.offset, exchange->answer.length };
 	if (fd >= 0)
@@ -199,6 +210,13 @@ int miss_open_range(const struct version *version, uint64_t offset, struct miss_
 int miss_open_whole(const struct version *version)
 {
 	return ask(version, 0, true, &(struct miss_range){ 0 });
+}
+
+bool miss_may_turn_to_cache(const struct version *version)
+{
+	const uint64_t seen = version->seen ? *version->seen : 0;
+
+	return seen == 0 || seen == CS_SEEN_LISTED;
 }
 
 /* Returns 0 if the range does not have that offset. */

@@ -13,10 +13,16 @@ struct miss_range {
 	uint64_t offset, length;
 };
 
-/* Returns a descriptor, at any number, on a range that has the byte at `offset`. Only pread it. */
+/*
+ * Returns a descriptor, at any number, on a range that has the byte at `offset`. Only pread it. It
+ * is all of the file where the source could not show that two ranges are of one version.
+ */
 int miss_open_range(const struct version *version, uint64_t offset, struct miss_range *range);
 /* The same, on all of the file. */
 int miss_open_whole(const struct version *version);
+
+/* False once an open file has given bytes that might be of another version than a stored copy. */
+bool miss_may_turn_to_cache(const struct version *version);
 
 /* The latest range that an open file has read from. Guarded by the lock. */
 struct miss_block {

@@ -161,7 +161,8 @@ def test_a_large_file_resumes_where_it_was_cut(site, store, has_ranges):
     data = os.urandom(6 * MIB)
     publish(site, store, {"large": data})
     store.tamper = lambda request, reply: (
-        cut(reply) if len(store.requests) == 1 else None if has_ranges else Reply(200, data))
+        cut(reply) if len(store.requests) == 1 else None if has_ranges
+        else Reply(200, data, {"ETag": reply.headers["ETag"]}))
     assert site.fill()["retries"] == 1
     assert ranges(store, "large") == [None, f"bytes={3 * MIB}-{6 * MIB - 1}"]
     assert site.served() == contents(store.objects)

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cachestore/digest_tag.h"
 #include "cachestore/hash.h"
 #include "cachestore/large.h"
 #include "tools/util/clock.h"
@@ -142,7 +143,8 @@ static struct order *current_order(struct engine *engine)
 {
 	struct orders *orders = engine->job->orders;
 
-	if (engine->current && (engine->current->error || is_stopping(engine))) {
+	if (engine->current &&
+	    (engine->current->error || engine->current->taken_over || is_stopping(engine))) {
 		order_put(engine, engine->current);
 		engine->current = NULL;
 	}
@@ -168,7 +170,7 @@ static uint64_t range_length(const struct engine_job *job, const struct order *o
 	const uint64_t burst = (uint64_t)(job->tuning->max_rate * BURST_SECONDS);
 	uint64_t most = job->source->range_max;
 
-	if (order->length < CS_LARGE_MIN)
+	if (order->length < CS_LARGE_MIN || cs_digest_tag_is_on(&order->file))
 		return order->length;
 	if (job->tuning->max_rate > 0 && most != SOURCE_NO_RANGES)
 		most = MIN(most, roundup(burst + 1, CS_CHECKSUM_BLOCK));
@@ -186,7 +188,8 @@ static struct request *fresh_request(struct engine *engine)
 	if (!order)
 		return NULL;
 	length = range_length(job, order);
-	if (job->source->streams && order->length >= CS_LARGE_MIN)
+	if ((job->source->streams || cs_digest_tag_is_on(&order->file)) &&
+	    order->length >= CS_LARGE_MIN)
 		room = CS_CHECKSUM_BLOCK;
 	else
 		room = length ?: CS_TAG_MAX + 1;
@@ -386,6 +389,25 @@ static bool spill(struct feed *feed, struct fetch *fetch)
 	return !request->order->error && !is_stopping(engine);
 }
 
+/* The first range to learn that the file can only be had whole becomes a request for all of it. */
+static bool take_over(struct source *source, struct request *request)
+{
+	struct order *order = request->order;
+
+	if (order->length < order->file.size || atomic_exchange(&order->taken_over, true))
+		return false;
+	source->range_max = SOURCE_NO_RANGES;
+	request->fetch.offset = 0;
+	request->fetch.length = order->length;
+	request->fetch.in_one_reply = true;
+	return true;
+}
+
+static bool is_superseded(const struct request *request)
+{
+	return request->order->taken_over && !request->fetch.in_one_reply;
+}
+
 static void conclude(struct engine *engine, struct request *request, int rc)
 {
 	int none = 0;
@@ -396,7 +418,8 @@ static void conclude(struct engine *engine, struct request *request, int rc)
 		put(engine, request, request->fetch.length);
 		engine->failures_in_a_row = 0;
 		engine->proven = true;
-	} else if (atomic_compare_exchange_strong(&request->order->error, &none, rc) &&
+	} else if (!is_superseded(request) &&
+		   atomic_compare_exchange_strong(&request->order->error, &none, rc) &&
 		   !is_stopping(engine)) {
 		note_failure(engine, request, rc);
 	}
@@ -412,7 +435,7 @@ static double retry_pause(const struct engine_job *job, struct request *request,
 	if (request->is_with_peer)
 		request->order->deadline = clock_now() + job->patience;
 	left = job->patience > 0 ? request->order->deadline - clock_now() : INFINITY;
-	if (request->order->error || left <= 0)
+	if (request->order->error || is_superseded(request) || left <= 0)
 		return -1;
 	pause = source_retry_pause(&request->attempts, job->tuning, rc, request->fetch.retry_after);
 	return MIN(pause, left);
@@ -422,8 +445,13 @@ static void give(struct feed *feed, struct fetch *fetch, int rc)
 {
 	struct engine *engine = (struct engine *)feed;
 	struct request *request = (struct request *)fetch;
-	const double pause = retry_pause(engine->job, request, rc);
+	const bool widens = rc == SOURCE_ONLY_WHOLE && take_over(engine->job->source, request);
+	const bool is_unpaid = request->is_with_peer || widens;
+	double pause;
 
+	if (widens)
+		rc = SOURCE_AGAIN;
+	pause = retry_pause(engine->job, request, rc);
 	if (pause < 0)
 		conclude(engine, request, rc);
 	pthread_mutex_lock(&engine->lock);
@@ -439,7 +467,7 @@ static void give(struct feed *feed, struct fetch *fetch, int rc)
 		fetch->attempts++;
 		engine->job->source->retries += rc != SOURCE_AGAIN;
 		delay(engine, request,
-		      request->is_with_peer && engine->job->tuning->max_rate > 0
+		      is_unpaid && engine->job->tuning->max_rate > 0
 			      ? pay(engine, request, clock_now())
 			      : clock_now() + pause);
 	}

@@ -26,7 +26,8 @@ struct order {
 	_Atomic uint64_t received, seen;
 	_Atomic double deadline;
 	atomic_uint refs;
-	atomic_int error; /* `put` may set it, to end just this order */
+	atomic_bool taken_over; /* by one request, so its other ranges are not wanted */
+	atomic_int error;	/* `put` may set it, to end just this order */
 };
 
 #define ORDERS_LATER 2

@@ -6,10 +6,12 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cachestore/digest_tag.h"
 #include "tools/archive/extract.h"
 #include "tools/fill/budget.h"
 #include "tools/fill/list.h"
 #include "tools/source/filter.h"
+#include "tools/util/digest.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
 
@@ -44,6 +46,12 @@ static int count_members(struct collector *collector, const struct cs_index *old
 	return rc;
 }
 
+/* Of such a shard, only the bytes can tell whether it has changed. */
+static bool has_no_version(const struct cs_shard *shard)
+{
+	return !shard->file.nlink && !source_marks_version(&shard->file);
+}
+
 /* A member that lost its name to another file may get it back, so then its shard is read again. */
 static int find_unchanged(struct collector *collector, const struct cs_index *old)
 {
@@ -55,7 +63,8 @@ static int find_unchanged(struct collector *collector, const struct cs_index *ol
 
 	for (struct cs_shard *shard = shards->items, known; shard < shards->items + shards->count;
 	     shard++) {
-		if (old && cs_shard_find(old, shard->id, &known, path) == 0 &&
+		if (old && !has_no_version(shard) &&
+		    cs_shard_find(old, shard->id, &known, path) == 0 &&
 		    known.members == shard->members && (!known.filters || known.filters == filters))
 			shard->filters = known.filters;
 		else
@@ -130,12 +139,39 @@ static int list_members(struct collector *collector, struct cs_shard *shard, boo
 	return rc ?: collector_add_shard(collector, shard);
 }
 
+/* Gives a shard in the spool the digest of its bytes as its version, and so another id. */
+static int tag_with_digest(const struct collector *collector, struct cs_shard *shard,
+			   char tag[CS_DIGEST_TAG_LENGTH])
+{
+	const struct cs_spool *spool = &collector->fill->spool;
+	const uint64_t first_id = shard->id;
+	struct digest digest;
+	const int rc = digest_file(&digest, cs_spool_open(spool, shard));
+
+	if (rc != 0)
+		return rc;
+	cs_digest_tag_set(&shard->file, tag, digest_value(&digest));
+	shard->id = cs_shard_id(shard->path, &shard->file, collector->rules);
+	return cs_spool_rename(spool, first_id, shard->id);
+}
+
+static int list_shard(struct collector *collector, struct cs_shard shard, bool kept)
+{
+	char tag[CS_DIGEST_TAG_LENGTH];
+	const int rc = has_no_version(&shard) ? tag_with_digest(collector, &shard, tag) : 0;
+
+	if (report_failed(rc, "read the copy of an archive in",
+			  collector->fill->request->cache->dir))
+		return rc;
+	return list_members(collector, &shard, kept);
+}
+
 static void *list_batch(void *arg)
 {
 	struct batch *batch = arg;
 
 	for (size_t i; !batch->error && (i = batch->taken++) < batch->count;) {
-		int rc = list_members(batch->collector, &batch->items[i], batch->kept);
+		int rc = list_shard(batch->collector, batch->items[i], batch->kept);
 
 		if (rc < 0)
 			batch->error = rc;
@@ -218,9 +254,11 @@ static int read_all(struct collector *collector, struct shards *shards)
 	return rc;
 }
 
-static bool is_listed(uint64_t shard, void *arg)
+static bool is_listed(uint64_t id, void *arg)
 {
-	return shards_find(arg, shard);
+	const struct cs_shard *shard = shards_find(arg, id);
+
+	return shard && !has_no_version(shard);
 }
 
 int list_shards(struct collector *collector)

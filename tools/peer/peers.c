@@ -87,6 +87,8 @@ static void conclude(struct peers *peers, struct errand *errand, bool sent)
 	struct fetch *fetch = errand->fetch;
 
 	free(errand);
+	/* The source may have sent other ranges, of a version that the listing cannot confirm. */
+	sent = sent && source_check_seen(fetch, CS_SEEN_LISTED) == 0;
 	if (sent && fetch->length <= fetch->room)
 		feed->give(feed, fetch, 0);
 	else if (sent && !feed->spill(feed, fetch))

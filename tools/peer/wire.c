@@ -21,8 +21,7 @@ uint64_t wire_checksum(const struct wire_want *want, const char *path, const cha
 
 bool wire_may_split(const struct cs_entry *entry)
 {
-	return entry->size < CS_LARGE_MIN || entry->tag_length || entry->shard ||
-	       !((entry->flags & CS_ENTRY_DECLARED) || entry->mtime.tv_sec == SOURCE_UNKNOWN_TIME);
+	return entry->size < CS_LARGE_MIN || entry->shard || source_marks_version(entry);
 }
 
 const char *wire_token(const char **why)

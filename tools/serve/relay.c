@@ -167,6 +167,9 @@ static struct slip *slip_create(const struct offer *offer, struct files_piece *p
 	}
 	slip->order = (struct order){ holder.path, holder.file, entry->place + piece->want.offset,
 				      piece->want.length, slip->why };
+	/* The client joins it to other parts, of which nothing is known here but the listing. */
+	if (piece->want.length < entry->size)
+		slip->order.seen = CS_SEEN_LISTED;
 	slip->piece = piece;
 	slip->call = call;
 	return slip;

@@ -69,7 +69,9 @@ int directory_check_version(struct fetch *fetch, const struct stat *st)
 
 	if (!cs_entry_matches(&fetch->entry, st))
 		return SOURCE_CHANGED;
-	return source_check_seen(fetch, stamps, sizeof(stamps));
+	if (fetch->entry.flags & CS_ENTRY_DECLARED)
+		return source_check_seen(fetch, source_seen_of(stamps, sizeof(stamps)));
+	return source_check_seen(fetch, CS_SEEN_LISTED);
 }
 
 int directory_fetch_result(const struct directory *directory, int rc)

@@ -52,14 +52,24 @@ double source_retry_pause(struct source_attempts *attempts, const struct source_
 	return MAX(backoff, MIN(retry_after, RETRY_AFTER_MAX));
 }
 
-int source_check_seen(struct fetch *fetch, const void *version, size_t length)
+int source_check_seen(struct fetch *fetch, uint64_t seen)
 {
-	const uint64_t hash = cs_hash(version, length, 0) | 1;
-	uint64_t seen = 0;
+	uint64_t first = 0;
 
-	if (atomic_compare_exchange_strong(fetch->seen, &seen, hash) || seen == hash)
+	if (atomic_compare_exchange_strong(fetch->seen, &first, seen) || first == seen)
 		return 0;
 	return SOURCE_CHANGED;
+}
+
+uint64_t source_seen_of(const void *mark, size_t length)
+{
+	return cs_hash(mark, length, 0) | 1; /* those of enum cs_seen are even */
+}
+
+bool source_marks_version(const struct cs_entry *file)
+{
+	return file->tag_length ||
+	       !((file->flags & CS_ENTRY_DECLARED) || file->mtime.tv_sec == SOURCE_UNKNOWN_TIME);
 }
 
 struct cs_entry source_entry(mode_t type)

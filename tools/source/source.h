@@ -9,6 +9,7 @@
 
 #include "cachestore/dataset.h"
 #include "cachestore/entry.h"
+#include "cachestore/miss.h"
 
 #define SOURCE_KEY_FOLLOW_LINKS "follow-links"
 #define SOURCE_KEY_MANIFEST "manifest"
@@ -17,6 +18,8 @@
 #define SOURCE_CHANGED (-ECANCELED) /* the file is gone, or is not the version that was listed */
 #define SOURCE_THROTTLED (-EUSERS)  /* the source wants fewer requests */
 #define SOURCE_AGAIN (-ERESTART)    /* nothing is wrong, but the request is to be made anew */
+/* The source marks no versions, so a part cannot be had. No byte of it was taken. */
+#define SOURCE_ONLY_WHOLE (-ESPIPE)
 #define SOURCE_FATAL (-ENOTRECOVERABLE) /* no other request would fare better */
 
 #define SOURCE_JOBS_MAX 1024		     /* unless the user asks for more */
@@ -73,8 +76,13 @@ struct fetch {
 	size_t room;		/* in `data`; less than `length` only for a source that `streams` */
 	bool describe;		/* read nothing, but set `entry`, with its tag in `data` */
 	unsigned attempts;	/* before this one */
-	_Atomic uint64_t *seen; /* shared by a file's ranges, to agree on a version; 0 at first */
+	_Atomic uint64_t *seen; /* shared by a file's ranges, to agree on a version: enum cs_seen */
 	struct named_file named; /* while its owner in a pool is yet to be asked, or has sent it */
+
+	/* Where the source marks no versions, the file is read from its start, in one reply. */
+	bool in_one_reply;
+	uint64_t
+		spilled; /* the digest of the file up to `offset`, which a retry must match; or 0 */
 
 	/* A source may set these when it fails. */
 	char why[SOURCE_WHY_MAX];
@@ -101,6 +109,8 @@ struct feed {
 	int bell; /* an eventfd that is written when there is more, and is never read; or 0 */
 };
 
+struct cs_index;
+
 struct source {
 	/* Lists everything, or reports why it cannot and fails. NULL if it needs a manifest. */
 	int (*list)(struct source *source, struct sink *sink);
@@ -117,6 +127,9 @@ struct source {
 	_Atomic uint64_t range_max; /* a multiple of CS_CHECKSUM_BLOCK */
 	bool streams;
 	bool proven; /* an earlier fill has used it, so silence is an outage and not a mistake */
+	/* While it lists: the index before, whose measured sizes it may reuse; or NULL. */
+	const struct cs_index *last_index;
+	bool measures_again;				/* it reuses none of them */
 	_Atomic uint64_t retries, replaced_connections; /* for the summary */
 };
 
@@ -147,8 +160,12 @@ struct source_attempts {
 double source_retry_pause(struct source_attempts *attempts, const struct source_tuning *tuning,
 			  int rc, double retry_after);
 
-/* SOURCE_CHANGED if another range of the file was read with another `version`. */
-int source_check_seen(struct fetch *fetch, const void *version, size_t length);
+/* SOURCE_CHANGED if another range of the file was read with another version than `seen`. */
+int source_check_seen(struct fetch *fetch, uint64_t seen);
+/* The `seen` for a mark of a version, such as an ETag, that the listing does not have. */
+uint64_t source_seen_of(const void *mark, size_t length);
+/* Whether the listing of a file has anything but its size to tell its versions apart. */
+bool source_marks_version(const struct cs_entry *file);
 
 /* An entry of the type S_IFREG or S_IFDIR, for a source that has no modes or owners. */
 struct cs_entry source_entry(mode_t type);

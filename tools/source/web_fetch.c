@@ -118,6 +118,7 @@ static bool is_hopeless(const struct worker *worker, const struct lane *lane)
 	const struct web_transfer *transfer = &lane->transfer;
 
 	return transfer->fetch->attempts < REPLACEMENTS_MAX && !transfer->unsure &&
+	       !transfer->fetch->in_one_reply &&
 	       worker->web->source.range_max != SOURCE_NO_RANGES &&
 	       pace_is_hopeless(worker->pace, lane->length, transfer->received,
 				clock_now() - lane->started);

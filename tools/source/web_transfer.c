@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cachestore/digest_tag.h"
+
 /* Ends a request whose reply has told all that is needed. */
 #define ENOUGH (-EINPROGRESS)
 #define COUNTED_BYTES_MAX (UINT64_C(1) << 30)
@@ -32,24 +34,53 @@ static bool has_content(const struct http_reply *reply)
 	return reply->status == 200 || reply->status == 203 || reply->status == 206;
 }
 
-static int check_version(struct web_transfer *transfer)
+/* Sets `seen` to what the reply tells of its version. */
+static int find_version(struct web_transfer *transfer, uint64_t *seen)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
-	struct fetch *fetch = transfer->fetch;
-	const struct cs_entry *listed = &fetch->entry;
+	const struct cs_entry *listed = &transfer->fetch->entry;
 	const size_t length = strlen(reply->etag);
+	const bool has_times = reply->modified >= 0 && !(listed->flags & CS_ENTRY_DECLARED) &&
+			       listed->mtime.tv_sec != SOURCE_UNKNOWN_TIME;
 
+	*seen = CS_SEEN_LISTED;
+	if (cs_digest_tag_is_on(listed))
+		return 0; /* that shows at the end */
 	if (listed->tag_length && length) {
 		if (length == listed->tag_length && memcmp(reply->etag, listed->tag, length) == 0)
 			return 0;
 		return refuse(transfer, SOURCE_CHANGED, "its ETag is not the one that was listed");
 	}
-	if (reply->modified >= 0 && !(listed->flags & CS_ENTRY_DECLARED) &&
-	    listed->mtime.tv_sec != SOURCE_UNKNOWN_TIME && listed->mtime.tv_sec != reply->modified)
+	if (has_times && listed->mtime.tv_sec != reply->modified)
 		return refuse(transfer, SOURCE_CHANGED, "its time is not the one that was listed");
+	if (has_times)
+		return 0;
 	if (length)
-		return source_check_seen(fetch, reply->etag, length);
-	return reply->modified < 0 ? 0 : source_check_seen(fetch, &reply->modified, sizeof(time_t));
+		*seen = source_seen_of(reply->etag, length);
+	else if (reply->modified >= 0)
+		*seen = source_seen_of(&reply->modified, sizeof(reply->modified));
+	else
+		*seen = CS_SEEN_NOTHING;
+	return 0;
+}
+
+/* Without an ETag or a time, only the bytes of a single reply are sure to belong together. */
+static int join_other_ranges(struct web_transfer *transfer, uint64_t seen)
+{
+	struct fetch *fetch = transfer->fetch;
+
+	if (fetch->in_one_reply)
+		return 0;
+	if (source_check_seen(fetch, seen) < 0)
+		return SOURCE_CHANGED;
+	if (seen != CS_SEEN_NOTHING)
+		return 0;
+	if (fetch->length < fetch->entry.size)
+		return refuse(
+			transfer, SOURCE_ONLY_WHOLE,
+			"the server gives no ETag or time, so a part might be of another version (run the fill again)");
+	fetch->in_one_reply = true;
+	return 0;
 }
 
 static int check_part(struct web_transfer *transfer)
@@ -59,9 +90,9 @@ static int check_part(struct web_transfer *transfer)
 
 	if (reply->range_total >= 0 && (uint64_t)reply->range_total != fetch->entry.size)
 		return refuse_size(transfer, reply->range_total);
-	if ((uint64_t)reply->range_first != fetch->offset ||
-	    (uint64_t)reply->range_last != fetch->offset + fetch->length - 1 ||
-	    (reply->length >= 0 && (uint64_t)reply->length != fetch->length))
+	if ((uint64_t)reply->range_first != transfer->first ||
+	    (uint64_t)reply->range_last != transfer->first + transfer->length - 1 ||
+	    (reply->length >= 0 && (uint64_t)reply->length != transfer->length))
 		return refuse(transfer, -EREMOTEIO,
 			      "the server sent another range than was asked for");
 	return 0;
@@ -71,16 +102,16 @@ static int check_whole(struct web_transfer *transfer)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
 	const struct fetch *fetch = transfer->fetch;
-	const bool is_part = fetch->length < fetch->entry.size,
+	const bool is_part = transfer->length < fetch->entry.size,
 		   spills = fetch->room < fetch->length;
 
-	if ((uint64_t)reply->length == fetch->length && fetch->entry.tag_length && *reply->etag)
+	if ((uint64_t)reply->length == transfer->length && fetch->entry.tag_length && *reply->etag)
 		return 0; /* The ETag shows that this is what was asked for, if only a part. */
 	if (reply->length >= 0 && (uint64_t)reply->length != fetch->entry.size)
 		return refuse_size(transfer, reply->length);
 	if (is_part)
 		transfer->web->source.range_max = SOURCE_NO_RANGES;
-	transfer->skip = is_part ? fetch->offset : 0;
+	transfer->skip = fetch->offset;
 	transfer->expected = fetch->entry.size;
 	transfer->unsure = reply->length < 0 && (is_part || spills);
 	return 0;
@@ -89,18 +120,40 @@ static int check_whole(struct web_transfer *transfer)
 static int check_headers(struct web_transfer *transfer)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
+	uint64_t seen;
 	int rc;
 
 	transfer->checked = true;
-	transfer->expected = transfer->fetch->length;
+	transfer->skip = transfer->fetch->offset - transfer->first;
+	transfer->expected = transfer->length;
 	if (!has_content(reply))
 		return refuse(transfer, -EINVAL, "the server sent no file (HTTP %ld)",
 			      reply->status);
-	rc = check_version(transfer);
+	rc = find_version(transfer, &seen);
 	if (rc < 0)
 		return rc;
-	return reply->status == 206 || reply->range_first >= 0 ? check_part(transfer)
-							       : check_whole(transfer);
+	rc = reply->status == 206 || reply->range_first >= 0 ? check_part(transfer)
+							     : check_whole(transfer);
+	return rc ?: join_other_ranges(transfer, seen);
+}
+
+static void note_taken(struct web_transfer *transfer, const char *data, size_t length)
+{
+	if (transfer->fetch->in_one_reply)
+		digest_add(&transfer->digest, data, length);
+}
+
+/* What an earlier reply gave counts only if this one starts with the very same bytes. */
+static int pass_over(struct web_transfer *transfer, const char *data, size_t length)
+{
+	const uint64_t spilled = transfer->fetch->spilled;
+
+	note_taken(transfer, data, length);
+	transfer->skip -= length;
+	if (length > 0 && transfer->skip == 0 && spilled &&
+	    digest_value(&transfer->digest) != spilled)
+		return refuse(transfer, SOURCE_CHANGED, "it changed while it was being fetched");
+	return 0;
 }
 
 static int keep(struct web_transfer *transfer, const char *data, size_t length)
@@ -112,6 +165,7 @@ static int keep(struct web_transfer *transfer, const char *data, size_t length)
 			MIN(length, MIN(fetch->room, fetch->length) - transfer->filled);
 
 		memcpy(fetch->data + transfer->filled, data, count);
+		note_taken(transfer, data, count);
 		data += count;
 		length -= count;
 		transfer->filled += count;
@@ -119,10 +173,18 @@ static int keep(struct web_transfer *transfer, const char *data, size_t length)
 		if (transfer->complete || transfer->filled < fetch->room)
 			break;
 		transfer->filled = 0;
+		if (fetch->in_one_reply)
+			fetch->spilled = digest_value(&transfer->digest);
 		if (!transfer->feed->spill(transfer->feed, fetch))
 			return SOURCE_CHANGED;
 	}
+	note_taken(transfer, data, length);
 	return 0;
+}
+
+static bool needs_whole_body(const struct web_transfer *transfer)
+{
+	return transfer->unsure || transfer->fetch->in_one_reply;
 }
 
 static int receive_content(struct http *http, const char *data, size_t length)
@@ -136,10 +198,9 @@ static int receive_content(struct http *http, const char *data, size_t length)
 	transfer->received += length;
 	if (transfer->received > transfer->expected)
 		return refuse(transfer, SOURCE_CHANGED, "it is longer than it was listed");
-	transfer->skip -= skipped;
-	rc = keep(transfer, data + skipped, length - skipped);
+	rc = pass_over(transfer, data, skipped) ?: keep(transfer, data + skipped, length - skipped);
 	if (rc == 0 && transfer->complete && transfer->received < transfer->expected &&
-	    !transfer->unsure)
+	    !needs_whole_body(transfer))
 		return ENOUGH;
 	return rc;
 }
@@ -170,6 +231,19 @@ static bool asks_by_head(const struct fetch *fetch)
 	return fetch->describe && fetch->attempts == 0;
 }
 
+static void ask_for_content(struct web_transfer *transfer)
+{
+	struct fetch *fetch = transfer->fetch;
+
+	fetch->in_one_reply |= cs_digest_tag_is_on(&fetch->entry);
+	transfer->first = fetch->in_one_reply ? 0 : fetch->offset;
+	transfer->length = fetch->in_one_reply ? fetch->entry.size : fetch->length;
+	digest_init(&transfer->digest);
+	if (transfer->length < fetch->entry.size)
+		http_header(&transfer->request.http, "Range", "bytes=%" PRIu64 "-%" PRIu64,
+			    transfer->first, transfer->first + transfer->length - 1);
+}
+
 void web_transfer_begin(struct web_transfer *transfer, struct fetch *fetch)
 {
 	struct http *http = &transfer->request.http;
@@ -184,9 +258,8 @@ void web_transfer_begin(struct web_transfer *transfer, struct fetch *fetch)
 	http->receive = fetch->describe ? receive_description : receive_content;
 	if (fetch->describe && !asks_by_head(fetch))
 		http_header(http, "Range", "bytes=0-0");
-	else if (!fetch->describe && fetch->length < fetch->entry.size)
-		http_header(http, "Range", "bytes=%" PRIu64 "-%" PRIu64, fetch->offset,
-			    fetch->offset + fetch->length - 1);
+	else if (!fetch->describe)
+		ask_for_content(transfer);
 }
 
 static int describe(struct web_transfer *transfer, int64_t size)
@@ -243,14 +316,31 @@ static int end_description(struct web_transfer *transfer, int rc)
 								: (int64_t)transfer->received);
 }
 
+/* The bytes of a whole file stand for its version. */
+static int check_digest(struct web_transfer *transfer)
+{
+	struct fetch *fetch = transfer->fetch;
+	const uint64_t digest = digest_value(&transfer->digest);
+
+	if (!cs_digest_tag_is_on(&fetch->entry)) {
+		*fetch->seen = source_seen_of(&digest, sizeof(digest));
+		return 0;
+	}
+	if (digest != cs_digest_tag_value(&fetch->entry))
+		return refuse(transfer, SOURCE_CHANGED, "its bytes are not those that were listed");
+	return source_check_seen(fetch, CS_SEEN_LISTED);
+}
+
 static int end_content(struct web_transfer *transfer, int rc)
 {
 	rc = web_judge(transfer->web, &transfer->request, rc);
 	if (rc == 0 && !transfer->checked)
 		rc = check_headers(transfer);
-	if (rc == 0 &&
-	    (!transfer->complete || (transfer->unsure && transfer->received < transfer->expected)))
+	if (rc == 0 && (!transfer->complete ||
+			(needs_whole_body(transfer) && transfer->received < transfer->expected)))
 		rc = refuse(transfer, -ECONNRESET, "the reply was cut short");
+	if (rc == 0 && transfer->fetch->in_one_reply)
+		rc = check_digest(transfer);
 	/* What has been spilled cannot be vouched for, so no retry may build on it. */
 	return rc < 0 && transfer->unsure ? SOURCE_CHANGED : rc;
 }

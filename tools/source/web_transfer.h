@@ -3,13 +3,16 @@
 #define TOOLS_SOURCE_WEB_TRANSFER_H
 
 #include "tools/source/web.h"
+#include "tools/util/digest.h"
 
 struct web_transfer {
 	struct web_request request;
 	struct web *web;
 	struct feed *feed;
 	struct fetch *fetch;
-	uint64_t received; /* of the body */
+	uint64_t received;	/* of the body */
+	uint64_t first, length; /* the range that was asked for */
+	struct digest digest; /* of the body that has been taken, if all is to come in one reply */
 
 	/* Set once the headers have been checked. */
 	bool checked;
