@@ -162,7 +162,8 @@ bool backing_take_stored(struct file *file)
 {
 	int rc;
 
-	if (!file->ranged || file->stays_ranged || !has_checked_version(&file->version.entry))
+	if (!file->ranged || file->stays_ranged || !has_checked_version(&file->version.entry) ||
+	    !miss_may_turn_to_cache(&file->version))
 		return false;
 	rc = replace(file, open_cached(file));
 	if (rc < 0 && rc != -ENODATA && !mount_error_is_shortage(rc))
@@ -233,8 +234,9 @@ static struct backing open_real(const struct file *file)
 	if (file->pack || version->entry.size == 0)
 		return open_copy(file);
 	/* It was opened with O_PATH, or when it was not cached. */
-	real = open_cached(file);
-	return real.fd >= 0 ? real : open_uncached(file);
+	if (miss_may_turn_to_cache(version) && (real = open_cached(file)).fd >= 0)
+		return real;
+	return open_uncached(file);
 }
 
 /* A descriptor on a link is of no use to anyone but through fstat and readlinkat. */
