@@ -88,7 +88,7 @@ def test_the_summary_is_one_line_on_stdout(data):
 
 
 def test_quiet_shows_nothing(data):
-    result = data.try_fill("--quiet", "--progress-interval=0.01")
+    result = data.try_fill("--quiet", env={"LARDER_PROGRESS_INTERVAL": "0.01"})
     assert (result.stdout, result.stderr) == ("", "")
 
 

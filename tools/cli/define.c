@@ -6,10 +6,12 @@
 
 #include "tools/aws/profile.h"
 #include "tools/fill/layout.h"
+#include "tools/fill/settings.h"
 #include "tools/net/url.h"
 #include "tools/peer/members.h"
 #include "tools/peer/wire.h"
 #include "tools/source/address.h"
+#include "tools/source/link.h"
 #include "tools/util/parse.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
@@ -25,7 +27,31 @@ struct definer {
 	const struct cs_definition *known;
 	const struct options *options;
 	const char *source, *prefix;
+	const char *link; /* that the source was given through, or NULL */
 };
+
+/* What an option needs and this source or prefix is not, or NULL. */
+static const char *unmet_need(const struct definer *definer, enum option_id id)
+{
+	const enum address_kind kind = address_kind(definer->source);
+
+	switch (id) {
+	case OPTION_ENDPOINT_URL:
+	case OPTION_NO_SIGN_REQUEST:
+	case OPTION_REQUESTER_PAYS:
+		return kind == ADDRESS_S3 ? NULL : "an s3:// source";
+	case OPTION_FOLLOW_LINKS:
+		return kind == ADDRESS_PATH && !address_is_archive(definer->source)
+			       ? NULL
+			       : "a source that is a directory";
+	case OPTION_LIVE:
+		return strcmp(definer->source, definer->prefix) == 0
+			       ? NULL
+			       : "a dataset that is served in place";
+	default:
+		return NULL;
+	}
+}
 
 static bool fits(int rc)
 {
@@ -46,6 +72,8 @@ static bool define_option(const struct definer *definer, enum option_id id)
 	const char *key = option_name(id), *kept = NULL;
 	bool done = true;
 
+	if (unmet_need(definer, id))
+		return true;
 	while (!value->text && done && (kept = cs_definition_get(definer->known, key, kept)))
 		done = add(definer, key, kept);
 	for (char **item = value->items; item && *item && done; item++)
@@ -72,7 +100,7 @@ static bool define_manifest(const struct definer *definer)
 		report("cannot read the manifest from a URL (download it first)");
 		return false;
 	}
-	if (report_failed(stat(given, &st) == 0 ? path_canonical(path, given) : -errno,
+	if (report_failed(stat(given, &st) == 0 ? link_spell(path, given) : -errno,
 			  "read the manifest", given))
 		return false;
 	if (S_ISREG(st.st_mode))
@@ -188,10 +216,95 @@ static bool is_coherent(const struct definer *definer)
 	return false;
 }
 
+static bool is_defined(const struct definer *definer, enum option_id id)
+{
+	return cs_definition_get(definer->definition, option_name(id), NULL);
+}
+
+/* Why a flag would do nothing beside the dataset's other settings, or NULL. */
+static const char *futility(const struct definer *definer, enum option_id id)
+{
+	const struct option_value *value = &definer->options->values[id];
+
+	if (id == OPTION_FOLLOW_LINKS && value->is_flag && value->number == 0 &&
+	    is_defined(definer, OPTION_MANIFEST))
+		return "the links that a manifest names are always followed";
+	if (!option_is_flagged(definer->options, id))
+		return NULL;
+	if (id == OPTION_LIVE && is_defined(definer, OPTION_IMMUTABLE))
+		return "with --immutable, nothing is checked at the source (pass --immutable=0)";
+	if ((id == OPTION_NODE || id == OPTION_PEER_TIMEOUT) && !is_defined(definer, OPTION_PEERS))
+		return "the dataset is in no pool (give --peers)";
+	return NULL;
+}
+
+/* A variable may be meant for other datasets, so only a flag is refused. */
+static bool applies(const struct definer *definer, enum option_id id)
+{
+	const char *need = option_is_flagged(definer->options, id) ? unmet_need(definer, id) : NULL;
+	const char *why = futility(definer, id);
+
+	if (need)
+		report("cannot apply --%s: it is only for %s", option_name(id), need);
+	else if (why)
+		report("cannot apply --%s: %s", option_name(id), why);
+	return !need && !why;
+}
+
+/* One file may be spelled in many ways. */
+static bool is_known_manifest(const struct definer *definer)
+{
+	const char *given = cs_definition_get(definer->definition, SOURCE_KEY_MANIFEST, NULL);
+	const char *known = cs_definition_get(definer->known, SOURCE_KEY_MANIFEST, NULL);
+	char given_file[PATH_MAX], known_file[PATH_MAX];
+
+	return given && known && path_canonical(given_file, given) == 0 &&
+	       path_canonical(known_file, known) == 0 && strcmp(given_file, known_file) == 0;
+}
+
+static bool needs_listing(const struct definer *definer, enum option_id id)
+{
+	bool shapes_listing = id == OPTION_MANIFEST && !is_known_manifest(definer);
+
+	for (size_t i = 0; i < sizeof(common_options) / sizeof(*common_options); i++)
+		shapes_listing |= id == common_options[i];
+	return shapes_listing && !unmet_need(definer, id) &&
+	       !settings_agree(definer->definition, definer->known, option_name(id));
+}
+
+static bool applies_without_listing(const struct definer *definer, enum option_id id)
+{
+	char variable[OPTION_VARIABLE_MAX];
+
+	if (!needs_listing(definer, id))
+		return true;
+	if (definer->options->values[id].is_flag) {
+		report("cannot change --%s with --no-list: that takes a new listing (leave out one of the two)",
+		       option_name(id));
+		return false;
+	}
+	report("warning: with --no-list, the stored --%s holds, and not %s", option_name(id),
+	       option_variable(variable, id));
+	return fits(settings_copy(definer->definition, definer->known, option_name(id)));
+}
+
+static bool all_flags_apply(const struct definer *definer)
+{
+	const bool keeps_listing =
+		option_is_on(definer->options, OPTION_NO_LIST) && definer->known->length > 0;
+
+	for (int id = 0; id < OPTION_COUNT; id++)
+		if (!applies(definer, id) ||
+		    (keeps_listing && !applies_without_listing(definer, id)))
+			return false;
+	return true;
+}
+
 static bool define(const struct definer *definer)
 {
 	if (!add(definer, CS_KEY_PREFIX, definer->prefix) ||
 	    !add(definer, CS_KEY_SOURCE, definer->source) ||
+	    (definer->link && !add(definer, LINK_KEY, definer->link)) ||
 	    !define_options(definer, common_options,
 			    sizeof(common_options) / sizeof(*common_options)) ||
 	    !define_manifest(definer))
@@ -201,7 +314,8 @@ static bool define(const struct definer *definer)
 	     !define_options(definer, s3_options, sizeof(s3_options) / sizeof(*s3_options))))
 		return false;
 	return define_limit(definer, OPTION_MAX_SIZE) && define_limit(definer, OPTION_MIN_FREE) &&
-	       define_sharing(definer) && define_pool(definer) && is_coherent(definer);
+	       define_sharing(definer) && define_pool(definer) && is_coherent(definer) &&
+	       all_flags_apply(definer);
 }
 
 /* Explains the mistakes that would otherwise end in a bare errno, or in an empty listing. */
@@ -252,25 +366,52 @@ static bool resolve_prefix(char out[PATH_MAX], const char *operand, const char *
 	return false;
 }
 
+/* The link's new target is a new prefix, which takes over the settings of the last. */
+static void inherit_settings(struct cs_dataset *known, const struct cs_cache *cache,
+			     const char *link)
+{
+	if (link_find_dataset(known, cache, link))
+		report("'%s' no longer leads to '%s', which stays cached ('larder rm' removes it)",
+		       link, cs_definition_get(&known->definition, CS_KEY_PREFIX, NULL));
+}
+
+/* For a fill that is given only the prefix. Without a listing, it keeps to the listed source. */
+static bool take_known_source(struct definer *definer, char source[PATH_MAX], bool lists)
+{
+	const char *listed = cs_definition_get(definer->known, CS_KEY_SOURCE, NULL);
+
+	if (!definer->link || strcmp(listed, definer->prefix) != 0)
+		definer->link = cs_definition_get(definer->known, LINK_KEY, NULL);
+	if (lists)
+		return link_follow(source, definer->known);
+	definer->source = listed;
+	return true;
+}
+
 bool define_dataset(struct fill_request *request, const struct options *options)
 {
-	const bool alone =
-		options->operand_count == 1 && address_kind(options->operands[0]) != ADDRESS_SERVED;
-	char given[PATH_MAX], prefix[PATH_MAX];
+	const char *operand = options->operands[0];
+	const bool alone = options->operand_count == 1 && address_kind(operand) != ADDRESS_SERVED;
+	char source[PATH_MAX], prefix[PATH_MAX], link[PATH_MAX];
 	struct cs_dataset known = { 0 };
-	struct definer definer = { &request->definition, &known.definition, options, given,
+	struct definer definer = { &request->definition, &known.definition, options, source,
 				   prefix };
+	bool is_known;
 
-	if (!address_canonical(given, options->operands[0]) ||
-	    !resolve_prefix(prefix, options->operands[options->operand_count - 1], given))
+	if (!address_canonical(source, operand) ||
+	    !resolve_prefix(prefix, options->operands[options->operand_count - 1], source))
 		return false;
 	/* Without a new listing, the options must stay those of the last one. */
 	if ((alone || request->no_list) && !read_known(&known, request->cache, prefix))
 		return false;
 	request->by_prefix = alone;
-	if (alone)
-		definer.source = cs_definition_get(&known.definition, CS_KEY_SOURCE, NULL) ?: given;
-	return is_usable_source(definer.source, options->operands[0],
-				alone && definer.source == given) &&
-	       define(&definer) && layout_is_sound(request->cache, definer.source, prefix);
+	is_known = known.definition.length > 0;
+	definer.link = link_find(link, operand) ? link : NULL;
+	if (alone && is_known && !take_known_source(&definer, source, !request->no_list))
+		return false;
+	if (!is_usable_source(definer.source, operand, alone && !is_known))
+		return false;
+	if (alone && !is_known && definer.link)
+		inherit_settings(&known, request->cache, link);
+	return define(&definer) && layout_is_sound(request->cache, definer.source, prefix);
 }

@@ -25,6 +25,7 @@ struct option_spec {
 	const char *help;
 	double initial, least, most;
 	bool flag_only; /* it shapes one command's output, so a variable would surprise scripts */
+	bool once;	/* it names an input, so a second would not be taken for a correction */
 };
 
 extern const struct option_spec option_specs[OPTION_COUNT];

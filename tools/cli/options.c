@@ -7,6 +7,7 @@
 
 #include "cachestore/space.h"
 #include "cachestore/units.h"
+#include "tools/cli/option_rules.h"
 #include "tools/cli/option_table.h"
 #include "tools/util/parse.h"
 #include "tools/util/report.h"
@@ -19,6 +20,12 @@
 const char *option_name(enum option_id id)
 {
 	return option_specs[id].name;
+}
+
+bool option_is_flagged(const struct options *options, enum option_id id)
+{
+	return options->values[id].is_flag &&
+	       (option_specs[id].kind != KIND_SWITCH || option_is_on(options, id));
 }
 
 bool option_in_scope(enum option_id id, unsigned scope)
@@ -235,12 +242,25 @@ static const char *abbreviation(char **argv, int id)
 		       : NULL;
 }
 
+static bool set_from_flag(struct options *options, enum option_id id, const char *text)
+{
+	struct option_value *value = &options->values[id];
+	char origin[OPTION_VARIABLE_MAX];
+
+	snprintf(origin, sizeof(origin), "--%s", option_specs[id].name);
+	if (option_specs[id].once && value->is_flag && strcmp(value->text, text) != 0) {
+		report("%s takes one file (join them, as with cat)", origin);
+		return false;
+	}
+	value->is_flag = true;
+	return set_value(options, id, text, origin);
+}
+
 static bool parse_flags(struct options *options, unsigned scope, int argc, char **argv)
 {
 	struct option flags[OPTION_COUNT + 1] = { 0 }, *flag = flags;
 	/* The first operand of `run` starts a command, whose flags are its own. */
 	const char *letters = scope & SCOPE_RUN ? "+:h" : ":h";
-	char origin[OPTION_VARIABLE_MAX];
 
 	for (int id = 0; id < OPTION_COUNT; id++)
 		if (option_in_scope(id, scope))
@@ -265,8 +285,7 @@ static bool parse_flags(struct options *options, unsigned scope, int argc, char 
 			report_unknown(abbreviation(argv, id), scope, argv[0]);
 			return false;
 		}
-		snprintf(origin, sizeof(origin), "--%s", option_specs[id].name);
-		if (!set_value(options, id, optarg ? optarg : "1", origin))
+		if (!set_from_flag(options, id, optarg ? optarg : "1"))
 			return false;
 	}
 	options->operands = argv + optind;
@@ -289,7 +308,7 @@ bool options_parse(struct options *options, unsigned scope, int argc, char **arg
 			return false;
 		options->values[id] = (struct option_value){ .number = option_specs[id].initial };
 	}
-	return true;
+	return option_is_on(options, OPTION_HELP) || option_rules_hold(options, scope);
 }
 
 void options_release(struct options *options)
@@ -337,9 +356,9 @@ struct source_tuning options_tuning(const struct options *options)
 
 double options_progress_interval(const struct options *options)
 {
-	return option_is_on(options, OPTION_QUIET)
-		       ? 0
-		       : options->values[OPTION_PROGRESS_INTERVAL].number;
+	const struct option_value *interval = &options->values[OPTION_PROGRESS_INTERVAL];
+
+	return option_is_on(options, OPTION_QUIET) && !interval->is_flag ? 0 : interval->number;
 }
 
 int64_t options_cache_size(const struct options *options)

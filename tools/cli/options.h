@@ -95,6 +95,7 @@ struct option_value {
 	const char *text; /* NULL if it was not given */
 	double number;	  /* or the default; 0 or 1 for a switch, and the place of a choice */
 	char **items;	  /* of an option that may be repeated, ended by NULL */
+	bool is_flag;	  /* it came from the command line, and not from a variable */
 };
 
 struct options {
@@ -112,6 +113,9 @@ static inline bool option_is_on(const struct options *options, enum option_id id
 {
 	return options->values[id].number != 0;
 }
+
+/* Whether the command line itself asks for it. A switch that it turns off does not count. */
+bool option_is_flagged(const struct options *options, enum option_id id);
 
 const char *option_name(enum option_id id);
 bool option_in_scope(enum option_id id, unsigned scope);

@@ -1,5 +1,6 @@
 /* larder verify */
 #include <stddef.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cachestore/pin.h"
@@ -8,6 +9,7 @@
 #include "tools/cli/locate.h"
 #include "tools/fill/budget.h"
 #include "tools/fill/fill.h"
+#include "tools/source/link.h"
 #include "tools/util/report.h"
 #include "tools/verify/checksums.h"
 
@@ -136,6 +138,18 @@ static bool check_dataset(struct check *check, const char *name)
 	return done;
 }
 
+static bool follow_source_link(struct cs_definition *definition)
+{
+	const char *listed = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
+	char source[PATH_MAX];
+
+	if (!link_follow(source, definition))
+		return false;
+	return strcmp(source, listed) == 0 ||
+	       !report_failed(cs_definition_replace(definition, CS_KEY_SOURCE, source),
+			      "follow the link to", source);
+}
+
 /* `request` has only what sets this fill apart. */
 static bool run_fill(const struct check *check, struct fill_request *request,
 		     struct fill_result *out)
@@ -145,7 +159,9 @@ static bool run_fill(const struct check *check, struct fill_request *request,
 	request->tuning = options_tuning(check->verify->options);
 	request->progress_interval = options_progress_interval(check->verify->options);
 	request->cache_size = -1;
-	return fill_run(request, out);
+	request->measures_again = true;
+	return (request->no_list || follow_source_link(&request->definition)) &&
+	       fill_run(request, out);
 }
 
 static bool compare(struct check *check)

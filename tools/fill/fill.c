@@ -11,8 +11,10 @@
 #include "tools/fill/layout.h"
 #include "tools/fill/list.h"
 #include "tools/fill/sharing.h"
+#include "tools/fill/settings.h"
 #include "tools/peer/members.h"
 #include "tools/source/address.h"
+#include "tools/source/link.h"
 #include "tools/source/s3.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
@@ -79,17 +81,35 @@ static void leave_result(const struct fill *fill, int lease)
 	cs_lease_write_note(lease, &note, sizeof(note));
 }
 
-/* With both operands a fill takes just the flags that it is given, which is easy to forget. */
-static void note_lapses(const struct fill *fill)
+static bool follows_link(const struct fill *fill)
 {
-	static const char *const keys[] = { CS_KEY_MAX_SIZE, CS_KEY_SHARE, MEMBERS_KEY_PEERS };
+	char target[PATH_MAX];
 
-	for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
-		if (cs_definition_get(&fill->update.dataset.definition, keys[i], NULL) &&
-		    !cs_definition_get(&fill->request->definition, keys[i], NULL) &&
-		    !fill->request->by_prefix && fill->request->progress_interval > 0)
-			report("'%s' no longer has --%s (a fill that is given only the prefix keeps it)",
-			       fill->prefix, keys[i]);
+	return link_follow(target, &fill->update.dataset.definition) &&
+	       strcmp(target, fill->address) == 0;
+}
+
+static bool change_source(struct fill *fill, const char *known_source)
+{
+	const struct fill_request *request = fill->request;
+	const bool link_has_moved = follows_link(fill);
+
+	if (request->no_list || (!request->force && !link_has_moved)) {
+		report("'%s' is already filled from '%s' (choose another prefix, or list the new source%s)",
+		       fill->prefix, known_source, link_has_moved ? "" : " with --force");
+		return false;
+	}
+	if (cs_pin_any(&fill->update.dataset)) {
+		report("cannot replace the source of '%s': a job has it pinned (wait for that to end)",
+		       fill->prefix);
+		return false;
+	}
+	if (link_has_moved && request->progress_interval > 0)
+		report("the source of '%s' now leads to '%s', and not '%s'; filling it afresh",
+		       fill->prefix, fill->address, known_source);
+	/* Sizes and times tell the versions of a file apart, but not the files of two sources. */
+	return !report_failed(cs_update_start_afresh(&fill->update), "write to the cache",
+			      request->cache->dir);
 }
 
 static bool open_dataset(struct fill *fill)
@@ -113,29 +133,18 @@ static bool open_dataset(struct fill *fill)
 		return true;
 
 	known_source = cs_definition_get(&update->dataset.definition, CS_KEY_SOURCE, NULL);
-	if (strcmp(known_source, fill->address) == 0)
-		return true;
-	if (request->force && cs_pin_any(&update->dataset)) {
-		report("cannot replace the source of '%s': a job has it pinned (wait for that to end)",
-		       fill->prefix);
-		return false;
-	}
-	/* Sizes and times tell the versions of a file apart, but not the files of two sources. */
-	if (request->force && !request->no_list)
-		return !report_failed(cs_update_start_afresh(update), "write to the cache",
-				      request->cache->dir);
-	report("'%s' is already filled from '%s' (choose another prefix, or list the new source "
-	       "with --force)",
-	       fill->prefix, known_source);
-	return false;
+	return strcmp(known_source, fill->address) == 0 || request->differences ||
+	       change_source(fill, known_source);
 }
 
-/* Without a listing, only the limits, the sharing and the pool may change. */
+/* Without a listing, only the limits, the sharing, the pool and the way to a bucket may change. */
 static bool publish_terms(struct fill *fill)
 {
-	static const char *const terms[] = { CS_KEY_MAX_SIZE,	CS_KEY_MIN_FREE,  CS_KEY_SHARE,
-					     MEMBERS_KEY_PEERS, MEMBERS_KEY_NODE, CS_KEY_MEMBERS,
-					     CS_KEY_SELF };
+	static const char *const terms[] = { CS_KEY_MAX_SIZE,  CS_KEY_MIN_FREE,
+					     CS_KEY_SHARE,     MEMBERS_KEY_PEERS,
+					     MEMBERS_KEY_NODE, CS_KEY_MEMBERS,
+					     CS_KEY_SELF,      S3_KEY_ENDPOINT,
+					     S3_KEY_UNSIGNED,  S3_KEY_REQUESTER_PAYS };
 	struct cs_definition definition = fill->update.dataset.definition;
 	int rc = 0;
 
@@ -147,7 +156,8 @@ static bool publish_terms(struct fill *fill)
 			      fill->request->cache->dir);
 }
 
-static bool list_and_fetch(struct fill *fill)
+/* `before` is emptied once it has been compared with what was published. */
+static bool list_and_fetch(struct fill *fill, struct cs_definition *before)
 {
 	const bool lists = !fill->request->no_list;
 
@@ -156,6 +166,11 @@ static bool list_and_fetch(struct fill *fill)
 
 		fill->changed = 0;
 		listed = lists ? list_and_publish(fill) : publish_terms(fill);
+		if (listed) {
+			settings_report_dropped(before, &fill->update.dataset.definition,
+						fill->request->by_prefix);
+			before->length = 0;
+		}
 		if (listed ? !reclaim_and_fetch(fill) : fill->changed == 0)
 			return false;
 		if (fill->changed == 0)
@@ -173,20 +188,23 @@ static const char *endpoint_of(const struct cs_definition *definition)
 	return cs_definition_get(definition, S3_KEY_ENDPOINT, NULL) ?: "";
 }
 
-static bool work(struct fill *fill)
+static bool work(struct fill *fill, const char *name)
 {
 	const struct source_tuning *tuning = &fill->request->tuning;
 	const uint64_t identity = source_identity(&fill->request->definition);
 	const char *cache = fill->request->cache->dir;
+	struct cs_dataset before;
 	unsigned jobs;
 	bool done;
 
+	if (cs_dataset_read(&before, fill->request->cache, name) < 0)
+		before.definition.length = 0;
 	if (!open_dataset(fill))
 		return false;
 	fill->source->proven =
 		!fill->update.staged && strcmp(endpoint_of(&fill->update.dataset.definition),
 					       endpoint_of(&fill->request->definition)) == 0;
-	note_lapses(fill);
+	fill->source->measures_again = fill->request->measures_again;
 	cs_spool_init(&fill->spool, &fill->update.dataset);
 	jobs = tuning->jobs ?: tuner_recall(cache, identity) ?: fill->source->first_jobs;
 	tuner_init(&fill->tuner, jobs, fill->source->most_jobs,
@@ -194,7 +212,7 @@ static bool work(struct fill *fill)
 	fill->result->first_jobs = fill->tuner.jobs;
 	if (fill->request->differences)
 		return list_and_compare(fill);
-	done = list_and_fetch(fill);
+	done = list_and_fetch(fill, &before.definition);
 	fill->result->jobs = fill->tuner.best;
 	if (done && fill->tuner.informed && tuning->max_rate == 0)
 		tuner_remember(cache, identity, fill->tuner.best);
@@ -235,7 +253,7 @@ static bool work_or_wait(struct fill *fill)
 	done = contended && is_plain(fill->request) && adopt_result(fill, lease);
 	if (!done) {
 		fill->lease = lease;
-		done = work(fill);
+		done = work(fill, name);
 		cs_update_close(&fill->update);
 		if (done && is_plain(fill->request))
 			leave_result(fill, lease);

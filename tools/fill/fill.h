@@ -17,6 +17,7 @@ struct fill_request {
 	int64_t cache_size; /* to store with the cache; negative to leave that as it is */
 	uint64_t window;    /* for `follow`, at most */
 	bool by_prefix; /* the definition is the stored one, but for the flags that were given */
+	bool measures_again; /* as in struct source */
 	bool force, verify, index_only, no_list, follow;
 
 	/* For a repair: with `no_list`, no other files are fetched, which have that cost in all. */
