@@ -28,6 +28,8 @@ enum cs_entry_flag {
 	CS_ENTRY_JUDGED = 1 << 10, /* the next two hold what the source lets the group do */
 	CS_ENTRY_GROUP_READS = 1 << 11,
 	CS_ENTRY_GROUP_SEARCHES = 1 << 12,
+
+	CS_ENTRY_MEASURED = 1 << 13, /* the size was found by reading: the mount may list another */
 };
 
 #define CS_TAG_MAX 255

@@ -50,7 +50,9 @@ bool content_is_cached(struct mount *mount, const struct cs_entry *entry);
 static inline bool content_is_file_at_source(const struct mount *mount,
 					     const struct cs_entry *entry)
 {
-	return *mount->source == '/' && !entry->shard;
+	/* Only the agent can check the version of a measured file. */
+	return *mount->source == '/' && !entry->shard &&
+	       !((entry->flags & CS_ENTRY_MEASURED) && entry->size > 0);
 }
 
 /* Returns a read-only descriptor on a sealed copy of packed content. -EBADMSG: damage. */
