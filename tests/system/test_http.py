@@ -70,10 +70,10 @@ def etag(path):
     return f"{int(path.stat().st_mtime):x}-{path.stat().st_size:x}"
 
 
-def test_with_sizes_the_index_costs_no_request_and_each_file_one(site, serve, publish):
+def test_with_sizes_the_index_asks_only_about_empty_files(site, serve, publish):
     server, wanted = serve(), publish({**random_files(30), "empty": b""})
     assert site.fill("--index-only")["files"] == 31
-    assert not methods(server)
+    assert methods(server) == {"HEAD": 1}  # for the empty file
     assert site.fill()["engine"] == "http"
     assert methods(server) == {"GET": 30, "HEAD": 1}  # the last is for the empty file
     assert site.fill()["fetched_files"] == 0

@@ -45,14 +45,16 @@ def test_a_manifest_names_the_files_to_take(origin, text):
 
 
 @remote
-def test_with_sizes_the_index_takes_no_request_and_each_file_one(origin):
+def test_with_sizes_the_index_asks_only_about_empty_files_and_each_file_takes_one_request(origin):
     flag = origin.listed_in(table(FILES) + "hollow/,,\n")
     origin.fill(flag, "--index-only")
-    assert origin.requests() == []
+    (request,) = origin.requests()
+    assert request.method == "HEAD" and request.uri.endswith("/empty")
     cached = origin.cached()
-    assert {name: cached[name][:3] for name in trees.files(cached)} == {
+    assert {name: cached[name][:3] for name in trees.files(cached) - {"empty"}} == {
         name: (stat.S_IFREG | 0o644, MTIME * 10**9, len(content))
-        for name, content in FILES.items()}
+        for name, content in FILES.items() if content}
+    assert cached["empty"][2] == 0
     assert stat.S_ISDIR(cached["hollow"][0])
     origin.fill(flag)
     assert sorted((row.method, row.bytes) for row in origin.requests()) == [

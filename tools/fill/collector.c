@@ -202,6 +202,7 @@ int collector_init(struct collector *collector, struct fill *fill)
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	judge_init(&collector->judge, fill);
+	fill->source->last_index = cs_update_index(&fill->update);
 	return restart(&collector->sink);
 }
 

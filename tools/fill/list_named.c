@@ -121,7 +121,7 @@ static bool must_ask(const struct naming *naming)
 	if (naming->in_place || row->is_dir)
 		return naming->in_place;
 	/* No fetch would show that a file is not empty after all. */
-	if (!row->has_size || (row->size == 0 && !naming->collector->fill->request->index_only))
+	if (!row->has_size || row->size == 0)
 		return true;
 	/* Offsets in a shard are only as good as its version, which a size alone does not tell. */
 	return extract_is_wanted(naming->definition, row->path);

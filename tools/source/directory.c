@@ -74,6 +74,13 @@ int directory_check_version(struct fetch *fetch, const struct stat *st)
 	return source_check_seen(fetch, CS_SEEN_LISTED);
 }
 
+int directory_check_read_file(struct fetch *fetch, int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) == 0 ? directory_check_version(fetch, &st) : -errno;
+}
+
 int directory_fetch_result(const struct directory *directory, int rc)
 {
 	directory_recover(directory, rc);
@@ -81,15 +88,33 @@ int directory_fetch_result(const struct directory *directory, int rc)
 									       : rc;
 }
 
-static int read_range(int fd, const struct fetch *fetch)
+int directory_plan_read(const struct directory *directory, const struct fetch *fetch, size_t done,
+			struct iovec parts[2], char *excess)
 {
-	for (size_t done = 0; done < fetch->length;) {
-		ssize_t n = pread(fd, fetch->data + done, fetch->length - done,
-				  (off_t)(fetch->offset + done));
+	const bool is_last = fetch->offset + fetch->length == fetch->entry.size;
 
-		if (n <= 0)
-			return n == 0 ? SOURCE_CHANGED : -errno;
+	parts[0] = (struct iovec){ fetch->data + done, fetch->length - done };
+	parts[1].iov_base = excess;
+	parts[1].iov_len = 1;
+	return is_last && directory_may_misstate(directory, &fetch->entry) ? 2 : 1;
+}
+
+static int read_range(struct directory *directory, int fd, const struct fetch *fetch)
+{
+	struct iovec parts[2];
+	char excess;
+
+	for (size_t done = 0; done < fetch->length;) {
+		const int count = directory_plan_read(directory, fetch, done, parts, &excess);
+		const off_t at = (off_t)(fetch->offset + done);
+		const ssize_t n = count > 1 ? preadv(fd, parts, count, at)
+					    : pread(fd, parts->iov_base, parts->iov_len, at);
+
+		if (n < 0)
+			return -errno;
 		done += n;
+		if (n == 0 || done > fetch->length)
+			return directory_refuse_size(directory, fetch);
 	}
 	return 0;
 }
@@ -169,31 +194,36 @@ static int describe(struct directory *directory, struct fetch *fetch)
 
 	if (is_link)
 		rc = directory_stat(directory->root, path, &st, 0, true);
+	if (rc == 0) {
+		fetch->entry = directory_entry(directory, path, &st, is_link);
+		rc = directory_measure(directory, path, &fetch->entry, fetch->data);
+	}
 	if (rc != 0) {
 		snprintf(fetch->why, sizeof(fetch->why), "%s", cs_strerror(rc));
 		return directory_fetch_result(directory, rc);
 	}
-	fetch->entry = directory_entry(directory, path, &st, is_link);
-	directory_note_stamp(directory, st.st_ctim);
+	directory_note_stamp(directory, fetch->entry.ctime);
 	return 0;
 }
 
-int directory_read(struct directory *directory, struct fetch *fetch)
+int directory_read(struct directory *directory, struct feed *feed, struct fetch *fetch)
 {
-	struct stat st;
 	int fd, rc;
 
 	if (fetch->describe)
 		return describe(directory, fetch);
+	if (cs_digest_tag_is_on(&fetch->entry))
+		return directory_fetch_result(directory,
+					      directory_read_measured(directory, feed, fetch));
 	fd = openat(directory->root, fetch->path, directory->read_flags);
 	if (fd < 0)
 		return directory_fetch_result(directory, -errno);
 	rc = directory_ready_file(fd);
 	if (rc == 0)
-		rc = read_range(fd, fetch);
+		rc = read_range(directory, fd, fetch);
 	/* After the read, so that a change during it shows too. */
 	if (rc == 0)
-		rc = fstat(fd, &st) == 0 ? directory_check_version(fetch, &st) : -errno;
+		rc = directory_check_read_file(fetch, fd);
 	close(fd);
 	return directory_fetch_result(directory, rc);
 }
@@ -211,7 +241,7 @@ static void *read_until_done(void *arg)
 
 	for (struct fetch *fetch; (fetch = feed->take(feed, true));) {
 		threads_grow(&readers->threads, feed->jobs);
-		feed->give(feed, fetch, directory_read(readers->directory, fetch));
+		feed->give(feed, fetch, directory_read(readers->directory, feed, fetch));
 	}
 	return NULL;
 }
@@ -228,8 +258,11 @@ void directory_fetch_threads(struct source *source, struct feed *feed)
 
 static void directory_close(struct source *source)
 {
-	close(((struct directory *)source)->root);
-	free(source);
+	struct directory *directory = (struct directory *)source;
+
+	close(directory->root);
+	free(directory->misstated.hashes);
+	free(directory);
 }
 
 static int choose_engine(struct source *source, enum source_io io)
@@ -265,6 +298,7 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 {
 	struct directory *directory;
 	struct statfs fs = { 0 };
+	struct stat st = { 0 };
 	int root = open_root(path);
 
 	if (report_failed(root, "open source", path))
@@ -276,6 +310,7 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 		return -ENOMEM;
 	}
 	fstatfs(root, &fs); /* an unknown kind counts as remote */
+	fstat(root, &st);
 	*directory = (struct directory){
 		.source = { .list = directory_list,
 			    .close = directory_close,
@@ -291,6 +326,8 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 		.follow_links = follows_links(definition),
 		.local = volume_is_local(fs.f_type),
 		.fs_type = fs.f_type,
+		.dev = st.st_dev,
+		.misstated.lock = PTHREAD_MUTEX_INITIALIZER,
 		.loose_inodes = fs.f_type == FUSE_SUPER_MAGIC,
 	};
 	if (fs.f_type == FUSE_SUPER_MAGIC)

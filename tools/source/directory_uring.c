@@ -26,13 +26,15 @@ struct transfer {
 	int fd;
 	int result;
 	size_t done;
+	struct iovec parts[2];
+	char excess;
 	struct statx attributes;
 	struct transfer *next_idle;
 };
 
 struct ring {
 	struct io_uring uring;
-	const struct directory *directory;
+	struct directory *directory;
 	struct feed *feed;
 	struct transfer *idle;
 	unsigned busy;
@@ -40,15 +42,15 @@ struct ring {
 };
 
 struct rings {
-	const struct directory *directory;
+	struct directory *directory;
 	struct feed *feed;
 	unsigned count;
 };
 
 int directory_probe_uring(void)
 {
-	static const int needed[] = { IORING_OP_OPENAT, IORING_OP_READ, IORING_OP_STATX,
-				      IORING_OP_CLOSE };
+	static const int needed[] = { IORING_OP_OPENAT, IORING_OP_READ, IORING_OP_READV,
+				      IORING_OP_STATX, IORING_OP_CLOSE };
 	struct io_uring_probe *probe;
 	struct io_uring uring;
 	int rc = io_uring_queue_init(1, &uring, 0);
@@ -69,6 +71,20 @@ int directory_probe_uring(void)
 	return MIN(rc, 0);
 }
 
+static void prepare_read(struct io_uring_sqe *sqe, const struct directory *directory,
+			 struct transfer *transfer)
+{
+	const uint64_t at = transfer->fetch->offset + transfer->done;
+	struct iovec *parts = transfer->parts;
+	const int count = directory_plan_read(directory, transfer->fetch, transfer->done, parts,
+					      &transfer->excess);
+
+	if (count > 1)
+		io_uring_prep_readv(sqe, transfer->fd, parts, count, at);
+	else
+		io_uring_prep_read(sqe, transfer->fd, parts->iov_base, parts->iov_len, at);
+}
+
 static void queue(struct ring *ring, struct transfer *transfer, enum step step)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&ring->uring);
@@ -81,8 +97,7 @@ static void queue(struct ring *ring, struct transfer *transfer, enum step step)
 		io_uring_prep_openat(sqe, directory->root, fetch->path, directory->read_flags, 0);
 		break;
 	case STEP_READ:
-		io_uring_prep_read(sqe, transfer->fd, fetch->data + transfer->done,
-				   fetch->length - transfer->done, fetch->offset + transfer->done);
+		prepare_read(sqe, directory, transfer);
 		break;
 	case STEP_STAT:
 		io_uring_prep_statx(sqe, transfer->fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS,
@@ -126,19 +141,20 @@ static int check_attributes(const struct transfer *transfer)
 	return directory_check_version(transfer->fetch, &st);
 }
 
-static void after_read(struct ring *ring, struct transfer *transfer)
+static void after_read(struct ring *ring, struct transfer *transfer, size_t length)
 {
-	struct stat st;
+	struct fetch *fetch = transfer->fetch;
 
-	if (transfer->done < transfer->fetch->length)
+	transfer->done += length;
+	if (length == 0 || transfer->done > fetch->length)
+		close_file(ring, transfer, directory_refuse_size(ring->directory, fetch));
+	else if (transfer->done < fetch->length)
 		queue(ring, transfer, STEP_READ);
-	else if (!ring->directory->local)
-		queue(ring, transfer, STEP_STAT);
 	/* The ring hands every statx to a thread, which costs far more than a local fstat. */
-	else if (fstat(transfer->fd, &st) == 0)
-		close_file(ring, transfer, directory_check_version(transfer->fetch, &st));
+	else if (ring->directory->local)
+		close_file(ring, transfer, directory_check_read_file(fetch, transfer->fd));
 	else
-		close_file(ring, transfer, -errno);
+		queue(ring, transfer, STEP_STAT);
 }
 
 static void advance(struct ring *ring, struct transfer *transfer, int rc)
@@ -154,12 +170,10 @@ static void advance(struct ring *ring, struct transfer *transfer, int rc)
 			queue(ring, transfer, STEP_READ);
 		break;
 	case STEP_READ:
-		if (rc <= 0) {
-			close_file(ring, transfer, rc == 0 ? SOURCE_CHANGED : rc);
-			break;
-		}
-		transfer->done += rc;
-		after_read(ring, transfer);
+		if (rc < 0)
+			close_file(ring, transfer, rc);
+		else
+			after_read(ring, transfer, rc);
 		break;
 	case STEP_STAT:
 		close_file(ring, transfer, rc < 0 ? rc : check_attributes(transfer));
@@ -178,6 +192,11 @@ static void start_transfers(struct ring *ring)
 	       (fetch = ring->feed->take(ring->feed, ring->busy == 0))) {
 		struct transfer *transfer = ring->idle;
 
+		if (cs_digest_tag_is_on(&fetch->entry)) {
+			ring->feed->give(ring->feed, fetch,
+					 directory_read(ring->directory, ring->feed, fetch));
+			continue;
+		}
 		ring->idle = transfer->next_idle;
 		ring->busy++;
 		transfer->fetch = fetch;
@@ -237,11 +256,17 @@ static void *run_ring(void *arg)
 
 void directory_fetch_uring(struct source *source, struct feed *feed)
 {
-	struct rings rings = { .directory = (const struct directory *)source, .feed = feed };
+	struct rings rings = { .directory = (struct directory *)source, .feed = feed };
 	struct fetch *left;
 
 	/* A ring would hand each statx to a thread anyway. */
 	if (feed->describes) {
+		directory_fetch_threads(source, feed);
+		return;
+	}
+	/* A measured file is read with blocking calls, which would hold up all of a ring. */
+	if (rings.directory->has_digests) {
+		source->engine = "threads";
 		directory_fetch_threads(source, feed);
 		return;
 	}
@@ -251,7 +276,7 @@ void directory_fetch_uring(struct source *source, struct feed *feed)
 	/* Work is left only if no ring could be made, as under a low limit on locked memory. */
 	left = feed->take(feed, true);
 	if (left) {
-		feed->give(feed, left, directory_read((struct directory *)source, left));
+		feed->give(feed, left, directory_read(rings.directory, feed, left));
 		source->engine = "threads";
 		directory_fetch_threads(source, feed);
 	}

@@ -229,6 +229,22 @@ static int add_link(struct walk *walk, const char *path, struct cs_entry *entry)
 	return 0;
 }
 
+static int add_file(struct walk *walk, const char *path, struct cs_entry entry)
+{
+	char tag[CS_DIGEST_TAG_LENGTH];
+	unsigned failures = 0;
+	int rc;
+
+	do
+		rc = directory_measure(walk->directory, path, &entry, tag);
+	while (retry(walk, rc, &failures));
+	if (rc < 0)
+		return rc;
+	directory_note_stamp(walk->directory, entry.ctime);
+	add(walk, path, &entry);
+	return 0;
+}
+
 static const char *special_kind(mode_t mode)
 {
 	return S_ISSOCK(mode)	? "it is a socket"
@@ -268,8 +284,7 @@ static int examine(struct walk *walk, struct node *dir, const char *name, bool m
 	} else if (S_ISLNK(st.st_mode)) {
 		return add_link(walk, path, &entry);
 	} else if (S_ISREG(st.st_mode)) {
-		directory_note_stamp(walk->directory, st.st_ctim);
-		add(walk, path, &entry);
+		return add_file(walk, path, entry);
 	} else {
 		dir->flags |= CS_ENTRY_PARTIAL;
 		walk->sink->skip(walk->sink, path, special_kind(st.st_mode));
