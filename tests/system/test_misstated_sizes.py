@@ -16,6 +16,15 @@ from harness.slow_mount import SERVER_DIRECTORIES, fuse_mount, slow_mount
 
 FILES = {"small": os.urandom(3000), "large": os.urandom(9 << 20), "empty": b""}
 DUMP = "import sys; open(sys.argv[2], 'wb').write(open(sys.argv[1], 'rb').read())"
+# Passes on the packets of an SFTP server, with 100 in place of a size of 3000.
+UNDERSTATE = """
+import sys
+while head := sys.stdin.buffer.read(4):
+    packet = sys.stdin.buffer.read(int.from_bytes(head, "big"))
+    packet = packet.replace((3000).to_bytes(8, "big"), (100).to_bytes(8, "big"))
+    sys.stdout.buffer.write(head + packet)
+    sys.stdout.buffer.flush()
+"""
 # sysfs lists each of these with the size of a page.
 SYSFS = Path("/sys/devices/system/cpu")
 
@@ -106,18 +115,19 @@ def test_a_refill_finds_other_bytes_of_the_same_length(larder, sizeless, store, 
 @pytest.mark.full
 @engines
 def test_a_file_that_goes_on_past_its_listed_size_is_served_whole(larder, tmp_path, io):
-    """The kernel goes on listing the size that it first saw, and direct I/O reads past that."""
+    """As a store does that decompresses on the way. Direct I/O reads past the listed size."""
     export, mount = tmp_path / "export", tmp_path / "mount"
-    trees.write(export, {"file": 100})
+    export.mkdir()
+    (export / "file").write_bytes(FILES["small"])
     server = shutil.which("sftp-server", path=SERVER_DIRECTORIES)
     relay = tmp_path / "relay"
-    relay.write_text(f"#!/bin/sh\nexec {server}\n")
+    relay.write_text(f"#!/bin/sh\n{server} | {sys.executable} -ISc '{UNDERSTATE}'\n")
     relay.chmod(0o755)
-    with fuse_mount(["sshfs", "-f", "-o", f"ro,direct_io,attr_timeout=999,ssh_command={relay}",
+    with fuse_mount(["sshfs", "-f", "-o", f"ro,direct_io,ssh_command={relay}",
                      f"localhost:{export}", mount], mount, plain_env()):
         assert (mount / "file").stat().st_size == 100
-        (export / "file").write_bytes(FILES["small"])
         larder.fill(mount, tmp_path / "data", f"--io={io}")
+        assert not larder.fill(tmp_path / "data")["published"]
     assert read(larder, tmp_path / "data/file", tmp_path, env=CACHE_ONLY) == FILES["small"]
 
 
