@@ -37,7 +37,7 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 	long rc = stat_entry(st, version->mount, &version->entry);
 
 	/* In place, a miss reads the source as it is now, so must see the size that it has now. */
-	if (rc == 0 && file->state == FILE_SOURCE && mount_is_live(version->mount)) {
+	if (rc == 0 && file->state == FILE_SOURCE && mount_shows_changes(version->mount)) {
 		rc = sys_fstat(fd, st);
 		st->st_dev = identity_device(version->mount, &version->entry);
 		st->st_ino = version->entry.ino;

@@ -100,9 +100,9 @@ static void install(struct file *file, struct backing real)
 	guard_lock();
 	if (file->state == FILE_HELD)
 		leave_held(file, real);
-	if (real.state == FILE_LIVE && file->state != FILE_LIVE) {
+	if (real.state == FILE_PASSED && file->state != FILE_PASSED) {
 		replace_numbers(file, real.fd, file_is_dir(file));
-		file->state = FILE_LIVE;
+		file->state = FILE_PASSED;
 	}
 	guard_unlock();
 }
@@ -272,7 +272,7 @@ void backing_take_lock(struct file *file)
 {
 	guard_lock();
 	SYS(fcntl, own_fd(&file->lock), F_SETFL, open_flags(file));
-	install(file, (struct backing){ own_fd(&file->lock), FILE_LIVE });
+	install(file, (struct backing){ own_fd(&file->lock), FILE_PASSED });
 	guard_unlock();
 }
 
@@ -401,7 +401,7 @@ static void follow_marks(struct file *file)
 	if (!backing_is_marked(file))
 		return;
 	if (file->state == FILE_SOURCE) {
-		file->state = FILE_LIVE;
+		file->state = FILE_PASSED;
 		return;
 	}
 	if (file->lock.fd && !file->lock_is_local) {
@@ -418,7 +418,7 @@ static void follow_marks(struct file *file)
 	}
 	log_debug("'%s' is being written: reading on from the source", version->path);
 	SYS(fcntl, real, F_SETFL, open_flags(file));
-	replace(file, (struct backing){ real, FILE_LIVE });
+	replace(file, (struct backing){ real, FILE_PASSED });
 }
 
 /*
@@ -441,7 +441,7 @@ void backing_follow_source(struct file *file)
 		return;
 	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
 	real = mount_open_source(version->mount, version->path, open_flags(file));
-	replace(file, (struct backing){ real, FILE_LIVE });
+	replace(file, (struct backing){ real, FILE_PASSED });
 }
 
 static void follow_sharers(struct file *file)

@@ -354,7 +354,7 @@ int content_open(struct content *out, const struct version *version, int flags, 
 	rc = open_source(out, version, flags, need_fd);
 	if (rc == -ESTALE && view_is_outdated(version->view) && !guard_in_vfork_child())
 		return SHIM_RETRY;
-	if (rc == -ESTALE && mount_is_live(version->mount)) {
+	if (rc == -ESTALE && mount_shows_changes(version->mount)) {
 		out->kind = CONTENT_CHANGED;
 		return 0;
 	}

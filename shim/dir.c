@@ -189,7 +189,7 @@ static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 /* A listing that began before its directory was written is finished from the index. */
 static bool lists_from_index(const struct file *file)
 {
-	return file_is_served(file) || (file->state == FILE_LIVE && file->offset != AT_DOT);
+	return file_is_served(file) || (file->state == FILE_PASSED && file->offset != AT_DOT);
 }
 
 /* Opens the directory again by its name, and moves what that made to the inherited number. */

@@ -16,7 +16,7 @@ enum file_state {
 	FILE_HELD,     /* a placeholder */
 	FILE_LOCAL,    /* a local copy, or a stand-in for a directory */
 	FILE_SOURCE,   /* the source's own, which was the listed version */
-	FILE_LIVE,     /* the source's own, which has been written: the index has no say */
+	FILE_PASSED,   /* the source's own, about which the index has no say */
 	FILE_ANCESTOR, /* a directory above a mapped prefix, whose listing needs completing */
 	FILE_WRITER,   /* a file opened for writing in place, for which we have only `hold` */
 };
@@ -105,7 +105,7 @@ static inline bool file_is_served(const struct file *file)
  */
 static inline bool file_needs_checking(const struct file *file)
 {
-	return file && file->state == FILE_SOURCE && !mount_is_live(file->version.mount);
+	return file && file->state == FILE_SOURCE && !mount_shows_changes(file->version.mount);
 }
 
 /* Whether only the shim can read it. On one opened with O_PATH, the placeholder fails rightly. */

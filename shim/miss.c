@@ -131,7 +131,7 @@ static int converse_patiently(const struct mount *mount, struct exchange *exchan
 static int explain(const struct version *version, struct cs_answer *answer, int rc)
 {
 	/* The name is about to pass through. */
-	if (rc == -ESTALE && mount_is_live(version->mount))
+	if (rc == -ESTALE && mount_shows_changes(version->mount))
 		return rc;
 	/* The program would have met that refusal without us. */
 	if (rc == -EACCES && content_is_file_at_source(version->mount, &version->entry))

@@ -114,7 +114,7 @@ bool mount_is_marked(const struct mount *mount, uint64_t key);
 uint64_t mount_mark_sequence(const struct mount *mount);
 
 /* Whether a miss gives what the source has now, rather than the listed version or ESTALE. */
-static inline bool mount_is_live(const struct mount *mount)
+static inline bool mount_shows_changes(const struct mount *mount)
 {
 	return mount->in_place && !mount->pin;
 }

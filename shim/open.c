@@ -156,7 +156,7 @@ static int open_live_directory(const struct place *place, int flags)
 			SYS(close, fd);
 		return -ENODATA;
 	}
-	return fd < 0 ? SHIM_PASS : install(place, FILE_LIVE, flags, fd);
+	return fd < 0 ? SHIM_PASS : install(place, FILE_PASSED, flags, fd);
 }
 
 static int install_content(struct place *place, int flags, const struct content *content)

@@ -232,7 +232,7 @@ static bool overlaps(const struct view *view, const char *prefix)
 /* In place the names are really there, so such a dataset may just go, unless it is pinned. */
 static bool outlasts_removal(const struct mount *mount)
 {
-	return mount->used && !mount_is_live(mount);
+	return mount->used && !mount_shows_changes(mount);
 }
 
 static int add_removed(struct reading *reading)

@@ -10,7 +10,7 @@
 #include "shim/libc/syscall.h"
 #include "shim/linux.h"
 #include "shim/process.h"
-#include "shim/route.h"
+#include "shim/volume.h"
 
 static long escape(long fd)
 {
@@ -75,34 +75,55 @@ static __attribute__((noinline)) long on_real_file(long number, const long *a, i
 }
 
 /* For a call on attributes, whose arguments start with a directory and a path. */
-static long on_attributes(const char *call, long number, const long *a, int at_flags,
-			  unsigned route_flags, long answer)
+static struct route to_attributes(const char *call, const long *a, long at_flags, unsigned flags)
 {
 	/* Where an empty path means the descriptor, most of these take NULL for one too. */
 	const char *path = !P(1) && (at_flags & AT_EMPTY_PATH) ? "" : P(1);
-	struct route route =
-		route_to(call, (int)N(0), path, route_flags | route_flags_from_at(at_flags));
 
-	return ROUTE(route, answer, forward_with(number, a, 0, route.dirfd, route.path));
+	return route_to(call, (int)N(0), path, flags | route_flags_from_at((int)at_flags));
 }
 
 static long ask_attributes(const char *call, long number, const long *a, long at_flags, long answer)
 {
-	return on_attributes(call, number, a, (int)at_flags, 0, answer);
+	struct route route = to_attributes(call, a, at_flags, 0);
+
+	return ROUTE(route, answer, forward_with(number, a, 0, route.dirfd, route.path));
+}
+
+static long xattrs_served(const struct place *place, long number, const long *a, const char *name,
+			  long none)
+{
+	long rc;
+
+	if (!volume_shows_sources_xattrs(place, name))
+		return none;
+	rc = forward_with(number, a, 0, AT_FDCWD, place->path);
+	return rc == -ENOENT ? none : rc;
+}
+
+/* `name` is NULL for a list. `none` is the result for a file that has no attributes. */
+static long ask_xattrs(const char *call, long number, const long *a, const char *name, long none)
+{
+	struct route route = to_attributes(call, a, N(2), 0);
+
+	return ROUTE(route, xattrs_served(route.served, number, a, name, none),
+		     forward_with(number, a, 0, route.dirfd, route.path));
 }
 
 static long change_attributes(const char *call, long number, const long *a, long at_flags)
 {
-	return on_attributes(call, number, a, (int)at_flags, ROUTE_CHANGE, SHIM_PASS);
+	struct route route = to_attributes(call, a, at_flags, ROUTE_CHANGE);
+
+	return ROUTE_WRITE(route, forward_with(number, a, 0, route.dirfd, route.path));
 }
 
 long syscall_adapt(long number, const long *a)
 {
 	switch (number) {
 	case LINUX_getxattrat:
-		return ask_attributes("getxattr", number, a, N(2), -ENODATA);
+		return ask_xattrs("getxattr", number, a, P(3), -ENODATA);
 	case LINUX_listxattrat:
-		return ask_attributes("listxattr", number, a, N(2), 0);
+		return ask_xattrs("listxattr", number, a, NULL, 0);
 	case LINUX_file_getattr:
 		return ask_attributes("file_getattr", number, a, N(4), -EOPNOTSUPP);
 	case LINUX_setxattrat:

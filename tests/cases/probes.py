@@ -129,6 +129,15 @@ def clone_tree(path):
     return _call_libc("open_tree", at_fdcwd, os.fsencode(path), open_tree_clone)
 
 
+def list_xattrs_at(path):
+    """By the system call of Linux 6.13."""
+    import ctypes
+
+    sys_listxattrat, at_fdcwd, names = 465, -100, ctypes.create_string_buffer(1000)
+    length = _call_libc("syscall", sys_listxattrat, at_fdcwd, os.fsencode(path), 0, names, 1000)
+    return names.raw[:length]
+
+
 def read_within_mount(directory, path):
     """Opens it with openat2's RESOLVE_NO_XDEV."""
     sys_openat2, how = 437, struct.pack("QQQ", os.O_RDONLY, 0, 1)

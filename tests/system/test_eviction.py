@@ -314,6 +314,17 @@ def test_a_pinned_dataset_with_a_damaged_header_is_not_removed(larder, dataset):
         assert "a job has it pinned" in larder.command("rm", data.prefix, status=1).stderr
 
 
+def test_a_pinned_dataset_that_is_damaged_is_not_filled_afresh(larder, dataset):
+    data = dataset("data")
+    directory = larder.dataset_dir()
+    before = stored_bytes(directory)
+    with pinning_job(data):
+        spoil(directory / "next-pack", "overwritten")
+        assert "a job has it pinned" in larder.command("fill", data.prefix, status=1).stderr
+        assert stored_bytes(directory) == before
+    assert larder.fill(data.prefix)["fetched_files"] == len(FILES)
+
+
 def test_gc_leaves_the_bytes_of_a_dataset_whose_header_can_be_mended(larder, dataset):
     data = dataset("data")
     spoil(larder.dataset_dir() / "dataset", "overwritten")

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from cases.job import Job
-from cases.probes import map_around, outcome, overwrite, read, survey, write
+from cases.probes import list_xattrs_at, map_around, outcome, overwrite, read, survey, write
 from cases.trees import make_tree, replace
 from cases.waiting import wait_until
 from harness.product import SANITIZED
@@ -114,6 +114,7 @@ def test_extended_attributes_come_from_the_source(larder, root, job):
     larder.fill(root)
     assert job(os.listxattr, root / "status") == ["user.label"]
     assert job(os.getxattr, root / "images/0.jpg", "user.label") == b"cat"
+    assert job(outcome, list_xattrs_at, root / "status") == outcome(list_xattrs_at, root / "status")
 
 
 def test_the_cache_answers_for_live_names_that_are_unchanged(larder, root):

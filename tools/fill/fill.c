@@ -10,8 +10,8 @@
 #include "tools/fill/fetch.h"
 #include "tools/fill/layout.h"
 #include "tools/fill/list.h"
-#include "tools/fill/sharing.h"
 #include "tools/fill/settings.h"
+#include "tools/fill/sharing.h"
 #include "tools/peer/members.h"
 #include "tools/source/address.h"
 #include "tools/source/link.h"
@@ -112,6 +112,14 @@ static bool change_source(struct fill *fill, const char *known_source)
 			      request->cache->dir);
 }
 
+/* Of the published dataset, whose header may be damaged. */
+static bool is_pinned(const struct cs_cache *cache, const char *name)
+{
+	struct cs_dataset dataset;
+
+	return cs_dataset_read(&dataset, cache, name) != -ENOENT && cs_pin_any(&dataset);
+}
+
 static bool open_dataset(struct fill *fill)
 {
 	const struct fill_request *request = fill->request;
@@ -124,6 +132,11 @@ static bool open_dataset(struct fill *fill)
 	if (update->staged && request->no_list) {
 		report("cannot fill '%s' with --no-list: it has no %sindex (run a fill without it)",
 		       fill->prefix, update->replacing ? "undamaged " : "");
+		return false;
+	}
+	if (update->replacing && is_pinned(request->cache, update->dataset.name)) {
+		report("cannot fill '%s' afresh while a job has it pinned, and it is damaged (try 'larder verify --repair', or wait for the job to end)",
+		       fill->prefix);
 		return false;
 	}
 	if (update->replacing)
