@@ -84,7 +84,6 @@ int place_enter(struct place *place, struct mount *mount)
 	place->touched = true;
 	place->detoured |= !mount->in_place;
 	place->frontier = (struct frontier){ CS_ROOT_ID, 0, 0, mount->prefix_length };
-	place->is_suspect = false;
 	place->indexed = rc == 0 && !mount_is_marked(mount, CS_ROOT_ID);
 	if (rc == 0)
 		place->entry = mount->index.root;
@@ -125,12 +124,6 @@ static bool is_closed(const struct place *place, bool partial, uint64_t dir_ino)
 	       (mount->immutable && !mount_is_marked(mount, cs_written_inode_key(dir_ino)));
 }
 
-static bool has_temporary_files(const struct mount *mount, uint64_t dir)
-{
-	return cs_written_any(&mount->written) && !mount->pin &&
-	       mount_is_marked(mount, cs_written_temporary_key(dir));
-}
-
 int place_look_up(struct place *place, size_t length, size_t end)
 {
 	const char *name = place->path + end - length;
@@ -158,7 +151,6 @@ int place_look_up(struct place *place, size_t length, size_t end)
 		return rc;
 	else
 		place->indexed = rc == 0;
-	place->is_suspect = has_temporary_files(mount, dir);
 	place->via_link |= place->indexed && (place->entry.flags & CS_ENTRY_FOLLOWED);
 	return PLACE_GO_ON;
 }
@@ -189,13 +181,21 @@ int place_locate(struct place *place)
 	return rc;
 }
 
+/* Whether `entry` may have been replaced by a rename that the shim did not see. */
+static bool lies_among_temporary_files(const struct place *place)
+{
+	const struct mount *mount = place->mount;
+
+	return cs_written_any(&mount->written) && !mount->pin && !S_ISDIR(place->entry.mode) &&
+	       mount_is_marked(mount, cs_written_temporary_key(place->frontier.parent_key));
+}
+
 bool place_needs_check(const struct place *place)
 {
 	if (place->flags & WALK_UNCHECKED)
 		return false;
-	if (place->is_suspect && !S_ISDIR(place->entry.mode))
-		return true;
-	return live_needs_check(place->mount, &place->entry, place->flags & WALK_OPEN);
+	return live_needs_check(place->mount, &place->entry, place->flags & WALK_OPEN) ||
+	       lies_among_temporary_files(place);
 }
 
 bool place_check(struct place *place)

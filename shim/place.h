@@ -65,13 +65,12 @@ struct place {
 	bool diverted; /* `path` is in the source of a mapped dataset, whose index is damaged */
 	bool via_link; /* in place, the way led through a link that the fill followed */
 	bool via_live_link; /* it led through a live link, which was not checked */
-	bool is_suspect; /* `entry` may have been replaced by a rename that the shim did not see */
-	bool complete;	 /* every component was looked at */
-	bool touched;	 /* the way led through a dataset, or through /proc */
-	bool from_root;	 /* it started at the root directory */
-	bool climbed;	 /* it has taken a ".." */
-	bool wants_dir;	 /* the path's ending says that it must be a directory */
-	bool ends_in_dots; /* its last component is "." or ".." */
+	bool complete;	    /* every component was looked at */
+	bool touched;	    /* the way led through a dataset, or through /proc */
+	bool from_root;	    /* it started at the root directory */
+	bool climbed;	    /* it has taken a ".." */
+	bool wants_dir;	    /* the path's ending says that it must be a directory */
+	bool ends_in_dots;  /* its last component is "." or ".." */
 
 	/* Canonical up to `length`, which is 0 for the root. For the kernel, the rest follows. */
 	size_t length;

@@ -98,20 +98,28 @@ static bool permit_member(const struct mount *mount, const struct cs_entry *entr
 	return false;
 }
 
-bool rights_permit(const struct mount *mount, const struct cs_entry *entry, int wanted,
-		   bool effective)
+/* Out of line, so that the usual case can be inlined into each step of a look-up. */
+static __attribute__((noinline)) bool permit_restricted(const struct mount *mount,
+							const struct cs_entry *entry, unsigned bits,
+							bool effective)
 {
-	const unsigned bits = wanted & (R_OK | X_OK);
-	gid_t group;
+	const gid_t group = cs_shared_group(&mount->dataset.definition);
 
-	if (entry->flags & CS_ENTRY_REFUSED)
-		return bits == 0;
-	if (is_open_to_all(entry, bits) && !is_withheld(entry, bits))
-		return true;
-	group = cs_shared_group(&mount->dataset.definition);
 	if (group != CS_NO_GROUP && cs_grants_bind(&mount->index, user_id(effective)))
 		return permit_member(mount, entry, bits, group, effective);
 	if (mount->in_place)
 		return permit_in_place(mount, entry, bits, effective);
 	return permit_mapped(entry, bits, effective);
+}
+
+bool rights_permit(const struct mount *mount, const struct cs_entry *entry, int wanted,
+		   bool effective)
+{
+	const unsigned bits = wanted & (R_OK | X_OK);
+
+	if (entry->flags & CS_ENTRY_REFUSED)
+		return bits == 0;
+	if (is_open_to_all(entry, bits) && !is_withheld(entry, bits))
+		return true;
+	return permit_restricted(mount, entry, bits, effective);
 }

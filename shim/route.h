@@ -30,7 +30,7 @@ enum route_flag {
 	ROUTE_LINK = 1 << 15,	   /* it will give the file another name */
 	ROUTE_DISCARD = 1 << 25,   /* it will do away with all that the file has */
 	ROUTE_OVERWRITE = 1 << 26, /* it may change some of that */
-	ROUTE_ALIASED = 1 << 27,   /* it only marks a write that is made through an alias */
+	ROUTE_NO_ALIAS = 1 << 27,  /* do not look for a dataset that its path is an alias of */
 };
 
 #define ROUTE_WRITES (ROUTE_CHANGE | ROUTE_CREATE | ROUTE_REMOVE | ROUTE_LINK)

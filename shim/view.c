@@ -105,9 +105,12 @@ static unsigned kind_of(const struct mount *mount)
 
 struct mount *view_find_mount(const struct view *view, const char *path)
 {
+	const size_t length = strlen(path);
+
 	for (struct mount *mount = view->mounts; mount; mount = mount->next)
-		if (strncmp(path, mount->prefix, mount->prefix_length) == 0 &&
-		    (path[mount->prefix_length] == '/' || path[mount->prefix_length] == '\0'))
+		if (length >= mount->prefix_length &&
+		    (path[mount->prefix_length] == '/' || path[mount->prefix_length] == '\0') &&
+		    memcmp(path, mount->prefix, mount->prefix_length) == 0)
 			return mount;
 	return NULL;
 }

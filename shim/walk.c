@@ -250,7 +250,7 @@ static void check_in_passing(struct place *place)
 	const bool is_link = S_ISLNK(place->entry.mode);
 	const bool is_passed = is_link ? should_follow(place) : *place->rest == '/';
 
-	if (S_ISDIR(place->entry.mode) || !is_passed || !place_needs_check(place))
+	if (!is_passed || !place_needs_check(place))
 		return;
 	if (is_link && !is_all_slashes(place->rest) && !(place->flags & WALK_CHECK_LINKS))
 		place->via_live_link = true;
@@ -284,7 +284,7 @@ static int step_name(struct place *place, const char *name, size_t length)
 	/* In place the link is still there, and `rm -r` must not take it for a directory. */
 	if (place->via_link && (place->entry.flags & CS_ENTRY_FOLLOWED) && !should_follow(place))
 		place->indexed = false;
-	if (place->indexed)
+	if (place->indexed && !S_ISDIR(place->entry.mode))
 		check_in_passing(place);
 	if (!place->indexed)
 		return step_real(place);

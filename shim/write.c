@@ -257,10 +257,13 @@ static long take_hold_from(struct route *route, struct route *other)
 /* Marks the write as if it were made by the dataset's own path. */
 static int mark_alias(struct route *route)
 {
-	const unsigned flags = (route->flags & ~(WALK_RULES | WALK_EMPTY)) | ROUTE_ALIASED;
-	char *path = route->flags & ROUTE_ALIASED ? NULL : pool_get_text();
+	const unsigned flags = (route->flags & ~(WALK_RULES | WALK_EMPTY)) | ROUTE_NO_ALIAS;
+	char *path;
 	long rc = 0;
 
+	if ((route->flags & ROUTE_NO_ALIAS) || strcmp(route->place->path, "/dev/null") == 0)
+		return 0;
+	path = pool_get_text();
 	if (path && alias_resolve(route->place->view, route->place->path, path)) {
 		struct route same = route_to(route->call, AT_FDCWD, path, flags);
 
@@ -327,7 +330,10 @@ int write_prepare(struct route *route)
 
 void write_mark_descriptor(int fd)
 {
-	struct route route = route_to("write", fd, "", WALK_EMPTY | ROUTE_CHANGE | ROUTE_CREATE);
+	/* Every process whose output goes to a file comes here, and is spared the search for
+	 * aliases. */
+	const unsigned flags = WALK_EMPTY | ROUTE_CHANGE | ROUTE_CREATE | ROUTE_NO_ALIAS;
+	struct route route = route_to("write", fd, "", flags);
 	struct stat st;
 
 	if (sys_fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_nlink > 0)

@@ -124,11 +124,11 @@ class Larder:
     def agents(self) -> list[int]:
         """The process ids of the agents that this cache's jobs have started."""
         found = []
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
+        for path in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                words = os.fsdecode(path.read_bytes()).split("\0")
+                words = os.fsdecode((path / "cmdline").read_bytes()).split("\0")
                 if words[1:2] == ["agent"] and str(self.cache) in words[2].split(":"):
-                    found.append(int(path.parent.name))
+                    found.append(int(path.name))
         return found
 
     def kill_agents(self) -> None:

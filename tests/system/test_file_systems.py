@@ -9,7 +9,7 @@ import pytest
 
 from cases.job import Job
 from cases.probes import read
-from cases.trees import FILES, contents, replace
+from cases.trees import FILES, contents, make_bulk, replace
 from harness.disks import mounted_image, mounted_overlay, new_image
 from harness.product import BUILD, CACHE_ONLY, LARDER, ROOT, Larder, run
 
@@ -48,7 +48,7 @@ def test_gc_leaves_the_data_of_a_running_job(larder, prefix):
 
 
 def test_a_job_sees_its_write_to_a_file_that_was_open_during_a_fill(larder, source):
-    larder.fill(source)
+    larder.fill(make_bulk(source))
     with Job(larder) as job:
         first, second = (job(os.open, source / name, os.O_WRONLY | os.O_TRUNC)
                          for name in ["small", "aligned"])

@@ -3,7 +3,7 @@
 import pytest
 
 from cases.home import IS_ROOT, OWNER, new_home
-from cases.trees import make_tree
+from cases.trees import make_bulk, make_tree
 from cases.waiting import wait_until
 from harness.product import run
 
@@ -14,9 +14,10 @@ AS_FAKE_ROOT = ["unshare", "--map-root-user"]
 
 @pytest.fixture
 def home():
-    """The source changes after the fill, so that "listed" can only come from the cache."""
+    """A sample changes after the fill, so that "listed" can only come from the cache."""
     with new_home() as made:
         source = make_tree(made.path / "source", {"file": b"listed", "output": b"listed"})
+        make_bulk(source)
         run(["chown", "-R", str(OWNER), source])
         made.fill("source")
         (source / "file").write_bytes(b"source")

@@ -105,7 +105,7 @@ def test_output_that_was_redirected_without_the_shim_can_be_read_back(larder, so
 @pytest.mark.parametrize("name", ["hard-link", "/proc/self/root{}/f"])
 def test_a_write_by_another_name_is_seen(larder, source, tmp_path, name):
     os.link(source / "f", tmp_path / "hard-link")
-    larder.fill(source)
+    larder.fill(make_bulk(source))
     with Job(larder, cwd=tmp_path) as job:
         job(write, name.format(source), b"new")
         assert job(read, source / "f") == b"new"
@@ -113,7 +113,7 @@ def test_a_write_by_another_name_is_seen(larder, source, tmp_path, name):
 
 @pytest.mark.parametrize("part", ["run", "."])
 def test_deleting_the_marks_hides_no_write(larder, source, part):
-    larder.fill(source)
+    larder.fill(make_bulk(source))
     with Job(larder) as job:
         job(write, source / "f", b"new")
         shutil.rmtree(larder.cache / part)

@@ -30,7 +30,7 @@ def test_the_shim_has_a_case_for_just_the_calls_that_it_is_said_to_answer():
     assert set(re.findall(r"case (?:SYS|LINUX)_(\w+):", source)) == set(lists()["answered"])
 
 
-@pytest.mark.parametrize("placement", ["in_place", "mapped"])
+@pytest.mark.parametrize("placement", ["immutable", "mapped"])
 def test_an_open_with_o_emptypath_gives_the_descriptors_file_again(placement, tmp_path):
     stage = Stage(tmp_path, placement).with_standard_tree()
     for size in SIZES:
