@@ -27,13 +27,6 @@ static const char *without_root(const char *path)
 	return strcmp(path, "/") == 0 ? "" : path;
 }
 
-static bool is_within(const char *path, const char *dir)
-{
-	const size_t length = strlen(dir);
-
-	return strncmp(path, dir, length) == 0 && (path[length] == '/' || path[length] == '\0');
-}
-
 /* Two mounts of one server may have two devices, and each names its directory as HOST:PATH. */
 static void locate_in(struct location *out, const struct cs_mountinfo *mount, const char *below)
 {
@@ -54,7 +47,7 @@ static int take_if_nearer(const struct cs_mountinfo *mount, void *arg)
 	const char *point = without_root(mount->point);
 	struct location *location = arg;
 
-	if (is_within(location->path, point) && strlen(point) >= location->point_length) {
+	if (cs_path_within(location->path, point) && strlen(point) >= location->point_length) {
 		location->point_length = strlen(point);
 		locate_in(location, mount, location->path + location->point_length);
 	}
@@ -80,8 +73,8 @@ static int stop_at_overlap(const struct cs_mountinfo *mount, void *arg)
 
 	locate_in(search->other, mount, "");
 	return other->mount_id != prefix->mount_id && other->volume == prefix->volume &&
-	       (is_within(prefix->within, other->within) ||
-		is_within(other->within, prefix->within));
+	       (cs_path_within(prefix->within, other->within) ||
+		cs_path_within(other->within, prefix->within));
 }
 
 static bool translate(const struct search *search, const char *path, char *out)
@@ -89,7 +82,7 @@ static bool translate(const struct search *search, const char *path, char *out)
 	const struct location *prefix = search->prefix, *other = search->other;
 
 	if (!locate(search, search->other, path) || other->mount_id == prefix->mount_id ||
-	    other->volume != prefix->volume || !is_within(other->within, prefix->within))
+	    other->volume != prefix->volume || !cs_path_within(other->within, prefix->within))
 		return false;
 	snprintf(out, POOL_TEXT_SIZE, "%s%s", prefix->path, other->within + strlen(prefix->within));
 	return true;

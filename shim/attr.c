@@ -6,7 +6,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "shim/backing.h"
+#include "shim/follow.h"
 #include "shim/identity.h"
 #include "shim/log.h"
 #include "shim/proxy.h"
@@ -55,10 +55,10 @@ static long stat_descriptor(int fd, struct stat *st)
 
 	if (!value || (value & TABLE_OWN))
 		return value ? -EBADF : SHIM_PASS;
-	file = backing_get(fd);
+	file = follow_get(fd);
 	if (file_is_held(file) && file->checked_at &&
 	    *file_offset(file) >= file->version.entry.size)
-		backing_follow_source(file);
+		follow_source(file);
 	rc = file_is_served(file) ? stat_file(file, fd, st) : SHIM_PASS;
 	file_put(file);
 	return rc;

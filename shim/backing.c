@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "shim/follow.h"
 #include "shim/live.h"
 #include "shim/log.h"
 #include "shim/standin.h"
@@ -117,7 +118,7 @@ static int replace(struct file *file, struct backing real)
 	return 0;
 }
 
-static int open_flags(const struct file *file)
+int backing_flags(const struct file *file)
 {
 	return (file->flags & KEPT_FLAGS) | O_CLOEXEC;
 }
@@ -133,7 +134,7 @@ static struct backing from_content(int rc, const struct content *content)
 static struct backing open_cached(const struct file *file)
 {
 	struct content content;
-	const int rc = content_open_cached(&content, &file->version, open_flags(file));
+	const int rc = content_open_cached(&content, &file->version, backing_flags(file));
 
 	return from_content(rc, &content);
 }
@@ -141,9 +142,14 @@ static struct backing open_cached(const struct file *file)
 static struct backing open_uncached(const struct file *file)
 {
 	struct content content;
-	const int rc = content_open_source(&content, &file->version, open_flags(file));
+	const int rc = content_open_source(&content, &file->version, backing_flags(file));
 
 	return from_content(rc, &content);
+}
+
+int backing_take_changed(struct file *file, int fd)
+{
+	return replace(file, (struct backing){ fd, FILE_PASSED });
 }
 
 int backing_recover(struct file *file, int rc)
@@ -183,9 +189,9 @@ static struct backing open_dir(const struct file *file)
 
 	if (version->mount->in_place)
 		real = mount_open_source(version->mount, version->path,
-					 open_flags(file) | O_DIRECTORY);
+					 backing_flags(file) | O_DIRECTORY);
 	if (real < 0)
-		real = standin_open(version->path, open_flags(file));
+		real = standin_open(version->path, backing_flags(file));
 	return (struct backing){ real, FILE_LOCAL };
 }
 
@@ -198,21 +204,21 @@ static struct backing open_original(const struct file *file)
 
 	if (live_applies_to(version->mount))
 		real.fd = mount_open_source(version->mount, version->path,
-					    open_flags(file) | O_NONBLOCK | O_NOCTTY);
+					    backing_flags(file) | O_NONBLOCK | O_NOCTTY);
 	if (real.fd < 0)
 		return real;
 	if (sys_fstat(real.fd, &st) < 0 || !live_matches(&version->entry, &st)) {
 		SYS(close, real.fd);
 		return (struct backing){ -ESTALE };
 	}
-	SYS(fcntl, real.fd, F_SETFL, open_flags(file));
+	SYS(fcntl, real.fd, F_SETFL, backing_flags(file));
 	return real;
 }
 
 static struct backing open_copy(const struct file *file)
 {
 	const int copy =
-		content_copy(&file->version, file->pack, file->pack_offset, open_flags(file));
+		content_copy(&file->version, file->pack, file->pack_offset, backing_flags(file));
 
 	if (copy >= 0 || copy == -EMFILE)
 		return (struct backing){ copy, FILE_LOCAL };
@@ -264,21 +270,16 @@ void backing_take_source(struct file *file)
 	/* A second descriptor would not have the locks, and its close would end some. */
 	if (!file->lock.fd)
 		replace(file, open_original(file));
-	else if (!file->lock_is_local)
+	else if (!file->lock_is_local && live_applies_to(file->version.mount))
 		backing_take_lock(file);
 }
 
 void backing_take_lock(struct file *file)
 {
 	guard_lock();
-	SYS(fcntl, own_fd(&file->lock), F_SETFL, open_flags(file));
+	SYS(fcntl, own_fd(&file->lock), F_SETFL, backing_flags(file));
 	install(file, (struct backing){ own_fd(&file->lock), FILE_PASSED });
 	guard_unlock();
-}
-
-static bool has_moved(struct file *file)
-{
-	return file->state == FILE_HELD && (*file_offset(file) & FILE_OFFSET_MOVED);
 }
 
 int backing_settle(struct file *file)
@@ -286,9 +287,9 @@ int backing_settle(struct file *file)
 	bool is_lost;
 
 	guard_lock();
-	if (has_moved(file))
+	if (file_has_moved(file))
 		leave_held(file, (struct backing){ -ENODATA });
-	is_lost = has_moved(file);
+	is_lost = file_has_moved(file);
 	guard_unlock();
 	return is_lost && escape(file) < 0 ? -EIO : 0;
 }
@@ -324,7 +325,7 @@ void backing_escape_in_vfork_child(struct file *file, int fd)
 
 int backing_escape(int fd)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	int rc = file ? escape(file) : 0;
 
 	file_put(file);
@@ -348,125 +349,4 @@ fd_set *backing_escape_selected(int limit, fd_set *set)
 		if (table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
 			backing_escape(fd);
 	return set;
-}
-
-static bool path_is_marked(const struct version *version)
-{
-	const char *name = version->path + version->mount->prefix_length;
-	uint64_t id = CS_ROOT_ID;
-
-	for (size_t length; !mount_is_marked(version->mount, id); name += length) {
-		if (*name++ == '\0')
-			return false;
-		length = strcspn(name, "/");
-		id = cs_child_id(id, name, length);
-	}
-	return true;
-}
-
-static bool content_is_marked(const struct version *version)
-{
-	return mount_is_marked(version->mount, cs_written_inode_key(version->entry.ino));
-}
-
-bool backing_is_marked(const struct file *file)
-{
-	return content_is_marked(&file->version) || path_is_marked(&file->version);
-}
-
-/* We never had the inode open, so its number may have gone to a new file of the same name. */
-static bool is_same_file(const struct version *version, int fd)
-{
-	const struct cs_entry *entry = &version->entry;
-	struct cs_entry found;
-	struct stat st;
-
-	sys_fstat(fd, &st);
-	found = cs_entry_from_stat(&st);
-	if (cs_entry_same_version(entry, &found))
-		return true;
-	return (found.mode & S_IFMT) == (entry->mode & S_IFMT) &&
-	       (found.ino == entry->ino || (entry->flags & CS_ENTRY_LOOSE_INODE)) &&
-	       (content_is_marked(version) || S_ISDIR(entry->mode)) &&
-	       !mount_is_marked(version->mount, mount_unlinked_key(entry->ino));
-}
-
-/* A file that was removed or replaced keeps its old bytes, as it would in the kernel. */
-static void follow_marks(struct file *file)
-{
-	const struct version *version = &file->version;
-	const int flags = open_flags(file) | O_NONBLOCK | O_NOCTTY;
-	int real;
-
-	if (!backing_is_marked(file))
-		return;
-	if (file->state == FILE_SOURCE) {
-		file->state = FILE_PASSED;
-		return;
-	}
-	if (file->lock.fd && !file->lock_is_local) {
-		backing_take_lock(file);
-		return;
-	}
-	real = mount_open_source(version->mount, version->path,
-				 S_ISLNK(version->entry.mode) ? flags | O_NOFOLLOW : flags);
-	if (real < 0)
-		return;
-	if (!is_same_file(version, real)) {
-		SYS(close, real);
-		return;
-	}
-	log_debug("'%s' is being written: reading on from the source", version->path);
-	SYS(fcntl, real, F_SETFL, open_flags(file));
-	replace(file, (struct backing){ real, FILE_PASSED });
-}
-
-/*
- * We never had the inode open, so the name and the number may both have gone to a new file. To turn
- * to that is harmless only at an end of the file, where a program that polls it reads.
- */
-void backing_follow_source(struct file *file)
-{
-	const struct version *version = &file->version;
-	const uint64_t offset = *file_offset(file);
-	const time_t now = live_clock();
-	struct stat st;
-	int real;
-
-	if ((offset > 0 && offset < version->entry.size) ||
-	    atomic_exchange(&file->checked_at, now) == now)
-		return;
-	if (live_stat(AT_FDCWD, version->path, &st, 0) < 0 || st.st_ino != version->entry.ino ||
-	    live_matches(&version->entry, &st))
-		return;
-	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
-	real = mount_open_source(version->mount, version->path, open_flags(file));
-	replace(file, (struct backing){ real, FILE_PASSED });
-}
-
-static void follow_sharers(struct file *file)
-{
-	file->flags = file->cell->flags;
-	if (has_moved(file))
-		backing_settle(file);
-}
-
-struct file *backing_get(int fd)
-{
-	struct file *file = file_get(fd);
-	uint64_t sequence = file_is_served(file) ? mount_mark_sequence(file->version.mount) : 0;
-
-	if (file && file->cell)
-		follow_sharers(file);
-	if (sequence != 0 && sequence != file->marks_seen) {
-		follow_marks(file);
-		file->marks_seen = sequence;
-	}
-	return file;
-}
-
-void backing_follow_marks(void)
-{
-	for (int fd = 0; fd < table_file_limit(); fd++)
-		file_put(backing_get(fd));
 }

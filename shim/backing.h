@@ -10,9 +10,6 @@
 
 #include "shim/file.h"
 
-/* As file_get(), but first lets the file catch up with any write to it. */
-struct file *backing_get(int fd);
-
 /* Makes `fd` work without the shim, if it is held. A failure leaves the loud placeholder. */
 int backing_escape(int fd);
 /* The same, for each descriptor that is to be waited for. They return their argument. */
@@ -29,6 +26,11 @@ void backing_take_lock(struct file *file);
 /* Call on finding FILE_OFFSET_MOVED. Unless it fails, the file is no longer held or can be read. */
 int backing_settle(struct file *file);
 
+/* The flags to open a file's backing with. */
+int backing_flags(const struct file *file);
+/* Puts the source's changed file under its numbers, and closes `fd`, which may be an error. */
+int backing_take_changed(struct file *file, int fd);
+
 /* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
 int backing_recover(struct file *file, int rc);
 
@@ -37,14 +39,5 @@ int backing_recover(struct file *file, int rc);
  * did.
  */
 bool backing_take_stored(struct file *file);
-
-/* Lets a held live file catch up with another writer, at most once a second. */
-void backing_follow_source(struct file *file);
-
-/* Whether a served file, or a name on its path, has been marked as written. */
-bool backing_is_marked(const struct file *file);
-
-/* Lets every open file catch up with marks just made, before the write moves or removes a name. */
-void backing_follow_marks(void);
 
 #endif

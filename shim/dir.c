@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "shim/attr.h"
-#include "shim/backing.h"
+#include "shim/follow.h"
 #include "shim/identity.h"
 #include "shim/open.h"
 #include "shim/sigbus.h"
@@ -220,7 +220,7 @@ static int adopt_standin(int fd)
 
 int dir_claim(int fd)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	int rc = SHIM_PASS;
 
 	if (!file)

@@ -7,9 +7,10 @@
 #include <unistd.h>
 
 #include "shim/backing.h"
+#include "shim/follow.h"
 #include "shim/lock.h"
+#include "shim/marks.h"
 #include "shim/read.h"
-#include "shim/write.h"
 
 #define OUT_OF_THE_WAY 256
 #define SHARED_FLAGS (O_APPEND | O_NONBLOCK)
@@ -18,9 +19,9 @@
 /* A file that has another name than it was opened by may have been renamed behind our back. */
 static void close_writer(const struct file *file, int fd)
 {
-	if (write_hash_name(fd) == file->opened_as)
+	if (marks_hash_name(fd) == file->opened_as)
 		return;
-	write_mark_descriptor(fd);
+	marks_set_for_descriptor(fd);
 	file_put(file_remove(fd));
 }
 
@@ -247,7 +248,7 @@ long fd_control(int fd, int command, long arg)
 	/* A vfork child's placeholder takes these, and is dealt with at the exec. */
 	if (guard_in_vfork_child() && (command == F_GETFD || command == F_SETFD))
 		return SHIM_PASS;
-	file = backing_get(fd);
+	file = follow_get(fd);
 	rc = table_peek(fd) & TABLE_OWN ? -EBADF : SHIM_PASS;
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		spare_close_all();
@@ -276,7 +277,7 @@ int fd_move_up(int fd)
 
 long fd_answer(int fd, long result)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	bool held = file_is_held(file);
 
 	file_put(file);
@@ -313,7 +314,7 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 	if ((unsigned)request == FICLONERANGE && arg && table_file_limit() > 0)
 		return fd_answer((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
 
-	file = backing_get(fd);
+	file = follow_get(fd);
 	if (file && file->version.mount && (unsigned)request == FIONBIO && arg)
 		rc = set_flags(file, fd,
 			       (get_flags(file, fd) & ~O_NONBLOCK) |

@@ -47,7 +47,8 @@ struct file {
 	atomic_bool stays_ranged; /* the cache's copy has proved to be of no use */
 	struct miss_block block;
 	_Atomic uint64_t marks_seen;
-	_Atomic time_t checked_at; /* by live_clock(), if it is held and live; otherwise 0 */
+	_Atomic time_t
+		checked_at; /* by sys_coarse_seconds(), if it is held and live; otherwise 0 */
 
 	int first_fd;
 	_Atomic enum file_placeholder placeholder;
@@ -57,7 +58,7 @@ struct file {
 	atomic_bool has_range_lock;
 	atomic_int flock_kind;
 	struct hold *hold;  /* see cs_written_lock() */
-	uint64_t opened_as; /* of a writer, as write_hash_name() gave it */
+	uint64_t opened_as; /* of a writer, as marks_hash_name() gave it */
 	atomic_bool
 		is_mapped; /* a writer whose hold is never released, since a mapping outlasts it */
 	char *long_path;
@@ -86,6 +87,12 @@ static inline _Atomic uint64_t *file_offset(struct file *file)
 	struct mailbox_cell *cell = file->cell;
 
 	return cell ? &cell->offset : &file->offset;
+}
+
+/* Whether a held file's offset has gone to a real descriptor, here or in another process. */
+static inline bool file_has_moved(struct file *file)
+{
+	return file->state == FILE_HELD && (*file_offset(file) & FILE_OFFSET_MOVED);
 }
 
 static inline bool file_is_dir(const struct file *file)

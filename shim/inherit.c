@@ -1,6 +1,7 @@
 #include "shim/inherit.h"
 
 #include "shim/backing.h"
+#include "shim/follow.h"
 #include "shim/lock.h"
 
 /*
@@ -39,7 +40,7 @@ void inherit_by_copy(void)
 	unsigned from_source = 0;
 
 	for (int fd = 0; fd < table_file_limit(); fd++) {
-		struct file *file = backing_get(fd);
+		struct file *file = follow_get(fd);
 
 		if (is_held_regular(file) && !file->cell) {
 			if (!is_close_on_exec(fd) && from_source++ < FROM_SOURCE_MAX)
@@ -59,7 +60,7 @@ void inherit_by_program(bool (*is_passed)(int fd, bool close_on_exec, const void
 	unsigned from_source = 0;
 
 	for (int fd = 0; fd < table_file_limit(); fd++) {
-		struct file *file = backing_get(fd);
+		struct file *file = follow_get(fd);
 
 		if (file && file->state == FILE_HELD &&
 		    (is_passed ? is_passed(fd, is_close_on_exec(fd), arg)

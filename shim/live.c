@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/sysmacros.h>
-#include <time.h>
 
 #include "shim/identity.h"
 #include "shim/log.h"
@@ -14,14 +13,6 @@ static atomic_bool has_range_locks;
 void live_note_range_lock(void)
 {
 	has_range_locks = true;
-}
-
-time_t live_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return now.tv_sec + 1;
 }
 
 static struct timespec to_timespec(struct statx_timestamp time)

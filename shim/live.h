@@ -33,9 +33,6 @@ bool live_source_is_gone(const struct mount *mount, const struct cs_entry *entry
 /* Whether the entry's name may still exist, as another directory, when its source is unmounted. */
 bool live_may_be_mount_point(const struct mount *mount, const struct cs_entry *entry);
 
-/* Whole seconds, never 0. It makes no system call. */
-time_t live_clock(void);
-
 /* As fstatat, but a network file system asks its server, as it does for an open. */
 int live_stat(int dirfd, const char *path, struct stat *st, int flags);
 /* Call before the program takes a range lock, which the close of any descriptor would end. */

@@ -5,6 +5,7 @@
 
 #include "cachestore/hash.h"
 #include "shim/backing.h"
+#include "shim/follow.h"
 #include "shim/identity.h"
 #include "shim/live.h"
 #include "shim/log.h"
@@ -146,7 +147,7 @@ static long refuse_copy(int fd)
 
 long lock_whole(int fd, int operation)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	long rc = SHIM_PASS;
 
 	if (file && !kernel_suffices(file))
@@ -197,13 +198,17 @@ long lock_range_of_unknown(int fd)
 
 void lock_keep_through_exec(int fd)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 
 	if (file && file->lock.fd) {
-		if (!file->lock_is_local)
+		/* A pinned job must not be handed the source's bytes. */
+		const bool hands_over =
+			!file->lock_is_local && live_applies_to(file->version.mount);
+
+		if (hands_over)
 			backing_take_lock(file);
 		/* A range lock would end with the close of any descriptor of the file. */
-		if (file->lock_is_local || file->has_range_lock)
+		if (!hands_over || file->has_range_lock)
 			SYS(fcntl, own_fd(&file->lock), F_SETFD, 0);
 	}
 	file_put(file);

@@ -10,6 +10,7 @@
 #include "cachestore/lines.h"
 #include "cachestore/pack.h"
 #include "shim/backing.h"
+#include "shim/follow.h"
 #include "shim/pool.h"
 
 struct mapping {
@@ -98,7 +99,7 @@ static long map_held(struct file *file, int fd, const struct mapping *mapping)
 long map_file(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	const struct mapping mapping = { address, length, protection, flags, offset };
-	struct file *file = flags & MAP_ANONYMOUS ? NULL : backing_get(fd);
+	struct file *file = flags & MAP_ANONYMOUS ? NULL : follow_get(fd);
 	long rc;
 
 	/* A shared mapping of a small live file is to show what others write. */

@@ -121,7 +121,7 @@ static int install_held(const struct place *place, int flags, const struct conte
 	file->pack_offset = content->offset;
 	file->ranged = content->kind == CONTENT_RANGED;
 	if (live_needs_check(place->mount, &place->entry, false) && S_ISREG(place->entry.mode))
-		file->checked_at = live_clock();
+		file->checked_at = sys_coarse_seconds();
 	file->version.seen = &file->block.seen;
 	fd = file_install_held(file, flags & O_CLOEXEC);
 	/* libc reads the standard descriptors by itself. */

@@ -17,6 +17,7 @@ enum walk_flag {
 	WALK_CREATE = 1 << 8,	/* the file will be made if it does not exist */
 	WALK_REMOVE = 1 << 9,	/* the name will be taken from its file */
 
+	WALK_CHANGE = 1 << 12,	    /* the file or its attributes will be written, if it exists */
 	WALK_UNCHECKED = 1 << 17,   /* it names an open file, so nothing is checked at the source */
 	WALK_CHECK_LINKS = 1 << 18, /* check the live links on the way, and not just a last one */
 	WALK_DESCRIBE = 1 << 19,    /* only the name's attributes are wanted */

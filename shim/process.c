@@ -6,9 +6,9 @@
 
 #include "shim/agent.h"
 #include "shim/backing.h"
+#include "shim/marks.h"
 #include "shim/real.h"
 #include "shim/sigbus.h"
-#include "shim/write.h"
 
 /* A shell gives a command the low numbers. */
 #define INHERITED_MAX 64
@@ -113,7 +113,7 @@ static void mark_inherited_writers(void)
 		count = STDERR_FILENO + 1;
 	for (int fd = 0; fd < count; fd++)
 		if (!table_peek(fd) && is_open_for_writing(&polled[fd]))
-			write_mark_descriptor(fd);
+			marks_set_for_descriptor(fd);
 }
 
 /* Other libraries' constructors may have called us already, so no hook depends on this one. */

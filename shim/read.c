@@ -7,6 +7,7 @@
 #include "shim/backing.h"
 #include "shim/dir.h"
 #include "shim/fd.h"
+#include "shim/follow.h"
 #include "shim/open.h"
 
 size_t read_clip(const struct file *file, uint64_t offset, size_t length)
@@ -97,7 +98,7 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 		      const off_t *at)
 {
 	if (file_is_held(file) && file->checked_at && !at)
-		backing_follow_source(file);
+		follow_source(file);
 	while (file_is_held(file)) {
 		long n = read_held(file, parts, count, at);
 
@@ -122,7 +123,7 @@ long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
 	if (!value || (value & TABLE_OWN))
 		return value ? -EBADF : SHIM_PASS;
 	open_test_cancel();
-	file = backing_get(fd);
+	file = follow_get(fd);
 	n = read_file(file, fd, parts, count, at);
 	file_put(file);
 	return n;
@@ -194,7 +195,7 @@ void read_skip(struct file *file, int fd, long length)
 
 long read_seek(int fd, off_t offset, int whence)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	long rc = SHIM_PASS;
 
 	if (file && file_is_dir(file) && !(file->flags & O_PATH))
@@ -207,7 +208,7 @@ long read_seek(int fd, off_t offset, int whence)
 
 long read_ahead(int fd)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	long rc = !file_is_held(file) ? SHIM_PASS : file_is_dir(file) ? -EINVAL : 0;
 
 	file_put(file);

@@ -5,6 +5,7 @@
 #include "shim/file.h"
 #include "shim/identity.h"
 #include "shim/log.h"
+#include "shim/marks.h"
 #include "shim/screen.h"
 #include "shim/walk.h"
 #include "shim/write.h"
@@ -221,7 +222,7 @@ long route_move_hold(struct route *route, long fd)
 	file = file_create(FILE_WRITER, NULL, 0);
 	if (!file)
 		return fd;
-	file->opened_as = write_hash_name((int)fd);
+	file->opened_as = marks_hash_name((int)fd);
 	file->hold = route->hold;
 	route->hold = NULL;
 	return file_install(file, (int)fd);

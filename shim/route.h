@@ -22,7 +22,7 @@ enum route_flag {
 	ROUTE_UNSCREENED = 1 << 10, /* do not ask the kernel on a guess */
 	ROUTE_DIRECTORY = 1 << 11,  /* it is to be a directory, so worth a look even if screened */
 
-	ROUTE_CHANGE = 1 << 12, /* it will write to the file or its attributes, if it exists */
+	ROUTE_CHANGE = WALK_CHANGE,
 	ROUTE_CREATE = WALK_CREATE,
 	ROUTE_EXCLUSIVE = 1 << 13, /* it will fail if the file exists */
 	ROUTE_REMOVE = WALK_REMOVE,

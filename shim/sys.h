@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 /* SYS(close, fd) returns the result or a negative errno. */
 #define SYS(name, ...) SYS_NUMBER(SYS_##name __VA_OPT__(, ) __VA_ARGS__)
@@ -56,6 +57,15 @@ static inline int sys_stat(int dirfd, const char *path, struct stat *st, int fla
 static inline int sys_fstat(int fd, struct stat *st)
 {
 	return sys_stat(fd, "", st, AT_EMPTY_PATH);
+}
+
+/* Whole seconds that only go forward, and are never 0. The kernel is not entered. */
+static inline time_t sys_coarse_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec + 1;
 }
 
 #define SYS_FD_PATH_MAX sizeof("/proc/thread-self/fd/-2147483647")

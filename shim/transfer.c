@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "shim/backing.h"
+#include "shim/follow.h"
 #include "shim/pool.h"
 #include "shim/read.h"
 #include "shim/real.h"
@@ -119,7 +120,7 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 
 static long transfer_from(struct transfer *transfer, int fd, off_t *at, size_t length)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	long n = SHIM_PASS;
 
 	transfer->served = file_is_served(file);

@@ -1,7 +1,6 @@
 #include "shim/view.h"
 
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cachestore/hash.h"
@@ -385,21 +384,13 @@ static inline bool is_enabled(void)
 	return config.enabled;
 }
 
-static time_t coarse_seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return now.tv_sec + 1;
-}
-
 unsigned view_poll(void)
 {
 	time_t now;
 
 	if (!is_enabled())
 		return 0;
-	now = coarse_seconds();
+	now = sys_coarse_seconds();
 	/* The check each second finds a cache that has been made anew. */
 	if ((now != checked_at || cs_watch_count(&watch) != seen_changes) &&
 	    !guard_in_vfork_child())
@@ -413,7 +404,7 @@ unsigned view_poll_for_cache(void)
 		return 0;
 	if (!cache_was_read && !guard_in_vfork_child() &&
 	    SYS(faccessat, AT_FDCWD, config.cache.dir, R_OK) == 0)
-		refresh(coarse_seconds());
+		refresh(sys_coarse_seconds());
 	return view_poll();
 }
 

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "shim/backing.h"
+#include "shim/follow.h"
 #include "shim/identity.h"
 #include "shim/live.h"
 #include "shim/proc.h"
@@ -132,7 +133,7 @@ static bool is_copy(int fd)
  */
 static int jump_to_descriptor(struct place *place, int fd, bool ours_only)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	char *text = pool_get_text();
 	bool stands_in = false;
 	int rc = PLACE_STOP;
@@ -157,9 +158,9 @@ static int jump_to_descriptor(struct place *place, int fd, bool ours_only)
 /* Whether `fd` is a served file whose name may have come to mean other bytes. */
 static bool is_superseded(int fd)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	bool superseded = file_is_served(file) && S_ISREG(file->version.entry.mode) &&
-			  (view_is_outdated(file->version.view) || backing_is_marked(file));
+			  (view_is_outdated(file->version.view) || follow_is_marked(file));
 
 	file_put(file);
 	return superseded;
@@ -373,7 +374,8 @@ static enum place_kind classify_unindexed(struct place *place)
 static bool is_checked_here(const struct place *place)
 {
 	if (place->flags & WALK_OPEN)
-		return !S_ISDIR(place->entry.mode) && place_needs_check(place);
+		return !(place->flags & WALK_CHANGE) && !S_ISDIR(place->entry.mode) &&
+		       place_needs_check(place);
 	return !(place->flags & WALK_WRITE) && place_needs_check(place);
 }
 

@@ -11,9 +11,4 @@
  */
 int write_prepare(struct route *route);
 
-/* Marks the file that `fd` writes to, by the name that it has now, which the shim has not seen. */
-void write_mark_descriptor(int fd);
-/* Stands for the name that the kernel has for `fd`. */
-uint64_t write_hash_name(int fd);
-
 #endif

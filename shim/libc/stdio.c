@@ -6,6 +6,7 @@
 
 #include "shim/backing.h"
 #include "shim/fd.h"
+#include "shim/follow.h"
 #include "shim/libc/libc.h"
 #include "shim/open.h"
 
@@ -52,7 +53,7 @@ static int cookie_close(void *fd)
 /* Whether reads of `fd` must come to us: it is held, or may turn out to be stale. */
 static bool needs_cookie(int fd)
 {
-	struct file *file = backing_get(fd);
+	struct file *file = follow_get(fd);
 	bool needed = (file && file->state == FILE_HELD) || file_needs_checking(file);
 
 	file_put(file);

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from cases.trees import make_bulk, make_tree
-from harness.product import run
+from harness.product import SANITIZED, run
 
 SMALL = {f"small/{number}": b"%03d-abcdefghijklmnopqrstuvwxyz" % number for number in range(300)}
 START = {
@@ -137,6 +137,16 @@ def test_a_lock_in_a_mapped_dataset_lasts_through_exec(larder, tmp_path):
     lock = tmp_path / "mapped/lock"
     larder.fill(make_tree(tmp_path / "data", {"lock": b"pid"}), lock.parent)
     assert larder.shimmed("flock", "-F", lock, "flock", "-n", lock, "true", status=1).stderr == ""
+
+
+def test_a_pinned_job_keeps_its_lock_and_its_bytes_through_exec(larder, tmp_path):
+    root = make_tree(tmp_path / "data", {"lock": b"old"})
+    larder.fill(root)
+    make_tree(root, {"lock": b"new"})
+    result = larder.command("run", "--pin", "--", "flock", "-F", "lock", "sh", "-c",
+                            "cat <&3; flock -n lock true || echo ' locked'", cwd=root,
+                            env=SANITIZED)
+    assert result.stdout == "old locked\n"
 
 
 def test_a_lock_on_an_inherited_copy_is_refused(larder, tmp_path):

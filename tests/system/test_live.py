@@ -179,6 +179,8 @@ DESTROYERS = {
     "gzip": "gzip --force images/0.jpg && gunzip images/0.jpg.gz",
     "cp and rm": "cp images/0.jpg ../copy && rm images/0.jpg && mv ../copy images/0.jpg",
     "truncating open": f'{sys.executable} -c "{REWRITE.format("w")}" images/0.jpg',
+    "truncating open beside a temporary file":
+        "text=$(cat images/0.jpg) && mktemp -p images && echo $text! >images/0.jpg",
     "open for update": f'{sys.executable} -c "{REWRITE.format("r+")}" images/0.jpg',
 }
 

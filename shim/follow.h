@@ -1,0 +1,17 @@
+/* Keeps open files abreast of writes in place, and of other processes that share them. */
+#ifndef SHIM_FOLLOW_H
+#define SHIM_FOLLOW_H
+
+#include "shim/file.h"
+
+/* As file_get(), but first lets the file catch up. */
+struct file *follow_get(int fd);
+/* Lets every open file catch up with marks just made, before the write moves or removes a name. */
+void follow_all(void);
+/* Lets a held live file catch up with a writer that leaves no mark, at most once a second. */
+void follow_source(struct file *file);
+
+/* Whether a served file, or a name on its path, has been marked as written. */
+bool follow_is_marked(const struct file *file);
+
+#endif
