@@ -34,9 +34,9 @@ struct directory {
 };
 
 struct cs_kinds {
-	const struct cs_live_patterns *patterns;
+	struct cs_live_patterns *patterns;
 	struct cs_counter wide;	    /* 1 for the id of each such directory */
-	struct cs_counter suffixes; /* the files of each scope and suffix */
+	struct cs_counter suffixes; /* the files of each scope, depth and suffix */
 	struct cs_counter holdings; /* of the directories that differ from usual_holdings() */
 	uint64_t small_files[DEPTH_LIMIT];
 	unsigned bulk_depth; /* small files are bulk in directories of this depth or more */
@@ -70,9 +70,11 @@ static void step_down(struct cs_kinds *kinds, struct cs_bytes name)
 	dir->length += (dir->length > 0) + name.length;
 	dir->id = cs_child_id(dir->id, name.data, name.length);
 	dir->depth++;
-	if (!dir->is_in_wide_scope) {
+	if (is_wide(kinds, dir->id)) {
 		dir->scope = dir->id;
-		dir->is_in_wide_scope = is_wide(kinds, dir->id);
+		dir->is_in_wide_scope = true;
+	} else if (!dir->is_in_wide_scope) {
+		dir->scope = dir->id;
 	}
 }
 
@@ -90,6 +92,17 @@ void cs_kinds_enter(struct cs_kinds *kinds, struct cs_bytes path)
 	}
 }
 
+static uint64_t level_key(const struct directory *dir, const char *text, size_t length)
+{
+	return cs_hash(text, length, dir->scope + dir->depth);
+}
+
+/* The key under which directories that have only directories are counted. No suffix is a slash. */
+static uint64_t branch_key(const struct directory *dir)
+{
+	return level_key(dir, "/", 1);
+}
+
 /* Digits alone are no suffix: they number the chunks of an array, or the parts of a file. */
 static uint64_t suffix_key(const struct directory *dir, struct cs_bytes name)
 {
@@ -98,8 +111,8 @@ static uint64_t suffix_key(const struct directory *dir, struct cs_bytes name)
 
 	for (const char *at = dot ? dot + 1 : end; at < end; at++)
 		if (*at < '0' || *at > '9')
-			return cs_hash(dot, end - dot, dir->scope);
-	return cs_hash("", 0, dir->scope);
+			return level_key(dir, dot, end - dot);
+	return level_key(dir, "", 0);
 }
 
 /* Returns one of the holdings that are about files. */
@@ -197,9 +210,19 @@ static int find_wide(struct cs_kinds *kinds, struct cs_bytes name, const struct 
 
 static int count_suffix(struct cs_kinds *kinds, struct cs_bytes name, const struct cs_entry *entry)
 {
+	kinds->dir.holdings |= S_ISDIR(entry->mode) ? HOLDS_DIRECTORIES : HOLDS_LIVE_FILES;
 	if (S_ISDIR(entry->mode))
 		return 0;
 	return cs_counter_add(&kinds->suffixes, suffix_key(&kinds->dir, name), 1);
+}
+
+static int count_branch(struct cs_kinds *kinds)
+{
+	const struct directory *dir = &kinds->dir;
+
+	if (!dir->is_in_wide_scope || dir->holdings != HOLDS_DIRECTORIES)
+		return 0;
+	return cs_counter_add(&kinds->suffixes, branch_key(dir), 1);
 }
 
 static int note_holding(struct cs_kinds *kinds, struct cs_bytes name, const struct cs_entry *entry)
@@ -212,16 +235,24 @@ static int note_holding(struct cs_kinds *kinds, struct cs_bytes name, const stru
 	return 0;
 }
 
+static bool is_usual(const struct cs_kinds *kinds)
+{
+	const struct directory *dir = &kinds->dir;
+
+	if (!dir->is_in_wide_scope)
+		return !(dir->holdings & (HOLDS_BULK_FILES | HOLDS_SMALL_FILES));
+	if (dir->holdings == HOLDS_DIRECTORIES)
+		return cs_counter_get(&kinds->suffixes, branch_key(dir)) >= CS_BULK_MIN;
+	return dir->holdings & HOLDS_BULK_FILES;
+}
+
 static int store_holdings(struct cs_kinds *kinds)
 {
 	const struct directory *dir = &kinds->dir;
-	const unsigned files = dir->holdings & ~HOLDS_DIRECTORIES;
-	const bool is_usual =
-		dir->is_in_wide_scope
-			? (files & HOLDS_BULK_FILES) || dir->holdings == HOLDS_DIRECTORIES
-			: !(files & (HOLDS_BULK_FILES | HOLDS_SMALL_FILES));
 
-	return is_usual ? 0 : cs_counter_add(&kinds->holdings, dir->id, files ?: HOLDS_NOTHING);
+	if (is_usual(kinds))
+		return 0;
+	return cs_counter_add(&kinds->holdings, dir->id, dir->holdings ?: HOLDS_NOTHING);
 }
 
 static unsigned find_bulk_depth(const struct cs_kinds *kinds)
@@ -235,7 +266,7 @@ static unsigned find_bulk_depth(const struct cs_kinds *kinds)
 }
 
 int cs_kinds_open(struct cs_kinds **out, struct cs_sorter *listing,
-		  const struct cs_live_patterns *patterns)
+		  struct cs_live_patterns *patterns)
 {
 	struct cs_kinds *kinds = calloc(1, sizeof(*kinds));
 	int rc;
@@ -244,7 +275,7 @@ int cs_kinds_open(struct cs_kinds **out, struct cs_sorter *listing,
 		return -ENOMEM;
 	rc = read_listing(listing, (struct pass){ kinds, find_wide });
 	if (rc == 0)
-		rc = read_listing(listing, (struct pass){ kinds, count_suffix });
+		rc = read_listing(listing, (struct pass){ kinds, count_suffix, count_branch });
 	kinds->patterns = patterns;
 	if (rc == 0)
 		rc = read_listing(listing, (struct pass){ kinds, note_holding, store_holdings });

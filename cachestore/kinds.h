@@ -6,11 +6,11 @@
  * bulk can be stale: whatever there is no memory to count is live.
  *
  * - A directory is wide if it has CS_BULK_MIN subdirectories or more.
- * - A file's scope is the highest wide directory above it, or else its own directory.
- * - A file is bulk if its scope has CS_BULK_MIN files with its suffix.
+ * - A file's scope is the nearest wide directory above it, or else its own directory.
+ * - A file is bulk if its scope has CS_BULK_MIN files with its suffix at its depth.
  * - If that leaves over CS_LIVE_MAX small files live, all those from some depth on are bulk too.
- * - A directory is bulk if it is wide, if it has a bulk file, or if it lies below a wide one and
- *   has only directories.
+ * - A directory is bulk if it is wide or has a bulk file. So is one that has only directories, if
+ *   its scope has CS_BULK_MIN such at its depth.
  */
 #ifndef CACHESTORE_KINDS_H
 #define CACHESTORE_KINDS_H
@@ -25,7 +25,7 @@ struct cs_kinds;
 
 /* Reads the listing three times. `patterns` may be NULL, and must outlive the result. */
 int cs_kinds_open(struct cs_kinds **out, struct cs_sorter *listing,
-		  const struct cs_live_patterns *patterns);
+		  struct cs_live_patterns *patterns);
 /* Accepts NULL. */
 void cs_kinds_close(struct cs_kinds *kinds);
 

@@ -127,7 +127,7 @@ int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shar
 			cs_entry_encode(&entry, record));
 }
 
-int cs_listing_review(struct cs_listing *listing, const struct cs_live_patterns *patterns,
+int cs_listing_review(struct cs_listing *listing, struct cs_live_patterns *patterns,
 		      const struct cs_written *written, uint32_t ticket)
 {
 	listing->review.written = written;

@@ -40,7 +40,7 @@ int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shar
 
 /* The names that the user wants live. What matches a directory applies to all below it. */
 struct cs_live_patterns {
-	bool (*match)(const struct cs_live_patterns *patterns, const char *path, bool is_dir);
+	bool (*match)(struct cs_live_patterns *patterns, const char *path, bool is_dir);
 };
 
 /*
@@ -48,7 +48,7 @@ struct cs_live_patterns {
  * have written count as changed. `patterns` may be NULL, and `ticket` is from
  * cs_written_begin_listing(). The arguments must outlive the listing's use.
  */
-int cs_listing_review(struct cs_listing *listing, const struct cs_live_patterns *patterns,
+int cs_listing_review(struct cs_listing *listing, struct cs_live_patterns *patterns,
 		      const struct cs_written *written, uint32_t ticket);
 
 /* Told of each file that lost its path to a different entry. */

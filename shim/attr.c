@@ -56,9 +56,8 @@ static long stat_descriptor(int fd, struct stat *st)
 	if (!value || (value & TABLE_OWN))
 		return value ? -EBADF : SHIM_PASS;
 	file = follow_get(fd);
-	if (file_is_held(file) && file->checked_at &&
-	    *file_offset(file) >= file->version.entry.size)
-		follow_source(file);
+	if (file_is_watched(file))
+		follow_source(file, fd, false);
 	rc = file_is_served(file) ? stat_file(file, fd, st) : SHIM_PASS;
 	file_put(file);
 	return rc;

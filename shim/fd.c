@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "shim/backing.h"
+#include "shim/database.h"
 #include "shim/follow.h"
 #include "shim/lock.h"
 #include "shim/marks.h"
@@ -207,10 +208,19 @@ static long set_flags(struct file *file, int fd, int flags)
 	return 0;
 }
 
+static bool takes_range_lock(int command)
+{
+	return command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK ||
+	       command == F_OFD_SETLKW;
+}
+
 static long control_file(struct file *file, int fd, int command, long arg)
 {
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		return duplicate(file, fd, command, arg);
+	if (takes_range_lock(command) && !file_is_cached(file) &&
+	    !atomic_exchange(&file->is_lock_file, true))
+		database_note_lock(fd);
 	if (!file->version.mount)
 		return SHIM_PASS;
 	switch (command) {
@@ -254,8 +264,7 @@ long fd_control(int fd, int command, long arg)
 		spare_close_all();
 	if (file)
 		rc = control_file(file, fd, command, arg);
-	else if (rc == SHIM_PASS && (command == F_SETLK || command == F_SETLKW ||
-				     command == F_OFD_SETLK || command == F_OFD_SETLKW))
+	else if (rc == SHIM_PASS && takes_range_lock(command))
 		rc = lock_range_of_unknown(fd);
 	file_put(file);
 	return rc;

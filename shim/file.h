@@ -47,11 +47,11 @@ struct file {
 	atomic_bool stays_ranged; /* the cache's copy has proved to be of no use */
 	struct miss_block block;
 	_Atomic uint64_t marks_seen;
-	_Atomic time_t
-		checked_at; /* by sys_coarse_seconds(), if it is held and live; otherwise 0 */
+	_Atomic time_t checked_at; /* by sys_coarse_seconds(), if it is live; otherwise 0 */
 
 	int first_fd;
 	_Atomic enum file_placeholder placeholder;
+	atomic_bool is_lock_file;  /* see database.h */
 	bool duplicated;	   /* guarded by the lock */
 	struct own lock;	   /* a descriptor to take the program's locks on */
 	atomic_bool lock_is_local; /* it is on a run-time file, and not on the source's */
@@ -113,6 +113,18 @@ static inline bool file_is_served(const struct file *file)
 static inline bool file_needs_checking(const struct file *file)
 {
 	return file && file->state == FILE_SOURCE && !mount_shows_changes(file->version.mount);
+}
+
+/* Whether its bytes come from the cache, or through it. Accepts NULL. */
+static inline bool file_is_cached(const struct file *file)
+{
+	return file && file->state <= FILE_LOCAL;
+}
+
+/* Whether it is a live file that is read from the cache. Accepts NULL. */
+static inline bool file_is_watched(const struct file *file)
+{
+	return file_is_cached(file) && file->checked_at;
 }
 
 /* Whether only the shim can read it. On one opened with O_PATH, the placeholder fails rightly. */

@@ -5,6 +5,7 @@
 #include "shim/backing.h"
 #include "shim/live.h"
 #include "shim/log.h"
+#include "shim/read.h"
 
 static bool path_is_marked(const struct version *version)
 {
@@ -81,17 +82,20 @@ static void follow_marks(struct file *file)
  * We never had the inode open, so the name and the number may both have gone to a new file. To turn
  * to that is harmless only at an end of the file, where a program that polls it reads.
  */
-void follow_source(struct file *file)
+void follow_source(struct file *file, int fd, bool or_at_start)
 {
 	const struct version *version = &file->version;
-	const uint64_t offset = *file_offset(file);
 	const time_t now = sys_coarse_seconds();
+	uint64_t offset;
 	struct stat st;
 	int real;
 
-	if ((offset > 0 && offset < version->entry.size) ||
-	    atomic_exchange(&file->checked_at, now) == now)
+	if (file->checked_at == now)
 		return;
+	offset = read_tell(file, fd);
+	if (offset < version->entry.size && !(or_at_start && offset == 0))
+		return;
+	file->checked_at = now;
 	if (live_stat(AT_FDCWD, version->path, &st, 0) < 0 || st.st_ino != version->entry.ino ||
 	    live_matches(&version->entry, &st))
 		return;

@@ -5,9 +5,9 @@
 #include "shim/lock.h"
 
 /*
- * A shell opens a file and has another program lock it, as in `exec 9<file; flock 9`. That works
- * only if both have the source's own descriptor. It costs a call to the source, so a process that
- * has more descriptors to hand on than a shell would gets copies for the rest.
+ * A shell opens a file or directory and has another program lock it, as in `exec 9<file; flock 9`.
+ * That works only if both have the source's own descriptor. It costs a call to the source, so a
+ * process that has more descriptors to hand on than a shell would gets copies for the rest.
  */
 #define FROM_SOURCE_MAX 16
 
@@ -49,6 +49,10 @@ void inherit_by_copy(void)
 			/* With no descriptors left for a mailbox, only the kernel can share it. */
 			if (!file->cell && !file->ranged)
 				backing_escape(fd);
+		} else if (file_is_held(file) && file_is_dir(file) &&
+			   file->version.mount->in_place && !is_close_on_exec(fd) &&
+			   from_source++ < FROM_SOURCE_MAX) {
+			backing_escape(fd);
 		}
 		file_put(file);
 	}

@@ -10,12 +10,16 @@
 #include "shim/live.h"
 #include "shim/log.h"
 #include "shim/pool.h"
+#include "shim/proxy.h"
 #include "shim/read.h"
 #include "shim/standin.h"
 
 static bool locks_at_source(const struct file *file)
 {
-	return file->version.mount->in_place && !file->version.mount->immutable;
+	const struct mount *mount = file->version.mount;
+
+	/* A program that inherits a directory in place has the source's, and so locks that. */
+	return mount->in_place && (!mount->immutable || file_is_dir(file));
 }
 
 /* Once its own descriptor is the source's, a file needs no other, unless it has locks there. */
@@ -132,12 +136,21 @@ static long lock_file(struct file *file, int operation)
 	return check_if_granted(file, SYS(flock, fd, operation));
 }
 
+static bool is_standin(int fd, const struct stat *st)
+{
+	char *path = standin_has_mode(st->st_mode) ? pool_get_text() : NULL;
+	const bool found = path && proxy_kernel_path(fd, path) && standin_is_named(path);
+
+	pool_put_text(path);
+	return found;
+}
+
 /* The kernel would grant a lock on a copy, which nobody else has. */
 static long refuse_copy(int fd)
 {
 	struct stat st;
 
-	if (sys_fstat(fd, &st) < 0 || !identity_recover(fd, &st))
+	if (sys_fstat(fd, &st) < 0 || !(is_standin(fd, &st) || identity_recover(fd, &st)))
 		return SHIM_PASS;
 	log_warn("cannot lock descriptor %d: it is an inherited copy of a cached file, so the lock "
 		 "would exclude nobody (lock the file by its name, as in 'flock FILE COMMAND')",

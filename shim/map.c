@@ -103,7 +103,7 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 	long rc;
 
 	/* A shared mapping of a small live file is to show what others write. */
-	if (file_is_held(file) && file->checked_at && (flags & MAP_TYPE) != MAP_PRIVATE)
+	if (file_is_held(file) && file_is_watched(file) && (flags & MAP_TYPE) != MAP_PRIVATE)
 		backing_take_source(file);
 	rc = file_is_held(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
 	if (file && file->state == FILE_WRITER && (flags & MAP_TYPE) != MAP_PRIVATE)

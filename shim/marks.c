@@ -6,6 +6,7 @@
 #include "shim/alias.h"
 #include "shim/follow.h"
 #include "shim/identity.h"
+#include "shim/log.h"
 #include "shim/proxy.h"
 #include "shim/stale.h"
 
@@ -113,6 +114,19 @@ static void mark_name(const struct route *route, const struct stat *found)
 	settle_marks(mount, hides_index);
 }
 
+/* A new name in the bare mount point would never reach the source, and would hide the dataset. */
+static bool is_unmounted(const struct mount *mount)
+{
+	struct stat st;
+
+	if (mount->state < 0 || cover_has(&mount->covers, CS_ROOT_ID) ||
+	    sys_stat(AT_FDCWD, mount->prefix, &st, 0) < 0 ||
+	    st.st_dev == identity_device(mount, &mount->index.root) || mount_has_source(mount))
+		return false;
+	log_warn("cannot write below '%s': its source is not mounted", mount->prefix);
+	return true;
+}
+
 int marks_set_in_place(struct route *route)
 {
 	const struct place *place = route->place;
@@ -129,7 +143,9 @@ int marks_set_in_place(struct route *route)
 	if (exists && S_ISDIR(st.st_mode) && (flags & (ROUTE_EXCLUSIVE | ROUTE_CONTENT)))
 		return 0;
 
-	rc = stale_check(route);
+	if (!exists && is_unmounted(place->mount))
+		return -EROFS;
+	rc = exists ? stale_check(route, &st) : 0;
 	take_hold(route, place->mount);
 	mark_name(route, exists ? &st : NULL);
 	if (rc < 0)

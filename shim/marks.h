@@ -7,7 +7,7 @@
 
 #include "shim/route.h"
 
-/* -ESTALE: the write must not be made; see stale.h. */
+/* -ESTALE: see stale.h. -EROFS: the source is not mounted. */
 int marks_set_in_place(struct route *route);
 /* The same for a path outside every dataset, which may be another way to something in one. */
 int marks_set_outside(struct route *route);

@@ -6,6 +6,7 @@
 #include "cachestore/large.h"
 #include "shim/backing.h"
 #include "shim/config.h"
+#include "shim/database.h"
 #include "shim/fd.h"
 #include "shim/linux.h"
 #include "shim/live.h"
@@ -94,9 +95,13 @@ static struct file *create_file(const struct place *place, enum file_state state
 	struct file *file = file_create(
 		state, &version, (flags & LASTING_FLAGS) | (flags & O_PATH ? 0 : KERNEL_LARGEFILE));
 
-	if (file)
-		file->direct = state == FILE_LOCAL && (flags & O_DIRECT) &&
-			       place->entry.size >= CS_LARGE_MIN;
+	if (!file)
+		return NULL;
+	file->direct =
+		state == FILE_LOCAL && (flags & O_DIRECT) && place->entry.size >= CS_LARGE_MIN;
+	if (live_needs_check(place->mount, &place->entry, false) && S_ISREG(place->entry.mode) &&
+	    !(flags & O_PATH))
+		file->checked_at = sys_coarse_seconds();
 	return file;
 }
 
@@ -120,8 +125,6 @@ static int install_held(const struct place *place, int flags, const struct conte
 	file->pack = content->pack;
 	file->pack_offset = content->offset;
 	file->ranged = content->kind == CONTENT_RANGED;
-	if (live_needs_check(place->mount, &place->entry, false) && S_ISREG(place->entry.mode))
-		file->checked_at = sys_coarse_seconds();
 	file->version.seen = &file->block.seen;
 	fd = file_install_held(file, flags & O_CLOEXEC);
 	/* libc reads the standard descriptors by itself. */
@@ -186,8 +189,11 @@ static int open_regular(struct place *place, int flags)
 {
 	const struct version version = version_of(place);
 	struct content content;
-	int rc = content_open(&content, &version, flags & BACKING_FLAGS, guard_in_vfork_child());
+	int rc;
 
+	if (database_includes(&version))
+		return SHIM_PASS;
+	rc = content_open(&content, &version, flags & BACKING_FLAGS, guard_in_vfork_child());
 	if (rc == 0)
 		rc = install_content(place, flags, &content);
 	if (place->mount->in_place)

@@ -114,11 +114,11 @@ bool place_find_plain(const struct version *dir, const char *name, struct cs_ent
 }
 
 /* Whether the index alone may say that a directory has no such name. */
-static bool is_closed(const struct place *place, bool partial, uint64_t dir_ino)
+static bool is_closed(const struct place *place, unsigned dir_flags, uint64_t dir_ino)
 {
 	const struct mount *mount = place->mount;
 
-	if (partial || (place->flags & WALK_WRITE))
+	if ((dir_flags & CS_ENTRY_PARTIAL) || (place->flags & WALK_WRITE))
 		return false;
 	return mount->pin ||
 	       (mount->immutable && !mount_is_marked(mount, cs_written_inode_key(dir_ino)));
@@ -128,7 +128,7 @@ int place_look_up(struct place *place, size_t length, size_t end)
 {
 	const char *name = place->path + end - length;
 	const uint64_t dir = place->entry.id, dir_ino = place->entry.ino;
-	const bool partial = place->entry.flags & CS_ENTRY_PARTIAL;
+	const unsigned dir_flags = place->entry.flags;
 	struct mount *mount = place->mount;
 	int rc = -EACCES;
 
@@ -145,12 +145,17 @@ int place_look_up(struct place *place, size_t length, size_t end)
 		return rc;
 
 	place->frontier = (struct frontier){ cs_child_id(dir, name, length), dir, dir_ino, end };
-	if (mount_is_marked(mount, place->frontier.name_key))
+	if (mount_is_marked(mount, place->frontier.name_key)) {
 		place->indexed = false;
-	else if (rc == -ENOENT && is_closed(place, partial, dir_ino))
-		return rc;
-	else
+	} else if (rc == -ENOENT) {
+		if (is_closed(place, dir_flags, dir_ino))
+			return rc;
+		place->frontier.is_hidden =
+			(dir_flags & (CS_ENTRY_BULK | CS_ENTRY_PARTIAL)) == CS_ENTRY_BULK;
+		place->indexed = false;
+	} else {
 		place->indexed = rc == 0;
+	}
 	place->via_link |= place->indexed && (place->entry.flags & CS_ENTRY_FOLLOWED);
 	return PLACE_GO_ON;
 }

@@ -45,7 +45,9 @@ enum place_kind {
 struct frontier {
 	uint64_t name_key;
 	uint64_t parent_key, parent_ino;
-	size_t length; /* of the path up to and including it */
+	size_t length;	/* of the path up to and including it */
+	bool is_hidden; /* its directory is listed from the index, which lacks it, and it has no
+			   mark */
 };
 
 struct place {

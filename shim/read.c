@@ -97,8 +97,8 @@ long read_check_source(const struct file *file, int fd, long result)
 static long read_file(struct file *file, int fd, const struct iovec *parts, int count,
 		      const off_t *at)
 {
-	if (file_is_held(file) && file->checked_at && !at)
-		follow_source(file);
+	if (file_is_watched(file) && !at)
+		follow_source(file, fd, true);
 	while (file_is_held(file)) {
 		long n = read_held(file, parts, count, at);
 

@@ -1,5 +1,6 @@
 #include "shim/stale.h"
 
+#include "cachestore/hash.h"
 #include "shim/live.h"
 #include "shim/log.h"
 
@@ -22,42 +23,91 @@ void stale_note_served(uint64_t id)
 }
 
 /*
- * Another process may have done the reading, as in `cp -r && rm -r`. So whatever discards all of a
- * bulk file is suspect, and any other change only if this process has read the file.
+ * A chmod or a move destroys nothing, but its mark would hide from a later step that the file has
+ * an update. So the update is noted under the file's inode, until the job has been told of it.
  */
-static bool may_rest_on_old_bytes(const struct route *route)
-{
-	const struct cs_entry *entry = &route->place->entry;
+enum update_mark {
+	UPDATE_NOTED = 3,
+	UPDATE_TOLD
+};
 
-	if (live_needs_check(route->place->mount, entry, true))
-		return false;
-	if ((route->flags & ROUTE_DISCARD) && (entry->flags & CS_ENTRY_BULK))
-		return true;
-	return (route->flags & (ROUTE_DISCARD | ROUTE_OVERWRITE)) && was_served(entry->id);
+static uint64_t update_key(const struct stat *found, enum update_mark mark)
+{
+	return cs_hash(&found->st_ino, sizeof(found->st_ino), mark);
 }
 
-/* A new mode or link is no update to lose, and neither is an empty file, such as a lock. */
-static bool has_other_bytes(const struct cs_entry *listed, const struct stat *st)
+static bool has_noted_update(const struct mount *mount, const struct stat *found)
 {
-	struct cs_entry found = cs_entry_from_stat(st);
-
-	found.ctime = listed->ctime;
-	return S_ISREG(found.mode) && found.size > 0 && !cs_entry_same_version(listed, &found);
+	return cs_written_has_exactly(&mount->written, update_key(found, UPDATE_NOTED)) &&
+	       !cs_written_has_exactly(&mount->written, update_key(found, UPDATE_TOLD));
 }
 
-int stale_check(const struct route *route)
+/* Whether the index serves the name unchecked, and the source has other bytes. */
+static bool hides_update(const struct place *place)
 {
-	const struct place *place = route->place;
+	struct cs_entry now;
 	struct stat st;
 
 	if (place->kind != PLACE_ENTRY || !S_ISREG(place->entry.mode) ||
-	    !may_rest_on_old_bytes(route))
-		return 0;
-	if (live_stat(AT_FDCWD, place->path, &st, 0) < 0 || !has_other_bytes(&place->entry, &st))
-		return 0;
-	log_warn("refusing once to replace or remove '%s': another writer has changed it since the "
-		 "last fill, and this job may have read the old bytes (it now reads the new ones, "
-		 "so repeat the step that read it)",
-		 place->path);
+	    live_needs_check(place->mount, &place->entry, true) ||
+	    !((place->entry.flags & CS_ENTRY_BULK) || was_served(place->entry.id)) ||
+	    live_stat(AT_FDCWD, place->path, &st, 0) < 0)
+		return false;
+	/* A new mode or link is no update to lose, and neither is an empty file, such as a lock. */
+	now = cs_entry_from_stat(&st);
+	now.ctime = place->entry.ctime;
+	return now.size > 0 && !cs_entry_same_version(&place->entry, &now);
+}
+
+/*
+ * Another process may have done the reading, as in `cp -r && rm -r`. So whatever discards all of
+ * the file is suspect, and an overwrite or a move only if this process has read it.
+ */
+static bool may_rest_on_old_bytes(const struct route *route)
+{
+	if (route->flags & ROUTE_DISCARD)
+		return true;
+	return (route->flags & (ROUTE_OVERWRITE | ROUTE_REMOVE)) &&
+	       was_served(route->place->entry.id);
+}
+
+/* Whether the removal of a whole tree has come to a file that an earlier listing did not show. */
+static bool removes_hidden_file(const struct route *route)
+{
+	const struct place *place = route->place;
+	const unsigned unlinks = ROUTE_REMOVE | ROUTE_CONTENT;
+
+	return (route->flags & unlinks) == unlinks && route->given_dirfd != AT_FDCWD &&
+	       place->frontier.is_hidden && place->frontier.length == place->length;
+}
+
+static int refuse(const struct place *place, const struct stat *found)
+{
+	mount_mark(place->mount, update_key(found, UPDATE_TOLD));
+	log_warn(
+		"refusing once to replace or remove '%s': another writer has changed it since the "
+		"last fill, and this job may have been served the old version (it now gets the new "
+		"one, so start again from the step that reads or copies it)",
+		place->path);
 	return -ESTALE;
+}
+
+int stale_check(const struct route *route, const struct stat *found)
+{
+	const struct place *place = route->place;
+
+	if (!S_ISREG(found->st_mode))
+		return 0;
+	if ((route->flags & (ROUTE_DISCARD | ROUTE_OVERWRITE)) &&
+	    has_noted_update(place->mount, found))
+		return refuse(place, found);
+	if (found->st_size > 0 && removes_hidden_file(route))
+		return refuse(place, found);
+	if (!hides_update(place))
+		return 0;
+	if (may_rest_on_old_bytes(route))
+		return refuse(place, found);
+	if (!(route->flags & ROUTE_CONTENT))
+		mount_mark(place->mount, update_key(found, UPDATE_NOTED));
+	return 0;
 }

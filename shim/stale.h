@@ -12,9 +12,10 @@
 void stale_note_served(uint64_t id);
 
 /*
- * For a write in place that is not marked yet: -ESTALE, with a warning, if it could destroy an
- * update. Once the name is marked, the job reads the source, and may try again.
+ * For a write in place to what was `found` at the source, before it is marked: -ESTALE, with a
+ * warning, if it could destroy an update. Once the name is marked, the job reads the source, and
+ * may try again.
  */
-int stale_check(const struct route *route);
+int stale_check(const struct route *route, const struct stat *found);
 
 #endif

@@ -24,6 +24,8 @@ $(BUILD)/programs/%.so: tests/programs/%.c
 	@mkdir -p $(@D)
 	$(COMPILE_PROGRAM) -fPIC -shared $< -ldl -o $@
 
+$(BUILD)/programs/lmdb_user: PROGRAM_FLAGS += -llmdb
+
 # A suite with rules of its own adds to PROGRAMS.
 include $(wildcard tests/*/rules.mk)
 

@@ -133,6 +133,15 @@ def test_in_place_a_lock_excludes_as_a_real_one_does(larder, tmp_path, name, scr
     assert "larder:" not in result.stderr
 
 
+@pytest.mark.parametrize("flags", [[], ["--immutable"]], ids=str)
+@pytest.mark.parametrize("name", ["live", "sample-0"])
+def test_in_place_a_lock_on_an_inherited_directory_excludes(larder, tmp_path, name, flags):
+    root = make_bulk(make_tree(tmp_path / "data", {"live/a.txt": b""}))
+    larder.fill(root, *flags)
+    script = f"exec 8<{name}; flock 8 && ! flock -n {name} true"
+    assert larder.shimmed("bash", "-c", script, cwd=root).stderr == ""
+
+
 def test_a_lock_in_a_mapped_dataset_lasts_through_exec(larder, tmp_path):
     lock = tmp_path / "mapped/lock"
     larder.fill(make_tree(tmp_path / "data", {"lock": b"pid"}), lock.parent)
@@ -149,10 +158,10 @@ def test_a_pinned_job_keeps_its_lock_and_its_bytes_through_exec(larder, tmp_path
     assert result.stdout == "old locked\n"
 
 
-def test_a_lock_on_an_inherited_copy_is_refused(larder, tmp_path):
-    lock = tmp_path / "mapped/lock"
-    larder.fill(make_tree(tmp_path / "data", {"lock": b"pid"}), lock.parent)
-    result = larder.shimmed("bash", "-c", f"exec 9<{lock}; flock 9", status=None)
+@pytest.mark.parametrize("name", ["lock", "."])
+def test_a_lock_on_an_inherited_copy_is_refused(larder, tmp_path, name):
+    larder.fill(make_tree(tmp_path / "data", {"lock": b"pid"}), tmp_path / "mapped")
+    result = larder.shimmed("bash", "-c", f"exec 9<{tmp_path}/mapped/{name}; flock 9", status=None)
     assert result.returncode != 0 and "would exclude nobody" in result.stderr
 
 

@@ -32,7 +32,10 @@ LAYOUTS = {
              ["era5.zarr/.zgroup", "era5.zarr/t2m/.zarray", "era5.zarr/t2m/.zattrs"]),
     "zarr 3": (each("a.zarr/c/{}/{}", 100, 2), ["a.zarr/zarr.json"]),
     "a directory for each sample": (each("case{}/image.nii.gz", 100) + each("case{}/a.json", 100),
-                                    ["splits.csv", "checkpoints/best.pt", "prep.lock"]),
+                                    ["splits.csv", "config.json", "prep.lock", "best/model.pt",
+                                     "checkpoints/checkpoint-1/trainer_state.json"]),
+    "a git repository": (each("class{}/0.jpg", 100) + each(".git/objects/{:02x}/f00d", 100),
+                         [".git/HEAD", ".git/index", ".git/refs/heads/main", "LICENSE"]),
     "hugging face": (each("hub/datasets--a--b/blobs/{:040x}", 100)
                      + each("hub/datasets--a--b/snapshots/f00d/data/{}.parquet", 100),
                      ["hub/datasets--a--b/refs/main", "hub/version.txt", "token",
@@ -68,6 +71,18 @@ def test_the_samples_are_bulk_and_the_rest_is_live(larder, tmp_path, layout):
 @pytest.mark.parametrize("count, kind", [(99, "live"), (100, "bulk")])
 def test_it_takes_a_hundred(larder, tmp_path, pattern, count, kind):
     assert set(fill(larder, tmp_path / "data", each(pattern, count)).values()) == {kind}
+
+
+def test_a_directory_of_directories_is_bulk_only_among_a_hundred_such(larder, tmp_path):
+    found = fill(larder, tmp_path / "data", [*each("speakers/{}/1/a.flac", 100),
+                                             *each("classes/{}/a.jpg", 100), "classes/runs/1/a.pt"])
+    assert (found["speakers/7"], found["classes/runs"]) == ("bulk", "live")
+
+
+def test_a_pattern_that_matches_nothing_is_named(larder, tmp_path):
+    root = make_tree(tmp_path / "data", {"runs/a.pt": b""})
+    said = larder.command("fill", root, "--live", "runs/", "--live", f"{root}/runs/").stderr
+    assert said.count("--live") == 1 and f"'{root}/runs/' matches nothing" in said
 
 
 def test_an_empty_directory_among_the_classes_is_live(larder, tmp_path):

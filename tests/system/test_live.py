@@ -14,7 +14,8 @@ from cases.job import Job
 from cases.probes import list_xattrs_at, map_around, outcome, overwrite, read, survey, write
 from cases.trees import make_tree, replace
 from cases.waiting import wait_until
-from harness.product import SANITIZED
+from harness.mapped import OWN_MOUNTS
+from harness.product import LARDER, SANITIZED
 
 SAMPLES = {f"images/{number}.jpg": b"old sample" for number in range(100)}
 LARGE = b"L" * (4 << 20)
@@ -103,6 +104,14 @@ def test_a_live_file_that_is_polled_through_one_descriptor_shows_an_update(root,
     wait_until(lambda: job(os.read, fd, 10) == b"done")
 
 
+def test_a_large_live_file_that_is_read_at_its_end_shows_what_is_appended(root, job):
+    fd = job(os.open, root / "ckpt/model.pt", os.O_RDONLY)
+    job(os.lseek, fd, 0, os.SEEK_END)
+    with open(root / "ckpt/model.pt", "ab") as file:
+        file.write(b"more")
+    wait_until(lambda: job(os.read, fd, 10) == b"more")
+
+
 def test_a_mapping_of_a_small_live_file_shows_a_later_write(root, job):
     path = root / "images/labels.cache"
     assert job(map_around, path, (overwrite, path, b"v2")) == b"v2"
@@ -166,6 +175,14 @@ def test_without_its_source_the_cache_answers_with_one_warning(root, job, leaves
     assert "gone or not mounted" in warning
 
 
+def test_nothing_is_written_into_a_bare_mount_point(larder, root):
+    script = f"""mkdir point; mount -t tmpfs none point; echo cached >point/a
+                 {LARDER} fill --quiet point; umount point
+                 (echo log >point/train.log) || cat point/a"""
+    result = larder.shimmed(*OWN_MOUNTS, "sh", "-ec", script, cwd=root.parent)
+    assert result.stdout == "cached\n" and "its source is not mounted" in result.stderr
+
+
 def test_the_removal_of_a_datasets_last_file_shows(larder, tmp_path):
     root = make_tree(tmp_path / "data", {"prep.lock": b""})
     larder.fill(root)
@@ -176,6 +193,8 @@ def test_the_removal_of_a_datasets_last_file_shows(larder, tmp_path):
 REWRITE = "import sys; p = sys.argv[1]; text = open(p).read(); open(p, '{}').write(text + '!')"
 DESTROYERS = {
     "sed": "sed -i s/old/OLD/ images/0.jpg",
+    "sed with a backup": "sed -i.bak s/old/OLD/ images/0.jpg && rm images/0.jpg.bak",
+    "after a chmod": "text=$(cat images/0.jpg) && chmod u+w images/0.jpg && echo $text >images/0.jpg",
     "gzip": "gzip --force images/0.jpg && gunzip images/0.jpg.gz",
     "cp and rm": "cp images/0.jpg ../copy && rm images/0.jpg && mv ../copy images/0.jpg",
     "truncating open": f'{sys.executable} -c "{REWRITE.format("w")}" images/0.jpg',
@@ -201,18 +220,28 @@ def test_a_change_that_rests_on_old_bytes_fails_once(larder, root, command, flag
     assert read(root / "images/0.jpg").startswith(b"from another node")
 
 
-def test_a_copied_directory_is_not_removed_with_another_writers_updates(larder, root):
+def test_an_update_is_not_removed_under_another_name(larder, root):
+    write(root / "images/0.jpg", b"from another node")
+    larder.shimmed("sh", "-ec", "cp images/0.jpg copy; mv images/0.jpg old; rm old", cwd=root,
+                   status=1)
+    assert read(root / "old") == b"from another node"
+
+
+@pytest.mark.parametrize("between", ["true", "touch images/.copied"])
+def test_a_copied_directory_is_not_removed_with_another_writers_updates(larder, root, between):
     updates = {"images/0.jpg": b"from another node", "images/100.jpg": b"added"}
     make_tree(root, updates)
-    larder.shimmed("sh", "-c", "cp -r images ../copy && rm -r images", cwd=root, status=1)
+    larder.shimmed("sh", "-ec", f"cp -r images ../copy; {between}; rm -r images", cwd=root, status=1)
     assert {name: read(root / name) for name in updates} == updates
 
 
 @pytest.mark.parametrize("command", [
     "echo more >>images/0.jpg", "mv images/0.jpg moved", "chmod 600 images/0.jpg",
     ": <>images/0.jpg", "rm images/1.jpg", "rm images/2.jpg", "rm images/3.jpg",
-    "sed -i s/v/V/ images/labels.cache"])
+    "sed -i s/v/V/ images/labels.cache", "touch images/mine; rm images/theirs",
+    "touch images/mine; rm -r images/run"])
 def test_a_change_that_destroys_no_update_goes_through(larder, root, command):
-    make_tree(root, {"images/0.jpg": b"new", "images/2.jpg": b"", "images/labels.cache": b"v2"})
+    make_tree(root, {"images/0.jpg": b"new", "images/2.jpg": b"", "images/labels.cache": b"v2",
+                     "images/theirs": b"new", "images/run/last.pt": b"new"})
     os.chmod(root / "images/3.jpg", 0o600)
     assert larder.shimmed("sh", "-c", command, cwd=root).stderr == ""

@@ -6,10 +6,9 @@
 #include "cachestore/ancestors.h"
 #include "cachestore/prefix_mounts.h"
 #include "cachestore/written.h"
+#include "tools/fill/live.h"
 #include "tools/source/filter.h"
 #include "tools/util/report.h"
-
-#define LIST_KEY_LIVE "live"
 
 /* An export that is not mounted looks like a source whose files were all deleted. */
 static bool is_plausible(const struct collector *collector, const struct cs_index *old,
@@ -101,25 +100,13 @@ static int list(struct collector *collector)
 	return rc ?: list_shards(collector);
 }
 
-struct live_patterns {
-	struct cs_live_patterns base;
-	const struct cs_definition *definition;
-};
-
-static bool match_live(const struct cs_live_patterns *base, const char *path, bool is_dir)
-{
-	const struct live_patterns *patterns = (const struct live_patterns *)base;
-
-	return filter_matches(patterns->definition, LIST_KEY_LIVE, path, is_dir);
-}
-
 static bool publish_in_place(struct collector *collector, struct cs_written *written,
 			     uint32_t ticket)
 {
 	const struct fill_request *request = collector->fill->request;
-	const struct live_patterns patterns = { { match_live }, &request->definition };
-	const bool has_patterns = cs_definition_get(&request->definition, LIST_KEY_LIVE, NULL);
-	const int rc = cs_listing_review(collector->listing, has_patterns ? &patterns.base : NULL,
+	struct live_patterns patterns;
+	const int rc = cs_listing_review(collector->listing,
+					 live_patterns_init(&patterns, &request->definition),
 					 written, ticket);
 
 	/* The comparison reports two directories with one hash. */
@@ -128,6 +115,7 @@ static bool publish_in_place(struct collector *collector, struct cs_written *wri
 	if (!publish(collector))
 		return false;
 	cs_written_expire(written, ticket);
+	live_patterns_report_unmatched(&patterns);
 	return true;
 }
 

@@ -100,15 +100,19 @@ enum filter_verdict filter_judge_whole(const struct cs_definition *patterns, boo
 	return verdict == FILTER_DROP ? verdict : filter_judge(patterns, verdict, path, is_dir);
 }
 
-bool filter_matches(const struct cs_definition *patterns, const char *key, const char *path,
-		    bool is_dir)
+bool filter_matches_one(const char *text, const char *path, bool is_dir)
 {
 	struct pattern pattern;
 
-	for (const char *text = NULL; (text = cs_definition_get(patterns, key, text));) {
-		parse(&pattern, text);
-		if (matches(&pattern, path, is_dir))
+	parse(&pattern, text);
+	return matches(&pattern, path, is_dir);
+}
+
+bool filter_matches(const struct cs_definition *patterns, const char *key, const char *path,
+		    bool is_dir)
+{
+	for (const char *text = NULL; (text = cs_definition_get(patterns, key, text));)
+		if (filter_matches_one(text, path, is_dir))
 			return true;
-	}
 	return false;
 }

@@ -31,6 +31,7 @@ enum filter_verdict filter_judge(const struct cs_definition *patterns, enum filt
 enum filter_verdict filter_judge_whole(const struct cs_definition *patterns, bool includes,
 				       const char *path, bool is_dir);
 
+bool filter_matches_one(const char *text, const char *path, bool is_dir);
 /* Whether the path matches any of the patterns that the definition has under `key`. */
 bool filter_matches(const struct cs_definition *patterns, const char *key, const char *path,
 		    bool is_dir);
