@@ -197,7 +197,7 @@ static int open_regular(struct place *place, int flags)
 	if (rc == 0)
 		rc = install_content(place, flags, &content);
 	if (place->mount->in_place)
-		stale_note_served(place->entry.id);
+		stale_note_read(place);
 	/* An open that is going to be tried again is counted then. */
 	if (rc != SHIM_RETRY && !mount_error_is_shortage(rc) && !(flags & O_PATH))
 		count(place, !content.missed);

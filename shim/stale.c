@@ -4,22 +4,34 @@
 #include "shim/live.h"
 #include "shim/log.h"
 
-#define SERVED_BITS (1 << 16)
+#define READS 2048
 
-/* A bit for each id, modulo the size. One that is set by another file only costs a look. */
-static _Atomic uint64_t served[SERVED_BITS / 64];
+/* The files that this process has read lately: half of a name's key, over a stamp of its bytes. */
+static _Atomic uint64_t reads[READS];
 
-static bool was_served(uint64_t id)
+/* A new mode or link is no update to lose, so the change time is left out. */
+static uint32_t stamp_of(uint64_t size, struct timespec mtime)
 {
-	return atomic_load_explicit(&served[id % SERVED_BITS / 64], memory_order_relaxed) >>
-		       id % 64 &
-	       1;
+	return (size * 0x9e3779b1 + mtime.tv_sec) * 0x85ebca6b + mtime.tv_nsec;
 }
 
-void stale_note_served(uint64_t id)
+static _Atomic uint64_t *read_of(const struct place *place)
 {
-	if (!was_served(id))
-		served[id % SERVED_BITS / 64] |= UINT64_C(1) << id % 64;
+	return &reads[place->frontier.name_key % READS];
+}
+
+void stale_note_read(const struct place *place)
+{
+	const uint64_t name = place->frontier.name_key >> 32 << 32;
+
+	atomic_store_explicit(read_of(place),
+			      name | stamp_of(place->entry.size, place->entry.mtime),
+			      memory_order_relaxed);
+}
+
+static bool was_read(const struct place *place)
+{
+	return *read_of(place) >> 32 == place->frontier.name_key >> 32;
 }
 
 /*
@@ -42,7 +54,7 @@ static bool has_noted_update(const struct mount *mount, const struct stat *found
 	       !cs_written_has_exactly(&mount->written, update_key(found, UPDATE_TOLD));
 }
 
-/* Whether the index serves the name unchecked, and the source has other bytes. */
+/* Whether the name is served unchecked, and the source has other bytes than the job may know. */
 static bool hides_update(const struct place *place)
 {
 	struct cs_entry now;
@@ -50,13 +62,17 @@ static bool hides_update(const struct place *place)
 
 	if (place->kind != PLACE_ENTRY || !S_ISREG(place->entry.mode) ||
 	    live_needs_check(place->mount, &place->entry, true) ||
-	    !((place->entry.flags & CS_ENTRY_BULK) || was_served(place->entry.id)) ||
-	    live_stat(AT_FDCWD, place->path, &st, 0) < 0)
+	    !((place->entry.flags & CS_ENTRY_BULK) || was_read(place)))
 		return false;
-	/* A new mode or link is no update to lose, and neither is an empty file, such as a lock. */
+	/* An empty file, such as a lock, has nothing to lose. */
+	if (live_stat(AT_FDCWD, place->path, &st, 0) < 0 || st.st_size == 0)
+		return false;
+	/* A fill may have taken the update in since this process read the file. */
+	if (was_read(place) && (uint32_t)*read_of(place) != stamp_of(st.st_size, st.st_mtim))
+		return true;
 	now = cs_entry_from_stat(&st);
 	now.ctime = place->entry.ctime;
-	return now.size > 0 && !cs_entry_same_version(&place->entry, &now);
+	return !cs_entry_same_version(&place->entry, &now);
 }
 
 /*
@@ -67,8 +83,7 @@ static bool may_rest_on_old_bytes(const struct route *route)
 {
 	if (route->flags & ROUTE_DISCARD)
 		return true;
-	return (route->flags & (ROUTE_OVERWRITE | ROUTE_REMOVE)) &&
-	       was_served(route->place->entry.id);
+	return (route->flags & (ROUTE_OVERWRITE | ROUTE_REMOVE)) && was_read(route->place);
 }
 
 /* Whether the removal of a whole tree has come to a file that an earlier listing did not show. */
@@ -92,7 +107,7 @@ static int refuse(const struct place *place, const struct stat *found)
 	return -ESTALE;
 }
 
-int stale_check(const struct route *route, const struct stat *found)
+static int judge(const struct route *route, const struct stat *found)
 {
 	const struct place *place = route->place;
 
@@ -110,4 +125,14 @@ int stale_check(const struct route *route, const struct stat *found)
 	if (!(route->flags & ROUTE_CONTENT))
 		mount_mark(place->mount, update_key(found, UPDATE_NOTED));
 	return 0;
+}
+
+int stale_check(const struct route *route, const struct stat *found)
+{
+	const int rc = judge(route, found);
+
+	/* From here on, a difference may be this process's own write. */
+	if (was_read(route->place))
+		*read_of(route->place) = 0;
+	return rc;
 }

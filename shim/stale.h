@@ -8,8 +8,8 @@
 
 #include "shim/route.h"
 
-/* Notes that this process has opened a file of a dataset in place, with no check. */
-void stale_note_served(uint64_t id);
+/* Notes that this process has opened a file of a dataset in place. */
+void stale_note_read(const struct place *place);
 
 /*
  * For a write in place to what was `found` at the source, before it is marked: -ESTALE, with a

@@ -220,6 +220,24 @@ def test_a_change_that_rests_on_old_bytes_fails_once(larder, root, command, flag
     assert read(root / "images/0.jpg").startswith(b"from another node")
 
 
+def test_a_fill_between_the_read_and_the_write_does_not_hide_the_update(larder, root, job):
+    path = root / "images/0.jpg"
+    write(path, b"from another node")
+    old = job(read, path)
+    larder.fill(root)
+    assert job(outcome, write, path, old + b"!") == "ESTALE"
+    assert job(read, path) == b"from another node"
+
+
+def test_a_job_may_rewrite_its_own_files_between_fills(larder, root, job):
+    path = root / "images/0.jpg"
+    job(read, path)
+    for content in b"first", b"second":
+        job(write, path, content)
+        larder.fill(root)
+    assert read(path) == b"second"
+
+
 def test_an_update_is_not_removed_under_another_name(larder, root):
     write(root / "images/0.jpg", b"from another node")
     larder.shimmed("sh", "-ec", "cp images/0.jpg copy; mv images/0.jpg old; rm old", cwd=root,
