@@ -20,7 +20,7 @@ static int store_one(struct cs_definition *definition, size_t length, struct cs_
 {
 	char value[VALUE_MAX], *at = value + sprintf(value, "%zx", length);
 
-#define PUT(field) at += sprintf(at, ":%" PRIx64, (uint64_t)entry.field)
+#define PUT(field) (at += sprintf(at, ":%" PRIx64, (uint64_t)entry.field))
 	FIELDS(PUT);
 	return cs_definition_add(definition, KEY_ANCESTOR, value);
 }
@@ -52,7 +52,7 @@ bool cs_ancestors_find(const struct cs_definition *definition, size_t length, st
 		if (strtoull(value, &at, 16) != length)
 			continue;
 		*out = (struct cs_entry){ 0 };
-#define TAKE(field) out->field = *at ? strtoull(at + 1, &at, 16) : 0
+#define TAKE(field) (out->field = *at ? strtoull(at + 1, &at, 16) : 0)
 		FIELDS(TAKE);
 		return true;
 	}

@@ -55,8 +55,22 @@ static void move_offset(struct file *file, int real)
 	SYS(lseek, real, offset & ~FILE_OFFSET_MOVED, SEEK_SET);
 }
 
+/* A letter outlives its file, and so would the locks on a descriptor of the source's. */
+static void offer(struct file *file, struct backing offered)
+{
+	struct mailbox_cell *cell = file->cell;
+
+	if (offered.state != FILE_LOCAL) {
+		SYS(lseek, offered.fd, cell->offset & ~FILE_OFFSET_MOVED, SEEK_SET);
+		return;
+	}
+	move_offset(file, offered.fd);
+	if (cell->letter == 0)
+		mailbox_post(file->mailbox, cell, offered.fd);
+}
+
 /*
- * All who share a held file must end up with one real descriptor. Returns a duplicate of the one
+ * All who share a held file are to end up with one copy of it. Returns a duplicate of the one
  * that another process has posted, or else `offered`, which then has the offset. Needs the lock.
  */
 static struct backing agree_on(struct file *file, struct backing offered)
@@ -72,13 +86,9 @@ static struct backing agree_on(struct file *file, struct backing offered)
 		return offered;
 	}
 	mailbox_lock(file->mailbox);
-	posted = (struct backing){ mailbox_fetch(file->mailbox, cell), cell->state };
+	posted = (struct backing){ mailbox_fetch(file->mailbox, cell), FILE_LOCAL };
 	if (posted.fd < 0 && offered.fd >= 0)
-		move_offset(file, offered.fd);
-	if (cell->letter == 0 && offered.fd >= 0) {
-		cell->state = offered.state;
-		mailbox_post(file->mailbox, cell, offered.fd);
-	}
+		offer(file, offered);
 	mailbox_unlock(file->mailbox);
 	return posted.fd >= 0 ? posted : offered;
 }
@@ -235,7 +245,7 @@ static struct backing open_real(const struct file *file)
 	if (file_is_dir(file))
 		return open_dir(file);
 	/* A live file is one that programs lock and watch, which they cannot do with a copy. */
-	if (!(version->entry.flags & CS_ENTRY_BULK) && (real = open_original(file)).fd >= 0)
+	if (file_is_watched(file) && !file->cell && (real = open_original(file)).fd >= 0)
 		return real;
 	if (file->pack || version->entry.size == 0)
 		return open_copy(file);

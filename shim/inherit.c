@@ -69,7 +69,7 @@ void inherit_by_program(bool (*is_passed)(int fd, bool close_on_exec, const void
 		if (file && file->state == FILE_HELD &&
 		    (is_passed ? is_passed(fd, is_close_on_exec(fd), arg)
 			       : !is_close_on_exec(fd))) {
-			if (is_held_regular(file) && from_source++ < FROM_SOURCE_MAX)
+			if (is_held_regular(file) && !file->cell && from_source++ < FROM_SOURCE_MAX)
 				backing_take_source(file);
 			backing_escape(fd);
 		}

@@ -2,7 +2,7 @@
  * Lets processes share a held file without copying it.
  *
  * After a fork, parent and child must move one offset. So the offset goes to a cell in shared
- * memory, and both keep their placeholders. When either needs a real descriptor after all, it posts
+ * memory, and both keep their placeholders. When either needs a real copy after all, it posts
  * that in a socket that both have. The cell tells the others, who each take a duplicate from there,
  * and from then on they share the kernel's offset.
  *
@@ -20,8 +20,7 @@ struct mailbox;
 struct mailbox_cell {
 	_Atomic uint64_t offset; /* these two as in struct file */
 	atomic_int flags;
-	uint16_t letter; /* the number of the file's message, from 1, or 0 */
-	uint16_t state;	 /* the enum file_state of what that carries */
+	uint32_t letter; /* the number of the file's message, from 1, or 0 */
 };
 
 /* Takes a new cell, and a reference on its mailbox. NULL without memory or descriptors. */

@@ -142,6 +142,19 @@ def test_in_place_a_lock_on_an_inherited_directory_excludes(larder, tmp_path, na
     assert larder.shimmed("bash", "-c", script, cwd=root).stderr == ""
 
 
+def test_a_lock_ends_with_its_file_though_others_were_open_at_the_same_fork(larder, tmp_path):
+    root = make_tree(tmp_path / "data", {"lock": b"pid", "other": b"other"})
+    larder.fill(root)
+    larder.shimmed(sys.executable, "-c", """
+import fcntl, subprocess
+other, lock = open('other'), open('lock')
+subprocess.run(['true'], stdin=lock)
+fcntl.flock(lock, fcntl.LOCK_EX)
+lock.close()
+fcntl.flock(open('lock'), fcntl.LOCK_EX | fcntl.LOCK_NB)
+""", cwd=root)
+
+
 def test_a_lock_in_a_mapped_dataset_lasts_through_exec(larder, tmp_path):
     lock = tmp_path / "mapped/lock"
     larder.fill(make_tree(tmp_path / "data", {"lock": b"pid"}), lock.parent)
