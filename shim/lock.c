@@ -18,8 +18,9 @@ static bool locks_at_source(const struct file *file)
 {
 	const struct mount *mount = file->version.mount;
 
-	/* A program that inherits a directory in place has the source's, and so locks that. */
-	return mount->in_place && (!mount->immutable || file_is_dir(file));
+	/* A program that inherits a directory in place has the source's, as has a writer. */
+	return mount->in_place &&
+	       (!mount->immutable || file_is_dir(file) || file->state == FILE_PASSED);
 }
 
 /* Once its own descriptor is the source's, a file needs no other, unless it has locks there. */

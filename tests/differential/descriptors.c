@@ -63,6 +63,10 @@ static void lock_file(void)
 {
 	int fd = choose_fd(WANT_ANY), operation = PICK(LOCK_SH, LOCK_EX, LOCK_UN) | LOCK_NB;
 
+	/* A reader's lock on an immutable dataset does not reach the source, where a writer's is.
+	 */
+	if (setup.immutable && setup.writes)
+		return;
 	SHOW(operation);
 	CALL(flock(fd, operation));
 }
@@ -79,8 +83,8 @@ static void lock_range(void)
 	if (one_in(2)) {
 		SHOW(lock.l_type);
 		ONE_OF(WAY(fcntl(fd, F_GETLK, &lock)), WAY(fcntl64(fd, F_OFD_GETLK, &lock)));
-		/* Such locks need not be seen between the descriptors of a mapped dataset. */
-		if (!setup.mapped)
+		/* Such locks need not be seen in a mapped or immutable dataset. */
+		if (!setup.mapped && !setup.immutable)
 			trace("  %s", lock.l_type == F_UNLCK ? "free" : "held");
 		return;
 	}

@@ -2,7 +2,8 @@
  * Makes random calls on a tree of files: first on a real one, as the oracle, and then through the
  * shim, which must give the same answers. tests/system/test_differential.py runs it.
  *
- *   differential [--mapped] [--writes] [--expect TRACE] SEED CALLS WORLD SINK [INODE]...
+ *   differential [--mapped|--immutable] [--writes] [--expect TRACE] SEED CALLS WORLD SINK
+ *                [INODE]...
  *
  * The inode numbers are those of the tree's files, in the same order for both runs.
  */
@@ -83,6 +84,7 @@ static const char *parse_options(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "mapped", no_argument, NULL, 'm' },
+		{ "immutable", no_argument, NULL, 'i' },
 		{ "writes", no_argument, NULL, 'w' },
 		{ "expect", required_argument, NULL, 'e' },
 		{ 0 },
@@ -93,6 +95,8 @@ static const char *parse_options(int argc, char **argv)
 	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1) {
 		if (option == 'm')
 			setup.mapped = true;
+		else if (option == 'i')
+			setup.immutable = true;
 		else if (option == 'w')
 			setup.writes = true;
 		else if (option == 'e')

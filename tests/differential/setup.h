@@ -9,6 +9,7 @@ struct setup {
 	const char *world; /* holds the dataset and its neighbours; calls stay below it */
 	const char *sink;  /* a scratch file elsewhere, made after everything in the world */
 	bool mapped;	   /* the dataset's device and inode numbers are made up */
+	bool immutable;	   /* in place, but with no locks at the source */
 	bool writes;	   /* try to write; if mapped, the oracle is mounted read-only */
 	bool emulated;	   /* by qemu-user, whose own faults are to be left out */
 	bool in_child;

@@ -122,6 +122,7 @@ class Trial:
                 stack.callback(os.close, fd)
                 inodes.append(str(os.fstat(fd).st_ino))
             yield [*["--mapped"] * self.mode.mapped, *["--writes"] * self.mode.writes,
+                   *["--immutable"] * self.mode.immutable,
                    str(self.seed), str(CALLS_PER_SEED), self.world, self.sink, *inodes]
 
     def protecting(self, *directories):
