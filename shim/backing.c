@@ -79,8 +79,7 @@ static struct backing agree_on(struct file *file, struct backing offered)
 	struct backing posted;
 
 	if (!cell) {
-		/* A listing's place stays ours, and so does a file that only a vfork child changes.
-		 */
+		/* A listing's place stays ours, and a vfork child leaves its parent's alone. */
 		if (!file_is_dir(file) && !guard_in_vfork_child())
 			move_offset(file, offered.fd);
 		return offered;
@@ -205,24 +204,29 @@ static struct backing open_dir(const struct file *file)
 	return (struct backing){ real, FILE_LOCAL };
 }
 
-/* The source's own file, if the dataset's names are checked there and it is unchanged. */
-static struct backing open_original(const struct file *file)
+int backing_open_original(const struct file *file)
 {
 	const struct version *version = &file->version;
-	struct backing real = { -ENODATA, FILE_SOURCE };
 	struct stat st;
+	int fd;
 
-	if (live_applies_to(version->mount))
-		real.fd = mount_open_source(version->mount, version->path,
-					    backing_flags(file) | O_NONBLOCK | O_NOCTTY);
-	if (real.fd < 0)
-		return real;
-	if (sys_fstat(real.fd, &st) < 0 || !live_matches(&version->entry, &st)) {
-		SYS(close, real.fd);
-		return (struct backing){ -ESTALE };
+	if (!live_applies_to(version->mount))
+		return -ENODATA;
+	fd = mount_open_source(version->mount, version->path,
+			       backing_flags(file) | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0)
+		return fd;
+	if (sys_fstat(fd, &st) < 0 || !live_matches(&version->entry, &st)) {
+		SYS(close, fd);
+		return -ESTALE;
 	}
-	SYS(fcntl, real.fd, F_SETFL, backing_flags(file));
-	return real;
+	SYS(fcntl, fd, F_SETFL, backing_flags(file));
+	return fd;
+}
+
+static struct backing open_original(const struct file *file)
+{
+	return (struct backing){ backing_open_original(file), FILE_SOURCE };
 }
 
 static struct backing open_copy(const struct file *file)

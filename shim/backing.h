@@ -18,7 +18,9 @@ fd_set *backing_escape_selected(int limit, fd_set *set);
 
 /* In a vfork child: puts something real under just that number, and tells the parent. */
 void backing_escape_in_vfork_child(struct file *file, int fd);
-/* Gives a held file the source's own descriptor, if names are checked there and it is unchanged. */
+/* Opens the source's own file, if the dataset's names are checked there and it is unchanged. */
+int backing_open_original(const struct file *file);
+/* Puts that under a held file's numbers, if it can. */
 void backing_take_source(struct file *file);
 /* Puts the source's descriptor that has the file's locks under its numbers. */
 void backing_take_lock(struct file *file);

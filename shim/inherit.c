@@ -16,12 +16,7 @@ static bool is_close_on_exec(int fd)
 	return SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC;
 }
 
-static bool is_held_regular(const struct file *file)
-{
-	return file_is_held(file) && S_ISREG(file->version.entry.mode);
-}
-
-static void share_offset(struct file *file)
+static void share(struct file *file, int fd)
 {
 	struct mailbox_cell *cell;
 
@@ -33,6 +28,22 @@ static void share_offset(struct file *file)
 		file->cell = cell;
 	}
 	guard_unlock();
+	/* With no descriptors left for a mailbox, only the kernel can share it. */
+	if (!file->cell && !file->ranged)
+		backing_escape(fd);
+}
+
+static bool may_take_source(const struct file *file)
+{
+	return file_is_held(file) && !file->cell && file->version.mount->in_place;
+}
+
+static void take_source(struct file *file, int fd)
+{
+	if (file_is_dir(file))
+		backing_escape(fd);
+	else
+		backing_take_source(file);
 }
 
 void inherit_by_copy(void)
@@ -42,18 +53,11 @@ void inherit_by_copy(void)
 	for (int fd = 0; fd < table_file_limit(); fd++) {
 		struct file *file = follow_get(fd);
 
-		if (is_held_regular(file) && !file->cell) {
-			if (!is_close_on_exec(fd) && from_source++ < FROM_SOURCE_MAX)
-				backing_take_source(file);
-			share_offset(file);
-			/* With no descriptors left for a mailbox, only the kernel can share it. */
-			if (!file->cell && !file->ranged)
-				backing_escape(fd);
-		} else if (file_is_held(file) && file_is_dir(file) &&
-			   file->version.mount->in_place && !is_close_on_exec(fd) &&
-			   from_source++ < FROM_SOURCE_MAX) {
-			backing_escape(fd);
-		}
+		if (may_take_source(file) && !is_close_on_exec(fd) &&
+		    from_source++ < FROM_SOURCE_MAX)
+			take_source(file, fd);
+		if (file_is_held(file) && !file_is_dir(file) && !file->cell)
+			share(file, fd);
 		file_put(file);
 	}
 }
@@ -69,8 +73,8 @@ void inherit_by_program(bool (*is_passed)(int fd, bool close_on_exec, const void
 		if (file && file->state == FILE_HELD &&
 		    (is_passed ? is_passed(fd, is_close_on_exec(fd), arg)
 			       : !is_close_on_exec(fd))) {
-			if (is_held_regular(file) && !file->cell && from_source++ < FROM_SOURCE_MAX)
-				backing_take_source(file);
+			if (may_take_source(file) && from_source++ < FROM_SOURCE_MAX)
+				take_source(file, fd);
 			backing_escape(fd);
 		}
 		file_put(file);

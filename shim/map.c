@@ -70,6 +70,23 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 	return address;
 }
 
+/* SHIM_PASS if the source does not have that version. */
+static long map_original(const struct file *file, const struct mapping *mapping)
+{
+	long address;
+	int fd;
+
+	if (!file->lock.fd || file->lock_is_local) {
+		fd = backing_open_original(file);
+		return fd < 0 ? SHIM_PASS : map_and_close(mapping, fd);
+	}
+	/* The close of a second descriptor would end the file's range locks. */
+	guard_lock();
+	address = map_descriptor(mapping, own_fd(&file->lock));
+	guard_unlock();
+	return address;
+}
+
 static long map_held(struct file *file, int fd, const struct mapping *mapping)
 {
 	const size_t extent = whole_pages(file->version.entry.size);
@@ -85,6 +102,10 @@ static long map_held(struct file *file, int fd, const struct mapping *mapping)
 		return -ENODEV;
 	if (file->ranged)
 		return backing_escape(fd) ?: SHIM_PASS;
+	/* A shared mapping of a small live file is to show what others write. */
+	if (type != MAP_PRIVATE && file_is_watched(file) &&
+	    (address = map_original(file, mapping)) != SHIM_PASS)
+		return address;
 	/* Not an anonymous copy, which MADV_DONTNEED would turn to zeros. */
 	if (!file->pack || file->pack->alignment % getpagesize() != 0 ||
 	    (size_t)mapping->offset >= extent)
@@ -100,12 +121,8 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 {
 	const struct mapping mapping = { address, length, protection, flags, offset };
 	struct file *file = flags & MAP_ANONYMOUS ? NULL : follow_get(fd);
-	long rc;
+	long rc = file_is_held(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
 
-	/* A shared mapping of a small live file is to show what others write. */
-	if (file_is_held(file) && file_is_watched(file) && (flags & MAP_TYPE) != MAP_PRIVATE)
-		backing_take_source(file);
-	rc = file_is_held(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
 	if (file && file->state == FILE_WRITER && (flags & MAP_TYPE) != MAP_PRIVATE)
 		file->is_mapped = true;
 	if (rc == -EBADMSG)

@@ -83,6 +83,21 @@ os.write(1, os.read(fd, 2))
 """) == "005-abcdef"
 
 
+def test_a_worker_that_maps_a_live_file_still_shares_its_offset(larder, tmp_path):
+    root = make_tree(tmp_path / "data", {"labels": b"abcd"})
+    larder.fill(root)
+    assert larder.shimmed(sys.executable, "-c", """
+import ctypes, os
+fd = os.open('labels', os.O_RDONLY)
+if os.fork() == 0:
+    ctypes.CDLL(None).mmap(None, ctypes.c_size_t(4), 1, 1, fd, ctypes.c_long(0))
+    os.read(fd, 2)
+    os._exit(0)
+os.wait()
+os.write(1, os.read(fd, 2))
+""", cwd=root).stdout == "cd"
+
+
 def test_closed_files_leave_no_descriptor_behind(python):
     assert python("""
 def turn():
