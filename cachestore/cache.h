@@ -29,7 +29,9 @@
 /* The directories of one cache, which may lie on several drives. Empty when zeroed. */
 struct cs_cache {
 	unsigned drive_count;
-	/* A file whose bytes are on none of these may be on another, so it is not to be forgotten.
+	/*
+	 * A file whose bytes are on none of these may be on another, so it is not to be
+	 * forgotten.
 	 */
 	bool may_lack_drives;
 	bool home_is_away; /* according to the roster */

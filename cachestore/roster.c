@@ -405,7 +405,9 @@ static int record(const struct cs_cache *cache, bool keeps_absent)
 	int rc = lock < 0 ? lock : -ENOMEM;
 
 	if (call) {
-		/* The given drives may not be all, and the damaged copy is the only sign of that.
+		/*
+		 * The given drives may not be all, and the damaged copy is the only
+		 * sign of that.
 		 */
 		if (call->damaged && keeps_absent)
 			rc = 0;

@@ -241,7 +241,9 @@ unsigned agent_patience(void)
 	return MAX(config.miss_timeout, SILENCE_MIN);
 }
 
-/* The kernel bounds the listener's queue, and only a connect that blocks waits for a place in it.
+/*
+ * The kernel bounds the listener's queue, and only a connect that blocks waits for a
+ * place in it.
  */
 static int join_queue(int fd, const struct address *address)
 {

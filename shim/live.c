@@ -63,7 +63,9 @@ static bool root_is_gone(const struct mount *mount)
 	return !mount_has_source(mount);
 }
 
-/* Whether the deepest directory that exists on the way to `dir` is on another device than it was.
+/*
+ * Whether the deepest directory that exists on the way to `dir` is on another device
+ * than it was.
  */
 static bool has_lost_its_mount(const struct mount *mount, char *dir)
 {

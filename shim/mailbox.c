@@ -79,7 +79,9 @@ static struct mailbox *create(void)
 
 struct mailbox_cell *mailbox_take_cell(struct mailbox **out)
 {
-	/* A letter keeps its file's copy alive, so newcomers do not prolong a mailbox that has one.
+	/*
+	 * A letter keeps its file's copy alive, so newcomers do not prolong a mailbox
+	 * that has one.
 	 */
 	unsigned number =
 		newest && newest->page->letters == 0 ? newest->page->cells_taken++ : CELLS;

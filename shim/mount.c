@@ -303,7 +303,9 @@ bool mount_index_was_lost(const struct mount *mount)
 {
 	const volatile char *map = mount->index.tree.map;
 
-	/* The page in which a file was cut reads as zeros from there on. Only a later one faults.
+	/*
+	 * The page in which a file was cut reads as zeros from there on. Only a later
+	 * one faults.
 	 */
 	(void)map[mount->index.map_length - 1];
 	if (!(mount->lost & MOUNT_INDEX))

@@ -42,7 +42,9 @@ unsigned view_poll_for_cache(void);
 /* Call when the mounts or the root may have changed: the next poll then starts a new epoch. */
 void view_expire(void);
 
-/* Call these with the lock, after a fault. The first is as mount_lose(), for the cache's own file.
+/*
+ * Call these with the lock, after a fault. The first is as mount_lose(), for the
+ * cache's own file.
  */
 bool view_lose_watch(const void *address, struct cs_mapping *mapping, bool *is_news);
 void view_outdate(void);

@@ -75,7 +75,9 @@ bool volume_shows_sources_xattrs(const struct place *place, const char *name)
 
 	if (!mount || !mount->in_place || mount_forbids_source(mount))
 		return false;
-	/* `ls -l` asks about every name's ACL and label, but never for the user's own attributes.
+	/*
+	 * `ls -l` asks about every name's ACL and label, but never for the user's own
+	 * attributes.
 	 */
 	if (live_needs_check(mount, &place->entry, false) ||
 	    (live_applies_to(mount) && name && strncmp(name, "user.", strlen("user.")) == 0))

@@ -93,7 +93,9 @@ bool locate_cache(struct cs_cache *out, const char *list)
 	return true;
 }
 
-/* The drive that stands in would become a home of its own, and give up all the bytes that it has.
+/*
+ * The drive that stands in would become a home of its own, and give up all the bytes
+ * that it has.
  */
 bool locate_may_write(const struct cs_cache *cache)
 {
@@ -148,7 +150,9 @@ bool locate_path(char out[PATH_MAX], const struct cs_cache *cache, const char *o
 {
 	char cwd[PATH_MAX] = "/";
 
-	/* A prefix is canonical, so a path that spells one needs no look at a source that may hang.
+	/*
+	 * A prefix is canonical, so a path that spells one needs no look at a source
+	 * that may hang.
 	 */
 	if (*operand && !strstr(operand, "..") && (*operand == '/' || getcwd(cwd, sizeof(cwd))) &&
 	    path_follow_text(out, cwd, operand) == 0 &&

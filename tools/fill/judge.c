@@ -59,7 +59,9 @@ static bool may_reach(struct judge *judge, const char *path)
 	return may_search(judge, "/");
 }
 
-/* For a name of which the listing does not tell enough. `if_absent` is for one that is not there.
+/*
+ * For a name of which the listing does not tell enough. `if_absent` is for one that is
+ * not there.
  */
 static unsigned grants_by_asking(struct judge *judge, const char *path, unsigned if_absent)
 {

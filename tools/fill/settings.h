@@ -1,4 +1,6 @@
-/* The flags that a dataset's definition stores under their own names, and how two differ in them.
+/*
+ * The flags that a dataset's definition stores under their own names, and how two
+ * differ in them.
  */
 #ifndef TOOLS_FILL_SETTINGS_H
 #define TOOLS_FILL_SETTINGS_H
