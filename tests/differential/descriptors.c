@@ -63,9 +63,8 @@ static void lock_file(void)
 {
 	int fd = choose_fd(WANT_ANY), operation = PICK(LOCK_SH, LOCK_EX, LOCK_UN) | LOCK_NB;
 
-	/* A reader's lock on an immutable dataset does not reach the source, where a writer's is.
-	 */
-	if (setup.immutable && setup.writes)
+	/* In an immutable dataset, a lock on a cached file is not the one on the source's file. */
+	if (setup.immutable)
 		return;
 	SHOW(operation);
 	CALL(flock(fd, operation));
