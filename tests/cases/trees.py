@@ -17,10 +17,11 @@ def make_tree(root, files):
     return root
 
 
-def make_bulk(root, suffix=""):
-    """Adds a hundred directories with a sample in each. In place, that makes every file below
-    `root` that has the suffix a bulk one, with the directories that hold them."""
-    return make_tree(root, {f"sample-{number}/data{suffix}": b"" for number in range(100)})
+def make_bulk(root):
+    """Adds a hundred empty samples, and a hundred directories with one each. In place, every file
+    without a suffix in `root` or in a directory there is then bulk, and so are those directories."""
+    names = [name for number in range(100) for name in (f"blank-{number}", f"sample-{number}/data")]
+    return make_tree(root, dict.fromkeys(names, b""))
 
 
 def contents(job, prefix):

@@ -10,6 +10,8 @@ from cases.trees import make_bulk, make_tree
 from harness.product import SANITIZED
 from harness.slow_mount import sshfs_mount
 
+pytestmark = pytest.mark.full
+
 UNCACHED = "dir_cache=no,attr_timeout=0,entry_timeout=0"
 JOB = """
 import os, pathlib, sys

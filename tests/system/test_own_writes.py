@@ -60,6 +60,7 @@ def test_a_write_through_a_mapping_is_kept_when_the_table_of_marks_is_full(larde
     assert seen(larder, root / "dir/file") == "two"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("swapped", ["file", "directory"])
 def test_a_rename_on_fuse_is_kept_though_sizes_and_times_stay(larder, tmp_path, swapped):
     export = make_bulk(make_tree(tmp_path / "export", {"a/f": b"aaa", "b/f": b"bbb"}))
@@ -113,6 +114,7 @@ def test_a_write_beside_an_alias_marks_nothing(larder, root, tmp_path):
     assert larder.shimmed(*OWN_MOUNTS, "sh", "-ec", script, cwd=tmp_path).stdout == "old"
 
 
+@pytest.mark.full
 def test_a_write_through_a_second_mount_of_the_export_shows(larder, root, tmp_path):
     with sshfs_mount(root.parent, tmp_path / "first") as (first, _), \
             sshfs_mount(root / "dir", tmp_path / "second") as (second, _):
