@@ -84,10 +84,11 @@ def test_an_unchanged_refill_makes_one_call_for_thirty_files_at_most(nfs, versio
         assert changes(refill) == [0, 0, 0] and 0 < refill["calls"] <= FILES / FILES_PER_CALL
 
 
-def test_an_epoch_makes_no_call(nfs, version):
+def test_an_epoch_over_the_samples_makes_no_call(nfs, version):
     source = nfs.mount("first", version, "actimeo=0") / "tree"
     nfs.fill(source)
-    epoch = f"find {source} -type f -size +0 | shuf | xargs cat | wc -l"
+    classes = " ".join(f"{source}/d{number}" for number in range(CLASSES))
+    epoch = f"find {classes} -type f -size +0 | shuf | xargs cat | wc -l"
 
     result, calls = nfs.counted(f"larder run -- sh -c {shlex.quote(epoch)}")
 
