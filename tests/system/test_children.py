@@ -61,7 +61,7 @@ def test_children_that_are_given_files_move_the_parents_offsets(python, how):
     assert python(f"""
 fds = [os.open(name, os.O_RDONLY) for name in {list(SMALL)}]
 for fd in fds[7], fds[8], fds[299], fds[7]:
-    subprocess.run(['dd', 'bs=4', 'count=1', 'status=none'], stdin=fd{how})
+    subprocess.run(['head', '-c4'], stdin=fd{how})
     os.write(1, os.read(fd, 2) + b' ')
 subprocess.run(['bash', '-c', f'read -N 4 -u {{fds[9]}}'], pass_fds=[fds[9]]{how})
 print(os.lseek(fds[9], 0, os.SEEK_CUR))
@@ -77,7 +77,7 @@ def in_child(step):
         os._exit(0)
     os.wait()
 in_child(lambda: os.read(fd, 4))
-in_child(lambda: subprocess.check_output(['dd', 'bs=2', 'count=1', 'status=none'], stdin=fd))
+in_child(lambda: subprocess.check_output(['head', '-c2'], stdin=fd))
 in_child(lambda: os.read(fd, 2))
 os.write(1, os.read(fd, 2))
 """) == "005-abcdef"
