@@ -51,7 +51,7 @@ def mounted_image(kind: str, tree: Path, directory: Path) -> Iterator[Path]:
         image.unlink()
 
 
-def rclone_mount(tree: Path, directory: Path) -> ContextManager[None]:
+def rclone_mount(tree: Path, directory: Path) -> ContextManager[object]:
     """At `directory / "data"`. With a warm cache it leaves the source alone, so any will do."""
     return fuse_mount([RCLONE.program("rclone"), "mount", tree, directory / "data", *RCLONE_TUNING,
                        "--config", os.devnull, "--cache-dir", directory / "cache",

@@ -19,7 +19,7 @@ def make_tree(root, files):
 
 def make_bulk(root):
     """Adds a hundred empty samples, and a hundred directories with one each. In place, every file
-    without a suffix in `root` or in a directory there is then bulk, and so are those directories."""
+    without a suffix in `root` or in a directory there is then bulk, as are those directories."""
     names = [name for number in range(100) for name in (f"blank-{number}", f"sample-{number}/data")]
     return make_tree(root, dict.fromkeys(names, b""))
 

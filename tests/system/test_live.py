@@ -151,7 +151,8 @@ def test_a_sample_is_checked_when_it_is_locked(root, job, lock):
     fd = job(os.open, root / "images/0.jpg", os.O_RDONLY)
     write(root / "images/0.jpg", b"what the last holder wrote")
     job(lock, fd, fcntl.LOCK_SH)
-    assert job(os.read, fd, 100) == job(read, root / "images/0.jpg") == b"what the last holder wrote"
+    assert job(os.read, fd, 100) == b"what the last holder wrote"
+    assert job(read, root / "images/0.jpg") == b"what the last holder wrote"
 
 
 @pytest.mark.parametrize("flag", ["--immutable", "--pin"])
@@ -194,7 +195,8 @@ REWRITE = "import sys; p = sys.argv[1]; text = open(p).read(); open(p, '{}').wri
 DESTROYERS = {
     "sed": "sed -i s/old/OLD/ images/0.jpg",
     "sed with a backup": "sed -i.bak s/old/OLD/ images/0.jpg && rm images/0.jpg.bak",
-    "after a chmod": "text=$(cat images/0.jpg) && chmod u+w images/0.jpg && echo $text >images/0.jpg",
+    "after a chmod":
+        "text=$(cat images/0.jpg) && chmod u+w images/0.jpg && echo $text >images/0.jpg",
     "gzip": "gzip --force images/0.jpg && gunzip images/0.jpg.gz",
     "cp and rm": "cp images/0.jpg ../copy && rm images/0.jpg && mv ../copy images/0.jpg",
     "truncating open": f'{sys.executable} -c "{REWRITE.format("w")}" images/0.jpg',
@@ -249,7 +251,8 @@ def test_an_update_is_not_removed_under_another_name(larder, root):
 def test_a_copied_directory_is_not_removed_with_another_writers_updates(larder, root, between):
     updates = {"images/0.jpg": b"from another node", "images/100.jpg": b"added"}
     make_tree(root, updates)
-    larder.shimmed("sh", "-ec", f"cp -r images ../copy; {between}; rm -r images", cwd=root, status=1)
+    larder.shimmed("sh", "-ec", f"cp -r images ../copy; {between}; rm -r images", cwd=root,
+                   status=1)
     assert {name: read(root / name) for name in updates} == updates
 
 
