@@ -290,13 +290,31 @@ def test_what_lies_beside_the_samples_is_as_fresh_as_without_the_cache(nfs, vers
     before = nfs.run(f"cd {ours}; larder run --report -- {look}")
 
     nfs.run(f"""cd {theirs}; echo v2 1<>d0/labels.cache; echo 2 >ckpt/step2.pt; rm prep.lock
-                echo new >ckpt/draft; ln ckpt/last.pt kept; mv ckpt/draft ckpt/last.pt
+                echo new >ckpt/draft; mv ckpt/draft ckpt/last.pt
                 printf big 1<>d0/large; echo changed >d0/f0""")
     after = nfs.run(f"cd {ours}; larder run -- {look}")
 
     assert "4 hits" in before.stderr
     assert before.stdout == "v1\nold\nlast.pt\nstep1.pt\nlocked\n---tree 0 0\n"
     assert after.stdout == "v2\nnew\nlast.pt\nstep1.pt\nstep2.pt\nbigtree 0 0\n"
+
+
+def test_a_replaced_file_that_keeps_another_name_is_as_fresh_as_without_the_cache(nfs, version):
+    """The old file still exists, so an NFS client may find it until it reads the directory."""
+    name = new_tree(nfs)
+    ours = nfs.mount("first", version, LONG_TIMEOUT) / name
+    plain = nfs.mount("squashed", version, LONG_TIMEOUT) / name
+    theirs = nfs.mount("second", version) / name
+    nfs.run(f"mkdir {theirs}/ckpt; echo old >{theirs}/ckpt/last.pt")
+    look = "sh -c 'cat ckpt/last.pt; ls ckpt; cat ckpt/last.pt'"
+    nfs.fill(ours)
+    nfs.run(f"cd {ours}; larder run -- {look}; cd {plain}; {look}")
+
+    nfs.run(f"cd {theirs}/ckpt; echo new >draft; ln last.pt ../kept; mv draft last.pt")
+
+    served = nfs.run(f"cd {ours}; larder run -- {look}").stdout
+    assert served == nfs.run(f"cd {plain}; {look}").stdout
+    assert served.endswith("last.pt\nnew\n")
 
 
 def test_another_nodes_update_to_a_sample_is_not_destroyed(nfs, version):
