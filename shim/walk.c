@@ -460,7 +460,9 @@ int walk_path(struct place **out, int dirfd, const char *path, unsigned flags)
 {
 	const int rc = resolve(out, dirfd, path, flags);
 
-	if (!*out || !(*out)->via_live_link || (rc == 0 && ends_at_bulk(*out)))
+	if (!*out)
+		return -ENOMEM;
+	if (!(*out)->via_live_link || (rc == 0 && ends_at_bulk(*out)))
 		return rc;
 	place_release(*out);
 	return resolve(out, dirfd, path, flags | WALK_CHECK_LINKS);
