@@ -9,7 +9,7 @@
 	TEST_PACKAGES=(g++ libcriterion-dev python3 python3-pytest strace util-linux mount e2fsprogs
 		attr rsync time nodejs lmdb-utils libjemalloc2 libtcmalloc-minimal4
 		nginx-light libnginx-mod-http-echo openssl python3-boto3 python3-pytest-xdist zip unzip
-		fio dpkg-dev lintian man-db bash-completion acl bubblewrap squashfs-tools)
+		fio dpkg-dev lintian man-db bash-completion acl bubblewrap squashfs-tools xfsprogs)
 	# Newer releases have moved fincore out of util-linux.
 	command -v fincore >/dev/null || TEST_PACKAGES+=(util-linux-extra)
 	# For the tests' cluster, which only unpacks Slurm and munge themselves.
@@ -17,7 +17,7 @@
 	# For the tests' virtual machine, whose kernel and NFS server debootstrap only unpacks.
 	VM_PACKAGES=(debootstrap debian-archive-keyring qemu-system-x86 kmod cpio iproute2 e2fsprogs)
 	FULL_PACKAGES=(dataset-fashion-mnist sshfs openssh-sftp-server fuse3 curl ca-certificates
-		bzip2 procps clang libclang-rt-dev xfsprogs gcc-aarch64-linux-gnu default-jdk-headless
+		bzip2 procps clang libclang-rt-dev gcc-aarch64-linux-gnu default-jdk-headless
 		"${SLURM_PACKAGES[@]}" "${VM_PACKAGES[@]}")
 	LINT_PACKAGES=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 }

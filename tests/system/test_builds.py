@@ -12,7 +12,7 @@ import pytest
 from cases.runner import PLACEMENTS, Stage, cases_in
 from differential.trial import BUILDS, MODES, compare
 from harness import debian
-from harness.conda import MINIO, Environment
+from harness.conda import MINIO, RCLONE, Environment
 from harness.downloads import DOWNLOADS, directory_for, make_once
 from harness.installed import Installed, make
 from harness.product import BUILD, ROOT, SANITIZER_RUNTIME, SHIM, plain_env, run
@@ -114,7 +114,9 @@ def removing(directory):
 def test_the_readmes_commands_work_in_a_fresh_root_of_the_newest_debian(tmp_path):
     commands = re.findall(r"^    (scripts/\w+) +#", (ROOT / "README.md").read_text(), re.M)
     assert commands == ["scripts/demo", "scripts/test"]
-    MINIO.program("minio")  # the root has no micromamba
+    # The root has no micromamba, so it gets the servers from this machine's downloads.
+    MINIO.program("minio")
+    RCLONE.program("rclone")
     env = {**plain_env(), "PATH": debian.SYSTEM_PATH, "XDG_CACHE_HOME": str(DOWNLOADS.parent),
            "TMPDIR": "/tmp", "CI": "true", "WERROR": "1", "MAKEFLAGS": ""}
 
