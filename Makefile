@@ -22,10 +22,11 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread
 
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
-STORE_OBJECTS := $(call objects,cachestore/*.c)
-SHIM_OBJECTS := $(call objects,shim/*.c shim/libc/*.c)
-TOOL_OBJECTS := $(call objects,tools/*/*.c)
+# The object files for all C files in and below a folder.
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(shell find $(1) -name '*.c')))
+STORE_OBJECTS := $(call objects,cachestore)
+SHIM_OBJECTS := $(call objects,shim)
+TOOL_OBJECTS := $(call objects,tools)
 SHIM_LIBS := -ldl
 # For the tarball, each is also in scripts/packaging/conda/libraries.txt.
 TOOL_LIBS := -llmdb -luring -ljansson -lcurl -lcrypto -lexpat -larchive -lmicrohttpd -lz -lm
@@ -46,7 +47,7 @@ INLINING ?= -O3 -flto -ffat-lto-objects -flto-partition=one --param max-inline-i
 SHORT_COPIES := -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign \
 	-mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign
 endif
-$(STORE_OBJECTS) $(call objects,shim/*.c): SPEED_FLAGS := $(INLINING)
+$(STORE_OBJECTS) $(filter-out $(BUILD)/obj/shim/libc/%,$(SHIM_OBJECTS)): SPEED_FLAGS := $(INLINING)
 
 # Fortified headers redefine the very functions that the shim defines. And a program may pass NULL
 # where glibc's headers say that it will not, which the shim passes on.
@@ -74,4 +75,4 @@ clean:
 include scripts/packaging/packaging.mk
 include tests/tests.mk
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/programs/*.d)
+-include $(shell find $(wildcard $(BUILD)/obj $(BUILD)/programs) /dev/null -name '*.d')

@@ -1,6 +1,6 @@
 # The tests, benchmarks and linters. Included by the Makefile.
 
-UNIT_OBJECTS := $(call objects,tests/unit/*.c)
+UNIT_OBJECTS := $(call objects,tests/unit)
 
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out %/main.o,$(TOOL_OBJECTS)) $(BUILD)/libcachestore.a
 	$(LINK) -fno-lto $^ $(TOOL_LIBS) -lcriterion -o $@

@@ -17,7 +17,7 @@ override CC += --sysroot=$(SYSROOT) $(foreach dir,lib64 usr/lib64,-B$(SYSROOT)/$
 	-isystem $(KERNEL)/usr/include -include scripts/packaging/compat/glibc.h
 override CPPFLAGS += -isystem $(LIBRARIES)/include
 
-COMPAT_OBJECTS := $(call objects,scripts/packaging/compat/*.c)
+COMPAT_OBJECTS := $(call objects,scripts/packaging/compat)
 $(STORE_OBJECTS) $(SHIM_OBJECTS) $(TOOL_OBJECTS) $(COMPAT_OBJECTS): $(TOOLCHAIN) $(LIBRARIES)/.complete
 
 # An RPATH, unlike a RUNPATH, comes before the LD_LIBRARY_PATH of the job that starts the agent.

@@ -9,8 +9,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "shim/fd/fd_cache.h"
 #include "shim/libc/libc.h"
-#include "shim/spare.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define CREATES(type, name, parameters, call)                                                      \

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/dir.h"
-#include "shim/fd.h"
 #include "shim/libc/libc.h"
-#include "shim/open.h"
+#include "shim/ops/dir.h"
+#include "shim/ops/fd.h"
+#include "shim/ops/open.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 

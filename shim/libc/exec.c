@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/backing.h"
+#include "shim/base/sigbus.h"
+#include "shim/file/materialize.h"
 #include "shim/libc/libc.h"
-#include "shim/process.h"
-#include "shim/route.h"
-#include "shim/sigbus.h"
+#include "shim/ops/process.h"
+#include "shim/path/route.h"
 
 SHIM_EXPORT pid_t _Fork(void)
 {

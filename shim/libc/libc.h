@@ -4,7 +4,7 @@
 
 #include <stdarg.h>
 
-#include "shim/real.h"
+#include "shim/base/real.h"
 
 /* The next variadic argument after `last`, whether or not the caller passed one. */
 #define VARIADIC(last, type)                                                                       \

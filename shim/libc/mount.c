@@ -4,10 +4,10 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include "shim/base/linux.h"
 #include "shim/libc/libc.h"
 #include "shim/libc/syscall.h"
-#include "shim/linux.h"
-#include "shim/namespace.h"
+#include "shim/ops/namespace.h"
 
 struct mount_attr;
 

@@ -7,11 +7,11 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "shim/fd.h"
+#include "shim/file/lock.h"
 #include "shim/libc/libc.h"
-#include "shim/lock.h"
-#include "shim/open.h"
-#include "shim/openat2.h"
+#include "shim/ops/fd.h"
+#include "shim/ops/open.h"
+#include "shim/ops/openat2.h"
 
 #define MODE_IF_NEEDED(flags) (__OPEN_NEEDS_MODE(flags) ? VARIADIC(flags, mode_t) : 0)
 

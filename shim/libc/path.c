@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/attr.h"
-#include "shim/cwd.h"
 #include "shim/libc/libc.h"
-#include "shim/route.h"
+#include "shim/ops/attr.h"
+#include "shim/ops/cwd.h"
+#include "shim/path/route.h"
 
 SHIM_EXPORT ssize_t readlinkat(int dirfd, const char *path, char *buffer, size_t size)
 {

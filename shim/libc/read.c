@@ -5,9 +5,9 @@
 
 #include "shim/libc/libc.h"
 #include "shim/libc/syscall.h"
-#include "shim/map.h"
-#include "shim/read.h"
-#include "shim/transfer.h"
+#include "shim/ops/map.h"
+#include "shim/ops/read.h"
+#include "shim/ops/sendfile.h"
 
 SHIM_EXPORT ssize_t read(int fd, void *data, size_t length)
 {

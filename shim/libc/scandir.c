@@ -6,8 +6,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "shim/dataset/view.h"
 #include "shim/libc/libc.h"
-#include "shim/view.h"
 
 typedef int entry_filter(const struct dirent *);
 typedef int entry_order(const struct dirent **, const struct dirent **);

@@ -1,6 +1,6 @@
 /* Handlers and masks, for the sake of SIGBUS. libc's own functions call each other unseen. */
+#include "shim/base/sigbus.h"
 #include "shim/libc/libc.h"
-#include "shim/sigbus.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 

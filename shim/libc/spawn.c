@@ -8,12 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/backing.h"
-#include "shim/cwd.h"
-#include "shim/fd.h"
+#include "shim/base/sigbus.h"
+#include "shim/file/materialize.h"
 #include "shim/libc/libc.h"
-#include "shim/open.h"
-#include "shim/sigbus.h"
+#include "shim/ops/cwd.h"
+#include "shim/ops/fd.h"
+#include "shim/ops/open.h"
 
 extern __typeof__(posix_spawn) posix_spawn_old, posix_spawnp_old;
 #if !__GLIBC_PREREQ(2, 39)

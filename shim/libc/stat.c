@@ -6,10 +6,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "shim/attr.h"
 #include "shim/libc/libc.h"
 #include "shim/libc/syscall.h"
-#include "shim/volume.h"
+#include "shim/ops/attr.h"
+#include "shim/ops/volume.h"
 
 SHIM_EXPORT int stat(const char *path, struct stat *st)
 {

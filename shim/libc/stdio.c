@@ -4,11 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/backing.h"
-#include "shim/fd.h"
-#include "shim/follow.h"
+#include "shim/file/materialize.h"
+#include "shim/file/refresh.h"
 #include "shim/libc/libc.h"
-#include "shim/open.h"
+#include "shim/ops/fd.h"
+#include "shim/ops/open.h"
 
 /* What fopen records for "e", and freopen goes by. */
 #define GLIBC_STREAM_CLOEXEC 64

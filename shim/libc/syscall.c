@@ -4,22 +4,22 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "shim/attr.h"
-#include "shim/change.h"
-#include "shim/cwd.h"
-#include "shim/dir.h"
-#include "shim/fd.h"
+#include "shim/base/linux.h"
+#include "shim/file/lock.h"
 #include "shim/libc/libc.h"
-#include "shim/linux.h"
-#include "shim/lock.h"
-#include "shim/map.h"
-#include "shim/namespace.h"
-#include "shim/open.h"
-#include "shim/openat2.h"
-#include "shim/process.h"
-#include "shim/read.h"
-#include "shim/transfer.h"
-#include "shim/volume.h"
+#include "shim/ops/attr.h"
+#include "shim/ops/change.h"
+#include "shim/ops/cwd.h"
+#include "shim/ops/dir.h"
+#include "shim/ops/fd.h"
+#include "shim/ops/map.h"
+#include "shim/ops/namespace.h"
+#include "shim/ops/open.h"
+#include "shim/ops/openat2.h"
+#include "shim/ops/process.h"
+#include "shim/ops/read.h"
+#include "shim/ops/sendfile.h"
+#include "shim/ops/volume.h"
 
 long syscall_forward(long number, const long *a)
 {

@@ -1,4 +1,5 @@
-/* System calls by number. tests/system/system_calls.txt says what becomes of each in the kernel. */
+/* System calls by number. tests/system/shim/system_calls.txt says what becomes of each in the
+ * kernel. */
 #ifndef SHIM_LIBC_SYSCALL_H
 #define SHIM_LIBC_SYSCALL_H
 

@@ -6,11 +6,11 @@
 #include <linux/fanotify.h>
 #include <string.h>
 
-#include "shim/backing.h"
+#include "shim/base/linux.h"
+#include "shim/file/materialize.h"
 #include "shim/libc/syscall.h"
-#include "shim/linux.h"
-#include "shim/process.h"
-#include "shim/volume.h"
+#include "shim/ops/process.h"
+#include "shim/ops/volume.h"
 
 static long escape(long fd)
 {

@@ -1,8 +1,8 @@
 /* The system calls behind shim/libc/signal.c. */
 #include <string.h>
 
+#include "shim/base/sigbus.h"
 #include "shim/libc/syscall.h"
-#include "shim/sigbus.h"
 
 /* The kernel's struct sigaction. */
 struct kernel_action {

@@ -1,7 +1,7 @@
 #include "shim/libc/tree.h"
 
-#include "shim/sys.h"
-#include "shim/walk.h"
+#include "shim/base/sys.h"
+#include "shim/path/walk.h"
 
 bool tree_may_meet_dataset(const char *root, bool follows_links)
 {

@@ -4,10 +4,10 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 
-#include "shim/backing.h"
-#include "shim/fd.h"
+#include "shim/file/materialize.h"
 #include "shim/libc/libc.h"
-#include "shim/process.h"
+#include "shim/ops/fd.h"
+#include "shim/ops/process.h"
 
 /* glibc's header says that poll only writes to its array. */
 #if !defined(__clang__)

@@ -9,10 +9,10 @@
 #include <unistd.h>
 #include <utime.h>
 
-#include "shim/change.h"
+#include "shim/fd/fd_cache.h"
 #include "shim/libc/libc.h"
-#include "shim/spare.h"
-#include "shim/volume.h"
+#include "shim/ops/change.h"
+#include "shim/ops/volume.h"
 
 SHIM_EXPORT int mkdirat(int dirfd, const char *path, mode_t mode)
 {

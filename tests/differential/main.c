@@ -1,6 +1,6 @@
 /*
  * Makes random calls on a tree of files: first on a real one, as the oracle, and then through the
- * shim, which must give the same answers. tests/system/test_differential.py runs it.
+ * shim, which must give the same answers. tests/system/shim/test_differential.py runs it.
  *
  *   differential [--mapped|--immutable] [--writes] [--expect TRACE] SEED CALLS WORLD SINK
  *                [INODE]...

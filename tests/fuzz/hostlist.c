@@ -1,4 +1,4 @@
-#include "tools/peer/hostlist.h"
+#include "tools/cluster/hostlist.h"
 
 #include "tests/fuzz/fuzz.h"
 

@@ -1,6 +1,6 @@
-#include "cachestore/entry.h"
+#include "cachestore/host/read/entry.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/source/s3_page.h"
+#include "tools/source/s3/s3_page.h"
 
 static void check_object(const struct s3_object *object)
 {

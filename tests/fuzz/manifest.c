@@ -1,6 +1,6 @@
 #include "tools/manifest/manifest.h"
 
-#include "cachestore/entry.h"
+#include "cachestore/host/read/entry.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/util/path.h"
 

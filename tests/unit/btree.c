@@ -1,11 +1,11 @@
-#include "cachestore/btree.h"
+#include "cachestore/host/read/btree.h"
 
 #include <fcntl.h>
 #include <lmdb.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cachestore/io.h"
+#include "cachestore/host/base/io.h"
 #include "tests/unit/support.h"
 
 #define KEY_MAX 500

@@ -1,8 +1,8 @@
-#include "cachestore/cache.h"
+#include "cachestore/host/read/cache.h"
 
 #include <unistd.h>
 
-#include "cachestore/format.h"
+#include "cachestore/host/base/format.h"
 #include "tests/unit/support.h"
 
 TestSuite(cache, .init = scratch_create, .fini = scratch_remove);

@@ -1,4 +1,4 @@
-#include "cachestore/dataset.h"
+#include "cachestore/host/read/dataset.h"
 
 #include "tests/unit/support.h"
 

@@ -1,12 +1,12 @@
-#include "tools/fill/engine.h"
+#include "tools/transfer/engine.h"
 
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-#include "cachestore/format.h"
-#include "cachestore/large.h"
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/read/large.h"
 #include "tests/unit/support.h"
-#include "tools/fill/missing.h"
+#include "tools/ingest/missing.h"
 #include "tools/util/threads.h"
 
 #define FILES_MAX 5000

@@ -1,6 +1,6 @@
-#include "cachestore/entry.h"
+#include "cachestore/host/read/entry.h"
 
-#include "cachestore/format.h"
+#include "cachestore/host/base/format.h"
 #include "tests/unit/support.h"
 
 static const struct cs_entry file = {

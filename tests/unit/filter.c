@@ -1,4 +1,4 @@
-#include "tools/source/filter.h"
+#include "tools/listing/filter.h"
 
 #include "tests/unit/support.h"
 

@@ -1,11 +1,11 @@
-#include "cachestore/index.h"
+#include "cachestore/host/read/index.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cachestore/format.h"
-#include "cachestore/io.h"
-#include "cachestore/shortcut.h"
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/io.h"
+#include "cachestore/host/read/hash_index.h"
 #include "tests/unit/support.h"
 
 #define FILES 1000

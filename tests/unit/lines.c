@@ -1,4 +1,4 @@
-#include "cachestore/lines.h"
+#include "cachestore/host/base/lines.h"
 
 #include "tests/unit/support.h"
 

@@ -1,8 +1,8 @@
-#include "cachestore/listing.h"
+#include "cachestore/indexer/listing.h"
 
 #include <sys/resource.h>
 
-#include "cachestore/format.h"
+#include "cachestore/host/base/format.h"
 #include "tests/unit/support.h"
 
 TestSuite(listing, .init = sample_create, .fini = sample_remove);

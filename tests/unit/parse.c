@@ -1,6 +1,6 @@
 #include "tools/util/parse.h"
 
-#include "cachestore/units.h"
+#include "cachestore/host/base/units.h"
 #include "tests/unit/support.h"
 
 Test(parse, a_count_is_digits_alone_and_fits_63_bits)

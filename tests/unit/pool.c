@@ -1,4 +1,4 @@
-#include "cachestore/pool.h"
+#include "cachestore/write/pool.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

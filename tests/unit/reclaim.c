@@ -1,12 +1,12 @@
-#include "cachestore/reclaim.h"
+#include "cachestore/space/reclaim.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cachestore/format.h"
-#include "cachestore/io.h"
-#include "cachestore/large.h"
-#include "cachestore/pack.h"
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/io.h"
+#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/pack.h"
 #include "tests/unit/support.h"
 
 #define SIZE 1024

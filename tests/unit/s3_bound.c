@@ -1,4 +1,4 @@
-#include "tools/source/s3_bound.h"
+#include "tools/source/s3/s3_bound.h"
 
 #include "tests/unit/support.h"
 #include "tools/util/text.h"

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "tests/unit/support.h"
-#include "tools/source/s3.h"
+#include "tools/source/s3/s3.h"
 #include "tools/util/clock.h"
 
 #define EXPIRY 4102444800 /* the start of 2100 */

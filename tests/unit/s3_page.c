@@ -1,4 +1,4 @@
-#include "tools/source/s3_page.h"
+#include "tools/source/s3/s3_page.h"
 
 #include "tests/unit/support.h"
 

@@ -1,4 +1,4 @@
-#include "cachestore/sorter.h"
+#include "cachestore/util/sorter.h"
 
 #include <endian.h>
 #include <sys/resource.h>

@@ -6,11 +6,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cachestore/hash.h"
-#include "cachestore/io.h"
-#include "cachestore/large.h"
-#include "cachestore/pack.h"
-#include "cachestore/writer.h"
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/io.h"
+#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/pack.h"
+#include "cachestore/write/pack_writer.h"
 
 #define SORT_MEMORY (64 << 10) /* so little that a listing of a thousand names spills */
 

@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cachestore/slots.h"
-#include "cachestore/update.h"
+#include "cachestore/host/read/slots.h"
+#include "cachestore/indexer/update.h"
 
 #define ROOMY_PACK (32 << 20) /* the size of a pack that a test does not fill */
 #define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))

@@ -1,6 +1,6 @@
-#include "tools/order/tracker.h"
+#include "tools/prefetch/tracker.h"
 
-#include "cachestore/writer.h"
+#include "cachestore/write/pack_writer.h"
 #include "tests/unit/support.h"
 
 #define FILES 1024

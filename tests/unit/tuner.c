@@ -1,12 +1,12 @@
 /* The tuner against simulated servers, in simulated time. */
-#include "tools/fill/tuner.h"
+#include "tools/transfer/tuner.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "tests/unit/support.h"
-#include "tools/source/source.h"
+#include "tools/source/common/source.h"
 
 #define MINUTE 60.0
 #define SEEDS 8

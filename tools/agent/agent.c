@@ -10,10 +10,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cachestore/large.h"
+#include "cachestore/host/read/large.h"
+#include "tools/agent/cache_writer.h"
 #include "tools/agent/descriptors.h"
-#include "tools/agent/keeper.h"
-#include "tools/agent/table.h"
+#include "tools/agent/inflight.h"
 #include "tools/util/clock.h"
 
 #define IDLE_SECONDS 10.0

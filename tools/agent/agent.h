@@ -1,12 +1,13 @@
 /*
  * The agent: fetches the files of one dataset that a job finds missing, with the job's credentials.
- * The shim starts it, and it leaves when idle. cachestore/miss.h has what the two say.
+ * The shim starts it, and it leaves when idle. cachestore/host/runtime/miss_protocol.h has what the
+ * two say.
  */
 #ifndef TOOLS_AGENT_AGENT_H
 #define TOOLS_AGENT_AGENT_H
 
-#include "cachestore/dataset.h"
-#include "tools/source/source.h"
+#include "cachestore/host/read/dataset.h"
+#include "tools/source/common/source.h"
 
 struct agent_settings {
 	const struct cs_cache *cache;

@@ -8,9 +8,9 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "cachestore/large.h"
+#include "cachestore/host/read/large.h"
 #include "tools/agent/descriptors.h"
-#include "tools/peer/wire.h"
+#include "tools/cluster/wire.h"
 #include "tools/source/address.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"

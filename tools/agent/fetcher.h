@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "tools/agent/agent.h"
-#include "tools/agent/piece.h"
+#include "tools/agent/chunk.h"
 
 struct fetcher {
 	struct orders orders;

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachestore/hash.h"
+#include "cachestore/host/base/hash.h"
 #include "tools/archive/input.h"
 #include "tools/archive/names.h"
 #include "tools/archive/zip_names.h"
-#include "tools/source/filter.h"
+#include "tools/listing/filter.h"
 #include "tools/util/path.h"
 #include "tools/util/text.h"
 

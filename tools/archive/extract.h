@@ -7,8 +7,8 @@
 
 #include <sys/types.h>
 
-#include "cachestore/shard.h"
-#include "tools/source/source.h"
+#include "cachestore/host/read/shard.h"
+#include "tools/source/common/source.h"
 
 struct extract {
 	const struct cs_definition *rules;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cachestore/hash.h"
+#include "cachestore/host/base/hash.h"
 
 static uint64_t hash_of(const char *path)
 {

@@ -2,7 +2,7 @@
 #ifndef TOOLS_AWS_PROFILE_H
 #define TOOLS_AWS_PROFILE_H
 
-#include "cachestore/dataset.h"
+#include "cachestore/host/read/dataset.h"
 
 #define AWS_WHY_MAX 256
 

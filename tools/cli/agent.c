@@ -5,10 +5,10 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "cachestore/miss.h"
+#include "cachestore/host/runtime/miss_protocol.h"
 #include "tools/agent/agent.h"
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
+#include "tools/dataset/locate.h"
 #include "tools/util/report.h"
 
 /* A connection that has stalled is replaced in good time. */

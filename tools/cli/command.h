@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "tools/cli/options.h"
+#include "tools/options/options.h"
 
 #define EXIT_USAGE 2
 

@@ -6,11 +6,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cachestore/pack.h"
-#include "cachestore/roster.h"
-#include "cachestore/tally.h"
+#include "cachestore/host/read/drive_list.h"
+#include "cachestore/host/read/pack.h"
+#include "cachestore/space/fill_stats.h"
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
+#include "tools/dataset/locate.h"
 #include "tools/util/text.h"
 
 #define PATIENCE_SECONDS 20

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/launch.h"
+#include "tools/job/launch.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 

@@ -1,7 +1,7 @@
 /* larder evict */
-#include "cachestore/reclaim.h"
+#include "cachestore/space/reclaim.h"
 #include "tools/cli/command.h"
-#include "tools/cli/freed.h"
+#include "tools/cli/output/evict_report.h"
 #include "tools/util/report.h"
 
 static bool evict(const struct cs_cache *cache, const char *name, const char *prefix)

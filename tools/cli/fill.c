@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/define.h"
-#include "tools/cli/locate.h"
-#include "tools/cli/summary.h"
-#include "tools/fill/budget.h"
+#include "tools/cli/output/fill_summary.h"
+#include "tools/dataset/locate.h"
+#include "tools/fill/define.h"
+#include "tools/ingest/budget.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cachestore/reclaim.h"
-#include "cachestore/roster.h"
+#include "cachestore/host/read/drive_list.h"
+#include "cachestore/space/reclaim.h"
 #include "tools/cli/command.h"
-#include "tools/cli/freed.h"
-#include "tools/cli/locate.h"
+#include "tools/cli/output/evict_report.h"
+#include "tools/dataset/locate.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 

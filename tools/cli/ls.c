@@ -4,13 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachestore/grants.h"
-#include "cachestore/index.h"
-#include "cachestore/large.h"
-#include "cachestore/pack.h"
-#include "cachestore/slots.h"
+#include "cachestore/host/read/grants.h"
+#include "cachestore/host/read/index.h"
+#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/pack.h"
+#include "cachestore/host/read/slots.h"
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
+#include "tools/dataset/locate.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"

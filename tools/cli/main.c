@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/variables.h"
 #include "tools/cli/version.h"
+#include "tools/options/variables.h"
 #include "tools/util/report.h"
 #include "tools/util/suggest.h"
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/plan_table.h"
+#include "tools/cli/output/plan_table.h"
 #include "tools/plan/amount.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"

@@ -1,9 +1,9 @@
 /* larder rm */
 #include <errno.h>
 
-#include "cachestore/pin.h"
+#include "cachestore/host/read/pin.h"
 #include "tools/cli/command.h"
-#include "tools/cli/freed.h"
+#include "tools/cli/output/evict_report.h"
 #include "tools/util/report.h"
 
 static bool remove_dataset(const struct cs_cache *cache, const char *name, const char *prefix)

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/launch.h"
-#include "tools/cli/pin.h"
-#include "tools/cli/supervise.h"
+#include "tools/job/launch.h"
+#include "tools/job/pin.h"
+#include "tools/job/supervise.h"
 #include "tools/util/program.h"
 #include "tools/util/report.h"
 

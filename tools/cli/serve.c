@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
-#include "tools/cli/metrics.h"
+#include "tools/cli/output/metrics.h"
+#include "tools/cluster/wire.h"
+#include "tools/dataset/locate.h"
 #include "tools/net/host.h"
-#include "tools/peer/wire.h"
 #include "tools/serve/server.h"
 #include "tools/util/file.h"
 #include "tools/util/report.h"

@@ -6,9 +6,9 @@
 #include <time.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
-#include "tools/cli/metrics.h"
-#include "tools/cli/watch.h"
+#include "tools/cli/output/metrics.h"
+#include "tools/cli/output/watch.h"
+#include "tools/dataset/locate.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 

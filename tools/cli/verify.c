@@ -3,12 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachestore/pin.h"
+#include "cachestore/host/read/pin.h"
 #include "tools/cli/command.h"
-#include "tools/cli/findings.h"
-#include "tools/cli/locate.h"
-#include "tools/fill/budget.h"
+#include "tools/cli/output/verify_report.h"
+#include "tools/dataset/locate.h"
 #include "tools/fill/fill.h"
+#include "tools/ingest/budget.h"
 #include "tools/source/link.h"
 #include "tools/util/report.h"
 #include "tools/verify/checksums.h"

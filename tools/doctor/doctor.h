@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
-#include "cachestore/index.h"
-#include "cachestore/space.h"
+#include "cachestore/host/read/index.h"
+#include "cachestore/space/space.h"
 
 #define DOCTOR_TEXT_MAX (2 * PATH_MAX)
 
@@ -36,25 +36,26 @@ void doctor_say(struct doctor *doctor, enum verdict verdict, const char *remedy,
 int doctor_try(int (*trial)(const void *arg), const void *arg, double seconds,
 	       char output[DOCTOR_TEXT_MAX]);
 
-/* In node.c. */
+/* In check_node.c. */
 void doctor_check_drive(struct doctor *doctor, const char *dir, struct cs_floor floor);
 void doctor_check_uring(struct doctor *doctor);
 /* `packs` is the most that a dataset has. */
 void doctor_check_descriptors(struct doctor *doctor, unsigned packs);
 
-/* In job.c. False if there is no shim that loads; else `shim` is the one that a job would get. */
+/* In check_job.c. False if there is no shim that loads; else `shim` is the one that a job would
+ * get. */
 bool doctor_check_shim(struct doctor *doctor, char shim[PATH_MAX]);
 void doctor_check_serving(struct doctor *doctor, const char *shim, const struct cs_dataset *dataset,
 			  const struct cs_index *index);
 
-/* In source.c. */
+/* In check_source.c. */
 void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset,
 			 const struct cs_index *index);
 
-/* In variables.c. Returns whether all are sound. */
+/* In check_variables.c. Returns whether all are sound. */
 bool doctor_check_variables(struct doctor *doctor);
 
-/* In pool.c. It says nothing of a dataset that is in no pool. */
+/* In check_pool.c. It says nothing of a dataset that is in no pool. */
 void doctor_check_pool(struct doctor *doctor, const struct cs_definition *definition);
 
 #endif

@@ -2,13 +2,13 @@
 
 #include <sys/param.h>
 
-#include "cachestore/mirror.h"
-#include "cachestore/roster.h"
-#include "cachestore/tally.h"
-#include "cachestore/usage.h"
-#include "tools/fill/missing.h"
+#include "cachestore/host/read/drive_list.h"
+#include "cachestore/host/runtime/access_stats.h"
+#include "cachestore/space/fill_stats.h"
+#include "cachestore/write/mirror.h"
 #include "tools/fill/sharing.h"
 #include "tools/fill/unpack.h"
+#include "tools/ingest/missing.h"
 #include "tools/util/report.h"
 
 int intake_open(struct intake *intake, struct fill *fill, uint64_t cost, double commit_seconds)

@@ -3,7 +3,7 @@
 #define TOOLS_FILL_FETCH_H
 
 #include "tools/fill/run.h"
-#include "tools/fill/store.h"
+#include "tools/ingest/ingest.h"
 
 /* False if the cache could not be written, or the source was given up on. */
 bool reclaim_and_fetch(struct fill *fill);
@@ -38,7 +38,7 @@ int intake_open(struct intake *intake, struct fill *fill, uint64_t cost, double 
 /* Adds to the fill's result. Returns `rc`, or else its own error. */
 int intake_close(struct intake *intake, struct fill *fill, int rc);
 
-/* In share.c, for a dataset in a pool. */
+/* In partition.c, for a dataset in a pool. */
 
 /* Finds this node's share, which without a pool is empty. */
 int share_find(struct fill *fill);

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "tools/fill/fetch.h"
-#include "tools/order/follower.h"
+#include "tools/prefetch/prefetcher.h"
 
 /* The window takes at most this share of the dataset's room, and of the machine's memory. */
 #define WINDOW_DIVISOR 4

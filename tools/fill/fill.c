@@ -4,18 +4,18 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cachestore/hash.h"
-#include "cachestore/lease.h"
-#include "cachestore/pin.h"
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/read/pin.h"
+#include "cachestore/write/write_lock.h"
+#include "tools/cluster/nodes.h"
+#include "tools/dataset/check_paths.h"
 #include "tools/fill/fetch.h"
-#include "tools/fill/layout.h"
 #include "tools/fill/list.h"
 #include "tools/fill/settings.h"
 #include "tools/fill/sharing.h"
-#include "tools/peer/members.h"
 #include "tools/source/address.h"
 #include "tools/source/link.h"
-#include "tools/source/s3.h"
+#include "tools/source/s3/s3.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 

@@ -2,11 +2,11 @@
 #ifndef TOOLS_FILL_FILL_H
 #define TOOLS_FILL_FILL_H
 
-#include "cachestore/ids.h"
-#include "cachestore/listing.h"
-#include "cachestore/room.h"
-#include "tools/order/list.h"
-#include "tools/source/source.h"
+#include "cachestore/indexer/listing.h"
+#include "cachestore/space/quota.h"
+#include "cachestore/util/id_set.h"
+#include "tools/prefetch/read_order.h"
+#include "tools/source/common/source.h"
 
 struct fill_request {
 	const struct cs_cache *cache;

@@ -1,8 +1,8 @@
 /* Brings a dataset's use of the disk into line with its index and its limits. */
-#include "cachestore/pin.h"
-#include "cachestore/tally.h"
-#include "tools/fill/budget.h"
+#include "cachestore/host/read/pin.h"
+#include "cachestore/space/fill_stats.h"
 #include "tools/fill/fetch.h"
+#include "tools/ingest/budget.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 #include "tools/verify/checksums.h"

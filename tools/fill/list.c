@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cachestore/ancestors.h"
-#include "cachestore/prefix_mounts.h"
-#include "cachestore/written.h"
+#include "cachestore/host/read/ancestors.h"
+#include "cachestore/host/read/prefix_mounts.h"
+#include "cachestore/host/runtime/dirty_set.h"
 #include "tools/fill/live.h"
-#include "tools/source/filter.h"
+#include "tools/listing/filter.h"
 #include "tools/util/report.h"
 
 /* An export that is not mounted looks like a source whose files were all deleted. */

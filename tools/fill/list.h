@@ -2,7 +2,7 @@
 #ifndef TOOLS_FILL_LIST_H
 #define TOOLS_FILL_LIST_H
 
-#include "tools/fill/collector.h"
+#include "tools/fill/listing_sink.h"
 
 /*
  * A listing that failed anywhere is not published. If that is only because shards changed under it,

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachestore/hash.h"
+#include "cachestore/host/base/hash.h"
 #include "tools/archive/extract.h"
 #include "tools/fill/list.h"
+#include "tools/listing/filter.h"
 #include "tools/manifest/manifest.h"
-#include "tools/source/filter.h"
 #include "tools/util/report.h"
 
 #define RECENT_DIRS 16384

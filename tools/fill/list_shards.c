@@ -6,11 +6,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cachestore/digest_tag.h"
+#include "cachestore/host/read/digest_tag.h"
 #include "tools/archive/extract.h"
-#include "tools/fill/budget.h"
 #include "tools/fill/list.h"
-#include "tools/source/filter.h"
+#include "tools/ingest/budget.h"
+#include "tools/listing/filter.h"
 #include "tools/util/digest.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"

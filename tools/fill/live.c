@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "tools/source/filter.h"
+#include "tools/listing/filter.h"
 #include "tools/util/report.h"
 
 static const char *next_pattern(const struct live_patterns *patterns, const char *after)

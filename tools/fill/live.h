@@ -2,7 +2,7 @@
 #ifndef TOOLS_FILL_LIVE_H
 #define TOOLS_FILL_LIVE_H
 
-#include "cachestore/listing.h"
+#include "cachestore/indexer/listing.h"
 
 struct live_patterns {
 	struct cs_live_patterns base;

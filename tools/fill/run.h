@@ -2,11 +2,11 @@
 #ifndef TOOLS_FILL_RUN_H
 #define TOOLS_FILL_RUN_H
 
-#include "cachestore/reclaim.h"
-#include "cachestore/spool.h"
-#include "cachestore/update.h"
-#include "tools/fill/engine.h"
+#include "cachestore/indexer/update.h"
+#include "cachestore/space/reclaim.h"
+#include "cachestore/write/spool.h"
 #include "tools/fill/fill.h"
+#include "tools/transfer/engine.h"
 
 struct fill {
 	const struct fill_request *request;

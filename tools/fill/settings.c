@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "tools/peer/members.h"
-#include "tools/source/filter.h"
-#include "tools/source/s3.h"
+#include "tools/cluster/nodes.h"
+#include "tools/listing/filter.h"
+#include "tools/source/s3/s3.h"
 #include "tools/util/report.h"
 
 struct setting {

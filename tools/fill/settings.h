@@ -5,7 +5,7 @@
 #ifndef TOOLS_FILL_SETTINGS_H
 #define TOOLS_FILL_SETTINGS_H
 
-#include "cachestore/dataset.h"
+#include "cachestore/host/read/dataset.h"
 
 /* Whether both have the same values for a key, in any order. */
 bool settings_agree(const struct cs_definition *a, const struct cs_definition *b, const char *key);

@@ -1,7 +1,7 @@
 #include "tools/fill/sharing.h"
 
-#include "cachestore/share.h"
-#include "tools/fill/judge.h"
+#include "cachestore/write/permissions.h"
+#include "tools/fill/group_access.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 

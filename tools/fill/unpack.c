@@ -4,8 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cachestore/large.h"
-#include "cachestore/writer.h"
+#include "cachestore/host/read/large.h"
+#include "cachestore/write/pack_writer.h"
 #include "tools/archive/extract.h"
 #include "tools/util/array.h"
 #include "tools/util/report.h"

@@ -3,7 +3,7 @@
 #define TOOLS_FILL_UNPACK_H
 
 #include "tools/fill/shards.h"
-#include "tools/fill/store.h"
+#include "tools/ingest/ingest.h"
 
 /* Set the first, and zero the rest. */
 struct unpack {

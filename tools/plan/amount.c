@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachestore/units.h"
+#include "cachestore/host/base/units.h"
 
 #define DIGITS "0123456789"
 #define AMOUNT_TEXT_MAX 64

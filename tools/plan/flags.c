@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "cachestore/format.h"
-#include "cachestore/room.h"
-#include "cachestore/writer.h"
+#include "cachestore/host/base/format.h"
+#include "cachestore/space/quota.h"
+#include "cachestore/write/pack_writer.h"
 
 #define PAGE_BYTES 4096
 #define FILES_MAX (1ULL << 48) /* so that nothing overflows */

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/plan/sheet.h"
+#include "tools/plan/job_table.h"
 #include "tools/util/array.h"
 
 static int read_name(struct sheet *sheet, enum sheet_column column, const char **out)

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cachestore/hash.h"
-#include "tools/peer/wire.h"
+#include "cachestore/host/base/hash.h"
+#include "tools/cluster/wire.h"
 
 struct entries {
 	struct offer *offer;

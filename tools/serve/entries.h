@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "tools/serve/offer.h"
+#include "tools/serve/export.h"
 
 struct entries;
 

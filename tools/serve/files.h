@@ -2,8 +2,8 @@
 #ifndef TOOLS_SERVE_FILES_H
 #define TOOLS_SERVE_FILES_H
 
-#include "tools/peer/wire.h"
-#include "tools/serve/offer.h"
+#include "tools/cluster/wire.h"
+#include "tools/serve/export.h"
 
 struct files_piece {
 	struct wire_want want;

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "cachestore/shard.h"
-#include "tools/fill/engine.h"
+#include "cachestore/host/read/shard.h"
 #include "tools/source/address.h"
+#include "tools/transfer/engine.h"
 
 #define JOBS 128
 /* The client retries, and must hear before it gives up on the server. */

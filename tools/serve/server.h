@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "cachestore/cache.h"
+#include "cachestore/host/read/cache.h"
 
 struct server_settings {
 	const struct cs_cache *cache;

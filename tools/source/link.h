@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-#include "cachestore/dataset.h"
+#include "cachestore/host/read/dataset.h"
 
 #define LINK_KEY "source-link"
 

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "cachestore/cache.h"
+#include "cachestore/host/read/cache.h"
 #include "tools/util/text.h"
 
 #define ERASE_LINE "\r\033[K"

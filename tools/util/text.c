@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachestore/cache.h"
+#include "cachestore/host/read/cache.h"
 
 #define NANOSECONDS 1000000000
 

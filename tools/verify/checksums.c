@@ -5,11 +5,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cachestore/large.h"
-#include "cachestore/pack.h"
-#include "cachestore/tally.h"
-#include "cachestore/writer.h"
-#include "tools/verify/reader.h"
+#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/pack.h"
+#include "cachestore/space/fill_stats.h"
+#include "cachestore/write/pack_writer.h"
+#include "tools/verify/batch_reader.h"
 
 #define OPEN_PACKS 512
 

@@ -3,9 +3,9 @@
 #ifndef TOOLS_VERIFY_CHECKSUMS_H
 #define TOOLS_VERIFY_CHECKSUMS_H
 
-#include "cachestore/audit.h"
-#include "cachestore/ids.h"
-#include "tools/fill/progress.h"
+#include "cachestore/fsck/fsck.h"
+#include "cachestore/util/id_set.h"
+#include "tools/util/progress.h"
 
 struct checksums {
 	const struct cs_index *index;

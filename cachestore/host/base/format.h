@@ -1,0 +1,209 @@
+/*
+ * The on-disk format, described in docs/format.md. Private to cachestore/ and its tests.
+ *
+ * Every integer is little-endian, and every structure is free of padding.
+ */
+#ifndef CACHESTORE_HOST_BASE_FORMAT_H
+#define CACHESTORE_HOST_BASE_FORMAT_H
+
+#include <assert.h>
+#include <stdint.h>
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+	      "structures are mapped as they are stored");
+static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
+
+#define CS_VERSION 1
+#define CS_INCOMPAT_KNOWN 0U
+
+#define CS_MAGIC_CACHE "LRDRcach"
+#define CS_MAGIC_ROSTER "LRDRdrvs"
+#define CS_MAGIC_DATASET "LRDRdset"
+#define CS_MAGIC_INDEX "LRDRindx"
+#define CS_MAGIC_SLOTS "LRDRslot"
+#define CS_MAGIC_PACK "LRDRpack"
+#define CS_MAGIC_COUNTER "LRDRnext"
+#define CS_MAGIC_TALLY "LRDRtaly"
+
+/* Names in the cache's directory. */
+#define CS_FILE_CACHE "cache"
+#define CS_FILE_ROSTER "cache-drives"
+#define CS_DIR_DATASETS "datasets"
+#define CS_DIR_STAGING "staging"
+#define CS_DIR_LEASES "leases"
+#define CS_DIR_SPOOL "spool"
+#define CS_DIR_RUN "run"
+
+/* After a dataset's name, in a user's directory in that. */
+#define CS_SUFFIX_WRITTEN ".written"
+#define CS_SUFFIX_USAGE ".usage"
+
+/* Names in a dataset's directory. */
+#define CS_FILE_DATASET "dataset"
+#define CS_FILE_DATASET_COPY "dataset-copy"
+#define CS_FILE_INDEX "index"
+#define CS_FILE_COUNTER "next-pack"
+#define CS_FILE_TALLY "tally"
+#define CS_FILE_USERS "users"
+#define CS_DIR_RETIRED "retired"
+#define CS_DIR_SLOTS "slots"
+#define CS_DIR_PACKS "packs"
+#define CS_DIR_LARGE "large"
+#define CS_DIR_SCRATCH "scratch"
+
+struct cs_disk_header {
+	char magic[8];
+	uint32_t version;
+	uint32_t compat;   /* features that a reader may ignore */
+	uint32_t incompat; /* features that it must know */
+	uint32_t reserved;
+	uint8_t uuid[16]; /* the dataset's; the cache's in a roster; zero in the cache's own file */
+};
+static_assert(sizeof(struct cs_disk_header) == 40, "header");
+
+struct cs_disk_cache {
+	struct cs_disk_header header;
+	_Atomic uint64_t changes;
+	_Atomic uint64_t
+		size_limit; /* plus one, or 0 for none; the top bit makes the parity even */
+};
+static_assert(sizeof(struct cs_disk_cache) == 56, "cache file");
+
+#define CS_ROSTER_DRIVES 16
+#define CS_ROSTER_PATH 1024
+
+struct cs_disk_drive {
+	uint64_t id;
+	char path[CS_ROSTER_PATH]; /* padded with NULs */
+};
+
+/* The file ends after `count` drives. The first is the home. */
+struct cs_disk_roster {
+	struct cs_disk_header header;
+	uint64_t checksum; /* of all that follows, seeded with the hash of the header */
+	uint32_t self;	   /* the place of the drive that has this copy */
+	uint32_t count;
+	struct cs_disk_drive drives[CS_ROSTER_DRIVES];
+};
+static_assert(sizeof(struct cs_disk_roster) == 56 + 1032 * CS_ROSTER_DRIVES, "roster");
+
+/* Followed by the definition: "key=value" strings, each ended by a NUL. */
+struct cs_disk_dataset {
+	struct cs_disk_header header;
+	uint64_t length;
+	uint64_t checksum; /* of the definition, seeded with the UUID */
+};
+static_assert(sizeof(struct cs_disk_dataset) == 56, "dataset file");
+
+/*
+ * After an index's pages come its shortcuts, a u64 each: the low bits of a name's hash, over half
+ * the offset of its item. Each lies within reach of its home, with no empty cell in between.
+ */
+#define CS_SHORTCUT_OFFSET_BITS 40
+#define CS_SHORTCUT_REACH 32
+
+/* The last bytes of an index. */
+struct cs_disk_trailer {
+	struct cs_disk_header header;
+	uint64_t tree_length;
+	uint64_t generation;
+	uint64_t next_id;
+	uint64_t files; /* every name that is not a directory */
+	uint64_t directories;
+	uint64_t bytes;
+	uint8_t digest[16];
+	uint64_t meta_checksum; /* of LMDB's two meta pages */
+	uint64_t body_checksum; /* of all that comes before the trailer */
+	uint64_t checksum;	/* of the fields above */
+};
+static_assert(sizeof(struct cs_disk_trailer) == 128, "index trailer");
+
+/* The value of a name in the index. Tagged fields follow it. */
+struct cs_disk_record {
+	uint64_t id;
+	uint64_t size;
+	int64_t mtime_sec;
+	uint32_t mtime_nsec;
+	uint32_t uid;
+	uint32_t gid;
+	uint16_t mode;
+	uint16_t flags;
+};
+static_assert(sizeof(struct cs_disk_record) == 40, "record");
+
+struct cs_disk_field {
+	uint16_t tag; /* a reader skips the tags that it does not know */
+	uint16_t length;
+};
+static_assert(sizeof(struct cs_disk_field) == 4, "field");
+
+enum cs_disk_tag {
+	CS_TAG_ORIGIN = 1,  /* struct cs_disk_origin */
+	CS_TAG_TARGET = 2,  /* the text of a symbolic link, or a shard's path */
+	CS_TAG_VERSION = 3, /* the source's version tag */
+	CS_TAG_MEMBER = 4,  /* struct cs_disk_member */
+};
+
+struct cs_disk_member {
+	uint64_t shard;
+	uint64_t place;
+};
+static_assert(sizeof(struct cs_disk_member) == 16, "member field");
+
+struct cs_disk_origin {
+	uint64_t dev;
+	uint64_t ino;
+	uint64_t blocks;
+	int64_t ctime_sec;
+	uint32_t ctime_nsec;
+	uint32_t nlink;
+};
+static_assert(sizeof(struct cs_disk_origin) == 40, "origin field");
+
+#define CS_SEGMENT_SLOTS 65536
+
+struct cs_disk_slot {
+	_Atomic uint64_t checksum;
+	_Atomic uint64_t location; /* pack number << 32 | offset / CS_OFFSET_UNIT; 0: not cached */
+};
+
+struct cs_disk_segment {
+	struct cs_disk_header header;
+	uint64_t number;
+	struct cs_disk_slot slots[CS_SEGMENT_SLOTS];
+};
+static_assert(sizeof(struct cs_disk_segment) == 48 + 16 * CS_SEGMENT_SLOTS, "slot segment");
+
+#define CS_OFFSET_UNIT 16
+#define CS_ALIGNED_MIN (16 << 10) /* with pages of 4 KiB, such files start on a page boundary */
+
+/* Padded with zeros to the alignment, as is each file after it. */
+struct cs_disk_pack {
+	struct cs_disk_header header;
+	uint32_t number;
+	uint32_t alignment;
+};
+static_assert(sizeof(struct cs_disk_pack) == 48, "pack header");
+
+struct cs_disk_counter {
+	struct cs_disk_header header;
+	uint32_t next_pack;
+	uint32_t complement; /* ~next_pack */
+};
+static_assert(sizeof(struct cs_disk_counter) == 48, "pack counter");
+
+struct cs_disk_tally {
+	struct cs_disk_header header;
+	uint64_t fingerprint; /* of the index, slots, packs and large files that were counted */
+	uint64_t missing_files, missing_bytes;
+	uint64_t filled_at; /* nanoseconds since 1970 */
+	uint64_t checksum;  /* of the fields above */
+};
+static_assert(sizeof(struct cs_disk_tally) == 80, "tally");
+
+/* `uuid` may be NULL, for zeros. */
+struct cs_disk_header cs_header_make(const char *magic, const uint8_t *uuid);
+/* `uuid` may be NULL, for any. -EBADMSG: not that file. -EPROTO: unknown version or feature. */
+int cs_header_check(const struct cs_disk_header *header, const char *magic, const uint8_t *uuid);
+
+#endif

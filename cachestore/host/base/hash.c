@@ -1,0 +1,25 @@
+#include "cachestore/host/base/hash.h"
+
+#include <sys/param.h>
+
+/* Compiled in, because the shim may need nothing but libc. */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+uint64_t cs_hash(const void *data, size_t length, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(data, length, seed);
+}
+
+uint64_t cs_checksum(uint64_t seed, uint64_t id, uint64_t offset, const void *data, size_t length)
+{
+	uint64_t sum = 0;
+
+	for (size_t done = 0; done < length; done += CS_CHECKSUM_BLOCK) {
+		const uint64_t place[] = { id, offset + done };
+
+		sum += cs_hash((const char *)data + done, MIN(length - done, CS_CHECKSUM_BLOCK),
+			       cs_hash(place, sizeof(place), seed));
+	}
+	return sum;
+}

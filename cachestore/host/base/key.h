@@ -1,0 +1,62 @@
+/*
+ * Keys of the index. Private to cachestore/.
+ *
+ * A key is a directory's id, big-endian, then a name in that directory. With no name, it heads the
+ * directory's names, and its value is the directory's path. The root is "/" in directory 0,
+ * and each shard is there too, as "s" and its id.
+ */
+#ifndef CACHESTORE_HOST_BASE_KEY_H
+#define CACHESTORE_HOST_BASE_KEY_H
+
+#include <endian.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "cachestore/host/read/btree.h"
+
+#define CS_KEY_HEAD sizeof(uint64_t)
+#define CS_KEY_MAX (CS_KEY_HEAD + NAME_MAX)
+
+static inline struct cs_bytes cs_key_make(char key[CS_KEY_MAX], uint64_t dir, const char *name,
+					  size_t length)
+{
+	uint64_t head = htobe64(dir);
+
+	memcpy(key, &head, CS_KEY_HEAD);
+	memcpy(key + CS_KEY_HEAD, name, length);
+	return (struct cs_bytes){ key, CS_KEY_HEAD + length };
+}
+
+static inline struct cs_bytes cs_key_root(char key[CS_KEY_MAX])
+{
+	return cs_key_make(key, 0, "/", 1);
+}
+
+static inline struct cs_bytes cs_key_shard(char key[CS_KEY_MAX], uint64_t shard)
+{
+	char name[1 + sizeof(shard)] = "s";
+
+	memcpy(name + 1, &shard, sizeof(shard));
+	return cs_key_make(key, 0, name, sizeof(name));
+}
+
+static inline uint64_t cs_key_dir(struct cs_bytes key)
+{
+	uint64_t head;
+
+	memcpy(&head, key.data, CS_KEY_HEAD);
+	return be64toh(head);
+}
+
+static inline struct cs_bytes cs_key_name(struct cs_bytes key)
+{
+	return (struct cs_bytes){ key.data + CS_KEY_HEAD, key.length - CS_KEY_HEAD };
+}
+
+static inline bool cs_key_is_shard(struct cs_bytes key)
+{
+	return cs_key_dir(key) == 0 && key.length > CS_KEY_HEAD && key.data[CS_KEY_HEAD] == 's';
+}
+
+#endif

@@ -1,0 +1,61 @@
+/*
+ * Reads the main database of an LMDB file that will never change. Private to cachestore/.
+ *
+ * LMDB's own library writes these files, but cannot read them inside a host program: it allocates,
+ * has to be loaded with dlopen, and trusts every page. This reader makes no call at all and checks
+ * every offset, so it is safe in a signal handler, and damage is -EBADMSG rather than a crash.
+ */
+#ifndef CACHESTORE_HOST_READ_BTREE_H
+#define CACHESTORE_HOST_READ_BTREE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CS_BTREE_DEPTH_MAX 16
+
+struct cs_bytes {
+	const char *data;
+	size_t length;
+};
+
+struct cs_btree {
+	const char *map;
+	uint64_t pages;
+	uint64_t root;
+	uint32_t page_size;
+	uint32_t depth;
+};
+
+struct cs_btree_cursor {
+	const struct cs_btree *tree;
+	struct {
+		const struct cs_btree_page *page;
+		unsigned index;
+	} path[CS_BTREE_DEPTH_MAX];
+	struct cs_bytes key, value;
+};
+
+/* The order of keys: as memcmp, with a prefix first. */
+int cs_bytes_compare(struct cs_bytes a, struct cs_bytes b);
+
+int cs_btree_init(struct cs_btree *tree, const void *map, size_t length);
+
+/* Each of these returns 1 with the cursor on an item, 0 past the last item, or an error. */
+
+/* Goes to the first key that is not less than `key`. */
+int cs_btree_seek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, struct cs_bytes key);
+int cs_btree_next(struct cs_btree_cursor *cursor);
+/* Goes to what cs_btree_tell() named. Any other number gives some item or an error. */
+int cs_btree_resume(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position);
+/* The same, but faster: it sets only the key and the value, and the cursor cannot go on. */
+int cs_btree_peek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position);
+
+/* Names the cursor's item by a number that is at least 2^16 and below 2^62. */
+uint64_t cs_btree_tell(const struct cs_btree_cursor *cursor);
+
+/* Where the cursor's item lies in the file: an even number. */
+uint64_t cs_btree_offset(const struct cs_btree_cursor *cursor);
+/* As cs_btree_peek(), from such an offset. Any other gives bytes of the file, or an error. */
+int cs_btree_peek_at(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t offset);
+
+#endif

@@ -1,0 +1,326 @@
+#include "cachestore/host/read/cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/io.h"
+#include "cachestore/host/read/drive_list.h"
+
+int cs_cache_add_drive(struct cs_cache *cache, const char *dir)
+{
+	for (unsigned i = 0; i < cache->drive_count; i++)
+		if (strcmp(cache->drives[i], dir) == 0)
+			return 0;
+	if (strlen(dir) >= CS_CACHE_PATH_MAX)
+		return -ENAMETOOLONG;
+	if (cache->drive_count == CS_DRIVES_MAX)
+		return -E2BIG;
+	stpcpy(cache->drives[cache->drive_count++], dir);
+	return 0;
+}
+
+static bool has(const char *dir, const char *name)
+{
+	char path[CS_PATH_MAX];
+
+	return access(cs_path(path, "%s/%s", dir, name), F_OK) == 0;
+}
+
+bool cs_cache_is_home(const char *dir)
+{
+	return has(dir, CS_FILE_CACHE);
+}
+
+static bool promote_first_with(struct cs_cache *cache, const char *name)
+{
+	char home[CS_CACHE_PATH_MAX];
+	unsigned drive = 0;
+
+	while (drive < cache->drive_count && !has(cache->drives[drive], name))
+		drive++;
+	if (drive == cache->drive_count)
+		return false;
+	stpcpy(home, cache->drives[drive]);
+	memmove(cache->drives[1], cache->drives[0], drive * sizeof(*cache->drives));
+	stpcpy(cache->dir, home);
+	return true;
+}
+
+/* With the home lost, the next drive takes its place: that has a copy of each index. */
+void cs_cache_find_home(struct cs_cache *cache)
+{
+	cs_roster_apply(cache);
+	if (cache->drive_count > 1 && !promote_first_with(cache, CS_FILE_CACHE))
+		promote_first_with(cache, CS_DIR_DATASETS);
+}
+
+static int stop_at_first(const char *name, void *unused)
+{
+	(void)name, (void)unused;
+	return 1;
+}
+
+bool cs_cache_lacks_home(const struct cs_cache *cache)
+{
+	if (cache->home_is_away)
+		return true;
+	/* Without a roster, it shows in that every drive is there, and each is a further one. */
+	for (unsigned i = 0; i < cache->drive_count; i++) {
+		const char *dir = cache->drives[i];
+
+		if (cs_cache_each(dir, stop_at_first, NULL) <= 0 || has(dir, CS_DIR_LEASES) ||
+		    cs_cache_is_home(dir))
+			return false;
+	}
+	return true;
+}
+
+char *cs_cache_spell(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache)
+{
+	char *end = stpcpy(out, cache->dir);
+
+	for (unsigned i = 1; i < cache->drive_count; i++)
+		end = stpcpy(stpcpy(end, CS_DRIVE_SEPARATOR), cache->drives[i]);
+	return out;
+}
+
+int cs_cache_default(char out[CS_CACHE_PATH_MAX])
+{
+	struct stat st;
+
+	snprintf(out, CS_CACHE_PATH_MAX, "/var/tmp/larder-%u", geteuid());
+	return lstat(out, &st) == 0 && st.st_uid != geteuid() ? -EPERM : 0;
+}
+
+static int map_cache_file(struct cs_disk_cache **out, const char *cache, int prot)
+{
+	char path[CS_PATH_MAX];
+	struct cs_disk_header header;
+	int fd = cs_open(cs_path(path, "%s/" CS_FILE_CACHE, cache), O_RDONLY);
+	int rc;
+
+	if (fd < 0)
+		return fd;
+	/* The version comes first: another version's file may have another size. */
+	rc = cs_read_at(fd, &header, sizeof(header), 0);
+	close(fd);
+	if (rc == 0)
+		rc = cs_header_check(&header, CS_MAGIC_CACHE, NULL);
+	if (rc == 0)
+		rc = cs_map((void **)out, path, sizeof(**out), prot);
+	if (rc == 0 && __builtin_parityll((*out)->size_limit)) {
+		munmap(*out, sizeof(**out));
+		rc = -EBADMSG;
+	}
+	return rc;
+}
+
+int cs_cache_check(const char *cache)
+{
+	struct cs_disk_cache *file;
+	int rc = map_cache_file(&file, cache, PROT_READ);
+
+	if (rc == 0)
+		munmap(file, sizeof(*file));
+	return rc;
+}
+
+int cs_cache_prepare(const char *cache)
+{
+	static const char *const dirs[] = { "", CS_DIR_DATASETS, CS_DIR_STAGING, CS_DIR_LEASES };
+	struct cs_disk_cache *old, fresh = { .header = cs_header_make(CS_MAGIC_CACHE, NULL) };
+	int found = map_cache_file(&old, cache, PROT_READ | PROT_WRITE);
+	char path[CS_PATH_MAX];
+	int rc;
+
+	if (found == 0)
+		munmap(old, sizeof(*old));
+	else if (found != -ENOENT && found != -EBADMSG)
+		return found;
+	/* A stranger's file of the same name is not ours to replace. */
+	if (found == -EBADMSG && !has(cache, CS_DIR_LEASES))
+		return -EEXIST;
+
+	rc = cs_make_ancestors(cache);
+	for (size_t i = 0; rc == 0 && i < sizeof(dirs) / sizeof(*dirs); i++)
+		rc = cs_mkdir(cs_path(path, "%s/%s", cache, dirs[i]));
+	if (rc < 0 || found == 0)
+		return rc;
+	rc = cs_install(cs_path(path, "%s/" CS_FILE_CACHE, cache), &fresh, sizeof(fresh),
+			sizeof(fresh), found == -ENOENT ? RENAME_NOREPLACE : 0);
+	return rc == -EEXIST ? 0 : rc;
+}
+
+int cs_cache_prepare_drive(const char *dir)
+{
+	char path[CS_PATH_MAX];
+	int rc = cs_make_ancestors(dir) ?: cs_mkdir(dir);
+
+	rc = rc ?: cs_mkdir(cs_path(path, "%s/" CS_DIR_DATASETS, dir));
+	return rc < 0 || access(path, W_OK) == 0 ? rc : -errno;
+}
+
+int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), void *arg)
+{
+	char path[CS_PATH_MAX];
+
+	return cs_each_name(cs_path(path, "%s/" CS_DIR_DATASETS, cache), visit, arg);
+}
+
+void cs_cache_name_of(char name[CS_NAME_MAX], const char *prefix)
+{
+	size_t length = 0;
+
+	for (const char *p = prefix; *p; p++) {
+		if (length + sizeof("%2B") > CS_NAME_MAX) {
+			sprintf(name, "=%016" PRIx64, cs_hash(prefix, strlen(prefix), 0));
+			return;
+		}
+		if (*p == '+' || *p == '%')
+			length += sprintf(name + length, "%%%02X", *p);
+		else
+			name[length++] = (char)(*p == '/' ? '+' : *p);
+	}
+	name[length] = '\0';
+}
+
+bool cs_cache_prefix_of(char prefix[CS_NAME_MAX], const char *name)
+{
+	if (name[0] != '+' || strlen(name) >= CS_NAME_MAX)
+		return false;
+	while (*name) {
+		if (strncmp(name, "%2B", 3) == 0 || strncmp(name, "%25", 3) == 0) {
+			*prefix++ = name[2] == 'B' ? '+' : '%';
+			name += 3;
+		} else {
+			*prefix++ = (char)(*name == '+' ? '/' : *name);
+			name++;
+		}
+	}
+	*prefix = '\0';
+	return true;
+}
+
+uid_t cs_cache_owner_of(const char *cache, const char *name)
+{
+	char path[CS_PATH_MAX];
+	struct stat st;
+
+	cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache, name);
+	return stat(path, &st) == 0 ? st.st_uid : geteuid();
+}
+
+int64_t cs_cache_limit(const char *cache)
+{
+	struct cs_disk_cache *file;
+	uint64_t limit;
+
+	if (map_cache_file(&file, cache, PROT_READ) != 0)
+		return CS_UNLIMITED;
+	limit = (file->size_limit & INT64_MAX) - 1;
+	munmap(file, sizeof(*file));
+	return limit < (uint64_t)CS_UNLIMITED ? (int64_t)limit : CS_UNLIMITED;
+}
+
+int cs_cache_set_limit(const char *cache, int64_t bytes)
+{
+	struct cs_disk_cache *file;
+	const uint64_t limit = bytes < CS_UNLIMITED ? bytes + 1 : 0;
+	int rc = map_cache_file(&file, cache, PROT_READ | PROT_WRITE);
+
+	if (rc != 0)
+		return rc;
+	file->size_limit = limit | (uint64_t)__builtin_parityll(limit) << 63;
+	if (msync(file, sizeof(*file), MS_SYNC) != 0)
+		rc = -errno;
+	munmap(file, sizeof(*file));
+	return rc;
+}
+
+int cs_cache_announce(const char *cache)
+{
+	struct cs_disk_cache *file;
+	int rc = map_cache_file(&file, cache, PROT_READ | PROT_WRITE);
+
+	if (rc != 0)
+		return rc;
+	atomic_fetch_add(&file->changes, 1);
+	munmap(file, sizeof(*file));
+	return 0;
+}
+
+/*
+ * On overlayfs, the first writer of a file that came with the image gets a copy of it, which an
+ * earlier mapping does not follow. So a reader has that copy made first, if it may.
+ */
+static void force_copy_up(const char *path)
+{
+	const int fd = cs_open(path, O_RDWR);
+
+	if (fd >= 0)
+		close(fd);
+}
+
+int cs_watch_attach(struct cs_watch *watch, const char *cache)
+{
+	struct cs_disk_cache *file;
+	char path[CS_PATH_MAX];
+	struct stat st;
+	int rc;
+
+	if (stat(cs_path(path, "%s/" CS_FILE_CACHE, cache), &st) != 0)
+		return -errno;
+	if (watch->file && st.st_dev == watch->dev && st.st_ino == watch->ino)
+		return 0;
+	force_copy_up(path);
+	rc = map_cache_file(&file, cache, PROT_READ);
+	if (rc != 0)
+		return rc;
+	watch->dev = st.st_dev;
+	watch->ino = st.st_ino;
+	watch->file = file;
+	return 1;
+}
+
+uint64_t cs_watch_count(const struct cs_watch *watch)
+{
+	const struct cs_disk_cache *file = watch->file;
+
+	return file ? file->changes : 0;
+}
+
+bool cs_path_within(const char *path, const char *dir)
+{
+	size_t length = strlen(dir);
+
+	return length == 1 ||
+	       (strncmp(path, dir, length) == 0 && (path[length] == '\0' || path[length] == '/'));
+}
+
+/* From glibc 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
+extern const char *strerrordesc_np(int error) __attribute__((weak));
+
+const char *cs_strerror(int rc)
+{
+	switch (-rc) {
+	case EBADMSG:
+		return "a file in the cache is damaged or cut short";
+	case EPROTO:
+		return "unknown format version (this build reads version 1; use a newer Larder, "
+		       "or another cache)";
+	default:
+		/* strerror() may allocate, to translate. */
+		if (strerrordesc_np && strerrordesc_np(-rc))
+			return strerrordesc_np(-rc);
+		return strerror(-rc);
+	}
+}

@@ -1,0 +1,197 @@
+#include "cachestore/host/read/entry.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/hash.h"
+
+uint64_t cs_child_id(uint64_t parent, const char *name, size_t length)
+{
+	return cs_hash(name, length, parent) | CS_ROOT_ID;
+}
+
+uint64_t cs_path_id(const char *path)
+{
+	uint64_t id = CS_ROOT_ID;
+
+	for (size_t length; *path == '/'; path += length) {
+		length = strcspn(++path, "/");
+		id = cs_child_id(id, path, length);
+	}
+	return id;
+}
+
+struct cs_entry cs_entry_from_stat(const struct stat *st)
+{
+	return (struct cs_entry){
+		.size = st->st_size,
+		.mtime = st->st_mtim,
+		.mode = st->st_mode,
+		.uid = st->st_uid,
+		.gid = st->st_gid,
+		.dev = st->st_dev,
+		.ino = st->st_ino,
+		.blocks = st->st_blocks,
+		.ctime = st->st_ctim,
+		.nlink = st->st_nlink ? st->st_nlink : 1,
+	};
+}
+
+static bool same_time(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
+{
+	if ((a->mode & S_IFMT) != (b->mode & S_IFMT) || a->size != b->size)
+		return false;
+	if (a->shard || b->shard)
+		return a->shard == b->shard && a->place == b->place;
+	if (a->tag_length || b->tag_length)
+		return a->tag_length == b->tag_length && memcmp(a->tag, b->tag, a->tag_length) == 0;
+	/* The device is left out: a network file system gets a new one at each mount. */
+	return same_time(a->mtime, b->mtime) && same_time(a->ctime, b->ctime) &&
+	       (a->ino == b->ino || ((a->flags | b->flags) & CS_ENTRY_LOOSE_INODE));
+}
+
+uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed)
+{
+	const uint64_t place[] = { entry->shard, entry->place };
+	const uint64_t stamps[] = {
+		entry->mtime.tv_sec,
+		entry->mtime.tv_nsec,
+		entry->ctime.tv_sec,
+		entry->ctime.tv_nsec,
+		entry->flags & CS_ENTRY_LOOSE_INODE ? 0 : entry->ino,
+	};
+
+	seed = cs_hash(&entry->size, sizeof(entry->size), seed);
+	if (entry->shard)
+		return cs_hash(place, sizeof(place), seed);
+	return entry->tag_length ? cs_hash(entry->tag, entry->tag_length, seed)
+				 : cs_hash(stamps, sizeof(stamps), seed);
+}
+
+bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found)
+{
+	const struct cs_entry entry = cs_entry_from_stat(found);
+
+	if (listed->flags & CS_ENTRY_DECLARED)
+		return S_ISREG(entry.mode) && entry.size == listed->size;
+	return cs_entry_same_version(listed, &entry);
+}
+
+bool cs_entry_has_bytes(const struct cs_entry *entry)
+{
+	return S_ISREG(entry->mode) && entry->size > 0 && !(entry->flags & CS_ENTRY_ALIAS);
+}
+
+static char *put_field(char *at, enum cs_disk_tag tag, const void *data, size_t length)
+{
+	const struct cs_disk_field field = { .tag = tag, .length = length };
+
+	return mempcpy(mempcpy(at, &field, sizeof(field)), data, length);
+}
+
+size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
+{
+	const struct cs_disk_record head = {
+		.id = entry->id,
+		.size = entry->size,
+		.mtime_sec = entry->mtime.tv_sec,
+		.mtime_nsec = entry->mtime.tv_nsec,
+		.uid = entry->uid,
+		.gid = entry->gid,
+		.mode = entry->mode,
+		.flags = entry->flags,
+	};
+	const struct cs_disk_origin origin = {
+		.dev = entry->dev,
+		.ino = entry->ino,
+		.blocks = entry->blocks,
+		.ctime_sec = entry->ctime.tv_sec,
+		.ctime_nsec = entry->ctime.tv_nsec,
+		.nlink = entry->nlink,
+	};
+	const struct cs_disk_member member = { entry->shard, entry->place };
+	char *at = mempcpy(record, &head, sizeof(head));
+
+	if (entry->nlink)
+		at = put_field(at, CS_TAG_ORIGIN, &origin, sizeof(origin));
+	if (entry->target)
+		at = put_field(at, CS_TAG_TARGET, entry->target, entry->target_length);
+	if (entry->tag_length)
+		at = put_field(at, CS_TAG_VERSION, entry->tag, entry->tag_length);
+	if (entry->shard)
+		at = put_field(at, CS_TAG_MEMBER, &member, sizeof(member));
+	return at - record;
+}
+
+static int get_field(struct cs_entry *entry, struct cs_disk_field field, const char *data)
+{
+	struct cs_disk_origin origin;
+	struct cs_disk_member member;
+
+	switch (field.tag) {
+	case CS_TAG_ORIGIN:
+		if (field.length < sizeof(origin))
+			return -EBADMSG;
+		memcpy(&origin, data, sizeof(origin));
+		entry->dev = origin.dev;
+		entry->ino = origin.ino;
+		entry->blocks = origin.blocks;
+		entry->ctime = (struct timespec){ origin.ctime_sec, origin.ctime_nsec };
+		entry->nlink = origin.nlink;
+		return 0;
+	case CS_TAG_TARGET:
+		entry->target = data;
+		entry->target_length = field.length;
+		return field.length < PATH_MAX ? 0 : -EBADMSG;
+	case CS_TAG_VERSION:
+		entry->tag = data;
+		entry->tag_length = field.length;
+		return field.length <= CS_TAG_MAX ? 0 : -EBADMSG;
+	case CS_TAG_MEMBER:
+		if (field.length < sizeof(member))
+			return -EBADMSG;
+		memcpy(&member, data, sizeof(member));
+		entry->shard = member.shard;
+		entry->place = member.place;
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+int cs_entry_decode(struct cs_entry *entry, const void *record, size_t length)
+{
+	const char *at = record, *end = at + length;
+	struct cs_disk_record head;
+	struct cs_disk_field field;
+
+	if (length < sizeof(head))
+		return -EBADMSG;
+	memcpy(&head, at, sizeof(head));
+	*entry = (struct cs_entry){
+		.id = head.id,
+		.size = head.size,
+		.mtime = { head.mtime_sec, head.mtime_nsec },
+		.mode = head.mode,
+		.uid = head.uid,
+		.gid = head.gid,
+		.flags = head.flags,
+	};
+	for (at += sizeof(head); at < end; at += field.length) {
+		if ((size_t)(end - at) < sizeof(field))
+			return -EBADMSG;
+		memcpy(&field, at, sizeof(field));
+		at += sizeof(field);
+		if (field.length > end - at || get_field(entry, field, at) < 0)
+			return -EBADMSG;
+	}
+	if (S_ISLNK(entry->mode))
+		return entry->target ? 0 : -EBADMSG;
+	return S_ISREG(entry->mode) || S_ISDIR(entry->mode) ? 0 : -EBADMSG;
+}

@@ -1,0 +1,36 @@
+/*
+ * Grants: what every member of a group may do with a name, as R_OK and, for a directory, X_OK.
+ *
+ * The fill of a shared dataset judges each name at the source, and leaves the grants in its record.
+ * Nothing here makes a system call.
+ */
+#ifndef CACHESTORE_HOST_READ_GRANTS_H
+#define CACHESTORE_HOST_READ_GRANTS_H
+
+#include <unistd.h>
+
+#include "cachestore/host/read/index.h"
+
+#define CS_GRANTS_ALL (R_OK | X_OK)
+#define CS_NO_GROUP ((gid_t)UINT32_MAX)
+
+/* The group that a dataset is shared with, or CS_NO_GROUP. */
+gid_t cs_shared_group(const struct cs_definition *definition);
+
+unsigned cs_grants_of_mode(mode_t mode, gid_t owning_group, gid_t group);
+/* Where no fill has judged the name, its mode decides, if that came from a file system. */
+unsigned cs_grants_of(const struct cs_entry *entry, gid_t group);
+void cs_grants_record(struct cs_entry *entry, unsigned grants);
+
+static inline bool cs_grants_are_recorded(const struct cs_entry *entry)
+{
+	return entry->flags & CS_ENTRY_JUDGED;
+}
+
+/* Whether a user has only the group's rights, being neither root nor the dataset's owner. */
+static inline bool cs_grants_bind(const struct cs_index *index, uid_t user)
+{
+	return user != 0 && user != index->owner;
+}
+
+#endif

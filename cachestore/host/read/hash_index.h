@@ -1,0 +1,43 @@
+/*
+ * Shortcuts: a hash table after the index's pages, from a name straight to its item in the tree.
+ * Private to cachestore/.
+ *
+ * A descent of the tree waits for memory at every level; a shortcut waits once. It is only a hint:
+ * the item's key is compared, and the tree has the last word on any name that is not found.
+ */
+#ifndef CACHESTORE_HOST_READ_HASH_INDEX_H
+#define CACHESTORE_HOST_READ_HASH_INDEX_H
+
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/read/index.h"
+
+/* The hash of a name is the id that it would have as a directory, whose top bit says nothing. */
+static inline uint64_t cs_shortcut_home(uint64_t hash, uint64_t homes)
+{
+	return (unsigned __int128)(hash << 1) * homes >> 64;
+}
+
+/* `offset` is as from cs_btree_offset(). */
+static inline uint64_t cs_shortcut_make(uint64_t hash, uint64_t offset)
+{
+	return hash << CS_SHORTCUT_OFFSET_BITS | offset / 2;
+}
+
+static inline bool cs_shortcut_may_be(uint64_t shortcut, uint64_t hash)
+{
+	return (shortcut ^ cs_shortcut_make(hash, 0)) >> CS_SHORTCUT_OFFSET_BITS == 0;
+}
+
+static inline uint64_t cs_shortcut_offset(uint64_t shortcut)
+{
+	return 2 * (shortcut & ((UINT64_C(1) << CS_SHORTCUT_OFFSET_BITS) - 1));
+}
+
+/*
+ * Writes the table for a tree of that many names to `fd`, at `*end`, and moves that past it. The
+ * sort spills to `scratch`.
+ */
+int cs_shortcuts_write(const struct cs_btree *tree, uint64_t names, const char *scratch, int fd,
+		       uint64_t *end);
+
+#endif

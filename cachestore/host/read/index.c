@@ -1,0 +1,261 @@
+#include "cachestore/host/read/index.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/io.h"
+#include "cachestore/host/base/key.h"
+#include "cachestore/host/base/mapping.h"
+#include "cachestore/host/read/hash_index.h"
+
+/* Leaves the cursor on that very key. */
+static int find_key(struct cs_btree_cursor *cursor, const struct cs_index *index,
+		    struct cs_bytes key, struct cs_entry *out)
+{
+	int rc = cs_btree_seek(cursor, &index->tree, key);
+
+	if (rc < 0)
+		return rc;
+	if (rc == 0 || cs_bytes_compare(cursor->key, key) != 0)
+		return -ENOENT;
+	return cs_entry_decode(out, cursor->value.data, cursor->value.length);
+}
+
+static int find_in_tree(struct cs_btree_cursor *cursor, const struct cs_index *index, uint64_t dir,
+			struct cs_bytes name, struct cs_entry *out)
+{
+	char key[CS_KEY_MAX];
+
+	if (name.length == 0 || name.length > NAME_MAX)
+		return name.length ? -ENAMETOOLONG : -ENOENT;
+	return find_key(cursor, index, cs_key_make(key, dir, name.data, name.length), out);
+}
+
+static bool is_key_of(struct cs_bytes key, uint64_t dir, struct cs_bytes name)
+{
+	return key.length == CS_KEY_HEAD + name.length && cs_key_dir(key) == dir &&
+	       memcmp(key.data + CS_KEY_HEAD, name.data, name.length) == 0;
+}
+
+static bool find_by_shortcut(struct cs_btree_cursor *cursor, const struct cs_index *index,
+			     uint64_t dir, struct cs_bytes name)
+{
+	const uint64_t hash = cs_child_id(dir, name.data, name.length);
+	const uint64_t *home = index->shortcuts + cs_shortcut_home(hash, index->homes);
+
+	for (const uint64_t *cell = home; cell < home + CS_SHORTCUT_REACH && *cell; cell++)
+		if (cs_shortcut_may_be(*cell, hash) &&
+		    cs_btree_peek_at(cursor, &index->tree, cs_shortcut_offset(*cell)) > 0 &&
+		    is_key_of(cursor->key, dir, name))
+			return true;
+	return false;
+}
+
+static struct cs_disk_trailer trailer_of(const char *map, size_t length)
+{
+	struct cs_disk_trailer trailer;
+
+	memcpy(&trailer, map + length - sizeof(trailer), sizeof(trailer));
+	return trailer;
+}
+
+static int load(struct cs_index *index, const char *map, size_t length, const uint8_t *uuid)
+{
+	const struct cs_disk_trailer trailer = trailer_of(map, length);
+	const size_t body = length - sizeof(trailer);
+	int rc = cs_header_check(&trailer.header, CS_MAGIC_INDEX, uuid);
+	struct cs_btree_cursor cursor;
+	char key[CS_KEY_MAX];
+
+	if (rc < 0)
+		return rc;
+	if (cs_hash(&trailer, offsetof(struct cs_disk_trailer, checksum), 0) != trailer.checksum ||
+	    trailer.tree_length + CS_SHORTCUT_REACH * sizeof(uint64_t) > body ||
+	    cs_btree_init(&index->tree, map, trailer.tree_length) < 0 ||
+	    cs_hash(map, 2 * (size_t)index->tree.page_size, 0) != trailer.meta_checksum ||
+	    find_key(&cursor, index, cs_key_root(key), &index->root) < 0)
+		return -EBADMSG;
+
+	index->shortcuts = (const void *)(map + trailer.tree_length);
+	index->homes = (body - trailer.tree_length) / sizeof(uint64_t) - CS_SHORTCUT_REACH;
+	index->map_length = length;
+	index->generation = trailer.generation;
+	index->stamp = trailer.checksum;
+	index->next_id = trailer.next_id;
+	index->totals.files = trailer.files;
+	index->totals.directories = trailer.directories;
+	index->totals.bytes = trailer.bytes;
+	memcpy(index->totals.digest, trailer.digest, sizeof(trailer.digest));
+	return 0;
+}
+
+int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int fd)
+{
+	struct stat st;
+	void *map;
+	int rc;
+
+	index->map_length = 0;
+	if (fstat(fd, &st) != 0)
+		return -errno;
+	if (st.st_size <= (off_t)sizeof(struct cs_disk_trailer))
+		return -EBADMSG;
+	map = cs_mapping_make(fd, st.st_size, PROT_READ);
+	if (map == MAP_FAILED)
+		return -errno;
+	index->owner = st.st_uid;
+	index->written_at = st.st_mtime;
+	rc = load(index, map, st.st_size, dataset->uuid);
+	if (rc < 0)
+		munmap(map, st.st_size);
+	return rc;
+}
+
+int cs_index_open(struct cs_index *index, const struct cs_dataset *dataset)
+{
+	char path[CS_PATH_MAX];
+	int rc, fd = cs_open(cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir), O_RDONLY);
+
+	index->map_length = 0;
+	if (fd < 0)
+		return fd == -ENOENT ? -EBADMSG : fd;
+	rc = cs_index_map(index, dataset, fd);
+	close(fd);
+	return rc;
+}
+
+void cs_index_close(struct cs_index *index)
+{
+	if (index->map_length)
+		munmap((void *)index->tree.map, index->map_length);
+	index->map_length = 0;
+}
+
+int cs_index_verify(const struct cs_index *index)
+{
+	const struct cs_disk_trailer trailer = trailer_of(index->tree.map, index->map_length);
+
+	if (cs_hash(index->tree.map, index->map_length - sizeof(trailer), 0) !=
+	    trailer.body_checksum)
+		return -EBADMSG;
+	return 0;
+}
+
+int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
+		  struct cs_entry *out)
+{
+	const struct cs_bytes wanted = { name, length };
+	struct cs_btree_cursor cursor;
+
+	if (length > 0 && find_by_shortcut(&cursor, index, dir, wanted))
+		return cs_entry_decode(out, cursor.value.data, cursor.value.length);
+	return find_in_tree(&cursor, index, dir, wanted, out);
+}
+
+int cs_index_locate(const struct cs_index *index, const char *path, struct cs_entry *out,
+		    uint64_t *position)
+{
+	struct cs_btree_cursor cursor;
+	uint64_t dir = CS_ROOT_ID;
+	int rc;
+
+	for (const char *slash; (slash = strchr(path, '/')); path = slash + 1)
+		dir = cs_child_id(dir, path, slash - path);
+	rc = find_in_tree(&cursor, index, dir, (struct cs_bytes){ path, strlen(path) }, out);
+	*position = rc == 0 ? cs_btree_tell(&cursor) : 0;
+	return rc;
+}
+
+int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry *out,
+		char path[PATH_MAX])
+{
+	struct cs_btree_cursor cursor;
+	char key[CS_KEY_MAX];
+	struct cs_scan scan;
+	struct cs_bytes head;
+
+	if (cs_btree_peek(&cursor, &index->tree, position) <= 0 ||
+	    cursor.key.length <= CS_KEY_HEAD ||
+	    cs_entry_decode(out, cursor.value.data, cursor.value.length) < 0)
+		return -EBADMSG;
+	if (!path)
+		return 0;
+
+	scan.name = cs_key_name(cursor.key);
+	head = cs_key_make(key, cs_key_dir(cursor.key), "", 0);
+	if (cs_btree_seek(&cursor, &index->tree, head) <= 0 ||
+	    cs_bytes_compare(cursor.key, head) != 0)
+		return -EBADMSG;
+	scan.dir_path = cursor.value;
+	return cs_scan_path(&scan, path);
+}
+
+/* Takes the result of a cursor's move, and goes on to a name if it is not on one. */
+static int arrive(struct cs_scan *scan, int rc)
+{
+	for (; rc > 0; rc = cs_btree_next(&scan->cursor)) {
+		struct cs_bytes key = scan->cursor.key, value = scan->cursor.value;
+
+		if (key.length < CS_KEY_HEAD || key.length > CS_KEY_MAX)
+			return -EBADMSG;
+		if (scan->only && cs_key_dir(key) != scan->only)
+			return 0;
+		if (key.length > CS_KEY_HEAD) {
+			scan->name = cs_key_name(key);
+			rc = cs_entry_decode(&scan->entry, value.data, value.length);
+			return rc < 0 ? rc : 1;
+		}
+		scan->dir_path = value;
+	}
+	return rc;
+}
+
+static int seek_dir(struct cs_scan *scan, const struct cs_index *index, uint64_t dir)
+{
+	char key[CS_KEY_MAX];
+
+	return arrive(scan,
+		      cs_btree_seek(&scan->cursor, &index->tree, cs_key_make(key, dir, "", 0)));
+}
+
+int cs_scan_all(struct cs_scan *scan, const struct cs_index *index)
+{
+	scan->only = 0;
+	scan->dir_path = (struct cs_bytes){ "", 0 };
+	return seek_dir(scan, index, CS_ROOT_ID);
+}
+
+int cs_scan_dir(struct cs_scan *scan, const struct cs_index *index, uint64_t dir, uint64_t position)
+{
+	scan->only = dir;
+	if (position == 0)
+		return seek_dir(scan, index, dir);
+	return arrive(scan, cs_btree_resume(&scan->cursor, &index->tree, position));
+}
+
+int cs_scan_next(struct cs_scan *scan)
+{
+	return arrive(scan, cs_btree_next(&scan->cursor));
+}
+
+uint64_t cs_scan_tell(const struct cs_scan *scan)
+{
+	return cs_btree_tell(&scan->cursor);
+}
+
+int cs_scan_path(const struct cs_scan *scan, char path[PATH_MAX])
+{
+	size_t dir_length = scan->dir_path.length;
+
+	if (dir_length + (dir_length > 0) + scan->name.length >= PATH_MAX)
+		return -EBADMSG;
+	path = mempcpy(path, scan->dir_path.data, dir_length);
+	if (dir_length > 0)
+		*path++ = '/';
+	*(char *)mempcpy(path, scan->name.data, scan->name.length) = '\0';
+	return 0;
+}

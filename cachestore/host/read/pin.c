@@ -1,0 +1,139 @@
+#include "cachestore/host/read/pin.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/io.h"
+#include "cachestore/host/read/drives.h"
+
+#define ATTEMPTS 8
+
+static char *published_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
+{
+	return cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir);
+}
+
+static char *retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t stamp)
+{
+	return cs_path(path, "%s/" CS_DIR_RETIRED "/%016" PRIx64, dataset->dir, stamp);
+}
+
+static int open_at(struct cs_index *index, const struct cs_dataset *dataset, const char *path,
+		   uint64_t stamp)
+{
+	int rc, fd = cs_open_locked(path, O_RDONLY, LOCK_SH);
+	struct stat st;
+
+	if (fd < 0)
+		return fd == -ENOENT ? -ESTALE : fd;
+	/* A sweep unlinks under its own lock, so one that is linked now will stay. */
+	rc = fstat(fd, &st) == 0 && st.st_nlink > 0 ? cs_index_map(index, dataset, fd) : -ESTALE;
+	if (rc == 0 && stamp && index->stamp != stamp) {
+		cs_index_close(index);
+		rc = -ESTALE;
+	}
+	if (rc < 0)
+		close(fd);
+	return rc < 0 ? rc : fd;
+}
+
+/* An index has its second name before it loses its first, so this order cannot miss it. */
+int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64_t stamp)
+{
+	char path[CS_PATH_MAX];
+	int fd = -ESTALE;
+
+	index->map_length = 0;
+	for (int i = 0; fd == -ESTALE && i < (stamp ? 1 : ATTEMPTS); i++)
+		fd = open_at(index, dataset, published_path(path, dataset), stamp);
+	if (stamp && (fd == -ESTALE || fd == -EBADMSG))
+		fd = open_at(index, dataset, retired_path(path, dataset, stamp), stamp);
+	return fd;
+}
+
+void cs_pin_spell(char *word, const char *name, uint64_t stamp)
+{
+	sprintf(word, "%016" PRIx64 ":%016" PRIx64 ",", cs_hash(name, strlen(name), 0), stamp);
+}
+
+uint64_t cs_pin_find(const char *words, const char *name)
+{
+	char head[CS_PIN_WORD_LENGTH + 1];
+	const char *word;
+
+	cs_pin_spell(head, name, 0);
+	strchr(head, ':')[1] = '\0';
+	word = strstr(words, head);
+	return word ? strtoull(word + strlen(head), NULL, 16) : 0;
+}
+
+static int is_pinned(const char *path, const char *name, void *unused)
+{
+	int fd = cs_open_locked(path, O_RDONLY, LOCK_EX | LOCK_NB);
+
+	(void)name, (void)unused;
+	if (fd >= 0)
+		close(fd);
+	return fd == -EWOULDBLOCK;
+}
+
+bool cs_pin_any(const struct cs_dataset *dataset)
+{
+	char path[CS_PATH_MAX];
+
+	return is_pinned(published_path(path, dataset), NULL, NULL) ||
+	       cs_drive_each(dataset, CS_DIR_RETIRED, is_pinned, NULL) > 0;
+}
+
+int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *published)
+{
+	char from[CS_PATH_MAX], to[CS_PATH_MAX];
+	int rc;
+
+	if (link(published_path(from, dataset), retired_path(to, dataset, published->stamp)) == 0 ||
+	    errno == EEXIST)
+		return 0;
+	rc = -errno;
+	/* A file system without hard links does for everything but pins. */
+	return is_pinned(from, NULL, NULL) ? rc : 0;
+}
+
+struct sweep {
+	const struct cs_dataset *dataset;
+	int (*keep)(struct cs_index *index, void *arg);
+	void *arg;
+};
+
+static int sweep_one(const char *path, const char *name, void *arg)
+{
+	const struct sweep *sweep = arg;
+	int rc, fd = cs_open(path, O_RDONLY);
+	struct cs_index index;
+
+	(void)name;
+	if (fd < 0)
+		return fd;
+	rc = cs_flock(fd, LOCK_EX | LOCK_NB);
+	if (rc == 0)
+		rc = cs_remove(path);
+	else if (rc == -EWOULDBLOCK && (rc = cs_index_map(&index, sweep->dataset, fd)) == 0)
+		rc = sweep->keep(&index, sweep->arg);
+	close(fd);
+	return rc == -EBADMSG ? 0 : rc;
+}
+
+int cs_pin_sweep(const struct cs_dataset *dataset, int (*keep)(struct cs_index *index, void *arg),
+		 void *arg)
+{
+	return cs_drive_each(dataset, CS_DIR_RETIRED, sweep_one,
+			     &(struct sweep){ dataset, keep, arg });
+}

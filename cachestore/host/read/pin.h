@@ -1,0 +1,37 @@
+/*
+ * Pins: a job's hold on one index, and so on the cached bytes of its files, through any refill.
+ *
+ * A pin is a shared flock on the index's file, so it needs no right to write, and ends with the
+ * job. A fill keeps each index that it replaces under another name, until nobody has it locked.
+ */
+#ifndef CACHESTORE_HOST_READ_PIN_H
+#define CACHESTORE_HOST_READ_PIN_H
+
+#include "cachestore/host/read/index.h"
+
+/*
+ * Pins and opens the index with that stamp, or with 0 the published one. Returns a descriptor for
+ * the caller to close: the pin lasts while that is open. -ESTALE: that index is gone.
+ */
+int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64_t stamp);
+
+/* A job hands its pins on in a variable, with one of these words for each. */
+#define CS_PIN_VARIABLE "LARDER_PINNED"
+#define CS_PIN_WORD_LENGTH (sizeof("0123456789abcdef:0123456789abcdef,") - 1)
+/* Adds a NUL too. */
+void cs_pin_spell(char *word, const char *name, uint64_t stamp);
+/* The stamp that `words` has for the dataset of that name, or 0. */
+uint64_t cs_pin_find(const char *words, const char *name);
+
+/* Whether a job has any of the dataset's indexes pinned. */
+bool cs_pin_any(const struct cs_dataset *dataset);
+
+/* The rest are for the holder of the dataset's lease. */
+
+/* Call before the published index is replaced. */
+int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *published);
+/* Removes the retired indexes that nobody has pinned, and hands over each of the others. */
+int cs_pin_sweep(const struct cs_dataset *dataset, int (*keep)(struct cs_index *index, void *arg),
+		 void *arg);
+
+#endif

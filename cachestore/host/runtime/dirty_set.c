@@ -1,0 +1,225 @@
+#include "cachestore/host/runtime/dirty_set.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/io.h"
+#include "cachestore/host/runtime/run_dir.h"
+
+#define TABLE_MAGIC UINT64_C(0x317472775244524c) /* "LRDRwrt1" */
+#define CELLS (1 << 17)
+#define PROBES 32
+
+/* Each listing starts a round. A mark carries its round, and counts until `floor` passes it. */
+struct table_head {
+	uint64_t magic;
+	_Atomic uint64_t sequence;
+	_Atomic uint32_t round, floor;
+	_Atomic uint32_t newest;     /* the round of the latest mark */
+	_Atomic uint32_t overflowed; /* the latest round in which a mark found no cell */
+};
+
+struct cs_written_table {
+	struct table_head head;
+	_Atomic uint64_t cells[CELLS]; /* the key's upper half << 32 | round; 0 if never used */
+};
+
+static int map_table(struct cs_written *written)
+{
+	struct stat st;
+	void *map;
+	int rc = cs_map(&map, written->path, sizeof(*written->table), PROT_READ | PROT_WRITE);
+
+	written->writable = rc == 0;
+	if (rc == -EROFS || rc == -EACCES)
+		rc = cs_map(&map, written->path, sizeof(*written->table), PROT_READ);
+	if (rc < 0)
+		return rc;
+	written->table = map;
+	written->ino = stat(written->path, &st) == 0 ? st.st_ino : 0;
+	if (written->table->head.magic != TABLE_MAGIC) {
+		cs_written_close(written);
+		rc = -EBADMSG;
+	}
+	return rc;
+}
+
+/* Root may read any dataset. It follows the marks of the user whose fills expire them. */
+static bool map_owners_table(struct cs_written *written, const char *cache, const char *name)
+{
+	const uid_t owner = geteuid() == 0 ? cs_cache_owner_of(cache, name) : 0;
+
+	if (owner == 0)
+		return false;
+	cs_run_path_of(written->path, cache, owner, name, CS_SUFFIX_WRITTEN);
+	return map_table(written) == 0;
+}
+
+int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend)
+{
+	/*
+	 * An earlier table may have been deleted, so all counts as marked until the next
+	 * listing.
+	 */
+	const struct table_head head = { TABLE_MAGIC, .sequence = 1, .round = 1,
+					 .floor = 1,  .newest = 1,   .overflowed = 1 };
+	char dir[CS_PATH_MAX], name[CS_NAME_MAX];
+	int rc;
+
+	written->table = NULL;
+	cs_cache_name_of(name, prefix);
+	if (map_owners_table(written, cache, name))
+		return 0;
+	rc = cs_run_dir(dir, cache);
+	if (rc < 0)
+		return rc;
+	cs_run_path(written->path, cache, name, CS_SUFFIX_WRITTEN);
+	rc = map_table(written);
+	if (rc != -ENOENT && !(rc == -EBADMSG && mend))
+		return rc;
+	rc = cs_install(written->path, &head, sizeof(head), sizeof(*written->table),
+			rc == -ENOENT ? RENAME_NOREPLACE : 0);
+	return rc < 0 && rc != -EEXIST ? rc : map_table(written);
+}
+
+void cs_written_close(struct cs_written *written)
+{
+	if (written->table)
+		munmap(written->table, sizeof(*written->table));
+	written->table = NULL;
+	written->writable = false;
+}
+
+bool cs_written_is_lost(const struct cs_written *written)
+{
+	struct stat st;
+
+	if (!written->table)
+		return false;
+	if (stat(written->path, &st) != 0)
+		return errno == ENOENT;
+	return st.st_ino != written->ino || st.st_size != sizeof(*written->table);
+}
+
+uint64_t cs_written_inode_key(uint64_t ino)
+{
+	return cs_hash(&ino, sizeof(ino), 0);
+}
+
+uint64_t cs_written_replaced_key(uint64_t name_key)
+{
+	return cs_hash(&name_key, sizeof(name_key), 1);
+}
+
+uint64_t cs_written_temporary_key(uint64_t name_key)
+{
+	return cs_hash(&name_key, sizeof(name_key), 2);
+}
+
+static bool is_current(const struct cs_written_table *table, uint32_t round)
+{
+	return round >= table->head.floor;
+}
+
+static bool place_mark(struct cs_written_table *table, uint64_t key, uint32_t round)
+{
+	const uint64_t mark = (key >> 32) << 32 | round;
+
+	for (unsigned i = 0; i < PROBES; i++) {
+		_Atomic uint64_t *cell = &table->cells[(key + i) % CELLS];
+		uint64_t old = *cell;
+
+		while (old >> 32 == key >> 32 || !is_current(table, (uint32_t)old))
+			if (atomic_compare_exchange_strong(cell, &old, mark))
+				return true;
+	}
+	return false;
+}
+
+void cs_written_mark(struct cs_written *written, uint64_t key)
+{
+	struct cs_written_table *table = written->table;
+	uint32_t round = table->head.round;
+
+	if (!place_mark(table, key, round))
+		table->head.overflowed = round;
+	table->head.newest = round;
+	table->head.sequence++;
+}
+
+int cs_written_sync(const struct cs_written *written)
+{
+	return msync(written->table, sizeof(*written->table), MS_SYNC) == 0 ? 0 : -errno;
+}
+
+bool cs_written_any(const struct cs_written *written)
+{
+	return written->table && is_current(written->table, written->table->head.newest);
+}
+
+bool cs_written_has_exactly(const struct cs_written *written, uint64_t key)
+{
+	const struct cs_written_table *table = written->table;
+
+	if (!cs_written_any(written))
+		return false;
+	for (unsigned i = 0; i < PROBES; i++) {
+		uint64_t cell = table->cells[(key + i) % CELLS];
+
+		if (cell == 0)
+			break;
+		if (cell >> 32 == key >> 32 && is_current(table, (uint32_t)cell))
+			return true;
+	}
+	return false;
+}
+
+bool cs_written_overflows(const struct cs_written *written, uint32_t ticket)
+{
+	const struct cs_written_table *table = written->table;
+
+	return table && is_current(table, table->head.overflowed) &&
+	       table->head.overflowed >= ticket;
+}
+
+bool cs_written_has(const struct cs_written *written, uint64_t key)
+{
+	return cs_written_has_exactly(written, key) || cs_written_overflows(written, 0);
+}
+
+uint64_t cs_written_sequence(const struct cs_written *written)
+{
+	return written->table ? written->table->head.sequence : 0;
+}
+
+int cs_written_lock(const struct cs_written *written)
+{
+	return cs_open_locked(written->path, O_RDONLY, LOCK_SH);
+}
+
+uint32_t cs_written_begin_listing(struct cs_written *written)
+{
+	int fd = written->writable ? cs_open(written->path, O_RDONLY) : -1;
+	uint32_t ticket = 0;
+
+	if (fd < 0)
+		return 0;
+	if (cs_flock(fd, LOCK_EX | LOCK_NB) == 0)
+		ticket = ++written->table->head.round;
+	close(fd);
+	return ticket;
+}
+
+void cs_written_expire(struct cs_written *written, uint32_t ticket)
+{
+	if (ticket)
+		written->table->head.floor = ticket;
+}

@@ -1,0 +1,34 @@
+/*
+ * A new LMDB file with one writer and no readers. Private to cachestore/.
+ *
+ * It commits as it goes, so that memory stays bounded, and never syncs.
+ */
+#ifndef CACHESTORE_INDEXER_LMDB_BUILDER_H
+#define CACHESTORE_INDEXER_LMDB_BUILDER_H
+
+#include <lmdb.h>
+
+#include "cachestore/host/read/btree.h"
+#include "cachestore/host/read/cache.h"
+
+struct cs_draft {
+	MDB_env *env;
+	MDB_txn *txn;
+	MDB_dbi dbi;
+	unsigned uncommitted;
+	char path[CS_PATH_MAX];
+};
+
+/* `bytes` is about the most that will be put, in keys and values. Close it even on failure. */
+int cs_draft_open(struct cs_draft *draft, const char *path, uint64_t bytes);
+/* Removes the file, unless it has been renamed. Accepts a zeroed or closed draft. */
+void cs_draft_close(struct cs_draft *draft);
+
+/* With `append`, keys must come in order, and pages are filled to the brim. */
+int cs_draft_put(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes value, bool append);
+/* The value lasts until the next put. -ENOENT: no such key. */
+int cs_draft_get(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes *value);
+/* Writes out all that has been put, and ends the file after its last page. */
+int cs_draft_finish(struct cs_draft *draft);
+
+#endif

@@ -1,0 +1,31 @@
+/* Walks a sorted listing beside the index before it. Private to cachestore/. */
+#ifndef CACHESTORE_INDEXER_MERGE_H
+#define CACHESTORE_INDEXER_MERGE_H
+
+#include "cachestore/host/base/key.h"
+#include "cachestore/indexer/listing.h"
+#include "cachestore/util/sorter.h"
+
+/* One key, from either side or both. A value's `data` is NULL on a side that lacks the key. */
+struct cs_merge_row {
+	struct cs_bytes key, listed, indexed;
+	bool is_rewritten; /* it is a new version, however like the indexed one it looks */
+};
+
+/* All but the listing may be NULL. */
+struct cs_merge_input {
+	struct cs_sorter *listing;
+	const struct cs_index *old;
+	struct cs_review *review;
+	struct cs_clashes *clashes;
+};
+
+/* Calls `visit` for each distinct key in order, until it fails. */
+int cs_merge(const struct cs_merge_input *input,
+	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg);
+
+/* Writes the merge as a new index, and renames it into place. `bytes` is the listing's size. */
+int cs_merge_publish(const struct cs_merge_input *input, uint64_t bytes,
+		     const struct cs_dataset *dataset);
+
+#endif

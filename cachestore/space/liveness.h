@@ -1,0 +1,63 @@
+/* What a dataset has on the disk, and how much of that is of use. Private to cachestore/. */
+#ifndef CACHESTORE_SPACE_LIVENESS_H
+#define CACHESTORE_SPACE_LIVENESS_H
+
+#include "cachestore/space/reclaim.h"
+
+struct cs_stock_pack {
+	uint32_t number, alignment;
+	uint64_t size;	 /* 0 once it is removed */
+	uint64_t live;	 /* bytes that some index has */
+	uint64_t wanted; /* of those */
+	uint64_t shared; /* likewise: the bytes that the group may read */
+	bool exposed;	 /* its mode lets the group read it */
+	bool pinned;	 /* it has files that only a pinned index has, which the source may not */
+	bool chosen;	 /* for removal */
+	int fd;		 /* open while what is wanted of it is being moved, else -1 */
+};
+
+struct cs_stock_large {
+	uint64_t id, size;
+	bool wanted, pinned;
+	bool shared, exposed; /* as of a pack */
+};
+
+/* Set the first three, and zero the rest. */
+struct cs_stock {
+	const struct cs_index *index;
+	struct cs_slots *slots;	     /* if writable, pins count, and what is damaged is forgotten */
+	const struct cs_ids *listed; /* what is wanted, besides pinned files; NULL for all */
+
+	struct cs_survey survey;
+	struct cs_stock_pack *packs; /* by number */
+	size_t pack_count;
+	struct cs_stock_large *large; /* by id */
+	size_t large_count;
+	struct cs_index *pins;
+	size_t pin_count;
+
+	/* Only with writable slots, and in a shared dataset. Else nothing is shared or exposed. */
+	bool is_sharing;
+	struct cs_ids shared;	  /* what the group may read */
+	struct cs_ids pins_allow; /* what it may go on reading from pinned indexes */
+};
+
+/* May be repeated. Release it either way. */
+int cs_stock_take(struct cs_stock *stock);
+void cs_stock_release(struct cs_stock *stock);
+
+/* These give NULL if there is none. */
+struct cs_stock_pack *cs_stock_find_pack(const struct cs_stock *stock, uint32_t number);
+struct cs_stock_large *cs_stock_find_large(const struct cs_stock *stock, uint64_t id);
+
+struct cs_stock_file {
+	const struct cs_entry *entry;
+	bool wanted, pinned;
+};
+
+/* Calls `visit` once for each file that has bytes, in the index or a pinned one, until it fails. */
+int cs_stock_each(struct cs_stock *stock,
+		  int (*visit)(struct cs_stock *stock, struct cs_stock_file file, void *arg),
+		  void *arg);
+
+#endif

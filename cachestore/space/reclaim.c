@@ -1,0 +1,362 @@
+#include "cachestore/space/reclaim.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/io.h"
+#include "cachestore/host/read/grants.h"
+#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/pack.h"
+#include "cachestore/space/liveness.h"
+#include "cachestore/write/pack_writer.h"
+#include "cachestore/write/pool.h"
+
+/* A pack is rewritten once a tenth of it is waste. */
+#define WASTE_DIVISOR 10
+/* Each refill adds a pack or two, however few files changed. Past this many, small ones merge. */
+#define SMALL_PACKS_MAX 16
+/* The share of the dataset to copy before removing the originals, which bounds the extra space. */
+#define ROUND_DIVISOR 16
+#define ROUND_PACKS_MAX 64
+
+struct reclaim {
+	struct cs_stock stock;
+	const struct cs_room *room;
+	uint64_t goal, freed;
+	bool merges_small;
+	bool lost_some; /* of what was cached, so the survey is behind */
+	struct cs_writer *writer;
+	char *buffer;
+};
+
+static const struct cs_stock_pack *packs_end(const struct reclaim *r)
+{
+	return r->stock.packs + r->stock.pack_count;
+}
+
+static int remove_pack(struct reclaim *r, struct cs_stock_pack *pack)
+{
+	r->stock.survey.disturbed = true;
+	pack->size = pack->live = pack->shared = 0;
+	return cs_pack_remove(r->stock.slots->dataset, pack->number);
+}
+
+static bool large_is_live(uint64_t id, void *stock)
+{
+	return cs_stock_find_large(stock, id);
+}
+
+/* Needs no free space. A killed fill may have moved files and not synced their slots. */
+static int remove_unused(struct reclaim *r)
+{
+	struct cs_stock *stock = &r->stock;
+	int rc = cs_slots_sync(stock->slots) ?: cs_slots_prune(stock->slots);
+
+	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++)
+		if (rc == 0 && pack->size > 0 && pack->live == 0)
+			rc = remove_pack(r, pack);
+	if (rc == 0)
+		rc = cs_large_prune(stock->slots->dataset, large_is_live, stock);
+	stock->survey.disturbed |= rc > 0;
+	return MIN(rc, 0);
+}
+
+static int sweep(struct reclaim *r)
+{
+	r->lost_some = false;
+	return cs_stock_take(&r->stock) ?: remove_unused(r);
+}
+
+static int move_or_forget(struct cs_stock *stock, struct cs_stock_file file, void *arg)
+{
+	const struct cs_entry *entry = file.entry;
+	const struct cs_stock_pack *pack;
+	struct reclaim *r = arg;
+	struct cs_slot slot;
+
+	if (cs_slots_get(stock->slots, entry->id, &slot) < 0)
+		return 0;
+	pack = cs_stock_find_pack(stock, slot.pack);
+	if (!pack || !pack->chosen)
+		return 0;
+	if (pack->fd >= 0 && file.wanted)
+		return cs_read_at(pack->fd, r->buffer, entry->size, slot.offset)
+			       ?: cs_writer_add(r->writer, entry->id, slot, r->buffer, entry->size);
+	cs_slots_swap(stock->slots, entry->id, slot, (struct cs_slot){ 0 });
+	stock->survey.freed_bytes += entry->size;
+	r->lost_some = true;
+	return 0;
+}
+
+/* Takes the files out of the chosen packs, and removes those, unless `rc` is an error. */
+static int retire_chosen(struct reclaim *r, int rc)
+{
+	if (rc == 0)
+		rc = cs_stock_each(&r->stock, move_or_forget, r);
+	if (rc == 0 && r->writer)
+		rc = cs_writer_commit(r->writer);
+	if (rc == 0)
+		rc = cs_slots_sync(r->stock.slots);
+	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
+		if (pack->fd >= 0)
+			close(pack->fd);
+		if (pack->chosen && rc == 0)
+			rc = remove_pack(r, pack);
+		pack->fd = -1;
+		pack->chosen = false;
+	}
+	return rc;
+}
+
+static void choose_to_drop(struct reclaim *r, struct cs_stock_pack *pack)
+{
+	pack->chosen = true;
+	r->freed += pack->size;
+}
+
+static int choose_to_copy(struct reclaim *r, struct cs_stock_pack *pack)
+{
+	struct cs_pack opened;
+	int rc = cs_pack_open(&opened, r->stock.slots->dataset, pack->number);
+
+	if (rc != 0)
+		return rc;
+	pack->fd = opened.fd;
+	pack->chosen = true;
+	r->freed += pack->size - MIN(pack->wanted, pack->size);
+	return 0;
+}
+
+static uint64_t pack_size(const struct reclaim *r)
+{
+	return cs_writer_pack_size(r->stock.survey.cached_cost);
+}
+
+static bool is_small(const struct reclaim *r, const struct cs_stock_pack *pack)
+{
+	return pack->live > 0 && pack->size < pack_size(r) / 8;
+}
+
+static uint64_t head_size(const struct cs_stock_pack *pack)
+{
+	return roundup(sizeof(struct cs_disk_pack), pack->alignment);
+}
+
+static bool is_wasteful(const struct cs_stock_pack *pack)
+{
+	return pack->live > 0 && pack->size - MIN(pack->wanted, pack->size) >
+					 pack->size / WASTE_DIVISOR + head_size(pack);
+}
+
+static bool has_private_files(const struct cs_stock_pack *pack)
+{
+	return pack->shared < pack->live;
+}
+
+/*
+ * Nothing says what a pack's waste once was, and a chmod turns a file's bytes into waste. Only
+ * where the source has no modes may a pack stay open with some.
+ */
+static bool may_expose(const struct reclaim *r, const struct cs_stock_pack *pack)
+{
+	if (pack->shared == 0 || has_private_files(pack))
+		return false;
+	return pack->size == head_size(pack) + pack->live ||
+	       (pack->exposed && !cs_grants_are_recorded(&r->stock.index->root));
+}
+
+static bool must_rewrite(const struct reclaim *r, const struct cs_stock_pack *pack)
+{
+	return is_wasteful(pack) || (pack->shared > 0 && !may_expose(r, pack));
+}
+
+/*
+ * Chooses the next packs to rewrite, and returns how many. At its limit a dataset has no room for
+ * the copies, so first a pack goes whole: that is fetched again, and each round leaves more room.
+ */
+static int choose_round(struct reclaim *r)
+{
+	const uint64_t most = MAX(r->stock.survey.cached_cost / ROUND_DIVISOR, pack_size(r));
+	int64_t spare = cs_room_spare(r->room) - 2 * CS_FILE_OVERHEAD;
+	uint64_t copied = 0;
+	int copies = 0, drops = 0, rc = 0;
+
+	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
+		const int64_t cost = (int64_t)pack->wanted + CS_FILE_OVERHEAD;
+
+		if (!must_rewrite(r, pack) && !(r->merges_small && is_small(r, pack)))
+			continue;
+		if (rc < 0 || r->freed >= r->goal || copied >= most || copies == ROUND_PACKS_MAX ||
+		    (drops > 0 && cost <= spare))
+			break;
+		if (cost <= spare) {
+			rc = choose_to_copy(r, pack);
+			spare -= cost;
+			copied += pack->wanted;
+			copies++;
+		} else if (copies == 0 && must_rewrite(r, pack) && !pack->pinned) {
+			choose_to_drop(r, pack);
+			spare += (int64_t)pack->size;
+			drops++;
+		}
+	}
+	return rc < 0 ? rc : copies + drops;
+}
+
+static int rewrite(struct reclaim *r)
+{
+	int rc;
+
+	if (r->stock.pack_count == 0)
+		return 0;
+	r->buffer = malloc(CS_LARGE_MIN);
+	rc = r->buffer ? cs_writer_open(&r->writer, r->stock.slots, pack_size(r)) : -ENOMEM;
+	if (rc == 0)
+		cs_writer_share(r->writer, &r->stock.shared);
+	while (rc == 0 && (rc = choose_round(r)) != 0)
+		rc = retire_chosen(r, MIN(rc, 0));
+	cs_writer_close(r->writer);
+	r->writer = NULL;
+	free(r->buffer);
+
+	/* The space that the unfinished copy took may be enough for what is left to fetch. */
+	r->stock.survey.cramped = rc == -ENOSPC || rc == -EDQUOT;
+	return r->stock.survey.cramped ? sweep(r) : rc;
+}
+
+static int expose_pack(const struct reclaim *r, struct cs_stock_pack *pack, bool exposed)
+{
+	if (pack->size == 0 || pack->exposed == exposed)
+		return 0;
+	pack->exposed = exposed;
+	return cs_pack_set_shared(r->stock.slots->dataset, pack->number, exposed);
+}
+
+/*
+ * Gives each pack and large file the mode that its content calls for. Unless this is `final`, a
+ * pack that has only waste to hide stays open, so that members' jobs can read on while it is
+ * rewritten.
+ */
+static int set_modes(struct reclaim *r, bool final)
+{
+	struct cs_stock *stock = &r->stock;
+	int rc = 0;
+
+	for (struct cs_stock_pack *pack = stock->packs; rc == 0 && pack != packs_end(r); pack++) {
+		const bool lingers = !final && pack->exposed && !has_private_files(pack);
+
+		rc = expose_pack(r, pack, lingers || may_expose(r, pack));
+	}
+	for (size_t i = 0; rc == 0 && i < stock->large_count; i++) {
+		struct cs_stock_large *large = &stock->large[i];
+
+		if (large->exposed != large->shared)
+			rc = cs_large_set_shared(stock->slots->dataset, large->id, large->shared);
+		large->exposed = large->shared;
+	}
+	return rc;
+}
+
+/* The modes are set even if the packs could not be rewritten. */
+static int rewrite_and_share(struct reclaim *r)
+{
+	const int rc = set_modes(r, false) ?: rewrite(r);
+	const int closed = set_modes(r, true);
+
+	return rc ?: closed;
+}
+
+static int conclude(struct reclaim *r, int rc, struct cs_survey *out)
+{
+	if (rc == 0 && r->lost_some)
+		rc = sweep(r);
+	*out = r->stock.survey;
+	cs_stock_release(&r->stock);
+	return rc;
+}
+
+int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
+	       struct cs_survey *out)
+{
+	struct reclaim r = { { index, slots }, room, .goal = UINT64_MAX };
+	int rc = sweep(&r);
+	size_t small = 0;
+
+	for (const struct cs_stock_pack *pack = r.stock.packs; pack != packs_end(&r); pack++)
+		small += is_small(&r, pack);
+	r.merges_small = small > SMALL_PACKS_MAX;
+	return conclude(&r, rc ?: rewrite_and_share(&r), out);
+}
+
+/* Only empties its slot. The next sweep removes the file. */
+static void drop_large(struct reclaim *r, const struct cs_stock_large *large)
+{
+	cs_slots_swap(r->stock.slots, large->id, (struct cs_slot){ CS_PACK_LARGE },
+		      (struct cs_slot){ 0 });
+	r->stock.survey.freed_bytes += large->size;
+	r->freed += large->size;
+	r->lost_some = true;
+}
+
+static bool may_go(const struct reclaim *r, bool wanted, bool pinned)
+{
+	if (r->freed >= r->goal)
+		return false;
+	return r->stock.listed ? !wanted : !pinned || r->goal == CS_TRIM_ALL;
+}
+
+/* Drops what needs no copying. */
+static int drop(struct reclaim *r)
+{
+	struct cs_stock *stock = &r->stock;
+	bool any = false;
+
+	for (size_t i = stock->pack_count; i-- > 0;) {
+		struct cs_stock_pack *pack = &stock->packs[i];
+
+		if (pack->live > 0 && may_go(r, pack->wanted > 0, pack->pinned)) {
+			choose_to_drop(r, pack);
+			any = true;
+		}
+	}
+	for (size_t i = stock->large_count; i-- > 0;)
+		if (may_go(r, stock->large[i].wanted, stock->large[i].pinned))
+			drop_large(r, &stock->large[i]);
+	return (any ? retire_chosen(r, 0) : 0) ?: r->lost_some ? sweep(r) : 0;
+}
+
+/* Another node has these too, so the pool loses nothing by them. */
+static int drop_copies(struct reclaim *r)
+{
+	struct cs_stock *stock = &r->stock;
+	struct cs_ids share;
+	int rc = cs_pool_share(&share, &stock->slots->dataset->definition, stock->index);
+
+	stock->listed = &share;
+	if (rc > 0)
+		rc = sweep(r) ?: drop(r) ?: rewrite(r);
+	stock->listed = NULL;
+	cs_ids_release(&share);
+	return rc;
+}
+
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
+	    uint64_t bytes, struct cs_survey *out)
+{
+	struct reclaim r = { { index, slots }, room, bytes };
+	const int rc = bytes == CS_TRIM_ALL ? 0 : drop_copies(&r);
+
+	return conclude(&r, rc ?: sweep(&r) ?: drop(&r), out);
+}
+
+int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
+		     const struct cs_room *room, const struct cs_ids *listed, uint64_t bytes,
+		     struct cs_survey *out)
+{
+	struct reclaim r = { { index, slots, listed }, room, bytes };
+
+	return conclude(&r, sweep(&r) ?: drop(&r) ?: rewrite(&r), out);
+}

@@ -1,0 +1,134 @@
+#include "shim/base/critical.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+
+#include "cachestore/host/base/mapping.h"
+#include "shim/base/sigbus.h"
+
+enum {
+	UNLOCKED,
+	LOCKED,
+	CONTENDED
+};
+
+_Thread_local struct guard_thread guard_thread;
+
+static _Thread_local struct {
+	unsigned depth;
+	uint64_t signals;
+	int cancel_state;
+} quiet;
+
+static _Thread_local int saved_errno;
+
+/* A bare futex, since a sanitizer that wraps pthread's calls may call us from its start-up. */
+static atomic_int lock;
+
+static void quiet_begin(void)
+{
+	const uint64_t others = ~GUARD_SIGBUS;
+	uint64_t old = 0;
+
+	/* The count changes only while no handler can run. */
+	if (quiet.depth == 0) {
+		SYS(rt_sigprocmask, SIG_BLOCK, &others, &old, sizeof(others));
+		quiet.signals = old;
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &quiet.cancel_state);
+	}
+	quiet.depth++;
+}
+
+static void quiet_end(void)
+{
+	const uint64_t old = quiet.signals;
+
+	if (--quiet.depth > 0)
+		return;
+	pthread_setcancelstate(quiet.cancel_state, NULL);
+	SYS(rt_sigprocmask, SIG_SETMASK, &old, NULL, sizeof(old));
+}
+
+static void acquire(void)
+{
+	int unlocked = UNLOCKED;
+
+	if (guard_thread.locks++ > 0 || atomic_compare_exchange_strong(&lock, &unlocked, LOCKED))
+		return;
+	while (atomic_exchange(&lock, CONTENDED) != UNLOCKED)
+		SYS(futex, &lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+}
+
+static void release(void)
+{
+	if (--guard_thread.locks == 0 && atomic_exchange(&lock, UNLOCKED) == CONTENDED)
+		SYS(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void guard_enter(void)
+{
+	quiet_begin();
+	if (guard_thread.guards++ == 0)
+		saved_errno = errno;
+}
+
+void guard_leave(void)
+{
+	if (--guard_thread.guards == 0) {
+		errno = saved_errno;
+		/* If it was unmapped, its address may become the program's. */
+		cs_mapping_latest = (struct cs_mapping){ 0 };
+	}
+	quiet_end();
+}
+
+void guard_lock(void)
+{
+	guard_enter();
+	acquire();
+}
+
+void guard_unlock(void)
+{
+	release();
+	guard_leave();
+}
+
+void guard_wait(void)
+{
+	guard_lock();
+	guard_unlock();
+}
+
+bool guard_blocks_signals(void)
+{
+	return quiet.depth > 0;
+}
+
+void guard_fork_begin(void)
+{
+	quiet_begin();
+	acquire();
+}
+
+void guard_fork_end(void)
+{
+	release();
+	quiet_end();
+}
+
+void guard_vfork_begin(void)
+{
+	if (guard_thread.vfork_parent)
+		return;
+	sigbus_before_vfork();
+	guard_thread.vfork_parent = SYS(getpid);
+}
+
+void guard_vfork_end(void)
+{
+	if (guard_in_vfork_child())
+		return;
+	guard_thread.vfork_parent = 0;
+	sigbus_after_vfork();
+}

@@ -1,0 +1,46 @@
+/* What recent kernels have, and the headers that the shim is built with may lack. */
+#ifndef SHIM_BASE_LINUX_H
+#define SHIM_BASE_LINUX_H
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+/* System calls from 424 on have the same number on every processor. */
+enum {
+	LINUX_open_tree = 428,
+	LINUX_move_mount = 429,
+	LINUX_fsconfig = 431,
+	LINUX_fspick = 433,
+	LINUX_clone3 = 435,
+	LINUX_mount_setattr = 442,
+	LINUX_quotactl_fd = 443,
+	LINUX_landlock_add_rule = 445,
+	LINUX_cachestat = 451,
+	LINUX_fchmodat2 = 452,
+	LINUX_setxattrat = 463,
+	LINUX_getxattrat = 464,
+	LINUX_listxattrat = 465,
+	LINUX_removexattrat = 466,
+	LINUX_open_tree_attr = 467,
+	LINUX_file_getattr = 468,
+	LINUX_file_setattr = 469,
+};
+
+enum {
+	LINUX_O_EMPTYPATH = 1 << 26,
+	LINUX_EFTYPE = 134,
+
+	LINUX_MOVE_MOUNT_F_SYMLINKS = 0x01,
+	LINUX_MOVE_MOUNT_F_EMPTY_PATH = 0x04,
+	LINUX_MOVE_MOUNT_T_SYMLINKS = 0x10,
+	LINUX_MOVE_MOUNT_T_EMPTY_PATH = 0x40,
+	LINUX_FSPICK_SYMLINK_NOFOLLOW = 0x02,
+	LINUX_FSPICK_EMPTY_PATH = 0x08,
+	LINUX_FSCONFIG_SET_PATH = 3,
+	LINUX_FSCONFIG_SET_FD = 5,
+	LINUX_LANDLOCK_RULE_PATH_BENEATH = 1,
+};
+
+#define LINUX_OPENAT2_REGULAR (1ULL << 32)
+
+#endif

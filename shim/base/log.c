@@ -1,0 +1,63 @@
+#include "shim/base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "shim/base/slab.h"
+#include "shim/base/sys.h"
+
+/* The file is opened for each line, so that the program finds no descriptor of ours. */
+static void emit(const char *line, size_t length)
+{
+	const int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY;
+	int fd = *config.log_file ? sys_open(config.log_file, flags) : -1;
+
+	SYS(write, fd >= 0 ? fd : STDERR_FILENO, line, length);
+	if (fd >= 0)
+		SYS(close, fd);
+}
+
+static void log_line(bool with_pid, const char *format, va_list args)
+{
+	char *message = pool_get_text(), *line = pool_get_text();
+	size_t length;
+
+	if (message && line) {
+		vsnprintf(message, POOL_TEXT_SIZE, format, args);
+		length = with_pid ? sprintf(line, "larder: [%ld] ", SYS(getpid))
+				  : sprintf(line, "larder: ");
+		for (const char *p = message; *p && length + sizeof("\\xff") < POOL_TEXT_SIZE;
+		     p++) {
+			unsigned char byte = *p;
+
+			if (byte < ' ' || byte >= 0x7f || byte == '\\')
+				length += sprintf(line + length, "\\x%02x", byte);
+			else
+				line[length++] = *p;
+		}
+		line[length++] = '\n';
+		emit(line, length);
+	}
+	pool_put_text(line);
+	pool_put_text(message);
+}
+
+void log_warn(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	if (config.log != CONFIG_LOG_OFF)
+		log_line(false, format, args);
+	va_end(args);
+}
+
+void log_decision(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	log_line(true, format, args);
+	va_end(args);
+}

@@ -1,0 +1,364 @@
+#include "shim/dataset/content.h"
+
+#include <inttypes.h>
+#include <linux/memfd.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/pack.h"
+#include "shim/base/log.h"
+#include "shim/dataset/identity.h"
+#include "shim/dataset/miss.h"
+#include "shim/dataset/rights.h"
+
+#define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
+/* A pack may be rewritten between reading a slot and opening it; hardly twice. */
+#define SLOT_ATTEMPTS 4
+/* To fetch so much at once could be taken for a hang. */
+#define NOTABLE_SIZE (256 << 20)
+
+static int create_copy(const struct version *version)
+{
+	char name[IDENTITY_NAME_MAX];
+	struct rlimit limit = { 0 };
+	struct stat st;
+
+	/* The limit covers memory files too, and passing it raises a signal. */
+	if (SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
+	    version->entry.size > limit.rlim_cur)
+		return -EFBIG;
+	spare_close_all();
+	identity_stat(&st, version->mount, &version->entry);
+	identity_name_copy(name, &st);
+	log_debug("copying '%s' for the kernel", version->path);
+	return SYS(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
+static int fill_copy(int copy, int from, uint64_t offset, uint64_t size)
+{
+	for (const uint64_t end = offset + size; offset < end;) {
+		long n = SYS(sendfile, copy, from, &offset, end - offset);
+
+		if (n <= 0 && n != -EINTR)
+			return n == -ENOMEM || n == -ENOSPC ? -ENOMEM : -EBADMSG;
+	}
+	SYS(fchmod, copy, IDENTITY_COPY_MODE);
+	return SYS(fcntl, copy, F_ADD_SEALS, ALL_SEALS);
+}
+
+static int reopen(int fd, int flags)
+{
+	char path[SYS_FD_PATH_MAX];
+
+	return sys_open(sys_fd_path(path, fd),
+			flags & (O_CLOEXEC | O_PATH | O_NONBLOCK | O_APPEND));
+}
+
+/* Reopens a filled copy read-only under the same number. Without /proc, the seals have to do. */
+static int finish_copy(int copy, int rc, int flags)
+{
+	int reopened;
+
+	if (rc < 0) {
+		SYS(close, copy);
+		return rc;
+	}
+	reopened = reopen(copy, flags | O_CLOEXEC);
+	if (reopened >= 0) {
+		SYS(dup3, reopened, copy, flags & O_CLOEXEC);
+		SYS(close, reopened);
+	} else {
+		SYS(lseek, copy, 0, SEEK_SET);
+		SYS(fcntl, copy, F_SETFD, flags & O_CLOEXEC ? FD_CLOEXEC : 0);
+	}
+	return copy;
+}
+
+int content_copy(const struct version *version, const struct pack *pack, uint64_t offset, int flags)
+{
+	int copy = create_copy(version), rc;
+
+	if (copy < 0)
+		return copy;
+	guard_lock();
+	rc = fill_copy(copy, pack ? own_fd(&pack->own) : -1, offset, version->entry.size);
+	guard_unlock();
+	return finish_copy(copy, rc, flags);
+}
+
+/* As content_copy(), from a pack that is opened just for this. */
+static int copy_once(const struct version *version, struct cs_slot slot, int flags)
+{
+	int copy = create_copy(version), rc;
+	struct cs_pack pack;
+
+	if (copy < 0)
+		return copy;
+	guard_enter();
+	rc = cs_pack_open(&pack, &version->mount->dataset, slot.pack);
+	guard_leave();
+	if (rc == 0) {
+		rc = fill_copy(copy, pack.fd, slot.offset, version->entry.size);
+		SYS(close, pack.fd);
+	}
+	return finish_copy(copy, rc, flags);
+}
+
+static int verify(const struct content *content, const struct version *version, uint64_t expected)
+{
+	const struct cs_entry *entry = &version->entry;
+	char *buffer = sys_allocate(CS_CHECKSUM_BLOCK);
+	int rc = buffer ? 0 : -ENOMEM;
+	uint64_t sum = 0;
+
+	for (uint64_t at = 0; rc == 0 && at < entry->size; at += CS_CHECKSUM_BLOCK) {
+		size_t length = MIN(entry->size - at, CS_CHECKSUM_BLOCK);
+
+		if (content->pack)
+			rc = pack_read(content->pack, buffer, length, content->offset + at);
+		/* The whole block is asked for, since O_DIRECT needs an aligned length. */
+		else if (SYS(pread64, content->fd, buffer, CS_CHECKSUM_BLOCK, at) != (long)length)
+			rc = -EBADMSG;
+		sum += cs_checksum(version->mount->dataset.seed, entry->id, at, buffer, length);
+	}
+	if (buffer)
+		SYS(munmap, buffer, CS_CHECKSUM_BLOCK);
+	return rc == 0 && sum != expected ? -EBADMSG : rc;
+}
+
+static int open_large(const struct version *version, int flags)
+{
+	int fd;
+
+	guard_enter();
+	fd = cs_large_open(&version->mount->dataset, &version->entry, flags);
+	if (fd == -EINVAL && (flags & O_DIRECT))
+		fd = cs_large_open(&version->mount->dataset, &version->entry, flags & ~O_DIRECT);
+	guard_leave();
+	return fd;
+}
+
+static int open_packed(struct content *out, const struct version *version, struct cs_slot slot)
+{
+	int rc = pack_get(&out->pack, &version->mount->dataset, slot.pack);
+
+	if (rc < 0)
+		return rc;
+	out->kind = CONTENT_PACKED;
+	out->offset = slot.offset;
+	return pack_reaches(out->pack, slot.offset + version->entry.size, false) ? 0 : -EBADMSG;
+}
+
+static int open_cached(struct content *out, const struct version *version, struct cs_slot slot,
+		       int flags, bool need_fd)
+{
+	const bool large = slot.pack == CS_PACK_LARGE;
+	int rc = -EMFILE;
+
+	*out = (struct content){ .kind = CONTENT_LOCAL, .fd = -1 };
+	if (!large && !need_fd)
+		rc = open_packed(out, version, slot);
+	/* A copy takes only its own number, so it serves when no more packs may stay open. */
+	if (rc == -EMFILE) {
+		spare_close_all();
+		out->fd = large ? open_large(version, flags) : copy_once(version, slot, flags);
+		rc = MIN(out->fd, 0);
+	}
+	if (rc == 0 && config.verify && !(flags & O_PATH))
+		rc = verify(out, version, slot.checksum);
+	if (rc < 0) {
+		pack_put(out->pack);
+		if (out->fd >= 0)
+			SYS(close, out->fd);
+	}
+	return rc;
+}
+
+static int read_slot(struct mount *mount, uint64_t id, struct cs_slot *slot)
+{
+	int rc = cs_slots_get(&mount->slots, id, slot);
+
+	if (rc != -EAGAIN)
+		return rc;
+	guard_lock();
+	rc = cs_slots_map(&mount->slots, id);
+	guard_unlock();
+	return rc < 0 ? rc : cs_slots_get(&mount->slots, id, slot);
+}
+
+bool content_is_cached(struct mount *mount, const struct cs_entry *entry)
+{
+	struct cs_slot slot;
+
+	return entry->size == 0 ||
+	       (read_slot(mount, entry->id, &slot) == 0 && slot.pack != CS_PACK_NONE);
+}
+
+/* -ENODATA: the file is not cached. */
+static int find_cached(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	int rc = -ENOENT;
+
+	for (int i = 0; i < SLOT_ATTEMPTS && rc == -ENOENT; i++) {
+		struct cs_slot slot;
+
+		rc = read_slot(version->mount, version->entry.id, &slot);
+		if (rc == 0)
+			rc = slot.pack == CS_PACK_NONE
+				     ? -ENODATA
+				     : open_cached(out, version, slot, flags, need_fd);
+	}
+	return rc;
+}
+
+static int open_source_file(const struct version *version, int flags)
+{
+	struct stat st;
+	int fd;
+
+	/* O_NONBLOCK, in case it has become a FIFO. */
+	fd = mount_open_source(version->mount, version->path, flags | O_NONBLOCK | O_NOCTTY);
+	if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
+		return mount_has_source(version->mount) ? -ESTALE : -EIO;
+	if (fd < 0)
+		return fd;
+	sys_fstat(fd, &st);
+	if (!cs_entry_matches(&version->entry, &st)) {
+		SYS(close, fd);
+		return -ESTALE;
+	}
+	SYS(fcntl, fd, F_SETFL, flags);
+	return fd;
+}
+
+/* Other processes get the agent's copy too, so the program needs an offset of its own. */
+static int open_fetched(const struct version *version, int flags)
+{
+	const uint64_t size = version->entry.size;
+	static atomic_bool warned;
+	int fd, fetched;
+
+	if (size >= NOTABLE_SIZE && !atomic_exchange(&warned, true))
+		log_warn("fetching all %" PRIu64
+			 " MiB of '%s', which is not cached, for mmap, stdin or another process",
+			 size >> 20, version->path);
+	fetched = miss_open_whole(version);
+	if (fetched < 0)
+		return fetched;
+	fd = size < CS_LARGE_MIN ? create_copy(version) : -EFBIG;
+	if (fd >= 0)
+		fd = finish_copy(fd, fill_copy(fd, fetched, 0, size), flags);
+	else
+		fd = reopen(fetched, flags);
+	SYS(close, fetched);
+	return fd >= 0 || mount_error_is_shortage(fd) ? fd : -EIO;
+}
+
+/*
+ * In a pool, even a file that the kernel could open is asked of the agent, which asks its owner.
+ * False if the source is to answer, which it can also do for an agent that fails.
+ */
+static bool open_from_pool(struct content *out, const struct version *version, int flags,
+			   bool need_fd)
+{
+	if (!version->mount->pooled || (version->entry.size >= CS_LARGE_MIN && !need_fd) ||
+	    !rights_permit(version->mount, &version->entry, R_OK, true))
+		return false;
+	out->kind = CONTENT_LOCAL;
+	out->fd = open_fetched(version, flags);
+	if (out->fd == -EIO)
+		version->mount->pooled = false;
+	return out->fd >= 0;
+}
+
+static int open_file(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	int fd;
+
+	if (open_from_pool(out, version, flags, need_fd))
+		return 0;
+	fd = open_source_file(version, flags);
+	/* A large one is first seen to be as listed, since it could not pass through once it is
+	 * open. */
+	if (fd >= 0 && version->mount->pooled && version->entry.size >= CS_LARGE_MIN && !need_fd)
+		return (int)SYS(close, fd);
+	out->kind = CONTENT_SOURCE;
+	out->fd = fd;
+	return MIN(fd, 0);
+}
+
+static int open_source(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	*out = (struct content){ .kind = CONTENT_RANGED, .fd = -1, .missed = true };
+	if (config.misses_fail) {
+		mount_warn_miss(version->mount, version->path, -EIO, "LARDER_ON_MISS is 'error'");
+		return -EIO;
+	}
+	spare_close_all();
+	if (content_is_file_at_source(version->mount, &version->entry))
+		return open_file(out, version, flags, need_fd);
+	if (!need_fd && version->entry.size >= CS_LARGE_MIN)
+		return 0;
+	out->kind = CONTENT_LOCAL;
+	out->fd = open_fetched(version, flags);
+	return MIN(out->fd, 0);
+}
+
+int content_open_source(struct content *out, const struct version *version, int flags)
+{
+	return open_source(out, version, flags, true);
+}
+
+int content_open_cached(struct content *out, const struct version *version, int flags)
+{
+	return find_cached(out, version, flags, true);
+}
+
+/* A refusal or a shortage is what the program would have met without us, and needs no comment. */
+static void warn_of_source_file(const struct version *version, int rc)
+{
+	if (rc == -ESTALE)
+		mount_warn_miss(
+			version->mount, version->path, rc,
+			"it changed or was deleted after it was listed (run the fill again)");
+	else if (rc == -EIO && rights_by_mode(&version->entry, R_OK, true))
+		mount_warn_miss(version->mount, version->path, rc,
+				"its source directory is missing, empty or failing");
+}
+
+int content_open(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	bool damaged;
+	int rc;
+
+	*out = (struct content){ .kind = need_fd ? CONTENT_LOCAL : CONTENT_PACKED, .fd = -1 };
+	if (version->entry.size == 0) {
+		out->fd = need_fd ? content_copy(version, NULL, 0, flags) : -1;
+		return need_fd ? MIN(out->fd, 0) : 0;
+	}
+
+	rc = find_cached(out, version, flags, need_fd);
+	if (rc == 0 || mount_error_is_shortage(rc))
+		return rc;
+	if (rc != -ENODATA && view_is_outdated(version->view) && !guard_in_vfork_child())
+		return SHIM_RETRY;
+
+	log_debug("miss on '%s': opening the source's", version->path);
+	/* A member of the group may not open a private pack or large file. */
+	damaged = rc != -ENODATA && rc != -EFBIG && rc != -EACCES;
+	if (damaged)
+		mount_warn(version->mount, "some files", rc);
+	rc = open_source(out, version, flags, need_fd);
+	if (rc == -ESTALE && view_is_outdated(version->view) && !guard_in_vfork_child())
+		return SHIM_RETRY;
+	if (rc == -ESTALE && mount_shows_changes(version->mount)) {
+		out->kind = CONTENT_CHANGED;
+		return 0;
+	}
+	if (rc < 0 && !damaged && out->kind == CONTENT_SOURCE)
+		warn_of_source_file(version, rc);
+	return rc < 0 && damaged && !mount_error_is_shortage(rc) ? -EIO : rc;
+}

@@ -1,0 +1,47 @@
+#include "shim/dataset/fault.h"
+
+#include <sys/mman.h>
+
+#include "shim/base/critical.h"
+#include "shim/dataset/view.h"
+
+static bool replace_with_zeros(struct cs_mapping mapping)
+{
+	return SYS(mmap, mapping.start, mapping.length, PROT_READ | PROT_WRITE,
+		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1) >= 0;
+}
+
+/* Returns the mapping that has the address, or an empty one. */
+static struct cs_mapping give_up(const void *address)
+{
+	struct cs_mapping mapping = { 0 };
+	bool is_news = false;
+
+	if (mount_lose(address, &mapping, &is_news) ||
+	    view_lose_watch(address, &mapping, &is_news)) {
+		if (is_news)
+			view_outdate();
+	} else if (cs_mapping_has(cs_mapping_latest, address)) {
+		mapping = cs_mapping_latest;
+		cs_mapping_latest.length = 0;
+	}
+	return mapping;
+}
+
+bool fault_absorb(const void *address)
+{
+	struct cs_mapping mapping;
+	bool absorbed;
+
+	guard_lock();
+	mapping = give_up(address);
+	absorbed = mapping.length > 0 && replace_with_zeros(mapping);
+	guard_unlock();
+	return absorbed;
+}
+
+bool fault_spared_latest(void)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	return !cs_mapping_latest.start || cs_mapping_latest.length > 0;
+}

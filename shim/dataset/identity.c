@@ -1,0 +1,156 @@
+#include "shim/dataset/identity.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/read/large.h"
+#include "shim/base/critical.h"
+#include "shim/dataset/view.h"
+
+/* The kernel's own major numbers have 12 bits, so these are nobody else's. */
+#define ANCESTOR_MAJOR 0x1000
+#define DATASET_MAJOR 0x2000
+
+#define BLOCK_SIZE 4096
+#define COPY_NAME "larder"
+
+uint64_t identity_inode(const struct mount *mount, const struct cs_entry *entry)
+{
+	if (!mount || mount->in_place)
+		return entry->ino;
+	/* Some programs keep inode numbers signed, so a directory's id gives up its top bit. */
+	return S_ISDIR(entry->mode) ? entry->id >> 1 : entry->id;
+}
+
+dev_t identity_device(const struct mount *mount, const struct cs_entry *entry)
+{
+	if (!mount)
+		return entry->dev;
+	if (mount->in_place)
+		return cover_current_device(&mount->covers, entry->dev);
+	return makedev(DATASET_MAJOR | (mount->dataset.seed & 0xfff), mount->dataset.seed >> 40);
+}
+
+void identity_stat(struct stat *st, const struct mount *mount, const struct cs_entry *entry)
+{
+	const bool from_file_system = entry->nlink > 0;
+
+	*st = (struct stat){
+		.st_dev = identity_device(mount, entry),
+		.st_ino = identity_inode(mount, entry),
+		.st_mode = entry->mode,
+		.st_nlink = from_file_system ? entry->nlink : 1,
+		.st_uid = entry->uid,
+		.st_gid = entry->gid,
+		.st_size = entry->size,
+		.st_blksize = BLOCK_SIZE,
+		.st_blocks = from_file_system ? entry->blocks : (entry->size + 511) / 512,
+		.st_atim = entry->mtime,
+		.st_mtim = entry->mtime,
+		.st_ctim = from_file_system ? entry->ctime : entry->mtime,
+	};
+}
+
+struct cs_entry identity_of_ancestor(const char *path, size_t length)
+{
+	return (struct cs_entry){
+		.mode = S_IFDIR | 0755,
+		.uid = SYS(geteuid),
+		.gid = SYS(getegid),
+		.dev = makedev(ANCESTOR_MAJOR, 0),
+		.ino = cs_hash(path, length, 0) >> 1 | 1,
+	};
+}
+
+/* The fields of a copy's name, in order. Its size is its own. */
+/* clang-format off */
+#define COPY_FIELDS(X) \
+	X(st_dev); X(st_ino); X(st_mode); X(st_nlink); X(st_uid); X(st_gid); X(st_blocks); \
+	X(st_mtim.tv_sec); X(st_mtim.tv_nsec); X(st_ctim.tv_sec); X(st_ctim.tv_nsec)
+/* clang-format on */
+
+static void put_field(char **at, unsigned long value)
+{
+	*at += sprintf(*at, ":%lx", value);
+}
+
+static unsigned long take_field(char **at)
+{
+	return **at == ':' ? strtoul(*at + 1, at, 16) : 0;
+}
+
+void identity_name_copy(char name[IDENTITY_NAME_MAX], const struct stat *st)
+{
+	char *at = stpcpy(name, COPY_NAME);
+
+#define PUT(field) put_field(&at, st->field)
+	COPY_FIELDS(PUT);
+}
+
+static_assert(CS_LARGE_SHARED_MODE == IDENTITY_COPY_MODE, "one test finds both");
+
+bool identity_has_copy_mode(mode_t mode)
+{
+	return mode == (S_IFREG | IDENTITY_COPY_MODE) || mode == (S_IFREG | CS_LARGE_MODE);
+}
+
+static bool recover_copy(int fd, struct stat *st)
+{
+	static const char head[] = "/memfd:" COPY_NAME ":";
+	char link[SYS_FD_PATH_MAX], name[2 * IDENTITY_NAME_MAX], *at = name + strlen(head) - 1;
+
+	if (sys_readlink(sys_fd_path(link, fd), name, sizeof(name)) < 0 ||
+	    strncmp(name, head, strlen(head)) != 0)
+		return false;
+#define TAKE(field) st->field = take_field(&at)
+	COPY_FIELDS(TAKE);
+	st->st_atim = st->st_mtim;
+	st->st_blksize = BLOCK_SIZE;
+	return true;
+}
+
+int identity_show_true(int fd, struct stat *st)
+{
+	struct stat real;
+	const int rc = sys_fstat(fd, &real);
+
+	st->st_dev = real.st_dev;
+	st->st_ino = real.st_ino;
+	return rc;
+}
+
+static bool recover_large(int fd, struct stat *st)
+{
+	struct view_hold *hold = view_get();
+	const struct mount *mount = hold ? hold->view->mounts : NULL;
+	struct cs_entry entry;
+	uint64_t seed;
+
+	if (cs_large_identify(fd, &seed, &entry) < 0)
+		mount = NULL;
+	while (mount && mount->dataset.seed != seed)
+		mount = mount->next;
+	if (mount)
+		identity_stat(st, mount, &entry);
+	if (mount && (SYS(fcntl, fd, F_GETFL) & O_DIRECT))
+		identity_show_true(fd, st);
+	view_put(hold);
+	return mount;
+}
+
+bool identity_recover(int fd, struct stat *st)
+{
+	bool recovered;
+
+	if (!identity_has_copy_mode(st->st_mode))
+		return false;
+	guard_enter();
+	recovered = recover_copy(fd, st) || recover_large(fd, st);
+	guard_leave();
+	return recovered;
+}

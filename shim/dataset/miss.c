@@ -1,0 +1,276 @@
+#include "shim/dataset/miss.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "cachestore/host/read/digest_tag.h"
+#include "cachestore/host/runtime/miss_protocol.h"
+#include "shim/base/log.h"
+#include "shim/base/slab.h"
+#include "shim/dataset/agent.h"
+
+/* To reach an agent that stays alive. The pauses between them double, to four seconds in all. */
+#define ATTEMPTS 13
+#define FIRST_PAUSE_NANOSECONDS 500000L
+/* Lets a busy agent reach the end of its queue before those that it has answered are back. */
+#define BUSY_PAUSE_NANOSECONDS 100000000L
+/* The most to copy while holding the lock. */
+#define READ_MAX (1 << 20)
+
+struct exchange {
+	struct cs_answer answer;
+	size_t length;
+	char question[CS_QUESTION_MAX];
+};
+static_assert(sizeof(struct exchange) <= POOL_TEXT_SIZE, "it is kept off the stack");
+
+static int write_question(struct exchange *exchange, const struct version *version, uint64_t offset,
+			  bool whole)
+{
+	const struct mount *mount = version->mount;
+	const char *name = version->path + mount->prefix_length + 1;
+	struct cs_question question = {
+		version->entry, { 0, name, version->entry }, offset, whole, name
+	};
+	char *path = pool_get_text();
+	int rc = path ? 0 : -ENOMEM;
+
+	if (rc == 0 && version->entry.shard &&
+	    cs_shard_find(&mount->index, version->entry.shard, &question.holder, path) < 0)
+		rc = -EBADMSG;
+	/* Each block would cost all of the shard. */
+	question.whole |= cs_digest_tag_is_on(&question.holder.file);
+	if (rc == 0)
+		exchange->length = cs_question_encode(&question, exchange->question);
+	pool_put_text(path);
+	/* The version tag lies in the index, and zeros would not name the listed version. */
+	return mount_index_was_lost(mount) ? -EIO : rc;
+}
+
+/* Seconds are counted rather than timed, so a job that is suspended with its agent loses one. */
+static int await(int socket)
+{
+	struct timespec left = { 1 };
+
+	for (unsigned seconds = 0; seconds < agent_patience();) {
+		const long ready = SYS(ppoll, &((struct pollfd){ socket, POLLIN }), 1, &left);
+
+		if (ready != 0 && ready != -EINTR)
+			return (int)MIN(ready, 0);
+		if (ready == 0) {
+			left = (struct timespec){ 1 };
+			seconds++;
+		}
+	}
+	return -ETIMEDOUT;
+}
+
+/* Returns the answer's descriptor. -EAGAIN: the agent has gone. */
+static int receive(int socket, struct cs_answer *answer)
+{
+	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = "";
+	struct iovec part = { answer, sizeof(*answer) };
+	struct msghdr message = { .msg_iov = &part,
+				  .msg_iovlen = 1,
+				  .msg_control = rights,
+				  .msg_controllen = sizeof(rights) };
+	int fd;
+
+	if (SYS(recvmsg, socket, &message, MSG_CMSG_CLOEXEC) != sizeof(*answer))
+		return -EAGAIN;
+	if (answer->error < 0)
+		return (int)answer->error;
+	if (message.msg_controllen < CMSG_LEN(sizeof(fd)))
+		return -EMFILE;
+	memcpy(&fd, CMSG_DATA((struct cmsghdr *)rights), sizeof(fd));
+	return fd;
+}
+
+static int converse(const struct mount *mount, struct exchange *exchange)
+{
+	int fd = -EINPROGRESS, socket = agent_connect(mount);
+
+	if (socket < 0)
+		return socket;
+	if (SYS(sendto, socket, exchange->question, exchange->length, MSG_NOSIGNAL) < 0)
+		fd = -EAGAIN;
+	while (fd == -EINPROGRESS)
+		fd = await(socket) ?: receive(socket, &exchange->answer);
+	SYS(close, socket);
+	return fd;
+}
+
+static int converse_in_turn(const struct mount *mount, struct exchange *exchange)
+{
+	int fd;
+
+	while ((fd = converse(mount, exchange)) == -EBUSY)
+		SYS(nanosleep, &((struct timespec){ 0, BUSY_PAUSE_NANOSECONDS }));
+	return fd;
+}
+
+static int converse_patiently(const struct mount *mount, struct exchange *exchange)
+{
+	int fd = converse_in_turn(mount, exchange);
+
+	for (int i = 0; fd == -EAGAIN && i < ATTEMPTS; i++) {
+		const long pause = FIRST_PAUSE_NANOSECONDS << i;
+
+		SYS(nanosleep, &((struct timespec){ pause / 1000000000, pause % 1000000000 }));
+		fd = converse_in_turn(mount, exchange);
+	}
+	return fd;
+}
+
+static int explain(const struct version *version, struct cs_answer *answer, int rc)
+{
+	/* The name is about to pass through. */
+	if (rc == -ESTALE && mount_shows_changes(version->mount))
+		return rc;
+	/* The program would have met that refusal without us. */
+	if (rc == -EACCES && content_is_file_at_source(version->mount, &version->entry))
+		return rc;
+	if (*answer->why)
+		answer->why[sizeof(answer->why) - 1] = '\0';
+	else if (rc == -ENOENT)
+		stpcpy(answer->why,
+		       "there is no 'larder' to fetch it, beside liblarder.so or in ../bin");
+	else if (rc == -EAGAIN)
+		stpcpy(answer->why,
+		       "the agent that would fetch it keeps failing (does 'larder --help' run in the job's environment?)");
+	else
+		snprintf(answer->why, sizeof(answer->why), "no answer from the agent: %s",
+			 cs_strerror(rc));
+	mount_warn_miss(version->mount, version->path, rc, answer->why);
+	return rc == -ESTALE || rc == -ENOMEM ? rc : -EIO;
+}
+
+/* A listing without version tags cannot tell that two ranges are of different files. */
+static int check_seen(const struct version *version, struct cs_answer *answer, int fd)
+{
+	uint64_t first = 0;
+
+	if (fd < 0 || !version->seen || answer->seen == 0 ||
+	    atomic_compare_exchange_strong(version->seen, &first, answer->seen) ||
+	    first == answer->seen)
+		return fd;
+	SYS(close, fd);
+	stpcpy(answer->why, "it changed at the source while it was open");
+	return -ESTALE;
+}
+
+static void pass_on_warning(const struct mount *mount, struct cs_answer *answer)
+{
+	static atomic_bool warned;
+
+	answer->why[sizeof(answer->why) - 1] = '\0';
+	if (*answer->why && !atomic_exchange(&warned, true))
+		log_warn("reading '%s' from its source: %s", mount->prefix, answer->why);
+}
+
+static int fetch(struct exchange *exchange, const struct version *version, uint64_t offset,
+		 bool whole)
+{
+	exchange->answer = (struct cs_answer){ 0 };
+	return write_question(exchange, version, offset, whole)
+		       ?: converse_patiently(version->mount, exchange);
+}
+
+static int ask(const struct version *version, uint64_t offset, bool whole, struct miss_range *range)
+{
+	struct exchange *exchange = (struct exchange *)(void *)pool_get_text();
+	int fd;
+
+	if (!exchange)
+		return -ENOMEM;
+	fd = fetch(exchange, version, offset, whole);
+	if (fd < 0 && !whole && exchange->answer.seen == CS_SEEN_NOTHING)
+		fd = fetch(exchange, version, offset, true);
+	fd = check_seen(version, &exchange->answer, fd);
+	*range = (struct miss_range){ exchange->answer.offset, exchange->answer.length };
+	if (fd >= 0)
+		pass_on_warning(version->mount, &exchange->answer);
+	else if (fd != -EMFILE && fd != -ENFILE)
+		fd = explain(version, &exchange->answer, fd);
+	pool_put_text((char *)exchange);
+	return fd;
+}
+
+int miss_open_range(const struct version *version, uint64_t offset, struct miss_range *range)
+{
+	return ask(version, offset, false, range);
+}
+
+int miss_open_whole(const struct version *version)
+{
+	return ask(version, 0, true, &(struct miss_range){ 0 });
+}
+
+bool miss_may_turn_to_cache(const struct version *version)
+{
+	const uint64_t seen = version->seen ? *version->seen : 0;
+
+	return seen == 0 || seen == CS_SEEN_LISTED;
+}
+
+/* Returns 0 if the range does not have that offset. */
+static long read_range(int fd, struct miss_range range, char *data, size_t length, uint64_t offset)
+{
+	const uint64_t within = offset - range.offset;
+	long n;
+
+	if (fd < 0 || within >= range.length)
+		return 0;
+	n = SYS(pread64, fd, data, MIN(MIN(length, READ_MAX), range.length - within), within);
+	return n > 0 || n == -EFAULT ? n : -EIO;
+}
+
+static long read_next_block(struct miss_block *block, const struct version *version, char *data,
+			    size_t length, uint64_t offset)
+{
+	struct miss_range range;
+	long n;
+	int fd;
+
+	/* Asking takes two descriptors, and the program may have no more to spare. */
+	guard_lock();
+	own_close(&block->own);
+	guard_unlock();
+	fd = miss_open_range(version, offset, &range);
+	if (fd == -EMFILE || fd == -ENFILE)
+		mount_warn_miss(version->mount, version->path, fd, cs_strerror(fd));
+	if (fd < 0)
+		return fd == -ESTALE ? fd : -EIO;
+	n = read_range(fd, range, data, length, offset);
+	guard_lock();
+	own_close(&block->own);
+	own_adopt(&block->own, fd);
+	block->range = range;
+	guard_unlock();
+	return n ?: -EIO;
+}
+
+int miss_read(struct miss_block *block, const struct version *version, char *data, size_t length,
+	      uint64_t offset)
+{
+	long n;
+
+	for (size_t done = 0; done < length; done += n) {
+		guard_lock();
+		n = read_range(own_fd(&block->own), block->range, data + done, length - done,
+			       offset + done);
+		guard_unlock();
+		if (n == 0)
+			n = read_next_block(block, version, data + done, length - done,
+					    offset + done);
+		if (n < 0)
+			return (int)n;
+	}
+	return 0;
+}

@@ -1,0 +1,128 @@
+/* One dataset, as a view has it. It lives as long as that view. */
+#ifndef SHIM_DATASET_MOUNT_H
+#define SHIM_DATASET_MOUNT_H
+
+#include "cachestore/host/read/index.h"
+#include "cachestore/host/read/slots.h"
+#include "cachestore/host/runtime/access_stats.h"
+#include "cachestore/host/runtime/dirty_set.h"
+#include "shim/base/shim.h"
+#include "shim/dataset/overmount.h"
+#include "shim/fd/cache_lock.h"
+
+/* The mappings that a dataset can lose; see fault.h. */
+enum mount_part {
+	MOUNT_INDEX = 1 << 0, /* then it is not served */
+	MOUNT_SLOTS = 1 << 1, /* then its files are misses */
+	MOUNT_MARKS = 1 << 2, /* then everything counts as marked */
+	MOUNT_USAGE = 1 << 3, /* then its opens are not counted */
+};
+
+struct mount {
+	/* First, so that the prefix in it never straddles a page, which slows every comparison. */
+	struct cs_dataset dataset;
+
+	struct mount *next;
+	struct mount *next_open; /* in any view; guarded by the lock */
+	const char *prefix;
+	size_t prefix_length;
+	const char *source; /* NULL if the dataset's header is unreadable */
+	bool in_place, immutable;
+	atomic_bool pooled; /* and the agent has not failed to stand in for a source directory */
+	uint64_t pin;	    /* the stamp of the index that this job keeps to, or 0 */
+	bool used;     /* by this process, in this view or an earlier one; guarded by the lock */
+	bool unpacked; /* it has members of archives, whose names the source lacks */
+	struct hold *presence, *pin_hold; /* guarded by the lock */
+
+	/* The index, slots and marks are loaded at the first access. */
+	atomic_int state; /* 0 before that, then 1, or why the index cannot be used */
+	struct cs_index index;
+	struct cs_slots slots;
+	struct cs_usage usage;
+	struct cs_written written;
+	atomic_bool written_is_lost; /* then everything counts as marked */
+	struct covers covers;	     /* these count as marked too */
+
+	struct cs_mapping usage_mapping, written_mapping; /* guarded by the lock */
+	atomic_uint lost; /* the parts that have failed, in this view or since the last fill */
+
+	bool is_missing; /* only the job's launcher knew of it */
+	char spelled_prefix[PATH_MAX];
+};
+
+/* Call with the lock. *out is NULL if it is not ours to serve. `cache_error` condemns it. */
+int mount_open(struct mount **out, const char *name, int cache_error);
+void mount_close(struct mount *mount);
+/* Call with the lock. Shows that the process uses it, so that it is not evicted. */
+void mount_attend(struct mount *mount);
+
+/*
+ * Call these with the lock. Each stands for a dataset whose names must not turn into ENOENT: one
+ * that can no longer be read, or a mapped one that was gone before this process started.
+ * NULL: no memory.
+ */
+struct mount *mount_open_removed(const struct mount *old, int error);
+struct mount *mount_open_missing(const char *prefix);
+/* Whether someone has put real files at a prefix. An empty directory is only a mount point. */
+bool mount_prefix_is_real(const char *prefix);
+
+/*
+ * Call with the lock, after a fault. If the address is in a mapping of any dataset, notes the loss
+ * and gives the mapping. `is_news` is set unless the dataset had lost that part before.
+ */
+bool mount_lose(const void *address, struct cs_mapping *mapping, bool *is_news);
+/* Call with the lock. What has failed would fail again, at every look-up. */
+void mount_inherit_losses(struct mount *mount, const struct mount *old);
+/* Call after reading the index, or through an entry's pointers. Warns if that gave zeros. */
+bool mount_index_was_lost(const struct mount *mount);
+
+/* 0 if the index can be used. Otherwise the user has been warned, or the error will pass. */
+int mount_load(struct mount *mount);
+/* Whether an error says only that the process is short of descriptors or memory. */
+bool mount_error_is_shortage(int rc);
+
+/* Warns that `what` cannot be read: once for each dataset, in the life of a process. */
+void mount_warn(const struct mount *mount, const char *what, int rc);
+/*
+ * The same, for a file that is not cached and cannot be had: once if it is stale, and once if
+ * not.
+ */
+void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why);
+/* The same, for a prefix that shows something other than the source. */
+void mount_warn_covered(const struct mount *mount);
+/* The same, for a source that is gone, so that nothing can be checked against it. */
+void mount_warn_absent(const struct mount *mount);
+/* 0 if the source may answer for an index that cannot be read. Else the error to give. */
+int mount_forbids_source(const struct mount *mount);
+
+/* Whether the prefix lies strictly below a canonical path, the root being of length 0. */
+bool mount_lies_below(const struct mount *mount, const char *path, size_t length);
+
+/* Whether the source seems to be there. An export that is not mounted looks empty. */
+bool mount_has_source(const struct mount *mount);
+/* Opens the source's file for a path below the prefix. */
+int mount_open_source(const struct mount *mount, const char *path, int flags);
+
+/* Call with the lock, each second. True if the dataset is to be opened anew. */
+bool mount_check(struct mount *mount);
+/* Marks something as written; see cachestore/host/runtime/dirty_set.h. */
+void mount_mark(struct mount *mount, uint64_t key);
+/* Marks a name that someone else has changed at the source. That is nothing to a pinned job. */
+void mount_mark_changed(struct mount *mount, uint64_t name_key);
+bool mount_is_marked(const struct mount *mount, uint64_t key);
+/* A number that changes with each mark, and is 0 while there is none. */
+uint64_t mount_mark_sequence(const struct mount *mount);
+
+/* Whether a miss gives what the source has now, rather than the listed version or ESTALE. */
+static inline bool mount_shows_changes(const struct mount *mount)
+{
+	return mount->in_place && !mount->pin;
+}
+
+/* The key that says that an inode lost a name, and so its number may now be another file's. */
+static inline uint64_t mount_unlinked_key(uint64_t ino)
+{
+	return cs_written_inode_key(~ino);
+}
+
+#endif

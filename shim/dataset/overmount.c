@@ -1,0 +1,208 @@
+#include "shim/dataset/overmount.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/read/prefix_mounts.h"
+#include "shim/base/critical.h"
+#include "shim/base/log.h"
+#include "shim/base/slab.h"
+#include "shim/dataset/view.h"
+
+/* One look at the mounts. It is kept in a pool's text, off the stack. */
+struct survey {
+	struct mount *mount;
+	struct covers found;
+	bool knows_mounts; /* the fill stored its mounts, and the kernel has told us ours */
+	bool overflowed;
+
+	/* The mounts that the fill did not have, which are to be judged by what they show. */
+	unsigned stranger_count;
+	struct stranger {
+		const char *path;
+		bool is_mount_point, is_image;
+	} strangers[COVER_PATHS_MAX];
+	size_t paths_length;
+	char paths[PATH_MAX + PATH_MAX / 2];
+};
+static_assert(sizeof(struct survey) <= POOL_TEXT_SIZE, "it fits a pool's text");
+
+static void note_device(struct covers *found, uint64_t listed, uint64_t current)
+{
+	const unsigned at = found->device_count;
+
+	if (listed == current || at == COVER_DEVICES_MAX)
+		return;
+	found->devices[at].listed = listed;
+	found->devices[at].current = current;
+	found->device_count++;
+}
+
+static void note_stranger(struct survey *survey, const struct cs_prefix_mount *seen)
+{
+	const size_t size = strlen(seen->path) + 1;
+
+	if (survey->stranger_count == COVER_PATHS_MAX ||
+	    size > sizeof(survey->paths) - survey->paths_length) {
+		survey->overflowed = true;
+		return;
+	}
+	survey->strangers[survey->stranger_count++] = (struct stranger){
+		.path = memcpy(survey->paths + survey->paths_length, seen->path, size),
+		.is_mount_point = seen->is_mount_point,
+		.is_image = seen->is_image,
+	};
+	survey->paths_length += size;
+}
+
+static void note_mount(const struct cs_prefix_mount *seen, void *arg)
+{
+	struct survey *survey = arg;
+	uint64_t listed_dev;
+
+	survey->found.digest += cs_hash(&seen->dev, sizeof(seen->dev), seen->fingerprint);
+	if (seen->path[survey->mount->prefix_length] != '\0')
+		survey->found.has_mounts_below = true;
+	if (cs_prefix_mounts_find(&survey->mount->dataset.definition, seen->fingerprint,
+				  &listed_dev))
+		note_device(&survey->found, listed_dev, seen->dev);
+	else
+		note_stranger(survey, seen);
+}
+
+static int read_mounts(struct survey *survey)
+{
+	char *buffer = pool_get_text();
+	int rc = -ENOMEM;
+
+	guard_enter();
+	if (buffer)
+		rc = cs_prefix_mounts_each(survey->mount->prefix, buffer, note_mount, survey);
+	guard_leave();
+	pool_put_text(buffer);
+	return rc;
+}
+
+/* Without /proc, only a change of the root directory shows. */
+static void assume_unknown_mounts(struct survey *survey)
+{
+	struct stat root;
+
+	sys_stat(AT_FDCWD, "/", &root, 0);
+	survey->found.digest = cs_hash(&root.st_ino, sizeof(root.st_ino), root.st_dev);
+	survey->found.has_mounts_below = true;
+	note_stranger(survey, &(struct cs_prefix_mount){ .path = survey->mount->prefix });
+}
+
+/*
+ * Roots of file systems share their inode numbers, and a new mount may get an old one's device
+ * number. So those two are trusted only where nothing is known to have been mounted. Two
+ * editions of an image may even have the same times at the top.
+ */
+static bool is_as_listed(const struct survey *survey, const struct stranger *stranger,
+			 const struct cs_entry *listed, const struct stat *st)
+{
+	const struct cs_entry found = cs_entry_from_stat(st);
+
+	if (survey->knows_mounts && stranger->is_image)
+		return false;
+	if (cs_entry_same_version(listed, &found))
+		return true;
+	return !survey->knows_mounts && found.dev == listed->dev && found.ino == listed->ino;
+}
+
+static void cover(struct survey *survey, const char *path, bool hides_content)
+{
+	const struct mount *mount = survey->mount;
+	const char *below = path + mount->prefix_length;
+
+	survey->found.path_keys[survey->found.path_count++] = cs_path_id(below);
+	if (hides_content)
+		log_debug(CS_NOT_SERVED "something else is mounted at '%s'", path);
+	if (*below == '\0')
+		mount_warn_covered(mount);
+}
+
+static bool is_empty_directory(const struct mount *mount, const struct cs_entry *entry)
+{
+	struct cs_scan scan;
+
+	return S_ISDIR(entry->mode) && cs_scan_dir(&scan, &mount->index, entry->id, 0) == 0;
+}
+
+static void judge(struct survey *survey, const struct stranger *stranger)
+{
+	const struct mount *mount = survey->mount;
+	const char *below = stranger->path + mount->prefix_length;
+	struct cs_entry listed = mount->index.root;
+	bool is_listed = true;
+	uint64_t position;
+	struct stat st;
+
+	if (sys_stat(AT_FDCWD, stranger->path, &st, 0) < 0)
+		return;
+	if (*below)
+		is_listed = cs_index_locate(&mount->index, below + 1, &listed, &position) == 0;
+	if (is_listed && is_as_listed(survey, stranger, &listed, &st))
+		note_device(&survey->found, listed.dev, st.st_dev);
+	else if (stranger->is_mount_point || mount_has_source(mount))
+		cover(survey, stranger->path, is_listed && !is_empty_directory(mount, &listed));
+}
+
+static void publish(struct covers *covers, const struct covers *found)
+{
+	guard_lock();
+	for (unsigned i = 0; i < found->path_count; i++)
+		covers->path_keys[i] = found->path_keys[i];
+	for (unsigned i = 0; i < found->device_count; i++) {
+		covers->devices[i].listed = found->devices[i].listed;
+		covers->devices[i].current = found->devices[i].current;
+	}
+	covers->path_count = found->path_count;
+	covers->device_count = found->device_count;
+	covers->has_mounts_below = found->has_mounts_below;
+	covers->digest = found->digest;
+	guard_unlock();
+}
+
+/* Strangers are judged without the lock, since that may wait for a server, and only once. */
+static void update(struct mount *mount, struct survey *survey)
+{
+	const bool is_first = mount->covers.epoch == 0;
+	const int rc = read_mounts(survey);
+
+	if (rc < 0)
+		assume_unknown_mounts(survey);
+	if (!is_first &&
+	    (mount_error_is_shortage(rc) || survey->found.digest == mount->covers.digest))
+		return;
+	survey->knows_mounts =
+		rc == 0 && cs_definition_get(&mount->dataset.definition, CS_KEY_MOUNTS, NULL);
+	if (survey->overflowed)
+		cover(survey, mount->prefix, true);
+	for (unsigned i = 0; !survey->overflowed && i < survey->stranger_count; i++)
+		judge(survey, &survey->strangers[i]);
+	publish(&mount->covers, &survey->found);
+}
+
+static __attribute__((noinline)) void check_now(struct mount *mount, uint64_t epoch)
+{
+	struct survey *survey = (struct survey *)(void *)pool_get_text();
+
+	if (!survey)
+		return;
+	memset(survey, 0, offsetof(struct survey, paths));
+	survey->mount = mount;
+	update(mount, survey);
+	mount->covers.epoch = epoch;
+	pool_put_text((char *)survey);
+}
+
+void cover_check(struct mount *mount)
+{
+	const uint64_t epoch = view_epoch();
+
+	if (mount->in_place && mount->covers.epoch != epoch)
+		check_now(mount, epoch);
+}

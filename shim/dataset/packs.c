@@ -1,0 +1,164 @@
+#include "shim/dataset/packs.h"
+
+#include <sys/param.h>
+
+#include "cachestore/host/read/pack.h"
+
+#define HINTS 2048
+
+static struct pack packs[OWN_BUDGET_MAX];
+/* Where each pack was last found. A dataset's numbers are close together, so they seldom clash. */
+static struct pack *_Atomic hints[HINTS];
+static unsigned used_limit, next_victim; /* guarded by the lock */
+
+void pack_put(struct pack *pack)
+{
+	if (!pack || --pack->refs > 0)
+		return;
+	guard_lock();
+	own_close(&pack->own);
+	pack->taken = false;
+	guard_unlock();
+}
+
+static void unlist(struct pack *pack)
+{
+	pack->listed = false;
+	pack_put(pack);
+}
+
+static bool is_idle(const struct pack *pack)
+{
+	return pack->listed && pack->refs == 1;
+}
+
+static bool is_pack(const struct pack *pack, const struct cs_dataset *dataset, uint32_t number)
+{
+	return pack->dataset_seed == dataset->seed && pack->number == number && pack->own.fd;
+}
+
+static struct pack *find_room(void)
+{
+	const unsigned budget = own_budget();
+
+	for (unsigned i = 0; i < budget; i++) {
+		used_limit = MAX(used_limit, i + 1);
+		if (!packs[i].taken)
+			return &packs[i];
+	}
+	/* Files are read in a random order, so any pack is as good to close as another. */
+	for (unsigned i = 0; i < budget; i++) {
+		struct pack *pack = &packs[next_victim++ % budget];
+
+		if (is_idle(pack))
+			unlist(pack);
+		if (!pack->taken)
+			return pack;
+	}
+	return NULL;
+}
+
+static int find_or_open(struct pack **out, const struct cs_dataset *dataset, uint32_t number)
+{
+	struct cs_pack opened;
+	struct pack *pack;
+	int rc;
+
+	for (pack = packs; pack < packs + used_limit; pack++) {
+		if (pack->listed && is_pack(pack, dataset, number)) {
+			pack->refs++;
+			*out = pack;
+			return 0;
+		}
+	}
+	pack = find_room();
+	rc = pack ? cs_pack_open(&opened, dataset, number) : -EMFILE;
+	if (rc == 0)
+		rc = own_adopt(&pack->own, opened.fd);
+	if (rc != 0)
+		return rc;
+	pack->dataset_seed = dataset->seed;
+	pack->number = number;
+	pack->alignment = opened.alignment;
+	pack->size = opened.size;
+	pack->taken = pack->listed = true;
+	pack->refs = 2;
+	*out = pack;
+	return 0;
+}
+
+int pack_get(struct pack **out, const struct cs_dataset *dataset, uint32_t number)
+{
+	struct pack *_Atomic *hint = &hints[(dataset->seed + number) % HINTS];
+	struct pack *pack = *hint;
+	int rc;
+
+	if (pack && shim_try_ref(&pack->refs)) {
+		if (is_pack(pack, dataset, number)) {
+			*out = pack;
+			return 0;
+		}
+		pack_put(pack);
+	}
+	guard_lock();
+	rc = find_or_open(out, dataset, number);
+	if (rc == 0)
+		*hint = *out;
+	guard_unlock();
+	return rc;
+}
+
+bool pack_reaches(struct pack *pack, uint64_t end, bool afresh)
+{
+	struct stat st;
+
+	if (afresh || pack->size < end) {
+		guard_lock();
+		sys_fstat(own_fd(&pack->own), &st);
+		pack->size = st.st_size;
+		guard_unlock();
+	}
+	return pack->size >= end;
+}
+
+int pack_read(const struct pack *pack, void *data, size_t length, uint64_t offset)
+{
+	for (size_t done = 0; done < length;) {
+		int fd = own_fd(&pack->own);
+		long n = SYS(pread64, fd, (char *)data + done, length - done, offset + done);
+
+		if (own_fd(&pack->own) != fd || n == -EINTR)
+			continue;
+		if (n <= 0)
+			return n == 0 ? -EBADMSG : (int)n;
+		done += n;
+	}
+	return 0;
+}
+
+void packs_drop_removed(void)
+{
+	guard_lock();
+	for (struct pack *pack = packs; pack < packs + used_limit; pack++) {
+		struct stat st;
+
+		if (pack->listed && (sys_fstat(own_fd(&pack->own), &st) < 0 || st.st_nlink == 0))
+			unlist(pack);
+	}
+	guard_unlock();
+}
+
+bool packs_drop_idle(void)
+{
+	bool dropped = spare_close_all();
+
+	guard_lock();
+	for (struct pack *pack = packs; pack < packs + used_limit; pack++) {
+		if (is_idle(pack)) {
+			unlist(pack);
+			dropped = true;
+		}
+	}
+	guard_unlock();
+	return dropped;
+}

@@ -1,0 +1,125 @@
+#include "shim/dataset/rights.h"
+
+#include "cachestore/host/read/grants.h"
+#include "shim/base/log.h"
+#include "shim/base/slab.h"
+#include "shim/base/sys.h"
+
+static uid_t user_id(bool effective)
+{
+	return effective ? SYS(geteuid) : SYS(getuid);
+}
+
+static bool is_in_group(gid_t group, bool effective)
+{
+	gid_t *groups = (gid_t *)pool_get_text();
+	long count = groups ? SYS(getgroups, POOL_TEXT_SIZE / sizeof(*groups), groups) : 0;
+	bool found = group == (effective ? SYS(getegid) : SYS(getgid));
+
+	for (long i = 0; i < count && !found; i++)
+		found = groups[i] == group;
+	pool_put_text((char *)groups);
+	return found;
+}
+
+static bool is_open_to_all(const struct cs_entry *entry, unsigned bits)
+{
+	return (entry->mode & bits * 0111) == bits * 0111;
+}
+
+static bool mode_grants(const struct cs_entry *entry, unsigned bits, uid_t user, bool effective)
+{
+	unsigned mode = entry->mode;
+
+	if (user == 0)
+		return !(bits & X_OK) || S_ISDIR(mode) || (mode & 0111);
+	if (user == entry->uid)
+		mode >>= 6;
+	else if (is_in_group(entry->gid, effective))
+		mode >>= 3;
+	return (mode & bits) == bits;
+}
+
+bool rights_by_mode(const struct cs_entry *entry, int wanted, bool effective)
+{
+	const unsigned bits = wanted & (R_OK | X_OK);
+
+	return is_open_to_all(entry, bits) ||
+	       mode_grants(entry, bits, user_id(effective), effective);
+}
+
+/* The fill has searched and listed each directory, and read each file that it has cached. */
+static bool fill_has_shown(const struct cs_entry *entry, unsigned bits)
+{
+	if (S_ISDIR(entry->mode))
+		return true;
+	return bits == R_OK && (entry->size > 0 || (entry->flags & CS_ENTRY_GRANTED));
+}
+
+static bool permit_in_place(const struct mount *mount, const struct cs_entry *entry, unsigned bits,
+			    bool effective)
+{
+	const uid_t user = user_id(effective);
+
+	/* No ACL gives a file's owner more than the mode does. */
+	if (user == mount->index.owner && user != entry->uid && fill_has_shown(entry, bits))
+		return true;
+	if (mode_grants(entry, bits, user, effective))
+		return true;
+	log_debug(CS_NOT_SERVED "its mode refuses this user, and only the source can judge an ACL");
+	return false;
+}
+
+/* The owner of a mapped dataset may read all that is in it. */
+static bool permit_mapped(const struct cs_entry *entry, unsigned bits, bool effective)
+{
+	if (fill_has_shown(entry, bits & R_OK))
+		bits &= S_ISDIR(entry->mode) ? 0 : X_OK;
+	return rights_by_mode(entry, (int)bits, effective);
+}
+
+/* Whether a fill found that the group may not do what the mode seems to let anyone do. */
+static bool is_withheld(const struct cs_entry *entry, unsigned bits)
+{
+	return cs_grants_are_recorded(entry) && (cs_grants_of(entry, CS_NO_GROUP) & bits) != bits;
+}
+
+/* The cache has nothing for one member that it does not have for all. */
+static bool permit_member(const struct mount *mount, const struct cs_entry *entry, unsigned bits,
+			  gid_t group, bool effective)
+{
+	const unsigned judged = S_ISDIR(entry->mode) ? bits : bits & R_OK;
+
+	if ((cs_grants_of(entry, group) & judged) == judged)
+		return rights_by_mode(entry, (int)(bits & ~judged), effective);
+	if (mount->in_place)
+		log_debug(CS_NOT_SERVED
+			  "its mode or ACL refuses some of the group, so the source answers");
+	return false;
+}
+
+/* Out of line, so that the usual case can be inlined into each step of a look-up. */
+static __attribute__((noinline)) bool permit_restricted(const struct mount *mount,
+							const struct cs_entry *entry, unsigned bits,
+							bool effective)
+{
+	const gid_t group = cs_shared_group(&mount->dataset.definition);
+
+	if (group != CS_NO_GROUP && cs_grants_bind(&mount->index, user_id(effective)))
+		return permit_member(mount, entry, bits, group, effective);
+	if (mount->in_place)
+		return permit_in_place(mount, entry, bits, effective);
+	return permit_mapped(entry, bits, effective);
+}
+
+bool rights_permit(const struct mount *mount, const struct cs_entry *entry, int wanted,
+		   bool effective)
+{
+	const unsigned bits = wanted & (R_OK | X_OK);
+
+	if (entry->flags & CS_ENTRY_REFUSED)
+		return bits == 0;
+	if (is_open_to_all(entry, bits) && !is_withheld(entry, bits))
+		return true;
+	return permit_restricted(mount, entry, bits, effective);
+}

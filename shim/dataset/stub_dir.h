@@ -1,0 +1,30 @@
+/*
+ * Stand-ins: real, empty, read-only directories that take the place of ones that exist only in the
+ * shim, where the kernel must have something: as a working directory, or behind a descriptor that
+ * is handed on. A stand-in's own path spells the path that it stands for, so it survives exec.
+ */
+#ifndef SHIM_DATASET_STUB_DIR_H
+#define SHIM_DATASET_STUB_DIR_H
+
+#include "cachestore/host/read/cache.h"
+#include "shim/base/shim.h"
+#include "shim/base/sys.h"
+
+/* Makes the stand-in for a canonical path if need be. `out` has POOL_TEXT_SIZE bytes. */
+int standin_make(char *out, const char *path);
+/* The same, and opens a proxy on it. */
+int standin_open(const char *path, int flags);
+
+/* Whether the kernel's canonical path for something is a stand-in's. */
+bool standin_is_named(const char *path);
+/* The same for any path, going by the names in it. */
+bool standin_may_be_named(const char *path);
+/* If `path` is a stand-in's, replaces it with the path that it stands for. */
+bool standin_decode(char *path);
+/* False for nearly every directory that is not a stand-in. */
+bool standin_has_mode(mode_t mode);
+
+/* The user's directory for run-time files: in the cache, or in /tmp if that cannot be written. */
+int standin_run_dir(char out[CS_PATH_MAX]);
+
+#endif

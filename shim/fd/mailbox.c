@@ -1,0 +1,163 @@
+#include "shim/fd/mailbox.h"
+
+#include <assert.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "shim/base/slab.h"
+#include "shim/base/sys.h"
+#include "shim/fd/private_fd.h"
+
+/* A socket's default buffer takes about 270 messages. */
+#define CELLS 250
+
+struct page {
+	atomic_uint cells_taken;
+	atomic_uint letters;
+	struct mailbox_cell cells[CELLS];
+};
+static_assert(sizeof(struct page) <= 4096, "it fits the smallest page");
+
+struct mailbox {
+	unsigned refs;
+	struct own sender, receiver;
+	struct page *page;
+};
+
+/* A message of one byte, which carries a descriptor. */
+struct letter {
+	char byte;
+	struct iovec part;
+	struct msghdr message;
+	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
+};
+
+static struct mailbox *newest;
+
+void mailbox_put(struct mailbox *mailbox)
+{
+	if (!mailbox || --mailbox->refs > 0)
+		return;
+	if (mailbox == newest)
+		newest = NULL;
+	own_close(&mailbox->sender);
+	own_close(&mailbox->receiver);
+	if (mailbox->page)
+		SYS(munmap, mailbox->page, sizeof(*mailbox->page));
+	pool_put(POOL_MAILBOX, mailbox);
+}
+
+static int open_mailbox(struct mailbox *mailbox)
+{
+	const long page = SYS(mmap, NULL, sizeof(*mailbox->page), PROT_READ | PROT_WRITE,
+			      MAP_SHARED | MAP_ANONYMOUS, -1);
+	int ends[2] = { -1, -1 }, rc;
+
+	if (page < 0)
+		return (int)page;
+	mailbox->page = (struct page *)page;
+	rc = SYS(socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends);
+	if (rc < 0)
+		return rc;
+	rc = own_adopt(&mailbox->sender, ends[0]);
+	return own_adopt(&mailbox->receiver, ends[1]) ?: rc;
+}
+
+static struct mailbox *create(void)
+{
+	struct mailbox *mailbox = pool_get(POOL_MAILBOX, sizeof(*mailbox));
+
+	if (!mailbox)
+		return NULL;
+	*mailbox = (struct mailbox){ .refs = 1 };
+	if (open_mailbox(mailbox) == 0)
+		return mailbox;
+	mailbox_put(mailbox);
+	return NULL;
+}
+
+struct mailbox_cell *mailbox_take_cell(struct mailbox **out)
+{
+	/*
+	 * A letter keeps its file's copy alive, so newcomers do not prolong a mailbox
+	 * that has one.
+	 */
+	unsigned number =
+		newest && newest->page->letters == 0 ? newest->page->cells_taken++ : CELLS;
+
+	if (number < CELLS) {
+		newest->refs++;
+	} else {
+		newest = create();
+		if (!newest)
+			return NULL;
+		number = newest->page->cells_taken++;
+	}
+	*out = newest;
+	return &newest->page->cells[number];
+}
+
+/* A range lock is each process's own, and ends with it. */
+static void set_lock(const struct mailbox *mailbox, short type)
+{
+	SYS(fcntl, own_fd(&mailbox->receiver), F_SETLKW, &(struct flock){ .l_type = type });
+}
+
+void mailbox_lock(struct mailbox *mailbox)
+{
+	set_lock(mailbox, F_WRLCK);
+}
+
+void mailbox_unlock(struct mailbox *mailbox)
+{
+	set_lock(mailbox, F_UNLCK);
+}
+
+static struct cmsghdr *init_letter(struct letter *letter)
+{
+	*letter = (struct letter){
+		.part = { &letter->byte, 1 },
+		.message = { .msg_iov = &letter->part,
+			     .msg_iovlen = 1,
+			     .msg_control = letter->rights,
+			     .msg_controllen = sizeof(letter->rights) },
+	};
+	return (struct cmsghdr *)letter->rights;
+}
+
+void mailbox_post(struct mailbox *mailbox, struct mailbox_cell *cell, int fd)
+{
+	struct letter letter;
+	struct cmsghdr *rights = init_letter(&letter);
+
+	rights->cmsg_len = CMSG_LEN(sizeof(fd));
+	rights->cmsg_level = SOL_SOCKET;
+	rights->cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
+	letter.byte = (char)(cell - mailbox->page->cells);
+	if (SYS(sendmsg, own_fd(&mailbox->sender), &letter.message, MSG_NOSIGNAL) == 1)
+		cell->letter = ++mailbox->page->letters;
+}
+
+/* A letter is only peeked at, which duplicates its descriptor and leaves it for the next. */
+int mailbox_fetch(struct mailbox *mailbox, const struct mailbox_cell *cell)
+{
+	const int receiver = own_fd(&mailbox->receiver), skipped = (int)cell->letter - 1;
+	struct letter letter;
+	const struct cmsghdr *rights = init_letter(&letter);
+	int fd;
+
+	if (cell->letter == 0)
+		return -ENODATA;
+	SYS(setsockopt, receiver, SOL_SOCKET, SO_PEEK_OFF, &skipped, sizeof(skipped));
+	if (SYS(recvmsg, receiver, &letter.message, MSG_PEEK | MSG_CMSG_CLOEXEC) != 1 ||
+	    letter.message.msg_controllen < CMSG_LEN(sizeof(fd)))
+		return -EMFILE;
+	memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
+	/* A kernel that cannot skip gives the first letter, which may be another file's. */
+	if (letter.byte == (char)(cell - mailbox->page->cells))
+		return fd;
+	SYS(close, fd);
+	return -ENODATA;
+}

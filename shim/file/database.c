@@ -1,0 +1,74 @@
+#include "shim/file/database.h"
+
+#include <string.h>
+
+#include "cachestore/host/base/hash.h"
+#include "shim/base/log.h"
+#include "shim/base/slab.h"
+#include "shim/dataset/live.h"
+#include "shim/dataset/tagged_fd.h"
+#include "shim/file/materialize.h"
+
+#define DIRECTORY_BITS (1 << 16)
+
+/* A bit for the hash of each directory's path. One that is set by another only costs speed. */
+static _Atomic uint64_t directories[DIRECTORY_BITS / 64];
+static atomic_bool has_any;
+
+static unsigned directory_bit(const char *path)
+{
+	return cs_hash(path, strrchr(path, '/') - path, 0) % DIRECTORY_BITS;
+}
+
+bool database_includes(const struct version *version)
+{
+	unsigned bit;
+
+	if (!has_any || !S_ISREG(version->entry.mode) ||
+	    !live_needs_check(version->mount, &version->entry, true))
+		return false;
+	bit = directory_bit(version->path);
+	return directories[bit / 64] >> bit % 64 & 1;
+}
+
+/* False if it was known already. */
+static bool add_directory_of(int fd)
+{
+	char *path = pool_get_text();
+	bool is_new = false;
+
+	if (path && proxy_kernel_path(fd, path)) {
+		const unsigned bit = directory_bit(path);
+		const uint64_t mask = UINT64_C(1) << bit % 64;
+
+		is_new = !(atomic_fetch_or(&directories[bit / 64], mask) & mask);
+		has_any = true;
+	}
+	pool_put_text(path);
+	return is_new;
+}
+
+static void leave_to_source(struct file *file)
+{
+	const struct version *version = &file->version;
+
+	log_debug("'%s' lies beside a lock file: reading on from the source", version->path);
+	if (file->lock.fd && !file->lock_is_local)
+		backing_take_lock(file);
+	else
+		backing_take_changed(file, mount_open_source(version->mount, version->path,
+							     backing_flags(file)));
+}
+
+void database_note_lock(int fd)
+{
+	if (!add_directory_of(fd))
+		return;
+	for (int other = 0; other < table_file_limit(); other++) {
+		struct file *file = file_get(other);
+
+		if (file_is_cached(file) && database_includes(&file->version))
+			leave_to_source(file);
+		file_put(file);
+	}
+}

@@ -1,0 +1,136 @@
+/*
+ * Open files: the shim's counterpart of the kernel's open file description, shared by duplicates.
+ *
+ * A small file or a directory starts out held: its number is real, but what the kernel has there is
+ * a placeholder, on which any call that slips past the shim fails. When the kernel must serve it,
+ * something real takes the placeholder's place; see materialize.h.
+ */
+#ifndef SHIM_FILE_FILE_H
+#define SHIM_FILE_FILE_H
+
+#include "shim/dataset/miss.h"
+#include "shim/fd/mailbox.h"
+
+/* What the kernel has under the file's numbers. */
+enum file_state {
+	FILE_HELD,     /* a placeholder */
+	FILE_LOCAL,    /* a local copy, or a stand-in for a directory */
+	FILE_SOURCE,   /* the source's own, which was the listed version */
+	FILE_PASSED,   /* the source's own, about which the index has no say */
+	FILE_ANCESTOR, /* a directory above a mapped prefix, whose listing needs completing */
+	FILE_WRITER,   /* a file opened for writing in place, for which we have only `hold` */
+};
+
+/* Whether the file's only number still has a placeholder as it was made, which can be reused. */
+enum file_placeholder {
+	PLACEHOLDER_SPOILT,
+	PLACEHOLDER_PLAIN,
+	PLACEHOLDER_CLOEXEC,
+};
+
+/* Set in an offset once another is the one that counts: the kernel's, or that in a mailbox. */
+#define FILE_OFFSET_MOVED (UINT64_C(1) << 63)
+
+struct file {
+	atomic_uint refs;
+	_Atomic enum file_state state;
+	atomic_int flags;		   /* as F_GETFL gives them */
+	_Atomic uint64_t offset;	   /* of a held file, or in a directory's listing */
+	struct mailbox_cell *_Atomic cell; /* has the offset instead, once others share the file */
+	struct mailbox *mailbox;
+	struct version version; /* `mount` is NULL in an ancestor or a writer */
+	struct pack *pack;
+	uint64_t pack_offset;
+	bool direct; /* it is large, local and was opened with O_DIRECT, so shows its true identity
+		      */
+	bool ranged; /* it is large and not cached, and is read in blocks from the agent */
+	atomic_bool stays_ranged; /* the cache's copy has proved to be of no use */
+	struct miss_block block;
+	_Atomic uint64_t marks_seen;
+	_Atomic time_t checked_at; /* by sys_coarse_seconds(), if it is live; otherwise 0 */
+
+	int first_fd;
+	_Atomic enum file_placeholder placeholder;
+	atomic_bool is_lock_file;  /* see database.h */
+	bool duplicated;	   /* guarded by the lock */
+	struct own lock;	   /* a descriptor to take the program's locks on */
+	atomic_bool lock_is_local; /* it is on a run-time file, and not on the source's */
+	atomic_bool has_range_lock;
+	atomic_int flock_kind;
+	struct hold *hold;  /* see cs_written_lock() */
+	uint64_t opened_as; /* of a writer, as marks_hash_name() gave it */
+	atomic_bool
+		is_mapped; /* a writer whose hold is never released, since a mapping outlasts it */
+	char *long_path;
+	char short_path[192];
+};
+
+/* Copies the version, if any, and takes a reference on its view. NULL if there is no memory. */
+struct file *file_create(enum file_state state, const struct version *version, int flags);
+/* Accepts NULL. */
+void file_put(struct file *file);
+
+/* Enters a new file under `fd`, and returns that. On failure both are closed. */
+int file_install(struct file *file, int fd);
+/* The same, under a new placeholder. */
+int file_install_held(struct file *file, bool close_on_exec);
+
+/* The file under `fd` with a reference, or NULL. */
+struct file *file_get(int fd);
+/* The same in a vfork child, where it gives the file that the parent has under that number. */
+struct file *file_get_parents(int fd);
+/* Takes the file under `fd` out of the table, and returns the table's reference, or NULL. */
+struct file *file_remove(int fd);
+
+static inline _Atomic uint64_t *file_offset(struct file *file)
+{
+	struct mailbox_cell *cell = file->cell;
+
+	return cell ? &cell->offset : &file->offset;
+}
+
+/* Whether a held file's offset has gone to a real descriptor, here or in another process. */
+static inline bool file_has_moved(struct file *file)
+{
+	return file->state == FILE_HELD && (*file_offset(file) & FILE_OFFSET_MOVED);
+}
+
+static inline bool file_is_dir(const struct file *file)
+{
+	return S_ISDIR(file->version.entry.mode);
+}
+
+/* Whether the index still speaks for it. Accepts NULL. */
+static inline bool file_is_served(const struct file *file)
+{
+	return file && file->state <= FILE_SOURCE;
+}
+
+/*
+ * A mapped or pinned dataset gives the listed version or ESTALE, however long a miss has been
+ * open.
+ */
+static inline bool file_needs_checking(const struct file *file)
+{
+	return file && file->state == FILE_SOURCE && !mount_shows_changes(file->version.mount);
+}
+
+/* Whether its bytes come from the cache, or through it. Accepts NULL. */
+static inline bool file_is_cached(const struct file *file)
+{
+	return file && file->state <= FILE_LOCAL;
+}
+
+/* Whether it is a live file that is read from the cache. Accepts NULL. */
+static inline bool file_is_watched(const struct file *file)
+{
+	return file_is_cached(file) && file->checked_at;
+}
+
+/* Whether only the shim can read it. On one opened with O_PATH, the placeholder fails rightly. */
+static inline bool file_is_held(const struct file *file)
+{
+	return file && file->state == FILE_HELD && !(file->flags & O_PATH);
+}
+
+#endif

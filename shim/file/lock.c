@@ -1,0 +1,229 @@
+#include "shim/file/lock.h"
+
+#include <string.h>
+#include <sys/file.h>
+
+#include "cachestore/host/base/hash.h"
+#include "shim/base/log.h"
+#include "shim/base/slab.h"
+#include "shim/dataset/identity.h"
+#include "shim/dataset/live.h"
+#include "shim/dataset/stub_dir.h"
+#include "shim/dataset/tagged_fd.h"
+#include "shim/file/materialize.h"
+#include "shim/file/refresh.h"
+#include "shim/ops/read.h"
+
+static bool locks_at_source(const struct file *file)
+{
+	const struct mount *mount = file->version.mount;
+
+	/* A program that inherits a directory in place has the source's, as has a writer. */
+	return mount->in_place &&
+	       (!mount->immutable || file_is_dir(file) || file->state == FILE_PASSED);
+}
+
+/* Once its own descriptor is the source's, a file needs no other, unless it has locks there. */
+static bool kernel_suffices(const struct file *file)
+{
+	return !file->version.mount || (file->flags & O_PATH) ||
+	       (locks_at_source(file) && file->state >= FILE_SOURCE && !file->lock.fd);
+}
+
+static int open_lock_file(void)
+{
+	char *path = pool_get_text();
+	int rc = path ? standin_run_dir(path) : -ENOMEM;
+
+	if (rc == 0) {
+		stpcpy(strchr(path, '\0'), "/locks");
+		rc = sys_open(path, O_RDWR | O_CREAT | O_CLOEXEC);
+	}
+	pool_put_text(path);
+	return rc;
+}
+
+/* -ENOENT: the source has no such file to lock. */
+static int open_at_source(const struct version *version)
+{
+	const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	const int fd = mount_open_source(version->mount, version->path, flags);
+
+	if (fd >= 0 || mount_error_is_shortage(fd))
+		return fd;
+	return live_source_is_gone(version->mount, &version->entry, version->path) || fd == -ENOTDIR
+		       ? -ENOENT
+		       : fd;
+}
+
+/* Returns our descriptor, or -ENOLCK. */
+static int lock_descriptor(struct file *file)
+{
+	bool is_local;
+	int fd, rc = 0;
+
+	if (file->lock.fd)
+		return own_fd(&file->lock);
+	fd = locks_at_source(file) ? open_at_source(&file->version) : -ENOENT;
+	is_local = fd == -ENOENT;
+	if (is_local)
+		fd = open_lock_file();
+	if (fd < 0)
+		return -ENOLCK;
+	guard_lock();
+	if (file->lock.fd) {
+		SYS(close, fd);
+	} else {
+		file->lock_is_local = is_local;
+		rc = own_adopt(&file->lock, fd);
+	}
+	guard_unlock();
+	return rc < 0 ? -ENOLCK : own_fd(&file->lock);
+}
+
+/* Whoever had the lock before may have changed the file. */
+static long check_if_granted(struct file *file, long rc)
+{
+	const struct version *version = &file->version;
+	struct stat st;
+
+	if (rc < 0 || !file_is_served(file) || !live_applies_to(version->mount))
+		return rc;
+	if (live_stat(own_fd(&file->lock), "", &st, AT_EMPTY_PATH) == 0 &&
+	    live_matches(&version->entry, &st))
+		return rc;
+	log_debug("'%s' is locked and has changed: reading on from the source", version->path);
+	if (version->entry.flags & CS_ENTRY_BULK)
+		mount_mark_changed(version->mount,
+				   cs_path_id(version->path + version->mount->prefix_length));
+	backing_take_lock(file);
+	return rc;
+}
+
+static long lock_byte(struct file *file, int fd, int operation)
+{
+	const struct version *version = &file->version;
+	const uint64_t key =
+		cs_hash(&version->entry.id, sizeof(uint64_t), version->mount->dataset.seed);
+	struct flock range = { .l_type = F_UNLCK, .l_start = (off_t)(key >> 2), .l_len = 1 };
+	const int kind = operation & ~LOCK_NB;
+	long rc = 0;
+
+	/* As with flock, a change of kind first lets go. */
+	if (atomic_exchange(&file->flock_kind, kind) != kind)
+		rc = SYS(fcntl, fd, F_OFD_SETLK, &range);
+	if (rc < 0 || kind == LOCK_UN)
+		return rc;
+	range.l_type = kind == LOCK_SH ? F_RDLCK : F_WRLCK;
+	return SYS(fcntl, fd, operation & LOCK_NB ? F_OFD_SETLK : F_OFD_SETLKW, &range);
+}
+
+static long lock_file(struct file *file, int operation)
+{
+	const int kind = operation & ~LOCK_NB;
+	int fd;
+
+	if (kind != LOCK_SH && kind != LOCK_EX && kind != LOCK_UN)
+		return -EINVAL;
+	if (kind == LOCK_UN && !file->lock.fd)
+		return 0;
+	fd = lock_descriptor(file);
+	if (fd < 0)
+		return fd;
+	if (file->lock_is_local)
+		return lock_byte(file, fd, operation);
+	if (kind == LOCK_UN)
+		return SYS(flock, fd, operation);
+	return check_if_granted(file, SYS(flock, fd, operation));
+}
+
+static bool is_standin(int fd, const struct stat *st)
+{
+	char *path = standin_has_mode(st->st_mode) ? pool_get_text() : NULL;
+	const bool found = path && proxy_kernel_path(fd, path) && standin_is_named(path);
+
+	pool_put_text(path);
+	return found;
+}
+
+/* The kernel would grant a lock on a copy, which nobody else has. */
+static long refuse_copy(int fd)
+{
+	struct stat st;
+
+	if (sys_fstat(fd, &st) < 0 || !(is_standin(fd, &st) || identity_recover(fd, &st)))
+		return SHIM_PASS;
+	log_warn("cannot lock descriptor %d: it is an inherited copy of a cached file, so the lock "
+		 "would exclude nobody (lock the file by its name, as in 'flock FILE COMMAND')",
+		 fd);
+	return -ENOLCK;
+}
+
+long lock_whole(int fd, int operation)
+{
+	struct file *file = follow_get(fd);
+	long rc = SHIM_PASS;
+
+	if (file && !kernel_suffices(file))
+		rc = lock_file(file, operation);
+	else if (!file && (operation & (LOCK_SH | LOCK_EX)) && view_poll())
+		rc = refuse_copy(fd);
+	file_put(file);
+	return rc;
+}
+
+static long lock_unopposed(int command, struct flock *range)
+{
+	if (range->l_type != F_RDLCK && range->l_type != F_WRLCK && range->l_type != F_UNLCK)
+		return -EINVAL;
+	if (command == F_GETLK || command == F_OFD_GETLK) {
+		range->l_type = F_UNLCK;
+		return 0;
+	}
+	return range->l_type == F_WRLCK ? -EBADF : 0;
+}
+
+long lock_range(struct file *file, int fd, int command, struct flock *range)
+{
+	int lock;
+
+	live_note_range_lock();
+	if (kernel_suffices(file))
+		return SHIM_PASS;
+	if (!range)
+		return -EFAULT;
+	if (!locks_at_source(file))
+		return lock_unopposed(command, range);
+	lock = lock_descriptor(file);
+	if (lock < 0 || file->lock_is_local)
+		return lock < 0 ? lock : lock_unopposed(command, range);
+	if (range->l_whence == SEEK_CUR)
+		SYS(lseek, lock, read_tell(file, fd), SEEK_SET);
+	if (command == F_GETLK || command == F_OFD_GETLK || range->l_type == F_UNLCK)
+		return SYS(fcntl, lock, command, range);
+	file->has_range_lock = true;
+	return check_if_granted(file, SYS(fcntl, lock, command, range));
+}
+
+long lock_range_of_unknown(int fd)
+{
+	return view_poll() & VIEW_HAS_IN_PLACE ? refuse_copy(fd) : SHIM_PASS;
+}
+
+void lock_keep_through_exec(int fd)
+{
+	struct file *file = follow_get(fd);
+
+	if (file && file->lock.fd) {
+		/* A pinned job must not be handed the source's bytes. */
+		const bool hands_over =
+			!file->lock_is_local && live_applies_to(file->version.mount);
+
+		if (hands_over)
+			backing_take_lock(file);
+		/* A range lock would end with the close of any descriptor of the file. */
+		if (!hands_over || file->has_range_lock)
+			SYS(fcntl, own_fd(&file->lock), F_SETFD, 0);
+	}
+	file_put(file);
+}

@@ -1,0 +1,366 @@
+#include "shim/file/materialize.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "shim/base/log.h"
+#include "shim/dataset/live.h"
+#include "shim/dataset/stub_dir.h"
+#include "shim/file/refresh.h"
+
+#define KEPT_FLAGS (O_PATH | O_NONBLOCK | O_APPEND)
+
+/* Returns the cell, if it has this file, and keeps close() away until it is stored to again. */
+static table_cell *claim(int fd, const struct file *file)
+{
+	table_cell *cell = table_find(fd);
+	uintptr_t value = (uintptr_t)file;
+
+	if (cell && *cell == value &&
+	    atomic_compare_exchange_strong(cell, &value, value | TABLE_BUSY))
+		return cell;
+	return NULL;
+}
+
+/* `real` takes on the offset that the numbers have, unless it `has_offset` already. */
+static void replace_numbers(struct file *file, int real, bool has_offset)
+{
+	const int limit = file->duplicated ? table_file_limit() : file->first_fd + 1;
+
+	file->placeholder = PLACEHOLDER_SPOILT;
+	for (int fd = file->duplicated ? 0 : file->first_fd; fd < limit; fd++) {
+		table_cell *cell = claim(fd, file);
+
+		if (!cell)
+			continue;
+		if (!has_offset)
+			SYS(lseek, real, SYS(lseek, fd, 0, SEEK_CUR), SEEK_SET);
+		has_offset = true;
+		SYS(dup3, real, fd, SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0);
+		*cell = (uintptr_t)file;
+	}
+}
+
+/* A real descriptor for a held file, and the state that it puts the file in. */
+struct backing {
+	int fd;
+	enum file_state state;
+};
+
+static void move_offset(struct file *file, int real)
+{
+	const uint64_t offset = atomic_fetch_or(file_offset(file), FILE_OFFSET_MOVED);
+
+	SYS(lseek, real, offset & ~FILE_OFFSET_MOVED, SEEK_SET);
+}
+
+/* A letter outlives its file, and so would the locks on a descriptor of the source's. */
+static void offer(struct file *file, struct backing offered)
+{
+	struct mailbox_cell *cell = file->cell;
+
+	if (offered.state != FILE_LOCAL) {
+		SYS(lseek, offered.fd, cell->offset & ~FILE_OFFSET_MOVED, SEEK_SET);
+		return;
+	}
+	move_offset(file, offered.fd);
+	if (cell->letter == 0)
+		mailbox_post(file->mailbox, cell, offered.fd);
+}
+
+/*
+ * All who share a held file are to end up with one copy of it. Returns a duplicate of the one
+ * that another process has posted, or else `offered`, which then has the offset. Needs the lock.
+ */
+static struct backing agree_on(struct file *file, struct backing offered)
+{
+	struct mailbox_cell *cell = file->cell;
+	struct backing posted;
+
+	if (!cell) {
+		/* A listing's place stays ours, and a vfork child leaves its parent's alone. */
+		if (!file_is_dir(file) && !guard_in_vfork_child())
+			move_offset(file, offered.fd);
+		return offered;
+	}
+	mailbox_lock(file->mailbox);
+	posted = (struct backing){ mailbox_fetch(file->mailbox, cell), FILE_LOCAL };
+	if (posted.fd < 0 && offered.fd >= 0)
+		offer(file, offered);
+	mailbox_unlock(file->mailbox);
+	return posted.fd >= 0 ? posted : offered;
+}
+
+static void leave_held(struct file *file, struct backing offered)
+{
+	const struct backing agreed = agree_on(file, offered);
+
+	if (agreed.fd < 0)
+		return;
+	replace_numbers(file, agreed.fd, true);
+	file->state = agreed.state;
+	if (agreed.fd != offered.fd)
+		SYS(close, agreed.fd);
+}
+
+/* Puts a descriptor under all the file's numbers. A state only ever advances. */
+static void install(struct file *file, struct backing real)
+{
+	guard_lock();
+	if (file->state == FILE_HELD)
+		leave_held(file, real);
+	if (real.state == FILE_PASSED && file->state != FILE_PASSED) {
+		replace_numbers(file, real.fd, file_is_dir(file));
+		file->state = FILE_PASSED;
+	}
+	guard_unlock();
+}
+
+/* The same, and closes the descriptor, or passes its error on. */
+static int replace(struct file *file, struct backing real)
+{
+	if (real.fd < 0)
+		return real.fd;
+	install(file, real);
+	SYS(close, real.fd);
+	return 0;
+}
+
+int backing_flags(const struct file *file)
+{
+	return (file->flags & KEPT_FLAGS) | O_CLOEXEC;
+}
+
+static struct backing from_content(int rc, const struct content *content)
+{
+	if (rc < 0)
+		return (struct backing){ rc };
+	return (struct backing){ content->fd,
+				 content->kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE };
+}
+
+static struct backing open_cached(const struct file *file)
+{
+	struct content content;
+	const int rc = content_open_cached(&content, &file->version, backing_flags(file));
+
+	return from_content(rc, &content);
+}
+
+static struct backing open_uncached(const struct file *file)
+{
+	struct content content;
+	const int rc = content_open_source(&content, &file->version, backing_flags(file));
+
+	return from_content(rc, &content);
+}
+
+int backing_take_changed(struct file *file, int fd)
+{
+	return replace(file, (struct backing){ fd, FILE_PASSED });
+}
+
+int backing_recover(struct file *file, int rc)
+{
+	mount_warn(file->version.mount, "some files", rc);
+	return replace(file, open_uncached(file)) < 0 ? -EIO : 0;
+}
+
+/* With only a manifest's size to go by, the stored file may not be the one that is half read. */
+static bool has_checked_version(const struct cs_entry *entry)
+{
+	return entry->tag_length > 0 || !(entry->flags & CS_ENTRY_DECLARED);
+}
+
+bool backing_take_stored(struct file *file)
+{
+	int rc;
+
+	if (!file->ranged || file->stays_ranged || !has_checked_version(&file->version.entry) ||
+	    !miss_may_turn_to_cache(&file->version))
+		return false;
+	rc = replace(file, open_cached(file));
+	if (rc < 0 && rc != -ENODATA && !mount_error_is_shortage(rc))
+		file->stays_ranged = true;
+	if (rc == 0) {
+		guard_lock();
+		own_close(&file->block.own);
+		guard_unlock();
+	}
+	return rc == 0;
+}
+
+static struct backing open_dir(const struct file *file)
+{
+	const struct version *version = &file->version;
+	int real = -ENOENT;
+
+	if (version->mount->in_place)
+		real = mount_open_source(version->mount, version->path,
+					 backing_flags(file) | O_DIRECTORY);
+	if (real < 0)
+		real = standin_open(version->path, backing_flags(file));
+	return (struct backing){ real, FILE_LOCAL };
+}
+
+int backing_open_original(const struct file *file)
+{
+	const struct version *version = &file->version;
+	struct stat st;
+	int fd;
+
+	if (!live_applies_to(version->mount))
+		return -ENODATA;
+	fd = mount_open_source(version->mount, version->path,
+			       backing_flags(file) | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0)
+		return fd;
+	if (sys_fstat(fd, &st) < 0 || !live_matches(&version->entry, &st)) {
+		SYS(close, fd);
+		return -ESTALE;
+	}
+	SYS(fcntl, fd, F_SETFL, backing_flags(file));
+	return fd;
+}
+
+static struct backing open_original(const struct file *file)
+{
+	return (struct backing){ backing_open_original(file), FILE_SOURCE };
+}
+
+static struct backing open_copy(const struct file *file)
+{
+	const int copy =
+		content_copy(&file->version, file->pack, file->pack_offset, backing_flags(file));
+
+	if (copy >= 0 || copy == -EMFILE)
+		return (struct backing){ copy, FILE_LOCAL };
+	if (copy == -EBADMSG)
+		mount_warn(file->version.mount, "some files", copy);
+	return open_uncached(file);
+}
+
+static struct backing open_real(const struct file *file)
+{
+	const struct version *version = &file->version;
+	struct backing real;
+
+	if (file_is_dir(file))
+		return open_dir(file);
+	/* A live file is one that programs lock and watch, which they cannot do with a copy. */
+	if (file_is_watched(file) && !file->cell && (real = open_original(file)).fd >= 0)
+		return real;
+	if (file->pack || version->entry.size == 0)
+		return open_copy(file);
+	/* It was opened with O_PATH, or when it was not cached. */
+	if (miss_may_turn_to_cache(version) && (real = open_cached(file)).fd >= 0)
+		return real;
+	return open_uncached(file);
+}
+
+/* A descriptor on a link is of no use to anyone but through fstat and readlinkat. */
+static bool can_escape(const struct file *file)
+{
+	return file->state == FILE_HELD && !S_ISLNK(file->version.entry.mode);
+}
+
+static int escape(struct file *file)
+{
+	int rc;
+
+	if (!can_escape(file))
+		return 0;
+	do
+		rc = replace(file, open_real(file));
+	while (rc == -EMFILE && packs_drop_idle());
+	if (rc < 0)
+		log_debug("cannot hand '%s' on: %s", file->version.path, cs_strerror(rc));
+	return rc;
+}
+
+void backing_take_source(struct file *file)
+{
+	/* A second descriptor would not have the locks, and its close would end some. */
+	if (!file->lock.fd)
+		replace(file, open_original(file));
+	else if (!file->lock_is_local && live_applies_to(file->version.mount))
+		backing_take_lock(file);
+}
+
+void backing_take_lock(struct file *file)
+{
+	guard_lock();
+	SYS(fcntl, own_fd(&file->lock), F_SETFL, backing_flags(file));
+	install(file, (struct backing){ own_fd(&file->lock), FILE_PASSED });
+	guard_unlock();
+}
+
+int backing_settle(struct file *file)
+{
+	bool is_lost;
+
+	guard_lock();
+	if (file_has_moved(file))
+		leave_held(file, (struct backing){ -ENODATA });
+	is_lost = file_has_moved(file);
+	guard_unlock();
+	return is_lost && escape(file) < 0 ? -EIO : 0;
+}
+
+static struct backing agree_with_parent(struct file *file, struct backing offered)
+{
+	struct backing agreed;
+
+	guard_lock();
+	agreed = agree_on(file, offered);
+	guard_unlock();
+	if (offered.fd >= 0 && agreed.fd != offered.fd)
+		SYS(close, offered.fd);
+	return agreed;
+}
+
+void backing_escape_in_vfork_child(struct file *file, int fd)
+{
+	const int flags = SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0;
+	struct backing real = { -ENODATA };
+
+	if (!can_escape(file))
+		return;
+	if (file->cell)
+		real = agree_with_parent(file, real);
+	if (real.fd < 0)
+		real = agree_with_parent(file, open_real(file));
+	if (real.fd < 0)
+		return;
+	SYS(dup3, real.fd, fd, flags);
+	SYS(close, real.fd);
+}
+
+int backing_escape(int fd)
+{
+	struct file *file = follow_get(fd);
+	int rc = file ? escape(file) : 0;
+
+	file_put(file);
+	return rc;
+}
+
+struct pollfd *backing_escape_polled(struct pollfd *fds, nfds_t count)
+{
+	for (nfds_t i = 0; fds && table_file_limit() > 0 && i < count; i++)
+		if (table_peek(fds[i].fd))
+			backing_escape(fds[i].fd);
+	return fds;
+}
+
+/* The set may be larger than an fd_set. */
+fd_set *backing_escape_selected(int limit, fd_set *set)
+{
+	const unsigned long *bits = (const unsigned long *)set;
+
+	for (int fd = 0; set && fd < MIN(limit, table_file_limit()); fd++)
+		if (table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
+			backing_escape(fd);
+	return set;
+}

@@ -1,0 +1,132 @@
+#include "shim/file/refresh.h"
+
+#include <string.h>
+
+#include "shim/base/log.h"
+#include "shim/dataset/live.h"
+#include "shim/file/materialize.h"
+#include "shim/ops/read.h"
+
+static bool path_is_marked(const struct version *version)
+{
+	const char *name = version->path + version->mount->prefix_length;
+	uint64_t id = CS_ROOT_ID;
+
+	for (size_t length; !mount_is_marked(version->mount, id); name += length) {
+		if (*name++ == '\0')
+			return false;
+		length = strcspn(name, "/");
+		id = cs_child_id(id, name, length);
+	}
+	return true;
+}
+
+static bool content_is_marked(const struct version *version)
+{
+	return mount_is_marked(version->mount, cs_written_inode_key(version->entry.ino));
+}
+
+bool follow_is_marked(const struct file *file)
+{
+	return content_is_marked(&file->version) || path_is_marked(&file->version);
+}
+
+/* We never had the inode open, so its number may have gone to a new file of the same name. */
+static bool is_same_file(const struct version *version, int fd)
+{
+	const struct cs_entry *entry = &version->entry;
+	struct cs_entry found;
+	struct stat st;
+
+	sys_fstat(fd, &st);
+	found = cs_entry_from_stat(&st);
+	if (cs_entry_same_version(entry, &found))
+		return true;
+	return (found.mode & S_IFMT) == (entry->mode & S_IFMT) &&
+	       (found.ino == entry->ino || (entry->flags & CS_ENTRY_LOOSE_INODE)) &&
+	       (content_is_marked(version) || S_ISDIR(entry->mode)) &&
+	       !mount_is_marked(version->mount, mount_unlinked_key(entry->ino));
+}
+
+/* A file that was removed or replaced keeps its old bytes, as it would in the kernel. */
+static void follow_marks(struct file *file)
+{
+	const struct version *version = &file->version;
+	const int flags = backing_flags(file) | O_NONBLOCK | O_NOCTTY;
+	int real;
+
+	if (!follow_is_marked(file))
+		return;
+	if (file->state == FILE_SOURCE) {
+		file->state = FILE_PASSED;
+		return;
+	}
+	if (file->lock.fd && !file->lock_is_local) {
+		backing_take_lock(file);
+		return;
+	}
+	real = mount_open_source(version->mount, version->path,
+				 S_ISLNK(version->entry.mode) ? flags | O_NOFOLLOW : flags);
+	if (real < 0)
+		return;
+	if (!is_same_file(version, real)) {
+		SYS(close, real);
+		return;
+	}
+	log_debug("'%s' is being written: reading on from the source", version->path);
+	SYS(fcntl, real, F_SETFL, backing_flags(file));
+	backing_take_changed(file, real);
+}
+
+/*
+ * We never had the inode open, so the name and the number may both have gone to a new file. To turn
+ * to that is harmless only at an end of the file, where a program that polls it reads.
+ */
+void follow_source(struct file *file, int fd, bool or_at_start)
+{
+	const struct version *version = &file->version;
+	const time_t now = sys_coarse_seconds();
+	uint64_t offset;
+	struct stat st;
+	int real;
+
+	if (file->checked_at == now)
+		return;
+	offset = read_tell(file, fd);
+	if (offset < version->entry.size && !(or_at_start && offset == 0))
+		return;
+	file->checked_at = now;
+	if (live_stat(AT_FDCWD, version->path, &st, 0) < 0 || st.st_ino != version->entry.ino ||
+	    live_matches(&version->entry, &st))
+		return;
+	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
+	real = mount_open_source(version->mount, version->path, backing_flags(file));
+	backing_take_changed(file, real);
+}
+
+static void follow_sharers(struct file *file)
+{
+	file->flags = file->cell->flags;
+	if (file_has_moved(file))
+		backing_settle(file);
+}
+
+struct file *follow_get(int fd)
+{
+	struct file *file = file_get(fd);
+	uint64_t sequence = file_is_served(file) ? mount_mark_sequence(file->version.mount) : 0;
+
+	if (file && file->cell)
+		follow_sharers(file);
+	if (sequence != 0 && sequence != file->marks_seen) {
+		follow_marks(file);
+		file->marks_seen = sequence;
+	}
+	return file;
+}
+
+void follow_all(void)
+{
+	for (int fd = 0; fd < table_file_limit(); fd++)
+		file_put(follow_get(fd));
+}

@@ -1,0 +1,30 @@
+/* Calls that change names or attributes. route.h refuses or marks each. None returns SHIM_PASS. */
+#ifndef SHIM_OPS_CHANGE_H
+#define SHIM_OPS_CHANGE_H
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <utime.h>
+
+#include "shim/base/shim.h"
+
+long change_mkdir(int dirfd, const char *path, mode_t mode);
+long change_mknod(int dirfd, const char *path, mode_t mode, dev_t device);
+long change_symlink(const char *target, int dirfd, const char *path);
+long change_link(int from_dirfd, const char *from, int to_dirfd, const char *to, int flags);
+long change_unlink(int dirfd, const char *path, int flags);
+long change_rename(int from_dirfd, const char *from, int to_dirfd, const char *to, unsigned flags);
+long change_truncate(const char *path, off_t length);
+long change_mode(int dirfd, const char *path, mode_t mode, int flags);
+long change_mode_of(int fd, mode_t mode);
+long change_owner(int dirfd, const char *path, uid_t user, gid_t group, int flags);
+long change_owner_of(int fd, uid_t user, gid_t group);
+/* As the system call, for which a NULL path means the descriptor. */
+long change_times(int dirfd, const char *path, const struct timespec times[2], int flags);
+long change_coarse_times(int dirfd, const char *path, const struct timeval times[2], int flags);
+long change_whole_seconds(const char *path, const struct utimbuf *times);
+/* Binding a Unix socket makes a name. */
+long change_bind(int fd, const struct sockaddr *address, socklen_t length);
+
+#endif

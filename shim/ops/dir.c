@@ -1,0 +1,283 @@
+#include "shim/ops/dir.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "shim/base/sigbus.h"
+#include "shim/dataset/identity.h"
+#include "shim/dataset/stub_dir.h"
+#include "shim/file/refresh.h"
+#include "shim/ops/attr.h"
+#include "shim/ops/open.h"
+
+/* Places in a listing. Between the last two lie the index's own positions. */
+enum {
+	AT_DOT,
+	AT_DOT_DOT,
+	AT_FIRST_NAME
+};
+#define AT_END ((uint64_t)INT64_MAX)
+
+#define RECORD_ALIGNMENT 8
+
+/* The caller's buffer, which need not be aligned. */
+struct output {
+	char *buffer;
+	size_t size, used;
+	char *last;
+	bool full;
+};
+
+static bool put_name(struct output *out, struct cs_bytes name, uint64_t ino, mode_t mode)
+{
+	const size_t head_length = offsetof(struct dirent64, d_name);
+	const size_t length = roundup(head_length + name.length + 1, RECORD_ALIGNMENT);
+	struct dirent64 head;
+
+	out->full = length > out->size - out->used;
+	if (out->full)
+		return false;
+	head.d_ino = ino;
+	head.d_off = AT_END;
+	head.d_reclen = length;
+	head.d_type = IFTODT(mode);
+	out->last = out->buffer + out->used;
+	out->used += length;
+	memset(out->last + length - RECORD_ALIGNMENT, 0, RECORD_ALIGNMENT);
+	memcpy(mempcpy(out->last, &head, head_length), name.data, name.length);
+	return true;
+}
+
+/* A record's offset is the place of the one after it. */
+static uint64_t reach(struct output *out, uint64_t position)
+{
+	if (out->last)
+		memcpy(out->last + offsetof(struct dirent64, d_off), &position, sizeof(position));
+	return position;
+}
+
+static long finish(const struct output *out)
+{
+	return out->used == 0 && out->full ? -EINVAL : (long)out->used;
+}
+
+static uint64_t inode_above(const struct mount *mount)
+{
+	const size_t length = strrchr(mount->prefix, '/') - mount->prefix + 1;
+	char *parent = pool_get_text();
+	struct stat st;
+	long rc = -ENOMEM;
+
+	if (parent) {
+		*(char *)mempcpy(parent, mount->prefix, length) = '\0';
+		rc = attr_stat(AT_FDCWD, parent, &st, 0);
+	}
+	pool_put_text(parent);
+	return rc == 0 ? st.st_ino : identity_inode(mount, &mount->index.root);
+}
+
+static uint64_t parent_inode(const struct version *dir)
+{
+	const char *slash = dir->path + dir->mount->prefix_length;
+	struct cs_entry entry = dir->mount->index.root;
+
+	if (*slash == '\0')
+		return inode_above(dir->mount);
+	for (const char *next; (next = strchr(slash + 1, '/')); slash = next)
+		cs_index_find(&dir->mount->index, entry.id, slash + 1, next - slash - 1, &entry);
+	return identity_inode(dir->mount, &entry);
+}
+
+static mode_t listed_type(const struct mount *mount, const struct cs_entry *entry)
+{
+	return mount->in_place && (entry->flags & CS_ENTRY_FOLLOWED) ? S_IFLNK : entry->mode;
+}
+
+/* Returns the place that it got to, or an error. */
+static long list_from(const struct version *dir, uint64_t position, struct output *out)
+{
+	const struct mount *mount = dir->mount;
+	struct cs_scan scan;
+	int rc;
+
+	if (position == AT_DOT &&
+	    put_name(out, (struct cs_bytes){ ".", 1 }, identity_inode(mount, &dir->entry), S_IFDIR))
+		position = reach(out, AT_DOT_DOT);
+	if (position == AT_DOT_DOT &&
+	    put_name(out, (struct cs_bytes){ "..", 2 }, parent_inode(dir), S_IFDIR))
+		position = reach(out, AT_FIRST_NAME);
+	if (out->full || position >= AT_END)
+		return (long)position;
+
+	rc = cs_scan_dir(&scan, &mount->index, dir->entry.id,
+			 position == AT_FIRST_NAME ? 0 : position);
+	for (; rc > 0; rc = cs_scan_next(&scan)) {
+		position = reach(out, cs_scan_tell(&scan));
+		if (!put_name(out, scan.name, identity_inode(mount, &scan.entry),
+			      listed_type(mount, &scan.entry)))
+			return (long)position;
+	}
+	if (rc < 0 && rc != -EINVAL)
+		mount_warn(mount, "the index", rc);
+	return rc < 0 ? -EIO : (long)AT_END;
+}
+
+static long read_indexed(struct file *file, void *buffer, size_t size)
+{
+	uint64_t position = file->offset;
+	struct output out;
+	long next;
+
+	sigbus_arm();
+	do {
+		out = (struct output){ .buffer = buffer, .size = size };
+		next = list_from(&file->version, position, &out);
+		if (mount_index_was_lost(file->version.mount))
+			return -EIO;
+		if (next < 0)
+			return next;
+	} while (!atomic_compare_exchange_strong(&file->offset, &position, next));
+	return finish(&out);
+}
+
+/* Adds the name that leads to `mount`, unless it really exists or an earlier dataset added it. */
+static bool put_step(struct output *out, const struct version *dir, const struct mount *mount,
+		     char *path)
+{
+	const size_t base = dir->path[1] ? strlen(dir->path) : 0;
+	struct cs_bytes name = { path + base + 1 };
+	struct stat st;
+	size_t end;
+
+	if (mount->in_place || !mount_lies_below(mount, dir->path, base))
+		return true;
+	name.length = strcspn(mount->prefix + base + 1, "/");
+	end = base + 1 + name.length;
+	*(char *)mempcpy(path, mount->prefix, end) = '\0';
+	for (const struct mount *other = dir->view->mounts; other != mount; other = other->next)
+		if (!other->in_place && mount_lies_below(other, path, end))
+			return true;
+	if (sys_stat(AT_FDCWD, path, &st, AT_SYMLINK_NOFOLLOW) == 0)
+		return true;
+	if (attr_stat(AT_FDCWD, path, &st, 0) < 0)
+		st.st_ino = identity_of_ancestor(path, end).ino;
+	return put_name(out, name, st.st_ino, S_IFDIR);
+}
+
+/* The real names come first. The offset counts the datasets that have been dealt with since. */
+static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
+{
+	const struct mount *mount = file->version.view->mounts;
+	struct output out = { .buffer = buffer, .size = size };
+	long n = SYS(getdents64, fd, buffer, size);
+	char *path;
+
+	if (n != 0)
+		return n;
+	path = pool_get_text();
+	if (!path)
+		return -ENOMEM;
+	for (uint64_t i = 0; mount; mount = mount->next, i++)
+		if (i == file->offset && put_step(&out, &file->version, mount, path))
+			file->offset++;
+	pool_put_text(path);
+	return finish(&out);
+}
+
+/* A listing that began before its directory was written is finished from the index. */
+static bool lists_from_index(const struct file *file)
+{
+	return file_is_served(file) || (file->state == FILE_PASSED && file->offset != AT_DOT);
+}
+
+/* Opens the directory again by its name, and moves what that made to the inherited number. */
+static int adopt_standin(int fd)
+{
+	struct file *file;
+	struct stat st;
+	int opened;
+
+	if (fd < 0 || guard_in_vfork_child() || !view_poll() || sys_fstat(fd, &st) < 0 ||
+	    !standin_has_mode(st.st_mode))
+		return SHIM_PASS;
+	opened = open_at(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
+	if (opened < 0)
+		return opened;
+	file = file_remove(opened);
+	SYS(close, spare_note_closing(opened));
+	if (!file || !table_provide(fd, false)) {
+		file_put(file);
+		return SHIM_PASS;
+	}
+	if (file->state == FILE_HELD)
+		file->state = FILE_LOCAL;
+	file->placeholder = PLACEHOLDER_SPOILT;
+	file_install(file, fd);
+	return 0;
+}
+
+int dir_claim(int fd)
+{
+	struct file *file = follow_get(fd);
+	int rc = SHIM_PASS;
+
+	if (!file)
+		return adopt_standin(fd);
+	if (file->state == FILE_ANCESTOR || lists_from_index(file))
+		rc = !file_is_dir(file) ? -ENOTDIR : file->flags & O_PATH ? -EBADF : 0;
+	file_put(file);
+	return rc;
+}
+
+long dir_read(int fd, void *buffer, size_t size)
+{
+	long rc = dir_claim(fd);
+	struct file *file = file_get(fd);
+
+	if (rc == -ENOTDIR && file && (file->flags & O_PATH))
+		rc = -EBADF;
+	else if (rc == 0 && !buffer)
+		rc = -EFAULT;
+	else if (rc == 0 && file)
+		rc = file->state == FILE_ANCESTOR ? read_ancestor(file, fd, buffer, size)
+						  : read_indexed(file, buffer, size);
+	file_put(file);
+	/* In place, the source takes over a listing whose index fails before it has begun. */
+	return rc == -EIO && dir_claim(fd) == SHIM_PASS ? SHIM_PASS : rc;
+}
+
+/* An old record has the same length and head, but its type is its last byte. */
+long dir_read_old(int fd, void *buffer, size_t size)
+{
+	const size_t type_at = offsetof(struct dirent64, d_type);
+	const long total = dir_read(fd, buffer, size);
+	unsigned short length;
+
+	for (long at = 0; at < total; at += length) {
+		char *record = (char *)buffer + at;
+		const char type = record[type_at];
+
+		memcpy(&length, record + offsetof(struct dirent64, d_reclen), sizeof(length));
+		memmove(record + type_at, record + type_at + 1, length - type_at - 1);
+		record[length - 1] = type;
+	}
+	return total;
+}
+
+long dir_seek(struct file *file, off_t offset, int whence)
+{
+	uint64_t target = offset;
+
+	if (file->state == FILE_ANCESTOR && whence == SEEK_SET)
+		file->offset = 0;
+	if (!lists_from_index(file))
+		return SHIM_PASS;
+	if (whence != SEEK_SET)
+		target += whence == SEEK_CUR ? file->offset : AT_END;
+	if (target > INT64_MAX || whence < SEEK_SET || whence > SEEK_END)
+		return -EINVAL;
+	file->offset = target;
+	return (long)target;
+}

@@ -1,0 +1,224 @@
+#include "shim/ops/read.h"
+
+#include <limits.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "shim/file/materialize.h"
+#include "shim/file/refresh.h"
+#include "shim/ops/dir.h"
+#include "shim/ops/fd.h"
+#include "shim/ops/open.h"
+
+size_t read_clip(const struct file *file, uint64_t offset, size_t length)
+{
+	const uint64_t size = file->version.entry.size;
+
+	return offset < size ? MIN(length, size - offset) : 0;
+}
+
+static long total_length(const struct iovec *parts, int count)
+{
+	size_t total = 0;
+
+	if (count < 0 || count > IOV_MAX)
+		return -EINVAL;
+	if (count > 0 && !parts)
+		return -EFAULT;
+	for (int i = 0; i < count; i++) {
+		total += parts[i].iov_len;
+		if (parts[i].iov_len > SSIZE_MAX || total > SSIZE_MAX)
+			return -EINVAL;
+	}
+	return (long)total;
+}
+
+static long read_parts(struct file *file, const struct iovec *parts, int count, uint64_t offset)
+{
+	long done = 0;
+
+	for (int i = 0; i < count; i++) {
+		size_t length = read_clip(file, offset + done, parts[i].iov_len);
+		int rc = file->ranged ? miss_read(&file->block, &file->version, parts[i].iov_base,
+						  length, offset + done)
+				      : pack_read(file->pack, parts[i].iov_base, length,
+						  file->pack_offset + offset + done);
+
+		if (rc < 0)
+			return rc == -EFAULT && done > 0 ? done : rc;
+		done += (long)length;
+	}
+	return done;
+}
+
+/* The offset advances only if nobody else moved it during the read. Otherwise we read again. */
+static long read_held(struct file *file, const struct iovec *parts, int count, const off_t *at)
+{
+	const long total = at && *at < 0 ? -EINVAL : total_length(parts, count);
+	_Atomic uint64_t *position = file_offset(file);
+	uint64_t offset = at ? (uint64_t)*at : *position;
+	long n;
+
+	if (total < 0)
+		return total;
+	if (backing_take_stored(file))
+		return SHIM_RETRY;
+	do {
+		if (offset & FILE_OFFSET_MOVED)
+			return SHIM_RETRY;
+		if ((uint64_t)total > INT64_MAX - offset)
+			return -EINVAL;
+		if (file_is_dir(file))
+			return total == 0 ? 0 : -EISDIR;
+		n = read_parts(file, parts, count, offset);
+	} while (n > 0 && !at && !atomic_compare_exchange_strong(position, &offset, offset + n));
+
+	if (n >= 0 || n == -EFAULT || file->ranged)
+		return n;
+	return backing_recover(file, (int)n) ?: SHIM_RETRY;
+}
+
+long read_check_source(const struct file *file, int fd, long result)
+{
+	struct timespec mtime;
+	struct stat st;
+
+	if (result < 0 || !file_needs_checking(file))
+		return result;
+	mtime = file->version.entry.mtime;
+	if (sys_fstat(fd, &st) < 0 || (uint64_t)st.st_size != file->version.entry.size)
+		return -ESTALE;
+	if (file->version.entry.flags & CS_ENTRY_DECLARED)
+		return result;
+	return st.st_mtim.tv_sec == mtime.tv_sec && st.st_mtim.tv_nsec == mtime.tv_nsec ? result
+											: -ESTALE;
+}
+
+static long read_file(struct file *file, int fd, const struct iovec *parts, int count,
+		      const off_t *at)
+{
+	if (file_is_watched(file) && !at)
+		follow_source(file, fd, true);
+	while (file_is_held(file)) {
+		long n = read_held(file, parts, count, at);
+
+		if (n != SHIM_RETRY)
+			return n;
+		if (backing_settle(file) < 0)
+			return -EIO;
+	}
+	if (!file_needs_checking(file))
+		return SHIM_PASS;
+	return read_check_source(file, fd,
+				 at ? SYS(preadv, fd, parts, count, *at, 0)
+				    : SYS(readv, fd, parts, count));
+}
+
+long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
+{
+	const uintptr_t value = table_peek(fd);
+	struct file *file;
+	long n;
+
+	if (!value || (value & TABLE_OWN))
+		return value ? -EBADF : SHIM_PASS;
+	open_test_cancel();
+	file = follow_get(fd);
+	n = read_file(file, fd, parts, count, at);
+	file_put(file);
+	return n;
+}
+
+long read_nothing(int fd, const off_t *at)
+{
+	struct file *file = file_get(fd);
+	const bool is_dir = file && file_is_dir(file);
+	long n = read_vector(fd, NULL, 0, at);
+
+	file_put(file);
+	return n == 0 && is_dir ? -EISDIR : n;
+}
+
+static long seek_target(uint64_t size, uint64_t current, off_t offset, int whence)
+{
+	const uint64_t origins[] = { [SEEK_SET] = 0, [SEEK_CUR] = current, [SEEK_END] = size };
+	long target;
+
+	if (whence == SEEK_DATA || whence == SEEK_HOLE) {
+		if ((uint64_t)offset >= size)
+			return -ENXIO;
+		return whence == SEEK_DATA ? offset : (long)size;
+	}
+	if (whence < SEEK_SET || whence > SEEK_END ||
+	    __builtin_add_overflow(origins[whence], offset, &target))
+		return -EINVAL;
+	return target < 0 ? -EINVAL : target;
+}
+
+static long seek_held(struct file *file, off_t offset, int whence)
+{
+	_Atomic uint64_t *position = file_offset(file);
+	uint64_t current = *position;
+	long target;
+
+	do {
+		if (current & FILE_OFFSET_MOVED)
+			return backing_settle(file) ?: SHIM_RETRY;
+		target = seek_target(file->version.entry.size, current, offset, whence);
+	} while (target >= 0 && !atomic_compare_exchange_strong(position, &current, target));
+	return target;
+}
+
+static long seek_file(struct file *file, off_t offset, int whence)
+{
+	while (file_is_held(file)) {
+		const long rc = seek_held(file, offset, whence);
+
+		if (rc != SHIM_RETRY)
+			return rc;
+	}
+	return SHIM_PASS;
+}
+
+long read_tell(struct file *file, int fd)
+{
+	const long offset = file_is_dir(file) ? SHIM_PASS : seek_file(file, 0, SEEK_CUR);
+
+	return offset == SHIM_PASS ? SYS(lseek, fd, 0, SEEK_CUR) : offset;
+}
+
+void read_skip(struct file *file, int fd, long length)
+{
+	if (seek_file(file, length, SEEK_CUR) == SHIM_PASS)
+		SYS(lseek, fd, length, SEEK_CUR);
+}
+
+long read_seek(int fd, off_t offset, int whence)
+{
+	struct file *file = follow_get(fd);
+	long rc = SHIM_PASS;
+
+	if (file && file_is_dir(file) && !(file->flags & O_PATH))
+		rc = dir_seek(file, offset, whence);
+	else
+		rc = seek_file(file, offset, whence);
+	file_put(file);
+	return rc;
+}
+
+long read_ahead(int fd)
+{
+	struct file *file = follow_get(fd);
+	long rc = !file_is_held(file) ? SHIM_PASS : file_is_dir(file) ? -EINVAL : 0;
+
+	file_put(file);
+	return rc;
+}
+
+long read_advise(int fd, off_t length, int advice)
+{
+	const bool valid =
+		length >= 0 && advice >= POSIX_FADV_NORMAL && advice <= POSIX_FADV_NOREUSE;
+
+	return fd_answer(fd, valid ? 0 : -EINVAL);
+}

@@ -1,0 +1,150 @@
+#include "shim/ops/sendfile.h"
+
+#include <sys/param.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "shim/base/real.h"
+#include "shim/base/slab.h"
+#include "shim/file/materialize.h"
+#include "shim/file/refresh.h"
+#include "shim/ops/read.h"
+
+/* The other end of a call that has the kernel move bytes. */
+struct transfer {
+	enum {
+		BY_SENDFILE,
+		BY_COPY_RANGE,
+		BY_SPLICE
+	} call;
+	int to;
+	off_t *to_at;
+	unsigned flags;
+	bool served;
+};
+
+/* What copy_file_range would do if our copy were on the file system that the program thinks. */
+static long copy_by_hand(const struct transfer *t, int from, off_t *at, size_t length)
+{
+	const off_t start = at ? *at : SYS(lseek, from, 0, SEEK_CUR);
+	long done = 0, n;
+	char *buffer;
+
+	if (start < 0)
+		return (uint64_t)start + length < (uint64_t)start ? -EOVERFLOW : -EINVAL;
+	buffer = pool_get_text();
+	n = buffer ? 0 : -ENOMEM;
+	for (; buffer && (size_t)done < length; done += n) {
+		n = SYS(pread64, from, buffer, MIN(length - done, POOL_TEXT_SIZE), start + done);
+		if (n > 0)
+			n = t->to_at ? SYS(pwrite64, t->to, buffer, n, *t->to_at + done)
+				     : SYS(write, t->to, buffer, n);
+		if (n <= 0)
+			break;
+	}
+	pool_put_text(buffer);
+	if (t->to_at)
+		*t->to_at += done;
+	if (at)
+		*at += done;
+	else
+		SYS(lseek, from, done, SEEK_CUR);
+	return done ? done : n;
+}
+
+static long move(const struct transfer *t, int from, off_t *at, size_t length)
+{
+	long n;
+
+	if (t->call == BY_SENDFILE)
+		return FORWARD(sendfile, t->to, from, at, length);
+	if (t->call == BY_SPLICE)
+		return FORWARD(splice, from, at, t->to, t->to_at, length, t->flags);
+	n = FORWARD(copy_file_range, from, at, t->to, t->to_at, length, t->flags);
+	return n == -EXDEV && t->served ? copy_by_hand(t, from, at, length) : n;
+}
+
+/*
+ * Returns a descriptor that has the file's bytes from `offset` on at *from, and `length` of
+ * them.
+ */
+static int open_bytes(const struct file *file, uint64_t offset, off_t *from, size_t *length)
+{
+	struct miss_range range;
+	int fd;
+
+	*length = read_clip(file, offset, *length);
+	if (!file->ranged) {
+		*from = (off_t)(file->pack_offset + MIN(offset, file->version.entry.size));
+		/*
+		 * A duplicate, since the call may block and what it has sent cannot be taken
+		 * back.
+		 */
+		return own_duplicate(&file->pack->own, true);
+	}
+	fd = miss_open_range(&file->version, offset, &range);
+	*from = (off_t)(offset - range.offset);
+	*length = MIN(*length, range.length - *from);
+	return fd;
+}
+
+static long move_held(const struct transfer *transfer, struct file *file, int fd, off_t *at,
+		      size_t length)
+{
+	const uint64_t offset = at ? (uint64_t)*at : *file_offset(file);
+	off_t from;
+	int bytes;
+	long n;
+
+	/* On a real descriptor, the kernel gives the errors of the odd cases. */
+	if ((!file->pack && !file->ranged) || (offset & FILE_OFFSET_MOVED))
+		return backing_escape(fd) ?: SHIM_PASS;
+	if (backing_take_stored(file))
+		return SHIM_PASS;
+	if (file->ranged && read_clip(file, offset, length) == 0)
+		return 0;
+	bytes = open_bytes(file, offset, &from, &length);
+	if (bytes < 0)
+		return bytes == -EMFILE ? -ENOMEM : bytes == -ESTALE ? bytes : -EIO;
+	n = move(transfer, bytes, &from, length);
+	SYS(close, bytes);
+
+	if (n == 0 && length > 0)
+		return backing_recover(file, -EBADMSG) ?: SHIM_PASS;
+	if (n > 0 && at)
+		*at += n;
+	else if (n > 0)
+		read_skip(file, fd, n); /* the bytes are gone, wherever the offset is by now */
+	return n;
+}
+
+static long transfer_from(struct transfer *transfer, int fd, off_t *at, size_t length)
+{
+	struct file *file = follow_get(fd);
+	long n = SHIM_PASS;
+
+	transfer->served = file_is_served(file);
+	if (file_is_held(file))
+		n = move_held(transfer, file, fd, at, length);
+	if (n == SHIM_PASS)
+		n = move(transfer, fd, at, length);
+	n = read_check_source(file, fd, n);
+	file_put(file);
+	return n;
+}
+
+long transfer_sendfile(int to, int from, off_t *at, size_t length)
+{
+	return transfer_from(&(struct transfer){ BY_SENDFILE, to }, from, at, length);
+}
+
+long transfer_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
+{
+	return transfer_from(&(struct transfer){ BY_COPY_RANGE, to, to_at, flags }, from, at,
+			     length);
+}
+
+long transfer_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
+{
+	return transfer_from(&(struct transfer){ BY_SPLICE, to, to_at, flags }, from, at, length);
+}

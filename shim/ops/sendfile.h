@@ -1,0 +1,11 @@
+/* Calls that have the kernel move a file's bytes, here a range of its pack. Never SHIM_PASS. */
+#ifndef SHIM_OPS_SENDFILE_H
+#define SHIM_OPS_SENDFILE_H
+
+#include <sys/types.h>
+
+long transfer_sendfile(int to, int from, off_t *at, size_t length);
+long transfer_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags);
+long transfer_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags);
+
+#endif

@@ -1,0 +1,187 @@
+#include "shim/ops/volume.h"
+
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+
+#include "shim/base/config.h"
+#include "shim/base/real.h"
+#include "shim/dataset/live.h"
+#include "shim/dataset/rights.h"
+#include "shim/dataset/stub_dir.h"
+#include "shim/file/file.h"
+
+/* Calls the plain, `l` or `f` form of a function, whichever the subject asks for. */
+#define FORWARD_AS(subject, route, name, ...)                                                      \
+	((subject).kind == SUBJECT_FD	  ? FORWARD(f##name, (subject).fd, __VA_ARGS__)            \
+	 : (subject).kind == SUBJECT_LINK ? FORWARD(l##name, (route).path, __VA_ARGS__)            \
+					  : FORWARD(name, (route).path, __VA_ARGS__))
+
+/* Whether the call can go straight to the kernel, be it only for its EBADF. */
+static bool is_kernels(int fd, unsigned flags)
+{
+	struct file *file = file_get(fd);
+	bool kernels = flags & ROUTE_WRITES ? fd < 0 : !file;
+
+	if (file && (file->flags & O_PATH) && !(flags & VOLUME_ALLOWS_O_PATH))
+		kernels = true;
+	file_put(file);
+	return kernels;
+}
+
+struct route volume_route(const char *call, struct subject subject, unsigned flags)
+{
+	if (subject.kind != SUBJECT_FD)
+		return route_to(call, AT_FDCWD, subject.path,
+				flags | (subject.kind == SUBJECT_PATH ? WALK_FOLLOW : 0));
+	return route_to(call, subject.fd, is_kernels(subject.fd, flags) ? NULL : "",
+			flags | WALK_EMPTY);
+}
+
+/* In place, `df` wants the source's answer; but `find` asks of every directory that it opens. */
+const char *volume_proxy(const struct place *place, struct subject subject, bool *read_only)
+{
+	const struct mount *mount = place->mount;
+
+	*read_only = mount && !mount->in_place;
+	if (mount && mount->in_place && subject.kind != SUBJECT_FD && mount_has_source(mount))
+		return place->path;
+	return config.cache.dir;
+}
+
+static long statfs_served(const struct place *place, struct subject subject, struct statfs *out)
+{
+	bool read_only;
+	long rc = SYS(statfs, volume_proxy(place, subject, &read_only), out);
+
+	if (rc == 0 && read_only)
+		out->f_flags |= ST_RDONLY;
+	return rc;
+}
+
+long volume_statfs(struct subject subject, struct statfs *out)
+{
+	struct route route = volume_route("statfs", subject, VOLUME_ALLOWS_O_PATH);
+
+	return ROUTE(route, statfs_served(route.served, subject, out),
+		     subject.kind == SUBJECT_FD ? FORWARD(fstatfs, subject.fd, out)
+						: FORWARD(statfs, route.path, out));
+}
+
+bool volume_shows_sources_xattrs(const struct place *place, const char *name)
+{
+	const struct mount *mount = place->mount;
+
+	if (!mount || !mount->in_place || mount_forbids_source(mount))
+		return false;
+	/*
+	 * `ls -l` asks about every name's ACL and label, but never for the user's own
+	 * attributes.
+	 */
+	if (live_needs_check(mount, &place->entry, false) ||
+	    (live_applies_to(mount) && name && strncmp(name, "user.", strlen("user.")) == 0))
+		return true;
+	/*
+	 * Where only an ACL lets the user in, the mode's group bits are that ACL's mask, and `cp
+	 * -a` without the ACL would open its copy to the whole group.
+	 */
+	return !rights_by_mode(&place->entry, R_OK, true);
+}
+
+/* The place's own path has no link at its end, unless that is what is asked about. */
+static bool is_link(const struct place *place)
+{
+	return S_ISLNK(place->entry.mode);
+}
+
+static long get_xattr_served(const struct place *place, const char *name, void *value, size_t size)
+{
+	long rc;
+
+	if (!volume_shows_sources_xattrs(place, name))
+		return -ENODATA;
+	rc = SYS_NUMBER(is_link(place) ? SYS_lgetxattr : SYS_getxattr, place->path, name, value,
+			size);
+	return rc == -ENOENT ? -ENODATA : rc;
+}
+
+static long list_xattrs_served(const struct place *place, char *list, size_t size)
+{
+	long rc;
+
+	if (!volume_shows_sources_xattrs(place, NULL))
+		return 0;
+	rc = SYS_NUMBER(is_link(place) ? SYS_llistxattr : SYS_listxattr, place->path, list, size);
+	return rc == -ENOENT ? 0 : rc;
+}
+
+long volume_get_xattr(struct subject subject, const char *name, void *value, size_t size)
+{
+	struct route route = volume_route("getxattr", subject, 0);
+
+	return ROUTE(route, get_xattr_served(route.served, name, value, size),
+		     FORWARD_AS(subject, route, getxattr, name, value, size));
+}
+
+long volume_list_xattrs(struct subject subject, char *list, size_t size)
+{
+	struct route route = volume_route("listxattr", subject, 0);
+
+	return ROUTE(route, list_xattrs_served(route.served, list, size),
+		     FORWARD_AS(subject, route, listxattr, list, size));
+}
+
+long volume_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
+		      int flags)
+{
+	struct route route = volume_route("setxattr", subject, ROUTE_CHANGE);
+
+	return ROUTE_WRITE(route, FORWARD_AS(subject, route, setxattr, name, value, size, flags));
+}
+
+long volume_remove_xattr(struct subject subject, const char *name)
+{
+	struct route route = volume_route("removexattr", subject, ROUTE_CHANGE);
+
+	return ROUTE_WRITE(route, FORWARD_AS(subject, route, removexattr, name));
+}
+
+/* A mapped file is never written, and neither is its stand-in. */
+static long watch_served(const struct place *place, int fd, uint32_t mask)
+{
+	char *path;
+	long rc;
+
+	if (place->mount && place->mount->in_place)
+		return SHIM_PASS;
+	if ((mask & IN_ONLYDIR) && !S_ISDIR(place->entry.mode))
+		return -ENOTDIR;
+	path = pool_get_text();
+	rc = path ? standin_make(path, place->path) : -ENOMEM;
+	if (rc == 0)
+		rc = FORWARD(inotify_add_watch, fd, path, mask);
+	pool_put_text(path);
+	return rc;
+}
+
+long volume_add_watch(int fd, const char *path, uint32_t mask)
+{
+	struct route route =
+		volume_route("inotify", mask & IN_DONT_FOLLOW ? BY_LINK(path) : BY_PATH(path), 0);
+
+	return ROUTE(route, watch_served(route.served, fd, mask),
+		     FORWARD(inotify_add_watch, fd, route.path, mask));
+}
+
+long volume_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
+			   int flags)
+{
+	struct route route =
+		route_to("name_to_handle", dirfd, path,
+			 route_flags_from_at(
+				 flags & AT_SYMLINK_FOLLOW ? flags : flags | AT_SYMLINK_NOFOLLOW));
+
+	return ROUTE(route, -EOPNOTSUPP,
+		     FORWARD(name_to_handle_at, route.dirfd, route.path, handle, mount_id, flags));
+}

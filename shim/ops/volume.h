@@ -1,0 +1,49 @@
+/*
+ * Questions about a file's file system: its statistics, watches, handles and extended attributes.
+ * The cache's own file system answers for a dataset. None returns SHIM_PASS.
+ */
+#ifndef SHIM_OPS_VOLUME_H
+#define SHIM_OPS_VOLUME_H
+
+#include <fcntl.h>
+#include <sys/vfs.h>
+
+#include "shim/path/route.h"
+
+/* How a call names its file. */
+struct subject {
+	int fd; /* if there is no path */
+	const char *path;
+	enum {
+		SUBJECT_PATH,
+		SUBJECT_LINK,
+		SUBJECT_FD
+	} kind;
+};
+
+#define BY_PATH(path) ((struct subject){ AT_FDCWD, path, SUBJECT_PATH })
+#define BY_LINK(path) ((struct subject){ AT_FDCWD, path, SUBJECT_LINK })
+#define BY_FD(fd) ((struct subject){ fd, "", SUBJECT_FD })
+
+/* Besides enum route_flag: the call works on a descriptor that was opened with O_PATH. */
+#define VOLUME_ALLOWS_O_PATH (1 << 16)
+
+/* `flags` adds to those of the subject. */
+struct route volume_route(const char *call, struct subject subject, unsigned flags);
+
+/* The path to ask about the file system of a served place, and whether to call it read-only. */
+const char *volume_proxy(const struct place *place, struct subject subject, bool *read_only);
+
+long volume_statfs(struct subject subject, struct statfs *out);
+/* The index has no attributes. Whether the source is asked for one, or with NULL for the list. */
+bool volume_shows_sources_xattrs(const struct place *place, const char *name);
+long volume_get_xattr(struct subject subject, const char *name, void *value, size_t size);
+long volume_list_xattrs(struct subject subject, char *list, size_t size);
+long volume_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
+		      int flags);
+long volume_remove_xattr(struct subject subject, const char *name);
+long volume_add_watch(int fd, const char *path, uint32_t mask);
+long volume_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
+			   int flags);
+
+#endif

@@ -1,0 +1,285 @@
+#include "shim/path/marks.h"
+
+#include <string.h>
+
+#include "cachestore/host/base/hash.h"
+#include "shim/base/log.h"
+#include "shim/dataset/alias.h"
+#include "shim/dataset/identity.h"
+#include "shim/dataset/tagged_fd.h"
+#include "shim/file/refresh.h"
+#include "shim/path/stale.h"
+
+/* How far ahead of this node's clock a file server's may be, in seconds. */
+#define CLOCK_SKEW_MAX 300
+
+static void take_hold(struct route *route, const struct mount *mount)
+{
+	if (route->hold || mount->state == 0 || !mount->written.writable)
+		return;
+	/* Without it, a listing that overlaps the write may miss it; the next one will not. */
+	guard_enter();
+	route->hold = hold_take(cs_written_lock(&mount->written));
+	guard_leave();
+}
+
+/* Returns whether the mark is new. */
+static bool mark(struct mount *mount, uint64_t key)
+{
+	const bool is_new = !mount_is_marked(mount, key);
+
+	mount_mark(mount, key);
+	return is_new;
+}
+
+/*
+ * The write may reach the source and the node then lose power. So a mark that hides something in
+ * the index is on the disk first. A name that the index lacks needs no such mark.
+ */
+static void settle_marks(const struct mount *mount, bool hides_index)
+{
+	if (hides_index && mount->written.writable) {
+		guard_enter();
+		cs_written_sync(&mount->written);
+		guard_leave();
+	}
+	follow_all();
+}
+
+/* Other names of a hard-linked file, and those who have it open, know it by its inode. */
+static bool mark_inode(struct mount *mount, uint64_t ino, unsigned flags)
+{
+	if (flags & ROUTE_REMOVE)
+		mount_mark(mount, mount_unlinked_key(ino));
+	return mark(mount, cs_written_inode_key(ino));
+}
+
+/* A write through a descriptor must reach the source, never our copy. */
+static int check_descriptor(int fd)
+{
+	struct file *file = follow_get(fd);
+	bool stranded = file_is_served(file);
+
+	file_put(file);
+	return stranded ? -ESTALE : 0;
+}
+
+static int stat_target(const struct route *route, struct stat *st)
+{
+	struct file *file = *route->given_path ? NULL : file_get(route->given_dirfd);
+	bool by_name = *route->given_path || file_is_served(file);
+
+	file_put(file);
+	return by_name ? sys_stat(AT_FDCWD, route->place->path, st, AT_SYMLINK_NOFOLLOW)
+		       : sys_fstat(route->given_dirfd, st);
+}
+
+/* By mkdir, symlink or rename; `found` is what has the name now, if anything. */
+static bool may_replace_directory(unsigned flags, const struct stat *found)
+{
+	const bool is_rmdir = (flags & ROUTE_REMOVE) && (flags & ROUTE_DIRECTORY);
+
+	return (flags & WALK_NAME) && !(flags & ROUTE_CONTENT) && !is_rmdir &&
+	       !(found && S_ISREG(found->st_mode));
+}
+
+/* A temporary file is made exclusively, and some libraries rename it with an inline system call. */
+static bool may_make_temporary_file(unsigned flags)
+{
+	return (flags & ROUTE_EXCLUSIVE) && (flags & ROUTE_CONTENT);
+}
+
+static void mark_name(const struct route *route, const struct stat *found)
+{
+	const struct place *place = route->place;
+	const struct frontier *frontier = &place->frontier;
+	const bool is_named = frontier->length == place->length;
+	const bool has_parent = is_named && frontier->name_key != CS_ROOT_ID;
+	const unsigned flags = route->flags;
+	struct mount *mount = place->mount;
+	bool hides_index = place->indexed;
+
+	if (place->indexed)
+		mark_inode(mount, place->entry.ino, flags);
+	if (found)
+		hides_index |= mark_inode(mount, found->st_ino, flags) && found->st_nlink > 1;
+	hides_index |= mark(mount, frontier->name_key) && found && is_named;
+	if (is_named && may_replace_directory(flags, found))
+		mark(mount, cs_written_replaced_key(frontier->name_key));
+	if (has_parent &&
+	    ((flags & ROUTE_REMOVE) || ((flags & ROUTE_CREATE) && !(found && place->indexed))))
+		hides_index |= mark(mount, cs_written_inode_key(frontier->parent_ino));
+	if (has_parent && may_make_temporary_file(flags))
+		hides_index |= mark(mount, cs_written_temporary_key(frontier->parent_key));
+	settle_marks(mount, hides_index);
+}
+
+/* A new name in the bare mount point would never reach the source, and would hide the dataset. */
+static bool is_unmounted(const struct mount *mount)
+{
+	struct stat st;
+
+	if (mount->state < 0 || cover_has(&mount->covers, CS_ROOT_ID) ||
+	    sys_stat(AT_FDCWD, mount->prefix, &st, 0) < 0 ||
+	    st.st_dev == identity_device(mount, &mount->index.root) || mount_has_source(mount))
+		return false;
+	log_warn("cannot write below '%s': its source is not mounted", mount->prefix);
+	return true;
+}
+
+int marks_set_in_place(struct route *route)
+{
+	const struct place *place = route->place;
+	const unsigned flags = route->flags;
+	struct stat st;
+	bool exists;
+	int rc;
+
+	/* The kernel is about to fail on the way there. */
+	if (!place->complete)
+		return 0;
+	exists = stat_target(route, &st) == 0;
+	/* makedirs(exist_ok=True) is no reason to stop serving a directory. */
+	if (exists && S_ISDIR(st.st_mode) && (flags & (ROUTE_EXCLUSIVE | ROUTE_CONTENT)))
+		return 0;
+
+	if (!exists && is_unmounted(place->mount))
+		return -EROFS;
+	rc = exists ? stale_check(route, &st) : 0;
+	take_hold(route, place->mount);
+	mark_name(route, exists ? &st : NULL);
+	if (rc < 0)
+		return rc;
+	return *route->given_path ? 0 : check_descriptor(route->given_dirfd);
+}
+
+/* Moving a directory moves the datasets below it. */
+static void mark_datasets_below(struct route *route)
+{
+	const struct place *place = route->place;
+
+	for (struct mount *mount = place->view->mounts; mount; mount = mount->next) {
+		if (!mount->in_place || !mount_lies_below(mount, place->path, place->length))
+			continue;
+		mount_load(mount);
+		take_hold(route, mount);
+		settle_marks(mount, mark(mount, CS_ROOT_ID));
+	}
+}
+
+/* Whether a file or directory outside a dataset may be in its index as well. */
+static bool may_be_indexed(struct mount *mount, const struct stat *st)
+{
+	const bool is_hard_link = S_ISREG(st->st_mode) && st->st_nlink > 1;
+	const bool follows_links =
+		cs_definition_get(&mount->dataset.definition, CS_KEY_FOLLOW_LINKS, NULL);
+
+	if (!mount->in_place || !(is_hard_link || follows_links) || mount_load(mount) < 0)
+		return false;
+	cover_check(mount);
+	if (is_hard_link && identity_device(mount, &mount->index.root) == st->st_dev)
+		return true;
+	/* A job's own new files would fill the table, and are too young to have been listed. */
+	return follows_links && st->st_ctime <= mount->index.written_at + CLOCK_SKEW_MAX;
+}
+
+/* The first `length` bytes of the path may be in a dataset too, by a hard or a followed link. */
+static void mark_other_names(struct route *route, size_t length)
+{
+	struct place *place = route->place;
+	const char kept = place->path[length];
+	struct stat st;
+	int rc;
+
+	place->path[length] = '\0';
+	rc = sys_stat(AT_FDCWD, place->path, &st, AT_SYMLINK_NOFOLLOW);
+	place->path[length] = kept;
+	if (rc < 0 || !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode)))
+		return;
+	for (struct mount *mount = place->view->mounts; mount; mount = mount->next) {
+		if (!may_be_indexed(mount, &st))
+			continue;
+		take_hold(route, mount);
+		settle_marks(mount, mark_inode(mount, st.st_ino, 0));
+	}
+}
+
+static bool any_follows_links(const struct view *view)
+{
+	for (const struct mount *mount = view->mounts; mount; mount = mount->next)
+		if (mount->in_place &&
+		    cs_definition_get(&mount->dataset.definition, CS_KEY_FOLLOW_LINKS, NULL))
+			return true;
+	return false;
+}
+
+static void mark_links(struct route *route)
+{
+	const struct place *place = route->place;
+	const bool changes_name =
+		(route->flags & (ROUTE_CREATE | ROUTE_REMOVE)) && any_follows_links(place->view);
+
+	if (changes_name || (route->flags & ROUTE_CHANGE))
+		mark_other_names(route, place->length);
+	if (changes_name)
+		mark_other_names(route, place_parent_length(place));
+}
+
+static long take_hold_from(struct route *route, struct route *other)
+{
+	if (!route->hold) {
+		route->hold = other->hold;
+		other->hold = NULL;
+	}
+	return 0;
+}
+
+/* Marks the write as if it were made by the dataset's own path. */
+static int mark_alias(struct route *route)
+{
+	const unsigned flags = (route->flags & ~(WALK_RULES | WALK_EMPTY)) | ROUTE_NO_ALIAS;
+	char *path;
+	long rc = 0;
+
+	if ((route->flags & ROUTE_NO_ALIAS) || strcmp(route->place->path, "/dev/null") == 0)
+		return 0;
+	path = pool_get_text();
+	if (path && alias_resolve(route->place->view, route->place->path, path)) {
+		struct route same = route_to(route->call, AT_FDCWD, path, flags);
+
+		rc = ROUTE(same, 0, take_hold_from(route, &same));
+	}
+	pool_put_text(path);
+	return rc == -ESTALE ? -ESTALE : 0;
+}
+
+int marks_set_outside(struct route *route)
+{
+	if (!(view_poll() & VIEW_HAS_IN_PLACE))
+		return 0;
+	if ((route->flags & ROUTE_REMOVE) && route->place->length > 0)
+		mark_datasets_below(route);
+	mark_links(route);
+	return mark_alias(route);
+}
+
+void marks_set_for_descriptor(int fd)
+{
+	/* Each process whose output goes to a file comes here, so it searches for no alias. */
+	const unsigned flags = WALK_EMPTY | ROUTE_CHANGE | ROUTE_CREATE | ROUTE_NO_ALIAS;
+	struct route route = route_to("write", fd, "", flags);
+	struct stat st;
+
+	if (sys_fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_nlink > 0)
+		ROUTE(route, 0, route_keep_hold(&route, fd));
+}
+
+uint64_t marks_hash_name(int fd)
+{
+	char *path = pool_get_text();
+	const uint64_t hash =
+		path && proxy_kernel_path(fd, path) ? cs_hash(path, strlen(path), 0) : 0;
+
+	pool_put_text(path);
+	return hash;
+}

@@ -1,0 +1,19 @@
+/*
+ * openat2's rules of resolution, for a walk that has any of WALK_RULES. Each check returns 0, or
+ * the error that the kernel would give. A mapped dataset counts as a mount of its own.
+ *
+ * Under WALK_BENEATH and WALK_IN_ROOT, the place's anchor is the directory that it must stay in.
+ */
+#ifndef SHIM_PATH_RESOLVE_RULES_H
+#define SHIM_PATH_RESOLVE_RULES_H
+
+#include "shim/path/lookup.h"
+
+/* The walk has just stepped down to the place's path. */
+int rules_check_descent(struct place *place);
+/* It is about to step up from there. */
+int rules_check_ascent(struct place *place);
+/* It is about to follow a symbolic link. */
+int rules_check_link(const struct place *place, bool is_absolute);
+
+#endif

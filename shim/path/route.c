@@ -1,0 +1,240 @@
+#include "shim/path/route.h"
+
+#include <string.h>
+
+#include "shim/base/log.h"
+#include "shim/dataset/identity.h"
+#include "shim/file/file.h"
+#include "shim/path/marks.h"
+#include "shim/path/passthrough.h"
+#include "shim/path/walk.h"
+#include "shim/path/write.h"
+
+#define RETRIES_MAX 16
+
+unsigned route_flags_from(bool follows, bool may_be_empty)
+{
+	return (follows ? WALK_FOLLOW : 0) | (may_be_empty ? WALK_EMPTY : 0);
+}
+
+unsigned route_flags_from_at(int at_flags)
+{
+	return route_flags_from(!(at_flags & AT_SYMLINK_NOFOLLOW), at_flags & AT_EMPTY_PATH);
+}
+
+static void release_place(struct route *route)
+{
+	if (route->place)
+		place_release(route->place);
+	route->place = route->served = NULL;
+}
+
+static bool end(struct route *route)
+{
+	release_place(route);
+	if (route->hold)
+		hold_release(route->hold);
+	return false;
+}
+
+static bool fail(struct route *route, int rc)
+{
+	log_debug("%s '%s': %s", route->call, route->given_path, cs_strerror(rc));
+	route->result = rc;
+	return end(route);
+}
+
+static bool ask_kernel(struct route *route)
+{
+	const struct place *place = route->place;
+	const bool is_named = *route->given_path || (route->flags & WALK_OPEN);
+	const bool detoured = place && place->detoured && is_named;
+
+	route->served = NULL;
+	route->dirfd = detoured ? AT_FDCWD : route->given_dirfd;
+	route->path = detoured ? place->path : route->given_path;
+	/* The call may block and be cancelled, so hold nothing that is not needed. */
+	if (place && !place->touched && !detoured && place->kind != PLACE_ANCESTOR)
+		release_place(route);
+	return true;
+}
+
+static bool pass(struct route *route)
+{
+	log_debug("%s '%s': %s", route->call, route->given_path,
+		  route->place && route->place->mount ? "passed to the source" : "passed through");
+	return ask_kernel(route);
+}
+
+static bool serve(struct route *route)
+{
+	struct place *place = route->place;
+
+	if (place->kind == PLACE_ANCESTOR)
+		place->entry = identity_of_ancestor(place->path, place->length);
+	log_debug("%s '%s': served as '%s'", route->call, route->given_path, place->path);
+	route->served = place;
+	return true;
+}
+
+static int walk(struct route *route)
+{
+	const unsigned flags = route->flags | (route->flags & ROUTE_WRITES ? WALK_WRITE : 0);
+
+	for (;; view_poll()) {
+		int rc;
+
+		release_place(route);
+		rc = walk_path(&route->place, route->given_dirfd, route->given_path, flags);
+		/* A fill drops marks once it has published, so they count only with its index. */
+		if (rc == SHIM_PASS || !route->place || !route->place->touched ||
+		    !view_is_outdated(route->place->view) || ++route->retries > RETRIES_MAX)
+			return rc;
+	}
+}
+
+static bool decide_write(struct route *route)
+{
+	int rc;
+
+	spare_close_all(); /* marking may take the last free number */
+	rc = write_prepare(route);
+	if (rc == SHIM_PASS)
+		return serve(route);
+	return rc < 0 ? fail(route, rc) : pass(route);
+}
+
+/* With `asked`, the kernel has already failed on the caller's own path. */
+static bool decide(struct route *route, bool asked)
+{
+	int rc = walk(route);
+	const struct place *place = route->place;
+
+	route->stage = ROUTE_WALKED;
+	if (rc == SHIM_PASS) {
+		release_place(route);
+		return asked ? end(route) : pass(route);
+	}
+	if (rc < 0 || !place)
+		return fail(route, rc);
+	if (route->flags & ROUTE_WRITES)
+		return decide_write(route);
+	if (place->kind == PLACE_ABSENT)
+		return fail(route, -ENOENT);
+	if (place->kind == PLACE_ANCESTOR && !asked && !(route->flags & WALK_OPEN))
+		return pass(route);
+	if (place->kind != PLACE_REAL)
+		return serve(route);
+
+	if (place->complete && !place->touched && !place->detoured &&
+	    !(route->flags & ROUTE_UNSCREENED))
+		screen_learn(route->given_dirfd, route->given_path, route->flags & WALK_FOLLOW);
+	return asked && !place->detoured ? end(route) : pass(route);
+}
+
+static bool begin(struct route *route)
+{
+	const char *path = route->given_path;
+	const unsigned flags = route->flags;
+
+	route->stage = ROUTE_SCREENED;
+	route->dirfd = route->given_dirfd;
+	route->path = path;
+	if (!view_poll() || !path)
+		return true;
+	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_UNSCREENED) ||
+	    !screen_passes(route->given_dirfd, path, flags & WALK_FOLLOW))
+		return decide(route, false);
+	log_debug("%s '%s': passed through", route->call, path);
+	return true;
+}
+
+/* The kernel has no mapped dataset, and it takes a placeholder under /proc for a loop. */
+static bool reconsider_screened(struct route *route)
+{
+	const bool had_datasets = view_poll();
+	const unsigned kinds = view_poll_for_cache();
+
+	if (!kinds || !route->given_path)
+		return end(route);
+	if (route->result == -ENOENT &&
+	    (!(kinds & VIEW_HAS_MAPPED) ||
+	     (had_datasets && screen_confirms_absence(route->given_dirfd, route->given_path))))
+		return end(route);
+	route->flags |= WALK_THOROUGH;
+	return decide(route, true);
+}
+
+static bool reconsider_walked(struct route *route)
+{
+	const struct place *place = route->place;
+
+	if (!place || route->served || (route->flags & ROUTE_WRITES))
+		return end(route);
+	if (place->kind == PLACE_ANCESTOR)
+		return serve(route);
+	if (place->mount && place->mount->state < 0 && !mount_has_source(place->mount))
+		return fail(route, -EIO);
+	/* A link that is newer than the index may lead to a mapped dataset. */
+	if (place->mount && !(route->flags & WALK_THOROUGH) && (view_poll() & VIEW_HAS_MAPPED)) {
+		route->flags |= WALK_THOROUGH;
+		return decide(route, !place->detoured);
+	}
+	return end(route);
+}
+
+static bool advance(struct route *route)
+{
+	if (route->stage == ROUTE_FRESH)
+		return begin(route);
+	if (route->result >= 0)
+		return end(route);
+	if (route->result == SHIM_PASS)
+		return pass(route);
+	if (route->result == SHIM_RETRY) {
+		view_poll();
+		return ++route->retries > RETRIES_MAX ? fail(route, -EIO) : decide(route, false);
+	}
+	/* The program's need of a descriptor comes before ours. */
+	if (route->result == -EMFILE && route->retries++ == 0 && view_poll() &&
+	    !guard_in_vfork_child() && packs_drop_idle())
+		return true;
+	if (route->stage == ROUTE_SCREENED && (route->result == -ENOENT || route->result == -ELOOP))
+		return reconsider_screened(route);
+	return route->result == -ENOENT ? reconsider_walked(route) : end(route);
+}
+
+bool route_advance(struct route *route)
+{
+	const bool goes_on = advance(route);
+
+	if (goes_on && !route->served && (route->flags & WALK_OPEN))
+		spare_close_all();
+	return goes_on;
+}
+
+long route_move_hold(struct route *route, long fd)
+{
+	struct file *file;
+
+	if (fd < 0 || guard_in_vfork_child() || !table_provide((int)fd, false))
+		return fd;
+	file = file_create(FILE_WRITER, NULL, 0);
+	if (!file)
+		return fd;
+	file->opened_as = marks_hash_name((int)fd);
+	file->hold = route->hold;
+	route->hold = NULL;
+	return file_install(file, (int)fd);
+}
+
+const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path, unsigned flags)
+{
+	struct place *place = NULL;
+
+	if (path && view_poll() && walk_path(&place, dirfd, path, flags | WALK_THOROUGH) == 0 &&
+	    place->detoured && strlen(place->path) < PATH_MAX)
+		path = memcpy(buffer, place->path, strlen(place->path) + 1);
+	place_release(place);
+	return path;
+}

@@ -1,0 +1,138 @@
+#include "shim/path/stale.h"
+
+#include "cachestore/host/base/hash.h"
+#include "shim/base/log.h"
+#include "shim/dataset/live.h"
+
+#define READS 2048
+
+/* The files that this process has read lately: half of a name's key, over a stamp of its bytes. */
+static _Atomic uint64_t reads[READS];
+
+/* A new mode or link is no update to lose, so the change time is left out. */
+static uint32_t stamp_of(uint64_t size, struct timespec mtime)
+{
+	return (size * 0x9e3779b1 + mtime.tv_sec) * 0x85ebca6b + mtime.tv_nsec;
+}
+
+static _Atomic uint64_t *read_of(const struct place *place)
+{
+	return &reads[place->frontier.name_key % READS];
+}
+
+void stale_note_read(const struct place *place)
+{
+	const uint64_t name = place->frontier.name_key >> 32 << 32;
+
+	atomic_store_explicit(read_of(place),
+			      name | stamp_of(place->entry.size, place->entry.mtime),
+			      memory_order_relaxed);
+}
+
+static bool was_read(const struct place *place)
+{
+	return *read_of(place) >> 32 == place->frontier.name_key >> 32;
+}
+
+/*
+ * A chmod or a move destroys nothing, but its mark would hide from a later step that the file has
+ * an update. So the update is noted under the file's inode, until the job has been told of it.
+ */
+enum update_mark {
+	UPDATE_NOTED = 3,
+	UPDATE_TOLD
+};
+
+static uint64_t update_key(const struct stat *found, enum update_mark mark)
+{
+	return cs_hash(&found->st_ino, sizeof(found->st_ino), mark);
+}
+
+static bool has_noted_update(const struct mount *mount, const struct stat *found)
+{
+	return cs_written_has_exactly(&mount->written, update_key(found, UPDATE_NOTED)) &&
+	       !cs_written_has_exactly(&mount->written, update_key(found, UPDATE_TOLD));
+}
+
+/* Whether the name is served unchecked, and the source has other bytes than the job may know. */
+static bool hides_update(const struct place *place)
+{
+	struct cs_entry now;
+	struct stat st;
+
+	if (place->kind != PLACE_ENTRY || !S_ISREG(place->entry.mode) ||
+	    live_needs_check(place->mount, &place->entry, true) ||
+	    !((place->entry.flags & CS_ENTRY_BULK) || was_read(place)))
+		return false;
+	/* An empty file, such as a lock, has nothing to lose. */
+	if (live_stat(AT_FDCWD, place->path, &st, 0) < 0 || st.st_size == 0)
+		return false;
+	/* A fill may have taken the update in since this process read the file. */
+	if (was_read(place) && (uint32_t)*read_of(place) != stamp_of(st.st_size, st.st_mtim))
+		return true;
+	now = cs_entry_from_stat(&st);
+	now.ctime = place->entry.ctime;
+	return !cs_entry_same_version(&place->entry, &now);
+}
+
+/*
+ * Another process may have done the reading, as in `cp -r && rm -r`. So whatever discards all of
+ * the file is suspect, and an overwrite or a move only if this process has read it.
+ */
+static bool may_rest_on_old_bytes(const struct route *route)
+{
+	if (route->flags & ROUTE_DISCARD)
+		return true;
+	return (route->flags & (ROUTE_OVERWRITE | ROUTE_REMOVE)) && was_read(route->place);
+}
+
+/* Whether the removal of a whole tree has come to a file that an earlier listing did not show. */
+static bool removes_hidden_file(const struct route *route)
+{
+	const struct place *place = route->place;
+	const unsigned unlinks = ROUTE_REMOVE | ROUTE_CONTENT;
+
+	return (route->flags & unlinks) == unlinks && route->given_dirfd != AT_FDCWD &&
+	       place->frontier.is_hidden && place->frontier.length == place->length;
+}
+
+static int refuse(const struct place *place, const struct stat *found)
+{
+	mount_mark(place->mount, update_key(found, UPDATE_TOLD));
+	log_warn(
+		"refusing once to replace or remove '%s': another writer has changed it since the "
+		"last fill, and this job may have been served the old version (it now gets the new "
+		"one, so start again from the step that reads or copies it)",
+		place->path);
+	return -ESTALE;
+}
+
+static int judge(const struct route *route, const struct stat *found)
+{
+	const struct place *place = route->place;
+
+	if (!S_ISREG(found->st_mode))
+		return 0;
+	if ((route->flags & (ROUTE_DISCARD | ROUTE_OVERWRITE)) &&
+	    has_noted_update(place->mount, found))
+		return refuse(place, found);
+	if (found->st_size > 0 && removes_hidden_file(route))
+		return refuse(place, found);
+	if (!hides_update(place))
+		return 0;
+	if (may_rest_on_old_bytes(route))
+		return refuse(place, found);
+	if (!(route->flags & ROUTE_CONTENT))
+		mount_mark(place->mount, update_key(found, UPDATE_NOTED));
+	return 0;
+}
+
+int stale_check(const struct route *route, const struct stat *found)
+{
+	const int rc = judge(route, found);
+
+	/* From here on, a difference may be this process's own write. */
+	if (was_read(route->place))
+		*read_of(route->place) = 0;
+	return rc;
+}

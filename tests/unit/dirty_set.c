@@ -1,0 +1,114 @@
+#include "cachestore/host/runtime/dirty_set.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/unit/support.h"
+
+/* Two views of one table, as a job and a fill have. */
+static struct cs_written job, fill;
+
+static void set_up(void)
+{
+	scratch_create();
+	cr_assert_eq(cs_written_open(&job, scratch, "/data", false), 0);
+	cr_assert_eq(cs_written_open(&fill, scratch, "/data", true), 0);
+	cr_assert(cs_written_has(&job, 1), "a new table cannot know what was written before it");
+	cs_written_expire(&fill, cs_written_begin_listing(&fill));
+}
+
+TestSuite(written, .init = set_up, .fini = scratch_remove);
+
+static void mark(uint64_t first, uint64_t end)
+{
+	for (uint64_t ino = first; ino < end; ino++)
+		cs_written_mark(&job, cs_written_inode_key(ino));
+}
+
+static uint64_t count_marked(uint64_t first, uint64_t end)
+{
+	uint64_t count = 0;
+
+	for (uint64_t ino = first; ino < end; ino++)
+		count += cs_written_has(&fill, cs_written_inode_key(ino));
+	return count;
+}
+
+static void refill(void)
+{
+	cs_written_expire(&fill, cs_written_begin_listing(&fill));
+}
+
+Test(written, just_what_is_marked_shows_in_every_view)
+{
+	const uint64_t sequence = cs_written_sequence(&fill);
+
+	cr_assert_not(cs_written_any(&fill));
+	mark(0, 20000);
+	cr_assert(cs_written_any(&fill));
+	cr_assert_neq(cs_written_sequence(&fill), sequence);
+	cr_assert_eq(count_marked(0, 20000), 20000);
+	cr_assert_eq(count_marked(20000, 40000), 0);
+}
+
+Test(written, a_listing_expires_only_the_marks_from_before_it_began)
+{
+	uint32_t ticket;
+
+	mark(0, 200);
+	ticket = cs_written_begin_listing(&fill);
+	mark(100, 300);
+	cr_assert_eq(count_marked(0, 300), 300);
+	cs_written_expire(&fill, ticket);
+	cr_assert_eq(count_marked(0, 100), 0);
+	cr_assert_eq(count_marked(100, 300), 200);
+	refill();
+	cr_assert_not(cs_written_any(&job));
+}
+
+Test(written, no_mark_expires_while_a_write_is_under_way)
+{
+	const int lock = cs_written_lock(&job);
+
+	cr_assert_geq(lock, 0);
+	mark(0, 1);
+	refill();
+	cr_assert_eq(count_marked(0, 1), 1);
+	close(lock);
+	refill();
+	cr_assert_eq(count_marked(0, 1), 0);
+}
+
+Test(written, an_overflow_marks_everything_until_the_next_listing)
+{
+	mark(0, 200000);
+	cr_assert_eq(count_marked(0, 300000), 300000);
+	refill();
+	mark(500000, 520000);
+	cr_assert_eq(count_marked(0, 300000), 0);
+	cr_assert_eq(count_marked(500000, 520000), 20000);
+}
+
+Test(written, processes_that_mark_at_once_lose_nothing)
+{
+	for (uint64_t child = 0; child < 4; child++) {
+		if (fork() == 0) {
+			mark(child * 10000, (child + 2) * 10000);
+			_exit(0);
+		}
+	}
+	while (wait(NULL) > 0)
+		continue;
+	cr_assert_eq(count_marked(0, 50000), 50000);
+}
+
+Test(written, a_damaged_table_is_replaced_only_when_asked)
+{
+	struct cs_written other;
+
+	cr_assert_eq(truncate(job.path, 10), 0);
+	cr_assert_eq(cs_written_open(&other, scratch, "/data", false), -EBADMSG);
+	cr_assert_not(cs_written_any(&other));
+	cr_assert_eq(cs_written_open(&other, scratch, "/data", true), 0);
+	cs_written_close(&other);
+}

@@ -1,0 +1,67 @@
+#include "cachestore/write/write_lock.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "tests/unit/support.h"
+
+#define NAME "+data"
+#define PURPOSE 7
+
+static void create_cache(void)
+{
+	scratch_create();
+	cr_assert_eq(cs_cache_prepare(scratch), 0);
+}
+
+TestSuite(lease, .init = create_cache, .fini = scratch_remove);
+
+static void *wait_for_lease(void *out)
+{
+	*(int *)out = cs_lease_wait(scratch, NAME, PURPOSE);
+	return NULL;
+}
+
+Test(lease, a_dataset_has_one_holder_at_a_time)
+{
+	const int lease = cs_lease_try(scratch, NAME);
+
+	cr_assert_geq(lease, 0);
+	cr_assert_eq(cs_lease_try(scratch, NAME), -EWOULDBLOCK);
+	cr_assert_eq(cs_lease_borrow(scratch, NAME), -EWOULDBLOCK);
+	cr_assert_geq(cs_lease_try(scratch, "+other"), 0);
+	close(lease);
+	cr_assert_geq(cs_lease_try(scratch, NAME), 0);
+}
+
+Test(lease, a_borrower_learns_that_someone_waits_and_what_for)
+{
+	const int borrowed = cs_lease_borrow(scratch, NAME);
+	pthread_t waiter;
+	int lease = -1;
+
+	cr_assert(borrowed >= 0 && !cs_lease_is_recalled(borrowed));
+	cr_assert_eq(pthread_create(&waiter, NULL, wait_for_lease, &lease), 0);
+	while (!cs_lease_is_recalled(borrowed))
+		usleep(1000);
+	cr_assert_not(cs_lease_is_awaited(borrowed, PURPOSE));
+	cr_assert(cs_lease_is_awaited(borrowed, PURPOSE - 1));
+	cr_assert(cs_lease_is_awaited(borrowed, PURPOSE + 1));
+	close(borrowed);
+	pthread_join(waiter, NULL);
+	cr_assert(lease >= 0 && !cs_lease_is_recalled(lease));
+}
+
+Test(lease, a_claim_may_grow_and_shrink_and_ends_with_its_holder)
+{
+	static const uint64_t claims[] = { 5000, UINT64_C(1) << 50, 300 };
+	const int lease = cs_lease_try(scratch, NAME);
+
+	cr_assert_eq(cs_lease_claimed(scratch, NAME), 0);
+	for (size_t i = 0; i < COUNT_OF(claims); i++) {
+		cr_assert_eq(cs_lease_claim(lease, claims[i]), 0);
+		cr_assert_eq(cs_lease_claimed(scratch, NAME), claims[i]);
+	}
+	close(lease);
+	cr_assert_eq(cs_lease_claimed(scratch, NAME), 0);
+}

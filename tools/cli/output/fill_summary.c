@@ -1,0 +1,120 @@
+#include "tools/cli/output/fill_summary.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "tools/cli/command.h"
+#include "tools/ingest/budget.h"
+#include "tools/util/report.h"
+#include "tools/util/text.h"
+
+static double cpu_seconds(void)
+{
+	return (double)clock() / CLOCKS_PER_SEC;
+}
+
+static double cpu_seconds_per_gb(const struct fill_result *result)
+{
+	return result->fetched_bytes ? cpu_seconds() * 1e9 / (double)result->fetched_bytes : 0;
+}
+
+static void print_summary(const char *prefix, const struct fill_result *result, double seconds)
+{
+	const struct cs_changes *changes = &result->changes;
+
+	report_escaped(stdout, prefix);
+	printf(": %s, %s", text_count(result->totals.files, "file").text,
+	       text_size((double)result->totals.bytes).text);
+	if (result->waited) {
+		printf("; filled by another process in %s", text_duration(seconds).text);
+	} else {
+		printf(" (%" PRIu64 " new, %" PRIu64 " changed, %" PRIu64 " removed)",
+		       changes->added, changes->changed, changes->removed);
+		printf("; fetched %s, %s in %s", text_count(result->fetched_files, "file").text,
+		       text_size((double)result->fetched_bytes).text, text_duration(seconds).text);
+	}
+	if (result->fetched_bytes > 0)
+		printf(" (%s/s, %u in flight, %.1f CPU s/GB)",
+		       text_size((double)result->fetched_bytes / seconds).text, result->jobs,
+		       cpu_seconds_per_gb(result));
+	if (result->dropped_bytes > 0)
+		printf("; dropped %s", text_size((double)result->dropped_bytes).text);
+	if (result->failed_files > 0)
+		printf("; %" PRIu64 " failed", result->failed_files);
+	if (result->peers > 0)
+		printf("; in a pool of %" PRIu64 ", it has %" PRIu64 " of the %s that it owns",
+		       result->peers, result->share_files - result->share_missing_files,
+		       text_count(result->share_files, "file").text);
+	else if (result->missing_files > result->failed_files - result->absent_files)
+		printf("; %s not cached", text_count(result->missing_files, "file").text);
+	if (result->limit)
+		printf(" (reached the budget of --%s)", budget_limit_name(result->limit));
+	putchar('\n');
+}
+
+static bool print_json(const char *prefix, const char *source, const struct fill_result *result,
+		       double seconds)
+{
+	const struct {
+		const char *name;
+		uint64_t value;
+	} counts[] = {
+		{ "files", result->totals.files },
+		{ "directories", result->totals.directories },
+		{ "bytes", result->totals.bytes },
+		{ "added_files", result->changes.added },
+		{ "changed_files", result->changes.changed },
+		{ "removed_files", result->changes.removed },
+		{ "skipped_files", result->skipped },
+		{ "links_leaving", result->links_leaving },
+		{ "fetched_files", result->fetched_files },
+		{ "fetched_bytes", result->fetched_bytes },
+		{ "failed_files", result->failed_files },
+		{ "missing_files", result->missing_files },
+		{ "missing_bytes", result->missing_bytes },
+		{ "peers", result->peers },
+		{ "share_files", result->share_files },
+		{ "share_missing_files", result->share_missing_files },
+		{ "dropped_bytes", result->dropped_bytes },
+		{ "evicted_bytes", result->evicted_bytes },
+		{ "first_jobs", result->first_jobs },
+		{ "jobs", result->jobs },
+		{ "retries", result->retries },
+		{ "replaced_connections", result->replaced_connections },
+	};
+	json_t *object;
+
+	object = json_pack(
+		"{so so ss ss? sb sb ss sf sf sf}", "prefix", text_json(prefix), "source",
+		text_json(source), "snapshot", text_digest(result->totals.digest).text,
+		"limited_by", budget_limit_name(result->limit), "published", result->changes.any,
+		"waited", result->waited, "engine", result->engine, "seconds", seconds,
+		"cpu_seconds", cpu_seconds(), "cpu_seconds_per_gb", cpu_seconds_per_gb(result));
+	for (size_t i = 0; object && i < sizeof(counts) / sizeof(*counts); i++)
+		json_object_set_new(object, counts[i].name,
+				    json_integer((json_int_t)counts[i].value));
+	return command_print_json(object);
+}
+
+bool summary_print(const struct options *options, const struct fill_request *request,
+		   const struct fill_result *result, double seconds)
+{
+	const char *prefix = cs_definition_get(&request->definition, CS_KEY_PREFIX, NULL);
+	const char *source = cs_definition_get(&request->definition, CS_KEY_SOURCE, NULL);
+
+	if (result->links_leaving > 0 &&
+	    !cs_definition_get(&request->definition, SOURCE_KEY_FOLLOW_LINKS, NULL))
+		report("%s %s the dataset%s", text_count(result->links_leaving, "link").text,
+		       result->links_leaving == 1 ? "leaves" : "leave",
+		       *source == '/' && !result->has_shards
+			       ? " (--follow-links would cache the targets)"
+			       : "");
+	if (result->limit && result->missing_bytes == result->totals.bytes && !request->follow)
+		report("--%s leaves no room for any file (in a size, a bare number is bytes)",
+		       budget_limit_name(result->limit));
+	if (option_is_on(options, OPTION_JSON))
+		return print_json(prefix, source, result, seconds);
+	if (!option_is_on(options, OPTION_QUIET))
+		print_summary(prefix, result, seconds);
+	return true;
+}

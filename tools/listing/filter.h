@@ -1,0 +1,39 @@
+/*
+ * Chooses names by --include and --exclude patterns.
+ *
+ * A pattern without a slash is matched against each name, at any depth. One with a slash is matched
+ * against the path from the root, and there `*` crosses slashes. A final slash means directories
+ * only. What matches a directory applies to everything in it, and an exclusion always wins.
+ */
+#ifndef TOOLS_LISTING_FILTER_H
+#define TOOLS_LISTING_FILTER_H
+
+#include "cachestore/host/read/dataset.h"
+
+#define FILTER_KEY_INCLUDE "include"
+#define FILTER_KEY_EXCLUDE "exclude"
+
+enum filter_verdict {
+	FILTER_DROP,
+	FILTER_SEARCH, /* a directory that is kept only because something in it may be included */
+	FILTER_KEEP,
+};
+
+/* The verdict on the root, under the patterns in a dataset's definition. */
+enum filter_verdict filter_root(const struct cs_definition *patterns);
+/* The verdict on `path`, given the one on its directory, which was not dropped. */
+enum filter_verdict filter_judge(const struct cs_definition *patterns, enum filter_verdict parent,
+				 const char *path, bool is_dir);
+/*
+ * The same for a path whose directories have not been judged. Without `includes`, only
+ * exclusions count.
+ */
+enum filter_verdict filter_judge_whole(const struct cs_definition *patterns, bool includes,
+				       const char *path, bool is_dir);
+
+bool filter_matches_one(const char *text, const char *path, bool is_dir);
+/* Whether the path matches any of the patterns that the definition has under `key`. */
+bool filter_matches(const struct cs_definition *patterns, const char *key, const char *path,
+		    bool is_dir);
+
+#endif

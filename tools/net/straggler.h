@@ -1,0 +1,31 @@
+/*
+ * Tells a connection that is much slower than its fellows. A new one gets another port, and with it
+ * very likely another network path and another server.
+ *
+ * Threads: calls may overlap.
+ */
+#ifndef TOOLS_NET_STRAGGLER_H
+#define TOOLS_NET_STRAGGLER_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PACE_CLASSES 64
+
+/* What is usual for requests of each size. Set `lock`, and zero the rest. */
+struct pace {
+	pthread_mutex_t lock;
+	double median[PACE_CLASSES];
+	unsigned samples[PACE_CLASSES];
+	uint8_t strikes[UINT16_MAX + 1]; /* slow requests in a row, by local port */
+};
+
+/* Notes a request for `bytes` that succeeded. */
+void pace_note(struct pace *pace, uint16_t port, uint64_t bytes, double seconds);
+/* True, once, for a connection whose latest requests were all slow. */
+bool pace_condemns(struct pace *pace, uint16_t port);
+/* Whether a request under way would end sooner if it started again on another connection. */
+bool pace_is_hopeless(struct pace *pace, uint64_t bytes, uint64_t received, double seconds);
+
+#endif

@@ -1,0 +1,226 @@
+#include "tools/plan/job_table.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/manifest/record.h"
+#include "tools/plan/amount.h"
+#include "tools/util/text.h"
+
+#define SEPARATORS ",;\t|"
+#define TITLE_LINES_MAX 20
+#define UNIT_MAX 16
+
+static const struct {
+	const char *name;
+	enum amount_kind kind;
+} columns[SHEET_COLUMNS] = {
+	[SHEET_JOB] = { "job" },
+	[SHEET_DATASET] = { "dataset" },
+	[SHEET_SIZE] = { "size", AMOUNT_BYTES },
+	[SHEET_DEMAND] = { "demand", AMOUNT_RATE },
+	[SHEET_BATCH] = { "batch", AMOUNT_COUNT },
+	[SHEET_SAMPLE_SIZE] = { "sample_size", AMOUNT_BYTES },
+	[SHEET_STEP_SECONDS] = { "step_seconds", AMOUNT_SECONDS },
+	[SHEET_FILES] = { "files", AMOUNT_COUNT },
+};
+
+struct header {
+	char separator;
+	unsigned width;
+	unsigned places[SHEET_COLUMNS]; /* from 1, and 0 if there is no such column */
+	char units[SHEET_COLUMNS][UNIT_MAX];
+	const char *twice; /* a column that it has more than once */
+};
+
+struct sheet {
+	struct text_file file;
+	struct header header;
+	struct record record, trial;
+	unsigned commas;
+	char *error;
+};
+
+int sheet_fail(struct sheet *sheet, const char *format, ...)
+{
+	const int start = sprintf(sheet->error, "line %" PRIu64 ": ", sheet->record.line);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(sheet->error + start, WORKLOAD_ERROR_MAX - start, format, args);
+	va_end(args);
+	return -EINVAL;
+}
+
+/* Makes "Sample size (kB)" into "sample_size", and returns "kB". */
+static const char *split_title(char *title)
+{
+	char *unit = title + strcspn(title, "([");
+
+	if (*unit) {
+		*unit++ = '\0';
+		unit[strcspn(unit, ")]")] = '\0';
+	}
+	for (char *letter = text_trim(title); *letter; letter++)
+		*letter = (char)(strchr(" -\n", *letter) ? '_' : tolower(*letter));
+	return text_trim(unit);
+}
+
+/* Whether the record is a header, which it is if it names two columns. */
+static bool try_header(struct sheet *sheet, char separator, struct header *out)
+{
+	struct record *trial = &sheet->trial;
+	unsigned known = 0;
+
+	stpcpy(trial->text, sheet->record.text);
+	if (record_split(trial, separator))
+		return false;
+	*out = (struct header){ separator, trial->count };
+	for (unsigned i = 0; i < trial->count; i++) {
+		const char *unit = split_title(trial->fields[i]);
+
+		for (int column = 0; column < SHEET_COLUMNS; column++) {
+			if (strcmp(trial->fields[i], columns[column].name) != 0)
+				continue;
+			if (out->places[column])
+				out->twice = columns[column].name;
+			else
+				known++;
+			out->places[column] = i + 1;
+			snprintf(out->units[column], UNIT_MAX, "%s", unit);
+		}
+	}
+	return known >= 2;
+}
+
+static int check_header(struct sheet *sheet)
+{
+	const struct header *header = &sheet->header;
+	const unsigned *places = header->places;
+
+	if (header->twice)
+		return sheet_fail(sheet, "the header has two columns called '%s'", header->twice);
+	for (int column = SHEET_JOB; column <= SHEET_SIZE; column++)
+		if (!places[column])
+			return sheet_fail(sheet, "the header has no column called '%s'",
+					  columns[column].name);
+	if (!places[SHEET_DEMAND] &&
+	    !(places[SHEET_BATCH] && places[SHEET_SAMPLE_SIZE] && places[SHEET_STEP_SECONDS]))
+		return sheet_fail(sheet, "the header has no column called 'demand', nor all of "
+					 "'batch', 'sample_size' and 'step_seconds'");
+	for (int column = SHEET_SIZE; column < SHEET_COLUMNS; column++)
+		if (amount_unit(header->units[column], columns[column].kind) == 0)
+			return sheet_fail(sheet, "the column '%s' has the unknown unit '%s'",
+					  columns[column].name, header->units[column]);
+	return 0;
+}
+
+static int read_record(struct sheet *sheet, char separator)
+{
+	const char *fault;
+	const int rc = record_read(&sheet->record, &sheet->file, separator, &fault);
+
+	return rc < 0 ? sheet_fail(sheet, "%s", fault) : rc;
+}
+
+static int find_header(struct sheet *sheet)
+{
+	int rc = 0;
+
+	while (sheet->file.line <= TITLE_LINES_MAX && (rc = read_record(sheet, ',')) > 0)
+		for (const char *separator = SEPARATORS; *separator; separator++)
+			if (try_header(sheet, *separator, &sheet->header))
+				return check_header(sheet);
+	sheet->record.line = 1;
+	return rc < 0 ? rc : sheet_fail(sheet, "expected a header such as job,dataset,size,demand");
+}
+
+int sheet_open(struct sheet **out, int fd, char error[WORKLOAD_ERROR_MAX])
+{
+	struct sheet *sheet = *out = calloc(1, sizeof(*sheet));
+
+	if (!sheet) {
+		close(fd);
+		return -ENOMEM;
+	}
+	sheet->error = error;
+	return text_file_open(&sheet->file, fd) ?: find_header(sheet);
+}
+
+void sheet_close(struct sheet *sheet)
+{
+	if (sheet)
+		text_file_close(&sheet->file);
+	free(sheet);
+}
+
+/* Returns 1 if the record is a row. Files that were joined each bring a header. */
+static int take_record(struct sheet *sheet)
+{
+	struct record *record = &sheet->record;
+	struct header header;
+	const char *fault;
+
+	if (try_header(sheet, sheet->header.separator, &header) && header.places[SHEET_SIZE]) {
+		sheet->header = header;
+		return check_header(sheet);
+	}
+	if ((fault = record_split(record, sheet->header.separator)))
+		return sheet_fail(sheet, "%s", fault);
+	while (record->count > 0 && *record->fields[record->count - 1] == '\0')
+		record->count--;
+	if (record->count > sheet->header.width)
+		return sheet_fail(sheet,
+				  "it has %u fields, and the header %u (put quotes around a value "
+				  "that has the separator in it)",
+				  record->count, sheet->header.width);
+	return record->count > 1 || (record->count == 1 && *record->fields[0] != '#');
+}
+
+int sheet_next(struct sheet *sheet)
+{
+	int rc;
+
+	while ((rc = read_record(sheet, sheet->header.separator)) > 0)
+		if ((rc = take_record(sheet)) != 0)
+			break;
+	return rc;
+}
+
+const char *sheet_text(const struct sheet *sheet, enum sheet_column column)
+{
+	const unsigned place = sheet->header.places[column];
+
+	return place && place <= sheet->record.count ? sheet->record.fields[place - 1] : "";
+}
+
+static const char *check_amount(enum sheet_column column, double amount)
+{
+	const enum amount_kind kind = columns[column].kind;
+
+	if (amount == 0)
+		return "must be more than 0";
+	if (kind == AMOUNT_COUNT && amount != floor(amount))
+		return "is not a whole number";
+	return kind != AMOUNT_SECONDS && amount < 1 ? "is less than a byte" : NULL;
+}
+
+int sheet_amount(struct sheet *sheet, enum sheet_column column, double *out)
+{
+	const struct amount_style style = { columns[column].kind, sheet->header.units[column],
+					    sheet->header.separator, &sheet->commas };
+	const char *text = sheet_text(sheet, column), *fault;
+
+	*out = 0;
+	if (!*text)
+		return 0;
+	fault = amount_parse(text, &style, out) ?: check_amount(column, *out);
+	return fault ? sheet_fail(sheet, "the %s '%.40s' %s", columns[column].name, text, fault)
+		     : 0;
+}

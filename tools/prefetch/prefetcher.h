@@ -1,0 +1,34 @@
+/* Keeps a window of an order ready ahead of the job that reads it. */
+#ifndef TOOLS_PREFETCH_PREFETCHER_H
+#define TOOLS_PREFETCH_PREFETCHER_H
+
+#include "cachestore/host/runtime/access_stats.h"
+#include "tools/prefetch/readahead.h"
+#include "tools/prefetch/sequence.h"
+#include "tools/prefetch/tracker.h"
+
+#define FOLLOWER_POLL_SECONDS 0.002
+
+/* Initialise the sequence, set the next four fields, and zero the rest. */
+struct follower {
+	struct sequence sequence;
+	uint64_t window;
+	bool recycles; /* not all of the order fits */
+	bool may_use_uring;
+	uint32_t purpose; /* it gives way to whoever waits for the lease with another */
+
+	struct tracker tracker;
+	size_t *lost; /* places before the cursor whose files have been recycled */
+	size_t lost_count;
+	struct warmer *warmer;
+	struct cs_usage usage;
+	struct cs_trail trail;
+	double looked_at, reviewed_at, active_at;
+	bool has_seen_job;
+};
+
+/* Makes the sequence's orders follow. Release it either way. */
+int follower_init(struct follower *follower);
+void follower_release(struct follower *follower);
+
+#endif

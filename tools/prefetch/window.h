@@ -1,0 +1,40 @@
+/*
+ * The space that a fill recycles as it follows a job: small packs and large files, each given up
+ * once the job is past all that is in it. Threads: calls must not overlap.
+ */
+#ifndef TOOLS_PREFETCH_WINDOW_H
+#define TOOLS_PREFETCH_WINDOW_H
+
+#include <sys/queue.h>
+
+#include "cachestore/util/id_set.h"
+#include "tools/ingest/ingest.h"
+
+struct ring {
+	struct cs_slots *slots;
+	struct cs_room *room;
+	struct store *store;
+	struct cs_ids *ordered;			 /* a file that is given up leaves this set */
+	void (*on_loss)(uint64_t id, void *arg); /* and then comes here */
+	void *arg;
+
+	bool turning; /* until then, what is stored is kept */
+	uint64_t pack_size;
+	TAILQ_HEAD(ring_batches, ring_batch) batches; /* oldest first */
+};
+
+/* The room that it needs, to hold that window ahead of the job and some of what is behind. */
+uint64_t ring_size(uint64_t window);
+
+/* The first four fields are set, and the next two before it turns. */
+void ring_init(struct ring *ring);
+/* What it holds stays cached. */
+void ring_release(struct ring *ring);
+
+int ring_start_turning(struct ring *ring, uint64_t window);
+/* A file has been stored, for that place in the order. */
+int ring_note(struct ring *ring, const struct store_file *file, size_t place);
+/* Gives up the oldest batch with nothing for the places from `first` up to `end`. 1 if it did. */
+int ring_recycle(struct ring *ring, size_t first, size_t end);
+
+#endif

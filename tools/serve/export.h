@@ -1,0 +1,32 @@
+/*
+ * A dataset as one request sees it. Each opens its own, so a server never holds on to an old index
+ * or a removed pack.
+ */
+#ifndef TOOLS_SERVE_EXPORT_H
+#define TOOLS_SERVE_EXPORT_H
+
+#include "cachestore/host/read/index.h"
+#include "cachestore/host/read/pack.h"
+#include "cachestore/host/read/slots.h"
+
+struct offer {
+	struct cs_dataset dataset;
+	struct cs_index index;
+	struct cs_slots slots;
+	uint64_t identity; /* of its source */
+	struct cs_packs packs;
+};
+
+/* -ENOENT: the cache has no dataset at that prefix that this user may read. */
+int offer_open(struct offer **out, const struct cs_cache *cache, const char *prefix);
+/* Accepts NULL. */
+void offer_close(struct offer *offer);
+
+/*
+ * Reads a range within a file. False if that is not cached, or is damaged: all of a file is checked
+ * against its checksum.
+ */
+bool offer_read(struct offer *offer, const struct cs_entry *entry, char *data, size_t length,
+		uint64_t offset);
+
+#endif

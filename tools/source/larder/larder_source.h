@@ -1,0 +1,22 @@
+/* A dataset that `larder serve` offers: larder://HOST:PORT/PREFIX, or larders:// for TLS. */
+#ifndef TOOLS_SOURCE_LARDER_LARDER_SOURCE_H
+#define TOOLS_SOURCE_LARDER_LARDER_SOURCE_H
+
+#include "tools/net/host.h"
+#include "tools/source/web/web.h"
+
+/* A file's version tag is the server's number for that version. */
+#define SERVED_TAG_LENGTH sizeof(uint64_t)
+
+struct served {
+	struct web web;
+	char server[sizeof("https://") + HOST_TEXT_MAX];
+	const char *prefix, *token;
+};
+
+int served_open(struct source **out, const char *address, const struct source_tuning *tuning);
+
+/* In larder_list.c. */
+int served_list(struct source *source, struct sink *sink);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * Reads ranges of files, many at a time: through io_uring where that is allowed, and else one by
+ * one. It goes past the page cache where it can, since that would hide what is on the disk, and a
+ * running job has better uses for it. Threads: calls must not overlap.
+ */
+#ifndef TOOLS_VERIFY_BATCH_READER_H
+#define TOOLS_VERIFY_BATCH_READER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "cachestore/host/base/hash.h"
+
+#define READER_RANGE_MAX CS_CHECKSUM_BLOCK
+
+struct range {
+	int fd;
+	uint64_t offset;
+	size_t length;
+	void *owner;
+};
+
+/* `data` is NULL if not all of it could be read. It must not call the reader. */
+typedef void reader_done_fn(const struct range *range, const char *data, void *arg);
+
+struct reader;
+
+/* NULL if there is no memory. */
+struct reader *reader_open(bool may_use_uring, reader_done_fn *done, void *arg);
+/* Drains it first. */
+void reader_close(struct reader *reader);
+
+/* Call once for each descriptor, before its first range. */
+void reader_ready_file(struct reader *reader, int fd);
+/* The descriptor must stay open until the range is done, which may be at once. */
+void reader_add(struct reader *reader, struct range range);
+void reader_drain(struct reader *reader);
+
+#endif
