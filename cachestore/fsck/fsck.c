@@ -16,7 +16,7 @@
 #include "cachestore/write/write_lock.h"
 
 struct tour {
-	struct cs_audit *audit;
+	struct cs_fsck *audit;
 	const struct cs_dataset *dataset;
 };
 
@@ -27,7 +27,7 @@ static bool is_damage(int rc)
 }
 
 /* Passes on any other error. */
-static int condemn(struct cs_audit *audit, const char *path, int rc)
+static int condemn(struct cs_fsck *audit, const char *path, int rc)
 {
 	if (!is_damage(rc))
 		return rc;
@@ -35,7 +35,7 @@ static int condemn(struct cs_audit *audit, const char *path, int rc)
 	return audit->mends ? cs_drive_remove(path) : 0;
 }
 
-int cs_audit_cache(struct cs_audit *audit, const char *cache)
+int cs_fsck_cache(struct cs_fsck *audit, const char *cache)
 {
 	char path[CS_PATH_MAX];
 	const int rc = cs_cache_check(cache);
@@ -46,8 +46,8 @@ int cs_audit_cache(struct cs_audit *audit, const char *cache)
 	return audit->mends ? cs_cache_prepare(cache) : 0;
 }
 
-int cs_audit_dataset(struct cs_audit *audit, struct cs_dataset *dataset,
-		     const struct cs_cache *cache, const char *name)
+int cs_fsck_dataset(struct cs_fsck *audit, struct cs_dataset *dataset, const struct cs_cache *cache,
+		    const char *name)
 {
 	const int copy = cs_dataset_read_copy(dataset, cache, name);
 	int rc = cs_dataset_read(dataset, cache, name);
@@ -105,14 +105,13 @@ static int audit_pack(const char *path, const char *name, void *arg)
 }
 
 /* A fill takes the copy of the index away for a moment, so a gap counts only while none runs. */
-static bool is_lost(const struct cs_audit *audit, const struct cs_dataset *dataset,
-		    const char *path)
+static bool is_lost(const struct cs_fsck *audit, const struct cs_dataset *dataset, const char *path)
 {
 	int lease = -1;
 	bool lost;
 
 	if (access(path, F_OK) == 0 ||
-	    (!audit->mends && (lease = cs_lease_try(dataset->cache->dir, dataset->name)) < 0))
+	    (!audit->mends && (lease = cs_write_lock_try(dataset->cache->dir, dataset->name)) < 0))
 		return false;
 	lost = access(path, F_OK) != 0;
 	if (lease >= 0)
@@ -120,7 +119,7 @@ static bool is_lost(const struct cs_audit *audit, const struct cs_dataset *datas
 	return lost;
 }
 
-static int audit_mirror(struct cs_audit *audit, const struct cs_dataset *dataset)
+static int audit_mirror(struct cs_fsck *audit, const struct cs_dataset *dataset)
 {
 	static const char *const files[] = { CS_FILE_INDEX, CS_FILE_DATASET, CS_FILE_DATASET_COPY };
 	const unsigned drive = cs_mirror_drive(dataset);
@@ -142,12 +141,12 @@ static int audit_mirror(struct cs_audit *audit, const struct cs_dataset *dataset
 }
 
 /* A damaged copy stays until the next fill replaces it, as a sign that there are other drives. */
-static void audit_rosters(struct cs_audit *audit, const struct cs_cache *cache)
+static void audit_rosters(struct cs_fsck *audit, const struct cs_cache *cache)
 {
 	char path[CS_PATH_MAX];
 
 	for (unsigned drive = 0; drive < cache->drive_count; drive++)
-		if (cs_roster_check(path, cache->drives[drive]) < 0)
+		if (cs_drive_list_check(path, cache->drives[drive]) < 0)
 			audit->found(audit, path);
 }
 
@@ -156,12 +155,12 @@ static char *segment_path(char path[CS_PATH_MAX], const struct cs_dataset *datas
 	return cs_path(path, "%s/" CS_DIR_SLOTS "/%08" PRIx64, dataset->dir, id / CS_SEGMENT_SLOTS);
 }
 
-uint64_t cs_audit_segment_end(uint64_t id)
+uint64_t cs_fsck_segment_end(uint64_t id)
 {
 	return id - id % CS_SEGMENT_SLOTS + CS_SEGMENT_SLOTS;
 }
 
-int cs_audit_segment(struct cs_audit *audit, struct cs_slots *slots, uint64_t id)
+int cs_fsck_segment(struct cs_fsck *audit, struct cs_slots *slots, uint64_t id)
 {
 	const int rc = cs_slots_map(slots, id);
 	char path[CS_PATH_MAX];
@@ -179,7 +178,7 @@ static uint64_t published_next_id(const struct cs_dataset *dataset)
 }
 
 /* A file that is added later would be taken for cached, with another's bytes. */
-static int audit_unused_slots(struct cs_audit *audit, const struct cs_dataset *dataset,
+static int audit_unused_slots(struct cs_fsck *audit, const struct cs_dataset *dataset,
 			      uint64_t first)
 {
 	struct cs_slots slots = { 0 };
@@ -190,7 +189,7 @@ static int audit_unused_slots(struct cs_audit *audit, const struct cs_dataset *d
 	if (rc < 0)
 		return rc;
 	cs_slots_map(&slots, first);
-	for (uint64_t id = first; id < cs_audit_segment_end(first); id++) {
+	for (uint64_t id = first; id < cs_fsck_segment_end(first); id++) {
 		struct cs_slot slot;
 
 		/* A fill may have given the id out since. */
@@ -209,7 +208,7 @@ static int audit_unused_slots(struct cs_audit *audit, const struct cs_dataset *d
 }
 
 /* A fill that finds either of these missing starts afresh. */
-static int audit_vital(struct cs_audit *audit, const struct cs_dataset *dataset, const char *file,
+static int audit_vital(struct cs_fsck *audit, const struct cs_dataset *dataset, const char *file,
 		       int rc)
 {
 	char path[CS_PATH_MAX];
@@ -218,22 +217,23 @@ static int audit_vital(struct cs_audit *audit, const struct cs_dataset *dataset,
 	return condemn(audit, cs_path(path, "%s/%s", dataset->dir, file), rc);
 }
 
-static int audit_others(struct cs_audit *audit, const struct cs_dataset *dataset)
+static int audit_others(struct cs_fsck *audit, const struct cs_dataset *dataset)
 {
 	struct tour tour = { audit, dataset };
 	char path[CS_PATH_MAX];
 	int rc = audit_vital(audit, dataset, CS_FILE_COUNTER, cs_pack_counter_check(dataset));
 
-	if (rc == 0 && cs_tally_is_damaged(dataset))
-		rc = condemn(audit, cs_path(path, "%s/" CS_FILE_TALLY, dataset->dir), -EBADMSG);
+	if (rc == 0 && cs_fill_stats_is_damaged(dataset))
+		rc = condemn(audit, cs_path(path, "%s/" CS_FILE_FILL_STATS, dataset->dir),
+			     -EBADMSG);
 	audit_rosters(audit, dataset->cache);
 	rc = rc ?: audit_mirror(audit, dataset);
 	rc = rc ?: cs_drive_each(dataset, CS_DIR_RETIRED, audit_retired, &tour);
 	return rc ?: cs_drive_each(dataset, CS_DIR_PACKS, audit_pack, &tour);
 }
 
-int cs_audit_records(struct cs_audit *audit, const struct cs_dataset *dataset,
-		     struct cs_index *index, int *pin)
+int cs_fsck_records(struct cs_fsck *audit, const struct cs_dataset *dataset, struct cs_index *index,
+		    int *pin)
 {
 	const int fd = cs_pin_open(index, dataset, 0);
 	const int found = fd == -ESTALE ? -EBADMSG : fd < 0 ? fd : cs_index_verify(index);

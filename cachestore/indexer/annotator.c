@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-static bool is_replaced(const struct cs_written *written, struct cs_bytes path)
+static bool is_replaced(const struct cs_dirty_set *written, struct cs_bytes path)
 {
 	const char *end = path.data + path.length, *name = path.data;
 	uint64_t id = CS_ROOT_ID;
 
-	while (!cs_written_has_exactly(written, cs_written_replaced_key(id))) {
+	while (!cs_dirty_set_has_exactly(written, cs_dirty_set_replaced_key(id))) {
 		const char *slash;
 
 		if (name >= end)
@@ -19,25 +19,25 @@ static bool is_replaced(const struct cs_written *written, struct cs_bytes path)
 	return true;
 }
 
-static bool is_marked(const struct cs_review *review, struct cs_bytes key,
+static bool is_marked(const struct cs_annotator *review, struct cs_bytes key,
 		      const struct cs_entry *entry)
 {
-	const struct cs_written *written = review->written;
+	const struct cs_dirty_set *written = review->written;
 	const struct cs_bytes name = cs_key_name(key);
 
-	if (!cs_written_any(written))
+	if (!cs_dirty_set_any(written))
 		return false;
 	return review->dir_is_replaced ||
-	       cs_written_has_exactly(written, cs_written_inode_key(entry->ino)) ||
-	       cs_written_has_exactly(written,
-				      cs_child_id(cs_key_dir(key), name.data, name.length));
+	       cs_dirty_set_has_exactly(written, cs_dirty_set_inode_key(entry->ino)) ||
+	       cs_dirty_set_has_exactly(written,
+					cs_child_id(cs_key_dir(key), name.data, name.length));
 }
 
 /*
  * A table that has overflowed does not say which files are being written. But each shows a new time
  * from its first write on, so every version that is new meanwhile is fetched once more afterwards.
  */
-static void review_file(const struct cs_review *review, struct cs_merge_row *row,
+static void review_file(const struct cs_annotator *review, struct cs_merge_row *row,
 			struct cs_entry *entry)
 {
 	struct cs_entry old = { 0 };
@@ -50,11 +50,11 @@ static void review_file(const struct cs_review *review, struct cs_merge_row *row
 
 	if (review->ticket)
 		row->is_rewritten = was_unsettled || is_marked(review, row->key, entry);
-	if ((is_new || was_unsettled) && cs_written_overflows(review->written, review->ticket))
+	if ((is_new || was_unsettled) && cs_dirty_set_overflows(review->written, review->ticket))
 		entry->flags |= CS_ENTRY_UNSETTLED;
 }
 
-int cs_review_row(struct cs_review *review, struct cs_merge_row *row)
+int cs_annotator_row(struct cs_annotator *review, struct cs_merge_row *row)
 {
 	struct cs_entry entry;
 	int rc;

@@ -35,9 +35,9 @@ struct directory {
 
 struct cs_kinds {
 	struct cs_live_patterns *patterns;
-	struct cs_counter wide;	    /* 1 for the id of each such directory */
-	struct cs_counter suffixes; /* the files of each scope, depth and suffix */
-	struct cs_counter holdings; /* of the directories that differ from usual_holdings() */
+	struct cs_hash_counter wide;	 /* 1 for the id of each such directory */
+	struct cs_hash_counter suffixes; /* the files of each scope, depth and suffix */
+	struct cs_hash_counter holdings; /* of the directories that differ from usual_holdings() */
 	uint64_t small_files[DEPTH_LIMIT];
 	unsigned bulk_depth; /* small files are bulk in directories of this depth or more */
 	struct directory dir;
@@ -45,7 +45,7 @@ struct cs_kinds {
 
 static bool is_wide(const struct cs_kinds *kinds, uint64_t id)
 {
-	return cs_counter_get(&kinds->wide, id) > 0;
+	return cs_hash_counter_get(&kinds->wide, id) > 0;
 }
 
 /* Whether a pattern matches that name in the current directory. */
@@ -121,7 +121,7 @@ static unsigned judge_file(struct cs_kinds *kinds, struct cs_bytes name,
 {
 	if (is_matched(kinds, name, false))
 		return HOLDS_LIVE_FILES;
-	if (cs_counter_get(&kinds->suffixes, suffix_key(&kinds->dir, name)) >= CS_BULK_MIN)
+	if (cs_hash_counter_get(&kinds->suffixes, suffix_key(&kinds->dir, name)) >= CS_BULK_MIN)
 		return HOLDS_BULK_FILES;
 	return entry->size < CS_LARGE_MIN ? HOLDS_SMALL_FILES : HOLDS_LIVE_FILES;
 }
@@ -136,7 +136,7 @@ static bool directory_is_bulk(const struct cs_kinds *kinds, uint64_t id, unsigne
 			      bool is_in_wide_scope)
 {
 	const unsigned holdings =
-		cs_counter_get(&kinds->holdings, id) ?: usual_holdings(is_in_wide_scope);
+		cs_hash_counter_get(&kinds->holdings, id) ?: usual_holdings(is_in_wide_scope);
 
 	return is_wide(kinds, id) || (holdings & HOLDS_BULK_FILES) ||
 	       ((holdings & HOLDS_SMALL_FILES) && depth >= kinds->bulk_depth);
@@ -204,7 +204,7 @@ static int find_wide(struct cs_kinds *kinds, struct cs_bytes name, const struct 
 {
 	(void)name;
 	if (S_ISDIR(entry->mode) && ++kinds->dir.subdirectories == CS_BULK_MIN)
-		return cs_counter_add(&kinds->wide, kinds->dir.id, 1);
+		return cs_hash_counter_add(&kinds->wide, kinds->dir.id, 1);
 	return 0;
 }
 
@@ -213,7 +213,7 @@ static int count_suffix(struct cs_kinds *kinds, struct cs_bytes name, const stru
 	kinds->dir.holdings |= S_ISDIR(entry->mode) ? HOLDS_DIRECTORIES : HOLDS_LIVE_FILES;
 	if (S_ISDIR(entry->mode))
 		return 0;
-	return cs_counter_add(&kinds->suffixes, suffix_key(&kinds->dir, name), 1);
+	return cs_hash_counter_add(&kinds->suffixes, suffix_key(&kinds->dir, name), 1);
 }
 
 static int count_branch(struct cs_kinds *kinds)
@@ -222,7 +222,7 @@ static int count_branch(struct cs_kinds *kinds)
 
 	if (!dir->is_in_wide_scope || dir->holdings != HOLDS_DIRECTORIES)
 		return 0;
-	return cs_counter_add(&kinds->suffixes, branch_key(dir), 1);
+	return cs_hash_counter_add(&kinds->suffixes, branch_key(dir), 1);
 }
 
 static int note_holding(struct cs_kinds *kinds, struct cs_bytes name, const struct cs_entry *entry)
@@ -242,7 +242,7 @@ static bool is_usual(const struct cs_kinds *kinds)
 	if (!dir->is_in_wide_scope)
 		return !(dir->holdings & (HOLDS_BULK_FILES | HOLDS_SMALL_FILES));
 	if (dir->holdings == HOLDS_DIRECTORIES)
-		return cs_counter_get(&kinds->suffixes, branch_key(dir)) >= CS_BULK_MIN;
+		return cs_hash_counter_get(&kinds->suffixes, branch_key(dir)) >= CS_BULK_MIN;
 	return dir->holdings & HOLDS_BULK_FILES;
 }
 
@@ -252,7 +252,7 @@ static int store_holdings(struct cs_kinds *kinds)
 
 	if (is_usual(kinds))
 		return 0;
-	return cs_counter_add(&kinds->holdings, dir->id, dir->holdings ?: HOLDS_NOTHING);
+	return cs_hash_counter_add(&kinds->holdings, dir->id, dir->holdings ?: HOLDS_NOTHING);
 }
 
 static unsigned find_bulk_depth(const struct cs_kinds *kinds)
@@ -292,8 +292,8 @@ void cs_kinds_close(struct cs_kinds *kinds)
 {
 	if (!kinds)
 		return;
-	cs_counter_release(&kinds->wide);
-	cs_counter_release(&kinds->suffixes);
-	cs_counter_release(&kinds->holdings);
+	cs_hash_counter_release(&kinds->wide);
+	cs_hash_counter_release(&kinds->suffixes);
+	cs_hash_counter_release(&kinds->holdings);
 	free(kinds);
 }

@@ -15,7 +15,7 @@ struct cs_listing {
 	const struct cs_dataset *dataset;
 	struct cs_sorter *sorter;
 	uint64_t bytes;
-	struct cs_review review;       /* if it has kinds */
+	struct cs_annotator review;    /* if it has kinds */
 	uint64_t implied[RECENT_DIRS]; /* hashes of paths; one that is forgotten is added again */
 };
 
@@ -127,8 +127,8 @@ int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shar
 			cs_entry_encode(&entry, record));
 }
 
-int cs_listing_review(struct cs_listing *listing, struct cs_live_patterns *patterns,
-		      const struct cs_written *written, uint32_t ticket)
+int cs_listing_annotate(struct cs_listing *listing, struct cs_live_patterns *patterns,
+			const struct cs_dirty_set *written, uint32_t ticket)
 {
 	listing->review.written = written;
 	listing->review.ticket = ticket;

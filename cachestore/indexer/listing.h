@@ -46,10 +46,10 @@ struct cs_live_patterns {
 /*
  * For a dataset in place, once all is added: gives each name its kind, and has the files that jobs
  * have written count as changed. `patterns` may be NULL, and `ticket` is from
- * cs_written_begin_listing(). The arguments must outlive the listing's use.
+ * cs_dirty_set_begin_listing(). The arguments must outlive the listing's use.
  */
-int cs_listing_review(struct cs_listing *listing, struct cs_live_patterns *patterns,
-		      const struct cs_written *written, uint32_t ticket);
+int cs_listing_annotate(struct cs_listing *listing, struct cs_live_patterns *patterns,
+			const struct cs_dirty_set *written, uint32_t ticket);
 
 /* Told of each file that lost its path to a different entry. */
 struct cs_clashes {

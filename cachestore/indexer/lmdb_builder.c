@@ -17,7 +17,7 @@ static_assert(MDB_VERSION_FULL < MDB_VERINT(0, 9, 90),
 #define SLACK_BYTES (256 << 10) /* for the pages that even an empty tree has */
 #define MAP_GRAIN (UINT64_C(64) << 20)
 
-static int from_lmdb(const struct cs_draft *draft, int rc)
+static int from_lmdb(const struct cs_lmdb_builder *draft, int rc)
 {
 	struct statvfs fs;
 
@@ -34,11 +34,11 @@ static MDB_val to_lmdb(struct cs_bytes bytes)
 	return (MDB_val){ bytes.length, (void *)bytes.data };
 }
 
-int cs_draft_open(struct cs_draft *draft, const char *path, uint64_t bytes)
+int cs_lmdb_builder_open(struct cs_lmdb_builder *draft, const char *path, uint64_t bytes)
 {
 	int rc;
 
-	*draft = (struct cs_draft){ 0 };
+	*draft = (struct cs_lmdb_builder){ 0 };
 	rc = cs_remove(cs_path(draft->path, "%s", path));
 	if (rc < 0)
 		return rc;
@@ -58,7 +58,7 @@ int cs_draft_open(struct cs_draft *draft, const char *path, uint64_t bytes)
 	return from_lmdb(draft, rc);
 }
 
-void cs_draft_close(struct cs_draft *draft)
+void cs_lmdb_builder_close(struct cs_lmdb_builder *draft)
 {
 	if (!draft->env)
 		return;
@@ -69,7 +69,7 @@ void cs_draft_close(struct cs_draft *draft)
 	draft->env = NULL;
 }
 
-static int commit(struct cs_draft *draft)
+static int commit(struct cs_lmdb_builder *draft)
 {
 	int rc = mdb_txn_commit(draft->txn);
 
@@ -80,7 +80,7 @@ static int commit(struct cs_draft *draft)
 	return from_lmdb(draft, rc);
 }
 
-int cs_draft_finish(struct cs_draft *draft)
+int cs_lmdb_builder_finish(struct cs_lmdb_builder *draft)
 {
 	const int rc = commit(draft);
 	MDB_envinfo info;
@@ -95,7 +95,8 @@ int cs_draft_finish(struct cs_draft *draft)
 		       : -errno;
 }
 
-int cs_draft_put(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes value, bool append)
+int cs_lmdb_builder_put(struct cs_lmdb_builder *draft, struct cs_bytes key, struct cs_bytes value,
+			bool append)
 {
 	MDB_val k = to_lmdb(key), v = to_lmdb(value);
 	int rc = mdb_put(draft->txn, draft->dbi, &k, &v, append ? MDB_APPEND : 0);
@@ -105,7 +106,7 @@ int cs_draft_put(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes va
 	return from_lmdb(draft, rc);
 }
 
-int cs_draft_get(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes *value)
+int cs_lmdb_builder_get(struct cs_lmdb_builder *draft, struct cs_bytes key, struct cs_bytes *value)
 {
 	MDB_val k = to_lmdb(key), v;
 	int rc = mdb_get(draft->txn, draft->dbi, &k, &v);

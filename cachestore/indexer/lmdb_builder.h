@@ -11,7 +11,7 @@
 #include "cachestore/host/read/btree.h"
 #include "cachestore/host/read/cache.h"
 
-struct cs_draft {
+struct cs_lmdb_builder {
 	MDB_env *env;
 	MDB_txn *txn;
 	MDB_dbi dbi;
@@ -20,15 +20,16 @@ struct cs_draft {
 };
 
 /* `bytes` is about the most that will be put, in keys and values. Close it even on failure. */
-int cs_draft_open(struct cs_draft *draft, const char *path, uint64_t bytes);
+int cs_lmdb_builder_open(struct cs_lmdb_builder *draft, const char *path, uint64_t bytes);
 /* Removes the file, unless it has been renamed. Accepts a zeroed or closed draft. */
-void cs_draft_close(struct cs_draft *draft);
+void cs_lmdb_builder_close(struct cs_lmdb_builder *draft);
 
 /* With `append`, keys must come in order, and pages are filled to the brim. */
-int cs_draft_put(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes value, bool append);
+int cs_lmdb_builder_put(struct cs_lmdb_builder *draft, struct cs_bytes key, struct cs_bytes value,
+			bool append);
 /* The value lasts until the next put. -ENOENT: no such key. */
-int cs_draft_get(struct cs_draft *draft, struct cs_bytes key, struct cs_bytes *value);
+int cs_lmdb_builder_get(struct cs_lmdb_builder *draft, struct cs_bytes key, struct cs_bytes *value);
 /* Writes out all that has been put, and ends the file after its last page. */
-int cs_draft_finish(struct cs_draft *draft);
+int cs_lmdb_builder_finish(struct cs_lmdb_builder *draft);
 
 #endif

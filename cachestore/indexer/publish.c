@@ -20,18 +20,18 @@ struct build {
 	XXH3_state_t digest;
 	const struct cs_dataset *dataset;
 	uint64_t listing_bytes;
-	struct cs_draft index;
-	struct cs_draft links; /* the id of each hard-linked version; opened on demand */
+	struct cs_lmdb_builder index;
+	struct cs_lmdb_builder links; /* the id of each hard-linked version; opened on demand */
 	struct cs_disk_trailer trailer;
 };
 
-static int open_draft(const struct build *build, struct cs_draft *draft, const char *name)
+static int open_draft(const struct build *build, struct cs_lmdb_builder *draft, const char *name)
 {
 	char path[CS_PATH_MAX];
 
-	return cs_draft_open(draft,
-			     cs_path(path, "%s/" CS_DIR_SCRATCH "/%s", build->dataset->dir, name),
-			     build->listing_bytes);
+	return cs_lmdb_builder_open(
+		draft, cs_path(path, "%s/" CS_DIR_SCRATCH "/%s", build->dataset->dir, name),
+		build->listing_bytes);
 }
 
 /* Gives all the names of a hard-linked file the id of the first, so its bytes are kept once. */
@@ -48,9 +48,9 @@ static int share_id(struct build *build, struct cs_entry *entry)
 
 	if (rc < 0)
 		return rc;
-	rc = cs_draft_get(&build->links, key, &id);
+	rc = cs_lmdb_builder_get(&build->links, key, &id);
 	if (rc == -ENOENT)
-		return cs_draft_put(&build->links, key, id, false);
+		return cs_lmdb_builder_put(&build->links, key, id, false);
 	if (rc == 0) {
 		memcpy(&entry->id, id.data, sizeof(entry->id));
 		entry->flags |= CS_ENTRY_ALIAS;
@@ -108,15 +108,16 @@ static int write_row(const struct cs_merge_row *row, void *arg)
 	if (!row->listed.data)
 		return 0;
 	if (row->key.length == CS_KEY_HEAD || cs_key_is_shard(row->key))
-		return cs_draft_put(&build->index, row->key, row->listed, true);
+		return cs_lmdb_builder_put(&build->index, row->key, row->listed, true);
 	rc = cs_entry_decode(&entry, row->listed.data, row->listed.length);
 	if (rc == 0 && !S_ISDIR(entry.mode))
 		rc = assign_id(build, &entry, row);
 	if (rc < 0)
 		return rc;
 	account(build, row->key, &entry);
-	return cs_draft_put(&build->index, row->key,
-			    (struct cs_bytes){ record, cs_entry_encode(&entry, record) }, true);
+	return cs_lmdb_builder_put(&build->index, row->key,
+				   (struct cs_bytes){ record, cs_entry_encode(&entry, record) },
+				   true);
 }
 
 static int append_shortcuts(struct build *build, int fd, uint64_t *end)
@@ -134,9 +135,9 @@ static int append_shortcuts(struct build *build, int fd, uint64_t *end)
 	rc = cs_btree_init(&tree, map, length);
 	if (rc == 0) {
 		trailer->meta_checksum = cs_hash(map, 2 * (size_t)tree.page_size, 0);
-		rc = cs_shortcuts_write(&tree, trailer->files + trailer->directories,
-					cs_path(scratch, "%s/" CS_DIR_SCRATCH, build->dataset->dir),
-					fd, end);
+		rc = cs_hash_index_write(
+			&tree, trailer->files + trailer->directories,
+			cs_path(scratch, "%s/" CS_DIR_SCRATCH, build->dataset->dir), fd, end);
 	}
 	munmap(map, length);
 	return rc;
@@ -162,14 +163,14 @@ static int append_trailer(struct build *build, int fd, uint64_t length)
 
 static int seal_index(struct build *build, const char *destination)
 {
-	const int fd = cs_draft_finish(&build->index) ?: cs_open(build->index.path, O_RDWR);
+	const int fd = cs_lmdb_builder_finish(&build->index) ?: cs_open(build->index.path, O_RDWR);
 	uint64_t end;
 	int rc;
 
 	if (fd < 0)
 		return fd;
 	end = lseek(fd, 0, SEEK_END);
-	rc = cs_share_like_parent(fd, destination) ?: append_shortcuts(build, fd, &end);
+	rc = cs_permissions_like_parent(fd, destination) ?: append_shortcuts(build, fd, &end);
 	return cs_sync_close(fd, rc ?: append_trailer(build, fd, end));
 }
 
@@ -200,7 +201,7 @@ int cs_merge_publish(const struct cs_merge_input *input, uint64_t bytes,
 	XXH3_128bits_reset(&build.digest);
 	if (rc == 0)
 		rc = cs_merge(input, write_row, &build);
-	cs_draft_close(&build.links);
+	cs_lmdb_builder_close(&build.links);
 	if (rc == 0)
 		rc = seal_index(&build, cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir));
 	if (rc == 0)
@@ -209,6 +210,6 @@ int cs_merge_publish(const struct cs_merge_input *input, uint64_t bytes,
 		rc = cs_pin_retire(dataset, old);
 	if (rc == 0)
 		rc = cs_rename(build.index.path, path, 0);
-	cs_draft_close(&build.index);
+	cs_lmdb_builder_close(&build.index);
 	return rc;
 }

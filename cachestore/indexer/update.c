@@ -175,7 +175,7 @@ static int end_sharing(struct cs_dataset *dataset)
 {
 	const int rc = cs_definition_replace(&dataset->definition, CS_KEY_SHARE, NULL);
 
-	return rc ?: cs_share_apply(dataset) ?: cs_dataset_write(dataset);
+	return rc ?: cs_permissions_apply(dataset) ?: cs_dataset_write(dataset);
 }
 
 int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
@@ -193,7 +193,7 @@ int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		rc = cs_dataset_write(&update->dataset);
 	}
 	if (rc == 0)
-		rc = cs_share_apply(&update->dataset);
+		rc = cs_permissions_apply(&update->dataset);
 	if (rc == 0 && update->staged)
 		rc = enter_cache(update);
 	if (rc == 0 && listing) {

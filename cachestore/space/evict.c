@@ -32,13 +32,13 @@ static int remove_file(const char *path, const char *name, void *unused)
 	return cs_drive_remove(path);
 }
 
-static int free_bytes(struct cs_shelf *shelf, uint64_t bytes, struct cs_survey *survey)
+static int free_bytes(struct cs_dataset_rw *shelf, uint64_t bytes, struct cs_inventory *survey)
 {
 	const struct cs_dataset *dataset = &shelf->dataset;
-	struct cs_room room;
+	struct cs_quota room;
 
-	cs_room_init(&room, dataset, &shelf->index,
-		     cs_limits_of(dataset->cache, &dataset->definition), -1);
+	cs_quota_init(&room, dataset, &shelf->index,
+		      cs_limits_of(dataset->cache, &dataset->definition), -1);
 	if (bytes > 0)
 		return cs_trim(&shelf->index, &shelf->slots, &room, bytes, survey);
 	/* Files are about to be copied by the sizes that the index has. */
@@ -71,16 +71,16 @@ static bool has_only_a_damaged_header(struct cs_dataset *dataset, const struct c
 
 static int evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
 {
-	struct cs_survey survey = { 0 };
-	struct cs_shelf shelf;
+	struct cs_inventory survey = { 0 };
+	struct cs_dataset_rw shelf;
 	int rc = remove_unfinished(cache, name);
 
 	if (rc < 0 || (bytes == 0 && has_only_a_damaged_header(&shelf.dataset, cache, name)))
 		return rc;
-	rc = cs_shelf_open(&shelf, cache, name) ?: free_bytes(&shelf, bytes, &survey);
+	rc = cs_dataset_rw_open(&shelf, cache, name) ?: free_bytes(&shelf, bytes, &survey);
 	if (rc == 0)
-		cs_tally_write(&shelf.dataset, &shelf.index, survey.missing_files,
-			       survey.missing_bytes, false);
+		cs_fill_stats_write(&shelf.dataset, &shelf.index, survey.missing_files,
+				    survey.missing_bytes, false);
 	/*
 	 * The next fill would make nothing of the bytes of a dataset whose index is damaged. And a
 	 * full disk has no room to replace a lost segment, without which no pack can be chosen.
@@ -89,7 +89,7 @@ static int evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
 		rc = remove_bytes(&shelf.dataset);
 	else if (survey.disturbed)
 		cs_cache_announce(cache->dir);
-	cs_shelf_close(&shelf);
+	cs_dataset_rw_close(&shelf);
 	return rc;
 }
 
@@ -129,8 +129,8 @@ int cs_evict_dataset(const struct cs_cache *cache, const char *name)
 		if (access(cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache->drives[drive], name),
 			   F_OK) == 0)
 			rc = cs_drive_remove(path);
-	return rc ?: cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_WRITTEN))
-			     ?: cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_USAGE));
+	return rc ?: cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_DIRTY_SET))
+			     ?: cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_ACCESS_STATS));
 }
 
 struct candidate {
@@ -179,7 +179,7 @@ static bool may_be_in_use(const struct cs_dataset *dataset)
 	/* A job's lock on a file that has been deleted cannot be seen. */
 	if (lacks(dataset, CS_FILE_USERS) || lacks(dataset, CS_FILE_INDEX))
 		return true;
-	return cs_usage_any(dataset) || cs_pin_any(dataset);
+	return cs_access_stats_any(dataset) || cs_pin_any(dataset);
 }
 
 /* With 0 bytes, a dataset that does not exist loses what is left of it. */
@@ -194,7 +194,7 @@ static int evict_unless_used(struct round *round, const char *name, uint64_t byt
 
 static void evict_unless_leased(struct round *round, const char *name, uint64_t bytes)
 {
-	int rc, lease = cs_lease_try(round->cache->dir, name);
+	int rc, lease = cs_write_lock_try(round->cache->dir, name);
 	uint64_t before;
 
 	if (lease < 0) {
@@ -227,8 +227,8 @@ static int add_candidate(const char *name, void *arg)
 
 	if ((except && strcmp(name, except) == 0) || !is_idle(round, name))
 		return 0;
-	used_at = cs_usage_read(&round->dataset).used_at;
-	filled_at = cs_tally_filled_at(&round->dataset);
+	used_at = cs_access_stats_read(&round->dataset).used_at;
+	filled_at = cs_fill_stats_filled_at(&round->dataset);
 	now = cs_now();
 	candidate.idle_since = MAX(used_at, filled_at);
 	if ((double)(now - MIN(candidate.idle_since, now)) < round->eviction->idle_seconds * 1e9)
@@ -294,6 +294,6 @@ int cs_evict_garbage(const struct cs_cache *cache, struct cs_eviction *eviction)
 	char leases[CS_PATH_MAX];
 
 	return cs_cache_each(cache->dir, collect, &round)
-		       ?: cs_each_name(cs_path(leases, "%s/" CS_DIR_LEASES, cache->dir),
+		       ?: cs_each_name(cs_path(leases, "%s/" CS_DIR_WRITE_LOCKS, cache->dir),
 				       collect_if_absent, &round);
 }

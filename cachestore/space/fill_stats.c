@@ -45,12 +45,12 @@ static uint64_t running_fingerprint(const struct cs_index *index)
 
 static char *tally_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 {
-	return cs_path(path, "%s/" CS_FILE_TALLY, dataset->dir);
+	return cs_path(path, "%s/" CS_FILE_FILL_STATS, dataset->dir);
 }
 
-static uint64_t checksum_of(const struct cs_disk_tally *tally)
+static uint64_t checksum_of(const struct cs_disk_fill_stats *tally)
 {
-	return cs_hash(tally, offsetof(struct cs_disk_tally, checksum), 0);
+	return cs_hash(tally, offsetof(struct cs_disk_fill_stats, checksum), 0);
 }
 
 static int open_tally(const struct cs_dataset *dataset, int flags)
@@ -61,24 +61,24 @@ static int open_tally(const struct cs_dataset *dataset, int flags)
 }
 
 /* All zeros if there is none that is sound. `fd` may be an error. */
-static struct cs_disk_tally read_stored(int fd, const struct cs_dataset *dataset)
+static struct cs_disk_fill_stats read_stored(int fd, const struct cs_dataset *dataset)
 {
-	struct cs_disk_tally tally;
+	struct cs_disk_fill_stats tally;
 
 	for (int i = 0; i < READ_ATTEMPTS && fd >= 0; i++)
 		if (cs_read_at(fd, &tally, sizeof(tally), 0) == 0 &&
-		    cs_header_check(&tally.header, CS_MAGIC_TALLY, dataset->uuid) == 0 &&
+		    cs_header_check(&tally.header, CS_MAGIC_FILL_STATS, dataset->uuid) == 0 &&
 		    tally.checksum == checksum_of(&tally))
 			return tally;
-	return (struct cs_disk_tally){ 0 };
+	return (struct cs_disk_fill_stats){ 0 };
 }
 
 /* In place and with no sync, so it works on a full disk. A torn one is counted again. */
 static int write_stored(int fd, const struct cs_dataset *dataset, uint64_t fingerprint,
-			struct cs_tally count)
+			struct cs_fill_stats count)
 {
-	struct cs_disk_tally tally = {
-		.header = cs_header_make(CS_MAGIC_TALLY, dataset->uuid),
+	struct cs_disk_fill_stats tally = {
+		.header = cs_header_make(CS_MAGIC_FILL_STATS, dataset->uuid),
 		.fingerprint = fingerprint,
 		.missing_files = count.missing_files,
 		.missing_bytes = count.missing_bytes,
@@ -91,23 +91,24 @@ static int write_stored(int fd, const struct cs_dataset *dataset, uint64_t finge
 
 /* Returns whether the stored count can be believed. */
 static bool recall(int fd, const struct cs_dataset *dataset, const struct cs_index *index,
-		   struct cs_tally *out)
+		   struct cs_fill_stats *out)
 {
-	const struct cs_disk_tally stored = read_stored(fd, dataset);
+	const struct cs_disk_fill_stats stored = read_stored(fd, dataset);
 
-	*out = (struct cs_tally){ stored.missing_files, stored.missing_bytes, stored.filled_at };
+	*out = (struct cs_fill_stats){ stored.missing_files, stored.missing_bytes,
+				       stored.filled_at };
 	if (stored.fingerprint == running_fingerprint(index))
 		return cs_marked_range(fd, AT_RUNNING, 1);
 	return stored.fingerprint == fingerprint(dataset, index);
 }
 
 static int count_afresh(const struct cs_dataset *dataset, const struct cs_index *index,
-			struct cs_tally *out)
+			struct cs_fill_stats *out)
 {
-	struct cs_survey survey = { 0 };
+	struct cs_inventory survey = { 0 };
 	struct cs_slots slots = { 0 };
 	int rc = cs_slots_open(&slots, dataset, index->next_id, false)
-			 ?: cs_survey(index, &slots, &survey);
+			 ?: cs_inventory(index, &slots, &survey);
 
 	cs_slots_close(&slots);
 	out->missing_files = survey.missing_files;
@@ -115,8 +116,8 @@ static int count_afresh(const struct cs_dataset *dataset, const struct cs_index 
 	return rc;
 }
 
-int cs_tally_read(const struct cs_dataset *dataset, const struct cs_index *index,
-		  struct cs_tally *out)
+int cs_fill_stats_read(const struct cs_dataset *dataset, const struct cs_index *index,
+		       struct cs_fill_stats *out)
 {
 	const int fd = open_tally(dataset, O_RDONLY);
 	bool believed = false;
@@ -129,7 +130,7 @@ int cs_tally_read(const struct cs_dataset *dataset, const struct cs_index *index
 	return believed ? 0 : count_afresh(dataset, index, out);
 }
 
-uint64_t cs_tally_filled_at(const struct cs_dataset *dataset)
+uint64_t cs_fill_stats_filled_at(const struct cs_dataset *dataset)
 {
 	const int fd = open_tally(dataset, O_RDONLY);
 	const uint64_t filled_at = read_stored(fd, dataset).filled_at;
@@ -139,18 +140,18 @@ uint64_t cs_tally_filled_at(const struct cs_dataset *dataset)
 	return filled_at;
 }
 
-void cs_tally_forget(const struct cs_dataset *dataset)
+void cs_fill_stats_forget(const struct cs_dataset *dataset)
 {
 	const int fd = open_tally(dataset, O_RDWR);
 
 	if (fd < 0)
 		return;
 	write_stored(fd, dataset, 0,
-		     (struct cs_tally){ .filled_at = read_stored(fd, dataset).filled_at });
+		     (struct cs_fill_stats){ .filled_at = read_stored(fd, dataset).filled_at });
 	close(fd);
 }
 
-bool cs_tally_is_damaged(const struct cs_dataset *dataset)
+bool cs_fill_stats_is_damaged(const struct cs_dataset *dataset)
 {
 	const int fd = open_tally(dataset, O_RDONLY);
 	/* A writer that has only just made it has not written it yet. */
@@ -162,27 +163,27 @@ bool cs_tally_is_damaged(const struct cs_dataset *dataset)
 	return damaged;
 }
 
-int cs_tally_write(const struct cs_dataset *dataset, const struct cs_index *index,
-		   uint64_t missing_files, uint64_t missing_bytes, bool filled)
+int cs_fill_stats_write(const struct cs_dataset *dataset, const struct cs_index *index,
+			uint64_t missing_files, uint64_t missing_bytes, bool filled)
 {
-	const struct cs_tally count = { missing_files, missing_bytes,
-					filled ? cs_now() : cs_tally_filled_at(dataset) };
+	const struct cs_fill_stats count = { missing_files, missing_bytes,
+					     filled ? cs_now() : cs_fill_stats_filled_at(dataset) };
 	int rc, fd = open_tally(dataset, O_WRONLY | O_CREAT);
 	char path[CS_PATH_MAX];
 
 	if (fd < 0)
 		return fd;
-	rc = cs_share_like_parent(fd, tally_path(path, dataset))
+	rc = cs_permissions_like_parent(fd, tally_path(path, dataset))
 		     ?: write_stored(fd, dataset, fingerprint(dataset, index), count);
 	return close(fd) == 0 || rc < 0 ? rc : -errno;
 }
 
-void cs_running_tally_open(struct cs_running_tally *running, const struct cs_dataset *dataset,
+void cs_running_stats_open(struct cs_running_stats *running, const struct cs_dataset *dataset,
 			   const struct cs_index *index)
 {
 	const int fd = open_tally(dataset, O_RDWR);
 
-	*running = (struct cs_running_tally){ dataset, index, .fd = -1 };
+	*running = (struct cs_running_stats){ dataset, index, .fd = -1 };
 	if (fd < 0)
 		return;
 	if (recall(fd, dataset, index, &running->start) &&
@@ -190,26 +191,26 @@ void cs_running_tally_open(struct cs_running_tally *running, const struct cs_dat
 		running->fd = fd;
 	else
 		close(fd);
-	cs_running_tally_set(running, 0, 0);
+	cs_running_stats_set(running, 0, 0);
 }
 
-static void write_running(const struct cs_running_tally *running, uint64_t fingerprint,
+static void write_running(const struct cs_running_stats *running, uint64_t fingerprint,
 			  int64_t files, int64_t bytes)
 {
-	struct cs_tally count = running->start;
+	struct cs_fill_stats count = running->start;
 
 	count.missing_files = MAX((int64_t)count.missing_files - files, 0);
 	count.missing_bytes = MAX((int64_t)count.missing_bytes - bytes, 0);
 	write_stored(running->fd, running->dataset, fingerprint, count);
 }
 
-void cs_running_tally_set(struct cs_running_tally *running, int64_t files, int64_t bytes)
+void cs_running_stats_set(struct cs_running_stats *running, int64_t files, int64_t bytes)
 {
 	if (running->fd >= 0)
 		write_running(running, running_fingerprint(running->index), files, bytes);
 }
 
-void cs_running_tally_close(struct cs_running_tally *running, int64_t files, int64_t bytes)
+void cs_running_stats_close(struct cs_running_stats *running, int64_t files, int64_t bytes)
 {
 	if (running->fd < 0)
 		return;

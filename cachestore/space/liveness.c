@@ -23,37 +23,37 @@ static void *grow(void *array, size_t count, size_t size)
 
 static int compare_packs(const void *a, const void *b)
 {
-	const struct cs_stock_pack *x = a, *y = b;
+	const struct cs_liveness_pack *x = a, *y = b;
 
 	return (x->number > y->number) - (x->number < y->number);
 }
 
 static int compare_large(const void *a, const void *b)
 {
-	const struct cs_stock_large *x = a, *y = b;
+	const struct cs_liveness_large *x = a, *y = b;
 
 	return (x->id > y->id) - (x->id < y->id);
 }
 
-struct cs_stock_pack *cs_stock_find_pack(const struct cs_stock *stock, uint32_t number)
+struct cs_liveness_pack *cs_liveness_find_pack(const struct cs_liveness *stock, uint32_t number)
 {
-	const struct cs_stock_pack key = { number };
+	const struct cs_liveness_pack key = { number };
 
 	return stock->pack_count
 		       ? bsearch(&key, stock->packs, stock->pack_count, sizeof(key), compare_packs)
 		       : NULL;
 }
 
-struct cs_stock_large *cs_stock_find_large(const struct cs_stock *stock, uint64_t id)
+struct cs_liveness_large *cs_liveness_find_large(const struct cs_liveness *stock, uint64_t id)
 {
-	const struct cs_stock_large key = { id };
+	const struct cs_liveness_large key = { id };
 
 	return stock->large_count
 		       ? bsearch(&key, stock->large, stock->large_count, sizeof(key), compare_large)
 		       : NULL;
 }
 
-static bool is_exposed(const struct cs_stock *stock, int fd)
+static bool is_exposed(const struct cs_liveness *stock, int fd)
 {
 	struct stat st;
 
@@ -74,8 +74,8 @@ static int guess_pack(struct cs_pack *out, const char *path)
 static int note_pack(const char *path, const char *name, void *arg)
 {
 	const uint32_t number = cs_pack_number_of(name);
-	struct cs_stock *stock = arg;
-	struct cs_stock_pack *packs;
+	struct cs_liveness *stock = arg;
+	struct cs_liveness_pack *packs;
 	struct cs_pack pack;
 	bool exposed;
 	int rc = number == CS_PACK_NONE
@@ -98,14 +98,14 @@ static int note_pack(const char *path, const char *name, void *arg)
 	if (!packs)
 		return -ENOMEM;
 	stock->packs = packs;
-	packs[stock->pack_count++] = (struct cs_stock_pack){ number, pack.alignment, pack.size,
-							     .exposed = exposed, .fd = -1 };
+	packs[stock->pack_count++] = (struct cs_liveness_pack){ number, pack.alignment, pack.size,
+								.exposed = exposed, .fd = -1 };
 	return 0;
 }
 
 static int note_pin(struct cs_index *index, void *arg)
 {
-	struct cs_stock *stock = arg;
+	struct cs_liveness *stock = arg;
 	struct cs_index *pins = grow(stock->pins, stock->pin_count, sizeof(*pins));
 
 	if (!pins) {
@@ -118,20 +118,20 @@ static int note_pin(struct cs_index *index, void *arg)
 }
 
 /* A pinned index may have the grants of another group, so it keeps a file open but opens none. */
-static bool note_sharing(struct cs_stock *stock, struct cs_stock_file file, bool exposed)
+static bool note_sharing(struct cs_liveness *stock, struct cs_liveness_file file, bool exposed)
 {
 	const uint64_t id = file.entry->id;
 
-	if (file.pinned && exposed && cs_ids_has(&stock->pins_allow, id))
-		cs_ids_set(&stock->shared, id, true);
-	return cs_ids_has(&stock->shared, id);
+	if (file.pinned && exposed && cs_id_set_has(&stock->pins_allow, id))
+		cs_id_set_assign(&stock->shared, id, true);
+	return cs_id_set_has(&stock->shared, id);
 }
 
 /* Each returns 1 if the bytes are where the slot says, and 0 if they are not. */
-static int note_large(struct cs_stock *stock, struct cs_stock_file file)
+static int note_large(struct cs_liveness *stock, struct cs_liveness_file file)
 {
 	int fd = cs_large_open(stock->slots->dataset, file.entry, O_CLOEXEC);
-	struct cs_stock_large *large;
+	struct cs_liveness_large *large;
 	bool exposed;
 
 	/* As with a private pack. */
@@ -146,7 +146,7 @@ static int note_large(struct cs_stock *stock, struct cs_stock_file file)
 	if (!large)
 		return -ENOMEM;
 	stock->large = large;
-	large[stock->large_count++] = (struct cs_stock_large){
+	large[stock->large_count++] = (struct cs_liveness_large){
 		.id = file.entry->id,
 		.size = file.entry->size,
 		.wanted = file.wanted,
@@ -157,9 +157,9 @@ static int note_large(struct cs_stock *stock, struct cs_stock_file file)
 	return 1;
 }
 
-static int note_packed(struct cs_stock *stock, struct cs_stock_file file, struct cs_slot slot)
+static int note_packed(struct cs_liveness *stock, struct cs_liveness_file file, struct cs_slot slot)
 {
-	struct cs_stock_pack *pack = cs_stock_find_pack(stock, slot.pack);
+	struct cs_liveness_pack *pack = cs_liveness_find_pack(stock, slot.pack);
 	const uint64_t size = pack ? roundup(file.entry->size, pack->alignment) : 0;
 
 	if (!pack || file.entry->size >= CS_LARGE_MIN || slot.offset + size > pack->size)
@@ -171,7 +171,7 @@ static int note_packed(struct cs_stock *stock, struct cs_stock_file file, struct
 	return 1;
 }
 
-static int read_slot(struct cs_stock *stock, uint64_t id, struct cs_slot *slot)
+static int read_slot(struct cs_liveness *stock, uint64_t id, struct cs_slot *slot)
 {
 	struct cs_slots *slots = stock->slots;
 	int rc = slots->writable ? cs_slots_provide(slots, id) : cs_slots_map(slots, id);
@@ -183,10 +183,10 @@ static int read_slot(struct cs_stock *stock, uint64_t id, struct cs_slot *slot)
 	return rc == -EBADMSG && !slots->writable ? 0 : rc;
 }
 
-static int survey_file(struct cs_stock *stock, struct cs_stock_file file, void *unused)
+static int survey_file(struct cs_liveness *stock, struct cs_liveness_file file, void *unused)
 {
 	const struct cs_entry *entry = file.entry;
-	struct cs_survey *survey = &stock->survey;
+	struct cs_inventory *survey = &stock->survey;
 	struct cs_slot slot;
 	int rc = read_slot(stock, entry->id, &slot);
 	bool away;
@@ -196,7 +196,7 @@ static int survey_file(struct cs_stock *stock, struct cs_stock_file file, void *
 		rc = slot.pack == CS_PACK_LARGE ? note_large(stock, file)
 						: note_packed(stock, file, slot);
 	if (rc > 0)
-		survey->cached_cost += cs_writer_cost(entry->size);
+		survey->cached_cost += cs_file_cost(entry->size);
 	if (rc != 0)
 		return rc;
 	/* Bytes that may be on a drive that is away keep their slot, so no fill fetches them. */
@@ -208,17 +208,18 @@ static int survey_file(struct cs_stock *stock, struct cs_stock_file file, void *
 	if (!file.pinned) {
 		survey->missing_files++;
 		survey->missing_bytes += entry->size;
-		survey->missing_cost += away ? 0 : cs_writer_cost(entry->size);
+		survey->missing_cost += away ? 0 : cs_file_cost(entry->size);
 	}
 	return 0;
 }
 
-int cs_stock_each(struct cs_stock *stock,
-		  int (*visit)(struct cs_stock *stock, struct cs_stock_file file, void *arg),
-		  void *arg)
+int cs_liveness_each(struct cs_liveness *stock,
+		     int (*visit)(struct cs_liveness *stock, struct cs_liveness_file file,
+				  void *arg),
+		     void *arg)
 {
-	struct cs_ids seen = { 0 };
-	int rc = stock->pin_count ? cs_ids_init(&seen, stock->index->next_id) : 0;
+	struct cs_id_set seen = { 0 };
+	int rc = stock->pin_count ? cs_id_set_init(&seen, stock->index->next_id) : 0;
 	struct cs_scan scan;
 
 	for (size_t i = 0; rc == 0 && i <= stock->pin_count; i++) {
@@ -227,34 +228,34 @@ int cs_stock_each(struct cs_stock *stock,
 		for (rc = cs_scan_all(&scan, pinned ? &stock->pins[i - 1] : stock->index); rc > 0;
 		     rc = cs_scan_next(&scan)) {
 			const uint64_t id = scan.entry.id;
-			const struct cs_stock_file file = { &scan.entry,
-							    pinned || !stock->listed ||
-								    cs_ids_has(stock->listed, id),
-							    pinned };
+			const struct cs_liveness_file file = {
+				&scan.entry,
+				pinned || !stock->listed || cs_id_set_has(stock->listed, id), pinned
+			};
 
 			if (cs_entry_has_bytes(&scan.entry) &&
-			    (cs_ids_set(&seen, id, true) || !pinned) &&
+			    (cs_id_set_assign(&seen, id, true) || !pinned) &&
 			    (rc = visit(stock, file, arg)) < 0)
 				break;
 		}
 	}
-	cs_ids_release(&seen);
+	cs_id_set_release(&seen);
 	return rc;
 }
 
-static void forget_pins(struct cs_stock *stock)
+static void forget_pins(struct cs_liveness *stock)
 {
 	while (stock->pin_count > 0)
 		cs_index_close(&stock->pins[--stock->pin_count]);
 }
 
-static void forget_shared(struct cs_stock *stock)
+static void forget_shared(struct cs_liveness *stock)
 {
-	cs_ids_release(&stock->shared);
-	cs_ids_release(&stock->pins_allow);
+	cs_id_set_release(&stock->shared);
+	cs_id_set_release(&stock->pins_allow);
 }
 
-static int find_shared(struct cs_stock *stock)
+static int find_shared(struct cs_liveness *stock)
 {
 	const struct cs_dataset *dataset = stock->slots->dataset;
 	const gid_t group = cs_shared_group(&dataset->definition);
@@ -264,17 +265,18 @@ static int find_shared(struct cs_stock *stock)
 	stock->is_sharing = stock->slots->writable && group != CS_NO_GROUP;
 	if (!stock->is_sharing)
 		return 0;
-	rc = cs_share_find(&stock->shared, dataset, stock->index);
-	rc = rc ?: cs_ids_init(&stock->pins_allow, stock->index->next_id);
+	rc = cs_permissions_find(&stock->shared, dataset, stock->index);
+	rc = rc ?: cs_id_set_init(&stock->pins_allow, stock->index->next_id);
 	for (size_t i = 0; rc == 0 && i < stock->pin_count; i++)
-		rc = cs_share_collect(&stock->pins_allow, &stock->pins[i], stock->index, group);
+		rc = cs_permissions_collect(&stock->pins_allow, &stock->pins[i], stock->index,
+					    group);
 	return rc;
 }
 
-int cs_stock_take(struct cs_stock *stock)
+int cs_liveness_scan(struct cs_liveness *stock)
 {
 	const struct cs_dataset *dataset = stock->slots->dataset;
-	struct cs_survey *survey = &stock->survey;
+	struct cs_inventory *survey = &stock->survey;
 	int rc;
 
 	forget_pins(stock);
@@ -290,13 +292,13 @@ int cs_stock_take(struct cs_stock *stock)
 	if (stock->pack_count > 0)
 		qsort(stock->packs, stock->pack_count, sizeof(*stock->packs), compare_packs);
 	if (rc == 0)
-		rc = cs_stock_each(stock, survey_file, NULL);
+		rc = cs_liveness_each(stock, survey_file, NULL);
 	if (stock->large_count > 0)
 		qsort(stock->large, stock->large_count, sizeof(*stock->large), compare_large);
 	return rc;
 }
 
-void cs_stock_release(struct cs_stock *stock)
+void cs_liveness_release(struct cs_liveness *stock)
 {
 	forget_pins(stock);
 	forget_shared(stock);
@@ -305,12 +307,12 @@ void cs_stock_release(struct cs_stock *stock)
 	free(stock->large);
 }
 
-int cs_survey(const struct cs_index *index, struct cs_slots *slots, struct cs_survey *out)
+int cs_inventory(const struct cs_index *index, struct cs_slots *slots, struct cs_inventory *out)
 {
-	struct cs_stock stock = { index, slots };
-	int rc = cs_stock_take(&stock);
+	struct cs_liveness stock = { index, slots };
+	int rc = cs_liveness_scan(&stock);
 
 	*out = stock.survey;
-	cs_stock_release(&stock);
+	cs_liveness_release(&stock);
 	return rc;
 }

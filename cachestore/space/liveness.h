@@ -4,7 +4,7 @@
 
 #include "cachestore/space/reclaim.h"
 
-struct cs_stock_pack {
+struct cs_liveness_pack {
 	uint32_t number, alignment;
 	uint64_t size;	 /* 0 once it is removed */
 	uint64_t live;	 /* bytes that some index has */
@@ -16,48 +16,49 @@ struct cs_stock_pack {
 	int fd;		 /* open while what is wanted of it is being moved, else -1 */
 };
 
-struct cs_stock_large {
+struct cs_liveness_large {
 	uint64_t id, size;
 	bool wanted, pinned;
 	bool shared, exposed; /* as of a pack */
 };
 
 /* Set the first three, and zero the rest. */
-struct cs_stock {
+struct cs_liveness {
 	const struct cs_index *index;
-	struct cs_slots *slots;	     /* if writable, pins count, and what is damaged is forgotten */
-	const struct cs_ids *listed; /* what is wanted, besides pinned files; NULL for all */
+	struct cs_slots *slots; /* if writable, pins count, and what is damaged is forgotten */
+	const struct cs_id_set *listed; /* what is wanted, besides pinned files; NULL for all */
 
-	struct cs_survey survey;
-	struct cs_stock_pack *packs; /* by number */
+	struct cs_inventory survey;
+	struct cs_liveness_pack *packs; /* by number */
 	size_t pack_count;
-	struct cs_stock_large *large; /* by id */
+	struct cs_liveness_large *large; /* by id */
 	size_t large_count;
 	struct cs_index *pins;
 	size_t pin_count;
 
 	/* Only with writable slots, and in a shared dataset. Else nothing is shared or exposed. */
 	bool is_sharing;
-	struct cs_ids shared;	  /* what the group may read */
-	struct cs_ids pins_allow; /* what it may go on reading from pinned indexes */
+	struct cs_id_set shared;     /* what the group may read */
+	struct cs_id_set pins_allow; /* what it may go on reading from pinned indexes */
 };
 
 /* May be repeated. Release it either way. */
-int cs_stock_take(struct cs_stock *stock);
-void cs_stock_release(struct cs_stock *stock);
+int cs_liveness_scan(struct cs_liveness *stock);
+void cs_liveness_release(struct cs_liveness *stock);
 
 /* These give NULL if there is none. */
-struct cs_stock_pack *cs_stock_find_pack(const struct cs_stock *stock, uint32_t number);
-struct cs_stock_large *cs_stock_find_large(const struct cs_stock *stock, uint64_t id);
+struct cs_liveness_pack *cs_liveness_find_pack(const struct cs_liveness *stock, uint32_t number);
+struct cs_liveness_large *cs_liveness_find_large(const struct cs_liveness *stock, uint64_t id);
 
-struct cs_stock_file {
+struct cs_liveness_file {
 	const struct cs_entry *entry;
 	bool wanted, pinned;
 };
 
 /* Calls `visit` once for each file that has bytes, in the index or a pinned one, until it fails. */
-int cs_stock_each(struct cs_stock *stock,
-		  int (*visit)(struct cs_stock *stock, struct cs_stock_file file, void *arg),
-		  void *arg);
+int cs_liveness_each(struct cs_liveness *stock,
+		     int (*visit)(struct cs_liveness *stock, struct cs_liveness_file file,
+				  void *arg),
+		     void *arg);
 
 #endif

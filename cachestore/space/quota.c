@@ -16,10 +16,10 @@
 /* Other programs write to the disk too, so its free space is checked again after so much. */
 #define CHECK_BYTES (8 << 20)
 
-void cs_room_init(struct cs_room *room, const struct cs_dataset *dataset,
-		  const struct cs_index *index, struct cs_limits limits, int lease)
+void cs_quota_init(struct cs_quota *room, const struct cs_dataset *dataset,
+		   const struct cs_index *index, struct cs_limits limits, int lease)
 {
-	*room = (struct cs_room){
+	*room = (struct cs_quota){
 		.dataset = dataset,
 		.limits = limits,
 		.lease = lease,
@@ -27,7 +27,7 @@ void cs_room_init(struct cs_room *room, const struct cs_dataset *dataset,
 		.dataset_bytes = index ? index->totals.bytes : 0,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	room->pack_size = cs_writer_pack_size(room->dataset_bytes);
+	room->pack_size = cs_pack_writer_pack_size(room->dataset_bytes);
 }
 
 struct others {
@@ -39,8 +39,9 @@ static int add_claim(const char *name, void *arg)
 {
 	struct others *others = arg;
 	const struct cs_cache *cache = others->dataset->cache;
-	const uint64_t claim =
-		strcmp(name, others->dataset->name) == 0 ? 0 : cs_lease_claimed(cache->dir, name);
+	const uint64_t claim = strcmp(name, others->dataset->name) == 0
+				       ? 0
+				       : cs_write_lock_claimed(cache->dir, name);
 	const uint64_t spent = claim > 0 ? cs_space_of_dataset(cache, name) : 0;
 
 	others->unspent += claim - MIN(spent, claim);
@@ -53,16 +54,17 @@ static int64_t cache_in_use(const struct cs_dataset *dataset)
 	struct others others = { dataset };
 	char leases[CS_PATH_MAX];
 
-	cs_each_name(cs_path(leases, "%s/" CS_DIR_LEASES, dataset->cache->dir), add_claim, &others);
+	cs_each_name(cs_path(leases, "%s/" CS_DIR_WRITE_LOCKS, dataset->cache->dir), add_claim,
+		     &others);
 	return (int64_t)(others.unspent + cs_space_of_cache(dataset->cache));
 }
 
-struct cs_headroom cs_room_measure(const struct cs_room *room)
+struct cs_headroom cs_quota_measure(const struct cs_quota *room)
 {
 	const struct cs_dataset *dataset = room->dataset;
 	const struct cs_limits *limits = &room->limits;
 	/* A refill builds its index beside the old one. */
-	const int64_t reserve = CS_ROOM_SLACK + (int64_t)room->index_bytes;
+	const int64_t reserve = CS_QUOTA_SLACK + (int64_t)room->index_bytes;
 	const uint64_t used = cs_space_of_dataset(dataset->cache, dataset->name);
 
 	return (struct cs_headroom){
@@ -74,31 +76,31 @@ struct cs_headroom cs_room_measure(const struct cs_room *room)
 	};
 }
 
-int64_t cs_room_spare(const struct cs_room *room)
+int64_t cs_quota_headroom(const struct cs_quota *room)
 {
 	struct cs_headroom headroom;
 
 	if (!room || MIN(room->limits.dataset, room->limits.cache) == CS_UNLIMITED)
 		return CS_UNLIMITED;
-	headroom = cs_room_measure(room);
+	headroom = cs_quota_measure(room);
 	return MIN(headroom.dataset, headroom.cache);
 }
 
-static uint64_t pack_size_for(const struct cs_room *room, const struct cs_headroom *headroom,
+static uint64_t pack_size_for(const struct cs_quota *room, const struct cs_headroom *headroom,
 			      int64_t growth)
 {
-	return cs_writer_pack_size(MIN(room->dataset_bytes, headroom->used + MAX(growth, 0)));
+	return cs_pack_writer_pack_size(MIN(room->dataset_bytes, headroom->used + MAX(growth, 0)));
 }
 
 /* What the packs for so many bytes add to them. Two are never full. */
-static int64_t overhead_of(const struct cs_room *room, const struct cs_headroom *headroom,
+static int64_t overhead_of(const struct cs_quota *room, const struct cs_headroom *headroom,
 			   int64_t bytes)
 {
 	return (MAX(bytes, 0) / (int64_t)pack_size_for(room, headroom, bytes) + 2) *
 	       CS_FILE_OVERHEAD;
 }
 
-static int64_t with_overhead(const struct cs_room *room, const struct cs_headroom *headroom,
+static int64_t with_overhead(const struct cs_quota *room, const struct cs_headroom *headroom,
 			     uint64_t wanted)
 {
 	const int64_t bytes = (int64_t)MIN(wanted, (uint64_t)CS_UNLIMITED);
@@ -106,21 +108,21 @@ static int64_t with_overhead(const struct cs_room *room, const struct cs_headroo
 	return bytes > 0 ? bytes + overhead_of(room, headroom, bytes) + 2 * CS_FILE_OVERHEAD : 0;
 }
 
-uint64_t cs_room_shortage(const struct cs_room *room, uint64_t wanted)
+uint64_t cs_quota_shortage(const struct cs_quota *room, uint64_t wanted)
 {
-	const struct cs_headroom headroom = cs_room_measure(room);
+	const struct cs_headroom headroom = cs_quota_measure(room);
 	const int64_t growth = MIN(with_overhead(room, &headroom, wanted), headroom.dataset);
 	/* A disk that others have filled is no reason to evict, unless the dataset will grow. */
-	const int64_t there = growth > CS_ROOM_SLACK || (wanted > 0 && growth < headroom.dataset)
+	const int64_t there = growth > CS_QUOTA_SLACK || (wanted > 0 && growth < headroom.dataset)
 				      ? MIN(headroom.cache, headroom.disk)
-				      : headroom.cache + CS_ROOM_SLACK / 2;
+				      : headroom.cache + CS_QUOTA_SLACK / 2;
 
 	return MAX(growth - there, 0);
 }
 
-static int claim(struct cs_room *room, uint64_t wanted)
+static int claim(struct cs_quota *room, uint64_t wanted)
 {
-	const struct cs_headroom headroom = cs_room_measure(room);
+	const struct cs_headroom headroom = cs_quota_measure(room);
 	const int64_t there = MIN(MIN(headroom.dataset, headroom.cache), headroom.disk);
 	/* Only the room in the cache is taken from others. */
 	const int64_t bytes = room->limits.cache < CS_UNLIMITED
@@ -133,16 +135,17 @@ static int claim(struct cs_room *room, uint64_t wanted)
 	room->pack_size = pack_size_for(room, &headroom, there);
 	room->left = bytes - overhead_of(room, &headroom, bytes);
 	room->unchecked = 0;
-	return cs_lease_claim(room->lease,
-			      headroom.used +
-				      MAX(MIN(bytes, with_overhead(room, &headroom, wanted)), 0));
+	return cs_write_lock_claim(
+		room->lease,
+		headroom.used + MAX(MIN(bytes, with_overhead(room, &headroom, wanted)), 0));
 }
 
-int cs_room_claim(struct cs_room *room, uint64_t wanted)
+int cs_quota_claim(struct cs_quota *room, uint64_t wanted)
 {
 	char path[CS_PATH_MAX];
-	int rc, lock = cs_open_locked(cs_path(path, "%s/" CS_DIR_LEASES, room->dataset->cache->dir),
-				      O_RDONLY, LOCK_EX);
+	int rc, lock = cs_open_locked(
+			cs_path(path, "%s/" CS_DIR_WRITE_LOCKS, room->dataset->cache->dir),
+			O_RDONLY, LOCK_EX);
 
 	if (lock < 0)
 		return lock;
@@ -151,7 +154,7 @@ int cs_room_claim(struct cs_room *room, uint64_t wanted)
 	return rc;
 }
 
-static void check_disk(struct cs_room *room)
+static void check_disk(struct cs_quota *room)
 {
 	const int64_t spare = cs_space_free(room->dataset->cache, room->limits.min_free);
 
@@ -163,7 +166,7 @@ static void check_disk(struct cs_room *room)
 }
 
 /* A large file is not spread, so the sum of the drives' room is no use to it. */
-static bool fits_a_drive(const struct cs_room *room, uint64_t bytes)
+static bool fits_a_drive(const struct cs_quota *room, uint64_t bytes)
 {
 	const struct cs_cache *cache = room->dataset->cache;
 
@@ -171,7 +174,7 @@ static bool fits_a_drive(const struct cs_room *room, uint64_t bytes)
 	       (int64_t)bytes <= cs_space_free_in_one(cache, room->limits.min_free);
 }
 
-bool cs_room_take(struct cs_room *room, uint64_t bytes)
+bool cs_quota_reserve(struct cs_quota *room, uint64_t bytes)
 {
 	bool fits = false;
 
@@ -190,14 +193,14 @@ bool cs_room_take(struct cs_room *room, uint64_t bytes)
 	return fits;
 }
 
-void cs_room_give(struct cs_room *room, int64_t bytes)
+void cs_quota_unreserve(struct cs_quota *room, int64_t bytes)
 {
 	pthread_mutex_lock(&room->lock);
 	room->left += bytes;
 	pthread_mutex_unlock(&room->lock);
 }
 
-int64_t cs_room_left(struct cs_room *room)
+int64_t cs_quota_left(struct cs_quota *room)
 {
 	int64_t left;
 

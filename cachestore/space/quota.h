@@ -20,7 +20,7 @@ enum cs_limit {
 };
 
 /* Kept back for directories and small files. A dataset is not over its limit within half of it. */
-#define CS_ROOM_SLACK (96 << 10)
+#define CS_QUOTA_SLACK (96 << 10)
 
 /* What each limit still allows, or by how much it is exceeded. */
 struct cs_headroom {
@@ -28,7 +28,7 @@ struct cs_headroom {
 	uint64_t used;
 };
 
-struct cs_room {
+struct cs_quota {
 	const struct cs_dataset *dataset;
 	struct cs_limits limits;
 	int lease;
@@ -42,23 +42,23 @@ struct cs_room {
 };
 
 /* Claims nothing yet. `index` is NULL if there is none. */
-void cs_room_init(struct cs_room *room, const struct cs_dataset *dataset,
-		  const struct cs_index *index, struct cs_limits limits, int lease);
+void cs_quota_init(struct cs_quota *room, const struct cs_dataset *dataset,
+		   const struct cs_index *index, struct cs_limits limits, int lease);
 
 /* It looks at each file of the cache, so is not for each file that is stored. */
-struct cs_headroom cs_room_measure(const struct cs_room *room);
+struct cs_headroom cs_quota_measure(const struct cs_quota *room);
 /* What the two limits on size allow. Accepts NULL, for no limit. */
-int64_t cs_room_spare(const struct cs_room *room);
+int64_t cs_quota_headroom(const struct cs_quota *room);
 /* How much others must give up, for the dataset to grow by `wanted` or to its own limit. */
-uint64_t cs_room_shortage(const struct cs_room *room, uint64_t wanted);
+uint64_t cs_quota_shortage(const struct cs_quota *room, uint64_t wanted);
 
 /* Replaces the claim, with one for `wanted` or all there is. What was taken is on the disk. */
-int cs_room_claim(struct cs_room *room, uint64_t wanted);
+int cs_quota_claim(struct cs_quota *room, uint64_t wanted);
 
 /* False if the claim is too small, or others have filled the disk since. */
-bool cs_room_take(struct cs_room *room, uint64_t bytes);
+bool cs_quota_reserve(struct cs_quota *room, uint64_t bytes);
 /* With a negative number, takes whether there is room or not. */
-void cs_room_give(struct cs_room *room, int64_t bytes);
-int64_t cs_room_left(struct cs_room *room);
+void cs_quota_unreserve(struct cs_quota *room, int64_t bytes);
+int64_t cs_quota_left(struct cs_quota *room);
 
 #endif

@@ -23,21 +23,21 @@
 #define ROUND_PACKS_MAX 64
 
 struct reclaim {
-	struct cs_stock stock;
-	const struct cs_room *room;
+	struct cs_liveness stock;
+	const struct cs_quota *room;
 	uint64_t goal, freed;
 	bool merges_small;
 	bool lost_some; /* of what was cached, so the survey is behind */
-	struct cs_writer *writer;
+	struct cs_pack_writer *writer;
 	char *buffer;
 };
 
-static const struct cs_stock_pack *packs_end(const struct reclaim *r)
+static const struct cs_liveness_pack *packs_end(const struct reclaim *r)
 {
 	return r->stock.packs + r->stock.pack_count;
 }
 
-static int remove_pack(struct reclaim *r, struct cs_stock_pack *pack)
+static int remove_pack(struct reclaim *r, struct cs_liveness_pack *pack)
 {
 	r->stock.survey.disturbed = true;
 	pack->size = pack->live = pack->shared = 0;
@@ -46,16 +46,16 @@ static int remove_pack(struct reclaim *r, struct cs_stock_pack *pack)
 
 static bool large_is_live(uint64_t id, void *stock)
 {
-	return cs_stock_find_large(stock, id);
+	return cs_liveness_find_large(stock, id);
 }
 
 /* Needs no free space. A killed fill may have moved files and not synced their slots. */
 static int remove_unused(struct reclaim *r)
 {
-	struct cs_stock *stock = &r->stock;
+	struct cs_liveness *stock = &r->stock;
 	int rc = cs_slots_sync(stock->slots) ?: cs_slots_prune(stock->slots);
 
-	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++)
+	for (struct cs_liveness_pack *pack = r->stock.packs; pack != packs_end(r); pack++)
 		if (rc == 0 && pack->size > 0 && pack->live == 0)
 			rc = remove_pack(r, pack);
 	if (rc == 0)
@@ -67,24 +67,25 @@ static int remove_unused(struct reclaim *r)
 static int sweep(struct reclaim *r)
 {
 	r->lost_some = false;
-	return cs_stock_take(&r->stock) ?: remove_unused(r);
+	return cs_liveness_scan(&r->stock) ?: remove_unused(r);
 }
 
-static int move_or_forget(struct cs_stock *stock, struct cs_stock_file file, void *arg)
+static int move_or_forget(struct cs_liveness *stock, struct cs_liveness_file file, void *arg)
 {
 	const struct cs_entry *entry = file.entry;
-	const struct cs_stock_pack *pack;
+	const struct cs_liveness_pack *pack;
 	struct reclaim *r = arg;
 	struct cs_slot slot;
 
 	if (cs_slots_get(stock->slots, entry->id, &slot) < 0)
 		return 0;
-	pack = cs_stock_find_pack(stock, slot.pack);
+	pack = cs_liveness_find_pack(stock, slot.pack);
 	if (!pack || !pack->chosen)
 		return 0;
 	if (pack->fd >= 0 && file.wanted)
 		return cs_read_at(pack->fd, r->buffer, entry->size, slot.offset)
-			       ?: cs_writer_add(r->writer, entry->id, slot, r->buffer, entry->size);
+			       ?: cs_pack_writer_add(r->writer, entry->id, slot, r->buffer,
+						     entry->size);
 	cs_slots_swap(stock->slots, entry->id, slot, (struct cs_slot){ 0 });
 	stock->survey.freed_bytes += entry->size;
 	r->lost_some = true;
@@ -95,12 +96,12 @@ static int move_or_forget(struct cs_stock *stock, struct cs_stock_file file, voi
 static int retire_chosen(struct reclaim *r, int rc)
 {
 	if (rc == 0)
-		rc = cs_stock_each(&r->stock, move_or_forget, r);
+		rc = cs_liveness_each(&r->stock, move_or_forget, r);
 	if (rc == 0 && r->writer)
-		rc = cs_writer_commit(r->writer);
+		rc = cs_pack_writer_commit(r->writer);
 	if (rc == 0)
 		rc = cs_slots_sync(r->stock.slots);
-	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
+	for (struct cs_liveness_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
 		if (pack->fd >= 0)
 			close(pack->fd);
 		if (pack->chosen && rc == 0)
@@ -111,13 +112,13 @@ static int retire_chosen(struct reclaim *r, int rc)
 	return rc;
 }
 
-static void choose_to_drop(struct reclaim *r, struct cs_stock_pack *pack)
+static void choose_to_drop(struct reclaim *r, struct cs_liveness_pack *pack)
 {
 	pack->chosen = true;
 	r->freed += pack->size;
 }
 
-static int choose_to_copy(struct reclaim *r, struct cs_stock_pack *pack)
+static int choose_to_copy(struct reclaim *r, struct cs_liveness_pack *pack)
 {
 	struct cs_pack opened;
 	int rc = cs_pack_open(&opened, r->stock.slots->dataset, pack->number);
@@ -132,26 +133,26 @@ static int choose_to_copy(struct reclaim *r, struct cs_stock_pack *pack)
 
 static uint64_t pack_size(const struct reclaim *r)
 {
-	return cs_writer_pack_size(r->stock.survey.cached_cost);
+	return cs_pack_writer_pack_size(r->stock.survey.cached_cost);
 }
 
-static bool is_small(const struct reclaim *r, const struct cs_stock_pack *pack)
+static bool is_small(const struct reclaim *r, const struct cs_liveness_pack *pack)
 {
 	return pack->live > 0 && pack->size < pack_size(r) / 8;
 }
 
-static uint64_t head_size(const struct cs_stock_pack *pack)
+static uint64_t head_size(const struct cs_liveness_pack *pack)
 {
 	return roundup(sizeof(struct cs_disk_pack), pack->alignment);
 }
 
-static bool is_wasteful(const struct cs_stock_pack *pack)
+static bool is_wasteful(const struct cs_liveness_pack *pack)
 {
 	return pack->live > 0 && pack->size - MIN(pack->wanted, pack->size) >
 					 pack->size / WASTE_DIVISOR + head_size(pack);
 }
 
-static bool has_private_files(const struct cs_stock_pack *pack)
+static bool has_private_files(const struct cs_liveness_pack *pack)
 {
 	return pack->shared < pack->live;
 }
@@ -160,7 +161,7 @@ static bool has_private_files(const struct cs_stock_pack *pack)
  * Nothing says what a pack's waste once was, and a chmod turns a file's bytes into waste. Only
  * where the source has no modes may a pack stay open with some.
  */
-static bool may_expose(const struct reclaim *r, const struct cs_stock_pack *pack)
+static bool may_expose(const struct reclaim *r, const struct cs_liveness_pack *pack)
 {
 	if (pack->shared == 0 || has_private_files(pack))
 		return false;
@@ -168,7 +169,7 @@ static bool may_expose(const struct reclaim *r, const struct cs_stock_pack *pack
 	       (pack->exposed && !cs_grants_are_recorded(&r->stock.index->root));
 }
 
-static bool must_rewrite(const struct reclaim *r, const struct cs_stock_pack *pack)
+static bool must_rewrite(const struct reclaim *r, const struct cs_liveness_pack *pack)
 {
 	return is_wasteful(pack) || (pack->shared > 0 && !may_expose(r, pack));
 }
@@ -180,11 +181,11 @@ static bool must_rewrite(const struct reclaim *r, const struct cs_stock_pack *pa
 static int choose_round(struct reclaim *r)
 {
 	const uint64_t most = MAX(r->stock.survey.cached_cost / ROUND_DIVISOR, pack_size(r));
-	int64_t spare = cs_room_spare(r->room) - 2 * CS_FILE_OVERHEAD;
+	int64_t spare = cs_quota_headroom(r->room) - 2 * CS_FILE_OVERHEAD;
 	uint64_t copied = 0;
 	int copies = 0, drops = 0, rc = 0;
 
-	for (struct cs_stock_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
+	for (struct cs_liveness_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
 		const int64_t cost = (int64_t)pack->wanted + CS_FILE_OVERHEAD;
 
 		if (!must_rewrite(r, pack) && !(r->merges_small && is_small(r, pack)))
@@ -213,12 +214,12 @@ static int rewrite(struct reclaim *r)
 	if (r->stock.pack_count == 0)
 		return 0;
 	r->buffer = malloc(CS_LARGE_MIN);
-	rc = r->buffer ? cs_writer_open(&r->writer, r->stock.slots, pack_size(r)) : -ENOMEM;
+	rc = r->buffer ? cs_pack_writer_open(&r->writer, r->stock.slots, pack_size(r)) : -ENOMEM;
 	if (rc == 0)
-		cs_writer_share(r->writer, &r->stock.shared);
+		cs_pack_writer_share(r->writer, &r->stock.shared);
 	while (rc == 0 && (rc = choose_round(r)) != 0)
 		rc = retire_chosen(r, MIN(rc, 0));
-	cs_writer_close(r->writer);
+	cs_pack_writer_close(r->writer);
 	r->writer = NULL;
 	free(r->buffer);
 
@@ -227,7 +228,7 @@ static int rewrite(struct reclaim *r)
 	return r->stock.survey.cramped ? sweep(r) : rc;
 }
 
-static int expose_pack(const struct reclaim *r, struct cs_stock_pack *pack, bool exposed)
+static int expose_pack(const struct reclaim *r, struct cs_liveness_pack *pack, bool exposed)
 {
 	if (pack->size == 0 || pack->exposed == exposed)
 		return 0;
@@ -242,16 +243,17 @@ static int expose_pack(const struct reclaim *r, struct cs_stock_pack *pack, bool
  */
 static int set_modes(struct reclaim *r, bool final)
 {
-	struct cs_stock *stock = &r->stock;
+	struct cs_liveness *stock = &r->stock;
 	int rc = 0;
 
-	for (struct cs_stock_pack *pack = stock->packs; rc == 0 && pack != packs_end(r); pack++) {
+	for (struct cs_liveness_pack *pack = stock->packs; rc == 0 && pack != packs_end(r);
+	     pack++) {
 		const bool lingers = !final && pack->exposed && !has_private_files(pack);
 
 		rc = expose_pack(r, pack, lingers || may_expose(r, pack));
 	}
 	for (size_t i = 0; rc == 0 && i < stock->large_count; i++) {
-		struct cs_stock_large *large = &stock->large[i];
+		struct cs_liveness_large *large = &stock->large[i];
 
 		if (large->exposed != large->shared)
 			rc = cs_large_set_shared(stock->slots->dataset, large->id, large->shared);
@@ -269,30 +271,30 @@ static int rewrite_and_share(struct reclaim *r)
 	return rc ?: closed;
 }
 
-static int conclude(struct reclaim *r, int rc, struct cs_survey *out)
+static int conclude(struct reclaim *r, int rc, struct cs_inventory *out)
 {
 	if (rc == 0 && r->lost_some)
 		rc = sweep(r);
 	*out = r->stock.survey;
-	cs_stock_release(&r->stock);
+	cs_liveness_release(&r->stock);
 	return rc;
 }
 
-int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
-	       struct cs_survey *out)
+int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *room,
+	       struct cs_inventory *out)
 {
 	struct reclaim r = { { index, slots }, room, .goal = UINT64_MAX };
 	int rc = sweep(&r);
 	size_t small = 0;
 
-	for (const struct cs_stock_pack *pack = r.stock.packs; pack != packs_end(&r); pack++)
+	for (const struct cs_liveness_pack *pack = r.stock.packs; pack != packs_end(&r); pack++)
 		small += is_small(&r, pack);
 	r.merges_small = small > SMALL_PACKS_MAX;
 	return conclude(&r, rc ?: rewrite_and_share(&r), out);
 }
 
 /* Only empties its slot. The next sweep removes the file. */
-static void drop_large(struct reclaim *r, const struct cs_stock_large *large)
+static void drop_large(struct reclaim *r, const struct cs_liveness_large *large)
 {
 	cs_slots_swap(r->stock.slots, large->id, (struct cs_slot){ CS_PACK_LARGE },
 		      (struct cs_slot){ 0 });
@@ -311,11 +313,11 @@ static bool may_go(const struct reclaim *r, bool wanted, bool pinned)
 /* Drops what needs no copying. */
 static int drop(struct reclaim *r)
 {
-	struct cs_stock *stock = &r->stock;
+	struct cs_liveness *stock = &r->stock;
 	bool any = false;
 
 	for (size_t i = stock->pack_count; i-- > 0;) {
-		struct cs_stock_pack *pack = &stock->packs[i];
+		struct cs_liveness_pack *pack = &stock->packs[i];
 
 		if (pack->live > 0 && may_go(r, pack->wanted > 0, pack->pinned)) {
 			choose_to_drop(r, pack);
@@ -331,20 +333,20 @@ static int drop(struct reclaim *r)
 /* Another node has these too, so the pool loses nothing by them. */
 static int drop_copies(struct reclaim *r)
 {
-	struct cs_stock *stock = &r->stock;
-	struct cs_ids share;
-	int rc = cs_pool_share(&share, &stock->slots->dataset->definition, stock->index);
+	struct cs_liveness *stock = &r->stock;
+	struct cs_id_set share;
+	int rc = cs_pool_partition(&share, &stock->slots->dataset->definition, stock->index);
 
 	stock->listed = &share;
 	if (rc > 0)
 		rc = sweep(r) ?: drop(r) ?: rewrite(r);
 	stock->listed = NULL;
-	cs_ids_release(&share);
+	cs_id_set_release(&share);
 	return rc;
 }
 
-int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
-	    uint64_t bytes, struct cs_survey *out)
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *room,
+	    uint64_t bytes, struct cs_inventory *out)
 {
 	struct reclaim r = { { index, slots }, room, bytes };
 	const int rc = bytes == CS_TRIM_ALL ? 0 : drop_copies(&r);
@@ -353,8 +355,8 @@ int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct c
 }
 
 int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
-		     const struct cs_room *room, const struct cs_ids *listed, uint64_t bytes,
-		     struct cs_survey *out)
+		     const struct cs_quota *room, const struct cs_id_set *listed, uint64_t bytes,
+		     struct cs_inventory *out)
 {
 	struct reclaim r = { { index, slots, listed }, room, bytes };
 

@@ -12,8 +12,8 @@
 #include "cachestore/space/quota.h"
 #include "cachestore/util/id_set.h"
 
-/* How things stand afterwards. A cost is as from cs_writer_cost(). */
-struct cs_survey {
+/* How things stand afterwards. A cost is as from cs_file_cost(). */
+struct cs_inventory {
 	uint64_t missing_files, missing_bytes; /* what is left to fetch */
 	uint64_t missing_cost, cached_cost;
 	uint64_t lost_files;  /* how many had been cached, and were found damaged */
@@ -23,15 +23,15 @@ struct cs_survey {
 };
 
 /* Only counts. With slots that are not writable, it needs no lease and changes nothing. */
-int cs_survey(const struct cs_index *index, struct cs_slots *slots, struct cs_survey *out);
+int cs_inventory(const struct cs_index *index, struct cs_slots *slots, struct cs_inventory *out);
 
 /*
  * Brings the slots and packs into line with the index: forgets what is damaged, and removes what no
  * index has. In a shared dataset it also parts shared files from private ones, and opens just the
  * former to the group. On success every listed id has been provided.
  */
-int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
-	       struct cs_survey *out);
+int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *room,
+	       struct cs_inventory *out);
 
 /* These give up cached files until `bytes` are free, or only those of pinned jobs are left. */
 
@@ -40,11 +40,11 @@ int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struc
  * large files. With CS_TRIM_ALL, even pinned ones.
  */
 #define CS_TRIM_ALL UINT64_MAX
-int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_room *room,
-	    uint64_t bytes, struct cs_survey *out);
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *room,
+	    uint64_t bytes, struct cs_inventory *out);
 /* Files that are not `listed`. Without room to copy the others out of a pack, they go too. */
 int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
-		     const struct cs_room *room, const struct cs_ids *listed, uint64_t bytes,
-		     struct cs_survey *out);
+		     const struct cs_quota *room, const struct cs_id_set *listed, uint64_t bytes,
+		     struct cs_inventory *out);
 
 #endif

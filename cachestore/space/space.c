@@ -21,20 +21,20 @@ static int64_t limit_of(const struct cs_definition *definition, const char *key)
 	return text ? (int64_t)MIN(strtoull(text, NULL, 10), (uint64_t)CS_UNLIMITED) : CS_UNLIMITED;
 }
 
-struct cs_floor cs_floor_of(const struct cs_definition *definition)
+struct cs_min_free cs_min_free_of(const struct cs_definition *definition)
 {
 	const char *text = cs_definition_get(definition, CS_KEY_MIN_FREE, NULL);
 
 	if (!text || strchr(text, '%'))
-		return (struct cs_floor){ .percent =
-						  text ? strtod(text, NULL) : CS_MIN_FREE_PERCENT };
-	return (struct cs_floor){ .bytes = limit_of(definition, CS_KEY_MIN_FREE) };
+		return (struct cs_min_free){ .percent = text ? strtod(text, NULL)
+							     : CS_MIN_FREE_PERCENT };
+	return (struct cs_min_free){ .bytes = limit_of(definition, CS_KEY_MIN_FREE) };
 }
 
 struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition)
 {
 	return (struct cs_limits){ limit_of(definition, CS_KEY_MAX_SIZE),
-				   cs_cache_limit(cache->dir), cs_floor_of(definition) };
+				   cs_cache_limit(cache->dir), cs_min_free_of(definition) };
 }
 
 struct sum {
@@ -68,7 +68,7 @@ static uint64_t space_of(const char *path)
 static uint64_t space_on_drives(const struct cs_cache *cache, const char *name)
 {
 	static const char *const parts[] = { CS_DIR_DATASETS, CS_DIR_STAGING, CS_DIR_SPOOL,
-					     CS_DIR_LEASES };
+					     CS_DIR_WRITE_LOCKS };
 	char path[CS_PATH_MAX];
 	uint64_t bytes = 0;
 
@@ -81,7 +81,7 @@ static uint64_t space_on_drives(const struct cs_cache *cache, const char *name)
 
 uint64_t cs_space_of_dataset(const struct cs_cache *cache, const char *name)
 {
-	static const char *const suffixes[] = { CS_SUFFIX_WRITTEN, CS_SUFFIX_USAGE };
+	static const char *const suffixes[] = { CS_SUFFIX_DIRTY_SET, CS_SUFFIX_ACCESS_STATS };
 	uint64_t bytes = space_on_drives(cache, name);
 	char path[CS_PATH_MAX];
 
@@ -99,12 +99,12 @@ uint64_t cs_space_of_cache(const struct cs_cache *cache)
 	add_child(CS_DIR_RUN, &sum);
 	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
 		sum.dir = cache->drives[drive];
-		add_child(CS_FILE_ROSTER, &sum);
+		add_child(CS_FILE_DRIVE_LIST, &sum);
 	}
 	return sum.bytes;
 }
 
-int cs_space_above(const char *path, struct cs_floor floor, int64_t *out)
+int cs_space_above(const char *path, struct cs_min_free floor, int64_t *out)
 {
 	struct statvfs fs;
 	double size;
@@ -140,7 +140,7 @@ struct spare {
 	int64_t sum, most;
 };
 
-static struct spare spare_of(const struct cs_cache *cache, struct cs_floor floor)
+static struct spare spare_of(const struct cs_cache *cache, struct cs_min_free floor)
 {
 	struct spare spare = { 0, -CS_UNLIMITED };
 	int64_t above = 0;
@@ -157,14 +157,14 @@ static struct spare spare_of(const struct cs_cache *cache, struct cs_floor floor
 	return spare;
 }
 
-int64_t cs_space_free(const struct cs_cache *cache, struct cs_floor floor)
+int64_t cs_space_free(const struct cs_cache *cache, struct cs_min_free floor)
 {
 	const struct spare spare = spare_of(cache, floor);
 
 	return spare.sum > 0 ? spare.sum : spare.most;
 }
 
-int64_t cs_space_free_in_one(const struct cs_cache *cache, struct cs_floor floor)
+int64_t cs_space_free_in_one(const struct cs_cache *cache, struct cs_min_free floor)
 {
 	return spare_of(cache, floor).most;
 }

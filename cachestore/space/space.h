@@ -7,17 +7,17 @@
 #define CS_MIN_FREE_PERCENT 5
 
 /* What must stay free of a disk. With both 0, Larder writes until the disk refuses. */
-struct cs_floor {
+struct cs_min_free {
 	uint64_t bytes;
 	double percent;
 };
 
 struct cs_limits {
 	int64_t dataset, cache; /* bytes, or CS_UNLIMITED */
-	struct cs_floor min_free;
+	struct cs_min_free min_free;
 };
 
-struct cs_floor cs_floor_of(const struct cs_definition *definition);
+struct cs_min_free cs_min_free_of(const struct cs_definition *definition);
 struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition);
 
 /* All that belongs to the dataset of that name, on every drive. What cannot be read is left out. */
@@ -25,10 +25,10 @@ uint64_t cs_space_of_dataset(const struct cs_cache *cache, const char *name);
 uint64_t cs_space_of_cache(const struct cs_cache *cache);
 
 /* What is free beyond the floor on the file system of `path`; negative if it is below that. */
-int cs_space_above(const char *path, struct cs_floor floor, int64_t *out);
+int cs_space_above(const char *path, struct cs_min_free floor, int64_t *out);
 /* The same for the drives that can be written. It is negative only if each is below its floor. */
-int64_t cs_space_free(const struct cs_cache *cache, struct cs_floor floor);
+int64_t cs_space_free(const struct cs_cache *cache, struct cs_min_free floor);
 /* And for the one that has most. */
-int64_t cs_space_free_in_one(const struct cs_cache *cache, struct cs_floor floor);
+int64_t cs_space_free_in_one(const struct cs_cache *cache, struct cs_min_free floor);
 
 #endif

@@ -6,25 +6,25 @@
 #define FIRST_CAPACITY 256
 
 /* A cell is free while its count is 0. */
-struct cs_counter_cell {
+struct cs_hash_counter_cell {
 	uint64_t key, count;
 };
 
 /* The key's cell, or else the free one where it belongs. The table is never over half full. */
-static struct cs_counter_cell *find(const struct cs_counter *counter, uint64_t key)
+static struct cs_hash_counter_cell *find(const struct cs_hash_counter *counter, uint64_t key)
 {
 	for (uint64_t at = key;; at++) {
-		struct cs_counter_cell *cell = &counter->cells[at % counter->capacity];
+		struct cs_hash_counter_cell *cell = &counter->cells[at % counter->capacity];
 
 		if (cell->count == 0 || cell->key == key)
 			return cell;
 	}
 }
 
-static int grow(struct cs_counter *counter)
+static int grow(struct cs_hash_counter *counter)
 {
-	struct cs_counter larger = { .capacity = 2 * counter->capacity ?: FIRST_CAPACITY,
-				     .keys = counter->keys };
+	struct cs_hash_counter larger = { .capacity = 2 * counter->capacity ?: FIRST_CAPACITY,
+					  .keys = counter->keys };
 
 	larger.cells = calloc(larger.capacity, sizeof(*larger.cells));
 	if (!larger.cells)
@@ -37,12 +37,12 @@ static int grow(struct cs_counter *counter)
 	return 0;
 }
 
-int cs_counter_add(struct cs_counter *counter, uint64_t key, uint64_t amount)
+int cs_hash_counter_add(struct cs_hash_counter *counter, uint64_t key, uint64_t amount)
 {
-	struct cs_counter_cell *cell;
+	struct cs_hash_counter_cell *cell;
 
-	if (cs_counter_get(counter, key) == 0) {
-		if (amount == 0 || counter->keys == CS_COUNTER_KEYS_MAX)
+	if (cs_hash_counter_get(counter, key) == 0) {
+		if (amount == 0 || counter->keys == CS_HASH_COUNTER_KEYS_MAX)
 			return 0;
 		if (2 * counter->keys == counter->capacity && grow(counter) < 0)
 			return -ENOMEM;
@@ -54,13 +54,13 @@ int cs_counter_add(struct cs_counter *counter, uint64_t key, uint64_t amount)
 	return 0;
 }
 
-uint64_t cs_counter_get(const struct cs_counter *counter, uint64_t key)
+uint64_t cs_hash_counter_get(const struct cs_hash_counter *counter, uint64_t key)
 {
 	return counter->cells ? find(counter, key)->count : 0;
 }
 
-void cs_counter_release(struct cs_counter *counter)
+void cs_hash_counter_release(struct cs_hash_counter *counter)
 {
 	free(counter->cells);
-	*counter = (struct cs_counter){ 0 };
+	*counter = (struct cs_hash_counter){ 0 };
 }

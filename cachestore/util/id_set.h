@@ -8,41 +8,41 @@
 #include <stdlib.h>
 
 /* Empty when zeroed. */
-struct cs_ids {
+struct cs_id_set {
 	uint64_t *words;
 	uint64_t limit;
 };
 
 /* Makes room for the ids below `limit`. Others are never in it. */
-static inline int cs_ids_init(struct cs_ids *ids, uint64_t limit)
+static inline int cs_id_set_init(struct cs_id_set *ids, uint64_t limit)
 {
 	ids->words = calloc(limit / 64 + 1, sizeof(*ids->words));
 	ids->limit = ids->words ? limit : 0;
 	return ids->words ? 0 : -ENOMEM;
 }
 
-static inline void cs_ids_release(struct cs_ids *ids)
+static inline void cs_id_set_release(struct cs_id_set *ids)
 {
 	free(ids->words);
-	*ids = (struct cs_ids){ 0 };
+	*ids = (struct cs_id_set){ 0 };
 }
 
-static inline bool cs_ids_has(const struct cs_ids *ids, uint64_t id)
+static inline bool cs_id_set_has(const struct cs_id_set *ids, uint64_t id)
 {
 	return id < ids->limit && (ids->words[id / 64] >> id % 64 & 1);
 }
 
 /* Returns whether that changed it. */
-static inline bool cs_ids_set(struct cs_ids *ids, uint64_t id, bool member)
+static inline bool cs_id_set_assign(struct cs_id_set *ids, uint64_t id, bool member)
 {
-	if (id >= ids->limit || cs_ids_has(ids, id) == member)
+	if (id >= ids->limit || cs_id_set_has(ids, id) == member)
 		return false;
 	ids->words[id / 64] ^= UINT64_C(1) << id % 64;
 	return true;
 }
 
 /* Both have the same limit. */
-static inline void cs_ids_add_all(struct cs_ids *ids, const struct cs_ids *more)
+static inline void cs_id_set_add_all(struct cs_id_set *ids, const struct cs_id_set *more)
 {
 	for (uint64_t i = 0; i <= more->limit / 64; i++)
 		ids->words[i] |= more->words[i];

@@ -2,7 +2,7 @@
 
 #include "cachestore/host/read/drives.h"
 
-int cs_shelf_open(struct cs_shelf *shelf, const struct cs_cache *cache, const char *name)
+int cs_dataset_rw_open(struct cs_dataset_rw *shelf, const struct cs_cache *cache, const char *name)
 {
 	int rc;
 
@@ -15,7 +15,7 @@ int cs_shelf_open(struct cs_shelf *shelf, const struct cs_cache *cache, const ch
 	return rc ?: cs_slots_open(&shelf->slots, &shelf->dataset, shelf->index.next_id, true);
 }
 
-void cs_shelf_close(struct cs_shelf *shelf)
+void cs_dataset_rw_close(struct cs_dataset_rw *shelf)
 {
 	cs_slots_close(&shelf->slots);
 	cs_index_close(&shelf->index);

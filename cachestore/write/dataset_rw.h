@@ -5,14 +5,14 @@
 #include "cachestore/host/read/index.h"
 #include "cachestore/host/read/slots.h"
 
-struct cs_shelf {
+struct cs_dataset_rw {
 	struct cs_dataset dataset;
 	struct cs_index index;
 	struct cs_slots slots; /* writable */
 };
 
 /* Clears away the drafts of a writer that was killed. Close it regardless. */
-int cs_shelf_open(struct cs_shelf *shelf, const struct cs_cache *cache, const char *name);
-void cs_shelf_close(struct cs_shelf *shelf);
+int cs_dataset_rw_open(struct cs_dataset_rw *shelf, const struct cs_cache *cache, const char *name);
+void cs_dataset_rw_close(struct cs_dataset_rw *shelf);
 
 #endif

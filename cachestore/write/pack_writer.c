@@ -54,17 +54,17 @@ struct lane {
 	size_t pending_count;
 };
 
-struct cs_writer {
+struct cs_pack_writer {
 	struct cs_slots *slots;
 	uint64_t pack_size;
-	const struct cs_ids *shared; /* or NULL */
+	const struct cs_id_set *shared; /* or NULL */
 	struct lane lanes[LANES];
 	uint32_t latest_pack;
 	uint64_t files, bytes;
 	int error;
 };
 
-uint64_t cs_writer_pack_size(uint64_t dataset_bytes)
+uint64_t cs_pack_writer_pack_size(uint64_t dataset_bytes)
 {
 	const uint64_t least =
 		MIN(MAX(dataset_bytes / PACKS_AT_LEAST, PACK_SIZE_MIN), PACK_SIZE_USUAL);
@@ -85,7 +85,7 @@ static uint32_t alignment_of(uint64_t length)
 	return is_page_aligned(length) ? getpagesize() : CS_OFFSET_UNIT;
 }
 
-uint64_t cs_writer_cost(uint64_t length)
+uint64_t cs_file_cost(uint64_t length)
 {
 	return roundup(length, alignment_of(length)) +
 	       (length >= CS_LARGE_MIN ? CS_FILE_OVERHEAD : 0);
@@ -105,9 +105,9 @@ static int lane_allocate(struct lane *lane)
 	return lane->buffer && lane->pending ? 0 : -ENOMEM;
 }
 
-int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack_size)
+int cs_pack_writer_open(struct cs_pack_writer **out, struct cs_slots *slots, uint64_t pack_size)
 {
-	struct cs_writer *writer = calloc(1, sizeof(*writer));
+	struct cs_pack_writer *writer = calloc(1, sizeof(*writer));
 
 	if (!writer)
 		return -ENOMEM;
@@ -119,12 +119,12 @@ int cs_writer_open(struct cs_writer **out, struct cs_slots *slots, uint64_t pack
 	return 0;
 }
 
-void cs_writer_share(struct cs_writer *writer, const struct cs_ids *ids)
+void cs_pack_writer_share(struct cs_pack_writer *writer, const struct cs_id_set *ids)
 {
 	writer->shared = ids;
 }
 
-void cs_writer_close(struct cs_writer *writer)
+void cs_pack_writer_close(struct cs_pack_writer *writer)
 {
 	if (!writer)
 		return;
@@ -154,7 +154,7 @@ static int flush(struct lane *lane, uint64_t end)
 	return rc;
 }
 
-static int commit_lane(struct cs_writer *writer, struct lane *lane)
+static int commit_lane(struct cs_pack_writer *writer, struct lane *lane)
 {
 	size_t count = lane->pending_count;
 	int rc;
@@ -177,7 +177,7 @@ static int commit_lane(struct cs_writer *writer, struct lane *lane)
 	return rc;
 }
 
-static int close_pack(struct cs_writer *writer, struct lane *lane)
+static int close_pack(struct cs_pack_writer *writer, struct lane *lane)
 {
 	int rc = commit_lane(writer, lane);
 
@@ -188,7 +188,7 @@ static int close_pack(struct cs_writer *writer, struct lane *lane)
 	return rc;
 }
 
-static int open_pack(const struct cs_writer *writer, struct lane *lane)
+static int open_pack(const struct cs_pack_writer *writer, struct lane *lane)
 {
 	const struct cs_dataset *dataset = writer->slots->dataset;
 	int rc = lane->buffer ? 0 : lane_allocate(lane);
@@ -199,7 +199,7 @@ static int open_pack(const struct cs_writer *writer, struct lane *lane)
 	return rc == 0 && lane->shared ? cs_pack_set_shared(dataset, lane->number, true) : rc;
 }
 
-static int make_room(struct cs_writer *writer, struct lane *lane)
+static int make_room(struct cs_pack_writer *writer, struct lane *lane)
 {
 	const uint64_t end = lane->pack.size + lane->buffered;
 	int rc = 0;
@@ -213,16 +213,16 @@ static int make_room(struct cs_writer *writer, struct lane *lane)
 	return rc == 0 && lane->pack.fd < 0 ? open_pack(writer, lane) : rc;
 }
 
-static struct lane *lane_for(struct cs_writer *writer, uint64_t id, size_t length)
+static struct lane *lane_for(struct cs_pack_writer *writer, uint64_t id, size_t length)
 {
-	const bool shared = writer->shared && cs_ids_has(writer->shared, id);
+	const bool shared = writer->shared && cs_id_set_has(writer->shared, id);
 
 	return &writer->lanes[(is_page_aligned(length) ? LANE_PAGE_ALIGNED : 0) +
 			      (shared ? LANE_SHARED : 0)];
 }
 
-int cs_writer_add(struct cs_writer *writer, uint64_t id, struct cs_slot from, const void *data,
-		  size_t length)
+int cs_pack_writer_add(struct cs_pack_writer *writer, uint64_t id, struct cs_slot from,
+		       const void *data, size_t length)
 {
 	struct lane *lane = lane_for(writer, id, length);
 	size_t padded = roundup(length, lane->alignment);
@@ -245,7 +245,7 @@ int cs_writer_add(struct cs_writer *writer, uint64_t id, struct cs_slot from, co
 	return 0;
 }
 
-int cs_writer_commit(struct cs_writer *writer)
+int cs_pack_writer_commit(struct cs_pack_writer *writer)
 {
 	for (struct lane *lane = writer->lanes; lane < writer->lanes + LANES; lane++) {
 		int rc = commit_lane(writer, lane);
@@ -256,7 +256,7 @@ int cs_writer_commit(struct cs_writer *writer)
 	return writer->error;
 }
 
-int cs_writer_resize(struct cs_writer *writer, uint64_t pack_size)
+int cs_pack_writer_resize(struct cs_pack_writer *writer, uint64_t pack_size)
 {
 	writer->pack_size = pack_size;
 	for (struct lane *lane = writer->lanes; !writer->error && lane < writer->lanes + LANES;
@@ -265,12 +265,12 @@ int cs_writer_resize(struct cs_writer *writer, uint64_t pack_size)
 	return writer->error;
 }
 
-uint32_t cs_writer_latest_pack(const struct cs_writer *writer)
+uint32_t cs_pack_writer_latest_pack(const struct cs_pack_writer *writer)
 {
 	return writer->latest_pack;
 }
 
-bool cs_writer_has_open(const struct cs_writer *writer, uint32_t pack)
+bool cs_pack_writer_has_open(const struct cs_pack_writer *writer, uint32_t pack)
 {
 	for (const struct lane *lane = writer->lanes; lane < writer->lanes + LANES; lane++)
 		if (lane->pack.fd >= 0 && lane->number == pack)
@@ -278,7 +278,7 @@ bool cs_writer_has_open(const struct cs_writer *writer, uint32_t pack)
 	return false;
 }
 
-void cs_writer_totals(const struct cs_writer *writer, uint64_t *files, uint64_t *bytes)
+void cs_pack_writer_totals(const struct cs_pack_writer *writer, uint64_t *files, uint64_t *bytes)
 {
 	*files = writer->files;
 	*bytes = writer->bytes;

@@ -89,7 +89,7 @@ static int apply_on(const struct cs_dataset *dataset, unsigned drive, gid_t grou
 	return rc ?: open_the_way(dataset->cache->drives[drive]);
 }
 
-int cs_share_apply(const struct cs_dataset *dataset)
+int cs_permissions_apply(const struct cs_dataset *dataset)
 {
 	const gid_t group = cs_shared_group(&dataset->definition);
 	int rc = 0;
@@ -100,7 +100,7 @@ int cs_share_apply(const struct cs_dataset *dataset)
 }
 
 struct search {
-	struct cs_ids *ids;
+	struct cs_id_set *ids;
 	const struct cs_index *index, *newer;
 	gid_t group;
 };
@@ -129,7 +129,7 @@ static int collect_below(const struct search *search, uint64_t dir, unsigned dep
 
 		rc = 0;
 		if (S_ISREG(scan.entry.mode) && (grants & R_OK))
-			cs_ids_set(search->ids, scan.entry.id, true);
+			cs_id_set_assign(search->ids, scan.entry.id, true);
 		else if (S_ISDIR(scan.entry.mode) && (grants & X_OK))
 			rc = collect_below(search, scan.entry.id, depth + 1);
 		rc = rc ?: cs_scan_next(&scan);
@@ -137,8 +137,8 @@ static int collect_below(const struct search *search, uint64_t dir, unsigned dep
 	return rc;
 }
 
-int cs_share_collect(struct cs_ids *ids, const struct cs_index *index, const struct cs_index *newer,
-		     gid_t group)
+int cs_permissions_collect(struct cs_id_set *ids, const struct cs_index *index,
+			   const struct cs_index *newer, gid_t group)
 {
 	const struct search search = { ids, index, newer, group };
 	unsigned grants = cs_grants_of(&index->root, group);
@@ -148,13 +148,14 @@ int cs_share_collect(struct cs_ids *ids, const struct cs_index *index, const str
 	return grants & X_OK ? collect_below(&search, CS_ROOT_ID, 0) : 0;
 }
 
-int cs_share_find(struct cs_ids *out, const struct cs_dataset *dataset,
-		  const struct cs_index *index)
+int cs_permissions_find(struct cs_id_set *out, const struct cs_dataset *dataset,
+			const struct cs_index *index)
 {
 	const gid_t group = cs_shared_group(&dataset->definition);
 
-	*out = (struct cs_ids){ 0 };
+	*out = (struct cs_id_set){ 0 };
 	if (group == CS_NO_GROUP)
 		return 0;
-	return cs_ids_init(out, index->next_id) ?: cs_share_collect(out, index, NULL, group);
+	return cs_id_set_init(out, index->next_id)
+		       ?: cs_permissions_collect(out, index, NULL, group);
 }

@@ -15,16 +15,16 @@
  * Opens or shuts the gate, as the definition says. A gate that was shut opens with every pack and
  * large file private; cs_reclaim() opens those. The caller holds the dataset's lease.
  */
-int cs_share_apply(const struct cs_dataset *dataset);
+int cs_permissions_apply(const struct cs_dataset *dataset);
 
 /*
  * Adds the shared files to `ids`: those that the group may read, by a path that it may search. With
  * a `newer` index, a path must also be allowed as far as that one still has it.
  */
-int cs_share_collect(struct cs_ids *ids, const struct cs_index *index, const struct cs_index *newer,
-		     gid_t group);
+int cs_permissions_collect(struct cs_id_set *ids, const struct cs_index *index,
+			   const struct cs_index *newer, gid_t group);
 /* Makes the set of shared files, which is empty for a private dataset. Release it either way. */
-int cs_share_find(struct cs_ids *out, const struct cs_dataset *dataset,
-		  const struct cs_index *index);
+int cs_permissions_find(struct cs_id_set *out, const struct cs_dataset *dataset,
+			const struct cs_index *index);
 
 #endif

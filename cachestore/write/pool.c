@@ -6,7 +6,7 @@
 
 bool cs_pool_read(struct cs_pool *pool, const struct cs_definition *definition)
 {
-	const char *rest = cs_definition_get(definition, CS_KEY_MEMBERS, NULL) ?: "";
+	const char *rest = cs_definition_get(definition, CS_KEY_NODES, NULL) ?: "";
 	const char *self = cs_definition_get(definition, CS_KEY_SELF, NULL) ?: "";
 
 	pool->self = CS_POOL_MAX;
@@ -14,7 +14,7 @@ bool cs_pool_read(struct cs_pool *pool, const struct cs_definition *definition)
 		const size_t length = strcspn(rest, ",");
 
 		pool->members[pool->count] =
-			(struct cs_pool_member){ rest, length, cs_hash(rest, length, 0) };
+			(struct cs_pool_node){ rest, length, cs_hash(rest, length, 0) };
 		if (length == strlen(self) && memcmp(rest, self, length) == 0)
 			pool->self = pool->count;
 		rest += length + (rest[length] == ',');
@@ -40,21 +40,21 @@ unsigned cs_pool_owner(const struct cs_pool *pool, const char *path)
 	return owner;
 }
 
-int cs_pool_share(struct cs_ids *out, const struct cs_definition *definition,
-		  const struct cs_index *index)
+int cs_pool_partition(struct cs_id_set *out, const struct cs_definition *definition,
+		      const struct cs_index *index)
 {
 	char path[PATH_MAX];
 	struct cs_pool pool;
 	struct cs_scan scan;
 	int rc;
 
-	*out = (struct cs_ids){ 0 };
+	*out = (struct cs_id_set){ 0 };
 	if (!cs_pool_read(&pool, definition))
 		return 0;
-	rc = cs_ids_init(out, index->next_id) ?: cs_scan_all(&scan, index);
+	rc = cs_id_set_init(out, index->next_id) ?: cs_scan_all(&scan, index);
 	/* A job may ask by any of a file's hard links, so the owner of each keeps it. */
 	for (; rc > 0 && (rc = cs_scan_path(&scan, path)) == 0; rc = cs_scan_next(&scan))
 		if (S_ISREG(scan.entry.mode) && cs_pool_owner(&pool, path) == pool.self)
-			cs_ids_set(out, scan.entry.id, true);
+			cs_id_set_assign(out, scan.entry.id, true);
 	return rc ?: 1;
 }

@@ -14,7 +14,7 @@
 /* It points into its definition. */
 struct cs_pool {
 	unsigned count, self;
-	struct cs_pool_member {
+	struct cs_pool_node {
 		const char *name; /* HOST:PORT, without a NUL */
 		size_t length;
 		uint64_t hash;
@@ -27,7 +27,7 @@ bool cs_pool_read(struct cs_pool *pool, const struct cs_definition *definition);
 unsigned cs_pool_owner(const struct cs_pool *pool, const char *path);
 /* Makes the set of this node's files. Returns 1, or 0 if there is no pool. Release it either way.
  */
-int cs_pool_share(struct cs_ids *out, const struct cs_definition *definition,
-		  const struct cs_index *index);
+int cs_pool_partition(struct cs_id_set *out, const struct cs_definition *definition,
+		      const struct cs_index *index);
 
 #endif

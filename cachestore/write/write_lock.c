@@ -26,7 +26,7 @@ static int open_lease(const char *cache, const char *name, int flags)
 {
 	char path[CS_PATH_MAX];
 
-	return cs_open(cs_path(path, "%s/" CS_DIR_LEASES "/%s", cache, name), flags);
+	return cs_open(cs_path(path, "%s/" CS_DIR_WRITE_LOCKS "/%s", cache, name), flags);
 }
 
 /* Runs `lock` on the lease's file, with one of its bytes marked meanwhile, or for good. */
@@ -57,7 +57,7 @@ static int lock_unless_held(int fd)
 	}
 }
 
-int cs_lease_try(const char *cache, const char *name)
+int cs_write_lock_try(const char *cache, const char *name)
 {
 	return take(cache, name, AT_RECALLED, lock_unless_held);
 }
@@ -67,12 +67,12 @@ static int lock_when_free(int fd)
 	return cs_flock(fd, LOCK_EX);
 }
 
-int cs_lease_wait(const char *cache, const char *name, uint32_t purpose)
+int cs_write_lock_wait(const char *cache, const char *name, uint32_t purpose)
 {
 	return take(cache, name, AT_WAITERS + (uint64_t)purpose, lock_when_free);
 }
 
-bool cs_lease_is_awaited(int lease, uint32_t purpose)
+bool cs_write_lock_is_awaited(int lease, uint32_t purpose)
 {
 	const uint64_t after = AT_WAITERS + (uint64_t)purpose + 1;
 
@@ -82,29 +82,29 @@ bool cs_lease_is_awaited(int lease, uint32_t purpose)
 
 static int lock_unless_wanted(int fd)
 {
-	return cs_lease_is_recalled(fd) ? -EWOULDBLOCK : cs_flock(fd, LOCK_EX | LOCK_NB);
+	return cs_write_lock_is_recalled(fd) ? -EWOULDBLOCK : cs_flock(fd, LOCK_EX | LOCK_NB);
 }
 
-int cs_lease_borrow(const char *cache, const char *name)
+int cs_write_lock_borrow(const char *cache, const char *name)
 {
 	if (cs_cache_owner_of(cache, name) != geteuid())
 		return -EACCES;
 	return take(cache, name, AT_BORROWED, lock_unless_wanted);
 }
 
-bool cs_lease_is_recalled(int lease)
+bool cs_write_lock_is_recalled(int lease)
 {
 	return cs_marked_range(lease, AT_RECALLED, AT_CLAIM - AT_RECALLED);
 }
 
-int cs_lease_claim(int lease, uint64_t bytes)
+int cs_write_lock_claim(int lease, uint64_t bytes)
 {
 	bytes = MIN(MAX(bytes, 1), CLAIM_MAX);
 	return cs_mark_range(lease, F_RDLCK, AT_CLAIM, bytes)
 		       ?: cs_mark_range(lease, F_UNLCK, AT_CLAIM + bytes, CLAIM_MAX);
 }
 
-uint64_t cs_lease_claimed(const char *cache, const char *name)
+uint64_t cs_write_lock_claimed(const char *cache, const char *name)
 {
 	int fd = open_lease(cache, name, O_RDONLY);
 	const uint64_t bytes = fd < 0 ? 0 : cs_marked_range(fd, AT_CLAIM, 1);
@@ -114,12 +114,12 @@ uint64_t cs_lease_claimed(const char *cache, const char *name)
 	return bytes;
 }
 
-int cs_lease_write_note(int lease, const void *note, size_t length)
+int cs_write_lock_write_note(int lease, const void *note, size_t length)
 {
 	return cs_write_at(lease, note, length, 0);
 }
 
-bool cs_lease_read_note(int lease, void *note, size_t length)
+bool cs_write_lock_read_note(int lease, void *note, size_t length)
 {
 	return cs_read_at(lease, note, length, 0) == 0;
 }

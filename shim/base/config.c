@@ -198,7 +198,7 @@ void config_load(void)
 	config.pins = keep(variable(CS_PIN_VARIABLE));
 	config.mapped =
 		keep(cs_prefixes_of(variable(CS_PREFIXES_VARIABLE), variable("LARDER_CACHE")));
-	if (variable(CS_RECEIPT_VARIABLE))
-		config.receipt = cs_receipt_open(variable(CS_RECEIPT_VARIABLE));
+	if (variable(CS_JOB_STATS_VARIABLE))
+		config.receipt = cs_job_stats_open(variable(CS_JOB_STATS_VARIABLE));
 	config.enabled = find_cache();
 }

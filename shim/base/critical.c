@@ -12,7 +12,7 @@ enum {
 	CONTENDED
 };
 
-_Thread_local struct guard_thread guard_thread;
+_Thread_local struct critical_thread critical_thread;
 
 static _Thread_local struct {
 	unsigned depth;
@@ -27,7 +27,7 @@ static atomic_int lock;
 
 static void quiet_begin(void)
 {
-	const uint64_t others = ~GUARD_SIGBUS;
+	const uint64_t others = ~CRITICAL_SIGBUS;
 	uint64_t old = 0;
 
 	/* The count changes only while no handler can run. */
@@ -53,7 +53,7 @@ static void acquire(void)
 {
 	int unlocked = UNLOCKED;
 
-	if (guard_thread.locks++ > 0 || atomic_compare_exchange_strong(&lock, &unlocked, LOCKED))
+	if (critical_thread.locks++ > 0 || atomic_compare_exchange_strong(&lock, &unlocked, LOCKED))
 		return;
 	while (atomic_exchange(&lock, CONTENDED) != UNLOCKED)
 		SYS(futex, &lock, FUTEX_WAIT_PRIVATE, CONTENDED);
@@ -61,20 +61,20 @@ static void acquire(void)
 
 static void release(void)
 {
-	if (--guard_thread.locks == 0 && atomic_exchange(&lock, UNLOCKED) == CONTENDED)
+	if (--critical_thread.locks == 0 && atomic_exchange(&lock, UNLOCKED) == CONTENDED)
 		SYS(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
-void guard_enter(void)
+void critical_enter(void)
 {
 	quiet_begin();
-	if (guard_thread.guards++ == 0)
+	if (critical_thread.guards++ == 0)
 		saved_errno = errno;
 }
 
-void guard_leave(void)
+void critical_leave(void)
 {
-	if (--guard_thread.guards == 0) {
+	if (--critical_thread.guards == 0) {
 		errno = saved_errno;
 		/* If it was unmapped, its address may become the program's. */
 		cs_mapping_latest = (struct cs_mapping){ 0 };
@@ -82,53 +82,53 @@ void guard_leave(void)
 	quiet_end();
 }
 
-void guard_lock(void)
+void critical_lock(void)
 {
-	guard_enter();
+	critical_enter();
 	acquire();
 }
 
-void guard_unlock(void)
+void critical_unlock(void)
 {
 	release();
-	guard_leave();
+	critical_leave();
 }
 
-void guard_wait(void)
+void critical_wait(void)
 {
-	guard_lock();
-	guard_unlock();
+	critical_lock();
+	critical_unlock();
 }
 
-bool guard_blocks_signals(void)
+bool critical_blocks_signals(void)
 {
 	return quiet.depth > 0;
 }
 
-void guard_fork_begin(void)
+void critical_fork_begin(void)
 {
 	quiet_begin();
 	acquire();
 }
 
-void guard_fork_end(void)
+void critical_fork_end(void)
 {
 	release();
 	quiet_end();
 }
 
-void guard_vfork_begin(void)
+void critical_vfork_begin(void)
 {
-	if (guard_thread.vfork_parent)
+	if (critical_thread.vfork_parent)
 		return;
 	sigbus_before_vfork();
-	guard_thread.vfork_parent = SYS(getpid);
+	critical_thread.vfork_parent = SYS(getpid);
 }
 
-void guard_vfork_end(void)
+void critical_vfork_end(void)
 {
-	if (guard_in_vfork_child())
+	if (critical_in_vfork_child())
 		return;
-	guard_thread.vfork_parent = 0;
+	critical_thread.vfork_parent = 0;
 	sigbus_after_vfork();
 }

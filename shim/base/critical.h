@@ -8,49 +8,49 @@
 #include "shim/base/sys.h"
 
 /* Its bit in the kernel's mask. */
-#define GUARD_SIGBUS (UINT64_C(1) << (SIGBUS - 1))
+#define CRITICAL_SIGBUS (UINT64_C(1) << (SIGBUS - 1))
 
-struct guard_thread {
+struct critical_thread {
 	unsigned guards, locks;
 	int vfork_parent; /* the process's id, while this thread is in vfork */
 };
 
-extern _Thread_local struct guard_thread guard_thread;
+extern _Thread_local struct critical_thread critical_thread;
 
 /*
  * Between these, signals are blocked, cancellation is off, errno is preserved and every hook passes
  * through, so code that calls libc, like cachestore's, may run. They nest. SIGBUS is left as
  * it is, since a fault would kill; its handler holds back one that was sent.
  */
-void guard_enter(void);
-void guard_leave(void);
+void critical_enter(void);
+void critical_leave(void);
 
 /* The same, and the shim's one lock. Never wait for a source while holding it. */
-void guard_lock(void);
-void guard_unlock(void);
+void critical_lock(void);
+void critical_unlock(void);
 /* Waits until whoever has the lock is done. */
-void guard_wait(void);
+void critical_wait(void);
 
 /* True within any of these, and across a fork. */
-bool guard_blocks_signals(void);
+bool critical_blocks_signals(void);
 
 /* Holds the lock across a fork, with the hooks still working for other fork handlers. */
-void guard_fork_begin(void);
-void guard_fork_end(void);
+void critical_fork_begin(void);
+void critical_fork_end(void);
 
 /* Brackets a call whose child shares our memory. The end may be called by either process. */
-void guard_vfork_begin(void);
-void guard_vfork_end(void);
+void critical_vfork_begin(void);
+void critical_vfork_end(void);
 
-static inline bool guard_is_inside(void)
+static inline bool critical_is_inside(void)
 {
-	return guard_thread.guards > 0;
+	return critical_thread.guards > 0;
 }
 
 /* Such a child sees our tables but has its own descriptors, so must neither use nor edit them. */
-static inline bool guard_in_vfork_child(void)
+static inline bool critical_in_vfork_child(void)
 {
-	return guard_thread.vfork_parent && SYS(getpid) != guard_thread.vfork_parent;
+	return critical_thread.vfork_parent && SYS(getpid) != critical_thread.vfork_parent;
 }
 
 #endif

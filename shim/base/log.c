@@ -20,14 +20,14 @@ static void emit(const char *line, size_t length)
 
 static void log_line(bool with_pid, const char *format, va_list args)
 {
-	char *message = pool_get_text(), *line = pool_get_text();
+	char *message = slab_get_text(), *line = slab_get_text();
 	size_t length;
 
 	if (message && line) {
-		vsnprintf(message, POOL_TEXT_SIZE, format, args);
+		vsnprintf(message, SLAB_TEXT_SIZE, format, args);
 		length = with_pid ? sprintf(line, "larder: [%ld] ", SYS(getpid))
 				  : sprintf(line, "larder: ");
-		for (const char *p = message; *p && length + sizeof("\\xff") < POOL_TEXT_SIZE;
+		for (const char *p = message; *p && length + sizeof("\\xff") < SLAB_TEXT_SIZE;
 		     p++) {
 			unsigned char byte = *p;
 
@@ -39,8 +39,8 @@ static void log_line(bool with_pid, const char *format, va_list args)
 		line[length++] = '\n';
 		emit(line, length);
 	}
-	pool_put_text(line);
-	pool_put_text(message);
+	slab_put_text(line);
+	slab_put_text(message);
 }
 
 void log_warn(const char *format, ...)

@@ -25,7 +25,7 @@ static _Thread_local struct {
 /* Call with the lock. */
 static struct sigaction *programs_action(void)
 {
-	if (!guard_in_vfork_child())
+	if (!critical_in_vfork_child())
 		return &process_action;
 	if (!vfork_child.has_action)
 		vfork_child.action = process_action;
@@ -66,10 +66,10 @@ static void send_again(const siginfo_t *info)
 /* Leaves a sent signal pending: the handler returns to a mask that blocks it. */
 static void hold_back(const siginfo_t *info, ucontext_t *context)
 {
-	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ GUARD_SIGBUS }, NULL, sizeof(uint64_t));
+	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ CRITICAL_SIGBUS }, NULL, sizeof(uint64_t));
 	sigaddset(&context->uc_sigmask, SIGBUS);
 	/* A guard ends by putting its own mask back. */
-	if (!guard_blocks_signals())
+	if (!critical_blocks_signals())
 		sigbus_mask = SIGBUS_UNKNOWN;
 	send_again(info);
 }
@@ -78,11 +78,11 @@ static struct sigaction take_action(void)
 {
 	struct sigaction action;
 
-	guard_lock();
+	critical_lock();
 	action = *programs_action();
 	if (has_handler(&action) && (action.sa_flags & SA_RESETHAND))
 		programs_action()->sa_handler = SIG_DFL;
-	guard_unlock();
+	critical_unlock();
 	return action;
 }
 
@@ -110,7 +110,7 @@ static void handle(int number, siginfo_t *info, void *context)
 	(void)number;
 	if (is_fault(info) && fault_absorb(info->si_addr))
 		return;
-	if (!is_fault(info) && (guard_blocks_signals() || sigbus_mask == SIGBUS_OPENED))
+	if (!is_fault(info) && (critical_blocks_signals() || sigbus_mask == SIGBUS_OPENED))
 		hold_back(info, context);
 	else
 		pass_on(info, context);
@@ -130,12 +130,12 @@ static int install_for(const struct sigaction *action, struct sigaction *old)
 
 static void install(void)
 {
-	guard_lock();
+	critical_lock();
 	if (!installed && install_for(&(struct sigaction){ 0 }, &process_action) == 0 &&
 	    has_handler(&process_action))
 		install_for(&process_action, NULL);
 	installed = true;
-	guard_unlock();
+	critical_unlock();
 }
 
 void sigbus_arm_slowly(void)
@@ -143,16 +143,17 @@ void sigbus_arm_slowly(void)
 	uint64_t mask = 0;
 
 	/* Before the constructor, a look-up of libc's sigaction could re-enter an allocator. */
-	if (!REAL_IS_KNOWN(sigaction) || guard_blocks_signals())
+	if (!REAL_IS_KNOWN(sigaction) || critical_blocks_signals())
 		return;
-	if (!installed && !guard_in_vfork_child())
+	if (!installed && !critical_in_vfork_child())
 		install();
 	if (!installed)
 		return;
 	SYS(rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof(mask));
-	sigbus_mask = mask & GUARD_SIGBUS ? SIGBUS_OPENED : SIGBUS_OPEN;
-	if (mask & GUARD_SIGBUS)
-		SYS(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){ GUARD_SIGBUS }, NULL, sizeof(mask));
+	sigbus_mask = mask & CRITICAL_SIGBUS ? SIGBUS_OPENED : SIGBUS_OPEN;
+	if (mask & CRITICAL_SIGBUS)
+		SYS(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){ CRITICAL_SIGBUS }, NULL,
+		    sizeof(mask));
 }
 
 static int exchange_action(const struct sigaction *wanted, struct sigaction *old)
@@ -181,9 +182,9 @@ int sigbus_set_action(const struct sigaction *wanted, struct sigaction *old)
 
 	if (wanted)
 		copy = *wanted;
-	guard_lock();
+	critical_lock();
 	rc = exchange_action(wanted ? &copy : NULL, &before);
-	guard_unlock();
+	critical_unlock();
 	if (rc == 0 && old)
 		*old = before;
 	return rc;
@@ -191,9 +192,9 @@ int sigbus_set_action(const struct sigaction *wanted, struct sigaction *old)
 
 void sigbus_restore_mask(void)
 {
-	if (sigbus_mask != SIGBUS_OPENED || guard_blocks_signals())
+	if (sigbus_mask != SIGBUS_OPENED || critical_blocks_signals())
 		return;
-	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ GUARD_SIGBUS }, NULL, sizeof(uint64_t));
+	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ CRITICAL_SIGBUS }, NULL, sizeof(uint64_t));
 	sigbus_mask = SIGBUS_UNKNOWN;
 }
 
@@ -215,11 +216,11 @@ bool sigbus_before_exec(void)
 	sigbus_restore_mask();
 	if (!installed)
 		return false;
-	guard_lock();
+	critical_lock();
 	is_ignored = programs_action()->sa_handler == SIG_IGN;
 	if (is_ignored)
 		tell_kernel(SIG_IGN);
-	guard_unlock();
+	critical_unlock();
 	return is_ignored;
 }
 
@@ -227,7 +228,7 @@ void sigbus_after_exec(bool was_ignored)
 {
 	if (!was_ignored)
 		return;
-	guard_lock();
+	critical_lock();
 	install_for(programs_action(), NULL);
-	guard_unlock();
+	critical_unlock();
 }

@@ -14,9 +14,9 @@ struct item {
 	_Alignas(16) char object[];
 };
 
-static struct item *_Atomic heads[POOL_COUNT];
+static struct item *_Atomic heads[SLAB_COUNT];
 /* Where this thread starts to search, so that threads mostly keep to their own items. */
-static _Thread_local struct item *_Atomic hints[POOL_COUNT];
+static _Thread_local struct item *_Atomic hints[SLAB_COUNT];
 
 static struct item *claim(struct item *from, const struct item *until)
 {
@@ -28,7 +28,7 @@ static struct item *claim(struct item *from, const struct item *until)
 }
 
 /* Adds a chunk of items, and claims the first. */
-static struct item *grow(enum pool_id id, size_t size)
+static struct item *grow(enum slab_id id, size_t size)
 {
 	const size_t stride = roundup(sizeof(struct item) + size, CACHE_LINE);
 	const size_t count = MAX(CHUNK_SIZE / stride, 1);
@@ -45,7 +45,7 @@ static struct item *grow(enum pool_id id, size_t size)
 	return first;
 }
 
-void *pool_get(enum pool_id id, size_t size)
+void *slab_get(enum slab_id id, size_t size)
 {
 	struct item *hint = atomic_load_explicit(&hints[id], memory_order_relaxed);
 	struct item *item = claim(hint, NULL) ?: claim(heads[id], hint) ?: grow(id, size);
@@ -54,7 +54,7 @@ void *pool_get(enum pool_id id, size_t size)
 	return item ? item->object : NULL;
 }
 
-void pool_put(enum pool_id id, void *object)
+void slab_put(enum slab_id id, void *object)
 {
 	struct item *item;
 

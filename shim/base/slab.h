@@ -12,32 +12,32 @@
 #include "cachestore/host/base/lines.h"
 #include "shim/base/shim.h"
 
-enum pool_id {
-	POOL_FILE,
-	POOL_HOLD,
-	POOL_MAILBOX,
-	POOL_PLACE,
-	POOL_VIEW,
-	POOL_TEXT,
-	POOL_COUNT
+enum slab_id {
+	SLAB_FILE,
+	SLAB_HOLD,
+	SLAB_MAILBOX,
+	SLAB_PLACE,
+	SLAB_VIEW,
+	SLAB_TEXT,
+	SLAB_COUNT
 };
 
 /* `size` is the same at each call. An object is zeroed the first time, and else as it was left. */
-void *pool_get(enum pool_id id, size_t size);
+void *slab_get(enum slab_id id, size_t size);
 /* Accepts NULL. */
-void pool_put(enum pool_id id, void *object);
+void slab_put(enum slab_id id, void *object);
 
 /* Buffers for two paths or a line of /proc, which are too big for a signal handler's stack. */
-#define POOL_TEXT_SIZE CS_LINE_MAX
+#define SLAB_TEXT_SIZE CS_LINE_MAX
 
-static inline char *pool_get_text(void)
+static inline char *slab_get_text(void)
 {
-	return pool_get(POOL_TEXT, POOL_TEXT_SIZE);
+	return slab_get(SLAB_TEXT, SLAB_TEXT_SIZE);
 }
 
-static inline void pool_put_text(char *text)
+static inline void slab_put_text(char *text)
 {
-	pool_put(POOL_TEXT, text);
+	slab_put(SLAB_TEXT, text);
 }
 
 #endif

@@ -108,7 +108,7 @@ struct launch {
 	const char *arguments[6];
 	char seed[sizeof("0123456789abcdef")];
 	long error;
-	char program[POOL_TEXT_SIZE];
+	char program[SLAB_TEXT_SIZE];
 	char cache[CS_DRIVES_MAX * CS_CACHE_PATH_MAX];
 };
 
@@ -131,7 +131,7 @@ static bool find_program_from(char *path)
 static bool find_program(char *out)
 {
 	int fd = sys_open(shim_path, O_PATH | O_CLOEXEC);
-	const bool found = fd >= 0 && proxy_kernel_path(fd, out) && find_program_from(out);
+	const bool found = fd >= 0 && tagged_fd_kernel_path(fd, out) && find_program_from(out);
 
 	if (fd >= 0)
 		SYS(close, fd);
@@ -191,14 +191,14 @@ static int launch_agent(struct launch *launch)
 {
 	int child;
 
-	guard_enter();
+	critical_enter();
 	child = REAL(clone)(listen_and_start, launch->stacks[0] + STACK_SIZE,
 			    CLONE_VM | CLONE_VFORK, launch);
 	if (child < 0)
 		launch->error = -errno;
 	else
 		SYS(wait4, child, NULL, __WALL);
-	guard_leave();
+	critical_leave();
 	return launch->error == -EADDRINUSE ? 0 : (int)launch->error;
 }
 
@@ -212,7 +212,7 @@ static int start_agent(const struct address *address, const struct cs_dataset *d
 	launch->address = address;
 	launch->arguments[0] = launch->program;
 	launch->arguments[1] = "agent";
-	launch->arguments[2] = cs_cache_spell(launch->cache, &config.cache);
+	launch->arguments[2] = cs_cache_format(launch->cache, &config.cache);
 	launch->arguments[3] = dataset->name;
 	launch->arguments[4] = launch->seed;
 	sprintf(launch->seed, "%016" PRIx64, dataset->seed);
@@ -236,7 +236,7 @@ static int check_peer(int fd)
 	return -EAGAIN;
 }
 
-unsigned agent_patience(void)
+unsigned agent_timeout(void)
 {
 	return MAX(config.miss_timeout, SILENCE_MIN);
 }
@@ -247,7 +247,7 @@ unsigned agent_patience(void)
  */
 static int join_queue(int fd, const struct address *address)
 {
-	const struct timeval patience = { agent_patience() };
+	const struct timeval patience = { agent_timeout() };
 	int rc = SYS(setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 
 	if (rc < 0)

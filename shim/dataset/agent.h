@@ -13,7 +13,7 @@
 void agent_locate(void);
 
 /* The seconds of silence after which an agent counts as stopped. */
-unsigned agent_patience(void);
+unsigned agent_timeout(void);
 
 /* Returns a connected socket. -EAGAIN: try again in a moment. */
 int agent_connect(const struct mount *mount);

@@ -17,7 +17,7 @@ struct location {
 	uint64_t volume;
 	char within[PATH_MAX]; /* the path from the volume's root, which is "" */
 };
-static_assert(sizeof(struct location) <= POOL_TEXT_SIZE, "it fits a pool's text");
+static_assert(sizeof(struct location) <= SLAB_TEXT_SIZE, "it fits a pool's text");
 
 /* The epoch in which the mounts were last found to have no alias. */
 static _Atomic uint64_t aliasless_epoch;
@@ -84,7 +84,7 @@ static bool translate(const struct search *search, const char *path, char *out)
 	if (!locate(search, search->other, path) || other->mount_id == prefix->mount_id ||
 	    other->volume != prefix->volume || !cs_path_within(other->within, prefix->within))
 		return false;
-	snprintf(out, POOL_TEXT_SIZE, "%s%s", prefix->path, other->within + strlen(prefix->within));
+	snprintf(out, SLAB_TEXT_SIZE, "%s%s", prefix->path, other->within + strlen(prefix->within));
 	return true;
 }
 
@@ -114,15 +114,15 @@ bool alias_resolve(const struct view *view, const char *path, char *out)
 
 	if (aliasless_epoch == view_epoch())
 		return false;
-	search.line = pool_get_text();
-	search.prefix = (struct location *)(void *)pool_get_text();
-	search.other = (struct location *)(void *)pool_get_text();
-	guard_enter();
+	search.line = slab_get_text();
+	search.prefix = (struct location *)(void *)slab_get_text();
+	search.other = (struct location *)(void *)slab_get_text();
+	critical_enter();
 	if (search.line && search.prefix && search.other)
 		found = search_datasets(&search, view, path, out);
-	guard_leave();
-	pool_put_text((char *)search.other);
-	pool_put_text((char *)search.prefix);
-	pool_put_text(search.line);
+	critical_leave();
+	slab_put_text((char *)search.other);
+	slab_put_text((char *)search.prefix);
+	slab_put_text(search.line);
 	return found;
 }

@@ -30,7 +30,7 @@ static int create_copy(const struct version *version)
 	if (SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
 	    version->entry.size > limit.rlim_cur)
 		return -EFBIG;
-	spare_close_all();
+	fd_cache_close_all();
 	identity_stat(&st, version->mount, &version->entry);
 	identity_name_copy(name, &st);
 	log_debug("copying '%s' for the kernel", version->path);
@@ -83,9 +83,9 @@ int content_copy(const struct version *version, const struct pack *pack, uint64_
 
 	if (copy < 0)
 		return copy;
-	guard_lock();
-	rc = fill_copy(copy, pack ? own_fd(&pack->own) : -1, offset, version->entry.size);
-	guard_unlock();
+	critical_lock();
+	rc = fill_copy(copy, pack ? private_fd_fd(&pack->own) : -1, offset, version->entry.size);
+	critical_unlock();
 	return finish_copy(copy, rc, flags);
 }
 
@@ -97,9 +97,9 @@ static int copy_once(const struct version *version, struct cs_slot slot, int fla
 
 	if (copy < 0)
 		return copy;
-	guard_enter();
+	critical_enter();
 	rc = cs_pack_open(&pack, &version->mount->dataset, slot.pack);
-	guard_leave();
+	critical_leave();
 	if (rc == 0) {
 		rc = fill_copy(copy, pack.fd, slot.offset, version->entry.size);
 		SYS(close, pack.fd);
@@ -133,11 +133,11 @@ static int open_large(const struct version *version, int flags)
 {
 	int fd;
 
-	guard_enter();
+	critical_enter();
 	fd = cs_large_open(&version->mount->dataset, &version->entry, flags);
 	if (fd == -EINVAL && (flags & O_DIRECT))
 		fd = cs_large_open(&version->mount->dataset, &version->entry, flags & ~O_DIRECT);
-	guard_leave();
+	critical_leave();
 	return fd;
 }
 
@@ -163,7 +163,7 @@ static int open_cached(struct content *out, const struct version *version, struc
 		rc = open_packed(out, version, slot);
 	/* A copy takes only its own number, so it serves when no more packs may stay open. */
 	if (rc == -EMFILE) {
-		spare_close_all();
+		fd_cache_close_all();
 		out->fd = large ? open_large(version, flags) : copy_once(version, slot, flags);
 		rc = MIN(out->fd, 0);
 	}
@@ -183,9 +183,9 @@ static int read_slot(struct mount *mount, uint64_t id, struct cs_slot *slot)
 
 	if (rc != -EAGAIN)
 		return rc;
-	guard_lock();
+	critical_lock();
 	rc = cs_slots_map(&mount->slots, id);
-	guard_unlock();
+	critical_unlock();
 	return rc < 0 ? rc : cs_slots_get(&mount->slots, id, slot);
 }
 
@@ -297,7 +297,7 @@ static int open_source(struct content *out, const struct version *version, int f
 		mount_warn_miss(version->mount, version->path, -EIO, "LARDER_ON_MISS is 'error'");
 		return -EIO;
 	}
-	spare_close_all();
+	fd_cache_close_all();
 	if (content_is_file_at_source(version->mount, &version->entry))
 		return open_file(out, version, flags, need_fd);
 	if (!need_fd && version->entry.size >= CS_LARGE_MIN)
@@ -343,7 +343,7 @@ int content_open(struct content *out, const struct version *version, int flags, 
 	rc = find_cached(out, version, flags, need_fd);
 	if (rc == 0 || mount_error_is_shortage(rc))
 		return rc;
-	if (rc != -ENODATA && view_is_outdated(version->view) && !guard_in_vfork_child())
+	if (rc != -ENODATA && view_is_outdated(version->view) && !critical_in_vfork_child())
 		return SHIM_RETRY;
 
 	log_debug("miss on '%s': opening the source's", version->path);
@@ -352,7 +352,7 @@ int content_open(struct content *out, const struct version *version, int flags, 
 	if (damaged)
 		mount_warn(version->mount, "some files", rc);
 	rc = open_source(out, version, flags, need_fd);
-	if (rc == -ESTALE && view_is_outdated(version->view) && !guard_in_vfork_child())
+	if (rc == -ESTALE && view_is_outdated(version->view) && !critical_in_vfork_child())
 		return SHIM_RETRY;
 	if (rc == -ESTALE && mount_shows_changes(version->mount)) {
 		out->kind = CONTENT_CHANGED;

@@ -7,12 +7,13 @@
 
 /* One version of one file. The pointers are borrowed. */
 struct version {
-	struct view_hold *view_hold;
+	struct view_ref *view_ref;
 	struct view *view;
 	struct mount *mount;
 	const char *path; /* canonical, so it starts with the prefix */
 	struct cs_entry entry;
-	_Atomic uint64_t *seen; /* for a file that is read in ranges: as in its first cs_answer */
+	_Atomic uint64_t
+		*seen; /* for a file that is read in ranges: as in its first cs_miss_response */
 };
 
 enum content_kind {

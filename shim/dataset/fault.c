@@ -33,10 +33,10 @@ bool fault_absorb(const void *address)
 	struct cs_mapping mapping;
 	bool absorbed;
 
-	guard_lock();
+	critical_lock();
 	mapping = give_up(address);
 	absorbed = mapping.length > 0 && replace_with_zeros(mapping);
-	guard_unlock();
+	critical_unlock();
 	return absorbed;
 }
 

@@ -32,7 +32,7 @@ dev_t identity_device(const struct mount *mount, const struct cs_entry *entry)
 	if (!mount)
 		return entry->dev;
 	if (mount->in_place)
-		return cover_current_device(&mount->covers, entry->dev);
+		return overmount_current_device(&mount->overmounts, entry->dev);
 	return makedev(DATASET_MAJOR | (mount->dataset.seed & 0xfff), mount->dataset.seed >> 40);
 }
 
@@ -126,7 +126,7 @@ int identity_show_true(int fd, struct stat *st)
 
 static bool recover_large(int fd, struct stat *st)
 {
-	struct view_hold *hold = view_get();
+	struct view_ref *hold = view_get();
 	const struct mount *mount = hold ? hold->view->mounts : NULL;
 	struct cs_entry entry;
 	uint64_t seed;
@@ -149,8 +149,8 @@ bool identity_recover(int fd, struct stat *st)
 
 	if (!identity_has_copy_mode(st->st_mode))
 		return false;
-	guard_enter();
+	critical_enter();
 	recovered = recover_copy(fd, st) || recover_large(fd, st);
-	guard_leave();
+	critical_leave();
 	return recovered;
 }

@@ -83,14 +83,14 @@ static bool has_lost_its_mount(const struct mount *mount, char *dir)
 
 static bool submount_is_gone(const struct mount *mount, const char *path)
 {
-	char *dir = pool_get_text();
+	char *dir = slab_get_text();
 	bool is_gone = false;
 
 	if (dir) {
 		stpcpy(dir, path);
 		is_gone = has_lost_its_mount(mount, dir);
 	}
-	pool_put_text(dir);
+	slab_put_text(dir);
 	return is_gone;
 }
 

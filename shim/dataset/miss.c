@@ -24,21 +24,21 @@
 #define READ_MAX (1 << 20)
 
 struct exchange {
-	struct cs_answer answer;
+	struct cs_miss_response answer;
 	size_t length;
-	char question[CS_QUESTION_MAX];
+	char question[CS_MISS_REQUEST_MAX];
 };
-static_assert(sizeof(struct exchange) <= POOL_TEXT_SIZE, "it is kept off the stack");
+static_assert(sizeof(struct exchange) <= SLAB_TEXT_SIZE, "it is kept off the stack");
 
 static int write_question(struct exchange *exchange, const struct version *version, uint64_t offset,
 			  bool whole)
 {
 	const struct mount *mount = version->mount;
 	const char *name = version->path + mount->prefix_length + 1;
-	struct cs_question question = {
+	struct cs_miss_request question = {
 		version->entry, { 0, name, version->entry }, offset, whole, name
 	};
-	char *path = pool_get_text();
+	char *path = slab_get_text();
 	int rc = path ? 0 : -ENOMEM;
 
 	if (rc == 0 && version->entry.shard &&
@@ -47,8 +47,8 @@ static int write_question(struct exchange *exchange, const struct version *versi
 	/* Each block would cost all of the shard. */
 	question.whole |= cs_digest_tag_is_on(&question.holder.file);
 	if (rc == 0)
-		exchange->length = cs_question_encode(&question, exchange->question);
-	pool_put_text(path);
+		exchange->length = cs_miss_request_encode(&question, exchange->question);
+	slab_put_text(path);
 	/* The version tag lies in the index, and zeros would not name the listed version. */
 	return mount_index_was_lost(mount) ? -EIO : rc;
 }
@@ -58,7 +58,7 @@ static int await(int socket)
 {
 	struct timespec left = { 1 };
 
-	for (unsigned seconds = 0; seconds < agent_patience();) {
+	for (unsigned seconds = 0; seconds < agent_timeout();) {
 		const long ready = SYS(ppoll, &((struct pollfd){ socket, POLLIN }), 1, &left);
 
 		if (ready != 0 && ready != -EINTR)
@@ -72,7 +72,7 @@ static int await(int socket)
 }
 
 /* Returns the answer's descriptor. -EAGAIN: the agent has gone. */
-static int receive(int socket, struct cs_answer *answer)
+static int receive(int socket, struct cs_miss_response *answer)
 {
 	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = "";
 	struct iovec part = { answer, sizeof(*answer) };
@@ -128,7 +128,7 @@ static int converse_patiently(const struct mount *mount, struct exchange *exchan
 	return fd;
 }
 
-static int explain(const struct version *version, struct cs_answer *answer, int rc)
+static int explain(const struct version *version, struct cs_miss_response *answer, int rc)
 {
 	/* The name is about to pass through. */
 	if (rc == -ESTALE && mount_shows_changes(version->mount))
@@ -152,7 +152,7 @@ static int explain(const struct version *version, struct cs_answer *answer, int 
 }
 
 /* A listing without version tags cannot tell that two ranges are of different files. */
-static int check_seen(const struct version *version, struct cs_answer *answer, int fd)
+static int check_seen(const struct version *version, struct cs_miss_response *answer, int fd)
 {
 	uint64_t first = 0;
 
@@ -165,7 +165,7 @@ static int check_seen(const struct version *version, struct cs_answer *answer, i
 	return -ESTALE;
 }
 
-static void pass_on_warning(const struct mount *mount, struct cs_answer *answer)
+static void pass_on_warning(const struct mount *mount, struct cs_miss_response *answer)
 {
 	static atomic_bool warned;
 
@@ -177,14 +177,14 @@ static void pass_on_warning(const struct mount *mount, struct cs_answer *answer)
 static int fetch(struct exchange *exchange, const struct version *version, uint64_t offset,
 		 bool whole)
 {
-	exchange->answer = (struct cs_answer){ 0 };
+	exchange->answer = (struct cs_miss_response){ 0 };
 	return write_question(exchange, version, offset, whole)
 		       ?: converse_patiently(version->mount, exchange);
 }
 
 static int ask(const struct version *version, uint64_t offset, bool whole, struct miss_range *range)
 {
-	struct exchange *exchange = (struct exchange *)(void *)pool_get_text();
+	struct exchange *exchange = (struct exchange *)(void *)slab_get_text();
 	int fd;
 
 	if (!exchange)
@@ -198,7 +198,7 @@ static int ask(const struct version *version, uint64_t offset, bool whole, struc
 		pass_on_warning(version->mount, &exchange->answer);
 	else if (fd != -EMFILE && fd != -ENFILE)
 		fd = explain(version, &exchange->answer, fd);
-	pool_put_text((char *)exchange);
+	slab_put_text((char *)exchange);
 	return fd;
 }
 
@@ -239,20 +239,20 @@ static long read_next_block(struct miss_block *block, const struct version *vers
 	int fd;
 
 	/* Asking takes two descriptors, and the program may have no more to spare. */
-	guard_lock();
-	own_close(&block->own);
-	guard_unlock();
+	critical_lock();
+	private_fd_close(&block->own);
+	critical_unlock();
 	fd = miss_open_range(version, offset, &range);
 	if (fd == -EMFILE || fd == -ENFILE)
 		mount_warn_miss(version->mount, version->path, fd, cs_strerror(fd));
 	if (fd < 0)
 		return fd == -ESTALE ? fd : -EIO;
 	n = read_range(fd, range, data, length, offset);
-	guard_lock();
-	own_close(&block->own);
-	own_adopt(&block->own, fd);
+	critical_lock();
+	private_fd_close(&block->own);
+	private_fd_adopt(&block->own, fd);
 	block->range = range;
-	guard_unlock();
+	critical_unlock();
 	return n ?: -EIO;
 }
 
@@ -262,10 +262,10 @@ int miss_read(struct miss_block *block, const struct version *version, char *dat
 	long n;
 
 	for (size_t done = 0; done < length; done += n) {
-		guard_lock();
-		n = read_range(own_fd(&block->own), block->range, data + done, length - done,
+		critical_lock();
+		n = read_range(private_fd_fd(&block->own), block->range, data + done, length - done,
 			       offset + done);
-		guard_unlock();
+		critical_unlock();
 		if (n == 0)
 			n = read_next_block(block, version, data + done, length - done,
 					    offset + done);

@@ -54,7 +54,7 @@ static bool describe(struct mount *mount, const char *name, int rc)
 		mount->source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
 		mount->in_place = strcmp(mount->prefix, mount->source) == 0;
 		mount->unpacked = cs_definition_get(definition, CS_KEY_UNPACK, NULL);
-		mount->pooled = cs_definition_get(definition, CS_KEY_MEMBERS, NULL);
+		mount->pooled = cs_definition_get(definition, CS_KEY_NODES, NULL);
 		mount->immutable =
 			config.immutable || cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
 	} else if (cs_cache_prefix_of(mount->spelled_prefix, name)) {
@@ -77,7 +77,7 @@ static int map_index(struct mount *mount)
 	if (!mount->pin)
 		return cs_index_open(&mount->index, &mount->dataset);
 	fd = cs_pin_open(&mount->index, &mount->dataset, mount->pin);
-	mount->pin_hold = hold_take(fd);
+	mount->pin_hold = cache_lock_adopt(fd);
 	return MIN(fd, 0);
 }
 
@@ -110,11 +110,11 @@ static void unlist(const struct mount *mount)
 {
 	struct mount **link = &open_mounts;
 
-	guard_lock();
+	critical_lock();
 	while (*link != mount)
 		link = &(*link)->next_open;
 	*link = mount->next_open;
-	guard_unlock();
+	critical_unlock();
 }
 
 int mount_open(struct mount **out, const char *name, int cache_error)
@@ -172,16 +172,16 @@ void mount_attend(struct mount *mount)
 {
 	mount->used = true;
 	if (!mount->presence)
-		mount->presence = hold_take(cs_usage_attend(&mount->dataset));
+		mount->presence = cache_lock_adopt(cs_access_stats_attend(&mount->dataset));
 }
 
 void mount_close(struct mount *mount)
 {
 	unlist(mount);
-	hold_release(mount->presence);
-	hold_release(mount->pin_hold);
-	cs_usage_close(&mount->usage);
-	cs_written_close(&mount->written);
+	cache_lock_release(mount->presence);
+	cache_lock_release(mount->pin_hold);
+	cs_access_stats_close(&mount->usage);
+	cs_dirty_set_close(&mount->written);
 	cs_slots_close(&mount->slots);
 	cs_index_close(&mount->index);
 	SYS(munmap, mount, sizeof(*mount));
@@ -189,7 +189,7 @@ void mount_close(struct mount *mount)
 
 static int open_marks(struct mount *mount)
 {
-	const int rc = cs_written_open(&mount->written, config.cache.dir, mount->prefix, false);
+	const int rc = cs_dirty_set_open(&mount->written, config.cache.dir, mount->prefix, false);
 
 	if (rc == 0)
 		mount->written_mapping = cs_mapping_latest;
@@ -200,7 +200,7 @@ static int open_marks(struct mount *mount)
 /* Without its counts, a dataset is still served. */
 static void open_usage(struct mount *mount)
 {
-	const int rc = cs_usage_open(&mount->usage, &mount->dataset);
+	const int rc = cs_access_stats_open(&mount->usage, &mount->dataset);
 
 	if (rc == 0)
 		mount->usage_mapping = cs_mapping_latest;
@@ -223,7 +223,7 @@ static void load(struct mount *mount, int *error)
 		rc = cs_slots_open(&mount->slots, &mount->dataset, mount->index.next_id, false);
 	if (rc == 0 && !mount->usage.file)
 		open_usage(mount);
-	cs_usage_touch(&mount->usage);
+	cs_access_stats_touch(&mount->usage);
 	mount_attend(mount);
 	if (mount_error_is_shortage(rc))
 		*error = rc;
@@ -236,10 +236,10 @@ int mount_load(struct mount *mount)
 	int shortage = 0;
 
 	if (mount->state == 0) {
-		guard_lock();
+		critical_lock();
 		if (mount->state == 0)
 			load(mount, &shortage);
-		guard_unlock();
+		critical_unlock();
 	}
 	if (mount->state >= 0)
 		return shortage;
@@ -408,7 +408,7 @@ int mount_open_source(const struct mount *mount, const char *path, int flags)
 	if (root < 0)
 		return root;
 	fd = SYS(openat, root, *below ? below + 1 : ".",
-		 mount->in_place ? flags : proxy_flags(flags));
+		 mount->in_place ? flags : tagged_fd_flags(flags));
 	/* The file takes the root's number, which was the lowest free one. */
 	if (fd >= 0) {
 		int rc = SYS(dup3, fd, root, flags & O_CLOEXEC);
@@ -429,7 +429,7 @@ bool mount_check(struct mount *mount)
 		mount_warn(mount, "the slots", -EIO);
 	if (mount->lost & MOUNT_MARKS)
 		mount_warn(mount, "the record of writes", -EIO);
-	if (mount->state == 0 || !cs_written_is_lost(&mount->written))
+	if (mount->state == 0 || !cs_dirty_set_is_lost(&mount->written))
 		return false;
 	mount->written_is_lost = true;
 	return true;
@@ -450,7 +450,7 @@ static bool record_mark(struct mount *mount, uint64_t key)
 {
 	if (mount->state == 0 || !mount->written.writable)
 		return mount->state < 0;
-	cs_written_mark(&mount->written, key);
+	cs_dirty_set_mark(&mount->written, key);
 	return !(mount->lost & MOUNT_MARKS);
 }
 
@@ -470,16 +470,16 @@ static bool counts_all_as_marked(const struct mount *mount)
 
 static bool has_mark(const struct mount *mount, uint64_t key)
 {
-	const struct cs_written *written = &mount->written;
+	const struct cs_dirty_set *written = &mount->written;
 
-	return cs_written_any(written) &&
-	       (cs_written_has(written, key) ||
-		(!mount->pin && cs_written_has(written, changed_key(key))));
+	return cs_dirty_set_any(written) &&
+	       (cs_dirty_set_has(written, key) ||
+		(!mount->pin && cs_dirty_set_has(written, changed_key(key))));
 }
 
 bool mount_is_marked(const struct mount *mount, uint64_t key)
 {
-	return mount->in_place && (cover_has(&mount->covers, key) || has_mark(mount, key) ||
+	return mount->in_place && (overmount_has(&mount->overmounts, key) || has_mark(mount, key) ||
 				   counts_all_as_marked(mount));
 }
 
@@ -491,12 +491,12 @@ uint64_t mount_mark_sequence(const struct mount *mount)
 	sigbus_arm();
 	if (!mount->in_place)
 		return 0;
-	if (cs_written_any(&mount->written))
-		sequence = cs_written_sequence(&mount->written);
+	if (cs_dirty_set_any(&mount->written))
+		sequence = cs_dirty_set_sequence(&mount->written);
 	if (counts_all_as_marked(mount))
 		return UINT64_MAX;
 	/* Half the range at most, so that the sum is never 0. */
-	if (mount->covers.path_count > 0)
-		sequence += (mount->covers.digest >> 1) + 1;
+	if (mount->overmounts.path_count > 0)
+		sequence += (mount->overmounts.digest >> 1) + 1;
 	return sequence;
 }

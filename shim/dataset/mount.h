@@ -32,16 +32,16 @@ struct mount {
 	uint64_t pin;	    /* the stamp of the index that this job keeps to, or 0 */
 	bool used;     /* by this process, in this view or an earlier one; guarded by the lock */
 	bool unpacked; /* it has members of archives, whose names the source lacks */
-	struct hold *presence, *pin_hold; /* guarded by the lock */
+	struct cache_lock *presence, *pin_hold; /* guarded by the lock */
 
 	/* The index, slots and marks are loaded at the first access. */
 	atomic_int state; /* 0 before that, then 1, or why the index cannot be used */
 	struct cs_index index;
 	struct cs_slots slots;
-	struct cs_usage usage;
-	struct cs_written written;
-	atomic_bool written_is_lost; /* then everything counts as marked */
-	struct covers covers;	     /* these count as marked too */
+	struct cs_access_stats usage;
+	struct cs_dirty_set written;
+	atomic_bool written_is_lost;  /* then everything counts as marked */
+	struct overmounts overmounts; /* these count as marked too */
 
 	struct cs_mapping usage_mapping, written_mapping; /* guarded by the lock */
 	atomic_uint lost; /* the parts that have failed, in this view or since the last fill */
@@ -122,7 +122,7 @@ static inline bool mount_shows_changes(const struct mount *mount)
 /* The key that says that an inode lost a name, and so its number may now be another file's. */
 static inline uint64_t mount_unlinked_key(uint64_t ino)
 {
-	return cs_written_inode_key(~ino);
+	return cs_dirty_set_inode_key(~ino);
 }
 
 #endif

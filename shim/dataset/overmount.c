@@ -13,7 +13,7 @@
 /* One look at the mounts. It is kept in a pool's text, off the stack. */
 struct survey {
 	struct mount *mount;
-	struct covers found;
+	struct overmounts found;
 	bool knows_mounts; /* the fill stored its mounts, and the kernel has told us ours */
 	bool overflowed;
 
@@ -22,17 +22,17 @@ struct survey {
 	struct stranger {
 		const char *path;
 		bool is_mount_point, is_image;
-	} strangers[COVER_PATHS_MAX];
+	} strangers[OVERMOUNT_PATHS_MAX];
 	size_t paths_length;
 	char paths[PATH_MAX + PATH_MAX / 2];
 };
-static_assert(sizeof(struct survey) <= POOL_TEXT_SIZE, "it fits a pool's text");
+static_assert(sizeof(struct survey) <= SLAB_TEXT_SIZE, "it fits a pool's text");
 
-static void note_device(struct covers *found, uint64_t listed, uint64_t current)
+static void note_device(struct overmounts *found, uint64_t listed, uint64_t current)
 {
 	const unsigned at = found->device_count;
 
-	if (listed == current || at == COVER_DEVICES_MAX)
+	if (listed == current || at == OVERMOUNT_DEVICES_MAX)
 		return;
 	found->devices[at].listed = listed;
 	found->devices[at].current = current;
@@ -43,7 +43,7 @@ static void note_stranger(struct survey *survey, const struct cs_prefix_mount *s
 {
 	const size_t size = strlen(seen->path) + 1;
 
-	if (survey->stranger_count == COVER_PATHS_MAX ||
+	if (survey->stranger_count == OVERMOUNT_PATHS_MAX ||
 	    size > sizeof(survey->paths) - survey->paths_length) {
 		survey->overflowed = true;
 		return;
@@ -73,14 +73,14 @@ static void note_mount(const struct cs_prefix_mount *seen, void *arg)
 
 static int read_mounts(struct survey *survey)
 {
-	char *buffer = pool_get_text();
+	char *buffer = slab_get_text();
 	int rc = -ENOMEM;
 
-	guard_enter();
+	critical_enter();
 	if (buffer)
 		rc = cs_prefix_mounts_each(survey->mount->prefix, buffer, note_mount, survey);
-	guard_leave();
-	pool_put_text(buffer);
+	critical_leave();
+	slab_put_text(buffer);
 	return rc;
 }
 
@@ -150,32 +150,32 @@ static void judge(struct survey *survey, const struct stranger *stranger)
 		cover(survey, stranger->path, is_listed && !is_empty_directory(mount, &listed));
 }
 
-static void publish(struct covers *covers, const struct covers *found)
+static void publish(struct overmounts *overmounts, const struct overmounts *found)
 {
-	guard_lock();
+	critical_lock();
 	for (unsigned i = 0; i < found->path_count; i++)
-		covers->path_keys[i] = found->path_keys[i];
+		overmounts->path_keys[i] = found->path_keys[i];
 	for (unsigned i = 0; i < found->device_count; i++) {
-		covers->devices[i].listed = found->devices[i].listed;
-		covers->devices[i].current = found->devices[i].current;
+		overmounts->devices[i].listed = found->devices[i].listed;
+		overmounts->devices[i].current = found->devices[i].current;
 	}
-	covers->path_count = found->path_count;
-	covers->device_count = found->device_count;
-	covers->has_mounts_below = found->has_mounts_below;
-	covers->digest = found->digest;
-	guard_unlock();
+	overmounts->path_count = found->path_count;
+	overmounts->device_count = found->device_count;
+	overmounts->has_mounts_below = found->has_mounts_below;
+	overmounts->digest = found->digest;
+	critical_unlock();
 }
 
 /* Strangers are judged without the lock, since that may wait for a server, and only once. */
 static void update(struct mount *mount, struct survey *survey)
 {
-	const bool is_first = mount->covers.epoch == 0;
+	const bool is_first = mount->overmounts.epoch == 0;
 	const int rc = read_mounts(survey);
 
 	if (rc < 0)
 		assume_unknown_mounts(survey);
 	if (!is_first &&
-	    (mount_error_is_shortage(rc) || survey->found.digest == mount->covers.digest))
+	    (mount_error_is_shortage(rc) || survey->found.digest == mount->overmounts.digest))
 		return;
 	survey->knows_mounts =
 		rc == 0 && cs_definition_get(&mount->dataset.definition, CS_KEY_MOUNTS, NULL);
@@ -183,26 +183,26 @@ static void update(struct mount *mount, struct survey *survey)
 		cover(survey, mount->prefix, true);
 	for (unsigned i = 0; !survey->overflowed && i < survey->stranger_count; i++)
 		judge(survey, &survey->strangers[i]);
-	publish(&mount->covers, &survey->found);
+	publish(&mount->overmounts, &survey->found);
 }
 
 static __attribute__((noinline)) void check_now(struct mount *mount, uint64_t epoch)
 {
-	struct survey *survey = (struct survey *)(void *)pool_get_text();
+	struct survey *survey = (struct survey *)(void *)slab_get_text();
 
 	if (!survey)
 		return;
 	memset(survey, 0, offsetof(struct survey, paths));
 	survey->mount = mount;
 	update(mount, survey);
-	mount->covers.epoch = epoch;
-	pool_put_text((char *)survey);
+	mount->overmounts.epoch = epoch;
+	slab_put_text((char *)survey);
 }
 
-void cover_check(struct mount *mount)
+void overmount_check(struct mount *mount)
 {
 	const uint64_t epoch = view_epoch();
 
-	if (mount->in_place && mount->covers.epoch != epoch)
+	if (mount->in_place && mount->overmounts.epoch != epoch)
 		check_now(mount, epoch);
 }

@@ -10,40 +10,41 @@
 
 #include "shim/base/shim.h"
 
-#define COVER_PATHS_MAX 32 /* with more, all of the dataset is covered */
-#define COVER_DEVICES_MAX 16
+#define OVERMOUNT_PATHS_MAX 32 /* with more, all of the dataset is covered */
+#define OVERMOUNT_DEVICES_MAX 16
 
 struct mount;
 
 /* Written with the lock, and read without. */
-struct covers {
+struct overmounts {
 	_Atomic uint64_t epoch;	      /* the view's, at the latest check; 0 before the first */
 	_Atomic uint64_t digest;      /* of the mounts that were found then */
 	atomic_bool has_mounts_below; /* the prefix, whether or not they cover anything */
 	atomic_uint path_count, device_count;
-	_Atomic uint64_t path_keys[COVER_PATHS_MAX]; /* as cs_child_id() gives them */
+	_Atomic uint64_t path_keys[OVERMOUNT_PATHS_MAX]; /* as cs_child_id() gives them */
 	struct {
 		_Atomic uint64_t listed, current;
-	} devices[COVER_DEVICES_MAX];
+	} devices[OVERMOUNT_DEVICES_MAX];
 };
 
 /* Brings a loaded dataset's covers up to date. As a rule it makes no system call. */
-void cover_check(struct mount *mount);
+void overmount_check(struct mount *mount);
 
-static inline bool cover_has(const struct covers *covers, uint64_t name_key)
+static inline bool overmount_has(const struct overmounts *overmounts, uint64_t name_key)
 {
-	for (unsigned i = 0; i < covers->path_count; i++)
-		if (covers->path_keys[i] == name_key)
+	for (unsigned i = 0; i < overmounts->path_count; i++)
+		if (overmounts->path_keys[i] == name_key)
 			return true;
 	return false;
 }
 
 /* The number that a listed device has now. */
-static inline uint64_t cover_current_device(const struct covers *covers, uint64_t listed)
+static inline uint64_t overmount_current_device(const struct overmounts *overmounts,
+						uint64_t listed)
 {
-	for (unsigned i = 0; i < covers->device_count; i++)
-		if (covers->devices[i].listed == listed)
-			return covers->devices[i].current;
+	for (unsigned i = 0; i < overmounts->device_count; i++)
+		if (overmounts->devices[i].listed == listed)
+			return overmounts->devices[i].current;
 	return listed;
 }
 

@@ -6,7 +6,7 @@
 
 #define HINTS 2048
 
-static struct pack packs[OWN_BUDGET_MAX];
+static struct pack packs[PRIVATE_FD_BUDGET_MAX];
 /* Where each pack was last found. A dataset's numbers are close together, so they seldom clash. */
 static struct pack *_Atomic hints[HINTS];
 static unsigned used_limit, next_victim; /* guarded by the lock */
@@ -15,10 +15,10 @@ void pack_put(struct pack *pack)
 {
 	if (!pack || --pack->refs > 0)
 		return;
-	guard_lock();
-	own_close(&pack->own);
+	critical_lock();
+	private_fd_close(&pack->own);
 	pack->taken = false;
-	guard_unlock();
+	critical_unlock();
 }
 
 static void unlist(struct pack *pack)
@@ -39,7 +39,7 @@ static bool is_pack(const struct pack *pack, const struct cs_dataset *dataset, u
 
 static struct pack *find_room(void)
 {
-	const unsigned budget = own_budget();
+	const unsigned budget = private_fd_budget();
 
 	for (unsigned i = 0; i < budget; i++) {
 		used_limit = MAX(used_limit, i + 1);
@@ -74,7 +74,7 @@ static int find_or_open(struct pack **out, const struct cs_dataset *dataset, uin
 	pack = find_room();
 	rc = pack ? cs_pack_open(&opened, dataset, number) : -EMFILE;
 	if (rc == 0)
-		rc = own_adopt(&pack->own, opened.fd);
+		rc = private_fd_adopt(&pack->own, opened.fd);
 	if (rc != 0)
 		return rc;
 	pack->dataset_seed = dataset->seed;
@@ -100,11 +100,11 @@ int pack_get(struct pack **out, const struct cs_dataset *dataset, uint32_t numbe
 		}
 		pack_put(pack);
 	}
-	guard_lock();
+	critical_lock();
 	rc = find_or_open(out, dataset, number);
 	if (rc == 0)
 		*hint = *out;
-	guard_unlock();
+	critical_unlock();
 	return rc;
 }
 
@@ -113,10 +113,10 @@ bool pack_reaches(struct pack *pack, uint64_t end, bool afresh)
 	struct stat st;
 
 	if (afresh || pack->size < end) {
-		guard_lock();
-		sys_fstat(own_fd(&pack->own), &st);
+		critical_lock();
+		sys_fstat(private_fd_fd(&pack->own), &st);
 		pack->size = st.st_size;
-		guard_unlock();
+		critical_unlock();
 	}
 	return pack->size >= end;
 }
@@ -124,10 +124,10 @@ bool pack_reaches(struct pack *pack, uint64_t end, bool afresh)
 int pack_read(const struct pack *pack, void *data, size_t length, uint64_t offset)
 {
 	for (size_t done = 0; done < length;) {
-		int fd = own_fd(&pack->own);
+		int fd = private_fd_fd(&pack->own);
 		long n = SYS(pread64, fd, (char *)data + done, length - done, offset + done);
 
-		if (own_fd(&pack->own) != fd || n == -EINTR)
+		if (private_fd_fd(&pack->own) != fd || n == -EINTR)
 			continue;
 		if (n <= 0)
 			return n == 0 ? -EBADMSG : (int)n;
@@ -138,27 +138,28 @@ int pack_read(const struct pack *pack, void *data, size_t length, uint64_t offse
 
 void packs_drop_removed(void)
 {
-	guard_lock();
+	critical_lock();
 	for (struct pack *pack = packs; pack < packs + used_limit; pack++) {
 		struct stat st;
 
-		if (pack->listed && (sys_fstat(own_fd(&pack->own), &st) < 0 || st.st_nlink == 0))
+		if (pack->listed &&
+		    (sys_fstat(private_fd_fd(&pack->own), &st) < 0 || st.st_nlink == 0))
 			unlist(pack);
 	}
-	guard_unlock();
+	critical_unlock();
 }
 
 bool packs_drop_idle(void)
 {
-	bool dropped = spare_close_all();
+	bool dropped = fd_cache_close_all();
 
-	guard_lock();
+	critical_lock();
 	for (struct pack *pack = packs; pack < packs + used_limit; pack++) {
 		if (is_idle(pack)) {
 			unlist(pack);
 			dropped = true;
 		}
 	}
-	guard_unlock();
+	critical_unlock();
 	return dropped;
 }

@@ -8,7 +8,7 @@
 /* Each has a cache line to itself, since every open counts a reference. */
 struct pack {
 	_Alignas(64) atomic_uint refs; /* one is the set's, while `listed` */
-	struct own own;
+	struct private_fd own;
 	uint64_t dataset_seed;
 	uint32_t number, alignment;
 	_Atomic uint64_t size; /* when it was last looked at */

@@ -12,13 +12,13 @@ static uid_t user_id(bool effective)
 
 static bool is_in_group(gid_t group, bool effective)
 {
-	gid_t *groups = (gid_t *)pool_get_text();
-	long count = groups ? SYS(getgroups, POOL_TEXT_SIZE / sizeof(*groups), groups) : 0;
+	gid_t *groups = (gid_t *)slab_get_text();
+	long count = groups ? SYS(getgroups, SLAB_TEXT_SIZE / sizeof(*groups), groups) : 0;
 	bool found = group == (effective ? SYS(getegid) : SYS(getgid));
 
 	for (long i = 0; i < count && !found; i++)
 		found = groups[i] == group;
-	pool_put_text((char *)groups);
+	slab_put_text((char *)groups);
 	return found;
 }
 

@@ -15,19 +15,19 @@
 #define TAIL "/.larder-here"
 #define MODE (S_ISVTX | 0500)
 
-int standin_run_dir(char out[CS_PATH_MAX])
+int stub_dir_run_dir(char out[CS_PATH_MAX])
 {
 	int rc;
 
-	guard_enter();
+	critical_enter();
 	rc = cs_run_writable_dir(out, config.cache.dir);
-	guard_leave();
+	critical_leave();
 	return rc;
 }
 
-int standin_make(char *out, const char *path)
+int stub_dir_make(char *out, const char *path)
 {
-	int rc = standin_run_dir(out);
+	int rc = stub_dir_run_dir(out);
 	size_t base = strlen(out), parent;
 
 	if (rc < 0)
@@ -47,14 +47,14 @@ int standin_make(char *out, const char *path)
 	return rc == -EEXIST ? 0 : rc;
 }
 
-int standin_open(const char *path, int flags)
+int stub_dir_open(const char *path, int flags)
 {
-	char *real = pool_get_text();
-	int rc = real ? standin_make(real, path) : -ENOMEM;
+	char *real = slab_get_text();
+	int rc = real ? stub_dir_make(real, path) : -ENOMEM;
 
 	if (rc == 0)
-		rc = sys_open(real, flags | O_DIRECTORY | PROXY_MARK);
-	pool_put_text(real);
+		rc = sys_open(real, flags | O_DIRECTORY | TAGGED_FD_MARK);
+	slab_put_text(real);
 	return rc;
 }
 
@@ -66,17 +66,17 @@ static const char *find_tail(const char *path)
 											 : NULL;
 }
 
-bool standin_is_named(const char *path)
+bool stub_dir_is_named(const char *path)
 {
 	return find_tail(path) && strstr(path, HEAD "/");
 }
 
-bool standin_may_be_named(const char *path)
+bool stub_dir_may_be_named(const char *path)
 {
 	return strstr(path, &TAIL[1]);
 }
 
-bool standin_decode(char *path)
+bool stub_dir_decode(char *path)
 {
 	const char *head = strstr(path, HEAD "/"), *tail = find_tail(path);
 
@@ -88,7 +88,7 @@ bool standin_decode(char *path)
 	return true;
 }
 
-bool standin_has_mode(mode_t mode)
+bool stub_dir_has_mode(mode_t mode)
 {
 	return (mode & ~S_ISGID) == (S_IFDIR | MODE);
 }

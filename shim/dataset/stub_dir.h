@@ -10,21 +10,21 @@
 #include "shim/base/shim.h"
 #include "shim/base/sys.h"
 
-/* Makes the stand-in for a canonical path if need be. `out` has POOL_TEXT_SIZE bytes. */
-int standin_make(char *out, const char *path);
+/* Makes the stand-in for a canonical path if need be. `out` has SLAB_TEXT_SIZE bytes. */
+int stub_dir_make(char *out, const char *path);
 /* The same, and opens a proxy on it. */
-int standin_open(const char *path, int flags);
+int stub_dir_open(const char *path, int flags);
 
 /* Whether the kernel's canonical path for something is a stand-in's. */
-bool standin_is_named(const char *path);
+bool stub_dir_is_named(const char *path);
 /* The same for any path, going by the names in it. */
-bool standin_may_be_named(const char *path);
+bool stub_dir_may_be_named(const char *path);
 /* If `path` is a stand-in's, replaces it with the path that it stands for. */
-bool standin_decode(char *path);
+bool stub_dir_decode(char *path);
 /* False for nearly every directory that is not a stand-in. */
-bool standin_has_mode(mode_t mode);
+bool stub_dir_has_mode(mode_t mode);
 
 /* The user's directory for run-time files: in the cache, or in /tmp if that cannot be written. */
-int standin_run_dir(char out[CS_PATH_MAX]);
+int stub_dir_run_dir(char out[CS_PATH_MAX]);
 
 #endif

@@ -9,44 +9,44 @@ static bool is_marked(int fd)
 {
 	const long flags = SYS(fcntl, fd, F_GETFL);
 
-	return flags >= 0 && (flags & (O_ACCMODE | O_SYNC)) == (O_RDONLY | PROXY_MARK);
+	return flags >= 0 && (flags & (O_ACCMODE | O_SYNC)) == (O_RDONLY | TAGGED_FD_MARK);
 }
 
 /* With O_PATH there is no mark. But nobody walks a tree that way, since it cannot list. */
-bool proxy_may_be(int fd)
+bool tagged_fd_may_be(int fd)
 {
 	return is_marked(fd) || (SYS(fcntl, fd, F_GETFL) & O_PATH);
 }
 
-bool proxy_decode_standin(int fd, char *path)
+bool tagged_fd_decode_standin(int fd, char *path)
 {
-	return standin_is_named(path) && (fd == AT_FDCWD || proxy_may_be(fd)) &&
-	       standin_decode(path);
+	return stub_dir_is_named(path) && (fd == AT_FDCWD || tagged_fd_may_be(fd)) &&
+	       stub_dir_decode(path);
 }
 
-bool proxy_map_back(const struct mount *mount, char *path)
+bool tagged_fd_map_back(const struct mount *mount, char *path)
 {
 	const char *below;
 
 	if (mount->in_place || !mount->source || !cs_path_within(path, mount->source))
 		return false;
 	below = path + strlen(mount->source);
-	if (mount->prefix_length + strlen(below) >= POOL_TEXT_SIZE)
+	if (mount->prefix_length + strlen(below) >= SLAB_TEXT_SIZE)
 		return false;
 	memmove(path + mount->prefix_length, below, strlen(below) + 1);
 	memcpy(path, mount->prefix, mount->prefix_length);
 	return true;
 }
 
-bool proxy_decode_source(const struct view *view, int fd, char *path)
+bool tagged_fd_decode_source(const struct view *view, int fd, char *path)
 {
 	for (const struct mount *mount = view->mounts; mount; mount = mount->next)
 		if (!mount->in_place && mount->source && cs_path_within(path, mount->source))
-			return is_marked(fd) && proxy_map_back(mount, path);
+			return is_marked(fd) && tagged_fd_map_back(mount, path);
 	return false;
 }
 
-bool proxy_kernel_path(int fd, char *out)
+bool tagged_fd_kernel_path(int fd, char *out)
 {
 	char link[SYS_FD_PATH_MAX];
 	long rc = fd == AT_FDCWD ? SYS(getcwd, out, PATH_MAX)
@@ -55,11 +55,11 @@ bool proxy_kernel_path(int fd, char *out)
 	/* A stand-in that went with the cache's run-time files still says what it stood for. */
 	if (rc == -ENOENT && fd == AT_FDCWD)
 		return sys_readlink("/proc/thread-self/cwd", out, PATH_MAX) > 0 &&
-		       standin_is_named(out);
+		       stub_dir_is_named(out);
 	return rc >= 0 && *out == '/';
 }
 
-bool proxy_is_at(int fd, const char *path)
+bool tagged_fd_is_at(int fd, const char *path)
 {
 	/* The id of the mount follows the device numbers, and older headers give it no name. */
 	const size_t from = offsetof(struct statx, stx_dev_major), length = 2 * sizeof(uint64_t);

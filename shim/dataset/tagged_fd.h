@@ -11,27 +11,27 @@
 #include "shim/base/sys.h"
 #include "shim/dataset/view.h"
 
-#define PROXY_MARK O_DSYNC
+#define TAGGED_FD_MARK O_DSYNC
 
 /* The flags for a proxy on a source. O_PATH would drop the mark, so a directory does without it. */
-static inline int proxy_flags(int flags)
+static inline int tagged_fd_flags(int flags)
 {
-	return (flags & O_DIRECTORY ? flags & ~O_PATH : flags) | PROXY_MARK;
+	return (flags & O_DIRECTORY ? flags & ~O_PATH : flags) | TAGGED_FD_MARK;
 }
 
-bool proxy_may_be(int fd);
+bool tagged_fd_may_be(int fd);
 
-/* These take the kernel's path for `fd`, in POOL_TEXT_SIZE bytes, and replace it if they can. */
+/* These take the kernel's path for `fd`, in SLAB_TEXT_SIZE bytes, and replace it if they can. */
 
 /* `fd` may be AT_FDCWD. */
-bool proxy_decode_standin(int fd, char *path);
-bool proxy_decode_source(const struct view *view, int fd, char *path);
+bool tagged_fd_decode_standin(int fd, char *path);
+bool tagged_fd_decode_source(const struct view *view, int fd, char *path);
 
 /* The kernel's path for a descriptor or the working directory, even if that has been deleted. */
-bool proxy_kernel_path(int fd, char *out);
+bool tagged_fd_kernel_path(int fd, char *out);
 /* Whether `path` leads to the very directory, in the very mount, that `fd` is open on. */
-bool proxy_is_at(int fd, const char *path);
+bool tagged_fd_is_at(int fd, const char *path);
 /* Replaces a path in a dataset's source with the one that it is served at. */
-bool proxy_map_back(const struct mount *mount, char *path);
+bool tagged_fd_map_back(const struct mount *mount, char *path);
 
 #endif

@@ -40,13 +40,13 @@ static unsigned this_threads_hold(void)
 
 	if (number == 0)
 		number = ++threads;
-	return number % VIEW_HOLDS;
+	return number % VIEW_REF_STRIPES;
 }
 
-struct view_hold *view_get(void)
+struct view_ref *view_get(void)
 {
 	for (struct view *view; (view = current);) {
-		struct view_hold *hold = &view->holds[this_threads_hold()];
+		struct view_ref *hold = &view->holds[this_threads_hold()];
 
 		if (!shim_try_ref(&hold->refs))
 			continue;
@@ -57,13 +57,13 @@ struct view_hold *view_get(void)
 	return NULL;
 }
 
-struct view_hold *view_share(struct view_hold *hold)
+struct view_ref *view_dup(struct view_ref *hold)
 {
 	hold->refs++;
 	return hold;
 }
 
-void view_put(struct view_hold *hold)
+void view_put(struct view_ref *hold)
 {
 	struct view *view = hold && --hold->refs == 0 ? hold->view : NULL;
 
@@ -75,7 +75,7 @@ void view_put(struct view_hold *hold)
 		view->mounts = mount->next;
 		mount_close(mount);
 	}
-	pool_put(POOL_VIEW, view);
+	slab_put(SLAB_VIEW, view);
 }
 
 static void view_init(struct view *view, uint64_t changes)
@@ -83,8 +83,8 @@ static void view_init(struct view *view, uint64_t changes)
 	view->changes = changes;
 	view->faults = faults;
 	view->error = 0;
-	view->holding = VIEW_HOLDS;
-	for (struct view_hold *hold = view->holds; hold < view->holds + VIEW_HOLDS; hold++) {
+	view->holding = VIEW_REF_STRIPES;
+	for (struct view_ref *hold = view->holds; hold < view->holds + VIEW_REF_STRIPES; hold++) {
 		hold->view = view;
 		hold->refs = 1;
 	}
@@ -93,7 +93,7 @@ static void view_init(struct view *view, uint64_t changes)
 /* Accepts NULL. */
 static void view_retire(struct view *view)
 {
-	for (int i = 0; view && i < VIEW_HOLDS; i++)
+	for (int i = 0; view && i < VIEW_REF_STRIPES; i++)
 		view_put(&view->holds[i]);
 }
 
@@ -259,12 +259,12 @@ static int add_missing(struct reading *reading)
 
 	if (*rest == '\0')
 		return 0;
-	prefix = pool_get_text();
+	prefix = slab_get_text();
 	rc = prefix ? 0 : -ENOMEM;
 	while (rc == 0 && cs_prefixes_next(&rest, prefix))
 		if (!overlaps(reading->view, prefix) && !mount_prefix_is_real(prefix))
 			rc = enter_mount(reading, mount_open_missing(prefix));
-	pool_put_text(prefix);
+	slab_put_text(prefix);
 	return rc;
 }
 
@@ -282,7 +282,7 @@ static bool keeps_old_view(int error)
 
 static int read_cache(struct reading *reading, uint64_t changes)
 {
-	struct view *view = pool_get(POOL_VIEW, sizeof(*view));
+	struct view *view = slab_get(SLAB_VIEW, sizeof(*view));
 	int error, rc;
 
 	if (!view)
@@ -333,7 +333,7 @@ static void refresh(time_t now)
 	uint64_t changes;
 	int attached, rc;
 
-	guard_lock();
+	critical_lock();
 	attached = attach_watch();
 	changes = cs_watch_count(&watch);
 	reading.cache_error = attached == -EPROTO ? attached : 0;
@@ -342,7 +342,7 @@ static void refresh(time_t now)
 	needs_reading |= reading.follows_fill || !watch.file || attached == -EIO;
 	for (struct mount *mount = current ? current->mounts : NULL; mount; mount = mount->next) {
 		needs_reading |= mount_check(mount);
-		cs_usage_touch(&mount->usage);
+		cs_access_stats_touch(&mount->usage);
 		/* The first try may have come in a vfork child, or with no descriptor free. */
 		if (mount->used)
 			mount_attend(mount);
@@ -364,20 +364,20 @@ static void refresh(time_t now)
 	seen_changes = changes;
 	epoch++;
 	checked_at = faults == seen_faults ? now : -1;
-	guard_unlock();
+	critical_unlock();
 }
 
 static inline bool is_enabled(void)
 {
 	/* Without an environment, libc itself has not started yet. */
-	if (guard_is_inside() || (!configured && !environ))
+	if (critical_is_inside() || (!configured && !environ))
 		return false;
 	if (!configured) {
-		guard_lock();
+		critical_lock();
 		if (!configured)
 			config_load();
 		configured = true;
-		guard_unlock();
+		critical_unlock();
 	}
 	if (config.enabled)
 		sigbus_arm();
@@ -393,7 +393,7 @@ unsigned view_poll(void)
 	now = sys_coarse_seconds();
 	/* The check each second finds a cache that has been made anew. */
 	if ((now != checked_at || cs_watch_count(&watch) != seen_changes) &&
-	    !guard_in_vfork_child())
+	    !critical_in_vfork_child())
 		refresh(now);
 	return current_kinds;
 }
@@ -402,7 +402,7 @@ unsigned view_poll_for_cache(void)
 {
 	if (!is_enabled())
 		return 0;
-	if (!cache_was_read && !guard_in_vfork_child() &&
+	if (!cache_was_read && !critical_in_vfork_child() &&
 	    SYS(faccessat, AT_FDCWD, config.cache.dir, R_OK) == 0)
 		refresh(sys_coarse_seconds());
 	return view_poll();

@@ -7,10 +7,10 @@
 
 #include "shim/dataset/mount.h"
 
-#define VIEW_HOLDS 16
+#define VIEW_REF_STRIPES 16
 
 /* Threads count their references apart, or they would fight over one cache line at every call. */
-struct view_hold {
+struct view_ref {
 	atomic_uint refs; /* one is the view's, while that is the current one */
 	struct view *view;
 	char apart[48];
@@ -23,7 +23,7 @@ struct view {
 	int error;	     /* why the cache could not be read; its datasets then only say so */
 	atomic_uint holding; /* how many of the holds have references */
 	char apart[64];
-	struct view_hold holds[VIEW_HOLDS];
+	struct view_ref holds[VIEW_REF_STRIPES];
 };
 
 enum view_has {
@@ -50,10 +50,10 @@ bool view_lose_watch(const void *address, struct cs_mapping *mapping, bool *is_n
 void view_outdate(void);
 
 /* A reference to the current view, or NULL. */
-struct view_hold *view_get(void);
-struct view_hold *view_share(struct view_hold *hold);
+struct view_ref *view_get(void);
+struct view_ref *view_dup(struct view_ref *hold);
 /* Accepts NULL. */
-void view_put(struct view_hold *hold);
+void view_put(struct view_ref *hold);
 
 /* The dataset that a path lies in, by its text alone, or NULL. */
 struct mount *view_find_mount(const struct view *view, const char *path);

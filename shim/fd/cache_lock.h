@@ -9,14 +9,14 @@
 #ifndef SHIM_FD_CACHE_LOCK_H
 #define SHIM_FD_CACHE_LOCK_H
 
-struct hold;
+struct cache_lock;
 
 /*
  * Takes over `fd`, which has a shared lock, or is an error. NULL if there is nothing to release:
  * either the lock could not be kept, or this is a vfork child, which keeps it until it execs.
  */
-struct hold *hold_take(int fd);
+struct cache_lock *cache_lock_adopt(int fd);
 /* Accepts NULL. */
-void hold_release(struct hold *hold);
+void cache_lock_release(struct cache_lock *hold);
 
 #endif

@@ -14,7 +14,7 @@ struct span {
 };
 
 /* Every placeholder is a duplicate of this, which costs far less than opening one. */
-static struct own first_placeholder;
+static struct private_fd first_placeholder;
 
 /* Neither changes in a steady loop, so threads do not fight over them. */
 static _Atomic struct span span; /* has every spare */
@@ -36,67 +36,68 @@ static int make_placeholder(bool close_on_exec)
 	int fd;
 
 	if (!first_placeholder.fd) {
-		guard_lock();
+		critical_lock();
 		if (!first_placeholder.fd && (fd = open_placeholder(O_CLOEXEC)) >= 0)
-			own_adopt(&first_placeholder, fd);
-		guard_unlock();
+			private_fd_adopt(&first_placeholder, fd);
+		critical_unlock();
 	}
-	fd = own_duplicate(&first_placeholder, close_on_exec);
+	fd = private_fd_duplicate(&first_placeholder, close_on_exec);
 	return fd == -EBADF ? open_placeholder(close_on_exec ? O_CLOEXEC : 0) : fd;
 }
 
 static uintptr_t cell_value(bool close_on_exec)
 {
-	return close_on_exec ? TABLE_SPARE_CLOEXEC : TABLE_SPARE;
+	return close_on_exec ? FD_TABLE_SPARE_CLOEXEC : FD_TABLE_SPARE;
 }
 
 /* Empties the number's cell if it has a spare, and returns what it had. Otherwise 0. */
 static uintptr_t claim(int fd)
 {
-	table_cell *cell = table_find(fd);
+	fd_table_cell *cell = fd_table_find(fd);
 	uintptr_t value = cell ? *cell : 0;
 
-	return table_is_spare(value) && atomic_compare_exchange_strong(cell, &value, 0) ? value : 0;
+	return fd_table_is_spare(value) && atomic_compare_exchange_strong(cell, &value, 0) ? value
+											   : 0;
 }
 
-int spare_note_closing(int fd)
+int fd_cache_note_closing(int fd)
 {
 	if (fd >= 0 && fd < taken_below)
 		taken_below = fd;
 	return fd;
 }
 
-bool spare_is_placeholder(int fd)
+bool fd_cache_is_placeholder(int fd)
 {
 	const long flags = SYS(fcntl, fd, F_GETFL);
 
 	return flags >= 0 && (flags & O_PATH);
 }
 
-bool spare_close(int fd)
+bool fd_cache_close(int fd)
 {
 	if (!claim(fd))
 		return false;
 	/* If it was closed behind our back, the number may be someone else's by now. */
-	if (spare_is_placeholder(fd))
-		SYS(close, spare_note_closing(fd));
+	if (fd_cache_is_placeholder(fd))
+		SYS(close, fd_cache_note_closing(fd));
 	return true;
 }
 
-bool spare_close_all(void)
+bool fd_cache_close_all(void)
 {
 	struct span all = span;
 	bool any = false;
 
-	if (all.end == 0 || guard_in_vfork_child())
+	if (all.end == 0 || critical_in_vfork_child())
 		return false;
 	all = atomic_exchange(&span, (struct span){ 0 });
 	for (int fd = all.first; fd < all.end; fd++)
-		any |= spare_close(fd);
+		any |= fd_cache_close(fd);
 	return any;
 }
 
-int spare_take(bool close_on_exec)
+int fd_cache_take(bool close_on_exec)
 {
 	const struct span all = span;
 	int fd;
@@ -110,7 +111,7 @@ int spare_take(bool close_on_exec)
 			return fd;
 	}
 	if (fd < all.end)
-		spare_close_all();
+		fd_cache_close_all();
 	fd = make_placeholder(close_on_exec);
 	if (fd >= 0)
 		taken_below = fd + 1;
@@ -131,16 +132,16 @@ static bool widen_span(int fd)
 	return true;
 }
 
-void spare_give(int fd, bool close_on_exec)
+void fd_cache_give(int fd, bool close_on_exec)
 {
 	/* libc uses the standard descriptors by itself. */
 	if (fd <= STDERR_FILENO || fd >= taken_below) {
-		SYS(close, spare_note_closing(fd));
+		SYS(close, fd_cache_note_closing(fd));
 		return;
 	}
 	/* The cell comes first, so that whoever empties the span meanwhile either sees it or is
 	 * seen. */
-	*table_find(fd) = cell_value(close_on_exec);
+	*fd_table_find(fd) = cell_value(close_on_exec);
 	if (!widen_span(fd))
-		spare_close(fd);
+		fd_cache_close(fd);
 }

@@ -12,17 +12,17 @@
 #include "shim/base/shim.h"
 
 /* Returns a placeholder under the lowest free number: a spare if it can, and else a new one. */
-int spare_take(bool close_on_exec);
-/* Takes back a placeholder that is as spare_take() gave it, and no longer in the table. */
-void spare_give(int fd, bool close_on_exec);
+int fd_cache_take(bool close_on_exec);
+/* Takes back a placeholder that is as fd_cache_take() gave it, and no longer in the table. */
+void fd_cache_give(int fd, bool close_on_exec);
 
 /* Whether the kernel has a placeholder under that number, or something as useless. */
-bool spare_is_placeholder(int fd);
+bool fd_cache_is_placeholder(int fd);
 /* Closes that number if it is a spare, and says whether it was. */
-bool spare_close(int fd);
+bool fd_cache_close(int fd);
 /* Call before the kernel is asked for a descriptor. True if there was a spare to close. */
-bool spare_close_all(void);
+bool fd_cache_close_all(void);
 /* Call when the kernel is to close one of the program's numbers. Returns that. */
-int spare_note_closing(int fd);
+int fd_cache_note_closing(int fd);
 
 #endif

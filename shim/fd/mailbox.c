@@ -21,7 +21,7 @@ static_assert(sizeof(struct page) <= 4096, "it fits the smallest page");
 
 struct mailbox {
 	unsigned refs;
-	struct own sender, receiver;
+	struct private_fd sender, receiver;
 	struct page *page;
 };
 
@@ -41,11 +41,11 @@ void mailbox_put(struct mailbox *mailbox)
 		return;
 	if (mailbox == newest)
 		newest = NULL;
-	own_close(&mailbox->sender);
-	own_close(&mailbox->receiver);
+	private_fd_close(&mailbox->sender);
+	private_fd_close(&mailbox->receiver);
 	if (mailbox->page)
 		SYS(munmap, mailbox->page, sizeof(*mailbox->page));
-	pool_put(POOL_MAILBOX, mailbox);
+	slab_put(SLAB_MAILBOX, mailbox);
 }
 
 static int open_mailbox(struct mailbox *mailbox)
@@ -60,13 +60,13 @@ static int open_mailbox(struct mailbox *mailbox)
 	rc = SYS(socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends);
 	if (rc < 0)
 		return rc;
-	rc = own_adopt(&mailbox->sender, ends[0]);
-	return own_adopt(&mailbox->receiver, ends[1]) ?: rc;
+	rc = private_fd_adopt(&mailbox->sender, ends[0]);
+	return private_fd_adopt(&mailbox->receiver, ends[1]) ?: rc;
 }
 
 static struct mailbox *create(void)
 {
-	struct mailbox *mailbox = pool_get(POOL_MAILBOX, sizeof(*mailbox));
+	struct mailbox *mailbox = slab_get(SLAB_MAILBOX, sizeof(*mailbox));
 
 	if (!mailbox)
 		return NULL;
@@ -101,7 +101,7 @@ struct mailbox_cell *mailbox_take_cell(struct mailbox **out)
 /* A range lock is each process's own, and ends with it. */
 static void set_lock(const struct mailbox *mailbox, short type)
 {
-	SYS(fcntl, own_fd(&mailbox->receiver), F_SETLKW, &(struct flock){ .l_type = type });
+	SYS(fcntl, private_fd_fd(&mailbox->receiver), F_SETLKW, &(struct flock){ .l_type = type });
 }
 
 void mailbox_lock(struct mailbox *mailbox)
@@ -136,14 +136,14 @@ void mailbox_post(struct mailbox *mailbox, struct mailbox_cell *cell, int fd)
 	rights->cmsg_type = SCM_RIGHTS;
 	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
 	letter.byte = (char)(cell - mailbox->page->cells);
-	if (SYS(sendmsg, own_fd(&mailbox->sender), &letter.message, MSG_NOSIGNAL) == 1)
+	if (SYS(sendmsg, private_fd_fd(&mailbox->sender), &letter.message, MSG_NOSIGNAL) == 1)
 		cell->letter = ++mailbox->page->letters;
 }
 
 /* A letter is only peeked at, which duplicates its descriptor and leaves it for the next. */
 int mailbox_fetch(struct mailbox *mailbox, const struct mailbox_cell *cell)
 {
-	const int receiver = own_fd(&mailbox->receiver), skipped = (int)cell->letter - 1;
+	const int receiver = private_fd_fd(&mailbox->receiver), skipped = (int)cell->letter - 1;
 	struct letter letter;
 	const struct cmsghdr *rights = init_letter(&letter);
 	int fd;

@@ -16,49 +16,49 @@ static unsigned ceiling(void)
 	return MIN(limit.rlim_cur, CEILING_MAX);
 }
 
-unsigned own_budget(void)
+unsigned private_fd_budget(void)
 {
 	unsigned share = ceiling() / 4;
 
-	return MIN(MAX(share, 1), OWN_BUDGET_MAX);
+	return MIN(MAX(share, 1), PRIVATE_FD_BUDGET_MAX);
 }
 
 /* Enters a high-numbered duplicate of `fd`. */
-static int place(struct own *own, int fd)
+static int lookup(struct private_fd *own, int fd)
 {
-	int floor = (int)ceiling() - (int)own_budget() - SPARE, high;
-	table_cell *cell;
+	int floor = (int)ceiling() - (int)private_fd_budget() - SPARE, high;
+	fd_table_cell *cell;
 
 	while ((high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, MAX(floor, LOWEST))) == -EMFILE &&
 	       floor > LOWEST)
 		floor /= 2;
 	if (high < 0)
 		return -EMFILE;
-	cell = table_provide(high, true);
+	cell = fd_table_provide(high, true);
 	if (!cell) {
 		SYS(close, high);
 		return -ENOMEM;
 	}
-	*cell = (uintptr_t)own | TABLE_OWN;
+	*cell = (uintptr_t)own | FD_TABLE_OWN;
 	own->fd = high;
 	return 0;
 }
 
 static void forget(int fd)
 {
-	*table_find(fd) = 0;
+	*fd_table_find(fd) = 0;
 	SYS(close, fd);
 }
 
-int own_adopt(struct own *own, int fd)
+int private_fd_adopt(struct private_fd *own, int fd)
 {
-	int rc = place(own, fd);
+	int rc = lookup(own, fd);
 
 	SYS(close, fd);
 	return rc;
 }
 
-void own_close(struct own *own)
+void private_fd_close(struct private_fd *own)
 {
 	int fd = atomic_exchange(&own->fd, 0);
 
@@ -66,27 +66,27 @@ void own_close(struct own *own)
 		forget(fd);
 }
 
-void own_vacate(int fd)
+void private_fd_vacate(int fd)
 {
-	table_cell *cell = table_find(fd);
-	struct own *own;
+	fd_table_cell *cell = fd_table_find(fd);
+	struct private_fd *own;
 
-	spare_close(fd);
-	if (!cell || !(*cell & TABLE_OWN))
+	fd_cache_close(fd);
+	if (!cell || !(*cell & FD_TABLE_OWN))
 		return;
-	own = (struct own *)(*cell & ~(uintptr_t)TABLE_OWN);
-	if (place(own, fd) < 0)
+	own = (struct private_fd *)(*cell & ~(uintptr_t)FD_TABLE_OWN);
+	if (lookup(own, fd) < 0)
 		own->fd = 0;
 	forget(fd);
 }
 
-int own_duplicate(const struct own *own, bool close_on_exec)
+int private_fd_duplicate(const struct private_fd *own, bool close_on_exec)
 {
 	for (;;) {
-		int fd = own_fd(own);
+		int fd = private_fd_fd(own);
 		int copy = SYS(fcntl, fd, close_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
 
-		if (own_fd(own) == fd)
+		if (private_fd_fd(own) == fd)
 			return copy;
 		if (copy >= 0)
 			SYS(close, copy);

@@ -34,17 +34,17 @@ bool database_includes(const struct version *version)
 /* False if it was known already. */
 static bool add_directory_of(int fd)
 {
-	char *path = pool_get_text();
+	char *path = slab_get_text();
 	bool is_new = false;
 
-	if (path && proxy_kernel_path(fd, path)) {
+	if (path && tagged_fd_kernel_path(fd, path)) {
 		const unsigned bit = directory_bit(path);
 		const uint64_t mask = UINT64_C(1) << bit % 64;
 
 		is_new = !(atomic_fetch_or(&directories[bit / 64], mask) & mask);
 		has_any = true;
 	}
-	pool_put_text(path);
+	slab_put_text(path);
 	return is_new;
 }
 
@@ -54,17 +54,17 @@ static void leave_to_source(struct file *file)
 
 	log_debug("'%s' lies beside a lock file: reading on from the source", version->path);
 	if (file->lock.fd && !file->lock_is_local)
-		backing_take_lock(file);
+		materialize_take_lock(file);
 	else
-		backing_take_changed(file, mount_open_source(version->mount, version->path,
-							     backing_flags(file)));
+		materialize_take_changed(file, mount_open_source(version->mount, version->path,
+								 materialize_flags(file)));
 }
 
 void database_note_lock(int fd)
 {
 	if (!add_directory_of(fd))
 		return;
-	for (int other = 0; other < table_file_limit(); other++) {
+	for (int other = 0; other < fd_table_file_limit(); other++) {
 		struct file *file = file_get(other);
 
 		if (file_is_cached(file) && database_includes(&file->version))

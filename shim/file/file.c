@@ -10,18 +10,18 @@ static bool copy_version(struct file *file, const struct version *version)
 	char *path = file->short_path;
 
 	if (size > sizeof(file->short_path))
-		path = file->long_path = pool_get_text();
+		path = file->long_path = slab_get_text();
 	if (!path)
 		return false;
 	file->version = *version;
 	file->version.path = memcpy(path, version->path, size);
-	view_share(version->view_hold);
+	view_dup(version->view_ref);
 	return true;
 }
 
 struct file *file_create(enum file_state state, const struct version *version, int flags)
 {
-	struct file *file = pool_get(POOL_FILE, sizeof(*file));
+	struct file *file = slab_get(SLAB_FILE, sizeof(*file));
 	const size_t from = offsetof(struct file, state);
 
 	if (!file)
@@ -31,7 +31,7 @@ struct file *file_create(enum file_state state, const struct version *version, i
 	atomic_init(&file->state, state);
 	atomic_init(&file->flags, flags);
 	if (version && !copy_version(file, version)) {
-		pool_put(POOL_FILE, file);
+		slab_put(SLAB_FILE, file);
 		return NULL;
 	}
 	atomic_store_explicit(&file->refs, 1, memory_order_release);
@@ -43,23 +43,23 @@ void file_put(struct file *file)
 	if (!file || --file->refs > 0)
 		return;
 	if (file->lock.fd || file->block.own.fd || file->mailbox) {
-		guard_lock();
-		own_close(&file->lock);
-		own_close(&file->block.own);
+		critical_lock();
+		private_fd_close(&file->lock);
+		private_fd_close(&file->block.own);
 		mailbox_put(file->mailbox);
-		guard_unlock();
+		critical_unlock();
 	}
 	if (!file->is_mapped)
-		hold_release(file->hold);
+		cache_lock_release(file->hold);
 	pack_put(file->pack);
-	view_put(file->version.view_hold);
-	pool_put_text(file->long_path);
-	pool_put(POOL_FILE, file);
+	view_put(file->version.view_ref);
+	slab_put_text(file->long_path);
+	slab_put(SLAB_FILE, file);
 }
 
 int file_install(struct file *file, int fd)
 {
-	table_cell *cell = file && fd >= 0 ? table_provide(fd, false) : NULL;
+	fd_table_cell *cell = file && fd >= 0 ? fd_table_provide(fd, false) : NULL;
 
 	if (!cell) {
 		if (fd >= 0)
@@ -74,24 +74,24 @@ int file_install(struct file *file, int fd)
 	return fd;
 }
 
-int file_install_held(struct file *file, bool close_on_exec)
+int file_install_virtual(struct file *file, bool close_on_exec)
 {
 	atomic_store_explicit(&file->placeholder,
 			      close_on_exec ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN,
 			      memory_order_relaxed);
-	return file_install(file, spare_take(close_on_exec));
+	return file_install(file, fd_cache_take(close_on_exec));
 }
 
 static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
 {
-	for (uintptr_t value; (value = peek(fd) & ~(uintptr_t)TABLE_BUSY);) {
+	for (uintptr_t value; (value = peek(fd) & ~(uintptr_t)FD_TABLE_BUSY);) {
 		struct file *file = (struct file *)value;
 
-		if (value & TABLE_OWN)
+		if (value & FD_TABLE_OWN)
 			break;
 		if (!shim_try_ref(&file->refs))
 			continue;
-		if ((peek(fd) & ~(uintptr_t)TABLE_BUSY) == value)
+		if ((peek(fd) & ~(uintptr_t)FD_TABLE_BUSY) == value)
 			return file;
 		file_put(file);
 	}
@@ -100,22 +100,22 @@ static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
 
 struct file *file_get(int fd)
 {
-	return get(fd, table_peek);
+	return get(fd, fd_table_peek);
 }
 
 struct file *file_get_parents(int fd)
 {
-	return get(fd, table_read);
+	return get(fd, fd_table_read);
 }
 
 struct file *file_remove(int fd)
 {
-	table_cell *cell = table_find(fd);
+	fd_table_cell *cell = fd_table_find(fd);
 
-	for (uintptr_t value; cell && (value = *cell) && !(value & TABLE_OWN);) {
+	for (uintptr_t value; cell && (value = *cell) && !(value & FD_TABLE_OWN);) {
 		/* If the number were closed now, the replacement could land on its next owner. */
-		if (value & TABLE_BUSY)
-			guard_wait();
+		if (value & FD_TABLE_BUSY)
+			critical_wait();
 		else if (atomic_compare_exchange_strong(cell, &value, 0))
 			return (struct file *)value;
 	}

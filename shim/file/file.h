@@ -13,7 +13,7 @@
 
 /* What the kernel has under the file's numbers. */
 enum file_state {
-	FILE_HELD,     /* a placeholder */
+	FILE_VIRTUAL,  /* a placeholder */
 	FILE_LOCAL,    /* a local copy, or a stand-in for a directory */
 	FILE_SOURCE,   /* the source's own, which was the listed version */
 	FILE_PASSED,   /* the source's own, about which the index has no say */
@@ -53,12 +53,12 @@ struct file {
 	_Atomic enum file_placeholder placeholder;
 	atomic_bool is_lock_file;  /* see database.h */
 	bool duplicated;	   /* guarded by the lock */
-	struct own lock;	   /* a descriptor to take the program's locks on */
+	struct private_fd lock;	   /* a descriptor to take the program's locks on */
 	atomic_bool lock_is_local; /* it is on a run-time file, and not on the source's */
 	atomic_bool has_range_lock;
 	atomic_int flock_kind;
-	struct hold *hold;  /* see cs_written_lock() */
-	uint64_t opened_as; /* of a writer, as marks_hash_name() gave it */
+	struct cache_lock *hold; /* see cs_dirty_set_lock() */
+	uint64_t opened_as;	 /* of a writer, as marks_hash_name() gave it */
 	atomic_bool
 		is_mapped; /* a writer whose hold is never released, since a mapping outlasts it */
 	char *long_path;
@@ -73,7 +73,7 @@ void file_put(struct file *file);
 /* Enters a new file under `fd`, and returns that. On failure both are closed. */
 int file_install(struct file *file, int fd);
 /* The same, under a new placeholder. */
-int file_install_held(struct file *file, bool close_on_exec);
+int file_install_virtual(struct file *file, bool close_on_exec);
 
 /* The file under `fd` with a reference, or NULL. */
 struct file *file_get(int fd);
@@ -92,7 +92,7 @@ static inline _Atomic uint64_t *file_offset(struct file *file)
 /* Whether a held file's offset has gone to a real descriptor, here or in another process. */
 static inline bool file_has_moved(struct file *file)
 {
-	return file->state == FILE_HELD && (*file_offset(file) & FILE_OFFSET_MOVED);
+	return file->state == FILE_VIRTUAL && (*file_offset(file) & FILE_OFFSET_MOVED);
 }
 
 static inline bool file_is_dir(const struct file *file)
@@ -128,9 +128,9 @@ static inline bool file_is_watched(const struct file *file)
 }
 
 /* Whether only the shim can read it. On one opened with O_PATH, the placeholder fails rightly. */
-static inline bool file_is_held(const struct file *file)
+static inline bool file_is_virtual(const struct file *file)
 {
-	return file && file->state == FILE_HELD && !(file->flags & O_PATH);
+	return file && file->state == FILE_VIRTUAL && !(file->flags & O_PATH);
 }
 
 #endif

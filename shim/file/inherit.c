@@ -20,43 +20,44 @@ static void share(struct file *file, int fd)
 {
 	struct mailbox_cell *cell;
 
-	guard_lock();
-	cell = file->state == FILE_HELD && !file->cell ? mailbox_take_cell(&file->mailbox) : NULL;
+	critical_lock();
+	cell = file->state == FILE_VIRTUAL && !file->cell ? mailbox_take_cell(&file->mailbox)
+							  : NULL;
 	if (cell) {
 		cell->offset = atomic_fetch_or(&file->offset, FILE_OFFSET_MOVED);
 		cell->flags = file->flags;
 		file->cell = cell;
 	}
-	guard_unlock();
+	critical_unlock();
 	/* With no descriptors left for a mailbox, only the kernel can share it. */
 	if (!file->cell && !file->ranged)
-		backing_escape(fd);
+		materialize_fd(fd);
 }
 
 static bool may_take_source(const struct file *file)
 {
-	return file_is_held(file) && !file->cell && file->version.mount->in_place;
+	return file_is_virtual(file) && !file->cell && file->version.mount->in_place;
 }
 
 static void take_source(struct file *file, int fd)
 {
 	if (file_is_dir(file))
-		backing_escape(fd);
+		materialize_fd(fd);
 	else
-		backing_take_source(file);
+		materialize_take_source(file);
 }
 
 void inherit_by_copy(void)
 {
 	unsigned from_source = 0;
 
-	for (int fd = 0; fd < table_file_limit(); fd++) {
-		struct file *file = follow_get(fd);
+	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
+		struct file *file = refresh_get(fd);
 
 		if (may_take_source(file) && !is_close_on_exec(fd) &&
 		    from_source++ < FROM_SOURCE_MAX)
 			take_source(file, fd);
-		if (file_is_held(file) && !file_is_dir(file) && !file->cell)
+		if (file_is_virtual(file) && !file_is_dir(file) && !file->cell)
 			share(file, fd);
 		file_put(file);
 	}
@@ -67,15 +68,15 @@ void inherit_by_program(bool (*is_passed)(int fd, bool close_on_exec, const void
 {
 	unsigned from_source = 0;
 
-	for (int fd = 0; fd < table_file_limit(); fd++) {
-		struct file *file = follow_get(fd);
+	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
+		struct file *file = refresh_get(fd);
 
-		if (file && file->state == FILE_HELD &&
+		if (file && file->state == FILE_VIRTUAL &&
 		    (is_passed ? is_passed(fd, is_close_on_exec(fd), arg)
 			       : !is_close_on_exec(fd))) {
 			if (may_take_source(file) && from_source++ < FROM_SOURCE_MAX)
 				take_source(file, fd);
-			backing_escape(fd);
+			materialize_fd(fd);
 		}
 		file_put(file);
 	}
@@ -86,23 +87,23 @@ void inherit_in_vfork_child(int fd)
 	struct file *file = file_get_parents(fd);
 
 	/* The child may have put something else under that number since. */
-	if (file && spare_is_placeholder(fd))
-		backing_escape_in_vfork_child(file, fd);
+	if (file && fd_cache_is_placeholder(fd))
+		materialize_in_vfork_child(file, fd);
 	file_put(file);
 }
 
 void inherit_all_in_vfork_child(void)
 {
-	for (int fd = 0; fd < table_file_limit(); fd++)
+	for (int fd = 0; fd < fd_table_file_limit(); fd++)
 		inherit_in_vfork_child(fd);
 }
 
 void inherit_by_exec(void)
 {
-	const bool in_vfork_child = guard_in_vfork_child();
+	const bool in_vfork_child = critical_in_vfork_child();
 
-	for (int fd = 0; fd < table_file_limit(); fd++) {
-		if (!table_read(fd) || is_close_on_exec(fd))
+	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
+		if (!fd_table_read(fd) || is_close_on_exec(fd))
 			continue;
 		if (in_vfork_child)
 			inherit_in_vfork_child(fd);

@@ -32,14 +32,14 @@ static bool kernel_suffices(const struct file *file)
 
 static int open_lock_file(void)
 {
-	char *path = pool_get_text();
-	int rc = path ? standin_run_dir(path) : -ENOMEM;
+	char *path = slab_get_text();
+	int rc = path ? stub_dir_run_dir(path) : -ENOMEM;
 
 	if (rc == 0) {
 		stpcpy(strchr(path, '\0'), "/locks");
 		rc = sys_open(path, O_RDWR | O_CREAT | O_CLOEXEC);
 	}
-	pool_put_text(path);
+	slab_put_text(path);
 	return rc;
 }
 
@@ -63,22 +63,22 @@ static int lock_descriptor(struct file *file)
 	int fd, rc = 0;
 
 	if (file->lock.fd)
-		return own_fd(&file->lock);
+		return private_fd_fd(&file->lock);
 	fd = locks_at_source(file) ? open_at_source(&file->version) : -ENOENT;
 	is_local = fd == -ENOENT;
 	if (is_local)
 		fd = open_lock_file();
 	if (fd < 0)
 		return -ENOLCK;
-	guard_lock();
+	critical_lock();
 	if (file->lock.fd) {
 		SYS(close, fd);
 	} else {
 		file->lock_is_local = is_local;
-		rc = own_adopt(&file->lock, fd);
+		rc = private_fd_adopt(&file->lock, fd);
 	}
-	guard_unlock();
-	return rc < 0 ? -ENOLCK : own_fd(&file->lock);
+	critical_unlock();
+	return rc < 0 ? -ENOLCK : private_fd_fd(&file->lock);
 }
 
 /* Whoever had the lock before may have changed the file. */
@@ -89,14 +89,14 @@ static long check_if_granted(struct file *file, long rc)
 
 	if (rc < 0 || !file_is_served(file) || !live_applies_to(version->mount))
 		return rc;
-	if (live_stat(own_fd(&file->lock), "", &st, AT_EMPTY_PATH) == 0 &&
+	if (live_stat(private_fd_fd(&file->lock), "", &st, AT_EMPTY_PATH) == 0 &&
 	    live_matches(&version->entry, &st))
 		return rc;
 	log_debug("'%s' is locked and has changed: reading on from the source", version->path);
 	if (version->entry.flags & CS_ENTRY_BULK)
 		mount_mark_changed(version->mount,
 				   cs_path_id(version->path + version->mount->prefix_length));
-	backing_take_lock(file);
+	materialize_take_lock(file);
 	return rc;
 }
 
@@ -139,10 +139,10 @@ static long lock_file(struct file *file, int operation)
 
 static bool is_standin(int fd, const struct stat *st)
 {
-	char *path = standin_has_mode(st->st_mode) ? pool_get_text() : NULL;
-	const bool found = path && proxy_kernel_path(fd, path) && standin_is_named(path);
+	char *path = stub_dir_has_mode(st->st_mode) ? slab_get_text() : NULL;
+	const bool found = path && tagged_fd_kernel_path(fd, path) && stub_dir_is_named(path);
 
-	pool_put_text(path);
+	slab_put_text(path);
 	return found;
 }
 
@@ -161,7 +161,7 @@ static long refuse_copy(int fd)
 
 long lock_whole(int fd, int operation)
 {
-	struct file *file = follow_get(fd);
+	struct file *file = refresh_get(fd);
 	long rc = SHIM_PASS;
 
 	if (file && !kernel_suffices(file))
@@ -212,7 +212,7 @@ long lock_range_of_unknown(int fd)
 
 void lock_keep_through_exec(int fd)
 {
-	struct file *file = follow_get(fd);
+	struct file *file = refresh_get(fd);
 
 	if (file && file->lock.fd) {
 		/* A pinned job must not be handed the source's bytes. */
@@ -220,10 +220,10 @@ void lock_keep_through_exec(int fd)
 			!file->lock_is_local && live_applies_to(file->version.mount);
 
 		if (hands_over)
-			backing_take_lock(file);
+			materialize_take_lock(file);
 		/* A range lock would end with the close of any descriptor of the file. */
 		if (!hands_over || file->has_range_lock)
-			SYS(fcntl, own_fd(&file->lock), F_SETFD, 0);
+			SYS(fcntl, private_fd_fd(&file->lock), F_SETFD, 0);
 	}
 	file_put(file);
 }

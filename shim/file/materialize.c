@@ -12,13 +12,13 @@
 #define KEPT_FLAGS (O_PATH | O_NONBLOCK | O_APPEND)
 
 /* Returns the cell, if it has this file, and keeps close() away until it is stored to again. */
-static table_cell *claim(int fd, const struct file *file)
+static fd_table_cell *claim(int fd, const struct file *file)
 {
-	table_cell *cell = table_find(fd);
+	fd_table_cell *cell = fd_table_find(fd);
 	uintptr_t value = (uintptr_t)file;
 
 	if (cell && *cell == value &&
-	    atomic_compare_exchange_strong(cell, &value, value | TABLE_BUSY))
+	    atomic_compare_exchange_strong(cell, &value, value | FD_TABLE_BUSY))
 		return cell;
 	return NULL;
 }
@@ -26,11 +26,11 @@ static table_cell *claim(int fd, const struct file *file)
 /* `real` takes on the offset that the numbers have, unless it `has_offset` already. */
 static void replace_numbers(struct file *file, int real, bool has_offset)
 {
-	const int limit = file->duplicated ? table_file_limit() : file->first_fd + 1;
+	const int limit = file->duplicated ? fd_table_file_limit() : file->first_fd + 1;
 
 	file->placeholder = PLACEHOLDER_SPOILT;
 	for (int fd = file->duplicated ? 0 : file->first_fd; fd < limit; fd++) {
-		table_cell *cell = claim(fd, file);
+		fd_table_cell *cell = claim(fd, file);
 
 		if (!cell)
 			continue;
@@ -80,7 +80,7 @@ static struct backing agree_on(struct file *file, struct backing offered)
 
 	if (!cell) {
 		/* A listing's place stays ours, and a vfork child leaves its parent's alone. */
-		if (!file_is_dir(file) && !guard_in_vfork_child())
+		if (!file_is_dir(file) && !critical_in_vfork_child())
 			move_offset(file, offered.fd);
 		return offered;
 	}
@@ -107,14 +107,14 @@ static void leave_held(struct file *file, struct backing offered)
 /* Puts a descriptor under all the file's numbers. A state only ever advances. */
 static void install(struct file *file, struct backing real)
 {
-	guard_lock();
-	if (file->state == FILE_HELD)
+	critical_lock();
+	if (file->state == FILE_VIRTUAL)
 		leave_held(file, real);
 	if (real.state == FILE_PASSED && file->state != FILE_PASSED) {
 		replace_numbers(file, real.fd, file_is_dir(file));
 		file->state = FILE_PASSED;
 	}
-	guard_unlock();
+	critical_unlock();
 }
 
 /* The same, and closes the descriptor, or passes its error on. */
@@ -127,7 +127,7 @@ static int replace(struct file *file, struct backing real)
 	return 0;
 }
 
-int backing_flags(const struct file *file)
+int materialize_flags(const struct file *file)
 {
 	return (file->flags & KEPT_FLAGS) | O_CLOEXEC;
 }
@@ -143,7 +143,7 @@ static struct backing from_content(int rc, const struct content *content)
 static struct backing open_cached(const struct file *file)
 {
 	struct content content;
-	const int rc = content_open_cached(&content, &file->version, backing_flags(file));
+	const int rc = content_open_cached(&content, &file->version, materialize_flags(file));
 
 	return from_content(rc, &content);
 }
@@ -151,17 +151,17 @@ static struct backing open_cached(const struct file *file)
 static struct backing open_uncached(const struct file *file)
 {
 	struct content content;
-	const int rc = content_open_source(&content, &file->version, backing_flags(file));
+	const int rc = content_open_source(&content, &file->version, materialize_flags(file));
 
 	return from_content(rc, &content);
 }
 
-int backing_take_changed(struct file *file, int fd)
+int materialize_take_changed(struct file *file, int fd)
 {
 	return replace(file, (struct backing){ fd, FILE_PASSED });
 }
 
-int backing_recover(struct file *file, int rc)
+int materialize_recover(struct file *file, int rc)
 {
 	mount_warn(file->version.mount, "some files", rc);
 	return replace(file, open_uncached(file)) < 0 ? -EIO : 0;
@@ -173,7 +173,7 @@ static bool has_checked_version(const struct cs_entry *entry)
 	return entry->tag_length > 0 || !(entry->flags & CS_ENTRY_DECLARED);
 }
 
-bool backing_take_stored(struct file *file)
+bool materialize_take_stored(struct file *file)
 {
 	int rc;
 
@@ -184,9 +184,9 @@ bool backing_take_stored(struct file *file)
 	if (rc < 0 && rc != -ENODATA && !mount_error_is_shortage(rc))
 		file->stays_ranged = true;
 	if (rc == 0) {
-		guard_lock();
-		own_close(&file->block.own);
-		guard_unlock();
+		critical_lock();
+		private_fd_close(&file->block.own);
+		critical_unlock();
 	}
 	return rc == 0;
 }
@@ -198,13 +198,13 @@ static struct backing open_dir(const struct file *file)
 
 	if (version->mount->in_place)
 		real = mount_open_source(version->mount, version->path,
-					 backing_flags(file) | O_DIRECTORY);
+					 materialize_flags(file) | O_DIRECTORY);
 	if (real < 0)
-		real = standin_open(version->path, backing_flags(file));
+		real = stub_dir_open(version->path, materialize_flags(file));
 	return (struct backing){ real, FILE_LOCAL };
 }
 
-int backing_open_original(const struct file *file)
+int materialize_open_original(const struct file *file)
 {
 	const struct version *version = &file->version;
 	struct stat st;
@@ -213,26 +213,26 @@ int backing_open_original(const struct file *file)
 	if (!live_applies_to(version->mount))
 		return -ENODATA;
 	fd = mount_open_source(version->mount, version->path,
-			       backing_flags(file) | O_NONBLOCK | O_NOCTTY);
+			       materialize_flags(file) | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return fd;
 	if (sys_fstat(fd, &st) < 0 || !live_matches(&version->entry, &st)) {
 		SYS(close, fd);
 		return -ESTALE;
 	}
-	SYS(fcntl, fd, F_SETFL, backing_flags(file));
+	SYS(fcntl, fd, F_SETFL, materialize_flags(file));
 	return fd;
 }
 
 static struct backing open_original(const struct file *file)
 {
-	return (struct backing){ backing_open_original(file), FILE_SOURCE };
+	return (struct backing){ materialize_open_original(file), FILE_SOURCE };
 }
 
 static struct backing open_copy(const struct file *file)
 {
-	const int copy =
-		content_copy(&file->version, file->pack, file->pack_offset, backing_flags(file));
+	const int copy = content_copy(&file->version, file->pack, file->pack_offset,
+				      materialize_flags(file));
 
 	if (copy >= 0 || copy == -EMFILE)
 		return (struct backing){ copy, FILE_LOCAL };
@@ -262,7 +262,7 @@ static struct backing open_real(const struct file *file)
 /* A descriptor on a link is of no use to anyone but through fstat and readlinkat. */
 static bool can_escape(const struct file *file)
 {
-	return file->state == FILE_HELD && !S_ISLNK(file->version.entry.mode);
+	return file->state == FILE_VIRTUAL && !S_ISLNK(file->version.entry.mode);
 }
 
 static int escape(struct file *file)
@@ -279,32 +279,32 @@ static int escape(struct file *file)
 	return rc;
 }
 
-void backing_take_source(struct file *file)
+void materialize_take_source(struct file *file)
 {
 	/* A second descriptor would not have the locks, and its close would end some. */
 	if (!file->lock.fd)
 		replace(file, open_original(file));
 	else if (!file->lock_is_local && live_applies_to(file->version.mount))
-		backing_take_lock(file);
+		materialize_take_lock(file);
 }
 
-void backing_take_lock(struct file *file)
+void materialize_take_lock(struct file *file)
 {
-	guard_lock();
-	SYS(fcntl, own_fd(&file->lock), F_SETFL, backing_flags(file));
-	install(file, (struct backing){ own_fd(&file->lock), FILE_PASSED });
-	guard_unlock();
+	critical_lock();
+	SYS(fcntl, private_fd_fd(&file->lock), F_SETFL, materialize_flags(file));
+	install(file, (struct backing){ private_fd_fd(&file->lock), FILE_PASSED });
+	critical_unlock();
 }
 
-int backing_settle(struct file *file)
+int materialize_settle(struct file *file)
 {
 	bool is_lost;
 
-	guard_lock();
+	critical_lock();
 	if (file_has_moved(file))
 		leave_held(file, (struct backing){ -ENODATA });
 	is_lost = file_has_moved(file);
-	guard_unlock();
+	critical_unlock();
 	return is_lost && escape(file) < 0 ? -EIO : 0;
 }
 
@@ -312,15 +312,15 @@ static struct backing agree_with_parent(struct file *file, struct backing offere
 {
 	struct backing agreed;
 
-	guard_lock();
+	critical_lock();
 	agreed = agree_on(file, offered);
-	guard_unlock();
+	critical_unlock();
 	if (offered.fd >= 0 && agreed.fd != offered.fd)
 		SYS(close, offered.fd);
 	return agreed;
 }
 
-void backing_escape_in_vfork_child(struct file *file, int fd)
+void materialize_in_vfork_child(struct file *file, int fd)
 {
 	const int flags = SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0;
 	struct backing real = { -ENODATA };
@@ -337,30 +337,30 @@ void backing_escape_in_vfork_child(struct file *file, int fd)
 	SYS(close, real.fd);
 }
 
-int backing_escape(int fd)
+int materialize_fd(int fd)
 {
-	struct file *file = follow_get(fd);
+	struct file *file = refresh_get(fd);
 	int rc = file ? escape(file) : 0;
 
 	file_put(file);
 	return rc;
 }
 
-struct pollfd *backing_escape_polled(struct pollfd *fds, nfds_t count)
+struct pollfd *materialize_polled(struct pollfd *fds, nfds_t count)
 {
-	for (nfds_t i = 0; fds && table_file_limit() > 0 && i < count; i++)
-		if (table_peek(fds[i].fd))
-			backing_escape(fds[i].fd);
+	for (nfds_t i = 0; fds && fd_table_file_limit() > 0 && i < count; i++)
+		if (fd_table_peek(fds[i].fd))
+			materialize_fd(fds[i].fd);
 	return fds;
 }
 
 /* The set may be larger than an fd_set. */
-fd_set *backing_escape_selected(int limit, fd_set *set)
+fd_set *materialize_selected(int limit, fd_set *set)
 {
 	const unsigned long *bits = (const unsigned long *)set;
 
-	for (int fd = 0; set && fd < MIN(limit, table_file_limit()); fd++)
-		if (table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
-			backing_escape(fd);
+	for (int fd = 0; set && fd < MIN(limit, fd_table_file_limit()); fd++)
+		if (fd_table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
+			materialize_fd(fd);
 	return set;
 }

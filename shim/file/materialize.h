@@ -11,35 +11,35 @@
 #include "shim/file/file.h"
 
 /* Makes `fd` work without the shim, if it is held. A failure leaves the loud placeholder. */
-int backing_escape(int fd);
+int materialize_fd(int fd);
 /* The same, for each descriptor that is to be waited for. They return their argument. */
-struct pollfd *backing_escape_polled(struct pollfd *fds, nfds_t count);
-fd_set *backing_escape_selected(int limit, fd_set *set);
+struct pollfd *materialize_polled(struct pollfd *fds, nfds_t count);
+fd_set *materialize_selected(int limit, fd_set *set);
 
 /* In a vfork child: puts something real under just that number, and tells the parent. */
-void backing_escape_in_vfork_child(struct file *file, int fd);
+void materialize_in_vfork_child(struct file *file, int fd);
 /* Opens the source's own file, if the dataset's names are checked there and it is unchanged. */
-int backing_open_original(const struct file *file);
+int materialize_open_original(const struct file *file);
 /* Puts that under a held file's numbers, if it can. */
-void backing_take_source(struct file *file);
+void materialize_take_source(struct file *file);
 /* Puts the source's descriptor that has the file's locks under its numbers. */
-void backing_take_lock(struct file *file);
+void materialize_take_lock(struct file *file);
 
 /* Call on finding FILE_OFFSET_MOVED. Unless it fails, the file is no longer held or can be read. */
-int backing_settle(struct file *file);
+int materialize_settle(struct file *file);
 
 /* The flags to open a file's backing with. */
-int backing_flags(const struct file *file);
+int materialize_flags(const struct file *file);
 /* Puts the source's changed file under its numbers, and closes `fd`, which may be an error. */
-int backing_take_changed(struct file *file, int fd);
+int materialize_take_changed(struct file *file, int fd);
 
 /* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
-int backing_recover(struct file *file, int rc);
+int materialize_recover(struct file *file, int rc);
 
 /*
  * Turns to the cache, for a ranged file that has been stored since it was opened. True if it
  * did.
  */
-bool backing_take_stored(struct file *file);
+bool materialize_take_stored(struct file *file);
 
 #endif

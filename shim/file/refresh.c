@@ -23,10 +23,10 @@ static bool path_is_marked(const struct version *version)
 
 static bool content_is_marked(const struct version *version)
 {
-	return mount_is_marked(version->mount, cs_written_inode_key(version->entry.ino));
+	return mount_is_marked(version->mount, cs_dirty_set_inode_key(version->entry.ino));
 }
 
-bool follow_is_marked(const struct file *file)
+bool refresh_is_marked(const struct file *file)
 {
 	return content_is_marked(&file->version) || path_is_marked(&file->version);
 }
@@ -52,17 +52,17 @@ static bool is_same_file(const struct version *version, int fd)
 static void follow_marks(struct file *file)
 {
 	const struct version *version = &file->version;
-	const int flags = backing_flags(file) | O_NONBLOCK | O_NOCTTY;
+	const int flags = materialize_flags(file) | O_NONBLOCK | O_NOCTTY;
 	int real;
 
-	if (!follow_is_marked(file))
+	if (!refresh_is_marked(file))
 		return;
 	if (file->state == FILE_SOURCE) {
 		file->state = FILE_PASSED;
 		return;
 	}
 	if (file->lock.fd && !file->lock_is_local) {
-		backing_take_lock(file);
+		materialize_take_lock(file);
 		return;
 	}
 	real = mount_open_source(version->mount, version->path,
@@ -74,15 +74,15 @@ static void follow_marks(struct file *file)
 		return;
 	}
 	log_debug("'%s' is being written: reading on from the source", version->path);
-	SYS(fcntl, real, F_SETFL, backing_flags(file));
-	backing_take_changed(file, real);
+	SYS(fcntl, real, F_SETFL, materialize_flags(file));
+	materialize_take_changed(file, real);
 }
 
 /*
  * We never had the inode open, so the name and the number may both have gone to a new file. To turn
  * to that is harmless only at an end of the file, where a program that polls it reads.
  */
-void follow_source(struct file *file, int fd, bool or_at_start)
+void refresh_from_source(struct file *file, int fd, bool or_at_start)
 {
 	const struct version *version = &file->version;
 	const time_t now = sys_coarse_seconds();
@@ -100,18 +100,18 @@ void follow_source(struct file *file, int fd, bool or_at_start)
 	    live_matches(&version->entry, &st))
 		return;
 	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
-	real = mount_open_source(version->mount, version->path, backing_flags(file));
-	backing_take_changed(file, real);
+	real = mount_open_source(version->mount, version->path, materialize_flags(file));
+	materialize_take_changed(file, real);
 }
 
 static void follow_sharers(struct file *file)
 {
 	file->flags = file->cell->flags;
 	if (file_has_moved(file))
-		backing_settle(file);
+		materialize_settle(file);
 }
 
-struct file *follow_get(int fd)
+struct file *refresh_get(int fd)
 {
 	struct file *file = file_get(fd);
 	uint64_t sequence = file_is_served(file) ? mount_mark_sequence(file->version.mount) : 0;
@@ -125,8 +125,8 @@ struct file *follow_get(int fd)
 	return file;
 }
 
-void follow_all(void)
+void refresh_all(void)
 {
-	for (int fd = 0; fd < table_file_limit(); fd++)
-		file_put(follow_get(fd));
+	for (int fd = 0; fd < fd_table_file_limit(); fd++)
+		file_put(refresh_get(fd));
 }

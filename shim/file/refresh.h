@@ -5,16 +5,16 @@
 #include "shim/file/file.h"
 
 /* As file_get(), but first lets the file catch up. */
-struct file *follow_get(int fd);
+struct file *refresh_get(int fd);
 /* Lets every open file catch up with marks just made, before the write moves or removes a name. */
-void follow_all(void);
+void refresh_all(void);
 /*
  * Lets a watched file catch up with a writer that leaves no mark, at most once a second, if its
  * offset is at its end. With `or_at_start`, also if that is 0.
  */
-void follow_source(struct file *file, int fd, bool or_at_start);
+void refresh_from_source(struct file *file, int fd, bool or_at_start);
 
 /* Whether a served file, or a name on its path, has been marked as written. */
-bool follow_is_marked(const struct file *file);
+bool refresh_is_marked(const struct file *file);
 
 #endif

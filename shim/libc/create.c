@@ -16,7 +16,7 @@
 #define CREATES(type, name, parameters, call)                                                      \
 	SHIM_EXPORT type name parameters                                                           \
 	{                                                                                          \
-		spare_close_all();                                                                 \
+		fd_cache_close_all();                                                              \
 		return call;                                                                       \
 	}
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -72,7 +72,7 @@ static long stream_on(int fd)
 
 static long opendir_real(const struct route *route, int flags)
 {
-	return route_is_diverted(route) ? stream_on(sys_open(route->path, proxy_flags(flags)))
+	return route_is_diverted(route) ? stream_on(sys_open(route->path, tagged_fd_flags(flags)))
 					: SHIM_POINTER_RESULT(REAL(opendir)(route->path));
 }
 
@@ -109,7 +109,7 @@ SHIM_EXPORT DIR *fdopendir(int fd)
 {
 	long rc = dir_claim(fd);
 
-	if (rc == SHIM_PASS && !table_peek(fd))
+	if (rc == SHIM_PASS && !fd_table_peek(fd))
 		return REAL(fdopendir)(fd);
 	/* Even if the kernel can list it, since glibc's closedir would not tell us. */
 	if (rc == SHIM_PASS) {
@@ -129,7 +129,7 @@ SHIM_EXPORT DIR *fdopendir(int fd)
 static void note_closing(DIR *dir)
 {
 	if (dir)
-		spare_note_closing(REAL(dirfd)(dir));
+		fd_cache_note_closing(REAL(dirfd)(dir));
 }
 
 SHIM_EXPORT int closedir(DIR *dir)

@@ -27,7 +27,7 @@ SHIM_EXPORT pid_t _Fork(void)
 #ifdef SHIM_X86_64
 __attribute__((used)) static long vfork_returned(long rc)
 {
-	guard_vfork_end();
+	critical_vfork_end();
 	return shim_return(rc);
 }
 
@@ -97,7 +97,7 @@ SHIM_EXPORT int clone(int (*function)(void *), void *stack, int flags, void *arg
 	if (forks)
 		process_after_fork();
 	else if (vforks)
-		guard_vfork_end();
+		critical_vfork_end();
 	return child;
 }
 
@@ -119,7 +119,7 @@ SHIM_EXPORT int execv(const char *path, char *const argv[])
 
 SHIM_EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
-	backing_escape(fd);
+	materialize_fd(fd);
 	inherit_by_exec();
 	return SIGBUS_INHERITED(REAL(fexecve)(fd, argv, envp));
 }
@@ -188,6 +188,6 @@ SHIM_EXPORT FILE *popen(const char *command, const char *mode)
 
 SHIM_EXPORT int pclose(FILE *stream)
 {
-	spare_note_closing(stream->_fileno);
+	fd_cache_note_closing(stream->_fileno);
 	return REAL(pclose)(stream);
 }

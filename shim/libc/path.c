@@ -30,9 +30,9 @@ SHIM_EXPORT ssize_t __readlink_chk(const char *path, char *buffer, size_t size, 
 	return __readlinkat_chk(AT_FDCWD, path, buffer, size, available);
 }
 
-static long realpath_served(const struct place *place, char *out)
+static long realpath_served(const struct lookup *lookup, char *out)
 {
-	const size_t length = place->length ? place->length : strlen("/");
+	const size_t length = lookup->length ? lookup->length : strlen("/");
 
 	if (length >= PATH_MAX)
 		return -ENAMETOOLONG;
@@ -40,7 +40,7 @@ static long realpath_served(const struct place *place, char *out)
 		out = malloc(length + 1);
 	if (!out)
 		return -ENOMEM;
-	*(char *)mempcpy(out, place->path, length) = '\0';
+	*(char *)mempcpy(out, lookup->path, length) = '\0';
 	return (long)out;
 }
 

@@ -67,19 +67,19 @@ SHIM_ALIAS(__lseek, lseek);
 
 SHIM_EXPORT ssize_t sendfile(int to, int from, off_t *at, size_t length)
 {
-	return shim_return(transfer_sendfile(to, from, at, length));
+	return shim_return(sendfile_copy(to, from, at, length));
 }
 SHIM_ALIAS(sendfile64, sendfile);
 
 SHIM_EXPORT ssize_t copy_file_range(int from, off_t *at, int to, off_t *to_at, size_t length,
 				    unsigned flags)
 {
-	return shim_return(transfer_copy_range(from, at, to, to_at, length, flags));
+	return shim_return(sendfile_copy_range(from, at, to, to_at, length, flags));
 }
 
 SHIM_EXPORT ssize_t splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
 {
-	return shim_return(transfer_splice(from, at, to, to_at, length, flags));
+	return shim_return(sendfile_splice(from, at, to, to_at, length, flags));
 }
 
 SHIM_EXPORT ssize_t readahead(int fd, off_t offset, size_t length)

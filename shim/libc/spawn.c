@@ -48,7 +48,7 @@ struct action {
 struct support {
 	char *path;
 	int fd;
-	struct hold *hold;
+	struct cache_lock *hold;
 };
 
 struct plan {
@@ -65,10 +65,10 @@ static long use_path(struct support *support, const char **slot, const char *pat
 	return support->path ? 0 : -ENOMEM;
 }
 
-static long plan_served_open(struct action *action, struct support *support, struct place *place)
+static long plan_served_open(struct action *action, struct support *support, struct lookup *lookup)
 {
 	char path[64];
-	int fd = open_served_for_kernel(place, action->open.flags | O_CLOEXEC);
+	int fd = open_served_for_kernel(lookup, action->open.flags | O_CLOEXEC);
 
 	if (fd < 0)
 		return fd;
@@ -95,14 +95,14 @@ static long plan_open(struct plan *plan, struct action *action, struct support *
 		     plan_kernel_path(&route, support, &action->open.path));
 }
 
-static long plan_served_chdir(struct action *action, struct support *support, struct place *place)
+static long plan_served_chdir(struct action *action, struct support *support, struct lookup *lookup)
 {
-	char *real = pool_get_text();
-	long rc = real ? cwd_real_dir(real, place) : -ENOMEM;
+	char *real = slab_get_text();
+	long rc = real ? cwd_real_dir(real, lookup) : -ENOMEM;
 
 	if (rc == 0)
 		rc = use_path(support, &action->dir, real);
-	pool_put_text(real);
+	slab_put_text(real);
 	return rc;
 }
 
@@ -167,7 +167,7 @@ static void plan_release(struct plan *plan)
 	for (int i = 0; i < plan->count; i++) {
 		if (plan->supports[i].fd >= 0)
 			close(plan->supports[i].fd);
-		hold_release(plan->supports[i].hold);
+		cache_lock_release(plan->supports[i].hold);
 		free(plan->supports[i].path);
 	}
 	free(plan->supports);
@@ -222,7 +222,7 @@ static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, con
 	if (!real)
 		return ENOSYS;
 	inherit_by_program(actions ? is_passed_by : NULL, actions);
-	spare_close_all(); /* for a descriptor on the child */
+	fd_cache_close_all(); /* for a descriptor on the child */
 	if (!view_poll())
 		return SIGBUS_INHERITED(real(child, path, actions, attributes, argv, envp));
 	rc = (int)-plan_actions(&plan, actions);

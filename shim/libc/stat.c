@@ -109,10 +109,10 @@ SHIM_EXPORT int fstatfs(int fd, struct statfs *out)
 }
 SHIM_ALIAS(fstatfs64, fstatfs);
 
-static long statvfs_served(const struct place *place, struct subject subject, struct statvfs *out)
+static long statvfs_served(const struct lookup *lookup, struct subject subject, struct statvfs *out)
 {
 	bool read_only;
-	long rc = SHIM_RESULT(REAL(statvfs)(volume_proxy(place, subject, &read_only), out));
+	long rc = SHIM_RESULT(REAL(statvfs)(volume_proxy(lookup, subject, &read_only), out));
 
 	if (rc == 0 && read_only)
 		out->f_flag |= ST_RDONLY;

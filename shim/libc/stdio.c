@@ -53,8 +53,8 @@ static int cookie_close(void *fd)
 /* Whether reads of `fd` must come to us: it is held, or may turn out to be stale. */
 static bool needs_cookie(int fd)
 {
-	struct file *file = follow_get(fd);
-	bool needed = (file && file->state == FILE_HELD) || file_needs_checking(file);
+	struct file *file = refresh_get(fd);
+	bool needed = (file && file->state == FILE_VIRTUAL) || file_needs_checking(file);
 
 	file_put(file);
 	return needed;
@@ -85,7 +85,7 @@ FILE *stdio_make_real(FILE *stream)
 	if (!loan)
 		return stream;
 	flockfile(stream);
-	backing_escape(stream->_fileno);
+	materialize_fd(stream->_fileno);
 	loan->lender = stdio_is_ours(stream) ? REAL(fdopen)(stream->_fileno, "r") : NULL;
 	if (loan->lender) {
 		loan->borrower = stream;
@@ -93,10 +93,10 @@ FILE *stdio_make_real(FILE *stream)
 		stream->_wide_data = loan->lender->_wide_data;
 		stream->_mode = 0;
 		*methods_of(stream) = *methods_of(loan->lender);
-		guard_lock();
+		critical_lock();
 		loan->next = loans;
 		loans = loan;
-		guard_unlock();
+		critical_unlock();
 	} else {
 		free(loan);
 	}
@@ -110,21 +110,22 @@ static struct loan *take_loan(FILE *borrower)
 
 	if (!loans)
 		return NULL;
-	guard_lock();
+	critical_lock();
 	for (loan = loans; loan && loan->borrower != borrower; loan = loan->next)
 		before = loan;
 	if (loan && before)
 		before->next = loan->next;
 	else if (loan)
 		loans = loan->next;
-	guard_unlock();
+	critical_unlock();
 	return loan;
 }
 
 /* glibc is about to close or replace the stream's descriptor without telling us. */
 static struct file *forget_descriptor(FILE *stream)
 {
-	if (!stream || stdio_is_ours(stream) || !table_peek(spare_note_closing(stream->_fileno)))
+	if (!stream || stdio_is_ours(stream) ||
+	    !fd_table_peek(fd_cache_note_closing(stream->_fileno)))
 		return NULL;
 	return file_remove(stream->_fileno);
 }
@@ -173,10 +174,10 @@ static long open_forwarded(struct route *route, const char *mode, FILE *stream)
 }
 
 /* For what only glibc can set up: it opens a real descriptor's name under /proc. */
-static long open_through_proc(struct place *place, const char *mode, FILE *stream)
+static long open_through_proc(struct lookup *lookup, const char *mode, FILE *stream)
 {
 	char path[SYS_FD_PATH_MAX];
-	int fd = open_served_for_kernel(place, O_RDONLY);
+	int fd = open_served_for_kernel(lookup, O_RDONLY);
 	struct file *file;
 	long rc;
 
@@ -186,7 +187,7 @@ static long open_through_proc(struct place *place, const char *mode, FILE *strea
 	fd = fd_move_up(fd);
 	rc = open_by_kernel(sys_fd_path(path, fd), mode, stream);
 	file = file_remove(fd);
-	SYS(close, spare_note_closing(fd));
+	SYS(close, fd_cache_note_closing(fd));
 	if (rc > 0 && file)
 		file_install(file, ((FILE *)rc)->_fileno);
 	else
@@ -194,14 +195,14 @@ static long open_through_proc(struct place *place, const char *mode, FILE *strea
 	return rc;
 }
 
-static long open_served_stream(struct place *place, const char *mode, FILE *stream)
+static long open_served_stream(struct lookup *lookup, const char *mode, FILE *stream)
 {
 	long rc;
 	int fd;
 
 	if (stream || strstr(mode, ",ccs="))
-		return open_through_proc(place, mode, stream);
-	fd = open_served(place, flags_of(mode));
+		return open_through_proc(lookup, mode, stream);
+	fd = open_served(lookup, flags_of(mode));
 	if (fd < 0)
 		return fd;
 	rc = SHIM_POINTER_RESULT(open_stream(fd, mode));
@@ -244,7 +245,7 @@ SHIM_EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 	long rc;
 
 	/* Without a path it reopens the same file, perhaps for writing, so that must be found. */
-	if (!path && table_peek(stream->_fileno)) {
+	if (!path && fd_table_peek(stream->_fileno)) {
 		rc = readlink(sys_fd_path(link, stream->_fileno), own_path, sizeof(own_path) - 1);
 		own_path[rc > 0 ? rc : 0] = '\0';
 		path = flags_of(mode) & O_ACCMODE ? own_path : NULL;

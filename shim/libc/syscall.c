@@ -51,7 +51,7 @@ static long clone_by_arguments(const long *a)
 
 	if (!arguments || (size_t)N(1) < sizeof(*arguments))
 		return SHIM_PASS;
-	spare_close_all(); /* for a descriptor on the child */
+	fd_cache_close_all(); /* for a descriptor on the child */
 	return clone_by(LINUX_clone3, a, *arguments);
 }
 
@@ -74,9 +74,9 @@ static long call_on_descriptor(long number, const long *a)
 	case SYS_preadv2:	return read_vector(N(0), P(1), N(2), N(3) == -1 ? NULL : &a[3]);
 	case SYS_lseek:		return read_seek(N(0), N(1), N(2));
 	case SYS_fadvise64:	return read_advise(N(0), N(2), N(3));
-	case SYS_sendfile:	return transfer_sendfile(N(0), N(1), P(2), N(3));
-	case SYS_splice:	return transfer_splice(N(0), P(1), N(2), P(3), N(4), N(5));
-	case SYS_copy_file_range: return transfer_copy_range(N(0), P(1), N(2), P(3), N(4), N(5));
+	case SYS_sendfile:	return sendfile_copy(N(0), N(1), P(2), N(3));
+	case SYS_splice:	return sendfile_splice(N(0), P(1), N(2), P(3), N(4), N(5));
+	case SYS_copy_file_range: return sendfile_copy_range(N(0), P(1), N(2), P(3), N(4), N(5));
 	case SYS_mmap:		return map_file(P(0), N(1), N(2), N(3), N(4), N(5));
 	case SYS_mremap:	return map_check_resize(P(0), N(1), N(2));
 	case SYS_remap_file_pages: return map_check_rearrange(P(0));
@@ -191,7 +191,7 @@ long syscall_make(long number, const long *a)
 	long rc = SHIM_PASS;
 
 	/* Threads call futex all the time, and it has nothing to do with files. */
-	if (!guard_is_inside() && number != SYS_futex) {
+	if (!critical_is_inside() && number != SYS_futex) {
 		/*
 		 * Another preload's wrapper may make its call through here. Sent on to the next
 		 * wrapper, the call would come round again, so from here on it goes to the kernel.
@@ -206,7 +206,7 @@ long syscall_make(long number, const long *a)
 			rc = call_of_old(number, a);
 		/* Many of the rest make descriptors. */
 		if (rc == SHIM_PASS) {
-			spare_close_all();
+			fd_cache_close_all();
 			rc = syscall_adapt(number, a);
 		}
 		real_bypassed = outer;

@@ -14,7 +14,7 @@
 
 static long escape(long fd)
 {
-	backing_escape((int)fd);
+	materialize_fd((int)fd);
 	return SHIM_PASS;
 }
 
@@ -22,14 +22,14 @@ static long escape_requests(struct iocb *const *requests, long count)
 {
 	for (long i = 0; requests && i < count; i++)
 		if (requests[i])
-			backing_escape((int)requests[i]->aio_fildes);
+			materialize_fd((int)requests[i]->aio_fildes);
 	return SHIM_PASS;
 }
 
 static long escape_sets(const long *a)
 {
 	for (int i = 1; i <= 3; i++)
-		backing_escape_selected((int)N(0), P(i));
+		materialize_selected((int)N(0), P(i));
 	return SHIM_PASS;
 }
 
@@ -90,14 +90,14 @@ static long ask_attributes(const char *call, long number, const long *a, long at
 	return ROUTE(route, answer, forward_with(number, a, 0, route.dirfd, route.path));
 }
 
-static long xattrs_served(const struct place *place, long number, const long *a, const char *name,
+static long xattrs_served(const struct lookup *lookup, long number, const long *a, const char *name,
 			  long none)
 {
 	long rc;
 
-	if (!volume_shows_sources_xattrs(place, name))
+	if (!volume_shows_sources_xattrs(lookup, name))
 		return none;
-	rc = forward_with(number, a, 0, AT_FDCWD, place->path);
+	rc = forward_with(number, a, 0, AT_FDCWD, lookup->path);
 	return rc == -ENOENT ? none : rc;
 }
 
@@ -162,7 +162,7 @@ long syscall_adapt(long number, const long *a)
 	case SYS_poll:
 #endif
 	case SYS_ppoll:
-		backing_escape_polled(P(0), (unsigned)N(1));
+		materialize_polled(P(0), (unsigned)N(1));
 		return SHIM_PASS;
 #ifdef SYS_select
 	case SYS_select:

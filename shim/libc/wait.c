@@ -16,7 +16,7 @@
 
 SHIM_EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-	return REAL(poll)(backing_escape_polled(fds, count), count, timeout);
+	return REAL(poll)(materialize_polled(fds, count), count, timeout);
 }
 SHIM_ALIAS(__poll, poll);
 
@@ -29,7 +29,7 @@ SHIM_EXPORT int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t
 SHIM_EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
 		      const sigset_t *signals)
 {
-	return REAL(ppoll)(backing_escape_polled(fds, count), count, timeout, signals);
+	return REAL(ppoll)(materialize_polled(fds, count), count, timeout, signals);
 }
 
 SHIM_EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
@@ -41,17 +41,17 @@ SHIM_EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct times
 
 SHIM_EXPORT int select(int limit, fd_set *in, fd_set *out, fd_set *errors, struct timeval *timeout)
 {
-	return REAL(select)(limit, backing_escape_selected(limit, in),
-			    backing_escape_selected(limit, out),
-			    backing_escape_selected(limit, errors), timeout);
+	return REAL(select)(limit, materialize_selected(limit, in),
+			    materialize_selected(limit, out), materialize_selected(limit, errors),
+			    timeout);
 }
 
 SHIM_EXPORT int pselect(int limit, fd_set *in, fd_set *out, fd_set *errors,
 			const struct timespec *timeout, const sigset_t *signals)
 {
-	return REAL(pselect)(limit, backing_escape_selected(limit, in),
-			     backing_escape_selected(limit, out),
-			     backing_escape_selected(limit, errors), timeout, signals);
+	return REAL(pselect)(limit, materialize_selected(limit, in),
+			     materialize_selected(limit, out), materialize_selected(limit, errors),
+			     timeout, signals);
 }
 
 SHIM_EXPORT int epoll_ctl(int epoll, int operation, int fd, struct epoll_event *event)
@@ -61,7 +61,7 @@ SHIM_EXPORT int epoll_ctl(int epoll, int operation, int fd, struct epoll_event *
 
 SHIM_EXPORT int aio_read(struct aiocb *request)
 {
-	backing_escape(request->aio_fildes);
+	materialize_fd(request->aio_fildes);
 	return REAL(aio_read)(request);
 }
 SHIM_ALIAS(aio_read64, aio_read);
@@ -71,7 +71,7 @@ SHIM_EXPORT int lio_listio(int mode, struct aiocb *const requests[], int count,
 {
 	for (int i = 0; i < count; i++)
 		if (requests[i] && requests[i]->aio_lio_opcode == LIO_READ)
-			backing_escape(requests[i]->aio_fildes);
+			materialize_fd(requests[i]->aio_fildes);
 	return REAL(lio_listio)(mode, requests, count, event);
 }
 SHIM_ALIAS(lio_listio64, lio_listio);

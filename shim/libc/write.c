@@ -254,7 +254,7 @@ static long make_temporary(char *template, int suffix, int flags)
 {
 	struct route route = route_to("mktemp", AT_FDCWD, template, ROUTE_NEW_NAME);
 
-	spare_close_all();
+	fd_cache_close_all();
 	return ROUTE_WRITE(route, make_unique(&route, template, suffix, flags));
 }
 

@@ -49,15 +49,15 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 
 static long stat_descriptor(int fd, struct stat *st)
 {
-	const uintptr_t value = table_peek(fd);
+	const uintptr_t value = fd_table_peek(fd);
 	struct file *file;
 	long rc;
 
-	if (!value || (value & TABLE_OWN))
+	if (!value || (value & FD_TABLE_OWN))
 		return value ? -EBADF : SHIM_PASS;
-	file = follow_get(fd);
+	file = refresh_get(fd);
 	if (file_is_watched(file))
-		follow_source(file, fd, false);
+		refresh_from_source(file, fd, false);
 	rc = file_is_served(file) ? stat_file(file, fd, st) : SHIM_PASS;
 	file_put(file);
 	return rc;
@@ -65,16 +65,17 @@ static long stat_descriptor(int fd, struct stat *st)
 
 static bool stands_for_another(mode_t mode)
 {
-	return (mode & S_ISVTX) && (identity_has_copy_mode(mode) || standin_has_mode(mode));
+	return (mode & S_ISVTX) && (identity_has_copy_mode(mode) || stub_dir_has_mode(mode));
 }
 
 static bool recover_standin(int fd, struct stat *st)
 {
-	char *path = pool_get_text();
-	bool recovered = path && proxy_kernel_path(fd, path) && proxy_decode_standin(fd, path) &&
+	char *path = slab_get_text();
+	bool recovered = path && tagged_fd_kernel_path(fd, path) &&
+			 tagged_fd_decode_standin(fd, path) &&
 			 attr_stat(AT_FDCWD, path, st, 0) == 0;
 
-	pool_put_text(path);
+	slab_put_text(path);
 	return recovered;
 }
 
@@ -117,7 +118,7 @@ static long stat_plain_name(int dirfd, const char *name, struct stat *st)
 	struct cs_entry entry;
 	long rc = SHIM_PASS;
 
-	if (file_is_served(dir) && place_find_plain(&dir->version, name, &entry)) {
+	if (file_is_served(dir) && lookup_find_plain(&dir->version, name, &entry)) {
 		log_debug("stat '%s': served in '%s'", name, dir->version.path);
 		rc = stat_entry(st, dir->version.mount, &entry);
 	}
@@ -135,7 +136,7 @@ long attr_stat(int dirfd, const char *path, struct stat *st, int flags)
 		return FORWARD(fstatat, dirfd, path, st, flags);
 	if (names_descriptor(dirfd, path, flags))
 		return attr_fstat(dirfd, st);
-	if (table_peek(dirfd) && (rc = stat_plain_name(dirfd, path, st)) != SHIM_PASS)
+	if (fd_table_peek(dirfd) && (rc = stat_plain_name(dirfd, path, st)) != SHIM_PASS)
 		return rc;
 	return ROUTE(route, stat_entry(st, route.served->mount, &route.served->entry),
 		     check_stat(FORWARD(fstatat, route.dirfd, route.path, st, flags), route.dirfd,
@@ -170,11 +171,11 @@ static long to_statx(struct statx *out, const struct stat *st)
 	return 0;
 }
 
-static long statx_served(struct statx *out, const struct place *place)
+static long statx_served(struct statx *out, const struct lookup *lookup)
 {
 	struct stat st;
 
-	identity_stat(&st, place->mount, &place->entry);
+	identity_stat(&st, lookup->mount, &lookup->entry);
 	return to_statx(out, &st);
 }
 
@@ -205,7 +206,7 @@ long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct st
 			return forward_statx(dirfd, path, flags, mask, out);
 		return rc < 0 ? rc : to_statx(out, &st);
 	}
-	if (table_peek(dirfd) && stat_plain_name(dirfd, path, &st) == 0)
+	if (fd_table_peek(dirfd) && stat_plain_name(dirfd, path, &st) == 0)
 		return to_statx(out, &st);
 	return ROUTE(route, statx_served(out, route.served),
 		     forward_statx(route.dirfd, route.path, flags, mask, out));
@@ -219,47 +220,47 @@ static long forward_access(int dirfd, const char *path, int mode, int flags)
 	return SHIM_RESULT(REAL(faccessat)(dirfd, path, mode, flags));
 }
 
-static long access_source(const struct place *place, int mode, int flags)
+static long access_source(const struct lookup *lookup, int mode, int flags)
 {
-	const struct mount *mount = place->mount;
-	char *path = pool_get_text();
+	const struct mount *mount = lookup->mount;
+	char *path = slab_get_text();
 	long rc = -ENOMEM;
 
 	if (path) {
-		snprintf(path, POOL_TEXT_SIZE, "%s%s", mount->source,
-			 place->path + mount->prefix_length);
+		snprintf(path, SLAB_TEXT_SIZE, "%s%s", mount->source,
+			 lookup->path + mount->prefix_length);
 		rc = forward_access(AT_FDCWD, path, mode, flags);
 	}
-	pool_put_text(path);
+	slab_put_text(path);
 	return rc;
 }
 
 /* An open of a file that is not cached goes to the source, which may be why it is not. */
-static bool source_lets_read(const struct place *place, int flags)
+static bool source_lets_read(const struct lookup *lookup, int flags)
 {
-	const struct cs_entry *entry = &place->entry;
+	const struct cs_entry *entry = &lookup->entry;
 	long rc;
 
-	if (!S_ISREG(entry->mode) || !content_is_file_at_source(place->mount, entry) ||
-	    content_is_cached(place->mount, entry))
+	if (!S_ISREG(entry->mode) || !content_is_file_at_source(lookup->mount, entry) ||
+	    content_is_cached(lookup->mount, entry))
 		return true;
-	rc = access_source(place, R_OK, flags & AT_EACCESS);
+	rc = access_source(lookup, R_OK, flags & AT_EACCESS);
 	return rc == 0 || (rc != -EACCES && rights_by_mode(entry, R_OK, flags & AT_EACCESS));
 }
 
-static long access_served(const struct place *place, int mode, int flags)
+static long access_served(const struct lookup *lookup, int mode, int flags)
 {
-	const struct mount *mount = place->mount;
+	const struct mount *mount = lookup->mount;
 	bool permitted;
 
 	if (!mount)
 		return 0;
-	permitted = rights_permit(mount, &place->entry, mode, flags & AT_EACCESS);
+	permitted = rights_permit(mount, &lookup->entry, mode, flags & AT_EACCESS);
 	/* In place, only the source knows whether it is read-only, or has an ACL that allows more.
 	 */
 	if (mount->in_place && (!permitted || (mode & W_OK)))
-		return forward_access(AT_FDCWD, place->path, mode, flags);
-	if (!permitted || ((mode & R_OK) && !source_lets_read(place, flags)))
+		return forward_access(AT_FDCWD, lookup->path, mode, flags);
+	if (!permitted || ((mode & R_OK) && !source_lets_read(lookup, flags)))
 		return -EACCES;
 	return mode & W_OK ? -EROFS : 0;
 }
@@ -282,16 +283,17 @@ static long copy_text(char *buffer, size_t size, const char *text, size_t length
 	return (long)MIN(size, length);
 }
 
-static long readlink_served(const struct place *place, const char *path, char *buffer, size_t size)
+static long readlink_served(const struct lookup *lookup, const char *path, char *buffer,
+			    size_t size)
 {
 	long length;
 
-	if (place->kind == PLACE_MAGIC)
-		return copy_text(buffer, size, place->path, place->length);
-	if (!S_ISLNK(place->entry.mode))
+	if (lookup->kind == LOOKUP_MAGIC)
+		return copy_text(buffer, size, lookup->path, lookup->length);
+	if (!S_ISLNK(lookup->entry.mode))
 		return *path ? -EINVAL : -ENOENT;
-	length = copy_text(buffer, size, place->entry.target, place->entry.target_length);
-	return mount_index_was_lost(place->mount) ? SHIM_RETRY : length;
+	length = copy_text(buffer, size, lookup->entry.target, lookup->entry.target_length);
+	return mount_index_was_lost(lookup->mount) ? SHIM_RETRY : length;
 }
 
 long attr_readlink(int dirfd, const char *path, char *buffer, size_t size)

@@ -11,46 +11,46 @@
 #include "shim/path/passthrough.h"
 #include "shim/path/route.h"
 
-int cwd_real_dir(char *out, const struct place *place)
+int cwd_real_dir(char *out, const struct lookup *lookup)
 {
 	struct stat st;
 
-	if (!S_ISDIR(place->entry.mode))
+	if (!S_ISDIR(lookup->entry.mode))
 		return -ENOTDIR;
 	/* In place, a stand-in serves only if the source is away. */
-	if ((!place->mount || place->mount->in_place) &&
-	    sys_stat(AT_FDCWD, place->path, &st, 0) == 0) {
-		stpcpy(out, place->path);
+	if ((!lookup->mount || lookup->mount->in_place) &&
+	    sys_stat(AT_FDCWD, lookup->path, &st, 0) == 0) {
+		stpcpy(out, lookup->path);
 		return 0;
 	}
-	return place->entry.flags & CS_ENTRY_REFUSED ? -EACCES : standin_make(out, place->path);
+	return lookup->entry.flags & CS_ENTRY_REFUSED ? -EACCES : stub_dir_make(out, lookup->path);
 }
 
-static long change_to_served(const struct place *place)
+static long change_to_served(const struct lookup *lookup)
 {
-	char *real = pool_get_text();
-	long rc = real ? cwd_real_dir(real, place) : -ENOMEM;
+	char *real = slab_get_text();
+	long rc = real ? cwd_real_dir(real, lookup) : -ENOMEM;
 
 	if (rc == 0)
 		rc = FORWARD(chdir, real);
-	pool_put_text(real);
+	slab_put_text(real);
 	return rc;
 }
 
 /* Without its index, a mapped dataset's source says what exists, but is never entered. */
-static long change_to_diverted(const struct place *place, char *path)
+static long change_to_diverted(const struct lookup *lookup, char *path)
 {
-	char *real = pool_get_text();
-	int fd = real ? sys_open(place->path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -ENOMEM;
+	char *real = slab_get_text();
+	int fd = real ? sys_open(lookup->path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -ENOMEM;
 	long rc = MIN(fd, 0);
 
-	if (rc == 0 && proxy_kernel_path(fd, path) && proxy_map_back(place->mount, path))
-		rc = standin_make(real, path) ?: FORWARD(chdir, real);
+	if (rc == 0 && tagged_fd_kernel_path(fd, path) && tagged_fd_map_back(lookup->mount, path))
+		rc = stub_dir_make(real, path) ?: FORWARD(chdir, real);
 	else if (rc == 0)
 		rc = FORWARD(fchdir, fd);
 	if (fd >= 0)
 		SYS(close, fd);
-	pool_put_text(real);
+	slab_put_text(real);
 	return rc;
 }
 
@@ -58,29 +58,29 @@ static long change_to_diverted(const struct place *place, char *path)
 static bool is_bare_standin(const struct route *route, int fd, char *path)
 {
 	if (fd < 0)
-		return route->path && standin_may_be_named(route->path);
-	return proxy_kernel_path(fd, path) && standin_is_named(path);
+		return route->path && stub_dir_may_be_named(route->path);
+	return tagged_fd_kernel_path(fd, path) && stub_dir_is_named(path);
 }
 
 /* `fd` is -1 to go by the route's path. */
 static long change_to_real(const struct route *route, int fd)
 {
-	char *path = view_poll() ? pool_get_text() : NULL;
+	char *path = view_poll() ? slab_get_text() : NULL;
 	long rc;
 
 	if (path && route_is_diverted(route))
-		rc = change_to_diverted(route->place, path);
+		rc = change_to_diverted(route->lookup, path);
 	else if (path && is_bare_standin(route, fd, path))
 		rc = -EACCES;
 	else
 		rc = fd < 0 ? FORWARD(chdir, route->path) : FORWARD(fchdir, fd);
-	pool_put_text(path);
+	slab_put_text(path);
 	return rc;
 }
 
 static long changed(long rc)
 {
-	screen_forget();
+	passthrough_forget();
 	return rc;
 }
 
@@ -93,7 +93,7 @@ long cwd_change(const char *path)
 
 long cwd_change_to(int fd)
 {
-	const bool ours = table_peek(fd) || (view_poll() && proxy_may_be(fd));
+	const bool ours = fd_table_peek(fd) || (view_poll() && tagged_fd_may_be(fd));
 	struct route route = route_to("fchdir", fd, ours ? "" : NULL, WALK_EMPTY);
 
 	if (fd < 0)
@@ -103,16 +103,16 @@ long cwd_change_to(int fd)
 
 long cwd_get(char *buffer, size_t size)
 {
-	char *path = view_poll() ? pool_get_text() : NULL;
+	char *path = view_poll() ? slab_get_text() : NULL;
 	long rc = SHIM_PASS;
 
-	if (path && proxy_kernel_path(AT_FDCWD, path) && standin_decode(path)) {
+	if (path && tagged_fd_kernel_path(AT_FDCWD, path) && stub_dir_decode(path)) {
 		rc = (long)strlen(path) + 1;
 		if ((size_t)rc > size)
 			rc = -ERANGE;
 		else if (buffer)
 			memcpy(buffer, path, rc);
 	}
-	pool_put_text(path);
+	slab_put_text(path);
 	return rc;
 }

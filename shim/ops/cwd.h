@@ -8,7 +8,7 @@
 long cwd_change(const char *path);
 long cwd_change_to(int fd);
 /* The directory that the kernel must be given for a served place. `out` is a pool's text. */
-int cwd_real_dir(char *out, const struct place *place);
+int cwd_real_dir(char *out, const struct lookup *lookup);
 
 /*
  * As the system call: the length with the NUL. SHIM_PASS unless it is a stand-in. With a NULL

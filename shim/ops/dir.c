@@ -66,7 +66,7 @@ static long finish(const struct output *out)
 static uint64_t inode_above(const struct mount *mount)
 {
 	const size_t length = strrchr(mount->prefix, '/') - mount->prefix + 1;
-	char *parent = pool_get_text();
+	char *parent = slab_get_text();
 	struct stat st;
 	long rc = -ENOMEM;
 
@@ -74,7 +74,7 @@ static uint64_t inode_above(const struct mount *mount)
 		*(char *)mempcpy(parent, mount->prefix, length) = '\0';
 		rc = attr_stat(AT_FDCWD, parent, &st, 0);
 	}
-	pool_put_text(parent);
+	slab_put_text(parent);
 	return rc == 0 ? st.st_ino : identity_inode(mount, &mount->index.root);
 }
 
@@ -176,13 +176,13 @@ static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 
 	if (n != 0)
 		return n;
-	path = pool_get_text();
+	path = slab_get_text();
 	if (!path)
 		return -ENOMEM;
 	for (uint64_t i = 0; mount; mount = mount->next, i++)
 		if (i == file->offset && put_step(&out, &file->version, mount, path))
 			file->offset++;
-	pool_put_text(path);
+	slab_put_text(path);
 	return finish(&out);
 }
 
@@ -199,19 +199,19 @@ static int adopt_standin(int fd)
 	struct stat st;
 	int opened;
 
-	if (fd < 0 || guard_in_vfork_child() || !view_poll() || sys_fstat(fd, &st) < 0 ||
-	    !standin_has_mode(st.st_mode))
+	if (fd < 0 || critical_in_vfork_child() || !view_poll() || sys_fstat(fd, &st) < 0 ||
+	    !stub_dir_has_mode(st.st_mode))
 		return SHIM_PASS;
 	opened = open_at(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
 	if (opened < 0)
 		return opened;
 	file = file_remove(opened);
-	SYS(close, spare_note_closing(opened));
-	if (!file || !table_provide(fd, false)) {
+	SYS(close, fd_cache_note_closing(opened));
+	if (!file || !fd_table_provide(fd, false)) {
 		file_put(file);
 		return SHIM_PASS;
 	}
-	if (file->state == FILE_HELD)
+	if (file->state == FILE_VIRTUAL)
 		file->state = FILE_LOCAL;
 	file->placeholder = PLACEHOLDER_SPOILT;
 	file_install(file, fd);
@@ -220,7 +220,7 @@ static int adopt_standin(int fd)
 
 int dir_claim(int fd)
 {
-	struct file *file = follow_get(fd);
+	struct file *file = refresh_get(fd);
 	int rc = SHIM_PASS;
 
 	if (!file)

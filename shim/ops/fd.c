@@ -28,17 +28,17 @@ static void close_writer(const struct file *file, int fd)
 
 static bool is_own(int fd)
 {
-	const uintptr_t value = table_read(fd);
+	const uintptr_t value = fd_table_read(fd);
 
-	return (value & TABLE_OWN) && !table_is_spare(value);
+	return (value & FD_TABLE_OWN) && !fd_table_is_spare(value);
 }
 
 /* A vfork child just closes a placeholder, but may yet need the shim's own descriptors. */
 static uintptr_t peek_to_close(int fd)
 {
-	if (guard_in_vfork_child())
-		return is_own(fd) && !guard_is_inside() ? TABLE_OWN : 0;
-	return table_peek(fd);
+	if (critical_in_vfork_child())
+		return is_own(fd) && !critical_is_inside() ? FD_TABLE_OWN : 0;
+	return fd_table_peek(fd);
 }
 
 long fd_close(int fd)
@@ -48,10 +48,10 @@ long fd_close(int fd)
 	struct file *file;
 	long rc = 0;
 
-	if (value & TABLE_OWN)
+	if (value & FD_TABLE_OWN)
 		return -EBADF;
 	if (!value) {
-		spare_note_closing(fd);
+		fd_cache_note_closing(fd);
 		return SHIM_PASS;
 	}
 	file = file_remove(fd);
@@ -59,9 +59,9 @@ long fd_close(int fd)
 		close_writer(file, fd);
 	placeholder = file ? file->placeholder : PLACEHOLDER_SPOILT;
 	if (placeholder == PLACEHOLDER_SPOILT)
-		rc = SYS(close, spare_note_closing(fd));
+		rc = SYS(close, fd_cache_note_closing(fd));
 	else
-		spare_give(fd, placeholder == PLACEHOLDER_CLOEXEC);
+		fd_cache_give(fd, placeholder == PLACEHOLDER_CLOEXEC);
 	file_put(file);
 	return rc;
 }
@@ -69,7 +69,7 @@ long fd_close(int fd)
 /* The placeholder under a file's number is no longer as it was made. */
 static void spoil(int fd)
 {
-	struct file *file = guard_in_vfork_child() ? NULL : file_get(fd);
+	struct file *file = critical_in_vfork_child() ? NULL : file_get(fd);
 
 	if (file)
 		file->placeholder = PLACEHOLDER_SPOILT;
@@ -79,8 +79,8 @@ static void spoil(int fd)
 /* Closes the files in the range, and has the kernel close what lies between our own. */
 static long close_around_own(unsigned first, unsigned last, int flags)
 {
-	const bool edits_table = !guard_in_vfork_child();
-	const unsigned limit = table_limit();
+	const bool edits_table = !critical_in_vfork_child();
+	const unsigned limit = fd_table_limit();
 	long rc = 0;
 
 	for (unsigned fd = first; fd <= last && fd < limit; fd++) {
@@ -102,27 +102,28 @@ long fd_close_range(unsigned first, unsigned last, int flags)
 {
 	long rc;
 
-	spare_close_all();
+	fd_cache_close_all();
 	for (unsigned fd = first;
-	     (flags & CLOSE_RANGE_CLOEXEC) && fd <= last && fd < (unsigned)table_file_limit(); fd++)
+	     (flags & CLOSE_RANGE_CLOEXEC) && fd <= last && fd < (unsigned)fd_table_file_limit();
+	     fd++)
 		spoil((int)fd);
 	if (first > last || (flags & ~CLOSE_RANGE_UNSHARE))
 		return SYS(close_range, first, last, flags);
-	spare_note_closing((int)first);
-	guard_lock();
+	fd_cache_note_closing((int)first);
+	critical_lock();
 	rc = close_around_own(first, last, flags);
-	guard_unlock();
+	critical_unlock();
 	return rc;
 }
 
 /* Enters `copy`, a new duplicate of the file's number, or passes its error on. Needs the lock. */
 static long enter_duplicate(struct file *file, long copy)
 {
-	table_cell *cell;
+	fd_table_cell *cell;
 
 	if (copy < 0)
 		return copy;
-	cell = table_provide((int)copy, false);
+	cell = fd_table_provide((int)copy, false);
 	if (!cell) {
 		SYS(close, copy);
 		return -ENOMEM;
@@ -139,7 +140,7 @@ static long enter_duplicate(struct file *file, long copy)
 static long settle_duplicate(long copy)
 {
 	if (copy >= 0 && copy <= STDERR_FILENO)
-		backing_escape((int)copy);
+		materialize_fd((int)copy);
 	return copy;
 }
 
@@ -147,11 +148,11 @@ static long duplicate(struct file *file, int fd, int command, long lowest)
 {
 	long copy;
 
-	guard_lock();
+	critical_lock();
 	do
 		copy = enter_duplicate(file, SYS(fcntl, fd, command, lowest));
 	while (copy == -EMFILE && packs_drop_idle());
-	guard_unlock();
+	critical_unlock();
 	return settle_duplicate(copy);
 }
 
@@ -160,26 +161,26 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 	struct file *file, *replaced = NULL;
 	long rc;
 
-	if (guard_in_vfork_child() && is_own(to))
+	if (critical_in_vfork_child() && is_own(to))
 		inherit_all_in_vfork_child();
-	if (!table_peek(from) && (guard_in_vfork_child() || !table_peek(to)))
+	if (!fd_table_peek(from) && (critical_in_vfork_child() || !fd_table_peek(to)))
 		return SHIM_PASS;
 	if (from == to && !like_dup2)
 		return -EINVAL;
-	if (table_peek(from) & TABLE_OWN)
+	if (fd_table_peek(from) & FD_TABLE_OWN)
 		return -EBADF;
 	if (from == to)
 		return to;
 
 	file = file_get(from);
-	guard_lock();
-	own_vacate(to);
+	critical_lock();
+	private_fd_vacate(to);
 	rc = SYS(dup3, from, to, flags);
 	if (rc >= 0)
 		replaced = file_remove(to);
 	if (file)
 		rc = enter_duplicate(file, rc);
-	guard_unlock();
+	critical_unlock();
 	file_put(replaced);
 	file_put(file);
 	return settle_duplicate(rc);
@@ -188,7 +189,7 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 /* A real descriptor may be shared with another process, which may have changed them. */
 static int get_flags(const struct file *file, int fd)
 {
-	const long real = file->state == FILE_HELD ? -1 : SYS(fcntl, fd, F_GETFL);
+	const long real = file->state == FILE_VIRTUAL ? -1 : SYS(fcntl, fd, F_GETFL);
 
 	return real < 0 ? file->flags : (file->flags & ~SHARED_FLAGS) | (real & SHARED_FLAGS);
 }
@@ -203,7 +204,7 @@ static long set_flags(struct file *file, int fd, int flags)
 	if (file->cell)
 		file->cell->flags = file->flags;
 	/* A copy may not take them all. The rest are only hints. */
-	if (file->state != FILE_HELD && SYS(fcntl, fd, F_SETFL, flags & SETTABLE_FLAGS) < 0)
+	if (file->state != FILE_VIRTUAL && SYS(fcntl, fd, F_SETFL, flags & SETTABLE_FLAGS) < 0)
 		SYS(fcntl, fd, F_SETFL, flags & SHARED_FLAGS);
 	return 0;
 }
@@ -245,7 +246,7 @@ static long control_file(struct file *file, int fd, int command, long arg)
 	case F_GET_SEALS:
 		return file_is_served(file) && !(file->flags & O_PATH) ? -EINVAL : SHIM_PASS;
 	default:
-		backing_escape(fd);
+		materialize_fd(fd);
 		return SHIM_PASS;
 	}
 }
@@ -256,12 +257,12 @@ long fd_control(int fd, int command, long arg)
 	long rc;
 
 	/* A vfork child's placeholder takes these, and is dealt with at the exec. */
-	if (guard_in_vfork_child() && (command == F_GETFD || command == F_SETFD))
+	if (critical_in_vfork_child() && (command == F_GETFD || command == F_SETFD))
 		return SHIM_PASS;
-	file = follow_get(fd);
-	rc = table_peek(fd) & TABLE_OWN ? -EBADF : SHIM_PASS;
+	file = refresh_get(fd);
+	rc = fd_table_peek(fd) & FD_TABLE_OWN ? -EBADF : SHIM_PASS;
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
-		spare_close_all();
+		fd_cache_close_all();
 	if (file)
 		rc = control_file(file, fd, command, arg);
 	else if (rc == SHIM_PASS && takes_range_lock(command))
@@ -280,14 +281,14 @@ int fd_move_up(int fd)
 		return fd;
 	if (fd_close(fd) == SHIM_PASS)
 		SYS(close, fd);
-	spare_close_all();
+	fd_cache_close_all();
 	return (int)high;
 }
 
 long fd_answer(int fd, long result)
 {
-	struct file *file = follow_get(fd);
-	bool held = file_is_held(file);
+	struct file *file = refresh_get(fd);
+	bool held = file_is_virtual(file);
 
 	file_put(file);
 	return held ? result : SHIM_PASS;
@@ -320,15 +321,15 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 	/* That tells a program to copy instead. */
 	if ((unsigned)request == FICLONE)
 		return fd_answer((int)(long)arg, -EXDEV);
-	if ((unsigned)request == FICLONERANGE && arg && table_file_limit() > 0)
+	if ((unsigned)request == FICLONERANGE && arg && fd_table_file_limit() > 0)
 		return fd_answer((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
 
-	file = follow_get(fd);
+	file = refresh_get(fd);
 	if (file && file->version.mount && (unsigned)request == FIONBIO && arg)
 		rc = set_flags(file, fd,
 			       (get_flags(file, fd) & ~O_NONBLOCK) |
 				       (*(int *)arg ? O_NONBLOCK : 0));
-	else if (file_is_held(file))
+	else if (file_is_virtual(file))
 		rc = ioctl_held(file, fd, request, arg);
 	file_put(file);
 	return rc;

@@ -64,7 +64,7 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 		part.flags = (part.flags & ~MAP_FIXED_NOREPLACE) | MAP_FIXED;
 	}
 	has_mapped_a_pack = true;
-	address = map_descriptor(&part, own_fd(&file->pack->own));
+	address = map_descriptor(&part, private_fd_fd(&file->pack->own));
 	if (address < 0 && reserved)
 		SYS(munmap, reserved, mapping->length);
 	return address;
@@ -77,13 +77,13 @@ static long map_original(const struct file *file, const struct mapping *mapping)
 	int fd;
 
 	if (!file->lock.fd || file->lock_is_local) {
-		fd = backing_open_original(file);
+		fd = materialize_open_original(file);
 		return fd < 0 ? SHIM_PASS : map_and_close(mapping, fd);
 	}
 	/* The close of a second descriptor would end the file's range locks. */
-	guard_lock();
-	address = map_descriptor(mapping, own_fd(&file->lock));
-	guard_unlock();
+	critical_lock();
+	address = map_descriptor(mapping, private_fd_fd(&file->lock));
+	critical_unlock();
 	return address;
 }
 
@@ -101,7 +101,7 @@ static long map_held(struct file *file, int fd, const struct mapping *mapping)
 	if (file_is_dir(file))
 		return -ENODEV;
 	if (file->ranged)
-		return backing_escape(fd) ?: SHIM_PASS;
+		return materialize_fd(fd) ?: SHIM_PASS;
 	/* A shared mapping of a small live file is to show what others write. */
 	if (type != MAP_PRIVATE && file_is_watched(file) &&
 	    (address = map_original(file, mapping)) != SHIM_PASS)
@@ -111,22 +111,22 @@ static long map_held(struct file *file, int fd, const struct mapping *mapping)
 	    (size_t)mapping->offset >= extent)
 		return map_and_close(mapping, content_copy(&file->version, file->pack,
 							   file->pack_offset, O_CLOEXEC));
-	guard_lock();
+	critical_lock();
 	address = map_pack(file, mapping, extent);
-	guard_unlock();
+	critical_unlock();
 	return address;
 }
 
 long map_file(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	const struct mapping mapping = { address, length, protection, flags, offset };
-	struct file *file = flags & MAP_ANONYMOUS ? NULL : follow_get(fd);
-	long rc = file_is_held(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
+	struct file *file = flags & MAP_ANONYMOUS ? NULL : refresh_get(fd);
+	long rc = file_is_virtual(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
 
 	if (file && file->state == FILE_WRITER && (flags & MAP_TYPE) != MAP_PRIVATE)
 		file->is_mapped = true;
 	if (rc == -EBADMSG)
-		rc = backing_recover(file, (int)rc) ?: SHIM_PASS;
+		rc = materialize_recover(file, (int)rc) ?: SHIM_PASS;
 	file_put(file);
 	return rc;
 }
@@ -158,12 +158,12 @@ static bool may_map_a_pack(const void *address)
 
 	if (!has_mapped_a_pack)
 		return false;
-	buffer = pool_get_text();
-	guard_enter();
+	buffer = slab_get_text();
+	critical_enter();
 	if (buffer)
 		rc = cs_lines_each("/proc/thread-self/maps", buffer, judge_line, (void *)address);
-	guard_leave();
-	pool_put_text(buffer);
+	critical_leave();
+	slab_put_text(buffer);
 	return rc == OF_A_PACK || (rc < 0 && rc != -ENOENT);
 }
 

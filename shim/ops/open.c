@@ -24,7 +24,7 @@
 	 O_NOATIME | O_PATH)
 #define PATH_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 /* Those that make sense on a file that stands for the one that was asked for. */
-#define BACKING_FLAGS (O_CLOEXEC | O_NONBLOCK | O_APPEND | O_DIRECT | O_PATH)
+#define MATERIALIZE_FLAGS (O_CLOEXEC | O_NONBLOCK | O_APPEND | O_DIRECT | O_PATH)
 
 /* The kernel sets this on every open. glibc defines O_LARGEFILE as 0. */
 #if defined(__aarch64__)
@@ -83,39 +83,39 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 	return route_to(call, dirfd, path, route);
 }
 
-static struct version version_of(const struct place *place)
+static struct version version_of(const struct lookup *lookup)
 {
-	return (struct version){ place->view_hold, place->view, place->mount, place->path,
-				 place->entry };
+	return (struct version){ lookup->view_ref, lookup->view, lookup->mount, lookup->path,
+				 lookup->entry };
 }
 
-static struct file *create_file(const struct place *place, enum file_state state, int flags)
+static struct file *create_file(const struct lookup *lookup, enum file_state state, int flags)
 {
-	const struct version version = version_of(place);
+	const struct version version = version_of(lookup);
 	struct file *file = file_create(
 		state, &version, (flags & LASTING_FLAGS) | (flags & O_PATH ? 0 : KERNEL_LARGEFILE));
 
 	if (!file)
 		return NULL;
 	file->direct =
-		state == FILE_LOCAL && (flags & O_DIRECT) && place->entry.size >= CS_LARGE_MIN;
-	if (live_needs_check(place->mount, &place->entry, false) && S_ISREG(place->entry.mode) &&
+		state == FILE_LOCAL && (flags & O_DIRECT) && lookup->entry.size >= CS_LARGE_MIN;
+	if (live_needs_check(lookup->mount, &lookup->entry, false) && S_ISREG(lookup->entry.mode) &&
 	    !(flags & O_PATH))
 		file->checked_at = sys_coarse_seconds();
 	return file;
 }
 
 /* A vfork child keeps what it opens to itself. */
-static int install(const struct place *place, enum file_state state, int flags, int fd)
+static int install(const struct lookup *lookup, enum file_state state, int flags, int fd)
 {
-	if (fd < 0 || guard_in_vfork_child())
+	if (fd < 0 || critical_in_vfork_child())
 		return fd;
-	return file_install(create_file(place, state, flags), fd);
+	return file_install(create_file(lookup, state, flags), fd);
 }
 
-static int install_held(const struct place *place, int flags, const struct content *content)
+static int install_held(const struct lookup *lookup, int flags, const struct content *content)
 {
-	struct file *file = create_file(place, FILE_HELD, flags);
+	struct file *file = create_file(lookup, FILE_VIRTUAL, flags);
 	int fd;
 
 	if (!file) {
@@ -126,89 +126,89 @@ static int install_held(const struct place *place, int flags, const struct conte
 	file->pack_offset = content->offset;
 	file->ranged = content->kind == CONTENT_RANGED;
 	file->version.seen = &file->block.seen;
-	fd = file_install_held(file, flags & O_CLOEXEC);
+	fd = file_install_virtual(file, flags & O_CLOEXEC);
 	/* libc reads the standard descriptors by itself. */
 	if (fd >= 0 && fd <= STDERR_FILENO)
-		backing_escape(fd);
+		materialize_fd(fd);
 	return fd;
 }
 
-static int open_ancestor(const struct place *place, int flags)
+static int open_ancestor(const struct lookup *lookup, int flags)
 {
 	int fd;
 
-	spare_close_all();
-	fd = sys_open(place->path, flags);
+	fd_cache_close_all();
+	fd = sys_open(lookup->path, flags);
 	if (fd == -ENOENT)
-		fd = standin_open(place->path, flags);
-	return install(place, FILE_ANCESTOR, flags, fd);
+		fd = stub_dir_open(lookup->path, flags);
+	return install(lookup, FILE_ANCESTOR, flags, fd);
 }
 
 /* It is listed by the kernel. -ENODATA: the source is gone, so the index has to do. */
-static int open_live_directory(const struct place *place, int flags)
+static int open_live_directory(const struct lookup *lookup, int flags)
 {
 	int fd;
 
-	spare_close_all();
-	fd = mount_open_source(place->mount, place->path, flags | O_DIRECTORY);
+	fd_cache_close_all();
+	fd = mount_open_source(lookup->mount, lookup->path, flags | O_DIRECTORY);
 	if (mount_error_is_shortage(fd))
 		return fd;
-	if ((fd < 0 || live_may_be_mount_point(place->mount, &place->entry)) &&
-	    live_source_is_gone(place->mount, &place->entry, place->path)) {
+	if ((fd < 0 || live_may_be_mount_point(lookup->mount, &lookup->entry)) &&
+	    live_source_is_gone(lookup->mount, &lookup->entry, lookup->path)) {
 		if (fd >= 0)
 			SYS(close, fd);
 		return -ENODATA;
 	}
-	return fd < 0 ? SHIM_PASS : install(place, FILE_PASSED, flags, fd);
+	return fd < 0 ? SHIM_PASS : install(lookup, FILE_PASSED, flags, fd);
 }
 
-static int install_content(struct place *place, int flags, const struct content *content)
+static int install_content(struct lookup *lookup, int flags, const struct content *content)
 {
 	switch (content->kind) {
 	case CONTENT_PACKED:
 	case CONTENT_RANGED:
-		return install_held(place, flags, content);
+		return install_held(lookup, flags, content);
 	case CONTENT_LOCAL:
-		return install(place, FILE_LOCAL, flags, content->fd);
+		return install(lookup, FILE_LOCAL, flags, content->fd);
 	case CONTENT_SOURCE:
-		return install(place, FILE_SOURCE, flags, content->fd);
+		return install(lookup, FILE_SOURCE, flags, content->fd);
 	default:
-		mount_mark_changed(place->mount, place->frontier.name_key);
+		mount_mark_changed(lookup->mount, lookup->frontier.name_key);
 		return SHIM_PASS;
 	}
 }
 
-static void count(const struct place *place, bool hit)
+static void count(const struct lookup *lookup, bool hit)
 {
-	cs_usage_count(&place->mount->usage, place->entry.id, hit);
+	cs_access_stats_count(&lookup->mount->usage, lookup->entry.id, hit);
 	if (config.receipt)
-		cs_receipt_count(config.receipt, hit, place->entry.size);
+		cs_job_stats_count(config.receipt, hit, lookup->entry.size);
 }
 
-static int open_regular(struct place *place, int flags)
+static int open_regular(struct lookup *lookup, int flags)
 {
-	const struct version version = version_of(place);
+	const struct version version = version_of(lookup);
 	struct content content;
 	int rc;
 
 	if (database_includes(&version))
 		return SHIM_PASS;
-	rc = content_open(&content, &version, flags & BACKING_FLAGS, guard_in_vfork_child());
+	rc = content_open(&content, &version, flags & MATERIALIZE_FLAGS, critical_in_vfork_child());
 	if (rc == 0)
-		rc = install_content(place, flags, &content);
-	if (place->mount->in_place)
-		stale_note_read(place);
+		rc = install_content(lookup, flags, &content);
+	if (lookup->mount->in_place)
+		stale_note_read(lookup);
 	/* An open that is going to be tried again is counted then. */
 	if (rc != SHIM_RETRY && !mount_error_is_shortage(rc) && !(flags & O_PATH))
-		count(place, !content.missed);
+		count(lookup, !content.missed);
 	/* A file that the fill could not read has no bytes here, and that is no damage. */
-	return rc == -EIO && !rights_by_mode(&place->entry, R_OK, true) ? -EACCES : rc;
+	return rc == -EIO && !rights_by_mode(&lookup->entry, R_OK, true) ? -EACCES : rc;
 }
 
-static int check_access(const struct place *place, int flags)
+static int check_access(const struct lookup *lookup, int flags)
 {
-	const struct cs_entry *entry = &place->entry;
-	const bool in_place = place->mount->in_place;
+	const struct cs_entry *entry = &lookup->entry;
+	const bool in_place = lookup->mount->in_place;
 
 	if (flags & O_PATH)
 		return 0;
@@ -216,43 +216,43 @@ static int check_access(const struct place *place, int flags)
 		return -ELOOP;
 	if (in_place && (entry->flags & CS_ENTRY_PARTIAL))
 		return SHIM_PASS;
-	if (!rights_permit(place->mount, entry, R_OK, true))
+	if (!rights_permit(lookup->mount, entry, R_OK, true))
 		return in_place ? SHIM_PASS : -EACCES;
 	return S_ISDIR(entry->mode) && (flags & O_DIRECT) ? -EINVAL : 0;
 }
 
-int open_served(struct place *place, int flags)
+int open_served(struct lookup *lookup, int flags)
 {
 	const struct content none = { 0 };
-	const mode_t mode = place->entry.mode;
+	const mode_t mode = lookup->entry.mode;
 	int rc;
 
 	flags = effective_flags(flags);
-	if (place->kind == PLACE_ANCESTOR)
-		return is_nameless(flags) ? SHIM_PASS : open_ancestor(place, flags);
+	if (lookup->kind == LOOKUP_ANCESTOR)
+		return is_nameless(flags) ? SHIM_PASS : open_ancestor(lookup, flags);
 	if ((flags & O_DIRECTORY) && !S_ISDIR(mode))
 		return -ENOTDIR;
 	if (is_nameless(flags))
-		return place->mount->in_place ? SHIM_PASS : -EROFS;
-	if (S_ISDIR(mode) && place_needs_check(place)) {
-		rc = open_live_directory(place, flags);
+		return lookup->mount->in_place ? SHIM_PASS : -EROFS;
+	if (S_ISDIR(mode) && lookup_needs_check(lookup)) {
+		rc = open_live_directory(lookup, flags);
 		if (rc != -ENODATA)
 			return rc;
 	}
-	rc = check_access(place, flags);
+	rc = check_access(lookup, flags);
 	if (rc < 0)
 		return rc;
-	if (S_ISREG(mode) && (!(flags & O_PATH) || guard_in_vfork_child()))
-		return open_regular(place, flags);
-	if (!guard_in_vfork_child())
-		return install_held(place, flags, &none);
-	return place->mount->in_place ? SHIM_PASS : standin_open(place->path, flags);
+	if (S_ISREG(mode) && (!(flags & O_PATH) || critical_in_vfork_child()))
+		return open_regular(lookup, flags);
+	if (!critical_in_vfork_child())
+		return install_held(lookup, flags, &none);
+	return lookup->mount->in_place ? SHIM_PASS : stub_dir_open(lookup->path, flags);
 }
 
-int open_served_for_kernel(struct place *place, int flags)
+int open_served_for_kernel(struct lookup *lookup, int flags)
 {
-	int fd = open_served(place, flags);
-	int rc = fd < 0 ? 0 : backing_escape(fd);
+	int fd = open_served(lookup, flags);
+	int rc = fd < 0 ? 0 : materialize_fd(fd);
 
 	if (rc < 0)
 		fd_close(fd);

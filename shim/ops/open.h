@@ -11,10 +11,10 @@
  * kernel.
  */
 struct route open_route(const char *call, int dirfd, const char *path, int flags);
-int open_served(struct place *place, int flags);
+int open_served(struct lookup *lookup, int flags);
 
 /* As open_served(), but the descriptor works without the shim. */
-int open_served_for_kernel(struct place *place, int flags);
+int open_served_for_kernel(struct lookup *lookup, int flags);
 
 /* Acts on a pending request to cancel the thread, as the call that we stand in for would. */
 void open_test_cancel(void);
@@ -29,11 +29,12 @@ __attribute__((always_inline)) static inline long open_at(int dirfd, const char 
 	struct route route = open_route("open", dirfd, path, flags);
 
 	open_test_cancel();
-	return ROUTE(route, open_served(route.served, flags),
-		     route_keep_hold(&route,
-				     FORWARD(openat, route.dirfd, route.path,
-					     route_is_diverted(&route) ? proxy_flags(flags) : flags,
-					     mode)));
+	return ROUTE(
+		route, open_served(route.served, flags),
+		route_keep_hold(&route,
+				FORWARD(openat, route.dirfd, route.path,
+					route_is_diverted(&route) ? tagged_fd_flags(flags) : flags,
+					mode)));
 }
 
 #endif

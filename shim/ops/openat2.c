@@ -7,13 +7,13 @@
 #include "shim/ops/fd.h"
 #include "shim/ops/open.h"
 
-#define RULES_SHIFT 20
+#define RESOLVE_RULES_SHIFT 20
 /* RESOLVE_CACHED asks for a look-up that does not wait, and one in the index does not. */
-#define KNOWN_RULES (WALK_RULES >> RULES_SHIFT | 0x20)
+#define KNOWN_RULES (WALK_RULES >> RESOLVE_RULES_SHIFT | 0x20)
 #define KNOWN_FLAGS (UINT32_MAX | LINUX_OPENAT2_REGULAR)
 
-static_assert(WALK_NO_XDEV == RESOLVE_NO_XDEV << RULES_SHIFT &&
-		      WALK_IN_ROOT == RESOLVE_IN_ROOT << RULES_SHIFT,
+static_assert(WALK_NO_XDEV == RESOLVE_NO_XDEV << RESOLVE_RULES_SHIFT &&
+		      WALK_IN_ROOT == RESOLVE_IN_ROOT << RESOLVE_RULES_SHIFT,
 	      "the rules are in the kernel's order");
 
 #if !__GLIBC_PREREQ(2, 43)
@@ -28,30 +28,30 @@ static long check_arguments(const struct open_how *how, size_t size)
 	return rc == -EBADF || rc == -EMFILE ? 0 : rc;
 }
 
-static long serve(struct place *place, const struct open_how *how)
+static long serve(struct lookup *lookup, const struct open_how *how)
 {
-	const bool in_place = !place->mount || place->mount->in_place;
-	const mode_t mode = place->entry.mode;
+	const bool in_place = !lookup->mount || lookup->mount->in_place;
+	const mode_t mode = lookup->entry.mode;
 
 	if ((how->flags & ~KNOWN_FLAGS) || (how->resolve & ~KNOWN_RULES))
 		return in_place ? SHIM_PASS : -EINVAL;
 	/* The index does not say where a link that the fill followed leads. */
-	if (place->via_link && (place->flags & WALK_RULES))
+	if (lookup->via_link && (lookup->flags & WALK_RULES))
 		return SHIM_PASS;
 	if ((how->flags & LINUX_OPENAT2_REGULAR) && !S_ISREG(mode))
 		return -LINUX_EFTYPE;
-	return open_served(place, (int)how->flags);
+	return open_served(lookup, (int)how->flags);
 }
 
 /* The kernel applies the rules from the place's anchor on, as it would have from the start. */
-static long open_from_anchor(struct place *place, const struct open_how *how, size_t size)
+static long open_from_anchor(struct lookup *lookup, const struct open_how *how, size_t size)
 {
-	char *below = place->path + place->anchor;
+	char *below = lookup->path + lookup->anchor;
 	const char kept = *below;
 	long anchor, fd;
 
 	*below = '\0';
-	anchor = sys_open(place->anchor ? place->path : "/", O_PATH | O_CLOEXEC);
+	anchor = sys_open(lookup->anchor ? lookup->path : "/", O_PATH | O_CLOEXEC);
 	*below = kept;
 	if (anchor < 0)
 		return anchor;
@@ -70,12 +70,12 @@ static long ask_kernel(const struct route *route, const struct open_how *how, si
 
 	if (route_is_diverted(route)) {
 		for_proxy.flags =
-			(how->flags & ~(uint64_t)UINT32_MAX) | proxy_flags((int)how->flags);
+			(how->flags & ~(uint64_t)UINT32_MAX) | tagged_fd_flags((int)how->flags);
 		how = &for_proxy;
 		size = sizeof(for_proxy);
 	}
 	if (detoured && (route->flags & WALK_RULES) && *route->given_path)
-		return open_from_anchor(route->place, how, size);
+		return open_from_anchor(route->lookup, how, size);
 	return FORWARD(openat2, route->dirfd, route->path, how, size);
 }
 
@@ -85,14 +85,14 @@ long openat2_open(int dirfd, const char *path, const struct open_how *how, size_
 	long rc;
 
 	if (!view_poll()) {
-		spare_close_all();
+		fd_cache_close_all();
 		return FORWARD(openat2, dirfd, path, how, size);
 	}
 	rc = check_arguments(how, size);
 	if (rc < 0)
 		return rc;
 	route = open_route("openat2", dirfd, path, (int)how->flags);
-	route.flags |= (how->resolve << RULES_SHIFT) & WALK_RULES;
+	route.flags |= (how->resolve << RESOLVE_RULES_SHIFT) & WALK_RULES;
 	/* There, even an absolute path starts at `dirfd`. */
 	if (route.flags & WALK_IN_ROOT)
 		route.flags |= ROUTE_UNSCREENED;

@@ -18,7 +18,7 @@ static long forking_process; /* guarded by the lock */
 void process_before_fork(void)
 {
 	inherit_by_copy();
-	guard_fork_begin();
+	critical_fork_begin();
 	forking_process = SYS(getpid);
 }
 
@@ -28,26 +28,26 @@ void process_before_fork(void)
  */
 static void forget_uninherited(void)
 {
-	for (int fd = 0; fd < table_file_limit(); fd++) {
-		const uintptr_t value = table_peek(fd);
+	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
+		const uintptr_t value = fd_table_peek(fd);
 
-		if (value && !(value & TABLE_OWN) && SYS(fcntl, fd, F_GETFD) == -EBADF)
+		if (value && !(value & FD_TABLE_OWN) && SYS(fcntl, fd, F_GETFD) == -EBADF)
 			file_put(file_remove(fd));
 	}
 }
 
 void process_after_fork(void)
 {
-	if (table_file_limit() > 0 && SYS(getpid) != forking_process)
+	if (fd_table_file_limit() > 0 && SYS(getpid) != forking_process)
 		forget_uninherited();
-	guard_fork_end();
+	critical_fork_end();
 }
 
 void process_before_vfork(void)
 {
 	view_poll(); /* the child cannot */
 	inherit_by_copy();
-	guard_vfork_begin();
+	critical_vfork_begin();
 }
 
 /* Not a route, whose memory a vfork child that succeeded would never give back. */
@@ -59,7 +59,7 @@ long process_exec(int dirfd, const char *path, char *const argv[], char *const e
 	path = route_for_kernel(buffer, dirfd, path, WALK_FOLLOW);
 	if (dirfd == AT_FDCWD && flags == 0)
 		return SIGBUS_INHERITED(FORWARD(execve, path, argv, envp));
-	backing_escape(dirfd);
+	materialize_fd(dirfd);
 	return SIGBUS_INHERITED(FORWARD(execveat, dirfd, path, argv, envp, flags));
 }
 
@@ -69,7 +69,7 @@ static void escape_rights(const struct cmsghdr *part)
 		int fd;
 
 		memcpy(&fd, (const char *)part + at, sizeof(fd));
-		backing_escape(fd);
+		materialize_fd(fd);
 	}
 }
 
@@ -78,7 +78,7 @@ void process_before_send(const struct msghdr *message)
 	struct msghdr *readable = (struct msghdr *)message;
 	const char *end;
 
-	if (table_file_limit() == 0 || !message || !message->msg_control)
+	if (fd_table_file_limit() == 0 || !message || !message->msg_control)
 		return;
 	end = (const char *)message->msg_control + message->msg_controllen;
 	for (struct cmsghdr *part = CMSG_FIRSTHDR(readable); part;
@@ -112,7 +112,7 @@ static void mark_inherited_writers(void)
 	if (SYS(ppoll, polled, count, &(struct timespec){ 0 }) < 0)
 		count = STDERR_FILENO + 1;
 	for (int fd = 0; fd < count; fd++)
-		if (!table_peek(fd) && is_open_for_writing(&polled[fd]))
+		if (!fd_table_peek(fd) && is_open_for_writing(&polled[fd]))
 			marks_set_for_descriptor(fd);
 }
 

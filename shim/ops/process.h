@@ -10,7 +10,7 @@
 void process_before_fork(void);
 void process_after_fork(void);
 
-/* For a child that shares our memory until it execs. End it with guard_vfork_end(). */
+/* For a child that shares our memory until it execs. End it with critical_vfork_end(). */
 void process_before_vfork(void);
 
 /* As execveat, and as execve where `dirfd` is AT_FDCWD and there are no flags. */

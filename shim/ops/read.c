@@ -61,7 +61,7 @@ static long read_held(struct file *file, const struct iovec *parts, int count, c
 
 	if (total < 0)
 		return total;
-	if (backing_take_stored(file))
+	if (materialize_take_stored(file))
 		return SHIM_RETRY;
 	do {
 		if (offset & FILE_OFFSET_MOVED)
@@ -75,7 +75,7 @@ static long read_held(struct file *file, const struct iovec *parts, int count, c
 
 	if (n >= 0 || n == -EFAULT || file->ranged)
 		return n;
-	return backing_recover(file, (int)n) ?: SHIM_RETRY;
+	return materialize_recover(file, (int)n) ?: SHIM_RETRY;
 }
 
 long read_check_source(const struct file *file, int fd, long result)
@@ -98,13 +98,13 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 		      const off_t *at)
 {
 	if (file_is_watched(file) && !at)
-		follow_source(file, fd, true);
-	while (file_is_held(file)) {
+		refresh_from_source(file, fd, true);
+	while (file_is_virtual(file)) {
 		long n = read_held(file, parts, count, at);
 
 		if (n != SHIM_RETRY)
 			return n;
-		if (backing_settle(file) < 0)
+		if (materialize_settle(file) < 0)
 			return -EIO;
 	}
 	if (!file_needs_checking(file))
@@ -116,14 +116,14 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 
 long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
 {
-	const uintptr_t value = table_peek(fd);
+	const uintptr_t value = fd_table_peek(fd);
 	struct file *file;
 	long n;
 
-	if (!value || (value & TABLE_OWN))
+	if (!value || (value & FD_TABLE_OWN))
 		return value ? -EBADF : SHIM_PASS;
 	open_test_cancel();
-	file = follow_get(fd);
+	file = refresh_get(fd);
 	n = read_file(file, fd, parts, count, at);
 	file_put(file);
 	return n;
@@ -163,7 +163,7 @@ static long seek_held(struct file *file, off_t offset, int whence)
 
 	do {
 		if (current & FILE_OFFSET_MOVED)
-			return backing_settle(file) ?: SHIM_RETRY;
+			return materialize_settle(file) ?: SHIM_RETRY;
 		target = seek_target(file->version.entry.size, current, offset, whence);
 	} while (target >= 0 && !atomic_compare_exchange_strong(position, &current, target));
 	return target;
@@ -171,7 +171,7 @@ static long seek_held(struct file *file, off_t offset, int whence)
 
 static long seek_file(struct file *file, off_t offset, int whence)
 {
-	while (file_is_held(file)) {
+	while (file_is_virtual(file)) {
 		const long rc = seek_held(file, offset, whence);
 
 		if (rc != SHIM_RETRY)
@@ -195,7 +195,7 @@ void read_skip(struct file *file, int fd, long length)
 
 long read_seek(int fd, off_t offset, int whence)
 {
-	struct file *file = follow_get(fd);
+	struct file *file = refresh_get(fd);
 	long rc = SHIM_PASS;
 
 	if (file && file_is_dir(file) && !(file->flags & O_PATH))
@@ -208,8 +208,8 @@ long read_seek(int fd, off_t offset, int whence)
 
 long read_ahead(int fd)
 {
-	struct file *file = follow_get(fd);
-	long rc = !file_is_held(file) ? SHIM_PASS : file_is_dir(file) ? -EINVAL : 0;
+	struct file *file = refresh_get(fd);
+	long rc = !file_is_virtual(file) ? SHIM_PASS : file_is_dir(file) ? -EINVAL : 0;
 
 	file_put(file);
 	return rc;

@@ -17,7 +17,7 @@ long read_advise(int fd, off_t length, int advice);
 
 static inline long read_bytes(int fd, void *data, size_t length, const off_t *at)
 {
-	if (!table_peek(fd))
+	if (!fd_table_peek(fd))
 		return SHIM_PASS;
 	return length ? read_vector(fd, &(struct iovec){ data, length }, 1, at)
 		      : read_nothing(fd, at);

@@ -32,17 +32,17 @@ static long copy_by_hand(const struct transfer *t, int from, off_t *at, size_t l
 
 	if (start < 0)
 		return (uint64_t)start + length < (uint64_t)start ? -EOVERFLOW : -EINVAL;
-	buffer = pool_get_text();
+	buffer = slab_get_text();
 	n = buffer ? 0 : -ENOMEM;
 	for (; buffer && (size_t)done < length; done += n) {
-		n = SYS(pread64, from, buffer, MIN(length - done, POOL_TEXT_SIZE), start + done);
+		n = SYS(pread64, from, buffer, MIN(length - done, SLAB_TEXT_SIZE), start + done);
 		if (n > 0)
 			n = t->to_at ? SYS(pwrite64, t->to, buffer, n, *t->to_at + done)
 				     : SYS(write, t->to, buffer, n);
 		if (n <= 0)
 			break;
 	}
-	pool_put_text(buffer);
+	slab_put_text(buffer);
 	if (t->to_at)
 		*t->to_at += done;
 	if (at)
@@ -80,7 +80,7 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 		 * A duplicate, since the call may block and what it has sent cannot be taken
 		 * back.
 		 */
-		return own_duplicate(&file->pack->own, true);
+		return private_fd_duplicate(&file->pack->own, true);
 	}
 	fd = miss_open_range(&file->version, offset, &range);
 	*from = (off_t)(offset - range.offset);
@@ -98,8 +98,8 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 
 	/* On a real descriptor, the kernel gives the errors of the odd cases. */
 	if ((!file->pack && !file->ranged) || (offset & FILE_OFFSET_MOVED))
-		return backing_escape(fd) ?: SHIM_PASS;
-	if (backing_take_stored(file))
+		return materialize_fd(fd) ?: SHIM_PASS;
+	if (materialize_take_stored(file))
 		return SHIM_PASS;
 	if (file->ranged && read_clip(file, offset, length) == 0)
 		return 0;
@@ -110,7 +110,7 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 	SYS(close, bytes);
 
 	if (n == 0 && length > 0)
-		return backing_recover(file, -EBADMSG) ?: SHIM_PASS;
+		return materialize_recover(file, -EBADMSG) ?: SHIM_PASS;
 	if (n > 0 && at)
 		*at += n;
 	else if (n > 0)
@@ -120,11 +120,11 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 
 static long transfer_from(struct transfer *transfer, int fd, off_t *at, size_t length)
 {
-	struct file *file = follow_get(fd);
+	struct file *file = refresh_get(fd);
 	long n = SHIM_PASS;
 
 	transfer->served = file_is_served(file);
-	if (file_is_held(file))
+	if (file_is_virtual(file))
 		n = move_held(transfer, file, fd, at, length);
 	if (n == SHIM_PASS)
 		n = move(transfer, fd, at, length);
@@ -133,18 +133,18 @@ static long transfer_from(struct transfer *transfer, int fd, off_t *at, size_t l
 	return n;
 }
 
-long transfer_sendfile(int to, int from, off_t *at, size_t length)
+long sendfile_copy(int to, int from, off_t *at, size_t length)
 {
 	return transfer_from(&(struct transfer){ BY_SENDFILE, to }, from, at, length);
 }
 
-long transfer_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
+long sendfile_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
 {
 	return transfer_from(&(struct transfer){ BY_COPY_RANGE, to, to_at, flags }, from, at,
 			     length);
 }
 
-long transfer_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
+long sendfile_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
 {
 	return transfer_from(&(struct transfer){ BY_SPLICE, to, to_at, flags }, from, at, length);
 }

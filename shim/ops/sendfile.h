@@ -4,8 +4,8 @@
 
 #include <sys/types.h>
 
-long transfer_sendfile(int to, int from, off_t *at, size_t length);
-long transfer_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags);
-long transfer_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags);
+long sendfile_copy(int to, int from, off_t *at, size_t length);
+long sendfile_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags);
+long sendfile_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags);
 
 #endif

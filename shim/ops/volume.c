@@ -40,20 +40,20 @@ struct route volume_route(const char *call, struct subject subject, unsigned fla
 }
 
 /* In place, `df` wants the source's answer; but `find` asks of every directory that it opens. */
-const char *volume_proxy(const struct place *place, struct subject subject, bool *read_only)
+const char *volume_proxy(const struct lookup *lookup, struct subject subject, bool *read_only)
 {
-	const struct mount *mount = place->mount;
+	const struct mount *mount = lookup->mount;
 
 	*read_only = mount && !mount->in_place;
 	if (mount && mount->in_place && subject.kind != SUBJECT_FD && mount_has_source(mount))
-		return place->path;
+		return lookup->path;
 	return config.cache.dir;
 }
 
-static long statfs_served(const struct place *place, struct subject subject, struct statfs *out)
+static long statfs_served(const struct lookup *lookup, struct subject subject, struct statfs *out)
 {
 	bool read_only;
-	long rc = SYS(statfs, volume_proxy(place, subject, &read_only), out);
+	long rc = SYS(statfs, volume_proxy(lookup, subject, &read_only), out);
 
 	if (rc == 0 && read_only)
 		out->f_flags |= ST_RDONLY;
@@ -69,9 +69,9 @@ long volume_statfs(struct subject subject, struct statfs *out)
 						: FORWARD(statfs, route.path, out));
 }
 
-bool volume_shows_sources_xattrs(const struct place *place, const char *name)
+bool volume_shows_sources_xattrs(const struct lookup *lookup, const char *name)
 {
-	const struct mount *mount = place->mount;
+	const struct mount *mount = lookup->mount;
 
 	if (!mount || !mount->in_place || mount_forbids_source(mount))
 		return false;
@@ -79,40 +79,41 @@ bool volume_shows_sources_xattrs(const struct place *place, const char *name)
 	 * `ls -l` asks about every name's ACL and label, but never for the user's own
 	 * attributes.
 	 */
-	if (live_needs_check(mount, &place->entry, false) ||
+	if (live_needs_check(mount, &lookup->entry, false) ||
 	    (live_applies_to(mount) && name && strncmp(name, "user.", strlen("user.")) == 0))
 		return true;
 	/*
 	 * Where only an ACL lets the user in, the mode's group bits are that ACL's mask, and `cp
 	 * -a` without the ACL would open its copy to the whole group.
 	 */
-	return !rights_by_mode(&place->entry, R_OK, true);
+	return !rights_by_mode(&lookup->entry, R_OK, true);
 }
 
 /* The place's own path has no link at its end, unless that is what is asked about. */
-static bool is_link(const struct place *place)
+static bool is_link(const struct lookup *lookup)
 {
-	return S_ISLNK(place->entry.mode);
+	return S_ISLNK(lookup->entry.mode);
 }
 
-static long get_xattr_served(const struct place *place, const char *name, void *value, size_t size)
+static long get_xattr_served(const struct lookup *lookup, const char *name, void *value,
+			     size_t size)
 {
 	long rc;
 
-	if (!volume_shows_sources_xattrs(place, name))
+	if (!volume_shows_sources_xattrs(lookup, name))
 		return -ENODATA;
-	rc = SYS_NUMBER(is_link(place) ? SYS_lgetxattr : SYS_getxattr, place->path, name, value,
+	rc = SYS_NUMBER(is_link(lookup) ? SYS_lgetxattr : SYS_getxattr, lookup->path, name, value,
 			size);
 	return rc == -ENOENT ? -ENODATA : rc;
 }
 
-static long list_xattrs_served(const struct place *place, char *list, size_t size)
+static long list_xattrs_served(const struct lookup *lookup, char *list, size_t size)
 {
 	long rc;
 
-	if (!volume_shows_sources_xattrs(place, NULL))
+	if (!volume_shows_sources_xattrs(lookup, NULL))
 		return 0;
-	rc = SYS_NUMBER(is_link(place) ? SYS_llistxattr : SYS_listxattr, place->path, list, size);
+	rc = SYS_NUMBER(is_link(lookup) ? SYS_llistxattr : SYS_listxattr, lookup->path, list, size);
 	return rc == -ENOENT ? 0 : rc;
 }
 
@@ -148,20 +149,20 @@ long volume_remove_xattr(struct subject subject, const char *name)
 }
 
 /* A mapped file is never written, and neither is its stand-in. */
-static long watch_served(const struct place *place, int fd, uint32_t mask)
+static long watch_served(const struct lookup *lookup, int fd, uint32_t mask)
 {
 	char *path;
 	long rc;
 
-	if (place->mount && place->mount->in_place)
+	if (lookup->mount && lookup->mount->in_place)
 		return SHIM_PASS;
-	if ((mask & IN_ONLYDIR) && !S_ISDIR(place->entry.mode))
+	if ((mask & IN_ONLYDIR) && !S_ISDIR(lookup->entry.mode))
 		return -ENOTDIR;
-	path = pool_get_text();
-	rc = path ? standin_make(path, place->path) : -ENOMEM;
+	path = slab_get_text();
+	rc = path ? stub_dir_make(path, lookup->path) : -ENOMEM;
 	if (rc == 0)
 		rc = FORWARD(inotify_add_watch, fd, path, mask);
-	pool_put_text(path);
+	slab_put_text(path);
 	return rc;
 }
 

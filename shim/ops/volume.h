@@ -32,11 +32,11 @@ struct subject {
 struct route volume_route(const char *call, struct subject subject, unsigned flags);
 
 /* The path to ask about the file system of a served place, and whether to call it read-only. */
-const char *volume_proxy(const struct place *place, struct subject subject, bool *read_only);
+const char *volume_proxy(const struct lookup *lookup, struct subject subject, bool *read_only);
 
 long volume_statfs(struct subject subject, struct statfs *out);
 /* The index has no attributes. Whether the source is asked for one, or with NULL for the list. */
-bool volume_shows_sources_xattrs(const struct place *place, const char *name);
+bool volume_shows_sources_xattrs(const struct lookup *lookup, const char *name);
 long volume_get_xattr(struct subject subject, const char *name, void *value, size_t size);
 long volume_list_xattrs(struct subject subject, char *list, size_t size);
 long volume_set_xattr(struct subject subject, const char *name, const void *value, size_t size,

@@ -10,84 +10,84 @@
 #include "shim/dataset/rights.h"
 #include "shim/path/passthrough.h"
 
-struct place *place_create(const char *path, unsigned flags)
+struct lookup *lookup_create(const char *path, unsigned flags)
 {
-	struct place *place = pool_get(POOL_PLACE, sizeof(*place));
+	struct lookup *lookup = slab_get(SLAB_PLACE, sizeof(*lookup));
 
-	if (!place)
+	if (!lookup)
 		return NULL;
-	memset(place, 0, offsetof(struct place, path) + 1);
-	place->view_hold = view_get();
-	place->view = place->view_hold ? place->view_hold->view : NULL;
-	place->flags = flags;
-	place->rest = path;
-	return place;
+	memset(lookup, 0, offsetof(struct lookup, path) + 1);
+	lookup->view_ref = view_get();
+	lookup->view = lookup->view_ref ? lookup->view_ref->view : NULL;
+	lookup->flags = flags;
+	lookup->rest = path;
+	return lookup;
 }
 
-void place_release(struct place *place)
+void lookup_release(struct lookup *lookup)
 {
-	if (place)
-		view_put(place->view_hold);
-	pool_put(POOL_PLACE, place);
+	if (lookup)
+		view_put(lookup->view_ref);
+	slab_put(SLAB_PLACE, lookup);
 }
 
-size_t place_parent_length(const struct place *place)
+size_t lookup_parent_length(const struct lookup *lookup)
 {
-	const char *slash = memrchr(place->path, '/', place->length);
+	const char *slash = memrchr(lookup->path, '/', lookup->length);
 
-	return slash ? slash - place->path : 0;
+	return slash ? slash - lookup->path : 0;
 }
 
 /* Without an index, a mapped dataset's source answers, if it is there. */
-static int divert_to_source(struct place *place, int rc)
+static int divert_to_source(struct lookup *lookup, int rc)
 {
-	const struct mount *mount = place->mount;
-	size_t below = place->length - mount->prefix_length;
+	const struct mount *mount = lookup->mount;
+	size_t below = lookup->length - mount->prefix_length;
 
 	if (mount_error_is_shortage(rc))
 		return rc;
-	if (place->flags & WALK_WRITE)
+	if (lookup->flags & WALK_WRITE)
 		return -EROFS;
 	rc = mount_forbids_source(mount);
 	if (rc < 0)
 		return rc;
 	if (mount->unpacked || !mount_has_source(mount))
 		return -EIO;
-	if (strlen(mount->source) + below >= sizeof(place->path))
+	if (strlen(mount->source) + below >= sizeof(lookup->path))
 		return -ENAMETOOLONG;
-	memmove(place->path + strlen(mount->source), place->path + mount->prefix_length, below);
-	memcpy(place->path, mount->source, strlen(mount->source));
-	place_truncate(place, strlen(mount->source) + below);
-	place->anchor = MAX(place->anchor, mount->prefix_length) - mount->prefix_length +
-			strlen(mount->source);
-	place->indexed = false;
-	place->diverted = true;
-	screen_distrust_descriptors();
-	return PLACE_STOP;
+	memmove(lookup->path + strlen(mount->source), lookup->path + mount->prefix_length, below);
+	memcpy(lookup->path, mount->source, strlen(mount->source));
+	lookup_truncate(lookup, strlen(mount->source) + below);
+	lookup->anchor = MAX(lookup->anchor, mount->prefix_length) - mount->prefix_length +
+			 strlen(mount->source);
+	lookup->indexed = false;
+	lookup->diverted = true;
+	passthrough_distrust_descriptors();
+	return LOOKUP_STOP;
 }
 
 /* In place, the source has the same path. */
-static int do_without_index(struct place *place, int rc)
+static int do_without_index(struct lookup *lookup, int rc)
 {
-	if (!place->mount->in_place)
-		return divert_to_source(place, rc);
-	return place->flags & WALK_WRITE ? PLACE_GO_ON : mount_forbids_source(place->mount);
+	if (!lookup->mount->in_place)
+		return divert_to_source(lookup, rc);
+	return lookup->flags & WALK_WRITE ? LOOKUP_GO_ON : mount_forbids_source(lookup->mount);
 }
 
-int place_enter(struct place *place, struct mount *mount)
+int lookup_enter(struct lookup *lookup, struct mount *mount)
 {
 	int rc = mount_load(mount);
 
 	if (rc == 0)
-		cover_check(mount);
-	place->mount = mount;
-	place->touched = true;
-	place->detoured |= !mount->in_place;
-	place->frontier = (struct frontier){ CS_ROOT_ID, 0, 0, mount->prefix_length };
-	place->indexed = rc == 0 && !mount_is_marked(mount, CS_ROOT_ID);
+		overmount_check(mount);
+	lookup->mount = mount;
+	lookup->touched = true;
+	lookup->detoured |= !mount->in_place;
+	lookup->frontier = (struct frontier){ CS_ROOT_ID, 0, 0, mount->prefix_length };
+	lookup->indexed = rc == 0 && !mount_is_marked(mount, CS_ROOT_ID);
 	if (rc == 0)
-		place->entry = mount->index.root;
-	return rc < 0 ? do_without_index(place, rc) : PLACE_GO_ON;
+		lookup->entry = mount->index.root;
+	return rc < 0 ? do_without_index(lookup, rc) : LOOKUP_GO_ON;
 }
 
 static bool may_search(const struct mount *mount, const struct cs_entry *dir)
@@ -95,12 +95,12 @@ static bool may_search(const struct mount *mount, const struct cs_entry *dir)
 	return rights_permit(mount, dir, X_OK, true);
 }
 
-bool place_may_search(const struct place *place)
+bool lookup_may_search(const struct lookup *lookup)
 {
-	return may_search(place->mount, &place->entry);
+	return may_search(lookup->mount, &lookup->entry);
 }
 
-bool place_find_plain(const struct version *dir, const char *name, struct cs_entry *out)
+bool lookup_find_plain(const struct version *dir, const char *name, struct cs_entry *out)
 {
 	const struct mount *mount = dir->mount;
 	const char *end = strchrnul(name, '/');
@@ -114,116 +114,117 @@ bool place_find_plain(const struct version *dir, const char *name, struct cs_ent
 }
 
 /* Whether the index alone may say that a directory has no such name. */
-static bool is_closed(const struct place *place, unsigned dir_flags, uint64_t dir_ino)
+static bool is_closed(const struct lookup *lookup, unsigned dir_flags, uint64_t dir_ino)
 {
-	const struct mount *mount = place->mount;
+	const struct mount *mount = lookup->mount;
 
-	if ((dir_flags & CS_ENTRY_PARTIAL) || (place->flags & WALK_WRITE))
+	if ((dir_flags & CS_ENTRY_PARTIAL) || (lookup->flags & WALK_WRITE))
 		return false;
 	return mount->pin ||
-	       (mount->immutable && !mount_is_marked(mount, cs_written_inode_key(dir_ino)));
+	       (mount->immutable && !mount_is_marked(mount, cs_dirty_set_inode_key(dir_ino)));
 }
 
-int place_look_up(struct place *place, size_t length, size_t end)
+int lookup_child(struct lookup *lookup, size_t length, size_t end)
 {
-	const char *name = place->path + end - length;
-	const uint64_t dir = place->entry.id, dir_ino = place->entry.ino;
-	const unsigned dir_flags = place->entry.flags;
-	struct mount *mount = place->mount;
+	const char *name = lookup->path + end - length;
+	const uint64_t dir = lookup->entry.id, dir_ino = lookup->entry.ino;
+	const unsigned dir_flags = lookup->entry.flags;
+	struct mount *mount = lookup->mount;
 	int rc = -EACCES;
 
-	if (place_may_search(place))
-		rc = cs_index_find(&mount->index, dir, name, length, &place->entry);
-	if (rc == 0 && (place->flags & WALK_OPEN) && S_ISREG(place->entry.mode))
-		cs_slots_prefetch(&mount->slots, place->entry.id);
+	if (lookup_may_search(lookup))
+		rc = cs_index_find(&mount->index, dir, name, length, &lookup->entry);
+	if (rc == 0 && (lookup->flags & WALK_OPEN) && S_ISREG(lookup->entry.mode))
+		cs_slots_prefetch(&mount->slots, lookup->entry.id);
 	if (rc == -EBADMSG) {
 		mount_warn(mount, "the index", rc);
 		if (!mount->in_place || mount_forbids_source(mount))
-			return do_without_index(place, rc) ?: -EIO;
+			return do_without_index(lookup, rc) ?: -EIO;
 	}
 	if (!mount->in_place)
 		return rc;
 
-	place->frontier = (struct frontier){ cs_child_id(dir, name, length), dir, dir_ino, end };
-	if (mount_is_marked(mount, place->frontier.name_key)) {
-		place->indexed = false;
+	lookup->frontier = (struct frontier){ cs_child_id(dir, name, length), dir, dir_ino, end };
+	if (mount_is_marked(mount, lookup->frontier.name_key)) {
+		lookup->indexed = false;
 	} else if (rc == -ENOENT) {
-		if (is_closed(place, dir_flags, dir_ino))
+		if (is_closed(lookup, dir_flags, dir_ino))
 			return rc;
-		place->frontier.is_hidden =
+		lookup->frontier.is_hidden =
 			(dir_flags & (CS_ENTRY_BULK | CS_ENTRY_PARTIAL)) == CS_ENTRY_BULK;
-		place->indexed = false;
+		lookup->indexed = false;
 	} else {
-		place->indexed = rc == 0;
+		lookup->indexed = rc == 0;
 	}
-	place->via_link |= place->indexed && (place->entry.flags & CS_ENTRY_FOLLOWED);
-	return PLACE_GO_ON;
+	lookup->via_link |= lookup->indexed && (lookup->entry.flags & CS_ENTRY_FOLLOWED);
+	return LOOKUP_GO_ON;
 }
 
-int place_locate(struct place *place)
+int lookup_locate(struct lookup *lookup)
 {
-	struct mount *mount = view_find_mount(place->view, place->path);
+	struct mount *mount = view_find_mount(lookup->view, lookup->path);
 	size_t end;
 	int rc;
 
-	place->mount = NULL;
-	place->indexed = false;
+	lookup->mount = NULL;
+	lookup->indexed = false;
 	if (!mount)
-		return PLACE_GO_ON;
-	rc = place_enter(place, mount);
+		return LOOKUP_GO_ON;
+	rc = lookup_enter(lookup, mount);
 	for (end = mount->prefix_length;
-	     rc == PLACE_GO_ON && place->indexed && end < place->length;) {
-		size_t length = strcspn(place->path + end + 1, "/");
+	     rc == LOOKUP_GO_ON && lookup->indexed && end < lookup->length;) {
+		size_t length = strcspn(lookup->path + end + 1, "/");
 
 		end += 1 + length;
-		rc = S_ISDIR(place->entry.mode) ? place_look_up(place, length, end) : -ENOENT;
+		rc = S_ISDIR(lookup->entry.mode) ? lookup_child(lookup, length, end) : -ENOENT;
 	}
 	/* The kernel has the path, so in place it is the index that is behind. */
 	if (rc == -ENOENT && mount->in_place) {
-		place->indexed = false;
-		rc = PLACE_GO_ON;
+		lookup->indexed = false;
+		rc = LOOKUP_GO_ON;
 	}
 	return rc;
 }
 
 /* Whether `entry` may have been replaced by a rename that the shim did not see. */
-static bool lies_among_temporary_files(const struct place *place)
+static bool lies_among_temporary_files(const struct lookup *lookup)
 {
-	const struct mount *mount = place->mount;
+	const struct mount *mount = lookup->mount;
 
-	return cs_written_any(&mount->written) && !mount->pin && !S_ISDIR(place->entry.mode) &&
-	       mount_is_marked(mount, cs_written_temporary_key(place->frontier.parent_key));
+	return cs_dirty_set_any(&mount->written) && !mount->pin && !S_ISDIR(lookup->entry.mode) &&
+	       mount_is_marked(mount, cs_dirty_set_temporary_key(lookup->frontier.parent_key));
 }
 
-bool place_needs_check(const struct place *place)
+bool lookup_needs_check(const struct lookup *lookup)
 {
-	if (place->flags & WALK_UNCHECKED)
+	if (lookup->flags & WALK_UNCHECKED)
 		return false;
-	return live_needs_check(place->mount, &place->entry, place->flags & WALK_OPEN) ||
-	       lies_among_temporary_files(place);
+	return live_needs_check(lookup->mount, &lookup->entry, lookup->flags & WALK_OPEN) ||
+	       lies_among_temporary_files(lookup);
 }
 
-bool place_check(struct place *place)
+bool lookup_check(struct lookup *lookup)
 {
-	if (live_check(place->mount, &place->entry, place->path, place->flags & WALK_OPEN))
+	if (live_check(lookup->mount, &lookup->entry, lookup->path, lookup->flags & WALK_OPEN))
 		return true;
 	/* A bulk file is checked only now and then, and its next stat must agree with this. */
-	if (place->entry.flags & CS_ENTRY_BULK)
-		mount_mark_changed(place->mount, place->frontier.name_key);
-	place->indexed = false;
+	if (lookup->entry.flags & CS_ENTRY_BULK)
+		mount_mark_changed(lookup->mount, lookup->frontier.name_key);
+	lookup->indexed = false;
 	return false;
 }
 
-bool place_find_ancestor(struct place *place)
+bool lookup_find_ancestor(struct lookup *lookup)
 {
-	for (struct mount *mount = place->view->mounts; mount; mount = mount->next) {
-		if (!mount->immutable || !mount_lies_below(mount, place->path, place->length) ||
-		    !cs_ancestors_find(&mount->dataset.definition, place->length, &place->entry) ||
+	for (struct mount *mount = lookup->view->mounts; mount; mount = mount->next) {
+		if (!mount->immutable || !mount_lies_below(mount, lookup->path, lookup->length) ||
+		    !cs_ancestors_find(&mount->dataset.definition, lookup->length,
+				       &lookup->entry) ||
 		    mount_load(mount) < 0)
 			continue;
-		cover_check(mount);
-		place->entry.dev = identity_device(mount, &place->entry);
-		place->touched = true;
+		overmount_check(mount);
+		lookup->entry.dev = identity_device(mount, &lookup->entry);
+		lookup->touched = true;
 		if (!mount_is_marked(mount, CS_ROOT_ID))
 			return true;
 	}

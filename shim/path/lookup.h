@@ -33,12 +33,12 @@ enum walk_flag {
 #define WALK_RULES                                                                                 \
 	(WALK_NO_XDEV | WALK_NO_MAGICLINKS | WALK_NO_SYMLINKS | WALK_BENEATH | WALK_IN_ROOT)
 
-enum place_kind {
-	PLACE_REAL,	/* the kernel's business */
-	PLACE_ENTRY,	/* `entry` describes it */
-	PLACE_ABSENT,	/* its directory is in a dataset, which has no such name */
-	PLACE_ANCESTOR, /* a directory above a mapped prefix, which may or may not exist */
-	PLACE_MAGIC,	/* a link in /proc to something of ours; `path` is its text */
+enum lookup_kind {
+	LOOKUP_REAL,	 /* the kernel's business */
+	LOOKUP_ENTRY,	 /* `entry` describes it */
+	LOOKUP_ABSENT,	 /* its directory is in a dataset, which has no such name */
+	LOOKUP_ANCESTOR, /* a directory above a mapped prefix, which may or may not exist */
+	LOOKUP_MAGIC,	 /* a link in /proc to something of ours; `path` is its text */
 };
 
 /* In place, the first component of a path for which the index does not speak, or else the last. */
@@ -50,9 +50,9 @@ struct frontier {
 			   mark */
 };
 
-struct place {
-	enum place_kind kind;
-	struct view_hold *view_hold;
+struct lookup {
+	enum lookup_kind kind;
+	struct view_ref *view_ref;
 	struct view *view;
 	struct mount *mount; /* the dataset that it lies in, or NULL */
 	struct cs_entry entry;
@@ -77,53 +77,53 @@ struct place {
 
 	/* Canonical up to `length`, which is 0 for the root. For the kernel, the rest follows. */
 	size_t length;
-	char path[POOL_TEXT_SIZE];
-	char spliced[POOL_TEXT_SIZE]; /* holds `rest` once a link has been followed */
+	char path[SLAB_TEXT_SIZE];
+	char spliced[SLAB_TEXT_SIZE]; /* holds `rest` once a link has been followed */
 };
 
 /* Each move returns one of these, or an error. */
-enum place_move {
-	PLACE_GO_ON,
-	PLACE_STOP, /* the kernel takes the rest */
-	PLACE_DONE,
+enum lookup_move {
+	LOOKUP_GO_ON,
+	LOOKUP_STOP, /* the kernel takes the rest */
+	LOOKUP_DONE,
 };
 
 /* A place at the root, in the current view. NULL if there is no memory. */
-struct place *place_create(const char *path, unsigned flags);
+struct lookup *lookup_create(const char *path, unsigned flags);
 /* Accepts NULL. */
-void place_release(struct place *place);
+void lookup_release(struct lookup *lookup);
 
-static inline void place_truncate(struct place *place, size_t length)
+static inline void lookup_truncate(struct lookup *lookup, size_t length)
 {
-	place->length = length;
-	place->path[length] = '\0';
+	lookup->length = length;
+	lookup->path[length] = '\0';
 }
 
-size_t place_parent_length(const struct place *place);
+size_t lookup_parent_length(const struct lookup *lookup);
 
 /* `path` is the dataset's prefix. */
-int place_enter(struct place *place, struct mount *mount);
+int lookup_enter(struct lookup *lookup, struct mount *mount);
 /*
  * Moves `entry` to its child, the name of `length` bytes that ends at `end` in the path. In place,
  * `indexed` goes off wherever only the source can tell.
  */
-int place_look_up(struct place *place, size_t length, size_t end);
+int lookup_child(struct lookup *lookup, size_t length, size_t end);
 /* Finds the dataset and the entry for `path`, which has no link to follow. */
-int place_locate(struct place *place);
+int lookup_locate(struct lookup *lookup);
 
 /* Whether `entry` is one that a call with the place's flags checks at the source. */
-bool place_needs_check(const struct place *place);
+bool lookup_needs_check(const struct lookup *lookup);
 /* Checks it. If it has changed, the index no longer speaks for it. */
-bool place_check(struct place *place);
+bool lookup_check(struct lookup *lookup);
 /* Describes a directory above an immutable dataset from the cache, if that can be done. */
-bool place_find_ancestor(struct place *place);
+bool lookup_find_ancestor(struct lookup *lookup);
 /* Whether names may be looked up in `entry`. */
-bool place_may_search(const struct place *place);
+bool lookup_may_search(const struct lookup *lookup);
 
 /*
  * The short way to a name in an open directory, as a walk of a tree takes it. False if it is not
  * there, or anything is unusual: a link, a live name, a write, a newer fill.
  */
-bool place_find_plain(const struct version *dir, const char *name, struct cs_entry *out);
+bool lookup_find_plain(const struct version *dir, const char *name, struct cs_entry *out);
 
 #endif

@@ -18,9 +18,9 @@ static void take_hold(struct route *route, const struct mount *mount)
 	if (route->hold || mount->state == 0 || !mount->written.writable)
 		return;
 	/* Without it, a listing that overlaps the write may miss it; the next one will not. */
-	guard_enter();
-	route->hold = hold_take(cs_written_lock(&mount->written));
-	guard_leave();
+	critical_enter();
+	route->hold = cache_lock_adopt(cs_dirty_set_lock(&mount->written));
+	critical_leave();
 }
 
 /* Returns whether the mark is new. */
@@ -39,11 +39,11 @@ static bool mark(struct mount *mount, uint64_t key)
 static void settle_marks(const struct mount *mount, bool hides_index)
 {
 	if (hides_index && mount->written.writable) {
-		guard_enter();
-		cs_written_sync(&mount->written);
-		guard_leave();
+		critical_enter();
+		cs_dirty_set_sync(&mount->written);
+		critical_leave();
 	}
-	follow_all();
+	refresh_all();
 }
 
 /* Other names of a hard-linked file, and those who have it open, know it by its inode. */
@@ -51,13 +51,13 @@ static bool mark_inode(struct mount *mount, uint64_t ino, unsigned flags)
 {
 	if (flags & ROUTE_REMOVE)
 		mount_mark(mount, mount_unlinked_key(ino));
-	return mark(mount, cs_written_inode_key(ino));
+	return mark(mount, cs_dirty_set_inode_key(ino));
 }
 
 /* A write through a descriptor must reach the source, never our copy. */
 static int check_descriptor(int fd)
 {
-	struct file *file = follow_get(fd);
+	struct file *file = refresh_get(fd);
 	bool stranded = file_is_served(file);
 
 	file_put(file);
@@ -70,7 +70,7 @@ static int stat_target(const struct route *route, struct stat *st)
 	bool by_name = *route->given_path || file_is_served(file);
 
 	file_put(file);
-	return by_name ? sys_stat(AT_FDCWD, route->place->path, st, AT_SYMLINK_NOFOLLOW)
+	return by_name ? sys_stat(AT_FDCWD, route->lookup->path, st, AT_SYMLINK_NOFOLLOW)
 		       : sys_fstat(route->given_dirfd, st);
 }
 
@@ -91,26 +91,26 @@ static bool may_make_temporary_file(unsigned flags)
 
 static void mark_name(const struct route *route, const struct stat *found)
 {
-	const struct place *place = route->place;
-	const struct frontier *frontier = &place->frontier;
-	const bool is_named = frontier->length == place->length;
+	const struct lookup *lookup = route->lookup;
+	const struct frontier *frontier = &lookup->frontier;
+	const bool is_named = frontier->length == lookup->length;
 	const bool has_parent = is_named && frontier->name_key != CS_ROOT_ID;
 	const unsigned flags = route->flags;
-	struct mount *mount = place->mount;
-	bool hides_index = place->indexed;
+	struct mount *mount = lookup->mount;
+	bool hides_index = lookup->indexed;
 
-	if (place->indexed)
-		mark_inode(mount, place->entry.ino, flags);
+	if (lookup->indexed)
+		mark_inode(mount, lookup->entry.ino, flags);
 	if (found)
 		hides_index |= mark_inode(mount, found->st_ino, flags) && found->st_nlink > 1;
 	hides_index |= mark(mount, frontier->name_key) && found && is_named;
 	if (is_named && may_replace_directory(flags, found))
-		mark(mount, cs_written_replaced_key(frontier->name_key));
+		mark(mount, cs_dirty_set_replaced_key(frontier->name_key));
 	if (has_parent &&
-	    ((flags & ROUTE_REMOVE) || ((flags & ROUTE_CREATE) && !(found && place->indexed))))
-		hides_index |= mark(mount, cs_written_inode_key(frontier->parent_ino));
+	    ((flags & ROUTE_REMOVE) || ((flags & ROUTE_CREATE) && !(found && lookup->indexed))))
+		hides_index |= mark(mount, cs_dirty_set_inode_key(frontier->parent_ino));
 	if (has_parent && may_make_temporary_file(flags))
-		hides_index |= mark(mount, cs_written_temporary_key(frontier->parent_key));
+		hides_index |= mark(mount, cs_dirty_set_temporary_key(frontier->parent_key));
 	settle_marks(mount, hides_index);
 }
 
@@ -119,7 +119,7 @@ static bool is_unmounted(const struct mount *mount)
 {
 	struct stat st;
 
-	if (mount->state < 0 || cover_has(&mount->covers, CS_ROOT_ID) ||
+	if (mount->state < 0 || overmount_has(&mount->overmounts, CS_ROOT_ID) ||
 	    sys_stat(AT_FDCWD, mount->prefix, &st, 0) < 0 ||
 	    st.st_dev == identity_device(mount, &mount->index.root) || mount_has_source(mount))
 		return false;
@@ -129,24 +129,24 @@ static bool is_unmounted(const struct mount *mount)
 
 int marks_set_in_place(struct route *route)
 {
-	const struct place *place = route->place;
+	const struct lookup *lookup = route->lookup;
 	const unsigned flags = route->flags;
 	struct stat st;
 	bool exists;
 	int rc;
 
 	/* The kernel is about to fail on the way there. */
-	if (!place->complete)
+	if (!lookup->complete)
 		return 0;
 	exists = stat_target(route, &st) == 0;
 	/* makedirs(exist_ok=True) is no reason to stop serving a directory. */
 	if (exists && S_ISDIR(st.st_mode) && (flags & (ROUTE_EXCLUSIVE | ROUTE_CONTENT)))
 		return 0;
 
-	if (!exists && is_unmounted(place->mount))
+	if (!exists && is_unmounted(lookup->mount))
 		return -EROFS;
 	rc = exists ? stale_check(route, &st) : 0;
-	take_hold(route, place->mount);
+	take_hold(route, lookup->mount);
 	mark_name(route, exists ? &st : NULL);
 	if (rc < 0)
 		return rc;
@@ -156,10 +156,10 @@ int marks_set_in_place(struct route *route)
 /* Moving a directory moves the datasets below it. */
 static void mark_datasets_below(struct route *route)
 {
-	const struct place *place = route->place;
+	const struct lookup *lookup = route->lookup;
 
-	for (struct mount *mount = place->view->mounts; mount; mount = mount->next) {
-		if (!mount->in_place || !mount_lies_below(mount, place->path, place->length))
+	for (struct mount *mount = lookup->view->mounts; mount; mount = mount->next) {
+		if (!mount->in_place || !mount_lies_below(mount, lookup->path, lookup->length))
 			continue;
 		mount_load(mount);
 		take_hold(route, mount);
@@ -176,7 +176,7 @@ static bool may_be_indexed(struct mount *mount, const struct stat *st)
 
 	if (!mount->in_place || !(is_hard_link || follows_links) || mount_load(mount) < 0)
 		return false;
-	cover_check(mount);
+	overmount_check(mount);
 	if (is_hard_link && identity_device(mount, &mount->index.root) == st->st_dev)
 		return true;
 	/* A job's own new files would fill the table, and are too young to have been listed. */
@@ -186,17 +186,17 @@ static bool may_be_indexed(struct mount *mount, const struct stat *st)
 /* The first `length` bytes of the path may be in a dataset too, by a hard or a followed link. */
 static void mark_other_names(struct route *route, size_t length)
 {
-	struct place *place = route->place;
-	const char kept = place->path[length];
+	struct lookup *lookup = route->lookup;
+	const char kept = lookup->path[length];
 	struct stat st;
 	int rc;
 
-	place->path[length] = '\0';
-	rc = sys_stat(AT_FDCWD, place->path, &st, AT_SYMLINK_NOFOLLOW);
-	place->path[length] = kept;
+	lookup->path[length] = '\0';
+	rc = sys_stat(AT_FDCWD, lookup->path, &st, AT_SYMLINK_NOFOLLOW);
+	lookup->path[length] = kept;
 	if (rc < 0 || !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode)))
 		return;
-	for (struct mount *mount = place->view->mounts; mount; mount = mount->next) {
+	for (struct mount *mount = lookup->view->mounts; mount; mount = mount->next) {
 		if (!may_be_indexed(mount, &st))
 			continue;
 		take_hold(route, mount);
@@ -215,14 +215,14 @@ static bool any_follows_links(const struct view *view)
 
 static void mark_links(struct route *route)
 {
-	const struct place *place = route->place;
+	const struct lookup *lookup = route->lookup;
 	const bool changes_name =
-		(route->flags & (ROUTE_CREATE | ROUTE_REMOVE)) && any_follows_links(place->view);
+		(route->flags & (ROUTE_CREATE | ROUTE_REMOVE)) && any_follows_links(lookup->view);
 
 	if (changes_name || (route->flags & ROUTE_CHANGE))
-		mark_other_names(route, place->length);
+		mark_other_names(route, lookup->length);
 	if (changes_name)
-		mark_other_names(route, place_parent_length(place));
+		mark_other_names(route, lookup_parent_length(lookup));
 }
 
 static long take_hold_from(struct route *route, struct route *other)
@@ -241,15 +241,15 @@ static int mark_alias(struct route *route)
 	char *path;
 	long rc = 0;
 
-	if ((route->flags & ROUTE_NO_ALIAS) || strcmp(route->place->path, "/dev/null") == 0)
+	if ((route->flags & ROUTE_NO_ALIAS) || strcmp(route->lookup->path, "/dev/null") == 0)
 		return 0;
-	path = pool_get_text();
-	if (path && alias_resolve(route->place->view, route->place->path, path)) {
+	path = slab_get_text();
+	if (path && alias_resolve(route->lookup->view, route->lookup->path, path)) {
 		struct route same = route_to(route->call, AT_FDCWD, path, flags);
 
 		rc = ROUTE(same, 0, take_hold_from(route, &same));
 	}
-	pool_put_text(path);
+	slab_put_text(path);
 	return rc == -ESTALE ? -ESTALE : 0;
 }
 
@@ -257,7 +257,7 @@ int marks_set_outside(struct route *route)
 {
 	if (!(view_poll() & VIEW_HAS_IN_PLACE))
 		return 0;
-	if ((route->flags & ROUTE_REMOVE) && route->place->length > 0)
+	if ((route->flags & ROUTE_REMOVE) && route->lookup->length > 0)
 		mark_datasets_below(route);
 	mark_links(route);
 	return mark_alias(route);
@@ -276,10 +276,10 @@ void marks_set_for_descriptor(int fd)
 
 uint64_t marks_hash_name(int fd)
 {
-	char *path = pool_get_text();
+	char *path = slab_get_text();
 	const uint64_t hash =
-		path && proxy_kernel_path(fd, path) ? cs_hash(path, strlen(path), 0) : 0;
+		path && tagged_fd_kernel_path(fd, path) ? cs_hash(path, strlen(path), 0) : 0;
 
-	pool_put_text(path);
+	slab_put_text(path);
 	return hash;
 }

@@ -31,13 +31,13 @@ static uint64_t key_of(const char *path, size_t length, bool follow)
 	return cs_hash(path, length, view_epoch() << 32 ^ forgettings << 1 ^ follow);
 }
 
-bool screen_passes(int dirfd, const char *path, bool follow)
+bool passthrough_passes(int dirfd, const char *path, bool follow)
 {
 	long length;
 	uint64_t key;
 
 	if (*path != '/' && dirfd != AT_FDCWD)
-		return !table_peek(dirfd) && !distrusts_descriptors && dir_length(path) == 0;
+		return !fd_table_peek(dirfd) && !distrusts_descriptors && dir_length(path) == 0;
 	length = dir_length(path);
 	if (length < 0)
 		return false;
@@ -45,29 +45,29 @@ bool screen_passes(int dirfd, const char *path, bool follow)
 	return atomic_load_explicit(&verdicts[key % VERDICTS], memory_order_relaxed) == key;
 }
 
-void screen_learn(int dirfd, const char *path, bool follow)
+void passthrough_learn(int dirfd, const char *path, bool follow)
 {
 	long length = dir_length(path);
 	uint64_t key;
 
-	if (length < 0 || (*path != '/' && dirfd != AT_FDCWD) || guard_in_vfork_child())
+	if (length < 0 || (*path != '/' && dirfd != AT_FDCWD) || critical_in_vfork_child())
 		return;
 	key = key_of(path, length, follow);
 	atomic_store_explicit(&verdicts[key % VERDICTS], key, memory_order_relaxed);
 }
 
-void screen_forget(void)
+void passthrough_forget(void)
 {
 	forgettings++;
 }
 
-void screen_distrust_descriptors(void)
+void passthrough_distrust_descriptors(void)
 {
 	distrusts_descriptors = true;
 }
 
 /* The directory is really there, and has no such name, not even as a link. */
-bool screen_confirms_absence(int dirfd, const char *path)
+bool passthrough_confirms_absence(int dirfd, const char *path)
 {
 	long length = dir_length(path);
 	struct stat st;
@@ -77,11 +77,11 @@ bool screen_confirms_absence(int dirfd, const char *path)
 	if (length < 0 || length >= PATH_MAX ||
 	    sys_stat(dirfd, path, &st, AT_SYMLINK_NOFOLLOW) != -ENOENT)
 		return false;
-	dir = pool_get_text();
+	dir = slab_get_text();
 	if (!dir)
 		return false;
 	stpcpy(mempcpy(dir, path, length), ".");
-	confirmed = sys_stat(dirfd, dir, &st, 0) == 0 && !standin_has_mode(st.st_mode);
-	pool_put_text(dir);
+	confirmed = sys_stat(dirfd, dir, &st, 0) == 0 && !stub_dir_has_mode(st.st_mode);
+	slab_put_text(dir);
 	return confirmed;
 }

@@ -11,15 +11,15 @@
 #include "shim/base/shim.h"
 
 /* Whether the kernel may be asked first. Takes no lock, allocates nothing, makes no system call. */
-bool screen_passes(int dirfd, const char *path, bool follow);
+bool passthrough_passes(int dirfd, const char *path, bool follow);
 /* Remembers that `path` had nothing to do with any dataset. */
-void screen_learn(int dirfd, const char *path, bool follow);
+void passthrough_learn(int dirfd, const char *path, bool follow);
 /* Call when the working directory changes, or a link or directory may have. */
-void screen_forget(void);
+void passthrough_forget(void);
 /* Call before a directory's descriptor may be a proxy on a source. */
-void screen_distrust_descriptors(void);
+void passthrough_distrust_descriptors(void);
 
 /* Whether the kernel's ENOENT for a path that passed is sure to be right. Cheaper than a walk. */
-bool screen_confirms_absence(int dirfd, const char *path);
+bool passthrough_confirms_absence(int dirfd, const char *path);
 
 #endif

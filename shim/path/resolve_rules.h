@@ -10,10 +10,10 @@
 #include "shim/path/lookup.h"
 
 /* The walk has just stepped down to the place's path. */
-int rules_check_descent(struct place *place);
+int resolve_rules_check_descent(struct lookup *lookup);
 /* It is about to step up from there. */
-int rules_check_ascent(struct place *place);
+int resolve_rules_check_ascent(struct lookup *lookup);
 /* It is about to follow a symbolic link. */
-int rules_check_link(const struct place *place, bool is_absolute);
+int resolve_rules_check_link(const struct lookup *lookup, bool is_absolute);
 
 #endif

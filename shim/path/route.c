@@ -24,16 +24,16 @@ unsigned route_flags_from_at(int at_flags)
 
 static void release_place(struct route *route)
 {
-	if (route->place)
-		place_release(route->place);
-	route->place = route->served = NULL;
+	if (route->lookup)
+		lookup_release(route->lookup);
+	route->lookup = route->served = NULL;
 }
 
 static bool end(struct route *route)
 {
 	release_place(route);
 	if (route->hold)
-		hold_release(route->hold);
+		cache_lock_release(route->hold);
 	return false;
 }
 
@@ -46,15 +46,15 @@ static bool fail(struct route *route, int rc)
 
 static bool ask_kernel(struct route *route)
 {
-	const struct place *place = route->place;
+	const struct lookup *lookup = route->lookup;
 	const bool is_named = *route->given_path || (route->flags & WALK_OPEN);
-	const bool detoured = place && place->detoured && is_named;
+	const bool detoured = lookup && lookup->detoured && is_named;
 
 	route->served = NULL;
 	route->dirfd = detoured ? AT_FDCWD : route->given_dirfd;
-	route->path = detoured ? place->path : route->given_path;
+	route->path = detoured ? lookup->path : route->given_path;
 	/* The call may block and be cancelled, so hold nothing that is not needed. */
-	if (place && !place->touched && !detoured && place->kind != PLACE_ANCESTOR)
+	if (lookup && !lookup->touched && !detoured && lookup->kind != LOOKUP_ANCESTOR)
 		release_place(route);
 	return true;
 }
@@ -62,18 +62,19 @@ static bool ask_kernel(struct route *route)
 static bool pass(struct route *route)
 {
 	log_debug("%s '%s': %s", route->call, route->given_path,
-		  route->place && route->place->mount ? "passed to the source" : "passed through");
+		  route->lookup && route->lookup->mount ? "passed to the source"
+							: "passed through");
 	return ask_kernel(route);
 }
 
 static bool serve(struct route *route)
 {
-	struct place *place = route->place;
+	struct lookup *lookup = route->lookup;
 
-	if (place->kind == PLACE_ANCESTOR)
-		place->entry = identity_of_ancestor(place->path, place->length);
-	log_debug("%s '%s': served as '%s'", route->call, route->given_path, place->path);
-	route->served = place;
+	if (lookup->kind == LOOKUP_ANCESTOR)
+		lookup->entry = identity_of_ancestor(lookup->path, lookup->length);
+	log_debug("%s '%s': served as '%s'", route->call, route->given_path, lookup->path);
+	route->served = lookup;
 	return true;
 }
 
@@ -85,10 +86,10 @@ static int walk(struct route *route)
 		int rc;
 
 		release_place(route);
-		rc = walk_path(&route->place, route->given_dirfd, route->given_path, flags);
+		rc = walk_path(&route->lookup, route->given_dirfd, route->given_path, flags);
 		/* A fill drops marks once it has published, so they count only with its index. */
-		if (rc == SHIM_PASS || !route->place || !route->place->touched ||
-		    !view_is_outdated(route->place->view) || ++route->retries > RETRIES_MAX)
+		if (rc == SHIM_PASS || !route->lookup || !route->lookup->touched ||
+		    !view_is_outdated(route->lookup->view) || ++route->retries > RETRIES_MAX)
 			return rc;
 	}
 }
@@ -97,7 +98,7 @@ static bool decide_write(struct route *route)
 {
 	int rc;
 
-	spare_close_all(); /* marking may take the last free number */
+	fd_cache_close_all(); /* marking may take the last free number */
 	rc = write_prepare(route);
 	if (rc == SHIM_PASS)
 		return serve(route);
@@ -108,28 +109,29 @@ static bool decide_write(struct route *route)
 static bool decide(struct route *route, bool asked)
 {
 	int rc = walk(route);
-	const struct place *place = route->place;
+	const struct lookup *lookup = route->lookup;
 
 	route->stage = ROUTE_WALKED;
 	if (rc == SHIM_PASS) {
 		release_place(route);
 		return asked ? end(route) : pass(route);
 	}
-	if (rc < 0 || !place)
+	if (rc < 0 || !lookup)
 		return fail(route, rc);
 	if (route->flags & ROUTE_WRITES)
 		return decide_write(route);
-	if (place->kind == PLACE_ABSENT)
+	if (lookup->kind == LOOKUP_ABSENT)
 		return fail(route, -ENOENT);
-	if (place->kind == PLACE_ANCESTOR && !asked && !(route->flags & WALK_OPEN))
+	if (lookup->kind == LOOKUP_ANCESTOR && !asked && !(route->flags & WALK_OPEN))
 		return pass(route);
-	if (place->kind != PLACE_REAL)
+	if (lookup->kind != LOOKUP_REAL)
 		return serve(route);
 
-	if (place->complete && !place->touched && !place->detoured &&
+	if (lookup->complete && !lookup->touched && !lookup->detoured &&
 	    !(route->flags & ROUTE_UNSCREENED))
-		screen_learn(route->given_dirfd, route->given_path, route->flags & WALK_FOLLOW);
-	return asked && !place->detoured ? end(route) : pass(route);
+		passthrough_learn(route->given_dirfd, route->given_path,
+				  route->flags & WALK_FOLLOW);
+	return asked && !lookup->detoured ? end(route) : pass(route);
 }
 
 static bool begin(struct route *route)
@@ -143,7 +145,7 @@ static bool begin(struct route *route)
 	if (!view_poll() || !path)
 		return true;
 	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_UNSCREENED) ||
-	    !screen_passes(route->given_dirfd, path, flags & WALK_FOLLOW))
+	    !passthrough_passes(route->given_dirfd, path, flags & WALK_FOLLOW))
 		return decide(route, false);
 	log_debug("%s '%s': passed through", route->call, path);
 	return true;
@@ -159,7 +161,7 @@ static bool reconsider_screened(struct route *route)
 		return end(route);
 	if (route->result == -ENOENT &&
 	    (!(kinds & VIEW_HAS_MAPPED) ||
-	     (had_datasets && screen_confirms_absence(route->given_dirfd, route->given_path))))
+	     (had_datasets && passthrough_confirms_absence(route->given_dirfd, route->given_path))))
 		return end(route);
 	route->flags |= WALK_THOROUGH;
 	return decide(route, true);
@@ -167,18 +169,18 @@ static bool reconsider_screened(struct route *route)
 
 static bool reconsider_walked(struct route *route)
 {
-	const struct place *place = route->place;
+	const struct lookup *lookup = route->lookup;
 
-	if (!place || route->served || (route->flags & ROUTE_WRITES))
+	if (!lookup || route->served || (route->flags & ROUTE_WRITES))
 		return end(route);
-	if (place->kind == PLACE_ANCESTOR)
+	if (lookup->kind == LOOKUP_ANCESTOR)
 		return serve(route);
-	if (place->mount && place->mount->state < 0 && !mount_has_source(place->mount))
+	if (lookup->mount && lookup->mount->state < 0 && !mount_has_source(lookup->mount))
 		return fail(route, -EIO);
 	/* A link that is newer than the index may lead to a mapped dataset. */
-	if (place->mount && !(route->flags & WALK_THOROUGH) && (view_poll() & VIEW_HAS_MAPPED)) {
+	if (lookup->mount && !(route->flags & WALK_THOROUGH) && (view_poll() & VIEW_HAS_MAPPED)) {
 		route->flags |= WALK_THOROUGH;
-		return decide(route, !place->detoured);
+		return decide(route, !lookup->detoured);
 	}
 	return end(route);
 }
@@ -197,7 +199,7 @@ static bool advance(struct route *route)
 	}
 	/* The program's need of a descriptor comes before ours. */
 	if (route->result == -EMFILE && route->retries++ == 0 && view_poll() &&
-	    !guard_in_vfork_child() && packs_drop_idle())
+	    !critical_in_vfork_child() && packs_drop_idle())
 		return true;
 	if (route->stage == ROUTE_SCREENED && (route->result == -ENOENT || route->result == -ELOOP))
 		return reconsider_screened(route);
@@ -209,7 +211,7 @@ bool route_advance(struct route *route)
 	const bool goes_on = advance(route);
 
 	if (goes_on && !route->served && (route->flags & WALK_OPEN))
-		spare_close_all();
+		fd_cache_close_all();
 	return goes_on;
 }
 
@@ -217,7 +219,7 @@ long route_move_hold(struct route *route, long fd)
 {
 	struct file *file;
 
-	if (fd < 0 || guard_in_vfork_child() || !table_provide((int)fd, false))
+	if (fd < 0 || critical_in_vfork_child() || !fd_table_provide((int)fd, false))
 		return fd;
 	file = file_create(FILE_WRITER, NULL, 0);
 	if (!file)
@@ -230,11 +232,11 @@ long route_move_hold(struct route *route, long fd)
 
 const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path, unsigned flags)
 {
-	struct place *place = NULL;
+	struct lookup *lookup = NULL;
 
-	if (path && view_poll() && walk_path(&place, dirfd, path, flags | WALK_THOROUGH) == 0 &&
-	    place->detoured && strlen(place->path) < PATH_MAX)
-		path = memcpy(buffer, place->path, strlen(place->path) + 1);
-	place_release(place);
+	if (path && view_poll() && walk_path(&lookup, dirfd, path, flags | WALK_THOROUGH) == 0 &&
+	    lookup->detoured && strlen(lookup->path) < PATH_MAX)
+		path = memcpy(buffer, lookup->path, strlen(lookup->path) + 1);
+	lookup_release(lookup);
 	return path;
 }

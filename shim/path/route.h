@@ -38,7 +38,8 @@ enum route_flag {
 
 struct route {
 	/* For the body of the loop. */
-	struct place *served; /* PLACE_ENTRY, PLACE_ANCESTOR or PLACE_MAGIC; NULL for the kernel */
+	struct lookup
+		*served; /* LOOKUP_ENTRY, LOOKUP_ANCESTOR or LOOKUP_MAGIC; NULL for the kernel */
 	int dirfd;
 	const char *path;
 	long result;
@@ -53,8 +54,8 @@ struct route {
 		ROUTE_SCREENED,
 		ROUTE_WALKED
 	} stage;
-	struct place *place;
-	struct hold *hold; /* see cs_written_lock() */
+	struct lookup *lookup;
+	struct cache_lock *hold; /* see cs_dirty_set_lock() */
 };
 
 /* `call` is for the log. */
@@ -91,7 +92,7 @@ static inline bool route_next(struct route *route)
  */
 static inline bool route_is_diverted(const struct route *route)
 {
-	return route->place && route->place->diverted;
+	return route->lookup && route->lookup->diverted;
 }
 
 /* WALK_FOLLOW and WALK_EMPTY. */

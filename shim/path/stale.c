@@ -15,23 +15,23 @@ static uint32_t stamp_of(uint64_t size, struct timespec mtime)
 	return (size * 0x9e3779b1 + mtime.tv_sec) * 0x85ebca6b + mtime.tv_nsec;
 }
 
-static _Atomic uint64_t *read_of(const struct place *place)
+static _Atomic uint64_t *read_of(const struct lookup *lookup)
 {
-	return &reads[place->frontier.name_key % READS];
+	return &reads[lookup->frontier.name_key % READS];
 }
 
-void stale_note_read(const struct place *place)
+void stale_note_read(const struct lookup *lookup)
 {
-	const uint64_t name = place->frontier.name_key >> 32 << 32;
+	const uint64_t name = lookup->frontier.name_key >> 32 << 32;
 
-	atomic_store_explicit(read_of(place),
-			      name | stamp_of(place->entry.size, place->entry.mtime),
+	atomic_store_explicit(read_of(lookup),
+			      name | stamp_of(lookup->entry.size, lookup->entry.mtime),
 			      memory_order_relaxed);
 }
 
-static bool was_read(const struct place *place)
+static bool was_read(const struct lookup *lookup)
 {
-	return *read_of(place) >> 32 == place->frontier.name_key >> 32;
+	return *read_of(lookup) >> 32 == lookup->frontier.name_key >> 32;
 }
 
 /*
@@ -50,29 +50,29 @@ static uint64_t update_key(const struct stat *found, enum update_mark mark)
 
 static bool has_noted_update(const struct mount *mount, const struct stat *found)
 {
-	return cs_written_has_exactly(&mount->written, update_key(found, UPDATE_NOTED)) &&
-	       !cs_written_has_exactly(&mount->written, update_key(found, UPDATE_TOLD));
+	return cs_dirty_set_has_exactly(&mount->written, update_key(found, UPDATE_NOTED)) &&
+	       !cs_dirty_set_has_exactly(&mount->written, update_key(found, UPDATE_TOLD));
 }
 
 /* Whether the name is served unchecked, and the source has other bytes than the job may know. */
-static bool hides_update(const struct place *place)
+static bool hides_update(const struct lookup *lookup)
 {
 	struct cs_entry now;
 	struct stat st;
 
-	if (place->kind != PLACE_ENTRY || !S_ISREG(place->entry.mode) ||
-	    live_needs_check(place->mount, &place->entry, true) ||
-	    !((place->entry.flags & CS_ENTRY_BULK) || was_read(place)))
+	if (lookup->kind != LOOKUP_ENTRY || !S_ISREG(lookup->entry.mode) ||
+	    live_needs_check(lookup->mount, &lookup->entry, true) ||
+	    !((lookup->entry.flags & CS_ENTRY_BULK) || was_read(lookup)))
 		return false;
 	/* An empty file, such as a lock, has nothing to lose. */
-	if (live_stat(AT_FDCWD, place->path, &st, 0) < 0 || st.st_size == 0)
+	if (live_stat(AT_FDCWD, lookup->path, &st, 0) < 0 || st.st_size == 0)
 		return false;
 	/* A fill may have taken the update in since this process read the file. */
-	if (was_read(place) && (uint32_t)*read_of(place) != stamp_of(st.st_size, st.st_mtim))
+	if (was_read(lookup) && (uint32_t)*read_of(lookup) != stamp_of(st.st_size, st.st_mtim))
 		return true;
 	now = cs_entry_from_stat(&st);
-	now.ctime = place->entry.ctime;
-	return !cs_entry_same_version(&place->entry, &now);
+	now.ctime = lookup->entry.ctime;
+	return !cs_entry_same_version(&lookup->entry, &now);
 }
 
 /*
@@ -83,47 +83,47 @@ static bool may_rest_on_old_bytes(const struct route *route)
 {
 	if (route->flags & ROUTE_DISCARD)
 		return true;
-	return (route->flags & (ROUTE_OVERWRITE | ROUTE_REMOVE)) && was_read(route->place);
+	return (route->flags & (ROUTE_OVERWRITE | ROUTE_REMOVE)) && was_read(route->lookup);
 }
 
 /* Whether the removal of a whole tree has come to a file that an earlier listing did not show. */
 static bool removes_hidden_file(const struct route *route)
 {
-	const struct place *place = route->place;
+	const struct lookup *lookup = route->lookup;
 	const unsigned unlinks = ROUTE_REMOVE | ROUTE_CONTENT;
 
 	return (route->flags & unlinks) == unlinks && route->given_dirfd != AT_FDCWD &&
-	       place->frontier.is_hidden && place->frontier.length == place->length;
+	       lookup->frontier.is_hidden && lookup->frontier.length == lookup->length;
 }
 
-static int refuse(const struct place *place, const struct stat *found)
+static int refuse(const struct lookup *lookup, const struct stat *found)
 {
-	mount_mark(place->mount, update_key(found, UPDATE_TOLD));
+	mount_mark(lookup->mount, update_key(found, UPDATE_TOLD));
 	log_warn(
 		"refusing once to replace or remove '%s': another writer has changed it since the "
 		"last fill, and this job may have been served the old version (it now gets the new "
 		"one, so start again from the step that reads or copies it)",
-		place->path);
+		lookup->path);
 	return -ESTALE;
 }
 
 static int judge(const struct route *route, const struct stat *found)
 {
-	const struct place *place = route->place;
+	const struct lookup *lookup = route->lookup;
 
 	if (!S_ISREG(found->st_mode))
 		return 0;
 	if ((route->flags & (ROUTE_DISCARD | ROUTE_OVERWRITE)) &&
-	    has_noted_update(place->mount, found))
-		return refuse(place, found);
+	    has_noted_update(lookup->mount, found))
+		return refuse(lookup, found);
 	if (found->st_size > 0 && removes_hidden_file(route))
-		return refuse(place, found);
-	if (!hides_update(place))
+		return refuse(lookup, found);
+	if (!hides_update(lookup))
 		return 0;
 	if (may_rest_on_old_bytes(route))
-		return refuse(place, found);
+		return refuse(lookup, found);
 	if (!(route->flags & ROUTE_CONTENT))
-		mount_mark(place->mount, update_key(found, UPDATE_NOTED));
+		mount_mark(lookup->mount, update_key(found, UPDATE_NOTED));
 	return 0;
 }
 
@@ -132,7 +132,7 @@ int stale_check(const struct route *route, const struct stat *found)
 	const int rc = judge(route, found);
 
 	/* From here on, a difference may be this process's own write. */
-	if (was_read(route->place))
-		*read_of(route->place) = 0;
+	if (was_read(route->lookup))
+		*read_of(route->lookup) = 0;
 	return rc;
 }

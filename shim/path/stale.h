@@ -9,7 +9,7 @@
 #include "shim/path/route.h"
 
 /* Notes that this process has opened a file of a dataset in place. */
-void stale_note_read(const struct place *place);
+void stale_note_read(const struct lookup *lookup);
 
 /*
  * For a write in place to what was `found` at the source, before it is marked: -ESTALE, with a

@@ -8,6 +8,6 @@
 #include "shim/path/lookup.h"
 
 /* The caller releases *out, whatever the result. Errors are the kernel's, or SHIM_PASS. */
-int walk_path(struct place **out, int dirfd, const char *path, unsigned flags);
+int walk_path(struct lookup **out, int dirfd, const char *path, unsigned flags);
 
 #endif

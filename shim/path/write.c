@@ -4,32 +4,32 @@
 #include "shim/path/passthrough.h"
 
 /* "." and ".." cannot be removed anywhere: not by unlink, rmdir or rename. */
-static int refuse_dots(const struct place *place, unsigned flags)
+static int refuse_dots(const struct lookup *lookup, unsigned flags)
 {
 	if (flags & ROUTE_CONTENT)
 		return -EISDIR;
 	if (flags & ROUTE_DIRECTORY)
-		return place->rest[1] == '.' ? -ENOTEMPTY : -EINVAL;
+		return lookup->rest[1] == '.' ? -ENOTEMPTY : -EINVAL;
 	return -EBUSY;
 }
 
 /* The errors come in the kernel's order. */
-static int refuse(const struct place *place, unsigned flags)
+static int refuse(const struct lookup *lookup, unsigned flags)
 {
-	const mode_t mode = place->entry.mode;
+	const mode_t mode = lookup->entry.mode;
 	const bool opens_to_create = (flags & WALK_OPEN) && (flags & ROUTE_CREATE);
 
-	if (opens_to_create && place->wants_dir && !place->ends_in_dots)
+	if (opens_to_create && lookup->wants_dir && !lookup->ends_in_dots)
 		return -EISDIR;
 	if (flags & ROUTE_REMOVE)
-		return place->ends_in_dots ? refuse_dots(place, flags) : -EROFS;
-	if (place->kind == PLACE_ABSENT && place->wants_dir && !(flags & ROUTE_DIRECTORY))
+		return lookup->ends_in_dots ? refuse_dots(lookup, flags) : -EROFS;
+	if (lookup->kind == LOOKUP_ABSENT && lookup->wants_dir && !(flags & ROUTE_DIRECTORY))
 		return -ENOENT;
-	if (place->kind == PLACE_ABSENT)
+	if (lookup->kind == LOOKUP_ABSENT)
 		return flags & ROUTE_CREATE ? -EROFS : -ENOENT;
 	if (flags & ROUTE_EXCLUSIVE)
 		return -EEXIST;
-	if ((place->wants_dir || (flags & ROUTE_DIRECTORY)) && !S_ISDIR(mode))
+	if ((lookup->wants_dir || (flags & ROUTE_DIRECTORY)) && !S_ISDIR(mode))
 		return -ENOTDIR;
 	if ((flags & ROUTE_CONTENT) && !S_ISREG(mode))
 		return S_ISDIR(mode) ? -EISDIR : -ELOOP;
@@ -37,52 +37,52 @@ static int refuse(const struct place *place, unsigned flags)
 	return flags & ROUTE_LINK ? -EXDEV : -EROFS;
 }
 
-static int make_real(struct place *place, size_t length)
+static int make_real(struct lookup *lookup, size_t length)
 {
-	const char kept = place->path[length];
+	const char kept = lookup->path[length];
 	struct stat st;
 	int rc = 0;
 
-	place->path[length] = '\0';
-	if (length > 0 && sys_stat(AT_FDCWD, place->path, &st, 0) == -ENOENT)
-		rc = sys_make_dirs(place->path, 0, 0777);
-	place->path[length] = kept;
+	lookup->path[length] = '\0';
+	if (length > 0 && sys_stat(AT_FDCWD, lookup->path, &st, 0) == -ENOENT)
+		rc = sys_make_dirs(lookup->path, 0, 0777);
+	lookup->path[length] = kept;
 	return rc;
 }
 
 static int prepare_outside(struct route *route)
 {
-	struct place *place = route->place;
-	const size_t parent = place_parent_length(place);
+	struct lookup *lookup = route->lookup;
+	const size_t parent = lookup_parent_length(lookup);
 	int rc;
 
-	if (!place->complete)
+	if (!lookup->complete)
 		return 0;
 	rc = marks_set_outside(route);
 	if (rc < 0)
 		return rc;
-	if (place->kind == PLACE_ANCESTOR) {
-		rc = make_real(place, place->length);
+	if (lookup->kind == LOOKUP_ANCESTOR) {
+		rc = make_real(lookup, lookup->length);
 		return rc < 0 && (route->flags & ROUTE_EXCLUSIVE) ? -EEXIST : rc;
 	}
 	if ((route->flags & ROUTE_CREATE) &&
-	    view_has_below(place->view, place->path, parent, VIEW_HAS_MAPPED))
-		return make_real(place, parent);
+	    view_has_below(lookup->view, lookup->path, parent, VIEW_HAS_MAPPED))
+		return make_real(lookup, parent);
 	return 0;
 }
 
 int write_prepare(struct route *route)
 {
-	struct place *place = route->place;
+	struct lookup *lookup = route->lookup;
 	const unsigned flags = route->flags;
 
 	if (flags & WALK_NAME)
-		screen_forget();
+		passthrough_forget();
 	/* O_RDONLY | O_CREAT */
-	if (place->kind == PLACE_ENTRY && S_ISREG(place->entry.mode) && !place->wants_dir &&
+	if (lookup->kind == LOOKUP_ENTRY && S_ISREG(lookup->entry.mode) && !lookup->wants_dir &&
 	    (flags & (ROUTE_WRITES | ROUTE_EXCLUSIVE)) == ROUTE_CREATE)
 		return SHIM_PASS;
-	if (!place->mount)
+	if (!lookup->mount)
 		return prepare_outside(route);
-	return place->mount->in_place ? marks_set_in_place(route) : refuse(place, flags);
+	return lookup->mount->in_place ? marks_set_in_place(route) : refuse(lookup, flags);
 }

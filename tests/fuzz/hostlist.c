@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* Each goes into a URL, and into a list with commas. */
 	for (size_t i = 0; !fault && i < list.count; i++)
 		assert(list.hosts[i].port > 0 &&
-		       !strpbrk(host_spell(spelled, &list.hosts[i]), ",/@?# \r\n"));
+		       !strpbrk(host_format(spelled, &list.hosts[i]), ",/@?# \r\n"));
 	free(text);
 	return 0;
 }

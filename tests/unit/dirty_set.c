@@ -6,15 +6,15 @@
 #include "tests/unit/support.h"
 
 /* Two views of one table, as a job and a fill have. */
-static struct cs_written job, fill;
+static struct cs_dirty_set job, fill;
 
 static void set_up(void)
 {
 	scratch_create();
-	cr_assert_eq(cs_written_open(&job, scratch, "/data", false), 0);
-	cr_assert_eq(cs_written_open(&fill, scratch, "/data", true), 0);
-	cr_assert(cs_written_has(&job, 1), "a new table cannot know what was written before it");
-	cs_written_expire(&fill, cs_written_begin_listing(&fill));
+	cr_assert_eq(cs_dirty_set_open(&job, scratch, "/data", false), 0);
+	cr_assert_eq(cs_dirty_set_open(&fill, scratch, "/data", true), 0);
+	cr_assert(cs_dirty_set_has(&job, 1), "a new table cannot know what was written before it");
+	cs_dirty_set_expire(&fill, cs_dirty_set_begin_listing(&fill));
 }
 
 TestSuite(written, .init = set_up, .fini = scratch_remove);
@@ -22,7 +22,7 @@ TestSuite(written, .init = set_up, .fini = scratch_remove);
 static void mark(uint64_t first, uint64_t end)
 {
 	for (uint64_t ino = first; ino < end; ino++)
-		cs_written_mark(&job, cs_written_inode_key(ino));
+		cs_dirty_set_mark(&job, cs_dirty_set_inode_key(ino));
 }
 
 static uint64_t count_marked(uint64_t first, uint64_t end)
@@ -30,23 +30,23 @@ static uint64_t count_marked(uint64_t first, uint64_t end)
 	uint64_t count = 0;
 
 	for (uint64_t ino = first; ino < end; ino++)
-		count += cs_written_has(&fill, cs_written_inode_key(ino));
+		count += cs_dirty_set_has(&fill, cs_dirty_set_inode_key(ino));
 	return count;
 }
 
 static void refill(void)
 {
-	cs_written_expire(&fill, cs_written_begin_listing(&fill));
+	cs_dirty_set_expire(&fill, cs_dirty_set_begin_listing(&fill));
 }
 
 Test(written, just_what_is_marked_shows_in_every_view)
 {
-	const uint64_t sequence = cs_written_sequence(&fill);
+	const uint64_t sequence = cs_dirty_set_sequence(&fill);
 
-	cr_assert_not(cs_written_any(&fill));
+	cr_assert_not(cs_dirty_set_any(&fill));
 	mark(0, 20000);
-	cr_assert(cs_written_any(&fill));
-	cr_assert_neq(cs_written_sequence(&fill), sequence);
+	cr_assert(cs_dirty_set_any(&fill));
+	cr_assert_neq(cs_dirty_set_sequence(&fill), sequence);
 	cr_assert_eq(count_marked(0, 20000), 20000);
 	cr_assert_eq(count_marked(20000, 40000), 0);
 }
@@ -56,19 +56,19 @@ Test(written, a_listing_expires_only_the_marks_from_before_it_began)
 	uint32_t ticket;
 
 	mark(0, 200);
-	ticket = cs_written_begin_listing(&fill);
+	ticket = cs_dirty_set_begin_listing(&fill);
 	mark(100, 300);
 	cr_assert_eq(count_marked(0, 300), 300);
-	cs_written_expire(&fill, ticket);
+	cs_dirty_set_expire(&fill, ticket);
 	cr_assert_eq(count_marked(0, 100), 0);
 	cr_assert_eq(count_marked(100, 300), 200);
 	refill();
-	cr_assert_not(cs_written_any(&job));
+	cr_assert_not(cs_dirty_set_any(&job));
 }
 
 Test(written, no_mark_expires_while_a_write_is_under_way)
 {
-	const int lock = cs_written_lock(&job);
+	const int lock = cs_dirty_set_lock(&job);
 
 	cr_assert_geq(lock, 0);
 	mark(0, 1);
@@ -104,11 +104,11 @@ Test(written, processes_that_mark_at_once_lose_nothing)
 
 Test(written, a_damaged_table_is_replaced_only_when_asked)
 {
-	struct cs_written other;
+	struct cs_dirty_set other;
 
 	cr_assert_eq(truncate(job.path, 10), 0);
-	cr_assert_eq(cs_written_open(&other, scratch, "/data", false), -EBADMSG);
-	cr_assert_not(cs_written_any(&other));
-	cr_assert_eq(cs_written_open(&other, scratch, "/data", true), 0);
-	cs_written_close(&other);
+	cr_assert_eq(cs_dirty_set_open(&other, scratch, "/data", false), -EBADMSG);
+	cr_assert_not(cs_dirty_set_any(&other));
+	cr_assert_eq(cs_dirty_set_open(&other, scratch, "/data", true), 0);
+	cs_dirty_set_close(&other);
 }

@@ -50,7 +50,7 @@ static int answer(const struct fetch *fetch)
 /* Holds two fetches when it can, and answers the later first, as a ring may. */
 static void *serve(void *arg)
 {
-	struct feed *feed = arg;
+	struct request_queue *feed = arg;
 
 	for (struct fetch *first; (first = feed->take(feed, true));) {
 		struct fetch *second = feed->take(feed, false);
@@ -62,7 +62,7 @@ static void *serve(void *arg)
 	return NULL;
 }
 
-static void fetch_all(struct source *source, struct feed *feed)
+static void fetch_all(struct source *source, struct request_queue *feed)
 {
 	(void)source;
 	threads_run(8, serve, feed);
@@ -76,21 +76,21 @@ static int run(void)
 	static struct tuner tuner;
 	struct missing missing = { .index = &sample.update.index, .slots = &sample.slots };
 	struct engine_result outcome;
-	struct cs_room room;
+	struct cs_quota room;
 	int rc, closed;
 
-	cs_room_init(&room, &sample.update.dataset, NULL, (struct cs_limits){ 0 }, -1);
-	cs_room_give(&room, CS_UNLIMITED);
+	cs_quota_init(&room, &sample.update.dataset, NULL, (struct cs_limits){ 0 }, -1);
+	cs_quota_unreserve(&room, CS_UNLIMITED);
 	room.pack_size = ROOMY_PACK;
-	cr_assert_eq(store_open(&missing.store, &sample.update.index, &sample.slots, &room,
-				STORE_STEADY),
+	cr_assert_eq(ingest_open(&missing.store, &sample.update.index, &sample.slots, &room,
+				 INGEST_STEADY),
 		     0);
 	tuner_init(&tuner, 16, 0, true);
 	job.source = &source;
 	job.tuner = &tuner;
-	job.orders = missing_orders(&missing);
+	job.orders = missing_transfers(&missing);
 	rc = engine_run(&job, &outcome);
-	closed = store_close(missing.store, &result.files, &result.bytes);
+	closed = ingest_close(missing.store, &result.files, &result.bytes);
 	result.failed = outcome.failed;
 	result.changed = outcome.changed;
 	return rc ?: closed;

@@ -13,17 +13,18 @@ static void create_tallied(void)
 	sample_add_file("a", 10);
 	sample_add_file("b", 20);
 	sample_publish();
-	cr_assert_eq(cs_tally_write(&sample.update.dataset, &sample.update.index, STORED, 0, true),
-		     0);
+	cr_assert_eq(
+		cs_fill_stats_write(&sample.update.dataset, &sample.update.index, STORED, 0, true),
+		0);
 }
 
 TestSuite(tally, .init = create_tallied, .fini = sample_remove);
 
-static struct cs_tally read_tally(void)
+static struct cs_fill_stats read_tally(void)
 {
-	struct cs_tally tally;
+	struct cs_fill_stats tally;
 
-	cr_assert_eq(cs_tally_read(&sample.update.dataset, &sample.update.index, &tally), 0);
+	cr_assert_eq(cs_fill_stats_read(&sample.update.dataset, &sample.update.index, &tally), 0);
 	return tally;
 }
 
@@ -45,33 +46,34 @@ Test(tally, only_a_fill_changes_the_time_of_the_last_fill)
 {
 	const uint64_t filled_at = read_tally().filled_at;
 
-	cr_assert_eq(cs_tally_write(&sample.update.dataset, &sample.update.index, 0, 0, false), 0);
+	cr_assert_eq(cs_fill_stats_write(&sample.update.dataset, &sample.update.index, 0, 0, false),
+		     0);
 	cr_assert(filled_at > 0 && read_tally().filled_at == filled_at);
 }
 
 Test(tally, a_running_count_is_believed_while_it_is_kept_and_once_it_is_closed)
 {
-	struct cs_running_tally running;
+	struct cs_running_stats running;
 
-	cs_running_tally_open(&running, &sample.update.dataset, &sample.update.index);
+	cs_running_stats_open(&running, &sample.update.dataset, &sample.update.index);
 	sample_store((const char *[]){ "a", NULL });
 	cr_assert_eq(read_tally().missing_files, STORED);
-	cs_running_tally_set(&running, 1, 0);
+	cs_running_stats_set(&running, 1, 0);
 	cr_assert_eq(read_tally().missing_files, STORED - 1);
-	cs_running_tally_close(&running, -2, 0);
+	cs_running_stats_close(&running, -2, 0);
 	cr_assert_eq(read_tally().missing_files, STORED + 2);
 	cr_assert_gt(read_tally().filled_at, 0);
 }
 
 Test(tally, a_running_count_whose_writer_died_is_neither_believed_nor_built_on)
 {
-	struct cs_running_tally running;
+	struct cs_running_stats running;
 
-	cs_running_tally_open(&running, &sample.update.dataset, &sample.update.index);
+	cs_running_stats_open(&running, &sample.update.dataset, &sample.update.index);
 	close(running.fd);
 	cr_assert_eq(read_tally().missing_files, 2);
-	cs_running_tally_open(&running, &sample.update.dataset, &sample.update.index);
+	cs_running_stats_open(&running, &sample.update.dataset, &sample.update.index);
 	cr_assert_eq(read_tally().missing_files, 2);
-	cs_running_tally_close(&running, 0, 0);
+	cs_running_stats_close(&running, 0, 0);
 	cr_assert_eq(read_tally().missing_files, 2);
 }

@@ -14,7 +14,7 @@ static const char *expanded(const char *text)
 	const char *fault = hostlist_parse(&list, text, 9);
 
 	for (size_t i = 0; !fault && i < list.count; i++)
-		end += sprintf(end, "%s%s", i > 0 ? " " : "", host_spell(one, &list.hosts[i]));
+		end += sprintf(end, "%s%s", i > 0 ? " " : "", host_format(one, &list.hosts[i]));
 	return fault ?: all;
 }
 

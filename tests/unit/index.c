@@ -175,21 +175,21 @@ Test(index, every_name_has_a_shortcut_that_needs_no_descent)
 Test(index, no_damage_to_the_shortcuts_changes_what_is_found)
 {
 	const size_t start = (const char *)published->shortcuts - published->tree.map;
-	const uint64_t cells = published->homes + CS_SHORTCUT_REACH;
+	const uint64_t cells = published->homes + CS_HASH_INDEX_REACH;
 
 	for (int round = 0; round < 8; round++) {
 		for (uint64_t i = 0; i < cells; i++) {
 			/* Under the right hash: any other item, any place in the file, and beyond
 			 * it. */
 			const uint64_t offsets[] = {
-				cs_shortcut_offset(published->shortcuts[random_below(cells)]),
+				cs_hash_index_offset(published->shortcuts[random_below(cells)]),
 				random_below(published->map_length), random_below(UINT64_C(1) << 41)
 			};
 
-			overwrite(
-				start + i * sizeof(uint64_t),
-				cs_shortcut_make(published->shortcuts[i] >> CS_SHORTCUT_OFFSET_BITS,
-						 offsets[random_below(COUNT_OF(offsets))]));
+			overwrite(start + i * sizeof(uint64_t),
+				  cs_hash_index_make(published->shortcuts[i] >>
+							     CS_HASH_INDEX_OFFSET_BITS,
+						     offsets[random_below(COUNT_OF(offsets))]));
 		}
 		check_every_name();
 	}

@@ -174,7 +174,7 @@ Test(listing, the_later_member_of_a_shard_wins_wherever_its_bytes_are)
 	add_member("a", 7, 1, 4096);
 	add_member("a", 7, 2, 512);
 	add_member("b", 7, 4, 512);
-	add_member("b", 7, 3, 3 | CS_PLACE_IN_SEQUENCE);
+	add_member("b", 7, 3, 3 | CS_LOCATOR_SEQUENTIAL);
 	sample_publish();
 	cr_assert_eq(sample_find("a").place, 512);
 	cr_assert_eq(sample_find("b").place, 512);

@@ -10,11 +10,11 @@
 #include "cachestore/host/read/pack.h"
 #include "tests/unit/support.h"
 
-static struct cs_writer *writer;
+static struct cs_pack_writer *writer;
 
 static void tear_down(void)
 {
-	cs_writer_close(writer);
+	cs_pack_writer_close(writer);
 	sample_remove();
 }
 
@@ -34,7 +34,7 @@ static void start(int count, uint64_t size, uint64_t pack_size)
 	for (int i = 0; i < count; i++)
 		sample_add_file(name_of(i), size);
 	sample_publish();
-	cr_assert_eq(cs_writer_open(&writer, &sample.slots, pack_size), 0);
+	cr_assert_eq(cs_pack_writer_open(&writer, &sample.slots, pack_size), 0);
 }
 
 static int add(const char *path)
@@ -45,7 +45,7 @@ static int add(const char *path)
 
 	sample_content(entry.id, 0, data, entry.size);
 	slot.checksum = cs_checksum(sample.update.dataset.seed, entry.id, 0, data, entry.size);
-	return cs_writer_add(writer, entry.id, slot, data, entry.size);
+	return cs_pack_writer_add(writer, entry.id, slot, data, entry.size);
 }
 
 Test(writer, a_file_reaches_its_slot_only_at_a_commit)
@@ -53,10 +53,10 @@ Test(writer, a_file_reaches_its_slot_only_at_a_commit)
 	start(2, 100, 1 << 20);
 	cr_assert_eq(add("0"), 0);
 	cr_assert_not(sample_is_cached("0"));
-	cr_assert_eq(cs_writer_commit(writer), 0);
+	cr_assert_eq(cs_pack_writer_commit(writer), 0);
 	cr_assert(sample_is_cached("0"));
 	cr_assert_eq(add("1"), 0);
-	cs_writer_close(writer);
+	cs_pack_writer_close(writer);
 	writer = NULL;
 	cr_assert_not(sample_is_cached("1"));
 }
@@ -81,7 +81,7 @@ Test(writer, files_of_every_size_come_back_and_the_bigger_start_on_a_page)
 	start(0, 0, 1 << 30);
 	for (size_t i = 0; i < COUNT_OF(sizes); i++)
 		cr_assert_eq(add(name_of(i)), 0);
-	cr_assert_eq(cs_writer_commit(writer), 0);
+	cr_assert_eq(cs_pack_writer_commit(writer), 0);
 	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
 		cr_assert(sample_is_cached(name_of(i)));
 		if (sizes[i] >= CS_ALIGNED_MIN)
@@ -98,7 +98,7 @@ Test(writer, the_rest_of_a_last_page_is_zeros_even_when_buffers_are_reused)
 
 	sample_add_file("big", 1 << 20);
 	start(1, 65537, 1 << 30);
-	cr_assert(add("big") == 0 && add("0") == 0 && cs_writer_commit(writer) == 0);
+	cr_assert(add("big") == 0 && add("0") == 0 && cs_pack_writer_commit(writer) == 0);
 	slot = sample_slot("0");
 	cr_assert_eq(cs_pack_open(&pack, &sample.update.dataset, slot.pack), 0);
 	cr_assert_eq(cs_read_at(pack.fd, padding, sizeof(padding), slot.offset + 65537), 0);
@@ -113,11 +113,11 @@ Test(writer, a_full_pack_is_followed_by_another)
 	start(100, 1024, 10 << 10);
 	for (int i = 0; i < 100; i++)
 		check(add(name_of(i)) == 0);
-	cr_assert_eq(cs_writer_commit(writer), 0);
+	cr_assert_eq(cs_pack_writer_commit(writer), 0);
 	for (int i = 0; i < 100; i++)
 		check(sample_is_cached(name_of(i)));
 	cr_assert_eq(sample_count(CS_DIR_PACKS), 10);
-	cs_writer_totals(writer, &files, &bytes);
+	cs_pack_writer_totals(writer, &files, &bytes);
 	cr_assert(files == 100 && bytes == 102400);
 }
 
@@ -126,7 +126,7 @@ Test(writer, any_number_of_files_may_come_between_commits)
 	start(70000, 3, 1 << 30);
 	for (int i = 0; i < 70000; i++)
 		check(add(name_of(i)) == 0);
-	cr_assert_eq(cs_writer_commit(writer), 0);
+	cr_assert_eq(cs_pack_writer_commit(writer), 0);
 	for (int i = 0; i < 70000; i++)
 		check(sample_is_cached(name_of(i)));
 }
@@ -140,12 +140,12 @@ Test(writer, after_a_failed_write_a_commit_keeps_just_what_reached_the_disk)
 	limit_file_size(5 << 19);
 	for (int i = 0; i < 1000 && rc == 0; i++)
 		rc = add(name_of(i));
-	committed = cs_writer_commit(writer);
+	committed = cs_pack_writer_commit(writer);
 	limit_file_size(RLIM_INFINITY);
 	cr_assert(rc == -EFBIG && committed == -EFBIG);
 	cr_assert_eq(add("999"), -EFBIG);
 
-	cs_writer_totals(writer, &files, &bytes);
+	cs_pack_writer_totals(writer, &files, &bytes);
 	/* The first write ended at 2 MiB, within a file, since the header comes before them. */
 	cr_assert_eq(bytes, (2 << 20) - 8192);
 	for (uint64_t i = 0; i < 1000; i++)
@@ -160,7 +160,7 @@ Test(writer, of_two_copies_the_first_to_commit_stays)
 	cr_assert_eq(add("0"), 0);
 	sample_store((const char *[]){ "0", NULL });
 	first = sample_slot("0");
-	cr_assert_eq(cs_writer_commit(writer), 0);
+	cr_assert_eq(cs_pack_writer_commit(writer), 0);
 	cr_assert_eq(sample_slot("0").pack, first.pack);
 }
 
@@ -187,5 +187,5 @@ Test(writer, empty_and_large_files_are_refused)
 Test(writer, a_dataset_has_hundreds_of_packs_at_most)
 {
 	for (uint64_t bytes = 1; bytes < UINT64_C(16) << 40; bytes *= 3)
-		cr_assert_lt(bytes / cs_writer_pack_size(bytes), 1000);
+		cr_assert_lt(bytes / cs_pack_writer_pack_size(bytes), 1000);
 }

@@ -16,7 +16,7 @@ static struct sample eight, seven;
 
 static bool join(struct sample *sample, const char *members, const char *self)
 {
-	cs_definition_replace(&sample->definition, CS_KEY_MEMBERS, members);
+	cs_definition_replace(&sample->definition, CS_KEY_NODES, members);
 	cs_definition_replace(&sample->definition, CS_KEY_SELF, self);
 	return cs_pool_read(&sample->pool, &sample->definition);
 }

@@ -38,10 +38,10 @@ static void assert_first_cached(size_t count)
 }
 
 /* As a fill does it, with no segment mapped beforehand. */
-static struct cs_survey reclaim(void)
+static struct cs_inventory reclaim(void)
 {
 	const struct cs_index *index = &sample.update.index;
-	struct cs_survey survey;
+	struct cs_inventory survey;
 
 	cs_slots_close(&sample.slots);
 	cr_assert_eq(cs_slots_open(&sample.slots, &sample.update.dataset, index->next_id, true), 0);
@@ -51,7 +51,7 @@ static struct cs_survey reclaim(void)
 
 Test(reclaim, it_counts_what_is_missing_and_disturbs_nothing_sound)
 {
-	struct cs_survey survey;
+	struct cs_inventory survey;
 
 	sample_add_file("empty", 0);
 	publish_first(FILES);
@@ -118,7 +118,7 @@ Test(reclaim, many_small_packs_become_one)
 
 Test(reclaim, a_pack_that_is_cut_short_loses_only_the_files_past_the_cut)
 {
-	struct cs_survey survey;
+	struct cs_inventory survey;
 
 	store_all();
 	cr_assert_eq(truncate(sample_path(FIRST_PACK), sample_slot("t").offset - 1), 0);
@@ -155,9 +155,9 @@ Test(reclaim, a_stray_file_that_is_named_like_a_pack_costs_nothing)
 	assert_first_cached(FILES);
 }
 
-static struct cs_survey trim(uint64_t bytes)
+static struct cs_inventory trim(uint64_t bytes)
 {
-	struct cs_survey survey;
+	struct cs_inventory survey;
 
 	cr_assert_eq(cs_trim(&sample.update.index, &sample.slots, NULL, bytes, &survey), 0);
 	return survey;
@@ -180,15 +180,15 @@ Test(reclaim, a_trim_drops_whole_packs_from_the_newest_and_then_large_files)
 Test(reclaim, a_trim_of_unlisted_files_copies_the_listed_ones_out_of_their_pack)
 {
 	const struct cs_index *index = &sample.update.index;
-	struct cs_survey survey;
-	struct cs_ids listed;
+	struct cs_inventory survey;
+	struct cs_id_set listed;
 
 	store_all();
-	cr_assert_eq(cs_ids_init(&listed, index->next_id), 0);
-	cs_ids_set(&listed, sample_find("a").id, true);
+	cr_assert_eq(cs_id_set_init(&listed, index->next_id), 0);
+	cs_id_set_assign(&listed, sample_find("a").id, true);
 	cr_assert_eq(cs_trim_unlisted(index, &sample.slots, NULL, &listed, 1, &survey), 0);
 	cr_assert(sample_is_cached("a") && survey.missing_files == FILES - 1);
-	cs_ids_release(&listed);
+	cs_id_set_release(&listed);
 }
 
 static bool is_exposed(const char *name)

@@ -194,9 +194,9 @@ static void store_large(const struct cs_entry *entry, const char *data, uint64_t
 
 void sample_store(const char *const *paths)
 {
-	struct cs_writer *writer;
+	struct cs_pack_writer *writer;
 
-	cr_assert_eq(cs_writer_open(&writer, &sample.slots, ROOMY_PACK), 0);
+	cr_assert_eq(cs_pack_writer_open(&writer, &sample.slots, ROOMY_PACK), 0);
 	for (; *paths; paths++) {
 		const struct cs_entry entry = sample_find(*paths);
 		struct cs_slot slot = { 0 };
@@ -205,11 +205,11 @@ void sample_store(const char *const *paths)
 		if (entry.size >= CS_LARGE_MIN)
 			store_large(&entry, data, slot.checksum);
 		else
-			check(cs_writer_add(writer, entry.id, slot, data, entry.size) == 0);
+			check(cs_pack_writer_add(writer, entry.id, slot, data, entry.size) == 0);
 		free(data);
 	}
-	cr_assert_eq(cs_writer_commit(writer), 0);
-	cs_writer_close(writer);
+	cr_assert_eq(cs_pack_writer_commit(writer), 0);
+	cs_pack_writer_close(writer);
 }
 
 struct cs_slot sample_slot(const char *path)

@@ -9,7 +9,7 @@
 #define STRETCH 100
 
 static uint64_t positions[FILES * EPOCHS_MAX];
-static struct order_list list;
+static struct read_order list;
 static struct tracker tracker;
 
 static void prepare_ahead(void)
@@ -41,7 +41,7 @@ static void start(size_t epochs)
 	}
 	sample_add_file("unlisted", SIZE);
 	sample_publish();
-	list = (struct order_list){ &sample.update.index, positions, FILES * epochs, FILES };
+	list = (struct read_order){ &sample.update.index, positions, FILES * epochs, FILES };
 	for (size_t i = 0; i < list.count; i++) {
 		snprintf(name, sizeof(name), "%zu", i % FILES);
 		check(cs_index_locate(list.index, name, &entry, &positions[i]) == 0, "%s", name);
@@ -60,14 +60,14 @@ static void finish(void)
 
 static uint64_t id_at(size_t place)
 {
-	return order_list_entry(&list, place).id;
+	return read_order_entry(&list, place).id;
 }
 
 static void open_at(size_t place)
 {
 	tracker_note(&tracker, id_at(place));
 	check(tracker.place <= tracker.cursor, "after %zu", place);
-	check(tracker.ahead == (tracker.cursor - tracker.place) * cs_writer_cost(SIZE), "after %zu",
+	check(tracker.ahead == (tracker.cursor - tracker.place) * cs_file_cost(SIZE), "after %zu",
 	      place);
 	prepare_ahead();
 }

@@ -18,50 +18,50 @@ TestSuite(lease, .init = create_cache, .fini = scratch_remove);
 
 static void *wait_for_lease(void *out)
 {
-	*(int *)out = cs_lease_wait(scratch, NAME, PURPOSE);
+	*(int *)out = cs_write_lock_wait(scratch, NAME, PURPOSE);
 	return NULL;
 }
 
 Test(lease, a_dataset_has_one_holder_at_a_time)
 {
-	const int lease = cs_lease_try(scratch, NAME);
+	const int lease = cs_write_lock_try(scratch, NAME);
 
 	cr_assert_geq(lease, 0);
-	cr_assert_eq(cs_lease_try(scratch, NAME), -EWOULDBLOCK);
-	cr_assert_eq(cs_lease_borrow(scratch, NAME), -EWOULDBLOCK);
-	cr_assert_geq(cs_lease_try(scratch, "+other"), 0);
+	cr_assert_eq(cs_write_lock_try(scratch, NAME), -EWOULDBLOCK);
+	cr_assert_eq(cs_write_lock_borrow(scratch, NAME), -EWOULDBLOCK);
+	cr_assert_geq(cs_write_lock_try(scratch, "+other"), 0);
 	close(lease);
-	cr_assert_geq(cs_lease_try(scratch, NAME), 0);
+	cr_assert_geq(cs_write_lock_try(scratch, NAME), 0);
 }
 
 Test(lease, a_borrower_learns_that_someone_waits_and_what_for)
 {
-	const int borrowed = cs_lease_borrow(scratch, NAME);
+	const int borrowed = cs_write_lock_borrow(scratch, NAME);
 	pthread_t waiter;
 	int lease = -1;
 
-	cr_assert(borrowed >= 0 && !cs_lease_is_recalled(borrowed));
+	cr_assert(borrowed >= 0 && !cs_write_lock_is_recalled(borrowed));
 	cr_assert_eq(pthread_create(&waiter, NULL, wait_for_lease, &lease), 0);
-	while (!cs_lease_is_recalled(borrowed))
+	while (!cs_write_lock_is_recalled(borrowed))
 		usleep(1000);
-	cr_assert_not(cs_lease_is_awaited(borrowed, PURPOSE));
-	cr_assert(cs_lease_is_awaited(borrowed, PURPOSE - 1));
-	cr_assert(cs_lease_is_awaited(borrowed, PURPOSE + 1));
+	cr_assert_not(cs_write_lock_is_awaited(borrowed, PURPOSE));
+	cr_assert(cs_write_lock_is_awaited(borrowed, PURPOSE - 1));
+	cr_assert(cs_write_lock_is_awaited(borrowed, PURPOSE + 1));
 	close(borrowed);
 	pthread_join(waiter, NULL);
-	cr_assert(lease >= 0 && !cs_lease_is_recalled(lease));
+	cr_assert(lease >= 0 && !cs_write_lock_is_recalled(lease));
 }
 
 Test(lease, a_claim_may_grow_and_shrink_and_ends_with_its_holder)
 {
 	static const uint64_t claims[] = { 5000, UINT64_C(1) << 50, 300 };
-	const int lease = cs_lease_try(scratch, NAME);
+	const int lease = cs_write_lock_try(scratch, NAME);
 
-	cr_assert_eq(cs_lease_claimed(scratch, NAME), 0);
+	cr_assert_eq(cs_write_lock_claimed(scratch, NAME), 0);
 	for (size_t i = 0; i < COUNT_OF(claims); i++) {
-		cr_assert_eq(cs_lease_claim(lease, claims[i]), 0);
-		cr_assert_eq(cs_lease_claimed(scratch, NAME), claims[i]);
+		cr_assert_eq(cs_write_lock_claim(lease, claims[i]), 0);
+		cr_assert_eq(cs_write_lock_claimed(scratch, NAME), claims[i]);
 	}
 	close(lease);
-	cr_assert_eq(cs_lease_claimed(scratch, NAME), 0);
+	cr_assert_eq(cs_write_lock_claimed(scratch, NAME), 0);
 }

@@ -24,7 +24,7 @@
 /* One connection, which asks one question. */
 struct client {
 	int fd;
-	struct piece *piece; /* that it waits for; NULL until it has asked */
+	struct chunk *chunk; /* that it waits for; NULL until it has asked */
 	TAILQ_ENTRY(client) link;
 };
 
@@ -32,8 +32,8 @@ struct agent {
 	int listener, epoll;
 	struct cs_dataset dataset;
 	struct fetcher fetcher;
-	struct table table;
-	struct keeper *keeper;
+	struct inflight table;
+	struct cache_writer *keeper;
 	TAILQ_HEAD(, client) clients;
 	size_t client_count, most_clients;
 	bool is_full; /* further clients wait in the listener's queue, which is not watched */
@@ -41,19 +41,19 @@ struct agent {
 	double busy_at, beat_at;
 };
 
-static bool is_awaited(const struct agent *agent, const struct piece *piece)
+static bool is_awaited(const struct agent *agent, const struct chunk *chunk)
 {
 	const struct client *client;
 
 	TAILQ_FOREACH(client, &agent->clients, link)
-	if (client->piece == piece)
+	if (client->chunk == chunk)
 		return true;
 	return false;
 }
 
 static void dismiss(struct agent *agent, struct client *client)
 {
-	struct piece *piece = client->piece;
+	struct chunk *chunk = client->chunk;
 
 	/* A child that is fetching credentials may have a copy, which would keep it in the set. */
 	epoll_ctl(agent->epoll, EPOLL_CTL_DEL, client->fd, NULL);
@@ -61,14 +61,14 @@ static void dismiss(struct agent *agent, struct client *client)
 	TAILQ_REMOVE(&agent->clients, client, link);
 	agent->client_count--;
 	/* A small piece is as good as fetched, but all of a large file may take hours. */
-	if (piece && !piece->done && piece->length >= CS_LARGE_MIN && !is_awaited(agent, piece))
-		piece_fail(piece, -EIO, "nobody is waiting for it any more");
-	piece_put(piece);
+	if (chunk && !chunk->done && chunk->length >= CS_LARGE_MIN && !is_awaited(agent, chunk))
+		chunk_fail(chunk, -EIO, "nobody is waiting for it any more");
+	chunk_put(chunk);
 	free(client);
 }
 
 /* A client that cannot be told asks again, or has gone. */
-static void tell(const struct client *client, struct cs_answer *answer, int fd)
+static void tell(const struct client *client, struct cs_miss_response *answer, int fd)
 {
 	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(fd))] = "";
 	struct iovec part = { answer, sizeof(*answer) };
@@ -94,35 +94,35 @@ static int error_for_job(int rc)
 
 static void answer(struct agent *agent, struct client *client)
 {
-	const struct piece *piece = client->piece;
-	const int rc = piece->order.error;
-	struct cs_answer answer = { 0, piece->offset, piece->length, piece->order.seen };
+	const struct chunk *chunk = client->chunk;
+	const int rc = chunk->order.error;
+	struct cs_miss_response answer = { 0, chunk->offset, chunk->length, chunk->order.seen };
 
 	if (rc < 0) {
 		answer.error = error_for_job(rc);
 		snprintf(answer.why, sizeof(answer.why), "cannot fetch it from '%.200s': %s",
-			 agent->fetcher.tree, piece->why);
+			 agent->fetcher.tree, chunk->why);
 	}
 	if (rc < 0 && *agent->fetcher.fault)
 		stpcpy(answer.why, agent->fetcher.fault);
 	if (rc == 0)
 		stpcpy(answer.why, fetcher_complaint(&agent->fetcher));
-	tell(client, &answer, rc < 0 ? -1 : piece->fd);
+	tell(client, &answer, rc < 0 ? -1 : chunk->fd);
 	dismiss(agent, client);
 }
 
 static void hear(struct agent *agent, struct client *client)
 {
-	struct cs_question question;
-	char data[CS_QUESTION_MAX];
+	struct cs_miss_request question;
+	char data[CS_MISS_REQUEST_MAX];
 	const ssize_t length = recv(client->fd, data, sizeof(data), 0);
 
 	if (length < 0 && errno == EAGAIN)
 		return;
-	if (length <= 0 || client->piece || cs_question_decode(&question, data, length) < 0 ||
-	    !(client->piece = table_ask(&agent->table, &question)))
+	if (length <= 0 || client->chunk || cs_miss_request_decode(&question, data, length) < 0 ||
+	    !(client->chunk = inflight_ask(&agent->table, &question)))
 		dismiss(agent, client);
-	else if (client->piece->done)
+	else if (client->chunk->done)
 		answer(agent, client);
 }
 
@@ -192,21 +192,21 @@ static void reassure_queue(struct agent *agent)
 	while (clock_now() < until && (fd = take_connection(agent)) >= 0) {
 		/* A close with the question unread would reset the connection, answer and all. */
 		recv(fd, NULL, 0, 0);
-		tell(&(struct client){ fd }, &(struct cs_answer){ -EBUSY }, -1);
+		tell(&(struct client){ fd }, &(struct cs_miss_response){ -EBUSY }, -1);
 		close(fd);
 	}
 	agent->queue_told_at = clock_now();
 }
 
-static void deliver(struct agent *agent, struct piece *piece)
+static void deliver(struct agent *agent, struct chunk *chunk)
 {
 	for (struct client *client = TAILQ_FIRST(&agent->clients), *next; client; client = next) {
 		next = TAILQ_NEXT(client, link);
-		if (client->piece == piece)
+		if (client->chunk == chunk)
 			answer(agent, client);
 	}
-	if (!piece->order.error && piece->entry.id)
-		keeper_offer(agent->keeper, piece);
+	if (!chunk->order.error && chunk->entry.id)
+		cache_writer_offer(agent->keeper, chunk);
 }
 
 static void beat(struct agent *agent)
@@ -216,9 +216,9 @@ static void beat(struct agent *agent)
 	agent->beat_at = clock_now();
 	TAILQ_FOREACH(client, &agent->clients, link)
 	{
-		if (!client->piece)
+		if (!client->chunk)
 			continue;
-		tell(client, &(struct cs_answer){ -EINPROGRESS }, -1);
+		tell(client, &(struct cs_miss_response){ -EINPROGRESS }, -1);
 		agent->busy_at = agent->beat_at;
 	}
 	if (agent->beat_at >= agent->queue_told_at + QUEUE_SILENCE_SECONDS)
@@ -235,10 +235,10 @@ static void turn(struct agent *agent)
 		if (events[i].data.ptr)
 			hear(agent, events[i].data.ptr);
 	eventfd_read(agent->fetcher.bell, &(eventfd_t){ 0 });
-	for (struct piece *piece; (piece = fetcher_collect(&agent->fetcher)); piece_put(piece))
-		if (table_settle(&agent->table, piece))
-			deliver(agent, piece);
-	table_trim(&agent->table);
+	for (struct chunk *chunk; (chunk = fetcher_collect(&agent->fetcher)); chunk_put(chunk))
+		if (inflight_settle(&agent->table, chunk))
+			deliver(agent, chunk);
+	inflight_trim(&agent->table);
 	admit(agent);
 	fetcher_start_deferred(&agent->fetcher);
 	if (clock_now() >= agent->beat_at + 1)
@@ -257,8 +257,8 @@ static int start(struct agent *agent, const struct agent_settings *settings)
 	    watch(agent, agent->listener, NULL) != 0 ||
 	    watch(agent, agent->fetcher.bell, NULL) != 0)
 		return -EIO;
-	table_init(&agent->table, &agent->fetcher, most.recent);
-	agent->keeper = keeper_open(settings, most.waiting);
+	inflight_init(&agent->table, &agent->fetcher, most.recent);
+	agent->keeper = cache_writer_open(settings, most.waiting);
 	agent->most_clients = most.clients;
 	agent->busy_at = agent->queue_told_at = clock_now();
 	return 0;
@@ -277,7 +277,7 @@ void agent_run(const struct agent_settings *settings, int listener)
 
 	/* Whoever has just connected finds us gone, and starts the next. */
 	close(listener);
-	keeper_close(agent.keeper);
+	cache_writer_close(agent.keeper);
 	/* The fetcher's threads are still running, so no library may be torn down. */
 	_exit(rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }

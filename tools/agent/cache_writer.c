@@ -20,51 +20,51 @@
  */
 #define REST_SECONDS 10.0
 
-struct keeper {
+struct cache_writer {
 	const struct agent_settings *settings;
 	size_t most;
 	pthread_t thread;
-	struct session *session;
+	struct write_txn *session;
 	double kept_at, resting_until;
 	struct cs_watch watch;
 	uint64_t changes; /* the cache's count when the rest began */
 
 	pthread_mutex_t lock; /* guards the rest */
 	pthread_cond_t wake;
-	struct piece_queue waiting;
+	struct chunk_queue waiting;
 	size_t count;
 	uint64_t memory;
 	bool closing;
 };
 
-static uint64_t memory_of(const struct piece *piece)
+static uint64_t memory_of(const struct chunk *chunk)
 {
-	return piece->in_memory ? piece->length : 0;
+	return chunk->in_memory ? chunk->length : 0;
 }
 
-void keeper_offer(struct keeper *keeper, struct piece *piece)
+void cache_writer_offer(struct cache_writer *keeper, struct chunk *chunk)
 {
 	if (!keeper)
 		return;
 	pthread_mutex_lock(&keeper->lock);
 	if (keeper->count < keeper->most && keeper->memory < WAITING_MEMORY) {
-		piece_share(piece);
-		STAILQ_INSERT_TAIL(&keeper->waiting, piece, queue_link);
+		chunk_get(chunk);
+		STAILQ_INSERT_TAIL(&keeper->waiting, chunk, queue_link);
 		keeper->count++;
-		keeper->memory += memory_of(piece);
+		keeper->memory += memory_of(chunk);
 		pthread_cond_signal(&keeper->wake);
 	}
 	pthread_mutex_unlock(&keeper->lock);
 }
 
-static void end_session(struct keeper *keeper)
+static void end_session(struct cache_writer *keeper)
 {
-	session_close(keeper->session);
+	write_txn_close(keeper->session);
 	keeper->session = NULL;
 }
 
 /* False if the piece is to wait, since someone else has the lease. */
-static bool keep(struct keeper *keeper, const struct piece *piece)
+static bool keep(struct cache_writer *keeper, const struct chunk *chunk)
 {
 	int rc = 0;
 
@@ -72,12 +72,12 @@ static bool keep(struct keeper *keeper, const struct piece *piece)
 	    cs_watch_count(&keeper->watch) == keeper->changes)
 		return true;
 	if (!keeper->session) {
-		rc = session_open(&keeper->session, keeper->settings);
+		rc = write_txn_open(&keeper->session, keeper->settings);
 		keeper->kept_at = clock_now();
 	}
 	if (rc == -EWOULDBLOCK)
 		return false;
-	if (rc == 0 && (rc = session_keep(keeper->session, piece)) > 0)
+	if (rc == 0 && (rc = write_txn_keep(keeper->session, chunk)) > 0)
 		keeper->kept_at = clock_now();
 	if (rc < 0) {
 		end_session(keeper);
@@ -88,41 +88,41 @@ static bool keep(struct keeper *keeper, const struct piece *piece)
 	return true;
 }
 
-static void drop_first(struct keeper *keeper)
+static void drop_first(struct cache_writer *keeper)
 {
-	struct piece *piece = STAILQ_FIRST(&keeper->waiting);
+	struct chunk *chunk = STAILQ_FIRST(&keeper->waiting);
 
 	STAILQ_REMOVE_HEAD(&keeper->waiting, queue_link);
 	keeper->count--;
-	keeper->memory -= memory_of(piece);
-	piece_put(piece);
+	keeper->memory -= memory_of(chunk);
+	chunk_put(chunk);
 }
 
-static bool should_end_session(const struct keeper *keeper)
+static bool should_end_session(const struct cache_writer *keeper)
 {
-	const struct session *session = keeper->session;
+	const struct write_txn *session = keeper->session;
 
-	return session_is_recalled(session) ||
-	       clock_now() > keeper->kept_at + (session_has_drafts(session) ? DRAFT_IDLE_SECONDS
-									    : IDLE_SECONDS);
+	return write_txn_is_recalled(session) ||
+	       clock_now() > keeper->kept_at + (write_txn_has_drafts(session) ? DRAFT_IDLE_SECONDS
+									      : IDLE_SECONDS);
 }
 
 static void *run(void *arg)
 {
-	struct keeper *keeper = arg;
+	struct cache_writer *keeper = arg;
 
 	pthread_mutex_lock(&keeper->lock);
 	for (bool moved = true; moved || !keeper->closing;) {
-		const struct piece *piece;
+		const struct chunk *chunk;
 
 		if (!moved && (keeper->session || keeper->count > 0))
 			clock_wait_until(&keeper->wake, &keeper->lock, clock_now() + POLL_SECONDS);
 		else if (!moved)
 			pthread_cond_wait(&keeper->wake, &keeper->lock);
-		piece = STAILQ_FIRST(&keeper->waiting);
+		chunk = STAILQ_FIRST(&keeper->waiting);
 		pthread_mutex_unlock(&keeper->lock);
 
-		moved = piece && keep(keeper, piece);
+		moved = chunk && keep(keeper, chunk);
 		if (keeper->session && should_end_session(keeper))
 			end_session(keeper);
 
@@ -130,20 +130,20 @@ static void *run(void *arg)
 		if (moved)
 			drop_first(keeper);
 		/* One may have come while the lock was free. */
-		moved |= !piece && keeper->count > 0;
+		moved |= !chunk && keeper->count > 0;
 	}
 	pthread_mutex_unlock(&keeper->lock);
 	end_session(keeper);
 	return NULL;
 }
 
-struct keeper *keeper_open(const struct agent_settings *settings, size_t most)
+struct cache_writer *cache_writer_open(const struct agent_settings *settings, size_t most)
 {
-	struct keeper *keeper = malloc(sizeof(*keeper));
+	struct cache_writer *keeper = malloc(sizeof(*keeper));
 
 	if (!keeper)
 		return NULL;
-	*keeper = (struct keeper){
+	*keeper = (struct cache_writer){
 		settings,
 		most,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -156,7 +156,7 @@ struct keeper *keeper_open(const struct agent_settings *settings, size_t most)
 	return NULL;
 }
 
-void keeper_close(struct keeper *keeper)
+void cache_writer_close(struct cache_writer *keeper)
 {
 	if (!keeper)
 		return;

@@ -9,14 +9,14 @@
 #include "tools/agent/agent.h"
 #include "tools/agent/chunk.h"
 
-struct keeper;
+struct cache_writer;
 
 /* `most` pieces may wait. NULL if it cannot be started; the other functions accept that. */
-struct keeper *keeper_open(const struct agent_settings *settings, size_t most);
+struct cache_writer *cache_writer_open(const struct agent_settings *settings, size_t most);
 /* Keeps what is waiting, if it can do that at once. */
-void keeper_close(struct keeper *keeper);
+void cache_writer_close(struct cache_writer *keeper);
 
 /* Takes a reference on a piece that was fetched whole. */
-void keeper_offer(struct keeper *keeper, struct piece *piece);
+void cache_writer_offer(struct cache_writer *keeper, struct chunk *chunk);
 
 #endif

@@ -19,65 +19,65 @@ static char *copy_tag(struct cs_entry *entry, char *text)
 	return text + entry->tag_length;
 }
 
-struct piece *piece_create(const struct cs_question *question, uint64_t offset, uint64_t length)
+struct chunk *chunk_create(const struct cs_miss_request *question, uint64_t offset, uint64_t length)
 {
 	const struct cs_entry *entry = &question->entry;
 	const struct cs_shard *holder = &question->holder;
-	struct piece *piece = malloc(sizeof(*piece) + entry->tag_length + holder->file.tag_length +
+	struct chunk *chunk = malloc(sizeof(*chunk) + entry->tag_length + holder->file.tag_length +
 				     strlen(holder->path) + strlen(question->path) + 2);
 	char *path, *name;
 
-	if (!piece)
+	if (!chunk)
 		return NULL;
-	*piece = (struct piece){ .refs = 1,
+	*chunk = (struct chunk){ .refs = 1,
 				 .entry = *entry,
 				 .holder = *holder,
 				 .offset = offset,
 				 .length = length,
 				 .fd = -1 };
-	path = copy_tag(&piece->holder.file, copy_tag(&piece->entry, piece->text));
+	path = copy_tag(&chunk->holder.file, copy_tag(&chunk->entry, chunk->text));
 	name = stpcpy(path, holder->path) + 1;
 	stpcpy(name, question->path);
-	piece->holder.path = path;
-	piece_reset(piece);
+	chunk->holder.path = path;
+	chunk_reset(chunk);
 	if (*name)
-		piece->order.named = (struct named_file){ name, &piece->entry };
-	return piece;
+		chunk->order.named = (struct named_file){ name, &chunk->entry };
+	return chunk;
 }
 
-void piece_reset(struct piece *piece)
+void chunk_reset(struct chunk *chunk)
 {
-	if (piece->fd >= 0)
-		close(piece->fd);
-	piece->fd = -1;
-	piece->in_memory = piece->from_peer_only = false;
-	piece->order =
-		(struct order){ piece->holder.path, piece->holder.file,
-				piece->entry.place + piece->offset, piece->length, piece->why };
+	if (chunk->fd >= 0)
+		close(chunk->fd);
+	chunk->fd = -1;
+	chunk->in_memory = chunk->from_peer_only = false;
+	chunk->order =
+		(struct transfer){ chunk->holder.path, chunk->holder.file,
+				   chunk->entry.place + chunk->offset, chunk->length, chunk->why };
 }
 
-struct piece *piece_share(struct piece *piece)
+struct chunk *chunk_get(struct chunk *chunk)
 {
-	piece->refs++;
-	return piece;
+	chunk->refs++;
+	return chunk;
 }
 
-void piece_put(struct piece *piece)
+void chunk_put(struct chunk *chunk)
 {
-	if (!piece || --piece->refs > 0)
+	if (!chunk || --chunk->refs > 0)
 		return;
-	if (piece->fd >= 0)
-		close(piece->fd);
-	piece_put(piece->shard);
-	free(piece);
+	if (chunk->fd >= 0)
+		close(chunk->fd);
+	chunk_put(chunk->shard);
+	free(chunk);
 }
 
-int piece_fail(struct piece *piece, int rc, const char *why)
+int chunk_fail(struct chunk *chunk, int rc, const char *why)
 {
 	int none = 0;
 
-	if (rc < 0 && atomic_compare_exchange_strong(&piece->order.error, &none, rc))
-		snprintf(piece->why, sizeof(piece->why), "%s", why ?: cs_strerror(rc));
+	if (rc < 0 && atomic_compare_exchange_strong(&chunk->order.error, &none, rc))
+		snprintf(chunk->why, sizeof(chunk->why), "%s", why ?: cs_strerror(rc));
 	return rc;
 }
 
@@ -86,34 +86,34 @@ static bool lacks_descriptors(int rc)
 	return rc == -EMFILE || rc == -ENFILE;
 }
 
-static int open_in_memory(struct piece *piece)
+static int open_in_memory(struct chunk *chunk)
 {
 	const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
 	int fd;
 
-	if (piece->length > memory / MEMORY_DIVISOR)
-		return piece_fail(
-			piece, -ENOMEM,
+	if (chunk->length > memory / MEMORY_DIVISOR)
+		return chunk_fail(
+			chunk, -ENOMEM,
 			"all of it is needed at once, and neither the disk nor the memory has room for that");
 	fd = memfd_create("larder-fetched", MFD_CLOEXEC);
-	piece->in_memory = fd >= 0;
+	chunk->in_memory = fd >= 0;
 	return fd < 0 ? -errno : fd;
 }
 
-int piece_open(struct piece *piece, const struct cs_dataset *dataset)
+int chunk_open(struct chunk *chunk, const struct cs_dataset *dataset)
 {
-	int fd = piece->length >= CS_LARGE_MIN ? cs_large_begin_nameless(dataset, piece->length)
+	int fd = chunk->length >= CS_LARGE_MIN ? cs_large_begin_nameless(dataset, chunk->length)
 					       : -ENOSPC;
 
 	if (fd < 0 && !lacks_descriptors(fd))
-		fd = open_in_memory(piece);
+		fd = open_in_memory(chunk);
 	if (fd < 0)
-		return lacks_descriptors(fd) ? fd : piece_fail(piece, fd, NULL);
-	piece->fd = fd;
+		return lacks_descriptors(fd) ? fd : chunk_fail(chunk, fd, NULL);
+	chunk->fd = fd;
 	return 0;
 }
 
-int piece_write(struct piece *piece, const char *data, size_t length, uint64_t at)
+int chunk_write(struct chunk *chunk, const char *data, size_t length, uint64_t at)
 {
-	return piece_fail(piece, cs_large_write(piece->fd, data, length, at), NULL);
+	return chunk_fail(chunk, cs_large_write(chunk->fd, data, length, at), NULL);
 }

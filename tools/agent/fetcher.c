@@ -18,54 +18,54 @@
 /* The job sets the pace, so this is only a bound. */
 #define JOBS 256
 
-static void push(struct fetcher *fetcher, struct piece_queue *queue, struct piece *piece)
+static void push(struct fetcher *fetcher, struct chunk_queue *queue, struct chunk *chunk)
 {
 	pthread_mutex_lock(&fetcher->lock);
-	STAILQ_INSERT_TAIL(queue, piece, queue_link);
+	STAILQ_INSERT_TAIL(queue, chunk, queue_link);
 	pthread_mutex_unlock(&fetcher->lock);
 }
 
-static struct piece *pop(struct fetcher *fetcher, struct piece_queue *queue)
+static struct chunk *pop(struct fetcher *fetcher, struct chunk_queue *queue)
 {
-	struct piece *piece;
+	struct chunk *chunk;
 
 	pthread_mutex_lock(&fetcher->lock);
-	piece = STAILQ_FIRST(queue);
-	if (piece)
+	chunk = STAILQ_FIRST(queue);
+	if (chunk)
 		STAILQ_REMOVE_HEAD(queue, queue_link);
 	pthread_mutex_unlock(&fetcher->lock);
-	return piece;
+	return chunk;
 }
 
-static void finish(struct fetcher *fetcher, struct piece *piece)
+static void finish(struct fetcher *fetcher, struct chunk *chunk)
 {
-	if (!piece->order.error && !piece->in_memory && piece->entry.id)
-		cs_large_label(piece->fd, fetcher->dataset, &piece->entry);
-	push(fetcher, &fetcher->ended, piece);
+	if (!chunk->order.error && !chunk->in_memory && chunk->entry.id)
+		cs_large_label(chunk->fd, fetcher->dataset, &chunk->entry);
+	push(fetcher, &fetcher->ended, chunk);
 	eventfd_write(fetcher->bell, 1);
 }
 
-static int next(struct orders *orders, struct order **out)
+static int next(struct transfer_queue *orders, struct transfer **out)
 {
 	struct fetcher *fetcher = (struct fetcher *)orders;
-	struct piece *piece = pop(fetcher, &fetcher->waiting);
+	struct chunk *chunk = pop(fetcher, &fetcher->waiting);
 
-	*out = (struct order *)piece;
-	return piece ? 1 : ORDERS_LATER;
+	*out = (struct transfer *)chunk;
+	return chunk ? 1 : TRANSFERS_LATER;
 }
 
-static int put(struct orders *orders, struct order *order, uint64_t at, const char *data,
+static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
 	       size_t length)
 {
 	(void)orders;
-	piece_write((struct piece *)order, data, length, at);
+	chunk_write((struct chunk *)order, data, length, at);
 	return 0;
 }
 
-static int end(struct orders *orders, struct order *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
 {
-	piece_fail((struct piece *)order, whole ? 0 : -EIO, NULL);
-	finish((struct fetcher *)orders, (struct piece *)order);
+	chunk_fail((struct chunk *)order, whole ? 0 : -EIO, NULL);
+	finish((struct fetcher *)orders, (struct chunk *)order);
 	return 0;
 }
 
@@ -130,31 +130,31 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 
 struct extraction {
 	struct fetcher *fetcher;
-	struct piece *piece;
+	struct chunk *chunk;
 };
 
 static void *extract(void *arg)
 {
 	struct extraction *extraction = arg;
 
-	member_extract(extraction->fetcher, extraction->piece);
-	finish(extraction->fetcher, extraction->piece);
+	member_extract(extraction->fetcher, extraction->chunk);
+	finish(extraction->fetcher, extraction->chunk);
 	free(extraction);
 	return NULL;
 }
 
-static int start_extraction(struct fetcher *fetcher, struct piece *piece)
+static int start_extraction(struct fetcher *fetcher, struct chunk *chunk)
 {
 	struct extraction *extraction = malloc(sizeof(*extraction));
 	int rc = -ENOMEM;
 
 	if (extraction) {
-		*extraction = (struct extraction){ fetcher, piece };
+		*extraction = (struct extraction){ fetcher, chunk };
 		rc = start_thread(extract, extraction);
 	}
 	if (rc < 0)
 		free(extraction);
-	return piece_fail(piece, rc, NULL);
+	return chunk_fail(chunk, rc, NULL);
 }
 
 /* With nothing under way, only the keeper or another program can return a descriptor. */
@@ -164,52 +164,52 @@ static bool may_wait(const struct fetcher *fetcher)
 }
 
 /* False if the piece is to wait for a descriptor. Any other error is the piece's. */
-static bool open_or_fail(struct fetcher *fetcher, struct piece *piece)
+static bool open_or_fail(struct fetcher *fetcher, struct chunk *chunk)
 {
-	int rc = fetcher->engine ? piece->order.error : piece_fail(piece, -EIO, fetcher->fault);
+	int rc = fetcher->engine ? chunk->order.error : chunk_fail(chunk, -EIO, fetcher->fault);
 
 	if (rc == 0)
-		rc = piece_open(piece, fetcher->dataset);
-	if (!piece->order.error && rc < 0 && may_wait(fetcher))
+		rc = chunk_open(chunk, fetcher->dataset);
+	if (!chunk->order.error && rc < 0 && may_wait(fetcher))
 		return false;
-	piece_fail(piece, rc, NULL);
+	chunk_fail(chunk, rc, NULL);
 	return true;
 }
 
-static void dispatch(struct fetcher *fetcher, struct piece *piece)
+static void dispatch(struct fetcher *fetcher, struct chunk *chunk)
 {
-	int rc = piece->order.error;
+	int rc = chunk->order.error;
 
 	fetcher->under_way++;
 	if (rc == 0)
 		fetcher->moved_at = clock_now();
-	if (rc == 0 && (piece->entry.place & CS_PLACE_IN_SEQUENCE) && !piece->from_peer_only) {
-		rc = start_extraction(fetcher, piece);
+	if (rc == 0 && (chunk->entry.place & CS_LOCATOR_SEQUENTIAL) && !chunk->from_peer_only) {
+		rc = start_extraction(fetcher, chunk);
 	} else if (rc == 0) {
-		push(fetcher, &fetcher->waiting, piece);
+		push(fetcher, &fetcher->waiting, chunk);
 		engine_wake(fetcher->engine);
 	}
 	if (rc < 0)
-		finish(fetcher, piece);
+		finish(fetcher, chunk);
 }
 
 void fetcher_start_deferred(struct fetcher *fetcher)
 {
-	struct piece *piece;
+	struct chunk *chunk;
 
 	while (fetcher->under_way < fetcher->most_under_way &&
-	       (piece = STAILQ_FIRST(&fetcher->deferred)) && open_or_fail(fetcher, piece)) {
+	       (chunk = STAILQ_FIRST(&fetcher->deferred)) && open_or_fail(fetcher, chunk)) {
 		STAILQ_REMOVE_HEAD(&fetcher->deferred, queue_link);
-		dispatch(fetcher, piece);
+		dispatch(fetcher, chunk);
 	}
 }
 
-void fetcher_add(struct fetcher *fetcher, struct piece *piece)
+void fetcher_add(struct fetcher *fetcher, struct chunk *chunk)
 {
 	if (STAILQ_EMPTY(&fetcher->deferred))
 		fetcher->moved_at = clock_now();
-	piece_share(piece);
-	STAILQ_INSERT_TAIL(&fetcher->deferred, piece, queue_link);
+	chunk_get(chunk);
+	STAILQ_INSERT_TAIL(&fetcher->deferred, chunk, queue_link);
 	fetcher_start_deferred(fetcher);
 }
 
@@ -226,17 +226,17 @@ const char *fetcher_complaint(const struct fetcher *fetcher)
 		return peers_refuse_token(fetcher->job.peers)
 			       ? "a peer has another " WIRE_TOKEN_VARIABLE
 			       : "";
-	return cs_definition_get(&fetcher->dataset->definition, CS_KEY_MEMBERS, NULL) &&
+	return cs_definition_get(&fetcher->dataset->definition, CS_KEY_NODES, NULL) &&
 			       !wire_token(&why)
 		       ? why
 		       : "";
 }
 
-struct piece *fetcher_collect(struct fetcher *fetcher)
+struct chunk *fetcher_collect(struct fetcher *fetcher)
 {
-	struct piece *piece = pop(fetcher, &fetcher->ended);
+	struct chunk *chunk = pop(fetcher, &fetcher->ended);
 
-	if (piece)
+	if (chunk)
 		fetcher->under_way--;
-	return piece;
+	return chunk;
 }

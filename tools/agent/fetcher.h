@@ -8,7 +8,7 @@
 #include "tools/agent/chunk.h"
 
 struct fetcher {
-	struct orders orders;
+	struct transfer_queue orders;
 	const struct cs_dataset *dataset;
 	const char *archive;	    /* as in struct fill */
 	int bell;		    /* an eventfd, written when a piece has ended */
@@ -20,12 +20,12 @@ struct fetcher {
 	struct engine *engine;
 
 	/* For the agent's main thread. */
-	struct piece_queue deferred; /* for want of descriptors */
+	struct chunk_queue deferred; /* for want of descriptors */
 	size_t under_way, most_under_way;
 	double moved_at; /* when a piece was last started, or none was waiting to be */
 
 	pthread_mutex_t lock; /* guards the rest */
-	struct piece_queue waiting, ended;
+	struct chunk_queue waiting, ended;
 };
 
 /* With a NULL dataset, or a source that cannot be opened, every piece fails. */
@@ -36,7 +36,7 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
  * Takes a reference on it. A member without an offset has its `shard`, fetched, unless that is
  * local.
  */
-void fetcher_add(struct fetcher *fetcher, struct piece *piece);
+void fetcher_add(struct fetcher *fetcher, struct chunk *chunk);
 /* Starts the pieces that have had to wait for descriptors. Call whenever some may have returned. */
 void fetcher_start_deferred(struct fetcher *fetcher);
 /* Whether the source's files can be opened as they are. */
@@ -44,9 +44,9 @@ bool fetcher_is_local(const struct fetcher *fetcher);
 /* A mistake that keeps it from using the pool, or "". */
 const char *fetcher_complaint(const struct fetcher *fetcher);
 /* Hands back a piece that has ended, well or not, with that reference. NULL if there is none. */
-struct piece *fetcher_collect(struct fetcher *fetcher);
+struct chunk *fetcher_collect(struct fetcher *fetcher);
 
 /* In member.c: reads a shard up to such a member. Any error is the piece's. */
-void member_extract(const struct fetcher *fetcher, struct piece *piece);
+void member_extract(const struct fetcher *fetcher, struct chunk *chunk);
 
 #endif

@@ -13,171 +13,171 @@
 /* A reader that takes one block after another gets as many more fetched ahead, up to this. */
 #define AHEAD_MAX 16
 
-void table_init(struct table *table, struct fetcher *fetcher, size_t most)
+void inflight_init(struct inflight *table, struct fetcher *fetcher, size_t most)
 {
-	*table = (struct table){ fetcher, most, TAILQ_HEAD_INITIALIZER(table->pieces) };
+	*table = (struct inflight){ fetcher, most, TAILQ_HEAD_INITIALIZER(table->chunks) };
 }
 
-static bool is_of(const struct piece *piece, const struct cs_entry *entry,
+static bool is_of(const struct chunk *chunk, const struct cs_entry *entry,
 		  const struct cs_shard *holder)
 {
-	return piece->entry.id == entry->id && piece->holder.id == holder->id;
+	return chunk->entry.id == entry->id && chunk->holder.id == holder->id;
 }
 
 /* One that has all of that range, or may yet. */
-static struct piece *find(const struct table *table, const struct cs_entry *entry,
+static struct chunk *find(const struct inflight *table, const struct cs_entry *entry,
 			  const struct cs_shard *holder, uint64_t offset, uint64_t length)
 {
-	struct piece *piece;
+	struct chunk *chunk;
 
-	TAILQ_FOREACH(piece, &table->pieces, link)
-	if (is_of(piece, entry, holder) && !piece->order.error && piece->offset <= offset &&
-	    offset + length <= piece->offset + piece->length)
+	TAILQ_FOREACH(chunk, &table->chunks, link)
+	if (is_of(chunk, entry, holder) && !chunk->order.error && chunk->offset <= offset &&
+	    offset + length <= chunk->offset + chunk->length)
 		break;
-	return piece;
+	return chunk;
 }
 
 /* For a source that was listed without version tags, the blocks of a file must at least agree. */
-static uint64_t version_seen(const struct table *table, const struct piece *fresh)
+static uint64_t version_seen(const struct inflight *table, const struct chunk *fresh)
 {
-	const struct piece *piece;
+	const struct chunk *chunk;
 
-	TAILQ_FOREACH(piece, &table->pieces, link)
-	if (is_of(piece, &fresh->entry, &fresh->holder) && piece->order.seen)
-		return piece->order.seen;
+	TAILQ_FOREACH(chunk, &table->chunks, link)
+	if (is_of(chunk, &fresh->entry, &fresh->holder) && chunk->order.seen)
+		return chunk->order.seen;
 	return 0;
 }
 
-static struct piece *provide(struct table *table, const struct cs_question *question,
+static struct chunk *provide(struct inflight *table, const struct cs_miss_request *question,
 			     uint64_t offset, uint64_t length);
 
-static void start(struct table *table, struct piece *piece)
+static void start(struct inflight *table, struct chunk *chunk)
 {
-	const bool in_sequence = piece->entry.place & CS_PLACE_IN_SEQUENCE;
-	const struct cs_shard *holder = &piece->holder;
+	const bool in_sequence = chunk->entry.place & CS_LOCATOR_SEQUENTIAL;
+	const struct cs_shard *holder = &chunk->holder;
 
-	if (piece->length < piece->entry.size)
-		piece->order.seen = version_seen(table, piece);
-	piece->from_peer_only =
-		in_sequence && peers_own(table->fetcher->job.peers, piece->order.named);
-	if (in_sequence && !piece->from_peer_only && !fetcher_is_local(table->fetcher)) {
-		const struct cs_question whole = { { .size = holder->file.size },
-						   *holder,
-						   .path = "" };
-		struct piece *shard = provide(table, &whole, 0, holder->file.size);
+	if (chunk->length < chunk->entry.size)
+		chunk->order.seen = version_seen(table, chunk);
+	chunk->from_peer_only =
+		in_sequence && peers_own(table->fetcher->job.peers, chunk->order.named);
+	if (in_sequence && !chunk->from_peer_only && !fetcher_is_local(table->fetcher)) {
+		const struct cs_miss_request whole = { { .size = holder->file.size },
+						       *holder,
+						       .path = "" };
+		struct chunk *shard = provide(table, &whole, 0, holder->file.size);
 
-		piece->shard = shard ? piece_share(shard) : NULL;
-		piece_fail(piece, shard ? 0 : -ENOMEM, NULL);
+		chunk->shard = shard ? chunk_get(shard) : NULL;
+		chunk_fail(chunk, shard ? 0 : -ENOMEM, NULL);
 	}
-	if (!piece->shard || piece->shard->done)
-		fetcher_add(table->fetcher, piece);
+	if (!chunk->shard || chunk->shard->done)
+		fetcher_add(table->fetcher, chunk);
 }
 
-static struct piece *provide(struct table *table, const struct cs_question *question,
+static struct chunk *provide(struct inflight *table, const struct cs_miss_request *question,
 			     uint64_t offset, uint64_t length)
 {
-	struct piece *piece = find(table, &question->entry, &question->holder, offset, length);
+	struct chunk *chunk = find(table, &question->entry, &question->holder, offset, length);
 
-	if (piece)
-		TAILQ_REMOVE(&table->pieces, piece, link);
-	else if ((piece = piece_create(question, offset, length)))
-		start(table, piece);
+	if (chunk)
+		TAILQ_REMOVE(&table->chunks, chunk, link);
+	else if ((chunk = chunk_create(question, offset, length)))
+		start(table, chunk);
 	else
 		return NULL;
-	TAILQ_INSERT_HEAD(&table->pieces, piece, link);
-	piece->used_at = clock_now();
-	return piece;
+	TAILQ_INSERT_HEAD(&table->chunks, chunk, link);
+	chunk->used_at = clock_now();
+	return chunk;
 }
 
-static struct piece *provide_block(struct table *table, const struct cs_question *question,
+static struct chunk *provide_block(struct inflight *table, const struct cs_miss_request *question,
 				   uint64_t offset)
 {
-	return provide(table, question, offset, MIN(PIECE_BLOCK, question->entry.size - offset));
+	return provide(table, question, offset, MIN(CHUNK_BLOCK, question->entry.size - offset));
 }
 
-static struct piece *read_block(struct table *table, const struct cs_question *question)
+static struct chunk *read_block(struct inflight *table, const struct cs_miss_request *question)
 {
-	const uint64_t offset = question->offset - question->offset % PIECE_BLOCK;
-	const struct piece *before =
+	const uint64_t offset = question->offset - question->offset % CHUNK_BLOCK;
+	const struct chunk *before =
 		offset ? find(table, &question->entry, &question->holder, offset - 1, 1) : NULL;
-	struct piece *piece = provide_block(table, question, offset);
+	struct chunk *chunk = provide_block(table, question, offset);
 
-	if (!piece || !before || before == piece)
-		return piece;
-	piece->streak = MIN(before->streak + 1, AHEAD_MAX);
-	for (uint64_t i = 1; i <= piece->streak && offset + i * PIECE_BLOCK < question->entry.size;
+	if (!chunk || !before || before == chunk)
+		return chunk;
+	chunk->streak = MIN(before->streak + 1, AHEAD_MAX);
+	for (uint64_t i = 1; i <= chunk->streak && offset + i * CHUNK_BLOCK < question->entry.size;
 	     i++)
-		provide_block(table, question, offset + i * PIECE_BLOCK);
-	return piece;
+		provide_block(table, question, offset + i * CHUNK_BLOCK);
+	return chunk;
 }
 
-struct piece *table_ask(struct table *table, const struct cs_question *question)
+struct chunk *inflight_ask(struct inflight *table, const struct cs_miss_request *question)
 {
 	const struct cs_entry *entry = &question->entry;
-	struct piece *piece;
+	struct chunk *chunk;
 
-	if (question->whole || entry->size < CS_LARGE_MIN || (entry->place & CS_PLACE_IN_SEQUENCE))
-		piece = provide(table, question, 0, entry->size);
+	if (question->whole || entry->size < CS_LARGE_MIN || (entry->place & CS_LOCATOR_SEQUENTIAL))
+		chunk = provide(table, question, 0, entry->size);
 	else
-		piece = read_block(table, question);
-	return piece ? piece_share(piece) : NULL;
+		chunk = read_block(table, question);
+	return chunk ? chunk_get(chunk) : NULL;
 }
 
-static void forget(struct table *table, struct piece *piece)
+static void forget(struct inflight *table, struct chunk *chunk)
 {
-	TAILQ_REMOVE(&table->pieces, piece, link);
-	piece_put(piece);
+	TAILQ_REMOVE(&table->chunks, chunk, link);
+	chunk_put(chunk);
 }
 
-static void start_members(struct table *table, const struct piece *shard)
+static void start_members(struct inflight *table, const struct chunk *shard)
 {
-	struct piece *member;
+	struct chunk *member;
 
-	TAILQ_FOREACH(member, &table->pieces, link)
+	TAILQ_FOREACH(member, &table->chunks, link)
 	{
 		if (member->shard != shard)
 			continue;
-		piece_fail(member, shard->order.error, shard->why);
+		chunk_fail(member, shard->order.error, shard->why);
 		fetcher_add(table->fetcher, member);
 	}
 }
 
-bool table_settle(struct table *table, struct piece *piece)
+bool inflight_settle(struct inflight *table, struct chunk *chunk)
 {
-	if (piece->from_peer_only && piece->order.error) {
-		piece_reset(piece);
-		start(table, piece);
+	if (chunk->from_peer_only && chunk->order.error) {
+		chunk_reset(chunk);
+		start(table, chunk);
 		return false;
 	}
-	piece->done = true;
-	piece->used_at = clock_now();
-	piece_put(piece->shard);
-	piece->shard = NULL;
-	if (piece->entry.id == 0)
-		start_members(table, piece);
+	chunk->done = true;
+	chunk->used_at = clock_now();
+	chunk_put(chunk->shard);
+	chunk->shard = NULL;
+	if (chunk->entry.id == 0)
+		start_members(table, chunk);
 	/* The next to ask tries again. */
-	if (piece->order.error)
-		forget(table, piece);
+	if (chunk->order.error)
+		forget(table, chunk);
 	return true;
 }
 
-void table_trim(struct table *table)
+void inflight_trim(struct inflight *table)
 {
 	const double oldest = clock_now() - RECENT_SECONDS;
 	size_t count = 0, on_disk = 0;
 	uint64_t memory = 0;
 
-	for (struct piece *piece = TAILQ_FIRST(&table->pieces), *next; piece; piece = next) {
+	for (struct chunk *chunk = TAILQ_FIRST(&table->chunks), *next; chunk; chunk = next) {
 		const bool over =
 			++count > table->most ||
-			(piece->in_memory ? memory > RECENT_MEMORY : on_disk >= RECENT_ON_DISK);
+			(chunk->in_memory ? memory > RECENT_MEMORY : on_disk >= RECENT_ON_DISK);
 
-		next = TAILQ_NEXT(piece, link);
-		if (piece->done && (over || piece->used_at < oldest))
-			forget(table, piece);
-		else if (piece->in_memory)
-			memory += piece->length;
+		next = TAILQ_NEXT(chunk, link);
+		if (chunk->done && (over || chunk->used_at < oldest))
+			forget(table, chunk);
+		else if (chunk->in_memory)
+			memory += chunk->length;
 		else
-			on_disk += piece->fd >= 0;
+			on_disk += chunk->fd >= 0;
 	}
 }

@@ -7,22 +7,22 @@
 
 #include "tools/agent/fetcher.h"
 
-struct table {
+struct inflight {
 	struct fetcher *fetcher;
-	size_t most;				/* pieces, each of which takes a descriptor */
-	TAILQ_HEAD(table_pieces, piece) pieces; /* the latest to be used comes first */
+	size_t most;				   /* pieces, each of which takes a descriptor */
+	TAILQ_HEAD(inflight_pieces, chunk) chunks; /* the latest to be used comes first */
 };
 
-void table_init(struct table *table, struct fetcher *fetcher, size_t most);
+void inflight_init(struct inflight *table, struct fetcher *fetcher, size_t most);
 
 /*
  * Returns a reference on the piece that answers it, which may be done. NULL if there is no
  * memory.
  */
-struct piece *table_ask(struct table *table, const struct cs_question *question);
+struct chunk *inflight_ask(struct inflight *table, const struct cs_miss_request *question);
 /* Call for each piece that the fetcher hands back. False if it has been started anew. */
-bool table_settle(struct table *table, struct piece *piece);
+bool inflight_settle(struct inflight *table, struct chunk *chunk);
 /* Forgets what is past the bounds on age, number and size. */
-void table_trim(struct table *table);
+void inflight_trim(struct inflight *table);
 
 #endif

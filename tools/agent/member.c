@@ -16,75 +16,75 @@
 
 struct search {
 	struct extract extract;
-	struct piece *piece;
-	char block[PIECE_BLOCK];
+	struct chunk *chunk;
+	char block[CHUNK_BLOCK];
 };
 
 static int offer(struct extract *extract, uint64_t place)
 {
 	struct search *search = (struct search *)extract;
-	struct piece *piece = search->piece;
+	struct chunk *chunk = search->chunk;
 	int rc = 0;
 
-	if (place != piece->entry.place)
+	if (place != chunk->entry.place)
 		return 0;
-	for (uint64_t at = 0; rc == 0 && at < piece->length; at += PIECE_BLOCK) {
-		const size_t length = MIN(piece->length - at, PIECE_BLOCK);
+	for (uint64_t at = 0; rc == 0 && at < chunk->length; at += CHUNK_BLOCK) {
+		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK);
 
-		rc = extract_read(extract, search->block, length, at + length == piece->length)
-			     ?: piece_write(piece, search->block, length, at);
+		rc = extract_read(extract, search->block, length, at + length == chunk->length)
+			     ?: chunk_write(chunk, search->block, length, at);
 	}
 	return rc ?: FOUND;
 }
 
-static int walk(const struct fetcher *fetcher, struct piece *piece, int fd)
+static int walk(const struct fetcher *fetcher, struct chunk *chunk, int fd)
 {
 	struct search *search = malloc(sizeof(*search));
 	int rc;
 
 	if (!search)
 		return -ENOMEM;
-	search->extract = (struct extract){ &fetcher->dataset->definition, &piece->holder, fd,
+	search->extract = (struct extract){ &fetcher->dataset->definition, &chunk->holder, fd,
 					    fetcher->archive, .offer = offer };
-	search->piece = piece;
+	search->chunk = chunk;
 	rc = extract_has_same_rules(&search->extract) ? extract_walk(&search->extract) : 0;
 	if (rc == 0)
-		piece_fail(piece, SOURCE_CHANGED, "its archive is not as it was listed");
+		chunk_fail(chunk, SOURCE_CHANGED, "its archive is not as it was listed");
 	else if (rc != FOUND && *search->extract.why)
-		piece_fail(piece, -EIO, search->extract.why);
+		chunk_fail(chunk, -EIO, search->extract.why);
 	free(search);
 	return rc == FOUND ? 0 : rc;
 }
 
-static bool is_as_listed(int fd, const struct piece *piece)
+static bool is_as_listed(int fd, const struct chunk *chunk)
 {
 	struct stat st;
 
-	return fstat(fd, &st) == 0 && cs_entry_matches(&piece->holder.file, &st);
+	return fstat(fd, &st) == 0 && cs_entry_matches(&chunk->holder.file, &st);
 }
 
-static int walk_in_place(const struct fetcher *fetcher, struct piece *piece)
+static int walk_in_place(const struct fetcher *fetcher, struct chunk *chunk)
 {
 	char path[2 * PATH_MAX];
 	int fd, rc;
 
-	snprintf(path, sizeof(path), "%s/%s", fetcher->tree, piece->holder.path);
+	snprintf(path, sizeof(path), "%s/%s", fetcher->tree, chunk->holder.path);
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return errno == ENOENT ? SOURCE_CHANGED : -errno;
-	rc = is_as_listed(fd, piece) ? walk(fetcher, piece, fd) : SOURCE_CHANGED;
-	if (rc == 0 && !is_as_listed(fd, piece))
+	rc = is_as_listed(fd, chunk) ? walk(fetcher, chunk, fd) : SOURCE_CHANGED;
+	if (rc == 0 && !is_as_listed(fd, chunk))
 		rc = SOURCE_CHANGED;
 	close(fd);
 	return rc;
 }
 
-void member_extract(const struct fetcher *fetcher, struct piece *piece)
+void member_extract(const struct fetcher *fetcher, struct chunk *chunk)
 {
-	const int rc = piece->shard ? walk(fetcher, piece, piece->shard->fd)
-				    : walk_in_place(fetcher, piece);
+	const int rc = chunk->shard ? walk(fetcher, chunk, chunk->shard->fd)
+				    : walk_in_place(fetcher, chunk);
 
-	piece_fail(piece, rc,
+	chunk_fail(chunk, rc,
 		   rc == SOURCE_CHANGED ? "its archive changed or was deleted after it was listed"
 					: NULL);
 }

@@ -5,18 +5,19 @@
 #include "tools/agent/agent.h"
 #include "tools/agent/chunk.h"
 
-struct session;
+struct write_txn;
 
 /* -EWOULDBLOCK: someone has or wants the lease. -ESTALE: it is another dataset now. */
-int session_open(struct session **out, const struct agent_settings *settings);
+int write_txn_open(struct write_txn **out, const struct agent_settings *settings);
 /* A large file that lacks any block is given up. Accepts NULL. */
-void session_close(struct session *session);
+void write_txn_close(struct write_txn *session);
 
-/* Returns 1 if the piece was taken, and 0 if not. An error, STORE_NO_ROOM too, ends the session. */
-int session_keep(struct session *session, const struct piece *piece);
+/* Returns 1 if the piece was taken, and 0 if not. An error, INGEST_NO_ROOM too, ends the session.
+ */
+int write_txn_keep(struct write_txn *session, const struct chunk *chunk);
 /* Whether a large file still lacks blocks. */
-bool session_has_drafts(const struct session *session);
+bool write_txn_has_drafts(const struct write_txn *session);
 /* Whether it is to be closed, for someone who wants the lease. */
-bool session_is_recalled(const struct session *session);
+bool write_txn_is_recalled(const struct write_txn *session);
 
 #endif

@@ -132,7 +132,7 @@ static uint64_t place_of(const struct level *level)
 	    archive_entry_filetype(level->member) == AE_IFREG &&
 	    archive_entry_sparse_count(level->member) == 0)
 		return level->input.start + offset;
-	return level->walk->number | CS_PLACE_IN_SEQUENCE;
+	return level->walk->number | CS_LOCATOR_SEQUENTIAL;
 }
 
 static struct cs_entry entry_of(const struct level *level, mode_t type)
@@ -147,7 +147,7 @@ static struct cs_entry entry_of(const struct level *level, mode_t type)
 						 archive_entry_mtime_nsec(level->member) };
 	entry.id = level->walk->number;
 	entry.shard = level->walk->extract->shard->id;
-	entry.place = level->walk->number | CS_PLACE_IN_SEQUENCE;
+	entry.place = level->walk->number | CS_LOCATOR_SEQUENTIAL;
 	return entry;
 }
 
@@ -275,7 +275,7 @@ static int walk_within(struct level *outer)
 	level->walk = outer->walk;
 	level->depth = outer->depth + 1;
 	level->dir = outer->path;
-	level->input.parent = place & CS_PLACE_IN_SEQUENCE ? &outer->input : NULL;
+	level->input.parent = place & CS_LOCATOR_SEQUENTIAL ? &outer->input : NULL;
 	level->input.start = place;
 	level->input.size = archive_entry_size(outer->member);
 	rc = walk_archive(level);

@@ -21,16 +21,16 @@ struct visit {
 	struct cs_dataset dataset;
 	const char *shim; /* NULL if none loads */
 	unsigned datasets, most_packs;
-	struct cs_floor floor;	     /* of the last dataset, or the default */
+	struct cs_min_free floor;    /* of the last dataset, or the default */
 	struct cs_definition limits; /* from the job's variables */
 	bool misses_fail;	     /* likewise */
 };
 
 static void check_share(struct visit *visit, const struct cs_index *index, const char *prefix)
 {
-	struct cs_tally tally = { 0 };
+	struct cs_fill_stats tally = { 0 };
 
-	if (cs_tally_read(&visit->dataset, index, &tally) == 0 && tally.missing_files == 0)
+	if (cs_fill_stats_read(&visit->dataset, index, &tally) == 0 && tally.missing_files == 0)
 		doctor_ok(&visit->doctor, "'%s' is all cached: %s", prefix,
 			  text_count(index->totals.files, "file").text);
 	else if (visit->misses_fail)
@@ -64,14 +64,14 @@ static int check_dataset(const char *name, void *arg)
 			   "cannot open '%s': %s", prefix, cs_strerror(rc));
 		return 0;
 	}
-	if (!cs_definition_get(&dataset->definition, CS_KEY_MEMBERS, NULL))
+	if (!cs_definition_get(&dataset->definition, CS_KEY_NODES, NULL))
 		check_share(visit, &index, prefix);
 	doctor_check_pool(&visit->doctor, &dataset->definition);
 	if (visit->shim)
 		doctor_check_serving(&visit->doctor, visit->shim, dataset, &index);
 	doctor_check_source(&visit->doctor, dataset, &index);
 	visit->most_packs = MAX(visit->most_packs, cs_pack_count(dataset));
-	visit->floor = cs_floor_of(&dataset->definition);
+	visit->floor = cs_min_free_of(&dataset->definition);
 	cs_index_close(&index);
 	return 0;
 }
@@ -93,7 +93,7 @@ static void check_drive(struct visit *visit, const char *dir)
 			"the drive '%s' is not there", dir);
 	else
 		doctor_check_drive(&visit->doctor, dir,
-				   has_own_floor ? cs_floor_of(&visit->limits) : visit->floor);
+				   has_own_floor ? cs_min_free_of(&visit->limits) : visit->floor);
 }
 
 static void say_away(const char *dir, void *arg)
@@ -138,7 +138,7 @@ static void check_cache(struct visit *visit, const char *list)
 			visit->cache.dir);
 	for (unsigned drive = 0; drive < visit->cache.drive_count; drive++)
 		check_drive(visit, visit->cache.drives[drive]);
-	cs_roster_each_away(&visit->cache, say_away, doctor);
+	cs_drive_list_each_away(&visit->cache, say_away, doctor);
 }
 
 /* A job's own floor goes before the stored one. */

@@ -11,7 +11,7 @@ static bool evict(const struct cs_cache *cache, const char *name, const char *pr
 
 static int run(const struct options *options)
 {
-	return freed_run(options, evict);
+	return evict_report_run(options, evict);
 }
 
 const struct command command_evict = {

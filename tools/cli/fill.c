@@ -73,12 +73,13 @@ static int run(const struct options *options)
 		return EXIT_FAILURE;
 
 	command_prepare_process();
-	done = (!order ||
-		order_file_open(&request.order, order,
-				cs_definition_get(&request.definition, CS_KEY_PREFIX, NULL))) &&
+	done = (!order || read_order_file_open(
+				  &request.order, order,
+				  cs_definition_get(&request.definition, CS_KEY_PREFIX, NULL))) &&
 	       fill_run(&request, &result);
-	order_file_close(&request.order);
-	if (result.surveyed && !summary_print(options, &request, &result, clock_now() - started))
+	read_order_file_close(&request.order);
+	if (result.surveyed &&
+	    !fill_summary_print(options, &request, &result, clock_now() - started))
 		done = false;
 	if (done && option_is_on(options, OPTION_REQUIRE_COMPLETE))
 		done = is_complete(&result);

@@ -22,7 +22,7 @@ static int64_t excess(const struct options *options, const struct cs_cache *cach
 	if (!options->values[OPTION_MIN_FREE].text)
 		return over;
 	options_add_limit(options, OPTION_MIN_FREE, &given);
-	below = -cs_space_free(cache, cs_floor_of(&given));
+	below = -cs_space_free(cache, cs_min_free_of(&given));
 	return MAX(over, below);
 }
 
@@ -61,8 +61,8 @@ static bool forget_drives(const struct cs_cache *cache)
 {
 	if (!locate_existing(cache))
 		return false;
-	cs_roster_each_away(cache, report_forgotten, NULL);
-	return !report_failed(cs_cache_prepare(cache->dir) ?: cs_roster_forget_absent(cache),
+	cs_drive_list_each_away(cache, report_forgotten, NULL);
+	return !report_failed(cs_cache_prepare(cache->dir) ?: cs_drive_list_forget_absent(cache),
 			      "record the drives of", cache->dir);
 }
 
@@ -70,7 +70,7 @@ static int run(const struct options *options)
 {
 	const char *list = options->values[OPTION_CACHE].text;
 	struct cs_cache cache;
-	struct freed freed;
+	struct evict_report freed;
 
 	command_prepare_process();
 	if (option_is_on(options, OPTION_FORGET_DRIVES) &&
@@ -80,12 +80,12 @@ static int run(const struct options *options)
 		return EXIT_FAILURE;
 	/* A named drive may only be unmounted, and a cache need not have a roster yet. */
 	cache.may_lack_drives = true;
-	freed_init(&freed);
+	evict_report_init(&freed);
 	/* An epilog also runs where no job has made a cache, or its home is not mounted. */
 	if (cs_cache_is_home(cache.dir))
 		freed.failed |= report_failed(collect(options, &cache, &freed.eviction),
 					      "clear up the cache", cache.dir);
-	return freed_print(&freed, options);
+	return evict_report_print(&freed, options);
 }
 
 const struct command command_gc = {

@@ -21,7 +21,7 @@ static bool remove_dataset(const struct cs_cache *cache, const char *name, const
 
 static int run(const struct options *options)
 {
-	return freed_run(options, remove_dataset);
+	return evict_report_run(options, remove_dataset);
 }
 
 const struct command command_rm = {

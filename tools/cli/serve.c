@@ -62,12 +62,12 @@ static int open_listener(struct host *host)
 	int fd = host_resolve(&addresses, host);
 
 	if (fd != 0) {
-		report("cannot listen on '%s': %s", host_spell(text, host), gai_strerror(fd));
+		report("cannot listen on '%s': %s", host_format(text, host), gai_strerror(fd));
 		return -EINVAL;
 	}
 	fd = listen_at(addresses);
 	freeaddrinfo(addresses);
-	if (!report_failed(fd, "listen on", host_spell(text, host)) &&
+	if (!report_failed(fd, "listen on", host_format(text, host)) &&
 	    getsockname(fd, (struct sockaddr *)&bound, &length) == 0)
 		*host = host_from_address((struct sockaddr *)&bound, length);
 	return fd;
@@ -75,11 +75,11 @@ static int open_listener(struct host *host)
 
 static void describe(FILE *stream, const struct cs_cache *cache)
 {
-	struct standings standings = { 0 };
+	struct status_list standings = { 0 };
 
-	if (standings_read(&standings, cache, NULL) == 0)
+	if (status_list_read(&standings, cache, NULL) == 0)
 		metrics_print(stream, &standings, cache);
-	standings_release(&standings);
+	status_list_release(&standings);
 }
 
 static bool read_pem(const char **out, const char *path)
@@ -107,7 +107,7 @@ static void serve(const struct server_settings *settings, struct host host)
 		report("there is no cache at '%s' yet; it will be offered once a fill has made it",
 		       settings->cache->dir);
 	printf("listening on larder%s://%s\n", settings->certificate ? "s" : "",
-	       host_spell(text, &host));
+	       host_format(text, &host));
 	fflush(stdout);
 	/* The buffers of replies are reused while it is busy, and must not outlast a burst. */
 	while (sigtimedwait(&endings, NULL, &(struct timespec){ TRIM_SECONDS }) < 0)

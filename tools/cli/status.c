@@ -12,15 +12,15 @@
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-static bool print_json(const struct standings *standings, const struct cs_cache *cache)
+static bool print_json(const struct status_list *standings, const struct cs_cache *cache)
 {
 	char drives[sizeof(cache->drives)];
 	json_t *list = json_array();
 
 	for (size_t i = 0; i < standings->count; i++)
-		json_array_append_new(list, standing_json(&standings->items[i]));
+		json_array_append_new(list, dataset_status_json(&standings->items[i]));
 	return command_print_json(
-		json_pack("{so so so so}", "cache", text_json(cs_cache_spell(drives, cache)),
+		json_pack("{so so so so}", "cache", text_json(cs_cache_format(drives, cache)),
 			  "disk_bytes", text_json_count(cs_space_of_cache(cache)), "cache_size",
 			  text_json_count(cs_cache_limit(cache->dir)), "datasets", list));
 }
@@ -32,7 +32,7 @@ static void print_text(const char *label, const char *text)
 	putchar('\n');
 }
 
-static void print_figures(const struct standing *standing)
+static void print_figures(const struct dataset_status *standing)
 {
 	const struct cs_counts *counts = &standing->counts;
 	const struct cs_totals *totals = &standing->totals;
@@ -40,14 +40,14 @@ static void print_figures(const struct standing *standing)
 	printf("  listed     %s, %s\n", text_count(totals->files, "file").text,
 	       text_size((double)totals->bytes).text);
 	printf("  cached     %s, %s (%.1f%%)\n",
-	       text_count(standing_cached_files(standing), "file").text,
-	       text_size((double)standing_cached_bytes(standing)).text,
-	       standing_percent(standing_cached_bytes(standing), totals->bytes));
+	       text_count(dataset_status_cached_files(standing), "file").text,
+	       text_size((double)dataset_status_cached_bytes(standing)).text,
+	       dataset_status_percent(dataset_status_cached_bytes(standing), totals->bytes));
 	printf("  opens      %s, %" PRIu64 " miss%s", text_count(counts->hits, "hit").text,
 	       counts->misses, counts->misses == 1 ? "" : "es");
 	if (counts->hits + counts->misses > 0)
 		printf(" (%.1f%% hits)",
-		       standing_percent(counts->hits, counts->hits + counts->misses));
+		       dataset_status_percent(counts->hits, counts->hits + counts->misses));
 	printf("\n  snapshot   %s%s\n", text_digest(totals->digest).text,
 	       standing->pinned ? " (a job has pinned this or an earlier one)" : "");
 	printf("  last fill  %s\n",
@@ -56,7 +56,7 @@ static void print_figures(const struct standing *standing)
 	       standing->in_use ? "now" : text_time(counts->used_at, "%F %T", localtime_r).text);
 }
 
-static void print_dataset(const struct standing *standing)
+static void print_dataset(const struct dataset_status *standing)
 {
 	print_text("", standing->prefix);
 	if (standing->source)
@@ -77,7 +77,7 @@ static void print_dataset(const struct standing *standing)
 		print_text("  shared     with the group ", standing->group);
 }
 
-static void print_all(const struct standings *standings, const struct cs_cache *cache)
+static void print_all(const struct status_list *standings, const struct cs_cache *cache)
 {
 	const int64_t limit = cs_cache_limit(cache->dir);
 
@@ -96,8 +96,8 @@ static void print_all(const struct standings *standings, const struct cs_cache *
 
 static bool show(const struct options *options, const struct cs_cache *cache, const char *name)
 {
-	struct standings standings = { 0 };
-	bool done = !report_failed(standings_read(&standings, cache, name), "read the cache",
+	struct status_list standings = { 0 };
+	bool done = !report_failed(status_list_read(&standings, cache, name), "read the cache",
 				   cache->dir);
 
 	if (done && option_is_on(options, OPTION_JSON))
@@ -106,7 +106,7 @@ static bool show(const struct options *options, const struct cs_cache *cache, co
 		metrics_print(stdout, &standings, cache);
 	else if (done)
 		print_all(&standings, cache);
-	standings_release(&standings);
+	status_list_release(&standings);
 	return done;
 }
 

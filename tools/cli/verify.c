@@ -27,29 +27,29 @@ struct verify {
 /* Of one dataset. */
 struct check {
 	struct verify *verify;
-	struct cs_audit audit;
+	struct cs_fsck audit;
 	struct cs_differences differences;
-	struct findings findings;
+	struct verify_report findings;
 	struct cs_dataset dataset;
-	struct cs_ids lost;
+	struct cs_id_set lost;
 	uint64_t lost_cost;
 };
 
-static void note_record(struct cs_audit *audit, const char *path)
+static void note_record(struct cs_fsck *audit, const char *path)
 {
-	findings_add(&CONTAINER(audit, audit)->findings, FINDING_RECORD, path,
-		     "one of the cache's own files");
+	verify_report_add(&CONTAINER(audit, audit)->findings, FINDING_RECORD, path,
+			  "one of the cache's own files");
 }
 
 static void note_file(const char *path, const char *why, void *findings)
 {
-	findings_add(findings, FINDING_DAMAGED, path, why);
+	verify_report_add(findings, FINDING_DAMAGED, path, why);
 }
 
 static void note_change(struct cs_differences *differences, const char *path, enum cs_change change)
 {
-	findings_add(&CONTAINER(differences, differences)->findings,
-		     FINDING_ADDED + change - CS_CHANGE_ADDED, path, NULL);
+	verify_report_add(&CONTAINER(differences, differences)->findings,
+			  FINDING_ADDED + change - CS_CHANGE_ADDED, path, NULL);
 }
 
 static void check_init(struct check *check, struct verify *verify, const char *prefix)
@@ -76,7 +76,7 @@ static int check_bytes(struct check *check, const struct cs_index *index)
 	int rc;
 
 	progress_start(&progress, "checked", 0, 0, options_progress_interval(options));
-	rc = cs_ids_init(&check->lost, index->next_id);
+	rc = cs_id_set_init(&check->lost, index->next_id);
 	rc = rc ?: cs_slots_open(&slots, &check->dataset, index->next_id, check->audit.mends);
 	rc = rc ?: checksums_check(&checksums);
 	progress_stop(&progress);
@@ -103,7 +103,7 @@ static bool check_cached(struct check *check, const char *name)
 {
 	const char *prefix = check->findings.prefix;
 	struct cs_index index = { 0 };
-	int rc = cs_audit_dataset(&check->audit, &check->dataset, &check->verify->cache, name);
+	int rc = cs_fsck_dataset(&check->audit, &check->dataset, &check->verify->cache, name);
 	int pin;
 
 	if (rc == -EBADMSG) {
@@ -111,7 +111,7 @@ static bool check_cached(struct check *check, const char *name)
 		       prefix);
 		return false;
 	}
-	if (rc == 0 && (rc = cs_audit_records(&check->audit, &check->dataset, &index, &pin)) > 0) {
+	if (rc == 0 && (rc = cs_fsck_records(&check->audit, &check->dataset, &index, &pin)) > 0) {
 		check->findings.by_manifest = has_declared_sizes(&check->dataset, &index);
 		rc = check_bytes(check, &index);
 		close(pin);
@@ -178,7 +178,8 @@ static bool compare(struct check *check)
 
 static bool repair(struct check *check)
 {
-	const bool lists = check->audit.needs_listing || findings_changes(&check->findings) > 0;
+	const bool lists =
+		check->audit.needs_listing || verify_report_changes(&check->findings) > 0;
 	struct fill_request request = { .no_list = !lists,
 					.only = lists ? NULL : &check->lost,
 					.only_cost = check->lost_cost };
@@ -199,30 +200,30 @@ static bool repair(struct check *check)
 	return check->findings.repaired;
 }
 
-static bool has_faults(const struct findings *findings)
+static bool has_faults(const struct verify_report *findings)
 {
-	return findings_damage(findings) + findings_changes(findings) > 0;
+	return verify_report_damage(findings) + verify_report_changes(findings) > 0;
 }
 
 static void verify_dataset(struct verify *verify, const char *name, const char *prefix)
 {
 	struct check check;
-	struct findings *findings = &check.findings;
+	struct verify_report *findings = &check.findings;
 
 	check_init(&check, verify, prefix);
 	findings->failed = !check_dataset(&check, name) ||
 			   (option_is_on(verify->options, OPTION_SOURCE) && !compare(&check)) ||
 			   (check.audit.mends && has_faults(findings) && !repair(&check));
-	cs_ids_release(&check.lost);
+	cs_id_set_release(&check.lost);
 
 	verify->count++;
 	verify->all_well &= !findings->failed && (findings->repaired || !has_faults(findings));
 	if (verify->datasets)
-		json_array_append_new(verify->datasets, findings_json(findings));
+		json_array_append_new(verify->datasets, verify_report_json(findings));
 	else
-		findings_print_summary(findings);
+		verify_report_print_summary(findings);
 	fflush(stdout);
-	if (!check.audit.mends && findings_damage(findings) > 0)
+	if (!check.audit.mends && verify_report_damage(findings) > 0)
 		report("'larder verify --repair' mends '%s'", prefix);
 }
 
@@ -243,17 +244,18 @@ static json_t *verify_cache_file(struct verify *verify, bool *usable)
 	int rc;
 
 	check_init(&check, verify, NULL);
-	rc = cs_audit_cache(&check.audit, verify->cache.dir);
+	rc = cs_fsck_cache(&check.audit, verify->cache.dir);
 	if (rc == -EPROTO)
 		report("cannot read '%s/cache': %s; or it is damaged, and can be deleted",
 		       verify->cache.dir, cs_strerror(rc));
 	else if (!report_failed(rc, "verify", verify->cache.dir) &&
-		 findings_damage(&check.findings) > 0)
+		 verify_report_damage(&check.findings) > 0)
 		report("the cache has lost its --cache-size, if it had one (%sgive it to a fill again)",
 		       check.audit.mends ? "" : "run 'larder verify --repair', and ");
 	*usable = rc == 0;
-	verify->all_well = rc == 0 && (check.audit.mends || findings_damage(&check.findings) == 0);
-	return verify->datasets ? findings_json(&check.findings) : NULL;
+	verify->all_well =
+		rc == 0 && (check.audit.mends || verify_report_damage(&check.findings) == 0);
+	return verify->datasets ? verify_report_json(&check.findings) : NULL;
 }
 
 static int run(const struct options *options)

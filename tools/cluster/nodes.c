@@ -9,12 +9,12 @@
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-struct members_spec members_spec_of(const char *peers)
+struct nodes_spec nodes_spec_of(const char *peers)
 {
 	const bool secure = strncmp(peers, "larders://", strlen("larders://")) == 0;
 	const bool has_scheme = secure || strncmp(peers, "larder://", strlen("larder://")) == 0;
 
-	return (struct members_spec){ secure, has_scheme ? strchr(peers, '/') + 2 : peers };
+	return (struct nodes_spec){ secure, has_scheme ? strchr(peers, '/') + 2 : peers };
 }
 
 /* Returns the only host that passes, or NULL. */
@@ -142,9 +142,9 @@ static bool store(struct cs_definition *definition, const struct hostlist *list,
 	char members[CS_DEFINITION_MAX + HOST_TEXT_MAX], own[HOST_TEXT_MAX], *end = members;
 
 	for (size_t i = 0; i < list->count && end < members + CS_DEFINITION_MAX; i++)
-		end = strchr(host_spell(stpcpy(end, i > 0 ? "," : ""), &list->hosts[i]), '\0');
-	if (cs_definition_add(definition, CS_KEY_MEMBERS, members) == 0 &&
-	    cs_definition_add(definition, CS_KEY_SELF, host_spell(own, self)) == 0)
+		end = strchr(host_format(stpcpy(end, i > 0 ? "," : ""), &list->hosts[i]), '\0');
+	if (cs_definition_add(definition, CS_KEY_NODES, members) == 0 &&
+	    cs_definition_add(definition, CS_KEY_SELF, host_format(own, self)) == 0)
 		return true;
 	report("cannot use so many peers: their names may take %d KiB", CS_DEFINITION_MAX >> 10);
 	return false;
@@ -152,9 +152,9 @@ static bool store(struct cs_definition *definition, const struct hostlist *list,
 
 static bool define(struct cs_definition *definition, const char *last, struct hostlist *list)
 {
-	const char *peers = cs_definition_get(definition, MEMBERS_KEY_PEERS, NULL);
-	const char *node = cs_definition_get(definition, MEMBERS_KEY_NODE, NULL);
-	const char *fault = hostlist_parse(list, members_spec_of(peers).list, WIRE_PORT);
+	const char *peers = cs_definition_get(definition, NODES_KEY_PEERS, NULL);
+	const char *node = cs_definition_get(definition, NODES_KEY_NODE, NULL);
+	const char *fault = hostlist_parse(list, nodes_spec_of(peers).list, WIRE_PORT);
 	const struct host *self;
 
 	if (fault) {
@@ -180,12 +180,12 @@ static bool define(struct cs_definition *definition, const char *last, struct ho
 	return false;
 }
 
-bool members_define(struct cs_definition *definition, const struct cs_definition *known)
+bool nodes_define(struct cs_definition *definition, const struct cs_definition *known)
 {
 	struct hostlist *list;
 	bool done;
 
-	if (!cs_definition_get(definition, MEMBERS_KEY_PEERS, NULL))
+	if (!cs_definition_get(definition, NODES_KEY_PEERS, NULL))
 		return true;
 	list = malloc(sizeof(*list));
 	if (!list)

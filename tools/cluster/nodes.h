@@ -6,21 +6,21 @@
 #include "cachestore/host/read/dataset.h"
 
 /* As the user gave them. */
-#define MEMBERS_KEY_PEERS "peers"
-#define MEMBERS_KEY_NODE "node"
+#define NODES_KEY_PEERS "peers"
+#define NODES_KEY_NODE "node"
 
-struct members_spec {
+struct nodes_spec {
 	bool secure;
 	const char *list;
 };
 
 /* Takes any larder:// or larders:// from the start of --peers. */
-struct members_spec members_spec_of(const char *peers);
+struct nodes_spec nodes_spec_of(const char *peers);
 
 /*
  * If the definition has those keys, adds the members as they are now, and which of them this node
  * is. `known` is what the last fill stored, or empty. Reports what is wrong.
  */
-bool members_define(struct cs_definition *definition, const struct cs_definition *known);
+bool nodes_define(struct cs_definition *definition, const struct cs_definition *known);
 
 #endif

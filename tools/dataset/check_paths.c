@@ -63,7 +63,7 @@ static bool is_free(const struct cs_cache *cache, const char *prefix)
 	return false;
 }
 
-bool layout_is_sound(const struct cs_cache *cache, const char *source, const char *prefix)
+bool check_paths(const struct cs_cache *cache, const char *source, const char *prefix)
 {
 	const struct place from = { "source", source }, to = { "prefix", prefix };
 	const char *move_cache = "move the cache with --cache or LARDER_CACHE";
@@ -99,7 +99,7 @@ static void check_way_to(const char *drive, gid_t group)
 	}
 }
 
-void layout_check_sharing(const struct cs_cache *cache, const struct cs_definition *definition)
+void check_paths_for_sharing(const struct cs_cache *cache, const struct cs_definition *definition)
 {
 	const char *group = cs_definition_get(definition, CS_KEY_SHARE, NULL);
 

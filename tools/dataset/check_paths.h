@@ -8,9 +8,9 @@
  * The paths are canonical; the source may be a URL. Reports the first problem, and changes
  * nothing.
  */
-bool layout_is_sound(const struct cs_cache *cache, const char *source, const char *prefix);
+bool check_paths(const struct cs_cache *cache, const char *source, const char *prefix);
 
 /* Warns if a directory above the cache keeps out the group that a dataset is shared with. */
-void layout_check_sharing(const struct cs_cache *cache, const struct cs_definition *definition);
+void check_paths_for_sharing(const struct cs_cache *cache, const struct cs_definition *definition);
 
 #endif

@@ -12,12 +12,12 @@
 #include "tools/util/text.h"
 
 struct reading {
-	struct standings *standings;
+	struct status_list *standings;
 	const struct cs_cache *cache;
 	struct cs_dataset dataset;
 };
 
-static void standing_release(struct standing *standing)
+static void dataset_status_release(struct dataset_status *standing)
 {
 	free(standing->prefix);
 	free(standing->source);
@@ -33,11 +33,11 @@ static char *group_of(const struct cs_definition *definition)
 	return number ? strdup(group ? group->gr_name : number) : NULL;
 }
 
-static int read_figures(struct standing *standing, const struct cs_dataset *dataset)
+static int read_figures(struct dataset_status *standing, const struct cs_dataset *dataset)
 {
 	struct cs_index index;
-	struct cs_tally tally;
-	int rc = cs_index_open(&index, dataset) ?: cs_tally_read(dataset, &index, &tally);
+	struct cs_fill_stats tally;
+	int rc = cs_index_open(&index, dataset) ?: cs_fill_stats_read(dataset, &index, &tally);
 
 	if (rc == 0) {
 		standing->totals = index.totals;
@@ -47,7 +47,7 @@ static int read_figures(struct standing *standing, const struct cs_dataset *data
 	return rc;
 }
 
-static void describe(struct standing *standing, const struct cs_dataset *dataset)
+static void describe(struct dataset_status *standing, const struct cs_dataset *dataset)
 {
 	const struct cs_definition *definition = &dataset->definition;
 	struct cs_pool pool;
@@ -59,8 +59,8 @@ static void describe(struct standing *standing, const struct cs_dataset *dataset
 		standing->node = strdup(cs_definition_get(definition, CS_KEY_SELF, NULL));
 		standing->peers = pool.count;
 	}
-	standing->counts = cs_usage_read(dataset);
-	standing->in_use = cs_usage_any(dataset);
+	standing->counts = cs_access_stats_read(dataset);
+	standing->in_use = cs_access_stats_any(dataset);
 	standing->pinned = cs_pin_any(dataset);
 	standing->error = read_figures(standing, dataset);
 }
@@ -68,9 +68,9 @@ static void describe(struct standing *standing, const struct cs_dataset *dataset
 static int add_dataset(const char *name, void *arg)
 {
 	struct reading *reading = arg;
-	struct standings *standings = reading->standings;
-	struct standing standing = { .error = cs_dataset_read(&reading->dataset, reading->cache,
-							      name) };
+	struct status_list *standings = reading->standings;
+	struct dataset_status standing = { .error = cs_dataset_read(&reading->dataset,
+								    reading->cache, name) };
 	char spelled[CS_NAME_MAX];
 
 	if (standing.error == -ENOENT || standing.error == -ENOTDIR || standing.error == -EACCES)
@@ -84,16 +84,17 @@ static int add_dataset(const char *name, void *arg)
 
 	if (standing.prefix && array_append(standings->items, standings->count, standing))
 		return 0;
-	standing_release(&standing);
+	dataset_status_release(&standing);
 	return -ENOMEM;
 }
 
 static int compare_prefixes(const void *a, const void *b)
 {
-	return strcmp(((const struct standing *)a)->prefix, ((const struct standing *)b)->prefix);
+	return strcmp(((const struct dataset_status *)a)->prefix,
+		      ((const struct dataset_status *)b)->prefix);
 }
 
-int standings_read(struct standings *out, const struct cs_cache *cache, const char *name)
+int status_list_read(struct status_list *out, const struct cs_cache *cache, const char *name)
 {
 	struct reading reading = { out, cache };
 	int rc = name ? add_dataset(name, &reading)
@@ -104,10 +105,10 @@ int standings_read(struct standings *out, const struct cs_cache *cache, const ch
 	return rc == -ENOENT ? 0 : rc;
 }
 
-void standings_release(struct standings *standings)
+void status_list_release(struct status_list *standings)
 {
 	for (size_t i = 0; i < standings->count; i++)
-		standing_release(&standings->items[i]);
+		dataset_status_release(&standings->items[i]);
 	free(standings->items);
 }
 
@@ -122,7 +123,7 @@ static json_t *json_text(const char *text)
 	return text ? text_json(text) : json_null();
 }
 
-json_t *standing_json(const struct standing *standing)
+json_t *dataset_status_json(const struct dataset_status *standing)
 {
 	const struct {
 		const char *name;
@@ -133,8 +134,8 @@ json_t *standing_json(const struct standing *standing)
 		{ "files", text_json_count(standing->totals.files) },
 		{ "directories", text_json_count(standing->totals.directories) },
 		{ "bytes", text_json_count(standing->totals.bytes) },
-		{ "cached_files", text_json_count(standing_cached_files(standing)) },
-		{ "cached_bytes", text_json_count(standing_cached_bytes(standing)) },
+		{ "cached_files", text_json_count(dataset_status_cached_files(standing)) },
+		{ "cached_bytes", text_json_count(dataset_status_cached_bytes(standing)) },
 		{ "disk_bytes", text_json_count(standing->disk_bytes) },
 		{ "max_size", text_json_count(standing->limits.dataset) },
 		{ "hits", text_json_count(standing->counts.hits) },
@@ -157,7 +158,7 @@ json_t *standing_json(const struct standing *standing)
 	return object;
 }
 
-double standing_percent(uint64_t part, uint64_t whole)
+double dataset_status_percent(uint64_t part, uint64_t whole)
 {
 	return part == whole ? 100 : floor(1000 * (double)part / (double)whole) / 10;
 }

@@ -8,14 +8,14 @@
 #include "cachestore/space/fill_stats.h"
 #include "cachestore/space/space.h"
 
-struct standing {
+struct dataset_status {
 	char *prefix, *source; /* the source is NULL if the dataset's header cannot be read */
 	char *group;	       /* that it is shared with, or NULL */
 	char *node;	       /* what this node is called in its pool, or NULL */
 	unsigned peers;
 	int error; /* then the totals and the tally are zeros */
 	struct cs_totals totals;
-	struct cs_tally tally;
+	struct cs_fill_stats tally;
 	struct cs_counts counts;
 	struct cs_limits limits;
 	uint64_t disk_bytes;
@@ -23,8 +23,8 @@ struct standing {
 };
 
 /* By prefix. Empty when zeroed. */
-struct standings {
-	struct standing *items;
+struct status_list {
+	struct dataset_status *items;
 	size_t count;
 };
 
@@ -32,19 +32,19 @@ struct standings {
  * Of the dataset of that name, or with NULL of all that the user may read. Release it either
  * way.
  */
-int standings_read(struct standings *out, const struct cs_cache *cache, const char *name);
-void standings_release(struct standings *standings);
+int status_list_read(struct status_list *out, const struct cs_cache *cache, const char *name);
+void status_list_release(struct status_list *standings);
 
-json_t *standing_json(const struct standing *standing);
+json_t *dataset_status_json(const struct dataset_status *standing);
 /* Rounded down, so that 100% means all. */
-double standing_percent(uint64_t part, uint64_t whole);
+double dataset_status_percent(uint64_t part, uint64_t whole);
 
-static inline uint64_t standing_cached_files(const struct standing *standing)
+static inline uint64_t dataset_status_cached_files(const struct dataset_status *standing)
 {
 	return standing->totals.files - standing->tally.missing_files;
 }
 
-static inline uint64_t standing_cached_bytes(const struct standing *standing)
+static inline uint64_t dataset_status_cached_bytes(const struct dataset_status *standing)
 {
 	return standing->totals.bytes - standing->tally.missing_bytes;
 }

@@ -87,7 +87,7 @@ bool locate_cache(struct cs_cache *out, const char *list)
 	if (!out->may_lack_drives || reported)
 		return true;
 	reported = true;
-	if (cs_roster_each_away(out, report_away, NULL) == -EBADMSG)
+	if (cs_drive_list_each_away(out, report_away, NULL) == -EBADMSG)
 		report("the record of the drives of '%s' is damaged (give all of them to 'larder gc --forget-drives')",
 		       out->dir);
 	return true;
@@ -217,10 +217,10 @@ int locate_lease(const struct cs_cache *cache, const char *name, const char *pre
 	/* With the home lost, the drive that stands in for it has no leases yet. */
 	lease = cs_cache_is_home(cache->dir) ? 0 : cs_cache_prepare(cache->dir);
 	if (lease == 0)
-		lease = cs_lease_try(cache->dir, name);
+		lease = cs_write_lock_try(cache->dir, name);
 	if (lease == -EWOULDBLOCK) {
 		report("waiting for a fill of '%s'", prefix);
-		lease = cs_lease_wait(cache->dir, name, 0);
+		lease = cs_write_lock_wait(cache->dir, name, 0);
 	}
 	report_failed(lease, "write to the cache", cache->dir);
 	return lease;

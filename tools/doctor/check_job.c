@@ -30,7 +30,7 @@ static int look_at_path(const void *arg)
 
 	/* Other libraries in the job's list stay, since they may be what is in the way. */
 	setenv("LD_PRELOAD", launch_preload_with(probe->shim) ?: probe->shim, 1);
-	setenv("LARDER_CACHE", probe->cache ? cs_cache_spell(drives, probe->cache) : "/dev/null",
+	setenv("LARDER_CACHE", probe->cache ? cs_cache_format(drives, probe->cache) : "/dev/null",
 	       1);
 	setenv("LARDER_LOG", "debug", 1);
 	unsetenv("LARDER_LOG_FILE");

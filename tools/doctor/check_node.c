@@ -77,7 +77,7 @@ static void check_kind(struct doctor *doctor, const char *dir, const char *neare
 }
 
 static void check_space(struct doctor *doctor, const char *dir, const char *nearest,
-			const struct statfs *fs, struct cs_floor floor)
+			const struct statfs *fs, struct cs_min_free floor)
 {
 	const struct short_text free_text = text_size((double)fs->f_bavail * (double)fs->f_frsize);
 	int64_t above = 0;
@@ -98,7 +98,7 @@ static void check_space(struct doctor *doctor, const char *dir, const char *near
 		doctor_ok(doctor, "'%s' has %s free", dir, free_text.text);
 }
 
-void doctor_check_drive(struct doctor *doctor, const char *dir, struct cs_floor floor)
+void doctor_check_drive(struct doctor *doctor, const char *dir, struct cs_min_free floor)
 {
 	char nearest[CS_CACHE_PATH_MAX];
 	struct statfs fs = { 0 };

@@ -21,14 +21,14 @@ enum outcome {
 };
 
 struct question {
-	struct orders orders;
+	struct transfer_queue orders;
 	const struct cs_definition *definition;
-	struct order order;
+	struct transfer order;
 	bool asked;
 	char path[PATH_MAX];
 };
 
-static int next(struct orders *orders, struct order **out)
+static int next(struct transfer_queue *orders, struct transfer **out)
 {
 	struct question *question = (struct question *)orders;
 
@@ -36,14 +36,14 @@ static int next(struct orders *orders, struct order **out)
 	return question->asked ? 0 : (question->asked = true);
 }
 
-static int put(struct orders *orders, struct order *order, uint64_t at, const char *data,
+static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
 	       size_t length)
 {
 	(void)orders, (void)order, (void)at, (void)data, (void)length;
 	return 0;
 }
 
-static int end(struct orders *orders, struct order *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
 {
 	(void)orders, (void)order, (void)whole;
 	return 0;
@@ -85,13 +85,13 @@ static bool is_cached(struct cs_slots *slots, uint64_t id)
 
 /* Stops at a file that has bytes; with `slots` at a cached one; and with `only` at one of those. */
 static int find_file(struct cs_scan *scan, const struct cs_index *index, struct cs_slots *slots,
-		     const struct cs_ids *only)
+		     const struct cs_id_set *only)
 {
 	int rc = cs_scan_all(scan, index);
 
 	for (int seen = 0; rc > 0; rc = cs_scan_next(scan)) {
 		if (cs_entry_has_bytes(&scan->entry) &&
-		    (!only || cs_ids_has(only, scan->entry.id)) &&
+		    (!only || cs_id_set_has(only, scan->entry.id)) &&
 		    (!slots || is_cached(slots, scan->entry.id)))
 			break;
 		if (slots && ++seen == NAMES_MAX)
@@ -105,7 +105,7 @@ static int find_file(struct cs_scan *scan, const struct cs_index *index, struct 
  * the dataset has no bytes.
  */
 static void choose_file(struct question *question, const struct cs_dataset *dataset,
-			const struct cs_index *index, const struct cs_ids *only)
+			const struct cs_index *index, const struct cs_id_set *only)
 {
 	struct cs_slots slots = { 0 };
 	struct cs_shard shard;
@@ -121,20 +121,20 @@ static void choose_file(struct question *question, const struct cs_dataset *data
 	rc = scan.entry.shard ? cs_shard_find(index, scan.entry.shard, &shard, question->path)
 			      : cs_scan_path(&scan, question->path);
 	if (rc == 0)
-		question->order = (struct order){ question->path, shard.file, 0, 1 };
+		question->order = (struct transfer){ question->path, shard.file, 0, 1 };
 }
 
 /* The source is right to refuse a member of the group any file that is not shared. */
 static void choose_file_for_user(struct question *question, const struct cs_dataset *dataset,
 				 const struct cs_index *index)
 {
-	struct cs_ids shared = { 0 };
+	struct cs_id_set shared = { 0 };
 	const bool is_member = cs_shared_group(&dataset->definition) != CS_NO_GROUP &&
 			       cs_grants_bind(index, geteuid());
 
-	if (!is_member || cs_share_find(&shared, dataset, index) == 0)
+	if (!is_member || cs_permissions_find(&shared, dataset, index) == 0)
 		choose_file(question, dataset, index, is_member ? &shared : NULL);
-	cs_ids_release(&shared);
+	cs_id_set_release(&shared);
 }
 
 static const char *remedy_for(const char *source)

@@ -37,7 +37,7 @@ int doctor_try(int (*trial)(const void *arg), const void *arg, double seconds,
 	       char output[DOCTOR_TEXT_MAX]);
 
 /* In check_node.c. */
-void doctor_check_drive(struct doctor *doctor, const char *dir, struct cs_floor floor);
+void doctor_check_drive(struct doctor *doctor, const char *dir, struct cs_min_free floor);
 void doctor_check_uring(struct doctor *doctor);
 /* `packs` is the most that a dataset has. */
 void doctor_check_descriptors(struct doctor *doctor, unsigned packs);

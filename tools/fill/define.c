@@ -100,7 +100,7 @@ static bool define_manifest(const struct definer *definer)
 		report("cannot read the manifest from a URL (download it first)");
 		return false;
 	}
-	if (report_failed(stat(given, &st) == 0 ? link_spell(path, given) : -errno,
+	if (report_failed(stat(given, &st) == 0 ? link_absolute(path, given) : -errno,
 			  "read the manifest", given))
 		return false;
 	if (S_ISREG(st.st_mode))
@@ -183,10 +183,10 @@ static bool define_pool(const struct definer *definer)
 
 	if (strcmp(definer->options->values[OPTION_PEERS].text ?: "", OPTION_NONE) == 0 ||
 	    (!definer->options->values[OPTION_PEERS].text &&
-	     !cs_definition_get(definer->known, MEMBERS_KEY_PEERS, NULL)))
+	     !cs_definition_get(definer->known, NODES_KEY_PEERS, NULL)))
 		return true;
 	if (!define_word(definer, OPTION_PEERS) || !define_word(definer, OPTION_NODE) ||
-	    !members_define(definer->definition, definer->known))
+	    !nodes_define(definer->definition, definer->known))
 		return false;
 	if (!wire_token(&why))
 		report("warning: a job here could not ask its peers: %s", why);
@@ -413,5 +413,5 @@ bool define_dataset(struct fill_request *request, const struct options *options)
 		return false;
 	if (alone && !is_known && definer.link)
 		inherit_settings(&known, request->cache, link);
-	return define(&definer) && layout_is_sound(request->cache, definer.source, prefix);
+	return define(&definer) && check_paths(request->cache, definer.source, prefix);
 }

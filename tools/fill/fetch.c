@@ -14,13 +14,13 @@
 int intake_open(struct intake *intake, struct fill *fill, uint64_t cost, double commit_seconds)
 {
 	const struct fill_result *result = fill->result;
-	const int64_t left = fill->request->follow ? CS_UNLIMITED : cs_room_left(&fill->room);
+	const int64_t left = fill->request->follow ? CS_UNLIMITED : cs_quota_left(&fill->room);
 	const double fits = (double)MIN((int64_t)cost, MAX(left, 0));
 	const double share = fits < (double)fill->survey.missing_cost
 				     ? fits / (double)fill->survey.missing_cost
 				     : 1;
-	int rc = store_open(&intake->store, &fill->update.index, &fill->slots, &fill->room,
-			    commit_seconds);
+	int rc = ingest_open(&intake->store, &fill->update.index, &fill->slots, &fill->room,
+			     commit_seconds);
 
 	if (rc == 0)
 		progress_start(&intake->progress, "fetched",
@@ -34,7 +34,7 @@ int intake_close(struct intake *intake, struct fill *fill, int rc)
 {
 	struct fill_result *result = fill->result;
 	uint64_t files, bytes;
-	const int closed = store_close(intake->store, &files, &bytes);
+	const int closed = ingest_close(intake->store, &files, &bytes);
 
 	progress_stop(&intake->progress);
 	result->fetched_files += files;
@@ -52,7 +52,7 @@ static int download_shards(struct fill *fill, const struct shards *shards)
 
 	if (shards->count == 0)
 		return 0;
-	cs_room_give(&fill->room, -(int64_t)shards_bytes(shards));
+	cs_quota_unreserve(&fill->room, -(int64_t)shards_bytes(shards));
 	shards_start_progress(shards, &progress, fill->request->progress_interval);
 	rc = shards_download(&fill->spool, shards->items, shards->count,
 			     fill_job(fill, NULL, &progress), &result);
@@ -71,7 +71,7 @@ static int fetch_files(struct fill *fill, const struct unpack *unpack, struct in
 				   .shard_count = unpack->by_range_count,
 				   .only = fill->wanted,
 				   .except = &fill->ordered };
-	struct engine_job job = fill_job(fill, missing_orders(&missing), &intake->progress);
+	struct engine_job job = fill_job(fill, missing_transfers(&missing), &intake->progress);
 	struct engine_result result;
 	int rc;
 
@@ -95,7 +95,7 @@ static int fetch_round(struct fill *fill, struct unpack *unpack)
 	bool again;
 	int rc = unpack_plan(unpack) ?: download_shards(fill, &unpack->to_download);
 
-	if (rc != 0 || (rc = intake_open(&intake, fill, wanted_cost(fill), STORE_STEADY)) != 0)
+	if (rc != 0 || (rc = intake_open(&intake, fill, wanted_cost(fill), INGEST_STEADY)) != 0)
 		return rc;
 	rc = unpack_spooled(unpack, intake.store, &intake.progress);
 	fill->result->failed_files += unpack->failed;
@@ -119,7 +119,7 @@ static int fetch_rest(struct fill *fill, bool has_claim)
 	while (rc > 0 && wanted > 0 && fill->result->missing_files > 0 && !fill->gave_up) {
 		struct unpack unpack = { fill };
 
-		rc = (has_claim ? 0 : cs_room_claim(&fill->room, wanted))
+		rc = (has_claim ? 0 : cs_quota_claim(&fill->room, wanted))
 			     ?: fetch_round(fill, &unpack);
 		has_claim = false;
 		unpack_release(&unpack);
@@ -128,17 +128,17 @@ static int fetch_rest(struct fill *fill, bool has_claim)
 }
 
 /* The other nodes count on this one's share, so that comes even before its own job's order. */
-static int fetch_share(struct fill *fill, struct order_list *order)
+static int fetch_share(struct fill *fill, struct read_order *order)
 {
-	const int rc = share_make_room(fill) ?: fetch_rest(fill, false);
+	const int rc = partition_make_room(fill) ?: fetch_rest(fill, false);
 
 	if (rc != 0 || !order)
 		return rc;
-	cs_ids_add_all(&order->listed, &fill->share);
+	cs_id_set_add_all(&order->listed, &fill->share);
 	return fit_recount(fill) ?: fetch_order(fill, order);
 }
 
-static int fetch(struct fill *fill, struct order_list *order)
+static int fetch(struct fill *fill, struct read_order *order)
 {
 	const struct fill_request *request = fill->request;
 	int rc;
@@ -166,25 +166,25 @@ static void make_extras(const struct fill *fill)
 	const struct cs_dataset *dataset = &fill->update.dataset;
 	unsigned drive;
 	const int rc = cs_mirror_update(dataset, &fill->update.index, &drive);
-	struct cs_usage usage = { 0 };
+	struct cs_access_stats usage = { 0 };
 
 	if (rc < 0)
 		report("cannot copy the index to the drive '%s': %s", dataset->cache->drives[drive],
 		       cs_strerror(rc));
-	report_failed(cs_roster_update(dataset->cache), "record the drives of",
+	report_failed(cs_drive_list_update(dataset->cache), "record the drives of",
 		      dataset->cache->dir);
-	cs_usage_open(&usage, dataset);
-	cs_usage_close(&usage);
+	cs_access_stats_open(&usage, dataset);
+	cs_access_stats_close(&usage);
 }
 
 bool reclaim_and_fetch(struct fill *fill)
 {
-	const struct order_file *file = &fill->request->order;
+	const struct read_order_file *file = &fill->request->order;
 	const struct cs_dataset *dataset = &fill->update.dataset;
 	const struct cs_index *index = &fill->update.index;
 	struct fill_result *result = fill->result;
-	struct order_list order = { 0 };
-	bool done = !file->name || order_list_load(&order, file, index);
+	struct read_order order = { 0 };
+	bool done = !file->name || read_order_load(&order, file, index);
 	int rc = 0;
 
 	result->totals = index->totals;
@@ -193,22 +193,23 @@ bool reclaim_and_fetch(struct fill *fill)
 	make_extras(fill);
 	if (done) {
 		rc = cs_slots_open(&fill->slots, dataset, index->next_id, true);
-		rc = rc ?: share_find(fill);
+		rc = rc ?: partition_find(fill);
 		rc = rc ?: fit_reclaim(fill);
 		rc = rc ?: fetch(fill, file->name ? &order : NULL);
 	}
 	if (done && rc == 0 && result->peers > 0)
-		rc = share_count(fill, &fill->wanted_cost);
+		rc = partition_count(fill, &fill->wanted_cost);
 	if (done && rc == 0 && fill->changed == 0)
 		rc = sharing_report(fill);
 	result->limit = result->missing_files > 0 ? fill->room.reached : CS_LIMIT_NONE;
 	if (done && rc == 0)
-		cs_tally_write(dataset, index, result->missing_files, result->missing_bytes, true);
+		cs_fill_stats_write(dataset, index, result->missing_files, result->missing_bytes,
+				    true);
 
-	cs_ids_release(&fill->ordered);
-	cs_ids_release(&fill->share);
+	cs_id_set_release(&fill->ordered);
+	cs_id_set_release(&fill->share);
 	cs_slots_close(&fill->slots);
-	order_list_release(&order);
+	read_order_release(&order);
 	return !report_failed(rc, "write to the cache", fill->request->cache->dir) && done &&
 	       !fill->gave_up;
 }

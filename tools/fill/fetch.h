@@ -19,17 +19,17 @@ int fit_recount(struct fill *fill);
  * Claims room for `wanted` more, and evicts from other datasets for that. If the dataset is over a
  * limit itself, it shrinks: first by what is not `listed`, if that is not NULL.
  */
-int fit_limits(struct fill *fill, uint64_t wanted, const struct cs_ids *listed);
+int fit_limits(struct fill *fill, uint64_t wanted, const struct cs_id_set *listed);
 /*
  * Gives up the dataset's own files until `needed` is left: those that are not listed, or else
  * any.
  */
-int fit_room(struct fill *fill, uint64_t needed, const struct cs_ids *listed);
+int fit_room(struct fill *fill, uint64_t needed, const struct cs_id_set *listed);
 
 /* In fetch.c: a store, and the progress of what goes into it. */
 
 struct intake {
-	struct store *store;
+	struct ingest *store;
 	struct progress progress;
 };
 
@@ -41,13 +41,13 @@ int intake_close(struct intake *intake, struct fill *fill, int rc);
 /* In partition.c, for a dataset in a pool. */
 
 /* Finds this node's share, which without a pool is empty. */
-int share_find(struct fill *fill);
+int partition_find(struct fill *fill);
 /* Sets the result's counts of it, and the cost of what it lacks. */
-int share_count(struct fill *fill, uint64_t *missing_cost);
+int partition_count(struct fill *fill, uint64_t *missing_cost);
 /* Wants just that, and makes room for it at the cost of the copies of other nodes' files. */
-int share_make_room(struct fill *fill);
+int partition_make_room(struct fill *fill);
 
 /* In fetch_order.c: makes room for the files of the order, and fetches them or follows the job. */
-int fetch_order(struct fill *fill, const struct order_list *order);
+int fetch_order(struct fill *fill, const struct read_order *order);
 
 #endif

@@ -48,7 +48,7 @@ static bool adopt_result(const struct fill *fill, int lease)
 	const struct timespec started = fill->started;
 	struct note note;
 
-	if (!cs_lease_read_note(lease, &note, sizeof(note)) ||
+	if (!cs_write_lock_read_note(lease, &note, sizeof(note)) ||
 	    note.request != request_hash(fill->request) || note.finished.tv_sec < started.tv_sec ||
 	    (note.finished.tv_sec == started.tv_sec && note.finished.tv_nsec < started.tv_nsec))
 		return false;
@@ -78,7 +78,7 @@ static void leave_result(const struct fill *fill, int lease)
 
 	clock_gettime(CLOCK_REALTIME, &note.finished);
 	/* Without the note, those who wait find for themselves that nothing is left to do. */
-	cs_lease_write_note(lease, &note, sizeof(note));
+	cs_write_lock_write_note(lease, &note, sizeof(note));
 }
 
 static bool follows_link(const struct fill *fill)
@@ -153,11 +153,10 @@ static bool open_dataset(struct fill *fill)
 /* Without a listing, only the limits, the sharing, the pool and the way to a bucket may change. */
 static bool publish_terms(struct fill *fill)
 {
-	static const char *const terms[] = { CS_KEY_MAX_SIZE,  CS_KEY_MIN_FREE,
-					     CS_KEY_SHARE,     MEMBERS_KEY_PEERS,
-					     MEMBERS_KEY_NODE, CS_KEY_MEMBERS,
-					     CS_KEY_SELF,      S3_KEY_ENDPOINT,
-					     S3_KEY_UNSIGNED,  S3_KEY_REQUESTER_PAYS };
+	static const char *const terms[] = { CS_KEY_MAX_SIZE,	   CS_KEY_MIN_FREE, CS_KEY_SHARE,
+					     NODES_KEY_PEERS,	   NODES_KEY_NODE,  CS_KEY_NODES,
+					     CS_KEY_SELF,	   S3_KEY_ENDPOINT, S3_KEY_UNSIGNED,
+					     S3_KEY_REQUESTER_PAYS };
 	struct cs_definition definition = fill->update.dataset.definition;
 	int rc = 0;
 
@@ -254,12 +253,12 @@ static bool work_or_wait(struct fill *fill)
 	if (!fill_may_write(cache, name, fill->prefix))
 		return false;
 	fill->purpose = (uint32_t)request_hash(fill->request);
-	lease = cs_lease_try(cache, name);
+	lease = cs_write_lock_try(cache, name);
 	contended = lease == -EWOULDBLOCK;
 	if (contended) {
 		if (fill->request->progress_interval > 0)
 			report("waiting for another fill of '%s'", fill->prefix);
-		lease = cs_lease_wait(cache, name, fill->purpose);
+		lease = cs_write_lock_wait(cache, name, fill->purpose);
 	}
 	if (report_failed(lease, "write to the cache", cache))
 		return false;
@@ -323,7 +322,7 @@ bool fill_run(const struct fill_request *request, struct fill_result *out)
 	peers_close(fill.peers);
 
 	if (done)
-		layout_check_sharing(request->cache, &request->definition);
+		check_paths_for_sharing(request->cache, &request->definition);
 	out->engine = fill.source->engine;
 	out->retries = fill.source->retries;
 	out->replaced_connections = fill.source->replaced_connections;

@@ -13,7 +13,7 @@ struct fill_request {
 	struct cs_definition definition;
 	struct source_tuning tuning;
 	double progress_interval; /* as for progress_start() */
-	struct order_file order;
+	struct read_order_file order;
 	int64_t cache_size; /* to store with the cache; negative to leave that as it is */
 	uint64_t window;    /* for `follow`, at most */
 	bool by_prefix; /* the definition is the stored one, but for the flags that were given */
@@ -21,7 +21,7 @@ struct fill_request {
 	bool force, verify, index_only, no_list, follow;
 
 	/* For a repair: with `no_list`, no other files are fetched, which have that cost in all. */
-	const struct cs_ids *only;
+	const struct cs_id_set *only;
 	uint64_t only_cost;
 	/* If not NULL, the fill just lists the source, and tells this how that differs. */
 	struct cs_differences *differences;

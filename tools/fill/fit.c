@@ -9,7 +9,7 @@
 
 static int take_survey(struct fill *fill, int rc)
 {
-	const struct cs_survey *survey = &fill->survey;
+	const struct cs_inventory *survey = &fill->survey;
 	const char *cache = fill->request->cache->dir;
 	struct fill_result *result = fill->result;
 
@@ -25,8 +25,8 @@ static int take_survey(struct fill *fill, int rc)
 
 	/* Without it, `status` only has to count. */
 	if (rc == 0)
-		cs_tally_write(&fill->update.dataset, &fill->update.index, survey->missing_files,
-			       survey->missing_bytes, false);
+		cs_fill_stats_write(&fill->update.dataset, &fill->update.index,
+				    survey->missing_files, survey->missing_bytes, false);
 	result->surveyed = rc == 0;
 	result->missing_files = survey->missing_files;
 	result->missing_bytes = survey->missing_bytes;
@@ -70,10 +70,10 @@ int fit_reclaim(struct fill *fill)
 
 int fit_recount(struct fill *fill)
 {
-	return take_survey(fill, cs_survey(&fill->update.index, &fill->slots, &fill->survey));
+	return take_survey(fill, cs_inventory(&fill->update.index, &fill->slots, &fill->survey));
 }
 
-static int trim(struct fill *fill, uint64_t bytes, const struct cs_ids *listed)
+static int trim(struct fill *fill, uint64_t bytes, const struct cs_id_set *listed)
 {
 	const struct cs_index *index = &fill->update.index;
 
@@ -88,12 +88,12 @@ static int trim(struct fill *fill, uint64_t bytes, const struct cs_ids *listed)
 /* By how much the dataset is over a limit on size. What the disk lacks is not its doing. */
 static uint64_t excess(const struct fill *fill)
 {
-	const int64_t spare = cs_room_spare(&fill->room);
+	const int64_t spare = cs_quota_headroom(&fill->room);
 
-	return spare < -CS_ROOM_SLACK / 2 ? -spare : 0;
+	return spare < -CS_QUOTA_SLACK / 2 ? -spare : 0;
 }
 
-static int shrink(struct fill *fill, const struct cs_ids *listed)
+static int shrink(struct fill *fill, const struct cs_id_set *listed)
 {
 	int rc = cs_spool_prune(&fill->spool, NULL, NULL);
 	uint64_t over = rc == 0 ? excess(fill) : 0;
@@ -111,24 +111,24 @@ static int shrink(struct fill *fill, const struct cs_ids *listed)
 	return over > 0 ? trim(fill, over, NULL) : rc;
 }
 
-int fit_limits(struct fill *fill, uint64_t wanted, const struct cs_ids *listed)
+int fit_limits(struct fill *fill, uint64_t wanted, const struct cs_id_set *listed)
 {
 	int rc;
 
 	fill->result->evicted_bytes +=
 		budget_evict_others(&fill->room, wanted, fill->request->progress_interval > 0);
 	rc = excess(fill) > 0 ? shrink(fill, listed) : 0;
-	return rc ?: cs_room_claim(&fill->room, wanted);
+	return rc ?: cs_quota_claim(&fill->room, wanted);
 }
 
-int fit_room(struct fill *fill, uint64_t needed, const struct cs_ids *listed)
+int fit_room(struct fill *fill, uint64_t needed, const struct cs_id_set *listed)
 {
-	const int64_t lacking = (int64_t)needed - cs_room_left(&fill->room);
+	const int64_t lacking = (int64_t)needed - cs_quota_left(&fill->room);
 	int rc;
 
 	if (lacking <= 0)
 		return 0;
 	/* The room that is freed needs some of itself, for the heads of its packs. */
-	rc = trim(fill, lacking + lacking / 16 + CS_ROOM_SLACK / 4, listed);
-	return rc ?: cs_room_claim(&fill->room, needed);
+	rc = trim(fill, lacking + lacking / 16 + CS_QUOTA_SLACK / 4, listed);
+	return rc ?: cs_quota_claim(&fill->room, needed);
 }

@@ -7,12 +7,12 @@
 #include "tools/source/address.h"
 #include "tools/source/dir/acl.h"
 
-void judge_init(struct judge *judge, const struct fill *fill)
+void group_access_init(struct group_access *judge, const struct fill *fill)
 {
 	const enum address_kind kind = address_kind(fill->address);
 	const bool has_modes = kind == ADDRESS_PATH || kind == ADDRESS_SERVED;
 
-	*judge = (struct judge){
+	*judge = (struct group_access){
 		.group = has_modes ? cs_shared_group(&fill->request->definition) : CS_NO_GROUP,
 		.tree = kind == ADDRESS_PATH ? fill->source->name : NULL,
 		.archive = fill->archive,
@@ -20,7 +20,7 @@ void judge_init(struct judge *judge, const struct fill *fill)
 }
 
 /* With an ACL, the mode's group bits are only its mask. */
-static unsigned grants_by_rules(const struct judge *judge, const char *path, mode_t mode,
+static unsigned grants_by_rules(const struct group_access *judge, const char *path, mode_t mode,
 				gid_t owning_group)
 {
 	const int by_acl = acl_grants(path, owning_group, judge->group);
@@ -30,10 +30,10 @@ static unsigned grants_by_rules(const struct judge *judge, const char *path, mod
 	return by_acl < 0 ? 0 : by_acl;
 }
 
-static bool may_search(struct judge *judge, const char *dir)
+static bool may_search(struct group_access *judge, const char *dir)
 {
 	const uint64_t hash = cs_hash(dir, strlen(dir), 0);
-	_Atomic uint64_t *known = &judge->open_dirs[hash % JUDGE_RECENT_DIRS];
+	_Atomic uint64_t *known = &judge->open_dirs[hash % GROUP_ACCESS_RECENT_DIRS];
 	struct stat st;
 
 	if (*known == hash)
@@ -45,7 +45,7 @@ static bool may_search(struct judge *judge, const char *dir)
 }
 
 /* Whether the group may search every directory above what `path` leads to. */
-static bool may_reach(struct judge *judge, const char *path)
+static bool may_reach(struct group_access *judge, const char *path)
 {
 	char real[PATH_MAX];
 
@@ -63,7 +63,7 @@ static bool may_reach(struct judge *judge, const char *path)
  * For a name of which the listing does not tell enough. `if_absent` is for one that is
  * not there.
  */
-static unsigned grants_by_asking(struct judge *judge, const char *path, unsigned if_absent)
+static unsigned grants_by_asking(struct group_access *judge, const char *path, unsigned if_absent)
 {
 	struct stat st;
 
@@ -74,13 +74,14 @@ static unsigned grants_by_asking(struct judge *judge, const char *path, unsigned
 	return grants_by_rules(judge, path, st.st_mode, st.st_gid);
 }
 
-static bool locate(char out[PATH_MAX], const struct judge *judge, const char *path)
+static bool locate(char out[PATH_MAX], const struct group_access *judge, const char *path)
 {
 	return snprintf(out, PATH_MAX, "%s/%s", judge->tree, path) < PATH_MAX;
 }
 
 /* The directories above are in the index, and are judged in their turn. */
-static unsigned grants_in_tree(struct judge *judge, const char *path, const struct cs_entry *entry)
+static unsigned grants_in_tree(struct group_access *judge, const char *path,
+			       const struct cs_entry *entry)
 {
 	char full[PATH_MAX];
 	unsigned grants;
@@ -97,7 +98,7 @@ static unsigned grants_in_tree(struct judge *judge, const char *path, const stru
 }
 
 /* The root answers for the directories above the source too. */
-static unsigned grants_of_root(struct judge *judge)
+static unsigned grants_of_root(struct group_access *judge)
 {
 	char full[PATH_MAX];
 	unsigned grants;
@@ -111,7 +112,7 @@ static unsigned grants_of_root(struct judge *judge)
 }
 
 /* Whoever can read an archive has all its members, whatever modes it gives them. */
-static unsigned grants_of_member(struct judge *judge, const char *path,
+static unsigned grants_of_member(struct group_access *judge, const char *path,
 				 const struct cs_entry *entry, const struct cs_shard *shard)
 {
 	if (!shard || !(cs_grants_of(&shard->file, judge->group) & R_OK))
@@ -122,8 +123,8 @@ static unsigned grants_of_member(struct judge *judge, const char *path,
 	return CS_GRANTS_ALL;
 }
 
-static unsigned grants_of(struct judge *judge, const char *path, const struct cs_entry *entry,
-			  const struct cs_shard *shard)
+static unsigned grants_of(struct group_access *judge, const char *path,
+			  const struct cs_entry *entry, const struct cs_shard *shard)
 {
 	if (S_ISLNK(entry->mode))
 		return CS_GRANTS_ALL;
@@ -139,8 +140,8 @@ static unsigned grants_of(struct judge *judge, const char *path, const struct cs
 	return grants_in_tree(judge, path, entry);
 }
 
-void judge_entry(struct judge *judge, const char *path, struct cs_entry *entry,
-		 const struct cs_shard *shard)
+void group_access_entry(struct group_access *judge, const char *path, struct cs_entry *entry,
+			const struct cs_shard *shard)
 {
 	cs_grants_record(entry, grants_of(judge, path, entry, shard));
 }

@@ -11,7 +11,7 @@
 #include "tools/util/report.h"
 
 /* An export that is not mounted looks like a source whose files were all deleted. */
-static bool is_plausible(const struct collector *collector, const struct cs_index *old,
+static bool is_plausible(const struct listing_sink *collector, const struct cs_index *old,
 			 uint64_t names)
 {
 	const struct fill *fill = collector->fill;
@@ -49,7 +49,7 @@ static int write_dataset(struct fill *fill, struct cs_listing *listing)
 	return rc < 0 ? rc : cs_update_publish(&fill->update, listing, &definition);
 }
 
-static bool publish(struct collector *collector)
+static bool publish(struct listing_sink *collector)
 {
 	struct fill *fill = collector->fill;
 	const struct fill_request *request = fill->request;
@@ -85,7 +85,7 @@ static bool publish(struct collector *collector)
 	return true;
 }
 
-static int list(struct collector *collector)
+static int list(struct listing_sink *collector)
 {
 	struct fill *fill = collector->fill;
 	int rc;
@@ -100,21 +100,21 @@ static int list(struct collector *collector)
 	return rc ?: list_shards(collector);
 }
 
-static bool publish_in_place(struct collector *collector, struct cs_written *written,
+static bool publish_in_place(struct listing_sink *collector, struct cs_dirty_set *written,
 			     uint32_t ticket)
 {
 	const struct fill_request *request = collector->fill->request;
 	struct live_patterns patterns;
-	const int rc = cs_listing_review(collector->listing,
-					 live_patterns_init(&patterns, &request->definition),
-					 written, ticket);
+	const int rc = cs_listing_annotate(collector->listing,
+					   live_patterns_init(&patterns, &request->definition),
+					   written, ticket);
 
 	/* The comparison reports two directories with one hash. */
 	if (rc != -ENOTUNIQ && report_failed(rc, "sort the listing in", request->cache->dir))
 		return false;
 	if (!publish(collector))
 		return false;
-	cs_written_expire(written, ticket);
+	cs_dirty_set_expire(written, ticket);
 	live_patterns_report_unmatched(&patterns);
 	return true;
 }
@@ -122,36 +122,37 @@ static bool publish_in_place(struct collector *collector, struct cs_written *wri
 bool list_and_publish(struct fill *fill)
 {
 	const char *cache = fill->request->cache->dir;
-	struct cs_written written = { 0 };
-	struct collector collector;
+	struct cs_dirty_set written = { 0 };
+	struct listing_sink collector;
 	bool done = false;
 	uint32_t ticket;
 
-	if (collector_init(&collector, fill) < 0)
+	if (listing_sink_init(&collector, fill) < 0)
 		goto out;
-	if (is_in_place(fill) && report_failed(cs_written_open(&written, cache, fill->prefix, true),
-					       "write to the cache", cache))
+	if (is_in_place(fill) &&
+	    report_failed(cs_dirty_set_open(&written, cache, fill->prefix, true),
+			  "write to the cache", cache))
 		goto out;
-	ticket = cs_written_begin_listing(&written);
+	ticket = cs_dirty_set_begin_listing(&written);
 	if (list(&collector) == 0)
 		done = is_in_place(fill) ? publish_in_place(&collector, &written, ticket)
 					 : publish(&collector);
 out:
-	cs_written_close(&written);
-	collector_release(&collector);
+	cs_dirty_set_close(&written);
+	listing_sink_release(&collector);
 	return done;
 }
 
 bool list_and_compare(struct fill *fill)
 {
-	struct collector collector;
+	struct listing_sink collector;
 	bool done;
 
 	fill->last_round = true;
-	done = collector_init(&collector, fill) == 0 && list(&collector) == 0 &&
+	done = listing_sink_init(&collector, fill) == 0 && list(&collector) == 0 &&
 	       !report_failed(cs_listing_differ(collector.listing, cs_update_index(&fill->update),
 						fill->request->differences),
 			      "compare the listing in", fill->request->cache->dir);
-	collector_release(&collector);
+	listing_sink_release(&collector);
 	return done;
 }

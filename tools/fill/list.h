@@ -15,8 +15,8 @@ bool list_and_compare(struct fill *fill);
 /* Its parts. */
 
 /* In list_named.c: takes the names from the manifest, or just the archive that is the source. */
-int list_named(struct collector *collector);
+int list_named(struct listing_sink *collector);
 /* In list_shards.c: adds the members of the archives that were set aside. */
-int list_shards(struct collector *collector);
+int list_shards(struct listing_sink *collector);
 
 #endif

@@ -13,8 +13,8 @@
 #define RECENT_DIRS 16384
 
 struct naming {
-	struct orders orders;
-	struct collector *collector;
+	struct transfer_queue orders;
+	struct listing_sink *collector;
 	const struct cs_definition *definition;
 	const char *manifest_path;
 	struct manifest *manifest;
@@ -28,7 +28,7 @@ struct naming {
 };
 
 struct question {
-	struct order order;
+	struct transfer order;
 	char path[];
 };
 
@@ -65,7 +65,7 @@ static int check_manifest(struct naming *naming)
 	return rc;
 }
 
-static int ask(struct order **out, const char *path, size_t length)
+static int ask(struct transfer **out, const char *path, size_t length)
 {
 	struct question *question = malloc(sizeof(*question) + length + 1);
 
@@ -73,14 +73,14 @@ static int ask(struct order **out, const char *path, size_t length)
 		report("out of memory");
 		return -ENOMEM;
 	}
-	question->order = (struct order){ question->path };
+	question->order = (struct transfer){ question->path };
 	*(char *)mempcpy(question->path, path, length) = '\0';
 	*out = &question->order;
 	return 1;
 }
 
 /* Returns 0 if all the directories above the row have been asked for. */
-static int ask_for_parent(struct naming *naming, struct order **out)
+static int ask_for_parent(struct naming *naming, struct transfer **out)
 {
 	const char *path = naming->row.path;
 
@@ -127,8 +127,8 @@ static bool must_ask(const struct naming *naming)
 	return extract_is_wanted(naming->definition, row->path);
 }
 
-/* Returns as `next` in struct orders, but with 0 if the row needs no more. */
-static int take_row(struct naming *naming, struct order **out)
+/* Returns as `next` in struct transfer_queue, but with 0 if the row needs no more. */
+static int take_row(struct naming *naming, struct transfer **out)
 {
 	const struct manifest_row *row = &naming->row;
 	const bool is_archive = naming->collector->fill->archive;
@@ -147,7 +147,7 @@ static int take_row(struct naming *naming, struct order **out)
 	return add_declared(naming);
 }
 
-static int next(struct orders *orders, struct order **out)
+static int next(struct transfer_queue *orders, struct transfer **out)
 {
 	struct naming *naming = (struct naming *)orders;
 	int rc = 0;
@@ -164,7 +164,7 @@ static int next(struct orders *orders, struct order **out)
 	return rc;
 }
 
-static int put(struct orders *orders, struct order *order, uint64_t at, const char *data,
+static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
 	       size_t length)
 {
 	struct naming *naming = (struct naming *)orders;
@@ -180,7 +180,7 @@ static int put(struct orders *orders, struct order *order, uint64_t at, const ch
 	return 0;
 }
 
-static int end(struct orders *orders, struct order *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
 {
 	(void)orders, (void)whole;
 	free(order);
@@ -209,7 +209,7 @@ static int run(struct naming *naming)
 	return rc ?: result.gave_up || (fill->archive && result.failed) ? -EIO : 0;
 }
 
-int list_named(struct collector *collector)
+int list_named(struct listing_sink *collector)
 {
 	const struct fill *fill = collector->fill;
 	struct naming naming = {

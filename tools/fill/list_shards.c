@@ -23,7 +23,7 @@
  * Counts the members that the last index has of each shard, if the filters still let them all
  * in.
  */
-static int count_members(struct collector *collector, const struct cs_index *old)
+static int count_members(struct listing_sink *collector, const struct cs_index *old)
 {
 	const struct fill *fill = collector->fill;
 	char path[PATH_MAX];
@@ -53,7 +53,7 @@ static bool has_no_version(const struct cs_shard *shard)
 }
 
 /* A member that lost its name to another file may get it back, so then its shard is read again. */
-static int find_unchanged(struct collector *collector, const struct cs_index *old)
+static int find_unchanged(struct listing_sink *collector, const struct cs_index *old)
 {
 	const uint64_t filters = extract_filter_hash(&collector->fill->request->definition,
 						     collector->fill->archive);
@@ -73,7 +73,7 @@ static int find_unchanged(struct collector *collector, const struct cs_index *ol
 	return rc;
 }
 
-static int copy_members(struct collector *collector, const struct cs_index *old)
+static int copy_members(struct listing_sink *collector, const struct cs_index *old)
 {
 	struct sink *sink = &collector->sink;
 	char path[PATH_MAX];
@@ -92,7 +92,7 @@ static int copy_members(struct collector *collector, const struct cs_index *old)
 }
 
 /* Leaves the others in `to_read`. */
-static int add_unchanged(struct collector *collector, struct shards *to_read)
+static int add_unchanged(struct listing_sink *collector, struct shards *to_read)
 {
 	const struct cs_index *old = cs_update_index(&collector->fill->update);
 	struct shards *shards = &collector->shards;
@@ -101,7 +101,7 @@ static int add_unchanged(struct collector *collector, struct shards *to_read)
 	for (const struct cs_shard *shard = shards->items;
 	     rc == 0 && shard < shards->items + shards->count; shard++)
 		rc = shard->members == UNKNOWN ? shards_add(to_read, shard)
-					       : collector_add_shard(collector, shard);
+					       : listing_sink_add_shard(collector, shard);
 	if (rc == 0 && to_read->count < shards->count)
 		rc = copy_members(collector, old);
 	if (!collector->sink.failed)
@@ -110,7 +110,7 @@ static int add_unchanged(struct collector *collector, struct shards *to_read)
 }
 
 struct batch {
-	struct collector *collector;
+	struct listing_sink *collector;
 	struct cs_shard *items;
 	size_t count;
 	bool kept;
@@ -118,7 +118,7 @@ struct batch {
 	atomic_int error;
 };
 
-static int list_members(struct collector *collector, struct cs_shard *shard, bool kept)
+static int list_members(struct listing_sink *collector, struct cs_shard *shard, bool kept)
 {
 	const struct fill *fill = collector->fill;
 	struct extract extract = { &fill->request->definition, shard,
@@ -136,11 +136,11 @@ static int list_members(struct collector *collector, struct cs_shard *shard, boo
 		cs_spool_remove(&fill->spool, shard->id);
 	shard->members = extract.members;
 	shard->filters = extract.filtered ? extract_filter_hash(extract.rules, extract.is_root) : 0;
-	return rc ?: collector_add_shard(collector, shard);
+	return rc ?: listing_sink_add_shard(collector, shard);
 }
 
 /* Gives a shard in the spool the digest of its bytes as its version, and so another id. */
-static int tag_with_digest(const struct collector *collector, struct cs_shard *shard,
+static int tag_with_digest(const struct listing_sink *collector, struct cs_shard *shard,
 			   char tag[CS_DIGEST_TAG_LENGTH])
 {
 	const struct cs_spool *spool = &collector->fill->spool;
@@ -155,7 +155,7 @@ static int tag_with_digest(const struct collector *collector, struct cs_shard *s
 	return cs_spool_rename(spool, first_id, shard->id);
 }
 
-static int list_shard(struct collector *collector, struct cs_shard shard, bool kept)
+static int list_shard(struct listing_sink *collector, struct cs_shard shard, bool kept)
 {
 	char tag[CS_DIGEST_TAG_LENGTH];
 	const int rc = has_no_version(&shard) ? tag_with_digest(collector, &shard, tag) : 0;
@@ -210,7 +210,7 @@ static int64_t claim_spool(struct fill *fill, int64_t total, int64_t *room)
 	if (!request->differences)
 		fill->result->evicted_bytes +=
 			budget_evict_others(&fill->room, wanted, request->progress_interval > 0);
-	*room = cs_room_claim(&fill->room, wanted) == 0 ? cs_room_left(&fill->room) : 0;
+	*room = cs_quota_claim(&fill->room, wanted) == 0 ? cs_quota_left(&fill->room) : 0;
 	if (!keeps)
 		return 0;
 	/* The members need room before their shard gives up its own. */
@@ -228,7 +228,7 @@ static int64_t fill_batch(struct batch *batch, size_t available, int64_t most)
 	return bytes;
 }
 
-static int read_all(struct collector *collector, struct shards *shards)
+static int read_all(struct listing_sink *collector, struct shards *shards)
 {
 	struct progress progress;
 	int64_t room, to_keep;
@@ -261,7 +261,7 @@ static bool is_listed(uint64_t id, void *arg)
 	return shard && !has_no_version(shard);
 }
 
-int list_shards(struct collector *collector)
+int list_shards(struct listing_sink *collector)
 {
 	const struct fill *fill = collector->fill;
 	struct shards to_read = { 0 };

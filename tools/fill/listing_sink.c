@@ -20,7 +20,7 @@ static bool link_leaves(const char *prefix, const char *path, const struct cs_en
 }
 
 /* Keeps and reports the first error. Call with the lock, which it releases. */
-static int conclude(struct collector *collector, int rc)
+static int conclude(struct listing_sink *collector, int rc)
 {
 	if (rc < 0 && collector->error == 0) {
 		collector->error = rc;
@@ -44,21 +44,21 @@ static struct cs_entry implied_dir(void)
 	return dir;
 }
 
-static int add_judged(struct collector *collector, const char *path, struct cs_entry entry)
+static int add_judged(struct listing_sink *collector, const char *path, struct cs_entry entry)
 {
 	/* Members come after the last shard has been set aside, so that list needs no lock. */
 	const struct cs_shard *shard =
 		entry.shard ? shards_find(&collector->shards, entry.shard) : NULL;
 
-	if (judge_is_needed(&collector->judge))
-		judge_entry(&collector->judge, path, &entry, shard);
+	if (group_access_is_needed(&collector->judge))
+		group_access_entry(&collector->judge, path, &entry, shard);
 	pthread_mutex_lock(&collector->lock);
 	return conclude(collector,
 			collector->error ?: cs_listing_add(collector->listing, path, &entry));
 }
 
 /* Each of these directories may have grants of its own. The root is there from the start. */
-static int add_judged_parents(struct collector *collector, const char *path)
+static int add_judged_parents(struct listing_sink *collector, const char *path)
 {
 	char parent[PATH_MAX];
 	int rc = 0;
@@ -66,7 +66,8 @@ static int add_judged_parents(struct collector *collector, const char *path)
 	snprintf(parent, sizeof(parent), "%s", path);
 	for (char *slash; rc == 0 && (slash = strrchr(parent, '/'));) {
 		const uint64_t hash = cs_hash(parent, slash - parent, 0);
-		_Atomic uint64_t *known = &collector->judged_parents[hash % JUDGE_RECENT_DIRS];
+		_Atomic uint64_t *known =
+			&collector->judged_parents[hash % GROUP_ACCESS_RECENT_DIRS];
 
 		if (atomic_exchange(known, hash) == hash)
 			break;
@@ -76,7 +77,7 @@ static int add_judged_parents(struct collector *collector, const char *path)
 	return rc;
 }
 
-static int add_entry(struct collector *collector, const char *path, const struct cs_entry *entry,
+static int add_entry(struct listing_sink *collector, const char *path, const struct cs_entry *entry,
 		     bool with_parents)
 {
 	const struct cs_entry dir = implied_dir();
@@ -89,7 +90,7 @@ static int add_entry(struct collector *collector, const char *path, const struct
 		collector->progress.files++;
 		collector->progress.bytes += entry->size;
 	}
-	if (judge_is_needed(&collector->judge)) {
+	if (group_access_is_needed(&collector->judge)) {
 		rc = with_parents ? add_judged_parents(collector, path) : 0;
 		return rc ?: add_judged(collector, path, *entry);
 	}
@@ -99,7 +100,7 @@ static int add_entry(struct collector *collector, const char *path, const struct
 	return conclude(collector, rc ?: collector->error ?: cs_listing_add(collector->listing, path, entry));
 }
 
-static bool is_shard(const struct collector *collector, const char *path,
+static bool is_shard(const struct listing_sink *collector, const char *path,
 		     const struct cs_entry *entry)
 {
 	const struct fill *fill = collector->fill;
@@ -108,19 +109,19 @@ static bool is_shard(const struct collector *collector, const char *path,
 	       (fill->archive || extract_is_wanted(&fill->request->definition, path));
 }
 
-static int set_aside(struct collector *collector, const char *path, const struct cs_entry *entry)
+static int set_aside(struct listing_sink *collector, const char *path, const struct cs_entry *entry)
 {
 	struct cs_shard shard = { cs_shard_id(path, entry, collector->rules), path, *entry };
 
-	if (judge_is_needed(&collector->judge))
-		judge_entry(&collector->judge, path, &shard.file, NULL);
+	if (group_access_is_needed(&collector->judge))
+		group_access_entry(&collector->judge, path, &shard.file, NULL);
 	pthread_mutex_lock(&collector->lock);
 	return conclude(collector, shards_add(&collector->shards, &shard));
 }
 
 static int add(struct sink *sink, const char *path, const struct cs_entry *entry)
 {
-	struct collector *collector = (struct collector *)sink;
+	struct listing_sink *collector = (struct listing_sink *)sink;
 
 	return is_shard(collector, path, entry) ? set_aside(collector, path, entry)
 						: add_entry(collector, path, entry, false);
@@ -128,10 +129,10 @@ static int add(struct sink *sink, const char *path, const struct cs_entry *entry
 
 static int add_member(struct sink *sink, const char *path, const struct cs_entry *entry)
 {
-	return add_entry((struct collector *)sink, path, entry, true);
+	return add_entry((struct listing_sink *)sink, path, entry, true);
 }
 
-static void leave_out(struct collector *collector, const char *path, const char *reason)
+static void leave_out(struct listing_sink *collector, const char *path, const char *reason)
 {
 	collector->skipped++;
 	report("leaving out '%s/%s': %s", collector->fill->address, path, reason);
@@ -139,7 +140,7 @@ static void leave_out(struct collector *collector, const char *path, const char 
 
 static int add_key(struct sink *sink, const char *path, const struct cs_entry *entry)
 {
-	struct collector *collector = (struct collector *)sink;
+	struct listing_sink *collector = (struct listing_sink *)sink;
 	const struct fill *fill = collector->fill;
 	const char *fault = path_fault(path);
 
@@ -157,14 +158,14 @@ static int add_key(struct sink *sink, const char *path, const struct cs_entry *e
 
 static void skip(struct sink *sink, const char *path, const char *reason)
 {
-	leave_out((struct collector *)sink, path, reason);
+	leave_out((struct listing_sink *)sink, path, reason);
 }
 
 static void lose(struct cs_clashes *clashes, const char *path, const struct cs_entry *loser,
 		 const struct cs_entry *winner)
 {
-	struct collector *collector =
-		(struct collector *)((char *)clashes - offsetof(struct collector, clashes));
+	struct listing_sink *collector =
+		(struct listing_sink *)((char *)clashes - offsetof(struct listing_sink, clashes));
 
 	if (S_ISDIR(winner->mode))
 		leave_out(collector, path, "a directory has the same name");
@@ -178,10 +179,10 @@ static void lose(struct cs_clashes *clashes, const char *path, const struct cs_e
 
 static int restart(struct sink *sink)
 {
-	struct collector *collector = (struct collector *)sink;
+	struct listing_sink *collector = (struct listing_sink *)sink;
 	int rc;
 
-	collector_release(collector);
+	listing_sink_release(collector);
 	collector->files = collector->skipped = collector->links_leaving = 0;
 	collector->progress.files = collector->progress.bytes = 0;
 	memset(collector->judged_parents, 0, sizeof(collector->judged_parents));
@@ -192,28 +193,28 @@ static int restart(struct sink *sink)
 	return rc ?: add_judged(collector, "", implied_dir());
 }
 
-int collector_init(struct collector *collector, struct fill *fill)
+int listing_sink_init(struct listing_sink *collector, struct fill *fill)
 {
-	*collector = (struct collector){
+	*collector = (struct listing_sink){
 		.sink = { add, add_key, add_member, skip, restart },
 		.clashes = { lose },
 		.fill = fill,
 		.rules = extract_naming_hash(&fill->request->definition, fill->archive),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	judge_init(&collector->judge, fill);
+	group_access_init(&collector->judge, fill);
 	fill->source->last_index = cs_update_index(&fill->update);
 	return restart(&collector->sink);
 }
 
-void collector_release(struct collector *collector)
+void listing_sink_release(struct listing_sink *collector)
 {
 	cs_listing_close(collector->listing);
 	collector->listing = NULL;
 	shards_release(&collector->shards);
 }
 
-int collector_add_shard(struct collector *collector, const struct cs_shard *shard)
+int listing_sink_add_shard(struct listing_sink *collector, const struct cs_shard *shard)
 {
 	pthread_mutex_lock(&collector->lock);
 	return conclude(collector,

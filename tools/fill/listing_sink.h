@@ -5,16 +5,16 @@
 #include "tools/fill/group_access.h"
 #include "tools/fill/shards.h"
 
-struct collector {
+struct listing_sink {
 	struct sink sink;
 	struct cs_clashes clashes;
 	struct fill *fill;
 	uint64_t rules; /* as cs_shard_id() takes them */
 	struct progress progress;
 	_Atomic uint64_t files, skipped, links_leaving;
-	struct judge judge;
+	struct group_access judge;
 	_Atomic uint64_t
-		judged_parents[JUDGE_RECENT_DIRS]; /* hashes; a forgotten one comes again */
+		judged_parents[GROUP_ACCESS_RECENT_DIRS]; /* hashes; a forgotten one comes again */
 
 	pthread_mutex_t lock; /* guards the rest */
 	struct cs_listing *listing;
@@ -23,10 +23,10 @@ struct collector {
 };
 
 /* These report their own errors. Release it either way. */
-int collector_init(struct collector *collector, struct fill *fill);
-void collector_release(struct collector *collector);
+int listing_sink_init(struct listing_sink *collector, struct fill *fill);
+void listing_sink_release(struct listing_sink *collector);
 
 /* Records a shard whose members have been added. */
-int collector_add_shard(struct collector *collector, const struct cs_shard *shard);
+int listing_sink_add_shard(struct listing_sink *collector, const struct cs_shard *shard);
 
 #endif

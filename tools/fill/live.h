@@ -11,7 +11,7 @@ struct live_patterns {
 	uint8_t matched[CS_DEFINITION_MAX / 8];
 };
 
-/* Returns what cs_listing_review() takes, which is NULL if there is no pattern. */
+/* Returns what cs_listing_annotate() takes, which is NULL if there is no pattern. */
 struct cs_live_patterns *live_patterns_init(struct live_patterns *patterns,
 					    const struct cs_definition *definition);
 void live_patterns_report_unmatched(const struct live_patterns *patterns);

@@ -20,16 +20,16 @@ struct fill {
 	struct cs_update update;
 	struct cs_spool spool;
 	int lease;
-	uint32_t purpose; /* as cs_lease_wait() takes it */
+	uint32_t purpose; /* as cs_write_lock_wait() takes it */
 
 	/* While it fetches. */
 	struct cs_slots slots;
-	struct cs_room room;
-	struct cs_survey survey;
-	struct cs_ids ordered;	     /* the files of the order that have been tried */
-	struct cs_ids share;	     /* in a pool, this node's files */
-	const struct cs_ids *wanted; /* no others are fetched, but by the order; NULL for all */
-	uint64_t wanted_cost;	     /* of those that are missing */
+	struct cs_quota room;
+	struct cs_inventory survey;
+	struct cs_id_set ordered;	/* the files of the order that have been tried */
+	struct cs_id_set share;		/* in a pool, this node's files */
+	const struct cs_id_set *wanted; /* no others are fetched, but by the order; NULL for all */
+	uint64_t wanted_cost;		/* of those that are missing */
 
 	/* Files that change between the listing and their fetch get one more listing. */
 	bool last_round;
@@ -38,7 +38,7 @@ struct fill {
 };
 
 /* The job that the steps have in common. */
-static inline struct engine_job fill_job(struct fill *fill, struct orders *orders,
+static inline struct engine_job fill_job(struct fill *fill, struct transfer_queue *orders,
 					 struct progress *progress)
 {
 	return (struct engine_job){
@@ -55,8 +55,8 @@ static inline struct engine_job fill_job(struct fill *fill, struct orders *order
 /* Sets `room` up under the request's limits, with nothing claimed. */
 static inline void fill_init_room(struct fill *fill)
 {
-	cs_room_init(&fill->room, &fill->update.dataset, cs_update_index(&fill->update),
-		     cs_limits_of(fill->request->cache, &fill->request->definition), fill->lease);
+	cs_quota_init(&fill->room, &fill->update.dataset, cs_update_index(&fill->update),
+		      cs_limits_of(fill->request->cache, &fill->request->definition), fill->lease);
 }
 
 static inline void fill_add_result(struct fill *fill, const struct engine_result *result)

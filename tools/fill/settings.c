@@ -30,8 +30,8 @@ static const struct setting settings[] = {
 	{ CS_KEY_MAX_SIZE, SETTING_VALUE },
 	{ CS_KEY_MIN_FREE, SETTING_VALUE },
 	{ CS_KEY_SHARE, SETTING_VALUE },
-	{ MEMBERS_KEY_PEERS, SETTING_VALUE },
-	{ MEMBERS_KEY_NODE, SETTING_VALUE },
+	{ NODES_KEY_PEERS, SETTING_VALUE },
+	{ NODES_KEY_NODE, SETTING_VALUE },
 };
 
 static bool has_value(const struct cs_definition *definition, const char *key, const char *wanted)

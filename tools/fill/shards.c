@@ -68,21 +68,21 @@ void shards_start_progress(const struct shards *shards, struct progress *progres
 }
 
 struct downloads {
-	struct orders orders;
+	struct transfer_queue orders;
 	const struct cs_spool *spool;
 	const struct cs_shard *next, *end;
 	struct progress *progress;
 };
 
 struct download {
-	struct order order;
+	struct transfer order;
 	uint64_t id;
 	int fd;
 };
 
-/* Returns as `next` in struct orders, but with 0 if there is nothing to fetch. */
+/* Returns as `next` in struct transfer_queue, but with 0 if there is nothing to fetch. */
 static int start_download(struct downloads *downloads, const struct cs_shard *shard,
-			  struct order **out)
+			  struct transfer **out)
 {
 	struct download *download;
 	int fd = cs_spool_open(downloads->spool, shard);
@@ -106,7 +106,7 @@ static int start_download(struct downloads *downloads, const struct cs_shard *sh
 	return 1;
 }
 
-static int next(struct orders *orders, struct order **out)
+static int next(struct transfer_queue *orders, struct transfer **out)
 {
 	struct downloads *downloads = (struct downloads *)orders;
 	int rc = 0;
@@ -116,14 +116,14 @@ static int next(struct orders *orders, struct order **out)
 	return rc;
 }
 
-static int put(struct orders *orders, struct order *order, uint64_t at, const char *data,
+static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
 	       size_t length)
 {
 	(void)orders;
 	return cs_large_write(((struct download *)order)->fd, data, length, at);
 }
 
-static int end(struct orders *orders, struct order *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
 {
 	struct download *download = (struct download *)order;
 	int rc = cs_spool_end(((struct downloads *)orders)->spool, download->id, download->fd,

@@ -6,7 +6,7 @@
 #include "tools/util/text.h"
 
 struct review {
-	struct judge judge;
+	struct group_access judge;
 	const struct cs_index *index;
 	struct cs_listing *listing;
 	struct cs_shard shard; /* of the latest member */
@@ -20,7 +20,7 @@ static int review_shard(struct review *review, uint64_t id)
 
 	if (rc < 0)
 		return rc;
-	judge_entry(&review->judge, shard->path, &shard->file, NULL);
+	group_access_entry(&review->judge, shard->path, &shard->file, NULL);
 	return cs_listing_add_shard(review->listing, shard);
 }
 
@@ -32,7 +32,7 @@ static int review_name(struct review *review, const char *path, struct cs_entry 
 	if (rc < 0)
 		return rc;
 	entry.flags &= ~CS_ENTRY_ALIAS;
-	judge_entry(&review->judge, path, &entry, &review->shard);
+	group_access_entry(&review->judge, path, &entry, &review->shard);
 	return cs_listing_add(review->listing, path, &entry);
 }
 
@@ -65,8 +65,8 @@ int sharing_publish(struct fill *fill, const struct cs_definition *definition)
 	struct cs_changes changes;
 	int rc;
 
-	judge_init(&review.judge, fill);
-	if (!judge_is_needed(&review.judge) || is_judged_for(update, review.judge.group))
+	group_access_init(&review.judge, fill);
+	if (!group_access_is_needed(&review.judge) || is_judged_for(update, review.judge.group))
 		return cs_update_publish(update, NULL, definition);
 	review.judge.looks_again = true;
 	rc = cs_listing_open(&review.listing, &update->dataset, CS_LISTING_MEMORY);
@@ -90,7 +90,7 @@ static bool hides_names(const struct cs_entry *entry, gid_t group)
 }
 
 static int find_withheld(struct withheld *out, const struct cs_index *index,
-			 const struct cs_ids *shared, gid_t group)
+			 const struct cs_id_set *shared, gid_t group)
 {
 	struct cs_scan scan;
 	int rc;
@@ -98,7 +98,7 @@ static int find_withheld(struct withheld *out, const struct cs_index *index,
 	out->names = hides_names(&index->root, group);
 	for (rc = cs_scan_all(&scan, index); rc > 0; rc = cs_scan_next(&scan)) {
 		out->names |= hides_names(&scan.entry, group);
-		if (S_ISREG(scan.entry.mode) && !cs_ids_has(shared, scan.entry.id) &&
+		if (S_ISREG(scan.entry.mode) && !cs_id_set_has(shared, scan.entry.id) &&
 		    out->files++ == 0)
 			cs_scan_path(&scan, out->example);
 	}
@@ -111,14 +111,14 @@ int sharing_report(const struct fill *fill)
 	const struct cs_index *index = &fill->update.index;
 	const gid_t group = cs_shared_group(&dataset->definition);
 	struct withheld withheld = { 0 };
-	struct cs_ids shared;
+	struct cs_id_set shared;
 	int rc;
 
 	if (!cs_grants_are_recorded(&index->root) || group == CS_NO_GROUP)
 		return 0;
-	rc = cs_share_find(&shared, dataset, index);
+	rc = cs_permissions_find(&shared, dataset, index);
 	rc = rc ?: find_withheld(&withheld, index, &shared, group);
-	cs_ids_release(&shared);
+	cs_id_set_release(&shared);
 	if (rc < 0)
 		return rc;
 

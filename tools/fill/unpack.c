@@ -56,7 +56,7 @@ static int cursor_next(struct cursor *cursor, const struct cs_index *index, stru
 
 static bool has_offsets(const struct group *group)
 {
-	return !(group->members[group->count - 1].place & CS_PLACE_IN_SEQUENCE);
+	return !(group->members[group->count - 1].place & CS_LOCATOR_SEQUENTIAL);
 }
 
 static bool is_cheaper_by_range(const struct group *group)
@@ -73,7 +73,7 @@ static int64_t cost_of(const struct group *group)
 	uint64_t cost = 0;
 
 	for (size_t i = 0; i < group->count; i++)
-		cost += cs_writer_cost(group->members[i].size);
+		cost += cs_file_cost(group->members[i].size);
 	return (int64_t)cost;
 }
 
@@ -131,7 +131,7 @@ int unpack_plan(struct unpack *unpack)
 
 	if (!cs_shard_any(index))
 		return 0;
-	unpack->room = cs_room_left(&unpack->fill->room);
+	unpack->room = cs_quota_left(&unpack->fill->room);
 	rc = cs_members_open(&unpack->members, index, &unpack->fill->slots, unpack->fill->wanted);
 	if (rc == 0)
 		cursor_start(&cursor, unpack->members);
@@ -143,7 +143,7 @@ int unpack_plan(struct unpack *unpack)
 
 struct work {
 	struct unpack *unpack;
-	struct store *store;
+	struct ingest *store;
 	struct progress *progress;
 	atomic_int error;
 
@@ -164,7 +164,7 @@ static int read_piece(struct worker *worker, const struct cs_member *member, uin
 {
 	ssize_t n;
 
-	if (member->place & CS_PLACE_IN_SEQUENCE)
+	if (member->place & CS_LOCATOR_SEQUENTIAL)
 		return extract_read(&worker->extract, worker->buffer, length,
 				    at + length == member->size);
 	n = pread(worker->extract.fd, worker->buffer, length, (off_t)(member->place + at));
@@ -175,7 +175,7 @@ static int read_piece(struct worker *worker, const struct cs_member *member, uin
  * Hard links have one place, and the bytes there may come only once, so they are stored
  * together.
  */
-static int store_files(struct worker *worker, struct store_file *files, size_t count)
+static int store_files(struct worker *worker, struct ingest_file *files, size_t count)
 {
 	const struct cs_member *member = &worker->group.members[worker->done];
 	struct work *work = worker->work;
@@ -186,10 +186,10 @@ static int store_files(struct worker *worker, struct store_file *files, size_t c
 	while (rc == 0 && begun < count) {
 		rc = cs_index_at(&work->unpack->fill->update.index, member[begun].position, &entry,
 				 NULL)
-			     ?: store_begin(work->store, &files[begun], &entry);
+			     ?: ingest_begin(work->store, &files[begun], &entry);
 		begun += rc == 0;
 	}
-	if (rc == STORE_NO_ROOM)
+	if (rc == INGEST_NO_ROOM)
 		rc = 0;
 	for (uint64_t at = 0; rc == 0 && begun > 0 && at < member->size;
 	     at += sizeof(worker->buffer)) {
@@ -197,11 +197,11 @@ static int store_files(struct worker *worker, struct store_file *files, size_t c
 
 		rc = read_piece(worker, member, at, length);
 		for (size_t i = 0; rc == 0 && i < begun; i++)
-			rc = store_put(work->store, &files[i], at, worker->buffer, length);
+			rc = ingest_put(work->store, &files[i], at, worker->buffer, length);
 		work->progress->bytes += begun * length;
 	}
 	for (size_t i = 0; i < begun; i++) {
-		const int ended = store_end(work->store, &files[i], rc == 0);
+		const int ended = ingest_end(work->store, &files[i], rc == 0);
 
 		rc = rc ?: ended;
 	}
@@ -214,7 +214,7 @@ static int store_next(struct worker *worker)
 {
 	const struct group *group = &worker->group;
 	const struct cs_member *first = &group->members[worker->done];
-	struct store_file *files;
+	struct ingest_file *files;
 	size_t count = 1;
 	int rc;
 
@@ -276,9 +276,9 @@ static int unpack_group(struct worker *worker)
 					    fill->archive, .offer = offer };
 	worker->done = 0;
 	/* Its members take its place. */
-	cs_room_give(&fill->room, (int64_t)group->shard.file.size);
+	cs_quota_unreserve(&fill->room, (int64_t)group->shard.file.size);
 	while (rc == 0 && worker->done < group->count &&
-	       !(group->members[worker->done].place & CS_PLACE_IN_SEQUENCE))
+	       !(group->members[worker->done].place & CS_LOCATOR_SEQUENTIAL))
 		rc = store_next(worker);
 	if (rc == 0 && worker->done < group->count)
 		rc = walk_for_the_rest(worker);
@@ -308,7 +308,7 @@ static void *unpack_until_done(void *arg)
 	return NULL;
 }
 
-int unpack_spooled(struct unpack *unpack, struct store *store, struct progress *progress)
+int unpack_spooled(struct unpack *unpack, struct ingest *store, struct progress *progress)
 {
 	struct work work = { unpack, store, progress, .lock = PTHREAD_MUTEX_INITIALIZER };
 

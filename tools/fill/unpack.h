@@ -25,7 +25,7 @@ struct unpack {
 /* Decides how to get each shard's members. */
 int unpack_plan(struct unpack *unpack);
 /* Stores those of the shards in the spool, and removes each from there. */
-int unpack_spooled(struct unpack *unpack, struct store *store, struct progress *progress);
+int unpack_spooled(struct unpack *unpack, struct ingest *store, struct progress *progress);
 void unpack_release(struct unpack *unpack);
 
 #endif

@@ -12,10 +12,10 @@ static void tell(struct cs_eviction *eviction, const char *prefix, uint64_t byte
 		       text_size((double)bytes).text, prefix);
 }
 
-uint64_t budget_evict_others(const struct cs_room *room, uint64_t wanted, bool tells)
+uint64_t budget_evict_others(const struct cs_quota *room, uint64_t wanted, bool tells)
 {
 	struct cs_eviction eviction = {
-		.bytes = cs_room_shortage(room, wanted),
+		.bytes = cs_quota_shortage(room, wanted),
 		.except = room->dataset->name,
 		.done = tells ? tell : NULL,
 	};

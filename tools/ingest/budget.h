@@ -5,7 +5,7 @@
 #include "cachestore/space/quota.h"
 
 /* Evicts until the dataset could grow by `wanted`, or no more may go. Returns the bytes freed. */
-uint64_t budget_evict_others(const struct cs_room *room, uint64_t wanted, bool tells);
+uint64_t budget_evict_others(const struct cs_quota *room, uint64_t wanted, bool tells);
 
 /* The flag that sets a limit, or NULL for none. */
 const char *budget_limit_name(enum cs_limit limit);

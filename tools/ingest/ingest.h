@@ -14,41 +14,41 @@
 #include "cachestore/host/read/slots.h"
 #include "cachestore/space/quota.h"
 
-#define STORE_NO_ROOM (-EXFULL)
+#define INGEST_NO_ROOM (-EXFULL)
 /* Seconds between commits: as a rule, and while a job may be waiting for the files. */
-#define STORE_STEADY 1.0
-#define STORE_PROMPT 0.02
+#define INGEST_STEADY 1.0
+#define INGEST_PROMPT 0.02
 
-struct store;
+struct ingest;
 
 /* A file whose bytes are arriving. */
-struct store_file {
+struct ingest_file {
 	struct cs_entry entry;
-	struct store_draft *draft; /* if it is large */
-	uint32_t pack;		   /* once it has been put, where it went */
+	struct ingest_draft *draft; /* if it is large */
+	uint32_t pack;		    /* once it has been put, where it went */
 };
 
-int store_open(struct store **out, const struct cs_index *index, struct cs_slots *slots,
-	       struct cs_room *room, double commit_seconds);
+int ingest_open(struct ingest **out, const struct cs_index *index, struct cs_slots *slots,
+		struct cs_quota *room, double commit_seconds);
 /* Commits, and says how much has been stored for good. Returns the first error of any commit. */
-int store_close(struct store *store, uint64_t *files, uint64_t *bytes);
+int ingest_close(struct ingest *store, uint64_t *files, uint64_t *bytes);
 
 /*
  * Commits the small files now. With a `pack_size`, it also ends their packs, and goes on in
  * that size.
  */
-int store_commit(struct store *store, uint64_t pack_size);
+int ingest_commit(struct ingest *store, uint64_t pack_size);
 /* The caller has given up files that were stored, and the dataset's tally is to know. */
-void store_note_loss(struct store *store, uint64_t files, uint64_t bytes);
+void ingest_note_loss(struct ingest *store, uint64_t files, uint64_t bytes);
 /* Whether a pack may yet grow, or has files that are not committed. */
-bool store_is_writing(struct store *store, uint32_t pack);
+bool ingest_is_writing(struct ingest *store, uint32_t pack);
 
-/* STORE_NO_ROOM is no fault of the store, which may go on. */
-int store_begin(struct store *store, struct store_file *file, const struct cs_entry *entry);
+/* INGEST_NO_ROOM is no fault of the store, which may go on. */
+int ingest_begin(struct ingest *store, struct ingest_file *file, const struct cs_entry *entry);
 /* All of a file under CS_LARGE_MIN; or a piece, at a multiple of CS_CHECKSUM_BLOCK, of a larger. */
-int store_put(struct store *store, struct store_file *file, uint64_t at, const char *data,
-	      size_t length);
+int ingest_put(struct ingest *store, struct ingest_file *file, uint64_t at, const char *data,
+	       size_t length);
 /* A large file is kept only if it is `whole`. */
-int store_end(struct store *store, struct store_file *file, bool whole);
+int ingest_end(struct ingest *store, struct ingest_file *file, bool whole);
 
 #endif

@@ -8,20 +8,20 @@
 static bool is_wanted(const struct missing *missing, const struct cs_entry *entry)
 {
 	return cs_slots_lack(missing->slots, entry) &&
-	       (!missing->only || cs_ids_has(missing->only, entry->id)) &&
-	       !(missing->except && cs_ids_has(missing->except, entry->id)) &&
+	       (!missing->only || cs_id_set_has(missing->only, entry->id)) &&
+	       !(missing->except && cs_id_set_has(missing->except, entry->id)) &&
 	       (!entry->shard || array_find_by_id(missing->shards, missing->shard_count,
 						  sizeof(uint64_t), entry->shard));
 }
 
 int missing_item_open(struct missing_item **out, size_t size, const struct cs_index *index,
-		      uint64_t position, struct store *store)
+		      uint64_t position, struct ingest *store)
 {
 	struct cs_shard holder = { 0 };
-	struct store_file file;
+	struct ingest_file file;
 	struct cs_entry entry;
 	char path[PATH_MAX], shard_path[PATH_MAX], *memory, *names;
-	int rc = cs_index_at(index, position, &entry, path) ?: store_begin(store, &file, &entry);
+	int rc = cs_index_at(index, position, &entry, path) ?: ingest_begin(store, &file, &entry);
 
 	if (rc != 0)
 		return rc;
@@ -30,7 +30,7 @@ int missing_item_open(struct missing_item **out, size_t size, const struct cs_in
 	rc = entry.shard ? cs_shard_find(index, entry.shard, &holder, shard_path) : 0;
 	memory = rc == 0 ? calloc(1, size + strlen(path) + strlen(shard_path) + 2) : NULL;
 	if (!memory) {
-		store_end(store, &file, false);
+		ingest_end(store, &file, false);
 		return rc ?: -ENOMEM;
 	}
 	names = memory + size;
@@ -44,19 +44,19 @@ int missing_item_open(struct missing_item **out, size_t size, const struct cs_in
 }
 
 /* A file that does not fit is passed over, since a smaller one may. */
-static int open_item(struct missing *missing, struct order **out)
+static int open_item(struct missing *missing, struct transfer **out)
 {
 	struct missing_item *item;
 	int rc = missing_item_open(&item, sizeof(*item), missing->index,
 				   cs_scan_tell(&missing->scan), missing->store);
 
 	if (rc != 0)
-		return rc == STORE_NO_ROOM ? 0 : rc;
+		return rc == INGEST_NO_ROOM ? 0 : rc;
 	*out = &item->order;
 	return 1;
 }
 
-static int next(struct orders *orders, struct order **out)
+static int next(struct transfer_queue *orders, struct transfer **out)
 {
 	struct missing *missing = (struct missing *)orders;
 	int rc = 0;
@@ -69,25 +69,25 @@ static int next(struct orders *orders, struct order **out)
 	return rc ?: missing->scanning;
 }
 
-static int put(struct orders *orders, struct order *order, uint64_t at, const char *data,
+static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
 	       size_t length)
 {
-	return store_put(((struct missing *)orders)->store, &((struct missing_item *)order)->file,
-			 at, data, length);
+	return ingest_put(((struct missing *)orders)->store, &((struct missing_item *)order)->file,
+			  at, data, length);
 }
 
-static int end(struct orders *orders, struct order *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
 {
-	int rc = store_end(((struct missing *)orders)->store, &((struct missing_item *)order)->file,
-			   whole);
+	int rc = ingest_end(((struct missing *)orders)->store,
+			    &((struct missing_item *)order)->file, whole);
 
 	free(order);
 	return rc;
 }
 
-struct orders *missing_orders(struct missing *missing)
+struct transfer_queue *missing_transfers(struct missing *missing)
 {
-	missing->orders = (struct orders){ next, put, end };
+	missing->orders = (struct transfer_queue){ next, put, end };
 	missing->scanning = cs_scan_all(&missing->scan, missing->index);
 	return &missing->orders;
 }

@@ -11,26 +11,26 @@
 #include "tools/transfer/engine.h"
 
 struct missing {
-	struct orders orders;
+	struct transfer_queue orders;
 	const struct cs_index *index;
 	const struct cs_slots *slots;
-	struct store *store;
+	struct ingest *store;
 	/* Members are left out, but for those of these shards, which are fetched by range. */
 	const uint64_t *shards; /* in order */
 	size_t shard_count;
-	const struct cs_ids *only, *except; /* either may be NULL */
+	const struct cs_id_set *only, *except; /* either may be NULL */
 
 	struct cs_scan scan;
 	int scanning; /* the scan's latest result */
 };
 
 /* The fields above `scan` are set, but for `orders`. */
-struct orders *missing_orders(struct missing *missing);
+struct transfer_queue *missing_transfers(struct missing *missing);
 
 /* One such order. */
 struct missing_item {
-	struct order order;
-	struct store_file file;
+	struct transfer order;
+	struct ingest_file file;
 };
 
 /*
@@ -38,6 +38,6 @@ struct missing_item {
  * free. `position` is the entry's in the index.
  */
 int missing_item_open(struct missing_item **out, size_t size, const struct cs_index *index,
-		      uint64_t position, struct store *store);
+		      uint64_t position, struct ingest *store);
 
 #endif

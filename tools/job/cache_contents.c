@@ -8,7 +8,7 @@
 #include "cachestore/host/read/dataset.h"
 #include "tools/util/report.h"
 
-static void add_mapped(struct survey *survey, const char *prefix)
+static void add_mapped(struct cache_contents *survey, const char *prefix)
 {
 	survey->has_mapped = true;
 	survey->is_cut_short |= cs_prefixes_add(&survey->mapped, prefix) < 0;
@@ -16,7 +16,7 @@ static void add_mapped(struct survey *survey, const char *prefix)
 
 static int add_dataset(const char *name, void *arg)
 {
-	struct survey *survey = arg;
+	struct cache_contents *survey = arg;
 	struct cs_dataset dataset;
 	const char *prefix;
 
@@ -30,13 +30,13 @@ static int add_dataset(const char *name, void *arg)
 	return 0;
 }
 
-void survey_cache(struct survey *survey, const struct cs_cache *cache)
+void cache_contents_read(struct cache_contents *survey, const struct cs_cache *cache)
 {
 	char drives[sizeof(cache->drives)], prefix[PATH_MAX];
 	const char *inherited;
 
-	cs_cache_spell(drives, cache);
-	*survey = (struct survey){ .cache = cache };
+	cs_cache_format(drives, cache);
+	*survey = (struct cache_contents){ .cache = cache };
 	cs_prefixes_init(&survey->mapped, drives);
 	inherited = cs_prefixes_of(getenv(CS_PREFIXES_VARIABLE), drives);
 	while (cs_prefixes_next(&inherited, prefix))
@@ -44,7 +44,7 @@ void survey_cache(struct survey *survey, const struct cs_cache *cache)
 	survey->error = cs_cache_each(cache->dir, add_dataset, survey);
 }
 
-void survey_warn(const struct survey *survey)
+void cache_contents_warn(const struct cache_contents *survey)
 {
 	const char *dir = survey->cache->dir;
 

@@ -4,7 +4,7 @@
 
 #include "cachestore/host/runtime/prefixes.h"
 
-struct survey {
+struct cache_contents {
 	const struct cs_cache *cache;
 	int error; /* why its datasets cannot be listed */
 	bool has_datasets, has_mapped, is_cut_short;
@@ -12,8 +12,8 @@ struct survey {
 };
 
 /* Within a job on the same cache, `mapped` also has what that job started with. */
-void survey_cache(struct survey *survey, const struct cs_cache *cache);
+void cache_contents_read(struct cache_contents *survey, const struct cs_cache *cache);
 /* Says so if the job will read nothing from the cache, or `mapped` is not whole. */
-void survey_warn(const struct survey *survey);
+void cache_contents_warn(const struct cache_contents *survey);
 
 #endif

@@ -65,12 +65,12 @@ static const char *name_job(char out[PATH_MAX])
 static bool set_mapped(const struct options *options, const struct cs_cache *cache,
 		       bool (*set)(const char *name, const char *value, void *arg), void *arg)
 {
-	struct survey survey;
+	struct cache_contents survey;
 
-	survey_cache(&survey, cache);
+	cache_contents_read(&survey, cache);
 	/* Pinning has a warning of its own. */
 	if (!option_is_on(options, OPTION_PIN))
-		survey_warn(&survey);
+		cache_contents_warn(&survey);
 	return !survey.has_mapped || set(CS_PREFIXES_VARIABLE, survey.mapped.text, arg);
 }
 
@@ -91,7 +91,7 @@ bool launch_each_variable(const struct options *options,
 	free(preload);
 
 	for (int id = 0; done && id < OPTION_COUNT; id++) {
-		const char *value = id == OPTION_CACHE ? cs_cache_spell(drives, &cache)
+		const char *value = id == OPTION_CACHE ? cs_cache_format(drives, &cache)
 						       : options->values[id].text;
 
 		if (!value || !option_in_scope(id, SCOPE_JOB))

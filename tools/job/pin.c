@@ -42,13 +42,13 @@ static int bequeath(int fd)
  */
 static void hold_marks(const struct cs_dataset *dataset, const char *prefix)
 {
-	struct cs_written written;
+	struct cs_dirty_set written;
 
 	if (strcmp(prefix, cs_definition_get(&dataset->definition, CS_KEY_SOURCE, NULL)) != 0 ||
-	    cs_written_open(&written, dataset->cache->dir, prefix, false) < 0)
+	    cs_dirty_set_open(&written, dataset->cache->dir, prefix, false) < 0)
 		return;
-	bequeath(cs_written_lock(&written));
-	cs_written_close(&written);
+	bequeath(cs_dirty_set_lock(&written));
+	cs_dirty_set_close(&written);
 }
 
 static int pin_one(const char *name, void *arg)
@@ -69,8 +69,8 @@ static int pin_one(const char *name, void *arg)
 	/* A step of a pinned job keeps to the job's snapshots. */
 	rc = bequeath(cs_pin_open(&index, dataset, cs_pin_find(pinning->inherited, name)));
 	if (rc == 0)
-		cs_pin_spell(pinning->words + pinning->count++ * CS_PIN_WORD_LENGTH, name,
-			     index.stamp);
+		cs_pin_format(pinning->words + pinning->count++ * CS_PIN_WORD_LENGTH, name,
+			      index.stamp);
 	cs_index_close(&index);
 	if (rc != -EBADMSG)
 		return rc;

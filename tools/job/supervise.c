@@ -55,11 +55,11 @@ static void warn_of_nothing(const struct cs_cache *cache)
 		       prefixes.count > NAMED_PREFIXES_MAX ? " or the cache's other prefixes" : "");
 }
 
-static void report_receipt(const struct cs_receipt *receipt, const struct cs_cache *cache,
+static void report_receipt(const struct cs_job_stats *receipt, const struct cs_cache *cache,
 			   double seconds)
 {
-	const struct cs_opened hits = cs_receipt_read(receipt, true),
-			       misses = cs_receipt_read(receipt, false);
+	const struct cs_opened hits = cs_job_stats_read(receipt, true),
+			       misses = cs_job_stats_read(receipt, false);
 
 	report("%s (%s), %" PRIu64 " miss%s (%s) in %s", text_count(hits.files, "hit").text,
 	       text_size((double)hits.bytes).text, misses.files, misses.files == 1 ? "" : "es",
@@ -121,8 +121,9 @@ bool supervise_job(const struct options *options)
 {
 	const double started = clock_now();
 	const pid_t supervisor = getpid();
-	char path[CS_RECEIPT_PATH_MAX];
-	struct cs_receipt *receipt, *outer = cs_receipt_open(getenv(CS_RECEIPT_VARIABLE) ?: "");
+	char path[CS_JOB_STATS_PATH_MAX];
+	struct cs_job_stats *receipt,
+		*outer = cs_job_stats_open(getenv(CS_JOB_STATS_VARIABLE) ?: "");
 	struct sigaction on_child;
 	sigset_t signals, before;
 	struct cs_cache cache;
@@ -130,9 +131,9 @@ bool supervise_job(const struct options *options)
 	pid_t job;
 
 	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) ||
-	    report_failed(cs_receipt_create(&receipt, path)
-				  ?: setenv(CS_RECEIPT_VARIABLE, path, 1) ? -errno
-									  : 0,
+	    report_failed(cs_job_stats_create(&receipt, path)
+				  ?: setenv(CS_JOB_STATS_VARIABLE, path, 1) ? -errno
+									    : 0,
 			  "count the opens of", options->operands[0]))
 		return false;
 	sigfillset(&signals);
@@ -150,7 +151,7 @@ bool supervise_job(const struct options *options)
 	}
 	status = await_job(job, &signals);
 	if (outer)
-		cs_receipt_add(outer, receipt);
+		cs_job_stats_add(outer, receipt);
 	report_receipt(receipt, &cache, clock_now() - started);
 	end_like(status);
 }

@@ -41,7 +41,7 @@ const char *host_parse(struct host *out, const char *text, size_t length)
 	return NULL;
 }
 
-char *host_spell(char out[HOST_TEXT_MAX], const struct host *host)
+char *host_format(char out[HOST_TEXT_MAX], const struct host *host)
 {
 	snprintf(out, HOST_TEXT_MAX, strchr(host->name, ':') ? "[%s]:%u" : "%s:%u", host->name,
 		 (uint16_t)host->port);

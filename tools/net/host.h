@@ -16,7 +16,7 @@ struct host {
 /* Takes `length` bytes. Returns what is wrong, as a phrase like "its port is too high"; or NULL. */
 const char *host_parse(struct host *out, const char *text, size_t length);
 /* Returns `out`. */
-char *host_spell(char out[HOST_TEXT_MAX], const struct host *host);
+char *host_format(char out[HOST_TEXT_MAX], const struct host *host);
 
 /* As getaddrinfo(), for TCP. */
 int host_resolve(struct addrinfo **out, const struct host *host);

@@ -14,13 +14,13 @@ static unsigned class_of(uint64_t bytes)
 	return 63 - __builtin_clzll(bytes | 0xffff);
 }
 
-static bool is_slow(const struct pace *pace, unsigned class, double seconds)
+static bool is_slow(const struct straggler *pace, unsigned class, double seconds)
 {
 	return pace->samples[class] >= SAMPLES_MIN &&
 	       seconds > MAX(SLOW_FACTOR * pace->median[class], SLOW_SECONDS_MIN);
 }
 
-void pace_note(struct pace *pace, uint16_t port, uint64_t bytes, double seconds)
+void straggler_note(struct straggler *pace, uint16_t port, uint64_t bytes, double seconds)
 {
 	const unsigned class = class_of(bytes);
 	double *median = &pace->median[class];
@@ -35,7 +35,7 @@ void pace_note(struct pace *pace, uint16_t port, uint64_t bytes, double seconds)
 	pthread_mutex_unlock(&pace->lock);
 }
 
-bool pace_condemns(struct pace *pace, uint16_t port)
+bool straggler_condemns(struct straggler *pace, uint16_t port)
 {
 	bool condemned;
 
@@ -47,7 +47,8 @@ bool pace_condemns(struct pace *pace, uint16_t port)
 	return condemned;
 }
 
-bool pace_is_hopeless(struct pace *pace, uint64_t bytes, uint64_t received, double seconds)
+bool straggler_is_hopeless(struct straggler *pace, uint64_t bytes, uint64_t received,
+			   double seconds)
 {
 	const double left =
 		received ? seconds * (double)(bytes - MIN(received, bytes)) / (double)received

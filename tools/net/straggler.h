@@ -11,21 +11,22 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define PACE_CLASSES 64
+#define STRAGGLER_CLASSES 64
 
 /* What is usual for requests of each size. Set `lock`, and zero the rest. */
-struct pace {
+struct straggler {
 	pthread_mutex_t lock;
-	double median[PACE_CLASSES];
-	unsigned samples[PACE_CLASSES];
+	double median[STRAGGLER_CLASSES];
+	unsigned samples[STRAGGLER_CLASSES];
 	uint8_t strikes[UINT16_MAX + 1]; /* slow requests in a row, by local port */
 };
 
 /* Notes a request for `bytes` that succeeded. */
-void pace_note(struct pace *pace, uint16_t port, uint64_t bytes, double seconds);
+void straggler_note(struct straggler *pace, uint16_t port, uint64_t bytes, double seconds);
 /* True, once, for a connection whose latest requests were all slow. */
-bool pace_condemns(struct pace *pace, uint16_t port);
+bool straggler_condemns(struct straggler *pace, uint16_t port);
 /* Whether a request under way would end sooner if it started again on another connection. */
-bool pace_is_hopeless(struct pace *pace, uint64_t bytes, uint64_t received, double seconds);
+bool straggler_is_hopeless(struct straggler *pace, uint64_t bytes, uint64_t received,
+			   double seconds);
 
 #endif

@@ -11,8 +11,8 @@
 #include "tools/source/http/http_source.h"
 #include "tools/util/report.h"
 
-static const char *const without_flags[] = { "LARDER_DISABLE",	  SITE_TOKEN_VARIABLE,
-					     CS_PIN_VARIABLE,	  CS_RECEIPT_VARIABLE,
+static const char *const without_flags[] = { "LARDER_DISABLE",	  HTTP_SOURCE_TOKEN_VARIABLE,
+					     CS_PIN_VARIABLE,	  CS_JOB_STATS_VARIABLE,
 					     CS_JOB_VARIABLE,	  WIRE_TOKEN_VARIABLE,
 					     CS_PREFIXES_VARIABLE };
 

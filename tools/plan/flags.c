@@ -33,7 +33,7 @@ static uint64_t padding_of(uint64_t mean_size)
 {
 	const uint64_t typical = mean_size - mean_size % PAGE_BYTES + PAGE_BYTES / 2;
 
-	return cs_writer_cost(typical) - typical;
+	return cs_file_cost(typical) - typical;
 }
 
 uint64_t flags_overhead(const struct plan *plan, size_t dataset)
@@ -41,12 +41,12 @@ uint64_t flags_overhead(const struct plan *plan, size_t dataset)
 	const uint64_t size = plan->workload->datasets[dataset].size, cache = plan->caches[dataset];
 	const uint64_t files = MIN(count_files(plan->workload, dataset) ?: 1, MIN(size, FILES_MAX));
 	const uint64_t slots = (files / CS_SEGMENT_SLOTS + 1) * SEGMENT_BYTES;
-	const uint64_t packs = cache / cs_writer_pack_size(cache) * CS_FILE_OVERHEAD;
+	const uint64_t packs = cache / cs_pack_writer_pack_size(cache) * CS_FILE_OVERHEAD;
 	const uint64_t padding = cache / (size / files) * padding_of(size / files);
 	/* A refill builds its index beside the old one. */
 	const uint64_t indexes = 2 * files * INDEX_BYTES_PER_FILE;
 
-	return indexes + slots + packs + padding + SMALL_FILES_BYTES + CS_ROOM_SLACK;
+	return indexes + slots + packs + padding + SMALL_FILES_BYTES + CS_QUOTA_SLACK;
 }
 
 static struct short_text spell(const char *flag, uint64_t amount, bool rounds_up)

@@ -20,26 +20,26 @@
 static const struct {
 	const char *name;
 	enum amount_kind kind;
-} columns[SHEET_COLUMNS] = {
-	[SHEET_JOB] = { "job" },
-	[SHEET_DATASET] = { "dataset" },
-	[SHEET_SIZE] = { "size", AMOUNT_BYTES },
-	[SHEET_DEMAND] = { "demand", AMOUNT_RATE },
-	[SHEET_BATCH] = { "batch", AMOUNT_COUNT },
-	[SHEET_SAMPLE_SIZE] = { "sample_size", AMOUNT_BYTES },
-	[SHEET_STEP_SECONDS] = { "step_seconds", AMOUNT_SECONDS },
-	[SHEET_FILES] = { "files", AMOUNT_COUNT },
+} columns[JOB_TABLE_COLUMNS] = {
+	[JOB_TABLE_JOB] = { "job" },
+	[JOB_TABLE_DATASET] = { "dataset" },
+	[JOB_TABLE_SIZE] = { "size", AMOUNT_BYTES },
+	[JOB_TABLE_DEMAND] = { "demand", AMOUNT_RATE },
+	[JOB_TABLE_BATCH] = { "batch", AMOUNT_COUNT },
+	[JOB_TABLE_SAMPLE_SIZE] = { "sample_size", AMOUNT_BYTES },
+	[JOB_TABLE_STEP_SECONDS] = { "step_seconds", AMOUNT_SECONDS },
+	[JOB_TABLE_FILES] = { "files", AMOUNT_COUNT },
 };
 
 struct header {
 	char separator;
 	unsigned width;
-	unsigned places[SHEET_COLUMNS]; /* from 1, and 0 if there is no such column */
-	char units[SHEET_COLUMNS][UNIT_MAX];
+	unsigned places[JOB_TABLE_COLUMNS]; /* from 1, and 0 if there is no such column */
+	char units[JOB_TABLE_COLUMNS][UNIT_MAX];
 	const char *twice; /* a column that it has more than once */
 };
 
-struct sheet {
+struct job_table {
 	struct text_file file;
 	struct header header;
 	struct record record, trial;
@@ -47,7 +47,7 @@ struct sheet {
 	char *error;
 };
 
-int sheet_fail(struct sheet *sheet, const char *format, ...)
+int job_table_fail(struct job_table *sheet, const char *format, ...)
 {
 	const int start = sprintf(sheet->error, "line %" PRIu64 ": ", sheet->record.line);
 	va_list args;
@@ -73,7 +73,7 @@ static const char *split_title(char *title)
 }
 
 /* Whether the record is a header, which it is if it names two columns. */
-static bool try_header(struct sheet *sheet, char separator, struct header *out)
+static bool try_header(struct job_table *sheet, char separator, struct header *out)
 {
 	struct record *trial = &sheet->trial;
 	unsigned known = 0;
@@ -85,7 +85,7 @@ static bool try_header(struct sheet *sheet, char separator, struct header *out)
 	for (unsigned i = 0; i < trial->count; i++) {
 		const char *unit = split_title(trial->fields[i]);
 
-		for (int column = 0; column < SHEET_COLUMNS; column++) {
+		for (int column = 0; column < JOB_TABLE_COLUMNS; column++) {
 			if (strcmp(trial->fields[i], columns[column].name) != 0)
 				continue;
 			if (out->places[column])
@@ -99,37 +99,39 @@ static bool try_header(struct sheet *sheet, char separator, struct header *out)
 	return known >= 2;
 }
 
-static int check_header(struct sheet *sheet)
+static int check_header(struct job_table *sheet)
 {
 	const struct header *header = &sheet->header;
 	const unsigned *places = header->places;
 
 	if (header->twice)
-		return sheet_fail(sheet, "the header has two columns called '%s'", header->twice);
-	for (int column = SHEET_JOB; column <= SHEET_SIZE; column++)
+		return job_table_fail(sheet, "the header has two columns called '%s'",
+				      header->twice);
+	for (int column = JOB_TABLE_JOB; column <= JOB_TABLE_SIZE; column++)
 		if (!places[column])
-			return sheet_fail(sheet, "the header has no column called '%s'",
-					  columns[column].name);
-	if (!places[SHEET_DEMAND] &&
-	    !(places[SHEET_BATCH] && places[SHEET_SAMPLE_SIZE] && places[SHEET_STEP_SECONDS]))
-		return sheet_fail(sheet, "the header has no column called 'demand', nor all of "
-					 "'batch', 'sample_size' and 'step_seconds'");
-	for (int column = SHEET_SIZE; column < SHEET_COLUMNS; column++)
+			return job_table_fail(sheet, "the header has no column called '%s'",
+					      columns[column].name);
+	if (!places[JOB_TABLE_DEMAND] &&
+	    !(places[JOB_TABLE_BATCH] && places[JOB_TABLE_SAMPLE_SIZE] &&
+	      places[JOB_TABLE_STEP_SECONDS]))
+		return job_table_fail(sheet, "the header has no column called 'demand', nor all of "
+					     "'batch', 'sample_size' and 'step_seconds'");
+	for (int column = JOB_TABLE_SIZE; column < JOB_TABLE_COLUMNS; column++)
 		if (amount_unit(header->units[column], columns[column].kind) == 0)
-			return sheet_fail(sheet, "the column '%s' has the unknown unit '%s'",
-					  columns[column].name, header->units[column]);
+			return job_table_fail(sheet, "the column '%s' has the unknown unit '%s'",
+					      columns[column].name, header->units[column]);
 	return 0;
 }
 
-static int read_record(struct sheet *sheet, char separator)
+static int read_record(struct job_table *sheet, char separator)
 {
 	const char *fault;
 	const int rc = record_read(&sheet->record, &sheet->file, separator, &fault);
 
-	return rc < 0 ? sheet_fail(sheet, "%s", fault) : rc;
+	return rc < 0 ? job_table_fail(sheet, "%s", fault) : rc;
 }
 
-static int find_header(struct sheet *sheet)
+static int find_header(struct job_table *sheet)
 {
 	int rc = 0;
 
@@ -138,12 +140,13 @@ static int find_header(struct sheet *sheet)
 			if (try_header(sheet, *separator, &sheet->header))
 				return check_header(sheet);
 	sheet->record.line = 1;
-	return rc < 0 ? rc : sheet_fail(sheet, "expected a header such as job,dataset,size,demand");
+	return rc < 0 ? rc
+		      : job_table_fail(sheet, "expected a header such as job,dataset,size,demand");
 }
 
-int sheet_open(struct sheet **out, int fd, char error[WORKLOAD_ERROR_MAX])
+int job_table_open(struct job_table **out, int fd, char error[WORKLOAD_ERROR_MAX])
 {
-	struct sheet *sheet = *out = calloc(1, sizeof(*sheet));
+	struct job_table *sheet = *out = calloc(1, sizeof(*sheet));
 
 	if (!sheet) {
 		close(fd);
@@ -153,7 +156,7 @@ int sheet_open(struct sheet **out, int fd, char error[WORKLOAD_ERROR_MAX])
 	return text_file_open(&sheet->file, fd) ?: find_header(sheet);
 }
 
-void sheet_close(struct sheet *sheet)
+void job_table_close(struct job_table *sheet)
 {
 	if (sheet)
 		text_file_close(&sheet->file);
@@ -161,29 +164,30 @@ void sheet_close(struct sheet *sheet)
 }
 
 /* Returns 1 if the record is a row. Files that were joined each bring a header. */
-static int take_record(struct sheet *sheet)
+static int take_record(struct job_table *sheet)
 {
 	struct record *record = &sheet->record;
 	struct header header;
 	const char *fault;
 
-	if (try_header(sheet, sheet->header.separator, &header) && header.places[SHEET_SIZE]) {
+	if (try_header(sheet, sheet->header.separator, &header) && header.places[JOB_TABLE_SIZE]) {
 		sheet->header = header;
 		return check_header(sheet);
 	}
 	if ((fault = record_split(record, sheet->header.separator)))
-		return sheet_fail(sheet, "%s", fault);
+		return job_table_fail(sheet, "%s", fault);
 	while (record->count > 0 && *record->fields[record->count - 1] == '\0')
 		record->count--;
 	if (record->count > sheet->header.width)
-		return sheet_fail(sheet,
-				  "it has %u fields, and the header %u (put quotes around a value "
-				  "that has the separator in it)",
-				  record->count, sheet->header.width);
+		return job_table_fail(
+			sheet,
+			"it has %u fields, and the header %u (put quotes around a value "
+			"that has the separator in it)",
+			record->count, sheet->header.width);
 	return record->count > 1 || (record->count == 1 && *record->fields[0] != '#');
 }
 
-int sheet_next(struct sheet *sheet)
+int job_table_next(struct job_table *sheet)
 {
 	int rc;
 
@@ -193,14 +197,14 @@ int sheet_next(struct sheet *sheet)
 	return rc;
 }
 
-const char *sheet_text(const struct sheet *sheet, enum sheet_column column)
+const char *job_table_text(const struct job_table *sheet, enum job_table_column column)
 {
 	const unsigned place = sheet->header.places[column];
 
 	return place && place <= sheet->record.count ? sheet->record.fields[place - 1] : "";
 }
 
-static const char *check_amount(enum sheet_column column, double amount)
+static const char *check_amount(enum job_table_column column, double amount)
 {
 	const enum amount_kind kind = columns[column].kind;
 
@@ -211,16 +215,16 @@ static const char *check_amount(enum sheet_column column, double amount)
 	return kind != AMOUNT_SECONDS && amount < 1 ? "is less than a byte" : NULL;
 }
 
-int sheet_amount(struct sheet *sheet, enum sheet_column column, double *out)
+int job_table_amount(struct job_table *sheet, enum job_table_column column, double *out)
 {
 	const struct amount_style style = { columns[column].kind, sheet->header.units[column],
 					    sheet->header.separator, &sheet->commas };
-	const char *text = sheet_text(sheet, column), *fault;
+	const char *text = job_table_text(sheet, column), *fault;
 
 	*out = 0;
 	if (!*text)
 		return 0;
 	fault = amount_parse(text, &style, out) ?: check_amount(column, *out);
-	return fault ? sheet_fail(sheet, "the %s '%.40s' %s", columns[column].name, text, fault)
+	return fault ? job_table_fail(sheet, "the %s '%.40s' %s", columns[column].name, text, fault)
 		     : 0;
 }

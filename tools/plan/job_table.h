@@ -4,35 +4,36 @@
 
 #include "tools/plan/workload.h"
 
-enum sheet_column {
-	SHEET_JOB,
-	SHEET_DATASET,
-	SHEET_SIZE,
-	SHEET_DEMAND,
-	SHEET_BATCH,
-	SHEET_SAMPLE_SIZE,
-	SHEET_STEP_SECONDS,
-	SHEET_FILES,
-	SHEET_COLUMNS
+enum job_table_column {
+	JOB_TABLE_JOB,
+	JOB_TABLE_DATASET,
+	JOB_TABLE_SIZE,
+	JOB_TABLE_DEMAND,
+	JOB_TABLE_BATCH,
+	JOB_TABLE_SAMPLE_SIZE,
+	JOB_TABLE_STEP_SECONDS,
+	JOB_TABLE_FILES,
+	JOB_TABLE_COLUMNS
 };
 
-struct sheet;
+struct job_table;
 
 /*
  * Takes over `fd`, and reads as far as the header. Here and below, a failure puts its line and its
  * cause in `error`. Close it either way.
  */
-int sheet_open(struct sheet **out, int fd, char error[WORKLOAD_ERROR_MAX]);
+int job_table_open(struct job_table **out, int fd, char error[WORKLOAD_ERROR_MAX]);
 /* Accepts NULL. */
-void sheet_close(struct sheet *sheet);
+void job_table_close(struct job_table *sheet);
 
 /* Returns 1 with a row, 0 at the end, or -EINVAL. */
-int sheet_next(struct sheet *sheet);
+int job_table_next(struct job_table *sheet);
 /* Empty if the row has no such cell. It lasts until the next row is read. */
-const char *sheet_text(const struct sheet *sheet, enum sheet_column column);
+const char *job_table_text(const struct job_table *sheet, enum job_table_column column);
 /* In bytes, seconds or the like. It is 0 just if the cell is empty. */
-int sheet_amount(struct sheet *sheet, enum sheet_column column, double *out);
+int job_table_amount(struct job_table *sheet, enum job_table_column column, double *out);
 /* Finds fault with the row. Returns -EINVAL. */
-int sheet_fail(struct sheet *sheet, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int job_table_fail(struct job_table *sheet, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
 
 #endif

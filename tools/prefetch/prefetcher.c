@@ -16,9 +16,9 @@
 #define START_SECONDS 600
 #define GONE_SECONDS 5
 
-static void look_at_job(struct follower *follower, double now)
+static void look_at_job(struct prefetcher *follower, double now)
 {
-	const unsigned count = cs_trail_read(&follower->trail, &follower->usage);
+	const unsigned count = cs_recent_opens_read(&follower->trail, &follower->usage);
 
 	for (unsigned i = 0; i < count; i++)
 		tracker_note(&follower->tracker, follower->trail.fresh[i]);
@@ -29,15 +29,15 @@ static void look_at_job(struct follower *follower, double now)
 	follower->looked_at = now;
 }
 
-static bool should_stop(struct follower *follower, double now)
+static bool should_stop(struct prefetcher *follower, double now)
 {
-	const struct cs_room *room = follower->sequence.ring.room;
+	const struct cs_quota *room = follower->sequence.ring.room;
 	const char *why = NULL;
 
 	follower->reviewed_at = now;
-	if (cs_usage_any(room->dataset))
+	if (cs_access_stats_any(room->dataset))
 		follower->active_at = now;
-	if (cs_lease_is_awaited(room->lease, follower->purpose))
+	if (cs_write_lock_is_awaited(room->lease, follower->purpose))
 		why = "another command is waiting to change the dataset";
 	else if (now >
 		 follower->active_at + (follower->has_seen_job ? GONE_SECONDS : START_SECONDS))
@@ -56,7 +56,7 @@ static bool should_stop(struct follower *follower, double now)
  */
 static void note_loss(uint64_t id, void *arg)
 {
-	struct follower *follower = arg;
+	struct prefetcher *follower = arg;
 	const size_t place = tracker_find_ahead(&follower->tracker, id);
 
 	if (place != TRACKER_NOWHERE)
@@ -64,48 +64,49 @@ static void note_loss(uint64_t id, void *arg)
 }
 
 /* Files are kept for good until only the ring's room is left. */
-static int make_room(struct follower *follower, int64_t cost)
+static int make_room(struct prefetcher *follower, int64_t cost)
 {
 	struct sequence *sequence = &follower->sequence;
-	struct ring *ring = &sequence->ring;
+	struct window *ring = &sequence->ring;
 	int rc = 0;
 
 	pthread_mutex_lock(&sequence->lock);
 	if (!ring->turning &&
-	    cs_room_left(ring->room) - cost <
-		    (follower->recycles ? (int64_t)ring_size(follower->window) : 0))
-		rc = ring_start_turning(ring, follower->window);
-	while (rc == 0 && cs_room_left(ring->room) < cost &&
-	       (rc = ring_recycle(ring, follower->tracker.place, follower->tracker.cursor)) > 0) {
-		warmer_drop_removed(follower->warmer);
+	    cs_quota_left(ring->room) - cost <
+		    (follower->recycles ? (int64_t)window_size(follower->window) : 0))
+		rc = window_start_turning(ring, follower->window);
+	while (rc == 0 && cs_quota_left(ring->room) < cost &&
+	       (rc = window_recycle(ring, follower->tracker.place, follower->tracker.cursor)) > 0) {
+		readahead_drop_removed(follower->warmer);
 		rc = 0;
 	}
 	pthread_mutex_unlock(&sequence->lock);
 	return rc;
 }
 
-/* Returns as `next` in struct orders, but with 0 if the file at that place needs no order. */
-static int prepare(struct follower *follower, size_t place, struct order **out)
+/* Returns as `next` in struct transfer_queue, but with 0 if the file at that place needs no order.
+ */
+static int prepare(struct prefetcher *follower, size_t place, struct transfer **out)
 {
 	struct sequence *sequence = &follower->sequence;
-	const struct cs_entry entry = order_list_entry(sequence->list, place);
-	const uint64_t cost = cs_writer_cost(entry.size);
+	const struct cs_entry entry = read_order_entry(sequence->list, place);
+	const uint64_t cost = cs_file_cost(entry.size);
 	int rc;
 
 	if (!sequence_lacks(sequence, &entry)) {
-		warmer_add(follower->warmer, &entry);
+		readahead_add(follower->warmer, &entry);
 		return 0;
 	}
 	if (follower->recycles && cost > 2 * follower->window)
 		return 0;
 	rc = make_room(follower, (int64_t)cost) ?: sequence_order(sequence, place, out);
-	if (rc != STORE_NO_ROOM)
+	if (rc != INGEST_NO_ROOM)
 		return rc;
 	/* The job frees room as it goes on. Once it is here, waiting would not help. */
-	return follower->tracker.ahead > 0 ? ORDERS_LATER : 0;
+	return follower->tracker.ahead > 0 ? TRANSFERS_LATER : 0;
 }
 
-static int prepare_lost(struct follower *follower, struct order **out)
+static int prepare_lost(struct prefetcher *follower, struct transfer **out)
 {
 	const struct tracker *tracker = &follower->tracker;
 	/* Making room may add to the list. */
@@ -114,25 +115,25 @@ static int prepare_lost(struct follower *follower, struct order **out)
 			       ? prepare(follower, place, out)
 			       : 0;
 
-	if (rc != ORDERS_LATER)
+	if (rc != TRANSFERS_LATER)
 		follower->lost[last] = follower->lost[--follower->lost_count];
 	return rc;
 }
 
-static int prepare_next(struct follower *follower, struct order **out)
+static int prepare_next(struct prefetcher *follower, struct transfer **out)
 {
 	struct tracker *tracker = &follower->tracker;
 	int rc;
 
 	if (tracker->ahead > 0 && tracker->ahead >= follower->window)
-		return ORDERS_LATER;
+		return TRANSFERS_LATER;
 	rc = prepare(follower, tracker->cursor, out);
 	if (rc == 0 || rc == 1)
 		tracker_advance(tracker);
 	return rc;
 }
 
-static int step(struct follower *follower, struct order **out)
+static int step(struct prefetcher *follower, struct transfer **out)
 {
 	const struct tracker *tracker = &follower->tracker;
 	int rc = 0;
@@ -145,38 +146,38 @@ static int step(struct follower *follower, struct order **out)
 		else
 			return sequence_drain(&follower->sequence);
 	}
-	return rc ?: ORDERS_LATER;
+	return rc ?: TRANSFERS_LATER;
 }
 
-static int next(struct orders *orders, struct order **out)
+static int next(struct transfer_queue *orders, struct transfer **out)
 {
-	struct follower *follower = (struct follower *)orders;
+	struct prefetcher *follower = (struct prefetcher *)orders;
 	const double now = clock_now();
 	int rc;
 
-	if (now >= follower->looked_at + FOLLOWER_POLL_SECONDS / 2)
+	if (now >= follower->looked_at + PREFETCHER_POLL_SECONDS / 2)
 		look_at_job(follower, now);
 	if (now >= follower->reviewed_at + REVIEW_SECONDS) {
 		if (should_stop(follower, now))
-			return ORDERS_ENOUGH;
+			return TRANSFERS_ENOUGH;
 		if ((rc = sequence_drain(&follower->sequence)) < 0)
 			return rc;
 	}
 	rc = step(follower, out);
-	warmer_flush(follower->warmer);
+	readahead_flush(follower->warmer);
 	return rc;
 }
 
-int follower_init(struct follower *follower)
+int prefetcher_init(struct prefetcher *follower)
 {
 	struct sequence *sequence = &follower->sequence;
 	const struct cs_slots *slots = sequence->ring.slots;
 	int rc = tracker_init(&follower->tracker, sequence->list)
-			 ?: cs_usage_open(&follower->usage, slots->dataset);
+			 ?: cs_access_stats_open(&follower->usage, slots->dataset);
 
 	/* What was opened before now may be the last epoch's. */
-	cs_trail_read(&follower->trail, &follower->usage);
-	follower->warmer = warmer_open(slots, follower->may_use_uring);
+	cs_recent_opens_read(&follower->trail, &follower->usage);
+	follower->warmer = readahead_open(slots, follower->may_use_uring);
 	follower->active_at = clock_now();
 	sequence->orders.next = next;
 	sequence->ring.on_loss = note_loss;
@@ -184,10 +185,10 @@ int follower_init(struct follower *follower)
 	return rc;
 }
 
-void follower_release(struct follower *follower)
+void prefetcher_release(struct prefetcher *follower)
 {
 	free(follower->lost);
-	warmer_close(follower->warmer);
-	cs_usage_close(&follower->usage);
+	readahead_close(follower->warmer);
+	cs_access_stats_close(&follower->usage);
 	tracker_release(&follower->tracker);
 }

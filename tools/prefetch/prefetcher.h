@@ -7,10 +7,10 @@
 #include "tools/prefetch/sequence.h"
 #include "tools/prefetch/tracker.h"
 
-#define FOLLOWER_POLL_SECONDS 0.002
+#define PREFETCHER_POLL_SECONDS 0.002
 
 /* Initialise the sequence, set the next four fields, and zero the rest. */
-struct follower {
+struct prefetcher {
 	struct sequence sequence;
 	uint64_t window;
 	bool recycles; /* not all of the order fits */
@@ -20,15 +20,15 @@ struct follower {
 	struct tracker tracker;
 	size_t *lost; /* places before the cursor whose files have been recycled */
 	size_t lost_count;
-	struct warmer *warmer;
-	struct cs_usage usage;
-	struct cs_trail trail;
+	struct readahead *warmer;
+	struct cs_access_stats usage;
+	struct cs_recent_opens trail;
 	double looked_at, reviewed_at, active_at;
 	bool has_seen_job;
 };
 
 /* Makes the sequence's orders follow. Release it either way. */
-int follower_init(struct follower *follower);
-void follower_release(struct follower *follower);
+int prefetcher_init(struct prefetcher *follower);
+void prefetcher_release(struct prefetcher *follower);
 
 #endif

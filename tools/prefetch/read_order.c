@@ -23,7 +23,7 @@
 #define COPY_BYTES_MAX (UINT64_C(16) << 30)
 
 /* Calls `visit`, which may be NULL, for each path until it fails. Returns how many there were. */
-static int64_t each_path(const struct order_file *file,
+static int64_t each_path(const struct read_order_file *file,
 			 int (*visit)(const struct manifest_row *row, void *arg), void *arg)
 {
 	struct manifest *manifest = NULL;
@@ -33,7 +33,7 @@ static int64_t each_path(const struct order_file *file,
 	int64_t count = 0;
 
 	while (rc == 0 && (read = manifest_next(manifest, &row)) > 0)
-		rc = ++count > ORDER_LINES_MAX ? -EFBIG : visit ? visit(&row, arg) : 0;
+		rc = ++count > READ_ORDER_LINES_MAX ? -EFBIG : visit ? visit(&row, arg) : 0;
 	if (read < 0)
 		report("cannot read the order '%s': %s", file->name, manifest_error(manifest));
 	report_failed(rc, "read the order", file->name);
@@ -42,7 +42,7 @@ static int64_t each_path(const struct order_file *file,
 }
 
 /* It is read more than once, so what comes from a pipe is kept in `copy`. */
-static int digest(struct order_file *file, int copy)
+static int digest(struct read_order_file *file, int copy)
 {
 	char block[1 << 16];
 	uint64_t total = 0;
@@ -65,7 +65,7 @@ static int digest(struct order_file *file, int copy)
 	return 0;
 }
 
-static int take_in(struct order_file *file)
+static int take_in(struct read_order_file *file)
 {
 	struct stat st;
 	int copy, rc;
@@ -84,11 +84,11 @@ static int take_in(struct order_file *file)
 	return rc;
 }
 
-bool order_file_open(struct order_file *file, const char *name, const char *prefix)
+bool read_order_file_open(struct read_order_file *file, const char *name, const char *prefix)
 {
 	int64_t count;
 
-	*file = (struct order_file){ name, prefix };
+	*file = (struct read_order_file){ name, prefix };
 	file->fd = strcmp(name, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
 					  : open(name, O_RDONLY | O_CLOEXEC);
 	if (report_failed(file->fd < 0 ? -errno : take_in(file), "read the order", name))
@@ -99,14 +99,14 @@ bool order_file_open(struct order_file *file, const char *name, const char *pref
 	return count > 0;
 }
 
-void order_file_close(struct order_file *file)
+void read_order_file_close(struct read_order_file *file)
 {
 	if (file->name && file->fd >= 0)
 		close(file->fd);
 }
 
 struct loading {
-	struct order_list *list;
+	struct read_order *list;
 	const char *prefix;
 	uint64_t unknown, first_line;
 	char first_path[PATH_MAX];
@@ -192,7 +192,7 @@ static bool find_file(struct loading *loading, const char *given, struct cs_entr
 static int add_path(const struct manifest_row *row, void *arg)
 {
 	struct loading *loading = arg;
-	struct order_list *list = loading->list;
+	struct read_order *list = loading->list;
 	struct cs_entry entry;
 	uint64_t position;
 
@@ -205,19 +205,20 @@ static int add_path(const struct manifest_row *row, void *arg)
 	}
 	if (entry.size == 0)
 		return 0;
-	list->files += !cs_ids_has(&list->listed, entry.id);
-	cs_ids_set(&list->listed, entry.id, true);
+	list->files += !cs_id_set_has(&list->listed, entry.id);
+	cs_id_set_assign(&list->listed, entry.id, true);
 	return array_append(list->positions, list->count, position) ? 0 : -ENOMEM;
 }
 
-bool order_list_load(struct order_list *list, const struct order_file *file,
+bool read_order_load(struct read_order *list, const struct read_order_file *file,
 		     const struct cs_index *index)
 {
 	struct loading loading = { list, file->prefix };
 	int64_t lines;
 
-	*list = (struct order_list){ index };
-	if (report_failed(cs_ids_init(&list->listed, index->next_id), "read the order", file->name))
+	*list = (struct read_order){ index };
+	if (report_failed(cs_id_set_init(&list->listed, index->next_id), "read the order",
+			  file->name))
 		return false;
 	lines = each_path(file, add_path, &loading);
 	if (lines < 0)
@@ -233,14 +234,14 @@ bool order_list_load(struct order_list *list, const struct order_file *file,
 	return loading.unknown < (uint64_t)lines;
 }
 
-void order_list_release(struct order_list *list)
+void read_order_release(struct read_order *list)
 {
 	free(list->positions);
-	cs_ids_release(&list->listed);
+	cs_id_set_release(&list->listed);
 }
 
 /* It was found there, in an index that never changes. A further hard link stands for the first. */
-struct cs_entry order_list_entry(const struct order_list *list, size_t place)
+struct cs_entry read_order_entry(const struct read_order *list, size_t place)
 {
 	struct cs_entry entry = { 0 };
 
@@ -249,19 +250,20 @@ struct cs_entry order_list_entry(const struct order_list *list, size_t place)
 	return entry;
 }
 
-bool order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry)
+bool read_order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry)
 {
-	return !(entry->place & CS_PLACE_IN_SEQUENCE) && cs_slots_lack(slots, entry);
+	return !(entry->place & CS_LOCATOR_SEQUENTIAL) && cs_slots_lack(slots, entry);
 }
 
-uint64_t order_list_missing(const struct order_list *list, const struct cs_slots *slots)
+uint64_t read_order_missing(const struct read_order *list, const struct cs_slots *slots)
 {
 	struct cs_scan scan;
 	uint64_t cost = 0;
 
 	/* By the index, since the list may have a file twice. */
 	for (int rc = cs_scan_all(&scan, list->index); rc > 0; rc = cs_scan_next(&scan))
-		if (cs_ids_has(&list->listed, scan.entry.id) && order_can_fetch(slots, &scan.entry))
-			cost += cs_writer_cost(scan.entry.size);
+		if (cs_id_set_has(&list->listed, scan.entry.id) &&
+		    read_order_can_fetch(slots, &scan.entry))
+			cost += cs_file_cost(scan.entry.size);
 	return cost;
 }

@@ -6,9 +6,9 @@
 #include "cachestore/host/read/slots.h"
 #include "cachestore/util/id_set.h"
 
-#define ORDER_LINES_MAX (UINT32_MAX - 1)
+#define READ_ORDER_LINES_MAX (UINT32_MAX - 1)
 
-struct order_file {
+struct read_order_file {
 	const char *name; /* NULL if there is none */
 	const char *prefix;
 	int fd;
@@ -16,28 +16,28 @@ struct order_file {
 };
 
 /* "-" is stdin. Checks every line, so that a bad one shows before a long listing and not after. */
-bool order_file_open(struct order_file *file, const char *name, const char *prefix);
+bool read_order_file_open(struct read_order_file *file, const char *name, const char *prefix);
 /* Accepts one that is zeroed. */
-void order_file_close(struct order_file *file);
+void read_order_file_close(struct read_order_file *file);
 
 /* Its files that have bytes, as one index has them. A `place` is a number in it, from 0. */
-struct order_list {
+struct read_order {
 	const struct cs_index *index;
 	uint64_t *positions; /* for cs_index_at() */
 	size_t count;
 	size_t files; /* without the repeats */
-	struct cs_ids listed;
+	struct cs_id_set listed;
 };
 
 /* Release it either way. */
-bool order_list_load(struct order_list *list, const struct order_file *file,
+bool read_order_load(struct read_order *list, const struct read_order_file *file,
 		     const struct cs_index *index);
-void order_list_release(struct order_list *list);
+void read_order_release(struct read_order *list);
 
-struct cs_entry order_list_entry(const struct order_list *list, size_t place);
+struct cs_entry read_order_entry(const struct read_order *list, size_t place);
 /* Whether it is not cached, and can be had alone: a member with no offset needs its whole shard. */
-bool order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry);
-/* The cost, as from cs_writer_cost(), of all that can be fetched. */
-uint64_t order_list_missing(const struct order_list *list, const struct cs_slots *slots);
+bool read_order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry);
+/* The cost, as from cs_file_cost(), of all that can be fetched. */
+uint64_t read_order_missing(const struct read_order *list, const struct cs_slots *slots);
 
 #endif

@@ -17,7 +17,7 @@
 /* The kernel cuts a piece of advice to the disk's read-ahead, which is seldom less than this. */
 #define ADVICE_MAX (128 << 10)
 
-struct warmer {
+struct readahead {
 	const struct cs_slots *slots;
 	bool has_uring;
 	struct io_uring uring;
@@ -30,7 +30,7 @@ struct warmer {
 };
 
 /* Starts what is queued, and waits until no more than `most` reads are under way. */
-static void settle(struct warmer *warmer, unsigned most)
+static void settle(struct readahead *warmer, unsigned most)
 {
 	while (warmer->has_uring &&
 	       (warmer->busy > most || io_uring_sq_ready(&warmer->uring) > 0)) {
@@ -46,9 +46,9 @@ static void settle(struct warmer *warmer, unsigned most)
 	}
 }
 
-struct warmer *warmer_open(const struct cs_slots *slots, bool may_use_uring)
+struct readahead *readahead_open(const struct cs_slots *slots, bool may_use_uring)
 {
-	struct warmer *warmer = calloc(1, sizeof(*warmer));
+	struct readahead *warmer = calloc(1, sizeof(*warmer));
 
 	if (!warmer)
 		return NULL;
@@ -63,23 +63,23 @@ struct warmer *warmer_open(const struct cs_slots *slots, bool may_use_uring)
 	return warmer;
 }
 
-void warmer_flush(struct warmer *warmer)
+void readahead_flush(struct readahead *warmer)
 {
 	if (warmer)
 		settle(warmer, DEPTH);
 }
 
 /* A read keeps its file, once it has been started. */
-static void close_pack(struct warmer *warmer, size_t place)
+static void close_pack(struct readahead *warmer, size_t place)
 {
 	if (warmer->packs[place].number == CS_PACK_NONE)
 		return;
-	warmer_flush(warmer);
+	readahead_flush(warmer);
 	close(warmer->packs[place].fd);
 	warmer->packs[place].number = CS_PACK_NONE;
 }
 
-void warmer_close(struct warmer *warmer)
+void readahead_close(struct readahead *warmer)
 {
 	if (!warmer)
 		return;
@@ -93,7 +93,7 @@ void warmer_close(struct warmer *warmer)
 		free(warmer);
 }
 
-void warmer_drop_removed(struct warmer *warmer)
+void readahead_drop_removed(struct readahead *warmer)
 {
 	struct stat st;
 
@@ -103,7 +103,7 @@ void warmer_drop_removed(struct warmer *warmer)
 			close_pack(warmer, place);
 }
 
-static int open_pack(struct warmer *warmer, uint32_t number)
+static int open_pack(struct readahead *warmer, uint32_t number)
 {
 	const size_t place = number % OPEN_PACKS;
 	struct cs_pack pack;
@@ -126,7 +126,7 @@ static void advise(int fd, uint64_t offset, uint64_t size)
 			      POSIX_FADV_WILLNEED);
 }
 
-static void add_packed(struct warmer *warmer, struct cs_slot slot, uint64_t size)
+static void add_packed(struct readahead *warmer, struct cs_slot slot, uint64_t size)
 {
 	const int fd = open_pack(warmer, slot.pack);
 
@@ -141,10 +141,10 @@ static void add_packed(struct warmer *warmer, struct cs_slot slot, uint64_t size
 	io_uring_prep_read(io_uring_get_sqe(&warmer->uring), fd, warmer->sink,
 			   MIN(size, sizeof(warmer->sink)), slot.offset);
 	if (++warmer->busy % BATCH == 0)
-		warmer_flush(warmer);
+		readahead_flush(warmer);
 }
 
-void warmer_add(struct warmer *warmer, const struct cs_entry *entry)
+void readahead_add(struct readahead *warmer, const struct cs_entry *entry)
 {
 	struct cs_slot slot;
 	int fd;

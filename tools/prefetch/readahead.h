@@ -7,18 +7,18 @@
 
 #include "cachestore/host/read/slots.h"
 
-struct warmer;
+struct readahead;
 
 /* NULL if there is no memory. The other functions accept that. */
-struct warmer *warmer_open(const struct cs_slots *slots, bool may_use_uring);
+struct readahead *readahead_open(const struct cs_slots *slots, bool may_use_uring);
 /* Waits for what is under way. */
-void warmer_close(struct warmer *warmer);
+void readahead_close(struct readahead *warmer);
 
 /* Of a large file it takes only the start, since the kernel reads ahead from there. */
-void warmer_add(struct warmer *warmer, const struct cs_entry *entry);
+void readahead_add(struct readahead *warmer, const struct cs_entry *entry);
 /* Starts all that has been added. */
-void warmer_flush(struct warmer *warmer);
+void readahead_flush(struct readahead *warmer);
 /* Closes the packs that have been removed, so that their space returns. */
-void warmer_drop_removed(struct warmer *warmer);
+void readahead_drop_removed(struct readahead *warmer);
 
 #endif

@@ -28,10 +28,10 @@ struct turn {
 
 static int store_now(struct sequence *sequence, struct turn *turn, const char *data)
 {
-	struct store_file *file = &turn->item.file;
+	struct ingest_file *file = &turn->item.file;
 
-	return store_put(sequence->ring.store, file, 0, data, file->entry.size)
-		       ?: ring_note(&sequence->ring, file, turn->place);
+	return ingest_put(sequence->ring.store, file, 0, data, file->entry.size)
+		       ?: window_note(&sequence->ring, file, turn->place);
 }
 
 /* How many turns there are up to the last that has been held too long. */
@@ -89,7 +89,7 @@ static int hold(struct sequence *sequence, struct turn *turn, const char *data, 
 	return 0;
 }
 
-static int put(struct orders *orders, struct order *order, uint64_t at, const char *data,
+static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
 	       size_t length)
 {
 	struct sequence *sequence = (struct sequence *)orders;
@@ -97,7 +97,7 @@ static int put(struct orders *orders, struct order *order, uint64_t at, const ch
 	int rc;
 
 	if (order->length >= CS_LARGE_MIN)
-		return store_put(sequence->ring.store, &turn->item.file, at, data, length);
+		return ingest_put(sequence->ring.store, &turn->item.file, at, data, length);
 	pthread_mutex_lock(&sequence->lock);
 	if (turn->queued && turn != TAILQ_FIRST(&sequence->turns))
 		rc = hold(sequence, turn, data, length);
@@ -107,15 +107,15 @@ static int put(struct orders *orders, struct order *order, uint64_t at, const ch
 	return rc;
 }
 
-static int end(struct orders *orders, struct order *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
 {
 	struct sequence *sequence = (struct sequence *)orders;
 	struct turn *turn = (struct turn *)order;
-	int flushed, rc = store_end(sequence->ring.store, &turn->item.file, whole);
+	int flushed, rc = ingest_end(sequence->ring.store, &turn->item.file, whole);
 
 	pthread_mutex_lock(&sequence->lock);
 	if (rc == 0 && whole && order->length >= CS_LARGE_MIN)
-		rc = ring_note(&sequence->ring, &turn->item.file, turn->place);
+		rc = window_note(&sequence->ring, &turn->item.file, turn->place);
 	turn->ended = true;
 	if (!turn->queued)
 		free(turn);
@@ -125,46 +125,46 @@ static int end(struct orders *orders, struct order *order, bool whole)
 }
 
 /* A file that does not fit is passed over, since a smaller one may. */
-static int next(struct orders *orders, struct order **out)
+static int next(struct transfer_queue *orders, struct transfer **out)
 {
 	struct sequence *sequence = (struct sequence *)orders;
 	int rc = 0;
 
-	for (; (rc == 0 || rc == STORE_NO_ROOM) && sequence->cursor < sequence->list->count;
+	for (; (rc == 0 || rc == INGEST_NO_ROOM) && sequence->cursor < sequence->list->count;
 	     sequence->cursor++) {
-		const struct cs_entry entry = order_list_entry(sequence->list, sequence->cursor);
+		const struct cs_entry entry = read_order_entry(sequence->list, sequence->cursor);
 
 		rc = sequence_lacks(sequence, &entry)
 			     ? sequence_order(sequence, sequence->cursor, out)
 			     : 0;
 	}
-	return rc == 0 || rc == STORE_NO_ROOM ? sequence_drain(sequence) : rc;
+	return rc == 0 || rc == INGEST_NO_ROOM ? sequence_drain(sequence) : rc;
 }
 
-void sequence_init(struct sequence *sequence, const struct order_list *list, struct ring ring)
+void sequence_init(struct sequence *sequence, const struct read_order *list, struct window ring)
 {
 	*sequence = (struct sequence){
 		{ next, put, end }, list, .lock = PTHREAD_MUTEX_INITIALIZER, .ring = ring
 	};
-	ring_init(&sequence->ring);
+	window_init(&sequence->ring);
 	TAILQ_INIT(&sequence->turns);
 }
 
 /* The engine has ended every order, so no turn is left. */
 void sequence_release(struct sequence *sequence)
 {
-	ring_release(&sequence->ring);
+	window_release(&sequence->ring);
 }
 
 bool sequence_lacks(struct sequence *sequence, const struct cs_entry *entry)
 {
-	return order_can_fetch(sequence->ring.slots, entry) &&
-	       !cs_ids_has(sequence->ring.ordered, entry->id);
+	return read_order_can_fetch(sequence->ring.slots, entry) &&
+	       !cs_id_set_has(sequence->ring.ordered, entry->id);
 }
 
-int sequence_order(struct sequence *sequence, size_t place, struct order **out)
+int sequence_order(struct sequence *sequence, size_t place, struct transfer **out)
 {
-	const struct order_list *list = sequence->list;
+	const struct read_order *list = sequence->list;
 	struct missing_item *item;
 	struct turn *turn;
 	int rc = missing_item_open(&item, sizeof(*turn), list->index, list->positions[place],
@@ -177,7 +177,7 @@ int sequence_order(struct sequence *sequence, size_t place, struct order **out)
 	turn->queued = item->order.length < CS_LARGE_MIN;
 
 	pthread_mutex_lock(&sequence->lock);
-	cs_ids_set(sequence->ring.ordered, item->file.entry.id, true);
+	cs_id_set_assign(sequence->ring.ordered, item->file.entry.id, true);
 	if (turn->queued)
 		TAILQ_INSERT_TAIL(&sequence->turns, turn, link);
 	pthread_mutex_unlock(&sequence->lock);
@@ -190,7 +190,7 @@ int sequence_drain(struct sequence *sequence)
 	int rc;
 
 	pthread_mutex_lock(&sequence->lock);
-	rc = flush(sequence) ?: TAILQ_EMPTY(&sequence->turns) ? 0 : ORDERS_LATER;
+	rc = flush(sequence) ?: TAILQ_EMPTY(&sequence->turns) ? 0 : TRANSFERS_LATER;
 	pthread_mutex_unlock(&sequence->lock);
 	return rc;
 }

@@ -21,7 +21,7 @@ static uint32_t *head_of(const struct tracker *tracker, uint64_t id)
 	return &tracker->heads[id % (tracker->list->count + 1)];
 }
 
-int tracker_init(struct tracker *tracker, const struct order_list *list)
+int tracker_init(struct tracker *tracker, const struct read_order *list)
 {
 	*tracker = (struct tracker){
 		.list = list,
@@ -31,7 +31,7 @@ int tracker_init(struct tracker *tracker, const struct order_list *list)
 	if (!tracker->heads || !tracker->chains)
 		return -ENOMEM;
 	for (size_t place = list->count; place-- > 0;) {
-		uint32_t *head = head_of(tracker, order_list_entry(list, place).id);
+		uint32_t *head = head_of(tracker, read_order_entry(list, place).id);
 
 		tracker->chains[place] = *head;
 		*head = place + 1;
@@ -47,7 +47,7 @@ void tracker_release(struct tracker *tracker)
 
 static uint64_t cost_at(const struct tracker *tracker, size_t place)
 {
-	return cs_writer_cost(order_list_entry(tracker->list, place).size);
+	return cs_file_cost(read_order_entry(tracker->list, place).size);
 }
 
 void tracker_advance(struct tracker *tracker)
@@ -68,7 +68,7 @@ static size_t find_place(const struct tracker *tracker, uint64_t id, size_t near
 
 	for (int steps = 0; link && steps < CHAIN_MAX; steps++, link = tracker->chains[link - 1])
 		if (link > first && distance(link - 1, near) < distance(best, near) &&
-		    order_list_entry(tracker->list, link - 1).id == id)
+		    read_order_entry(tracker->list, link - 1).id == id)
 			best = link - 1;
 	return best;
 }

@@ -13,7 +13,7 @@
 #define TRACKER_NOWHERE SIZE_MAX
 
 struct tracker {
-	const struct order_list *list;
+	const struct read_order *list;
 	size_t place;	/* the next that the job will read */
 	size_t cursor;	/* the next to prepare; never before `place` */
 	uint64_t ahead; /* the cost of the files between the two */
@@ -25,7 +25,7 @@ struct tracker {
 };
 
 /* Release it either way. */
-int tracker_init(struct tracker *tracker, const struct order_list *list);
+int tracker_init(struct tracker *tracker, const struct read_order *list);
 void tracker_release(struct tracker *tracker);
 
 /* Moves the cursor past one file. */

@@ -10,31 +10,31 @@
 #include "cachestore/util/id_set.h"
 #include "tools/ingest/ingest.h"
 
-struct ring {
+struct window {
 	struct cs_slots *slots;
-	struct cs_room *room;
-	struct store *store;
-	struct cs_ids *ordered;			 /* a file that is given up leaves this set */
+	struct cs_quota *room;
+	struct ingest *store;
+	struct cs_id_set *ordered;		 /* a file that is given up leaves this set */
 	void (*on_loss)(uint64_t id, void *arg); /* and then comes here */
 	void *arg;
 
 	bool turning; /* until then, what is stored is kept */
 	uint64_t pack_size;
-	TAILQ_HEAD(ring_batches, ring_batch) batches; /* oldest first */
+	TAILQ_HEAD(window_batches, window_batch) batches; /* oldest first */
 };
 
 /* The room that it needs, to hold that window ahead of the job and some of what is behind. */
-uint64_t ring_size(uint64_t window);
+uint64_t window_size(uint64_t window);
 
 /* The first four fields are set, and the next two before it turns. */
-void ring_init(struct ring *ring);
+void window_init(struct window *ring);
 /* What it holds stays cached. */
-void ring_release(struct ring *ring);
+void window_release(struct window *ring);
 
-int ring_start_turning(struct ring *ring, uint64_t window);
+int window_start_turning(struct window *ring, uint64_t window);
 /* A file has been stored, for that place in the order. */
-int ring_note(struct ring *ring, const struct store_file *file, size_t place);
+int window_note(struct window *ring, const struct ingest_file *file, size_t place);
 /* Gives up the oldest batch with nothing for the places from `first` up to `end`. 1 if it did. */
-int ring_recycle(struct ring *ring, size_t first, size_t end);
+int window_recycle(struct window *ring, size_t first, size_t end);
 
 #endif

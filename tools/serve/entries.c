@@ -9,7 +9,7 @@
 #include "tools/cluster/wire.h"
 
 struct entries {
-	struct offer *offer;
+	struct exported *offer;
 	enum {
 		NEXT_ROOT,
 		NEXT_NAME,
@@ -95,12 +95,12 @@ ssize_t entries_read(struct entries *entries, char *out, size_t room)
 	return (ssize_t)given;
 }
 
-struct entries *entries_open(struct offer *offer)
+struct entries *entries_open(struct exported *offer)
 {
 	struct entries *entries = calloc(1, sizeof(*entries));
 
 	if (!entries) {
-		offer_close(offer);
+		export_close(offer);
 		return NULL;
 	}
 	entries->offer = offer;
@@ -110,6 +110,6 @@ struct entries *entries_open(struct offer *offer)
 
 void entries_close(struct entries *entries)
 {
-	offer_close(entries->offer);
+	export_close(entries->offer);
 	free(entries);
 }

@@ -30,16 +30,16 @@ static int read_dataset(struct cs_dataset *dataset, const struct cs_cache *cache
 /* So that it is not evicted as idle. */
 static void note_use(const struct cs_dataset *dataset)
 {
-	struct cs_usage usage = { 0 };
+	struct cs_access_stats usage = { 0 };
 
-	cs_usage_open(&usage, dataset);
-	cs_usage_touch(&usage);
-	cs_usage_close(&usage);
+	cs_access_stats_open(&usage, dataset);
+	cs_access_stats_touch(&usage);
+	cs_access_stats_close(&usage);
 }
 
-int offer_open(struct offer **out, const struct cs_cache *cache, const char *prefix)
+int export_open(struct exported **out, const struct cs_cache *cache, const char *prefix)
 {
-	struct offer *offer = calloc(1, sizeof(*offer));
+	struct exported *offer = calloc(1, sizeof(*offer));
 	int rc;
 
 	if (!offer)
@@ -48,7 +48,7 @@ int offer_open(struct offer **out, const struct cs_cache *cache, const char *pre
 	rc = rc ?: cs_index_open(&offer->index, &offer->dataset);
 	rc = rc ?: cs_slots_open(&offer->slots, &offer->dataset, offer->index.next_id, false);
 	if (rc != 0) {
-		offer_close(offer);
+		export_close(offer);
 		return rc;
 	}
 	offer->packs.dataset = &offer->dataset;
@@ -58,7 +58,7 @@ int offer_open(struct offer **out, const struct cs_cache *cache, const char *pre
 	return 0;
 }
 
-void offer_close(struct offer *offer)
+void export_close(struct exported *offer)
 {
 	if (!offer)
 		return;
@@ -68,8 +68,8 @@ void offer_close(struct offer *offer)
 	free(offer);
 }
 
-bool offer_read(struct offer *offer, const struct cs_entry *entry, char *data, size_t length,
-		uint64_t offset)
+bool export_read(struct exported *offer, const struct cs_entry *entry, char *data, size_t length,
+		 uint64_t offset)
 {
 	struct cs_slot slot;
 	struct cs_pack pack;

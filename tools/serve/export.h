@@ -9,7 +9,7 @@
 #include "cachestore/host/read/pack.h"
 #include "cachestore/host/read/slots.h"
 
-struct offer {
+struct exported {
 	struct cs_dataset dataset;
 	struct cs_index index;
 	struct cs_slots slots;
@@ -18,15 +18,15 @@ struct offer {
 };
 
 /* -ENOENT: the cache has no dataset at that prefix that this user may read. */
-int offer_open(struct offer **out, const struct cs_cache *cache, const char *prefix);
+int export_open(struct exported **out, const struct cs_cache *cache, const char *prefix);
 /* Accepts NULL. */
-void offer_close(struct offer *offer);
+void export_close(struct exported *offer);
 
 /*
  * Reads a range within a file. False if that is not cached, or is damaged: all of a file is checked
  * against its checksum.
  */
-bool offer_read(struct offer *offer, const struct cs_entry *entry, char *data, size_t length,
-		uint64_t offset);
+bool export_read(struct exported *offer, const struct cs_entry *entry, char *data, size_t length,
+		 uint64_t offset);
 
 #endif

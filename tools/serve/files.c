@@ -52,7 +52,7 @@ int files_parse(struct files *files, const char *request, size_t length)
 }
 
 /* The path is only ever a key of the index, and never reaches a file system. */
-static enum wire_status read_cached(struct offer *offer, struct files_piece *piece)
+static enum wire_status read_cached(struct exported *offer, struct files_piece *piece)
 {
 	const struct wire_want *want = &piece->want;
 	const struct cs_entry *entry = &piece->entry;
@@ -65,8 +65,8 @@ static enum wire_status read_cached(struct offer *offer, struct files_piece *pie
 	    cs_entry_version(entry, offer->identity) != want->version ||
 	    want->offset > entry->size || want->length > entry->size - want->offset)
 		return WIRE_CHANGED;
-	return offer_read(offer, entry, piece->data, want->length, want->offset) ? WIRE_SENT
-										 : WIRE_UNCACHED;
+	return export_read(offer, entry, piece->data, want->length, want->offset) ? WIRE_SENT
+										  : WIRE_UNCACHED;
 }
 
 /* Closes the gaps of those that are not sent. */
@@ -83,7 +83,7 @@ static char *write_piece(char *at, const struct files_piece *piece)
 	return at + length;
 }
 
-void files_answer(struct files *files, struct offer *offer, char *reply)
+void files_answer(struct files *files, struct exported *offer, char *reply)
 {
 	char *const first = mempcpy(reply, &WIRE_HEAD(0), sizeof(struct wire_head)), *at = first;
 

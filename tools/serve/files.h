@@ -24,7 +24,7 @@ struct files {
 /* -EINVAL: it is malformed. -E2BIG: it is past a limit. Release it either way. */
 int files_parse(struct files *files, const char *request, size_t length);
 /* `reply` has room for `reply_length`. */
-void files_answer(struct files *files, struct offer *offer, char *reply);
+void files_answer(struct files *files, struct exported *offer, char *reply);
 void files_release(struct files *files);
 
 #endif

@@ -19,7 +19,7 @@ struct call {
 };
 
 struct slip {
-	struct order order;
+	struct transfer order;
 	struct files_piece *piece;
 	struct call *call;
 	STAILQ_ENTRY(slip) link;
@@ -27,7 +27,7 @@ struct slip {
 };
 
 struct relay {
-	struct orders orders;
+	struct transfer_queue orders;
 	uint64_t seed, identity;
 	struct cs_definition definition;
 	char tree[PATH_MAX];
@@ -44,19 +44,19 @@ static const struct source_tuning tuning = { .retries = 2,
 					     .timeout = PATIENCE_SECONDS,
 					     .io = SOURCE_IO_THREADS };
 
-static int next(struct orders *orders, struct order **out)
+static int next(struct transfer_queue *orders, struct transfer **out)
 {
 	struct relay *relay = (struct relay *)orders;
 
 	pthread_mutex_lock(&relay->lock);
-	*out = (struct order *)STAILQ_FIRST(&relay->slips);
+	*out = (struct transfer *)STAILQ_FIRST(&relay->slips);
 	if (*out)
 		STAILQ_REMOVE_HEAD(&relay->slips, link);
 	pthread_mutex_unlock(&relay->lock);
-	return *out ? 1 : ORDERS_LATER;
+	return *out ? 1 : TRANSFERS_LATER;
 }
 
-static int put(struct orders *orders, struct order *order, uint64_t at, const char *data,
+static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
 	       size_t length)
 {
 	(void)orders;
@@ -64,7 +64,7 @@ static int put(struct orders *orders, struct order *order, uint64_t at, const ch
 	return 0;
 }
 
-static int end(struct orders *orders, struct order *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
 {
 	struct relay *relay = (struct relay *)orders;
 	struct slip *slip = (struct slip *)order;
@@ -102,7 +102,7 @@ static bool relay_start(struct relay *relay)
 	return false;
 }
 
-static struct relay *relay_open(const struct offer *offer)
+static struct relay *relay_open(const struct exported *offer)
 {
 	struct relay *relay = malloc(sizeof(*relay));
 	char name[PATH_MAX];
@@ -129,7 +129,7 @@ static struct relay *relay_open(const struct offer *offer)
 	return NULL;
 }
 
-static struct relay *relay_for(const struct offer *offer)
+static struct relay *relay_for(const struct exported *offer)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static struct relay *all;
@@ -149,11 +149,11 @@ static struct relay *relay_for(const struct offer *offer)
 
 static bool can_relay(const struct files_piece *piece)
 {
-	return piece->status == WIRE_UNCACHED && !(piece->entry.place & CS_PLACE_IN_SEQUENCE) &&
+	return piece->status == WIRE_UNCACHED && !(piece->entry.place & CS_LOCATOR_SEQUENTIAL) &&
 	       wire_may_split(&piece->entry);
 }
 
-static struct slip *slip_create(const struct offer *offer, struct files_piece *piece,
+static struct slip *slip_create(const struct exported *offer, struct files_piece *piece,
 				struct call *call)
 {
 	const struct cs_entry *entry = &piece->entry;
@@ -165,8 +165,9 @@ static struct slip *slip_create(const struct offer *offer, struct files_piece *p
 		free(slip);
 		return NULL;
 	}
-	slip->order = (struct order){ holder.path, holder.file, entry->place + piece->want.offset,
-				      piece->want.length, slip->why };
+	slip->order =
+		(struct transfer){ holder.path, holder.file, entry->place + piece->want.offset,
+				   piece->want.length, slip->why };
 	/* The client joins it to other parts, of which nothing is known here but the listing. */
 	if (piece->want.length < entry->size)
 		slip->order.seen = CS_SEEN_LISTED;
@@ -175,7 +176,7 @@ static struct slip *slip_create(const struct offer *offer, struct files_piece *p
 	return slip;
 }
 
-size_t relay_fetch(const struct offer *offer, struct files_piece *pieces, size_t count)
+size_t relay_fetch(const struct exported *offer, struct files_piece *pieces, size_t count)
 {
 	struct call call = { .ended = PTHREAD_COND_INITIALIZER };
 	struct relay *relay;

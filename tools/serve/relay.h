@@ -8,6 +8,6 @@
  * Tries the pieces that are WIRE_UNCACHED, sets their status, and returns how many it got. Calls
  * may overlap. Each source that it opens stays open, with its connections and credentials.
  */
-size_t relay_fetch(const struct offer *offer, struct files_piece *pieces, size_t count);
+size_t relay_fetch(const struct exported *offer, struct files_piece *pieces, size_t count);
 
 #endif

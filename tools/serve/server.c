@@ -145,8 +145,8 @@ static struct reply answer_entries(struct request *request, const char *prefix)
 {
 	struct MHD_Response *response;
 	struct entries *entries;
-	struct offer *offer;
-	const int rc = offer_open(&offer, request->server->settings.cache, prefix);
+	struct exported *offer;
+	const int rc = export_open(&offer, request->server->settings.cache, prefix);
 
 	if (rc != 0 || !(entries = entries_open(offer)))
 		return refusal(rc ?: -ENOMEM);
@@ -168,17 +168,17 @@ static char *allocate_reply(struct request *request, size_t length)
 static struct reply answer_files(struct request *request, const char *prefix)
 {
 	struct server *server = request->server;
-	struct offer *offer = NULL;
+	struct exported *offer = NULL;
 	struct files files;
 	const int rc = files_parse(&files, request->body, request->length)
-			       ?: offer_open(&offer, server->settings.cache, prefix);
+			       ?: export_open(&offer, server->settings.cache, prefix);
 	char *data = rc == 0 ? allocate_reply(request, files.reply_length) : NULL;
 
 	if (data) {
 		files_answer(&files, offer, data);
 		meter_count_files(&server->meter, &files);
 	}
-	offer_close(offer);
+	export_close(offer);
 	files_release(&files);
 	return data ? allocated(data, files.reply_length, "application/octet-stream")
 		    : refusal(rc ?: -ENOMEM);

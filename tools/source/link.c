@@ -10,7 +10,7 @@
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 
-int link_spell(char out[PATH_MAX], const char *path)
+int link_absolute(char out[PATH_MAX], const char *path)
 {
 	char dir[PATH_MAX] = "";
 
@@ -26,7 +26,7 @@ bool link_find(char out[PATH_MAX], const char *operand)
 {
 	char resolved[PATH_MAX], literal[PATH_MAX];
 
-	return address_kind(operand) == ADDRESS_PATH && link_spell(out, operand) == 0 &&
+	return address_kind(operand) == ADDRESS_PATH && link_absolute(out, operand) == 0 &&
 	       path_canonical(resolved, out) == 0 && path_follow_text(literal, "/", out) == 0 &&
 	       strcmp(resolved, literal) != 0;
 }

@@ -12,8 +12,8 @@
 #define LINK_KEY "source-link"
 
 /* Makes a path absolute, and resolves nothing. */
-int link_spell(char out[PATH_MAX], const char *path);
-/* Whether an operand is a path that leads through a link. If so, `out` is as link_spell()'s. */
+int link_absolute(char out[PATH_MAX], const char *path);
+/* Whether an operand is a path that leads through a link. If so, `out` is as link_absolute()'s. */
 bool link_find(char out[PATH_MAX], const char *operand);
 
 /*

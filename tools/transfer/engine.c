@@ -23,7 +23,7 @@
 
 struct request {
 	struct fetch fetch;
-	struct order *order;
+	struct transfer *order;
 	struct source_attempts attempts;
 	unsigned round; /* the tuner's */
 	bool is_with_peer;
@@ -33,7 +33,7 @@ struct request {
 };
 
 struct engine {
-	struct feed feed;
+	struct request_queue feed;
 	const struct engine_job *job;
 	_Atomic uint64_t failed, changed;
 	atomic_uint failures_in_a_row;
@@ -42,10 +42,10 @@ struct engine {
 
 	pthread_mutex_t lock; /* guards the rest, and the tuner */
 	pthread_cond_t wake;
-	bool polling;		 /* some thread will ask for orders again, unwoken */
-	bool exhausted;		 /* there are no more orders */
-	struct order *current;	 /* has ranges left to request */
-	struct request *delayed; /* soonest first */
+	bool polling;		  /* some thread will ask for orders again, unwoken */
+	bool exhausted;		  /* there are no more orders */
+	struct transfer *current; /* has ranges left to request */
+	struct request *delayed;  /* soonest first */
 	unsigned delayed_count, active;
 	size_t buffered; /* bytes, in all requests */
 	double paid_until, last_success;
@@ -98,13 +98,13 @@ static void note_failure(struct engine *engine, const struct request *request, i
 	}
 	if (job->all_or_nothing && rc != SOURCE_CHANGED)
 		engine->gave_up = true;
-	if (!source_error_is_passing(rc) && (engine->proven || !job->unproven))
+	if (!source_error_is_transient(rc) && (engine->proven || !job->unproven))
 		engine->failures_in_a_row = 0;
 	else if (++engine->failures_in_a_row >= FAILURES_IN_A_ROW_MAX)
 		give_up(engine, " after 1000 failures in a row", reason(fetch, rc));
 }
 
-static void order_put(struct engine *engine, struct order *order)
+static void order_put(struct engine *engine, struct transfer *order)
 {
 	const struct engine_job *job = engine->job;
 
@@ -139,9 +139,9 @@ static void abandon_delayed(struct engine *engine)
 }
 
 /* Returns the order to take the next range from, or NULL if there is none for now. */
-static struct order *current_order(struct engine *engine)
+static struct transfer *current_order(struct engine *engine)
 {
-	struct orders *orders = engine->job->orders;
+	struct transfer_queue *orders = engine->job->orders;
 
 	if (engine->current &&
 	    (engine->current->error || engine->current->taken_over || is_stopping(engine))) {
@@ -153,7 +153,7 @@ static struct order *current_order(struct engine *engine)
 
 		note_error(engine, rc);
 		engine->exhausted = rc <= 0;
-		if (rc == ORDERS_ENOUGH) {
+		if (rc == TRANSFERS_ENOUGH) {
 			engine->had_enough = true;
 			abandon_delayed(engine);
 		}
@@ -165,7 +165,7 @@ static struct order *current_order(struct engine *engine)
 	return engine->current;
 }
 
-static uint64_t range_length(const struct engine_job *job, const struct order *order)
+static uint64_t range_length(const struct engine_job *job, const struct transfer *order)
 {
 	const uint64_t burst = (uint64_t)(job->tuning->max_rate * BURST_SECONDS);
 	uint64_t most = job->source->range_max;
@@ -180,7 +180,7 @@ static uint64_t range_length(const struct engine_job *job, const struct order *o
 static struct request *fresh_request(struct engine *engine)
 {
 	const struct engine_job *job = engine->job;
-	struct order *order = current_order(engine);
+	struct transfer *order = current_order(engine);
 	struct request *request;
 	uint64_t length;
 	size_t room, alignment;
@@ -311,7 +311,7 @@ static struct request *take_request(struct engine *engine, bool wait)
 	return request;
 }
 
-static struct fetch *take(struct feed *feed, bool wait)
+static struct fetch *take(struct request_queue *feed, bool wait)
 {
 	struct engine *engine = (struct engine *)feed;
 	struct request *request;
@@ -359,7 +359,7 @@ static void note_event(struct engine *engine, const struct request *request, enu
 static void put(struct engine *engine, struct request *request, size_t length)
 {
 	const struct engine_job *job = engine->job;
-	struct order *order = request->order;
+	struct transfer *order = request->order;
 
 	if (job->describes)
 		order->file = request->fetch.entry;
@@ -374,7 +374,7 @@ static void put(struct engine *engine, struct request *request, size_t length)
 		job->progress->bytes += length;
 }
 
-static bool spill(struct feed *feed, struct fetch *fetch)
+static bool spill(struct request_queue *feed, struct fetch *fetch)
 {
 	struct engine *engine = (struct engine *)feed;
 	struct request *request = (struct request *)fetch;
@@ -392,7 +392,7 @@ static bool spill(struct feed *feed, struct fetch *fetch)
 /* The first range to learn that the file can only be had whole becomes a request for all of it. */
 static bool take_over(struct source *source, struct request *request)
 {
-	struct order *order = request->order;
+	struct transfer *order = request->order;
 
 	if (order->length < order->file.size || atomic_exchange(&order->taken_over, true))
 		return false;
@@ -441,7 +441,7 @@ static double retry_pause(const struct engine_job *job, struct request *request,
 	return MIN(pause, left);
 }
 
-static void give(struct feed *feed, struct fetch *fetch, int rc)
+static void give(struct request_queue *feed, struct fetch *fetch, int rc)
 {
 	struct engine *engine = (struct engine *)feed;
 	struct request *request = (struct request *)fetch;
@@ -458,7 +458,7 @@ static void give(struct feed *feed, struct fetch *fetch, int rc)
 	engine->active--;
 	if (rc == 0)
 		note_event(engine, request, TUNER_DONE, fetch->length);
-	else if (source_error_is_passing(rc) && rc != SOURCE_AGAIN)
+	else if (source_error_is_transient(rc) && rc != SOURCE_AGAIN)
 		note_event(engine, request, rc == SOURCE_THROTTLED ? TUNER_THROTTLED : TUNER_FAILED,
 			   0);
 	if (pause < 0) {

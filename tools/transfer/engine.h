@@ -13,7 +13,7 @@
 #include "tools/util/progress.h"
 
 /* Part or all of one version of a file at the source; or, with a `length` of 0, its description. */
-struct order {
+struct transfer {
 	const char *path;
 	struct cs_entry file;
 	uint64_t offset, length;
@@ -30,32 +30,32 @@ struct order {
 	atomic_int error;	/* `put` may set it, to end just this order */
 };
 
-#define ORDERS_LATER 2
-#define ORDERS_ENOUGH 3 /* the end, and no order is to be tried again or gone on with */
+#define TRANSFERS_LATER 2
+#define TRANSFERS_ENOUGH 3 /* the end, and no order is to be tried again or gone on with */
 
 /* An error of any of these ends the run. */
-struct orders {
+struct transfer_queue {
 	/* Returns 1 with an order, 0 at the end, or one of the above. Its calls do not overlap. */
-	int (*next)(struct orders *orders, struct order **out);
+	int (*next)(struct transfer_queue *orders, struct transfer **out);
 	/*
 	 * Takes each byte once, at its position in the order. Less than CS_LARGE_MIN comes whole,
 	 * and more in pieces that start at multiples of CS_CHECKSUM_BLOCK. A description comes as
 	 * `file`.
 	 */
-	int (*put)(struct orders *orders, struct order *order, uint64_t at, const char *data,
-		   size_t length);
+	int (*put)(struct transfer_queue *orders, struct transfer *order, uint64_t at,
+		   const char *data, size_t length);
 	/* The engine is done with the order. */
-	int (*end)(struct orders *orders, struct order *order, bool whole);
+	int (*end)(struct transfer_queue *orders, struct transfer *order, bool whole);
 };
 
 struct engine_job {
 	struct source *source;
 	const struct source_tuning *tuning;
 	struct tuner *tuner;
-	struct orders *orders;
+	struct transfer_queue *orders;
 	struct progress *progress; /* or NULL */
 	struct peers *peers;	   /* or NULL */
-	double poll_seconds;	   /* after ORDERS_LATER; with 0, it waits for engine_wake() */
+	double poll_seconds;	   /* after TRANSFERS_LATER; with 0, it waits for engine_wake() */
 	/*
 	 * If not 0, an order fails once nothing has come for so long, and the source is never
 	 * given up.

@@ -21,7 +21,7 @@
 #define REST_DOUBLINGS_MAX 4
 
 struct errand {
-	struct feed *feed;
+	struct request_queue *feed;
 	struct fetch *fetch;
 	unsigned owner;
 	TAILQ_ENTRY(errand) link;
@@ -59,7 +59,7 @@ struct peers {
 /* Returns as batch_perform(), but with an error for any status but success. */
 static int exchange(const struct peers *peers, unsigned owner, struct batch *batch)
 {
-	const struct cs_pool_member *member = &peers->pool.members[owner];
+	const struct cs_pool_node *member = &peers->pool.members[owner];
 	char address[HOST_TEXT_MAX], server[sizeof("https://") + HOST_TEXT_MAX];
 	struct http *http = &batch->request.http;
 
@@ -72,9 +72,9 @@ static int exchange(const struct peers *peers, unsigned owner, struct batch *bat
 	return batch_perform(batch) ?: http_succeeded(http) ? 0 : -EREMOTEIO;
 }
 
-static void turn_back(struct feed *feed, struct fetch *fetch)
+static void turn_back(struct request_queue *feed, struct fetch *fetch)
 {
-	const bool has_offset = !(fetch->named.entry->place & CS_PLACE_IN_SEQUENCE);
+	const bool has_offset = !(fetch->named.entry->place & CS_LOCATOR_SEQUENTIAL);
 
 	fetch->named = (struct named_file){ 0 };
 	feed->give(feed, fetch, has_offset ? SOURCE_AGAIN : -ENODATA);
@@ -83,7 +83,7 @@ static void turn_back(struct feed *feed, struct fetch *fetch)
 /* A long range comes a roomful at a time. */
 static void conclude(struct peers *peers, struct errand *errand, bool sent)
 {
-	struct feed *feed = errand->feed;
+	struct request_queue *feed = errand->feed;
 	struct fetch *fetch = errand->fetch;
 
 	free(errand);
@@ -224,7 +224,7 @@ bool peers_own(const struct peers *peers, struct named_file file)
 	       cs_pool_owner(&peers->pool, file.path) != peers->pool.self;
 }
 
-void peers_fetch(struct peers *peers, struct feed *feed, struct fetch *fetch)
+void peers_fetch(struct peers *peers, struct request_queue *feed, struct fetch *fetch)
 {
 	struct errand *errand =
 		MIN(fetch->length, fetch->room) <= WIRE_PIECE_MAX ? malloc(sizeof(*errand)) : NULL;
@@ -265,8 +265,8 @@ bool peers_probe(struct peers *peers, unsigned member, char why[SOURCE_WHY_MAX])
 
 struct peers *peers_open(const struct cs_definition *definition, double timeout)
 {
-	const struct members_spec spec =
-		members_spec_of(cs_definition_get(definition, MEMBERS_KEY_PEERS, NULL) ?: "");
+	const struct nodes_spec spec =
+		nodes_spec_of(cs_definition_get(definition, NODES_KEY_PEERS, NULL) ?: "");
 	struct peers *peers = calloc(1, sizeof(*peers));
 	struct host host;
 	const char *why;

@@ -24,7 +24,7 @@ bool peers_own(const struct peers *peers, struct named_file file);
  * SOURCE_AGAIN for the source to try; or with -ENODATA for a member that has no offset in its
  * shard.
  */
-void peers_fetch(struct peers *peers, struct feed *feed, struct fetch *fetch);
+void peers_fetch(struct peers *peers, struct request_queue *feed, struct fetch *fetch);
 
 /* Whether any has answered that the token is wrong. */
 bool peers_refuse_token(const struct peers *peers);

@@ -13,23 +13,23 @@
 #define BLOCK 4096 /* a direct read starts and ends at a multiple of this */
 
 struct request {
-	_Alignas(BLOCK) char buffer[READER_RANGE_MAX + 2 * BLOCK];
+	_Alignas(BLOCK) char buffer[BATCH_READER_RANGE_MAX + 2 * BLOCK];
 	struct range range;
 	bool busy;
 };
 
-struct reader {
+struct batch_reader {
 	struct request requests[DEPTH];
 	unsigned busy;
-	reader_done_fn *done;
+	batch_reader_done_fn *done;
 	void *arg;
 	bool has_uring;
 	struct io_uring uring;
 };
 
-struct reader *reader_open(bool may_use_uring, reader_done_fn *done, void *arg)
+struct batch_reader *batch_reader_open(bool may_use_uring, batch_reader_done_fn *done, void *arg)
 {
-	struct reader *reader = aligned_alloc(_Alignof(struct reader), sizeof(*reader));
+	struct batch_reader *reader = aligned_alloc(_Alignof(struct batch_reader), sizeof(*reader));
 
 	if (!reader)
 		return NULL;
@@ -54,7 +54,7 @@ static size_t span_of(const struct range *range)
 }
 
 /* Goes on from what the ring has read, which may be short for other reasons than the file's end. */
-static void finish(struct reader *reader, struct request *request, size_t got)
+static void finish(struct batch_reader *reader, struct request *request, size_t got)
 {
 	const struct range *range = &request->range;
 	const size_t lead = lead_of(range), wanted = lead + range->length;
@@ -68,7 +68,7 @@ static void finish(struct reader *reader, struct request *request, size_t got)
 }
 
 /* Waits until no more than `most` are under way. */
-static void settle(struct reader *reader, unsigned most)
+static void settle(struct batch_reader *reader, unsigned most)
 {
 	while (reader->busy > most) {
 		struct io_uring_cqe *result;
@@ -82,7 +82,7 @@ static void settle(struct reader *reader, unsigned most)
 	}
 }
 
-static struct request *idle_request(struct reader *reader)
+static struct request *idle_request(struct batch_reader *reader)
 {
 	struct request *request = reader->requests;
 
@@ -93,7 +93,7 @@ static struct request *idle_request(struct reader *reader)
 	return request;
 }
 
-void reader_ready_file(struct reader *reader, int fd)
+void batch_reader_ready_file(struct batch_reader *reader, int fd)
 {
 	/* A file system may take the flag, and then refuse reads of that alignment. */
 	if (fcntl(fd, F_SETFL, O_DIRECT) == 0 &&
@@ -101,7 +101,7 @@ void reader_ready_file(struct reader *reader, int fd)
 		fcntl(fd, F_SETFL, 0);
 }
 
-void reader_add(struct reader *reader, struct range range)
+void batch_reader_add(struct batch_reader *reader, struct range range)
 {
 	struct request *request = idle_request(reader);
 	struct io_uring_sqe *entry = reader->has_uring ? io_uring_get_sqe(&reader->uring) : NULL;
@@ -118,14 +118,14 @@ void reader_add(struct reader *reader, struct range range)
 	io_uring_sqe_set_data(entry, request);
 }
 
-void reader_drain(struct reader *reader)
+void batch_reader_drain(struct batch_reader *reader)
 {
 	settle(reader, 0);
 }
 
-void reader_close(struct reader *reader)
+void batch_reader_close(struct batch_reader *reader)
 {
-	reader_drain(reader);
+	batch_reader_drain(reader);
 	if (reader->has_uring)
 		io_uring_queue_exit(&reader->uring);
 	free(reader);

@@ -12,7 +12,7 @@
 
 #include "cachestore/host/base/hash.h"
 
-#define READER_RANGE_MAX CS_CHECKSUM_BLOCK
+#define BATCH_READER_RANGE_MAX CS_CHECKSUM_BLOCK
 
 struct range {
 	int fd;
@@ -22,19 +22,19 @@ struct range {
 };
 
 /* `data` is NULL if not all of it could be read. It must not call the reader. */
-typedef void reader_done_fn(const struct range *range, const char *data, void *arg);
+typedef void batch_reader_done_fn(const struct range *range, const char *data, void *arg);
 
-struct reader;
+struct batch_reader;
 
 /* NULL if there is no memory. */
-struct reader *reader_open(bool may_use_uring, reader_done_fn *done, void *arg);
+struct batch_reader *batch_reader_open(bool may_use_uring, batch_reader_done_fn *done, void *arg);
 /* Drains it first. */
-void reader_close(struct reader *reader);
+void batch_reader_close(struct batch_reader *reader);
 
 /* Call once for each descriptor, before its first range. */
-void reader_ready_file(struct reader *reader, int fd);
+void batch_reader_ready_file(struct batch_reader *reader, int fd);
 /* The descriptor must stay open until the range is done, which may be at once. */
-void reader_add(struct reader *reader, struct range range);
-void reader_drain(struct reader *reader);
+void batch_reader_add(struct batch_reader *reader, struct range range);
+void batch_reader_drain(struct batch_reader *reader);
 
 #endif

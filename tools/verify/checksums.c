@@ -25,8 +25,8 @@ struct file {
 
 struct check {
 	struct checksums *job;
-	struct reader *reader;
-	struct cs_ids bad_segments; /* the last id of each */
+	struct batch_reader *reader;
+	struct cs_id_set bad_segments; /* the last id of each */
 	int error;
 	struct {
 		uint32_t number;
@@ -36,8 +36,8 @@ struct check {
 
 static void note_loss(struct checksums *job, uint64_t id, uint64_t size)
 {
-	if (job->lost && cs_ids_set(job->lost, id, true))
-		job->lost_cost += cs_writer_cost(size);
+	if (job->lost && cs_id_set_assign(job->lost, id, true))
+		job->lost_cost += cs_file_cost(size);
 }
 
 static int condemn(struct checksums *job, const struct file *file)
@@ -52,7 +52,7 @@ static int condemn(struct checksums *job, const struct file *file)
 	if (rc < 0 || now.pack != file->slot.pack || now.offset != file->slot.offset)
 		return rc;
 	if (job->slots->writable) {
-		cs_tally_forget(job->slots->dataset);
+		cs_fill_stats_forget(job->slots->dataset);
 		cs_slots_swap(job->slots, file->id, now, (struct cs_slot){ 0 });
 	}
 	note_loss(job, file->id, file->size);
@@ -101,7 +101,7 @@ static void close_pack(struct check *check, size_t place)
 {
 	if (check->packs[place].number == CS_PACK_NONE)
 		return;
-	reader_drain(check->reader);
+	batch_reader_drain(check->reader);
 	close(check->packs[place].pack.fd);
 	check->packs[place].number = CS_PACK_NONE;
 }
@@ -118,7 +118,7 @@ static int open_pack(struct check *check, uint32_t number, uint32_t *alignment)
 		rc = cs_pack_open(&place->pack, check->job->slots->dataset, number);
 		if (rc < 0)
 			return rc;
-		reader_ready_file(check->reader, place->pack.fd);
+		batch_reader_ready_file(check->reader, place->pack.fd);
 		place->number = number;
 	}
 	*alignment = place->pack.alignment;
@@ -129,7 +129,7 @@ static int open_large(struct check *check, struct file *file, const struct cs_en
 {
 	file->own_fd = cs_large_open(check->job->slots->dataset, entry, O_CLOEXEC);
 	if (file->own_fd >= 0)
-		reader_ready_file(check->reader, file->own_fd);
+		batch_reader_ready_file(check->reader, file->own_fd);
 	return file->own_fd;
 }
 
@@ -147,11 +147,11 @@ static int read_file(struct check *check, struct file *file, const struct cs_ent
 		file->fault = "the file that holds it is damaged";
 	else if (fd < 0)
 		return fd;
-	for (uint64_t at = 0; !file->fault && at < extent; at += READER_RANGE_MAX) {
+	for (uint64_t at = 0; !file->fault && at < extent; at += BATCH_READER_RANGE_MAX) {
 		file->refs++;
-		reader_add(check->reader,
-			   (struct range){ fd, file->slot.offset + at,
-					   MIN(extent - at, READER_RANGE_MAX), file });
+		batch_reader_add(check->reader,
+				 (struct range){ fd, file->slot.offset + at,
+						 MIN(extent - at, BATCH_READER_RANGE_MAX), file });
 	}
 	return 0;
 }
@@ -160,15 +160,15 @@ static int read_file(struct check *check, struct file *file, const struct cs_ent
 static int read_slot(struct check *check, uint64_t id, struct cs_slot *slot)
 {
 	struct checksums *job = check->job;
-	const uint64_t last = cs_audit_segment_end(id) - 1;
+	const uint64_t last = cs_fsck_segment_end(id) - 1;
 	int rc;
 
-	if (cs_ids_has(&check->bad_segments, last))
+	if (cs_id_set_has(&check->bad_segments, last))
 		return 0;
-	rc = job->audit ? cs_audit_segment(job->audit, job->slots, id)
+	rc = job->audit ? cs_fsck_segment(job->audit, job->slots, id)
 			: cs_slots_map(job->slots, id) == 0;
 	if (rc == 0)
-		cs_ids_set(&check->bad_segments, last, true);
+		cs_id_set_assign(&check->bad_segments, last, true);
 	return rc > 0 ? cs_slots_get(job->slots, id, slot) ?: 1 : rc;
 }
 
@@ -198,20 +198,20 @@ static int check_entry(struct check *check, const struct cs_scan *scan)
 
 int checksums_check(struct checksums *job)
 {
-	struct check check = { job, reader_open(job->may_use_uring, take_range, &check) };
+	struct check check = { job, batch_reader_open(job->may_use_uring, take_range, &check) };
 	struct cs_scan scan;
 	int rc;
 
 	if (!check.reader)
 		return -ENOMEM;
-	rc = cs_ids_init(&check.bad_segments, cs_audit_segment_end(job->index->next_id))
+	rc = cs_id_set_init(&check.bad_segments, cs_fsck_segment_end(job->index->next_id))
 		     ?: cs_scan_all(&scan, job->index);
 	while (rc > 0)
 		rc = (cs_entry_has_bytes(&scan.entry) ? check_entry(&check, &scan) : 0)
 			     ?: cs_scan_next(&scan);
 	for (size_t place = 0; place < OPEN_PACKS; place++)
 		close_pack(&check, place);
-	reader_close(check.reader);
-	cs_ids_release(&check.bad_segments);
+	batch_reader_close(check.reader);
+	cs_id_set_release(&check.bad_segments);
 	return rc ?: check.error;
 }

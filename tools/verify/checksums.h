@@ -12,7 +12,7 @@ struct checksums {
 	/* If they are writable, the caller holds the lease, and a damaged file is no longer cached.
 	 */
 	struct cs_slots *slots;
-	struct cs_audit *audit; /* hears of damaged segments; may be NULL */
+	struct cs_fsck *audit; /* hears of damaged segments; may be NULL */
 	bool may_use_uring;
 	struct progress *progress; /* counts what has been read */
 
@@ -21,8 +21,8 @@ struct checksums {
 	void *arg;
 
 	/* If not NULL, these gain the damaged files, and those whose segments are. */
-	struct cs_ids *lost;
-	uint64_t lost_cost; /* as from cs_writer_cost() */
+	struct cs_id_set *lost;
+	uint64_t lost_cost; /* as from cs_file_cost() */
 };
 
 int checksums_check(struct checksums *job);

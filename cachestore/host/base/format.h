@@ -17,33 +17,33 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 #define CS_INCOMPAT_KNOWN 0U
 
 #define CS_MAGIC_CACHE "LRDRcach"
-#define CS_MAGIC_ROSTER "LRDRdrvs"
+#define CS_MAGIC_DRIVE_LIST "LRDRdrvs"
 #define CS_MAGIC_DATASET "LRDRdset"
 #define CS_MAGIC_INDEX "LRDRindx"
 #define CS_MAGIC_SLOTS "LRDRslot"
 #define CS_MAGIC_PACK "LRDRpack"
 #define CS_MAGIC_COUNTER "LRDRnext"
-#define CS_MAGIC_TALLY "LRDRtaly"
+#define CS_MAGIC_FILL_STATS "LRDRtaly"
 
 /* Names in the cache's directory. */
 #define CS_FILE_CACHE "cache"
-#define CS_FILE_ROSTER "cache-drives"
+#define CS_FILE_DRIVE_LIST "cache-drives"
 #define CS_DIR_DATASETS "datasets"
 #define CS_DIR_STAGING "staging"
-#define CS_DIR_LEASES "leases"
+#define CS_DIR_WRITE_LOCKS "leases"
 #define CS_DIR_SPOOL "spool"
 #define CS_DIR_RUN "run"
 
 /* After a dataset's name, in a user's directory in that. */
-#define CS_SUFFIX_WRITTEN ".written"
-#define CS_SUFFIX_USAGE ".usage"
+#define CS_SUFFIX_DIRTY_SET ".written"
+#define CS_SUFFIX_ACCESS_STATS ".usage"
 
 /* Names in a dataset's directory. */
 #define CS_FILE_DATASET "dataset"
 #define CS_FILE_DATASET_COPY "dataset-copy"
 #define CS_FILE_INDEX "index"
 #define CS_FILE_COUNTER "next-pack"
-#define CS_FILE_TALLY "tally"
+#define CS_FILE_FILL_STATS "tally"
 #define CS_FILE_USERS "users"
 #define CS_DIR_RETIRED "retired"
 #define CS_DIR_SLOTS "slots"
@@ -69,23 +69,23 @@ struct cs_disk_cache {
 };
 static_assert(sizeof(struct cs_disk_cache) == 56, "cache file");
 
-#define CS_ROSTER_DRIVES 16
-#define CS_ROSTER_PATH 1024
+#define CS_DRIVE_LIST_DRIVES 16
+#define CS_DRIVE_LIST_PATH 1024
 
 struct cs_disk_drive {
 	uint64_t id;
-	char path[CS_ROSTER_PATH]; /* padded with NULs */
+	char path[CS_DRIVE_LIST_PATH]; /* padded with NULs */
 };
 
 /* The file ends after `count` drives. The first is the home. */
-struct cs_disk_roster {
+struct cs_disk_drive_list {
 	struct cs_disk_header header;
 	uint64_t checksum; /* of all that follows, seeded with the hash of the header */
 	uint32_t self;	   /* the place of the drive that has this copy */
 	uint32_t count;
-	struct cs_disk_drive drives[CS_ROSTER_DRIVES];
+	struct cs_disk_drive drives[CS_DRIVE_LIST_DRIVES];
 };
-static_assert(sizeof(struct cs_disk_roster) == 56 + 1032 * CS_ROSTER_DRIVES, "roster");
+static_assert(sizeof(struct cs_disk_drive_list) == 56 + 1032 * CS_DRIVE_LIST_DRIVES, "roster");
 
 /* Followed by the definition: "key=value" strings, each ended by a NUL. */
 struct cs_disk_dataset {
@@ -99,8 +99,8 @@ static_assert(sizeof(struct cs_disk_dataset) == 56, "dataset file");
  * After an index's pages come its shortcuts, a u64 each: the low bits of a name's hash, over half
  * the offset of its item. Each lies within reach of its home, with no empty cell in between.
  */
-#define CS_SHORTCUT_OFFSET_BITS 40
-#define CS_SHORTCUT_REACH 32
+#define CS_HASH_INDEX_OFFSET_BITS 40
+#define CS_HASH_INDEX_REACH 32
 
 /* The last bytes of an index. */
 struct cs_disk_trailer {
@@ -137,11 +137,11 @@ struct cs_disk_field {
 };
 static_assert(sizeof(struct cs_disk_field) == 4, "field");
 
-enum cs_disk_tag {
-	CS_TAG_ORIGIN = 1,  /* struct cs_disk_origin */
-	CS_TAG_TARGET = 2,  /* the text of a symbolic link, or a shard's path */
-	CS_TAG_VERSION = 3, /* the source's version tag */
-	CS_TAG_MEMBER = 4,  /* struct cs_disk_member */
+enum cs_disk_field_type {
+	CS_FIELD_ORIGIN = 1,  /* struct cs_disk_origin */
+	CS_FIELD_TARGET = 2,  /* the text of a symbolic link, or a shard's path */
+	CS_FIELD_VERSION = 3, /* the source's version tag */
+	CS_FIELD_MEMBER = 4,  /* struct cs_disk_member */
 };
 
 struct cs_disk_member {
@@ -192,14 +192,14 @@ struct cs_disk_counter {
 };
 static_assert(sizeof(struct cs_disk_counter) == 48, "pack counter");
 
-struct cs_disk_tally {
+struct cs_disk_fill_stats {
 	struct cs_disk_header header;
 	uint64_t fingerprint; /* of the index, slots, packs and large files that were counted */
 	uint64_t missing_files, missing_bytes;
 	uint64_t filled_at; /* nanoseconds since 1970 */
 	uint64_t checksum;  /* of the fields above */
 };
-static_assert(sizeof(struct cs_disk_tally) == 80, "tally");
+static_assert(sizeof(struct cs_disk_fill_stats) == 80, "tally");
 
 /* `uuid` may be NULL, for zeros. */
 struct cs_disk_header cs_header_make(const char *magic, const uint8_t *uuid);

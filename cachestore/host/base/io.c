@@ -111,7 +111,7 @@ mode_t cs_shared_bits(const char *path)
 	return stat(parent_of(dir, path), &st) == 0 && (st.st_mode & S_IRGRP) ? 044 : 0;
 }
 
-int cs_share_like_parent(int fd, const char *path)
+int cs_permissions_like_parent(int fd, const char *path)
 {
 	const mode_t bits = cs_shared_bits(path);
 
@@ -126,7 +126,7 @@ int cs_install(const char *path, const void *data, size_t length, size_t size, u
 
 	if (fd < 0)
 		return -errno;
-	rc = cs_share_like_parent(fd, path) ?: cs_write_at(fd, data, length, 0);
+	rc = cs_permissions_like_parent(fd, path) ?: cs_write_at(fd, data, length, 0);
 	/* A store into a hole of a mapped file is SIGBUS on a full disk. */
 	if (rc == 0 && size > length)
 		rc = -posix_fallocate(fd, 0, (off_t)size);

@@ -39,7 +39,7 @@ int cs_map(void **out, const char *path, size_t length, int prot);
 int cs_install(const char *path, const void *data, size_t length, size_t size, unsigned flags);
 /* The mode bits that a new file at `path` needs, to be as widely readable as its directory. */
 mode_t cs_shared_bits(const char *path);
-int cs_share_like_parent(int fd, const char *path);
+int cs_permissions_like_parent(int fd, const char *path);
 
 /* Renames, then syncs the directory of `to`. */
 int cs_rename(const char *from, const char *to, unsigned flags);

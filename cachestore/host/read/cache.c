@@ -58,7 +58,7 @@ static bool promote_first_with(struct cs_cache *cache, const char *name)
 /* With the home lost, the next drive takes its place: that has a copy of each index. */
 void cs_cache_find_home(struct cs_cache *cache)
 {
-	cs_roster_apply(cache);
+	cs_drive_list_apply(cache);
 	if (cache->drive_count > 1 && !promote_first_with(cache, CS_FILE_CACHE))
 		promote_first_with(cache, CS_DIR_DATASETS);
 }
@@ -77,14 +77,14 @@ bool cs_cache_lacks_home(const struct cs_cache *cache)
 	for (unsigned i = 0; i < cache->drive_count; i++) {
 		const char *dir = cache->drives[i];
 
-		if (cs_cache_each(dir, stop_at_first, NULL) <= 0 || has(dir, CS_DIR_LEASES) ||
+		if (cs_cache_each(dir, stop_at_first, NULL) <= 0 || has(dir, CS_DIR_WRITE_LOCKS) ||
 		    cs_cache_is_home(dir))
 			return false;
 	}
 	return true;
 }
 
-char *cs_cache_spell(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache)
+char *cs_cache_format(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache)
 {
 	char *end = stpcpy(out, cache->dir);
 
@@ -136,7 +136,8 @@ int cs_cache_check(const char *cache)
 
 int cs_cache_prepare(const char *cache)
 {
-	static const char *const dirs[] = { "", CS_DIR_DATASETS, CS_DIR_STAGING, CS_DIR_LEASES };
+	static const char *const dirs[] = { "", CS_DIR_DATASETS, CS_DIR_STAGING,
+					    CS_DIR_WRITE_LOCKS };
 	struct cs_disk_cache *old, fresh = { .header = cs_header_make(CS_MAGIC_CACHE, NULL) };
 	int found = map_cache_file(&old, cache, PROT_READ | PROT_WRITE);
 	char path[CS_PATH_MAX];
@@ -147,7 +148,7 @@ int cs_cache_prepare(const char *cache)
 	else if (found != -ENOENT && found != -EBADMSG)
 		return found;
 	/* A stranger's file of the same name is not ours to replace. */
-	if (found == -EBADMSG && !has(cache, CS_DIR_LEASES))
+	if (found == -EBADMSG && !has(cache, CS_DIR_WRITE_LOCKS))
 		return -EEXIST;
 
 	rc = cs_make_ancestors(cache);

@@ -50,7 +50,7 @@ bool cs_cache_is_home(const char *dir);
 /* Whether the home is a drive that was neither named nor found. The rest are not to be written. */
 bool cs_cache_lacks_home(const struct cs_cache *cache);
 /* As LARDER_CACHE has it. Returns `out`. */
-char *cs_cache_spell(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache);
+char *cs_cache_format(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache);
 
 /* The user's cache when none is named. -EPERM: it belongs to someone else; `out` is still set. */
 int cs_cache_default(char out[CS_CACHE_PATH_MAX]);

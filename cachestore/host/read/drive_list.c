@@ -13,58 +13,59 @@
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
 
-static_assert(CS_ROSTER_DRIVES == CS_DRIVES_MAX && CS_ROSTER_PATH == CS_CACHE_PATH_MAX,
+static_assert(CS_DRIVE_LIST_DRIVES == CS_DRIVES_MAX && CS_DRIVE_LIST_PATH == CS_CACHE_PATH_MAX,
 	      "a roster holds any cache");
 
 /* Where the recorded drives are now. It is too large for the stack of a host program's thread. */
 struct roll_call {
 	const struct cs_cache *given;
-	struct cs_disk_roster roster; /* without drives, if there is none */
-	bool damaged;		      /* there is none because no copy is sound */
+	struct cs_disk_drive_list roster; /* without drives, if there is none */
+	bool damaged;			  /* there is none because no copy is sound */
 	/* For each recorded drive: its directory, or NULL if it is away. */
 	const char *dirs[CS_DRIVES_MAX];
 
-	struct cs_disk_roster copy; /* the latest to be read */
-	struct cs_disk_roster next;
+	struct cs_disk_drive_list copy; /* the latest to be read */
+	struct cs_disk_drive_list next;
 	struct cs_cache arranged;
 };
 
 static char *roster_path(char path[CS_PATH_MAX], const char *dir)
 {
-	return cs_path(path, "%s/" CS_FILE_ROSTER, dir);
+	return cs_path(path, "%s/" CS_FILE_DRIVE_LIST, dir);
 }
 
-static size_t size_of(const struct cs_disk_roster *roster)
+static size_t size_of(const struct cs_disk_drive_list *roster)
 {
-	return offsetof(struct cs_disk_roster, drives) + roster->count * sizeof(*roster->drives);
+	return offsetof(struct cs_disk_drive_list, drives) +
+	       roster->count * sizeof(*roster->drives);
 }
 
-static uint64_t checksum_of(const struct cs_disk_roster *roster)
+static uint64_t checksum_of(const struct cs_disk_drive_list *roster)
 {
 	const uint64_t seed = cs_hash(&roster->header, sizeof(roster->header), 0);
 
-	return cs_hash(&roster->self, size_of(roster) - offsetof(struct cs_disk_roster, self),
+	return cs_hash(&roster->self, size_of(roster) - offsetof(struct cs_disk_drive_list, self),
 		       seed);
 }
 
-static int read_file(struct cs_disk_roster *roster, int fd)
+static int read_file(struct cs_disk_drive_list *roster, int fd)
 {
-	int rc = cs_read_at(fd, roster, offsetof(struct cs_disk_roster, drives), 0)
-			 ?: cs_header_check(&roster->header, CS_MAGIC_ROSTER, NULL);
+	int rc = cs_read_at(fd, roster, offsetof(struct cs_disk_drive_list, drives), 0)
+			 ?: cs_header_check(&roster->header, CS_MAGIC_DRIVE_LIST, NULL);
 
 	if (rc < 0)
 		return rc;
 	if (roster->count > CS_DRIVES_MAX || roster->self >= roster->count)
 		return -EBADMSG;
 	rc = cs_read_at(fd, roster->drives, roster->count * sizeof(*roster->drives),
-			offsetof(struct cs_disk_roster, drives));
+			offsetof(struct cs_disk_drive_list, drives));
 	for (unsigned i = 0; rc == 0 && i < roster->count; i++)
-		if (!memchr(roster->drives[i].path, '\0', CS_ROSTER_PATH))
+		if (!memchr(roster->drives[i].path, '\0', CS_DRIVE_LIST_PATH))
 			rc = -EBADMSG;
 	return rc == 0 && roster->checksum != checksum_of(roster) ? -EBADMSG : rc;
 }
 
-static int read_copy(struct cs_disk_roster *roster, const char *dir)
+static int read_copy(struct cs_disk_drive_list *roster, const char *dir)
 {
 	char path[CS_PATH_MAX];
 	const int fd = cs_open(roster_path(path, dir), O_RDONLY);
@@ -80,16 +81,16 @@ static int read_copy(struct cs_disk_roster *roster, const char *dir)
 /* The id of the drive in `dir`, or 0 if that is no drive of this cache. */
 static uint64_t id_in(struct roll_call *call, const char *dir)
 {
-	const struct cs_disk_roster *copy = &call->copy;
+	const struct cs_disk_drive_list *copy = &call->copy;
 
 	if (read_copy(&call->copy, dir) != 0 ||
-	    cs_header_check(&copy->header, CS_MAGIC_ROSTER, call->roster.header.uuid) != 0)
+	    cs_header_check(&copy->header, CS_MAGIC_DRIVE_LIST, call->roster.header.uuid) != 0)
 		return 0;
 	return copy->drives[copy->self].id;
 }
 
 /* The place of that id in the roster, or -1. */
-static int place_of(const struct cs_disk_roster *roster, uint64_t id)
+static int place_of(const struct cs_disk_drive_list *roster, uint64_t id)
 {
 	for (unsigned i = 0; i < roster->count; i++)
 		if (roster->drives[i].id == id)
@@ -132,7 +133,7 @@ static bool is_same_dir(const char *a, const char *b)
 }
 
 /* Whether a drive with that roster already has another directory for one of those that we have. */
-static bool belongs_with_others(struct roll_call *call, const struct cs_disk_roster *theirs)
+static bool belongs_with_others(struct roll_call *call, const struct cs_disk_drive_list *theirs)
 {
 	for (unsigned i = 0; i < call->roster.count; i++) {
 		const uint64_t id = call->roster.drives[i].id;
@@ -161,7 +162,7 @@ static bool is_at_recorded_path(struct roll_call *call, const struct cs_disk_dri
 
 static void find_drives(struct roll_call *call)
 {
-	const struct cs_disk_roster *roster = &call->roster;
+	const struct cs_disk_drive_list *roster = &call->roster;
 
 	memset(call->dirs, 0, sizeof(call->dirs));
 	for (unsigned i = 0; i < call->given->drive_count; i++) {
@@ -246,7 +247,7 @@ static bool is_any_away(const struct roll_call *call)
 	return call->damaged;
 }
 
-void cs_roster_apply(struct cs_cache *cache)
+void cs_drive_list_apply(struct cs_cache *cache)
 {
 	char path[CS_PATH_MAX];
 	struct roll_call *call;
@@ -271,8 +272,8 @@ void cs_roster_apply(struct cs_cache *cache)
 	roll_call_close(call);
 }
 
-int cs_roster_each_away(const struct cs_cache *cache, void (*visit)(const char *dir, void *arg),
-			void *arg)
+int cs_drive_list_each_away(const struct cs_cache *cache, void (*visit)(const char *dir, void *arg),
+			    void *arg)
 {
 	struct roll_call *call = roll_call_open(cache);
 	int rc;
@@ -295,7 +296,7 @@ static int make_random(void *data, size_t length)
 /* Adds a drive to the next roster. With an id of 0 it is a new one. */
 static int enrol(struct roll_call *call, uint64_t id, const char *dir)
 {
-	struct cs_disk_roster *next = &call->next;
+	struct cs_disk_drive_list *next = &call->next;
 	struct cs_disk_drive *drive = &next->drives[next->count];
 
 	if (next->count == CS_DRIVES_MAX)
@@ -325,7 +326,7 @@ static int begin_next(struct roll_call *call)
 		call->roster.count = 0;
 		rc = make_random(uuid, sizeof(uuid));
 	}
-	call->next.header = cs_header_make(CS_MAGIC_ROSTER, uuid);
+	call->next.header = cs_header_make(CS_MAGIC_DRIVE_LIST, uuid);
 	call->next.count = 0;
 	return rc;
 }
@@ -354,14 +355,14 @@ static int share_copy(const char *path)
 
 	if (fd < 0)
 		return fd;
-	rc = cs_share_like_parent(fd, path);
+	rc = cs_permissions_like_parent(fd, path);
 	close(fd);
 	return rc;
 }
 
 static int write_copy(struct roll_call *call, unsigned drive)
 {
-	struct cs_disk_roster *next = &call->next;
+	struct cs_disk_drive_list *next = &call->next;
 	const char *dir = next->drives[drive].path;
 	const size_t size = size_of(next);
 	char path[CS_PATH_MAX];
@@ -420,19 +421,19 @@ static int record(const struct cs_cache *cache, bool keeps_absent)
 	return rc;
 }
 
-int cs_roster_update(const struct cs_cache *cache)
+int cs_drive_list_update(const struct cs_cache *cache)
 {
 	return cache->drive_count > 1 ? record(cache, true) : 0;
 }
 
-int cs_roster_forget_absent(const struct cs_cache *cache)
+int cs_drive_list_forget_absent(const struct cs_cache *cache)
 {
 	return record(cache, false);
 }
 
-int cs_roster_check(char path[CS_PATH_MAX], const char *dir)
+int cs_drive_list_check(char path[CS_PATH_MAX], const char *dir)
 {
-	struct cs_disk_roster copy;
+	struct cs_disk_drive_list copy;
 	const int rc = read_copy(&copy, dir);
 
 	roster_path(path, dir);

@@ -18,18 +18,18 @@
  * Adds the recorded drives that can be found, puts all in the recorded order, and notes whether any
  * is away. Without a roster, it costs a cache of one drive one system call.
  */
-void cs_roster_apply(struct cs_cache *cache);
+void cs_drive_list_apply(struct cs_cache *cache);
 
 /* Calls `visit` with the recorded path of each drive that is away. -EBADMSG: no copy is sound. */
-int cs_roster_each_away(const struct cs_cache *cache, void (*visit)(const char *dir, void *arg),
-			void *arg);
+int cs_drive_list_each_away(const struct cs_cache *cache, void (*visit)(const char *dir, void *arg),
+			    void *arg);
 
 /* Records the drives as they are now, once a fill has prepared them. Those that are away stay. */
-int cs_roster_update(const struct cs_cache *cache);
+int cs_drive_list_update(const struct cs_cache *cache);
 /* Records only the drives that are there. The first of them must have been made the home. */
-int cs_roster_forget_absent(const struct cs_cache *cache);
+int cs_drive_list_forget_absent(const struct cs_cache *cache);
 
 /* Checks a drive's copy, if it has one, and gives its path. */
-int cs_roster_check(char path[CS_PATH_MAX], const char *dir);
+int cs_drive_list_check(char path[CS_PATH_MAX], const char *dir);
 
 #endif

@@ -35,7 +35,7 @@ unsigned cs_drive_find(const struct cs_dataset *dataset, uint64_t turn, const ch
 unsigned cs_drive_choose(const struct cs_dataset *dataset, uint64_t turn, uint64_t bytes)
 {
 	const unsigned count = dataset->cache->drive_count;
-	const struct cs_floor floor = cs_floor_of(&dataset->definition);
+	const struct cs_min_free floor = cs_min_free_of(&dataset->definition);
 	int64_t most = INT64_MIN, spare;
 	char path[CS_PATH_MAX];
 	unsigned best = 0;

@@ -88,7 +88,7 @@ bool cs_entry_has_bytes(const struct cs_entry *entry)
 	return S_ISREG(entry->mode) && entry->size > 0 && !(entry->flags & CS_ENTRY_ALIAS);
 }
 
-static char *put_field(char *at, enum cs_disk_tag tag, const void *data, size_t length)
+static char *put_field(char *at, enum cs_disk_field_type tag, const void *data, size_t length)
 {
 	const struct cs_disk_field field = { .tag = tag, .length = length };
 
@@ -119,13 +119,13 @@ size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
 	char *at = mempcpy(record, &head, sizeof(head));
 
 	if (entry->nlink)
-		at = put_field(at, CS_TAG_ORIGIN, &origin, sizeof(origin));
+		at = put_field(at, CS_FIELD_ORIGIN, &origin, sizeof(origin));
 	if (entry->target)
-		at = put_field(at, CS_TAG_TARGET, entry->target, entry->target_length);
+		at = put_field(at, CS_FIELD_TARGET, entry->target, entry->target_length);
 	if (entry->tag_length)
-		at = put_field(at, CS_TAG_VERSION, entry->tag, entry->tag_length);
+		at = put_field(at, CS_FIELD_VERSION, entry->tag, entry->tag_length);
 	if (entry->shard)
-		at = put_field(at, CS_TAG_MEMBER, &member, sizeof(member));
+		at = put_field(at, CS_FIELD_MEMBER, &member, sizeof(member));
 	return at - record;
 }
 
@@ -135,7 +135,7 @@ static int get_field(struct cs_entry *entry, struct cs_disk_field field, const c
 	struct cs_disk_member member;
 
 	switch (field.tag) {
-	case CS_TAG_ORIGIN:
+	case CS_FIELD_ORIGIN:
 		if (field.length < sizeof(origin))
 			return -EBADMSG;
 		memcpy(&origin, data, sizeof(origin));
@@ -145,15 +145,15 @@ static int get_field(struct cs_entry *entry, struct cs_disk_field field, const c
 		entry->ctime = (struct timespec){ origin.ctime_sec, origin.ctime_nsec };
 		entry->nlink = origin.nlink;
 		return 0;
-	case CS_TAG_TARGET:
+	case CS_FIELD_TARGET:
 		entry->target = data;
 		entry->target_length = field.length;
 		return field.length < PATH_MAX ? 0 : -EBADMSG;
-	case CS_TAG_VERSION:
+	case CS_FIELD_VERSION:
 		entry->tag = data;
 		entry->tag_length = field.length;
 		return field.length <= CS_TAG_MAX ? 0 : -EBADMSG;
-	case CS_TAG_MEMBER:
+	case CS_FIELD_MEMBER:
 		if (field.length < sizeof(member))
 			return -EBADMSG;
 		memcpy(&member, data, sizeof(member));

@@ -35,7 +35,7 @@ enum cs_entry_flag {
 #define CS_TAG_MAX 255
 
 /* Set in the place of a member that can only be had by reading its shard from the start. */
-#define CS_PLACE_IN_SEQUENCE (UINT64_C(1) << 63)
+#define CS_LOCATOR_SEQUENTIAL (UINT64_C(1) << 63)
 
 struct cs_entry {
 	uint64_t id;

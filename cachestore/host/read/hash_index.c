@@ -29,7 +29,7 @@ static int sort_names(struct cs_sorter *sorter, const struct cs_btree *tree)
 		const uint64_t hash =
 			htobe64(cs_child_id(cs_key_dir(cursor.key), name.data, name.length));
 
-		if (name.length > 0 && cs_shortcut_offset(offset / 2) == offset &&
+		if (name.length > 0 && cs_hash_index_offset(offset / 2) == offset &&
 		    (rc = cs_sorter_add(
 			     sorter, (struct cs_bytes){ (const char *)&hash, sizeof(hash) },
 			     (struct cs_bytes){ (const char *)&offset, sizeof(offset) })) < 0)
@@ -65,22 +65,22 @@ static int lay_out(struct table *table, struct cs_sorter *sorter, uint64_t homes
 	int rc;
 
 	while ((rc = cs_sorter_next(sorter, &key, &value)) > 0) {
-		const uint64_t hash = cs_key_dir(key), home = cs_shortcut_home(hash, homes);
+		const uint64_t hash = cs_key_dir(key), home = cs_hash_index_home(hash, homes);
 		uint64_t offset;
 
 		memcpy(&offset, value.data, sizeof(offset));
 		/* So far from its home, no reader would look for it. */
-		if (table->cells >= home + CS_SHORTCUT_REACH)
+		if (table->cells >= home + CS_HASH_INDEX_REACH)
 			continue;
-		rc = pad_to(table, home) ?: append(table, cs_shortcut_make(hash, offset));
+		rc = pad_to(table, home) ?: append(table, cs_hash_index_make(hash, offset));
 		if (rc < 0)
 			break;
 	}
-	return rc ?: pad_to(table, homes + CS_SHORTCUT_REACH) ?: flush(table, table->cells % BUFFERED);
+	return rc ?: pad_to(table, homes + CS_HASH_INDEX_REACH) ?: flush(table, table->cells % BUFFERED);
 }
 
-int cs_shortcuts_write(const struct cs_btree *tree, uint64_t names, const char *scratch, int fd,
-		       uint64_t *end)
+int cs_hash_index_write(const struct cs_btree *tree, uint64_t names, const char *scratch, int fd,
+			uint64_t *end)
 {
 	struct table *table = malloc(sizeof(*table));
 	struct cs_sorter *sorter = NULL;

@@ -12,32 +12,32 @@
 #include "cachestore/host/read/index.h"
 
 /* The hash of a name is the id that it would have as a directory, whose top bit says nothing. */
-static inline uint64_t cs_shortcut_home(uint64_t hash, uint64_t homes)
+static inline uint64_t cs_hash_index_home(uint64_t hash, uint64_t homes)
 {
 	return (unsigned __int128)(hash << 1) * homes >> 64;
 }
 
 /* `offset` is as from cs_btree_offset(). */
-static inline uint64_t cs_shortcut_make(uint64_t hash, uint64_t offset)
+static inline uint64_t cs_hash_index_make(uint64_t hash, uint64_t offset)
 {
-	return hash << CS_SHORTCUT_OFFSET_BITS | offset / 2;
+	return hash << CS_HASH_INDEX_OFFSET_BITS | offset / 2;
 }
 
-static inline bool cs_shortcut_may_be(uint64_t shortcut, uint64_t hash)
+static inline bool cs_hash_index_may_be(uint64_t shortcut, uint64_t hash)
 {
-	return (shortcut ^ cs_shortcut_make(hash, 0)) >> CS_SHORTCUT_OFFSET_BITS == 0;
+	return (shortcut ^ cs_hash_index_make(hash, 0)) >> CS_HASH_INDEX_OFFSET_BITS == 0;
 }
 
-static inline uint64_t cs_shortcut_offset(uint64_t shortcut)
+static inline uint64_t cs_hash_index_offset(uint64_t shortcut)
 {
-	return 2 * (shortcut & ((UINT64_C(1) << CS_SHORTCUT_OFFSET_BITS) - 1));
+	return 2 * (shortcut & ((UINT64_C(1) << CS_HASH_INDEX_OFFSET_BITS) - 1));
 }
 
 /*
  * Writes the table for a tree of that many names to `fd`, at `*end`, and moves that past it. The
  * sort spills to `scratch`.
  */
-int cs_shortcuts_write(const struct cs_btree *tree, uint64_t names, const char *scratch, int fd,
-		       uint64_t *end);
+int cs_hash_index_write(const struct cs_btree *tree, uint64_t names, const char *scratch, int fd,
+			uint64_t *end);
 
 #endif

@@ -45,11 +45,11 @@ static bool find_by_shortcut(struct cs_btree_cursor *cursor, const struct cs_ind
 			     uint64_t dir, struct cs_bytes name)
 {
 	const uint64_t hash = cs_child_id(dir, name.data, name.length);
-	const uint64_t *home = index->shortcuts + cs_shortcut_home(hash, index->homes);
+	const uint64_t *home = index->shortcuts + cs_hash_index_home(hash, index->homes);
 
-	for (const uint64_t *cell = home; cell < home + CS_SHORTCUT_REACH && *cell; cell++)
-		if (cs_shortcut_may_be(*cell, hash) &&
-		    cs_btree_peek_at(cursor, &index->tree, cs_shortcut_offset(*cell)) > 0 &&
+	for (const uint64_t *cell = home; cell < home + CS_HASH_INDEX_REACH && *cell; cell++)
+		if (cs_hash_index_may_be(*cell, hash) &&
+		    cs_btree_peek_at(cursor, &index->tree, cs_hash_index_offset(*cell)) > 0 &&
 		    is_key_of(cursor->key, dir, name))
 			return true;
 	return false;
@@ -74,14 +74,14 @@ static int load(struct cs_index *index, const char *map, size_t length, const ui
 	if (rc < 0)
 		return rc;
 	if (cs_hash(&trailer, offsetof(struct cs_disk_trailer, checksum), 0) != trailer.checksum ||
-	    trailer.tree_length + CS_SHORTCUT_REACH * sizeof(uint64_t) > body ||
+	    trailer.tree_length + CS_HASH_INDEX_REACH * sizeof(uint64_t) > body ||
 	    cs_btree_init(&index->tree, map, trailer.tree_length) < 0 ||
 	    cs_hash(map, 2 * (size_t)index->tree.page_size, 0) != trailer.meta_checksum ||
 	    find_key(&cursor, index, cs_key_root(key), &index->root) < 0)
 		return -EBADMSG;
 
 	index->shortcuts = (const void *)(map + trailer.tree_length);
-	index->homes = (body - trailer.tree_length) / sizeof(uint64_t) - CS_SHORTCUT_REACH;
+	index->homes = (body - trailer.tree_length) / sizeof(uint64_t) - CS_HASH_INDEX_REACH;
 	index->map_length = length;
 	index->generation = trailer.generation;
 	index->stamp = trailer.checksum;

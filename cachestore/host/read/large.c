@@ -156,7 +156,7 @@ int cs_large_remove(const struct cs_dataset *dataset, uint64_t id)
 
 int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size)
 {
-	const struct cs_floor floor = cs_floor_of(&dataset->definition);
+	const struct cs_min_free floor = cs_min_free_of(&dataset->definition);
 	char dir[CS_PATH_MAX];
 	int64_t spare = 0;
 	int fd;

@@ -60,7 +60,7 @@ int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64
 	return fd;
 }
 
-void cs_pin_spell(char *word, const char *name, uint64_t stamp)
+void cs_pin_format(char *word, const char *name, uint64_t stamp)
 {
 	sprintf(word, "%016" PRIx64 ":%016" PRIx64 ",", cs_hash(name, strlen(name), 0), stamp);
 }
@@ -70,7 +70,7 @@ uint64_t cs_pin_find(const char *words, const char *name)
 	char head[CS_PIN_WORD_LENGTH + 1];
 	const char *word;
 
-	cs_pin_spell(head, name, 0);
+	cs_pin_format(head, name, 0);
 	strchr(head, ':')[1] = '\0';
 	word = strstr(words, head);
 	return word ? strtoull(word + strlen(head), NULL, 16) : 0;

@@ -19,7 +19,7 @@ int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64
 #define CS_PIN_VARIABLE "LARDER_PINNED"
 #define CS_PIN_WORD_LENGTH (sizeof("0123456789abcdef:0123456789abcdef,") - 1)
 /* Adds a NUL too. */
-void cs_pin_spell(char *word, const char *name, uint64_t stamp);
+void cs_pin_format(char *word, const char *name, uint64_t stamp);
 /* The stamp that `words` has for the dataset of that name, or 0. */
 uint64_t cs_pin_find(const char *words, const char *name);
 

@@ -54,21 +54,21 @@ static int add_member(struct cs_sorter *sorter, const struct cs_scan *scan)
 }
 
 static int sort_members(struct cs_sorter *sorter, const struct cs_index *index,
-			const struct cs_slots *slots, const struct cs_ids *only)
+			const struct cs_slots *slots, const struct cs_id_set *only)
 {
 	struct cs_scan scan;
 	int rc;
 
 	for (rc = cs_scan_all(&scan, index); rc > 0; rc = cs_scan_next(&scan))
 		if (scan.entry.shard && cs_slots_lack(slots, &scan.entry) &&
-		    (!only || cs_ids_has(only, scan.entry.id)) &&
+		    (!only || cs_id_set_has(only, scan.entry.id)) &&
 		    (rc = add_member(sorter, &scan)) < 0)
 			break;
 	return rc < 0 ? rc : cs_sorter_rewind(sorter);
 }
 
 int cs_members_open(struct cs_members **out, const struct cs_index *index,
-		    const struct cs_slots *slots, const struct cs_ids *only)
+		    const struct cs_slots *slots, const struct cs_id_set *only)
 {
 	struct cs_sorter *sorter = NULL;
 	char dir[CS_PATH_MAX];

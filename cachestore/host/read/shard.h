@@ -36,7 +36,7 @@ struct cs_member {
 
 /* Of those in `only`, unless that is NULL. */
 int cs_members_open(struct cs_members **out, const struct cs_index *index,
-		    const struct cs_slots *slots, const struct cs_ids *only);
+		    const struct cs_slots *slots, const struct cs_id_set *only);
 /* Accepts NULL. */
 void cs_members_close(struct cs_members *members);
 int cs_members_rewind(struct cs_members *members);

@@ -25,17 +25,17 @@ struct usage_head {
 
 struct stripe {
 	_Alignas(64) _Atomic uint64_t counts[2]; /* misses, and hits */
-	_Atomic uint64_t recent[CS_USAGE_RECENT];
+	_Atomic uint64_t recent[CS_ACCESS_STATS_RECENT];
 };
 
-struct cs_usage_file {
+struct cs_access_stats_file {
 	struct usage_head head;
-	struct stripe stripes[CS_USAGE_STRIPES];
+	struct stripe stripes[CS_ACCESS_STATS_STRIPES];
 };
 
 static char *path_in_cache(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 {
-	return cs_run_path(path, dataset->cache->dir, dataset->name, CS_SUFFIX_USAGE);
+	return cs_run_path(path, dataset->cache->dir, dataset->name, CS_SUFFIX_ACCESS_STATS);
 }
 
 /* That directory serves all caches, so the dataset's name would not do. */
@@ -43,14 +43,14 @@ static char *spare_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset
 {
 	char dir[CS_PATH_MAX];
 
-	if (cs_run_spare_dir(dir) < 0)
+	if (cs_run_fallback_dir(dir) < 0)
 		return NULL;
-	return cs_path(path, "%s/%016" PRIx64 CS_SUFFIX_USAGE, dir, dataset->seed);
+	return cs_path(path, "%s/%016" PRIx64 CS_SUFFIX_ACCESS_STATS, dir, dataset->seed);
 }
 
-static int map_file(struct cs_usage_file **out, const char *path, uint64_t seed, int prot)
+static int map_file(struct cs_access_stats_file **out, const char *path, uint64_t seed, int prot)
 {
-	struct cs_usage_file *file;
+	struct cs_access_stats_file *file;
 	int rc = path ? cs_map((void **)&file, path, sizeof(*file), prot) : -EACCES;
 
 	if (rc < 0)
@@ -63,7 +63,7 @@ static int map_file(struct cs_usage_file **out, const char *path, uint64_t seed,
 	return 0;
 }
 
-static int open_or_make(struct cs_usage *usage, const char *path, uint64_t seed)
+static int open_or_make(struct cs_access_stats *usage, const char *path, uint64_t seed)
 {
 	const struct usage_head head = { USAGE_MAGIC, seed };
 	int rc = map_file(&usage->file, path, seed, PROT_READ | PROT_WRITE);
@@ -79,7 +79,7 @@ static int open_or_make(struct cs_usage *usage, const char *path, uint64_t seed)
 				       : map_file(&usage->file, path, seed, PROT_READ | PROT_WRITE);
 }
 
-int cs_usage_open(struct cs_usage *usage, const struct cs_dataset *dataset)
+int cs_access_stats_open(struct cs_access_stats *usage, const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 	int rc = map_file(&usage->file, path_in_cache(path, dataset), dataset->seed,
@@ -104,7 +104,7 @@ static int open_users(const struct cs_dataset *dataset)
 	return cs_open(users_path(path, dataset), O_RDONLY);
 }
 
-int cs_usage_attend(const struct cs_dataset *dataset)
+int cs_access_stats_attend(const struct cs_dataset *dataset)
 {
 	const int fd = open_users(dataset);
 	int rc;
@@ -120,32 +120,33 @@ int cs_usage_attend(const struct cs_dataset *dataset)
 	return rc;
 }
 
-void cs_usage_close(struct cs_usage *usage)
+void cs_access_stats_close(struct cs_access_stats *usage)
 {
 	if (usage->file)
 		munmap(usage->file, sizeof(*usage->file));
-	*usage = (struct cs_usage){ 0 };
+	*usage = (struct cs_access_stats){ 0 };
 }
 
-void cs_usage_count(struct cs_usage *usage, uint64_t id, bool hit)
+void cs_access_stats_count(struct cs_access_stats *usage, uint64_t id, bool hit)
 {
 	struct stripe *stripe;
 	uint64_t count;
 
 	if (!usage->file)
 		return;
-	stripe = &usage->file->stripes[(unsigned)sched_getcpu() % CS_USAGE_STRIPES];
+	stripe = &usage->file->stripes[(unsigned)sched_getcpu() % CS_ACCESS_STATS_STRIPES];
 	count = atomic_fetch_add_explicit(&stripe->counts[hit], 1, memory_order_relaxed);
-	atomic_store_explicit(&stripe->recent[count % CS_USAGE_RECENT], id, memory_order_relaxed);
+	atomic_store_explicit(&stripe->recent[count % CS_ACCESS_STATS_RECENT], id,
+			      memory_order_relaxed);
 }
 
-void cs_usage_touch(struct cs_usage *usage)
+void cs_access_stats_touch(struct cs_access_stats *usage)
 {
 	if (usage->file)
 		usage->file->head.used_at = cs_now();
 }
 
-bool cs_usage_any(const struct cs_dataset *dataset)
+bool cs_access_stats_any(const struct cs_dataset *dataset)
 {
 	int fd = open_users(dataset);
 	const bool any = fd >= 0 && cs_marked_range(fd, 0, 1);
@@ -157,11 +158,11 @@ bool cs_usage_any(const struct cs_dataset *dataset)
 
 static void add_counts(struct cs_counts *counts, const char *path, uint64_t seed)
 {
-	struct cs_usage_file *file;
+	struct cs_access_stats_file *file;
 
 	if (map_file(&file, path, seed, PROT_READ) != 0)
 		return;
-	for (int i = 0; i < CS_USAGE_STRIPES; i++) {
+	for (int i = 0; i < CS_ACCESS_STATS_STRIPES; i++) {
 		counts->misses += file->stripes[i].counts[false];
 		counts->hits += file->stripes[i].counts[true];
 	}
@@ -169,7 +170,7 @@ static void add_counts(struct cs_counts *counts, const char *path, uint64_t seed
 	munmap(file, sizeof(*file));
 }
 
-struct cs_counts cs_usage_read(const struct cs_dataset *dataset)
+struct cs_counts cs_access_stats_read(const struct cs_dataset *dataset)
 {
 	struct cs_counts counts = { 0 };
 	char path[CS_PATH_MAX];
@@ -185,13 +186,13 @@ struct cs_counts cs_usage_read(const struct cs_dataset *dataset)
 	return counts;
 }
 
-unsigned cs_trail_read(struct cs_trail *trail, const struct cs_usage *usage)
+unsigned cs_recent_opens_read(struct cs_recent_opens *trail, const struct cs_access_stats *usage)
 {
 	unsigned count = 0;
 
-	for (int i = 0; usage->file && i < CS_USAGE_STRIPES * CS_USAGE_RECENT; i++) {
-		const uint64_t id =
-			usage->file->stripes[i / CS_USAGE_RECENT].recent[i % CS_USAGE_RECENT];
+	for (int i = 0; usage->file && i < CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT; i++) {
+		const uint64_t id = usage->file->stripes[i / CS_ACCESS_STATS_RECENT]
+					    .recent[i % CS_ACCESS_STATS_RECENT];
 
 		if (id != trail->seen[i])
 			trail->fresh[count++] = trail->seen[i] = id;

@@ -12,27 +12,27 @@
 
 #include "cachestore/host/read/dataset.h"
 
-#define CS_USAGE_STRIPES 64
-#define CS_USAGE_RECENT 6 /* ids that each stripe remembers */
+#define CS_ACCESS_STATS_STRIPES 64
+#define CS_ACCESS_STATS_RECENT 6 /* ids that each stripe remembers */
 
 /* Closed when zeroed. */
-struct cs_usage {
-	struct cs_usage_file *file;
+struct cs_access_stats {
+	struct cs_access_stats_file *file;
 };
 
 /* Opens the calling user's counts, and makes them if need be. */
-int cs_usage_open(struct cs_usage *usage, const struct cs_dataset *dataset);
-void cs_usage_close(struct cs_usage *usage);
+int cs_access_stats_open(struct cs_access_stats *usage, const struct cs_dataset *dataset);
+void cs_access_stats_close(struct cs_access_stats *usage);
 
 /* These do nothing unless the counts are open. */
-void cs_usage_count(struct cs_usage *usage, uint64_t id, bool hit);
+void cs_access_stats_count(struct cs_access_stats *usage, uint64_t id, bool hit);
 /* Notes the time. */
-void cs_usage_touch(struct cs_usage *usage);
+void cs_access_stats_touch(struct cs_access_stats *usage);
 
 /* Returns a descriptor. The dataset counts as in use for as long as that is open. */
-int cs_usage_attend(const struct cs_dataset *dataset);
+int cs_access_stats_attend(const struct cs_dataset *dataset);
 /* Whether any process of any user attends. */
-bool cs_usage_any(const struct cs_dataset *dataset);
+bool cs_access_stats_any(const struct cs_dataset *dataset);
 
 struct cs_counts {
 	uint64_t hits, misses;
@@ -40,15 +40,15 @@ struct cs_counts {
 };
 
 /* The calling user's, but for the time of a shared dataset. Makes nothing. */
-struct cs_counts cs_usage_read(const struct cs_dataset *dataset);
+struct cs_counts cs_access_stats_read(const struct cs_dataset *dataset);
 
 /* A sample of what readers open: the last few files on each processor. Zero it first. */
-struct cs_trail {
-	uint64_t seen[CS_USAGE_STRIPES * CS_USAGE_RECENT];
-	uint64_t fresh[CS_USAGE_STRIPES * CS_USAGE_RECENT];
+struct cs_recent_opens {
+	uint64_t seen[CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT];
+	uint64_t fresh[CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT];
 };
 
 /* Puts the ids that are new since the last call in `fresh`, in no order, and returns how many. */
-unsigned cs_trail_read(struct cs_trail *trail, const struct cs_usage *usage);
+unsigned cs_recent_opens_read(struct cs_recent_opens *trail, const struct cs_access_stats *usage);
 
 #endif

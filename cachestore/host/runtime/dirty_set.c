@@ -27,12 +27,12 @@ struct table_head {
 	_Atomic uint32_t overflowed; /* the latest round in which a mark found no cell */
 };
 
-struct cs_written_table {
+struct cs_dirty_set_table {
 	struct table_head head;
 	_Atomic uint64_t cells[CELLS]; /* the key's upper half << 32 | round; 0 if never used */
 };
 
-static int map_table(struct cs_written *written)
+static int map_table(struct cs_dirty_set *written)
 {
 	struct stat st;
 	void *map;
@@ -46,24 +46,25 @@ static int map_table(struct cs_written *written)
 	written->table = map;
 	written->ino = stat(written->path, &st) == 0 ? st.st_ino : 0;
 	if (written->table->head.magic != TABLE_MAGIC) {
-		cs_written_close(written);
+		cs_dirty_set_close(written);
 		rc = -EBADMSG;
 	}
 	return rc;
 }
 
 /* Root may read any dataset. It follows the marks of the user whose fills expire them. */
-static bool map_owners_table(struct cs_written *written, const char *cache, const char *name)
+static bool map_owners_table(struct cs_dirty_set *written, const char *cache, const char *name)
 {
 	const uid_t owner = geteuid() == 0 ? cs_cache_owner_of(cache, name) : 0;
 
 	if (owner == 0)
 		return false;
-	cs_run_path_of(written->path, cache, owner, name, CS_SUFFIX_WRITTEN);
+	cs_run_path_of(written->path, cache, owner, name, CS_SUFFIX_DIRTY_SET);
 	return map_table(written) == 0;
 }
 
-int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend)
+int cs_dirty_set_open(struct cs_dirty_set *written, const char *cache, const char *prefix,
+		      bool mend)
 {
 	/*
 	 * An earlier table may have been deleted, so all counts as marked until the next
@@ -81,7 +82,7 @@ int cs_written_open(struct cs_written *written, const char *cache, const char *p
 	rc = cs_run_dir(dir, cache);
 	if (rc < 0)
 		return rc;
-	cs_run_path(written->path, cache, name, CS_SUFFIX_WRITTEN);
+	cs_run_path(written->path, cache, name, CS_SUFFIX_DIRTY_SET);
 	rc = map_table(written);
 	if (rc != -ENOENT && !(rc == -EBADMSG && mend))
 		return rc;
@@ -90,7 +91,7 @@ int cs_written_open(struct cs_written *written, const char *cache, const char *p
 	return rc < 0 && rc != -EEXIST ? rc : map_table(written);
 }
 
-void cs_written_close(struct cs_written *written)
+void cs_dirty_set_close(struct cs_dirty_set *written)
 {
 	if (written->table)
 		munmap(written->table, sizeof(*written->table));
@@ -98,7 +99,7 @@ void cs_written_close(struct cs_written *written)
 	written->writable = false;
 }
 
-bool cs_written_is_lost(const struct cs_written *written)
+bool cs_dirty_set_is_lost(const struct cs_dirty_set *written)
 {
 	struct stat st;
 
@@ -109,27 +110,27 @@ bool cs_written_is_lost(const struct cs_written *written)
 	return st.st_ino != written->ino || st.st_size != sizeof(*written->table);
 }
 
-uint64_t cs_written_inode_key(uint64_t ino)
+uint64_t cs_dirty_set_inode_key(uint64_t ino)
 {
 	return cs_hash(&ino, sizeof(ino), 0);
 }
 
-uint64_t cs_written_replaced_key(uint64_t name_key)
+uint64_t cs_dirty_set_replaced_key(uint64_t name_key)
 {
 	return cs_hash(&name_key, sizeof(name_key), 1);
 }
 
-uint64_t cs_written_temporary_key(uint64_t name_key)
+uint64_t cs_dirty_set_temporary_key(uint64_t name_key)
 {
 	return cs_hash(&name_key, sizeof(name_key), 2);
 }
 
-static bool is_current(const struct cs_written_table *table, uint32_t round)
+static bool is_current(const struct cs_dirty_set_table *table, uint32_t round)
 {
 	return round >= table->head.floor;
 }
 
-static bool place_mark(struct cs_written_table *table, uint64_t key, uint32_t round)
+static bool place_mark(struct cs_dirty_set_table *table, uint64_t key, uint32_t round)
 {
 	const uint64_t mark = (key >> 32) << 32 | round;
 
@@ -144,9 +145,9 @@ static bool place_mark(struct cs_written_table *table, uint64_t key, uint32_t ro
 	return false;
 }
 
-void cs_written_mark(struct cs_written *written, uint64_t key)
+void cs_dirty_set_mark(struct cs_dirty_set *written, uint64_t key)
 {
-	struct cs_written_table *table = written->table;
+	struct cs_dirty_set_table *table = written->table;
 	uint32_t round = table->head.round;
 
 	if (!place_mark(table, key, round))
@@ -155,21 +156,21 @@ void cs_written_mark(struct cs_written *written, uint64_t key)
 	table->head.sequence++;
 }
 
-int cs_written_sync(const struct cs_written *written)
+int cs_dirty_set_sync(const struct cs_dirty_set *written)
 {
 	return msync(written->table, sizeof(*written->table), MS_SYNC) == 0 ? 0 : -errno;
 }
 
-bool cs_written_any(const struct cs_written *written)
+bool cs_dirty_set_any(const struct cs_dirty_set *written)
 {
 	return written->table && is_current(written->table, written->table->head.newest);
 }
 
-bool cs_written_has_exactly(const struct cs_written *written, uint64_t key)
+bool cs_dirty_set_has_exactly(const struct cs_dirty_set *written, uint64_t key)
 {
-	const struct cs_written_table *table = written->table;
+	const struct cs_dirty_set_table *table = written->table;
 
-	if (!cs_written_any(written))
+	if (!cs_dirty_set_any(written))
 		return false;
 	for (unsigned i = 0; i < PROBES; i++) {
 		uint64_t cell = table->cells[(key + i) % CELLS];
@@ -182,30 +183,30 @@ bool cs_written_has_exactly(const struct cs_written *written, uint64_t key)
 	return false;
 }
 
-bool cs_written_overflows(const struct cs_written *written, uint32_t ticket)
+bool cs_dirty_set_overflows(const struct cs_dirty_set *written, uint32_t ticket)
 {
-	const struct cs_written_table *table = written->table;
+	const struct cs_dirty_set_table *table = written->table;
 
 	return table && is_current(table, table->head.overflowed) &&
 	       table->head.overflowed >= ticket;
 }
 
-bool cs_written_has(const struct cs_written *written, uint64_t key)
+bool cs_dirty_set_has(const struct cs_dirty_set *written, uint64_t key)
 {
-	return cs_written_has_exactly(written, key) || cs_written_overflows(written, 0);
+	return cs_dirty_set_has_exactly(written, key) || cs_dirty_set_overflows(written, 0);
 }
 
-uint64_t cs_written_sequence(const struct cs_written *written)
+uint64_t cs_dirty_set_sequence(const struct cs_dirty_set *written)
 {
 	return written->table ? written->table->head.sequence : 0;
 }
 
-int cs_written_lock(const struct cs_written *written)
+int cs_dirty_set_lock(const struct cs_dirty_set *written)
 {
 	return cs_open_locked(written->path, O_RDONLY, LOCK_SH);
 }
 
-uint32_t cs_written_begin_listing(struct cs_written *written)
+uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *written)
 {
 	int fd = written->writable ? cs_open(written->path, O_RDONLY) : -1;
 	uint32_t ticket = 0;
@@ -218,7 +219,7 @@ uint32_t cs_written_begin_listing(struct cs_written *written)
 	return ticket;
 }
 
-void cs_written_expire(struct cs_written *written, uint32_t ticket)
+void cs_dirty_set_expire(struct cs_dirty_set *written, uint32_t ticket)
 {
 	if (ticket)
 		written->table->head.floor = ticket;

@@ -12,50 +12,51 @@
 
 #include "cachestore/host/read/cache.h"
 
-struct cs_written {
-	struct cs_written_table *table;
+struct cs_dirty_set {
+	struct cs_dirty_set_table *table;
 	bool writable;
 	uint64_t ino;
 	char path[CS_PATH_MAX];
 };
 
 /* Makes the table if there is none, or with `mend` if it is damaged. Read-only if it must be. */
-int cs_written_open(struct cs_written *written, const char *cache, const char *prefix, bool mend);
+int cs_dirty_set_open(struct cs_dirty_set *written, const char *cache, const char *prefix,
+		      bool mend);
 /* Accepts a zeroed or closed table. */
-void cs_written_close(struct cs_written *written);
+void cs_dirty_set_close(struct cs_dirty_set *written);
 /* Whether the table has been deleted or cut short, so that others no longer mark this one. */
-bool cs_written_is_lost(const struct cs_written *written);
+bool cs_dirty_set_is_lost(const struct cs_dirty_set *written);
 
 /* A name's key is its cs_child_id(). This is the key of a file's content and attributes. */
-uint64_t cs_written_inode_key(uint64_t ino);
+uint64_t cs_dirty_set_inode_key(uint64_t ino);
 
 /* The key that says that a name may now be another directory's, with other files below it. */
-uint64_t cs_written_replaced_key(uint64_t name_key);
+uint64_t cs_dirty_set_replaced_key(uint64_t name_key);
 /* The key that says that files in a directory may be renamed where the shim cannot see it. */
-uint64_t cs_written_temporary_key(uint64_t name_key);
+uint64_t cs_dirty_set_temporary_key(uint64_t name_key);
 
 /* The table must be writable. */
-void cs_written_mark(struct cs_written *written, uint64_t key);
+void cs_dirty_set_mark(struct cs_dirty_set *written, uint64_t key);
 /* Makes the marks last through a power cut. */
-int cs_written_sync(const struct cs_written *written);
-bool cs_written_any(const struct cs_written *written);
-bool cs_written_has(const struct cs_written *written, uint64_t key);
+int cs_dirty_set_sync(const struct cs_dirty_set *written);
+bool cs_dirty_set_any(const struct cs_dirty_set *written);
+bool cs_dirty_set_has(const struct cs_dirty_set *written, uint64_t key);
 /* The same, but false for a key that counts only because the table has overflowed. */
-bool cs_written_has_exactly(const struct cs_written *written, uint64_t key);
+bool cs_dirty_set_has_exactly(const struct cs_dirty_set *written, uint64_t key);
 /* Whether everything will still count as marked once that ticket, which may be 0, has expired. */
-bool cs_written_overflows(const struct cs_written *written, uint32_t ticket);
+bool cs_dirty_set_overflows(const struct cs_dirty_set *written, uint32_t ticket);
 /* A number that changes after each mark. */
-uint64_t cs_written_sequence(const struct cs_written *written);
+uint64_t cs_dirty_set_sequence(const struct cs_dirty_set *written);
 
 /*
  * A write that is under way may be missed by a listing, so a writer locks the table from before
  * its marks until it is done, and no mark expires meanwhile. Returns a descriptor to close then.
  */
-int cs_written_lock(const struct cs_written *written);
+int cs_dirty_set_lock(const struct cs_dirty_set *written);
 
-/* Call before listing. Returns a ticket for cs_written_expire(). */
-uint32_t cs_written_begin_listing(struct cs_written *written);
+/* Call before listing. Returns a ticket for cs_dirty_set_expire(). */
+uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *written);
 /* Drops the marks that the listing has taken in. Call once it is published and announced. */
-void cs_written_expire(struct cs_written *written, uint32_t ticket);
+void cs_dirty_set_expire(struct cs_dirty_set *written, uint32_t ticket);
 
 #endif

@@ -13,7 +13,7 @@
 #define RECEIPT_MAGIC UINT64_C(0x317063725244524c) /* "LRDRrcp1" */
 #define STRIPES 63
 
-struct cs_receipt {
+struct cs_job_stats {
 	uint64_t magic;
 	struct {
 		_Alignas(64) _Atomic uint64_t files[2]; /* misses, and hits */
@@ -21,14 +21,14 @@ struct cs_receipt {
 	} stripes[STRIPES]; /* by processor */
 };
 
-int cs_receipt_create(struct cs_receipt **out, char path[CS_RECEIPT_PATH_MAX])
+int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_MAX])
 {
 	const int fd = memfd_create("larder-receipt", MFD_CLOEXEC);
 	int rc;
 
 	if (fd < 0)
 		return -errno;
-	snprintf(path, CS_RECEIPT_PATH_MAX, "/proc/%d/fd/%d", getpid(), fd);
+	snprintf(path, CS_JOB_STATS_PATH_MAX, "/proc/%d/fd/%d", getpid(), fd);
 	rc = ftruncate(fd, sizeof(**out)) == 0
 		     ? cs_map((void **)out, path, sizeof(**out), PROT_READ | PROT_WRITE)
 		     : -errno;
@@ -40,9 +40,9 @@ int cs_receipt_create(struct cs_receipt **out, char path[CS_RECEIPT_PATH_MAX])
 }
 
 /* The path may outlive the launcher, and come to mean another process's descriptor. */
-struct cs_receipt *cs_receipt_open(const char *path)
+struct cs_job_stats *cs_job_stats_open(const char *path)
 {
-	struct cs_receipt *receipt;
+	struct cs_job_stats *receipt;
 	struct stat st;
 
 	if (stat(path, &st) != 0 || !S_ISREG(st.st_mode) || st.st_nlink > 0 ||
@@ -54,7 +54,7 @@ struct cs_receipt *cs_receipt_open(const char *path)
 	return NULL;
 }
 
-void cs_receipt_count(struct cs_receipt *receipt, bool hit, uint64_t bytes)
+void cs_job_stats_count(struct cs_job_stats *receipt, bool hit, uint64_t bytes)
 {
 	__auto_type stripe = &receipt->stripes[(unsigned)sched_getcpu() % STRIPES];
 
@@ -62,17 +62,17 @@ void cs_receipt_count(struct cs_receipt *receipt, bool hit, uint64_t bytes)
 	atomic_fetch_add_explicit(&stripe->bytes[hit], bytes, memory_order_relaxed);
 }
 
-void cs_receipt_add(struct cs_receipt *receipt, const struct cs_receipt *more)
+void cs_job_stats_add(struct cs_job_stats *receipt, const struct cs_job_stats *more)
 {
 	for (int hits = 0; hits < 2; hits++) {
-		const struct cs_opened opened = cs_receipt_read(more, hits);
+		const struct cs_opened opened = cs_job_stats_read(more, hits);
 
 		receipt->stripes->files[hits] += opened.files;
 		receipt->stripes->bytes[hits] += opened.bytes;
 	}
 }
 
-struct cs_opened cs_receipt_read(const struct cs_receipt *receipt, bool hits)
+struct cs_opened cs_job_stats_read(const struct cs_job_stats *receipt, bool hits)
 {
 	struct cs_opened sum = { 0 };
 

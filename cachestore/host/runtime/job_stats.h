@@ -9,24 +9,24 @@
 #include <stdint.h>
 
 /* Hands the receipt's path on to the job. */
-#define CS_RECEIPT_VARIABLE "LARDER_RECEIPT"
-#define CS_RECEIPT_PATH_MAX sizeof("/proc/2147483647/fd/2147483647")
+#define CS_JOB_STATS_VARIABLE "LARDER_RECEIPT"
+#define CS_JOB_STATS_PATH_MAX sizeof("/proc/2147483647/fd/2147483647")
 
-struct cs_receipt;
+struct cs_job_stats;
 
 /* It lasts as long as this process, and others can open it at `path`. */
-int cs_receipt_create(struct cs_receipt **out, char path[CS_RECEIPT_PATH_MAX]);
+int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_MAX]);
 /* NULL if it cannot be reached. It is never closed. */
-struct cs_receipt *cs_receipt_open(const char *path);
+struct cs_job_stats *cs_job_stats_open(const char *path);
 
-void cs_receipt_count(struct cs_receipt *receipt, bool hit, uint64_t bytes);
+void cs_job_stats_count(struct cs_job_stats *receipt, bool hit, uint64_t bytes);
 /* Adds all the counts of another. */
-void cs_receipt_add(struct cs_receipt *receipt, const struct cs_receipt *more);
+void cs_job_stats_add(struct cs_job_stats *receipt, const struct cs_job_stats *more);
 
 struct cs_opened {
 	uint64_t files, bytes;
 };
 
-struct cs_opened cs_receipt_read(const struct cs_receipt *receipt, bool hits);
+struct cs_opened cs_job_stats_read(const struct cs_job_stats *receipt, bool hits);
 
 #endif

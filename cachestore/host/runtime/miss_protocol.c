@@ -11,7 +11,7 @@ struct head {
 	uint32_t whole;
 };
 
-size_t cs_question_encode(const struct cs_question *question, char out[CS_QUESTION_MAX])
+size_t cs_miss_request_encode(const struct cs_miss_request *question, char out[CS_MISS_REQUEST_MAX])
 {
 	struct head head = { question->offset, question->holder.filters, .whole = question->whole };
 	char *at = out + sizeof(head);
@@ -21,12 +21,13 @@ size_t cs_question_encode(const struct cs_question *question, char out[CS_QUESTI
 	at += head.lengths[1] = cs_entry_encode(&question->holder.file, at);
 	memcpy(out, &head, sizeof(head));
 	at = stpcpy(at, question->holder.path) + 1;
-	if (question->entry.shard && strlen(question->path) < (size_t)(out + CS_QUESTION_MAX - at))
+	if (question->entry.shard &&
+	    strlen(question->path) < (size_t)(out + CS_MISS_REQUEST_MAX - at))
 		at = stpcpy(at, question->path) + 1;
 	return at - out;
 }
 
-int cs_question_decode(struct cs_question *question, const char *data, size_t length)
+int cs_miss_request_decode(struct cs_miss_request *question, const char *data, size_t length)
 {
 	struct head head;
 	const char *at = data + sizeof(head);

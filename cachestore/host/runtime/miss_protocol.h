@@ -22,10 +22,10 @@
 #define CS_MISS_TIMEOUT 60  /* seconds */
 #define CS_SILENCE_MIN 0.01 /* the shortest --timeout, in seconds */
 #define CS_MISS_TIMEOUT_MAX 86400
-#define CS_QUESTION_MAX (PATH_MAX + 2048)
+#define CS_MISS_REQUEST_MAX (PATH_MAX + 2048)
 
 /* The pointers are borrowed. */
-struct cs_question {
+struct cs_miss_request {
 	struct cs_entry entry;
 	/* The file at the source that has its bytes: itself, or for a member its shard. */
 	struct cs_shard holder;
@@ -36,9 +36,10 @@ struct cs_question {
 };
 
 /* Returns the length. */
-size_t cs_question_encode(const struct cs_question *question, char out[CS_QUESTION_MAX]);
+size_t cs_miss_request_encode(const struct cs_miss_request *question,
+			      char out[CS_MISS_REQUEST_MAX]);
 /* `question` will point into `data`. */
-int cs_question_decode(struct cs_question *question, const char *data, size_t length);
+int cs_miss_request_decode(struct cs_miss_request *question, const char *data, size_t length);
 
 /*
  * What tells the version that bytes came from: one of these, or else a hash of the source's own
@@ -50,7 +51,7 @@ enum cs_seen {
 };
 
 /* Unless it is an error, it carries a descriptor on just that range of the file. */
-struct cs_answer {
+struct cs_miss_response {
 	/*
 	 * 0 or a negative errno. -EINPROGRESS comes each second, until another answer does. -EBUSY
 	 * comes from an agent that has had no turn for this connection: ask again on a new one.

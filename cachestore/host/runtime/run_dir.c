@@ -58,7 +58,7 @@ int cs_run_dir(char out[CS_PATH_MAX], const char *cache)
 		       ?: cs_mkdir(find_dir(out, cache, geteuid()));
 }
 
-int cs_run_spare_dir(char out[CS_PATH_MAX])
+int cs_run_fallback_dir(char out[CS_PATH_MAX])
 {
 	struct stat st;
 
@@ -73,6 +73,6 @@ int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache)
 
 	if (cs_run_dir(out, cache) == 0 && access(out, W_OK) == 0)
 		return 0;
-	rc = cs_run_spare_dir(out);
-	return rc == -ENOENT ? cs_mkdir(out) ?: cs_run_spare_dir(out) : rc;
+	rc = cs_run_fallback_dir(out);
+	return rc == -ENOENT ? cs_mkdir(out) ?: cs_run_fallback_dir(out) : rc;
 }

@@ -11,7 +11,7 @@ int cs_run_dir(char out[CS_PATH_MAX], const char *cache);
 /* The same, or else the spare one, for a user who cannot write to the cache. */
 int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache);
 /* Where that is. Makes nothing, and fails unless it is the user's. */
-int cs_run_spare_dir(char out[CS_PATH_MAX]);
+int cs_run_fallback_dir(char out[CS_PATH_MAX]);
 
 /* The path of one of the calling user's files for a dataset. */
 char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, const char *suffix);

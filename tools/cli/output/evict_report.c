@@ -14,7 +14,7 @@
 
 static void note(struct cs_eviction *eviction, const char *prefix, uint64_t bytes, int rc)
 {
-	struct freed *freed = (struct freed *)eviction;
+	struct evict_report *freed = (struct evict_report *)eviction;
 	const json_int_t before = json_integer_value(json_object_get(freed->datasets, prefix));
 
 	freed->failed |= report_failed(rc, "free the space of", prefix);
@@ -23,12 +23,12 @@ static void note(struct cs_eviction *eviction, const char *prefix, uint64_t byte
 					    json_integer(before + (json_int_t)bytes));
 }
 
-void freed_init(struct freed *freed)
+void evict_report_init(struct evict_report *freed)
 {
-	*freed = (struct freed){ .eviction.done = note, .datasets = json_object() };
+	*freed = (struct evict_report){ .eviction.done = note, .datasets = json_object() };
 }
 
-static bool print_json(const struct freed *freed)
+static bool print_json(const struct evict_report *freed)
 {
 	json_t *list = json_array(), *bytes;
 	const char *prefix;
@@ -39,7 +39,7 @@ static bool print_json(const struct freed *freed)
 					    (json_int_t)freed->eviction.freed, "datasets", list));
 }
 
-static void print_lines(const struct freed *freed)
+static void print_lines(const struct evict_report *freed)
 {
 	const char *prefix;
 	json_t *bytes;
@@ -53,7 +53,7 @@ static void print_lines(const struct freed *freed)
 		puts("nothing to free");
 }
 
-int freed_print(struct freed *freed, const struct options *options)
+int evict_report_print(struct evict_report *freed, const struct options *options)
 {
 	if (option_is_on(options, OPTION_JSON))
 		freed->failed |= !print_json(freed);
@@ -63,12 +63,13 @@ int freed_print(struct freed *freed, const struct options *options)
 	return freed->failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int freed_run(const struct options *options,
-	      bool (*act)(const struct cs_cache *cache, const char *name, const char *prefix))
+int evict_report_run(const struct options *options,
+		     bool (*act)(const struct cs_cache *cache, const char *name,
+				 const char *prefix))
 {
 	char name[CS_NAME_MAX], prefix[PATH_MAX];
 	struct cs_cache cache;
-	struct freed freed;
+	struct evict_report freed;
 	uint64_t before, after;
 	bool done;
 	int lease;
@@ -84,8 +85,8 @@ int freed_run(const struct options *options,
 	if (!done)
 		return EXIT_FAILURE;
 
-	freed_init(&freed);
+	evict_report_init(&freed);
 	freed.eviction.freed = before - MIN(after, before);
 	note(&freed.eviction, prefix, freed.eviction.freed, 0);
-	return freed_print(&freed, options);
+	return evict_report_print(&freed, options);
 }

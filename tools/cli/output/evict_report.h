@@ -7,18 +7,19 @@
 #include "cachestore/space/evict.h"
 #include "tools/options/options.h"
 
-struct freed {
+struct evict_report {
 	struct cs_eviction eviction; /* its `done` adds to the rest */
 	json_t *datasets;	     /* their bytes, by prefix */
 	bool failed;
 };
 
-void freed_init(struct freed *freed);
+void evict_report_init(struct evict_report *freed);
 /* Prints it and releases it. Returns the exit status. */
-int freed_print(struct freed *freed, const struct options *options);
+int evict_report_print(struct evict_report *freed, const struct options *options);
 
 /* All of a command that does `act` to the dataset at its operand. That reports its own errors. */
-int freed_run(const struct options *options,
-	      bool (*act)(const struct cs_cache *cache, const char *name, const char *prefix));
+int evict_report_run(const struct options *options,
+		     bool (*act)(const struct cs_cache *cache, const char *name,
+				 const char *prefix));
 
 #endif

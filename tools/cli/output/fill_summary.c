@@ -96,8 +96,8 @@ static bool print_json(const char *prefix, const char *source, const struct fill
 	return command_print_json(object);
 }
 
-bool summary_print(const struct options *options, const struct fill_request *request,
-		   const struct fill_result *result, double seconds)
+bool fill_summary_print(const struct options *options, const struct fill_request *request,
+			const struct fill_result *result, double seconds)
 {
 	const char *prefix = cs_definition_get(&request->definition, CS_KEY_PREFIX, NULL);
 	const char *source = cs_definition_get(&request->definition, CS_KEY_SOURCE, NULL);

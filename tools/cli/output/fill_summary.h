@@ -6,7 +6,7 @@
 #include "tools/options/options.h"
 
 /* As a line, as JSON or not at all, by the options. Reports its own errors. */
-bool summary_print(const struct options *options, const struct fill_request *request,
-		   const struct fill_result *result, double seconds);
+bool fill_summary_print(const struct options *options, const struct fill_request *request,
+			const struct fill_result *result, double seconds);
 
 #endif

@@ -20,7 +20,7 @@ static uint64_t limit_value(int64_t limit)
 }
 
 /* Returns one of a dataset's samples, or past the last, one with no name. */
-static struct sample dataset_sample(const struct standing *standing, size_t number)
+static struct sample dataset_sample(const struct dataset_status *standing, size_t number)
 {
 	const bool known = !standing->error;
 	/* clang-format off */
@@ -29,9 +29,9 @@ static struct sample dataset_sample(const struct standing *standing, size_t numb
 		{ "dataset_files", "Files in the index.", known ? standing->totals.files : NO_VALUE },
 		{ "dataset_bytes", "Their size.", known ? standing->totals.bytes : NO_VALUE },
 		{ "dataset_cached_files", "Files that are cached.",
-		  known ? standing_cached_files(standing) : NO_VALUE },
+		  known ? dataset_status_cached_files(standing) : NO_VALUE },
 		{ "dataset_cached_bytes", "Their size.",
-		  known ? standing_cached_bytes(standing) : NO_VALUE },
+		  known ? dataset_status_cached_bytes(standing) : NO_VALUE },
 		{ "dataset_disk_bytes", "What the dataset takes of the disk.", standing->disk_bytes },
 		{ "dataset_limit_bytes", "What it may take.", limit_value(standing->limits.dataset) },
 		{ "dataset_hits_total", "Opens by this user's jobs that the cache served.",
@@ -86,7 +86,7 @@ static void print_sample(FILE *stream, struct sample sample, const char *cache, 
 	fprintf(stream, "} %" PRIu64 "\n", sample.value);
 }
 
-void metrics_print(FILE *stream, const struct standings *standings, const struct cs_cache *cache)
+void metrics_print(FILE *stream, const struct status_list *standings, const struct cs_cache *cache)
 {
 	const struct sample own[] = {
 		{ "cache_disk_bytes", "What the cache takes of the disk.",
@@ -94,7 +94,7 @@ void metrics_print(FILE *stream, const struct standings *standings, const struct
 		{ "cache_limit_bytes", "What it may take.",
 		  limit_value(cs_cache_limit(cache->dir)) },
 	};
-	const struct standing *first = standings->items, *end = first + standings->count;
+	const struct dataset_status *first = standings->items, *end = first + standings->count;
 
 	for (size_t i = 0; i < sizeof(own) / sizeof(*own); i++) {
 		print_head(stream, own[i]);
@@ -102,7 +102,7 @@ void metrics_print(FILE *stream, const struct standings *standings, const struct
 	}
 	for (size_t i = 0; first != end && dataset_sample(first, i).name; i++) {
 		print_head(stream, dataset_sample(first, i));
-		for (const struct standing *standing = first; standing != end; standing++)
+		for (const struct dataset_status *standing = first; standing != end; standing++)
 			print_sample(stream, dataset_sample(standing, i), cache->dir,
 				     standing->prefix);
 	}

@@ -13,7 +13,8 @@
 static const char *const words[FINDING_KINDS] = { "damaged", "damaged", "added", "changed",
 						  "removed" };
 
-void findings_add(struct findings *findings, enum finding kind, const char *path, const char *why)
+void verify_report_add(struct verify_report *findings, enum finding kind, const char *path,
+		       const char *why)
 {
 	char whole[2 * PATH_MAX];
 
@@ -35,7 +36,7 @@ void findings_add(struct findings *findings, enum finding kind, const char *path
 	}
 }
 
-void findings_print_summary(struct findings *findings)
+void verify_report_print_summary(struct verify_report *findings)
 {
 	const char *other = findings->by_manifest ? "manifest" : "source";
 	const uint64_t *counts = findings->counts;
@@ -43,11 +44,11 @@ void findings_print_summary(struct findings *findings)
 	report_escaped(stdout, findings->prefix);
 	printf(": checked %s, %s; ", text_count(findings->files, "file").text,
 	       text_size((double)findings->bytes).text);
-	if (findings_damage(findings) > 0)
-		printf("%" PRIu64 " damaged", findings_damage(findings));
+	if (verify_report_damage(findings) > 0)
+		printf("%" PRIu64 " damaged", verify_report_damage(findings));
 	else
 		fputs(findings->failed ? "not finished" : "no damage", stdout);
-	if (findings->compared && findings_changes(findings) == 0)
+	if (findings->compared && verify_report_changes(findings) == 0)
 		printf("; the %s is unchanged", other);
 	else if (findings->compared)
 		printf("; in the %s %" PRIu64 " added, %" PRIu64 " changed, %" PRIu64 " removed",
@@ -58,12 +59,12 @@ void findings_print_summary(struct findings *findings)
 	puts(findings->repaired ? "; repaired" : "");
 }
 
-static json_t *json_changes(const struct findings *findings, enum finding kind)
+static json_t *json_changes(const struct verify_report *findings, enum finding kind)
 {
 	return findings->compared ? json_integer((json_int_t)findings->counts[kind]) : json_null();
 }
 
-json_t *findings_json(struct findings *findings)
+json_t *verify_report_json(struct verify_report *findings)
 {
 	json_t *list = findings->list ?: json_array();
 
@@ -72,7 +73,7 @@ json_t *findings_json(struct findings *findings)
 	return json_pack("{so sI sI sI so so so sb sb so}", "prefix", text_json(findings->prefix),
 			 "checked_files", (json_int_t)findings->files, "checked_bytes",
 			 (json_int_t)findings->bytes, "damaged_files",
-			 (json_int_t)findings_damage(findings), "added_files",
+			 (json_int_t)verify_report_damage(findings), "added_files",
 			 json_changes(findings, FINDING_ADDED), "changed_files",
 			 json_changes(findings, FINDING_CHANGED), "removed_files",
 			 json_changes(findings, FINDING_REMOVED), "repaired", findings->repaired,

@@ -16,7 +16,7 @@ enum finding {
 };
 
 /* Set the first two, and zero the rest. */
-struct findings {
+struct verify_report {
 	const char *prefix; /* NULL for the cache itself */
 	bool as_json;
 	uint64_t files, bytes; /* that were read */
@@ -29,21 +29,22 @@ struct findings {
 
 /* Prints it at once, or keeps it for the JSON. `path` is below the prefix, unless it is a record's.
  */
-void findings_add(struct findings *findings, enum finding kind, const char *path, const char *why);
+void verify_report_add(struct verify_report *findings, enum finding kind, const char *path,
+		       const char *why);
 
-static inline uint64_t findings_damage(const struct findings *findings)
+static inline uint64_t verify_report_damage(const struct verify_report *findings)
 {
 	return findings->counts[FINDING_RECORD] + findings->counts[FINDING_DAMAGED];
 }
 
-static inline uint64_t findings_changes(const struct findings *findings)
+static inline uint64_t verify_report_changes(const struct verify_report *findings)
 {
 	return findings->counts[FINDING_ADDED] + findings->counts[FINDING_CHANGED] +
 	       findings->counts[FINDING_REMOVED];
 }
 
 /* Each of these releases them. */
-void findings_print_summary(struct findings *findings);
-json_t *findings_json(struct findings *findings);
+void verify_report_print_summary(struct verify_report *findings);
+json_t *verify_report_json(struct verify_report *findings);
 
 #endif

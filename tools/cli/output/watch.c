@@ -12,7 +12,7 @@
 #define CLEAR_SCREEN "\033[H\033[J"
 
 struct look {
-	struct standings standings;
+	struct status_list standings;
 	double at;
 };
 
@@ -27,18 +27,19 @@ static double rate_of(uint64_t before, uint64_t now, double seconds)
 	return now > before ? (double)(now - before) / seconds : 0;
 }
 
-static struct rates rates_of(const struct standing *now, const struct look *last, double seconds)
+static struct rates rates_of(const struct dataset_status *now, const struct look *last,
+			     double seconds)
 {
-	static const struct standing absent;
-	const struct standing *before = &absent;
+	static const struct dataset_status absent;
+	const struct dataset_status *before = &absent;
 
 	for (size_t i = 0; i < last->standings.count; i++)
 		if (strcmp(last->standings.items[i].prefix, now->prefix) == 0)
 			before = &last->standings.items[i];
 	return (struct rates){ rate_of(before->counts.hits, now->counts.hits, seconds),
 			       rate_of(before->counts.misses, now->counts.misses, seconds),
-			       rate_of(standing_cached_bytes(before), standing_cached_bytes(now),
-				       seconds) };
+			       rate_of(dataset_status_cached_bytes(before),
+				       dataset_status_cached_bytes(now), seconds) };
 }
 
 static void print_heading(void)
@@ -60,12 +61,13 @@ static void print_table(const struct look *last, const struct look *look)
 	if (look->standings.count == 0)
 		printf("%-8s  no datasets\n", stamp);
 	for (size_t i = 0; i < look->standings.count; i++) {
-		const struct standing *standing = &look->standings.items[i];
+		const struct dataset_status *standing = &look->standings.items[i];
 		const struct rates rates = rates_of(standing, last, look->at - last->at);
 
 		printf("%-8s  ", stamp);
 		printf(standing->error ? "damaged" : "%6.1f%%",
-		       standing_percent(standing_cached_bytes(standing), standing->totals.bytes));
+		       dataset_status_percent(dataset_status_cached_bytes(standing),
+					      standing->totals.bytes));
 		printf("  %10.1f  %10.1f  %12s  ", rates.hits, rates.misses,
 		       text_size(rates.stored_bytes).text);
 		report_escaped(stdout, standing->prefix);
@@ -78,9 +80,9 @@ static void print_json(const struct look *last, const struct look *look)
 	json_t *list = json_array();
 
 	for (size_t i = 0; i < look->standings.count; i++) {
-		const struct standing *standing = &look->standings.items[i];
+		const struct dataset_status *standing = &look->standings.items[i];
 		const struct rates rates = rates_of(standing, last, look->at - last->at);
-		json_t *object = standing_json(standing);
+		json_t *object = dataset_status_json(standing);
 
 		json_object_set_new(object, "hits_per_second", json_real(rates.hits));
 		json_object_set_new(object, "misses_per_second", json_real(rates.misses));
@@ -94,7 +96,7 @@ static void print_json(const struct look *last, const struct look *look)
 static bool take_look(struct look *out, const struct cs_cache *cache, const char *name)
 {
 	*out = (struct look){ .at = clock_now() };
-	return !report_failed(standings_read(&out->standings, cache, name), "read the cache",
+	return !report_failed(status_list_read(&out->standings, cache, name), "read the cache",
 			      cache->dir);
 }
 
@@ -110,8 +112,8 @@ void watch_cache(const struct cs_cache *cache, const char *name, double interval
 		goes_on = take_look(&look, cache, name);
 		if (goes_on)
 			(as_json ? print_json : print_table)(&last, &look);
-		standings_release(&last.standings);
+		status_list_release(&last.standings);
 		last = look;
 	}
-	standings_release(&last.standings);
+	status_list_release(&last.standings);
 }

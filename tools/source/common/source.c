@@ -23,9 +23,9 @@ int source_open(struct source **out, const char *name, const struct cs_definitio
 	case ADDRESS_S3:
 		return s3_open(out, name, definition, tuning);
 	case ADDRESS_HTTP:
-		return site_open(out, name, tuning);
+		return http_source_open(out, name, tuning);
 	case ADDRESS_SERVED:
-		return served_open(out, name, tuning);
+		return larder_source_open(out, name, tuning);
 	default:
 		return directory_open(out, name, definition, tuning);
 	}
@@ -46,7 +46,7 @@ double source_retry_pause(struct source_attempts *attempts, const struct source_
 
 	if (rc == SOURCE_AGAIN)
 		return attempts->repeats++ < REPEATS_MAX ? 0 : -1;
-	if (!source_error_is_passing(rc) || attempts->failures >= tuning->retries)
+	if (!source_error_is_transient(rc) || attempts->failures >= tuning->retries)
 		return -1;
 	backoff = clock_backoff(++attempts->failures);
 	return MAX(backoff, MIN(retry_after, RETRY_AFTER_MAX));
@@ -85,7 +85,7 @@ struct cs_entry source_entry(mode_t type)
 	return common;
 }
 
-unsigned source_share(const struct feed *feed, unsigned count)
+unsigned source_share(const struct request_queue *feed, unsigned count)
 {
 	return (feed->jobs + count - 1) / count;
 }
@@ -96,7 +96,7 @@ void source_close(struct source *source)
 		source->close(source);
 }
 
-bool source_error_is_passing(int rc)
+bool source_error_is_transient(int rc)
 {
 	switch (-rc) {
 	case EAGAIN:

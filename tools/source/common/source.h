@@ -90,19 +90,19 @@ struct fetch {
 };
 
 /* Hands out fetches and takes their results. Its functions may be called from any thread. */
-struct feed {
+struct request_queue {
 	/*
 	 * With `wait`, NULL means that all is done; the caller must hold no other fetch.
 	 * Without, it means that there is nothing for now.
 	 */
-	struct fetch *(*take)(struct feed *feed, bool wait);
+	struct fetch *(*take)(struct request_queue *feed, bool wait);
 	/*
 	 * Takes a full `data` that is not the last, and moves the range past it. False if the rest
 	 * is no longer wanted.
 	 */
-	bool (*spill)(struct feed *feed, struct fetch *fetch);
+	bool (*spill)(struct request_queue *feed, struct fetch *fetch);
 	/* The feed retries what is worth it. */
-	void (*give)(struct feed *feed, struct fetch *fetch, int rc);
+	void (*give)(struct request_queue *feed, struct fetch *fetch, int rc);
 
 	_Atomic unsigned jobs; /* how many it lets out at once, for now */
 	bool describes;	       /* every fetch does, or none */
@@ -115,7 +115,7 @@ struct source {
 	/* Lists everything, or reports why it cannot and fails. NULL if it needs a manifest. */
 	int (*list)(struct source *source, struct sink *sink);
 	/* Serves the feed until it is done. */
-	void (*fetch)(struct source *source, struct feed *feed);
+	void (*fetch)(struct source *source, struct request_queue *feed);
 	void (*close)(struct source *source);
 
 	const char *name;   /* what paths are relative to, for messages */
@@ -147,7 +147,7 @@ void source_close(struct source *source);
 uint64_t source_identity(const struct cs_definition *definition);
 
 /* Whether the same request may well succeed a moment later. */
-bool source_error_is_passing(int rc);
+bool source_error_is_transient(int rc);
 
 struct source_attempts {
 	unsigned failures, repeats; /* the latter after SOURCE_AGAIN */
@@ -170,6 +170,6 @@ bool source_marks_version(const struct cs_entry *file);
 /* An entry of the type S_IFREG or S_IFDIR, for a source that has no modes or owners. */
 struct cs_entry source_entry(mode_t type);
 /* The share of the feed's jobs for one of `count` event loops. */
-unsigned source_share(const struct feed *feed, unsigned count);
+unsigned source_share(const struct request_queue *feed, unsigned count);
 
 #endif

@@ -206,7 +206,7 @@ static int describe(struct directory *directory, struct fetch *fetch)
 	return 0;
 }
 
-int directory_read(struct directory *directory, struct feed *feed, struct fetch *fetch)
+int directory_read(struct directory *directory, struct request_queue *feed, struct fetch *fetch)
 {
 	int fd, rc;
 
@@ -231,13 +231,13 @@ int directory_read(struct directory *directory, struct feed *feed, struct fetch 
 struct readers {
 	struct threads threads;
 	struct directory *directory;
-	struct feed *feed;
+	struct request_queue *feed;
 };
 
 static void *read_until_done(void *arg)
 {
 	struct readers *readers = arg;
-	struct feed *feed = readers->feed;
+	struct request_queue *feed = readers->feed;
 
 	for (struct fetch *fetch; (fetch = feed->take(feed, true));) {
 		threads_grow(&readers->threads, feed->jobs);
@@ -246,7 +246,7 @@ static void *read_until_done(void *arg)
 	return NULL;
 }
 
-void directory_fetch_threads(struct source *source, struct feed *feed)
+void directory_fetch_threads(struct source *source, struct request_queue *feed)
 {
 	struct readers readers = { { read_until_done, &readers },
 				   (struct directory *)source,

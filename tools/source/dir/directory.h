@@ -65,15 +65,16 @@ bool directory_may_misstate(const struct directory *directory, const struct cs_e
 /* Returns SOURCE_CHANGED for a file of another length, which the next listing will measure. */
 int directory_refuse_size(struct directory *directory, const struct fetch *fetch);
 /* A fetch of a file whose version is a digest. It spills what has no room. */
-int directory_read_measured(struct directory *directory, struct feed *feed, struct fetch *fetch);
+int directory_read_measured(struct directory *directory, struct request_queue *feed,
+			    struct fetch *fetch);
 
-void directory_fetch_threads(struct source *source, struct feed *feed);
-void directory_fetch_uring(struct source *source, struct feed *feed);
+void directory_fetch_threads(struct source *source, struct request_queue *feed);
+void directory_fetch_uring(struct source *source, struct request_queue *feed);
 /* 0 if this process may use io_uring, with the operations that a fetch needs. */
 int directory_probe_uring(void);
 
 /* One whole fetch, with blocking calls. */
-int directory_read(struct directory *directory, struct feed *feed, struct fetch *fetch);
+int directory_read(struct directory *directory, struct request_queue *feed, struct fetch *fetch);
 /*
  * Sets out the read of what a fetch lacks after `done` bytes, and returns the number of parts.
  * Where the file should end and might not, a second part takes the one byte that would show it.

@@ -182,7 +182,8 @@ static int take(int fd, const struct fetch *fetch, size_t length, struct digest 
 	return 0;
 }
 
-static int read_through(int fd, struct feed *feed, struct fetch *fetch, struct digest *digest)
+static int read_through(int fd, struct request_queue *feed, struct fetch *fetch,
+			struct digest *digest)
 {
 	int rc = digest_read(digest, fd, fetch->offset);
 
@@ -195,7 +196,8 @@ static int read_through(int fd, struct feed *feed, struct fetch *fetch, struct d
 	return rc ?: digest_read(digest, fd, UINT64_MAX);
 }
 
-int directory_read_measured(struct directory *directory, struct feed *feed, struct fetch *fetch)
+int directory_read_measured(struct directory *directory, struct request_queue *feed,
+			    struct fetch *fetch)
 {
 	const uint64_t first = fetch->offset;
 	const int fd = open_file(directory, fetch->path);

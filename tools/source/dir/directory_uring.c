@@ -32,10 +32,10 @@ struct transfer {
 	struct transfer *next_idle;
 };
 
-struct ring {
+struct window {
 	struct io_uring uring;
 	struct directory *directory;
-	struct feed *feed;
+	struct request_queue *feed;
 	struct transfer *idle;
 	unsigned busy;
 	unsigned fellows; /* how many rings there are */
@@ -43,7 +43,7 @@ struct ring {
 
 struct rings {
 	struct directory *directory;
-	struct feed *feed;
+	struct request_queue *feed;
 	unsigned count;
 };
 
@@ -85,7 +85,7 @@ static void prepare_read(struct io_uring_sqe *sqe, const struct directory *direc
 		io_uring_prep_read(sqe, transfer->fd, parts->iov_base, parts->iov_len, at);
 }
 
-static void queue(struct ring *ring, struct transfer *transfer, enum step step)
+static void queue(struct window *ring, struct transfer *transfer, enum step step)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&ring->uring);
 	const struct directory *directory = ring->directory;
@@ -113,7 +113,7 @@ static void queue(struct ring *ring, struct transfer *transfer, enum step step)
 	io_uring_sqe_set_data(sqe, transfer);
 }
 
-static void finish(struct ring *ring, struct transfer *transfer, int rc)
+static void finish(struct window *ring, struct transfer *transfer, int rc)
 {
 	ring->feed->give(ring->feed, transfer->fetch, directory_fetch_result(ring->directory, rc));
 	transfer->next_idle = ring->idle;
@@ -121,7 +121,7 @@ static void finish(struct ring *ring, struct transfer *transfer, int rc)
 	ring->busy--;
 }
 
-static void close_file(struct ring *ring, struct transfer *transfer, int rc)
+static void close_file(struct window *ring, struct transfer *transfer, int rc)
 {
 	transfer->result = rc;
 	queue(ring, transfer, STEP_CLOSE);
@@ -141,7 +141,7 @@ static int check_attributes(const struct transfer *transfer)
 	return directory_check_version(transfer->fetch, &st);
 }
 
-static void after_read(struct ring *ring, struct transfer *transfer, size_t length)
+static void after_read(struct window *ring, struct transfer *transfer, size_t length)
 {
 	struct fetch *fetch = transfer->fetch;
 
@@ -157,7 +157,7 @@ static void after_read(struct ring *ring, struct transfer *transfer, size_t leng
 		queue(ring, transfer, STEP_STAT);
 }
 
-static void advance(struct ring *ring, struct transfer *transfer, int rc)
+static void advance(struct window *ring, struct transfer *transfer, int rc)
 {
 	switch (transfer->step) {
 	case STEP_OPEN:
@@ -184,7 +184,7 @@ static void advance(struct ring *ring, struct transfer *transfer, int rc)
 	}
 }
 
-static void start_transfers(struct ring *ring)
+static void start_transfers(struct window *ring)
 {
 	struct fetch *fetch;
 
@@ -205,12 +205,12 @@ static void start_transfers(struct ring *ring)
 	}
 }
 
-static void turn(struct ring *ring)
+static void turn(struct window *ring)
 {
 	int rc = io_uring_submit_and_wait(&ring->uring, 1);
 	struct io_uring_cqe *cqe;
 
-	if (rc < 0 && !source_error_is_passing(rc)) {
+	if (rc < 0 && !source_error_is_transient(rc)) {
 		/* The kernel may still write to our buffers, so there is no going on without it. */
 		report_failed(rc, "use io_uring to read", ring->directory->path);
 		_exit(EXIT_FAILURE);
@@ -231,9 +231,9 @@ static void *run_ring(void *arg)
 	struct rings *rings = arg;
 	const unsigned depth =
 		howmany(rings->directory->tuning.jobs ?: SOURCE_JOBS_MAX, rings->count);
-	struct ring ring = { .directory = rings->directory,
-			     .feed = rings->feed,
-			     .fellows = rings->count };
+	struct window ring = { .directory = rings->directory,
+			       .feed = rings->feed,
+			       .fellows = rings->count };
 	struct transfer *transfers = calloc(depth, sizeof(*transfers));
 	unsigned workers[] = { depth, depth };
 
@@ -254,7 +254,7 @@ static void *run_ring(void *arg)
 	return NULL;
 }
 
-void directory_fetch_uring(struct source *source, struct feed *feed)
+void directory_fetch_uring(struct source *source, struct request_queue *feed)
 {
 	struct rings rings = { .directory = (struct directory *)source, .feed = feed };
 	struct fetch *left;

@@ -82,7 +82,7 @@ static void fail(struct walk *walk, int rc, const char *dir, const char *name)
 /* Whether to make a call again after it failed with `rc`. If so, it has paused. */
 static bool retry(struct walk *walk, int rc, unsigned *failures)
 {
-	if (!source_error_is_passing(rc) || *failures >= walk->directory->tuning.retries ||
+	if (!source_error_is_transient(rc) || *failures >= walk->directory->tuning.retries ||
 	    walk->error)
 		return false;
 	clock_sleep_until(clock_now() + clock_backoff(++*failures));

@@ -38,8 +38,8 @@ static int explain(struct web *web, struct web_request *request, int rc)
 
 	if (status == 401 || status == 403)
 		snprintf(request->why, sizeof(request->why), "access denied (HTTP %ld; %s)", status,
-			 site->token ? "is " SITE_TOKEN_VARIABLE " right?"
-				     : "a token can go in " SITE_TOKEN_VARIABLE);
+			 site->token ? "is " HTTP_SOURCE_TOKEN_VARIABLE " right?"
+				     : "a token can go in " HTTP_SOURCE_TOKEN_VARIABLE);
 	return status == 401 && !web->accepted ? SOURCE_FATAL : rc;
 }
 
@@ -49,9 +49,9 @@ static void site_close(struct source *source)
 	free(source);
 }
 
-int site_open(struct source **out, const char *url, const struct source_tuning *tuning)
+int http_source_open(struct source **out, const char *url, const struct source_tuning *tuning)
 {
-	const char *token = text_variable(SITE_TOKEN_VARIABLE);
+	const char *token = text_variable(HTTP_SOURCE_TOKEN_VARIABLE);
 	struct site *site = malloc(sizeof(*site));
 
 	if (!site) {
@@ -65,7 +65,8 @@ int site_open(struct source **out, const char *url, const struct source_tuning *
 	site->web.explain = explain;
 	site->token = token ? strdup(token) : NULL;
 	if (token && (!site->token || !text_is_printable(text_trim(site->token)))) {
-		report("cannot use " SITE_TOKEN_VARIABLE ": it has a control character in it");
+		report("cannot use " HTTP_SOURCE_TOKEN_VARIABLE
+		       ": it has a control character in it");
 		site_close(&site->web.source);
 		return -EINVAL;
 	}

@@ -5,8 +5,8 @@
 #include "tools/source/common/source.h"
 
 /* Not a flag, which other users could read in the process's command line. */
-#define SITE_TOKEN_VARIABLE "LARDER_BEARER_TOKEN"
+#define HTTP_SOURCE_TOKEN_VARIABLE "LARDER_BEARER_TOKEN"
 
-int site_open(struct source **out, const char *url, const struct source_tuning *tuning);
+int http_source_open(struct source **out, const char *url, const struct source_tuning *tuning);
 
 #endif

@@ -58,7 +58,7 @@ static int add_entry(struct stream *stream)
 	entry.flags = given->flags & WIRE_REFUSED ? CS_ENTRY_REFUSED : 0;
 	if (!S_ISDIR(entry.mode)) {
 		entry.tag = (const char *)&given->version;
-		entry.tag_length = SERVED_TAG_LENGTH;
+		entry.tag_length = LARDER_SOURCE_TAG_LENGTH;
 	}
 	if (S_ISLNK(entry.mode)) {
 		entry.target = target;
@@ -121,7 +121,7 @@ static int receive(struct http *http, const char *data, size_t length)
 	return rc;
 }
 
-static int attempt(struct served *served, struct stream *stream)
+static int attempt(struct larder_source *served, struct stream *stream)
 {
 	struct http *http = &stream->request.http;
 	struct url url;
@@ -142,9 +142,9 @@ static int attempt(struct served *served, struct stream *stream)
 					 : rc;
 }
 
-int served_list(struct source *source, struct sink *sink)
+int larder_source_list(struct source *source, struct sink *sink)
 {
-	struct served *served = (struct served *)source;
+	struct larder_source *served = (struct larder_source *)source;
 	struct source_attempts attempts = { 0 };
 	struct stream stream = { .sink = sink };
 	double pause;

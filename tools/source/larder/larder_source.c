@@ -13,8 +13,8 @@
 
 struct crew {
 	struct threads threads;
-	struct served *served;
-	struct feed *feed;
+	struct larder_source *served;
+	struct request_queue *feed;
 	atomic_uint busy;
 };
 
@@ -40,8 +40,8 @@ static void add(struct batch *batch, struct fetch *fetch)
 {
 	struct wire_want want = { 0, fetch->offset, fetch->length };
 
-	if (fetch->entry.tag_length == SERVED_TAG_LENGTH)
-		memcpy(&want.version, fetch->entry.tag, SERVED_TAG_LENGTH);
+	if (fetch->entry.tag_length == LARDER_SOURCE_TAG_LENGTH)
+		memcpy(&want.version, fetch->entry.tag, LARDER_SOURCE_TAG_LENGTH);
 	batch_add(batch, (struct batch_item){ want, fetch->path, fetch->data, fetch });
 }
 
@@ -73,7 +73,7 @@ static int result_of(const struct batch *batch, const struct batch_item *item, i
 
 static void exchange(struct crew *crew, struct batch *batch)
 {
-	struct served *served = crew->served;
+	struct larder_source *served = crew->served;
 	int rc;
 
 	web_note_request(&served->web);
@@ -87,7 +87,7 @@ static void exchange(struct crew *crew, struct batch *batch)
 static void *work(void *arg)
 {
 	struct crew *crew = arg;
-	struct feed *feed = crew->feed;
+	struct request_queue *feed = crew->feed;
 	struct batch *batch = NULL;
 
 	for (struct fetch *fetch; (fetch = feed->take(feed, true));) {
@@ -110,9 +110,9 @@ static void *work(void *arg)
 	return NULL;
 }
 
-static void served_fetch(struct source *source, struct feed *feed)
+static void served_fetch(struct source *source, struct request_queue *feed)
 {
-	struct crew crew = { { work, &crew }, (struct served *)source, feed };
+	struct crew crew = { { work, &crew }, (struct larder_source *)source, feed };
 
 	http_start_library();
 	threads_lead(&crew.threads);
@@ -123,7 +123,7 @@ static void served_close(struct source *source)
 	free(source);
 }
 
-static void locate(struct served *served, const char *address)
+static void locate(struct larder_source *served, const char *address)
 {
 	const char *start = strstr(address, "://") + strlen("://");
 	const bool secure = strncmp(address, "larders:", strlen("larders:")) == 0;
@@ -132,13 +132,13 @@ static void locate(struct served *served, const char *address)
 	served->prefix = url_path(address);
 	host_parse(&host, start, served->prefix - start);
 	host.port = host.port < 0 ? WIRE_PORT : host.port;
-	host_spell(stpcpy(served->server, secure ? "https://" : "http://"), &host);
+	host_format(stpcpy(served->server, secure ? "https://" : "http://"), &host);
 }
 
-int served_open(struct source **out, const char *address, const struct source_tuning *tuning)
+int larder_source_open(struct source **out, const char *address, const struct source_tuning *tuning)
 {
 	const char *why = "out of memory", *token;
-	struct served *served = malloc(sizeof(*served));
+	struct larder_source *served = malloc(sizeof(*served));
 	struct source *source = (struct source *)served;
 
 	if (!served || !(token = wire_token(&why))) {
@@ -151,7 +151,7 @@ int served_open(struct source **out, const char *address, const struct source_tu
 	served->web.explain = explain;
 	served->token = token;
 	locate(served, address);
-	source->list = served_list;
+	source->list = larder_source_list;
 	source->fetch = served_fetch;
 	source->close = served_close;
 	source->engine = "larder";

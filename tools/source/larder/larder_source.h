@@ -6,17 +6,18 @@
 #include "tools/source/web/web.h"
 
 /* A file's version tag is the server's number for that version. */
-#define SERVED_TAG_LENGTH sizeof(uint64_t)
+#define LARDER_SOURCE_TAG_LENGTH sizeof(uint64_t)
 
-struct served {
+struct larder_source {
 	struct web web;
 	char server[sizeof("https://") + HOST_TEXT_MAX];
 	const char *prefix, *token;
 };
 
-int served_open(struct source **out, const char *address, const struct source_tuning *tuning);
+int larder_source_open(struct source **out, const char *address,
+		       const struct source_tuning *tuning);
 
 /* In larder_list.c. */
-int served_list(struct source *source, struct sink *sink);
+int larder_source_list(struct source *source, struct sink *sink);
 
 #endif

@@ -85,9 +85,10 @@ int web_judge(struct web *web, struct web_request *request, int rc)
 		return http_succeeded(http) ? 0 : web->explain(web, request, judge_status(request));
 
 	if (*http->why)
-		stpcpy(stpcpy(request->why, source_error_is_passing(rc) && http_redirected_to(http)
-						    ? "after a redirect, "
-						    : ""),
+		stpcpy(stpcpy(request->why,
+			      source_error_is_transient(rc) && http_redirected_to(http)
+				      ? "after a redirect, "
+				      : ""),
 		       http->why);
 	return rc == -EKEYREJECTED || is_unreachable(web) ? SOURCE_FATAL : rc;
 }

@@ -48,6 +48,6 @@ void web_note_reply(struct web *web, const struct http *http);
 int web_judge(struct web *web, struct web_request *request, int rc);
 
 /* In web_fetch.c. */
-void web_fetch(struct source *source, struct feed *feed);
+void web_fetch(struct source *source, struct request_queue *feed);
 
 #endif

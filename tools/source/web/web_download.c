@@ -11,7 +11,7 @@
 #define ENOUGH (-EINPROGRESS)
 #define COUNTED_BYTES_MAX (UINT64_C(1) << 30)
 
-static __attribute__((format(printf, 3, 4))) int refuse(struct web_transfer *transfer, int rc,
+static __attribute__((format(printf, 3, 4))) int refuse(struct web_download *transfer, int rc,
 							const char *format, ...)
 {
 	va_list args;
@@ -22,7 +22,7 @@ static __attribute__((format(printf, 3, 4))) int refuse(struct web_transfer *tra
 	return rc;
 }
 
-static int refuse_size(struct web_transfer *transfer, int64_t size)
+static int refuse_size(struct web_download *transfer, int64_t size)
 {
 	return refuse(transfer, SOURCE_CHANGED,
 		      "it has %" PRId64 " bytes, not the %" PRIu64 " that were listed", size,
@@ -35,7 +35,7 @@ static bool has_content(const struct http_reply *reply)
 }
 
 /* Sets `seen` to what the reply tells of its version. */
-static int find_version(struct web_transfer *transfer, uint64_t *seen)
+static int find_version(struct web_download *transfer, uint64_t *seen)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
 	const struct cs_entry *listed = &transfer->fetch->entry;
@@ -65,7 +65,7 @@ static int find_version(struct web_transfer *transfer, uint64_t *seen)
 }
 
 /* Without an ETag or a time, only the bytes of a single reply are sure to belong together. */
-static int join_other_ranges(struct web_transfer *transfer, uint64_t seen)
+static int join_other_ranges(struct web_download *transfer, uint64_t seen)
 {
 	struct fetch *fetch = transfer->fetch;
 
@@ -83,7 +83,7 @@ static int join_other_ranges(struct web_transfer *transfer, uint64_t seen)
 	return 0;
 }
 
-static int check_part(struct web_transfer *transfer)
+static int check_part(struct web_download *transfer)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
 	const struct fetch *fetch = transfer->fetch;
@@ -98,7 +98,7 @@ static int check_part(struct web_transfer *transfer)
 	return 0;
 }
 
-static int check_whole(struct web_transfer *transfer)
+static int check_whole(struct web_download *transfer)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
 	const struct fetch *fetch = transfer->fetch;
@@ -117,7 +117,7 @@ static int check_whole(struct web_transfer *transfer)
 	return 0;
 }
 
-static int check_headers(struct web_transfer *transfer)
+static int check_headers(struct web_download *transfer)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
 	uint64_t seen;
@@ -137,14 +137,14 @@ static int check_headers(struct web_transfer *transfer)
 	return rc ?: join_other_ranges(transfer, seen);
 }
 
-static void note_taken(struct web_transfer *transfer, const char *data, size_t length)
+static void note_taken(struct web_download *transfer, const char *data, size_t length)
 {
 	if (transfer->fetch->in_one_reply)
 		digest_add(&transfer->digest, data, length);
 }
 
 /* What an earlier reply gave counts only if this one starts with the very same bytes. */
-static int pass_over(struct web_transfer *transfer, const char *data, size_t length)
+static int pass_over(struct web_download *transfer, const char *data, size_t length)
 {
 	const uint64_t spilled = transfer->fetch->spilled;
 
@@ -156,7 +156,7 @@ static int pass_over(struct web_transfer *transfer, const char *data, size_t len
 	return 0;
 }
 
-static int keep(struct web_transfer *transfer, const char *data, size_t length)
+static int keep(struct web_download *transfer, const char *data, size_t length)
 {
 	struct fetch *fetch = transfer->fetch;
 
@@ -182,14 +182,14 @@ static int keep(struct web_transfer *transfer, const char *data, size_t length)
 	return 0;
 }
 
-static bool needs_whole_body(const struct web_transfer *transfer)
+static bool needs_whole_body(const struct web_download *transfer)
 {
 	return transfer->unsure || transfer->fetch->in_one_reply;
 }
 
 static int receive_content(struct http *http, const char *data, size_t length)
 {
-	struct web_transfer *transfer = (struct web_transfer *)http;
+	struct web_download *transfer = (struct web_download *)http;
 	int rc = transfer->checked ? 0 : check_headers(transfer);
 	const size_t skipped = MIN(length, transfer->skip);
 
@@ -205,7 +205,7 @@ static int receive_content(struct http *http, const char *data, size_t length)
 	return rc;
 }
 
-static int refuse_sizeless(struct web_transfer *transfer, int rc)
+static int refuse_sizeless(struct web_download *transfer, int rc)
 {
 	return refuse(transfer, rc,
 		      "the server does not tell its size (give sizes in the manifest)");
@@ -214,7 +214,7 @@ static int refuse_sizeless(struct web_transfer *transfer, int rc)
 /* Where no header gives the size, the body has to be counted. */
 static int receive_description(struct http *http, const char *data, size_t length)
 {
-	struct web_transfer *transfer = (struct web_transfer *)http;
+	struct web_download *transfer = (struct web_download *)http;
 
 	(void)data;
 	transfer->received += length;
@@ -231,7 +231,7 @@ static bool asks_by_head(const struct fetch *fetch)
 	return fetch->describe && fetch->attempts == 0;
 }
 
-static void ask_for_content(struct web_transfer *transfer)
+static void ask_for_content(struct web_download *transfer)
 {
 	struct fetch *fetch = transfer->fetch;
 
@@ -244,10 +244,10 @@ static void ask_for_content(struct web_transfer *transfer)
 			    transfer->first, transfer->first + transfer->length - 1);
 }
 
-void web_transfer_begin(struct web_transfer *transfer, struct fetch *fetch)
+void web_download_begin(struct web_download *transfer, struct fetch *fetch)
 {
 	struct http *http = &transfer->request.http;
-	const size_t from = offsetof(struct web_transfer, received);
+	const size_t from = offsetof(struct web_download, received);
 
 	memset((char *)transfer + from, 0, sizeof(*transfer) - from);
 	transfer->fetch = fetch;
@@ -262,7 +262,7 @@ void web_transfer_begin(struct web_transfer *transfer, struct fetch *fetch)
 		ask_for_content(transfer);
 }
 
-static int describe(struct web_transfer *transfer, int64_t size)
+static int describe(struct web_download *transfer, int64_t size)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
 	struct fetch *fetch = transfer->fetch;
@@ -279,7 +279,7 @@ static int describe(struct web_transfer *transfer, int64_t size)
 }
 
 /* Web servers answer for a directory by adding a slash to its name. */
-static bool led_to_directory(const struct web_transfer *transfer)
+static bool led_to_directory(const struct web_download *transfer)
 {
 	const char *reached = http_redirected_to(&transfer->request.http);
 	struct url tail;
@@ -293,7 +293,7 @@ static bool led_to_directory(const struct web_transfer *transfer)
 	       strcmp(strchr(reached, '\0') - tail.length, tail.text) == 0;
 }
 
-static int end_description(struct web_transfer *transfer, int rc)
+static int end_description(struct web_download *transfer, int rc)
 {
 	const struct http_reply *reply = &transfer->request.http.reply;
 	const bool by_head = asks_by_head(transfer->fetch);
@@ -317,7 +317,7 @@ static int end_description(struct web_transfer *transfer, int rc)
 }
 
 /* The bytes of a whole file stand for its version. */
-static int check_digest(struct web_transfer *transfer)
+static int check_digest(struct web_download *transfer)
 {
 	struct fetch *fetch = transfer->fetch;
 	const uint64_t digest = digest_value(&transfer->digest);
@@ -331,7 +331,7 @@ static int check_digest(struct web_transfer *transfer)
 	return source_check_seen(fetch, CS_SEEN_LISTED);
 }
 
-static int end_content(struct web_transfer *transfer, int rc)
+static int end_content(struct web_download *transfer, int rc)
 {
 	rc = web_judge(transfer->web, &transfer->request, rc);
 	if (rc == 0 && !transfer->checked)
@@ -345,7 +345,7 @@ static int end_content(struct web_transfer *transfer, int rc)
 	return rc < 0 && transfer->unsure ? SOURCE_CHANGED : rc;
 }
 
-int web_transfer_end(struct web_transfer *transfer, int rc)
+int web_download_end(struct web_download *transfer, int rc)
 {
 	struct fetch *fetch = transfer->fetch;
 

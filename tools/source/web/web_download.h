@@ -5,10 +5,10 @@
 #include "tools/source/web/web.h"
 #include "tools/util/digest.h"
 
-struct web_transfer {
+struct web_download {
 	struct web_request request;
 	struct web *web;
-	struct feed *feed;
+	struct request_queue *feed;
 	struct fetch *fetch;
 	uint64_t received;	/* of the body */
 	uint64_t first, length; /* the range that was asked for */
@@ -23,8 +23,8 @@ struct web_transfer {
 };
 
 /* Begins the request. `request.http`, `web` and `feed` are set. */
-void web_transfer_begin(struct web_transfer *transfer, struct fetch *fetch);
+void web_download_begin(struct web_download *transfer, struct fetch *fetch);
 /* Turns the request's result into the fetch's. */
-int web_transfer_end(struct web_transfer *transfer, int rc);
+int web_download_end(struct web_download *transfer, int rc);
 
 #endif

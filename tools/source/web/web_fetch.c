@@ -17,7 +17,7 @@
 #define REPLACEMENTS_MAX 2
 
 struct lane {
-	struct web_transfer transfer;
+	struct web_download transfer;
 	struct worker *worker;
 	double started;
 	uint64_t length;
@@ -27,9 +27,9 @@ struct lane {
 
 struct worker {
 	struct web *web;
-	struct feed *feed;
-	unsigned fellows;  /* how many workers there are */
-	struct pace *pace; /* shared, since a worker may have only the slow connection */
+	struct request_queue *feed;
+	unsigned fellows;	/* how many workers there are */
+	struct straggler *pace; /* shared, since a worker may have only the slow connection */
 	struct loop loop;
 	LIST_HEAD(, lane) busy, idle;
 	unsigned busy_count;
@@ -41,7 +41,7 @@ static void check_connection(struct http *http)
 
 	web_note_reply(lane->worker->web, http);
 	lane->port = http_local_port(http);
-	if (pace_condemns(lane->worker->pace, lane->port)) {
+	if (straggler_condemns(lane->worker->pace, lane->port)) {
 		http_retire_connection(http);
 		lane->worker->web->source.replaced_connections++;
 	}
@@ -50,7 +50,7 @@ static void check_connection(struct http *http)
 static void finish(struct worker *worker, struct lane *lane, int rc)
 {
 	if (rc == 0)
-		pace_note(worker->pace, lane->port, lane->length, clock_now() - lane->started);
+		straggler_note(worker->pace, lane->port, lane->length, clock_now() - lane->started);
 	LIST_REMOVE(lane, link);
 	LIST_INSERT_HEAD(&worker->idle, lane, link);
 	worker->busy_count--;
@@ -93,13 +93,13 @@ static void start(struct worker *worker, struct fetch *fetch)
 	}
 	LIST_INSERT_HEAD(&worker->busy, lane, link);
 	worker->busy_count++;
-	web_transfer_begin(&lane->transfer, fetch);
+	web_download_begin(&lane->transfer, fetch);
 	lane->transfer.request.http.answered = check_connection;
 	lane->started = clock_now();
 	lane->length = fetch->length;
 	rc = loop_add(&worker->loop, &lane->transfer.request.http);
 	if (rc < 0)
-		finish(worker, lane, web_transfer_end(&lane->transfer, rc));
+		finish(worker, lane, web_download_end(&lane->transfer, rc));
 }
 
 static void start_more(struct worker *worker)
@@ -115,13 +115,13 @@ static void start_more(struct worker *worker)
 
 static bool is_hopeless(const struct worker *worker, const struct lane *lane)
 {
-	const struct web_transfer *transfer = &lane->transfer;
+	const struct web_download *transfer = &lane->transfer;
 
 	return transfer->fetch->attempts < REPLACEMENTS_MAX && !transfer->unsure &&
 	       !transfer->fetch->in_one_reply &&
 	       worker->web->source.range_max != SOURCE_NO_RANGES &&
-	       pace_is_hopeless(worker->pace, lane->length, transfer->received,
-				clock_now() - lane->started);
+	       straggler_is_hopeless(worker->pace, lane->length, transfer->received,
+				     clock_now() - lane->started);
 }
 
 /* Replaces one connection at most: when all are slow, new ones would not help. */
@@ -136,13 +136,13 @@ static void review(struct worker *worker)
 		if (http_is_stalled(http)) {
 			loop_cancel(&worker->loop, http);
 			finish(worker, lane,
-			       web_transfer_end(&lane->transfer,
+			       web_download_end(&lane->transfer,
 						http_end(http, CURLE_ABORTED_BY_CALLBACK)));
 		} else if (!replaced && is_hopeless(worker, lane)) {
 			replaced = true;
 			worker->web->source.replaced_connections++;
 			loop_cancel(&worker->loop, http);
-			finish(worker, lane, web_transfer_end(&lane->transfer, SOURCE_AGAIN));
+			finish(worker, lane, web_download_end(&lane->transfer, SOURCE_AGAIN));
 		}
 	}
 }
@@ -159,7 +159,7 @@ static void serve(struct worker *worker)
 
 		for (struct http *http; (http = loop_collect(&worker->loop, &rc));)
 			finish(worker, (struct lane *)http,
-			       web_transfer_end((struct web_transfer *)http, rc));
+			       web_download_end((struct web_download *)http, rc));
 		/* While we are behind, it is not the connections that are slow. */
 		if (clock_now() >= review_at + (drained ? 0 : worker->web->settings.timeout)) {
 			review(worker);
@@ -182,9 +182,9 @@ static void *run_worker(void *arg)
 	return NULL;
 }
 
-void web_fetch(struct source *source, struct feed *feed)
+void web_fetch(struct source *source, struct request_queue *feed)
 {
-	struct pace pace = { PTHREAD_MUTEX_INITIALIZER };
+	struct straggler pace = { PTHREAD_MUTEX_INITIALIZER };
 	struct worker model = { (struct web *)source, feed, MIN(threads_processors(), LOOPS_MAX),
 				&pace };
 
