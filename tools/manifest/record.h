@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "tools/manifest/text.h"
+#include "tools/manifest/text_file.h"
 
 #define RECORD_MAX (64 << 10)
 #define RECORD_FIELDS_MAX 256

@@ -3,8 +3,8 @@
  * byte-order mark, and with any kind of line end. They come out as UTF-8, or as the bytes that they
  * were.
  */
-#ifndef TOOLS_MANIFEST_TEXT_H
-#define TOOLS_MANIFEST_TEXT_H
+#ifndef TOOLS_MANIFEST_TEXT_FILE_H
+#define TOOLS_MANIFEST_TEXT_FILE_H
 
 #include <stdbool.h>
 #include <stdint.h>

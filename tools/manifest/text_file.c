@@ -1,4 +1,4 @@
-#include "tools/manifest/text.h"
+#include "tools/manifest/text_file.h"
 
 #include <errno.h>
 #include <string.h>
