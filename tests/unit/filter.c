@@ -15,7 +15,7 @@ static void exclude(const char *glob)
 }
 
 /* Judges each directory on the way, as a walk does. A directory's path ends in a slash. */
-static enum filter_verdict judge(const char *path)
+static enum filter_verdict classify(const char *path)
 {
 	enum filter_verdict verdict = filter_root(&patterns);
 	char part[PATH_MAX];
@@ -30,17 +30,17 @@ static enum filter_verdict judge(const char *path)
 
 Test(filter, without_patterns_everything_is_kept)
 {
-	cr_assert_eq(judge("a/.b"), FILTER_KEEP);
+	cr_assert_eq(classify("a/.b"), FILTER_KEEP);
 }
 
 Test(filter, a_pattern_without_a_slash_matches_a_name_at_any_depth)
 {
 	exclude("*.xml");
 	exclude("tmp");
-	cr_assert_eq(judge("a.xml"), FILTER_DROP);
-	cr_assert_eq(judge("a/b/.hidden.xml"), FILTER_DROP);
-	cr_assert_eq(judge("a/tmp/b.png"), FILTER_DROP);
-	cr_assert_eq(judge("a/tmp2/xml"), FILTER_KEEP);
+	cr_assert_eq(classify("a.xml"), FILTER_DROP);
+	cr_assert_eq(classify("a/b/.hidden.xml"), FILTER_DROP);
+	cr_assert_eq(classify("a/tmp/b.png"), FILTER_DROP);
+	cr_assert_eq(classify("a/tmp2/xml"), FILTER_KEEP);
 }
 
 Test(filter, a_pattern_with_a_slash_matches_from_the_root)
@@ -48,50 +48,50 @@ Test(filter, a_pattern_with_a_slash_matches_from_the_root)
 	exclude("/top");
 	exclude("./dot");
 	exclude("a/*.png");
-	cr_assert_eq(judge("top"), FILTER_DROP);
-	cr_assert_eq(judge("dot"), FILTER_DROP);
-	cr_assert_eq(judge("a/top"), FILTER_KEEP);
-	cr_assert_eq(judge("a/b/c.png"), FILTER_DROP);
-	cr_assert_eq(judge("b/a/c.png"), FILTER_KEEP);
+	cr_assert_eq(classify("top"), FILTER_DROP);
+	cr_assert_eq(classify("dot"), FILTER_DROP);
+	cr_assert_eq(classify("a/top"), FILTER_KEEP);
+	cr_assert_eq(classify("a/b/c.png"), FILTER_DROP);
+	cr_assert_eq(classify("b/a/c.png"), FILTER_KEEP);
 }
 
 Test(filter, a_final_slash_means_directories_only)
 {
 	exclude("logs/");
-	cr_assert_eq(judge("a/logs/"), FILTER_DROP);
-	cr_assert_eq(judge("a/logs"), FILTER_KEEP);
+	cr_assert_eq(classify("a/logs/"), FILTER_DROP);
+	cr_assert_eq(classify("a/logs"), FILTER_KEEP);
 }
 
 Test(filter, two_stars_stand_for_any_number_of_directories)
 {
 	include("**/train/**/*.png");
-	cr_assert_eq(judge("train/a.png"), FILTER_KEEP);
-	cr_assert_eq(judge("x/y/train/z/w/a.png"), FILTER_KEEP);
-	cr_assert_eq(judge("pretrain/a.png"), FILTER_DROP);
+	cr_assert_eq(classify("train/a.png"), FILTER_KEEP);
+	cr_assert_eq(classify("x/y/train/z/w/a.png"), FILTER_KEEP);
+	cr_assert_eq(classify("pretrain/a.png"), FILTER_DROP);
 }
 
 Test(filter, an_included_directory_brings_all_but_what_is_excluded)
 {
 	include("train");
 	exclude("*.txt");
-	cr_assert_eq(judge("train/a/b.png"), FILTER_KEEP);
-	cr_assert_eq(judge("train/a/b.txt"), FILTER_DROP);
-	cr_assert_eq(judge("val/b.png"), FILTER_DROP);
+	cr_assert_eq(classify("train/a/b.png"), FILTER_KEEP);
+	cr_assert_eq(classify("train/a/b.txt"), FILTER_DROP);
+	cr_assert_eq(classify("val/b.png"), FILTER_DROP);
 }
 
 Test(filter, only_directories_that_may_hold_a_match_are_searched)
 {
 	include("data/train/*.png");
-	cr_assert_eq(judge("data/"), FILTER_SEARCH);
-	cr_assert_eq(judge("data/train/deeper/"), FILTER_SEARCH);
-	cr_assert_eq(judge("dat/"), FILTER_DROP);
-	cr_assert_eq(judge("data/train2/"), FILTER_DROP);
-	cr_assert_eq(judge("data/val/"), FILTER_DROP);
+	cr_assert_eq(classify("data/"), FILTER_SEARCH);
+	cr_assert_eq(classify("data/train/deeper/"), FILTER_SEARCH);
+	cr_assert_eq(classify("dat/"), FILTER_DROP);
+	cr_assert_eq(classify("data/train2/"), FILTER_DROP);
+	cr_assert_eq(classify("data/val/"), FILTER_DROP);
 }
 
 Test(filter, a_backslash_makes_a_wildcard_literal)
 {
 	include("a\\*/b");
-	cr_assert_eq(judge("a*/b"), FILTER_KEEP);
-	cr_assert_eq(judge("ax/b"), FILTER_DROP);
+	cr_assert_eq(classify("a*/b"), FILTER_KEEP);
+	cr_assert_eq(classify("ax/b"), FILTER_DROP);
 }

@@ -97,16 +97,16 @@ static double best_lowest(const double *misses)
 }
 
 /* Tries every number of bytes for every dataset. */
-static double brute_force(double (*merit)(const double *), size_t dataset, uint64_t room)
+static double brute_force(double (*merit)(const double *), size_t dataset, uint64_t space)
 {
 	static double misses[MOST];
 	double best = 0;
 
 	if (dataset == workload.dataset_count)
 		return merit(misses);
-	for (uint64_t cache = 0; cache <= room && cache <= datasets[dataset].size; cache++) {
+	for (uint64_t cache = 0; cache <= space && cache <= datasets[dataset].size; cache++) {
 		misses[dataset] = 1 - (double)cache / (double)datasets[dataset].size;
-		best = fmax(best, brute_force(merit, dataset + 1, room - cache));
+		best = fmax(best, brute_force(merit, dataset + 1, space - cache));
 	}
 	return best;
 }

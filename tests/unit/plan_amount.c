@@ -49,7 +49,7 @@ Test(plan_amount, it_refuses_what_it_would_have_to_guess)
 	static const struct {
 		const char *text;
 		struct amount_style style;
-		const char *fault;
+		const char *problem;
 	} cases[] = {
 		{ "1.250", { AMOUNT_COUNT }, "ambiguous" },
 		{ "1,250 GB", { AMOUNT_BYTES, NULL, '\t' }, "ambiguous" },
@@ -70,8 +70,8 @@ Test(plan_amount, it_refuses_what_it_would_have_to_guess)
 
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
 		double amount;
-		const char *fault = amount_parse(cases[i].text, &cases[i].style, &amount);
+		const char *problem = amount_parse(cases[i].text, &cases[i].style, &amount);
 
-		cr_assert(fault && strstr(fault, cases[i].fault), "%s", cases[i].text);
+		cr_assert(problem && strstr(problem, cases[i].problem), "%s", cases[i].text);
 	}
 }

@@ -5,61 +5,62 @@
 #define SMALL 4096
 #define LARGE (16 << 20)
 
-static struct straggler pace = { PTHREAD_MUTEX_INITIALIZER };
+static struct straggler straggler = { PTHREAD_MUTEX_INITIALIZER };
 
 static void note_many(unsigned count, uint16_t port, uint64_t bytes, double seconds)
 {
 	while (count-- > 0)
-		straggler_note(&pace, port, bytes, seconds);
+		straggler_note(&straggler, port, bytes, seconds);
 }
 
-Test(pace, three_slow_requests_in_a_row_condemn_their_connection_once)
+Test(straggler, three_slow_requests_in_a_row_condemn_their_connection_once)
 {
 	note_many(20, 1, SMALL, 0.02);
 	note_many(2, 2, SMALL, 0.2);
-	cr_assert_not(straggler_condemns(&pace, 2));
+	cr_assert_not(straggler_condemns(&straggler, 2));
 	note_many(1, 2, SMALL, 0.2);
-	cr_assert_not(straggler_condemns(&pace, 1));
-	cr_assert(straggler_condemns(&pace, 2));
-	cr_assert_not(straggler_condemns(&pace, 2));
+	cr_assert_not(straggler_condemns(&straggler, 1));
+	cr_assert(straggler_condemns(&straggler, 2));
+	cr_assert_not(straggler_condemns(&straggler, 2));
 }
 
-Test(pace, a_quick_request_clears_the_record)
+Test(straggler, a_quick_request_clears_the_record)
 {
 	note_many(20, 1, SMALL, 0.02);
 	note_many(2, 2, SMALL, 0.2);
 	note_many(1, 2, SMALL, 0.02);
 	note_many(2, 2, SMALL, 0.2);
-	cr_assert_not(straggler_condemns(&pace, 2));
+	cr_assert_not(straggler_condemns(&straggler, 2));
 }
 
-Test(pace, a_delay_that_the_scheduler_could_cause_is_forgiven)
+Test(straggler, a_delay_that_the_scheduler_could_cause_is_forgiven)
 {
 	note_many(20, 1, SMALL, 0.001);
 	note_many(5, 2, SMALL, 0.04);
-	cr_assert_not(straggler_condemns(&pace, 2));
+	cr_assert_not(straggler_condemns(&straggler, 2));
 }
 
-Test(pace, large_requests_are_not_compared_with_small_ones)
+Test(straggler, large_requests_are_not_compared_with_small_ones)
 {
 	note_many(20, 1, SMALL, 0.02);
 	note_many(20, 2, LARGE, 2);
-	cr_assert_not(straggler_condemns(&pace, 2));
+	cr_assert_not(straggler_condemns(&straggler, 2));
 }
 
-Test(pace, what_is_usual_follows_a_server_that_slows_down)
+Test(straggler, what_is_usual_follows_a_server_that_slows_down)
 {
 	note_many(20, 1, SMALL, 0.02);
 	note_many(100, 1, SMALL, 0.5);
-	cr_assert_not(straggler_condemns(&pace, 1));
+	cr_assert_not(straggler_condemns(&straggler, 1));
 }
 
-Test(pace, a_request_is_hopeless_only_if_starting_again_would_be_much_quicker)
+Test(straggler, a_request_is_hopeless_only_if_starting_again_would_be_much_quicker)
 {
-	cr_assert_not(straggler_is_hopeless(&pace, LARGE, 0, 100), "nothing is known yet");
+	cr_assert_not(straggler_is_hopeless(&straggler, LARGE, 0, 100), "nothing is known yet");
 	note_many(20, 1, LARGE, 0.5);
-	cr_assert(straggler_is_hopeless(&pace, LARGE, LARGE / 16, 2));
-	cr_assert(straggler_is_hopeless(&pace, LARGE, 0, 3));
-	cr_assert_not(straggler_is_hopeless(&pace, LARGE, 1, 0.9), "it has only just started");
-	cr_assert_not(straggler_is_hopeless(&pace, LARGE, LARGE - 4096, 10), "it is nearly done");
+	cr_assert(straggler_is_hopeless(&straggler, LARGE, LARGE / 16, 2));
+	cr_assert(straggler_is_hopeless(&straggler, LARGE, 0, 3));
+	cr_assert_not(straggler_is_hopeless(&straggler, LARGE, 1, 0.9), "it has only just started");
+	cr_assert_not(straggler_is_hopeless(&straggler, LARGE, LARGE - 4096, 10),
+		      "it is nearly done");
 }

@@ -52,15 +52,16 @@ Test(url, what_does_not_fit_is_flagged)
 
 Test(url, a_base_that_cannot_be_stored_or_extended_has_its_fault_named)
 {
-	static const char *const faults[][2] = {
+	static const char *const problems[][2] = {
 		{ "ftp://h/", "does not start" }, { "http://u:p@h/", "password" },
 		{ "http://h/a?b", "query" },	  { "http://h#b", "fragment" },
 		{ "http://h/a b", "malformed" },  { "http:///a", "malformed" },
 		{ "http://", "malformed" },	  { "http://h:99999/", "malformed" },
 	};
 
-	for (size_t i = 0; i < COUNT_OF(faults); i++)
-		cr_assert(strstr(url_fault(faults[i][0]) ?: "", faults[i][1]), "%s", faults[i][0]);
+	for (size_t i = 0; i < COUNT_OF(problems); i++)
+		cr_assert(strstr(url_fault(problems[i][0]) ?: "", problems[i][1]), "%s",
+			  problems[i][0]);
 	cr_assert_null(url_fault("HTTPS://h"));
 	cr_assert_null(url_fault("http://[::1]:80/a@b%20c/"));
 }

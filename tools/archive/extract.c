@@ -117,14 +117,14 @@ static int skip(const struct level *level, const char *reason)
 }
 
 /* As tar does, it takes an absolute name for a relative one. What is too long stays so. */
-static void locate(const struct level *level, char out[2 * PATH_MAX], const char *name)
+static void make_path(const struct level *level, char out[2 * PATH_MAX], const char *name)
 {
 	snprintf(out, 2 * PATH_MAX, "%s/%s", level->dir, name);
 	if (strlen(out) < 2 * PATH_MAX - 1)
 		path_tidy(out);
 }
 
-static uint64_t place_of(const struct level *level)
+static uint64_t locator_of(const struct level *level)
 {
 	const uint64_t offset = archive_filter_bytes(level->input.archive, 0);
 
@@ -151,7 +151,7 @@ static struct cs_entry entry_of(const struct level *level, mode_t type)
 	return entry;
 }
 
-static int spend(struct level *level, uint64_t bytes)
+static int charge(struct level *level, uint64_t bytes)
 {
 	uint64_t *allowed = &level->walk->to_list;
 
@@ -193,11 +193,11 @@ static int measure(struct level *level, uint64_t *size)
 
 	if (archive_entry_size_is_set(level->member)) {
 		*size = archive_entry_size(level->member);
-		return spend(level, *size);
+		return charge(level, *size);
 	}
 	while ((n = input_read(&level->input, block, sizeof(block))) > 0) {
 		*size += n;
-		if (spend(level, n) < 0)
+		if (charge(level, n) < 0)
 			return -EBADMSG;
 	}
 	return n < 0 ? fail_in_library(level) : 0;
@@ -207,7 +207,7 @@ static int list_file(struct level *level)
 {
 	struct cs_entry entry = entry_of(level, S_IFREG);
 
-	entry.place = place_of(level);
+	entry.place = locator_of(level);
 	return measure(level, &entry.size) ?: add(level, &entry);
 }
 
@@ -217,13 +217,13 @@ static int list_hard_link(struct level *level)
 	const struct name *first;
 	char path[2 * PATH_MAX];
 
-	locate(level, path, archive_entry_hardlink(level->member));
+	make_path(level, path, archive_entry_hardlink(level->member));
 	first = names_find(&level->names, path);
 	if (!first || !first->place)
 		return skip(level, "it is a hard link to something that is not an earlier file");
 	entry.place = first->place;
 	entry.size = first->size;
-	return spend(level, entry.size) ?: add(level, &entry);
+	return charge(level, entry.size) ?: add(level, &entry);
 }
 
 static int list_symbolic_link(struct level *level)
@@ -255,9 +255,9 @@ static int list_member(struct level *level)
 	}
 }
 
-static int walk_within(struct level *outer)
+static int walk_nested(struct level *outer)
 {
-	const uint64_t place = place_of(outer);
+	const uint64_t place = locator_of(outer);
 	struct level *level;
 	int rc;
 
@@ -286,29 +286,29 @@ static int walk_within(struct level *outer)
 static int visit(struct level *level)
 {
 	struct extract *extract = level->walk->extract;
-	const char *name = archive_entry_pathname(level->member), *fault;
+	const char *name = archive_entry_pathname(level->member), *problem;
 	const bool is_file = archive_entry_filetype(level->member) == AE_IFREG &&
 			     !archive_entry_hardlink(level->member);
 
 	level->walk->number++;
-	locate(level, level->path, name ?: "?");
+	make_path(level, level->path, name ?: "?");
 	if (archive_entry_is_encrypted(level->member) > 0)
 		return fail(level, "it is encrypted");
 	if (!name)
 		return skip(level, "its name is marked as UTF-8, and is not");
-	if ((fault = path_fault(level->path)))
-		return skip(level, fault);
+	if ((problem = path_fault(level->path)))
+		return skip(level, problem);
 	if (strcmp(level->path, level->dir) == 0)
 		return archive_entry_filetype(level->member) == AE_IFDIR
 			       ? 0
 			       : skip(level, "it has no name");
 	if (is_file && extract_is_wanted(extract->rules, level->path))
-		return walk_within(level);
+		return walk_nested(level);
 	if (extract->sink)
-		return spend(level, TAR_BLOCK) ?: list_member(level);
+		return charge(level, TAR_BLOCK) ?: list_member(level);
 	extract->member = level->path;
 	extract->reader = &level->input;
-	return is_file ? extract->offer(extract, place_of(level)) : 0;
+	return is_file ? extract->offer(extract, locator_of(level)) : 0;
 }
 
 /* In the C locale a tar's names stay the bytes that they are, but a zip's would be lost. */

@@ -14,12 +14,12 @@
 
 static la_ssize_t fail(struct input *input, const char *why)
 {
-	if (!*input->fault)
-		snprintf(input->fault, sizeof(input->fault), "%s", why);
+	if (!*input->problem)
+		snprintf(input->problem, sizeof(input->problem), "%s", why);
 	return ARCHIVE_FATAL;
 }
 
-static la_ssize_t spend(struct input *input, size_t length)
+static la_ssize_t charge(struct input *input, size_t length)
 {
 	if (length > *input->allowance)
 		return fail(input, INPUT_TOO_BIG);
@@ -37,19 +37,19 @@ static la_ssize_t read_raw(struct input *input)
 		return (la_ssize_t)length;
 	for (ssize_t n = 1; n > 0 && length < sizeof(input->raw);
 	     length += n, input->position += n) {
-		const size_t room = sizeof(input->raw) - length;
+		const size_t capacity = sizeof(input->raw) - length;
 
 		if (input->parent)
-			n = input_read(input->parent, input->raw + length, room);
+			n = input_read(input->parent, input->raw + length, capacity);
 		else
 			n = pread(input->fd, input->raw + length,
-				  MIN(room, input->size - input->position),
+				  MIN(capacity, input->size - input->position),
 				  (off_t)(input->start + input->position));
 		if (n < 0)
 			return fail(input,
 				    input->parent ? input_error(input->parent) : strerror(errno));
 	}
-	return input->parent ? spend(input, length) : (la_ssize_t)length;
+	return input->parent ? charge(input, length) : (la_ssize_t)length;
 }
 
 static la_ssize_t read_inflated(struct input *input)
@@ -78,7 +78,7 @@ static la_ssize_t read_inflated(struct input *input)
 		if (input->between_streams)
 			inflateReset(gzip);
 	}
-	return spend(input, gzip->next_out - input->inflated);
+	return charge(input, gzip->next_out - input->inflated);
 }
 
 static bool is_padding(const unsigned char *data, size_t length)
@@ -199,20 +199,20 @@ int input_next(struct input *input, struct archive_entry **out)
 				     : next_in_tar(input, out);
 
 	if (rc == ARCHIVE_EOF)
-		return *input->fault ? -1 : 0;
+		return *input->problem ? -1 : 0;
 	return rc == ARCHIVE_OK || rc == ARCHIVE_WARN ? 1 : -1;
 }
 
-la_ssize_t input_read(struct input *input, void *data, size_t room)
+la_ssize_t input_read(struct input *input, void *data, size_t capacity)
 {
 	/* Before a hole that ends a member, libarchive may give 0 once. */
-	return archive_read_data(input->archive, data, room)
-		       ?: archive_read_data(input->archive, data, room);
+	return archive_read_data(input->archive, data, capacity)
+		       ?: archive_read_data(input->archive, data, capacity);
 }
 
 const char *input_error(const struct input *input)
 {
 	if (!input->archive)
 		return "out of memory";
-	return *input->fault ? input->fault : archive_error_string(input->archive) ?: "it is damaged";
+	return *input->problem ? input->problem : archive_error_string(input->archive) ?: "it is damaged";
 }

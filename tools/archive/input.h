@@ -28,7 +28,7 @@ struct input {
 	bool between_streams;
 	bool in_header;
 	uint64_t header_bytes;
-	char fault[128]; /* libarchive would replace it with words of its own */
+	char problem[128]; /* libarchive would replace it with words of its own */
 	z_stream gzip;
 	unsigned char raw[INPUT_BLOCK], inflated[INPUT_BLOCK];
 };
@@ -40,7 +40,7 @@ void input_close(struct input *input);
 /* Returns 1 with the next member, 0 at the end of a whole archive, or -1. */
 int input_next(struct input *input, struct archive_entry **out);
 /* Reads from that member. Returns the length, 0 at its end, or less on failure. */
-la_ssize_t input_read(struct input *input, void *data, size_t room);
+la_ssize_t input_read(struct input *input, void *data, size_t capacity);
 /* Why the last call failed. */
 const char *input_error(const struct input *input);
 

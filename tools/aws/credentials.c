@@ -23,20 +23,20 @@ int credentials_set(struct credentials *out, const char *id, const char *secret,
 		    const char *expiry, char why[AWS_WHY_MAX])
 {
 	struct timespec expires = { 0 };
-	const char *fault = NULL;
+	const char *problem = NULL;
 
 	if (!copy_key(out->id, sizeof(out->id), id ?: "") ||
 	    !copy_key(out->secret, sizeof(out->secret), secret ?: "") ||
 	    !copy_key(out->token, sizeof(out->token), token ?: ""))
-		fault = "are too long, or have a control character in them";
+		problem = "are too long, or have a control character in them";
 	else if (!*out->id || !*out->secret)
-		fault = "lack the key's id or its secret";
+		problem = "lack the key's id or its secret";
 	else if (expiry && !parse_date(expiry, &expires))
-		fault = "have an expiry that is not an ISO 8601 time";
+		problem = "have an expiry that is not an ISO 8601 time";
 	out->expires = expires.tv_sec;
-	if (fault)
-		snprintf(why, AWS_WHY_MAX, "the credentials from %s %s", out->origin, fault);
-	return fault ? -EINVAL : 1;
+	if (problem)
+		snprintf(why, AWS_WHY_MAX, "the credentials from %s %s", out->origin, problem);
+	return problem ? -EINVAL : 1;
 }
 
 static const char *field(const json_t *object, const char *name)
@@ -60,7 +60,7 @@ int credentials_from_json(struct credentials *out, const char *json, char why[AW
 	return rc;
 }
 
-static int of_environment(struct credentials *out, char why[AWS_WHY_MAX])
+static int from_environment(struct credentials *out, char why[AWS_WHY_MAX])
 {
 	const char *id = text_variable("AWS_ACCESS_KEY_ID"),
 		   *secret = text_variable("AWS_SECRET_ACCESS_KEY");
@@ -71,7 +71,7 @@ static int of_environment(struct credentials *out, char why[AWS_WHY_MAX])
 	return credentials_set(out, id, secret, text_variable("AWS_SESSION_TOKEN"), NULL, why);
 }
 
-static int of_process(struct credentials *out, const char *command, char why[AWS_WHY_MAX])
+static int from_process(struct credentials *out, const char *command, char why[AWS_WHY_MAX])
 {
 	char *json;
 	int rc = file_read_command(&json, command, PROCESS_OUTPUT_MAX, PROCESS_SECONDS);
@@ -89,7 +89,8 @@ static int of_process(struct credentials *out, const char *command, char why[AWS
 	return rc;
 }
 
-static int of_profile(struct credentials *out, const struct profile *profile, char why[AWS_WHY_MAX])
+static int from_profile(struct credentials *out, const struct profile *profile,
+			char why[AWS_WHY_MAX])
 {
 	const char *id = profile_get(profile, "aws_access_key_id"),
 		   *role = profile_get(profile, "role_arn");
@@ -98,13 +99,13 @@ static int of_profile(struct credentials *out, const struct profile *profile, ch
 	const char *command = profile_get(profile, "credential_process");
 
 	if (token_file)
-		return credentials_of_web_identity(out, profile, token_file, role, why);
+		return credentials_from_web_identity(out, profile, token_file, role, why);
 	out->origin = "the AWS profile";
 	if ((id || secret) && !role)
 		return credentials_set(out, id, secret, profile_get(profile, "aws_session_token"),
 				       NULL, why);
 	if (command)
-		return of_process(out, command, why);
+		return from_process(out, command, why);
 	if (!role && !profile_get(profile, "sso_session") && !profile_get(profile, "sso_start_url"))
 		return 0;
 	snprintf(
@@ -119,14 +120,14 @@ int credentials_find(struct credentials *out, char why[AWS_WHY_MAX])
 {
 	const char *token_file = text_variable("AWS_WEB_IDENTITY_TOKEN_FILE");
 	struct profile profile;
-	int rc = of_environment(out, why) ?: profile_load(&profile, why);
+	int rc = from_environment(out, why) ?: profile_load(&profile, why);
 
 	if (rc == 0 && token_file)
-		rc = credentials_of_web_identity(out, &profile, token_file,
-						 text_variable("AWS_ROLE_ARN"), why);
+		rc = credentials_from_web_identity(out, &profile, token_file,
+						   text_variable("AWS_ROLE_ARN"), why);
 	if (rc == 0)
-		rc = of_profile(out, &profile, why);
+		rc = from_profile(out, &profile, why);
 	if (rc == 0)
-		rc = credentials_of_container(out, why);
-	return rc == 0 ? credentials_of_instance(out, why) : rc;
+		rc = credentials_from_container(out, why);
+	return rc == 0 ? credentials_from_instance(out, why) : rc;
 }

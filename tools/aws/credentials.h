@@ -24,9 +24,9 @@ int credentials_set(struct credentials *out, const char *id, const char *secret,
 int credentials_from_json(struct credentials *out, const char *json, char why[AWS_WHY_MAX]);
 
 /* In credentials_remote.c. These may also return 0. */
-int credentials_of_web_identity(struct credentials *out, const struct profile *profile,
-				const char *token_file, const char *role, char why[AWS_WHY_MAX]);
-int credentials_of_container(struct credentials *out, char why[AWS_WHY_MAX]);
-int credentials_of_instance(struct credentials *out, char why[AWS_WHY_MAX]);
+int credentials_from_web_identity(struct credentials *out, const struct profile *profile,
+				  const char *token_file, const char *role, char why[AWS_WHY_MAX]);
+int credentials_from_container(struct credentials *out, char why[AWS_WHY_MAX]);
+int credentials_from_instance(struct credentials *out, char why[AWS_WHY_MAX]);
 
 #endif

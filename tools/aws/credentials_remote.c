@@ -18,50 +18,51 @@
 #define INSTANCE_HOST "http://169.254.169.254"
 #define INSTANCE_ROLES "/latest/meta-data/iam/security-credentials/"
 
-static const struct http_settings on_this_machine = { .timeout = 2, .direct = true };
+static const struct http_settings local_settings = { .timeout = 2, .direct = true };
 
-struct question {
+struct request {
 	enum http_method method;
 	const char *base, *path;
 	const char *header, *value; /* or NULL */
 	const char *form;
 };
 
-static int ask_once(struct http *http, const struct question *question)
+static int send_request(struct http *http, const struct request *request)
 {
 	struct url url;
 
-	url_start(&url, question->base);
-	if (*question->path == '/' && url.length > 0 && url.text[url.length - 1] == '/')
+	url_start(&url, request->base);
+	if (*request->path == '/' && url.length > 0 && url.text[url.length - 1] == '/')
 		url.length--;
-	url_add(&url, question->path);
-	http_begin(http, question->method, &url);
-	if (question->value)
-		http_header(http, question->header, "%s", question->value);
-	if (question->form)
-		http_set_form(http, question->form);
+	url_add(&url, request->path);
+	http_begin(http, request->method, &url);
+	if (request->value)
+		http_header(http, request->header, "%s", request->value);
+	if (request->form)
+		http_set_form(http, request->form);
 	return http_perform(http);
 }
 
 /* On success the answer is the request's body. -ENOENT: the status was 404. */
-static int ask(struct http *http, const struct question *question, const char *whom,
-	       char why[AWS_WHY_MAX])
+static int call(struct http *http, const struct request *request, const char *service,
+		char why[AWS_WHY_MAX])
 {
 	char code[XML_CODE_MAX];
-	int rc = ask_once(http, question);
+	int rc = send_request(http, request);
 
 	for (unsigned attempt = 1; attempt < ATTEMPTS && (rc < 0 || http->reply.status >= 429);
 	     attempt++) {
 		clock_sleep_until(clock_now() + clock_backoff(attempt + 2));
-		rc = ask_once(http, question);
+		rc = send_request(http, request);
 	}
 	if (rc == 0 && http_succeeded(http) && http->body)
 		return 0;
 	xml_find_code(http->body, http->body_length, code);
 	if (rc < 0)
-		snprintf(why, AWS_WHY_MAX, "cannot get credentials from %s: %s", whom, http->why);
+		snprintf(why, AWS_WHY_MAX, "cannot get credentials from %s: %s", service,
+			 http->why);
 	else
-		snprintf(why, AWS_WHY_MAX, "cannot get credentials from %s: HTTP %ld%s%s", whom,
+		snprintf(why, AWS_WHY_MAX, "cannot get credentials from %s: HTTP %ld%s%s", service,
 			 http->reply.status, *code ? ", " : "", code);
 	return rc == 0 && http->reply.status == 404 ? -ENOENT : -EIO;
 }
@@ -100,8 +101,8 @@ static const char *session_name(const struct profile *profile)
 	return name ?: profile_get(profile, "role_session_name") ?: "larder";
 }
 
-int credentials_of_web_identity(struct credentials *out, const struct profile *profile,
-				const char *token_file, const char *role, char why[AWS_WHY_MAX])
+int credentials_from_web_identity(struct credentials *out, const struct profile *profile,
+				  const char *token_file, const char *role, char why[AWS_WHY_MAX])
 {
 	const struct http_settings settings = { .timeout = 10,
 						.ca_bundle = profile_ca_bundle(profile) };
@@ -133,8 +134,8 @@ int credentials_of_web_identity(struct credentials *out, const struct profile *p
 	snprintf(usual, sizeof(usual), "https://sts.%s.%s", region, sign_domain(region));
 
 	http_init(&http, &settings);
-	rc = ask(&http, &(struct question){ HTTP_POST, endpoint ?: usual, "/", .form = form.text },
-		 out->origin, why);
+	rc = call(&http, &(struct request){ HTTP_POST, endpoint ?: usual, "/", .form = form.text },
+		  out->origin, why);
 	if (rc == 0)
 		rc = from_xml(out, &http, why);
 	http_release(&http);
@@ -164,13 +165,13 @@ static bool is_safe_for_keys(const char *url)
 	return safe;
 }
 
-int credentials_of_container(struct credentials *out, char why[AWS_WHY_MAX])
+int credentials_from_container(struct credentials *out, char why[AWS_WHY_MAX])
 {
 	const char *path = text_variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
 	const char *base =
 		path ? CONTAINER_HOST : text_variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
 	const char *token_file = text_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
-	struct question question = { HTTP_GET, base, path ?: "", "Authorization" };
+	struct request request = { HTTP_GET, base, path ?: "", "Authorization" };
 	char *token = NULL;
 	struct http http;
 	int rc;
@@ -186,9 +187,9 @@ int credentials_of_container(struct credentials *out, char why[AWS_WHY_MAX])
 	}
 	if (token_file && (rc = read_token(&token, token_file, why)) < 0)
 		return rc;
-	question.value = token ?: text_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN");
-	http_init(&http, &on_this_machine);
-	rc = ask(&http, &question, out->origin, why) ?: credentials_from_json(out, http.body, why);
+	request.value = token ?: text_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN");
+	http_init(&http, &local_settings);
+	rc = call(&http, &request, out->origin, why) ?: credentials_from_json(out, http.body, why);
 	http_release(&http);
 	free(token);
 	return rc;
@@ -217,32 +218,32 @@ static const char *instance_endpoint(void)
 	return named;
 }
 
-static int ask_instance(struct credentials *out, struct http *http, const char *base,
-			char why[AWS_WHY_MAX])
+static int call_instance(struct credentials *out, struct http *http, const char *base,
+			 char why[AWS_WHY_MAX])
 {
-	struct question question = { HTTP_PUT, base, "/latest/api/token",
-				     "X-aws-ec2-metadata-token-ttl-seconds", "60" };
-	int rc = ask(http, &question, out->origin, why);
+	struct request request = { HTTP_PUT, base, "/latest/api/token",
+				   "X-aws-ec2-metadata-token-ttl-seconds", "60" };
+	int rc = call(http, &request, out->origin, why);
 	char session[1024];
 	struct url path;
 
 	if (rc < 0)
 		return rc;
 	snprintf(session, sizeof(session), "%s", text_trim(http->body));
-	question = (struct question){ HTTP_GET, base, INSTANCE_ROLES, "X-aws-ec2-metadata-token",
-				      session };
-	rc = ask(http, &question, out->origin, why);
+	request = (struct request){ HTTP_GET, base, INSTANCE_ROLES, "X-aws-ec2-metadata-token",
+				    session };
+	rc = call(http, &request, out->origin, why);
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : rc; /* it has no role */
 	http->body[strcspn(http->body, "\r\n")] = '\0';
 	url_start(&path, INSTANCE_ROLES);
 	url_add_value(&path, http->body);
-	question.path = path.text;
-	return ask(http, &question, out->origin, why)
+	request.path = path.text;
+	return call(http, &request, out->origin, why)
 		       ?: credentials_from_json(out, http->body, why);
 }
 
-int credentials_of_instance(struct credentials *out, char why[AWS_WHY_MAX])
+int credentials_from_instance(struct credentials *out, char why[AWS_WHY_MAX])
 {
 	const char *base = instance_endpoint();
 	struct http http;
@@ -251,8 +252,8 @@ int credentials_of_instance(struct credentials *out, char why[AWS_WHY_MAX])
 	out->origin = "the instance's metadata";
 	if (!base)
 		return 0;
-	http_init(&http, &on_this_machine);
-	rc = ask_instance(out, &http, base, why);
+	http_init(&http, &local_settings);
+	rc = call_instance(out, &http, base, why);
 	http_release(&http);
 	return rc;
 }

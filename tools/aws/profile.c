@@ -79,19 +79,19 @@ long profile_parse(struct cs_definition *settings, char *text, const char *kind,
 	return found;
 }
 
-struct place {
+struct aws_file {
 	const char *variable, *usual;
 };
 
-static const struct place credentials_file = { "AWS_SHARED_CREDENTIALS_FILE",
-					       "~/.aws/credentials" };
-static const struct place config_file = { "AWS_CONFIG_FILE", "~/.aws/config" };
+static const struct aws_file credentials_file = { "AWS_SHARED_CREDENTIALS_FILE",
+						  "~/.aws/credentials" };
+static const struct aws_file config_file = { "AWS_CONFIG_FILE", "~/.aws/config" };
 
 /* Returns as profile_parse(), but with an errno. */
-static int load_section(struct profile *profile, struct place place, const char *kind,
+static int load_section(struct profile *profile, struct aws_file file, const char *kind,
 			const char *name, char why[AWS_WHY_MAX])
 {
-	const char *given = text_variable(place.variable) ?: place.usual;
+	const char *given = text_variable(file.variable) ?: file.usual;
 	const bool at_home = strncmp(given, "~/", strlen("~/")) == 0;
 	char path[PATH_MAX], *text;
 	long found;

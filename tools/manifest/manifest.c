@@ -61,11 +61,11 @@ static unsigned try_header(struct manifest *manifest, char separator, struct lay
 		for (int column = 0; column < COLUMN_COUNT; column++) {
 			if (strcasecmp(trial->fields[i], column_names[column]) != 0)
 				continue;
-			out->places[column] = out->places[column] < 0 ? (int)i : INT_MAX;
+			out->positions[column] = out->positions[column] < 0 ? (int)i : INT_MAX;
 			known++;
 		}
 	}
-	return out->width > 1 || out->places[COLUMN_PATH] >= 0 ? known : 0;
+	return out->width > 1 || out->positions[COLUMN_PATH] >= 0 ? known : 0;
 }
 
 static bool find_header(struct manifest *manifest, struct layout *out)
@@ -78,10 +78,10 @@ static bool find_header(struct manifest *manifest, struct layout *out)
 
 static int adopt_header(struct manifest *manifest, const struct layout *layout)
 {
-	if (layout->places[COLUMN_PATH] < 0)
+	if (layout->positions[COLUMN_PATH] < 0)
 		return fail(manifest, "the header has no column called 'path'");
 	for (int column = 0; column < COLUMN_COUNT; column++)
-		if (layout->places[column] == INT_MAX)
+		if (layout->positions[column] == INT_MAX)
 			return fail(manifest, "the header has two columns called '%s'",
 				    column_names[column]);
 	manifest->rows.layout = *layout;
@@ -115,9 +115,9 @@ static int check_for_header(struct manifest *manifest)
 
 static char *field(const struct manifest *manifest, enum column column)
 {
-	const int place = manifest->rows.layout.places[column];
+	const int position = manifest->rows.layout.positions[column];
 
-	return place < 0 ? "" : manifest->rows.record.fields[place];
+	return position < 0 ? "" : manifest->rows.record.fields[position];
 }
 
 /* With other quotes or blanks than the first. */
@@ -162,7 +162,7 @@ static bool unescape(char *path)
 static int make_relative(struct manifest *manifest, struct manifest_row *row, char *path)
 {
 	const size_t length = strlen(manifest->source);
-	const char *fault;
+	const char *problem;
 
 	if (strncmp(path, manifest->source, length) == 0 &&
 	    (path[length] == '/' || !path[length])) {
@@ -179,8 +179,8 @@ static int make_relative(struct manifest *manifest, struct manifest_row *row, ch
 	}
 	path_tidy(path);
 	row->path = path;
-	fault = path_fault(path);
-	return fault ? fail(manifest, "%s", fault) : 0;
+	problem = path_fault(path);
+	return problem ? fail(manifest, "%s", problem) : 0;
 }
 
 static int read_path(struct manifest *manifest, struct manifest_row *row)
@@ -251,12 +251,12 @@ static int read_row(struct manifest *manifest, struct manifest_row *row)
 {
 	struct record *record = &manifest->rows.record;
 	int rc = check_for_header(manifest);
-	const char *fault;
+	const char *problem;
 
 	if (rc != 0)
 		return rc < 0 ? rc : 0;
-	if ((fault = rows_split(&manifest->rows)))
-		return fail(manifest, "%s", fault);
+	if ((problem = rows_split(&manifest->rows)))
+		return fail(manifest, "%s", problem);
 	if (record_is_blank(record))
 		return 0;
 	rc = check_width(manifest);
@@ -273,13 +273,13 @@ static int read_row(struct manifest *manifest, struct manifest_row *row)
 
 int manifest_next(struct manifest *manifest, struct manifest_row *out)
 {
-	const char *fault;
+	const char *problem;
 	int rc;
 
-	while ((rc = rows_read(&manifest->rows, &fault)) > 0)
+	while ((rc = rows_read(&manifest->rows, &problem)) > 0)
 		if ((rc = read_row(manifest, out)) != 0)
 			return rc;
-	return rc < 0 ? fail(manifest, "%s", fault) : 0;
+	return rc < 0 ? fail(manifest, "%s", problem) : 0;
 }
 
 int manifest_open(struct manifest **out, int fd, const char *source)

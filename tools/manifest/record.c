@@ -39,7 +39,7 @@ static void start_record(struct record *record, const struct text_file *file)
 
 /* Returns as record_read(). */
 static int append_line(struct record *record, struct text_file *file, char separator,
-		       const char **fault)
+		       const char **problem)
 {
 	const size_t start = record->length;
 	size_t length = start;
@@ -49,7 +49,8 @@ static int append_line(struct record *record, struct text_file *file, char separ
 	       length < sizeof(record->text) - 1) {
 		record->text[length++] = (char)c;
 		/* Files that were joined may each bring a byte-order mark. */
-		if (length == strlen(TEXT_MARK) && memcmp(record->text, TEXT_MARK, length) == 0)
+		if (length == strlen(TEXT_FILE_BOM) &&
+		    memcmp(record->text, TEXT_FILE_BOM, length) == 0)
 			length = start;
 	}
 	record->text[length] = '\0';
@@ -57,12 +58,12 @@ static int append_line(struct record *record, struct text_file *file, char separ
 	record->ending = read_ending(file, c);
 	scan_quotes(record, start, separator);
 	if (c == '\0')
-		*fault = "it has a NUL byte (is it a text file?)";
+		*problem = "it has a NUL byte (is it a text file?)";
 	else if (c > 0 && c != '\n' && c != '\r')
-		*fault = record->is_open ? NOT_CLOSED_IN_TIME : "it has more than 64 KiB";
+		*problem = record->is_open ? NOT_CLOSED_IN_TIME : "it has more than 64 KiB";
 	else
-		*fault = file->fault;
-	return *fault ? -1 : c >= 0 || length > start;
+		*problem = file->problem;
+	return *problem ? -1 : c >= 0 || length > start;
 }
 
 static bool append_text(struct record *record, const char *text)
@@ -74,22 +75,22 @@ static bool append_text(struct record *record, const char *text)
 }
 
 int record_read_line(struct record *record, struct text_file *file, char separator,
-		     const char **fault)
+		     const char **problem)
 {
 	start_record(record, file);
-	return append_line(record, file, separator, fault);
+	return append_line(record, file, separator, problem);
 }
 
-int record_read(struct record *record, struct text_file *file, char separator, const char **fault)
+int record_read(struct record *record, struct text_file *file, char separator, const char **problem)
 {
-	int rc = record_read_line(record, file, separator, fault);
+	int rc = record_read_line(record, file, separator, problem);
 
 	while (rc > 0 && record->is_open) {
 		if (!*record->ending || !append_text(record, record->ending)) {
-			*fault = *record->ending ? NOT_CLOSED_IN_TIME : "its quote is not closed";
+			*problem = *record->ending ? NOT_CLOSED_IN_TIME : "its quote is not closed";
 			return -1;
 		}
-		if (append_line(record, file, separator, fault) < 0)
+		if (append_line(record, file, separator, problem) < 0)
 			return -1;
 	}
 	return rc;

@@ -2,6 +2,7 @@
 #ifndef TOOLS_MANIFEST_RECORD_H
 #define TOOLS_MANIFEST_RECORD_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "tools/manifest/text_file.h"
@@ -23,11 +24,12 @@ struct record {
  * Reads the next record into `text`. Within quotes, after a `separator` or at its start, it may go
  * on past a line's end. Returns 1, 0 at the end, or -1 with a `fault`.
  */
-int record_read(struct record *record, struct text_file *file, char separator, const char **fault);
+int record_read(struct record *record, struct text_file *file, char separator,
+		const char **problem);
 
 /* The same, but it takes just one line. */
 int record_read_line(struct record *record, struct text_file *file, char separator,
-		     const char **fault);
+		     const char **problem);
 /* Adds a line to a record that is open. Returns NULL, or what is wrong. */
 const char *record_join(struct record *record, const struct record *line, char separator);
 /* Copies one that has not been split. */

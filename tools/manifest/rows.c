@@ -14,11 +14,11 @@ static bool may_be_unquoted(const struct layout *layout)
 static void set_quoting(enum record_quoting *quoting, const struct layout *layout,
 			enum record_quoting ignored)
 {
-	for (unsigned place = 0; place < layout->width; place++)
-		quoting[place] = ignored;
+	for (unsigned position = 0; position < layout->width; position++)
+		quoting[position] = ignored;
 	for (int column = 0; column < COLUMN_COUNT; column++)
-		if (layout->places[column] >= 0)
-			quoting[layout->places[column]] = RECORD_QUOTES_ENCLOSE;
+		if (layout->positions[column] >= 0)
+			quoting[layout->positions[column]] = RECORD_QUOTES_ENCLOSE;
 }
 
 /* A path like "cat/1" or "1.jpg" is unlike the start of a line of prose. */
@@ -37,17 +37,17 @@ static const char *path_in_line(struct rows *rows, const char *line)
 	struct record *trial = &rows->trial;
 	const char *size = "";
 
-	for (unsigned place = 0; place < RECORD_FIELDS_MAX; place++)
-		quoting[place] = RECORD_QUOTES_ARE_TEXT;
+	for (unsigned position = 0; position < RECORD_FIELDS_MAX; position++)
+		quoting[position] = RECORD_QUOTES_ARE_TEXT;
 	stpcpy(trial->text, line);
 	if (record_split_with(trial, layout->separator, quoting, RECORD_FIELDS_MAX) ||
 	    trial->count < layout->width)
 		return NULL;
-	if (layout->places[COLUMN_SIZE] >= 0)
-		size = trial->fields[layout->places[COLUMN_SIZE]];
+	if (layout->positions[COLUMN_SIZE] >= 0)
+		size = trial->fields[layout->positions[COLUMN_SIZE]];
 	if (*size && *size != '"' && !isdigit((unsigned char)*size))
 		return NULL;
-	return trial->fields[layout->places[COLUMN_PATH]];
+	return trial->fields[layout->positions[COLUMN_PATH]];
 }
 
 /* Prose has commas, so in CSV the number of fields alone tells little. */
@@ -69,11 +69,11 @@ static bool could_stand_alone(struct rows *rows)
 
 static const char *refuse_doubt(struct rows *rows)
 {
-	snprintf(rows->fault, sizeof(rows->fault),
+	snprintf(rows->problem, sizeof(rows->problem),
 		 "its quote runs on into line %" PRIu64
 		 ", which looks like a row (close the quote, or delete that column)",
 		 rows->ahead.line);
-	return rows->fault;
+	return rows->problem;
 }
 
 /* Takes the lines that belong to a record whose first line leaves a quote open. */
@@ -84,13 +84,13 @@ static const char *read_rest(struct rows *rows)
 	const size_t first_length = record->length;
 	const bool in_doubt = could_stand_alone(rows);
 	bool may_end = in_doubt && may_be_unquoted(&rows->layout);
-	const char *fault = NULL;
+	const char *problem = NULL;
 
-	while (!fault && record->is_open) {
-		const int rc = record_read_line(ahead, &rows->file, separator, &fault);
+	while (!problem && record->is_open) {
+		const int rc = record_read_line(ahead, &rows->file, separator, &problem);
 
 		if (rc < 0)
-			return fault;
+			return problem;
 		rows->has_ahead = rc > 0 && in_doubt && looks_like_row(rows, ahead->text);
 		if ((rc == 0 || rows->has_ahead) && may_end) {
 			record->text[first_length] = '\0';
@@ -99,29 +99,29 @@ static const char *read_rest(struct rows *rows)
 		if (rc == 0 || rows->has_ahead)
 			return rc == 0 ? "its quote is not closed" : refuse_doubt(rows);
 		may_end &= ahead->text[strspn(ahead->text, " \t")] == '\0';
-		fault = record_join(record, ahead, separator);
+		problem = record_join(record, ahead, separator);
 	}
 	rows->spans_lines = true;
-	return fault;
+	return problem;
 }
 
-int rows_read(struct rows *rows, const char **fault)
+int rows_read(struct rows *rows, const char **problem)
 {
 	const char separator = rows->layout.separator;
 	int rc = 1;
 
 	rows->spans_lines = false;
 	if (!separator)
-		return record_read(&rows->record, &rows->file, separator, fault);
+		return record_read(&rows->record, &rows->file, separator, problem);
 	if (rows->has_ahead)
 		record_copy(&rows->record, &rows->ahead);
 	else
-		rc = record_read_line(&rows->record, &rows->file, separator, fault);
+		rc = record_read_line(&rows->record, &rows->file, separator, problem);
 	rows->has_ahead = false;
 	if (rc <= 0 || !rows->record.is_open)
 		return rc;
-	*fault = read_rest(rows);
-	return *fault ? -1 : 1;
+	*problem = read_rest(rows);
+	return *problem ? -1 : 1;
 }
 
 static const char *split_with(struct rows *rows, enum record_quoting ignored)
@@ -136,11 +136,11 @@ static const char *split_with(struct rows *rows, enum record_quoting ignored)
 /* A stray quote leaves the line unsound, or short of fields. */
 static const char *split_unless_stray(struct rows *rows)
 {
-	const char *fault;
+	const char *problem;
 
 	stpcpy(rows->trial.text, rows->record.text);
-	fault = split_with(rows, RECORD_QUOTES_MAY_LEAD);
-	if (!fault && rows->record.count >= rows->layout.width)
+	problem = split_with(rows, RECORD_QUOTES_MAY_LEAD);
+	if (!problem && rows->record.count >= rows->layout.width)
 		return NULL;
 	stpcpy(rows->record.text, rows->trial.text);
 	return split_with(rows, RECORD_QUOTES_ARE_TEXT);
@@ -150,17 +150,17 @@ const char *rows_split(struct rows *rows)
 {
 	const struct layout *layout = &rows->layout;
 	struct record *record = &rows->record;
-	const char *fault;
+	const char *problem;
 
 	if (rows->spans_lines)
-		fault = record_split(record, layout->separator);
+		problem = record_split(record, layout->separator);
 	else if (may_be_unquoted(layout))
-		fault = split_unless_stray(rows);
+		problem = split_unless_stray(rows);
 	else
-		fault = split_with(rows, RECORD_QUOTES_MAY_LEAD);
-	if (!fault && record->count >= layout->width && !record_is_blank(record)) {
+		problem = split_with(rows, RECORD_QUOTES_MAY_LEAD);
+	if (!problem && record->count >= layout->width && !record_is_blank(record)) {
 		rows->has_rows = true;
-		rows->has_bare_paths |= is_bare(record->fields[layout->places[COLUMN_PATH]]);
+		rows->has_bare_paths |= is_bare(record->fields[layout->positions[COLUMN_PATH]]);
 	}
-	return fault;
+	return problem;
 }

@@ -18,7 +18,7 @@ enum column {
 struct layout {
 	char separator; /* 0 in a list */
 	unsigned width;
-	int places[COLUMN_COUNT]; /* -1 if there is no such column */
+	int positions[COLUMN_COUNT]; /* -1 if there is no such column */
 };
 
 struct rows {
@@ -32,11 +32,11 @@ struct rows {
 	bool spans_lines;    /* the record does */
 	bool has_rows;	     /* some have been split */
 	bool has_bare_paths; /* one of them had no suffix and no slash */
-	char fault[128];
+	char problem[128];
 };
 
 /* Reads the next row's text into `record`. Returns 1, 0 at the end, or -1 with a `fault`. */
-int rows_read(struct rows *rows, const char **fault);
+int rows_read(struct rows *rows, const char **problem);
 /* Cuts that into fields. Returns NULL, or what is wrong. */
 const char *rows_split(struct rows *rows);
 

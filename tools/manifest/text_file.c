@@ -11,9 +11,9 @@ static int get_byte(struct text_file *text)
 
 	if (byte < 0)
 		gzerror(text->file, &error);
-	if (error != Z_OK && !text->fault)
-		text->fault = error == Z_ERRNO ? strerror(errno)
-					       : "its compressed data is damaged or cut short";
+	if (error != Z_OK && !text->problem)
+		text->problem = error == Z_ERRNO ? strerror(errno)
+						 : "its compressed data is damaged or cut short";
 	return byte;
 }
 
@@ -22,7 +22,7 @@ static long get_unit(struct text_file *text)
 	const int first = get_byte(text), second = get_byte(text);
 
 	if (first >= 0 && second < 0)
-		text->fault = "it ends in half a UTF-16 character";
+		text->problem = "it ends in half a UTF-16 character";
 	if (second < 0)
 		return -1;
 	return text->encoding == TEXT_UTF16_BIG ? first << 8 | second : second << 8 | first;
@@ -52,7 +52,7 @@ static void decode(struct text_file *text)
 		code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
 	}
 	if (low >> 10 != 0xdc00 >> 10 || code >> 10 == 0xdc00 >> 10)
-		text->fault = "it is not sound UTF-16";
+		text->problem = "it is not sound UTF-16";
 	else if (code >= 0)
 		push_utf8(text, code);
 }
@@ -73,7 +73,7 @@ int text_file_open(struct text_file *text, int fd)
 		text->encoding = start[0] == 0xff ? TEXT_UTF16_LITTLE : TEXT_UTF16_BIG;
 		if (length == 3)
 			gzungetc(start[2], text->file);
-	} else if (length < 3 || memcmp(start, TEXT_MARK, 3) != 0) {
+	} else if (length < 3 || memcmp(start, TEXT_FILE_BOM, 3) != 0) {
 		while (length > 0)
 			push(text, start[--length]);
 	}
@@ -89,7 +89,7 @@ int text_file_peek(struct text_file *text)
 {
 	int byte;
 
-	if (text->pending_count == 0 && !text->fault) {
+	if (text->pending_count == 0 && !text->problem) {
 		if (text->encoding != TEXT_BYTES)
 			decode(text);
 		else if ((byte = get_byte(text)) >= 0)

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <zlib.h>
 
-#define TEXT_MARK "\xef\xbb\xbf" /* the byte-order mark, in UTF-8 */
+#define TEXT_FILE_BOM "\xef\xbb\xbf" /* the byte-order mark, in UTF-8 */
 
 struct text_file {
 	gzFile file;
@@ -21,8 +21,8 @@ struct text_file {
 	} encoding;
 	unsigned char pending[8]; /* the last comes out first */
 	unsigned pending_count;
-	uint64_t line;	   /* the number of the one that the next character is in */
-	const char *fault; /* why the text ended early, or NULL */
+	uint64_t line;	     /* the number of the one that the next character is in */
+	const char *problem; /* why the text ended early, or NULL */
 };
 
 /* Takes over `fd`, even on failure. */

@@ -124,13 +124,13 @@ static void start_reply(struct http *http)
 		http->answered(http);
 }
 
-static size_t take_header(char *data, size_t size, size_t length, void *arg)
+static size_t receive_header(char *data, size_t size, size_t length, void *arg)
 {
 	char line[HEADER_LINE_MAX], *value, *end;
 	struct http *http = arg;
 
 	(void)size;
-	http->heard_at = clock_now();
+	http->received_at = clock_now();
 	http->header_bytes += length;
 	if (http->header_bytes > HEADER_BYTES_MAX) {
 		fail(http, -EMSGSIZE, "the reply has more than 256 KiB of headers");
@@ -152,7 +152,7 @@ static size_t take_header(char *data, size_t size, size_t length, void *arg)
 	return length;
 }
 
-static int keep_body(struct http *http, const char *data, size_t length)
+static int buffer_body(struct http *http, const char *data, size_t length)
 {
 	char *body;
 
@@ -167,14 +167,14 @@ static int keep_body(struct http *http, const char *data, size_t length)
 	return 0;
 }
 
-static size_t take_body(char *data, size_t size, size_t length, void *arg)
+static size_t receive_body(char *data, size_t size, size_t length, void *arg)
 {
 	struct http *http = arg;
 	int rc = http->receive && http_succeeded(http) ? http->receive(http, data, length)
-						       : keep_body(http, data, length);
+						       : buffer_body(http, data, length);
 
 	(void)size;
-	http->heard_at = clock_now();
+	http->received_at = clock_now();
 	if (rc < 0)
 		fail(http, rc, "");
 	return rc < 0 ? 0 : length;
@@ -182,7 +182,7 @@ static size_t take_body(char *data, size_t size, size_t length, void *arg)
 
 bool http_is_stalled(const struct http *http)
 {
-	return clock_now() > http->heard_at + http->settings->timeout;
+	return clock_now() > http->received_at + http->settings->timeout;
 }
 
 static int check_stall(void *arg, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
@@ -193,7 +193,7 @@ static int check_stall(void *arg, curl_off_t a, curl_off_t b, curl_off_t c, curl
 
 /* NULL if libcurl's own will do. One that was built elsewhere, as for the tarball, names none here.
  */
-static const char *system_bundle(void)
+static const char *system_ca_bundle(void)
 {
 	static const char *const usual[] = { "/etc/ssl/certs/ca-certificates.crt",
 					     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -207,10 +207,10 @@ static const char *system_bundle(void)
 }
 
 /* The curl program reads these variables, but its library does not. */
-static void choose_authorities(CURL *easy, const char *bundle)
+static void set_ca_certificates(CURL *easy, const char *bundle)
 {
 	bundle = bundle ?: text_variable("CURL_CA_BUNDLE") ?: text_variable("SSL_CERT_FILE");
-	bundle = bundle ?: system_bundle();
+	bundle = bundle ?: system_ca_bundle();
 	if (bundle)
 		curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
 	if (bundle || text_variable("SSL_CERT_DIR"))
@@ -239,9 +239,9 @@ int http_init(struct http *http, const struct http_settings *settings)
 	if (!easy)
 		return -ENOMEM;
 	curl_easy_setopt(easy, CURLOPT_PRIVATE, http);
-	curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_header);
+	curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
 	curl_easy_setopt(easy, CURLOPT_HEADERDATA, http);
-	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_body);
+	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_body);
 	curl_easy_setopt(easy, CURLOPT_WRITEDATA, http);
 	curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, check_stall);
 	curl_easy_setopt(easy, CURLOPT_XFERINFODATA, http);
@@ -259,14 +259,14 @@ int http_init(struct http *http, const struct http_settings *settings)
 			 (long)(1000 * MIN(settings->timeout, CONNECT_SECONDS_MAX)));
 	if (settings->direct)
 		curl_easy_setopt(easy, CURLOPT_PROXY, "");
-	choose_authorities(easy, settings->ca_bundle);
+	set_ca_certificates(easy, settings->ca_bundle);
 	return 0;
 }
 
-static void forget_request(struct http *http)
+static void reset_request(struct http *http)
 {
 	curl_slist_free_all(http->headers);
-	curl_slist_free_all(http->route);
+	curl_slist_free_all(http->connect_to);
 	free(http->body);
 	*http = (struct http){ .easy = http->easy, .settings = http->settings, .reply = no_reply };
 }
@@ -274,14 +274,14 @@ static void forget_request(struct http *http)
 void http_release(struct http *http)
 {
 	curl_easy_cleanup(http->easy);
-	forget_request(http);
+	reset_request(http);
 }
 
 void http_begin(struct http *http, enum http_method method, const struct url *url)
 {
 	CURL *easy = http->easy;
 
-	forget_request(http);
+	reset_request(http);
 	http->body_max = DEFAULT_BODY_MAX;
 	if (!easy)
 		fail(http, -ENOMEM, "out of memory");
@@ -343,8 +343,8 @@ void http_connect_to(struct http *http, const char *address)
 	char rule[HTTP_FIELD_MAX + sizeof(":::65535")];
 
 	snprintf(rule, sizeof(rule), "::%s", address);
-	http->route = curl_slist_append(http->route, rule);
-	if (!http->route)
+	http->connect_to = curl_slist_append(http->connect_to, rule);
+	if (!http->connect_to)
 		fail(http, -ENOMEM, "out of memory");
 }
 
@@ -382,8 +382,8 @@ void http_retire_connection(struct http *http)
 int http_ready(struct http *http)
 {
 	curl_easy_setopt(http->easy, CURLOPT_HTTPHEADER, http->headers);
-	curl_easy_setopt(http->easy, CURLOPT_CONNECT_TO, http->route);
-	http->heard_at = clock_now();
+	curl_easy_setopt(http->easy, CURLOPT_CONNECT_TO, http->connect_to);
+	http->received_at = clock_now();
 	return http->error;
 }
 

@@ -44,7 +44,7 @@ struct http_reply {
 struct http {
 	CURL *easy;
 	const struct http_settings *settings;
-	struct curl_slist *headers, *route;
+	struct curl_slist *headers, *connect_to;
 
 	/* Set these after http_begin(), if need be. */
 	size_t body_max;
@@ -56,7 +56,7 @@ struct http {
 	struct http_reply reply;
 	char *body; /* what `receive` did not take, with a NUL added; NULL if there was none */
 	size_t body_length, header_bytes;
-	double heard_at;
+	double received_at;
 	int error;
 	char why[HTTP_WHY_MAX];
 };

@@ -40,7 +40,7 @@ static int set_timer(CURLM *multi, long milliseconds, void *arg)
 int loop_init(struct loop *loop)
 {
 	*loop = (struct loop){ .epoll = epoll_create1(EPOLL_CLOEXEC),
-			       .bell = -1,
+			       .wakeup_fd = -1,
 			       .timer = INFINITY };
 	if (loop->epoll < 0)
 		return -errno;
@@ -63,11 +63,11 @@ void loop_release(struct loop *loop)
 }
 
 /* If this fails, the turn only lasts its full time. */
-void loop_heed(struct loop *loop, int bell)
+void loop_heed(struct loop *loop, int wakeup_fd)
 {
-	loop->bell = bell;
-	epoll_ctl(loop->epoll, EPOLL_CTL_ADD, bell,
-		  &(struct epoll_event){ EPOLLIN | EPOLLET, .data.fd = bell });
+	loop->wakeup_fd = wakeup_fd;
+	epoll_ctl(loop->epoll, EPOLL_CTL_ADD, wakeup_fd,
+		  &(struct epoll_event){ EPOLLIN | EPOLLET, .data.fd = wakeup_fd });
 }
 
 void loop_keep_connections(struct loop *loop, unsigned count)
@@ -99,7 +99,7 @@ bool loop_turn(struct loop *loop, double seconds)
 	for (int i = 0; i < count; i++) {
 		const uint32_t ready = events[i].events;
 
-		if (events[i].data.fd == loop->bell)
+		if (events[i].data.fd == loop->wakeup_fd)
 			continue;
 		curl_multi_socket_action(loop->multi, events[i].data.fd,
 					 (ready & ~EPOLLOUT ? CURL_CSELECT_IN : 0) |

@@ -7,7 +7,7 @@
 struct loop {
 	CURLM *multi;
 	int epoll;
-	int bell;
+	int wakeup_fd;
 	double timer; /* when libcurl wants to be called; infinite if it does not */
 };
 
@@ -16,7 +16,7 @@ int loop_init(struct loop *loop);
 void loop_release(struct loop *loop);
 
 /* Ends a turn's wait each time that an eventfd is written. */
-void loop_heed(struct loop *loop, int bell);
+void loop_heed(struct loop *loop, int wakeup_fd);
 /* Idle connections past this many are closed. */
 void loop_keep_connections(struct loop *loop, unsigned count);
 

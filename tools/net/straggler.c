@@ -9,56 +9,57 @@
 #define STRIKES_MAX 3
 #define MEDIAN_STEP 1.05
 
-static unsigned class_of(uint64_t bytes)
+static unsigned size_class_of(uint64_t bytes)
 {
 	return 63 - __builtin_clzll(bytes | 0xffff);
 }
 
-static bool is_slow(const struct straggler *pace, unsigned class, double seconds)
+static bool is_slow(const struct straggler *straggler, unsigned size_class, double seconds)
 {
-	return pace->samples[class] >= SAMPLES_MIN &&
-	       seconds > MAX(SLOW_FACTOR * pace->median[class], SLOW_SECONDS_MIN);
+	return straggler->samples[size_class] >= SAMPLES_MIN &&
+	       seconds > MAX(SLOW_FACTOR * straggler->median[size_class], SLOW_SECONDS_MIN);
 }
 
-void straggler_note(struct straggler *pace, uint16_t port, uint64_t bytes, double seconds)
+void straggler_note(struct straggler *straggler, uint16_t port, uint64_t bytes, double seconds)
 {
-	const unsigned class = class_of(bytes);
-	double *median = &pace->median[class];
+	const unsigned size_class = size_class_of(bytes);
+	double *median = &straggler->median[size_class];
 
-	pthread_mutex_lock(&pace->lock);
-	pace->strikes[port] = is_slow(pace, class, seconds) ? pace->strikes[port] + 1 : 0;
+	pthread_mutex_lock(&straggler->lock);
+	straggler->strikes[port] =
+		is_slow(straggler, size_class, seconds) ? straggler->strikes[port] + 1 : 0;
 	/* Equal steps up and down settle where half of the samples lie on each side. */
-	if (pace->samples[class] < SAMPLES_MIN)
-		*median += (seconds - *median) / ++pace->samples[class];
+	if (straggler->samples[size_class] < SAMPLES_MIN)
+		*median += (seconds - *median) / ++straggler->samples[size_class];
 	else
 		*median *= seconds > *median ? MEDIAN_STEP : 1 / MEDIAN_STEP;
-	pthread_mutex_unlock(&pace->lock);
+	pthread_mutex_unlock(&straggler->lock);
 }
 
-bool straggler_condemns(struct straggler *pace, uint16_t port)
+bool straggler_condemns(struct straggler *straggler, uint16_t port)
 {
 	bool condemned;
 
-	pthread_mutex_lock(&pace->lock);
-	condemned = pace->strikes[port] >= STRIKES_MAX;
+	pthread_mutex_lock(&straggler->lock);
+	condemned = straggler->strikes[port] >= STRIKES_MAX;
 	if (condemned)
-		pace->strikes[port] = 0;
-	pthread_mutex_unlock(&pace->lock);
+		straggler->strikes[port] = 0;
+	pthread_mutex_unlock(&straggler->lock);
 	return condemned;
 }
 
-bool straggler_is_hopeless(struct straggler *pace, uint64_t bytes, uint64_t received,
+bool straggler_is_hopeless(struct straggler *straggler, uint64_t bytes, uint64_t received,
 			   double seconds)
 {
 	const double left =
 		received ? seconds * (double)(bytes - MIN(received, bytes)) / (double)received
 			 : seconds;
-	const unsigned class = class_of(bytes);
+	const unsigned size_class = size_class_of(bytes);
 	bool hopeless;
 
-	pthread_mutex_lock(&pace->lock);
-	hopeless = seconds > MAX(HOPELESS_SECONDS_MIN, pace->median[class]) &&
-		   is_slow(pace, class, left);
-	pthread_mutex_unlock(&pace->lock);
+	pthread_mutex_lock(&straggler->lock);
+	hopeless = seconds > MAX(HOPELESS_SECONDS_MIN, straggler->median[size_class]) &&
+		   is_slow(straggler, size_class, left);
+	pthread_mutex_unlock(&straggler->lock);
 	return hopeless;
 }

@@ -22,11 +22,11 @@ struct straggler {
 };
 
 /* Notes a request for `bytes` that succeeded. */
-void straggler_note(struct straggler *pace, uint16_t port, uint64_t bytes, double seconds);
+void straggler_note(struct straggler *straggler, uint16_t port, uint64_t bytes, double seconds);
 /* True, once, for a connection whose latest requests were all slow. */
-bool straggler_condemns(struct straggler *pace, uint16_t port);
+bool straggler_condemns(struct straggler *straggler, uint16_t port);
 /* Whether a request under way would end sooner if it started again on another connection. */
-bool straggler_is_hopeless(struct straggler *pace, uint64_t bytes, uint64_t received,
+bool straggler_is_hopeless(struct straggler *straggler, uint64_t bytes, uint64_t received,
 			   double seconds);
 
 #endif

@@ -25,7 +25,7 @@ static bool cut_suffix(char *text, const char *suffix)
 static double bytes_in(char *unit)
 {
 	const bool bits = cut_suffix(unit, "bit");
-	const bool spelt = bits || cut_suffix(unit, "bytes");
+	const bool is_in_words = bits || cut_suffix(unit, "bytes");
 	char size[AMOUNT_TEXT_MAX];
 	double bytes;
 
@@ -33,7 +33,7 @@ static double bytes_in(char *unit)
 		return 0;
 	for (char *letter = unit; *letter; letter++)
 		*letter = (char)(tolower(*letter) == 'i' ? 'i' : toupper(*letter));
-	snprintf(size, sizeof(size), "1%.8s%s", unit, spelt ? "B" : "");
+	snprintf(size, sizeof(size), "1%.8s%s", unit, is_in_words ? "B" : "");
 	if (strpbrk(unit, DIGITS ".") || !cs_parse_size(size, &bytes))
 		return 0;
 	return bits ? bytes / 8 : bytes;
@@ -133,7 +133,7 @@ enum mark {
 };
 
 /* A spreadsheet saves with semicolons where a comma is the decimal mark. */
-static enum mark judge_mark(char mark, const struct amount_style *style, double unit)
+static enum mark classify_mark(char mark, const struct amount_style *style, double unit)
 {
 	const bool whole = unit == 1;
 
@@ -221,7 +221,7 @@ const char *amount_parse(const char *text, const struct amount_style *style, dou
 
 	point = find_point(digits);
 	if (exponent == 0 && may_be_either(digits)) {
-		const enum mark mark = judge_mark(*point, style, unit);
+		const enum mark mark = classify_mark(*point, style, unit);
 
 		if (mark == MARK_UNCLEAR)
 			return "is ambiguous (drop a mark for thousands, or add a 0 to the decimals)";

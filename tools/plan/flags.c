@@ -49,7 +49,7 @@ uint64_t flags_overhead(const struct plan *plan, size_t dataset)
 	return indexes + slots + packs + padding + SMALL_FILES_BYTES + CS_QUOTA_SLACK;
 }
 
-static struct short_text spell(const char *flag, uint64_t amount, bool rounds_up)
+static struct short_text format_flag(const char *flag, uint64_t amount, bool rounds_up)
 {
 	static const char *const units[] = { "", "K", "M", "G", "T", "P" };
 	struct short_text out;
@@ -68,7 +68,8 @@ struct short_text flags_max_size(const struct plan *plan, size_t dataset)
 	/* Its jobs get no bandwidth, so an estimate must not keep a file out. */
 	if (plan_caches_whole(plan, dataset))
 		return (struct short_text){ "--max-size none" };
-	return spell("--max-size", plan->caches[dataset] + flags_overhead(plan, dataset), true);
+	return format_flag("--max-size", plan->caches[dataset] + flags_overhead(plan, dataset),
+			   true);
 }
 
 /*
@@ -88,5 +89,5 @@ uint64_t flags_margin(const struct plan *plan)
 
 struct short_text flags_max_rate(uint64_t rate)
 {
-	return spell("--max-rate", rate, false);
+	return format_flag("--max-rate", rate, false);
 }

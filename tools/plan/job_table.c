@@ -34,7 +34,7 @@ static const struct {
 struct header {
 	char separator;
 	unsigned width;
-	unsigned places[JOB_TABLE_COLUMNS]; /* from 1, and 0 if there is no such column */
+	unsigned positions[JOB_TABLE_COLUMNS]; /* from 1, and 0 if there is no such column */
 	char units[JOB_TABLE_COLUMNS][UNIT_MAX];
 	const char *twice; /* a column that it has more than once */
 };
@@ -47,13 +47,13 @@ struct job_table {
 	char *error;
 };
 
-int job_table_fail(struct job_table *sheet, const char *format, ...)
+int job_table_fail(struct job_table *table, const char *format, ...)
 {
-	const int start = sprintf(sheet->error, "line %" PRIu64 ": ", sheet->record.line);
+	const int start = sprintf(table->error, "line %" PRIu64 ": ", table->record.line);
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(sheet->error + start, WORKLOAD_ERROR_MAX - start, format, args);
+	vsnprintf(table->error + start, WORKLOAD_ERROR_MAX - start, format, args);
 	va_end(args);
 	return -EINVAL;
 }
@@ -73,12 +73,12 @@ static const char *split_title(char *title)
 }
 
 /* Whether the record is a header, which it is if it names two columns. */
-static bool try_header(struct job_table *sheet, char separator, struct header *out)
+static bool try_header(struct job_table *table, char separator, struct header *out)
 {
-	struct record *trial = &sheet->trial;
+	struct record *trial = &table->trial;
 	unsigned known = 0;
 
-	stpcpy(trial->text, sheet->record.text);
+	stpcpy(trial->text, table->record.text);
 	if (record_split(trial, separator))
 		return false;
 	*out = (struct header){ separator, trial->count };
@@ -88,120 +88,122 @@ static bool try_header(struct job_table *sheet, char separator, struct header *o
 		for (int column = 0; column < JOB_TABLE_COLUMNS; column++) {
 			if (strcmp(trial->fields[i], columns[column].name) != 0)
 				continue;
-			if (out->places[column])
+			if (out->positions[column])
 				out->twice = columns[column].name;
 			else
 				known++;
-			out->places[column] = i + 1;
+			out->positions[column] = i + 1;
 			snprintf(out->units[column], UNIT_MAX, "%s", unit);
 		}
 	}
 	return known >= 2;
 }
 
-static int check_header(struct job_table *sheet)
+static int check_header(struct job_table *table)
 {
-	const struct header *header = &sheet->header;
-	const unsigned *places = header->places;
+	const struct header *header = &table->header;
+	const unsigned *positions = header->positions;
 
 	if (header->twice)
-		return job_table_fail(sheet, "the header has two columns called '%s'",
+		return job_table_fail(table, "the header has two columns called '%s'",
 				      header->twice);
 	for (int column = JOB_TABLE_JOB; column <= JOB_TABLE_SIZE; column++)
-		if (!places[column])
-			return job_table_fail(sheet, "the header has no column called '%s'",
+		if (!positions[column])
+			return job_table_fail(table, "the header has no column called '%s'",
 					      columns[column].name);
-	if (!places[JOB_TABLE_DEMAND] &&
-	    !(places[JOB_TABLE_BATCH] && places[JOB_TABLE_SAMPLE_SIZE] &&
-	      places[JOB_TABLE_STEP_SECONDS]))
-		return job_table_fail(sheet, "the header has no column called 'demand', nor all of "
+	if (!positions[JOB_TABLE_DEMAND] &&
+	    !(positions[JOB_TABLE_BATCH] && positions[JOB_TABLE_SAMPLE_SIZE] &&
+	      positions[JOB_TABLE_STEP_SECONDS]))
+		return job_table_fail(table, "the header has no column called 'demand', nor all of "
 					     "'batch', 'sample_size' and 'step_seconds'");
 	for (int column = JOB_TABLE_SIZE; column < JOB_TABLE_COLUMNS; column++)
 		if (amount_unit(header->units[column], columns[column].kind) == 0)
-			return job_table_fail(sheet, "the column '%s' has the unknown unit '%s'",
+			return job_table_fail(table, "the column '%s' has the unknown unit '%s'",
 					      columns[column].name, header->units[column]);
 	return 0;
 }
 
-static int read_record(struct job_table *sheet, char separator)
+static int read_record(struct job_table *table, char separator)
 {
-	const char *fault;
-	const int rc = record_read(&sheet->record, &sheet->file, separator, &fault);
+	const char *problem;
+	const int rc = record_read(&table->record, &table->file, separator, &problem);
 
-	return rc < 0 ? job_table_fail(sheet, "%s", fault) : rc;
+	return rc < 0 ? job_table_fail(table, "%s", problem) : rc;
 }
 
-static int find_header(struct job_table *sheet)
+static int find_header(struct job_table *table)
 {
 	int rc = 0;
 
-	while (sheet->file.line <= TITLE_LINES_MAX && (rc = read_record(sheet, ',')) > 0)
+	while (table->file.line <= TITLE_LINES_MAX && (rc = read_record(table, ',')) > 0)
 		for (const char *separator = SEPARATORS; *separator; separator++)
-			if (try_header(sheet, *separator, &sheet->header))
-				return check_header(sheet);
-	sheet->record.line = 1;
+			if (try_header(table, *separator, &table->header))
+				return check_header(table);
+	table->record.line = 1;
 	return rc < 0 ? rc
-		      : job_table_fail(sheet, "expected a header such as job,dataset,size,demand");
+		      : job_table_fail(table, "expected a header such as job,dataset,size,demand");
 }
 
 int job_table_open(struct job_table **out, int fd, char error[WORKLOAD_ERROR_MAX])
 {
-	struct job_table *sheet = *out = calloc(1, sizeof(*sheet));
+	struct job_table *table = *out = calloc(1, sizeof(*table));
 
-	if (!sheet) {
+	if (!table) {
 		close(fd);
 		return -ENOMEM;
 	}
-	sheet->error = error;
-	return text_file_open(&sheet->file, fd) ?: find_header(sheet);
+	table->error = error;
+	return text_file_open(&table->file, fd) ?: find_header(table);
 }
 
-void job_table_close(struct job_table *sheet)
+void job_table_close(struct job_table *table)
 {
-	if (sheet)
-		text_file_close(&sheet->file);
-	free(sheet);
+	if (table)
+		text_file_close(&table->file);
+	free(table);
 }
 
 /* Returns 1 if the record is a row. Files that were joined each bring a header. */
-static int take_record(struct job_table *sheet)
+static int take_record(struct job_table *table)
 {
-	struct record *record = &sheet->record;
+	struct record *record = &table->record;
 	struct header header;
-	const char *fault;
+	const char *problem;
 
-	if (try_header(sheet, sheet->header.separator, &header) && header.places[JOB_TABLE_SIZE]) {
-		sheet->header = header;
-		return check_header(sheet);
+	if (try_header(table, table->header.separator, &header) &&
+	    header.positions[JOB_TABLE_SIZE]) {
+		table->header = header;
+		return check_header(table);
 	}
-	if ((fault = record_split(record, sheet->header.separator)))
-		return job_table_fail(sheet, "%s", fault);
+	if ((problem = record_split(record, table->header.separator)))
+		return job_table_fail(table, "%s", problem);
 	while (record->count > 0 && *record->fields[record->count - 1] == '\0')
 		record->count--;
-	if (record->count > sheet->header.width)
+	if (record->count > table->header.width)
 		return job_table_fail(
-			sheet,
+			table,
 			"it has %u fields, and the header %u (put quotes around a value "
 			"that has the separator in it)",
-			record->count, sheet->header.width);
+			record->count, table->header.width);
 	return record->count > 1 || (record->count == 1 && *record->fields[0] != '#');
 }
 
-int job_table_next(struct job_table *sheet)
+int job_table_next(struct job_table *table)
 {
 	int rc;
 
-	while ((rc = read_record(sheet, sheet->header.separator)) > 0)
-		if ((rc = take_record(sheet)) != 0)
+	while ((rc = read_record(table, table->header.separator)) > 0)
+		if ((rc = take_record(table)) != 0)
 			break;
 	return rc;
 }
 
-const char *job_table_text(const struct job_table *sheet, enum job_table_column column)
+const char *job_table_text(const struct job_table *table, enum job_table_column column)
 {
-	const unsigned place = sheet->header.places[column];
+	const unsigned position = table->header.positions[column];
 
-	return place && place <= sheet->record.count ? sheet->record.fields[place - 1] : "";
+	return position && position <= table->record.count ? table->record.fields[position - 1]
+							   : "";
 }
 
 static const char *check_amount(enum job_table_column column, double amount)
@@ -215,16 +217,17 @@ static const char *check_amount(enum job_table_column column, double amount)
 	return kind != AMOUNT_SECONDS && amount < 1 ? "is less than a byte" : NULL;
 }
 
-int job_table_amount(struct job_table *sheet, enum job_table_column column, double *out)
+int job_table_amount(struct job_table *table, enum job_table_column column, double *out)
 {
-	const struct amount_style style = { columns[column].kind, sheet->header.units[column],
-					    sheet->header.separator, &sheet->commas };
-	const char *text = job_table_text(sheet, column), *fault;
+	const struct amount_style style = { columns[column].kind, table->header.units[column],
+					    table->header.separator, &table->commas };
+	const char *text = job_table_text(table, column), *problem;
 
 	*out = 0;
 	if (!*text)
 		return 0;
-	fault = amount_parse(text, &style, out) ?: check_amount(column, *out);
-	return fault ? job_table_fail(sheet, "the %s '%.40s' %s", columns[column].name, text, fault)
-		     : 0;
+	problem = amount_parse(text, &style, out) ?: check_amount(column, *out);
+	return problem ? job_table_fail(table, "the %s '%.40s' %s", columns[column].name, text,
+					problem)
+		       : 0;
 }

@@ -24,16 +24,16 @@ struct job_table;
  */
 int job_table_open(struct job_table **out, int fd, char error[WORKLOAD_ERROR_MAX]);
 /* Accepts NULL. */
-void job_table_close(struct job_table *sheet);
+void job_table_close(struct job_table *table);
 
 /* Returns 1 with a row, 0 at the end, or -EINVAL. */
-int job_table_next(struct job_table *sheet);
+int job_table_next(struct job_table *table);
 /* Empty if the row has no such cell. It lasts until the next row is read. */
-const char *job_table_text(const struct job_table *sheet, enum job_table_column column);
+const char *job_table_text(const struct job_table *table, enum job_table_column column);
 /* In bytes, seconds or the like. It is 0 just if the cell is empty. */
-int job_table_amount(struct job_table *sheet, enum job_table_column column, double *out);
+int job_table_amount(struct job_table *table, enum job_table_column column, double *out);
 /* Finds fault with the row. Returns -EINVAL. */
-int job_table_fail(struct job_table *sheet, const char *format, ...)
+int job_table_fail(struct job_table *table, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 #endif

@@ -63,18 +63,18 @@ static int search_init(struct search *search, struct plan *plan)
 }
 
 /* Gives out in order what the plan has left. Returns the first item that is not whole, if any. */
-static size_t fill_in_order(struct search *search)
+static size_t allocate_greedily(struct search *search)
 {
-	uint64_t *caches = search->plan->caches, room = search->plan->capacity;
+	uint64_t *caches = search->plan->caches, space = search->plan->capacity;
 
 	for (size_t i = 0; i < search->count; i++)
-		room -= caches[i];
+		space -= caches[i];
 	for (size_t i = 0; i < search->count; i++) {
 		const struct item *item = &search->items[i];
-		const uint64_t more = MIN(room, item->size - caches[item->dataset]);
+		const uint64_t more = MIN(space, item->size - caches[item->dataset]);
 
 		caches[item->dataset] += more;
-		room -= more;
+		space -= more;
 		if (caches[item->dataset] < item->size)
 			return i;
 	}
@@ -89,23 +89,23 @@ static double hits_of(const struct search *search, const struct item *item, uint
 				    (double)search->plan->bandwidth / (double)(item->size - cache));
 }
 
-static double take_in_proportion(const struct item *item, uint64_t *room)
+static double take_in_proportion(const struct item *item, uint64_t *space)
 {
-	const uint64_t cache = MIN(*room, item->size);
+	const uint64_t cache = MIN(*space, item->size);
 
-	*room -= cache;
+	*space -= cache;
 	return item->demand * ((double)cache / (double)item->size);
 }
 
 /* No use of `room` by the partial item and those from `next` on hits more. */
-static double bound(struct search *search, size_t next, uint64_t room)
+static double bound(struct search *search, size_t next, uint64_t space)
 {
 	double hits = 0;
 
 	if (search->partial < next)
-		hits = take_in_proportion(&search->items[search->partial], &room);
-	for (; next < search->count && room > 0; next++, search->steps++)
-		hits += take_in_proportion(&search->items[next], &room);
+		hits = take_in_proportion(&search->items[search->partial], &space);
+	for (; next < search->count && space > 0; next++, search->steps++)
+		hits += take_in_proportion(&search->items[next], &space);
 	return hits;
 }
 
@@ -115,18 +115,18 @@ static bool is_better(const struct search *search, double hits)
 }
 
 /* The branch at hand, with `room` left for the partial item. */
-static void consider(struct search *search, uint64_t room, double hits)
+static void consider(struct search *search, uint64_t space, double hits)
 {
 	const struct item *partial = &search->items[search->partial];
 	uint64_t *caches = search->plan->caches;
 
-	hits += hits_of(search, partial, room);
+	hits += hits_of(search, partial, space);
 	if (!is_better(search, hits))
 		return;
 	search->hits = hits;
 	for (const struct item *item = search->items; item < search->items + search->count; item++)
 		caches[item->dataset] = item->whole ? item->size : 0;
-	caches[partial->dataset] = MIN(room, partial->size);
+	caches[partial->dataset] = MIN(space, partial->size);
 }
 
 static bool are_alike(const struct item *item, const struct item *other)
@@ -134,37 +134,37 @@ static bool are_alike(const struct item *item, const struct item *other)
 	return other && item->size == other->size && item->demand == other->demand;
 }
 
-static void branch(struct search *search, size_t next, uint64_t room, double hits)
+static void branch(struct search *search, size_t next, uint64_t space, double hits)
 {
 	const struct item *tried = NULL;
 
-	consider(search, room, hits);
+	consider(search, space, hits);
 	for (; next < search->count && search->steps++ < STEPS_MAX; next++) {
 		struct item *item = &search->items[next];
 
-		if (next == search->partial || item->size > room || are_alike(item, tried))
+		if (next == search->partial || item->size > space || are_alike(item, tried))
 			continue;
-		if (!is_better(search, hits + bound(search, next, room)))
+		if (!is_better(search, hits + bound(search, next, space)))
 			break;
 		item->whole = true;
-		branch(search, next + 1, room - item->size, hits + item->demand);
+		branch(search, next + 1, space - item->size, hits + item->demand);
 		item->whole = false;
 		tried = item;
 	}
 }
 
-int placement_spare_most(struct plan *plan)
+int placement_minimize_bandwidth(struct plan *plan)
 {
 	struct search search;
 	const int rc = search_init(&search, plan);
 
 	if (rc == 0)
-		fill_in_order(&search);
+		allocate_greedily(&search);
 	free(search.items);
 	return rc;
 }
 
-int placement_search(struct plan *plan)
+int placement_maximize_throughput(struct plan *plan)
 {
 	struct search search;
 	const int rc = search_init(&search, plan);
@@ -174,7 +174,7 @@ int placement_search(struct plan *plan)
 	if (rc < 0)
 		return rc;
 	/* This is best unless bandwidth is short, and then it is a good start. */
-	first = fill_in_order(&search);
+	first = allocate_greedily(&search);
 	for (const struct item *item = search.items; item < search.items + search.count; item++)
 		search.hits += hits_of(&search, item, plan->caches[item->dataset]);
 	most = bound(&search, 0, plan->capacity);
@@ -187,7 +187,7 @@ int placement_search(struct plan *plan)
 	}
 	if (search.steps >= STEPS_MAX && is_better(&search, most))
 		plan->shortfall = most - search.hits;
-	fill_in_order(&search);
+	allocate_greedily(&search);
 	free(search.items);
 	return 0;
 }

@@ -8,8 +8,8 @@
 #define PLACEMENT_EXACT_MAX 20
 
 /* So that the jobs need the least bandwidth to run at full speed. */
-int placement_spare_most(struct plan *plan);
+int placement_minimize_bandwidth(struct plan *plan);
 /* So that they run the fastest in all, with the bandwidth that there is. Sets `shortfall`. */
-int placement_search(struct plan *plan);
+int placement_maximize_throughput(struct plan *plan);
 
 #endif

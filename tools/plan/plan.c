@@ -28,7 +28,7 @@ uint64_t plan_throughput(const struct plan *plan, size_t job)
 }
 
 /* The least bandwidth with which a job runs at `ratio` of its demand. */
-static uint64_t need_of(const struct plan *plan, size_t job, double ratio)
+static uint64_t bandwidth_needed(const struct plan *plan, size_t job, double ratio)
 {
 	const struct workload_job *it = &plan->workload->jobs[job];
 	const uint64_t size = plan->workload->datasets[it->dataset].size;
@@ -56,7 +56,7 @@ static bool affords(const struct plan *plan, unsigned groups, double ratio, uint
 
 	for (size_t job = 0; job < plan->workload->job_count; job++)
 		if (is_among(plan, job, groups))
-			needed += need_of(plan, job, ratio);
+			needed += bandwidth_needed(plan, job, ratio);
 	return needed <= bandwidth;
 }
 
@@ -65,8 +65,8 @@ static uint64_t raise_to(struct plan *plan, unsigned groups, double ratio, uint6
 {
 	for (size_t job = 0; job < plan->workload->job_count; job++) {
 		if (is_among(plan, job, groups)) {
-			const uint64_t more =
-				MIN(left, need_of(plan, job, ratio) - plan->bandwidths[job]);
+			const uint64_t more = MIN(left, bandwidth_needed(plan, job, ratio) -
+								plan->bandwidths[job]);
 
 			plan->bandwidths[job] += more;
 			left -= more;
@@ -79,7 +79,7 @@ static uint64_t raise_to(struct plan *plan, unsigned groups, double ratio, uint6
  * Runs the jobs at the highest ratio that all can have, and returns what is left. It bisects,
  * because a share that was merely rounded could be 0 for a job that has nearly all of its dataset.
  */
-static uint64_t share_evenly(struct plan *plan, unsigned groups, uint64_t bandwidth)
+static uint64_t allocate_evenly(struct plan *plan, unsigned groups, uint64_t bandwidth)
 {
 	double low = 0, high = 1;
 
@@ -94,21 +94,21 @@ static uint64_t share_evenly(struct plan *plan, unsigned groups, uint64_t bandwi
 /* At most one dataset is cached in part, and a byte that is fetched for it goes furthest. */
 static int make_total(struct plan *plan)
 {
-	const int rc = placement_search(plan);
+	const int rc = placement_maximize_throughput(plan);
 
 	if (rc == 0)
-		share_evenly(plan, GROUP_UNCACHED,
-			     share_evenly(plan, GROUP_CACHED, plan->bandwidth));
+		allocate_evenly(plan, GROUP_UNCACHED,
+				allocate_evenly(plan, GROUP_CACHED, plan->bandwidth));
 	return rc;
 }
 
 /* The ratio that all can have is the bandwidth over all that they would miss at full speed. */
 static int make_fair(struct plan *plan)
 {
-	const int rc = placement_spare_most(plan);
+	const int rc = placement_minimize_bandwidth(plan);
 
 	if (rc == 0)
-		share_evenly(plan, GROUP_CACHED | GROUP_UNCACHED, plan->bandwidth);
+		allocate_evenly(plan, GROUP_CACHED | GROUP_UNCACHED, plan->bandwidth);
 	return rc;
 }
 

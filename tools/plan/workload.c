@@ -11,15 +11,15 @@
 #include "tools/plan/job_table.h"
 #include "tools/util/array.h"
 
-static int read_name(struct job_table *sheet, enum job_table_column column, const char **out)
+static int read_name(struct job_table *table, enum job_table_column column, const char **out)
 {
 	const char *what = column == JOB_TABLE_JOB ? "job" : "dataset";
 
-	*out = job_table_text(sheet, column);
+	*out = job_table_text(table, column);
 	if (!**out)
-		return job_table_fail(sheet, "the %s is empty", what);
+		return job_table_fail(table, "the %s is empty", what);
 	if (strlen(*out) >= PATH_MAX)
-		return job_table_fail(sheet, "the %s has more than %d bytes", what, PATH_MAX - 1);
+		return job_table_fail(table, "the %s has more than %d bytes", what, PATH_MAX - 1);
 	return 0;
 }
 
@@ -38,63 +38,63 @@ static int find_dataset(struct workload *workload, const char *name, size_t *out
 }
 
 /* A later row may leave out what is known of its dataset, but may not contradict it. */
-static int read_fact(struct job_table *sheet, enum job_table_column column, const char *name,
-		     uint64_t *known)
+static int read_property(struct job_table *table, enum job_table_column column, const char *name,
+			 uint64_t *known)
 {
 	double amount;
-	const int rc = job_table_amount(sheet, column, &amount);
+	const int rc = job_table_amount(table, column, &amount);
 
 	if (rc < 0 || amount == 0)
 		return rc;
 	if (*known && *known != (uint64_t)round(amount))
 		return job_table_fail(
-			sheet, "the dataset '%.80s' has %.0f %s here, and %" PRIu64 " above", name,
+			table, "the dataset '%.80s' has %.0f %s here, and %" PRIu64 " above", name,
 			round(amount), column == JOB_TABLE_SIZE ? "bytes" : "files", *known);
 	*known = (uint64_t)round(amount);
 	return 0;
 }
 
-static int read_dataset(struct job_table *sheet, struct workload *workload, size_t *out)
+static int read_dataset(struct job_table *table, struct workload *workload, size_t *out)
 {
 	struct workload_dataset *dataset;
 	const char *name;
-	int rc = read_name(sheet, JOB_TABLE_DATASET, &name) ?: find_dataset(workload, name, out);
+	int rc = read_name(table, JOB_TABLE_DATASET, &name) ?: find_dataset(workload, name, out);
 
 	if (rc < 0)
 		return rc;
 	dataset = &workload->datasets[*out];
-	rc = read_fact(sheet, JOB_TABLE_SIZE, name, &dataset->size);
+	rc = read_property(table, JOB_TABLE_SIZE, name, &dataset->size);
 	if (rc == 0 && dataset->size == 0)
-		return job_table_fail(sheet, "the size is empty");
-	return rc ?: read_fact(sheet, JOB_TABLE_FILES, name, &dataset->files);
+		return job_table_fail(table, "the size is empty");
+	return rc ?: read_property(table, JOB_TABLE_FILES, name, &dataset->files);
 }
 
-static int derive_demand(struct job_table *sheet, double sample_size, double *out)
+static int derive_demand(struct job_table *table, double sample_size, double *out)
 {
 	double batch, seconds = 0;
-	const int rc = job_table_amount(sheet, JOB_TABLE_BATCH, &batch)
-			       ?: job_table_amount(sheet, JOB_TABLE_STEP_SECONDS, &seconds);
+	const int rc = job_table_amount(table, JOB_TABLE_BATCH, &batch)
+			       ?: job_table_amount(table, JOB_TABLE_STEP_SECONDS, &seconds);
 
 	if (rc < 0)
 		return rc;
 	if (batch == 0 || sample_size == 0 || seconds == 0)
-		return job_table_fail(sheet, "it has no demand, nor all of batch, sample_size and "
+		return job_table_fail(table, "it has no demand, nor all of batch, sample_size and "
 					     "step_seconds");
 	*out = batch * sample_size / seconds;
 	if (*out < 1 || *out >= 0x1p63)
-		return job_table_fail(sheet, "its demand of %g bytes a second is out of range",
+		return job_table_fail(table, "its demand of %g bytes a second is out of range",
 				      *out);
 	return 0;
 }
 
-static int read_demand(struct job_table *sheet, struct workload_job *job)
+static int read_demand(struct job_table *table, struct workload_job *job)
 {
 	double demand, sample_size = 0;
-	int rc = job_table_amount(sheet, JOB_TABLE_DEMAND, &demand)
-			 ?: job_table_amount(sheet, JOB_TABLE_SAMPLE_SIZE, &sample_size);
+	int rc = job_table_amount(table, JOB_TABLE_DEMAND, &demand)
+			 ?: job_table_amount(table, JOB_TABLE_SAMPLE_SIZE, &sample_size);
 
 	if (rc == 0 && demand == 0)
-		rc = derive_demand(sheet, sample_size, &demand);
+		rc = derive_demand(table, sample_size, &demand);
 	if (rc < 0)
 		return rc;
 	job->demand = (uint64_t)round(demand);
@@ -102,25 +102,25 @@ static int read_demand(struct job_table *sheet, struct workload_job *job)
 	return 0;
 }
 
-static int check_job(struct job_table *sheet, const struct workload *workload, const char *name)
+static int check_job(struct job_table *table, const struct workload *workload, const char *name)
 {
 	if (workload->job_count == WORKLOAD_JOBS_MAX)
-		return job_table_fail(sheet, "a plan is for at most %d jobs", WORKLOAD_JOBS_MAX);
+		return job_table_fail(table, "a plan is for at most %d jobs", WORKLOAD_JOBS_MAX);
 	for (size_t i = 0; i < workload->job_count; i++)
 		if (strcmp(workload->jobs[i].name, name) == 0)
 			return job_table_fail(
-				sheet, "the job '%.80s' comes twice (a job has one dataset)", name);
+				table, "the job '%.80s' comes twice (a job has one dataset)", name);
 	return 0;
 }
 
-static int read_job(struct job_table *sheet, struct workload *workload)
+static int read_job(struct job_table *table, struct workload *workload)
 {
 	struct workload_job job = { 0 };
 	const char *name;
-	int rc = read_name(sheet, JOB_TABLE_JOB, &name) ?: check_job(sheet, workload, name);
+	int rc = read_name(table, JOB_TABLE_JOB, &name) ?: check_job(table, workload, name);
 
 	if (rc == 0)
-		rc = read_dataset(sheet, workload, &job.dataset) ?: read_demand(sheet, &job);
+		rc = read_dataset(table, workload, &job.dataset) ?: read_demand(table, &job);
 	if (rc < 0)
 		return rc;
 	job.name = strdup(name);
@@ -132,17 +132,17 @@ static int read_job(struct job_table *sheet, struct workload *workload)
 
 int workload_read(struct workload *out, int fd, char error[WORKLOAD_ERROR_MAX])
 {
-	struct job_table *sheet;
-	int rc = job_table_open(&sheet, fd, error);
+	struct job_table *table;
+	int rc = job_table_open(&table, fd, error);
 
 	*out = (struct workload){ 0 };
-	while (rc == 0 && (rc = job_table_next(sheet)) > 0)
-		rc = read_job(sheet, out);
+	while (rc == 0 && (rc = job_table_next(table)) > 0)
+		rc = read_job(table, out);
 	if (rc == 0 && out->job_count == 0)
-		rc = job_table_fail(sheet, "no job follows the header");
+		rc = job_table_fail(table, "no job follows the header");
 	if (rc == -ENOMEM)
 		snprintf(error, WORKLOAD_ERROR_MAX, "out of memory");
-	job_table_close(sheet);
+	job_table_close(table);
 	return rc;
 }
 

@@ -18,7 +18,7 @@
 /* A file costs about as much time as this many bytes. Counting both steadies the estimate. */
 #define FILE_WEIGHT 65536.0
 
-static double share_done(const struct progress *progress)
+static double fraction_done(const struct progress *progress)
 {
 	double done = (double)progress->bytes + FILE_WEIGHT * (double)progress->files;
 	double total = (double)progress->total_bytes + FILE_WEIGHT * (double)progress->total_files;
@@ -28,7 +28,7 @@ static double share_done(const struct progress *progress)
 
 static void describe(char line[LINE_MAX_BYTES], const struct progress *progress)
 {
-	double elapsed = clock_now() - progress->started, bytes = (double)progress->bytes, share;
+	double elapsed = clock_now() - progress->started, bytes = (double)progress->bytes, fraction;
 	uint64_t files = progress->files;
 
 	if (progress->total_files == 0) {
@@ -37,11 +37,11 @@ static void describe(char line[LINE_MAX_BYTES], const struct progress *progress)
 			 (double)files / elapsed);
 		return;
 	}
-	share = share_done(progress);
+	fraction = fraction_done(progress);
 	snprintf(line, LINE_MAX_BYTES, "%s %" PRIu64 "/%" PRIu64 " files, %s/%s, %s/s, %s left",
 		 progress->verb, files, progress->total_files, text_size(bytes).text,
 		 text_size((double)progress->total_bytes).text, text_size(bytes / elapsed).text,
-		 share > 0 ? text_duration(elapsed * (1 - share) / share).text : "?");
+		 fraction > 0 ? text_duration(elapsed * (1 - fraction) / fraction).text : "?");
 }
 
 static void draw(const struct progress *progress, const char *text)
@@ -55,7 +55,7 @@ static void draw(const struct progress *progress, const char *text)
 	columns = (window.ws_col ? window.ws_col : 80) - 1;
 	width = MIN(columns - (int)strlen(text) - (int)strlen("[] "), BAR_MAX);
 	if (progress->total_files > 0 && width >= BAR_MIN) {
-		int filled = (int)(share_done(progress) * width);
+		int filled = (int)(fraction_done(progress) * width);
 
 		*end++ = '[';
 		for (int i = 0; i < width; i++)
