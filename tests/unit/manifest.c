@@ -220,9 +220,22 @@ Test(manifest, utf16_becomes_utf8_unless_it_is_broken)
 
 	assert_reads(BYTES("\xff\xfe\xe9\0\r\0\n\0\xac\x20\x3d\xd8\0\xde"), expected);
 	assert_reads(BYTES("\xfe\xff\0\xe9\0\n\x20\xac\xd8\x3d\xde\0"), expected);
+	assert_reads(BYTES("\xff\xfex\0\n\0\xff\xfey\0"), "[x][y]");
+	assert_reads(BYTES("\xff\xfex\0\n\0\0\xdey\0"), "[x]line 2: it is not sound UTF-16");
 	assert_reads(BYTES("\xff\xfex\0\n\0y"), "[x]line 2: it ends in half a UTF-16");
 	assert_reads(BYTES("\xff\xfe\x3d\xd8x\0"), "line 1: it is not sound UTF-16");
 	assert_reads(BYTES("\xff\xfe\0\xde"), "line 1: it is not sound UTF-16");
+}
+
+Test(manifest, a_utf16_character_may_lie_across_two_blocks)
+{
+	static char text[2 * TEXT_FILE_BLOCK];
+	char *end = stpcpy(text, "\xfe\xff");
+
+	while (end < text + TEXT_FILE_BLOCK - 2)
+		end = mempcpy(end, "\0\n", 2);
+	end = mempcpy(end, "\xd8\x3d\xde\0", 4);
+	assert_reads(text, end - text, "[\U0001f600]");
 }
 
 Test(manifest, gzip_is_read_across_streams_and_refused_if_it_is_cut)

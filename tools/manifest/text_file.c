@@ -1,101 +1,106 @@
+/*
+ * Turns a saved file into text, a block at a time. zlib inflates the file if it is gzipped, and
+ * iconv decodes it if it is UTF-16. A problem is set only once all the text before it has been read,
+ * so that a message names the right line.
+ */
 #include "tools/manifest/text_file.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 
-static int get_byte(struct text_file *text)
+/* Appends to `raw`. Returns false at the end of the file, or with a problem. */
+static bool read_raw(struct text_file *text)
 {
-	const int byte = gzgetc(text->file);
-	int error = Z_OK;
+	const int length = gzread(text->file, text->raw + text->raw_length,
+				  sizeof(text->raw) - text->raw_length);
+	int error;
 
-	if (byte < 0)
-		gzerror(text->file, &error);
-	if (error != Z_OK && !text->problem)
-		text->problem = error == Z_ERRNO ? strerror(errno)
-						 : "its compressed data is damaged or cut short";
-	return byte;
-}
-
-static long get_unit(struct text_file *text)
-{
-	const int first = get_byte(text), second = get_byte(text);
-
-	if (first >= 0 && second < 0)
-		text->problem = "it ends in half a UTF-16 character";
-	if (second < 0)
-		return -1;
-	return text->encoding == TEXT_UTF16_BIG ? first << 8 | second : second << 8 | first;
-}
-
-static void push(struct text_file *text, long byte)
-{
-	text->pending[text->pending_count++] = (unsigned char)byte;
-}
-
-static void push_utf8(struct text_file *text, long code)
-{
-	static const unsigned char leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-	const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-	for (int i = 0; i < more; i++, code >>= 6)
-		push(text, 0x80 | (code & 0x3f));
-	push(text, leads[more] | code);
-}
-
-static void decode(struct text_file *text)
-{
-	long code = get_unit(text), low = 0xdc00;
-
-	if (code >> 10 == 0xd800 >> 10) {
-		low = get_unit(text);
-		code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
+	if (length > 0) {
+		text->raw_length += length;
+		return true;
 	}
-	if (low >> 10 != 0xdc00 >> 10 || code >> 10 == 0xdc00 >> 10)
+	gzerror(text->file, &error);
+	if (error == Z_ERRNO)
+		text->problem = strerror(errno);
+	else if (error != Z_OK)
+		text->problem = "its compressed data is damaged or cut short";
+	else if (text->raw_length > 0)
+		text->problem = "it ends in half a UTF-16 character";
+	return false;
+}
+
+/* Refills `decoded` from `raw`. What does not fit, or is not a whole character, stays in `raw`. */
+static void decode_utf16(struct text_file *text)
+{
+	char *in = text->raw, *out = text->decoded;
+	size_t space = sizeof(text->decoded);
+	const size_t rc = iconv(text->from_utf16, &in, &text->raw_length, &out, &space);
+
+	text->decoded_length = out - text->decoded;
+	if (rc == (size_t)-1 && errno == EILSEQ && text->decoded_length == 0)
 		text->problem = "it is not sound UTF-16";
-	else if (code >= 0)
-		push_utf8(text, code);
+	memmove(text->raw, in, text->raw_length);
+}
+
+/* Refills `decoded` from `raw`. Returns whether it has any text. */
+static bool decode(struct text_file *text)
+{
+	text->next = 0;
+	if (text->from_utf16) {
+		decode_utf16(text);
+	} else {
+		memcpy(text->decoded, text->raw, text->raw_length);
+		text->decoded_length = text->raw_length;
+		text->raw_length = 0;
+	}
+	return text->decoded_length > 0;
+}
+
+static void start_iconv(struct text_file *text, const char *encoding)
+{
+	const iconv_t converter = iconv_open("UTF-8", encoding);
+
+	if (converter == (iconv_t)-1)
+		text->problem = "this system's iconv cannot decode UTF-16 (save the file as UTF-8)";
+	else
+		text->from_utf16 = converter;
 }
 
 int text_file_open(struct text_file *text, int fd)
 {
-	unsigned char start[3];
-	int length;
-
-	*text = (struct text_file){ .file = gzdopen(fd, "r"), .line = 1 };
+	*text = (struct text_file){ .line = 1, .file = gzdopen(fd, "r") };
 	if (!text->file) {
 		close(fd);
 		return -ENOMEM;
 	}
-	length = gzread(text->file, start, sizeof(start));
-	if (length >= 2 &&
-	    (memcmp(start, "\xff\xfe", 2) == 0 || memcmp(start, "\xfe\xff", 2) == 0)) {
-		text->encoding = start[0] == 0xff ? TEXT_UTF16_LITTLE : TEXT_UTF16_BIG;
-		if (length == 3)
-			gzungetc(start[2], text->file);
-	} else if (length < 3 || memcmp(start, TEXT_FILE_BOM, 3) != 0) {
-		while (length > 0)
-			push(text, start[--length]);
-	}
+	read_raw(text);
+	if (memcmp(text->raw, "\xff\xfe", 2) == 0)
+		start_iconv(text, "UTF-16LE");
+	else if (memcmp(text->raw, "\xfe\xff", 2) == 0)
+		start_iconv(text, "UTF-16BE");
 	return 0;
 }
 
 void text_file_close(struct text_file *text)
 {
+	if (text->from_utf16)
+		iconv_close(text->from_utf16);
 	gzclose(text->file);
 }
 
 int text_file_peek(struct text_file *text)
 {
-	int byte;
-
-	if (text->pending_count == 0 && !text->problem) {
-		if (text->encoding != TEXT_BYTES)
-			decode(text);
-		else if ((byte = get_byte(text)) >= 0)
-			push(text, byte);
+	while (text->next == text->decoded_length) {
+		if (text->problem)
+			return -1;
+		if (decode(text))
+			break;
+		if (text->problem || !read_raw(text))
+			return -1;
 	}
-	return text->pending_count ? text->pending[text->pending_count - 1] : -1;
+	return (unsigned char)text->decoded[text->next];
 }
 
 int text_file_get(struct text_file *text)
@@ -104,7 +109,8 @@ int text_file_get(struct text_file *text)
 
 	if (byte < 0)
 		return byte;
-	text->pending_count--;
-	text->line += byte == '\n' || (byte == '\r' && text_file_peek(text) != '\n');
+	text->next++;
+	if (byte == '\n' || (byte == '\r' && text_file_peek(text) != '\n'))
+		text->line++;
 	return byte;
 }
