@@ -16,6 +16,16 @@ Test(url, a_path_keeps_its_slashes_and_a_value_does_not)
 	cr_assert_eq(url.length, strlen(url.text));
 }
 
+Test(url, a_path_keeps_its_empty_names)
+{
+	struct url url;
+
+	url_start(&url, "");
+	url_add_path(&url, "/a//b c/");
+	url_add_value(&url, "");
+	cr_assert_str_eq(url.text, "/a//b%20c/");
+}
+
 Test(url, decoding_undoes_the_escape_of_every_byte)
 {
 	char bytes[256] = "";

@@ -1,6 +1,5 @@
 #include "tools/manifest/manifest.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -146,33 +145,40 @@ static int check_width(struct manifest *manifest)
 			    : "");
 }
 
-/* False if it has an escaped NUL. */
-static bool unescape(char *path)
+/* Turns what follows the source's address in a whole URL into a path. */
+static int unescape_url(struct manifest *manifest, char *path)
 {
-	int length = 0;
-	char *plain = curl_easy_unescape(NULL, path, 0, &length);
-	const bool done = plain && strlen(plain) == (size_t)length;
+	size_t length;
 
-	if (done)
-		stpcpy(path, plain);
-	curl_free(plain);
-	return done;
+	if (*path == '\0')
+		return 0;
+	if (strpbrk(path, "?#"))
+		return fail(manifest,
+			    "the URL has a query or a fragment (signed URLs are not supported)");
+	length = url_unescape(path);
+	if (length == 0)
+		return fail(manifest, "out of memory");
+	if (length != strlen(path))
+		return fail(manifest, "the URL has %%00 in it");
+	return 0;
 }
 
+/* Sets the row's path to `path` as the dataset has it: tidy, and relative to the source. */
 static int make_relative(struct manifest *manifest, struct manifest_row *row, char *path)
 {
 	const size_t length = strlen(manifest->source);
+	const bool starts_with_source = strncmp(path, manifest->source, length) == 0 &&
+					(path[length] == '/' || path[length] == '\0');
 	const char *problem;
 
-	if (strncmp(path, manifest->source, length) == 0 &&
-	    (path[length] == '/' || !path[length])) {
+	if (starts_with_source) {
 		path += length;
-		if (address_kind(manifest->source) == ADDRESS_HTTP && strpbrk(path, "?#"))
-			return fail(
-				manifest,
-				"the URL has a query or a fragment (signed URLs are not supported)");
-		if (address_kind(manifest->source) == ADDRESS_HTTP && !unescape(path))
-			return fail(manifest, "the URL has %%00 in it");
+		if (address_kind(manifest->source) == ADDRESS_HTTP) {
+			const int rc = unescape_url(manifest, path);
+
+			if (rc < 0)
+				return rc;
+		}
 	} else if (*path == '/' || strstr(path, "://")) {
 		return fail(manifest, "the path is absolute, and not within '%.160s'",
 			    manifest->source);

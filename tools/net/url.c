@@ -1,16 +1,18 @@
+/* Builds URLs in a buffer of fixed size. libcurl escapes, unescapes and parses them. */
 #include "tools/net/url.h"
 
-#include <ctype.h>
 #include <curl/curl.h>
-#include <stdlib.h>
 #include <string.h>
 
-static void add_bytes(struct url *url, const char *bytes, size_t length)
+void url_add(struct url *url, const char *text)
 {
-	url->overflowed |= length >= sizeof(url->text) - url->length;
+	const size_t length = strlen(text);
+
+	if (length >= sizeof(url->text) - url->length)
+		url->overflowed = true;
 	if (url->overflowed)
 		return;
-	*(char *)mempcpy(url->text + url->length, bytes, length) = '\0';
+	memcpy(url->text + url->length, text, length + 1);
 	url->length += length;
 }
 
@@ -22,50 +24,50 @@ void url_start(struct url *url, const char *text)
 	url_add(url, text);
 }
 
-void url_add(struct url *url, const char *text)
+static void add_escaped(struct url *url, const char *text, size_t length)
 {
-	add_bytes(url, text, strlen(text));
-}
+	char *escaped;
 
-static void add_escaped(struct url *url, const char *text, const char *kept)
-{
-	static const char hex[] = "0123456789ABCDEF";
-
-	for (; *text; text++) {
-		const unsigned char byte = *text;
-
-		if (isalnum(byte) || strchr(kept, byte))
-			add_bytes(url, text, 1);
-		else
-			add_bytes(url, (const char[]){ '%', hex[byte >> 4], hex[byte & 15] }, 3);
-	}
+	/* libcurl takes a length of 0 to mean the whole string. */
+	if (length == 0)
+		return;
+	escaped = curl_easy_escape(NULL, text, (int)length);
+	if (escaped)
+		url_add(url, escaped);
+	else
+		url->overflowed = true;
+	curl_free(escaped);
 }
 
 void url_add_path(struct url *url, const char *path)
 {
-	add_escaped(url, path, "-._~/");
+	for (const char *slash; (slash = strchr(path, '/')); path = slash + 1) {
+		add_escaped(url, path, slash - path);
+		url_add(url, "/");
+	}
+	url_add_value(url, path);
 }
 
 void url_add_value(struct url *url, const char *value)
 {
-	add_escaped(url, value, "-._~");
+	add_escaped(url, value, strlen(value));
+}
+
+size_t url_unescape(char *text)
+{
+	int length = 0;
+	char *plain = curl_easy_unescape(NULL, text, 0, &length);
+
+	memcpy(text, plain ?: "", length + 1);
+	curl_free(plain);
+	return length;
 }
 
 size_t url_decode(char *text)
 {
-	char *out = text;
-
-	for (const char *in = text; *in; in++) {
-		if (*in == '%' && isxdigit((unsigned char)in[1]) &&
-		    isxdigit((unsigned char)in[2])) {
-			*out++ = (char)strtol((const char[]){ in[1], in[2], '\0' }, NULL, 16);
-			in += 2;
-		} else {
-			*out++ = (char)(*in == '+' ? ' ' : *in);
-		}
-	}
-	*out = '\0';
-	return out - text;
+	for (char *plus = text; (plus = strchr(plus, '+'));)
+		*plus = ' ';
+	return url_unescape(text);
 }
 
 const char *url_path(const char *url)

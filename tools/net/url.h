@@ -1,3 +1,4 @@
+/* Builds, escapes and checks http and https URLs. */
 #ifndef TOOLS_NET_URL_H
 #define TOOLS_NET_URL_H
 
@@ -9,20 +10,26 @@
 /* Enough for a base and two paths, in which every byte is escaped. */
 #define URL_MAX (URL_BASE_MAX + 6 * PATH_MAX + 256)
 
-/* Text of bounded length. Empty when `length` is 0. What does not fit sets `overflowed`. */
+/* A URL, or a form, that is being built. It is empty when `length` is 0. */
 struct url {
 	size_t length;
-	bool overflowed;
+	bool overflowed; /* some text did not fit, or there was no memory to escape it */
 	char text[URL_MAX];
 };
 
+/* Both take `text` as it is. */
 void url_start(struct url *url, const char *text);
 void url_add(struct url *url, const char *text);
-/* Escapes all but letters, digits and "-._~", and in a path also keeps slashes. */
+/* Both escape all but letters, digits and "-._~". A path also keeps its slashes. */
 void url_add_path(struct url *url, const char *path);
 void url_add_value(struct url *url, const char *value);
 
-/* Undoes the escapes of a form's value, in place. Returns the length, since it may hold a NUL. */
+/*
+ * Replaces each %XX in `text` with its byte. Returns the new length, since a byte may be a NUL. If
+ * there is no memory, the text becomes empty, which no other text does.
+ */
+size_t url_unescape(char *text);
+/* As url_unescape(), for the value in a form, where '+' stands for a space. */
 size_t url_decode(char *text);
 
 /* Where the host ends in an http or https URL. */
