@@ -1,4 +1,7 @@
-/* Numbers and times from text that others wrote. Each takes the whole text, or returns false. */
+/*
+ * Numbers and times from text that others wrote. Each function parses the whole text, or returns
+ * false, after which *out means nothing.
+ */
 #ifndef TOOLS_UTIL_PARSE_H
 #define TOOLS_UTIL_PARSE_H
 
