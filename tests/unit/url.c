@@ -1,5 +1,7 @@
 #include "tools/net/url.h"
 
+#include <curl/curl.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/unit/support.h"
@@ -45,6 +47,22 @@ Test(url, decoding_keeps_broken_escapes_and_counts_a_nul)
 
 	cr_assert_eq(url_decode(text), 8);
 	cr_assert_arr_eq(text, "a %zz\0%4", 9);
+}
+
+static void *refuse_malloc(size_t size)
+{
+	(void)size;
+	return NULL;
+}
+
+/* A listing would lose a key that could not be decoded. */
+Test(url, decoding_does_not_depend_on_memory_for_libcurl)
+{
+	char text[] = "a%20b";
+
+	curl_global_init_mem(CURL_GLOBAL_NOTHING, refuse_malloc, free, realloc, strdup, calloc);
+	cr_assert_eq(url_decode(text), 3);
+	cr_assert_str_eq(text, "a b");
 }
 
 Test(url, what_does_not_fit_is_flagged)

@@ -1,5 +1,6 @@
 #include "tools/manifest/manifest.h"
 
+#include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -145,22 +146,24 @@ static int check_width(struct manifest *manifest)
 			    : "");
 }
 
-/* Turns what follows the source's address in a whole URL into a path. */
+/* Decodes, in place, the part of a URL that follows the source's address. */
 static int unescape_url(struct manifest *manifest, char *path)
 {
-	size_t length;
+	int length, rc = 0;
+	char *plain;
 
-	if (*path == '\0')
-		return 0;
 	if (strpbrk(path, "?#"))
 		return fail(manifest,
 			    "the URL has a query or a fragment (signed URLs are not supported)");
-	length = url_unescape(path);
-	if (length == 0)
+	plain = curl_easy_unescape(NULL, path, 0, &length);
+	if (!plain)
 		return fail(manifest, "out of memory");
-	if (length != strlen(path))
-		return fail(manifest, "the URL has %%00 in it");
-	return 0;
+	if (strlen(plain) == (size_t)length)
+		stpcpy(path, plain);
+	else
+		rc = fail(manifest, "the URL has %%00 in it");
+	curl_free(plain);
+	return rc;
 }
 
 /* Sets the row's path to `path` as the dataset has it: tidy, and relative to the source. */

@@ -1,7 +1,8 @@
-/* Builds URLs in a buffer of fixed size. libcurl escapes, unescapes and parses them. */
+/* Builds URLs in a buffer of fixed size. Libraries escape, unescape and parse them. */
 #include "tools/net/url.h"
 
 #include <curl/curl.h>
+#include <microhttpd.h>
 #include <string.h>
 
 void url_add(struct url *url, const char *text)
@@ -53,21 +54,12 @@ void url_add_value(struct url *url, const char *value)
 	add_escaped(url, value, strlen(value));
 }
 
-size_t url_unescape(char *text)
-{
-	int length = 0;
-	char *plain = curl_easy_unescape(NULL, text, 0, &length);
-
-	memcpy(text, plain ?: "", length + 1);
-	curl_free(plain);
-	return length;
-}
-
 size_t url_decode(char *text)
 {
-	for (char *plus = text; (plus = strchr(plus, '+'));)
+	for (char *plus = strchr(text, '+'); plus; plus = strchr(plus, '+'))
 		*plus = ' ';
-	return url_unescape(text);
+	/* Unlike libcurl's decoder, this one works in place, and so cannot run out of memory. */
+	return MHD_http_unescape(text);
 }
 
 const char *url_path(const char *url)

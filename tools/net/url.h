@@ -25,11 +25,9 @@ void url_add_path(struct url *url, const char *path);
 void url_add_value(struct url *url, const char *value);
 
 /*
- * Replaces each %XX in `text` with its byte. Returns the new length, since a byte may be a NUL. If
- * there is no memory, the text becomes empty, which no other text does.
+ * Decodes the value of a form in place: each %XX becomes its byte, and each '+' a space. Returns
+ * the new length, since a decoded byte may be a NUL.
  */
-size_t url_unescape(char *text);
-/* As url_unescape(), for the value in a form, where '+' stands for a space. */
 size_t url_decode(char *text);
 
 /* Where the host ends in an http or https URL. */
