@@ -224,6 +224,7 @@ Test(manifest, utf16_becomes_utf8_unless_it_is_broken)
 	assert_reads(BYTES("\xff\xfex\0\n\0\0\xdey\0"), "[x]line 2: it is not sound UTF-16");
 	assert_reads(BYTES("\xff\xfex\0\n\0y"), "[x]line 2: it ends in half a UTF-16");
 	assert_reads(BYTES("\xff\xfe\x3d\xd8x\0"), "line 1: it is not sound UTF-16");
+	assert_reads(BYTES("\xff\xfe\x3d\xd8"), "line 1: it is not sound UTF-16");
 	assert_reads(BYTES("\xff\xfe\0\xde"), "line 1: it is not sound UTF-16");
 }
 

@@ -1,7 +1,7 @@
 /*
  * Turns a saved file into text, a block at a time. zlib inflates the file if it is gzipped, and
- * iconv decodes it if it is UTF-16. A problem is set only once all the text before it has been read,
- * so that a message names the right line.
+ * iconv decodes it if it is UTF-16. A problem is set only once all the text before it has been
+ * read, so that a message names the right line.
  */
 #include "tools/manifest/text_file.h"
 
@@ -9,6 +9,8 @@
 #include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
+
+#define BAD_UTF16 "it is not sound UTF-16"
 
 /* Appends to `raw`. Returns false at the end of the file, or with a problem. */
 static bool read_raw(struct text_file *text)
@@ -26,8 +28,10 @@ static bool read_raw(struct text_file *text)
 		text->problem = strerror(errno);
 	else if (error != Z_OK)
 		text->problem = "its compressed data is damaged or cut short";
-	else if (text->raw_length > 0)
+	else if (text->raw_length == 1)
 		text->problem = "it ends in half a UTF-16 character";
+	else if (text->raw_length > 1)
+		text->problem = BAD_UTF16; /* It ends within a surrogate pair. */
 	return false;
 }
 
@@ -40,7 +44,7 @@ static void decode_utf16(struct text_file *text)
 
 	text->decoded_length = out - text->decoded;
 	if (rc == (size_t)-1 && errno == EILSEQ && text->decoded_length == 0)
-		text->problem = "it is not sound UTF-16";
+		text->problem = BAD_UTF16;
 	memmove(text->raw, in, text->raw_length);
 }
 
