@@ -1,3 +1,4 @@
+/* Tests the parsing of counts, sizes, durations and dates. */
 #include "tools/util/parse.h"
 
 #include "cachestore/host/base/units.h"

@@ -1,3 +1,4 @@
+/* Tests the resolving, tidying and checking of paths. */
 #include "tools/util/path.h"
 
 #include <unistd.h>

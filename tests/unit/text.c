@@ -1,3 +1,4 @@
+/* Tests the formatting of numbers, and the handling of UTF-8. */
 #include "tools/util/text.h"
 
 #include "tests/unit/support.h"

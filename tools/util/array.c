@@ -1,3 +1,4 @@
+/* Grows, sorts and searches plain arrays. An empty array may be NULL, which libc does not allow. */
 #include "tools/util/array.h"
 
 #include <stdlib.h>
@@ -8,14 +9,16 @@ bool array_append_bytes(void *pointer, size_t *count, const void *item, size_t s
 {
 	char *array;
 
+	/* The caller's pointer has another type, so it is read and written with memcpy(). */
 	memcpy(&array, pointer, sizeof(array));
-	/* The room doubles at each power of two, so it need not be stored. */
+	/* The capacity doubles when the count is 0 or a power of two, so it need not be stored. */
 	if (powerof2(*count))
 		array = reallocarray(array, MAX(2 * *count, 1), size);
 	if (!array)
 		return false;
 	memcpy(pointer, &array, sizeof(array));
-	memcpy(array + (*count)++ * size, item, size);
+	memcpy(array + *count * size, item, size);
+	(*count)++;
 	return true;
 }
 
@@ -23,7 +26,9 @@ static int compare_ids(const void *a, const void *b)
 {
 	const uint64_t *x = a, *y = b;
 
-	return (*x > *y) - (*x < *y);
+	if (*x == *y)
+		return 0;
+	return *x < *y ? -1 : 1;
 }
 
 void array_sort_by_id(void *array, size_t count, size_t size)
@@ -34,5 +39,7 @@ void array_sort_by_id(void *array, size_t count, size_t size)
 
 void *array_find_by_id(const void *array, size_t count, size_t size, uint64_t id)
 {
-	return count > 0 ? (void *)bsearch(&id, array, count, size, compare_ids) : NULL;
+	if (count == 0)
+		return NULL;
+	return (void *)bsearch(&id, array, count, size, compare_ids);
 }

@@ -1,3 +1,4 @@
+/* Reads and waits on CLOCK_MONOTONIC, and works out the pauses between retries. */
 #include "tools/util/clock.h"
 
 #include <errno.h>
@@ -5,11 +6,19 @@
 #include <sys/param.h>
 #include <time.h>
 
+#define NANOSECONDS_PER_SECOND 1e9
+#define BACKOFF_FIRST_SECONDS 0.01
+#define BACKOFF_DOUBLINGS_MAX 9 /* which makes about 5 seconds */
+
 static struct timespec to_timespec(double seconds)
 {
-	time_t whole = (time_t)seconds;
+	const time_t whole = (time_t)seconds;
+	const double fraction = seconds - (double)whole;
 
-	return (struct timespec){ whole, (long)((seconds - (double)whole) * 1e9) };
+	return (struct timespec){
+		.tv_sec = whole,
+		.tv_nsec = (long)(fraction * NANOSECONDS_PER_SECOND),
+	};
 }
 
 double clock_now(void)
@@ -17,7 +26,7 @@ double clock_now(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+	return (double)now.tv_sec + (double)now.tv_nsec / NANOSECONDS_PER_SECOND;
 }
 
 void clock_sleep_until(double when)
@@ -37,7 +46,9 @@ void clock_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, double when)
 
 double clock_backoff(unsigned failures)
 {
-	double ceiling = 0.01 * (1 << MIN(failures, 9));
+	const double longest = BACKOFF_FIRST_SECONDS * (1 << MIN(failures, BACKOFF_DOUBLINGS_MAX));
+	const double jitter = (double)random() / RAND_MAX;
 
-	return ceiling * (0.5 + 0.5 * (double)random() / RAND_MAX);
+	/* Half of the pause is random, so that requests that failed together come back apart. */
+	return longest / 2 * (1 + jitter);
 }

@@ -6,10 +6,13 @@
 
 double clock_now(void);
 void clock_sleep_until(double when);
-/* As pthread_cond_wait(), but returns by `when` at the latest. */
+/* Waits as pthread_cond_wait() does, but returns by `when` at the latest. */
 void clock_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, double when);
 
-/* How long to pause after that many failed attempts: it doubles, with jitter, up to a bound. */
+/*
+ * Returns the seconds to pause after that many failed attempts. The pause is partly random, and
+ * doubles with each failure, up to about 5 seconds.
+ */
 double clock_backoff(unsigned failures);
 
 #endif

@@ -1,3 +1,4 @@
+/* Feeds buffers and files to the streaming interface of xxHash. */
 #include "tools/util/digest.h"
 
 #include <errno.h>
@@ -23,15 +24,21 @@ uint64_t digest_value(const struct digest *digest)
 	return XXH64_digest(&digest->state);
 }
 
-int digest_read(struct digest *digest, int fd, uint64_t most)
+int digest_read(struct digest *digest, int fd, uint64_t limit)
 {
 	char buffer[BUFFER_SIZE];
-	ssize_t length = 0;
 
-	for (; most > 0 && (length = read(fd, buffer, MIN(most, sizeof(buffer)))) > 0;
-	     most -= length)
+	while (limit > 0) {
+		const ssize_t length = read(fd, buffer, MIN(limit, sizeof(buffer)));
+
+		if (length < 0)
+			return -errno;
+		if (length == 0)
+			break;
 		digest_add(digest, buffer, length);
-	return length < 0 ? -errno : 0;
+		limit -= length;
+	}
+	return 0;
 }
 
 int digest_file(struct digest *digest, int fd)

@@ -1,3 +1,4 @@
+/* Reads a file or a pipe to its end, within a limit on size and a deadline. */
 #include "tools/util/file.h"
 
 #include <errno.h>
@@ -7,48 +8,66 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "tools/util/clock.h"
 
-/* Closes `fd`. */
-static int read_all(char **out, int fd, size_t most, double deadline)
-{
-	struct pollfd ready = { fd, POLLIN };
-	char *text = malloc(most + 1);
-	size_t length = 0;
-	int rc = text ? 0 : -ENOMEM;
+#define POLL_MILLISECONDS 100 /* how often the deadline is checked */
 
-	for (ssize_t n = 1; rc == 0 && n != 0;) {
+/* Returns the length that was read, or a negative errno. `buffer` has `limit` + 1 bytes. */
+static ssize_t read_to_end(int fd, char *buffer, size_t limit, double deadline)
+{
+	struct pollfd readable = { .fd = fd, .events = POLLIN };
+	size_t length = 0;
+
+	while (length <= limit) {
+		ssize_t n;
+
 		if (clock_now() > deadline)
-			rc = -ETIMEDOUT;
-		else if (poll(&ready, 1, 100) <= 0)
+			return -ETIMEDOUT;
+		if (poll(&readable, 1, POLL_MILLISECONDS) <= 0)
 			continue;
-		else if ((n = read(fd, text + length, most + 1 - length)) < 0)
-			rc = -errno;
-		else if ((length += n) > most)
-			rc = -EFBIG;
+		n = read(fd, buffer + length, limit + 1 - length);
+		if (n < 0)
+			return -errno;
+		if (n == 0)
+			return (ssize_t)length;
+		length += n;
 	}
-	close(fd);
-	if (rc < 0) {
+	return -EFBIG;
+}
+
+static int read_text(char **out, int fd, size_t limit, double deadline)
+{
+	char *text = malloc(limit + 1);
+	ssize_t length;
+
+	if (!text)
+		return -ENOMEM;
+	length = read_to_end(fd, text, limit, deadline);
+	if (length < 0) {
 		free(text);
-		return rc;
+		return (int)length;
 	}
 	text[length] = '\0';
 	*out = text;
 	return 0;
 }
 
-int file_read(char **out, const char *path, size_t most)
+int file_read(char **out, const char *path, size_t limit)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	int rc;
 
-	return fd < 0 ? -errno : read_all(out, fd, most, INFINITY);
+	if (fd < 0)
+		return -errno;
+	rc = read_text(out, fd, limit, INFINITY);
+	close(fd);
+	return rc;
 }
 
-/* Returns the process's id. */
+/* Starts the command with `output` as its stdout. Returns its process id, or a negative errno. */
 static pid_t start_shell(const char *command, int output)
 {
 	char *const arguments[] = { "sh", "-c", (char *)command, NULL };
@@ -58,32 +77,39 @@ static pid_t start_shell(const char *command, int output)
 
 	if (rc != 0)
 		return -rc;
-	rc = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO)
-		     ?: posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0)
-		     ?: posix_spawn(&child, "/bin/sh", &actions, NULL, arguments, environ);
+	rc = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	if (rc == 0)
+		rc = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY,
+						      0);
+	if (rc == 0)
+		rc = posix_spawn(&child, "/bin/sh", &actions, NULL, arguments, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	return rc == 0 ? child : -rc;
 }
 
-int file_read_command(char **out, const char *command, size_t most, double seconds)
+int file_read_command(char **out, const char *command, size_t limit, double seconds)
 {
-	int ends[2], rc, status = 0;
+	int pipe_fds[2], rc, status = 0;
 	pid_t child;
 
-	if (pipe2(ends, O_CLOEXEC) != 0)
+	if (pipe2(pipe_fds, O_CLOEXEC) != 0)
 		return -errno;
-	child = start_shell(command, ends[1]);
-	close(ends[1]);
+	child = start_shell(command, pipe_fds[1]);
+	close(pipe_fds[1]);
 	if (child < 0) {
-		close(ends[0]);
+		close(pipe_fds[0]);
 		return child;
 	}
-	rc = read_all(out, ends[0], most, clock_now() + seconds);
+	rc = read_text(out, pipe_fds[0], limit, clock_now() + seconds);
+	close(pipe_fds[0]);
 	if (rc < 0)
 		kill(child, SIGKILL);
 	waitpid(child, &status, 0);
-	if (rc < 0 || status == 0)
+	if (rc < 0)
 		return rc;
-	free(*out);
-	return -ECHILD;
+	if (status != 0) {
+		free(*out);
+		return -ECHILD;
+	}
+	return 0;
 }

@@ -1,15 +1,20 @@
+/*
+ * Reads a small file, or a command's output, into memory.
+ *
+ * Both functions return 0 or a negative errno, which is -EFBIG if there are more than `limit`
+ * bytes. On success, *out is the text with a NUL added, and the caller frees it.
+ */
 #ifndef TOOLS_UTIL_FILE_H
 #define TOOLS_UTIL_FILE_H
 
 #include <stddef.h>
 
-/* Reads a whole file, and adds a NUL. The caller frees *out. -EFBIG: it has over `most` bytes. */
-int file_read(char **out, const char *path, size_t most);
+int file_read(char **out, const char *path, size_t limit);
 
 /*
- * The same for what a shell command prints. It has no stdin, and our stderr.
+ * Runs `command` in a shell, with /dev/null for its stdin and with this process's stderr.
  * -ETIMEDOUT: it was killed after `seconds`. -ECHILD: its exit status was not 0.
  */
-int file_read_command(char **out, const char *command, size_t most, double seconds);
+int file_read_command(char **out, const char *command, size_t limit, double seconds);
 
 #endif

@@ -15,6 +15,7 @@
 #define EXACT_MAX 0x1p53 /* a double has every whole number up to this one */
 #define YEAR_5000 95617584000
 #define LEAP_SECOND 60
+#define TENTH_OF_A_SECOND 100000000 /* in nanoseconds */
 
 /* Skips one character, if it is among `any_of`. */
 static bool skip(const char **text, const char *any_of)
@@ -44,7 +45,7 @@ static long take_nanoseconds(const char **text)
 
 	if (!skip(text, "."))
 		return 0;
-	for (long unit = 100000000; isdigit((unsigned char)**text); (*text)++) {
+	for (long unit = TENTH_OF_A_SECOND; isdigit((unsigned char)**text); (*text)++) {
 		nanoseconds += unit * (**text - '0');
 		unit /= 10;
 	}
@@ -53,7 +54,9 @@ static long take_nanoseconds(const char **text)
 
 bool parse_count(const char *text, uint64_t *out)
 {
-	return take_count(&text, out) && *text == '\0';
+	if (!take_count(&text, out))
+		return false;
+	return *text == '\0';
 }
 
 bool parse_scientific(const char *text, uint64_t *out)
@@ -77,6 +80,7 @@ bool parse_duration(const char *text, double *out)
 	char *end;
 
 	*out = strtod(text, &end);
+	/* The number must be just digits and a point, with no sign, exponent or "inf". */
 	if (end == text || end != text + strspn(text, DIGITS "."))
 		return false;
 	if (*end == '\0')
@@ -127,7 +131,10 @@ static bool take_time_of_day(const char **text, struct timespec *out)
 	return time.tm_sec <= LEAP_SECOND;
 }
 
-/* Gives the seconds east of UTC. The %z of glibc 2.17 takes neither "Z" nor "+01:00". */
+/*
+ * Parses a time zone, and gives its seconds east of UTC. It does not use %z, which in glibc 2.17
+ * takes neither "Z" nor "+01:00".
+ */
 static bool parse_zone(const char *text, int *out)
 {
 	struct tm offset = { 0 };

@@ -1,3 +1,7 @@
+/*
+ * Works on paths a component at a time. While a path is being resolved, it is absolute and has no
+ * final slash, so the root is the empty string until the end.
+ */
 #include "tools/util/path.h"
 
 #include <errno.h>
@@ -6,11 +10,19 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LINKS_MAX 40
+#define LINKS_MAX 40 /* as in the kernel */
 
-/* In these, `path` is absolute, except that the root is "". */
+static bool is_dot(const char *name, size_t length)
+{
+	return length == 1 && name[0] == '.';
+}
 
-static void pop(char *path)
+static bool is_dot_dot(const char *name, size_t length)
+{
+	return length == 2 && name[0] == '.' && name[1] == '.';
+}
+
+static void remove_last_component(char *path)
 {
 	char *slash = strrchr(path, '/');
 
@@ -18,43 +30,63 @@ static void pop(char *path)
 		*slash = '\0';
 }
 
-/* Applies the components of `rest`, following links while `*links_left` allows, if it is given. */
-static int apply(char path[PATH_MAX], const char *rest, int *links_left)
+static int resolve(char path[PATH_MAX], const char *rest, int *links_left);
+
+/* If the last component of `path` is a symbolic link, replaces it with what it leads to. */
+static int follow_link(char path[PATH_MAX], int *links_left)
+{
+	char target[PATH_MAX];
+	const ssize_t length = readlink(path, target, sizeof(target) - 1);
+
+	if (length < 0)
+		return 0;
+	if (*links_left == 0)
+		return -ELOOP;
+	(*links_left)--;
+	target[length] = '\0';
+	remove_last_component(path);
+	return resolve(path, target, links_left);
+}
+
+static int resolve_component(char path[PATH_MAX], const char *name, size_t length, int *links_left)
+{
+	const size_t used = strlen(path);
+
+	if (is_dot(name, length))
+		return 0;
+	if (is_dot_dot(name, length)) {
+		remove_last_component(path);
+		return 0;
+	}
+	if (length > NAME_MAX || used + 1 + length >= PATH_MAX)
+		return -ENAMETOOLONG;
+	sprintf(path + used, "/%.*s", (int)length, name);
+	return links_left ? follow_link(path, links_left) : 0;
+}
+
+/* Moves `path` along the components of `rest`. If `links_left` is NULL, no link is followed. */
+static int resolve(char path[PATH_MAX], const char *rest, int *links_left)
 {
 	if (*rest == '/' || strcmp(path, "/") == 0)
 		*path = '\0';
-	for (size_t length; *rest; rest += length + (rest[length] == '/')) {
-		size_t used = strlen(path);
-		char target[PATH_MAX];
-		ssize_t n;
-		int rc;
+	for (rest += strspn(rest, "/"); *rest; rest += strspn(rest, "/")) {
+		const size_t length = strcspn(rest, "/");
+		const int rc = resolve_component(path, rest, length, links_left);
 
-		length = strcspn(rest, "/");
-		if (length <= 2 && strncmp(rest, "..", length) == 0) {
-			if (length == 2)
-				pop(path);
-			continue;
-		}
-		if (length > NAME_MAX || used + 1 + length >= PATH_MAX)
-			return -ENAMETOOLONG;
-		sprintf(path + used, "/%.*s", (int)length, rest);
-		if (!links_left || (n = readlink(path, target, sizeof(target) - 1)) < 0)
-			continue;
-		if ((*links_left)-- == 0)
-			return -ELOOP;
-		target[n] = '\0';
-		pop(path);
-		rc = apply(path, target, links_left);
 		if (rc < 0)
 			return rc;
+		rest += length;
 	}
 	return 0;
 }
 
-static int finish(char path[PATH_MAX], int rc)
+/* As resolve(), but the root comes out as "/". */
+static int resolve_whole(char path[PATH_MAX], const char *rest, int *links_left)
 {
+	const int rc = resolve(path, rest, links_left);
+
 	if (*path == '\0')
-		snprintf(path, PATH_MAX, "/");
+		stpcpy(path, "/");
 	return rc;
 }
 
@@ -67,27 +99,30 @@ int path_canonical(char out[PATH_MAX], const char *path)
 		return -ENOENT;
 	if (*path != '/' && !getcwd(out, PATH_MAX))
 		return -errno;
-	return finish(out, apply(out, path, &links_left));
+	return resolve_whole(out, path, &links_left);
 }
 
 int path_follow_text(char out[PATH_MAX], const char *dir, const char *target)
 {
 	if (snprintf(out, PATH_MAX, "%s", dir) >= PATH_MAX)
 		return -ENAMETOOLONG;
-	return finish(out, apply(out, target, NULL));
+	return resolve_whole(out, target, NULL);
 }
 
 const char *path_fault(const char *path)
 {
 	for (const char *name = path, *end = path; *end; name = end + 1) {
+		size_t length;
+
 		end = strchrnul(name, '/');
+		length = end - name;
 		if (end - path >= PATH_MAX)
 			return "its path has more than 4,095 bytes";
-		if (end - name > NAME_MAX)
+		if (length > NAME_MAX)
 			return "a name in its path has more than 255 bytes";
-		if (end == name)
+		if (length == 0)
 			return "its path has an empty name in it";
-		if (end - name <= 2 && strncmp(name, "..", end - name) == 0)
+		if (is_dot(name, length) || is_dot_dot(name, length))
 			return "its path has a '.' or '..' in it";
 	}
 	return NULL;
@@ -97,10 +132,10 @@ void path_tidy(char *path)
 {
 	char *out = path;
 
-	for (const char *name = path; *(name += strspn(name, "/"));) {
+	for (const char *name = path + strspn(path, "/"); *name; name += strspn(name, "/")) {
 		const size_t length = strcspn(name, "/");
 
-		if (length > 1 || *name != '.') {
+		if (!is_dot(name, length)) {
 			if (out > path)
 				*out++ = '/';
 			memmove(out, name, length);

@@ -1,20 +1,25 @@
+/* Resolves, checks and tidies paths. The two that can fail return 0 or a negative errno. */
 #ifndef TOOLS_UTIL_PATH_H
 #define TOOLS_UTIL_PATH_H
 
 #include <limits.h>
 
-/* Makes a path absolute and resolves its links, as `realpath -m` does: it need not exist. */
+/* Makes a path absolute and resolves its links. As with `realpath -m`, it need not exist. */
 int path_canonical(char out[PATH_MAX], const char *path);
 
 /*
- * Where a relative link in `dir` leads, by its text alone; an absolute one is just tidied.
- * `dir` is absolute and canonical.
+ * Works out where a link to `target` in the directory `dir` leads, from the text alone and without
+ * looking at the disk. `dir` must be absolute and canonical. An absolute target is only tidied.
  */
 int path_follow_text(char out[PATH_MAX], const char *dir, const char *target);
 
-/* Why a relative path cannot be in a dataset, as a phrase like "it has a '..' in it"; or NULL. */
+/*
+ * Returns NULL if a dataset can have this relative path. Otherwise it returns the reason, as a
+ * phrase such as "its path has an empty name in it".
+ */
 const char *path_fault(const char *path);
-/* Drops empty and "." components, and with them a leading and a final slash. */
+
+/* Removes empty and "." components in place, and with them any leading or final slash. */
 void path_tidy(char *path);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Shows progress from a thread of its own, which reads the counters from time to time. So the
+ * threads that do the work only add to the counters, and never wait for stderr.
+ */
 #include "tools/util/progress.h"
 
 #include <inttypes.h>
@@ -11,68 +15,91 @@
 #include "tools/util/text.h"
 
 #define REDRAW_SECONDS 0.1
-#define BAR_MIN 5
-#define BAR_MAX 30
-#define LINE_MAX_BYTES 256
+#define DEFAULT_COLUMNS 80
+#define BAR_WIDTH_MIN 5
+#define BAR_WIDTH_MAX 30
+#define BAR_FRAME "[] "
+#define DESCRIPTION_MAX 256
 
 /* A file costs about as much time as this many bytes. Counting both steadies the estimate. */
 #define FILE_WEIGHT 65536.0
 
 static double fraction_done(const struct progress *progress)
 {
-	double done = (double)progress->bytes + FILE_WEIGHT * (double)progress->files;
-	double total = (double)progress->total_bytes + FILE_WEIGHT * (double)progress->total_files;
+	const double done = (double)progress->bytes + FILE_WEIGHT * (double)progress->files;
+	const double total =
+		(double)progress->total_bytes + FILE_WEIGHT * (double)progress->total_files;
 
 	return MIN(done / total, 1);
 }
 
-static void describe(char line[LINE_MAX_BYTES], const struct progress *progress)
+static struct short_text time_left(const struct progress *progress, double elapsed)
 {
-	double elapsed = clock_now() - progress->started, bytes = (double)progress->bytes, fraction;
-	uint64_t files = progress->files;
+	const double fraction = fraction_done(progress);
+
+	if (fraction > 0)
+		return text_duration(elapsed * (1 - fraction) / fraction);
+	return (struct short_text){ .text = "?" };
+}
+
+static void describe(char out[DESCRIPTION_MAX], const struct progress *progress)
+{
+	const double elapsed = clock_now() - progress->started;
+	const double bytes = (double)progress->bytes;
+	const uint64_t files = progress->files;
 
 	if (progress->total_files == 0) {
-		snprintf(line, LINE_MAX_BYTES, "%s %s, %s, %.0f files/s", progress->verb,
+		snprintf(out, DESCRIPTION_MAX, "%s %s, %s, %.0f files/s", progress->verb,
 			 text_count(files, "file").text, text_size(bytes).text,
 			 (double)files / elapsed);
 		return;
 	}
-	fraction = fraction_done(progress);
-	snprintf(line, LINE_MAX_BYTES, "%s %" PRIu64 "/%" PRIu64 " files, %s/%s, %s/s, %s left",
+	snprintf(out, DESCRIPTION_MAX, "%s %" PRIu64 "/%" PRIu64 " files, %s/%s, %s/s, %s left",
 		 progress->verb, files, progress->total_files, text_size(bytes).text,
 		 text_size((double)progress->total_bytes).text, text_size(bytes / elapsed).text,
-		 fraction > 0 ? text_duration(elapsed * (1 - fraction) / fraction).text : "?");
+		 time_left(progress, elapsed).text);
 }
 
-static void draw(const struct progress *progress, const char *text)
+static int terminal_columns(void)
 {
-	char line[LINE_MAX_BYTES + BAR_MAX + sizeof("[] ")], *end = line;
-	struct winsize window = { 0 };
-	int columns, width;
+	struct winsize size = { 0 };
 
-	ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+	ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+	return size.ws_col > 0 ? size.ws_col : DEFAULT_COLUMNS;
+}
+
+/* Writes a bar such as "[###---] ", and returns its end. */
+static char *write_bar(char *out, int width, double fraction)
+{
+	const int filled = (int)(fraction * width);
+
+	*out++ = '[';
+	for (int i = 0; i < width; i++)
+		*out++ = i < filled ? '#' : '-';
+	return stpcpy(out, "] ");
+}
+
+/* Shows the description on the terminal, after a bar if the total is known and a bar fits. */
+static void draw(const struct progress *progress, const char *description)
+{
 	/* A line that reaches the last column would wrap, and could not be erased. */
-	columns = (window.ws_col ? window.ws_col : 80) - 1;
-	width = MIN(columns - (int)strlen(text) - (int)strlen("[] "), BAR_MAX);
-	if (progress->total_files > 0 && width >= BAR_MIN) {
-		int filled = (int)(fraction_done(progress) * width);
+	const int columns = terminal_columns() - 1;
+	const int bar_width = columns - (int)strlen(description) - (int)strlen(BAR_FRAME);
+	char line[DESCRIPTION_MAX + BAR_WIDTH_MAX + sizeof(BAR_FRAME)], *end = line;
 
-		*end++ = '[';
-		for (int i = 0; i < width; i++)
-			*end++ = i < filled ? '#' : '-';
-		end = stpcpy(end, "] ");
-	}
-	end = stpcpy(end, text);
+	if (progress->total_files > 0 && bar_width >= BAR_WIDTH_MIN)
+		end = write_bar(end, MIN(bar_width, BAR_WIDTH_MAX), fraction_done(progress));
+	end = stpcpy(end, description);
 	line[MIN(end - line, columns)] = '\0';
 	report_status(line);
 }
 
-static void *tick(void *arg)
+static void *show_until_stopped(void *arg)
 {
 	struct progress *progress = arg;
-	double period = progress->terminal ? REDRAW_SECONDS : progress->interval;
+	const double period = progress->terminal ? REDRAW_SECONDS : progress->interval;
 	double due = progress->started + period;
-	char text[LINE_MAX_BYTES];
+	char description[DESCRIPTION_MAX];
 
 	pthread_mutex_lock(&progress->lock);
 	while (progress->running) {
@@ -80,11 +107,11 @@ static void *tick(void *arg)
 			clock_wait_until(&progress->wake, &progress->lock, due);
 			continue;
 		}
-		describe(text, progress);
+		describe(description, progress);
 		if (progress->terminal)
-			draw(progress, text);
+			draw(progress, description);
 		else
-			report("%s", text);
+			report("%s", description);
 		due = clock_now() + period;
 	}
 	pthread_mutex_unlock(&progress->lock);
@@ -105,7 +132,9 @@ void progress_start(struct progress *progress, const char *verb, uint64_t total_
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 	};
-	if (progress->running && pthread_create(&progress->thread, NULL, tick, progress) != 0)
+	if (!progress->running)
+		return;
+	if (pthread_create(&progress->thread, NULL, show_until_stopped, progress) != 0)
 		progress->running = false;
 }
 

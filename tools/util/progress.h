@@ -1,4 +1,7 @@
-/* Shows on stderr how a fill is going: a bar on a terminal, and a line now and then in a log. */
+/*
+ * Shows on stderr how a fill is going: as a bar on a terminal, and otherwise as a line now and
+ * then, which suits a log.
+ */
 #ifndef TOOLS_UTIL_PROGRESS_H
 #define TOOLS_UTIL_PROGRESS_H
 
@@ -7,23 +10,26 @@
 #include <stdint.h>
 
 struct progress {
-	_Atomic uint64_t files, bytes; /* any thread adds to these */
+	_Atomic uint64_t files, bytes; /* the work that is done; any thread may add to these */
 
+	/* The rest is private. */
 	const char *verb;
 	uint64_t total_files, total_bytes;
 	double started, interval;
 	bool terminal, running;
 	pthread_t thread;
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* guards `running` */
 	pthread_cond_t wake;
 };
 
 /*
- * `verb` is "listed", say. Totals are 0 if unknown. `interval` is the seconds between lines in a
- * log; with 0, nothing is shown anywhere.
+ * Starts to show progress. Each line begins with `verb`, such as "listed". The totals are 0 if they
+ * are unknown. `interval` is the seconds between lines in a log. If it is 0, or no thread can be
+ * started, nothing is shown, even on a terminal.
  */
 void progress_start(struct progress *progress, const char *verb, uint64_t total_files,
 		    uint64_t total_bytes, double interval);
+/* Stops showing progress, and erases the bar. */
 void progress_stop(struct progress *progress);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Writes messages and the status line, under the lock of stderr. A message may hold a file's name,
+ * so it is escaped, and cannot send commands to the terminal.
+ */
 #include "tools/util/report.h"
 
 #include <errno.h>
@@ -9,31 +13,36 @@
 
 #define ERASE_LINE "\r\033[K"
 
-static bool status_shown; /* guarded by stderr's lock */
-static char *copy;
+static bool status_shown; /* guarded by the lock of stderr */
+static char *copy_buffer; /* set by report_into() */
 static size_t copy_size;
+
+/* The control characters are those of ASCII, and U+0080 to U+009F. */
+static bool is_control(const char *text)
+{
+	const unsigned char *bytes = (const unsigned char *)text;
+
+	return bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+}
 
 void report_escaped(FILE *stream, const char *text)
 {
 	while (*text) {
-		const unsigned char *byte = (const unsigned char *)text;
-		size_t length = text_char_length(text);
-		bool control =
-			byte[0] < ' ' || byte[0] == 0x7f || (byte[0] == 0xc2 && byte[1] < 0xa0);
+		const size_t length = text_char_length(text);
 
-		if (length == 0 || control || byte[0] == '\\') {
-			fprintf(stream, "\\x%02x", byte[0]);
-			length = 1;
+		if (length == 0 || is_control(text) || *text == '\\') {
+			fprintf(stream, "\\x%02x", (unsigned char)*text);
+			text++;
 		} else {
 			fwrite(text, 1, length, stream);
+			text += length;
 		}
-		text += length;
 	}
 }
 
 void report_into(char *out, size_t size)
 {
-	copy = out;
+	copy_buffer = out;
 	copy_size = size;
 }
 
@@ -47,8 +56,8 @@ void report(const char *format, ...)
 		message = NULL;
 	va_end(args);
 
-	if (copy && message)
-		snprintf(copy, copy_size, "%s", message);
+	if (copy_buffer && message)
+		snprintf(copy_buffer, copy_size, "%s", message);
 	flockfile(stderr);
 	fputs(status_shown ? ERASE_LINE "larder: " : "larder: ", stderr);
 	report_escaped(stderr, message ? message : "out of memory");
@@ -61,12 +70,14 @@ void report(const char *format, ...)
 
 bool report_failed(int rc, const char *action, const char *subject)
 {
-	bool full = rc == -ENOSPC || rc == -EDQUOT;
+	const char *advice = "";
 
-	if (rc < 0)
-		report("cannot %s '%s': %s%s", action, subject, cs_strerror(rc),
-		       full ? " (free some space and run the fill again; it will resume)" : "");
-	return rc < 0;
+	if (rc >= 0)
+		return false;
+	if (rc == -ENOSPC || rc == -EDQUOT)
+		advice = " (free some space and run the fill again; it will resume)";
+	report("cannot %s '%s': %s%s", action, subject, cs_strerror(rc), advice);
+	return true;
 }
 
 void report_status(const char *line)
@@ -75,6 +86,6 @@ void report_status(const char *line)
 	if (*line || status_shown)
 		fprintf(stderr, ERASE_LINE "%s", line);
 	fflush(stderr);
-	status_shown = *line;
+	status_shown = *line != '\0';
 	funlockfile(stderr);
 }

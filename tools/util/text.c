@@ -1,22 +1,31 @@
+/* Trims and checks strings. Nothing here depends on the locale. */
 #include "tools/util/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#define WHITE_SPACE " \t\r\n"
+#define ASCII_DELETE 0x7f
+
+#define SURROGATE_FIRST 0xd800
+#define SURROGATE_LAST 0xdfff
+#define CODE_POINT_LAST 0x10ffff
+
 char *text_trim(char *text)
 {
-	const char *start = text + strspn(text, " \t\r\n"), *end = strchr(start, '\0');
+	const char *start = text + strspn(text, WHITE_SPACE);
+	size_t length = strlen(start);
 
-	while (end > start && strchr(" \t\r\n", end[-1]))
-		end--;
-	memmove(text, start, end - start);
-	text[end - start] = '\0';
+	while (length > 0 && strchr(WHITE_SPACE, start[length - 1]))
+		length--;
+	memmove(text, start, length);
+	text[length] = '\0';
 	return text;
 }
 
 bool text_is_printable(const char *text)
 {
-	while ((unsigned char)*text >= ' ' && *text != 0x7f)
+	while ((unsigned char)*text >= ' ' && *text != ASCII_DELETE)
 		text++;
 	return *text == '\0';
 }
@@ -28,23 +37,41 @@ const char *text_variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
+/* Returns the length of the UTF-8 sequence that starts with this byte, or 0 if none does. */
+static size_t sequence_length(unsigned char first)
+{
+	if (first < 0x80)
+		return 1;
+	if ((first & 0xe0) == 0xc0)
+		return 2;
+	if ((first & 0xf0) == 0xe0)
+		return 3;
+	if ((first & 0xf8) == 0xf0)
+		return 4;
+	return 0;
+}
+
+/* mbrlen() would need a UTF-8 locale, which a small container may not have. */
 size_t text_char_length(const char *text)
 {
-	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	const unsigned char *byte = (const unsigned char *)text;
-	size_t length = byte[0] >= 0xf0 ? 4 : byte[0] >= 0xe0 ? 3 : 2;
-	uint32_t code = byte[0] & (0xff >> (length + 1));
+	/* A code point must be written in the shortest sequence that can hold it. */
+	static const uint32_t lowest_code[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	const unsigned char *bytes = (const unsigned char *)text;
+	const size_t length = sequence_length(bytes[0]);
+	uint32_t code;
 
-	if (byte[0] < 0x80)
-		return 1;
-	if (byte[0] < 0xc0 || byte[0] > 0xf4)
-		return 0;
+	if (length <= 1)
+		return length;
+	/* The first byte has the top bits, after its marker. Each later byte is 10xxxxxx. */
+	code = bytes[0] & (0xff >> (length + 1));
 	for (size_t i = 1; i < length; i++) {
-		if ((byte[i] & 0xc0) != 0x80)
+		if ((bytes[i] & 0xc0) != 0x80)
 			return 0;
-		code = code << 6 | (byte[i] & 0x3f);
+		code = code << 6 | (bytes[i] & 0x3f);
 	}
-	if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+	if (code < lowest_code[length] || code > CODE_POINT_LAST)
+		return 0;
+	if (code >= SURROGATE_FIRST && code <= SURROGATE_LAST)
 		return 0;
 	return length;
 }

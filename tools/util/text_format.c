@@ -4,41 +4,48 @@
 
 #include "tools/util/text.h"
 
-#define NANOSECONDS 1000000000
+#define NANOSECONDS_PER_SECOND 1000000000
+#define MINUTE 60
+#define HOUR 3600
 
 struct short_text text_size(double bytes)
 {
 	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB" };
+	const size_t last_unit = sizeof(units) / sizeof(*units) - 1;
 	struct short_text out;
 	size_t unit = 0;
+	int decimals = 0;
 
-	for (; bytes >= 1024 && unit + 1 < sizeof(units) / sizeof(*units); unit++)
+	while (bytes >= 1024 && unit < last_unit) {
 		bytes /= 1024;
-	snprintf(out.text, sizeof(out.text), "%.*f %s", unit > 0, bytes, units[unit]);
+		unit++;
+		decimals = 1;
+	}
+	snprintf(out.text, sizeof(out.text), "%.*f %s", decimals, bytes, units[unit]);
 	return out;
 }
 
 struct short_text text_duration(double seconds)
 {
-	uint64_t whole = (uint64_t)seconds;
+	const uint64_t whole = (uint64_t)seconds;
 	struct short_text out;
 
-	if (whole < 60)
+	if (whole < MINUTE)
 		snprintf(out.text, sizeof(out.text), "%.1f s", seconds);
-	else if (whole < 3600)
-		snprintf(out.text, sizeof(out.text), "%" PRIu64 "m%02" PRIu64 "s", whole / 60,
-			 whole % 60);
+	else if (whole < HOUR)
+		snprintf(out.text, sizeof(out.text), "%" PRIu64 "m%02" PRIu64 "s", whole / MINUTE,
+			 whole % MINUTE);
 	else
-		snprintf(out.text, sizeof(out.text), "%" PRIu64 "h%02" PRIu64 "m", whole / 3600,
-			 whole / 60 % 60);
+		snprintf(out.text, sizeof(out.text), "%" PRIu64 "h%02" PRIu64 "m", whole / HOUR,
+			 whole % HOUR / MINUTE);
 	return out;
 }
 
 struct short_text text_time(uint64_t nanoseconds, const char *format,
 			    struct tm *(*convert)(const time_t *, struct tm *))
 {
-	const time_t seconds = (time_t)(nanoseconds / NANOSECONDS);
-	struct short_text out = { "never" };
+	const time_t seconds = (time_t)(nanoseconds / NANOSECONDS_PER_SECOND);
+	struct short_text out = { .text = "never" };
 	struct tm parts;
 
 	if (nanoseconds > 0 && convert(&seconds, &parts))
@@ -46,11 +53,11 @@ struct short_text text_time(uint64_t nanoseconds, const char *format,
 	return out;
 }
 
-struct short_text text_digest(const uint8_t digest[16])
+struct short_text text_digest(const uint8_t digest[TEXT_DIGEST_BYTES])
 {
 	struct short_text out;
 
-	for (size_t i = 0; i < 16; i++)
+	for (size_t i = 0; i < TEXT_DIGEST_BYTES; i++)
 		sprintf(out.text + 2 * i, "%02x", digest[i]);
 	return out;
 }

@@ -5,22 +5,29 @@
 #include "cachestore/host/read/cache.h"
 #include "tools/util/text.h"
 
+#define REPLACEMENT_CHARACTER "\uFFFD"
+
 json_t *text_json(const char *text)
 {
-	static const char replacement[] = "\uFFFD";
-	char *clean = malloc(strlen(text) * strlen(replacement) + 1), *end = clean;
+	char *valid = malloc(strlen(text) * strlen(REPLACEMENT_CHARACTER) + 1);
+	char *end = valid;
 	json_t *string;
 
-	if (!clean)
+	if (!valid)
 		return NULL;
 	while (*text) {
-		size_t length = text_char_length(text);
+		const size_t length = text_char_length(text);
 
-		end = length ? mempcpy(end, text, length) : stpcpy(end, replacement);
-		text += length ? length : 1;
+		if (length > 0) {
+			end = mempcpy(end, text, length);
+			text += length;
+		} else {
+			end = stpcpy(end, REPLACEMENT_CHARACTER);
+			text++;
+		}
 	}
-	string = json_stringn(clean, end - clean);
-	free(clean);
+	string = json_stringn(valid, end - valid);
+	free(valid);
 	return string;
 }
 

@@ -1,3 +1,7 @@
+/*
+ * Starts and joins worker threads. Any worker may start more, so each new thread is pushed onto a
+ * list without a lock, and the caller's thread joins them all once its own work is done.
+ */
 #include "tools/util/threads.h"
 
 #include <limits.h>
@@ -7,26 +11,29 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-/* Less than the default, so that hundreds of threads fit under a limit on data size. */
+/* The stack is smaller than the default, so that hundreds fit under a limit on data size. */
 #define STACK_SIZE (1 << 20)
+/* `started` is set to this after a failure, so that no more threads are tried. */
+#define NO_MORE_THREADS (UINT_MAX - 1)
 
 struct thread {
 	pthread_t id;
 	struct thread *next;
 };
 
-static bool start_one(struct threads *threads)
+static bool start_thread(struct threads *threads)
 {
 	struct thread *thread = malloc(sizeof(*thread));
 	pthread_attr_t attributes;
-	bool started;
+	int rc;
 
+	if (!thread)
+		return false;
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	started = thread &&
-		  pthread_create(&thread->id, &attributes, threads->work, threads->arg) == 0;
+	rc = pthread_create(&thread->id, &attributes, threads->work, threads->arg);
 	pthread_attr_destroy(&attributes);
-	if (!started) {
+	if (rc != 0) {
 		free(thread);
 		return false;
 	}
@@ -38,27 +45,37 @@ static bool start_one(struct threads *threads)
 
 void threads_grow(struct threads *threads, unsigned count)
 {
-	for (unsigned started; (started = threads->started) + 1 < count;)
-		if (atomic_compare_exchange_strong(&threads->started, &started, started + 1) &&
-		    !start_one(threads))
-			threads->started = UINT_MAX - 1;
+	for (unsigned started = threads->started; started + 1 < count; started = threads->started) {
+		/* Of several callers, the one that raises the count starts the thread. */
+		if (!atomic_compare_exchange_strong(&threads->started, &started, started + 1))
+			continue;
+		if (!start_thread(threads))
+			threads->started = NO_MORE_THREADS;
+	}
+}
+
+static void join_list(struct thread *thread)
+{
+	while (thread) {
+		struct thread *next = thread->next;
+
+		pthread_join(thread->id, NULL);
+		free(thread);
+		thread = next;
+	}
 }
 
 void threads_lead(struct threads *threads)
 {
 	threads->work(threads->arg);
-	/* A thread lists those that it started before it ends, so none is missed. */
-	for (struct thread *thread; (thread = atomic_exchange(&threads->unjoined, NULL));)
-		for (struct thread *next; thread; thread = next) {
-			next = thread->next;
-			pthread_join(thread->id, NULL);
-			free(thread);
-		}
+	/* Before a thread ends, it has put those that it started on the list, so none is missed. */
+	while (threads->unjoined)
+		join_list(atomic_exchange(&threads->unjoined, NULL));
 }
 
 void threads_run(unsigned count, void *(*work)(void *arg), void *arg)
 {
-	struct threads threads = { work, arg };
+	struct threads threads = { .work = work, .arg = arg };
 
 	threads_grow(&threads, count);
 	threads_lead(&threads);
@@ -68,5 +85,7 @@ unsigned threads_processors(void)
 {
 	cpu_set_t set;
 
-	return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
+	if (sched_getaffinity(0, sizeof(set), &set) != 0)
+		return 1;
+	return CPU_COUNT(&set);
 }

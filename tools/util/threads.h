@@ -1,28 +1,29 @@
+/*
+ * Runs one function on several threads, of which the caller's is one. Fewer threads run if the
+ * system allows no more, so any one of them must be able to finish the work alone.
+ */
 #ifndef TOOLS_UTIL_THREADS_H
 #define TOOLS_UTIL_THREADS_H
 
-/*
- * Runs `work` on up to `count` threads, the caller's among them, and waits for all. It makes do
- * with fewer where the system allows no more, so any one of them must be able to finish the job.
- */
+/* Runs `work` on up to `count` threads, and waits for them all. */
 void threads_run(unsigned count, void *(*work)(void *arg), void *arg);
 
-/* As threads_run(), for work that finds out as it goes how many threads it needs. */
+/* Work that finds out as it goes how many threads it needs uses this in place of threads_run(). */
 struct threads {
 	void *(*work)(void *arg);
 	void *arg;
 
-	/* Zero these. */
-	_Atomic unsigned started;
-	struct thread *_Atomic unjoined;
+	/* The rest is private, and starts as zeros. */
+	_Atomic unsigned started;	 /* not counting the caller's thread */
+	struct thread *_Atomic unjoined; /* a list */
 };
 
-/* Starts with just the caller's thread, and waits for all. */
+/* Runs the work on the caller's thread, and then waits for all the threads that were added. */
 void threads_lead(struct threads *threads);
-/* From within the work: adds threads until there are `count`, or the system allows no more. */
+/* Adds threads until `count` have run the work. Any thread that is running it may call this. */
 void threads_grow(struct threads *threads, unsigned count);
 
-/* How many processors this process may use. */
+/* Returns how many processors this process may use. */
 unsigned threads_processors(void);
 
 #endif
