@@ -1,3 +1,4 @@
+/* Tests which connections and requests count as too slow. */
 #include "tools/net/straggler.h"
 
 #include "tests/unit/support.h"
@@ -5,7 +6,7 @@
 #define SMALL 4096
 #define LARGE (16 << 20)
 
-static struct straggler straggler = { PTHREAD_MUTEX_INITIALIZER };
+static struct straggler straggler = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static void note_many(unsigned count, uint16_t port, uint64_t bytes, double seconds)
 {
@@ -13,7 +14,7 @@ static void note_many(unsigned count, uint16_t port, uint64_t bytes, double seco
 		straggler_note(&straggler, port, bytes, seconds);
 }
 
-Test(straggler, three_slow_requests_in_a_row_condemn_their_connection_once)
+Test(straggler, three_slow_requests_in_a_row_mark_their_connection_once)
 {
 	note_many(20, 1, SMALL, 0.02);
 	note_many(2, 2, SMALL, 0.2);

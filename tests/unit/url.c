@@ -1,3 +1,4 @@
+/* Tests the building, decoding and checking of URLs. */
 #include "tools/net/url.h"
 
 #include <curl/curl.h>

@@ -1,3 +1,7 @@
+/*
+ * Sets up requests on a libcurl handle, and receives their replies through its callbacks. The
+ * headers are parsed in http_reply.c, and failures are explained in http_error.c.
+ */
 #include "tools/net/http.h"
 
 #include <errno.h>
@@ -6,22 +10,22 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
-#include <unistd.h>
 
+#include "tools/net/tls.h"
 #include "tools/util/clock.h"
-#include "tools/util/parse.h"
-#include "tools/util/text.h"
 
 #define DEFAULT_BODY_MAX (64 << 10)
 #define RECEIVE_BUFFER (256L << 10)
 #define REDIRECTS_MAX 10L
 #define CONNECT_SECONDS_MAX 5.0
 #define HEADER_BYTES_MAX (256 << 10)
-#define HEADER_LINE_MAX 512 /* of those that are read */
 
-static const struct http_reply no_reply = { 0, -1, -1, -1, -1, -1, -1 };
+#define STATUS_BAD_REQUEST 400
+#define STATUS_REQUEST_TIMEOUT 408
+#define STATUS_TOO_MANY_REQUESTS 429
+#define STATUS_FIRST_SERVER_ERROR 500
 
+/* Records the error, unless the request has one already. Returns the first error. */
 static int fail(struct http *http, int rc, const char *why)
 {
 	if (http->error == 0) {
@@ -31,102 +35,50 @@ static int fail(struct http *http, int rc, const char *why)
 	return http->error;
 }
 
-void http_bare_etag(char out[HTTP_FIELD_MAX], const char *etag)
-{
-	size_t length;
-
-	if (strncmp(etag, "W/\"", strlen("W/\"")) == 0)
-		etag += strlen("W/");
-	length = strlen(etag);
-	if (length >= 2 && etag[0] == '"' && etag[length - 1] == '"') {
-		etag++;
-		length -= 2;
-	}
-	for (size_t i = 0; i < length; i++)
-		if ((unsigned char)etag[i] < ' ' || length >= HTTP_FIELD_MAX)
-			length = 0;
-	*(char *)mempcpy(out, etag, length) = '\0';
-}
-
-static int64_t count_or_unknown(const char *text)
-{
-	uint64_t count;
-
-	return text && parse_count(text, &count) ? (int64_t)count : -1;
-}
-
-/* "bytes FIRST-LAST/TOTAL", where a star may stand for either side of the slash. */
-static void read_range(struct http_reply *reply, char *value)
-{
-	char *range;
-
-	strsep(&value, " =");
-	range = strsep(&value, "/");
-	reply->range_first = count_or_unknown(strsep(&range, "-"));
-	reply->range_last = count_or_unknown(range);
-	reply->range_total = count_or_unknown(value);
-}
-
-/* Seconds, or a date. */
-static double seconds_to_wait(const char *value)
-{
-	const int64_t seconds = count_or_unknown(value);
-	const time_t date = seconds < 0 ? curl_getdate(value, NULL) : -1;
-
-	return date < 0 ? (double)seconds : MAX(difftime(date, time(NULL)), 0);
-}
-
-static void read_field(struct http_reply *reply, const char *name, char *value)
-{
-	if (strcasecmp(name, "Content-Length") == 0)
-		reply->length = count_or_unknown(value);
-	else if (strcasecmp(name, "Content-Range") == 0)
-		read_range(reply, value);
-	else if (strcasecmp(name, "ETag") == 0)
-		http_bare_etag(reply->etag, value);
-	else if (strcasecmp(name, "Last-Modified") == 0)
-		reply->modified = curl_getdate(value, NULL);
-	else if (strcasecmp(name, "Date") == 0 && reply->status / 100 != 2)
-		reply->date = curl_getdate(value, NULL);
-	else if (strcasecmp(name, "Retry-After") == 0)
-		reply->retry_after = seconds_to_wait(value);
-	else if (strcasecmp(name, "x-amz-bucket-region") == 0)
-		snprintf(reply->region, sizeof(reply->region), "%s", value);
-}
-
 /* A redirect may lead neither away from TLS, nor to a scheme such as file://. */
-static void limit_redirects(CURL *easy, const char *from)
+static void limit_redirects(CURL *easy)
 {
-	const bool secure = strncasecmp(from, "https", strlen("https")) == 0;
+	char *scheme = NULL;
+	bool secure;
 
+	curl_easy_getinfo(easy, CURLINFO_SCHEME, &scheme);
+	secure = !scheme || strncasecmp(scheme, "https", strlen("https")) == 0;
 #if CURL_AT_LEAST_VERSION(7, 85, 0)
 	curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS_STR, secure ? "https" : "http,https");
 #else
 	curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS,
-			 (long)(CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)));
+			 (long)(secure ? CURLPROTO_HTTPS : CURLPROTO_HTTPS | CURLPROTO_HTTP));
 #endif
 }
 
+/* After such a reply, another connection may reach a server that is in better health. */
+static bool may_be_unhealthy(long status)
+{
+	return status >= STATUS_FIRST_SERVER_ERROR || status == STATUS_TOO_MANY_REQUESTS ||
+	       status == STATUS_REQUEST_TIMEOUT || status == STATUS_BAD_REQUEST;
+}
+
+/* A request has several replies if it is redirected. Only the last one's headers are kept. */
 static void start_reply(struct http *http)
 {
-	char *scheme = NULL;
-
-	http->reply = no_reply;
+	http_reply_reset(&http->reply);
 	curl_easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &http->reply.status);
-	curl_easy_getinfo(http->easy, CURLINFO_SCHEME, &scheme);
 	if (http->reply.status / 100 == 3)
-		limit_redirects(http->easy, scheme ?: "https");
-	/* Another connection may reach a server that is in better health. */
-	if (http->reply.status >= 500 || http->reply.status == 429 || http->reply.status == 408 ||
-	    http->reply.status == 400)
+		limit_redirects(http->easy);
+	if (may_be_unhealthy(http->reply.status))
 		http_retire_connection(http);
 	if (http->answered)
 		http->answered(http);
 }
 
-static size_t receive_header(char *data, size_t size, size_t length, void *arg)
+static bool is_status_line(const char *line, size_t length)
 {
-	char line[HEADER_LINE_MAX], *value, *end;
+	return length > strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0;
+}
+
+/* libcurl calls this with each line of a reply's header. Returning 0 ends the request. */
+static size_t receive_header(char *line, size_t size, size_t length, void *arg)
+{
 	struct http *http = arg;
 
 	(void)size;
@@ -136,19 +88,9 @@ static size_t receive_header(char *data, size_t size, size_t length, void *arg)
 		fail(http, -EMSGSIZE, "the reply has more than 256 KiB of headers");
 		return 0;
 	}
-	if (length > strlen("HTTP/") && memcmp(data, "HTTP/", strlen("HTTP/")) == 0)
+	if (is_status_line(line, length))
 		start_reply(http);
-	if (length >= sizeof(line))
-		return length;
-	end = mempcpy(line, data, length);
-	while (end > line && (unsigned char)end[-1] <= ' ')
-		end--;
-	*end = '\0';
-	value = strchr(line, ':');
-	if (value) {
-		*value++ = '\0';
-		read_field(&http->reply, line, value + strspn(value, " \t"));
-	}
+	http_reply_parse_header(&http->reply, line, length);
 	return length;
 }
 
@@ -161,23 +103,31 @@ static int buffer_body(struct http *http, const char *data, size_t length)
 	body = realloc(http->body, http->body_length + length + 1);
 	if (!body)
 		return fail(http, -ENOMEM, "out of memory");
-	*(char *)mempcpy(body + http->body_length, data, length) = '\0';
+	memcpy(body + http->body_length, data, length);
 	http->body = body;
 	http->body_length += length;
+	body[http->body_length] = '\0';
 	return 0;
 }
 
+/* libcurl calls this with each part of a reply's body. Returning 0 ends the request. */
 static size_t receive_body(char *data, size_t size, size_t length, void *arg)
 {
 	struct http *http = arg;
-	int rc = http->receive && http_succeeded(http) ? http->receive(http, data, length)
-						       : buffer_body(http, data, length);
+	int rc;
 
 	(void)size;
+	if (http->receive && http_succeeded(http))
+		rc = http->receive(http, data, length);
+	else
+		rc = buffer_body(http, data, length);
+	/* The time is taken afterwards, so that a slow `receive` is not blamed on the server. */
 	http->received_at = clock_now();
-	if (rc < 0)
+	if (rc < 0) {
 		fail(http, rc, "");
-	return rc < 0 ? 0 : length;
+		return 0;
+	}
+	return length;
 }
 
 bool http_is_stalled(const struct http *http)
@@ -185,36 +135,12 @@ bool http_is_stalled(const struct http *http)
 	return clock_now() > http->received_at + http->settings->timeout;
 }
 
-static int check_stall(void *arg, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+/* libcurl calls this from time to time in http_perform(). Returning 1 ends the request. */
+static int abort_if_stalled(void *arg, curl_off_t to_receive, curl_off_t received,
+			    curl_off_t to_send, curl_off_t sent)
 {
-	(void)a, (void)b, (void)c, (void)d;
+	(void)to_receive, (void)received, (void)to_send, (void)sent;
 	return http_is_stalled(arg);
-}
-
-/* NULL if libcurl's own will do. One that was built elsewhere, as for the tarball, names none here.
- */
-static const char *system_ca_bundle(void)
-{
-	static const char *const usual[] = { "/etc/ssl/certs/ca-certificates.crt",
-					     "/etc/pki/tls/certs/ca-bundle.crt",
-					     "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem" };
-	const char *own = curl_version_info(CURLVERSION_NOW)->cainfo;
-
-	for (size_t i = 0; own && access(own, R_OK) != 0 && i < sizeof(usual) / sizeof(*usual); i++)
-		if (access(usual[i], R_OK) == 0)
-			return usual[i];
-	return NULL;
-}
-
-/* The curl program reads these variables, but its library does not. */
-static void set_ca_certificates(CURL *easy, const char *bundle)
-{
-	bundle = bundle ?: text_variable("CURL_CA_BUNDLE") ?: text_variable("SSL_CERT_FILE");
-	bundle = bundle ?: system_ca_bundle();
-	if (bundle)
-		curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
-	if (bundle || text_variable("SSL_CERT_DIR"))
-		curl_easy_setopt(easy, CURLOPT_CAPATH, text_variable("SSL_CERT_DIR"));
 }
 
 static void start_library(void)
@@ -229,37 +155,48 @@ void http_start_library(void)
 	pthread_once(&once, start_library);
 }
 
-int http_init(struct http *http, const struct http_settings *settings)
+static void set_callbacks(struct http *http)
 {
-	CURL *easy;
+	curl_easy_setopt(http->easy, CURLOPT_PRIVATE, http);
+	curl_easy_setopt(http->easy, CURLOPT_HEADERFUNCTION, receive_header);
+	curl_easy_setopt(http->easy, CURLOPT_HEADERDATA, http);
+	curl_easy_setopt(http->easy, CURLOPT_WRITEFUNCTION, receive_body);
+	curl_easy_setopt(http->easy, CURLOPT_WRITEDATA, http);
+	curl_easy_setopt(http->easy, CURLOPT_XFERINFOFUNCTION, abort_if_stalled);
+	curl_easy_setopt(http->easy, CURLOPT_XFERINFODATA, http);
+}
 
-	http_start_library();
-	easy = curl_easy_init();
-	*http = (struct http){ .easy = easy, .settings = settings };
-	if (!easy)
-		return -ENOMEM;
-	curl_easy_setopt(easy, CURLOPT_PRIVATE, http);
-	curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
-	curl_easy_setopt(easy, CURLOPT_HEADERDATA, http);
-	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_body);
-	curl_easy_setopt(easy, CURLOPT_WRITEDATA, http);
-	curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, check_stall);
-	curl_easy_setopt(easy, CURLOPT_XFERINFODATA, http);
+static void set_options(CURL *easy, const struct http_settings *settings)
+{
+	const double connect_seconds = MIN(settings->timeout, CONNECT_SECONDS_MAX);
+
 	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(easy, CURLOPT_USERAGENT, "larder");
 	curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, RECEIVE_BUFFER);
 	/* HTTP/2 would put every request on one connection, and so on one network path. */
 	curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	/* An object's key may have "." or ".." in it, which libcurl would resolve. */
 	curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+	/* A proxy's reply to CONNECT must not be taken for the server's. */
 	curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+	/* This spreads the connections over all the servers that share a name. */
 	curl_easy_setopt(easy, CURLOPT_DNS_SHUFFLE_ADDRESSES, 1L);
 	curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, (long)settings->follow_redirects);
 	curl_easy_setopt(easy, CURLOPT_MAXREDIRS, REDIRECTS_MAX);
-	curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
-			 (long)(1000 * MIN(settings->timeout, CONNECT_SECONDS_MAX)));
+	curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)(1000 * connect_seconds));
 	if (settings->direct)
 		curl_easy_setopt(easy, CURLOPT_PROXY, "");
-	set_ca_certificates(easy, settings->ca_bundle);
+	tls_set_authorities(easy, settings->ca_bundle);
+}
+
+int http_init(struct http *http, const struct http_settings *settings)
+{
+	http_start_library();
+	*http = (struct http){ .easy = curl_easy_init(), .settings = settings };
+	if (!http->easy)
+		return -ENOMEM;
+	set_callbacks(http);
+	set_options(http->easy, settings);
 	return 0;
 }
 
@@ -268,7 +205,8 @@ static void reset_request(struct http *http)
 	curl_slist_free_all(http->headers);
 	curl_slist_free_all(http->connect_to);
 	free(http->body);
-	*http = (struct http){ .easy = http->easy, .settings = http->settings, .reply = no_reply };
+	*http = (struct http){ .easy = http->easy, .settings = http->settings };
+	http_reply_reset(&http->reply);
 }
 
 void http_release(struct http *http)
@@ -285,6 +223,7 @@ void http_begin(struct http *http, enum http_method method, const struct url *ur
 	http->body_max = DEFAULT_BODY_MAX;
 	if (!easy)
 		fail(http, -ENOMEM, "out of memory");
+	/* The handle keeps the options of the request before, so each of these is set again. */
 	curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
 	curl_easy_setopt(easy, CURLOPT_NOBODY, (long)(method == HTTP_HEAD));
 	curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method == HTTP_PUT ? "PUT" : NULL);
@@ -295,27 +234,41 @@ void http_begin(struct http *http, enum http_method method, const struct url *ur
 		fail(http, -ENAMETOOLONG, "the URL is too long");
 }
 
-void http_header(struct http *http, const char *name, const char *format, ...)
+static void append_header(struct http *http, const char *name, const char *value)
 {
-	struct curl_slist *headers = NULL;
-	char *value, *line;
-	va_list args;
+	struct curl_slist *headers;
+	char *line;
 
-	va_start(args, format);
-	if (vasprintf(&value, format, args) < 0)
-		value = NULL;
-	va_end(args);
-	if (value && strpbrk(value, "\r\n")) {
-		fail(http, -EINVAL, "a key or token has a line break in it");
-	} else if (value && asprintf(&line, "%s: %s", name, value) >= 0) {
-		headers = curl_slist_append(http->headers, line);
-		free(line);
+	if (asprintf(&line, "%s: %s", name, value) < 0) {
+		fail(http, -ENOMEM, "out of memory");
+		return;
 	}
-	free(value);
+	headers = curl_slist_append(http->headers, line);
+	free(line);
 	if (headers)
 		http->headers = headers;
 	else
 		fail(http, -ENOMEM, "out of memory");
+}
+
+void http_header(struct http *http, const char *name, const char *format, ...)
+{
+	va_list args;
+	char *value;
+	int length;
+
+	va_start(args, format);
+	length = vasprintf(&value, format, args);
+	va_end(args);
+	if (length < 0) {
+		fail(http, -ENOMEM, "out of memory");
+		return;
+	}
+	if (strpbrk(value, "\r\n"))
+		fail(http, -EINVAL, "a key or token has a line break in it");
+	else
+		append_header(http, name, value);
+	free(value);
 }
 
 void http_set_form(struct http *http, const char *form)
@@ -329,7 +282,7 @@ void http_set_body(struct http *http, const void *data, size_t length)
 	curl_easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE, (long)length);
 	curl_easy_setopt(http->easy, CURLOPT_POSTFIELDS, data);
 	http_header(http, "Content-Type", "application/octet-stream");
-	/* libcurl would spend a round trip on asking whether it may send. */
+	/* With no value, this stops libcurl from spending a round trip on "100 Continue". */
 	http_header(http, "Expect", "%s", "");
 }
 
@@ -342,6 +295,7 @@ void http_connect_to(struct http *http, const char *address)
 {
 	char rule[HTTP_FIELD_MAX + sizeof(":::65535")];
 
+	/* The two empty fields match any host and any port. */
 	snprintf(rule, sizeof(rule), "::%s", address);
 	http->connect_to = curl_slist_append(http->connect_to, rule);
 	if (!http->connect_to)
@@ -387,78 +341,21 @@ int http_ready(struct http *http)
 	return http->error;
 }
 
-static int fail_to_connect(struct http *http)
-{
-	char why[HTTP_WHY_MAX];
-	long error = 0;
-
-	curl_easy_getinfo(http->easy, CURLINFO_OS_ERRNO, &error);
-	snprintf(why, sizeof(why), "cannot connect to the server or its proxy: %s",
-		 strerror(error ? (int)error : ECONNREFUSED));
-	return fail(http, -ECONNREFUSED, why);
-}
-
-static int fail_in_tunnel(struct http *http, long status)
-{
-	char why[HTTP_WHY_MAX];
-
-	snprintf(why, sizeof(why), "the proxy answered HTTP %ld", status);
-	return fail(http, -ECONNREFUSED, why);
-}
-
 int http_end(struct http *http, CURLcode code)
 {
-	long tunnel = 0;
-
-	/* The start of an error page is all that is needed of it. */
+	/* An error page that is too long is no failure, since only its start is needed. */
 	if (http->error == -EMSGSIZE && http->body_length > 0 && !http_succeeded(http))
 		return 0;
-	if (http->error < 0 || code == CURLE_OK)
-		return http->error;
-	curl_easy_getinfo(http->easy, CURLINFO_HTTP_CONNECTCODE, &tunnel);
-	if (tunnel >= 300)
-		return fail_in_tunnel(http, tunnel);
-	switch (code) {
-	case CURLE_COULDNT_RESOLVE_HOST:
-		return fail(http, -EHOSTUNREACH, "the server's name is unknown");
-	case CURLE_COULDNT_RESOLVE_PROXY:
-		return fail(http, -EHOSTUNREACH, "the proxy's name is unknown");
-	case CURLE_COULDNT_CONNECT:
-		return fail_to_connect(http);
-	case CURLE_OPERATION_TIMEDOUT:
-		return fail(http, -ETIMEDOUT,
-			    http->reply.status ? "the reply took too long"
-					       : "connecting timed out");
-	case CURLE_ABORTED_BY_CALLBACK:
-		return fail(http, -ETIMEDOUT, "the server went silent (see --timeout)");
-	case CURLE_PARTIAL_FILE:
-		return fail(http, -ECONNRESET, "the reply was cut short");
-	case CURLE_SSL_CONNECT_ERROR:
-		return fail(http, -ECONNREFUSED, "the TLS handshake failed (does it speak HTTPS?)");
-	case CURLE_PEER_FAILED_VERIFICATION:
-		return fail(
-			http, -EKEYREJECTED,
-			"the server's certificate is not trusted, or is for another name "
-			"(the first of AWS_CA_BUNDLE, CURL_CA_BUNDLE and SSL_CERT_FILE counts)");
-	case CURLE_SSL_CACERT_BADFILE:
-		return fail(http, -EKEYREJECTED,
-			    "cannot read the trusted certificates (check AWS_CA_BUNDLE, "
-			    "CURL_CA_BUNDLE and SSL_CERT_FILE)");
-	case CURLE_TOO_MANY_REDIRECTS:
-		return fail(http, -ELOOP, "it redirects more than 10 times");
-	case CURLE_UNSUPPORTED_PROTOCOL:
-		if (http->reply.status / 100 == 3)
-			return fail(http, -EPERM, "it redirects to a less safe protocol");
-		return fail(http, -ECONNRESET, "the reply is not HTTP");
-	default:
-		return fail(http, -ECONNRESET, curl_easy_strerror(code));
-	}
+	if (http->error == 0 && code != CURLE_OK)
+		http->error = http_error_explain(http->why, http->easy, code, http->reply.status);
+	return http->error;
 }
 
 int http_perform(struct http *http)
 {
 	if (http_ready(http) < 0)
 		return http->error;
+	/* This turns on abort_if_stalled(). An event loop looks for stalls itself. */
 	curl_easy_setopt(http->easy, CURLOPT_NOPROGRESS, 0L);
 	return http_end(http, curl_easy_perform(http->easy));
 }

@@ -1,8 +1,13 @@
 /*
- * One HTTP request at a time, on a libcurl handle that is used again and again.
+ * Makes one HTTP request at a time, on a libcurl handle that is used again for the next.
  *
- * No text that a server sent, and no URL that it redirected to, gets into `why`: either may hold a
- * secret.
+ * To make a request, call http_begin(), then any of the functions that add to it, and then
+ * http_perform(). An event loop takes the place of that last call: see loop.h.
+ *
+ * Errors:  0 or a negative errno. The first error is kept, and is returned when the request ends.
+ *          `why` never holds text that a server sent, or a URL that it redirected to, since either
+ *          may hold a secret.
+ * Threads: one thread at a time may use a struct http.
  */
 #ifndef TOOLS_NET_HTTP_H
 #define TOOLS_NET_HTTP_H
@@ -11,102 +16,96 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tools/net/http_error.h"
+#include "tools/net/http_reply.h"
 #include "tools/net/url.h"
-
-#define HTTP_FIELD_MAX 256
-#define HTTP_WHY_MAX 160
 
 enum http_method {
 	HTTP_GET,
 	HTTP_HEAD,
-	HTTP_PUT,
-	HTTP_POST
+	HTTP_PUT, /* with an empty body */
+	HTTP_POST /* it needs http_set_form() or http_set_body() */
 };
 
 struct http_settings {
-	double timeout;	       /* seconds of silence */
-	const char *ca_bundle; /* or NULL, for the usual variables and then the system's */
+	double timeout;	       /* seconds for which the server may stay silent */
+	const char *ca_bundle; /* NULL leaves the choice to tls.h */
 	bool follow_redirects;
-	bool direct; /* never through a proxy */
-};
-
-/* Numbers that the server did not give are -1, and texts are empty. */
-struct http_reply {
-	long status;
-	int64_t length;
-	int64_t range_first, range_last, range_total;
-	time_t modified, date;
-	double retry_after;
-	char etag[HTTP_FIELD_MAX]; /* as http_bare_etag() gives it */
-	char region[HTTP_FIELD_MAX];
+	bool direct; /* never use a proxy */
 };
 
 struct http {
+	/* These are private. */
 	CURL *easy;
 	const struct http_settings *settings;
 	struct curl_slist *headers, *connect_to;
 
-	/* Set these after http_begin(), if need be. */
-	size_t body_max;
-	/* Takes the body of a 2xx reply. An error ends the request, and is its result. */
+	/* The caller may set these after each http_begin(). */
+	size_t body_max; /* the limit on `body`; 64 KiB by default */
+	/* Takes the body of a 2xx reply as it arrives. An error ends the request, as its result. */
 	int (*receive)(struct http *http, const char *data, size_t length);
-	/* Called as each reply starts to arrive. */
+	/* This is called as each reply starts to arrive, including a redirect. */
 	void (*answered)(struct http *http);
 
+	/* These are the results, which last until the next http_begin(). */
 	struct http_reply reply;
 	char *body; /* what `receive` did not take, with a NUL added; NULL if there was none */
 	size_t body_length, header_bytes;
-	double received_at;
+	double received_at; /* when the request started, or the server last sent anything */
 	int error;
 	char why[HTTP_WHY_MAX];
 };
 
-/* Safe to repeat. http_init() calls it. */
+/* Initialises libcurl, the first time that it is called. http_init() calls it. */
 void http_start_library(void);
 
-/* `settings` must outlive it. After an error, its requests fail. Release it either way. */
+/*
+ * `settings` must outlive `http`. Call http_release() even if this fails. After a failure, each
+ * request fails too, so the caller may leave the check until then.
+ */
 int http_init(struct http *http, const struct http_settings *settings);
 void http_release(struct http *http);
 
-/* Errors of these are kept for the request's end. */
+/* Begins a new request, and forgets the one before. */
 void http_begin(struct http *http, enum http_method method, const struct url *url);
+/* Adds a header. A value with a line break in it fails the request. */
 void http_header(struct http *http, const char *name, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+/* Posts a copy of a form, which must be escaped already. */
 void http_set_form(struct http *http, const char *form);
-/* The data is not copied. */
+/* Posts `data`, which is not copied, and must last until the request ends. */
 void http_set_body(struct http *http, const void *data, size_t length);
-/* This and each later request must be over in so many seconds. */
+/* Limits this request, and each later one, to so many seconds in all. */
 void http_set_deadline(struct http *http, double seconds);
-/* It goes to `address`, HOST:PORT, whatever the URL's host. */
+/* Sends the request to `address`, which is HOST:PORT, whatever the URL's host is. */
 void http_connect_to(struct http *http, const char *address);
-/* The token does not follow a redirect to another scheme, host or port. */
+/* Sends a bearer token, which does not follow a redirect to another scheme, host or port. */
 void http_set_bearer(struct http *http, const char *token);
 
-/* Once a reply has started: our end of its connection, and where redirects led, or NULL. */
+/* Once a reply has started, returns the port at this end of its connection. */
 uint16_t http_local_port(const struct http *http);
+/* Once a reply has started, returns the URL that redirects led to, or NULL if there were none. */
 const char *http_redirected_to(const struct http *http);
 
-/* Has the connection closed when this request is over. */
+/* Has the connection closed when this request ends, so that it is not used again. */
 void http_retire_connection(struct http *http);
 
 /*
- * Makes the request, and waits. 0 means that a whole reply came, of any status. Otherwise `why` is
- * set, and the error is one that may pass, -EKEYREJECTED for a matter of TLS, or what `receive`
- * returned.
+ * Makes the request, and waits. Returns 0 if a whole reply came, whatever its status. If `receive`
+ * failed, its error is returned. Otherwise `why` gives the reason, and the error is -EKEYREJECTED
+ * for a problem with certificates, and a transient one for a failure of the network.
  */
 int http_perform(struct http *http);
 
-/* The two halves of that, for an event loop. */
+/* An event loop calls http_ready() before libcurl runs the request, and http_end() afterwards. */
 int http_ready(struct http *http);
 int http_end(struct http *http, CURLcode code);
+/* Returns whether the server has been silent for longer than the timeout. */
 bool http_is_stalled(const struct http *http);
 
 static inline bool http_succeeded(const struct http *http)
 {
 	return http->reply.status / 100 == 2;
 }
-
-/* Copies an ETag without its quotes and "W/". One that could not go in a header becomes empty. */
-void http_bare_etag(char out[HTTP_FIELD_MAX], const char *etag);
 
 #endif

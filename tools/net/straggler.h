@@ -1,6 +1,7 @@
 /*
- * Tells a connection that is much slower than its fellows. A new one gets another port, and with it
- * very likely another network path and another server.
+ * Detects a connection that is much slower than the others, so that it can be replaced. A new
+ * connection gets another local port, and with it very likely another network path and another
+ * server. A connection is known here by its local port.
  *
  * Threads: calls may overlap.
  */
@@ -13,19 +14,22 @@
 
 #define STRAGGLER_CLASSES 64
 
-/* What is usual for requests of each size. Set `lock`, and zero the rest. */
+/* Initialise `lock`, and zero the rest, which is private. */
 struct straggler {
 	pthread_mutex_t lock;
-	double median[STRAGGLER_CLASSES];
+	double median[STRAGGLER_CLASSES]; /* seconds, for each class of size */
 	unsigned samples[STRAGGLER_CLASSES];
-	uint8_t strikes[UINT16_MAX + 1]; /* slow requests in a row, by local port */
+	uint8_t slow_streak[UINT16_MAX + 1]; /* slow requests in a row, by local port */
 };
 
-/* Notes a request for `bytes` that succeeded. */
+/* Records that a request for `bytes` succeeded, and took `seconds`. */
 void straggler_note(struct straggler *straggler, uint16_t port, uint64_t bytes, double seconds);
-/* True, once, for a connection whose latest requests were all slow. */
+/* Returns whether the connection's latest requests were all slow, and if so forgets them. */
 bool straggler_condemns(struct straggler *straggler, uint16_t port);
-/* Whether a request under way would end sooner if it started again on another connection. */
+/*
+ * Returns whether a request that has `received` part of its `bytes` in `seconds` would end much
+ * sooner if it started again on another connection.
+ */
 bool straggler_is_hopeless(struct straggler *straggler, uint64_t bytes, uint64_t received,
 			   double seconds);
 

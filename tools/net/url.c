@@ -42,9 +42,11 @@ static void add_escaped(struct url *url, const char *text, size_t length)
 
 void url_add_path(struct url *url, const char *path)
 {
-	for (const char *slash; (slash = strchr(path, '/')); path = slash + 1) {
+	/* libcurl would escape the slashes too, so it is given one name at a time. */
+	for (const char *slash = strchr(path, '/'); slash; slash = strchr(path, '/')) {
 		add_escaped(url, path, slash - path);
 		url_add(url, "/");
+		path = slash + 1;
 	}
 	url_add_value(url, path);
 }
@@ -70,10 +72,12 @@ const char *url_path(const char *url)
 static bool is_well_formed(const char *url)
 {
 	CURLU *parsed = curl_url();
-	bool valid = parsed && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK;
+	const bool is_valid = parsed && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK;
+	/* libcurl accepts "http:///a", and takes "a" for the host. */
+	const bool has_host = url_path(url)[-1] != '/';
 
 	curl_url_cleanup(parsed);
-	return valid && url_path(url)[-1] != '/';
+	return is_valid && has_host;
 }
 
 const char *url_fault(const char *url)
@@ -87,5 +91,7 @@ const char *url_fault(const char *url)
 		return "it has a user name or password, which would be stored in the cache";
 	if (strpbrk(url, "?#"))
 		return "it has a query or a fragment, which would be stored in the cache";
-	return is_well_formed(url) ? NULL : "it is malformed; write a space as %20";
+	if (!is_well_formed(url))
+		return "it is malformed; write a space as %20";
+	return NULL;
 }

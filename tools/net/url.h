@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 #define URL_BASE_MAX PATH_MAX
-/* Enough for a base and two paths, in which every byte is escaped. */
+/* This is enough for a base and two paths, in which every byte is escaped. */
 #define URL_MAX (URL_BASE_MAX + 6 * PATH_MAX + 256)
 
 /* A URL, or a form, that is being built. It is empty when `length` is 0. */
@@ -17,10 +17,10 @@ struct url {
 	char text[URL_MAX];
 };
 
-/* Both take `text` as it is. */
+/* url_start() empties the URL first. Both add `text` as it is, with no escaping. */
 void url_start(struct url *url, const char *text);
 void url_add(struct url *url, const char *text);
-/* Both escape all but letters, digits and "-._~". A path also keeps its slashes. */
+/* Both add text, and escape all but letters, digits and "-._~". A path also keeps its slashes. */
 void url_add_path(struct url *url, const char *path);
 void url_add_value(struct url *url, const char *value);
 
@@ -30,11 +30,11 @@ void url_add_value(struct url *url, const char *value);
  */
 size_t url_decode(char *text);
 
-/* Where the host ends in an http or https URL. */
+/* Returns where the path starts in an http or https URL, which is its end if it has no path. */
 const char *url_path(const char *url);
 /*
- * Why a URL cannot have paths added to it, or may not be stored and shown, as a phrase like "it has
- * a query"; or NULL.
+ * Returns NULL if paths can be added to the URL, and it is safe to store and to show. Otherwise it
+ * returns the reason, as a phrase such as "it has more than 4,095 bytes".
  */
 const char *url_fault(const char *url);
 

@@ -10,17 +10,23 @@
 #define XML_CODE_MAX 48
 
 /*
- * Calls `visit` at the end of each element, until it fails. `path` is like "/Error/Code", and
- * `text` is the element's own, which `visit` may change.
+ * Calls `visit` at the end of each element. `path` is like "/Error/Code", and `text` is the
+ * element's own text, which `visit` may change. If `visit` fails, its error is returned at once.
  *
- * -EBADMSG: the document is broken or cut short, has a DOCTYPE, or passes the limits above.
+ * -EBADMSG: the document is broken or cut short, has a DOCTYPE, or exceeds the limits above.
  */
 int xml_read(const char *document, size_t length,
 	     int (*visit)(const char *path, char *text, void *arg), void *arg);
 
-/* Copies the text of the element whose path ends in `tail`. Empty if there is none that fits. */
-bool xml_find(const char *document, size_t length, const char *tail, char *out, size_t size);
-/* The code in one of AWS's error replies, if it is one word. Otherwise it is empty. */
+/*
+ * Copies the text of the last element whose path ends in `suffix` and whose text fits. If there is
+ * none, or it is empty, or the document is broken, `out` is empty and the result is false.
+ */
+bool xml_find(const char *document, size_t length, const char *suffix, char *out, size_t size);
+/*
+ * Copies the code from one of AWS's error replies. `out` is empty unless the code is one word,
+ * since other text from a server may hold a secret, and must not be shown.
+ */
 void xml_find_code(const char *document, size_t length, char out[XML_CODE_MAX]);
 
 #endif
