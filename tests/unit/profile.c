@@ -1,3 +1,4 @@
+/* Tests the parsing of AWS configuration files. */
 #include "tools/aws/profile.h"
 
 #include "tests/unit/support.h"

@@ -1,4 +1,4 @@
-/* The keys and signatures are those of the examples in S3's guide to Signature Version 4. */
+/* Tests signing, against the examples in S3's guide to Signature Version 4. */
 #include "tools/aws/sign.h"
 
 #include "tests/unit/support.h"
@@ -11,16 +11,24 @@
 #define LIFECYCLE SIGNED_BY "fea454ca298b7da1c68078a5d1bdbfbbe0d65c699e0f91ac7a200a0136783543"
 #define LISTING SIGNED_BY "34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7"
 
-static const struct credentials example = { "AKIAIOSFODNN7EXAMPLE",
-					    "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY" };
+static const struct credentials example = {
+	.id = "AKIAIOSFODNN7EXAMPLE",
+	.secret = "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+};
 
 /* The value of a header in the signed request, which lasts until the next call. */
 static const char *header_of(const char *name, const char *url, const struct credentials *keys)
 {
 	static char value[1024];
+	const struct sign_request request = {
+		.method = HTTP_GET,
+		.url = url,
+		.region = "us-east-1",
+		.now = MAY_24_2013,
+	};
 	struct http http = { 0 };
 
-	sign(&http, &(struct sign_request){ HTTP_GET, url, "us-east-1", MAY_24_2013 }, keys);
+	sign(&http, &request, keys);
 	*value = '\0';
 	for (const struct curl_slist *line = http.headers; line; line = line->next)
 		if (strncmp(line->data, name, strlen(name)) == 0)
@@ -39,7 +47,8 @@ Test(sign, the_published_examples_get_the_published_signatures)
 
 Test(sign, another_secret_does_not_reuse_the_remembered_key)
 {
-	static const struct credentials other = { "AKIAIOSFODNN7EXAMPLE", "another" };
+	static const struct credentials other = { .id = "AKIAIOSFODNN7EXAMPLE",
+						  .secret = "another" };
 
 	cr_assert_str_eq(header_of("Authorization", BUCKET "/?lifecycle=", &example), LIFECYCLE);
 	cr_assert_str_neq(header_of("Authorization", BUCKET "/?lifecycle=", &other), LIFECYCLE);

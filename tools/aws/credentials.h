@@ -1,4 +1,8 @@
-/* Finds the user's AWS keys where AWS's own tools do. No message has any part of one. */
+/*
+ * Finds the user's AWS keys where AWS's own tools look for them.
+ *
+ * Errors: a negative errno, with the reason in `why`. No reason has any part of a key in it.
+ */
 #ifndef TOOLS_AWS_CREDENTIALS_H
 #define TOOLS_AWS_CREDENTIALS_H
 
@@ -6,24 +10,32 @@
 
 #include "tools/aws/profile.h"
 
+#define CREDENTIALS_KEY_MAX 256
+#define CREDENTIALS_TOKEN_MAX 16384
+
 struct credentials {
-	char id[256], secret[256];
-	char token[16384];  /* empty if there is none */
-	time_t expires;	    /* 0 if they do not */
-	const char *origin; /* where they were found, for messages */
+	char id[CREDENTIALS_KEY_MAX], secret[CREDENTIALS_KEY_MAX];
+	char token[CREDENTIALS_TOKEN_MAX]; /* empty if there is none */
+	time_t expires;			   /* 0 if they never expire */
+	const char *origin;		   /* where they were found, for messages */
 };
 
-/* Looks afresh. Returns 1 if there are keys, and 0 if no place is set up to have any. */
+/*
+ * Looks for keys, afresh at each call. It may wait for a server or a program. Returns 1 with the
+ * keys, 0 if nothing is set up to provide any, or an error.
+ */
 int credentials_find(struct credentials *out, char why[AWS_WHY_MAX]);
 
-/* The rest is for the parts of this module. Each returns 1 or an error, as above. */
+/* The rest is for the files of this module. These two return 1 or an error. Set `origin` first. */
 
+/* Checks and copies the keys. Any text may be NULL. `expiry` is an ISO 8601 time. */
 int credentials_set(struct credentials *out, const char *id, const char *secret, const char *token,
 		    const char *expiry, char why[AWS_WHY_MAX]);
-/* As a credential_process, a container's agent and an instance's metadata all give them. */
+/* Reads the JSON that a credential_process, a container's agent or an instance's metadata gives. */
 int credentials_from_json(struct credentials *out, const char *json, char why[AWS_WHY_MAX]);
 
-/* In credentials_remote.c. These may also return 0. */
+/* These are in credentials_remote.c, and return as credentials_find() does. */
+
 int credentials_from_web_identity(struct credentials *out, const struct profile *profile,
 				  const char *token_file, const char *role, char why[AWS_WHY_MAX]);
 int credentials_from_container(struct credentials *out, char why[AWS_WHY_MAX]);

@@ -1,4 +1,7 @@
-/* The credentials that a service hands out: STS, a container's agent, or an instance's metadata. */
+/*
+ * Gets temporary keys over HTTP from one of three services: STS, in exchange for a web identity
+ * token; the agent of an ECS or EKS container; or the metadata service of an EC2 instance.
+ */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -12,19 +15,31 @@
 #include "tools/util/file.h"
 #include "tools/util/text.h"
 
-#define ATTEMPTS 3
+#define ATTEMPTS_MAX 3
+#define BACKOFF_HEAD_START 2 /* with so few attempts, the shortest pauses are skipped */
+#define STATUS_NOT_FOUND 404
+#define STATUS_TOO_MANY_REQUESTS 429
+
 #define TOKEN_FILE_MAX 20000 /* the most that STS takes */
+#define STS_TIMEOUT_SECONDS 10
+#define STS_URL_MAX (SIGN_REGION_MAX + sizeof("https://sts..amazonaws.com.cn"))
+#define EXPIRY_MAX 64
+
 #define CONTAINER_HOST "http://169.254.170.2"
+
 #define INSTANCE_HOST "http://169.254.169.254"
 #define INSTANCE_ROLES "/latest/meta-data/iam/security-credentials/"
+#define INSTANCE_TOKEN_MAX 1024
+#define SYSFS_FILE_MAX 256
 
+/* A container's agent and an instance's metadata are close by, and no proxy can reach them. */
 static const struct http_settings local_settings = { .timeout = 2, .direct = true };
 
 struct request {
 	enum http_method method;
 	const char *base, *path;
-	const char *header, *value; /* or NULL */
-	const char *form;
+	const char *header_name, *header_value; /* no header is sent if the value is NULL */
+	const char *form;			/* the body of a POST, or NULL */
 };
 
 static int send_request(struct http *http, const struct request *request)
@@ -32,82 +47,144 @@ static int send_request(struct http *http, const struct request *request)
 	struct url url;
 
 	url_start(&url, request->base);
+	/* If both parts have a slash where they meet, the base loses its own. */
 	if (*request->path == '/' && url.length > 0 && url.text[url.length - 1] == '/')
 		url.length--;
 	url_add(&url, request->path);
 	http_begin(http, request->method, &url);
-	if (request->value)
-		http_header(http, request->header, "%s", request->value);
+	if (request->header_value)
+		http_header(http, request->header_name, "%s", request->header_value);
 	if (request->form)
 		http_set_form(http, request->form);
 	return http_perform(http);
 }
 
-/* On success the answer is the request's body. -ENOENT: the status was 404. */
+static int send_with_retries(struct http *http, const struct request *request)
+{
+	for (unsigned attempt = 1;; attempt++) {
+		const int rc = send_request(http, request);
+		const bool is_transient = rc < 0 || http->reply.status >= STATUS_TOO_MANY_REQUESTS;
+
+		if (!is_transient || attempt == ATTEMPTS_MAX)
+			return rc;
+		clock_sleep_until(clock_now() + clock_backoff(attempt + BACKOFF_HEAD_START));
+	}
+}
+
+/* Returns 0 with the response in `http->body`, -ENOENT if the status was 404, or else -EIO. */
 static int call(struct http *http, const struct request *request, const char *service,
 		char why[AWS_WHY_MAX])
 {
+	const int rc = send_with_retries(http, request);
 	char code[XML_CODE_MAX];
-	int rc = send_request(http, request);
 
-	for (unsigned attempt = 1; attempt < ATTEMPTS && (rc < 0 || http->reply.status >= 429);
-	     attempt++) {
-		clock_sleep_until(clock_now() + clock_backoff(attempt + 2));
-		rc = send_request(http, request);
-	}
-	if (rc == 0 && http_succeeded(http) && http->body)
-		return 0;
-	xml_find_code(http->body, http->body_length, code);
-	if (rc < 0)
+	if (rc < 0) {
 		snprintf(why, AWS_WHY_MAX, "cannot get credentials from %s: %s", service,
 			 http->why);
-	else
-		snprintf(why, AWS_WHY_MAX, "cannot get credentials from %s: HTTP %ld%s%s", service,
-			 http->reply.status, *code ? ", " : "", code);
-	return rc == 0 && http->reply.status == 404 ? -ENOENT : -EIO;
+		return -EIO;
+	}
+	if (http_succeeded(http) && http->body)
+		return 0;
+	xml_find_code(http->body, http->body_length, code);
+	snprintf(why, AWS_WHY_MAX, "cannot get credentials from %s: HTTP %ld%s%s", service,
+		 http->reply.status, *code ? ", " : "", code);
+	return http->reply.status == STATUS_NOT_FOUND ? -ENOENT : -EIO;
 }
 
-static int read_token(char **out, const char *path, char why[AWS_WHY_MAX])
+/* Calls a service that responds with the keys in JSON. Returns 1 or an error. */
+static int call_for_json(struct credentials *out, struct http *http, const struct request *request,
+			 char why[AWS_WHY_MAX])
 {
-	int rc = file_read(out, path, TOKEN_FILE_MAX);
+	const int rc = call(http, request, out->origin, why);
 
 	if (rc < 0)
+		return rc;
+	return credentials_from_json(out, http->body, why);
+}
+
+/* On success, the caller frees *out. */
+static int read_token(char **out, const char *path, char why[AWS_WHY_MAX])
+{
+	const int rc = file_read(out, path, TOKEN_FILE_MAX);
+
+	if (rc < 0) {
 		snprintf(why, AWS_WHY_MAX, "cannot read the token in '%.160s': %s", path,
 			 strerror(-rc));
-	else
-		text_trim(*out);
-	return rc;
+		return rc;
+	}
+	text_trim(*out);
+	return 0;
 }
 
-static int from_xml(struct credentials *out, const struct http *http, char why[AWS_WHY_MAX])
-{
-	struct credentials found;
-	char expiry[64];
-
-	xml_find(http->body, http->body_length, "/Credentials/AccessKeyId", found.id,
-		 sizeof(found.id));
-	xml_find(http->body, http->body_length, "/Credentials/SecretAccessKey", found.secret,
-		 sizeof(found.secret));
-	xml_find(http->body, http->body_length, "/Credentials/SessionToken", found.token,
-		 sizeof(found.token));
-	xml_find(http->body, http->body_length, "/Credentials/Expiration", expiry, sizeof(expiry));
-	return credentials_set(out, found.id, found.secret, found.token, expiry, why);
-}
+/* STS. */
 
 static const char *session_name(const struct profile *profile)
 {
 	const char *name = text_variable("AWS_ROLE_SESSION_NAME");
 
-	return name ?: profile_get(profile, "role_session_name") ?: "larder";
+	if (!name)
+		name = profile_get(profile, "role_session_name");
+	return name ? name : "larder";
+}
+
+static int build_sts_form(struct url *form, const struct profile *profile, const char *token_file,
+			  const char *role, char why[AWS_WHY_MAX])
+{
+	char *token;
+	const int rc = read_token(&token, token_file, why);
+
+	if (rc < 0)
+		return rc;
+	url_start(form, "Action=AssumeRoleWithWebIdentity&Version=2011-06-15&RoleArn=");
+	url_add_value(form, role);
+	url_add(form, "&RoleSessionName=");
+	url_add_value(form, session_name(profile));
+	url_add(form, "&WebIdentityToken=");
+	url_add_value(form, token);
+	free(token);
+	if (form->overflowed) {
+		snprintf(why, AWS_WHY_MAX, "the token in '%.160s' is too long", token_file);
+		return -EFBIG;
+	}
+	return 0;
+}
+
+/* Returns the endpoint that the user has set, or else writes the region's to `buffer`. */
+static const char *sts_endpoint(const struct profile *profile, char buffer[STS_URL_MAX])
+{
+	const char *endpoint = profile_endpoint(profile, "sts");
+	const char *region = profile_region(profile);
+
+	if (endpoint)
+		return endpoint;
+	if (!region || !sign_is_region(region))
+		region = SIGN_USUAL_REGION;
+	snprintf(buffer, STS_URL_MAX, "https://sts.%s.%s", region, sign_domain(region));
+	return buffer;
+}
+
+static int parse_sts_response(struct credentials *out, const char *xml, size_t length,
+			      char why[AWS_WHY_MAX])
+{
+	struct credentials found;
+	char expiry[EXPIRY_MAX];
+
+	xml_find(xml, length, "/Credentials/AccessKeyId", found.id, sizeof(found.id));
+	xml_find(xml, length, "/Credentials/SecretAccessKey", found.secret, sizeof(found.secret));
+	xml_find(xml, length, "/Credentials/SessionToken", found.token, sizeof(found.token));
+	xml_find(xml, length, "/Credentials/Expiration", expiry, sizeof(expiry));
+	return credentials_set(out, found.id, found.secret, found.token, expiry, why);
 }
 
 int credentials_from_web_identity(struct credentials *out, const struct profile *profile,
 				  const char *token_file, const char *role, char why[AWS_WHY_MAX])
 {
-	const struct http_settings settings = { .timeout = 10,
-						.ca_bundle = profile_ca_bundle(profile) };
-	const char *region = profile_region(profile), *endpoint = profile_endpoint(profile, "sts");
-	char usual[SIGN_REGION_MAX + sizeof("https://sts..amazonaws.com.cn")], *token;
+	const struct http_settings settings = {
+		.timeout = STS_TIMEOUT_SECONDS,
+		.ca_bundle = profile_ca_bundle(profile),
+	};
+	struct request request = { .method = HTTP_POST, .path = "/" };
+	char regional_url[STS_URL_MAX];
 	struct http http;
 	struct url form;
 	int rc;
@@ -117,130 +194,197 @@ int credentials_from_web_identity(struct credentials *out, const struct profile 
 		snprintf(why, AWS_WHY_MAX, "a web identity token needs a role (set AWS_ROLE_ARN)");
 		return -EINVAL;
 	}
-	if ((rc = read_token(&token, token_file, why)) < 0)
+	rc = build_sts_form(&form, profile, token_file, role, why);
+	if (rc < 0)
 		return rc;
-	url_start(&form, "Action=AssumeRoleWithWebIdentity&Version=2011-06-15&RoleArn=");
-	url_add_value(&form, role);
-	url_add(&form, "&RoleSessionName=");
-	url_add_value(&form, session_name(profile));
-	url_add(&form, "&WebIdentityToken=");
-	url_add_value(&form, token);
-	free(token);
-	if (form.overflowed) {
-		snprintf(why, AWS_WHY_MAX, "the token in '%.160s' is too long", token_file);
-		return -EFBIG;
-	}
-	region = region && sign_is_region(region) ? region : SIGN_USUAL_REGION;
-	snprintf(usual, sizeof(usual), "https://sts.%s.%s", region, sign_domain(region));
+	request.base = sts_endpoint(profile, regional_url);
+	request.form = form.text;
 
 	http_init(&http, &settings);
-	rc = call(&http, &(struct request){ HTTP_POST, endpoint ?: usual, "/", .form = form.text },
-		  out->origin, why);
+	rc = call(&http, &request, out->origin, why);
 	if (rc == 0)
-		rc = from_xml(out, &http, why);
+		rc = parse_sts_response(out, http.body, http.body_length, why);
 	http_release(&http);
 	return rc;
+}
+
+/* A container's agent. */
+
+/* Returns whether the host is on loopback, or at the address of the agent of ECS or EKS. */
+static bool is_this_machine(const char *host)
+{
+	static const char *const known[] = {
+		"localhost", "[::1]", "169.254.170.2", "169.254.170.23", "[fd00:ec2::23]",
+	};
+	struct in_addr address;
+
+	for (size_t i = 0; i < sizeof(known) / sizeof(*known); i++)
+		if (strcmp(host, known[i]) == 0)
+			return true;
+	if (inet_pton(AF_INET, host, &address) != 1)
+		return false;
+	return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 /* Keys must not cross a network in the clear. */
 static bool is_safe_for_keys(const char *url)
 {
-	static const char *const hosts[] = { "localhost", "[::1]", "169.254.170.2",
-					     "169.254.170.23", "[fd00:ec2::23]" };
-	CURLU *parsed = curl_url();
-	bool safe = strncmp(url, "https://", strlen("https://")) == 0;
-	struct in_addr address;
+	bool is_safe = false;
 	char *host = NULL;
+	CURLU *parsed;
 
-	if (parsed && strncmp(url, "http://", strlen("http://")) == 0 &&
-	    curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
-	    curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK) {
-		safe = inet_pton(AF_INET, host, &address) == 1 &&
-		       ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
-		for (size_t i = 0; i < sizeof(hosts) / sizeof(*hosts); i++)
-			safe |= strcmp(host, hosts[i]) == 0;
-	}
+	if (strncmp(url, "https://", strlen("https://")) == 0)
+		return true;
+	if (strncmp(url, "http://", strlen("http://")) != 0)
+		return false;
+	/* The host is found by libcurl's own parser, so it is the one that libcurl will reach. */
+	parsed = curl_url();
+	if (parsed && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+	    curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK)
+		is_safe = is_this_machine(host);
 	curl_free(host);
 	curl_url_cleanup(parsed);
-	return safe;
+	return is_safe;
+}
+
+/* Sets the request's base and path. Returns 1, 0 if the environment names no agent, or an error. */
+static int locate_container_agent(struct request *request, char why[AWS_WHY_MAX])
+{
+	const char *path = text_variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+	const char *url = text_variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+
+	if (path) {
+		/* Without the slash, the path would become part of the host's name. */
+		if (*path != '/') {
+			stpcpy(why,
+			       "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI must start with a slash");
+			return -EINVAL;
+		}
+		request->base = CONTAINER_HOST;
+		request->path = path;
+		return 1;
+	}
+	if (!url)
+		return 0;
+	if (!is_safe_for_keys(url)) {
+		stpcpy(why,
+		       "AWS_CONTAINER_CREDENTIALS_FULL_URI must use HTTPS, or name this machine");
+		return -EINVAL;
+	}
+	request->base = url;
+	request->path = "";
+	return 1;
 }
 
 int credentials_from_container(struct credentials *out, char why[AWS_WHY_MAX])
 {
-	const char *path = text_variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
-	const char *base =
-		path ? CONTAINER_HOST : text_variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
 	const char *token_file = text_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
-	struct request request = { HTTP_GET, base, path ?: "", "Authorization" };
+	struct request request = {
+		.method = HTTP_GET,
+		.header_name = "Authorization",
+		.header_value = text_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"),
+	};
 	char *token = NULL;
 	struct http http;
 	int rc;
 
 	out->origin = "the container's agent";
-	if (!base)
-		return 0;
-	if (path ? *path != '/' : !is_safe_for_keys(base)) {
-		snprintf(why, AWS_WHY_MAX, "AWS_CONTAINER_CREDENTIALS_%s",
-			 path ? "RELATIVE_URI must start with a slash"
-			      : "FULL_URI must use HTTPS, or name this machine");
-		return -EINVAL;
-	}
-	if (token_file && (rc = read_token(&token, token_file, why)) < 0)
+	rc = locate_container_agent(&request, why);
+	if (rc <= 0)
 		return rc;
-	request.value = token ?: text_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN");
+	if (token_file) {
+		rc = read_token(&token, token_file, why);
+		if (rc < 0)
+			return rc;
+		request.header_value = token;
+	}
 	http_init(&http, &local_settings);
-	rc = call(&http, &request, out->origin, why) ?: credentials_from_json(out, http.body, why);
+	rc = call_for_json(out, &http, &request, why);
 	http_release(&http);
 	free(token);
 	return rc;
 }
 
-static bool file_starts_with(const char *path, const char *start)
-{
-	char *text = NULL;
-	bool found =
-		file_read(&text, path, 256) == 0 && strncasecmp(text, start, strlen(start)) == 0;
+/* An EC2 instance's metadata. */
 
+static bool file_starts_with(const char *path, const char *prefix)
+{
+	char *text;
+	bool matches;
+
+	if (file_read(&text, path, SYSFS_FILE_MAX) < 0)
+		return false;
+	matches = strncasecmp(text, prefix, strlen(prefix)) == 0;
 	free(text);
-	return found;
+	return matches;
 }
 
-/* NULL unless this is EC2, since elsewhere the usual address would only keep us waiting. */
+static bool is_ec2(void)
+{
+	return file_starts_with("/sys/class/dmi/id/sys_vendor", "Amazon EC2") ||
+	       file_starts_with("/sys/hypervisor/uuid", "ec2");
+}
+
+/* Returns NULL if there is no metadata service to ask. */
 static const char *instance_endpoint(void)
 {
-	const char *named = text_variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+	const char *disabled = text_variable("AWS_EC2_METADATA_DISABLED");
+	const char *endpoint = text_variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
 
-	if (strcasecmp(text_variable("AWS_EC2_METADATA_DISABLED") ?: "", "true") == 0)
+	if (disabled && strcasecmp(disabled, "true") == 0)
 		return NULL;
-	if (!named && (file_starts_with("/sys/class/dmi/id/sys_vendor", "Amazon EC2") ||
-		       file_starts_with("/sys/hypervisor/uuid", "ec2")))
-		return INSTANCE_HOST;
-	return named;
+	if (endpoint)
+		return endpoint;
+	/* Anywhere but on EC2, a request to the usual address would only wait for its timeout. */
+	return is_ec2() ? INSTANCE_HOST : NULL;
 }
 
-static int call_instance(struct credentials *out, struct http *http, const char *base,
-			 char why[AWS_WHY_MAX])
+/* Version 2 of the service needs a token with each request. */
+static int get_instance_token(char token[INSTANCE_TOKEN_MAX], struct http *http, const char *base,
+			      const char *service, char why[AWS_WHY_MAX])
 {
-	struct request request = { HTTP_PUT, base, "/latest/api/token",
-				   "X-aws-ec2-metadata-token-ttl-seconds", "60" };
-	int rc = call(http, &request, out->origin, why);
-	char session[1024];
-	struct url path;
+	const struct request request = {
+		.method = HTTP_PUT,
+		.base = base,
+		.path = "/latest/api/token",
+		.header_name = "X-aws-ec2-metadata-token-ttl-seconds",
+		.header_value = "60",
+	};
+	const int rc = call(http, &request, service, why);
 
 	if (rc < 0)
 		return rc;
-	snprintf(session, sizeof(session), "%s", text_trim(http->body));
-	request = (struct request){ HTTP_GET, base, INSTANCE_ROLES, "X-aws-ec2-metadata-token",
-				    session };
-	rc = call(http, &request, out->origin, why);
+	snprintf(token, INSTANCE_TOKEN_MAX, "%s", text_trim(http->body));
+	return 0;
+}
+
+/* Asks for a token, then for the name of the instance's role, and then for that role's keys. */
+static int call_instance(struct credentials *out, struct http *http, const char *base,
+			 char why[AWS_WHY_MAX])
+{
+	char token[INSTANCE_TOKEN_MAX];
+	struct request request = {
+		.method = HTTP_GET,
+		.base = base,
+		.path = INSTANCE_ROLES,
+		.header_name = "X-aws-ec2-metadata-token",
+		.header_value = token,
+	};
+	struct url role_path;
+	int rc = get_instance_token(token, http, base, out->origin, why);
+
 	if (rc < 0)
-		return rc == -ENOENT ? 0 : rc; /* it has no role */
+		return rc;
+	rc = call(http, &request, out->origin, why);
+	if (rc == -ENOENT)
+		return 0; /* The instance has no role. */
+	if (rc < 0)
+		return rc;
 	http->body[strcspn(http->body, "\r\n")] = '\0';
-	url_start(&path, INSTANCE_ROLES);
-	url_add_value(&path, http->body);
-	request.path = path.text;
-	return call(http, &request, out->origin, why)
-		       ?: credentials_from_json(out, http->body, why);
+	url_start(&role_path, INSTANCE_ROLES);
+	url_add_value(&role_path, http->body);
+	request.path = role_path.text;
+	return call_for_json(out, http, &request, why);
 }
 
 int credentials_from_instance(struct credentials *out, char why[AWS_WHY_MAX])

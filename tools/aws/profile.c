@@ -1,3 +1,4 @@
+/* Loads a profile from the AWS files, and looks up its settings as AWS's own tools do. */
 #include "tools/aws/profile.h"
 
 #include <errno.h>
@@ -9,28 +10,51 @@
 #include "tools/util/text.h"
 
 #define FILE_MAX (4 << 20)
+#define DEFAULT_PROFILE "default"
 
 struct aws_file {
-	const char *variable, *usual;
+	const char *variable; /* which may give another path */
+	const char *default_path;
 };
 
-static const struct aws_file credentials_file = { "AWS_SHARED_CREDENTIALS_FILE",
-						  "~/.aws/credentials" };
-static const struct aws_file config_file = { "AWS_CONFIG_FILE", "~/.aws/config" };
+static const struct aws_file credentials_file = {
+	.variable = "AWS_SHARED_CREDENTIALS_FILE",
+	.default_path = "~/.aws/credentials",
+};
 
-/* Returns as profile_parse(), but with an errno. */
-static int load_section(struct profile *profile, struct aws_file file, const char *kind,
+static const struct aws_file config_file = {
+	.variable = "AWS_CONFIG_FILE",
+	.default_path = "~/.aws/config",
+};
+
+/* Returns false if the file is in the home directory, and HOME is not set. */
+static bool locate_file(char out[PATH_MAX], const struct aws_file *file)
+{
+	const char *path = text_variable(file->variable);
+	const char *home = text_variable("HOME");
+
+	if (!path)
+		path = file->default_path;
+	if (strncmp(path, "~/", strlen("~/")) != 0) {
+		snprintf(out, PATH_MAX, "%s", path);
+		return true;
+	}
+	if (!home)
+		return false;
+	snprintf(out, PATH_MAX, "%s%s", home, path + strlen("~"));
+	return true;
+}
+
+/* Adds a section's settings. Returns 1, 0 if there is no such section or file, or an error. */
+static int load_section(struct profile *profile, const struct aws_file *file, const char *kind,
 			const char *name, char why[AWS_WHY_MAX])
 {
-	const char *given = text_variable(file.variable) ?: file.usual;
-	const bool at_home = strncmp(given, "~/", strlen("~/")) == 0;
 	char path[PATH_MAX], *text;
-	long found;
+	long result;
 	int rc;
 
-	if (at_home && !text_variable("HOME"))
+	if (!locate_file(path, file))
 		return 0;
-	snprintf(path, sizeof(path), "%s%s", at_home ? text_variable("HOME") : "", given + at_home);
 	rc = file_read(&text, path, FILE_MAX);
 	if (rc == -ENOENT || rc == -ENOTDIR)
 		return 0;
@@ -38,36 +62,65 @@ static int load_section(struct profile *profile, struct aws_file file, const cha
 		snprintf(why, AWS_WHY_MAX, "cannot read '%.160s': %s", path, strerror(-rc));
 		return rc;
 	}
-	found = profile_parse(&profile->settings, text, kind, name);
+	result = profile_parse(&profile->settings, text, kind, name);
 	free(text);
-	if (found >= 0)
-		return (int)found;
-	snprintf(why, AWS_WHY_MAX, "line %ld of '%.160s' is not 'name = value'", -found, path);
-	return -EINVAL;
+	if (result < 0) {
+		snprintf(why, AWS_WHY_MAX, "line %ld of '%.160s' is not 'name = value'", -result,
+			 path);
+		return -EINVAL;
+	}
+	return (int)result;
+}
+
+/*
+ * Loads the profile's own sections. The first value of a key is the one that counts. The result is
+ * negative on failure.
+ */
+static int load_profile_sections(struct profile *profile, char why[AWS_WHY_MAX])
+{
+	const char *name = profile->name;
+	int in_credentials, in_config;
+
+	in_credentials = load_section(profile, &credentials_file, "", name, why);
+	if (in_credentials < 0)
+		return in_credentials;
+	in_config = load_section(profile, &config_file, "profile", name, why);
+	if (in_config < 0)
+		return in_config;
+	/* The default profile need not exist, and the config file may call it just "[default]". */
+	if (strcmp(name, DEFAULT_PROFILE) == 0)
+		return load_section(profile, &config_file, "", name, why);
+	if (in_credentials > 0 || in_config > 0)
+		return 0;
+	snprintf(why, AWS_WHY_MAX,
+		 "there is no profile '%.100s' in the AWS files (check AWS_PROFILE)", name);
+	return -ENOENT;
+}
+
+static const char *profile_name(void)
+{
+	const char *name = text_variable("AWS_PROFILE");
+
+	if (!name)
+		name = text_variable("AWS_DEFAULT_PROFILE");
+	return name ? name : DEFAULT_PROFILE;
 }
 
 int profile_load(struct profile *profile, char why[AWS_WHY_MAX])
 {
-	const char *name = text_variable("AWS_PROFILE") ?: text_variable("AWS_DEFAULT_PROFILE") ?: "default";
-	const bool is_default = strcmp(name, "default") == 0;
 	const char *services;
-	int rc, found;
+	int rc;
 
-	profile->name = name;
+	profile->name = profile_name();
 	profile->settings.length = 0;
-	/* The first value of a key is the one that counts. */
-	found = rc = load_section(profile, credentials_file, "", name, why);
-	if (rc >= 0)
-		found |= rc = load_section(profile, config_file, "profile", name, why);
-	if (rc >= 0 && is_default)
-		rc = load_section(profile, config_file, "", name, why);
-	if (rc >= 0 && (services = profile_get(profile, "services")))
-		rc = load_section(profile, config_file, "services", services, why);
-	if (rc < 0 || found || is_default)
-		return rc < 0 ? rc : 0;
-	snprintf(why, AWS_WHY_MAX,
-		 "there is no profile '%.100s' in the AWS files (check AWS_PROFILE)", name);
-	return -ENOENT;
+	rc = load_profile_sections(profile, why);
+	if (rc < 0)
+		return rc;
+	/* A profile may keep its endpoints in a section of their own. */
+	services = profile_get(profile, "services");
+	if (services)
+		rc = load_section(profile, &config_file, "services", services, why);
+	return rc < 0 ? rc : 0;
 }
 
 const char *profile_get(const struct profile *profile, const char *key)
@@ -79,22 +132,32 @@ const char *profile_get(const struct profile *profile, const char *key)
 
 const char *profile_region(const struct profile *profile)
 {
-	const char *region = text_variable("AWS_REGION") ?: text_variable("AWS_DEFAULT_REGION");
+	const char *region = text_variable("AWS_REGION");
 
-	return region ?: profile_get(profile, "region");
+	if (!region)
+		region = text_variable("AWS_DEFAULT_REGION");
+	if (!region)
+		region = profile_get(profile, "region");
+	return region;
 }
 
 const char *profile_ca_bundle(const struct profile *profile)
 {
-	return text_variable("AWS_CA_BUNDLE") ?: profile_get(profile, "ca_bundle");
+	const char *bundle = text_variable("AWS_CA_BUNDLE");
+
+	return bundle ? bundle : profile_get(profile, "ca_bundle");
 }
 
 const char *profile_endpoint(const struct profile *profile, const char *service)
 {
-	const bool s3 = strcmp(service, "s3") == 0;
+	const bool is_s3 = strcmp(service, "s3") == 0;
+	const char *url = text_variable(is_s3 ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL_STS");
 
-	return text_variable(s3 ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL_STS")
-		       ?: text_variable("AWS_ENDPOINT_URL")
-		       ?: profile_get(profile, s3 ? "s3.endpoint_url" : "sts.endpoint_url")
-		       ?: profile_get(profile, "endpoint_url");
+	if (!url)
+		url = text_variable("AWS_ENDPOINT_URL");
+	if (!url)
+		url = profile_get(profile, is_s3 ? "s3.endpoint_url" : "sts.endpoint_url");
+	if (!url)
+		url = profile_get(profile, "endpoint_url");
+	return url;
 }
