@@ -18,21 +18,26 @@ static void skip(struct sink *sink, const char *path, const char *reason)
 	assert(*reason);
 }
 
-static int offer(struct extract *extract, uint64_t place)
+static int offer(struct extract *extract, uint64_t locator)
 {
 	char start[4096];
 	const int rc = extract_read(extract, start, sizeof(start), true);
 
-	assert(place != 0 && (rc == 0 || *extract->why));
+	assert(locator != 0 && (rc == 0 || *extract->why));
 	return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct cs_definition rules;
-	const struct cs_shard shard = { 1, "shard.tar", { .size = size } };
+	const struct cs_shard shard = { .id = 1, .path = "shard.tar", .file.size = size };
 	struct sink sink = { .add_member = add_member, .skip = skip };
-	struct extract extract = { &rules, &shard, fuzz_file(data, size), .sink = &sink };
+	struct extract extract = {
+		.rules = &rules,
+		.shard = &shard,
+		.fd = fuzz_file(data, size),
+		.sink = &sink,
+	};
 
 	if (rules.length == 0)
 		cs_definition_add(&rules, CS_KEY_UNPACK, "in.*");

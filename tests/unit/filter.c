@@ -1,3 +1,4 @@
+/* Tests which names the --include and --exclude patterns keep. */
 #include "tools/listing/filter.h"
 
 #include "tests/unit/support.h"

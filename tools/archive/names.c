@@ -1,3 +1,4 @@
+/* A hash table with linear probing. Its capacity is a power of two, and it is at most 3/4 full. */
 #include "tools/archive/names.h"
 
 #include <errno.h>
@@ -7,12 +8,17 @@
 
 #include "cachestore/host/base/hash.h"
 
+#define FIRST_CAPACITY 1024
+
+/* The result is never 0, which marks a free slot. */
 static uint64_t hash_of(const char *path)
 {
-	return cs_hash(path, strlen(path), 0) ?: 1;
+	const uint64_t hash = cs_hash(path, strlen(path), 0);
+
+	return hash != 0 ? hash : 1;
 }
 
-/* The name's place, or the free one that it would take. */
+/* Returns the slot that has this hash, or else the free slot that it would take. */
 static struct name *probe(const struct names *names, uint64_t hash)
 {
 	size_t at = hash & (names->capacity - 1);
@@ -24,7 +30,10 @@ static struct name *probe(const struct names *names, uint64_t hash)
 
 static int grow(struct names *names)
 {
-	struct names larger = { .capacity = MAX(2 * names->capacity, 1024), .count = names->count };
+	struct names larger = {
+		.capacity = MAX(2 * names->capacity, FIRST_CAPACITY),
+		.count = names->count,
+	};
 
 	larger.table = calloc(larger.capacity, sizeof(*larger.table));
 	if (!larger.table)
@@ -43,8 +52,12 @@ int names_add(struct names *names, const char *path, struct name **out)
 
 	if (names->count >= NAMES_MAX)
 		return -E2BIG;
-	if (4 * names->count >= 3 * names->capacity && grow(names) < 0)
-		return -ENOMEM;
+	if (4 * names->count >= 3 * names->capacity) {
+		const int rc = grow(names);
+
+		if (rc < 0)
+			return rc;
+	}
 	*out = probe(names, hash);
 	if ((*out)->hash)
 		return 0;
@@ -55,9 +68,12 @@ int names_add(struct names *names, const char *path, struct name **out)
 
 const struct name *names_find(const struct names *names, const char *path)
 {
-	const struct name *name = names->count ? probe(names, hash_of(path)) : NULL;
+	const struct name *name;
 
-	return name && name->hash ? name : NULL;
+	if (names->count == 0)
+		return NULL;
+	name = probe(names, hash_of(path));
+	return name->hash ? name : NULL;
 }
 
 void names_release(struct names *names)

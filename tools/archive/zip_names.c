@@ -1,3 +1,7 @@
+/*
+ * Recovers a zip member's name as the file has it. libarchive does not say where the member's local
+ * header was, so this reads the bytes just before libarchive's position, and searches them for it.
+ */
 #include "tools/archive/zip_names.h"
 
 #include <ctype.h>
@@ -7,7 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* Offsets in a member's local header. */
+/* These are offsets in a member's local header. The name is followed by the extra fields. */
 #define AT_FLAGS 6
 #define AT_METHOD 8
 #define AT_NAME_LENGTH 26
@@ -16,68 +20,89 @@
 
 #define FLAG_UTF8 0x800
 #define METHOD_STORED 0
-/* Enough for a header with the longest name and link target that a dataset can have. */
-#define WINDOW (3 * PATH_MAX)
+/* This is enough for a header with the longest name and link target that a dataset can have. */
+#define SEARCH_MAX (3 * PATH_MAX)
 
+/* NULL counts as ASCII. */
 static bool is_ascii(const char *text)
 {
-	while (text && *text && isascii(*text))
-		text++;
-	return !text || !*text;
+	for (; text && *text; text++)
+		if (!isascii(*text))
+			return false;
+	return true;
 }
 
-static size_t field(const char *header, size_t at)
+static size_t read_le16(const char *header, size_t offset)
 {
-	return (unsigned char)header[at] | (unsigned char)header[at + 1] << 8;
+	return (unsigned char)header[offset] | (unsigned char)header[offset + 1] << 8;
 }
 
 static size_t header_length(const char *header)
 {
-	return AT_NAME + field(header, AT_NAME_LENGTH) + field(header, AT_EXTRA_LENGTH);
+	return AT_NAME + read_le16(header, AT_NAME_LENGTH) + read_le16(header, AT_EXTRA_LENGTH);
 }
 
-/* libarchive has read up to the member's bytes, or if it is a link, past them. */
-static char *find_header(char *window, size_t length, bool is_link)
+/*
+ * Searches backwards from the end of `buffer`, which is where libarchive has read to. That is the
+ * end of the header, except for a link, whose target comes after the header and has been read too.
+ */
+static char *find_header(char *buffer, size_t length, bool is_link)
 {
-	for (size_t back = AT_NAME; back <= length; back++) {
-		char *header = window + length - back;
+	for (size_t distance = AT_NAME; distance <= length; distance++) {
+		char *header = buffer + length - distance;
 
-		if (memcmp(header, "PK\3\4", 4) == 0 &&
-		    (is_link ? header_length(header) < back : header_length(header) == back))
+		if (memcmp(header, INPUT_ZIP_MEMBER_MAGIC, strlen(INPUT_ZIP_MEMBER_MAGIC)) != 0)
+			continue;
+		if (is_link && header_length(header) < distance)
+			return header;
+		if (!is_link && header_length(header) == distance)
 			return header;
 	}
 	return NULL;
 }
 
-/* As libarchive does, it takes a name without a slash for one from Windows. */
-static char *with_slashes(char *name)
+/* As in libarchive, a name without a slash is taken to be from Windows. */
+static void convert_backslashes(char *name)
 {
-	if (!strchr(name, '/'))
-		for (char *at = name; (at = strchr(at, '\\'));)
-			*at = '/';
-	return name;
+	if (strchr(name, '/'))
+		return;
+	for (; *name; name++)
+		if (*name == '\\')
+			*name = '/';
+}
+
+static bool may_be_changed(struct archive_entry *member)
+{
+	const char *name = archive_entry_pathname(member);
+	const char *target = archive_entry_symlink(member);
+
+	/* An old container may have no UTF-8 locale, and libarchive then drops the name. */
+	if (!name && MB_CUR_MAX == 1)
+		return true;
+	return !is_ascii(name) || !is_ascii(target);
 }
 
 void zip_names_restore(const struct input *input, struct archive_entry *member)
 {
 	const uint64_t end = archive_filter_bytes(input->archive, 0);
-	const char *name = archive_entry_pathname(member), *target = archive_entry_symlink(member);
-	/* An old container may have no UTF-8 locale, and libarchive then drops the name. */
-	const bool is_lost = !name && MB_CUR_MAX == 1;
-	const size_t length = MIN(end, WINDOW);
-	char window[WINDOW + 1], *header;
+	const size_t length = MIN(end, SEARCH_MAX);
+	const bool is_link = archive_entry_symlink(member) != NULL;
+	char buffer[SEARCH_MAX + 1], *header, *name;
 
-	if (!input->is_zip || input->parent || (!is_lost && is_ascii(name) && is_ascii(target)))
+	if (!input->is_zip || input->parent || !may_be_changed(member))
 		return;
-	if (pread(input->fd, window, length, (off_t)(input->start + end - length)) !=
+	if (pread(input->fd, buffer, length, (off_t)(input->start + end - length)) !=
 	    (ssize_t)length)
 		return;
-	window[length] = '\0';
-	header = find_header(window, length, target);
-	if (!header || !(field(header, AT_FLAGS) & FLAG_UTF8))
+	/* This ends a link's target, which is the last thing in the buffer. */
+	buffer[length] = '\0';
+	header = find_header(buffer, length, is_link);
+	if (!header || !(read_le16(header, AT_FLAGS) & FLAG_UTF8))
 		return;
-	if (target && field(header, AT_METHOD) == METHOD_STORED)
+	if (is_link && read_le16(header, AT_METHOD) == METHOD_STORED)
 		archive_entry_copy_symlink(member, header + header_length(header));
-	header[AT_NAME + field(header, AT_NAME_LENGTH)] = '\0';
-	archive_entry_copy_pathname(member, with_slashes(header + AT_NAME));
+	name = header + AT_NAME;
+	name[read_le16(header, AT_NAME_LENGTH)] = '\0';
+	convert_backslashes(name);
+	archive_entry_copy_pathname(member, name);
 }

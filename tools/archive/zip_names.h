@@ -1,6 +1,7 @@
 /*
- * libarchive composes the accents of a zip's names that are marked as UTF-8, and has no option
- * against it. Such a name would differ from the one that unzip gives, and from any list of labels.
+ * Keeps the names in a zip file as they are. If a name is marked as UTF-8, libarchive normalises
+ * it, joining each letter and its accent into one character, and has no option against that. The
+ * name would then differ from the one that unzip gives, and from the one in any list of labels.
  */
 #ifndef TOOLS_ARCHIVE_ZIP_NAMES_H
 #define TOOLS_ARCHIVE_ZIP_NAMES_H

@@ -4,6 +4,9 @@
  * A pattern without a slash is matched against each name, at any depth. One with a slash is matched
  * against the path from the root, and there `*` crosses slashes. A final slash means directories
  * only. What matches a directory applies to everything in it, and an exclusion always wins.
+ *
+ * Paths are relative to the root, and shorter than PATH_MAX. Calls from several threads may
+ * overlap.
  */
 #ifndef TOOLS_LISTING_FILTER_H
 #define TOOLS_LISTING_FILTER_H
@@ -19,20 +22,21 @@ enum filter_verdict {
 	FILTER_KEEP,
 };
 
-/* The verdict on the root, under the patterns in a dataset's definition. */
+/* Returns the verdict on the root, under the patterns in a dataset's definition. */
 enum filter_verdict filter_root(const struct cs_definition *patterns);
-/* The verdict on `path`, given the one on its directory, which was not dropped. */
+/* Returns the verdict on `path`, given the one on its directory, which must not be FILTER_DROP. */
 enum filter_verdict filter_judge(const struct cs_definition *patterns, enum filter_verdict parent,
 				 const char *path, bool is_dir);
 /*
- * The same for a path whose directories have not been judged. Without `includes`, only
- * exclusions count.
+ * Judges each directory on the way to `path`, and then `path` itself, for a listing that is not a
+ * walk. Unless `use_includes` is set, only the --exclude patterns count.
  */
-enum filter_verdict filter_judge_whole(const struct cs_definition *patterns, bool includes,
+enum filter_verdict filter_judge_whole(const struct cs_definition *patterns, bool use_includes,
 				       const char *path, bool is_dir);
 
+/* Returns whether the path matches the pattern `text`. */
 bool filter_matches_one(const char *text, const char *path, bool is_dir);
-/* Whether the path matches any of the patterns that the definition has under `key`. */
+/* Returns whether the path matches any of the patterns that the definition has under `key`. */
 bool filter_matches(const struct cs_definition *patterns, const char *key, const char *path,
 		    bool is_dir);
 
