@@ -1,3 +1,4 @@
+/* Takes each input as a manifest, and checks that each row is one that a dataset can have. */
 #include "tools/manifest/manifest.h"
 
 #include "cachestore/host/read/entry.h"

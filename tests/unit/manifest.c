@@ -1,3 +1,4 @@
+/* Tests the reading of manifests, in the forms that people and programs save them. */
 #include "tools/manifest/manifest.h"
 
 #include <inttypes.h>

@@ -1,37 +1,46 @@
+/*
+ * Reads the rows of a manifest, and checks their values. A manifest is read as a list unless its
+ * first line is a header. Manifests are often saved by spreadsheets or joined with cat, so what
+ * those add is passed over where that is safe, and anything that is in doubt is refused.
+ *
+ * Below this file, rows.c and record.c find the fields, and text_file.c decodes the text.
+ */
 #include "tools/manifest/manifest.h"
 
 #include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tools/manifest/rows.h"
-#include "tools/net/http.h"
+#include "tools/net/http_reply.h"
 #include "tools/source/address.h"
 #include "tools/util/parse.h"
 #include "tools/util/path.h"
+#include "tools/util/text.h"
 
-#define SEPARATORS "\t,;|"
-/* So far into a list, a header is more likely one under a title than the name of a file. */
+/* Up to this far into a list, a line that looks like a header is taken for one under a title. */
 #define TITLE_LINES_MAX 20
-
-static const char *const column_names[COLUMN_COUNT] = { "path", "size", "mtime", "etag" };
 
 struct manifest {
 	struct rows rows;
 	const char *source;
-	bool starts_with_fields;
-	uint64_t count;			 /* of rows, with the header */
-	uint64_t sized_rows, total_size; /* so far */
-	struct record trial;
-	char header[RECORD_MAX];
-	char etag[HTTP_FIELD_MAX];
+
+	uint64_t records_seen;	 /* from the first with any text, but for a table's rows */
+	bool starts_with_fields; /* that first record has a separator in it */
+	char header[RECORD_MAX]; /* the text of a table's header */
+	struct record scratch;
+
+	uint64_t sized_rows, total_size; /* of the rows so far that have a size */
+	char etag[HTTP_FIELD_MAX];	 /* of the current row */
 	char error[256];
 };
 
+/* Sets the error, after the number of the current line. Returns -EINVAL. */
 static __attribute__((format(printf, 2, 3))) int fail(struct manifest *manifest, const char *format,
 						      ...)
 {
@@ -45,105 +54,96 @@ static __attribute__((format(printf, 2, 3))) int fail(struct manifest *manifest,
 	return -EINVAL;
 }
 
-/* Reads the record as a header. Returns how many of its fields name a column. */
-static unsigned try_header(struct manifest *manifest, char separator, struct layout *out)
-{
-	struct record *trial = &manifest->trial;
-	unsigned known = 0;
-
-	stpcpy(trial->text, manifest->rows.record.text);
-	if (record_split(trial, separator))
-		return 0;
-	*out = (struct layout){ trial->count > 1 ? separator : '\0',
-				trial->count,
-				{ -1, -1, -1, -1 } };
-	for (unsigned i = 0; i < trial->count; i++) {
-		for (int column = 0; column < COLUMN_COUNT; column++) {
-			if (strcasecmp(trial->fields[i], column_names[column]) != 0)
-				continue;
-			out->positions[column] = out->positions[column] < 0 ? (int)i : INT_MAX;
-			known++;
-		}
-	}
-	return out->width > 1 || out->positions[COLUMN_PATH] >= 0 ? known : 0;
-}
-
-static bool find_header(struct manifest *manifest, struct layout *out)
-{
-	for (const char *separator = SEPARATORS; *separator; separator++)
-		if (try_header(manifest, *separator, out) > 0)
-			return true;
-	return false;
-}
-
 static int adopt_header(struct manifest *manifest, const struct layout *layout)
 {
-	if (layout->positions[COLUMN_PATH] < 0)
+	if (layout->positions[COLUMN_PATH] == LAYOUT_ABSENT)
 		return fail(manifest, "the header has no column called 'path'");
 	for (int column = 0; column < COLUMN_COUNT; column++)
-		if (layout->positions[column] == INT_MAX)
+		if (layout->positions[column] == LAYOUT_REPEATED)
 			return fail(manifest, "the header has two columns called '%s'",
-				    column_names[column]);
+				    layout_column_name(column));
 	manifest->rows.layout = *layout;
 	stpcpy(manifest->header, manifest->rows.record.text);
-	return 1;
+	return 0;
 }
 
-/* Returns 1 if the record is not a row. */
-static int check_for_header(struct manifest *manifest)
+/* Excel may start a file with a line such as "sep=;", and fills empty rows with separators. */
+static bool is_preamble(const char *text)
+{
+	if (text[strspn(text, LAYOUT_SEPARATORS " ")] == '\0')
+		return true;
+	return strncasecmp(text, "sep=", strlen("sep=")) == 0 && strlen(text) == strlen("sep=;");
+}
+
+/* Returns as may_be_row() does, for a record that has no text before it. */
+static int check_first_record(struct manifest *manifest)
 {
 	const char *text = manifest->rows.record.text;
 	struct layout layout;
 
-	if (manifest->count == 0) {
-		/* Excel names its separator so, and pads empty rows with it. */
-		if (text[strspn(text, SEPARATORS " ")] == '\0' ||
-		    (strncasecmp(text, "sep=", 4) == 0 && strlen(text) == 5))
-			return 1;
-		manifest->count++;
-		manifest->starts_with_fields = strpbrk(text, SEPARATORS);
-		return find_header(manifest, &layout) ? adopt_header(manifest, &layout) : 0;
-	}
-	/* Files that were joined each bring their own. */
-	if (manifest->rows.layout.separator)
-		return strcasecmp(text, manifest->header) == 0;
-	if (manifest->count++ < TITLE_LINES_MAX && find_header(manifest, &layout) &&
-	    layout.separator)
-		return fail(manifest, "a header must come first (delete the lines above it)");
-	return 0;
+	if (is_preamble(text))
+		return 0;
+	manifest->records_seen = 1;
+	manifest->starts_with_fields = strpbrk(text, LAYOUT_SEPARATORS) != NULL;
+	if (!layout_parse_header(&layout, text, &manifest->scratch))
+		return 1;
+	return adopt_header(manifest, &layout);
 }
 
+/* Returns 1 if the record may be a row, 0 if it is a header or comes before one, or an error. */
+static int may_be_row(struct manifest *manifest)
+{
+	const char *text = manifest->rows.record.text;
+	struct layout layout;
+
+	if (manifest->records_seen == 0)
+		return check_first_record(manifest);
+	/* Tables that were joined each bring their own header. */
+	if (manifest->rows.layout.separator)
+		return strcasecmp(text, manifest->header) == 0 ? 0 : 1;
+	manifest->records_seen++;
+	if (manifest->records_seen > TITLE_LINES_MAX)
+		return 1;
+	if (layout_parse_header(&layout, text, &manifest->scratch) && layout.separator)
+		return fail(manifest, "a header must come first (delete the lines above it)");
+	return 1;
+}
+
+/* Returns the current row's text in that column, which is empty if there is no such column. */
 static char *field(const struct manifest *manifest, enum column column)
 {
 	const int position = manifest->rows.layout.positions[column];
 
-	return position < 0 ? "" : manifest->rows.record.fields[position];
+	return position == LAYOUT_ABSENT ? "" : manifest->rows.record.fields[position];
 }
 
-/* With other quotes or blanks than the first. */
+/* Recognises a repeated header that has other quotes or blanks than the first one. */
 static bool repeats_header(const struct manifest *manifest)
 {
-	unsigned known = 0;
+	unsigned matches = 0;
 
 	for (int column = 0; column < COLUMN_COUNT; column++)
-		known += strcasecmp(field(manifest, column), column_names[column]) == 0;
-	return known > 1;
+		if (strcasecmp(field(manifest, column), layout_column_name(column)) == 0)
+			matches++;
+	/* One match is not enough, since a file may be called "path". */
+	return matches > 1;
 }
 
 static int check_width(struct manifest *manifest)
 {
 	struct record *record = &manifest->rows.record;
 	const unsigned width = manifest->rows.layout.width;
+	const char *advice = "";
 
+	/* A spreadsheet may add empty fields at the end. */
 	while (record->count > width && *record->fields[record->count - 1] == '\0')
 		record->count--;
 	if (record->count == width)
 		return 0;
-	return fail(manifest, "it has %u field%s, and the header %u%s", record->count,
-		    record->count == 1 ? "" : "s", width,
-		    record->count > width
-			    ? " (put quotes around a path that has the separator in it)"
-			    : "");
+	if (record->count > width)
+		advice = " (put quotes around a path that has the separator in it)";
+	return fail(manifest, "it has %s, and the header %u%s",
+		    text_count(record->count, "field").text, width, advice);
 }
 
 /* Decodes, in place, the part of a URL that follows the source's address. */
@@ -189,42 +189,53 @@ static int make_relative(struct manifest *manifest, struct manifest_row *row, ch
 	path_tidy(path);
 	row->path = path;
 	problem = path_fault(path);
-	return problem ? fail(manifest, "%s", problem) : 0;
+	if (problem)
+		return fail(manifest, "%s", problem);
+	return 0;
 }
 
 static int read_path(struct manifest *manifest, struct manifest_row *row)
 {
 	char *path = field(manifest, COLUMN_PATH);
 
+	row->path = path;
 	if (*path == '\0')
 		return fail(manifest, "the path is empty");
-	row->path = path;
-	row->is_dir = strchr(path, '\0')[-1] == '/';
-	return manifest->source ? make_relative(manifest, row, path) : 0;
+	row->is_dir = path[strlen(path) - 1] == '/';
+	if (!manifest->source)
+		return 0;
+	return make_relative(manifest, row, path);
 }
 
 static int read_size(struct manifest *manifest, struct manifest_row *row)
 {
-	char *text = field(manifest, COLUMN_SIZE), *point = strchr(text, '.');
+	char *text = field(manifest, COLUMN_SIZE);
+	char *point = strchr(text, '.');
 
-	/* pandas writes "12.0" once a column has a gap. "12.000" may be twelve thousand. */
+	/*
+	 * pandas writes "12.0" once a column has a gap in it. Three zeros are not removed, since
+	 * "12.000" may mean twelve thousand.
+	 */
 	if (point && (strcmp(point, ".0") == 0 || strcmp(point, ".00") == 0))
 		*point = '\0';
-	row->has_size = *text;
-	if (row->has_size && !parse_count(text, &row->size) && !parse_scientific(text, &row->size))
-		return fail(manifest,
-			    "the size '%.40s' is not a whole number of bytes, in digits alone",
-			    text);
-	return 0;
+	if (*text == '\0')
+		return 0;
+	row->has_size = true;
+	if (parse_count(text, &row->size) || parse_scientific(text, &row->size))
+		return 0;
+	return fail(manifest, "the size '%.40s' is not a whole number of bytes, in digits alone",
+		    text);
 }
 
-/* A spreadsheet's last row would become a file that is not there. */
+/* Refuses a spreadsheet's row of totals, which would become a file that does not exist. */
 static int check_for_total(struct manifest *manifest, const struct manifest_row *row)
 {
+	bool is_sum;
+
 	if (!row->has_size)
 		return 0;
-	if (manifest->sized_rows > 1 && row->size == manifest->total_size &&
-	    strcasestr(row->path, "total") && !strpbrk(row->path, "./"))
+	is_sum = manifest->sized_rows > 1 && row->size == manifest->total_size;
+	if (is_sum && strcasestr(row->path, "total") && !strpbrk(row->path, "./"))
 		return fail(manifest, "it is the total of the sizes above it (delete that line)");
 	manifest->sized_rows++;
 	manifest->total_size += row->size;
@@ -235,13 +246,14 @@ static int read_mtime(struct manifest *manifest, struct manifest_row *row)
 {
 	const char *text = field(manifest, COLUMN_MTIME);
 
-	row->has_mtime = *text;
-	if (row->has_mtime && !parse_seconds(text, &row->mtime) && !parse_date(text, &row->mtime))
-		return fail(
-			manifest,
-			"the mtime '%.40s' is neither seconds since 1970 nor like 2024-03-01T12:00:00Z",
-			text);
-	return 0;
+	if (*text == '\0')
+		return 0;
+	row->has_mtime = true;
+	if (parse_seconds(text, &row->mtime) || parse_date(text, &row->mtime))
+		return 0;
+	return fail(manifest,
+		    "the mtime '%.40s' is neither seconds since 1970 nor like 2024-03-01T12:00:00Z",
+		    text);
 }
 
 static int read_etag(struct manifest *manifest, struct manifest_row *row)
@@ -255,55 +267,83 @@ static int read_etag(struct manifest *manifest, struct manifest_row *row)
 	return 0;
 }
 
-/* Returns 1 if the record holds a row. */
-static int read_row(struct manifest *manifest, struct manifest_row *row)
+static int read_fields(struct manifest *manifest, struct manifest_row *row)
 {
-	struct record *record = &manifest->rows.record;
-	int rc = check_for_header(manifest);
-	const char *problem;
+	int rc;
 
-	if (rc != 0)
-		return rc < 0 ? rc : 0;
-	if ((problem = rows_split(&manifest->rows)))
+	*row = (struct manifest_row){ .line = manifest->rows.record.line };
+	rc = read_path(manifest, row);
+	if (rc < 0)
+		return rc;
+	rc = read_size(manifest, row);
+	if (rc < 0)
+		return rc;
+	rc = check_for_total(manifest, row);
+	if (rc < 0)
+		return rc;
+	rc = read_mtime(manifest, row);
+	if (rc < 0)
+		return rc;
+	return read_etag(manifest, row);
+}
+
+/* Returns 1 with the row that the current record holds, 0 if it holds none, or an error. */
+static int parse_record(struct manifest *manifest, struct manifest_row *row)
+{
+	const char *problem;
+	int rc = may_be_row(manifest);
+
+	if (rc <= 0)
+		return rc;
+	problem = rows_split(&manifest->rows);
+	if (problem)
 		return fail(manifest, "%s", problem);
-	if (record_is_blank(record))
+	if (record_is_blank(&manifest->rows.record))
 		return 0;
 	rc = check_width(manifest);
-	if (rc < 0 || repeats_header(manifest))
+	if (rc < 0)
 		return rc;
-	*row = (struct manifest_row){ .line = record->line };
-	rc = read_path(manifest, row);
-	rc = rc ?: read_size(manifest, row);
-	rc = rc ?: check_for_total(manifest, row);
-	rc = rc ?: read_mtime(manifest, row);
-	rc = rc ?: read_etag(manifest, row);
-	return rc < 0 ? rc : *row->path != '\0';
+	if (repeats_header(manifest))
+		return 0;
+	rc = read_fields(manifest, row);
+	if (rc < 0)
+		return rc;
+	/* A row for the root, such as the "." that find prints, is passed over. */
+	return *row->path == '\0' ? 0 : 1;
 }
 
 int manifest_next(struct manifest *manifest, struct manifest_row *out)
 {
-	const char *problem;
-	int rc;
+	for (;;) {
+		const char *problem;
+		int rc = rows_read(&manifest->rows, &problem);
 
-	while ((rc = rows_read(&manifest->rows, &problem)) > 0)
-		if ((rc = read_row(manifest, out)) != 0)
+		if (rc < 0)
+			return fail(manifest, "%s", problem);
+		if (rc == 0)
+			return 0;
+		rc = parse_record(manifest, out);
+		if (rc != 0)
 			return rc;
-	return rc < 0 ? fail(manifest, "%s", problem) : 0;
+	}
 }
 
 int manifest_open(struct manifest **out, int fd, const char *source)
 {
 	struct manifest *manifest = calloc(1, sizeof(*manifest));
-	int rc = manifest ? text_file_open(&manifest->rows.file, fd) : -ENOMEM;
+	int rc;
 
-	if (!manifest)
+	if (!manifest) {
 		close(fd);
+		return -ENOMEM;
+	}
+	rc = text_file_open(&manifest->rows.file, fd);
 	if (rc < 0) {
 		free(manifest);
 		return rc;
 	}
 	manifest->source = source;
-	manifest->rows.layout = (struct layout){ '\0', 1, { 0, -1, -1, -1 } };
+	manifest->rows.layout = layout_of_list();
 	*out = manifest;
 	return 0;
 }

@@ -1,4 +1,9 @@
-/* Reads a manifest: one path a line, or a table whose header names a `path` column. */
+/*
+ * Reads a manifest, which is either a list with one path on each line, or a table whose header
+ * names a `path` column.
+ *
+ * Threads: one thread at a time may use a manifest.
+ */
 #ifndef TOOLS_MANIFEST_MANIFEST_H
 #define TOOLS_MANIFEST_MANIFEST_H
 
@@ -8,11 +13,11 @@
 
 struct manifest;
 
-/* Its texts last until the next row is read. */
+/* The strings of a row last until the next row is read. */
 struct manifest_row {
 	uint64_t line;
-	const char *path; /* as cs_listing_add() takes it, and not the root */
-	bool is_dir;
+	const char *path; /* as cs_listing_add() takes it; never the root */
+	bool is_dir;	  /* the path was written with a final slash */
 	bool has_size, has_mtime;
 	uint64_t size;
 	struct timespec mtime;
@@ -20,8 +25,9 @@ struct manifest_row {
 };
 
 /*
- * Takes over `fd`, even on failure. A path may start with `source`, which must outlive it. If that
- * is NULL, paths come unchecked, as they were written.
+ * Takes over `fd`, even on failure, which can only be -ENOMEM. A path in the manifest may start
+ * with `source`, which must outlive the manifest. If `source` is NULL, paths are given as they were
+ * written, and are not checked.
  */
 int manifest_open(struct manifest **out, int fd, const char *source);
 /* Accepts NULL. */
@@ -29,9 +35,12 @@ void manifest_close(struct manifest *manifest);
 
 /* Returns 1 with a row, 0 at the end, or -EINVAL. */
 int manifest_next(struct manifest *manifest, struct manifest_row *out);
-/* Whether it has been read as a list, though its first line has a separator in it. */
-bool manifest_may_be_table(const struct manifest *manifest);
-/* After an error: like "line 3: the size 'x' is not a number of bytes". */
+/* After manifest_next() has failed, returns the reason, such as "line 3: the path is empty". */
 const char *manifest_error(const struct manifest *manifest);
+/*
+ * Returns whether the manifest was read as a list although its first line has a separator in it,
+ * so that it may be a table that lacks its header.
+ */
+bool manifest_may_be_table(const struct manifest *manifest);
 
 #endif

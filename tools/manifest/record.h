@@ -1,4 +1,11 @@
-/* The records of a list or a table, in the manner of CSV. */
+/*
+ * Reads the records of a list or a table in the manner of CSV, and splits them into fields. A
+ * record is one line, unless a field in quotes has line ends in it. Within quotes, "" stands for a
+ * quote.
+ *
+ * A `separator` of 0 means that a record has just one field. A problem is a constant phrase, such
+ * as "its quote is not closed".
+ */
 #ifndef TOOLS_MANIFEST_RECORD_H
 #define TOOLS_MANIFEST_RECORD_H
 
@@ -11,47 +18,47 @@
 #define RECORD_FIELDS_MAX 256
 
 struct record {
-	uint64_t line; /* that it starts in */
+	/* Splitting sets these. The fields point into `text`. */
 	char *fields[RECORD_FIELDS_MAX];
 	unsigned count;
-	size_t length;	    /* of the text, as it was read */
-	const char *ending; /* of its last line */
-	bool is_open;	    /* that line ends within quotes */
-	char text[RECORD_MAX];
+
+	/* Reading sets these. */
+	uint64_t line;	       /* the number of its first line */
+	size_t length;	       /* of the text, before it was split */
+	const char *line_end;  /* what ended its last line; empty at the end of the file */
+	bool is_open;	       /* its last line ends within quotes */
+	char text[RECORD_MAX]; /* record_copy() needs this to come last */
 };
 
-/*
- * Reads the next record into `text`. Within quotes, after a `separator` or at its start, it may go
- * on past a line's end. Returns 1, 0 at the end, or -1 with a `fault`.
- */
+/* Reads the next record into `text`. Returns 1, 0 at the end, or -1 with a *problem. */
 int record_read(struct record *record, struct text_file *file, char separator,
 		const char **problem);
-
-/* The same, but it takes just one line. */
+/* Does the same, but reads only one line, and so may leave the record open. */
 int record_read_line(struct record *record, struct text_file *file, char separator,
 		     const char **problem);
-/* Adds a line to a record that is open. Returns NULL, or what is wrong. */
+/* Adds the next line to a record that is open. Returns NULL, or a problem. */
 const char *record_join(struct record *record, const struct record *line, char separator);
-/* Copies one that has not been split. */
+/* Copies a record that has not been split. */
 void record_copy(struct record *to, const struct record *from);
 
 /*
- * Cuts `text` into fields, or with a `separator` of 0 into just one. Each loses its quotes, or else
- * the blanks at its ends. Returns NULL, or what is wrong.
+ * Splits `text` into fields, in place. A field in quotes loses them, and any other field loses the
+ * blanks at its ends. Returns NULL, or a problem.
  */
 const char *record_split(struct record *record, char separator);
 
 /* What a quote at the start of a field means. */
 enum record_quoting {
-	RECORD_QUOTES_ENCLOSE,	/* the field ends at the closing quote */
-	RECORD_QUOTES_MAY_LEAD, /* it may go on after that, and the rest is dropped */
-	RECORD_QUOTES_ARE_TEXT,
+	RECORD_QUOTES_ENCLOSE,	/* the field must end at the closing quote */
+	RECORD_QUOTES_MAY_LEAD, /* any text after the closing quote is dropped */
+	RECORD_QUOTES_ARE_TEXT, /* the quote is a character like any other */
 };
 
-/* The same, with a rule for each of the first `count` fields. */
+/* Splits as record_split() does, but with a rule for each of the first `count` fields. */
 const char *record_split_with(struct record *record, char separator,
 			      const enum record_quoting *quoting, unsigned count);
 
+/* Returns whether all the fields of a split record are empty. */
 bool record_is_blank(const struct record *record);
 
 #endif

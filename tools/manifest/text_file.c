@@ -10,9 +10,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#define UTF16LE_BOM "\xff\xfe"
+#define UTF16BE_BOM "\xfe\xff"
 #define BAD_UTF16 "it is not sound UTF-16"
 
-/* Appends to `raw`. Returns false at the end of the file, or with a problem. */
+/* Appends to `raw`. Returns false if the file has no more, and sets any problem that it ends in. */
 static bool read_raw(struct text_file *text)
 {
 	const int length = gzread(text->file, text->raw + text->raw_length,
@@ -48,8 +50,8 @@ static void decode_utf16(struct text_file *text)
 	memmove(text->raw, in, text->raw_length);
 }
 
-/* Refills `decoded` from `raw`. Returns whether it has any text. */
-static bool decode(struct text_file *text)
+/* Refills `decoded` from `raw`. It stays empty if `raw` has no whole character. */
+static void decode(struct text_file *text)
 {
 	text->next = 0;
 	if (text->from_utf16) {
@@ -59,7 +61,6 @@ static bool decode(struct text_file *text)
 		text->decoded_length = text->raw_length;
 		text->raw_length = 0;
 	}
-	return text->decoded_length > 0;
 }
 
 static void start_iconv(struct text_file *text, const char *encoding)
@@ -79,10 +80,11 @@ int text_file_open(struct text_file *text, int fd)
 		close(fd);
 		return -ENOMEM;
 	}
+	/* A file that is shorter than a mark leaves zeros in `raw`, which match neither. */
 	read_raw(text);
-	if (memcmp(text->raw, "\xff\xfe", 2) == 0)
+	if (memcmp(text->raw, UTF16LE_BOM, strlen(UTF16LE_BOM)) == 0)
 		start_iconv(text, "UTF-16LE");
-	else if (memcmp(text->raw, "\xfe\xff", 2) == 0)
+	else if (memcmp(text->raw, UTF16BE_BOM, strlen(UTF16BE_BOM)) == 0)
 		start_iconv(text, "UTF-16BE");
 	return 0;
 }
@@ -99,7 +101,8 @@ int text_file_peek(struct text_file *text)
 	while (text->next == text->decoded_length) {
 		if (text->problem)
 			return -1;
-		if (decode(text))
+		decode(text);
+		if (text->decoded_length > 0)
 			break;
 		if (text->problem || !read_raw(text))
 			return -1;
@@ -114,6 +117,7 @@ int text_file_get(struct text_file *text)
 	if (byte < 0)
 		return byte;
 	text->next++;
+	/* A line ends in LF, in CR, or in both, which count as one. */
 	if (byte == '\n' || (byte == '\r' && text_file_peek(text) != '\n'))
 		text->line++;
 	return byte;

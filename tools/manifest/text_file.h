@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <zlib.h>
 
-#define TEXT_FILE_BOM "\xef\xbb\xbf"
+#define TEXT_FILE_BOM "\xef\xbb\xbf" /* the byte-order mark, in UTF-8 */
 #define TEXT_FILE_BLOCK 4096
 
 struct text_file {
@@ -23,7 +23,7 @@ struct text_file {
 	char raw[TEXT_FILE_BLOCK]; /* read, and not yet decoded */
 	char decoded[TEXT_FILE_BLOCK];
 	size_t raw_length, decoded_length;
-	size_t next; /* in `decoded` */
+	size_t next; /* the offset in `decoded` of the next byte */
 };
 
 /* Takes over `fd`, even on failure. Fails only with -ENOMEM; a failed read sets `problem`. */
