@@ -1,9 +1,10 @@
+/* Takes each input as a table of jobs, and checks that no plan gives out more than there is. */
 #include "tests/fuzz/fuzz.h"
 #include "tools/plan/flags.h"
 
 static void check_plan(const struct workload *workload, enum plan_goal goal)
 {
-	struct plan plan = { workload, 1ULL << 40, 1 << 27 };
+	struct plan plan = { .workload = workload, .capacity = 1ULL << 40, .bandwidth = 1 << 27 };
 	uint64_t capacity = plan.capacity, bandwidth = plan.bandwidth;
 
 	assert(plan_make(&plan, goal) == 0);

@@ -1,3 +1,4 @@
+/* Tests plans against a search by brute force, and at the limits of their amounts. */
 #include "tools/plan/plan.h"
 
 #include <criterion/criterion.h>
@@ -13,7 +14,7 @@
 
 static struct workload_dataset datasets[MOST];
 static struct workload_job jobs[MOST];
-static struct workload workload = { datasets, jobs };
+static struct workload workload = { .datasets = datasets, .jobs = jobs };
 static struct plan plan;
 
 static void release(void)
@@ -30,14 +31,18 @@ static uint64_t draw(uint64_t least, uint64_t most)
 
 static void add(uint64_t size, uint64_t demand)
 {
-	jobs[workload.job_count++] = (struct workload_job){ "", workload.dataset_count, demand };
-	datasets[workload.dataset_count++] = (struct workload_dataset){ "", size };
+	jobs[workload.job_count++] = (struct workload_job){
+		.name = "",
+		.dataset = workload.dataset_count,
+		.demand = demand,
+	};
+	datasets[workload.dataset_count++] = (struct workload_dataset){ .name = "", .size = size };
 }
 
 static void make(uint64_t capacity, uint64_t bandwidth, enum plan_goal goal)
 {
 	release();
-	plan = (struct plan){ &workload, capacity, bandwidth };
+	plan = (struct plan){ .workload = &workload, .capacity = capacity, .bandwidth = bandwidth };
 	cr_assert_eq(plan_make(&plan, goal), 0);
 	for (size_t i = 0; i < workload.dataset_count; i++)
 		if (plan.caches[i] > datasets[i].size ||
@@ -76,9 +81,12 @@ static double best_total(const double *misses)
 		double miss = 2, speed;
 		size_t next = 0;
 
-		for (size_t i = 0; i < workload.job_count; i++)
-			if (!(served >> i & 1) && misses[jobs[i].dataset] < miss)
-				miss = misses[jobs[next = i].dataset];
+		for (size_t i = 0; i < workload.job_count; i++) {
+			if (!(served >> i & 1) && misses[jobs[i].dataset] < miss) {
+				miss = misses[jobs[i].dataset];
+				next = i;
+			}
+		}
 		served |= 1U << next;
 		speed = fmin((double)jobs[next].demand, miss > 0 ? left / miss : INFINITY);
 		left -= speed * miss;
@@ -118,9 +126,11 @@ static void draw_small_case(long seed, enum plan_goal goal)
 	for (uint64_t count = draw(1, 5); count > 0; count--)
 		add(draw(1, 8), draw(1, 12) * MILLION);
 	for (uint64_t count = draw(0, 2); count > 0; count--)
-		jobs[workload.job_count++] =
-			(struct workload_job){ "", draw(0, workload.dataset_count - 1),
-					       draw(1, 12) * MILLION };
+		jobs[workload.job_count++] = (struct workload_job){
+			.name = "",
+			.dataset = draw(0, workload.dataset_count - 1),
+			.demand = draw(1, 12) * MILLION,
+		};
 	make(draw(0, 20), draw(0, seed % 2 ? 40 : 300) * MILLION / 10, goal);
 }
 

@@ -1,3 +1,4 @@
+/* Tests the parsing of amounts, with the units and marks of any locale. */
 #include <criterion/criterion.h>
 #include <string.h>
 

@@ -1,3 +1,9 @@
+/*
+ * Parses a number without knowing its locale. A "mark" is a point or a comma, and either may be the
+ * decimal mark or may group thousands. The last mark is the decimal one, unless it comes more than
+ * once. That leaves numbers such as "1,250", which are settled by their unit and by the table's
+ * separator, or are refused.
+ */
 #include "tools/plan/amount.h"
 
 #include <ctype.h>
@@ -7,13 +13,29 @@
 #include <string.h>
 
 #define DIGITS "0123456789"
-#define AMOUNT_TEXT_MAX 64
+#define NOT_A_NUMBER "is not a number"
 
-/* The length of the blank or apostrophe at `text`. Some locales group digits with these. */
-static size_t gap_at(const char *text)
+/* These are the bits of `commas` in struct amount_style. */
+#define SEEN_DECIMAL_COMMA 1
+#define GUESSED_THOUSANDS_COMMA 2
+
+struct number {
+	char digits[AMOUNT_TEXT_MAX]; /* with the marks, and with a space for each gap */
+	const char *point;	      /* the decimal mark in `digits`, or else their end */
+	long exponent;
+};
+
+/* Returns the length of any blank or apostrophe at `text`. Some locales group digits with these. */
+static size_t gap_length(const char *text)
 {
 	static const char *const gaps[] = {
-		" ", "'", "\xa0", "\u00a0", "\u2009", "\u202f", "\u2019"
+		" ",	  /* space */
+		"'",	  /* apostrophe */
+		"\xa0",	  /* no-break space, in Latin-1 */
+		"\u00a0", /* no-break space */
+		"\u2009", /* thin space */
+		"\u202f", /* narrow no-break space */
+		"\u2019", /* curly apostrophe */
 	};
 
 	for (size_t i = 0; i < sizeof(gaps) / sizeof(*gaps); i++)
@@ -22,39 +44,54 @@ static size_t gap_at(const char *text)
 	return 0;
 }
 
-/* Copies the digits and marks, with a space for each gap between them. Returns what follows. */
-static const char *take_digits(const char *text, char *out)
+static const char *skip_gaps(const char *text)
 {
-	for (;;) {
-		const size_t gap = gap_at(text);
-
-		if (gap && isdigit((unsigned char)text[gap]))
-			*out++ = ' ';
-		else if (*text && strchr(DIGITS ".,", *text))
-			*out++ = *text;
-		else
-			break;
-		text += gap ?: 1;
-	}
-	*out = '\0';
+	while (gap_length(text) > 0)
+		text += gap_length(text);
 	return text;
 }
 
-static const char *take_exponent(const char *text, long *out)
+/* Copies the digits and marks, with a space for each gap before a digit. Returns what follows. */
+static const char *take_digits(const char *text, char *out)
 {
-	char *end = NULL;
+	for (;;) {
+		const size_t gap = gap_length(text);
 
-	*out = tolower(*text) == 'e' ? strtol(text + 1, &end, 10) : 0;
-	return end && end > text + 1 ? end : text;
+		if (gap > 0 && isdigit((unsigned char)text[gap])) {
+			*out++ = ' ';
+			text += gap;
+		} else if (*text && strchr(DIGITS ".,", *text)) {
+			*out++ = *text++;
+		} else {
+			*out = '\0';
+			return text;
+		}
+	}
 }
 
-/* Like "1,250" or "1.250", which are a thousand times as much in one locale as in another. */
-static bool may_be_either(const char *digits)
+/* Takes any exponent, and returns what follows. An "E" with no number is left, as it is a unit. */
+static const char *take_exponent(const char *text, long *out)
 {
-	const size_t lead = strspn(digits, DIGITS);
+	char *end;
 
-	return lead >= 1 && lead <= 3 && *digits != '0' && strlen(digits) == lead + 4 &&
-	       digits[lead] != ' ' && strspn(digits + lead + 1, DIGITS) == 3;
+	*out = 0;
+	if (*text != 'e' && *text != 'E')
+		return text;
+	*out = strtol(text + 1, &end, 10);
+	return end > text + 1 ? end : text;
+}
+
+/* "1,250" and "1.250" are each a thousand times as much in one locale as in another. */
+static bool is_ambiguous(const char *digits)
+{
+	const size_t leading = strspn(digits, DIGITS);
+	const char *mark = digits + leading;
+
+	if (leading < 1 || leading > 3 || *digits == '0')
+		return false;
+	if (*mark != '.' && *mark != ',')
+		return false;
+	return strspn(mark + 1, DIGITS) == 3 && strlen(mark + 1) == 3;
 }
 
 enum mark {
@@ -63,106 +100,134 @@ enum mark {
 	MARK_UNCLEAR
 };
 
-/* A spreadsheet saves with semicolons where a comma is the decimal mark. */
+/* Decides what the mark in an ambiguous number means. `unit` is as amount_unit() gives it. */
 static enum mark classify_mark(char mark, const struct amount_style *style, double unit)
 {
-	const bool whole = unit == 1;
+	/* Single bytes and counts are unlikely to have a fraction. */
+	const bool is_whole = unit == 1;
 
-	/* No step takes a thousand seconds. */
+	/* No step of training takes a thousand seconds. */
 	if (style->kind == AMOUNT_SECONDS && unit == 1)
 		return MARK_DECIMAL;
+	/*
+	 * A spreadsheet separates fields with semicolons where the decimal mark is a comma, and
+	 * with commas where it is a point.
+	 */
 	if (mark == ',')
-		return whole || style->separator == ',' ? MARK_THOUSANDS : MARK_UNCLEAR;
+		return is_whole || style->separator == ',' ? MARK_THOUSANDS : MARK_UNCLEAR;
 	if (style->separator == ';')
-		return whole ? MARK_THOUSANDS : MARK_UNCLEAR;
-	return whole ? MARK_UNCLEAR : MARK_DECIMAL;
+		return is_whole ? MARK_THOUSANDS : MARK_UNCLEAR;
+	return is_whole ? MARK_UNCLEAR : MARK_DECIMAL;
 }
 
-/* The last mark, unless it comes twice. Otherwise the end. */
-static const char *find_point(const char *digits)
+/* Returns the last mark, or the end of the digits if there is none or that mark comes twice. */
+static const char *last_single_mark(const char *digits)
 {
-	const char *end = strchr(digits, '\0');
+	const char *end = digits + strlen(digits), *last = end;
 
-	for (const char *at = end; at-- > digits;)
+	for (const char *at = digits; at < end; at++)
 		if (*at == '.' || *at == ',')
-			return strchr(digits, *at) == at ? at : end;
-	return end;
+			last = at;
+	return strchr(digits, *last) == last ? last : end;
 }
 
-/* False if what comes before `point` is not in groups of three, or of two as in India. */
-static bool evaluate(const char *digits, const char *point, long exponent, double *out)
+/* Sets the number's `point`. Returns false if that would be a guess. */
+static bool find_point(struct number *number, const struct amount_style *style, double unit)
 {
+	enum mark mark;
+
+	number->point = last_single_mark(number->digits);
+	if (number->exponent != 0 || !is_ambiguous(number->digits))
+		return true;
+	mark = classify_mark(*number->point, style, unit);
+	if (mark == MARK_THOUSANDS)
+		number->point = number->digits + strlen(number->digits);
+	return mark != MARK_UNCLEAR;
+}
+
+/* Three digits must follow a mark that groups. Two will do, as in India, but for the last group. */
+static bool starts_valid_group(const struct number *number, const char *mark)
+{
+	const size_t length = strspn(mark + 1, DIGITS);
+	const bool is_last = mark + 1 + length == number->point;
+
+	if (mark == number->digits)
+		return false;
+	return length == 3 || (length == 2 && !is_last);
+}
+
+/* Rewrites the number as C does, for strtod(). Returns false if it is not well formed. */
+static bool evaluate(const struct number *number, double *out)
+{
+	const char *fraction = *number->point ? number->point + 1 : "";
 	char plain[2 * AMOUNT_TEXT_MAX], *end = plain;
 
-	for (const char *at = digits; at < point; at++) {
-		const size_t group = strspn(at + 1, DIGITS);
-
+	for (const char *at = number->digits; at < number->point; at++) {
 		if (isdigit((unsigned char)*at))
 			*end++ = *at;
-		else if (at == digits || (group != 3 && (group != 2 || at + 3 == point)))
+		else if (!starts_valid_group(number, at))
 			return false;
 	}
-	sprintf(end, ".%se%ld", *point ? point + 1 : "", exponent);
+	sprintf(end, ".%se%ld", fraction, number->exponent);
 	*out = strtod(plain, &end);
 	return *end == '\0';
 }
 
-/* A table that has "2,5 TB" may well mean decimals by "1,250 TB". */
-static bool is_consistent(const struct amount_style *style, const char *digits, const char *point)
+/*
+ * Records how the number uses a comma, and returns false if the table has used commas in both ways.
+ * A table that has "2,5 TB" may well mean decimals by "1,250 TB" too.
+ */
+static bool note_comma(const struct number *number, unsigned *commas)
 {
-	enum {
-		DECIMAL = 1,
-		GUESSED_THOUSANDS = 2
-	};
+	if (*number->point == ',')
+		*commas |= SEEN_DECIMAL_COMMA;
+	else if (is_ambiguous(number->digits) && strchr(number->digits, ','))
+		*commas |= GUESSED_THOUSANDS_COMMA;
+	return *commas != (SEEN_DECIMAL_COMMA | GUESSED_THOUSANDS_COMMA);
+}
 
-	if (!style->commas)
-		return true;
-	if (*point == ',')
-		*style->commas |= DECIMAL;
-	else if (may_be_either(digits) && strchr(digits, ','))
-		*style->commas |= GUESSED_THOUSANDS;
-	return *style->commas != (DECIMAL | GUESSED_THOUSANDS);
+/* Takes the number at the start of the text, and returns the unit that follows it. */
+static const char *take_number(const char *text, struct number *out)
+{
+	if (*text == '+')
+		text++;
+	text = take_digits(text, out->digits);
+	text = take_exponent(text, &out->exponent);
+	return skip_gaps(text);
 }
 
 const char *amount_parse(const char *text, const struct amount_style *style, double *out)
 {
-	static const char *const bad_units[] = {
-		[AMOUNT_COUNT] = "is not a number",
+	static const char *const unknown_unit[] = {
+		[AMOUNT_COUNT] = NOT_A_NUMBER,
 		[AMOUNT_BYTES] = "has an unknown unit (write it as in 500G, 1.5 TiB or 110 kB)",
 		[AMOUNT_RATE] = "has an unknown unit (write it as in 200M, 1.5 GB/s or 10 Gbit/s)",
 		[AMOUNT_SECONDS] = "has an unknown unit (write it as in 0.25, 0.25 s or 250 ms)",
 	};
-	char digits[AMOUNT_TEXT_MAX] = "";
-	const char *point;
-	long exponent;
+	struct number number = { .digits = "" };
+	const char *unit_name;
 	double unit;
 
-	if (strlen(text) >= sizeof(digits))
+	if (strlen(text) >= sizeof(number.digits))
 		return "is too long for a number";
 	if (*text == '-')
 		return "is negative";
-	text = take_exponent(take_digits(text + (*text == '+'), digits), &exponent);
-	if (!strpbrk(digits, DIGITS))
-		return "is not a number";
-	while (gap_at(text))
-		text += gap_at(text);
-	unit = amount_unit(*text || !style->unit ? text : style->unit, style->kind);
+	unit_name = take_number(text, &number);
+	if (!strpbrk(number.digits, DIGITS))
+		return NOT_A_NUMBER;
+	if (*unit_name == '\0' && style->unit)
+		unit_name = style->unit;
+	unit = amount_unit(unit_name, style->kind);
 	if (unit == 0)
-		return bad_units[style->kind];
+		return unknown_unit[style->kind];
 
-	point = find_point(digits);
-	if (exponent == 0 && may_be_either(digits)) {
-		const enum mark mark = classify_mark(*point, style, unit);
-
-		if (mark == MARK_UNCLEAR)
-			return "is ambiguous (drop a mark for thousands, or add a 0 to the decimals)";
-		if (mark == MARK_THOUSANDS)
-			point = strchr(digits, '\0');
-	}
-	if (!evaluate(digits, point, exponent, out))
-		return "is not a number";
-	if (unit != 1 && !is_consistent(style, digits, point))
-		return "has a comma that an earlier number uses in another sense (drop the marks for thousands)";
+	if (!find_point(&number, style, unit))
+		return "is ambiguous (drop a mark for thousands, or add a 0 to the decimals)";
+	if (!evaluate(&number, out))
+		return NOT_A_NUMBER;
+	if (unit != 1 && style->commas && !note_comma(&number, style->commas))
+		return "has a comma that an earlier number uses in another sense "
+		       "(drop the marks for thousands)";
 	*out *= unit;
-	return *out < 0x1p63 ? NULL : "is too large";
+	return *out < AMOUNT_LIMIT ? NULL : "is too large";
 }

@@ -1,3 +1,7 @@
+/*
+ * A plan counts only a dataset's own bytes, but --max-size also covers its index, its slots and the
+ * padding in its packs. This estimates those from the number of files, and formats the flags.
+ */
 #include "tools/plan/flags.h"
 
 #include <inttypes.h>
@@ -9,27 +13,46 @@
 #include "cachestore/write/pack_writer.h"
 
 #define PAGE_BYTES 4096
-#define FILES_MAX (1ULL << 48) /* so that nothing overflows */
-#define SEGMENT_BYTES (1 << 20)
-#define SMALL_FILES_BYTES (128 << 10)
+#define FILES_MAX (1ULL << 48)	   /* so that no estimate overflows */
+#define SEGMENT_BYTES (1 << 20)	   /* of each CS_SEGMENT_SLOTS slots */
+#define METADATA_BYTES (128 << 10) /* the small files that every dataset has */
 #define INDEX_BYTES_PER_FILE 90
 #define USUAL_FILE_SIZE (100 << 10)
-#define UNITS_AT_LEAST 1000 /* so that rounding costs a thousandth at most */
+#define ROUNDED_AMOUNT_MIN 1000 /* so that rounding changes an amount by a thousandth at most */
 
-static uint64_t count_files(const struct workload *workload, size_t dataset)
+enum rounding {
+	ROUND_DOWN,
+	ROUND_UP
+};
+
+/* Returns the sample size of the dataset's first job that gives one, or else a guess. */
+static uint64_t guess_file_size(const struct workload *workload, size_t dataset)
 {
-	const struct workload_dataset *it = &workload->datasets[dataset];
+	for (size_t i = 0; i < workload->job_count; i++) {
+		const struct workload_job *job = &workload->jobs[i];
 
-	if (it->files)
-		return it->files;
-	for (size_t i = 0; i < workload->job_count; i++)
-		if (workload->jobs[i].dataset == dataset && workload->jobs[i].sample_size)
-			return it->size / workload->jobs[i].sample_size;
-	return it->size / USUAL_FILE_SIZE;
+		if (job->dataset == dataset && job->sample_size > 0)
+			return job->sample_size;
+	}
+	return USUAL_FILE_SIZE;
 }
 
-/* Sizes vary, so the last page of a file is half full on average. */
-static uint64_t padding_of(uint64_t mean_size)
+/* The result is at least 1, and no more than the dataset has bytes. */
+static uint64_t estimate_files(const struct workload *workload, size_t dataset)
+{
+	const uint64_t size = workload->datasets[dataset].size;
+	const uint64_t most = MIN(size, FILES_MAX);
+	uint64_t files = workload->datasets[dataset].files;
+
+	if (files == 0)
+		files = size / guess_file_size(workload, dataset);
+	if (files == 0)
+		return 1;
+	return MIN(files, most);
+}
+
+/* Sizes vary around their mean, so the last page of a file is half full on average. */
+static uint64_t padding_per_file(uint64_t mean_size)
 {
 	const uint64_t typical = mean_size - mean_size % PAGE_BYTES + PAGE_BYTES / 2;
 
@@ -38,56 +61,65 @@ static uint64_t padding_of(uint64_t mean_size)
 
 uint64_t flags_overhead(const struct plan *plan, size_t dataset)
 {
-	const uint64_t size = plan->workload->datasets[dataset].size, cache = plan->caches[dataset];
-	const uint64_t files = MIN(count_files(plan->workload, dataset) ?: 1, MIN(size, FILES_MAX));
-	const uint64_t slots = (files / CS_SEGMENT_SLOTS + 1) * SEGMENT_BYTES;
-	const uint64_t packs = cache / cs_pack_writer_pack_size(cache) * CS_FILE_OVERHEAD;
-	const uint64_t padding = cache / (size / files) * padding_of(size / files);
+	const uint64_t cached = plan->caches[dataset];
+	const uint64_t files = estimate_files(plan->workload, dataset);
+	const uint64_t mean_size = plan->workload->datasets[dataset].size / files;
 	/* A refill builds its index beside the old one. */
 	const uint64_t indexes = 2 * files * INDEX_BYTES_PER_FILE;
+	const uint64_t slots = (files / CS_SEGMENT_SLOTS + 1) * SEGMENT_BYTES;
+	const uint64_t packs = cached / cs_pack_writer_pack_size(cached) * CS_FILE_OVERHEAD;
+	const uint64_t padding = cached / mean_size * padding_per_file(mean_size);
 
-	return indexes + slots + packs + padding + SMALL_FILES_BYTES + CS_QUOTA_SLACK;
+	return indexes + slots + packs + padding + METADATA_BYTES + CS_QUOTA_SLACK;
 }
 
-static struct short_text format_flag(const char *flag, uint64_t amount, bool rounds_up)
+/* Writes the amount in the largest unit in which it is exact, or nearly so. */
+static struct short_text format_flag(const char *flag, uint64_t amount, enum rounding rounding)
 {
 	static const char *const units[] = { "", "K", "M", "G", "T", "P" };
+	const size_t last_unit = sizeof(units) / sizeof(*units) - 1;
 	struct short_text out;
-	size_t unit = 0;
+	size_t unit;
 
-	for (; (amount % 1024 == 0 || amount / 1024 >= UNITS_AT_LEAST) &&
-	       unit + 1 < sizeof(units) / sizeof(*units);
-	     unit++)
-		amount = amount / 1024 + (rounds_up && amount % 1024);
+	for (unit = 0; unit < last_unit; unit++) {
+		const bool is_exact = amount % 1024 == 0;
+
+		if (!is_exact && amount / 1024 < ROUNDED_AMOUNT_MIN)
+			break;
+		amount /= 1024;
+		if (!is_exact && rounding == ROUND_UP)
+			amount++;
+	}
 	snprintf(out.text, sizeof(out.text), "%s %" PRIu64 "%s", flag, amount, units[unit]);
 	return out;
 }
 
 struct short_text flags_max_size(const struct plan *plan, size_t dataset)
 {
-	/* Its jobs get no bandwidth, so an estimate must not keep a file out. */
+	/* A whole dataset's jobs get no bandwidth, so a low estimate must not keep a file out. */
 	if (plan_caches_whole(plan, dataset))
-		return (struct short_text){ "--max-size none" };
+		return (struct short_text){ .text = "--max-size none" };
 	return format_flag("--max-size", plan->caches[dataset] + flags_overhead(plan, dataset),
-			   true);
+			   ROUND_UP);
 }
 
 /*
- * A dataset that is nearly whole needs next to nothing, and at that rate one miss could take hours.
- * So the jobs that miss share what the plan leaves over.
+ * A job whose dataset is nearly whole needs next to no bandwidth, and at that rate one miss could
+ * take hours. So whatever the plan leaves over is divided among the jobs that miss.
  */
 uint64_t flags_margin(const struct plan *plan)
 {
-	uint64_t left = plan->bandwidth, missing = 0;
+	uint64_t unused = plan->bandwidth, jobs_that_miss = 0;
 
 	for (size_t job = 0; job < plan->workload->job_count; job++) {
-		left -= plan->bandwidths[job];
-		missing += plan->bandwidths[job] > 0;
+		unused -= plan->bandwidths[job];
+		if (plan->bandwidths[job] > 0)
+			jobs_that_miss++;
 	}
-	return missing ? left / missing : 0;
+	return jobs_that_miss > 0 ? unused / jobs_that_miss : 0;
 }
 
 struct short_text flags_max_rate(uint64_t rate)
 {
-	return format_flag("--max-rate", rate, false);
+	return format_flag("--max-rate", rate, ROUND_DOWN);
 }

@@ -1,11 +1,15 @@
 /*
- * For given throughputs, the cache spares the most bandwidth if it goes to datasets in the order of
- * throughput for each byte. So some best plan has datasets that are whole, one that is partial, and
- * others with nothing. Its total is the bandwidth plus its hits, or the demand if that is less.
+ * Chooses which datasets to cache. Below, "hits" are the bytes a second that the cache serves.
  *
- * A whole dataset hits at its demand. The partial one hits in proportion to its share only if there
- * is the bandwidth for its misses, and with none this is the knapsack problem. So for each choice
- * of the partial one, this branches on the whole ones, bounded by hits in proportion.
+ * For given throughputs, the cache saves the most bandwidth if it goes first to the datasets that
+ * are read fastest for their size. So some best plan has datasets that are whole, one that is
+ * partial, and others with nothing. The total throughput of such a plan is the bandwidth plus its
+ * hits, or the demand if that is less, so the best plan is the one with the most hits.
+ *
+ * A whole dataset hits at its demand. The partial one hits in proportion to its cached fraction
+ * only if there is enough bandwidth for its misses. With no bandwidth, this is the knapsack
+ * problem. So for each choice of the partial dataset, a branch-and-bound search chooses the whole
+ * ones. Its bound supposes that every dataset hits in proportion.
  */
 #include "tools/plan/placement.h"
 
@@ -14,58 +18,68 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define STEPS_MAX 200000000 /* about a second */
-#define ROUNDING 1e-12	    /* a gain of a smaller share may be no gain */
+#define STEPS_MAX 200000000  /* about a second */
+#define ROUNDING_ERROR 1e-12 /* a relative gain below this may be no gain at all */
 
+/* A dataset, as the search sees it. */
 struct item {
 	size_t dataset;
 	uint64_t size;
 	double demand; /* of all its jobs */
-	bool whole;    /* in the branch at hand */
+	bool is_whole; /* in the current branch */
 };
 
 struct search {
-	struct plan *plan;
-	struct item *items; /* the most demand for each byte first */
+	struct plan *plan;  /* its caches are the best found so far */
+	double best_hits;   /* the hits of those caches */
+	struct item *items; /* sorted, with the most demand for each byte first */
 	size_t count;
-	size_t partial;
-	double hits; /* of the plan's caches, which are the best so far */
-	uint64_t steps;
+	size_t partial; /* the index of the item that may be cached in part */
+	uint64_t steps; /* the work done so far */
 };
 
-/* Of equals, the smaller comes first, since more jobs then have all of theirs. */
 static int compare_items(const void *a, const void *b)
 {
 	const struct item *x = a, *y = b;
-	const double first = x->demand / (double)x->size, second = y->demand / (double)y->size;
+	const double x_density = x->demand / (double)x->size;
+	const double y_density = y->demand / (double)y->size;
 
-	if (first != second)
-		return first > second ? -1 : 1;
+	if (x_density != y_density)
+		return x_density > y_density ? -1 : 1;
+	/* Of two equals the smaller comes first, so that more jobs have a whole dataset. */
 	if (x->size != y->size)
 		return x->size < y->size ? -1 : 1;
-	return (x->dataset > y->dataset) - (x->dataset < y->dataset);
-}
-
-static int search_init(struct search *search, struct plan *plan)
-{
-	const struct workload *workload = plan->workload;
-	struct item *items = calloc(workload->dataset_count, sizeof(*items));
-
-	*search = (struct search){ plan, items, workload->dataset_count };
-	if (!items)
-		return -ENOMEM;
-	for (size_t i = 0; i < search->count; i++)
-		items[i] = (struct item){ i, workload->datasets[i].size };
-	for (size_t i = 0; i < workload->job_count; i++)
-		items[workload->jobs[i].dataset].demand += (double)workload->jobs[i].demand;
-	qsort(items, search->count, sizeof(*items), compare_items);
+	if (x->dataset != y->dataset)
+		return x->dataset < y->dataset ? -1 : 1;
 	return 0;
 }
 
-/* Gives out in order what the plan has left. Returns the first item that is not whole, if any. */
+/* On success, the caller frees `search->items`. */
+static int search_init(struct search *search, struct plan *plan)
+{
+	const struct workload *workload = plan->workload;
+	const size_t count = workload->dataset_count;
+	struct item *items = calloc(count, sizeof(*items));
+
+	if (!items)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		items[i] = (struct item){ .dataset = i, .size = workload->datasets[i].size };
+	for (size_t i = 0; i < workload->job_count; i++)
+		items[workload->jobs[i].dataset].demand += (double)workload->jobs[i].demand;
+	qsort(items, count, sizeof(*items), compare_items);
+	*search = (struct search){ .plan = plan, .items = items, .count = count };
+	return 0;
+}
+
+/*
+ * Gives the plan's unused space to the items, first to last. Returns the index of the first item
+ * that is then not whole, or the count if all are.
+ */
 static size_t allocate_greedily(struct search *search)
 {
-	uint64_t *caches = search->plan->caches, space = search->plan->capacity;
+	uint64_t *caches = search->plan->caches;
+	uint64_t space = search->plan->capacity;
 
 	for (size_t i = 0; i < search->count; i++)
 		space -= caches[i];
@@ -81,75 +95,102 @@ static size_t allocate_greedily(struct search *search)
 	return search->count;
 }
 
-static double hits_of(const struct search *search, const struct item *item, uint64_t cache)
+/* Returns the item's hits with `cached` bytes in the cache, if it may have all the bandwidth. */
+static double hits_of(const struct search *search, const struct item *item, uint64_t cached)
 {
-	if (cache >= item->size)
+	double epochs_wanted, epochs_possible; /* each second */
+
+	if (cached >= item->size)
 		return item->demand;
-	return (double)cache * fmin(item->demand / (double)item->size,
-				    (double)search->plan->bandwidth / (double)(item->size - cache));
+	epochs_wanted = item->demand / (double)item->size;
+	epochs_possible = (double)search->plan->bandwidth / (double)(item->size - cached);
+	return (double)cached * fmin(epochs_wanted, epochs_possible);
 }
 
-static double take_in_proportion(const struct item *item, uint64_t *space)
+/* Gives the item what it can use of *space. Returns its hits if bandwidth were no limit. */
+static double fill_in_proportion(const struct item *item, uint64_t *space)
 {
-	const uint64_t cache = MIN(*space, item->size);
+	const uint64_t cached = MIN(*space, item->size);
 
-	*space -= cache;
-	return item->demand * ((double)cache / (double)item->size);
+	*space -= cached;
+	return item->demand * ((double)cached / (double)item->size);
 }
 
-/* No use of `room` by the partial item and those from `next` on hits more. */
-static double bound(struct search *search, size_t next, uint64_t space)
+/* Returns the most hits that the partial item and the items from `next` on could get of `space`. */
+static double upper_bound(struct search *search, size_t next, uint64_t space)
 {
 	double hits = 0;
 
 	if (search->partial < next)
-		hits = take_in_proportion(&search->items[search->partial], &space);
-	for (; next < search->count && space > 0; next++, search->steps++)
-		hits += take_in_proportion(&search->items[next], &space);
+		hits = fill_in_proportion(&search->items[search->partial], &space);
+	for (size_t i = next; i < search->count && space > 0; i++) {
+		hits += fill_in_proportion(&search->items[i], &space);
+		search->steps++;
+	}
 	return hits;
 }
 
-static bool is_better(const struct search *search, double hits)
+static bool beats_best(const struct search *search, double hits)
 {
-	return hits > search->hits * (1 + ROUNDING);
+	return hits > search->best_hits * (1 + ROUNDING_ERROR);
 }
 
-/* The branch at hand, with `room` left for the partial item. */
-static void consider(struct search *search, uint64_t space, double hits)
+/* Gives `space` to the partial item, and makes the current branch the plan if it is the best. */
+static void keep_if_best(struct search *search, uint64_t space, double whole_hits)
 {
 	const struct item *partial = &search->items[search->partial];
+	const double hits = whole_hits + hits_of(search, partial, space);
 	uint64_t *caches = search->plan->caches;
 
-	hits += hits_of(search, partial, space);
-	if (!is_better(search, hits))
+	if (!beats_best(search, hits))
 		return;
-	search->hits = hits;
-	for (const struct item *item = search->items; item < search->items + search->count; item++)
-		caches[item->dataset] = item->whole ? item->size : 0;
+	search->best_hits = hits;
+	for (size_t i = 0; i < search->count; i++) {
+		const struct item *item = &search->items[i];
+
+		caches[item->dataset] = item->is_whole ? item->size : 0;
+	}
 	caches[partial->dataset] = MIN(space, partial->size);
 }
 
-static bool are_alike(const struct item *item, const struct item *other)
+/* An item like the one tried before it would lead to the same plans. `tried` may be NULL. */
+static bool is_like(const struct item *item, const struct item *tried)
 {
-	return other && item->size == other->size && item->demand == other->demand;
+	return tried && item->size == tried->size && item->demand == tried->demand;
 }
 
-static void branch(struct search *search, size_t next, uint64_t space, double hits)
+/* Tries each item from `next` on as the next whole one. The whole ones so far leave `space`. */
+static void branch(struct search *search, size_t next, uint64_t space, double whole_hits)
 {
 	const struct item *tried = NULL;
 
-	consider(search, space, hits);
-	for (; next < search->count && search->steps++ < STEPS_MAX; next++) {
-		struct item *item = &search->items[next];
+	keep_if_best(search, space, whole_hits);
+	for (size_t i = next; i < search->count && search->steps < STEPS_MAX; i++) {
+		struct item *item = &search->items[i];
 
-		if (next == search->partial || item->size > space || are_alike(item, tried))
+		search->steps++;
+		if (i == search->partial || item->size > space || is_like(item, tried))
 			continue;
-		if (!is_better(search, hits + bound(search, next, space)))
+		/* The items are sorted, so the bound for a later one can only be lower. */
+		if (!beats_best(search, whole_hits + upper_bound(search, i, space)))
 			break;
-		item->whole = true;
-		branch(search, next + 1, space - item->size, hits + item->demand);
-		item->whole = false;
+		item->is_whole = true;
+		branch(search, i + 1, space - item->size, whole_hits + item->demand);
+		item->is_whole = false;
 		tried = item;
+	}
+}
+
+/* Searches with each item as the partial one, from `first` on, or until `bound` is reached. */
+static void try_each_partial(struct search *search, size_t first, double bound)
+{
+	const struct item *tried = NULL;
+
+	for (size_t i = 0; i < search->count && beats_best(search, bound); i++) {
+		search->partial = (first + i) % search->count;
+		if (!is_like(&search->items[search->partial], tried))
+			branch(search, 0, search->plan->capacity, 0);
+		tried = &search->items[search->partial];
 	}
 }
 
@@ -158,35 +199,34 @@ int placement_minimize_bandwidth(struct plan *plan)
 	struct search search;
 	const int rc = search_init(&search, plan);
 
-	if (rc == 0)
-		allocate_greedily(&search);
+	if (rc < 0)
+		return rc;
+	allocate_greedily(&search);
 	free(search.items);
-	return rc;
+	return 0;
 }
 
 int placement_maximize_throughput(struct plan *plan)
 {
 	struct search search;
 	const int rc = search_init(&search, plan);
-	double most;
-	size_t first;
+	size_t greedy_partial;
+	double bound;
 
 	if (rc < 0)
 		return rc;
-	/* This is best unless bandwidth is short, and then it is a good start. */
-	first = allocate_greedily(&search);
-	for (const struct item *item = search.items; item < search.items + search.count; item++)
-		search.hits += hits_of(&search, item, plan->caches[item->dataset]);
-	most = bound(&search, 0, plan->capacity);
+	/* The greedy plan is the best unless bandwidth is short, and then it is a good start. */
+	greedy_partial = allocate_greedily(&search);
+	for (size_t i = 0; i < search.count; i++) {
+		const struct item *item = &search.items[i];
 
-	for (size_t i = 0; i < search.count && is_better(&search, most); i++) {
-		search.partial = (first + i) % search.count;
-		if (i == 0 || !are_alike(&search.items[search.partial],
-					 &search.items[(first + i - 1) % search.count]))
-			branch(&search, 0, plan->capacity, 0);
+		search.best_hits += hits_of(&search, item, plan->caches[item->dataset]);
 	}
-	if (search.steps >= STEPS_MAX && is_better(&search, most))
-		plan->shortfall = most - search.hits;
+	bound = upper_bound(&search, 0, plan->capacity);
+	try_each_partial(&search, greedy_partial, bound);
+	if (search.steps >= STEPS_MAX && beats_best(&search, bound))
+		plan->shortfall = bound - search.best_hits;
+	/* The best plan may leave space that adds no hits. It is given out all the same. */
 	allocate_greedily(&search);
 	free(search.items);
 	return 0;

@@ -1,15 +1,18 @@
-/* Chooses a plan's `caches`, of which at most one is a part of its dataset. Fails with -ENOMEM. */
+/*
+ * Divides the cache among the datasets, by setting a plan's `caches`, which must start as zeros. At
+ * most one dataset is cached in part. Both functions return 0 or -ENOMEM.
+ */
 #ifndef TOOLS_PLAN_PLACEMENT_H
 #define TOOLS_PLAN_PLACEMENT_H
 
 #include "tools/plan/plan.h"
 
-/* With up to so many datasets, a search is never cut short. */
+/* With up to this many datasets, the search is never cut short. */
 #define PLACEMENT_EXACT_MAX 20
 
-/* So that the jobs need the least bandwidth to run at full speed. */
+/* Divides it so that the jobs need the least bandwidth to run at full speed. */
 int placement_minimize_bandwidth(struct plan *plan);
-/* So that they run the fastest in all, with the bandwidth that there is. Sets `shortfall`. */
+/* Divides it for the most throughput with the plan's bandwidth. It also sets `shortfall`. */
 int placement_maximize_throughput(struct plan *plan);
 
 #endif

@@ -1,4 +1,6 @@
-/* The jobs that want a share, and their datasets. Amounts are bytes, or bytes a second, and not 0.
+/*
+ * The jobs that a plan is made for, and their datasets. Amounts are in bytes, or bytes a second,
+ * and are more than 0 unless a comment says otherwise.
  */
 #ifndef TOOLS_PLAN_WORKLOAD_H
 #define TOOLS_PLAN_WORKLOAD_H
@@ -17,12 +19,12 @@ struct workload_dataset {
 
 struct workload_job {
 	char *name;
-	size_t dataset;
-	uint64_t demand;      /* what it consumes when nothing stalls */
+	size_t dataset;	      /* an index into `datasets` */
+	uint64_t demand;      /* how fast it reads when it never has to wait */
 	uint64_t sample_size; /* 0 if that is not known */
 };
 
-/* Both are in the order of the file, and every dataset has a job. */
+/* Both arrays follow the rows of the table, and every dataset has a job. */
 struct workload {
 	struct workload_dataset *datasets;
 	struct workload_job *jobs;
@@ -30,8 +32,8 @@ struct workload {
 };
 
 /*
- * Reads a table of at least one job, and closes `fd`. On failure, `error` is like "line 3: the size
- * is empty". Release it either way.
+ * Reads a table of at least one job, and closes `fd`. Returns 0, or a negative errno with an
+ * `error` such as "line 3: the size is empty". Call workload_release() even if it fails.
  */
 int workload_read(struct workload *out, int fd, char error[WORKLOAD_ERROR_MAX]);
 void workload_release(struct workload *workload);
