@@ -10,12 +10,12 @@ spec:
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
-      # The pause container becomes process 1. So SIGTERM ends a fill, and the agents that fetch
-      # misses are reaped.
+      # This makes the pause container process 1. A fill can then be ended by SIGTERM, and the pause
+      # container reaps the agents, which are the processes that fetch uncached files.
       shareProcessNamespace: true
       securityContext:
-        # Any user will do, if both containers have the same. Do not add fsGroup: the kubelet
-        # would change the group and mode of every file on a claim that can be written.
+        # Any user will do, as long as both containers run as the same one. Do not add fsGroup,
+        # because the kubelet would change the group and mode of every file on a writable claim.
         runAsUser: 7457
         runAsGroup: 7457
         runAsNonRoot: true
@@ -31,7 +31,8 @@ spec:
               cp -R /opt/larder/bin /opt/larder/lib /larder
               exec larder fill "$@"
             - fill
-          # Below the volume's limit, and above the free space at which the kubelet evicts pods.
+          # Keep --cache-size below the volume's sizeLimit, and --min-free above the free space at
+          # which the kubelet evicts pods.
           args: [s3://bucket/coco, /data/coco, --cache-size=90G, --min-free=20%]
           env:
             - {name: LARDER_CACHE, value: /cache}
@@ -54,7 +55,7 @@ spec:
           args: [python3, train.py, /data/coco]
           env:
             - {name: LARDER_CACHE, value: /cache}
-          # What did not fit is fetched from here.
+          # The job needs the source's credentials to fetch the files that did not fit.
           envFrom:
             - secretRef: {name: larder-source, optional: true}
           volumeMounts:

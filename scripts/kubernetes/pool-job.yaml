@@ -17,11 +17,11 @@ spec:
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       automountServiceAccountToken: false
-      # The pause container becomes process 1. So SIGTERM ends the wait, and the agents that fetch
-      # misses are reaped.
+      # This makes the pause container process 1. The init container can then be ended by SIGTERM,
+      # and the pause container reaps the agents, which are the processes that fetch uncached files.
       shareProcessNamespace: true
       securityContext:
-        # The pool's user, who owns the cache.
+        # The job runs as the pool's user, who owns the cache.
         runAsUser: 7457
         runAsGroup: 7457
         runAsNonRoot: true
@@ -52,7 +52,8 @@ spec:
           image: train
           command: [/larder/bin/larder, run, --report, --]
           args: [python3, train.py, $(PREFIX)]
-          # A miss asks the file's owner, with the token, and failing that the source.
+          # The job needs the token to fetch a file from the node that owns it, and the source's
+          # credentials in case that node fails.
           env:
             - name: LARDER_TOKEN
               valueFrom:

@@ -1,4 +1,4 @@
-# One dataset, pooled over the disks of the nodes that have the label larder/pool=true.
+# A pool that divides one dataset among the disks of the nodes with the label larder/pool=true.
 # See docs/kubernetes.md.
 apiVersion: v1
 kind: ConfigMap
@@ -10,17 +10,18 @@ data:
   SETTLE_SECONDS: "60"
   RELIST_SECONDS: "3600"
   LARDER_CACHE: /var/lib/larder/cache
-  # By default, the kubelet starts to evict pods when 15% of its disk is free.
+  # Larder must leave over 15% of the disk free, or by default the kubelet starts to evict pods.
   LARDER_MIN_FREE: 20%
 ---
-# Its addresses are the members.
+# The addresses of this headless Service tell each node which nodes are in the pool.
 apiVersion: v1
 kind: Service
 metadata:
   name: larder-pool
 spec:
   clusterIP: None
-  # A pod is ready once it has its share, and needs all the members to know what that is.
+  # A pod becomes ready once it has cached its partition. To work out that partition, it needs the
+  # addresses of all the pods, including those that are not ready.
   publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: larder-pool
@@ -47,20 +48,21 @@ spec:
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       automountServiceAccountToken: false
-      # A member's share follows from its address. With pod addresses, each rollout would deal the
-      # dataset out anew, and fetch most of it again.
+      # A node's partition depends on its address. Pod addresses change at each rollout, which would
+      # repartition the dataset and fetch most of it again. So the pods use the nodes' addresses.
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       securityContext:
-        # The training pods must have the same user.
+        # The training pods must run as this same user.
         runAsUser: 7457
         runAsGroup: 7457
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
 
       initContainers:
-        # The kubelet makes a hostPath for root, and fsGroup does not apply to one. Leave this out
-        # if the nodes come with a directory that belongs to the user.
+        # The kubelet creates a hostPath that belongs to root, and fsGroup does not apply to it.
+        # This container gives the directory to the pool's user. You can leave the container out if
+        # that user already owns the directory on every node.
         - name: own
           image: larder
           command: [chown, "7457:7457", /var/lib/larder]
@@ -86,7 +88,7 @@ spec:
             - name: LARDER_TOKEN
               valueFrom:
                 secretKeyRef: {name: larder-token, key: token}
-          # A peer asks only for what is cached, so this needs no credentials for the source.
+          # Peers request only cached files, so the server needs no credentials for the source.
           envFrom:
             - configMapRef: {name: larder-pool}
           volumeMounts:
@@ -138,5 +140,5 @@ spec:
 
       volumes:
         - name: node
-          # On the node's fastest disk, and the same in pool-job.yaml.
+          # Choose a path on the node's fastest disk, and use the same path in pool-job.yaml.
           hostPath: {path: /var/lib/larder, type: DirectoryOrCreate}

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Trains on a dataset that the job's nodes hold between them:
+# This job script trains on a dataset that is divided among the disks of the job's nodes:
 #
 #   sbatch example.sbatch s3://bucket/laion /data/laion python train.py /data/laion
 #
@@ -12,10 +12,10 @@ set -eu
 source=$1 prefix=$2
 shift 2
 
-# A directory on each node's own disk. Not $TMPDIR, if the next job is to find it again.
+# The cache is a directory on each node's own disk. Avoid $TMPDIR, if later jobs are to reuse it.
 export LARDER_CACHE=${LARDER_CACHE:-/var/tmp/larder-$UID}
-# Each task ends with its hits and misses.
+# Each task prints its cache hits and misses when it ends.
 export LARDER_REPORT=1
 
-# With exec, what `sbatch --signal=B:USR1` sends to this script reaches the tasks.
+# Because of exec, a signal that `sbatch --signal=B:USR1` sends to this script reaches the tasks.
 exec larder-srun "$source" "$prefix" --min-free 10% -- --kill-on-bad-exit -- "$@"

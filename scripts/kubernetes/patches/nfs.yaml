@@ -1,4 +1,4 @@
-# Gives job.yaml a source on NFS: a claim that both containers mount, read-only, at one path.
+# This patch gives job.yaml a source on NFS. Both containers mount its claim read-only, at one path.
 # See docs/kubernetes.md.
 spec:
   template:
