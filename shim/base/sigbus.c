@@ -4,7 +4,6 @@
 
 #include "shim/base/critical.h"
 #include "shim/base/real.h"
-#include "shim/dataset/fault.h"
 
 /* A memory error in a page that nothing has touched yet. An old glibc lacks the name. */
 #ifndef BUS_MCEERR_AO
@@ -13,6 +12,7 @@
 
 _Thread_local enum sigbus_mask sigbus_mask;
 
+static bool (*_Atomic absorb_fault)(const void *address);
 static atomic_bool installed;
 static struct sigaction process_action; /* guarded by the lock */
 
@@ -108,7 +108,7 @@ static void pass_on(siginfo_t *info, void *context)
 static void handle(int number, siginfo_t *info, void *context)
 {
 	(void)number;
-	if (is_fault(info) && fault_absorb(info->si_addr))
+	if (is_fault(info) && absorb_fault(info->si_addr))
 		return;
 	if (!is_fault(info) && (critical_blocks_signals() || sigbus_mask == SIGBUS_OPENED))
 		hold_back(info, context);
@@ -136,6 +136,11 @@ static void install(void)
 		install_for(&process_action, NULL);
 	installed = true;
 	critical_unlock();
+}
+
+void sigbus_init(bool (*absorb)(const void *address))
+{
+	absorb_fault = absorb;
 }
 
 void sigbus_arm_slowly(void)

@@ -1,6 +1,6 @@
 /*
  * Shares SIGBUS with the program. The kernel has the shim's handler, which passes on all but the
- * faults in the shim's own mappings (see fault.h). What the program sets is kept here, and is what
+ * faults in the shim's own mappings. What the program sets is kept here, and is what
  * it reads back.
  *
  * A fault kills a thread that blocks the signal. So the shim unblocks it in each thread that may
@@ -20,6 +20,12 @@ enum sigbus_mask {
 };
 
 extern _Thread_local enum sigbus_mask sigbus_mask;
+
+/*
+ * Call before the first sigbus_arm(). The handler offers each fault to `absorb`, which returns true
+ * if the address was in one of the shim's mappings and the instruction can run again.
+ */
+void sigbus_init(bool (*absorb)(const void *address));
 
 void sigbus_arm_slowly(void) __attribute__((cold));
 

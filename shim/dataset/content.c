@@ -13,6 +13,7 @@
 #include "shim/dataset/identity.h"
 #include "shim/dataset/miss.h"
 #include "shim/dataset/rights.h"
+#include "shim/fd/fd_cache.h"
 
 #define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 /* A pack may be rewritten between reading a slot and opening it; hardly twice. */

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cachestore/host/read/pack.h"
+#include "shim/fd/fd_cache.h"
 
 #define HINTS 2048
 

@@ -367,18 +367,24 @@ static void refresh(time_t now)
 	critical_unlock();
 }
 
+static void configure(void)
+{
+	critical_lock();
+	if (!configured) {
+		sigbus_init(fault_absorb);
+		config_load();
+	}
+	configured = true;
+	critical_unlock();
+}
+
 static inline bool is_enabled(void)
 {
 	/* Without an environment, libc itself has not started yet. */
 	if (critical_is_inside() || (!configured && !environ))
 		return false;
-	if (!configured) {
-		critical_lock();
-		if (!configured)
-			config_load();
-		configured = true;
-		critical_unlock();
-	}
+	if (!configured)
+		configure();
 	if (config.enabled)
 		sigbus_arm();
 	return config.enabled;

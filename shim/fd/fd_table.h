@@ -7,8 +7,6 @@
 #define SHIM_FD_FD_TABLE_H
 
 #include "shim/base/critical.h"
-#include "shim/fd/fd_cache.h"
-#include "shim/file/inherit.h"
 
 enum {
 	FD_TABLE_OWN = 1,  /* it is a struct private_fd: one of the shim's descriptors */
@@ -45,25 +43,6 @@ static inline uintptr_t fd_table_read(int fd)
 	fd_table_cell *cell = fd_table_find(fd);
 
 	return cell ? *cell : 0;
-}
-
-/*
- * The cell's value, or 0 in a thread that must pass everything through. A spare is closed, so that
- * the kernel refuses its number. In a vfork child, a placeholder is made real.
- */
-static inline uintptr_t fd_table_peek(int fd)
-{
-	const uintptr_t value = fd_table_read(fd);
-
-	if (!value || critical_is_inside())
-		return 0;
-	if (critical_in_vfork_child())
-		inherit_in_vfork_child(fd);
-	else if (fd_table_is_spare(value))
-		fd_cache_close(fd);
-	else
-		return value;
-	return 0;
 }
 
 /* NULL if there is no memory. `own` says what will be entered. */

@@ -3,6 +3,8 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
+#include "shim/fd/fd_cache.h"
+
 /* The kernel's table reaches to the highest number in use, and fork copies it. */
 #define CEILING_MAX 16384
 #define SPARE 2

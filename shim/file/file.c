@@ -100,7 +100,7 @@ static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
 
 struct file *file_get(int fd)
 {
-	return get(fd, fd_table_peek);
+	return get(fd, file_peek);
 }
 
 struct file *file_get_parents(int fd)

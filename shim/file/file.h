@@ -9,7 +9,9 @@
 #define SHIM_FILE_FILE_H
 
 #include "shim/dataset/miss.h"
+#include "shim/fd/fd_cache.h"
 #include "shim/fd/mailbox.h"
+#include "shim/file/inherit.h"
 
 /* What the kernel has under the file's numbers. */
 enum file_state {
@@ -74,6 +76,26 @@ void file_put(struct file *file);
 int file_install(struct file *file, int fd);
 /* The same, under a new placeholder. */
 int file_install_virtual(struct file *file, bool close_on_exec);
+
+/*
+ * The descriptor table's cell for a number that the program has named, or 0 if the call is the
+ * kernel's to answer. In that case the number is made safe to pass on: a placeholder that waits in
+ * the fd cache is closed, so that the kernel refuses it, and a vfork child gets a real file.
+ */
+static inline uintptr_t file_peek(int fd)
+{
+	const uintptr_t value = fd_table_read(fd);
+
+	if (!value || critical_is_inside())
+		return 0;
+	if (critical_in_vfork_child())
+		inherit_in_vfork_child(fd);
+	else if (fd_table_is_spare(value))
+		fd_cache_close(fd);
+	else
+		return value;
+	return 0;
+}
 
 /* The file under `fd` with a reference, or NULL. */
 struct file *file_get(int fd);

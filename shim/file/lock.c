@@ -11,8 +11,8 @@
 #include "shim/dataset/stub_dir.h"
 #include "shim/dataset/tagged_fd.h"
 #include "shim/file/materialize.h"
+#include "shim/file/offset.h"
 #include "shim/file/refresh.h"
-#include "shim/ops/read.h"
 
 static bool locks_at_source(const struct file *file)
 {
@@ -198,7 +198,7 @@ long lock_range(struct file *file, int fd, int command, struct flock *range)
 	if (lock < 0 || file->lock_is_local)
 		return lock < 0 ? lock : lock_unopposed(command, range);
 	if (range->l_whence == SEEK_CUR)
-		SYS(lseek, lock, read_tell(file, fd), SEEK_SET);
+		SYS(lseek, lock, offset_tell(file, fd), SEEK_SET);
 	if (command == F_GETLK || command == F_OFD_GETLK || range->l_type == F_UNLCK)
 		return SYS(fcntl, lock, command, range);
 	file->has_range_lock = true;

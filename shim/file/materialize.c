@@ -349,7 +349,7 @@ int materialize_fd(int fd)
 struct pollfd *materialize_polled(struct pollfd *fds, nfds_t count)
 {
 	for (nfds_t i = 0; fds && fd_table_file_limit() > 0 && i < count; i++)
-		if (fd_table_peek(fds[i].fd))
+		if (file_peek(fds[i].fd))
 			materialize_fd(fds[i].fd);
 	return fds;
 }
@@ -360,7 +360,7 @@ fd_set *materialize_selected(int limit, fd_set *set)
 	const unsigned long *bits = (const unsigned long *)set;
 
 	for (int fd = 0; set && fd < MIN(limit, fd_table_file_limit()); fd++)
-		if (fd_table_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
+		if (file_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
 			materialize_fd(fd);
 	return set;
 }

@@ -5,7 +5,7 @@
 #include "shim/base/log.h"
 #include "shim/dataset/live.h"
 #include "shim/file/materialize.h"
-#include "shim/ops/read.h"
+#include "shim/file/offset.h"
 
 static bool path_is_marked(const struct version *version)
 {
@@ -92,7 +92,7 @@ void refresh_from_source(struct file *file, int fd, bool or_at_start)
 
 	if (file->checked_at == now)
 		return;
-	offset = read_tell(file, fd);
+	offset = offset_tell(file, fd);
 	if (offset < version->entry.size && !(or_at_start && offset == 0))
 		return;
 	file->checked_at = now;

@@ -109,7 +109,7 @@ SHIM_EXPORT DIR *fdopendir(int fd)
 {
 	long rc = dir_claim(fd);
 
-	if (rc == SHIM_PASS && !fd_table_peek(fd))
+	if (rc == SHIM_PASS && !file_peek(fd))
 		return REAL(fdopendir)(fd);
 	/* Even if the kernel can list it, since glibc's closedir would not tell us. */
 	if (rc == SHIM_PASS) {

@@ -124,8 +124,7 @@ static struct loan *take_loan(FILE *borrower)
 /* glibc is about to close or replace the stream's descriptor without telling us. */
 static struct file *forget_descriptor(FILE *stream)
 {
-	if (!stream || stdio_is_ours(stream) ||
-	    !fd_table_peek(fd_cache_note_closing(stream->_fileno)))
+	if (!stream || stdio_is_ours(stream) || !file_peek(fd_cache_note_closing(stream->_fileno)))
 		return NULL;
 	return file_remove(stream->_fileno);
 }
@@ -245,7 +244,7 @@ SHIM_EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 	long rc;
 
 	/* Without a path it reopens the same file, perhaps for writing, so that must be found. */
-	if (!path && fd_table_peek(stream->_fileno)) {
+	if (!path && file_peek(stream->_fileno)) {
 		rc = readlink(sys_fd_path(link, stream->_fileno), own_path, sizeof(own_path) - 1);
 		own_path[rc > 0 ? rc : 0] = '\0';
 		path = flags_of(mode) & O_ACCMODE ? own_path : NULL;

@@ -49,7 +49,7 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 
 static long stat_descriptor(int fd, struct stat *st)
 {
-	const uintptr_t value = fd_table_peek(fd);
+	const uintptr_t value = file_peek(fd);
 	struct file *file;
 	long rc;
 
@@ -136,7 +136,7 @@ long attr_stat(int dirfd, const char *path, struct stat *st, int flags)
 		return FORWARD(fstatat, dirfd, path, st, flags);
 	if (names_descriptor(dirfd, path, flags))
 		return attr_fstat(dirfd, st);
-	if (fd_table_peek(dirfd) && (rc = stat_plain_name(dirfd, path, st)) != SHIM_PASS)
+	if (file_peek(dirfd) && (rc = stat_plain_name(dirfd, path, st)) != SHIM_PASS)
 		return rc;
 	return ROUTE(route, stat_entry(st, route.served->mount, &route.served->entry),
 		     check_stat(FORWARD(fstatat, route.dirfd, route.path, st, flags), route.dirfd,
@@ -206,7 +206,7 @@ long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct st
 			return forward_statx(dirfd, path, flags, mask, out);
 		return rc < 0 ? rc : to_statx(out, &st);
 	}
-	if (fd_table_peek(dirfd) && stat_plain_name(dirfd, path, &st) == 0)
+	if (file_peek(dirfd) && stat_plain_name(dirfd, path, &st) == 0)
 		return to_statx(out, &st);
 	return ROUTE(route, statx_served(out, route.served),
 		     forward_statx(route.dirfd, route.path, flags, mask, out));

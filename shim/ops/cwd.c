@@ -7,7 +7,7 @@
 #include "shim/base/real.h"
 #include "shim/dataset/stub_dir.h"
 #include "shim/dataset/tagged_fd.h"
-#include "shim/fd/fd_table.h"
+#include "shim/file/file.h"
 #include "shim/path/passthrough.h"
 #include "shim/path/route.h"
 
@@ -93,7 +93,7 @@ long cwd_change(const char *path)
 
 long cwd_change_to(int fd)
 {
-	const bool ours = fd_table_peek(fd) || (view_poll() && tagged_fd_may_be(fd));
+	const bool ours = file_peek(fd) || (view_poll() && tagged_fd_may_be(fd));
 	struct route route = route_to("fchdir", fd, ours ? "" : NULL, WALK_EMPTY);
 
 	if (fd < 0)

@@ -9,8 +9,8 @@
 #include "shim/file/database.h"
 #include "shim/file/lock.h"
 #include "shim/file/materialize.h"
+#include "shim/file/offset.h"
 #include "shim/file/refresh.h"
-#include "shim/ops/read.h"
 #include "shim/path/marks.h"
 
 #define OUT_OF_THE_WAY 256
@@ -38,7 +38,7 @@ static uintptr_t peek_to_close(int fd)
 {
 	if (critical_in_vfork_child())
 		return is_own(fd) && !critical_is_inside() ? FD_TABLE_OWN : 0;
-	return fd_table_peek(fd);
+	return file_peek(fd);
 }
 
 long fd_close(int fd)
@@ -163,11 +163,11 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 
 	if (critical_in_vfork_child() && is_own(to))
 		inherit_all_in_vfork_child();
-	if (!fd_table_peek(from) && (critical_in_vfork_child() || !fd_table_peek(to)))
+	if (!file_peek(from) && (critical_in_vfork_child() || !file_peek(to)))
 		return SHIM_PASS;
 	if (from == to && !like_dup2)
 		return -EINVAL;
-	if (fd_table_peek(from) & FD_TABLE_OWN)
+	if (file_peek(from) & FD_TABLE_OWN)
 		return -EBADF;
 	if (from == to)
 		return to;
@@ -260,7 +260,7 @@ long fd_control(int fd, int command, long arg)
 	if (critical_in_vfork_child() && (command == F_GETFD || command == F_SETFD))
 		return SHIM_PASS;
 	file = refresh_get(fd);
-	rc = fd_table_peek(fd) & FD_TABLE_OWN ? -EBADF : SHIM_PASS;
+	rc = file_peek(fd) & FD_TABLE_OWN ? -EBADF : SHIM_PASS;
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		fd_cache_close_all();
 	if (file)
@@ -304,7 +304,7 @@ static long ioctl_held(struct file *file, int fd, unsigned request, void *arg)
 	case FIONREAD:
 		if (file_is_dir(file) || !arg)
 			return arg ? -ENOTTY : -EFAULT;
-		*(int *)arg = (int)(file->version.entry.size - read_tell(file, fd));
+		*(int *)arg = (int)(file->version.entry.size - offset_tell(file, fd));
 		return 0;
 	case FS_IOC_FIEMAP:
 		return -EOPNOTSUPP;

@@ -29,7 +29,7 @@ void process_before_fork(void)
 static void forget_uninherited(void)
 {
 	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
-		const uintptr_t value = fd_table_peek(fd);
+		const uintptr_t value = file_peek(fd);
 
 		if (value && !(value & FD_TABLE_OWN) && SYS(fcntl, fd, F_GETFD) == -EBADF)
 			file_put(file_remove(fd));
@@ -112,7 +112,7 @@ static void mark_inherited_writers(void)
 	if (SYS(ppoll, polled, count, &(struct timespec){ 0 }) < 0)
 		count = STDERR_FILENO + 1;
 	for (int fd = 0; fd < count; fd++)
-		if (!fd_table_peek(fd) && is_open_for_writing(&polled[fd]))
+		if (!file_peek(fd) && is_open_for_writing(&polled[fd]))
 			marks_set_for_descriptor(fd);
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "shim/file/materialize.h"
+#include "shim/file/offset.h"
 #include "shim/file/refresh.h"
 #include "shim/ops/dir.h"
 #include "shim/ops/fd.h"
@@ -116,7 +117,7 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 
 long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
 {
-	const uintptr_t value = fd_table_peek(fd);
+	const uintptr_t value = file_peek(fd);
 	struct file *file;
 	long n;
 
@@ -139,60 +140,6 @@ long read_nothing(int fd, const off_t *at)
 	return n == 0 && is_dir ? -EISDIR : n;
 }
 
-static long seek_target(uint64_t size, uint64_t current, off_t offset, int whence)
-{
-	const uint64_t origins[] = { [SEEK_SET] = 0, [SEEK_CUR] = current, [SEEK_END] = size };
-	long target;
-
-	if (whence == SEEK_DATA || whence == SEEK_HOLE) {
-		if ((uint64_t)offset >= size)
-			return -ENXIO;
-		return whence == SEEK_DATA ? offset : (long)size;
-	}
-	if (whence < SEEK_SET || whence > SEEK_END ||
-	    __builtin_add_overflow(origins[whence], offset, &target))
-		return -EINVAL;
-	return target < 0 ? -EINVAL : target;
-}
-
-static long seek_held(struct file *file, off_t offset, int whence)
-{
-	_Atomic uint64_t *position = file_offset(file);
-	uint64_t current = *position;
-	long target;
-
-	do {
-		if (current & FILE_OFFSET_MOVED)
-			return materialize_settle(file) ?: SHIM_RETRY;
-		target = seek_target(file->version.entry.size, current, offset, whence);
-	} while (target >= 0 && !atomic_compare_exchange_strong(position, &current, target));
-	return target;
-}
-
-static long seek_file(struct file *file, off_t offset, int whence)
-{
-	while (file_is_virtual(file)) {
-		const long rc = seek_held(file, offset, whence);
-
-		if (rc != SHIM_RETRY)
-			return rc;
-	}
-	return SHIM_PASS;
-}
-
-long read_tell(struct file *file, int fd)
-{
-	const long offset = file_is_dir(file) ? SHIM_PASS : seek_file(file, 0, SEEK_CUR);
-
-	return offset == SHIM_PASS ? SYS(lseek, fd, 0, SEEK_CUR) : offset;
-}
-
-void read_skip(struct file *file, int fd, long length)
-{
-	if (seek_file(file, length, SEEK_CUR) == SHIM_PASS)
-		SYS(lseek, fd, length, SEEK_CUR);
-}
-
 long read_seek(int fd, off_t offset, int whence)
 {
 	struct file *file = refresh_get(fd);
@@ -201,7 +148,7 @@ long read_seek(int fd, off_t offset, int whence)
 	if (file && file_is_dir(file) && !(file->flags & O_PATH))
 		rc = dir_seek(file, offset, whence);
 	else
-		rc = seek_file(file, offset, whence);
+		rc = offset_seek(file, offset, whence);
 	file_put(file);
 	return rc;
 }

@@ -17,16 +17,12 @@ long read_advise(int fd, off_t length, int advice);
 
 static inline long read_bytes(int fd, void *data, size_t length, const off_t *at)
 {
-	if (!fd_table_peek(fd))
+	if (!file_peek(fd))
 		return SHIM_PASS;
 	return length ? read_vector(fd, &(struct iovec){ data, length }, 1, at)
 		      : read_nothing(fd, at);
 }
 
-/* The offset of `file`, which is under `fd`, whether or not it is held. */
-long read_tell(struct file *file, int fd);
-/* Advances that. */
-void read_skip(struct file *file, int fd, long length);
 /* How much of a range lies within the file. */
 size_t read_clip(const struct file *file, uint64_t offset, size_t length);
 /* The result of a read by the kernel, or -ESTALE if the file needs checking and has changed. */

@@ -7,6 +7,7 @@
 #include "shim/base/real.h"
 #include "shim/base/slab.h"
 #include "shim/file/materialize.h"
+#include "shim/file/offset.h"
 #include "shim/file/refresh.h"
 #include "shim/ops/read.h"
 
@@ -114,7 +115,7 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 	if (n > 0 && at)
 		*at += n;
 	else if (n > 0)
-		read_skip(file, fd, n); /* the bytes are gone, wherever the offset is by now */
+		offset_skip(file, fd, n); /* the bytes are gone, wherever the offset is by now */
 	return n;
 }
 

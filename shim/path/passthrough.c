@@ -6,7 +6,7 @@
 #include "shim/base/slab.h"
 #include "shim/dataset/stub_dir.h"
 #include "shim/dataset/view.h"
-#include "shim/fd/fd_table.h"
+#include "shim/file/file.h"
 
 #define VERDICTS 2048
 
@@ -37,7 +37,7 @@ bool passthrough_passes(int dirfd, const char *path, bool follow)
 	uint64_t key;
 
 	if (*path != '/' && dirfd != AT_FDCWD)
-		return !fd_table_peek(dirfd) && !distrusts_descriptors && dir_length(path) == 0;
+		return !file_peek(dirfd) && !distrusts_descriptors && dir_length(path) == 0;
 	length = dir_length(path);
 	if (length < 0)
 		return false;

@@ -1,0 +1,15 @@
+/* An open file's offset. These calls may overlap, and return a negative errno on failure. */
+#ifndef SHIM_FILE_OFFSET_H
+#define SHIM_FILE_OFFSET_H
+
+#include "shim/file/file.h"
+
+/* As lseek on a virtual file. Accepts NULL. SHIM_PASS: the kernel has the offset. */
+long offset_seek(struct file *file, off_t offset, int whence);
+
+/* Returns the offset of `file`, which is open as `fd`, whether the shim or the kernel has it. */
+long offset_tell(struct file *file, int fd);
+/* Advances that offset by `length` bytes. */
+void offset_skip(struct file *file, int fd, long length);
+
+#endif
