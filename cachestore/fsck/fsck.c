@@ -7,12 +7,18 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
-#include "cachestore/host/read/drive_list.h"
 #include "cachestore/host/read/drives.h"
 #include "cachestore/host/read/pack.h"
 #include "cachestore/host/read/pin.h"
+#include "cachestore/read/index_query.h"
 #include "cachestore/space/fill_stats.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/dataset_file.h"
+#include "cachestore/write/drive_files.h"
+#include "cachestore/write/drive_list_update.h"
 #include "cachestore/write/mirror.h"
+#include "cachestore/write/pack_files.h"
+#include "cachestore/write/slot_update.h"
 #include "cachestore/write/write_lock.h"
 
 struct tour {

@@ -6,7 +6,6 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
-#include "cachestore/host/base/io.h"
 #include "cachestore/indexer/annotator.h"
 
 #define RECENT_DIRS 65536

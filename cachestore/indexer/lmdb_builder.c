@@ -6,7 +6,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "cachestore/host/base/io.h"
+#include "cachestore/util/fs.h"
 
 /* btree.c reads the pages of LMDB's data format 1. The previews of LMDB 1.0 began at 0.9.90. */
 static_assert(MDB_VERSION_FULL < MDB_VERINT(0, 9, 90),

@@ -8,7 +8,7 @@
 
 #include <lmdb.h>
 
-#include "cachestore/host/read/btree.h"
+#include "cachestore/host/base/bytes.h"
 #include "cachestore/host/read/cache.h"
 
 struct cs_lmdb_builder {

@@ -10,11 +10,13 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
-#include "cachestore/host/read/hash_index.h"
-#include "cachestore/host/read/pin.h"
 #include "cachestore/host/read/slots.h"
+#include "cachestore/indexer/hash_index_writer.h"
 #include "cachestore/indexer/lmdb_builder.h"
 #include "cachestore/indexer/merge.h"
+#include "cachestore/util/fs.h"
+#include "cachestore/write/retired.h"
+#include "cachestore/write/slot_update.h"
 
 struct build {
 	XXH3_state_t digest;

@@ -10,8 +10,12 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
-#include "cachestore/host/read/drives.h"
-#include "cachestore/host/read/pack.h"
+#include "cachestore/read/index_query.h"
+#include "cachestore/util/fs.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/dataset_file.h"
+#include "cachestore/write/drive_files.h"
+#include "cachestore/write/pack_files.h"
 #include "cachestore/write/permissions.h"
 
 static char *place_in(char path[CS_PATH_MAX], const struct cs_update *update, const char *dir)

@@ -9,13 +9,17 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
-#include "cachestore/host/read/drives.h"
-#include "cachestore/host/read/pin.h"
-#include "cachestore/host/runtime/access_stats.h"
 #include "cachestore/host/runtime/run_dir.h"
+#include "cachestore/read/index_query.h"
+#include "cachestore/runtime/activity.h"
 #include "cachestore/space/fill_stats.h"
 #include "cachestore/space/reclaim.h"
+#include "cachestore/util/fs.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/dataset_file.h"
 #include "cachestore/write/dataset_rw.h"
+#include "cachestore/write/drive_files.h"
+#include "cachestore/write/retired.h"
 #include "cachestore/write/write_lock.h"
 
 static int remove_unfinished(const struct cs_cache *cache, const char *name)

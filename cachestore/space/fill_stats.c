@@ -11,8 +11,9 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
-#include "cachestore/host/read/drives.h"
 #include "cachestore/space/reclaim.h"
+#include "cachestore/util/fs.h"
+#include "cachestore/write/drive_files.h"
 
 /* A shared lock on this byte says that a writer is still keeping a running count. */
 #define AT_RUNNING 0

@@ -7,13 +7,14 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
-#include "cachestore/host/base/io.h"
-#include "cachestore/host/read/drives.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
-#include "cachestore/host/read/pin.h"
+#include "cachestore/write/drive_files.h"
+#include "cachestore/write/pack_files.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/permissions.h"
+#include "cachestore/write/retired.h"
+#include "cachestore/write/slot_update.h"
 
 /* Makes room for item number `count`, doubling at powers of two. */
 static void *grow(void *array, size_t count, size_t size)

@@ -1,39 +1,19 @@
 #include "cachestore/space/space.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/runtime/run_dir.h"
+#include "cachestore/write/cache_admin.h"
 
 #define BLOCK_UNIT 512
 
-static int64_t limit_of(const struct cs_definition *definition, const char *key)
-{
-	const char *text = cs_definition_get(definition, key, NULL);
-
-	return text ? (int64_t)MIN(strtoull(text, NULL, 10), (uint64_t)CS_UNLIMITED) : CS_UNLIMITED;
-}
-
-struct cs_min_free cs_min_free_of(const struct cs_definition *definition)
-{
-	const char *text = cs_definition_get(definition, CS_KEY_MIN_FREE, NULL);
-
-	if (!text || strchr(text, '%'))
-		return (struct cs_min_free){ .percent = text ? strtod(text, NULL)
-							     : CS_MIN_FREE_PERCENT };
-	return (struct cs_min_free){ .bytes = limit_of(definition, CS_KEY_MIN_FREE) };
-}
-
 struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition)
 {
-	return (struct cs_limits){ limit_of(definition, CS_KEY_MAX_SIZE),
+	return (struct cs_limits){ cs_definition_size(definition, CS_KEY_MAX_SIZE),
 				   cs_cache_limit(cache->dir), cs_min_free_of(definition) };
 }
 
@@ -102,21 +82,6 @@ uint64_t cs_space_of_cache(const struct cs_cache *cache)
 		add_child(CS_FILE_DRIVE_LIST, &sum);
 	}
 	return sum.bytes;
-}
-
-int cs_space_above(const char *path, struct cs_min_free floor, int64_t *out)
-{
-	struct statvfs fs;
-	double size;
-
-	if (statvfs(path, &fs) != 0)
-		return -errno;
-	/* As df has it, without what is reserved for root. Some file systems tell no size. */
-	size = (double)(fs.f_blocks - fs.f_bfree + fs.f_bavail) * (double)fs.f_frsize;
-	*out = size == 0 ? CS_UNLIMITED / CS_DRIVES_MAX
-			 : (int64_t)(fs.f_bavail * fs.f_frsize - floor.bytes) -
-				   (int64_t)(size * floor.percent / 100);
-	return 0;
 }
 
 static bool is_writable_dir(const char *path, struct stat *st)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/io.h"
+#include "cachestore/util/fs.h"
 
 #define RUN_BUFFER (128 << 10)
 

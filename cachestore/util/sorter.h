@@ -6,7 +6,7 @@
 #ifndef CACHESTORE_UTIL_SORTER_H
 #define CACHESTORE_UTIL_SORTER_H
 
-#include "cachestore/host/read/btree.h"
+#include "cachestore/host/base/bytes.h"
 
 #define CS_SORTER_ITEM_MAX 8192 /* bytes in a key and its value */
 

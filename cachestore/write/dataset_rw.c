@@ -1,6 +1,6 @@
 #include "cachestore/write/dataset_rw.h"
 
-#include "cachestore/host/read/drives.h"
+#include "cachestore/write/drive_files.h"
 
 int cs_dataset_rw_open(struct cs_dataset_rw *shelf, const struct cs_cache *cache, const char *name)
 {

@@ -5,6 +5,8 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/read/drives.h"
+#include "cachestore/util/fs.h"
+#include "cachestore/write/dataset_file.h"
 
 static int copy_to(const struct cs_dataset *dataset, const struct cs_index *index, unsigned drive)
 {

@@ -8,9 +8,11 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
-#include "cachestore/host/base/io.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/util/fs.h"
+#include "cachestore/write/pack_files.h"
+#include "cachestore/write/slot_update.h"
 
 #define PACKS_PER_DATASET 256
 #define PACK_SIZE_USUAL (UINT64_C(32) << 20)

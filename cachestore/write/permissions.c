@@ -159,3 +159,13 @@ int cs_permissions_find(struct cs_id_set *out, const struct cs_dataset *dataset,
 	return cs_id_set_init(out, index->next_id)
 		       ?: cs_permissions_collect(out, index, NULL, group);
 }
+
+void cs_grants_record(struct cs_entry *entry, unsigned grants)
+{
+	entry->flags &= ~(CS_ENTRY_GROUP_READS | CS_ENTRY_GROUP_SEARCHES);
+	entry->flags |= CS_ENTRY_JUDGED;
+	if (grants & R_OK)
+		entry->flags |= CS_ENTRY_GROUP_READS;
+	if ((grants & X_OK) && S_ISDIR(entry->mode))
+		entry->flags |= CS_ENTRY_GROUP_SEARCHES;
+}

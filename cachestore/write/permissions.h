@@ -27,4 +27,7 @@ int cs_permissions_collect(struct cs_id_set *ids, const struct cs_index *index,
 int cs_permissions_find(struct cs_id_set *out, const struct cs_dataset *dataset,
 			const struct cs_index *index);
 
+/* Stores in an entry what the source lets the group do with it, for cs_grants_of() to read. */
+void cs_grants_record(struct cs_entry *entry, unsigned grants);
+
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/read/index_query.h"
 
 bool cs_pool_read(struct cs_pool *pool, const struct cs_definition *definition)
 {

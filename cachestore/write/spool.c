@@ -9,6 +9,7 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/util/fs.h"
 
 #define UNFINISHED ".part"
 

@@ -8,6 +8,7 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/util/fs.h"
 
 /*
  * The lease itself is a flock. All else is said by shared locks on ranges of the same file, which

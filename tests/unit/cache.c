@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
+#include "cachestore/write/cache_admin.h"
 #include "tests/unit/support.h"
 
 TestSuite(cache, .init = scratch_create, .fini = scratch_remove);

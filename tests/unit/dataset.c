@@ -1,5 +1,6 @@
 #include "cachestore/host/read/dataset.h"
 
+#include "cachestore/write/dataset_file.h"
 #include "tests/unit/support.h"
 
 Test(dataset, replacing_a_key_leaves_the_others_as_they_are)

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cachestore/runtime/dirty_expiry.h"
 #include "tests/unit/support.h"
 
 /* Two views of one table, as a job and a fill have. */

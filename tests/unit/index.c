@@ -6,6 +6,7 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/read/hash_index.h"
+#include "cachestore/read/index_query.h"
 #include "tests/unit/support.h"
 
 #define FILES 1000

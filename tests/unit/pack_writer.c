@@ -8,6 +8,7 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/write/pack_files.h"
 #include "tests/unit/support.h"
 
 static struct cs_pack_writer *writer;

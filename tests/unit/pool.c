@@ -3,6 +3,8 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 
+#include "cachestore/write/dataset_file.h"
+
 #define PATHS 80000
 
 TestSuite(pool, .timeout = 30);

@@ -7,6 +7,7 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/write/pack_files.h"
 #include "tests/unit/support.h"
 
 #define SIZE 1024

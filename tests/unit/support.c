@@ -10,7 +10,11 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/util/fs.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/large_writer.h"
 #include "cachestore/write/pack_writer.h"
+#include "cachestore/write/slot_update.h"
 
 #define SORT_MEMORY (64 << 10) /* so little that a listing of a thousand names spills */
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "cachestore/write/cache_admin.h"
 #include "tests/unit/support.h"
 
 #define NAME "+data"

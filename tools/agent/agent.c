@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/large.h"
+#include "cachestore/runtime/miss_decode.h"
 #include "tools/agent/cache_writer.h"
 #include "tools/agent/descriptors.h"
 #include "tools/agent/inflight.h"

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/large.h"
+#include "cachestore/write/large_writer.h"
 
 /* A file that has no room on the disk may take this share of the machine's memory. */
 #define MEMORY_DIVISOR 4

@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "cachestore/host/read/large.h"
+#include "cachestore/write/large_writer.h"
 #include "tools/agent/descriptors.h"
 #include "tools/cluster/wire.h"
 #include "tools/source/address.h"

@@ -10,6 +10,7 @@
 #include "cachestore/host/read/large.h"
 #include "cachestore/util/id_set.h"
 #include "cachestore/write/dataset_rw.h"
+#include "cachestore/write/large_writer.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/write_lock.h"
 #include "tools/agent/descriptors.h"

@@ -6,9 +6,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cachestore/host/read/drive_list.h"
-#include "cachestore/host/read/pack.h"
 #include "cachestore/space/fill_stats.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/drive_list_update.h"
+#include "cachestore/write/pack_files.h"
 #include "tools/cli/command.h"
 #include "tools/dataset/locate.h"
 #include "tools/util/text.h"

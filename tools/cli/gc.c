@@ -2,8 +2,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cachestore/host/read/drive_list.h"
 #include "cachestore/space/reclaim.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/drive_list_update.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output/evict_report.h"
 #include "tools/dataset/locate.h"

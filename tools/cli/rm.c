@@ -1,7 +1,7 @@
 /* larder rm */
 #include <errno.h>
 
-#include "cachestore/host/read/pin.h"
+#include "cachestore/write/retired.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output/evict_report.h"
 #include "tools/util/report.h"

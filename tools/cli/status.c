@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "cachestore/write/cache_admin.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output/metrics.h"
 #include "tools/cli/output/watch.h"

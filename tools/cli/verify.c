@@ -3,7 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachestore/host/read/pin.h"
+#include "cachestore/write/dataset_file.h"
+#include "cachestore/write/retired.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output/verify_report.h"
 #include "tools/dataset/locate.h"

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachestore/host/read/pin.h"
 #include "cachestore/write/pool.h"
+#include "cachestore/write/retired.h"
 #include "tools/util/array.h"
 #include "tools/util/text.h"
 

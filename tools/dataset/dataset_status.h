@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "cachestore/host/runtime/access_stats.h"
+#include "cachestore/runtime/activity.h"
 #include "cachestore/space/fill_stats.h"
 #include "cachestore/space/space.h"
 

@@ -6,8 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachestore/host/read/drive_list.h"
 #include "cachestore/indexer/update.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/dataset_file.h"
+#include "cachestore/write/drive_list_update.h"
 #include "cachestore/write/write_lock.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"

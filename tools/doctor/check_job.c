@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/read/index_query.h"
 #include "tools/doctor/doctor.h"
 #include "tools/job/launch.h"
 #include "tools/util/text.h"

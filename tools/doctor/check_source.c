@@ -4,6 +4,7 @@
 
 #include "cachestore/host/read/shard.h"
 #include "cachestore/host/read/slots.h"
+#include "cachestore/read/index_query.h"
 #include "cachestore/write/permissions.h"
 #include "tools/doctor/doctor.h"
 #include "tools/source/address.h"

@@ -2,9 +2,9 @@
 
 #include <sys/param.h>
 
-#include "cachestore/host/read/drive_list.h"
 #include "cachestore/host/runtime/access_stats.h"
 #include "cachestore/space/fill_stats.h"
+#include "cachestore/write/drive_list_update.h"
 #include "cachestore/write/mirror.h"
 #include "tools/fill/sharing.h"
 #include "tools/fill/unpack.h"

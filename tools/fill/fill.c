@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
-#include "cachestore/host/read/pin.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/dataset_file.h"
+#include "cachestore/write/retired.h"
 #include "cachestore/write/write_lock.h"
 #include "tools/cluster/nodes.h"
 #include "tools/dataset/check_paths.h"

@@ -1,6 +1,7 @@
 /* Brings a dataset's use of the disk into line with its index and its limits. */
-#include "cachestore/host/read/pin.h"
 #include "cachestore/space/fill_stats.h"
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/retired.h"
 #include "tools/fill/fetch.h"
 #include "tools/ingest/budget.h"
 #include "tools/util/report.h"

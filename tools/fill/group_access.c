@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/write/permissions.h"
 #include "tools/source/address.h"
 #include "tools/source/dir/acl.h"
 

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cachestore/host/read/ancestors.h"
-#include "cachestore/host/read/prefix_mounts.h"
 #include "cachestore/host/runtime/dirty_set.h"
+#include "cachestore/runtime/dirty_expiry.h"
+#include "cachestore/write/prefix_record.h"
 #include "tools/fill/live.h"
 #include "tools/listing/filter.h"
 #include "tools/util/report.h"

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/digest_tag.h"
+#include "cachestore/read/index_query.h"
+#include "cachestore/write/missing_members.h"
 #include "tools/archive/extract.h"
 #include "tools/fill/list.h"
 #include "tools/ingest/budget.h"

@@ -1,5 +1,6 @@
 /* In a pool, a node fetches the files that it owns, and those come before any others. */
 #include "cachestore/write/pack_writer.h"
+#include "cachestore/write/slot_update.h"
 #include "tools/fill/fetch.h"
 
 int partition_find(struct fill *fill)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cachestore/write/dataset_file.h"
 #include "tools/cluster/nodes.h"
 #include "tools/listing/filter.h"
 #include "tools/source/s3/s3.h"

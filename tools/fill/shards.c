@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachestore/host/read/large.h"
+#include "cachestore/write/large_writer.h"
 #include "tools/util/array.h"
 
 int shards_add(struct shards *shards, const struct cs_shard *shard)

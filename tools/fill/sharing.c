@@ -1,5 +1,6 @@
 #include "tools/fill/sharing.h"
 
+#include "cachestore/read/index_query.h"
 #include "cachestore/write/permissions.h"
 #include "tools/fill/group_access.h"
 #include "tools/util/report.h"

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/large.h"
+#include "cachestore/read/index_query.h"
 #include "cachestore/write/pack_writer.h"
 #include "tools/archive/extract.h"
 #include "tools/util/array.h"

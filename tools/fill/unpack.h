@@ -2,6 +2,7 @@
 #ifndef TOOLS_FILL_UNPACK_H
 #define TOOLS_FILL_UNPACK_H
 
+#include "cachestore/write/missing_members.h"
 #include "tools/fill/shards.h"
 #include "tools/ingest/ingest.h"
 

@@ -9,8 +9,10 @@
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/space/fill_stats.h"
+#include "cachestore/write/large_writer.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/permissions.h"
+#include "cachestore/write/slot_update.h"
 #include "tools/util/clock.h"
 
 /* From this size on, a copy in memory costs more than it is likely to save the first reader. */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachestore/read/index_query.h"
+#include "cachestore/write/slot_update.h"
 #include "tools/util/array.h"
 
 static bool is_wanted(const struct missing *missing, const struct cs_entry *entry)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/dataset.h"
+#include "cachestore/write/dataset_file.h"
 #include "tools/util/report.h"
 
 static void add_mapped(struct cache_contents *survey, const char *prefix)

@@ -3,6 +3,7 @@
 #define TOOLS_JOB_CACHE_CONTENTS_H
 
 #include "cachestore/host/runtime/prefixes.h"
+#include "cachestore/runtime/prefix_list.h"
 
 struct cache_contents {
 	const struct cs_cache *cache;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/runtime/job_stats.h"
+#include "cachestore/runtime/job_totals.h"
 #include "tools/dataset/locate.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "cachestore/host/base/units.h"
-#include "cachestore/space/space.h"
 #include "tools/options/option_rules.h"
 #include "tools/options/option_table.h"
 #include "tools/util/parse.h"

@@ -3,6 +3,7 @@
 #define TOOLS_PREFETCH_PREFETCHER_H
 
 #include "cachestore/host/runtime/access_stats.h"
+#include "cachestore/runtime/activity.h"
 #include "tools/prefetch/readahead.h"
 #include "tools/prefetch/sequence.h"
 #include "tools/prefetch/tracker.h"

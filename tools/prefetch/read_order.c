@@ -12,7 +12,9 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/read/index_query.h"
 #include "cachestore/write/pack_writer.h"
+#include "cachestore/write/slot_update.h"
 #include "tools/manifest/manifest.h"
 #include "tools/util/array.h"
 #include "tools/util/path.h"

@@ -5,9 +5,10 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
-#include "cachestore/host/read/large.h"
-#include "cachestore/host/read/pack.h"
+#include "cachestore/write/large_writer.h"
+#include "cachestore/write/pack_files.h"
 #include "cachestore/write/pack_writer.h"
+#include "cachestore/write/slot_update.h"
 #include "tools/util/array.h"
 
 #define PACKS_PER_WINDOW 4

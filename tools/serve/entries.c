@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/read/index_query.h"
 #include "tools/cluster/wire.h"
 
 struct entries {

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachestore/write/cache_admin.h"
 #include "tools/serve/entries.h"
 #include "tools/serve/meter.h"
 #include "tools/util/parse.h"

@@ -11,6 +11,7 @@
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/digest_tag.h"
 #include "cachestore/host/read/large.h"
+#include "cachestore/write/large_writer.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 

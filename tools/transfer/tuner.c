@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "cachestore/host/read/cache.h"
 #include "cachestore/host/runtime/run_dir.h"
 #include "tools/source/common/source.h"
 #include "tools/util/parse.h"

@@ -7,8 +7,10 @@
 
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/read/index_query.h"
 #include "cachestore/space/fill_stats.h"
 #include "cachestore/write/pack_writer.h"
+#include "cachestore/write/slot_update.h"
 #include "tools/verify/batch_reader.h"
 
 #define OPEN_PACKS 512

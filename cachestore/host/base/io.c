@@ -14,19 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cachestore/host/base/format.h"
 #include "cachestore/host/base/mapping.h"
-
-char *cs_path(char out[CS_PATH_MAX], const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	if (vsnprintf(out, CS_PATH_MAX, format, args) >= CS_PATH_MAX)
-		out[0] = '\0'; /* names no file, where a part might name the wrong one */
-	va_end(args);
-	return out;
-}
 
 int cs_open(const char *path, int flags)
 {
@@ -64,13 +52,6 @@ int cs_write_at(int fd, const void *data, size_t length, uint64_t offset)
 	return 0;
 }
 
-int cs_append_at(int fd, const void *data, size_t length, uint64_t offset)
-{
-	if (length > 0 && ftruncate(fd, (off_t)(offset + length)) != 0)
-		return -errno;
-	return cs_write_at(fd, data, length, offset);
-}
-
 int cs_sync_close(int fd, int rc)
 {
 	if (rc == 0 && fsync(fd) != 0)
@@ -103,7 +84,7 @@ static char *parent_of(char dir[CS_PATH_MAX], const char *path)
 	return cs_path(dir, "%.*s/", (int)(strrchr(path, '/') - path), path);
 }
 
-mode_t cs_shared_bits(const char *path)
+static mode_t shared_bits(const char *path)
 {
 	char dir[CS_PATH_MAX];
 	struct stat st;
@@ -113,7 +94,7 @@ mode_t cs_shared_bits(const char *path)
 
 int cs_permissions_like_parent(int fd, const char *path)
 {
-	const mode_t bits = cs_shared_bits(path);
+	const mode_t bits = shared_bits(path);
 
 	return !bits || fchmod(fd, 0600 | bits) == 0 ? 0 : -errno;
 }
@@ -162,17 +143,6 @@ int cs_mkdir(const char *path)
 	return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
 }
 
-int cs_make_ancestors(const char *dir)
-{
-	char path[CS_PATH_MAX];
-
-	for (const char *slash = dir; (slash = strchr(slash + 1, '/'));)
-		if (mkdir(cs_path(path, "%.*s", (int)(slash - dir), dir), 0777) != 0 &&
-		    errno != EEXIST)
-			return -errno;
-	return 0;
-}
-
 int cs_each_name(const char *dir, int (*visit)(const char *name, void *arg), void *arg)
 {
 	_Alignas(struct dirent64) char buffer[1024];
@@ -194,27 +164,6 @@ int cs_each_name(const char *dir, int (*visit)(const char *name, void *arg), voi
 		}
 	}
 	close(fd);
-	return rc;
-}
-
-static int remove_child(const char *name, void *dir)
-{
-	char path[CS_PATH_MAX];
-
-	return cs_remove(cs_path(path, "%s/%s", (const char *)dir, name));
-}
-
-int cs_remove(const char *path)
-{
-	int rc;
-
-	if (unlink(path) == 0 || errno == ENOENT)
-		return 0;
-	if (errno != EISDIR)
-		return -errno;
-	rc = cs_each_name(path, remove_child, (void *)path);
-	if (rc == 0 && rmdir(path) != 0)
-		rc = -errno;
 	return rc;
 }
 
@@ -240,13 +189,6 @@ int cs_mark_range(int fd, short type, uint64_t start, uint64_t length)
 	struct flock range = { .l_type = type, .l_start = (off_t)start, .l_len = (off_t)length };
 
 	return fcntl(fd, F_OFD_SETLK, &range) == 0 ? 0 : -errno;
-}
-
-uint64_t cs_marked_range(int fd, uint64_t start, uint64_t length)
-{
-	struct flock range = { .l_type = F_WRLCK, .l_start = (off_t)start, .l_len = (off_t)length };
-
-	return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK ? range.l_len : 0;
 }
 
 uint64_t cs_nanoseconds(struct timespec time)

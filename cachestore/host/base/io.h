@@ -11,21 +11,13 @@
 #include <sys/types.h>
 #include <time.h>
 
-#include "cachestore/host/read/cache.h"
-
-/* Formats a path in the cache. The limit on the cache's own path makes it fit. */
-char *cs_path(char out[CS_PATH_MAX], const char *format, ...) __attribute__((format(printf, 2, 3)));
+#include "cachestore/host/base/path.h"
 
 /* Returns a close-on-exec descriptor. A file that it creates is private to the user. */
 int cs_open(const char *path, int flags);
 /* -EBADMSG: the file ends first. */
 int cs_read_at(int fd, void *data, size_t length, uint64_t offset);
 int cs_write_at(int fd, const void *data, size_t length, uint64_t offset);
-/*
- * Writes the new end of a file. It sets the size first, since XFS answers a write past the end by
- * taking up to twice the room, which no budget allows for.
- */
-int cs_append_at(int fd, const void *data, size_t length, uint64_t offset);
 /* Closes `fd`, after a sync unless `rc` is an error. Returns the first error. */
 int cs_sync_close(int fd, int rc);
 
@@ -37,8 +29,7 @@ int cs_map(void **out, const char *path, size_t length, int prot);
  * it or none. `flags` is 0 or RENAME_NOREPLACE.
  */
 int cs_install(const char *path, const void *data, size_t length, size_t size, unsigned flags);
-/* The mode bits that a new file at `path` needs, to be as widely readable as its directory. */
-mode_t cs_shared_bits(const char *path);
+/* Makes the new file `fd`, which is or will be at `path`, as widely readable as its directory. */
 int cs_permissions_like_parent(int fd, const char *path);
 
 /* Renames, then syncs the directory of `to`. */
@@ -47,20 +38,14 @@ int cs_sync_parent(const char *path);
 
 /* Succeeds if the directory exists. */
 int cs_mkdir(const char *path);
-/* These are the user's and not the cache's, so they get the usual mode. */
-int cs_make_ancestors(const char *dir);
 /* Calls `visit` for each name but "." and "..", until it returns other than 0. */
 int cs_each_name(const char *dir, int (*visit)(const char *name, void *arg), void *arg);
-/* Removes a file or a tree. Succeeds if there is none. */
-int cs_remove(const char *path);
 /* Takes a flock, through interruptions. */
 int cs_flock(int fd, int operation);
 /* Returns a descriptor that has one. */
 int cs_open_locked(const char *path, int flags, int operation);
 /* Takes or drops (F_RDLCK, F_UNLCK) a shared lock on a range, which lasts as a flock does. */
 int cs_mark_range(int fd, short type, uint64_t start, uint64_t length);
-/* The length of a lock that someone else has within the range, or 0. */
-uint64_t cs_marked_range(int fd, uint64_t start, uint64_t length);
 
 /* Nanoseconds since 1970. */
 uint64_t cs_nanoseconds(struct timespec time);

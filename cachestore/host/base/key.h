@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "cachestore/host/read/btree.h"
+#include "cachestore/host/base/bytes.h"
 
 #define CS_KEY_HEAD sizeof(uint64_t)
 #define CS_KEY_MAX (CS_KEY_HEAD + NAME_MAX)

@@ -9,8 +9,15 @@
 #include "cachestore/host/read/dataset.h"
 #include "cachestore/host/read/entry.h"
 
-/* Stores those that the definition's prefix has now. The root's own file system needs none. */
-int cs_ancestors_store(struct cs_definition *definition);
+#define CS_KEY_ANCESTOR "ancestor"
+
+/* A value is the length of the path and then these, all in hexadecimal with colons between. */
+/* clang-format off */
+#define CS_ANCESTOR_FIELDS(X) \
+	X(dev); X(ino); X(mode); X(nlink); X(uid); X(gid); X(size); X(blocks); \
+	X(mtime.tv_sec); X(mtime.tv_nsec); X(ctime.tv_sec); X(ctime.tv_nsec)
+/* clang-format on */
+
 /* Finds the one whose path is the first `length` bytes of the prefix. */
 bool cs_ancestors_find(const struct cs_definition *definition, size_t length, struct cs_entry *out);
 

@@ -1,6 +1,5 @@
 #include "cachestore/host/read/btree.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <stdbool.h>
 #include <string.h>
@@ -49,38 +48,6 @@ struct meta {
 	struct database free, main;
 	uint64_t last_page, transaction;
 };
-
-static inline int compare(struct cs_bytes a, struct cs_bytes b)
-{
-	size_t common = MIN(a.length, b.length), at = 0;
-
-	/* Keys are short, and a look-up compares dozens: this beats a call of memcmp. */
-	for (uint64_t x, y; at + sizeof(x) <= common; at += sizeof(x)) {
-		memcpy(&x, a.data + at, sizeof(x));
-		memcpy(&y, b.data + at, sizeof(y));
-		if (x != y)
-			return be64toh(x) < be64toh(y) ? -1 : 1;
-	}
-	/* The last word may overlap what has been found equal. */
-	if (at < common && common >= sizeof(uint64_t)) {
-		uint64_t x, y;
-
-		memcpy(&x, a.data + common - sizeof(x), sizeof(x));
-		memcpy(&y, b.data + common - sizeof(y), sizeof(y));
-		if (x != y)
-			return be64toh(x) < be64toh(y) ? -1 : 1;
-		at = common;
-	}
-	for (; at < common; at++)
-		if (a.data[at] != b.data[at])
-			return (unsigned char)a.data[at] - (unsigned char)b.data[at];
-	return (a.length > b.length) - (a.length < b.length);
-}
-
-int cs_bytes_compare(struct cs_bytes a, struct cs_bytes b)
-{
-	return compare(a, b);
-}
 
 int cs_btree_init(struct cs_btree *tree, const void *map, size_t length)
 {
@@ -160,7 +127,7 @@ static int search_page(const struct cs_btree *tree, const struct cs_btree_page *
 
 		if (!node)
 			return -EBADMSG;
-		order = compare(key_of(node), key);
+		order = cs_bytes_compare(key_of(node), key);
 		if (order == 0)
 			return (int)middle;
 		if (order < 0)

@@ -11,12 +11,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CS_BTREE_DEPTH_MAX 16
+#include "cachestore/host/base/bytes.h"
 
-struct cs_bytes {
-	const char *data;
-	size_t length;
-};
+#define CS_BTREE_DEPTH_MAX 16
 
 struct cs_btree {
 	const char *map;
@@ -34,9 +31,6 @@ struct cs_btree_cursor {
 	} path[CS_BTREE_DEPTH_MAX];
 	struct cs_bytes key, value;
 };
-
-/* The order of keys: as memcmp, with a prefix first. */
-int cs_bytes_compare(struct cs_bytes a, struct cs_bytes b);
 
 int cs_btree_init(struct cs_btree *tree, const void *map, size_t length);
 

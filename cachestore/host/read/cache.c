@@ -28,7 +28,7 @@ int cs_cache_add_drive(struct cs_cache *cache, const char *dir)
 	return 0;
 }
 
-static bool has(const char *dir, const char *name)
+bool cs_cache_dir_has(const char *dir, const char *name)
 {
 	char path[CS_PATH_MAX];
 
@@ -37,7 +37,7 @@ static bool has(const char *dir, const char *name)
 
 bool cs_cache_is_home(const char *dir)
 {
-	return has(dir, CS_FILE_CACHE);
+	return cs_cache_dir_has(dir, CS_FILE_CACHE);
 }
 
 static bool promote_first_with(struct cs_cache *cache, const char *name)
@@ -45,7 +45,7 @@ static bool promote_first_with(struct cs_cache *cache, const char *name)
 	char home[CS_CACHE_PATH_MAX];
 	unsigned drive = 0;
 
-	while (drive < cache->drive_count && !has(cache->drives[drive], name))
+	while (drive < cache->drive_count && !cs_cache_dir_has(cache->drives[drive], name))
 		drive++;
 	if (drive == cache->drive_count)
 		return false;
@@ -61,27 +61,6 @@ void cs_cache_find_home(struct cs_cache *cache)
 	cs_drive_list_apply(cache);
 	if (cache->drive_count > 1 && !promote_first_with(cache, CS_FILE_CACHE))
 		promote_first_with(cache, CS_DIR_DATASETS);
-}
-
-static int stop_at_first(const char *name, void *unused)
-{
-	(void)name, (void)unused;
-	return 1;
-}
-
-bool cs_cache_lacks_home(const struct cs_cache *cache)
-{
-	if (cache->home_is_away)
-		return true;
-	/* Without a roster, it shows in that every drive is there, and each is a further one. */
-	for (unsigned i = 0; i < cache->drive_count; i++) {
-		const char *dir = cache->drives[i];
-
-		if (cs_cache_each(dir, stop_at_first, NULL) <= 0 || has(dir, CS_DIR_WRITE_LOCKS) ||
-		    cs_cache_is_home(dir))
-			return false;
-	}
-	return true;
 }
 
 char *cs_cache_format(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache)
@@ -101,7 +80,7 @@ int cs_cache_default(char out[CS_CACHE_PATH_MAX])
 	return lstat(out, &st) == 0 && st.st_uid != geteuid() ? -EPERM : 0;
 }
 
-static int map_cache_file(struct cs_disk_cache **out, const char *cache, int prot)
+int cs_cache_map_file(struct cs_disk_cache **out, const char *cache, int prot)
 {
 	char path[CS_PATH_MAX];
 	struct cs_disk_header header;
@@ -122,52 +101,6 @@ static int map_cache_file(struct cs_disk_cache **out, const char *cache, int pro
 		rc = -EBADMSG;
 	}
 	return rc;
-}
-
-int cs_cache_check(const char *cache)
-{
-	struct cs_disk_cache *file;
-	int rc = map_cache_file(&file, cache, PROT_READ);
-
-	if (rc == 0)
-		munmap(file, sizeof(*file));
-	return rc;
-}
-
-int cs_cache_prepare(const char *cache)
-{
-	static const char *const dirs[] = { "", CS_DIR_DATASETS, CS_DIR_STAGING,
-					    CS_DIR_WRITE_LOCKS };
-	struct cs_disk_cache *old, fresh = { .header = cs_header_make(CS_MAGIC_CACHE, NULL) };
-	int found = map_cache_file(&old, cache, PROT_READ | PROT_WRITE);
-	char path[CS_PATH_MAX];
-	int rc;
-
-	if (found == 0)
-		munmap(old, sizeof(*old));
-	else if (found != -ENOENT && found != -EBADMSG)
-		return found;
-	/* A stranger's file of the same name is not ours to replace. */
-	if (found == -EBADMSG && !has(cache, CS_DIR_WRITE_LOCKS))
-		return -EEXIST;
-
-	rc = cs_make_ancestors(cache);
-	for (size_t i = 0; rc == 0 && i < sizeof(dirs) / sizeof(*dirs); i++)
-		rc = cs_mkdir(cs_path(path, "%s/%s", cache, dirs[i]));
-	if (rc < 0 || found == 0)
-		return rc;
-	rc = cs_install(cs_path(path, "%s/" CS_FILE_CACHE, cache), &fresh, sizeof(fresh),
-			sizeof(fresh), found == -ENOENT ? RENAME_NOREPLACE : 0);
-	return rc == -EEXIST ? 0 : rc;
-}
-
-int cs_cache_prepare_drive(const char *dir)
-{
-	char path[CS_PATH_MAX];
-	int rc = cs_make_ancestors(dir) ?: cs_mkdir(dir);
-
-	rc = rc ?: cs_mkdir(cs_path(path, "%s/" CS_DIR_DATASETS, dir));
-	return rc < 0 || access(path, W_OK) == 0 ? rc : -errno;
 }
 
 int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), void *arg)
@@ -220,45 +153,6 @@ uid_t cs_cache_owner_of(const char *cache, const char *name)
 	return stat(path, &st) == 0 ? st.st_uid : geteuid();
 }
 
-int64_t cs_cache_limit(const char *cache)
-{
-	struct cs_disk_cache *file;
-	uint64_t limit;
-
-	if (map_cache_file(&file, cache, PROT_READ) != 0)
-		return CS_UNLIMITED;
-	limit = (file->size_limit & INT64_MAX) - 1;
-	munmap(file, sizeof(*file));
-	return limit < (uint64_t)CS_UNLIMITED ? (int64_t)limit : CS_UNLIMITED;
-}
-
-int cs_cache_set_limit(const char *cache, int64_t bytes)
-{
-	struct cs_disk_cache *file;
-	const uint64_t limit = bytes < CS_UNLIMITED ? bytes + 1 : 0;
-	int rc = map_cache_file(&file, cache, PROT_READ | PROT_WRITE);
-
-	if (rc != 0)
-		return rc;
-	file->size_limit = limit | (uint64_t)__builtin_parityll(limit) << 63;
-	if (msync(file, sizeof(*file), MS_SYNC) != 0)
-		rc = -errno;
-	munmap(file, sizeof(*file));
-	return rc;
-}
-
-int cs_cache_announce(const char *cache)
-{
-	struct cs_disk_cache *file;
-	int rc = map_cache_file(&file, cache, PROT_READ | PROT_WRITE);
-
-	if (rc != 0)
-		return rc;
-	atomic_fetch_add(&file->changes, 1);
-	munmap(file, sizeof(*file));
-	return 0;
-}
-
 /*
  * On overlayfs, the first writer of a file that came with the image gets a copy of it, which an
  * earlier mapping does not follow. So a reader has that copy made first, if it may.
@@ -283,7 +177,7 @@ int cs_watch_attach(struct cs_watch *watch, const char *cache)
 	if (watch->file && st.st_dev == watch->dev && st.st_ino == watch->ino)
 		return 0;
 	force_copy_up(path);
-	rc = map_cache_file(&file, cache, PROT_READ);
+	rc = cs_cache_map_file(&file, cache, PROT_READ);
 	if (rc != 0)
 		return rc;
 	watch->dev = st.st_dev;
@@ -297,14 +191,6 @@ uint64_t cs_watch_count(const struct cs_watch *watch)
 	const struct cs_disk_cache *file = watch->file;
 
 	return file ? file->changes : 0;
-}
-
-bool cs_path_within(const char *path, const char *dir)
-{
-	size_t length = strlen(dir);
-
-	return length == 1 ||
-	       (strncmp(path, dir, length) == 0 && (path[length] == '\0' || path[length] == '/'));
 }
 
 /* From glibc 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */

@@ -3,9 +3,6 @@
  *
  * Errors, here and throughout cachestore/: 0 or a negative errno. -EBADMSG means a damaged file,
  * and -EPROTO a format version or feature that this build does not know.
- *
- * The reading side (cache, roster, dataset, entry, index, slots, pack, written, usage, miss) never
- * calls malloc.
  */
 #ifndef CACHESTORE_HOST_READ_CACHE_H
 #define CACHESTORE_HOST_READ_CACHE_H
@@ -16,9 +13,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define CS_CACHE_PATH_MAX 1024 /* bytes in the cache's absolute path, with the NUL */
-#define CS_PATH_MAX 1408       /* in the path of anything in it */
-#define CS_NAME_MAX 224	       /* in the name of a dataset's directory */
+#include "cachestore/host/base/path.h"
 
 /* More than any disk, and safe to add to. */
 #define CS_UNLIMITED (INT64_C(1) << 60)
@@ -47,22 +42,11 @@ int cs_cache_add_drive(struct cs_cache *cache, const char *dir);
 void cs_cache_find_home(struct cs_cache *cache);
 /* Whether a directory is a cache's home. */
 bool cs_cache_is_home(const char *dir);
-/* Whether the home is a drive that was neither named nor found. The rest are not to be written. */
-bool cs_cache_lacks_home(const struct cs_cache *cache);
 /* As LARDER_CACHE has it. Returns `out`. */
 char *cs_cache_format(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache);
 
 /* The user's cache when none is named. -EPERM: it belongs to someone else; `out` is still set. */
 int cs_cache_default(char out[CS_CACHE_PATH_MAX]);
-
-/* Makes the cache if need be, checks that it can be written, and mends its own file. */
-int cs_cache_prepare(const char *cache);
-
-/* Checks the cache's own file. */
-int cs_cache_check(const char *cache);
-
-/* Makes a further drive's directory if need be, and checks that it can be written. */
-int cs_cache_prepare_drive(const char *dir);
 
 /* Calls `visit` with the name of each dataset, until it returns other than 0. */
 int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), void *arg);
@@ -74,12 +58,12 @@ bool cs_cache_prefix_of(char prefix[CS_NAME_MAX], const char *name);
 /* The user who filled a dataset, or the caller if there is no such dataset. */
 uid_t cs_cache_owner_of(const char *cache, const char *name);
 
-/* The most that the whole cache may take, or CS_UNLIMITED. */
-int64_t cs_cache_limit(const char *cache);
-int cs_cache_set_limit(const char *cache, int64_t bytes);
+struct cs_disk_cache;
 
-/* Tells running readers to look at the cache again. */
-int cs_cache_announce(const char *cache);
+/* Checks and maps the cache's own file. The caller unmaps it. */
+int cs_cache_map_file(struct cs_disk_cache **out, const char *cache, int prot);
+/* Whether a directory of the cache has a file or directory of that name. */
+bool cs_cache_dir_has(const char *dir, const char *name);
 
 /* Follows a cache's announcements without system calls. Zero it before first use. */
 struct cs_watch {
@@ -94,9 +78,6 @@ struct cs_watch {
 int cs_watch_attach(struct cs_watch *watch, const char *cache);
 /* A number that changes with each announcement. */
 uint64_t cs_watch_count(const struct cs_watch *watch);
-
-/* Whether `path` is `dir` or lies below it. Both are absolute and canonical. */
-bool cs_path_within(const char *path, const char *dir);
 
 /* Starts each line of the shim's debug log that says why it cannot serve. `doctor` looks for it. */
 #define CS_NOT_SERVED "cannot serve: "

@@ -34,26 +34,7 @@ const char *cs_definition_get(const struct cs_definition *definition, const char
 	return NULL;
 }
 
-int cs_definition_replace(struct cs_definition *definition, const char *key, const char *value)
-{
-	const char *old = cs_definition_get(definition, key, NULL);
-
-	if (old) {
-		const size_t start = old - definition->text - strlen(key) - 1,
-			     end = old + strlen(old) + 1 - definition->text;
-
-		memmove(definition->text + start, definition->text + end, definition->length - end);
-		definition->length -= end - start;
-	}
-	return value ? cs_definition_add(definition, key, value) : 0;
-}
-
-bool cs_definition_equal(const struct cs_definition *a, const struct cs_definition *b)
-{
-	return a->length == b->length && memcmp(a->text, b->text, a->length) == 0;
-}
-
-static int read_file(struct cs_dataset *dataset, int fd)
+int cs_dataset_read_fd(struct cs_dataset *dataset, int fd)
 {
 	struct cs_definition *definition = &dataset->definition;
 	struct cs_disk_dataset head;
@@ -80,8 +61,8 @@ static int read_file(struct cs_dataset *dataset, int fd)
 	return 0;
 }
 
-static void place(struct cs_dataset *dataset, const struct cs_cache *cache, const char *dir,
-		  const char *name)
+void cs_dataset_set_name(struct cs_dataset *dataset, const struct cs_cache *cache, const char *dir,
+			 const char *name)
 {
 	dataset->cache = cache;
 	dataset->definition.length = 0;
@@ -89,13 +70,13 @@ static void place(struct cs_dataset *dataset, const struct cs_cache *cache, cons
 	cs_path(dataset->dir, "%s/%s/%s", cache->dir, dir, name);
 }
 
-static int read_from(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name,
-		     const char *file)
+int cs_dataset_read_from(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name,
+			 const char *file)
 {
 	char path[CS_PATH_MAX];
 	int fd, rc;
 
-	place(dataset, cache, CS_DIR_DATASETS, name);
+	cs_dataset_set_name(dataset, cache, CS_DIR_DATASETS, name);
 	fd = cs_open(cs_path(path, "%s/%s", dataset->dir, file), O_RDONLY);
 	/* The directory may have arrived since, whole. */
 	if (fd == -ENOENT && access(dataset->dir, F_OK) == 0) {
@@ -105,62 +86,12 @@ static int read_from(struct cs_dataset *dataset, const struct cs_cache *cache, c
 	}
 	if (fd < 0)
 		return fd;
-	rc = read_file(dataset, fd);
+	rc = cs_dataset_read_fd(dataset, fd);
 	close(fd);
 	return rc;
 }
 
 int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
 {
-	return read_from(dataset, cache, name, CS_FILE_DATASET);
-}
-
-int cs_dataset_read_copy(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
-{
-	return read_from(dataset, cache, name, CS_FILE_DATASET_COPY);
-}
-
-int cs_dataset_check_at(const char *path)
-{
-	struct cs_dataset dataset;
-	int rc, fd = cs_open(path, O_RDONLY);
-
-	if (fd < 0)
-		return fd == -ENOENT ? 0 : fd;
-	rc = read_file(&dataset, fd);
-	close(fd);
-	return rc;
-}
-
-int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
-{
-	if (syscall(SYS_getrandom, dataset->uuid, sizeof(dataset->uuid), 0) < 0)
-		return -errno;
-	place(dataset, cache, CS_DIR_STAGING, name);
-	dataset->seed = cs_hash(dataset->uuid, sizeof(dataset->uuid), 0);
-	return 0;
-}
-
-static int write_to(const struct cs_dataset *dataset, const char *name)
-{
-	const struct cs_definition *definition = &dataset->definition;
-	size_t size = sizeof(struct cs_disk_dataset) + definition->length;
-	char path[CS_PATH_MAX];
-	struct {
-		struct cs_disk_dataset head;
-		char text[CS_DEFINITION_MAX];
-	} file;
-
-	file.head = (struct cs_disk_dataset){
-		.header = cs_header_make(CS_MAGIC_DATASET, dataset->uuid),
-		.length = definition->length,
-		.checksum = cs_hash(definition->text, definition->length, dataset->seed),
-	};
-	memcpy(file.text, definition->text, definition->length);
-	return cs_install(cs_path(path, "%s/%s", dataset->dir, name), &file, size, size, 0);
-}
-
-int cs_dataset_write(const struct cs_dataset *dataset)
-{
-	return write_to(dataset, CS_FILE_DATASET_COPY) ?: write_to(dataset, CS_FILE_DATASET);
+	return cs_dataset_read_from(dataset, cache, name, CS_FILE_DATASET);
 }

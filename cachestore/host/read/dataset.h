@@ -33,9 +33,6 @@ int cs_definition_add(struct cs_definition *definition, const char *key, const c
 /* The first value of `key` after the value `after`, or after the start if that is NULL. */
 const char *cs_definition_get(const struct cs_definition *definition, const char *key,
 			      const char *after);
-/* Gives a key that does not repeat a new value, at the end, or with NULL none. */
-int cs_definition_replace(struct cs_definition *definition, const char *key, const char *value);
-bool cs_definition_equal(const struct cs_definition *a, const struct cs_definition *b);
 
 /* Holds no resources. Its cache must outlive it. */
 struct cs_dataset {
@@ -49,14 +46,16 @@ struct cs_dataset {
 
 /* Reads the dataset of that name. -ENOENT: there is none. */
 int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name);
-/* The same, from the second copy that is kept in case the first is damaged. */
-int cs_dataset_read_copy(struct cs_dataset *dataset, const struct cs_cache *cache,
+
+/* The steps of that, which the tools also use to make and to check a dataset. */
+
+/* Points `dataset` at the directory `dir`/`name` of the cache, with an empty definition. */
+void cs_dataset_set_name(struct cs_dataset *dataset, const struct cs_cache *cache, const char *dir,
 			 const char *name);
-/* Checks that a file, if there is one, is a dataset's sound header. */
-int cs_dataset_check_at(const char *path);
-/* Gives a dataset that is to be staged a new identity. Writes nothing. */
-int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name);
-/* Stores the identity and the definition, atomically. */
-int cs_dataset_write(const struct cs_dataset *dataset);
+/* As cs_dataset_read(), from the file of that name in the dataset's directory. */
+int cs_dataset_read_from(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name,
+			 const char *file);
+/* Reads just the identity and the definition, from a file that is open. */
+int cs_dataset_read_fd(struct cs_dataset *dataset, int fd);
 
 #endif

@@ -12,6 +12,7 @@
 #ifndef CACHESTORE_HOST_READ_DRIVE_LIST_H
 #define CACHESTORE_HOST_READ_DRIVE_LIST_H
 
+#include "cachestore/host/base/format.h"
 #include "cachestore/host/read/cache.h"
 
 /*
@@ -20,16 +21,35 @@
  */
 void cs_drive_list_apply(struct cs_cache *cache);
 
-/* Calls `visit` with the recorded path of each drive that is away. -EBADMSG: no copy is sound. */
-int cs_drive_list_each_away(const struct cs_cache *cache, void (*visit)(const char *dir, void *arg),
-			    void *arg);
+/* The steps of that, which the tools also use to write the list. */
 
-/* Records the drives as they are now, once a fill has prepared them. Those that are away stay. */
-int cs_drive_list_update(const struct cs_cache *cache);
-/* Records only the drives that are there. The first of them must have been made the home. */
-int cs_drive_list_forget_absent(const struct cs_cache *cache);
+/* Where the recorded drives are now. It is too large for the stack of a host program's thread. */
+struct cs_drive_search {
+	const struct cs_cache *given;
+	struct cs_disk_drive_list roster; /* without drives, if there is none */
+	bool damaged;			  /* there is none because no copy is sound */
+	/* For each recorded drive: its directory, or NULL if it is away. */
+	const char *dirs[CS_DRIVES_MAX];
 
-/* Checks a drive's copy, if it has one, and gives its path. */
-int cs_drive_list_check(char path[CS_PATH_MAX], const char *dir);
+	struct cs_disk_drive_list copy; /* the latest to be read */
+	struct cs_disk_drive_list next;
+	struct cs_cache arranged;
+};
+
+/* Looks for the drives that the cache has recorded. NULL if there is no memory. */
+struct cs_drive_search *cs_drive_search_open(const struct cs_cache *given);
+void cs_drive_search_close(struct cs_drive_search *search);
+/* Whether the search found one of the recorded drives in `dir`. */
+bool cs_drive_search_found(const struct cs_drive_search *search, const char *dir);
+
+/* The path of the copy on the drive in `dir`. */
+char *cs_drive_list_path(char path[CS_PATH_MAX], const char *dir);
+/* Reads and checks that copy. On failure the list has no drives. */
+int cs_drive_list_read(struct cs_disk_drive_list *roster, const char *dir);
+/* The length of a list's file, in bytes. */
+size_t cs_drive_list_size(const struct cs_disk_drive_list *roster);
+uint64_t cs_drive_list_checksum(const struct cs_disk_drive_list *roster);
+/* The number of the drive with that id in the list, or -1. */
+int cs_drive_list_find(const struct cs_disk_drive_list *roster, uint64_t id);
 
 #endif

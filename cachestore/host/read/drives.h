@@ -23,17 +23,5 @@ static inline unsigned cs_drive_at(const struct cs_dataset *dataset, uint64_t tu
 /* The drive that has such a file, or any if none has. */
 unsigned cs_drive_find(const struct cs_dataset *dataset, uint64_t turn, const char *dir,
 		       const char *name);
-/* The drive for a new file of about that size: they take turns, while they have room. */
-unsigned cs_drive_choose(const struct cs_dataset *dataset, uint64_t turn, uint64_t bytes);
-
-/* Calls `visit` for each file in that subdirectory on each drive, until it returns other than 0. */
-int cs_drive_each(const struct cs_dataset *dataset, const char *dir,
-		  int (*visit)(const char *path, const char *name, void *arg), void *arg);
-
-/* As cs_remove(). A drive that has turned read-only keeps the file, and holds nothing up. */
-int cs_drive_remove(const char *path);
-
-/* Makes the dataset's directories, and removes its drafts. Only the home must allow that. */
-int cs_drives_prepare(const struct cs_dataset *dataset);
 
 #endif

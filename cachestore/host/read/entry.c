@@ -83,11 +83,6 @@ bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found)
 	return cs_entry_same_version(listed, &entry);
 }
 
-bool cs_entry_has_bytes(const struct cs_entry *entry)
-{
-	return S_ISREG(entry->mode) && entry->size > 0 && !(entry->flags & CS_ENTRY_ALIAS);
-}
-
 static char *put_field(char *at, enum cs_disk_field_type tag, const void *data, size_t length)
 {
 	const struct cs_disk_field field = { .tag = tag, .length = length };

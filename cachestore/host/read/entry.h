@@ -74,8 +74,12 @@ bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b);
 uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed);
 /* Whether a file that was found in a source directory is the version that was listed. */
 bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found);
-/* Whether it has bytes of its own to cache. */
-bool cs_entry_has_bytes(const struct cs_entry *entry);
+
+/* Whether the entry has bytes of its own to cache. */
+static inline bool cs_entry_has_bytes(const struct cs_entry *entry)
+{
+	return S_ISREG(entry->mode) && entry->size > 0 && !(entry->flags & CS_ENTRY_ALIAS);
+}
 
 #define CS_RECORD_MAX (128 + CS_TAG_MAX + PATH_MAX)
 

@@ -24,13 +24,3 @@ unsigned cs_grants_of(const struct cs_entry *entry, gid_t group)
 		       (entry->flags & CS_ENTRY_GROUP_SEARCHES ? X_OK : 0);
 	return entry->nlink > 0 ? cs_grants_of_mode(entry->mode, entry->gid, group) : CS_GRANTS_ALL;
 }
-
-void cs_grants_record(struct cs_entry *entry, unsigned grants)
-{
-	entry->flags &= ~(CS_ENTRY_GROUP_READS | CS_ENTRY_GROUP_SEARCHES);
-	entry->flags |= CS_ENTRY_JUDGED;
-	if (grants & R_OK)
-		entry->flags |= CS_ENTRY_GROUP_READS;
-	if ((grants & X_OK) && S_ISDIR(entry->mode))
-		entry->flags |= CS_ENTRY_GROUP_SEARCHES;
-}

@@ -20,7 +20,6 @@ gid_t cs_shared_group(const struct cs_definition *definition);
 unsigned cs_grants_of_mode(mode_t mode, gid_t owning_group, gid_t group);
 /* Where no fill has judged the name, its mode decides, if that came from a file system. */
 unsigned cs_grants_of(const struct cs_entry *entry, gid_t group);
-void cs_grants_record(struct cs_entry *entry, unsigned grants);
 
 static inline bool cs_grants_are_recorded(const struct cs_entry *entry)
 {

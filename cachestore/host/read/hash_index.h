@@ -33,11 +33,4 @@ static inline uint64_t cs_hash_index_offset(uint64_t shortcut)
 	return 2 * (shortcut & ((UINT64_C(1) << CS_HASH_INDEX_OFFSET_BITS) - 1));
 }
 
-/*
- * Writes the table for a tree of that many names to `fd`, at `*end`, and moves that past it. The
- * sort spills to `scratch`.
- */
-int cs_hash_index_write(const struct cs_btree *tree, uint64_t names, const char *scratch, int fd,
-			uint64_t *end);
-
 #endif

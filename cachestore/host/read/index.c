@@ -135,16 +135,6 @@ void cs_index_close(struct cs_index *index)
 	index->map_length = 0;
 }
 
-int cs_index_verify(const struct cs_index *index)
-{
-	const struct cs_disk_trailer trailer = trailer_of(index->tree.map, index->map_length);
-
-	if (cs_hash(index->tree.map, index->map_length - sizeof(trailer), 0) !=
-	    trailer.body_checksum)
-		return -EBADMSG;
-	return 0;
-}
-
 int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
 		  struct cs_entry *out)
 {
@@ -168,30 +158,6 @@ int cs_index_locate(const struct cs_index *index, const char *path, struct cs_en
 	rc = find_in_tree(&cursor, index, dir, (struct cs_bytes){ path, strlen(path) }, out);
 	*position = rc == 0 ? cs_btree_tell(&cursor) : 0;
 	return rc;
-}
-
-int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry *out,
-		char path[PATH_MAX])
-{
-	struct cs_btree_cursor cursor;
-	char key[CS_KEY_MAX];
-	struct cs_scan scan;
-	struct cs_bytes head;
-
-	if (cs_btree_peek(&cursor, &index->tree, position) <= 0 ||
-	    cursor.key.length <= CS_KEY_HEAD ||
-	    cs_entry_decode(out, cursor.value.data, cursor.value.length) < 0)
-		return -EBADMSG;
-	if (!path)
-		return 0;
-
-	scan.name = cs_key_name(cursor.key);
-	head = cs_key_make(key, cs_key_dir(cursor.key), "", 0);
-	if (cs_btree_seek(&cursor, &index->tree, head) <= 0 ||
-	    cs_bytes_compare(cursor.key, head) != 0)
-		return -EBADMSG;
-	scan.dir_path = cursor.value;
-	return cs_scan_path(&scan, path);
 }
 
 /* Takes the result of a cursor's move, and goes on to a name if it is not on one. */
@@ -245,17 +211,4 @@ int cs_scan_next(struct cs_scan *scan)
 uint64_t cs_scan_tell(const struct cs_scan *scan)
 {
 	return cs_btree_tell(&scan->cursor);
-}
-
-int cs_scan_path(const struct cs_scan *scan, char path[PATH_MAX])
-{
-	size_t dir_length = scan->dir_path.length;
-
-	if (dir_length + (dir_length > 0) + scan->name.length >= PATH_MAX)
-		return -EBADMSG;
-	path = mempcpy(path, scan->dir_path.data, dir_length);
-	if (dir_length > 0)
-		*path++ = '/';
-	*(char *)mempcpy(path, scan->name.data, scan->name.length) = '\0';
-	return 0;
 }

@@ -39,8 +39,6 @@ int cs_index_open(struct cs_index *index, const struct cs_dataset *dataset);
 int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int fd);
 /* Accepts a zeroed or closed index. */
 void cs_index_close(struct cs_index *index);
-/* Reads all of it against its checksum. */
-int cs_index_verify(const struct cs_index *index);
 
 /* -ENOENT: the directory has no such name. */
 int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
@@ -49,9 +47,6 @@ int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, 
 /* Finds a name by its path from the root, following no link. `position` is as cs_scan_tell()'s. */
 int cs_index_locate(const struct cs_index *index, const char *path, struct cs_entry *out,
 		    uint64_t *position);
-/* The way back. `path` may be NULL. */
-int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry *out,
-		char path[PATH_MAX]);
 
 /* A place in the index. Names come grouped by directory, and in byte order within one. */
 struct cs_scan {
@@ -73,7 +68,5 @@ int cs_scan_next(struct cs_scan *scan);
 
 /* The position of the current name: at least 2^16, and below 2^62. */
 uint64_t cs_scan_tell(const struct cs_scan *scan);
-/* The current name's path from the root, in a scan of everything. */
-int cs_scan_path(const struct cs_scan *scan, char path[PATH_MAX]);
 
 #endif

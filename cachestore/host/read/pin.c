@@ -13,16 +13,15 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
-#include "cachestore/host/read/drives.h"
 
 #define ATTEMPTS 8
 
-static char *published_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
+char *cs_pin_published_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 {
 	return cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir);
 }
 
-static char *retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t stamp)
+char *cs_pin_retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t stamp)
 {
 	return cs_path(path, "%s/" CS_DIR_RETIRED "/%016" PRIx64, dataset->dir, stamp);
 }
@@ -54,9 +53,9 @@ int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64
 
 	index->map_length = 0;
 	for (int i = 0; fd == -ESTALE && i < (stamp ? 1 : ATTEMPTS); i++)
-		fd = open_at(index, dataset, published_path(path, dataset), stamp);
+		fd = open_at(index, dataset, cs_pin_published_path(path, dataset), stamp);
 	if (stamp && (fd == -ESTALE || fd == -EBADMSG))
-		fd = open_at(index, dataset, retired_path(path, dataset, stamp), stamp);
+		fd = open_at(index, dataset, cs_pin_retired_path(path, dataset, stamp), stamp);
 	return fd;
 }
 
@@ -74,66 +73,4 @@ uint64_t cs_pin_find(const char *words, const char *name)
 	strchr(head, ':')[1] = '\0';
 	word = strstr(words, head);
 	return word ? strtoull(word + strlen(head), NULL, 16) : 0;
-}
-
-static int is_pinned(const char *path, const char *name, void *unused)
-{
-	int fd = cs_open_locked(path, O_RDONLY, LOCK_EX | LOCK_NB);
-
-	(void)name, (void)unused;
-	if (fd >= 0)
-		close(fd);
-	return fd == -EWOULDBLOCK;
-}
-
-bool cs_pin_any(const struct cs_dataset *dataset)
-{
-	char path[CS_PATH_MAX];
-
-	return is_pinned(published_path(path, dataset), NULL, NULL) ||
-	       cs_drive_each(dataset, CS_DIR_RETIRED, is_pinned, NULL) > 0;
-}
-
-int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *published)
-{
-	char from[CS_PATH_MAX], to[CS_PATH_MAX];
-	int rc;
-
-	if (link(published_path(from, dataset), retired_path(to, dataset, published->stamp)) == 0 ||
-	    errno == EEXIST)
-		return 0;
-	rc = -errno;
-	/* A file system without hard links does for everything but pins. */
-	return is_pinned(from, NULL, NULL) ? rc : 0;
-}
-
-struct sweep {
-	const struct cs_dataset *dataset;
-	int (*keep)(struct cs_index *index, void *arg);
-	void *arg;
-};
-
-static int sweep_one(const char *path, const char *name, void *arg)
-{
-	const struct sweep *sweep = arg;
-	int rc, fd = cs_open(path, O_RDONLY);
-	struct cs_index index;
-
-	(void)name;
-	if (fd < 0)
-		return fd;
-	rc = cs_flock(fd, LOCK_EX | LOCK_NB);
-	if (rc == 0)
-		rc = cs_remove(path);
-	else if (rc == -EWOULDBLOCK && (rc = cs_index_map(&index, sweep->dataset, fd)) == 0)
-		rc = sweep->keep(&index, sweep->arg);
-	close(fd);
-	return rc == -EBADMSG ? 0 : rc;
-}
-
-int cs_pin_sweep(const struct cs_dataset *dataset, int (*keep)(struct cs_index *index, void *arg),
-		 void *arg)
-{
-	return cs_drive_each(dataset, CS_DIR_RETIRED, sweep_one,
-			     &(struct sweep){ dataset, keep, arg });
 }

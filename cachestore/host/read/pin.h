@@ -23,15 +23,8 @@ void cs_pin_format(char *word, const char *name, uint64_t stamp);
 /* The stamp that `words` has for the dataset of that name, or 0. */
 uint64_t cs_pin_find(const char *words, const char *name);
 
-/* Whether a job has any of the dataset's indexes pinned. */
-bool cs_pin_any(const struct cs_dataset *dataset);
-
-/* The rest are for the holder of the dataset's lease. */
-
-/* Call before the published index is replaced. */
-int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *published);
-/* Removes the retired indexes that nobody has pinned, and hands over each of the others. */
-int cs_pin_sweep(const struct cs_dataset *dataset, int (*keep)(struct cs_index *index, void *arg),
-		 void *arg);
+/* The paths that an index has while it is the published one, and after a fill has replaced it. */
+char *cs_pin_published_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset);
+char *cs_pin_retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t stamp);
 
 #endif

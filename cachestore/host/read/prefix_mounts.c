@@ -15,9 +15,6 @@
 #include "cachestore/host/base/mountinfo.h"
 
 #define ON_THE_WAY_MAX 32
-/* A job checks any further mounts at the source. */
-#define STORED_MAX 256
-#define WORD_SIZE sizeof("0123456789abcdef:0123456789abcdef,")
 #define LOOP_DEVICE "/dev/loop"
 
 /* A mount at the prefix or above it. Another may hide it. */
@@ -207,37 +204,11 @@ int cs_prefix_mounts_each(const char *prefix, char buffer[CS_LINE_MAX],
 	return 0;
 }
 
-struct words {
-	unsigned count;
-	char text[STORED_MAX * WORD_SIZE];
-};
-
-static void add_word(const struct cs_prefix_mount *mount, void *arg)
-{
-	struct words *words = arg;
-
-	/* The mount that holds the prefix comes last, and must have room. */
-	if (words->count == STORED_MAX)
-		words->count--;
-	sprintf(words->text + words->count++ * (WORD_SIZE - 1), "%016" PRIx64 ":%016" PRIx64 ",",
-		mount->fingerprint, mount->dev);
-}
-
-int cs_prefix_mounts_store(struct cs_definition *definition)
-{
-	const char *prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
-	struct words words = { 0 };
-	char buffer[CS_LINE_MAX];
-	const int rc = cs_prefix_mounts_each(prefix, buffer, add_word, &words);
-
-	return cs_definition_replace(definition, CS_KEY_MOUNTS, rc == 0 ? words.text : NULL);
-}
-
 bool cs_prefix_mounts_find(const struct cs_definition *definition, uint64_t fingerprint,
 			   uint64_t *dev)
 {
 	const char *words = cs_definition_get(definition, CS_KEY_MOUNTS, NULL), *word;
-	char head[WORD_SIZE];
+	char head[CS_MOUNT_WORD_SIZE];
 
 	sprintf(head, "%016" PRIx64 ":", fingerprint);
 	word = words ? strstr(words, head) : NULL;

@@ -13,6 +13,8 @@
 #include "cachestore/host/read/dataset.h"
 
 #define CS_KEY_MOUNTS "mounts"
+/* Its value has one word for each mount: the fingerprint, and then the device number. */
+#define CS_MOUNT_WORD_SIZE sizeof("0123456789abcdef:0123456789abcdef,")
 
 struct cs_prefix_mount {
 	const char *path; /* the prefix, or a mount point below it; it lasts only for the visit */
@@ -26,8 +28,6 @@ struct cs_prefix_mount {
 int cs_prefix_mounts_each(const char *prefix, char buffer[CS_LINE_MAX],
 			  void (*visit)(const struct cs_prefix_mount *mount, void *arg), void *arg);
 
-/* Stores those that the definition's prefix has now, or none if the kernel will not say. */
-int cs_prefix_mounts_store(struct cs_definition *definition);
 /* Whether that fingerprint is stored, and if so the device number that the mount had then. */
 bool cs_prefix_mounts_find(const struct cs_definition *definition, uint64_t fingerprint,
 			   uint64_t *dev);

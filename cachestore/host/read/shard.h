@@ -6,8 +6,6 @@
 #define CACHESTORE_HOST_READ_SHARD_H
 
 #include "cachestore/host/read/index.h"
-#include "cachestore/host/read/slots.h"
-#include "cachestore/util/id_set.h"
 
 struct cs_shard {
 	uint64_t id;
@@ -24,23 +22,5 @@ uint64_t cs_shard_id(const char *path, const struct cs_entry *file, uint64_t rul
 /* `out->path` will be `path`. -ENOENT: the index has no such shard. */
 int cs_shard_find(const struct cs_index *index, uint64_t id, struct cs_shard *out,
 		  char path[PATH_MAX]);
-bool cs_shard_any(const struct cs_index *index);
-
-/* The members that are not cached, by shard and then by place. Memory is bounded. */
-struct cs_members;
-
-struct cs_member {
-	uint64_t shard, place, size;
-	uint64_t position; /* for cs_index_at() */
-};
-
-/* Of those in `only`, unless that is NULL. */
-int cs_members_open(struct cs_members **out, const struct cs_index *index,
-		    const struct cs_slots *slots, const struct cs_id_set *only);
-/* Accepts NULL. */
-void cs_members_close(struct cs_members *members);
-int cs_members_rewind(struct cs_members *members);
-/* Returns 1 with a member, 0 at the end, or an error. */
-int cs_members_next(struct cs_members *members, struct cs_member *out);
 
 #endif

@@ -35,7 +35,7 @@ void cs_slots_close(struct cs_slots *slots)
 	slots->count = 0;
 }
 
-static char *segment_path(char path[CS_PATH_MAX], const struct cs_slots *slots, uint64_t number)
+char *cs_slots_segment_path(char path[CS_PATH_MAX], const struct cs_slots *slots, uint64_t number)
 {
 	return cs_path(path, "%s/" CS_DIR_SLOTS "/%08" PRIx64, slots->dataset->dir, number);
 }
@@ -51,7 +51,7 @@ int cs_slots_map(struct cs_slots *slots, uint64_t id)
 		return -EBADMSG;
 	if (slots->segments[number])
 		return 0;
-	rc = cs_map((void **)&segment, segment_path(path, slots, number), SEGMENT_SIZE,
+	rc = cs_map((void **)&segment, cs_slots_segment_path(path, slots, number), SEGMENT_SIZE,
 		    slots->writable ? PROT_READ | PROT_WRITE : PROT_READ);
 	if (rc < 0)
 		return rc == -ENOENT ? -EBADMSG : rc;
@@ -65,26 +65,6 @@ int cs_slots_map(struct cs_slots *slots, uint64_t id)
 	return rc;
 }
 
-int cs_slots_provide(struct cs_slots *slots, uint64_t id)
-{
-	int rc = cs_slots_map(slots, id);
-	char path[CS_PATH_MAX];
-	struct {
-		struct cs_disk_header header;
-		uint64_t number;
-	} head;
-
-	if (rc != -EBADMSG)
-		return rc;
-	head.header = cs_header_make(CS_MAGIC_SLOTS, slots->dataset->uuid);
-	head.number = id / CS_SEGMENT_SLOTS;
-	rc = cs_install(segment_path(path, slots, head.number), &head, sizeof(head), SEGMENT_SIZE,
-			0);
-	if (rc == 0)
-		rc = cs_slots_map(slots, id);
-	return rc < 0 ? rc : 1;
-}
-
 struct cs_mapping cs_slots_mapping_at(const struct cs_slots *slots, const void *address)
 {
 	for (uint64_t i = 0; i < slots->count; i++) {
@@ -96,7 +76,7 @@ struct cs_mapping cs_slots_mapping_at(const struct cs_slots *slots, const void *
 	return (struct cs_mapping){ 0 };
 }
 
-static struct cs_disk_slot *find_slot(const struct cs_slots *slots, uint64_t id)
+struct cs_disk_slot *cs_slots_find(const struct cs_slots *slots, uint64_t id)
 {
 	uint64_t number = id / CS_SEGMENT_SLOTS;
 	struct cs_disk_segment *segment = number < slots->count ? slots->segments[number] : NULL;
@@ -106,12 +86,12 @@ static struct cs_disk_slot *find_slot(const struct cs_slots *slots, uint64_t id)
 
 void cs_slots_prefetch(const struct cs_slots *slots, uint64_t id)
 {
-	__builtin_prefetch(find_slot(slots, id));
+	__builtin_prefetch(cs_slots_find(slots, id));
 }
 
 int cs_slots_get(const struct cs_slots *slots, uint64_t id, struct cs_slot *out)
 {
-	const struct cs_disk_slot *slot = find_slot(slots, id);
+	const struct cs_disk_slot *slot = cs_slots_find(slots, id);
 	uint64_t location;
 
 	if (!slot)
@@ -121,55 +101,4 @@ int cs_slots_get(const struct cs_slots *slots, uint64_t id, struct cs_slot *out)
 	out->offset = (location & UINT32_MAX) * CS_OFFSET_UNIT;
 	out->checksum = slot->checksum;
 	return 0;
-}
-
-static uint64_t location_of(struct cs_slot slot)
-{
-	return (uint64_t)slot.pack << 32 | slot.offset / CS_OFFSET_UNIT;
-}
-
-bool cs_slots_lack(const struct cs_slots *slots, const struct cs_entry *entry)
-{
-	struct cs_slot slot;
-
-	return cs_entry_has_bytes(entry) && cs_slots_get(slots, entry->id, &slot) == 0 &&
-	       slot.pack == CS_PACK_NONE;
-}
-
-bool cs_slots_swap(struct cs_slots *slots, uint64_t id, struct cs_slot from, struct cs_slot to)
-{
-	struct cs_disk_slot *slot = find_slot(slots, id);
-	uint64_t expected = location_of(from);
-
-	/* An id has one content, so writers that race store the same checksum. */
-	if (to.pack != CS_PACK_NONE)
-		atomic_store_explicit(&slot->checksum, to.checksum, memory_order_relaxed);
-	return atomic_compare_exchange_strong(&slot->location, &expected, location_of(to));
-}
-
-int cs_slots_sync(const struct cs_slots *slots)
-{
-	for (uint64_t i = 0; i < slots->count; i++)
-		if (slots->segments[i] && msync(slots->segments[i], SEGMENT_SIZE, MS_SYNC) != 0)
-			return -errno;
-	return 0;
-}
-
-static int prune_name(const char *name, void *arg)
-{
-	const struct cs_slots *slots = arg;
-	char path[CS_PATH_MAX], *end;
-	uint64_t number = strtoull(name, &end, 16);
-
-	if (*end == '\0' && number < slots->count && slots->segments[number])
-		return 0;
-	return cs_remove(cs_path(path, "%s/" CS_DIR_SLOTS "/%s", slots->dataset->dir, name));
-}
-
-int cs_slots_prune(const struct cs_slots *slots)
-{
-	char path[CS_PATH_MAX];
-
-	return cs_each_name(cs_path(path, "%s/" CS_DIR_SLOTS, slots->dataset->dir), prune_name,
-			    (void *)slots);
 }

@@ -31,24 +31,32 @@ void cs_access_stats_touch(struct cs_access_stats *usage);
 
 /* Returns a descriptor. The dataset counts as in use for as long as that is open. */
 int cs_access_stats_attend(const struct cs_dataset *dataset);
-/* Whether any process of any user attends. */
-bool cs_access_stats_any(const struct cs_dataset *dataset);
 
-struct cs_counts {
-	uint64_t hits, misses;
-	uint64_t used_at; /* nanoseconds since 1970, or 0 */
+/* The file itself, which the tools also read. */
+
+struct cs_access_stats_head {
+	uint64_t magic, seed;
+	_Atomic uint64_t used_at;
 };
 
-/* The calling user's, but for the time of a shared dataset. Makes nothing. */
-struct cs_counts cs_access_stats_read(const struct cs_dataset *dataset);
-
-/* A sample of what readers open: the last few files on each processor. Zero it first. */
-struct cs_recent_opens {
-	uint64_t seen[CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT];
-	uint64_t fresh[CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT];
+struct cs_access_stats_stripe {
+	_Alignas(64) _Atomic uint64_t counts[2]; /* misses, and hits */
+	_Atomic uint64_t recent[CS_ACCESS_STATS_RECENT];
 };
 
-/* Puts the ids that are new since the last call in `fresh`, in no order, and returns how many. */
-unsigned cs_recent_opens_read(struct cs_recent_opens *trail, const struct cs_access_stats *usage);
+struct cs_access_stats_file {
+	struct cs_access_stats_head head;
+	struct cs_access_stats_stripe stripes[CS_ACCESS_STATS_STRIPES];
+};
+
+/* The path of the calling user's counts in the cache. */
+char *cs_access_stats_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset);
+/* Their path for a user who cannot write to the cache, or NULL if there is none. */
+char *cs_access_stats_fallback_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset);
+/* Checks and maps the counts at `path`, which may be NULL. The caller unmaps them. */
+int cs_access_stats_map(struct cs_access_stats_file **out, const char *path, uint64_t seed,
+			int prot);
+/* The path of the file that each process locks while it uses the dataset. */
+char *cs_access_stats_users_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset);
 
 #endif

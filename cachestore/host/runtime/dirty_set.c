@@ -15,22 +15,7 @@
 #include "cachestore/host/runtime/run_dir.h"
 
 #define TABLE_MAGIC UINT64_C(0x317472775244524c) /* "LRDRwrt1" */
-#define CELLS (1 << 17)
 #define PROBES 32
-
-/* Each listing starts a round. A mark carries its round, and counts until `floor` passes it. */
-struct table_head {
-	uint64_t magic;
-	_Atomic uint64_t sequence;
-	_Atomic uint32_t round, floor;
-	_Atomic uint32_t newest;     /* the round of the latest mark */
-	_Atomic uint32_t overflowed; /* the latest round in which a mark found no cell */
-};
-
-struct cs_dirty_set_table {
-	struct table_head head;
-	_Atomic uint64_t cells[CELLS]; /* the key's upper half << 32 | round; 0 if never used */
-};
 
 static int map_table(struct cs_dirty_set *written)
 {
@@ -70,8 +55,8 @@ int cs_dirty_set_open(struct cs_dirty_set *written, const char *cache, const cha
 	 * An earlier table may have been deleted, so all counts as marked until the next
 	 * listing.
 	 */
-	const struct table_head head = { TABLE_MAGIC, .sequence = 1, .round = 1,
-					 .floor = 1,  .newest = 1,   .overflowed = 1 };
+	const struct cs_dirty_set_head head = { TABLE_MAGIC, .sequence = 1, .round = 1,
+						.floor = 1,  .newest = 1,   .overflowed = 1 };
 	char dir[CS_PATH_MAX], name[CS_NAME_MAX];
 	int rc;
 
@@ -135,7 +120,7 @@ static bool place_mark(struct cs_dirty_set_table *table, uint64_t key, uint32_t 
 	const uint64_t mark = (key >> 32) << 32 | round;
 
 	for (unsigned i = 0; i < PROBES; i++) {
-		_Atomic uint64_t *cell = &table->cells[(key + i) % CELLS];
+		_Atomic uint64_t *cell = &table->cells[(key + i) % CS_DIRTY_SET_CELLS];
 		uint64_t old = *cell;
 
 		while (old >> 32 == key >> 32 || !is_current(table, (uint32_t)old))
@@ -173,7 +158,7 @@ bool cs_dirty_set_has_exactly(const struct cs_dirty_set *written, uint64_t key)
 	if (!cs_dirty_set_any(written))
 		return false;
 	for (unsigned i = 0; i < PROBES; i++) {
-		uint64_t cell = table->cells[(key + i) % CELLS];
+		uint64_t cell = table->cells[(key + i) % CS_DIRTY_SET_CELLS];
 
 		if (cell == 0)
 			break;
@@ -204,23 +189,4 @@ uint64_t cs_dirty_set_sequence(const struct cs_dirty_set *written)
 int cs_dirty_set_lock(const struct cs_dirty_set *written)
 {
 	return cs_open_locked(written->path, O_RDONLY, LOCK_SH);
-}
-
-uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *written)
-{
-	int fd = written->writable ? cs_open(written->path, O_RDONLY) : -1;
-	uint32_t ticket = 0;
-
-	if (fd < 0)
-		return 0;
-	if (cs_flock(fd, LOCK_EX | LOCK_NB) == 0)
-		ticket = ++written->table->head.round;
-	close(fd);
-	return ticket;
-}
-
-void cs_dirty_set_expire(struct cs_dirty_set *written, uint32_t ticket)
-{
-	if (ticket)
-		written->table->head.floor = ticket;
 }

@@ -12,6 +12,23 @@
 
 #include "cachestore/host/read/cache.h"
 
+#define CS_DIRTY_SET_CELLS (1 << 17)
+
+/* Each listing starts a round. A mark carries its round, and counts until `floor` passes it. */
+struct cs_dirty_set_head {
+	uint64_t magic;
+	_Atomic uint64_t sequence;
+	_Atomic uint32_t round, floor;
+	_Atomic uint32_t newest;     /* the round of the latest mark */
+	_Atomic uint32_t overflowed; /* the latest round in which a mark found no cell */
+};
+
+struct cs_dirty_set_table {
+	struct cs_dirty_set_head head;
+	_Atomic uint64_t
+		cells[CS_DIRTY_SET_CELLS]; /* the key's upper half << 32 | round; 0 if never used */
+};
+
 struct cs_dirty_set {
 	struct cs_dirty_set_table *table;
 	bool writable;
@@ -53,10 +70,5 @@ uint64_t cs_dirty_set_sequence(const struct cs_dirty_set *written);
  * its marks until it is done, and no mark expires meanwhile. Returns a descriptor to close then.
  */
 int cs_dirty_set_lock(const struct cs_dirty_set *written);
-
-/* Call before listing. Returns a ticket for cs_dirty_set_expire(). */
-uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *written);
-/* Drops the marks that the listing has taken in. Call once it is published and announced. */
-void cs_dirty_set_expire(struct cs_dirty_set *written, uint32_t ticket);
 
 #endif

@@ -10,23 +10,21 @@
 
 /* Hands the receipt's path on to the job. */
 #define CS_JOB_STATS_VARIABLE "LARDER_RECEIPT"
-#define CS_JOB_STATS_PATH_MAX sizeof("/proc/2147483647/fd/2147483647")
 
-struct cs_job_stats;
+#define CS_JOB_STATS_MAGIC UINT64_C(0x317063725244524c) /* "LRDRrcp1" */
+#define CS_JOB_STATS_STRIPES 63
 
-/* It lasts as long as this process, and others can open it at `path`. */
-int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_MAX]);
+struct cs_job_stats {
+	uint64_t magic;
+	struct {
+		_Alignas(64) _Atomic uint64_t files[2]; /* misses, and hits */
+		_Atomic uint64_t bytes[2];
+	} stripes[CS_JOB_STATS_STRIPES]; /* by processor */
+};
+
 /* NULL if it cannot be reached. It is never closed. */
 struct cs_job_stats *cs_job_stats_open(const char *path);
 
 void cs_job_stats_count(struct cs_job_stats *receipt, bool hit, uint64_t bytes);
-/* Adds all the counts of another. */
-void cs_job_stats_add(struct cs_job_stats *receipt, const struct cs_job_stats *more);
-
-struct cs_opened {
-	uint64_t files, bytes;
-};
-
-struct cs_opened cs_job_stats_read(const struct cs_job_stats *receipt, bool hits);
 
 #endif

@@ -35,11 +35,19 @@ struct cs_miss_request {
 			     shard's. */
 };
 
+/*
+ * The start of a request. The two records follow, then the holder's path and a member's own, each
+ * with a NUL.
+ */
+struct cs_miss_request_head {
+	uint64_t offset, filters;
+	uint16_t lengths[2];
+	uint32_t whole;
+};
+
 /* Returns the length. */
 size_t cs_miss_request_encode(const struct cs_miss_request *question,
 			      char out[CS_MISS_REQUEST_MAX]);
-/* `question` will point into `data`. */
-int cs_miss_request_decode(struct cs_miss_request *question, const char *data, size_t length);
 
 /*
  * What tells the version that bytes came from: one of these, or else a hash of the source's own

@@ -12,18 +12,14 @@
 
 #define CS_PREFIXES_VARIABLE "LARDER_MAPPED"
 
-struct cs_prefixes {
-	size_t length;
-	char text[64 << 10]; /* half of what the kernel takes in one variable */
-};
-
-void cs_prefixes_init(struct cs_prefixes *prefixes, const char *drives);
-/* Ignores one that it has. -E2BIG: the list is full. */
-int cs_prefixes_add(struct cs_prefixes *prefixes, const char *prefix);
-
 /* Where the prefixes start in a text, which may be NULL. "" if they are another cache's. */
 const char *cs_prefixes_of(const char *text, const char *drives);
 /* Takes the next prefix, and skips any that is malformed. False at the end. */
 bool cs_prefixes_next(const char **rest, char prefix[PATH_MAX]);
+
+#define CS_PREFIXES_HEAD_LENGTH 16
+
+/* Writes the start of the text, which is the hash of the drives, with a NUL. */
+void cs_prefixes_head(char head[CS_PREFIXES_HEAD_LENGTH + 1], const char *drives);
 
 #endif

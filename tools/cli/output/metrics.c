@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachestore/write/cache_admin.h"
 #include "tools/util/report.h"
 
 #define NANOSECONDS 1000000000

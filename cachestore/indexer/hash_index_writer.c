@@ -1,11 +1,12 @@
 /* Sorted by hash, the shortcuts come in the table's order, so it is written from start to end. */
-#include "cachestore/host/read/hash_index.h"
+#include "cachestore/indexer/hash_index_writer.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "cachestore/host/base/io.h"
 #include "cachestore/host/base/key.h"
+#include "cachestore/host/read/hash_index.h"
+#include "cachestore/util/fs.h"
 #include "cachestore/util/sorter.h"
 
 #define SORT_MEMORY (32 << 20)

@@ -1,0 +1,44 @@
+/* Builds the list of mapped prefixes that a launcher hands on to a job. */
+#include "cachestore/runtime/prefix_list.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+void cs_prefixes_init(struct cs_prefixes *prefixes, const char *drives)
+{
+	cs_prefixes_head(prefixes->text, drives);
+	prefixes->length = CS_PREFIXES_HEAD_LENGTH;
+}
+
+static bool has(const struct cs_prefixes *prefixes, const char *prefix)
+{
+	const char *rest = prefixes->text + CS_PREFIXES_HEAD_LENGTH;
+	char other[PATH_MAX];
+
+	while (cs_prefixes_next(&rest, other))
+		if (strcmp(other, prefix) == 0)
+			return true;
+	return false;
+}
+
+int cs_prefixes_add(struct cs_prefixes *prefixes, const char *prefix)
+{
+	char *end = prefixes->text + prefixes->length;
+
+	if (has(prefixes, prefix))
+		return 0;
+	if (prefixes->length + strlen(prefix) * strlen("%XX") + sizeof(":") >
+	    sizeof(prefixes->text))
+		return -E2BIG;
+	*end++ = ':';
+	for (const unsigned char *byte = (const void *)prefix; *byte; byte++) {
+		if (*byte < ' ' || *byte > '~' || *byte == ':' || *byte == '%')
+			end += sprintf(end, "%%%02X", *byte);
+		else
+			*end++ = (char)*byte;
+	}
+	*end = '\0';
+	prefixes->length = end - prefixes->text;
+	return 0;
+}

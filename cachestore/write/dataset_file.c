@@ -1,0 +1,84 @@
+/*
+ * Writes a dataset's identity and definition. They are stored twice, because nothing else says
+ * where a dataset comes from.
+ */
+#include "cachestore/write/dataset_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/io.h"
+
+int cs_definition_replace(struct cs_definition *definition, const char *key, const char *value)
+{
+	const char *old = cs_definition_get(definition, key, NULL);
+
+	if (old) {
+		const size_t start = old - definition->text - strlen(key) - 1,
+			     end = old + strlen(old) + 1 - definition->text;
+
+		memmove(definition->text + start, definition->text + end, definition->length - end);
+		definition->length -= end - start;
+	}
+	return value ? cs_definition_add(definition, key, value) : 0;
+}
+
+bool cs_definition_equal(const struct cs_definition *a, const struct cs_definition *b)
+{
+	return a->length == b->length && memcmp(a->text, b->text, a->length) == 0;
+}
+
+int cs_dataset_read_copy(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
+{
+	return cs_dataset_read_from(dataset, cache, name, CS_FILE_DATASET_COPY);
+}
+
+int cs_dataset_check_at(const char *path)
+{
+	struct cs_dataset dataset;
+	int rc, fd = cs_open(path, O_RDONLY);
+
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+	rc = cs_dataset_read_fd(&dataset, fd);
+	close(fd);
+	return rc;
+}
+
+int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name)
+{
+	if (syscall(SYS_getrandom, dataset->uuid, sizeof(dataset->uuid), 0) < 0)
+		return -errno;
+	cs_dataset_set_name(dataset, cache, CS_DIR_STAGING, name);
+	dataset->seed = cs_hash(dataset->uuid, sizeof(dataset->uuid), 0);
+	return 0;
+}
+
+static int write_to(const struct cs_dataset *dataset, const char *name)
+{
+	const struct cs_definition *definition = &dataset->definition;
+	size_t size = sizeof(struct cs_disk_dataset) + definition->length;
+	char path[CS_PATH_MAX];
+	struct {
+		struct cs_disk_dataset head;
+		char text[CS_DEFINITION_MAX];
+	} file;
+
+	file.head = (struct cs_disk_dataset){
+		.header = cs_header_make(CS_MAGIC_DATASET, dataset->uuid),
+		.length = definition->length,
+		.checksum = cs_hash(definition->text, definition->length, dataset->seed),
+	};
+	memcpy(file.text, definition->text, definition->length);
+	return cs_install(cs_path(path, "%s/%s", dataset->dir, name), &file, size, size, 0);
+}
+
+int cs_dataset_write(const struct cs_dataset *dataset)
+{
+	return write_to(dataset, CS_FILE_DATASET_COPY) ?: write_to(dataset, CS_FILE_DATASET);
+}

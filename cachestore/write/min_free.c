@@ -1,0 +1,40 @@
+/* Reads a dataset's min-free setting, and measures a file system against it. */
+#include "cachestore/write/min_free.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/statvfs.h>
+
+int64_t cs_definition_size(const struct cs_definition *definition, const char *key)
+{
+	const char *text = cs_definition_get(definition, key, NULL);
+
+	return text ? (int64_t)MIN(strtoull(text, NULL, 10), (uint64_t)CS_UNLIMITED) : CS_UNLIMITED;
+}
+
+struct cs_min_free cs_min_free_of(const struct cs_definition *definition)
+{
+	const char *text = cs_definition_get(definition, CS_KEY_MIN_FREE, NULL);
+
+	if (!text || strchr(text, '%'))
+		return (struct cs_min_free){ .percent = text ? strtod(text, NULL)
+							     : CS_MIN_FREE_PERCENT };
+	return (struct cs_min_free){ .bytes = cs_definition_size(definition, CS_KEY_MIN_FREE) };
+}
+
+int cs_space_above(const char *path, struct cs_min_free floor, int64_t *out)
+{
+	struct statvfs fs;
+	double size;
+
+	if (statvfs(path, &fs) != 0)
+		return -errno;
+	/* As df has it, without what is reserved for root. Some file systems tell no size. */
+	size = (double)(fs.f_blocks - fs.f_bfree + fs.f_bavail) * (double)fs.f_frsize;
+	*out = size == 0 ? CS_UNLIMITED / CS_DRIVES_MAX
+			 : (int64_t)(fs.f_bavail * fs.f_frsize - floor.bytes) -
+				   (int64_t)(size * floor.percent / 100);
+	return 0;
+}
