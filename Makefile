@@ -25,6 +25,7 @@ LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread
 # The object files for all C files in and below a folder.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(shell find $(1) -name '*.c')))
 STORE_OBJECTS := $(call objects,cachestore)
+HOST_OBJECTS := $(call objects,cachestore/host)
 SHIM_OBJECTS := $(call objects,shim)
 TOOL_OBJECTS := $(call objects,tools)
 SHIM_LIBS := -ldl
@@ -50,13 +51,13 @@ endif
 $(STORE_OBJECTS) $(filter-out $(BUILD)/obj/shim/libc/%,$(SHIM_OBJECTS)): SPEED_FLAGS := $(INLINING)
 
 # Fortified headers redefine the very functions that the shim defines. And a program may pass NULL
-# where glibc's headers say that it will not, which the shim passes on.
-$(SHIM_OBJECTS): PART_FLAGS := -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -ftls-model=initial-exec \
-	-fno-plt -fno-delete-null-pointer-checks -Wno-nonnull \
+# where glibc's headers say that it will not, which the shim passes on. SYS_DIRECT is explained in
+# cachestore/host/base/sys.h.
+$(SHIM_OBJECTS): PART_FLAGS := -DSYS_DIRECT -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS \
+	-ftls-model=initial-exec -fno-plt -fno-delete-null-pointer-checks -Wno-nonnull \
 	$(if $(IS_CLANG),-Wno-tautological-pointer-compare,-Wno-nonnull-compare) \
 	$(if $(SANITIZE),-fno-sanitize=nonnull-attribute)
 
-# An archive, so that the shim takes only the reading side, and needs no library but libc.
 $(BUILD)/libcachestore.a: $(STORE_OBJECTS)
 	$(RM) $@
 	$(AR) rcs $@ $^
@@ -65,7 +66,7 @@ $(BUILD)/larder: $(TOOL_OBJECTS) $(BUILD)/libcachestore.a
 	$(LINK) -fno-lto -rdynamic $^ $(TOOL_LIBS) -o $@
 
 # Bound at load, since a lazy look-up could come under an allocator's lock or in a signal handler.
-$(BUILD)/liblarder.so: $(SHIM_OBJECTS) $(BUILD)/libcachestore.a shim/versions.map
+$(BUILD)/liblarder.so: $(SHIM_OBJECTS) $(HOST_OBJECTS) shim/versions.map
 	$(LINK) $(INLINING) -shared -Wl,-z,now,-z,defs,-z,nodelete,--version-script=shim/versions.map \
 		$(filter-out %.map,$^) $(SHIM_LIBS) -o $@
 

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/base/units.h"
 #include "cachestore/host/read/pin.h"
 #include "cachestore/host/runtime/miss_protocol.h"
 #include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/log.h"
-#include "shim/base/sys.h"
 
 extern const char larder_is_this_program __attribute__((weak, visibility("default")));
 

@@ -4,8 +4,8 @@
 
 #include <signal.h>
 
+#include "cachestore/host/base/sys.h"
 #include "shim/base/shim.h"
-#include "shim/base/sys.h"
 
 /* Its bit in the kernel's mask. */
 #define CRITICAL_SIGBUS (UINT64_C(1) << (SIGBUS - 1))
@@ -19,7 +19,7 @@ extern _Thread_local struct critical_thread critical_thread;
 
 /*
  * Between these, signals are blocked, cancellation is off, errno is preserved and every hook passes
- * through, so code that calls libc, like cachestore's, may run. They nest. SIGBUS is left as
+ * through, so code that calls libc may run. They nest. SIGBUS is left as
  * it is, since a fault would kill; its handler holds back one that was sent.
  */
 void critical_enter(void);

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "cachestore/host/base/sys.h"
 #include "shim/base/slab.h"
-#include "shim/base/sys.h"
 
 /* The file is opened for each line, so that the program finds no descriptor of ours. */
 static void emit(const char *line, size_t length)

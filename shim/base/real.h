@@ -5,8 +5,8 @@
 #ifndef SHIM_BASE_REAL_H
 #define SHIM_BASE_REAL_H
 
+#include "cachestore/host/base/sys.h"
 #include "shim/base/shim.h"
-#include "shim/base/sys.h"
 
 /* clang-format off */
 

@@ -23,6 +23,12 @@ enum {
 	SHIM_RETRY = -5001, /* the cache changed midway: look the path up again */
 };
 
+/* Whether the shim uses its assembly for x86-64. SHIM_PORTABLE builds it as for other processors.
+ */
+#if defined(__x86_64__) && !defined(SHIM_PORTABLE) && !defined(__clang_analyzer__)
+#define SHIM_X86_64
+#endif
+
 #define SHIM_EXPORT __attribute__((visibility("default")))
 
 /* Exports `name` as another name of `target`, whatever libc's headers say of its type. */

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "shim/base/sys.h"
+#include "cachestore/host/base/sys.h"
 
 #define CHUNK_SIZE 4096 /* each page that is touched adds to a process's start */
 #define CACHE_LINE 64

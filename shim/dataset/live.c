@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "cachestore/host/base/sys.h"
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
-#include "shim/base/sys.h"
 #include "shim/dataset/identity.h"
 
 static atomic_bool has_range_locks;

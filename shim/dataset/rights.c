@@ -1,9 +1,9 @@
 #include "shim/dataset/rights.h"
 
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/grants.h"
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
-#include "shim/base/sys.h"
 
 static uid_t user_id(bool effective)
 {

@@ -6,9 +6,9 @@
 #ifndef SHIM_DATASET_STUB_DIR_H
 #define SHIM_DATASET_STUB_DIR_H
 
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/cache.h"
 #include "shim/base/shim.h"
-#include "shim/base/sys.h"
 
 /* Makes the stand-in for a canonical path if need be. `out` has SLAB_TEXT_SIZE bytes. */
 int stub_dir_make(char *out, const char *path);

@@ -8,7 +8,7 @@
 #ifndef SHIM_DATASET_TAGGED_FD_H
 #define SHIM_DATASET_TAGGED_FD_H
 
-#include "shim/base/sys.h"
+#include "cachestore/host/base/sys.h"
 #include "shim/dataset/view.h"
 
 #define TAGGED_FD_MARK O_DSYNC

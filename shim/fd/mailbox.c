@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "cachestore/host/base/sys.h"
 #include "shim/base/slab.h"
-#include "shim/base/sys.h"
 #include "shim/fd/private_fd.h"
 
 /* A socket's default buffer takes about 270 messages. */

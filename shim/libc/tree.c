@@ -1,6 +1,6 @@
 #include "shim/libc/tree.h"
 
-#include "shim/base/sys.h"
+#include "cachestore/host/base/sys.h"
 #include "shim/path/walk.h"
 
 bool tree_may_meet_dataset(const char *root, bool follows_links)

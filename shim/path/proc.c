@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "shim/base/sys.h"
+#include "cachestore/host/base/sys.h"
 
 /* These consume one component, with the slash before it, if it is the one wanted. */
 

@@ -1,6 +1,6 @@
 #include "shim/path/resolve_rules.h"
 
-#include "shim/base/sys.h"
+#include "cachestore/host/base/sys.h"
 
 #ifndef STATX_ATTR_MOUNT_ROOT
 #define STATX_ATTR_MOUNT_ROOT 0x2000

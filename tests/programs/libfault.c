@@ -122,6 +122,11 @@ int rename(const char *from, const char *to)
 	return fails("rename", NO_FD, to) ? -1 : NEXT(rename)(from, to);
 }
 
+int renameat(int from_dir, const char *from, int to_dir, const char *to)
+{
+	return fails("rename", NO_FD, to) ? -1 : NEXT(renameat)(from_dir, from, to_dir, to);
+}
+
 long syscall(long call, ...)
 {
 	va_list list;
@@ -141,10 +146,23 @@ int unlink(const char *path)
 	return fails("unlink", NO_FD, path) ? -1 : NEXT(unlink)(path);
 }
 
-/* Larder uses this only on a source, and so never to create. */
+int unlinkat(int dir, const char *path, int flags)
+{
+	return fails("unlink", dir, path) ? -1 : NEXT(unlinkat)(dir, path, flags);
+}
+
+/* Larder opens a source's files relative to a directory, and the cache's by their whole paths. */
 int openat(int dir, const char *path, int flags, ...)
 {
-	return fails("open", dir, path) ? -1 : NEXT(openat)(dir, path, flags);
+	va_list list;
+	mode_t mode;
+
+	va_start(list, flags);
+	mode = va_arg(list, mode_t);
+	va_end(list);
+	if (dir != AT_FDCWD && fails("open", dir, path))
+		return -1;
+	return NEXT(openat)(dir, path, flags, mode);
 }
 
 ssize_t pread(int fd, void *data, size_t length, off_t offset)

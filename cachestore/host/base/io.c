@@ -1,39 +1,37 @@
+/* The file operations that the store is built from, on top of SYS(). */
 #include "cachestore/host/base/io.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <time.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/mapping.h"
+#include "cachestore/host/base/sys.h"
+
+/* A draft's name is its file's, with a dot and six hexadecimal digits after it. */
+#define DRAFT_SUFFIX_MASK 0xffffff
+#define DRAFT_ATTEMPTS 100
 
 int cs_open(const char *path, int flags)
 {
-	int fd = open(path, flags | O_CLOEXEC, 0600);
-
-	return fd < 0 ? -errno : fd;
+	return sys_open(path, flags | O_CLOEXEC);
 }
 
 int cs_read_at(int fd, void *data, size_t length, uint64_t offset)
 {
 	for (size_t done = 0; done < length;) {
-		ssize_t n = pread(fd, (char *)data + done, length - done, (off_t)(offset + done));
+		const long n = SYS(pread64, fd, (char *)data + done, length - done, offset + done);
 
-		if (n == 0)
-			return -EBADMSG;
-		if (n < 0 && errno != EINTR)
-			return -errno;
-		if (n > 0)
-			done += n;
+		if (n == -EINTR)
+			continue;
+		if (n <= 0)
+			return n == 0 ? -EBADMSG : (int)n;
+		done += n;
 	}
 	return 0;
 }
@@ -41,41 +39,38 @@ int cs_read_at(int fd, void *data, size_t length, uint64_t offset)
 int cs_write_at(int fd, const void *data, size_t length, uint64_t offset)
 {
 	for (size_t done = 0; done < length;) {
-		ssize_t n = pwrite(fd, (const char *)data + done, length - done,
-				   (off_t)(offset + done));
+		const long n =
+			SYS(pwrite64, fd, (const char *)data + done, length - done, offset + done);
 
-		if (n < 0 && errno != EINTR)
-			return -errno;
-		if (n > 0)
-			done += n;
+		if (n == -EINTR)
+			continue;
+		if (n < 0)
+			return (int)n;
+		done += n;
 	}
 	return 0;
 }
 
 int cs_sync_close(int fd, int rc)
 {
-	if (rc == 0 && fsync(fd) != 0)
-		rc = -errno;
-	if (close(fd) != 0 && rc == 0)
-		rc = -errno;
-	return rc;
+	int close_rc;
+
+	if (rc == 0)
+		rc = SYS(fsync, fd);
+	close_rc = SYS(close, fd);
+	return rc != 0 ? rc : close_rc;
 }
 
 int cs_map(void **out, const char *path, size_t length, int prot)
 {
-	int fd = cs_open(path, prot & PROT_WRITE ? O_RDWR : O_RDONLY);
-	void *map = MAP_FAILED;
+	const int fd = cs_open(path, prot & PROT_WRITE ? O_RDWR : O_RDONLY);
 	int rc = -EBADMSG;
 
 	if (fd < 0)
 		return fd;
-	if (lseek(fd, 0, SEEK_END) == (off_t)length) {
-		map = cs_mapping_make(fd, length, prot);
-		rc = map == MAP_FAILED ? -errno : 0;
-	}
-	close(fd);
-	if (rc == 0)
-		*out = map;
+	if (SYS(lseek, fd, 0, SEEK_END) == (long)length)
+		rc = cs_mapping_make(out, fd, length, prot);
+	SYS(close, fd);
 	return rc;
 }
 
@@ -84,50 +79,90 @@ static char *parent_of(char dir[CS_PATH_MAX], const char *path)
 	return cs_path(dir, "%.*s/", (int)(strrchr(path, '/') - path), path);
 }
 
-static mode_t shared_bits(const char *path)
+int cs_permissions_like_parent(int fd, const char *path)
 {
 	char dir[CS_PATH_MAX];
 	struct stat st;
 
-	return stat(parent_of(dir, path), &st) == 0 && (st.st_mode & S_IRGRP) ? 044 : 0;
+	if (sys_stat(AT_FDCWD, parent_of(dir, path), &st, 0) < 0 || !(st.st_mode & S_IRGRP))
+		return 0;
+	return SYS(fchmod, fd, 0644);
 }
 
-int cs_permissions_like_parent(int fd, const char *path)
+/* Creates a private file beside `path`, under a new name. Returns its descriptor. */
+static int create_draft(char draft[CS_PATH_MAX], const char *path)
 {
-	const mode_t bits = shared_bits(path);
+	const uint64_t unique[] = { cs_now(), SYS(gettid) };
+	int fd = -EEXIST;
 
-	return !bits || fchmod(fd, 0600 | bits) == 0 ? 0 : -errno;
+	for (int attempt = 0; fd == -EEXIST && attempt < DRAFT_ATTEMPTS; attempt++) {
+		const unsigned suffix =
+			cs_hash(unique, sizeof(unique), attempt) & DRAFT_SUFFIX_MASK;
+
+		fd = cs_open(cs_path(draft, "%s.%06x", path, suffix), O_RDWR | O_CREAT | O_EXCL);
+	}
+	return fd;
+}
+
+/*
+ * Extends a file of `length` bytes to `size`, and leaves no hole in it. On a full disk, a store
+ * into a hole of a mapped file would raise SIGBUS.
+ */
+static int extend(int fd, size_t length, size_t size)
+{
+	static const char zeros[4096];
+	int rc = SYS(fallocate, fd, 0, 0, size);
+
+	if (rc != -EOPNOTSUPP)
+		return rc;
+	rc = 0;
+	for (size_t at = length; rc == 0 && at < size; at += sizeof(zeros))
+		rc = cs_write_at(fd, zeros, MIN(size - at, sizeof(zeros)), at);
+	return rc;
 }
 
 int cs_install(const char *path, const void *data, size_t length, size_t size, unsigned flags)
 {
 	char draft[CS_PATH_MAX];
-	int fd = mkostemp(cs_path(draft, "%s.XXXXXX", path), O_CLOEXEC);
+	const int fd = create_draft(draft, path);
 	int rc;
 
 	if (fd < 0)
-		return -errno;
-	rc = cs_permissions_like_parent(fd, path) ?: cs_write_at(fd, data, length, 0);
-	/* A store into a hole of a mapped file is SIGBUS on a full disk. */
+		return fd;
+	rc = cs_permissions_like_parent(fd, path);
+	if (rc == 0)
+		rc = cs_write_at(fd, data, length, 0);
 	if (rc == 0 && size > length)
-		rc = -posix_fallocate(fd, 0, (off_t)size);
+		rc = extend(fd, length, size);
 	rc = cs_sync_close(fd, rc);
 	if (rc == 0)
 		rc = cs_rename(draft, path, flags);
 	if (rc < 0)
-		unlink(draft);
+		SYS(unlinkat, AT_FDCWD, draft);
 	return rc;
+}
+
+static int rename_file(const char *from, const char *to, unsigned flags)
+{
+	/* Old kernels lack renameat2, and the newest processors have nothing else. */
+#ifdef SYS_renameat
+	if (flags == 0)
+		return SYS(renameat, AT_FDCWD, from, AT_FDCWD, to);
+#endif
+	return SYS(renameat2, AT_FDCWD, from, AT_FDCWD, to, flags);
 }
 
 int cs_rename(const char *from, const char *to, unsigned flags)
 {
-	long rc = flags ? syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, flags)
-			: rename(from, to);
+	int rc = rename_file(from, to, flags);
 
 	/* File systems without rename flags can still link. */
-	if (rc != 0 && errno == EINVAL && flags == RENAME_NOREPLACE)
-		rc = link(from, to) || unlink(from);
-	return rc != 0 ? -errno : cs_sync_parent(to);
+	if (rc == -EINVAL && flags == RENAME_NOREPLACE) {
+		rc = SYS(linkat, AT_FDCWD, from, AT_FDCWD, to);
+		if (rc == 0)
+			rc = SYS(unlinkat, AT_FDCWD, from);
+	}
+	return rc < 0 ? rc : cs_sync_parent(to);
 }
 
 int cs_sync_parent(const char *path)
@@ -140,21 +175,26 @@ int cs_sync_parent(const char *path)
 
 int cs_mkdir(const char *path)
 {
-	return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
+	const int rc = SYS(mkdirat, AT_FDCWD, path, 0700);
+
+	return rc == -EEXIST ? 0 : rc;
 }
 
 int cs_each_name(const char *dir, int (*visit)(const char *name, void *arg), void *arg)
 {
-	_Alignas(struct dirent64) char buffer[1024];
-	int fd = cs_open(dir, O_RDONLY | O_DIRECTORY);
+	_Alignas(struct dirent64) char buffer[1024] = "";
+	const int fd = cs_open(dir, O_RDONLY | O_DIRECTORY);
 	int rc = 0;
-	long n;
 
 	if (fd < 0)
 		return fd;
-	while (rc == 0 && (n = syscall(SYS_getdents64, fd, buffer, sizeof(buffer))) != 0) {
-		if (n < 0)
-			rc = -errno;
+	while (rc == 0) {
+		const long n = SYS(getdents64, fd, buffer, sizeof(buffer));
+
+		if (n <= 0) {
+			rc = (int)n;
+			break;
+		}
 		for (long at = 0; rc == 0 && at < n;) {
 			const struct dirent64 *entry = (const void *)(buffer + at);
 
@@ -163,32 +203,40 @@ int cs_each_name(const char *dir, int (*visit)(const char *name, void *arg), voi
 			at += entry->d_reclen;
 		}
 	}
-	close(fd);
+	SYS(close, fd);
 	return rc;
 }
 
 int cs_flock(int fd, int operation)
 {
-	while (flock(fd, operation) != 0)
-		if (errno != EINTR)
-			return -errno;
-	return 0;
+	int rc;
+
+	do
+		rc = SYS(flock, fd, operation);
+	while (rc == -EINTR);
+	return rc;
 }
 
 int cs_open_locked(const char *path, int flags, int operation)
 {
-	int fd = cs_open(path, flags), rc = fd < 0 ? fd : cs_flock(fd, operation);
+	const int fd = cs_open(path, flags);
+	int rc;
 
-	if (rc < 0 && fd >= 0)
-		close(fd);
-	return rc < 0 ? rc : fd;
+	if (fd < 0)
+		return fd;
+	rc = cs_flock(fd, operation);
+	if (rc < 0) {
+		SYS(close, fd);
+		return rc;
+	}
+	return fd;
 }
 
 int cs_mark_range(int fd, short type, uint64_t start, uint64_t length)
 {
 	struct flock range = { .l_type = type, .l_start = (off_t)start, .l_len = (off_t)length };
 
-	return fcntl(fd, F_OFD_SETLK, &range) == 0 ? 0 : -errno;
+	return SYS(fcntl, fd, F_OFD_SETLK, &range);
 }
 
 uint64_t cs_nanoseconds(struct timespec time)

@@ -1,21 +1,20 @@
 #include "cachestore/host/base/lines.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 
 static int visit_lines(int fd, char *buffer, int (*visit)(char *line, void *arg), void *arg)
 {
 	const size_t room = CS_LINE_MAX - 1;
 	bool is_tail = false; /* of a line whose start has been visited */
 	size_t kept = 0;
-	ssize_t n;
+	long n;
 
-	while ((n = read(fd, buffer + kept, room - kept)) > 0) {
+	while ((n = SYS(read, fd, buffer + kept, room - kept)) > 0) {
 		char *line = buffer, *limit = buffer + kept + n, *end;
 
 		while ((end = memchr(line, '\n', limit - line)) || line + room == limit) {
@@ -32,7 +31,7 @@ static int visit_lines(int fd, char *buffer, int (*visit)(char *line, void *arg)
 		kept = limit - line;
 		memmove(buffer, line, kept);
 	}
-	return n < 0 ? -errno : 0;
+	return (int)n;
 }
 
 int cs_lines_each(const char *path, char buffer[CS_LINE_MAX], int (*visit)(char *line, void *arg),
@@ -44,6 +43,6 @@ int cs_lines_each(const char *path, char buffer[CS_LINE_MAX], int (*visit)(char 
 	if (fd < 0)
 		return fd;
 	rc = visit_lines(fd, buffer, visit, arg);
-	close(fd);
+	SYS(close, fd);
 	return rc;
 }

@@ -3,15 +3,19 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
+#include "cachestore/host/base/sys.h"
+
 _Thread_local struct cs_mapping cs_mapping_latest __attribute__((tls_model("initial-exec")));
 
-void *cs_mapping_make(int fd, size_t length, int prot)
+int cs_mapping_make(void **out, int fd, size_t length, int prot)
 {
-	void *start = mmap(NULL, length, prot, MAP_SHARED, fd, 0);
+	const long start = SYS(mmap, NULL, length, prot, MAP_SHARED, fd, 0);
 
-	if (start != MAP_FAILED)
-		cs_mapping_latest = (struct cs_mapping){ start, length };
-	/* A signal handler reads that, at the first touch. */
+	if (start < 0)
+		return (int)start;
+	*out = (void *)start;
+	cs_mapping_latest = (struct cs_mapping){ .start = *out, .length = length };
+	/* The SIGBUS handler reads that, perhaps at the first touch of the mapping. */
 	atomic_signal_fence(memory_order_seq_cst);
-	return start;
+	return 0;
 }

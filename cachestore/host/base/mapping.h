@@ -21,8 +21,8 @@ struct cs_mapping {
  */
 extern _Thread_local struct cs_mapping cs_mapping_latest __attribute__((tls_model("initial-exec")));
 
-/* Maps the start of a file. Returns as mmap does. */
-void *cs_mapping_make(int fd, size_t length, int prot);
+/* Maps the start of a file. Returns 0 or a negative errno. */
+int cs_mapping_make(void **out, int fd, size_t length, int prot);
 
 static inline bool cs_mapping_has(struct cs_mapping mapping, const void *address)
 {

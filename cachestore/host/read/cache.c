@@ -13,6 +13,7 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/drive_list.h"
 
 int cs_cache_add_drive(struct cs_cache *cache, const char *dir)
@@ -32,7 +33,7 @@ bool cs_cache_dir_has(const char *dir, const char *name)
 {
 	char path[CS_PATH_MAX];
 
-	return access(cs_path(path, "%s/%s", dir, name), F_OK) == 0;
+	return sys_access(cs_path(path, "%s/%s", dir, name), F_OK) == 0;
 }
 
 bool cs_cache_is_home(const char *dir)
@@ -74,10 +75,13 @@ char *cs_cache_format(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct 
 
 int cs_cache_default(char out[CS_CACHE_PATH_MAX])
 {
+	const uid_t user = sys_geteuid();
 	struct stat st;
 
-	snprintf(out, CS_CACHE_PATH_MAX, "/var/tmp/larder-%u", geteuid());
-	return lstat(out, &st) == 0 && st.st_uid != geteuid() ? -EPERM : 0;
+	snprintf(out, CS_CACHE_PATH_MAX, "/var/tmp/larder-%u", user);
+	if (sys_stat(AT_FDCWD, out, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_uid != user)
+		return -EPERM;
+	return 0;
 }
 
 int cs_cache_map_file(struct cs_disk_cache **out, const char *cache, int prot)
@@ -91,13 +95,13 @@ int cs_cache_map_file(struct cs_disk_cache **out, const char *cache, int prot)
 		return fd;
 	/* The version comes first: another version's file may have another size. */
 	rc = cs_read_at(fd, &header, sizeof(header), 0);
-	close(fd);
+	SYS(close, fd);
 	if (rc == 0)
 		rc = cs_header_check(&header, CS_MAGIC_CACHE, NULL);
 	if (rc == 0)
 		rc = cs_map((void **)out, path, sizeof(**out), prot);
 	if (rc == 0 && __builtin_parityll((*out)->size_limit)) {
-		munmap(*out, sizeof(**out));
+		SYS(munmap, *out, sizeof(**out));
 		rc = -EBADMSG;
 	}
 	return rc;
@@ -150,7 +154,7 @@ uid_t cs_cache_owner_of(const char *cache, const char *name)
 	struct stat st;
 
 	cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache, name);
-	return stat(path, &st) == 0 ? st.st_uid : geteuid();
+	return sys_stat(AT_FDCWD, path, &st, 0) == 0 ? st.st_uid : sys_geteuid();
 }
 
 /*
@@ -162,7 +166,7 @@ static void force_copy_up(const char *path)
 	const int fd = cs_open(path, O_RDWR);
 
 	if (fd >= 0)
-		close(fd);
+		SYS(close, fd);
 }
 
 int cs_watch_attach(struct cs_watch *watch, const char *cache)
@@ -172,8 +176,9 @@ int cs_watch_attach(struct cs_watch *watch, const char *cache)
 	struct stat st;
 	int rc;
 
-	if (stat(cs_path(path, "%s/" CS_FILE_CACHE, cache), &st) != 0)
-		return -errno;
+	rc = sys_stat(AT_FDCWD, cs_path(path, "%s/" CS_FILE_CACHE, cache), &st, 0);
+	if (rc < 0)
+		return rc;
 	if (watch->file && st.st_dev == watch->dev && st.st_ino == watch->ino)
 		return 0;
 	force_copy_up(path);

@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 
 int cs_definition_add(struct cs_definition *definition, const char *key, const char *value)
 {
@@ -79,7 +79,7 @@ int cs_dataset_read_from(struct cs_dataset *dataset, const struct cs_cache *cach
 	cs_dataset_set_name(dataset, cache, CS_DIR_DATASETS, name);
 	fd = cs_open(cs_path(path, "%s/%s", dataset->dir, file), O_RDONLY);
 	/* The directory may have arrived since, whole. */
-	if (fd == -ENOENT && access(dataset->dir, F_OK) == 0) {
+	if (fd == -ENOENT && sys_access(dataset->dir, F_OK) == 0) {
 		fd = cs_open(path, O_RDONLY);
 		if (fd == -ENOENT)
 			return -EBADMSG;
@@ -87,7 +87,7 @@ int cs_dataset_read_from(struct cs_dataset *dataset, const struct cs_cache *cach
 	if (fd < 0)
 		return fd;
 	rc = cs_dataset_read_fd(dataset, fd);
-	close(fd);
+	SYS(close, fd);
 	return rc;
 }
 

@@ -3,14 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 
 static_assert(CS_DRIVE_LIST_DRIVES == CS_DRIVES_MAX && CS_DRIVE_LIST_PATH == CS_CACHE_PATH_MAX,
 	      "a roster holds any cache");
@@ -59,7 +57,7 @@ int cs_drive_list_read(struct cs_disk_drive_list *roster, const char *dir)
 	const int rc = fd < 0 ? fd : read_file(roster, fd);
 
 	if (fd >= 0)
-		close(fd);
+		SYS(close, fd);
 	if (rc != 0)
 		roster->count = 0;
 	return rc;
@@ -115,7 +113,8 @@ static bool is_same_dir(const char *a, const char *b)
 {
 	struct stat x, y;
 
-	return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+	return sys_stat(AT_FDCWD, a, &x, 0) == 0 && sys_stat(AT_FDCWD, b, &y, 0) == 0 &&
+	       x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
 /* Whether a drive with that roster already has another directory for one of those that we have. */
@@ -190,10 +189,9 @@ static void read_first_sound_copy(struct cs_drive_search *search)
 
 struct cs_drive_search *cs_drive_search_open(const struct cs_cache *given)
 {
-	struct cs_drive_search *search = mmap(NULL, sizeof(*search), PROT_READ | PROT_WRITE,
-					      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct cs_drive_search *search = sys_allocate(sizeof(*search));
 
-	if (search == MAP_FAILED)
+	if (!search)
 		return NULL;
 	search->given = given;
 	read_first_sound_copy(search);
@@ -211,7 +209,7 @@ struct cs_drive_search *cs_drive_search_open(const struct cs_cache *given)
 
 void cs_drive_search_close(struct cs_drive_search *search)
 {
-	munmap(search, sizeof(*search));
+	SYS(munmap, search, sizeof(*search));
 }
 
 /* False if the given drives and the ones that were found are too many together. */
@@ -243,7 +241,8 @@ void cs_drive_list_apply(struct cs_cache *cache)
 
 	cache->may_lack_drives = cache->home_is_away = false;
 	if (cache->drive_count == 0 ||
-	    (cache->drive_count == 1 && access(cs_drive_list_path(path, cache->dir), F_OK) != 0))
+	    (cache->drive_count == 1 &&
+	     sys_access(cs_drive_list_path(path, cache->dir), F_OK) != 0))
 		return;
 	search = cs_drive_search_open(cache);
 	arranged = search && arrange(search);

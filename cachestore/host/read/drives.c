@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
+#include "cachestore/host/base/sys.h"
 
 char *cs_drive_path(char out[CS_PATH_MAX], const struct cs_dataset *dataset, unsigned drive,
 		    const char *dir, const char *name)
@@ -18,12 +19,15 @@ char *cs_drive_path(char out[CS_PATH_MAX], const struct cs_dataset *dataset, uns
 unsigned cs_drive_find(const struct cs_dataset *dataset, uint64_t turn, const char *dir,
 		       const char *name)
 {
+	const unsigned last = dataset->cache->drive_count - 1;
 	char path[CS_PATH_MAX];
-	unsigned attempt = 0;
 
-	while (attempt + 1 < dataset->cache->drive_count &&
-	       access(cs_drive_path(path, dataset, cs_drive_at(dataset, turn, attempt), dir, name),
-		      F_OK) != 0)
-		attempt++;
-	return cs_drive_at(dataset, turn, attempt);
+	/* The last drive is not looked at, so a cache of one drive costs no system call. */
+	for (unsigned attempt = 0; attempt < last; attempt++) {
+		const unsigned drive = cs_drive_at(dataset, turn, attempt);
+
+		if (sys_access(cs_drive_path(path, dataset, drive, dir, name), F_OK) == 0)
+			return drive;
+	}
+	return cs_drive_at(dataset, turn, last);
 }

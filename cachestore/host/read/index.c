@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/base/key.h"
 #include "cachestore/host/base/mapping.h"
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/hash_index.h"
 
 /* Leaves the cursor on that very key. */
@@ -100,18 +100,19 @@ int cs_index_map(struct cs_index *index, const struct cs_dataset *dataset, int f
 	int rc;
 
 	index->map_length = 0;
-	if (fstat(fd, &st) != 0)
-		return -errno;
+	rc = sys_fstat(fd, &st);
+	if (rc < 0)
+		return rc;
 	if (st.st_size <= (off_t)sizeof(struct cs_disk_trailer))
 		return -EBADMSG;
-	map = cs_mapping_make(fd, st.st_size, PROT_READ);
-	if (map == MAP_FAILED)
-		return -errno;
+	rc = cs_mapping_make(&map, fd, st.st_size, PROT_READ);
+	if (rc < 0)
+		return rc;
 	index->owner = st.st_uid;
 	index->written_at = st.st_mtime;
 	rc = load(index, map, st.st_size, dataset->uuid);
 	if (rc < 0)
-		munmap(map, st.st_size);
+		SYS(munmap, map, st.st_size);
 	return rc;
 }
 
@@ -124,14 +125,14 @@ int cs_index_open(struct cs_index *index, const struct cs_dataset *dataset)
 	if (fd < 0)
 		return fd == -ENOENT ? -EBADMSG : fd;
 	rc = cs_index_map(index, dataset, fd);
-	close(fd);
+	SYS(close, fd);
 	return rc;
 }
 
 void cs_index_close(struct cs_index *index)
 {
 	if (index->map_length)
-		munmap((void *)index->tree.map, index->map_length);
+		SYS(munmap, (void *)index->tree.map, index->map_length);
 	index->map_length = 0;
 }
 

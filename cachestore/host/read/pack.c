@@ -3,15 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/drives.h"
 #include "cachestore/host/read/slots.h"
 
@@ -36,7 +35,7 @@ int cs_packs_get(struct cs_packs *packs, uint32_t number, struct cs_pack *out)
 		if (rc != 0)
 			return rc;
 		if (place->number != CS_PACK_NONE)
-			close(place->pack.fd);
+			SYS(close, place->pack.fd);
 		place->number = number;
 		place->pack = *out;
 	}
@@ -48,7 +47,7 @@ void cs_packs_close(struct cs_packs *packs)
 {
 	for (size_t i = 0; i < OPEN_PACKS(packs); i++)
 		if (packs->open[i].number != CS_PACK_NONE)
-			close(packs->open[i].pack.fd);
+			SYS(close, packs->open[i].pack.fd);
 	*packs = (struct cs_packs){ packs->dataset };
 }
 
@@ -76,10 +75,14 @@ int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint3
 	    (head.number != number || head.alignment < CS_OFFSET_UNIT || !powerof2(head.alignment)))
 		rc = -EBADMSG;
 	if (rc < 0) {
-		close(fd);
+		SYS(close, fd);
 		return rc;
 	}
-	*out = (struct cs_pack){ fd, head.alignment, lseek(fd, 0, SEEK_END) };
+	*out = (struct cs_pack){
+		.fd = fd,
+		.alignment = head.alignment,
+		.size = SYS(lseek, fd, 0, SEEK_END),
+	};
 	return 0;
 }
 

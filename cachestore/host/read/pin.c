@@ -8,11 +8,11 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 
 #define ATTEMPTS 8
 
@@ -35,13 +35,16 @@ static int open_at(struct cs_index *index, const struct cs_dataset *dataset, con
 	if (fd < 0)
 		return fd == -ENOENT ? -ESTALE : fd;
 	/* A sweep unlinks under its own lock, so one that is linked now will stay. */
-	rc = fstat(fd, &st) == 0 && st.st_nlink > 0 ? cs_index_map(index, dataset, fd) : -ESTALE;
+	if (sys_fstat(fd, &st) == 0 && st.st_nlink > 0)
+		rc = cs_index_map(index, dataset, fd);
+	else
+		rc = -ESTALE;
 	if (rc == 0 && stamp && index->stamp != stamp) {
 		cs_index_close(index);
 		rc = -ESTALE;
 	}
 	if (rc < 0)
-		close(fd);
+		SYS(close, fd);
 	return rc < 0 ? rc : fd;
 }
 

@@ -8,11 +8,11 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/base/mountinfo.h"
+#include "cachestore/host/base/sys.h"
 
 #define ON_THE_WAY_MAX 32
 #define LOOP_DEVICE "/dev/loop"
@@ -55,10 +55,10 @@ static bool hash_image(const char *source, uint64_t *hash)
 	const unsigned long number = strtoul(source + strlen(LOOP_DEVICE), &partition, 10);
 	const int fd =
 		cs_open(cs_path(path, "/sys/block/loop%lu/loop/backing_file", number), O_RDONLY);
-	const ssize_t length = fd < 0 ? fd : read(fd, path, sizeof(path));
+	const long length = fd < 0 ? fd : SYS(read, fd, path, sizeof(path));
 
 	if (fd >= 0)
-		close(fd);
+		SYS(close, fd);
 	if (length > 0)
 		*hash = hash_path(partition, cs_hash(path, length, *hash));
 	return length > 0;
@@ -75,7 +75,7 @@ static uint64_t hash_volume_id(const char *point, uint64_t hash)
 {
 	struct statfs fs = { 0 };
 
-	statfs(point, &fs);
+	SYS(statfs, point, &fs);
 	return cs_hash(&fs.f_fsid, sizeof(fs.f_fsid), hash);
 }
 
@@ -173,9 +173,9 @@ static const struct candidate *first_mount_on(const struct search *search,
 /* After a chroot, the table lacks the mount that holds the root. */
 static struct candidate unlisted_root(void)
 {
-	struct stat st = { 0 };
+	struct stat st;
 
-	stat("/", &st);
+	sys_stat(AT_FDCWD, "/", &st, 0);
 	return (struct candidate){ .fingerprint = cs_hash(&st.st_ino, sizeof(st.st_ino), st.st_dev),
 				   .dev = st.st_dev };
 }

@@ -3,25 +3,29 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 
 #define SEGMENT_SIZE sizeof(struct cs_disk_segment)
 
 int cs_slots_open(struct cs_slots *slots, const struct cs_dataset *dataset, uint64_t next_id,
 		  bool writable)
 {
-	uint64_t count = next_id / CS_SEGMENT_SLOTS + 1;
-	void *table = mmap(NULL, count * sizeof(void *), PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const uint64_t count = next_id / CS_SEGMENT_SLOTS + 1;
+	void *table = sys_allocate(count * sizeof(void *));
 
-	if (table == MAP_FAILED)
-		return -errno;
-	*slots = (struct cs_slots){ dataset, table, count, writable };
+	if (!table)
+		return -ENOMEM;
+	*slots = (struct cs_slots){
+		.dataset = dataset,
+		.segments = table,
+		.count = count,
+		.writable = writable,
+	};
 	return 0;
 }
 
@@ -29,9 +33,9 @@ void cs_slots_close(struct cs_slots *slots)
 {
 	for (uint64_t i = 0; i < slots->count; i++)
 		if (slots->segments[i])
-			munmap(slots->segments[i], SEGMENT_SIZE);
+			SYS(munmap, slots->segments[i], SEGMENT_SIZE);
 	if (slots->count)
-		munmap(slots->segments, slots->count * sizeof(void *));
+		SYS(munmap, slots->segments, slots->count * sizeof(void *));
 	slots->count = 0;
 }
 
@@ -59,7 +63,7 @@ int cs_slots_map(struct cs_slots *slots, uint64_t id)
 	if (rc == 0 && segment->number != number)
 		rc = -EBADMSG;
 	if (rc < 0)
-		munmap(segment, SEGMENT_SIZE);
+		SYS(munmap, segment, SEGMENT_SIZE);
 	else
 		slots->segments[number] = segment;
 	return rc;

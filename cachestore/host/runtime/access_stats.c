@@ -9,10 +9,10 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/runtime/run_dir.h"
 
 #define USAGE_MAGIC UINT64_C(0x316573755244524c) /* "LRDRuse1" */
@@ -41,7 +41,7 @@ int cs_access_stats_map(struct cs_access_stats_file **out, const char *path, uin
 	if (rc < 0)
 		return rc;
 	if (file->head.magic != USAGE_MAGIC || file->head.seed != seed) {
-		munmap(file, sizeof(*file));
+		SYS(munmap, file, sizeof(*file));
 		return -EBADMSG;
 	}
 	*out = file;
@@ -52,10 +52,11 @@ static int open_or_make(struct cs_access_stats *usage, const char *path, uint64_
 {
 	const struct cs_access_stats_head head = { USAGE_MAGIC, seed };
 	int rc = cs_access_stats_map(&usage->file, path, seed, PROT_READ | PROT_WRITE);
-	struct rlimit limit;
+	struct rlimit limit = { 0 };
 
 	/* Passing the limit on a file's size would raise a signal in the host program. */
-	if ((rc != -ENOENT && rc != -EBADMSG) || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
+	if ((rc != -ENOENT && rc != -EBADMSG) ||
+	    SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) != 0 ||
 	    limit.rlim_cur < sizeof(*usage->file))
 		return rc;
 	rc = cs_install(path, &head, sizeof(head), sizeof(*usage->file),
@@ -96,14 +97,14 @@ int cs_access_stats_attend(const struct cs_dataset *dataset)
 	rc = cs_mark_range(fd, F_RDLCK, 0, 1);
 	if (rc == 0)
 		return fd;
-	close(fd);
+	SYS(close, fd);
 	return rc;
 }
 
 void cs_access_stats_close(struct cs_access_stats *usage)
 {
 	if (usage->file)
-		munmap(usage->file, sizeof(*usage->file));
+		SYS(munmap, usage->file, sizeof(*usage->file));
 	*usage = (struct cs_access_stats){ 0 };
 }
 

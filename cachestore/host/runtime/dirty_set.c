@@ -7,11 +7,11 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/runtime/run_dir.h"
 
 #define TABLE_MAGIC UINT64_C(0x317472775244524c) /* "LRDRwrt1" */
@@ -29,7 +29,7 @@ static int map_table(struct cs_dirty_set *written)
 	if (rc < 0)
 		return rc;
 	written->table = map;
-	written->ino = stat(written->path, &st) == 0 ? st.st_ino : 0;
+	written->ino = sys_stat(AT_FDCWD, written->path, &st, 0) == 0 ? st.st_ino : 0;
 	if (written->table->head.magic != TABLE_MAGIC) {
 		cs_dirty_set_close(written);
 		rc = -EBADMSG;
@@ -40,7 +40,7 @@ static int map_table(struct cs_dirty_set *written)
 /* Root may read any dataset. It follows the marks of the user whose fills expire them. */
 static bool map_owners_table(struct cs_dirty_set *written, const char *cache, const char *name)
 {
-	const uid_t owner = geteuid() == 0 ? cs_cache_owner_of(cache, name) : 0;
+	const uid_t owner = sys_geteuid() == 0 ? cs_cache_owner_of(cache, name) : 0;
 
 	if (owner == 0)
 		return false;
@@ -79,7 +79,7 @@ int cs_dirty_set_open(struct cs_dirty_set *written, const char *cache, const cha
 void cs_dirty_set_close(struct cs_dirty_set *written)
 {
 	if (written->table)
-		munmap(written->table, sizeof(*written->table));
+		SYS(munmap, written->table, sizeof(*written->table));
 	written->table = NULL;
 	written->writable = false;
 }
@@ -87,11 +87,13 @@ void cs_dirty_set_close(struct cs_dirty_set *written)
 bool cs_dirty_set_is_lost(const struct cs_dirty_set *written)
 {
 	struct stat st;
+	int rc;
 
 	if (!written->table)
 		return false;
-	if (stat(written->path, &st) != 0)
-		return errno == ENOENT;
+	rc = sys_stat(AT_FDCWD, written->path, &st, 0);
+	if (rc < 0)
+		return rc == -ENOENT;
 	return st.st_ino != written->ino || st.st_size != sizeof(*written->table);
 }
 
@@ -143,7 +145,7 @@ void cs_dirty_set_mark(struct cs_dirty_set *written, uint64_t key)
 
 int cs_dirty_set_sync(const struct cs_dirty_set *written)
 {
-	return msync(written->table, sizeof(*written->table), MS_SYNC) == 0 ? 0 : -errno;
+	return SYS(msync, written->table, sizeof(*written->table), MS_SYNC);
 }
 
 bool cs_dirty_set_any(const struct cs_dirty_set *written)

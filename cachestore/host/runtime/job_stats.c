@@ -4,9 +4,9 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 
 /* The path may outlive the launcher, and come to mean another process's descriptor. */
 struct cs_job_stats *cs_job_stats_open(const char *path)
@@ -14,12 +14,12 @@ struct cs_job_stats *cs_job_stats_open(const char *path)
 	struct cs_job_stats *receipt;
 	struct stat st;
 
-	if (stat(path, &st) != 0 || !S_ISREG(st.st_mode) || st.st_nlink > 0 ||
+	if (sys_stat(AT_FDCWD, path, &st, 0) != 0 || !S_ISREG(st.st_mode) || st.st_nlink > 0 ||
 	    cs_map((void **)&receipt, path, sizeof(*receipt), PROT_READ | PROT_WRITE) != 0)
 		return NULL;
 	if (receipt->magic == CS_JOB_STATS_MAGIC)
 		return receipt;
-	munmap(receipt, sizeof(*receipt));
+	SYS(munmap, receipt, sizeof(*receipt));
 	return NULL;
 }
 

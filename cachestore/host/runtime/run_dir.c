@@ -7,6 +7,7 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 
 struct search {
 	const char *cache;
@@ -20,7 +21,8 @@ static int stop_at_users(const char *name, void *arg)
 	struct stat st;
 
 	cs_path(search->dir, "%s/" CS_DIR_RUN "/%s", search->cache, name);
-	return lstat(search->dir, &st) == 0 && st.st_uid == search->user;
+	return sys_stat(AT_FDCWD, search->dir, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       st.st_uid == search->user;
 }
 
 /*
@@ -33,7 +35,7 @@ static char *find_dir(char out[CS_PATH_MAX], const char *cache, uid_t user)
 	char all[CS_PATH_MAX];
 
 	cs_path(all, "%s/" CS_DIR_RUN, cache);
-	if (access(cs_path(out, "%s/%u", all, user), F_OK) == 0 ||
+	if (sys_access(cs_path(out, "%s/%u", all, user), F_OK) == 0 ||
 	    cs_each_name(all, stop_at_users, &search) > 0)
 		return out;
 	return cs_path(out, "%s/%u", all, user);
@@ -49,29 +51,32 @@ char *cs_run_path_of(char out[CS_PATH_MAX], const char *cache, uid_t user, const
 
 char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, const char *suffix)
 {
-	return cs_run_path_of(out, cache, geteuid(), name, suffix);
+	return cs_run_path_of(out, cache, sys_geteuid(), name, suffix);
 }
 
 int cs_run_dir(char out[CS_PATH_MAX], const char *cache)
 {
 	return cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN, cache))
-		       ?: cs_mkdir(find_dir(out, cache, geteuid()));
+		       ?: cs_mkdir(find_dir(out, cache, sys_geteuid()));
 }
 
 int cs_run_fallback_dir(char out[CS_PATH_MAX])
 {
 	struct stat st;
+	int rc;
 
-	if (lstat(cs_path(out, "/tmp/larder-run-%u", geteuid()), &st) != 0)
-		return -errno;
-	return S_ISDIR(st.st_mode) && st.st_uid == geteuid() ? 0 : -EACCES;
+	cs_path(out, "/tmp/larder-run-%u", sys_geteuid());
+	rc = sys_stat(AT_FDCWD, out, &st, AT_SYMLINK_NOFOLLOW);
+	if (rc < 0)
+		return rc;
+	return S_ISDIR(st.st_mode) && st.st_uid == sys_geteuid() ? 0 : -EACCES;
 }
 
 int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache)
 {
 	int rc;
 
-	if (cs_run_dir(out, cache) == 0 && access(out, W_OK) == 0)
+	if (cs_run_dir(out, cache) == 0 && sys_access(out, W_OK) == 0)
 		return 0;
 	rc = cs_run_fallback_dir(out);
 	return rc == -ENOENT ? cs_mkdir(out) ?: cs_run_fallback_dir(out) : rc;

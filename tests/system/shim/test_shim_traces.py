@@ -9,12 +9,12 @@ from cases.trees import make_bulk
 from harness.product import PROGRAMS, run
 
 
-def trace(stage, command, cwd):
+def trace(stage, command, cwd, options=()):
     """The system calls of a command under the shim, with the paths of their descriptors."""
     settings = [f"--env={name}={value}" for name, value in stage.env().items()
                 if name.startswith(("LARDER_", "LD_PRELOAD", "ASAN_"))]
-    run(["strace", "--follow-forks", "--decode-fds=path", "--output=trace", *settings, *command],
-        cwd=cwd)
+    run(["strace", "--follow-forks", "--decode-fds=path", "--output=trace", *options, *settings,
+         *command], cwd=cwd)
     return (cwd / "trace").read_text(errors="replace").splitlines()
 
 
@@ -97,6 +97,18 @@ def test_only_a_file_below_4_mib_is_copied_when_it_escapes(mapped, tmp_path):
 def test_a_program_that_uses_no_dataset_opens_no_index_and_starts_no_thread(mapped, tmp_path):
     calls = trace(mapped, ["cat", "/etc/passwd"], tmp_path)
     assert [call for call in calls if re.search(r"/index\b|/packs/|liblmdb|clone", call)] == []
+
+
+def test_a_file_that_the_shim_maps_has_no_holes_where_fallocate_is_missing(tmp_path):
+    stage = Stage(tmp_path, "mapped").with_standard_tree()
+    (counts,) = stage.larder.cache.glob("run/*/*.usage")
+    size = counts.stat().st_size
+    counts.unlink()
+    calls = trace(stage, ["cat", stage.root / "lines"], tmp_path,
+                  ["--inject=fallocate:error=EOPNOTSUPP"])
+
+    assert [call for call in calls if "fallocate(" in call]
+    assert counts.stat().st_size == size <= counts.stat().st_blocks * 512
 
 
 @pytest.mark.parametrize("work, size", [("open-fstat-read-close", 3000), ("stdio", 20000)])

@@ -1,18 +1,10 @@
-#include "shim/base/sys.h"
+/* Small operations that are built on SYS(), and are safe anywhere in a host program. */
+#include "cachestore/host/base/sys.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
-
-#include "shim/base/real.h"
-
-#ifdef SYS_THROUGH_LIBC
-long sys_call(long number, long a, long b, long c, long d, long e, long f)
-{
-	return SHIM_RESULT(REAL(syscall)(number, a, b, c, d, e, f));
-}
-#endif
 
 char *sys_fd_path(char out[SYS_FD_PATH_MAX], int fd)
 {
