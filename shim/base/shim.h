@@ -71,15 +71,4 @@ static inline void *shim_return_pointer(long rc)
 /* The same for one that fails with NULL. */
 #define SHIM_POINTER_RESULT(call) SHIM_RESULT((long)(call) ?: -1)
 
-/* Takes a reference on an object from a pool, unless its last one has gone. */
-static inline bool shim_try_ref(atomic_uint *refs)
-{
-	unsigned seen = atomic_load_explicit(refs, memory_order_relaxed);
-
-	while (seen > 0)
-		if (atomic_compare_exchange_weak(refs, &seen, seen + 1))
-			return true;
-	return false;
-}
-
 #endif

@@ -8,16 +8,15 @@
 
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/large.h"
-#include "cachestore/host/read/pack.h"
+#include "cachestore/host/read/reader.h"
 #include "shim/base/log.h"
 #include "shim/dataset/identity.h"
 #include "shim/dataset/miss.h"
 #include "shim/dataset/rights.h"
 #include "shim/fd/fd_cache.h"
+#include "shim/fd/private_fd.h"
 
 #define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
-/* A pack may be rewritten between reading a slot and opening it; hardly twice. */
-#define SLOT_ATTEMPTS 4
 /* To fetch so much at once could be taken for a hang. */
 #define NOTABLE_SIZE (256 << 20)
 
@@ -78,34 +77,37 @@ static int finish_copy(int copy, int rc, int flags)
 	return copy;
 }
 
-int content_copy(const struct version *version, const struct pack *pack, uint64_t offset, int flags)
+int content_copy(const struct version *version, const struct cs_open_pack *pack, uint64_t offset,
+		 int flags)
 {
 	int copy = create_copy(version), rc;
 
 	if (copy < 0)
 		return copy;
 	critical_lock();
-	rc = fill_copy(copy, pack ? private_fd_fd(&pack->own) : -1, offset, version->entry.size);
+	rc = fill_copy(copy, pack ? cs_private_fd_get(&pack->descriptor) : -1, offset,
+		       version->entry.size);
 	critical_unlock();
 	return finish_copy(copy, rc, flags);
 }
 
-/* As content_copy(), from a pack that is opened just for this. */
-static int copy_once(const struct version *version, struct cs_slot slot, int flags)
+/*
+ * As content_copy(), for an extent that has its own descriptor on a pack. That has the lowest free
+ * number, so the copy takes its place. The descriptor is closed on failure.
+ */
+static int replace_pack_with_copy(const struct version *version, const struct cs_extent *extent,
+				  int flags)
 {
-	int copy = create_copy(version), rc;
-	struct cs_pack pack;
+	const int copy = create_copy(version);
+	int rc = copy;
 
-	if (copy < 0)
-		return copy;
-	critical_enter();
-	rc = cs_pack_open(&pack, &version->mount->dataset, slot.pack);
-	critical_leave();
-	if (rc == 0) {
-		rc = fill_copy(copy, pack.fd, slot.offset, version->entry.size);
-		SYS(close, pack.fd);
+	if (copy >= 0) {
+		rc = fill_copy(copy, extent->fd, extent->slot.offset, version->entry.size);
+		if (rc == 0)
+			rc = SYS(dup3, copy, extent->fd, O_CLOEXEC);
+		SYS(close, copy);
 	}
-	return finish_copy(copy, rc, flags);
+	return finish_copy(extent->fd, rc, flags);
 }
 
 static int verify(const struct content *content, const struct version *version, uint64_t expected)
@@ -119,7 +121,7 @@ static int verify(const struct content *content, const struct version *version, 
 		size_t length = MIN(entry->size - at, CS_CHECKSUM_BLOCK);
 
 		if (content->pack)
-			rc = pack_read(content->pack, buffer, length, content->offset + at);
+			rc = cs_pack_read(content->pack, buffer, length, content->offset + at);
 		/* The whole block is asked for, since O_DIRECT needs an aligned length. */
 		else if (SYS(pread64, content->fd, buffer, CS_CHECKSUM_BLOCK, at) != (long)length)
 			rc = -EBADMSG;
@@ -130,88 +132,44 @@ static int verify(const struct content *content, const struct version *version, 
 	return rc == 0 && sum != expected ? -EBADMSG : rc;
 }
 
-static int open_large(const struct version *version, int flags)
-{
-	int fd;
-
-	critical_enter();
-	fd = cs_large_open(&version->mount->dataset, &version->entry, flags);
-	if (fd == -EINVAL && (flags & O_DIRECT))
-		fd = cs_large_open(&version->mount->dataset, &version->entry, flags & ~O_DIRECT);
-	critical_leave();
-	return fd;
-}
-
-static int open_packed(struct content *out, const struct version *version, struct cs_slot slot)
-{
-	int rc = pack_get(&out->pack, &version->mount->dataset, slot.pack);
-
-	if (rc < 0)
-		return rc;
-	out->kind = CONTENT_PACKED;
-	out->offset = slot.offset;
-	return pack_reaches(out->pack, slot.offset + version->entry.size, false) ? 0 : -EBADMSG;
-}
-
-static int open_cached(struct content *out, const struct version *version, struct cs_slot slot,
-		       int flags, bool need_fd)
-{
-	const bool large = slot.pack == CS_PACK_LARGE;
-	int rc = -EMFILE;
-
-	*out = (struct content){ .kind = CONTENT_LOCAL, .fd = -1 };
-	if (!large && !need_fd)
-		rc = open_packed(out, version, slot);
-	/* A copy takes only its own number, so it serves when no more packs may stay open. */
-	if (rc == -EMFILE) {
-		fd_cache_close_all();
-		out->fd = large ? open_large(version, flags) : copy_once(version, slot, flags);
-		rc = MIN(out->fd, 0);
-	}
-	if (rc == 0 && config.verify && !(flags & O_PATH))
-		rc = verify(out, version, slot.checksum);
-	if (rc < 0) {
-		pack_put(out->pack);
-		if (out->fd >= 0)
-			SYS(close, out->fd);
-	}
-	return rc;
-}
-
-static int read_slot(struct mount *mount, uint64_t id, struct cs_slot *slot)
-{
-	int rc = cs_slots_get(&mount->slots, id, slot);
-
-	if (rc != -EAGAIN)
-		return rc;
-	critical_lock();
-	rc = cs_slots_map(&mount->slots, id);
-	critical_unlock();
-	return rc < 0 ? rc : cs_slots_get(&mount->slots, id, slot);
-}
-
 bool content_is_cached(struct mount *mount, const struct cs_entry *entry)
 {
 	struct cs_slot slot;
 
-	return entry->size == 0 ||
-	       (read_slot(mount, entry->id, &slot) == 0 && slot.pack != CS_PACK_NONE);
+	if (entry->size == 0)
+		return true;
+	return cs_reader_get_slot(&slot, &packs_cache, &mount->slots, entry->id) == 0 &&
+	       slot.pack != CS_PACK_NONE;
 }
 
 /* -ENODATA: the file is not cached. */
 static int find_cached(struct content *out, const struct version *version, int flags, bool need_fd)
 {
-	int rc = -ENOENT;
+	struct cs_extent extent;
+	int rc = cs_reader_open(&extent, &packs_cache, &version->mount->slots, &version->entry,
+				flags, need_fd);
 
-	for (int i = 0; i < SLOT_ATTEMPTS && rc == -ENOENT; i++) {
-		struct cs_slot slot;
-
-		rc = read_slot(version->mount, version->entry.id, &slot);
-		if (rc == 0)
-			rc = slot.pack == CS_PACK_NONE
-				     ? -ENODATA
-				     : open_cached(out, version, slot, flags, need_fd);
+	if (rc < 0)
+		return rc;
+	/*
+	 * The program must never get a descriptor on a pack, which has other files in it. A copy
+	 * takes only its own number, so it also serves when no more packs may stay open.
+	 */
+	if (!extent.pack && extent.slot.pack != CS_PACK_LARGE) {
+		extent.fd = replace_pack_with_copy(version, &extent, flags);
+		if (extent.fd < 0)
+			return extent.fd;
 	}
+	*out = (struct content){
+		.kind = extent.pack ? CONTENT_PACKED : CONTENT_LOCAL,
+		.pack = extent.pack,
+		.offset = extent.pack ? extent.slot.offset : 0,
+		.fd = extent.fd,
+	};
+	if (config.verify && !(flags & O_PATH))
+		rc = verify(out, version, extent.slot.checksum);
+	if (rc < 0)
+		cs_reader_close(&extent, &packs_cache);
 	return rc;
 }
 

@@ -26,7 +26,7 @@ enum content_kind {
 
 struct content {
 	enum content_kind kind;
-	struct pack *pack;
+	struct cs_open_pack *pack;
 	uint64_t offset;
 	int fd;
 	bool missed; /* set even on failure */
@@ -57,7 +57,7 @@ static inline bool content_is_file_at_source(const struct mount *mount,
 }
 
 /* Returns a read-only descriptor on a sealed copy of packed content. -EBADMSG: damage. */
-int content_copy(const struct version *version, const struct pack *pack, uint64_t offset,
+int content_copy(const struct version *version, const struct cs_open_pack *pack, uint64_t offset,
 		 int flags);
 
 #endif

@@ -263,8 +263,8 @@ int miss_read(struct miss_block *block, const struct version *version, char *dat
 
 	for (size_t done = 0; done < length; done += n) {
 		critical_lock();
-		n = read_range(private_fd_fd(&block->own), block->range, data + done, length - done,
-			       offset + done);
+		n = read_range(cs_private_fd_get(&block->own), block->range, data + done,
+			       length - done, offset + done);
 		critical_unlock();
 		if (n == 0)
 			n = read_next_block(block, version, data + done, length - done,

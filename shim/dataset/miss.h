@@ -8,6 +8,7 @@
 #define SHIM_DATASET_MISS_H
 
 #include "shim/dataset/content.h"
+#include "shim/fd/private_fd.h"
 
 struct miss_range {
 	uint64_t offset, length;
@@ -26,7 +27,7 @@ bool miss_may_turn_to_cache(const struct version *version);
 
 /* The latest range that an open file has read from. Guarded by the lock. */
 struct miss_block {
-	struct private_fd own;
+	struct cs_private_fd own;
 	struct miss_range range;
 	_Atomic uint64_t seen; /* for struct version to point to */
 };

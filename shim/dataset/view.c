@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/refcount.h"
 #include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
@@ -48,7 +49,7 @@ struct view_ref *view_get(void)
 	for (struct view *view; (view = current);) {
 		struct view_ref *hold = &view->holds[this_threads_hold()];
 
-		if (!shim_try_ref(&hold->refs))
+		if (!cs_try_ref(&hold->refs))
 			continue;
 		if (view == current)
 			return hold;
@@ -351,7 +352,7 @@ static void refresh(time_t now)
 	 * Each second too: a fill that follows the job recycles packs, and does not announce
 	 * that.
 	 */
-	packs_drop_removed();
+	cs_pack_cache_drop_removed(&packs_cache);
 	needs_reading |= faults != seen_faults;
 	seen_faults = faults;
 	if (needs_reading && attached != -EPERM) {

@@ -8,7 +8,7 @@
 
 struct cache_lock {
 	struct cache_lock *next;
-	struct private_fd own;
+	struct cs_private_fd own;
 	unsigned refs;
 	dev_t dev;
 	ino_t ino;

@@ -14,7 +14,7 @@ struct span {
 };
 
 /* Every placeholder is a duplicate of this, which costs far less than opening one. */
-static struct private_fd first_placeholder;
+static struct cs_private_fd first_placeholder;
 
 /* Neither changes in a steady loop, so threads do not fight over them. */
 static _Atomic struct span span; /* has every spare */

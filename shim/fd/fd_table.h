@@ -9,7 +9,7 @@
 #include "shim/base/critical.h"
 
 enum {
-	FD_TABLE_OWN = 1,  /* it is a struct private_fd: one of the shim's descriptors */
+	FD_TABLE_OWN = 1,  /* it is a struct cs_private_fd: one of the shim's descriptors */
 	FD_TABLE_BUSY = 2, /* the lock's holder is replacing the file's descriptor */
 };
 

@@ -21,7 +21,7 @@ static_assert(sizeof(struct page) <= 4096, "it fits the smallest page");
 
 struct mailbox {
 	unsigned refs;
-	struct private_fd sender, receiver;
+	struct cs_private_fd sender, receiver;
 	struct page *page;
 };
 
@@ -101,7 +101,8 @@ struct mailbox_cell *mailbox_take_cell(struct mailbox **out)
 /* A range lock is each process's own, and ends with it. */
 static void set_lock(const struct mailbox *mailbox, short type)
 {
-	SYS(fcntl, private_fd_fd(&mailbox->receiver), F_SETLKW, &(struct flock){ .l_type = type });
+	SYS(fcntl, cs_private_fd_get(&mailbox->receiver), F_SETLKW,
+	    &(struct flock){ .l_type = type });
 }
 
 void mailbox_lock(struct mailbox *mailbox)
@@ -136,14 +137,14 @@ void mailbox_post(struct mailbox *mailbox, struct mailbox_cell *cell, int fd)
 	rights->cmsg_type = SCM_RIGHTS;
 	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
 	letter.byte = (char)(cell - mailbox->page->cells);
-	if (SYS(sendmsg, private_fd_fd(&mailbox->sender), &letter.message, MSG_NOSIGNAL) == 1)
+	if (SYS(sendmsg, cs_private_fd_get(&mailbox->sender), &letter.message, MSG_NOSIGNAL) == 1)
 		cell->letter = ++mailbox->page->letters;
 }
 
 /* A letter is only peeked at, which duplicates its descriptor and leaves it for the next. */
 int mailbox_fetch(struct mailbox *mailbox, const struct mailbox_cell *cell)
 {
-	const int receiver = private_fd_fd(&mailbox->receiver), skipped = (int)cell->letter - 1;
+	const int receiver = cs_private_fd_get(&mailbox->receiver), skipped = (int)cell->letter - 1;
 	struct letter letter;
 	const struct cmsghdr *rights = init_letter(&letter);
 	int fd;

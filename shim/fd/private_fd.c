@@ -26,7 +26,7 @@ unsigned private_fd_budget(void)
 }
 
 /* Enters a high-numbered duplicate of `fd`. */
-static int lookup(struct private_fd *own, int fd)
+static int lookup(struct cs_private_fd *own, int fd)
 {
 	int floor = (int)ceiling() - (int)private_fd_budget() - SPARE, high;
 	fd_table_cell *cell;
@@ -52,7 +52,7 @@ static void forget(int fd)
 	SYS(close, fd);
 }
 
-int private_fd_adopt(struct private_fd *own, int fd)
+int private_fd_adopt(struct cs_private_fd *own, int fd)
 {
 	int rc = lookup(own, fd);
 
@@ -60,7 +60,7 @@ int private_fd_adopt(struct private_fd *own, int fd)
 	return rc;
 }
 
-void private_fd_close(struct private_fd *own)
+void private_fd_close(struct cs_private_fd *own)
 {
 	int fd = atomic_exchange(&own->fd, 0);
 
@@ -71,24 +71,24 @@ void private_fd_close(struct private_fd *own)
 void private_fd_vacate(int fd)
 {
 	fd_table_cell *cell = fd_table_find(fd);
-	struct private_fd *own;
+	struct cs_private_fd *own;
 
 	fd_cache_close(fd);
 	if (!cell || !(*cell & FD_TABLE_OWN))
 		return;
-	own = (struct private_fd *)(*cell & ~(uintptr_t)FD_TABLE_OWN);
+	own = (struct cs_private_fd *)(*cell & ~(uintptr_t)FD_TABLE_OWN);
 	if (lookup(own, fd) < 0)
 		own->fd = 0;
 	forget(fd);
 }
 
-int private_fd_duplicate(const struct private_fd *own, bool close_on_exec)
+int private_fd_duplicate(const struct cs_private_fd *own, bool close_on_exec)
 {
 	for (;;) {
-		int fd = private_fd_fd(own);
+		int fd = cs_private_fd_get(own);
 		int copy = SYS(fcntl, fd, close_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
 
-		if (private_fd_fd(own) == fd)
+		if (cs_private_fd_get(own) == fd)
 			return copy;
 		if (copy >= 0)
 			SYS(close, copy);

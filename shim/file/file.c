@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cachestore/host/base/refcount.h"
 #include "shim/base/slab.h"
 
 static bool copy_version(struct file *file, const struct version *version)
@@ -51,7 +52,7 @@ void file_put(struct file *file)
 	}
 	if (!file->is_mapped)
 		cache_lock_release(file->hold);
-	pack_put(file->pack);
+	cs_pack_put(&packs_cache, file->pack);
 	view_put(file->version.view_ref);
 	slab_put_text(file->long_path);
 	slab_put(SLAB_FILE, file);
@@ -89,7 +90,7 @@ static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
 
 		if (value & FD_TABLE_OWN)
 			break;
-		if (!shim_try_ref(&file->refs))
+		if (!cs_try_ref(&file->refs))
 			continue;
 		if ((peek(fd) & ~(uintptr_t)FD_TABLE_BUSY) == value)
 			return file;

@@ -41,7 +41,7 @@ struct file {
 	struct mailbox_cell *_Atomic cell; /* has the offset instead, once others share the file */
 	struct mailbox *mailbox;
 	struct version version; /* `mount` is NULL in an ancestor or a writer */
-	struct pack *pack;
+	struct cs_open_pack *pack;
 	uint64_t pack_offset;
 	bool direct; /* it is large, local and was opened with O_DIRECT, so shows its true identity
 		      */
@@ -55,7 +55,7 @@ struct file {
 	_Atomic enum file_placeholder placeholder;
 	atomic_bool is_lock_file;  /* see database.h */
 	bool duplicated;	   /* guarded by the lock */
-	struct private_fd lock;	   /* a descriptor to take the program's locks on */
+	struct cs_private_fd lock; /* a descriptor to take the program's locks on */
 	atomic_bool lock_is_local; /* it is on a run-time file, and not on the source's */
 	atomic_bool has_range_lock;
 	atomic_int flock_kind;

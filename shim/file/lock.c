@@ -63,7 +63,7 @@ static int lock_descriptor(struct file *file)
 	int fd, rc = 0;
 
 	if (file->lock.fd)
-		return private_fd_fd(&file->lock);
+		return cs_private_fd_get(&file->lock);
 	fd = locks_at_source(file) ? open_at_source(&file->version) : -ENOENT;
 	is_local = fd == -ENOENT;
 	if (is_local)
@@ -78,7 +78,7 @@ static int lock_descriptor(struct file *file)
 		rc = private_fd_adopt(&file->lock, fd);
 	}
 	critical_unlock();
-	return rc < 0 ? -ENOLCK : private_fd_fd(&file->lock);
+	return rc < 0 ? -ENOLCK : cs_private_fd_get(&file->lock);
 }
 
 /* Whoever had the lock before may have changed the file. */
@@ -89,7 +89,7 @@ static long check_if_granted(struct file *file, long rc)
 
 	if (rc < 0 || !file_is_served(file) || !live_applies_to(version->mount))
 		return rc;
-	if (live_stat(private_fd_fd(&file->lock), "", &st, AT_EMPTY_PATH) == 0 &&
+	if (live_stat(cs_private_fd_get(&file->lock), "", &st, AT_EMPTY_PATH) == 0 &&
 	    live_matches(&version->entry, &st))
 		return rc;
 	log_debug("'%s' is locked and has changed: reading on from the source", version->path);
@@ -223,7 +223,7 @@ void lock_keep_through_exec(int fd)
 			materialize_take_lock(file);
 		/* A range lock would end with the close of any descriptor of the file. */
 		if (!hands_over || file->has_range_lock)
-			SYS(fcntl, private_fd_fd(&file->lock), F_SETFD, 0);
+			SYS(fcntl, cs_private_fd_get(&file->lock), F_SETFD, 0);
 	}
 	file_put(file);
 }

@@ -291,8 +291,8 @@ void materialize_take_source(struct file *file)
 void materialize_take_lock(struct file *file)
 {
 	critical_lock();
-	SYS(fcntl, private_fd_fd(&file->lock), F_SETFL, materialize_flags(file));
-	install(file, (struct backing){ private_fd_fd(&file->lock), FILE_PASSED });
+	SYS(fcntl, cs_private_fd_get(&file->lock), F_SETFL, materialize_flags(file));
+	install(file, (struct backing){ cs_private_fd_get(&file->lock), FILE_PASSED });
 	critical_unlock();
 }
 

@@ -51,7 +51,7 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 	long reserved = 0, address;
 
 	/* Touching what has been cut off a pack would be SIGBUS. */
-	if (!pack_reaches(file->pack, file->pack_offset + extent, true))
+	if (cs_pack_measure(&packs_cache, file->pack) < file->pack_offset + extent)
 		return -EBADMSG;
 	part.offset += (off_t)file->pack_offset;
 	/* Past a file's last page a mapping must fault, as one of an empty file does everywhere. */
@@ -64,7 +64,7 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 		part.flags = (part.flags & ~MAP_FIXED_NOREPLACE) | MAP_FIXED;
 	}
 	has_mapped_a_pack = true;
-	address = map_descriptor(&part, private_fd_fd(&file->pack->own));
+	address = map_descriptor(&part, cs_private_fd_get(&file->pack->descriptor));
 	if (address < 0 && reserved)
 		SYS(munmap, reserved, mapping->length);
 	return address;
@@ -82,7 +82,7 @@ static long map_original(const struct file *file, const struct mapping *mapping)
 	}
 	/* The close of a second descriptor would end the file's range locks. */
 	critical_lock();
-	address = map_descriptor(mapping, private_fd_fd(&file->lock));
+	address = map_descriptor(mapping, cs_private_fd_get(&file->lock));
 	critical_unlock();
 	return address;
 }

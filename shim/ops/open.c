@@ -119,7 +119,7 @@ static int install_held(const struct lookup *lookup, int flags, const struct con
 	int fd;
 
 	if (!file) {
-		pack_put(content->pack);
+		cs_pack_put(&packs_cache, content->pack);
 		return -ENOMEM;
 	}
 	file->pack = content->pack;

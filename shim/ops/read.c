@@ -42,8 +42,8 @@ static long read_parts(struct file *file, const struct iovec *parts, int count, 
 		size_t length = read_clip(file, offset + done, parts[i].iov_len);
 		int rc = file->ranged ? miss_read(&file->block, &file->version, parts[i].iov_base,
 						  length, offset + done)
-				      : pack_read(file->pack, parts[i].iov_base, length,
-						  file->pack_offset + offset + done);
+				      : cs_pack_read(file->pack, parts[i].iov_base, length,
+						     file->pack_offset + offset + done);
 
 		if (rc < 0)
 			return rc == -EFAULT && done > 0 ? done : rc;

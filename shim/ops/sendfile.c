@@ -81,7 +81,7 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 		 * A duplicate, since the call may block and what it has sent cannot be taken
 		 * back.
 		 */
-		return private_fd_duplicate(&file->pack->own, true);
+		return private_fd_duplicate(&file->pack->descriptor, true);
 	}
 	fd = miss_open_range(&file->version, offset, &range);
 	*from = (off_t)(offset - range.offset);

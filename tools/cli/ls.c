@@ -1,14 +1,11 @@
 /* larder ls */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cachestore/host/read/grants.h"
 #include "cachestore/host/read/index.h"
-#include "cachestore/host/read/large.h"
-#include "cachestore/host/read/pack.h"
-#include "cachestore/host/read/slots.h"
+#include "cachestore/read/file_reader.h"
 #include "tools/cli/command.h"
 #include "tools/dataset/locate.h"
 #include "tools/util/path.h"
@@ -22,7 +19,7 @@ struct ls {
 	struct cs_dataset dataset;
 	struct cs_index index;
 	struct cs_slots slots;
-	struct cs_packs packs;
+	struct cs_pack_cache *packs;
 	bool uncached, recursive, as_json, with_kind, with_nul;
 	bool has_live_names;
 	uint64_t shown;
@@ -44,30 +41,11 @@ static bool may_list(const struct ls *ls, const struct cs_entry *entry)
 	return S_ISDIR(entry->mode) && permits(ls, entry, CS_GRANTS_ALL);
 }
 
-static bool has_large(const struct ls *ls, const struct cs_entry *entry)
-{
-	const int fd = cs_large_open(&ls->dataset, entry, O_CLOEXEC);
-
-	return fd >= 0 && close(fd) == 0;
-}
-
-/* A slot may still name a pack or a drive that has been lost. */
 static bool is_cached(struct ls *ls, const struct cs_entry *entry)
 {
-	struct cs_slot slot;
-	struct cs_pack pack;
-	struct stat st;
-
 	if (!S_ISREG(entry->mode) || entry->size == 0)
 		return true;
-	if (cs_slots_map(&ls->slots, entry->id) != 0 ||
-	    cs_slots_get(&ls->slots, entry->id, &slot) != 0 || slot.pack == CS_PACK_NONE)
-		return false;
-	if (slot.pack == CS_PACK_LARGE)
-		return has_large(ls, entry);
-	return cs_packs_get(&ls->packs, slot.pack, &pack) == 0 &&
-	       (slot.offset + entry->size <= pack.size ||
-		(fstat(pack.fd, &st) == 0 && slot.offset + entry->size <= (uint64_t)st.st_size));
+	return cs_reader_has(ls->packs, &ls->slots, entry);
 }
 
 static const char *kind_of(const struct ls *ls, const struct cs_entry *entry)
@@ -143,9 +121,14 @@ static int open_if_holder(const char *name, void *arg)
 	if (!locate_prefix_of(prefix, &ls->cache, name) || !cs_path_within(search->path, prefix))
 		return 0;
 	rc = cs_dataset_read(&ls->dataset, &ls->cache, name);
-	rc = rc ?: cs_index_open(&ls->index, &ls->dataset);
-	rc = rc ?: cs_slots_open(&ls->slots, &ls->dataset, ls->index.next_id, false);
-	return rc ?: 1;
+	if (rc == 0)
+		rc = cs_index_open(&ls->index, &ls->dataset);
+	if (rc == 0)
+		rc = cs_slots_open(&ls->slots, &ls->dataset, ls->index.next_id, false);
+	if (rc != 0)
+		return rc;
+	ls->packs = cs_pack_cache_create(CS_PACK_CACHE_SMALL, NULL, NULL);
+	return ls->packs ? 1 : -ENOMEM;
 }
 
 /* Replaces the link that ends at `rest` with its target. */
@@ -230,7 +213,6 @@ static int run(const struct options *options)
 		.as_json = option_is_on(options, OPTION_JSON),
 		.with_kind = option_is_on(options, OPTION_KIND),
 		.with_nul = option_is_on(options, OPTION_NULL),
-		.packs.dataset = &ls.dataset,
 	};
 	int found, rc;
 
@@ -244,7 +226,7 @@ static int run(const struct options *options)
 		       path, ls.cache.dir);
 	else
 		report_failed(rc, "list", operand);
-	cs_packs_close(&ls.packs);
+	cs_pack_cache_destroy(ls.packs);
 	cs_slots_close(&ls.slots);
 	cs_index_close(&ls.index);
 	return found > 0 && rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

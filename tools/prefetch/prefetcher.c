@@ -171,7 +171,7 @@ static int next(struct transfer_queue *orders, struct transfer **out)
 int prefetcher_init(struct prefetcher *follower)
 {
 	struct sequence *sequence = &follower->sequence;
-	const struct cs_slots *slots = sequence->ring.slots;
+	struct cs_slots *slots = sequence->ring.slots;
 	int rc = tracker_init(&follower->tracker, sequence->list)
 			 ?: cs_access_stats_open(&follower->usage, slots->dataset);
 

@@ -4,28 +4,26 @@
 #include <liburing.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cachestore/host/read/large.h"
-#include "cachestore/host/read/pack.h"
+#include "cachestore/read/file_reader.h"
 
 #define DEPTH 128
 #define BATCH 32
-#define OPEN_PACKS 512
 /* The kernel cuts a piece of advice to the disk's read-ahead, which is seldom less than this. */
 #define ADVICE_MAX (128 << 10)
 
 struct readahead {
-	const struct cs_slots *slots;
+	struct cs_slots *slots;
 	bool has_uring;
 	struct io_uring uring;
 	unsigned busy;
-	struct {
-		uint32_t number;
-		int fd;
-	} packs[OPEN_PACKS];
+	struct cs_pack_cache *packs;
+	/* A queued read names its pack by number, so that stays open until the read has started. */
+	struct cs_extent queued[DEPTH];
+	unsigned queued_count;
 	char sink[CS_LARGE_MIN]; /* every read goes here, and nothing looks at it */
 };
 
@@ -44,15 +42,29 @@ static void settle(struct readahead *warmer, unsigned most)
 			warmer->has_uring = false;
 		}
 	}
+	while (warmer->queued_count > 0)
+		cs_reader_close(&warmer->queued[--warmer->queued_count], warmer->packs);
 }
 
-struct readahead *readahead_open(const struct cs_slots *slots, bool may_use_uring)
+/* The neighbours of a file in its pack are as a rule far from it in the order. */
+static void prepare_pack(int fd, void *unused)
+{
+	(void)unused;
+	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+}
+
+struct readahead *readahead_open(struct cs_slots *slots, bool may_use_uring)
 {
 	struct readahead *warmer = calloc(1, sizeof(*warmer));
 
 	if (!warmer)
 		return NULL;
 	warmer->slots = slots;
+	warmer->packs = cs_pack_cache_create(CS_PACK_CACHE_MAX, prepare_pack, NULL);
+	if (!warmer->packs) {
+		free(warmer);
+		return NULL;
+	}
 	if (!may_use_uring || io_uring_queue_init(DEPTH, &warmer->uring, 0) != 0)
 		return warmer;
 	/* A filter may allow a ring and still refuse its use. */
@@ -69,23 +81,12 @@ void readahead_flush(struct readahead *warmer)
 		settle(warmer, DEPTH);
 }
 
-/* A read keeps its file, once it has been started. */
-static void close_pack(struct readahead *warmer, size_t place)
-{
-	if (warmer->packs[place].number == CS_PACK_NONE)
-		return;
-	readahead_flush(warmer);
-	close(warmer->packs[place].fd);
-	warmer->packs[place].number = CS_PACK_NONE;
-}
-
 void readahead_close(struct readahead *warmer)
 {
 	if (!warmer)
 		return;
 	settle(warmer, 0);
-	for (size_t place = 0; place < OPEN_PACKS; place++)
-		close_pack(warmer, place);
+	cs_pack_cache_destroy(warmer->packs);
 	if (warmer->has_uring)
 		io_uring_queue_exit(&warmer->uring);
 	/* If the ring failed with reads under way, the kernel may still write to the sink. */
@@ -95,28 +96,10 @@ void readahead_close(struct readahead *warmer)
 
 void readahead_drop_removed(struct readahead *warmer)
 {
-	struct stat st;
-
-	for (size_t place = 0; warmer && place < OPEN_PACKS; place++)
-		if (warmer->packs[place].number != CS_PACK_NONE &&
-		    fstat(warmer->packs[place].fd, &st) == 0 && st.st_nlink == 0)
-			close_pack(warmer, place);
-}
-
-static int open_pack(struct readahead *warmer, uint32_t number)
-{
-	const size_t place = number % OPEN_PACKS;
-	struct cs_pack pack;
-
-	if (warmer->packs[place].number == number)
-		return warmer->packs[place].fd;
-	close_pack(warmer, place);
-	if (cs_pack_open(&pack, warmer->slots->dataset, number) != 0)
-		return -1;
-	/* The neighbours of a file are as a rule far from it in the order. */
-	posix_fadvise(pack.fd, 0, 0, POSIX_FADV_RANDOM);
-	warmer->packs[place].number = number;
-	return warmer->packs[place].fd = pack.fd;
+	if (!warmer)
+		return;
+	readahead_flush(warmer);
+	cs_pack_cache_drop_removed(warmer->packs);
 }
 
 static void advise(int fd, uint64_t offset, uint64_t size)
@@ -126,36 +109,32 @@ static void advise(int fd, uint64_t offset, uint64_t size)
 			      POSIX_FADV_WILLNEED);
 }
 
-static void add_packed(struct readahead *warmer, struct cs_slot slot, uint64_t size)
+/* Takes over the extent. The ring must have room for another read. */
+static void queue_read(struct readahead *warmer, const struct cs_extent *extent, uint64_t length)
 {
-	const int fd = open_pack(warmer, slot.pack);
-
-	if (warmer->busy == DEPTH)
-		settle(warmer, DEPTH - BATCH);
-	if (fd < 0)
-		return;
-	if (!warmer->has_uring) {
-		advise(fd, slot.offset, size);
-		return;
-	}
-	io_uring_prep_read(io_uring_get_sqe(&warmer->uring), fd, warmer->sink,
-			   MIN(size, sizeof(warmer->sink)), slot.offset);
-	if (++warmer->busy % BATCH == 0)
+	io_uring_prep_read(io_uring_get_sqe(&warmer->uring), cs_extent_fd(extent), warmer->sink,
+			   length, extent->slot.offset);
+	warmer->queued[warmer->queued_count++] = *extent;
+	warmer->busy++;
+	if (warmer->busy % BATCH == 0)
 		readahead_flush(warmer);
 }
 
 void readahead_add(struct readahead *warmer, const struct cs_entry *entry)
 {
-	struct cs_slot slot;
-	int fd;
+	const uint64_t length = MIN(entry->size, CS_LARGE_MIN);
+	struct cs_extent extent;
 
-	if (!warmer || cs_slots_get(warmer->slots, entry->id, &slot) < 0 ||
-	    slot.pack == CS_PACK_NONE)
+	if (!warmer)
 		return;
-	if (slot.pack != CS_PACK_LARGE) {
-		add_packed(warmer, slot, entry->size);
-	} else if ((fd = cs_large_open(warmer->slots->dataset, entry, O_CLOEXEC)) >= 0) {
-		advise(fd, 0, CS_LARGE_MIN);
-		close(fd);
+	if (cs_reader_open(&extent, warmer->packs, warmer->slots, entry, O_CLOEXEC, false) < 0)
+		return;
+	if (extent.pack && warmer->busy == DEPTH)
+		settle(warmer, DEPTH - BATCH);
+	if (extent.pack && warmer->has_uring) {
+		queue_read(warmer, &extent, length);
+		return;
 	}
+	advise(cs_extent_fd(&extent), extent.slot.offset, length);
+	cs_reader_close(&extent, warmer->packs);
 }

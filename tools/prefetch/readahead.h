@@ -10,7 +10,7 @@
 struct readahead;
 
 /* NULL if there is no memory. The other functions accept that. */
-struct readahead *readahead_open(const struct cs_slots *slots, bool may_use_uring);
+struct readahead *readahead_open(struct cs_slots *slots, bool may_use_uring);
 /* Waits for what is under way. */
 void readahead_close(struct readahead *warmer);
 

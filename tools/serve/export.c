@@ -1,12 +1,8 @@
 #include "tools/serve/export.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "cachestore/host/base/hash.h"
-#include "cachestore/host/read/large.h"
 #include "cachestore/host/runtime/access_stats.h"
 #include "tools/source/common/source.h"
 
@@ -44,14 +40,16 @@ int export_open(struct exported **out, const struct cs_cache *cache, const char 
 
 	if (!offer)
 		return -ENOMEM;
-	rc = read_dataset(&offer->dataset, cache, prefix);
-	rc = rc ?: cs_index_open(&offer->index, &offer->dataset);
-	rc = rc ?: cs_slots_open(&offer->slots, &offer->dataset, offer->index.next_id, false);
+	offer->packs = cs_pack_cache_create(CS_PACK_CACHE_SMALL, NULL, NULL);
+	rc = offer->packs ? read_dataset(&offer->dataset, cache, prefix) : -ENOMEM;
+	if (rc == 0)
+		rc = cs_index_open(&offer->index, &offer->dataset);
+	if (rc == 0)
+		rc = cs_slots_open(&offer->slots, &offer->dataset, offer->index.next_id, false);
 	if (rc != 0) {
 		export_close(offer);
 		return rc;
 	}
-	offer->packs.dataset = &offer->dataset;
 	offer->identity = source_identity(&offer->dataset.definition);
 	note_use(&offer->dataset);
 	*out = offer;
@@ -62,7 +60,7 @@ void export_close(struct exported *offer)
 {
 	if (!offer)
 		return;
-	cs_packs_close(&offer->packs);
+	cs_pack_cache_destroy(offer->packs);
 	cs_slots_close(&offer->slots);
 	cs_index_close(&offer->index);
 	free(offer);
@@ -71,23 +69,5 @@ void export_close(struct exported *offer)
 bool export_read(struct exported *offer, const struct cs_entry *entry, char *data, size_t length,
 		 uint64_t offset)
 {
-	struct cs_slot slot;
-	struct cs_pack pack;
-	bool whole;
-	int fd;
-
-	if (cs_slots_map(&offer->slots, entry->id) < 0 ||
-	    cs_slots_get(&offer->slots, entry->id, &slot) < 0 || slot.pack == CS_PACK_NONE)
-		return false;
-	if (slot.pack == CS_PACK_LARGE)
-		fd = cs_large_open(&offer->dataset, entry, O_CLOEXEC);
-	else
-		fd = cs_packs_get(&offer->packs, slot.pack, &pack) ?: pack.fd;
-	if (fd < 0)
-		return false;
-	whole = pread(fd, data, length, (off_t)(slot.offset + offset)) == (ssize_t)length;
-	if (slot.pack == CS_PACK_LARGE)
-		close(fd);
-	return whole && (length < entry->size || cs_checksum(offer->dataset.seed, entry->id, 0,
-							     data, length) == slot.checksum);
+	return cs_reader_read(offer->packs, &offer->slots, entry, data, length, offset) == 0;
 }

@@ -6,15 +6,14 @@
 #define TOOLS_SERVE_EXPORT_H
 
 #include "cachestore/host/read/index.h"
-#include "cachestore/host/read/pack.h"
-#include "cachestore/host/read/slots.h"
+#include "cachestore/read/file_reader.h"
 
 struct exported {
 	struct cs_dataset dataset;
 	struct cs_index index;
 	struct cs_slots slots;
 	uint64_t identity; /* of its source */
-	struct cs_packs packs;
+	struct cs_pack_cache *packs;
 };
 
 /* -ENOENT: the cache has no dataset at that prefix that this user may read. */

@@ -3,25 +3,22 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
-#include "cachestore/host/read/large.h"
-#include "cachestore/host/read/pack.h"
+#include "cachestore/read/file_reader.h"
 #include "cachestore/read/index_query.h"
 #include "cachestore/space/fill_stats.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/slot_update.h"
 #include "tools/verify/batch_reader.h"
 
-#define OPEN_PACKS 512
+#define CUT_SHORT "it is cut short, or the disk cannot read it"
 
 /* A file that is being read. */
 struct file {
 	uint64_t id, size, position;
-	struct cs_slot slot;
+	struct cs_extent extent;
 	uint64_t sum;
 	unsigned refs; /* one for each range, and one while they are being added */
-	int own_fd;    /* of a large file; else -1 */
 	const char *fault;
 };
 
@@ -30,10 +27,7 @@ struct check {
 	struct batch_reader *reader;
 	struct cs_id_set bad_segments; /* the last id of each */
 	int error;
-	struct {
-		uint32_t number;
-		struct cs_pack pack;
-	} packs[OPEN_PACKS];
+	struct cs_pack_cache *packs;
 };
 
 static void note_loss(struct checksums *job, uint64_t id, uint64_t size)
@@ -51,7 +45,7 @@ static int condemn(struct checksums *job, const struct file *file)
 			 ?: cs_index_at(job->index, file->position, &entry, path);
 
 	/* A writer has moved or evicted it meanwhile. */
-	if (rc < 0 || now.pack != file->slot.pack || now.offset != file->slot.offset)
+	if (rc < 0 || now.pack != file->extent.slot.pack || now.offset != file->extent.slot.offset)
 		return rc;
 	if (job->slots->writable) {
 		cs_fill_stats_forget(job->slots->dataset);
@@ -66,14 +60,13 @@ static void file_put(struct check *check, struct file *file)
 {
 	if (--file->refs > 0)
 		return;
-	if (!file->fault && file->sum != file->slot.checksum)
+	if (!file->fault && file->sum != file->extent.slot.checksum)
 		file->fault = "its checksum is wrong";
 	if (file->fault && check->error == 0)
 		check->error = condemn(check->job, file);
 	check->job->progress->files++;
 	check->job->progress->bytes += file->size;
-	if (file->own_fd >= 0)
-		close(file->own_fd);
+	cs_reader_close(&file->extent, check->packs);
 	free(file);
 }
 
@@ -86,11 +79,11 @@ static void take_range(const struct range *range, const char *data, void *arg)
 {
 	struct check *check = arg;
 	struct file *file = range->owner;
-	const uint64_t at = range->offset - file->slot.offset;
+	const uint64_t at = range->offset - file->extent.slot.offset;
 	const size_t length = at < file->size ? MIN(range->length, file->size - at) : 0;
 
 	if (!data)
-		file->fault = "it is cut short, or the disk cannot read it";
+		file->fault = CUT_SHORT;
 	else if (!is_zeros(data + length, range->length - length))
 		file->fault = "the zeros after it, which mmap shows, are not zeros";
 	else
@@ -99,67 +92,51 @@ static void take_range(const struct range *range, const char *data, void *arg)
 	file_put(check, file);
 }
 
-static void close_pack(struct check *check, size_t place)
+static void prepare_fd(int fd, void *arg)
 {
-	if (check->packs[place].number == CS_PACK_NONE)
-		return;
-	batch_reader_drain(check->reader);
-	close(check->packs[place].pack.fd);
-	check->packs[place].number = CS_PACK_NONE;
+	const struct check *check = arg;
+
+	batch_reader_ready_file(check->reader, fd);
 }
 
-/* Returns a descriptor that stays the check's. */
-static int open_pack(struct check *check, uint32_t number, uint32_t *alignment)
+/* Starts to read the file's bytes, and the zeros that follow them in a pack. */
+static void add_ranges(struct check *check, struct file *file)
 {
-	__auto_type place = &check->packs[number % OPEN_PACKS];
+	const struct cs_extent *extent = &file->extent;
+	const uint64_t length = roundup(file->size, extent->alignment);
 
-	if (place->number != number) {
-		int rc;
+	if (!extent->pack)
+		prepare_fd(extent->fd, check);
+	for (uint64_t at = 0; !file->fault && at < length; at += BATCH_READER_RANGE_MAX) {
+		const struct range range = {
+			.fd = cs_extent_fd(extent),
+			.offset = extent->slot.offset + at,
+			.length = MIN(length - at, BATCH_READER_RANGE_MAX),
+			.owner = file,
+		};
 
-		close_pack(check, number % OPEN_PACKS);
-		rc = cs_pack_open(&place->pack, check->job->slots->dataset, number);
-		if (rc < 0)
-			return rc;
-		batch_reader_ready_file(check->reader, place->pack.fd);
-		place->number = number;
-	}
-	*alignment = place->pack.alignment;
-	return place->pack.fd;
-}
-
-static int open_large(struct check *check, struct file *file, const struct cs_entry *entry)
-{
-	file->own_fd = cs_large_open(check->job->slots->dataset, entry, O_CLOEXEC);
-	if (file->own_fd >= 0)
-		batch_reader_ready_file(check->reader, file->own_fd);
-	return file->own_fd;
-}
-
-static int read_file(struct check *check, struct file *file, const struct cs_entry *entry)
-{
-	uint32_t alignment = 1;
-	const int fd = file->slot.pack == CS_PACK_LARGE
-			       ? open_large(check, file, entry)
-			       : open_pack(check, file->slot.pack, &alignment);
-	const uint64_t extent = roundup(file->size, alignment);
-
-	if (fd == -ENOENT)
-		file->fault = "the file that held it is missing";
-	else if (fd == -EBADMSG || fd == -EPROTO || fd == -EIO)
-		file->fault = "the file that holds it is damaged";
-	else if (fd < 0)
-		return fd;
-	for (uint64_t at = 0; !file->fault && at < extent; at += BATCH_READER_RANGE_MAX) {
 		file->refs++;
-		batch_reader_add(check->reader,
-				 (struct range){ fd, file->slot.offset + at,
-						 MIN(extent - at, BATCH_READER_RANGE_MAX), file });
+		batch_reader_add(check->reader, range);
 	}
-	return 0;
 }
 
-/* Returns 1 with the slot, 0 if its segment is damaged, or an error. */
-static int read_slot(struct check *check, uint64_t id, struct cs_slot *slot)
+/* Says what is wrong with a file that failed to open with `rc`. NULL: the error is no damage. */
+static const char *fault_of(const struct cs_extent *extent, int rc)
+{
+	/* An empty slot is all zeros. */
+	if (extent->slot.pack == CS_PACK_NONE)
+		return extent->slot.offset != 0 ? "its slot is damaged" : NULL;
+	if (extent->is_cut_short)
+		return CUT_SHORT;
+	if (rc == -ENOENT)
+		return "the file that held it is missing";
+	if (rc == -EBADMSG || rc == -EPROTO || rc == -EIO)
+		return "the file that holds it is damaged";
+	return NULL;
+}
+
+/* Maps the segment that has the file's slot. Returns 1, 0 if that is damaged, or an error. */
+static int map_segment(struct check *check, uint64_t id)
 {
 	struct checksums *job = check->job;
 	const uint64_t last = cs_fsck_segment_end(id) - 1;
@@ -167,53 +144,84 @@ static int read_slot(struct check *check, uint64_t id, struct cs_slot *slot)
 
 	if (cs_id_set_has(&check->bad_segments, last))
 		return 0;
-	rc = job->audit ? cs_fsck_segment(job->audit, job->slots, id)
-			: cs_slots_map(job->slots, id) == 0;
+	if (job->audit)
+		rc = cs_fsck_segment(job->audit, job->slots, id);
+	else
+		rc = cs_slots_map(job->slots, id) == 0 ? 1 : 0;
 	if (rc == 0)
 		cs_id_set_assign(&check->bad_segments, last, true);
-	return rc > 0 ? cs_slots_get(job->slots, id, slot) ?: 1 : rc;
+	return rc;
 }
 
 static int check_entry(struct check *check, const struct cs_scan *scan)
 {
 	const struct cs_entry *entry = &scan->entry;
-	struct cs_slot slot = { 0 };
+	const char *fault = NULL;
+	struct cs_extent extent;
 	struct file *file;
-	int rc = read_slot(check, entry->id, &slot);
+	int rc = map_segment(check, entry->id);
 
 	if (rc == 0)
 		note_loss(check->job, entry->id, entry->size);
-	if (rc <= 0 || (slot.pack == CS_PACK_NONE && slot.offset == 0))
-		return MIN(rc, 0);
+	if (rc <= 0)
+		return rc;
+
+	rc = cs_reader_open(&extent, check->packs, check->job->slots, entry, O_CLOEXEC, false);
+	if (rc < 0) {
+		fault = fault_of(&extent, rc);
+		if (!fault)
+			return rc == -ENODATA ? 0 : rc;
+	}
 	file = malloc(sizeof(*file));
-	if (!file)
+	if (!file) {
+		cs_reader_close(&extent, check->packs);
 		return -ENOMEM;
-	*file = (struct file){ entry->id, entry->size, cs_scan_tell(scan),
-			       slot,	  .refs = 1,   .own_fd = -1 };
-	if (slot.pack == CS_PACK_NONE)
-		file->fault = "its slot is damaged";
-	else if ((rc = read_file(check, file, entry)) < 0)
-		check->error = rc;
+	}
+	*file = (struct file){
+		.id = entry->id,
+		.size = entry->size,
+		.position = cs_scan_tell(scan),
+		.extent = extent,
+		.refs = 1,
+		.fault = fault,
+	};
+	if (!fault)
+		add_ranges(check, file);
 	file_put(check, file);
 	return check->error;
 }
 
-int checksums_check(struct checksums *job)
+static int check_all(struct check *check)
 {
-	struct check check = { job, batch_reader_open(job->may_use_uring, take_range, &check) };
 	struct cs_scan scan;
 	int rc;
 
+	for (rc = cs_scan_all(&scan, check->job->index); rc > 0; rc = cs_scan_next(&scan)) {
+		if (!cs_entry_has_bytes(&scan.entry))
+			continue;
+		rc = check_entry(check, &scan);
+		if (rc < 0)
+			break;
+	}
+	return rc;
+}
+
+int checksums_check(struct checksums *job)
+{
+	struct check check = { .job = job };
+	int rc = -ENOMEM;
+
+	check.reader = batch_reader_open(job->may_use_uring, take_range, &check);
 	if (!check.reader)
 		return -ENOMEM;
-	rc = cs_id_set_init(&check.bad_segments, cs_fsck_segment_end(job->index->next_id))
-		     ?: cs_scan_all(&scan, job->index);
-	while (rc > 0)
-		rc = (cs_entry_has_bytes(&scan.entry) ? check_entry(&check, &scan) : 0)
-			     ?: cs_scan_next(&scan);
-	for (size_t place = 0; place < OPEN_PACKS; place++)
-		close_pack(&check, place);
+	check.packs = cs_pack_cache_create(CS_PACK_CACHE_MAX, prepare_fd, &check);
+	if (check.packs)
+		rc = cs_id_set_init(&check.bad_segments, cs_fsck_segment_end(job->index->next_id));
+	if (rc == 0)
+		rc = check_all(&check);
+	/* This finishes the files that are still being read, which closes their extents. */
 	batch_reader_close(check.reader);
+	cs_pack_cache_destroy(check.packs);
 	cs_id_set_release(&check.bad_segments);
-	return rc ?: check.error;
+	return rc < 0 ? rc : check.error;
 }

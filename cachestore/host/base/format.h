@@ -9,8 +9,6 @@
 #include <assert.h>
 #include <stdint.h>
 
-#include "cachestore/host/read/cache.h"
-
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 	      "structures are mapped as they are stored");
 static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");

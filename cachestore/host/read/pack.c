@@ -12,7 +12,6 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/drives.h"
-#include "cachestore/host/read/slots.h"
 
 char *cs_pack_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, unsigned drive,
 		   uint32_t number)
@@ -21,34 +20,6 @@ char *cs_pack_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uns
 
 	snprintf(name, sizeof(name), "%0*x" CS_PACK_SUFFIX, CS_PACK_DIGITS, number);
 	return cs_drive_path(path, dataset, drive, CS_DIR_PACKS, name);
-}
-
-#define OPEN_PACKS(packs) (sizeof((packs)->open) / sizeof(*(packs)->open))
-
-int cs_packs_get(struct cs_packs *packs, uint32_t number, struct cs_pack *out)
-{
-	__auto_type place = &packs->open[number % OPEN_PACKS(packs)];
-
-	if (place->number != number) {
-		const int rc = cs_pack_open(out, packs->dataset, number);
-
-		if (rc != 0)
-			return rc;
-		if (place->number != CS_PACK_NONE)
-			SYS(close, place->pack.fd);
-		place->number = number;
-		place->pack = *out;
-	}
-	*out = place->pack;
-	return 0;
-}
-
-void cs_packs_close(struct cs_packs *packs)
-{
-	for (size_t i = 0; i < OPEN_PACKS(packs); i++)
-		if (packs->open[i].number != CS_PACK_NONE)
-			SYS(close, packs->open[i].pack.fd);
-	*packs = (struct cs_packs){ packs->dataset };
 }
 
 bool cs_pack_is_path(const char *path)

@@ -17,20 +17,6 @@ int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t
 int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number,
 		    const char *path);
 
-/* The packs that a reader has used last. Set `dataset`, and zero the rest. Calls must not overlap.
- */
-struct cs_packs {
-	const struct cs_dataset *dataset;
-	struct {
-		uint32_t number;
-		struct cs_pack pack;
-	} open[16];
-};
-
-/* As cs_pack_open(), but the descriptor is good only until the next call. */
-int cs_packs_get(struct cs_packs *packs, uint32_t number, struct cs_pack *out);
-void cs_packs_close(struct cs_packs *packs);
-
 /* Whether an absolute path, perhaps with the kernel's " (deleted)" after it, names a pack. */
 bool cs_pack_is_path(const char *path);
 

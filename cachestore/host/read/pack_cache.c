@@ -1,0 +1,166 @@
+/*
+ * The cache of open packs. A look-up tries the entry that a hint names, takes a reference on it,
+ * and only then checks that it is the right pack, since another thread may be reusing the entry.
+ * All else happens under the lock.
+ */
+#include "cachestore/host/read/pack_cache.h"
+
+#include <sys/param.h>
+
+#include "cachestore/host/base/refcount.h"
+#include "cachestore/host/read/pack.h"
+
+void cs_pack_put(const struct cs_pack_cache *cache, struct cs_open_pack *pack)
+{
+	if (!pack || --pack->refs > 0)
+		return;
+	cache->lock();
+	cache->close(&pack->descriptor);
+	pack->taken = false;
+	cache->unlock();
+}
+
+/* Drops the cache's own reference, so that the pack is closed once its users are done. */
+static void unlist(const struct cs_pack_cache *cache, struct cs_open_pack *pack)
+{
+	pack->listed = false;
+	cs_pack_put(cache, pack);
+}
+
+static bool is_idle(const struct cs_open_pack *pack)
+{
+	return pack->listed && pack->refs == 1;
+}
+
+/* A private descriptor is lost if it has to move and there is no number to move to. */
+static bool is_pack(const struct cs_open_pack *pack, const struct cs_dataset *dataset,
+		    uint32_t number)
+{
+	return pack->dataset_seed == dataset->seed && pack->number == number && pack->descriptor.fd;
+}
+
+/* Returns an entry that is free, if need be by closing an idle pack, or NULL. */
+static struct cs_open_pack *find_free_entry(const struct cs_pack_cache *cache)
+{
+	const unsigned capacity = cache->capacity(cache);
+	struct cs_pack_table *table = cache->table;
+
+	for (unsigned i = 0; i < capacity; i++) {
+		table->used_limit = MAX(table->used_limit, i + 1);
+		if (!table->packs[i].taken)
+			return &table->packs[i];
+	}
+	/* Files are read in a random order, so any pack is as good to close as another. */
+	for (unsigned i = 0; i < capacity; i++) {
+		struct cs_open_pack *pack = &table->packs[table->next_victim++ % capacity];
+
+		if (is_idle(pack))
+			unlist(cache, pack);
+		if (!pack->taken)
+			return pack;
+	}
+	return NULL;
+}
+
+static int find_or_open(struct cs_open_pack **out, const struct cs_pack_cache *cache,
+			const struct cs_dataset *dataset, uint32_t number)
+{
+	struct cs_pack_table *table = cache->table;
+	struct cs_open_pack *pack;
+	struct cs_pack opened;
+	int rc;
+
+	for (pack = table->packs; pack < table->packs + table->used_limit; pack++) {
+		if (pack->listed && is_pack(pack, dataset, number)) {
+			pack->refs++;
+			*out = pack;
+			return 0;
+		}
+	}
+	pack = find_free_entry(cache);
+	if (!pack)
+		return -EMFILE;
+	rc = cs_pack_open(&opened, dataset, number);
+	if (rc == 0)
+		rc = cache->adopt(cache, &pack->descriptor, opened.fd);
+	if (rc != 0)
+		return rc;
+	pack->dataset_seed = dataset->seed;
+	pack->number = number;
+	pack->alignment = opened.alignment;
+	pack->size = opened.size;
+	pack->taken = true;
+	pack->listed = true;
+	/* The count comes last: while it is 0, no other thread looks at the rest. */
+	pack->refs = 2;
+	*out = pack;
+	return 0;
+}
+
+int cs_pack_get(struct cs_open_pack **out, const struct cs_pack_cache *cache,
+		const struct cs_dataset *dataset, uint32_t number)
+{
+	const size_t bucket = (dataset->seed + number) % CS_PACK_CACHE_HINTS;
+	struct cs_open_pack *pack = cache->table->hints[bucket];
+	int rc;
+
+	if (pack && cs_try_ref(&pack->refs)) {
+		if (is_pack(pack, dataset, number)) {
+			*out = pack;
+			return 0;
+		}
+		cs_pack_put(cache, pack);
+	}
+	cache->lock();
+	rc = find_or_open(out, cache, dataset, number);
+	if (rc == 0)
+		cache->table->hints[bucket] = *out;
+	cache->unlock();
+	return rc;
+}
+
+uint64_t cs_pack_measure(const struct cs_pack_cache *cache, struct cs_open_pack *pack)
+{
+	struct stat st;
+
+	/* The lock keeps the descriptor from moving. */
+	cache->lock();
+	sys_fstat(cs_private_fd_get(&pack->descriptor), &st);
+	pack->size = st.st_size;
+	cache->unlock();
+	return st.st_size;
+}
+
+static bool is_removed(const struct cs_open_pack *pack)
+{
+	struct stat st;
+
+	return sys_fstat(cs_private_fd_get(&pack->descriptor), &st) < 0 || st.st_nlink == 0;
+}
+
+void cs_pack_cache_drop_removed(const struct cs_pack_cache *cache)
+{
+	struct cs_pack_table *table = cache->table;
+
+	cache->lock();
+	for (unsigned i = 0; i < table->used_limit; i++)
+		if (table->packs[i].listed && is_removed(&table->packs[i]))
+			unlist(cache, &table->packs[i]);
+	cache->unlock();
+}
+
+bool cs_pack_cache_drop_idle(const struct cs_pack_cache *cache)
+{
+	struct cs_pack_table *table = cache->table;
+	bool dropped = false;
+
+	cache->lock();
+	for (unsigned i = 0; i < table->used_limit; i++) {
+		if (is_idle(&table->packs[i])) {
+			unlist(cache, &table->packs[i]);
+			dropped = true;
+		}
+	}
+	cache->unlock();
+	return dropped;
+}
