@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cachestore/host/read/links.h"
 #include "shim/dataset/identity.h"
 #include "shim/dataset/live.h"
 #include "shim/dataset/tagged_fd.h"
@@ -10,8 +11,6 @@
 #include "shim/file/refresh.h"
 #include "shim/path/proc.h"
 #include "shim/path/resolve_rules.h"
-
-#define LINKS_MAX 40
 
 static bool is_all_slashes(const char *text)
 {
@@ -74,20 +73,15 @@ static int go_up_to(struct lookup *lookup, size_t length)
 /* Continues with a link's text in the place of the last component. */
 static int follow_link(struct lookup *lookup, const char *target, size_t length)
 {
-	size_t rest = strlen(lookup->rest) + 1;
-	int rc;
+	int rc = cs_link_count(&lookup->links, length);
 
-	if (++lookup->links > LINKS_MAX)
-		return -ELOOP;
-	if (length == 0)
-		return -ENOENT;
-	rc = resolve_rules_check_link(lookup, *target == '/');
+	if (rc == 0)
+		rc = resolve_rules_check_link(lookup, *target == '/');
+	if (rc == 0)
+		rc = cs_link_splice(&lookup->rest, lookup->spliced, sizeof(lookup->spliced), target,
+				    length);
 	if (rc < 0)
 		return rc;
-	if (length + rest > sizeof(lookup->spliced))
-		return -ENAMETOOLONG;
-	memmove(lookup->spliced + length, lookup->rest, rest);
-	lookup->rest = memcpy(lookup->spliced, target, length);
 	if (*lookup->rest != '/')
 		return go_up_to(lookup, lookup_parent_length(lookup));
 	return lookup->flags & WALK_IN_ROOT ? go_up_to(lookup, lookup->anchor)

@@ -3,16 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachestore/host/read/grants.h"
-#include "cachestore/host/read/index.h"
 #include "cachestore/read/file_reader.h"
+#include "cachestore/read/resolve.h"
 #include "tools/cli/command.h"
 #include "tools/dataset/locate.h"
-#include "tools/util/path.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
-
-#define LINKS_MAX 40
 
 struct ls {
 	struct cs_cache cache;
@@ -22,23 +18,24 @@ struct ls {
 	struct cs_pack_cache *packs;
 	bool uncached, recursive, as_json, with_kind, with_nul;
 	bool has_live_names;
+	gid_t group; /* whose grants limit what is shown, or CS_NO_GROUP */
 	uint64_t shown;
 	char path[PATH_MAX]; /* from the directory that is being listed */
 };
 
 /* A member of the group that the dataset is shared with sees only what the group may. */
-static bool permits(const struct ls *ls, const struct cs_entry *dir, unsigned bits)
+static gid_t limiting_group(const struct ls *ls)
 {
-	const gid_t group = cs_shared_group(&ls->dataset.definition);
-
-	if (group == CS_NO_GROUP || !cs_grants_bind(&ls->index, geteuid()))
-		return true;
-	return (cs_grants_of(dir, group) & bits) == bits;
+	if (!cs_grants_bind(&ls->index, geteuid()))
+		return CS_NO_GROUP;
+	return cs_shared_group(&ls->dataset.definition);
 }
 
 static bool may_list(const struct ls *ls, const struct cs_entry *entry)
 {
-	return S_ISDIR(entry->mode) && permits(ls, entry, CS_GRANTS_ALL);
+	if (!S_ISDIR(entry->mode))
+		return false;
+	return ls->group == CS_NO_GROUP || cs_grants_of(entry, ls->group) == CS_GRANTS_ALL;
 }
 
 static bool is_cached(struct ls *ls, const struct cs_entry *entry)
@@ -131,47 +128,6 @@ static int open_if_holder(const char *name, void *arg)
 	return ls->packs ? 1 : -ENOMEM;
 }
 
-/* Replaces the link that ends at `rest` with its target. */
-static int follow(char path[PATH_MAX], char *name, const char *rest, const struct cs_entry *link)
-{
-	char target[2 * PATH_MAX], dir[PATH_MAX];
-
-	snprintf(target, sizeof(target), "%.*s%s", (int)link->target_length, link->target, rest);
-	snprintf(dir, sizeof(dir), "%.*s", (int)(name - 1 - path), path);
-	return path_follow_text(path, dir, target);
-}
-
-/* Replaces a directory's entry with that of a name in it. */
-static int look_up(const struct ls *ls, const char *name, size_t length, struct cs_entry *entry)
-{
-	if (!S_ISDIR(entry->mode))
-		return -ENOTDIR;
-	if (!permits(ls, entry, X_OK))
-		return -EACCES;
-	return cs_index_find(&ls->index, entry->id, name, length, entry);
-}
-
-/* Follows the links that lead to directories on the way. -EXDEV: one leads out of the dataset. */
-static int find(const struct ls *ls, char path[PATH_MAX], struct cs_entry *out)
-{
-	const char *prefix = cs_definition_get(&ls->dataset.definition, CS_KEY_PREFIX, NULL);
-
-	for (int links = 0; links < LINKS_MAX; links++) {
-		char *name = NULL, *rest = path + strlen(prefix);
-		int rc = cs_path_within(path, prefix) ? 0 : -EXDEV;
-
-		for (*out = ls->index.root; rc == 0 && *rest && !S_ISLNK(out->mode);) {
-			name = rest + 1;
-			rest = strchrnul(name, '/');
-			rc = look_up(ls, name, rest - name, out);
-		}
-		if (rc < 0 || !name || !S_ISLNK(out->mode) ||
-		    (rc = follow(path, name, rest, out)) < 0)
-			return rc;
-	}
-	return -ELOOP;
-}
-
 static bool has_live_names(const struct cs_definition *definition)
 {
 	return strcmp(cs_definition_get(definition, CS_KEY_PREFIX, NULL),
@@ -181,9 +137,15 @@ static bool has_live_names(const struct cs_definition *definition)
 
 static int list_path(struct ls *ls, char path[PATH_MAX], const char *operand)
 {
-	struct cs_entry entry;
-	int rc = find(ls, path, &entry);
+	struct cs_resolver resolver = {
+		.index = &ls->index,
+		.prefix = cs_definition_get(&ls->dataset.definition, CS_KEY_PREFIX, NULL),
+		.group = limiting_group(ls),
+	};
+	int rc = cs_resolve(&resolver, path);
+	const struct cs_entry entry = resolver.entry;
 
+	ls->group = resolver.group;
 	ls->has_live_names = has_live_names(&ls->dataset.definition);
 	if (rc < 0)
 		return rc;

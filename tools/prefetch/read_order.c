@@ -13,6 +13,7 @@
 
 #include "cachestore/host/base/hash.h"
 #include "cachestore/read/index_query.h"
+#include "cachestore/read/resolve.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/slot_update.h"
 #include "tools/manifest/manifest.h"
@@ -21,7 +22,6 @@
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-#define LINKS_MAX 40
 #define COPY_BYTES_MAX (UINT64_C(16) << 30)
 
 /* Calls `visit`, which may be NULL, for each path until it fails. Returns how many there were. */
@@ -134,61 +134,44 @@ static bool learn_alias(struct loading *loading, const char *path)
 	return false;
 }
 
-/* The prefix is stored resolved, but a job may know it by another name. False if it is outside. */
-static bool make_relative(struct loading *loading, const char *given, char out[PATH_MAX])
+/*
+ * The prefix is stored resolved, but a job may know it by another name. This replaces a path that
+ * lies outside the prefix with the one in the dataset that it leads to. False if there is none.
+ */
+static bool apply_alias(struct loading *loading, char path[PATH_MAX])
 {
-	char path[PATH_MAX], resolved[PATH_MAX];
-	const char *whole = path;
+	const bool is_known = *loading->alias && cs_path_within(path, loading->alias);
+	char resolved[PATH_MAX];
 
-	if (path_follow_text(path, loading->prefix, given) < 0)
+	if (!is_known && !learn_alias(loading, path))
 		return false;
-	if (!cs_path_within(path, loading->prefix)) {
-		if (!(*loading->alias && cs_path_within(path, loading->alias)) &&
-		    !learn_alias(loading, path))
-			return false;
-		if (snprintf(resolved, sizeof(resolved), "%s%s", loading->aliased,
-			     path + strlen(loading->alias)) >= PATH_MAX)
-			return false;
-		whole = resolved;
-	}
-	whole += strlen(loading->prefix);
-	stpcpy(out, whole + (*whole == '/'));
-	return *out;
-}
-
-/* Replaces the first link on a path with its target. False if there is none, or it leads out. */
-static bool follow_link(struct loading *loading, char path[PATH_MAX])
-{
-	char target[2 * PATH_MAX];
-	struct cs_entry entry = loading->list->index->root;
-	const char *name = path, *rest = path;
-
-	for (; S_ISDIR(entry.mode) && *rest; name = S_ISDIR(entry.mode) ? rest + 1 : name) {
-		rest = strchrnul(name, '/');
-		if (cs_index_find(loading->list->index, entry.id, name, rest - name, &entry) < 0)
-			return false;
-	}
-	if (!S_ISLNK(entry.mode) || entry.target_length == 0)
+	if (snprintf(resolved, sizeof(resolved), "%s%s", loading->aliased,
+		     path + strlen(loading->alias)) >= PATH_MAX)
 		return false;
-	snprintf(target, sizeof(target), "%.*s%.*s%s",
-		 *entry.target == '/' ? 0 : (int)(name - path), path, (int)entry.target_length,
-		 entry.target, rest);
-	return make_relative(loading, target, path);
+	stpcpy(path, resolved);
+	return true;
 }
 
 static bool find_file(struct loading *loading, const char *given, struct cs_entry *entry,
 		      uint64_t *position)
 {
+	struct cs_resolver resolver = {
+		.index = loading->list->index,
+		.prefix = loading->prefix,
+		.group = CS_NO_GROUP,
+	};
 	char path[PATH_MAX];
-	bool within = make_relative(loading, given, path);
+	int rc = path_follow_text(path, loading->prefix, given);
 
-	for (int links = 0; within && links < LINKS_MAX; links++) {
-		if (cs_index_locate(loading->list->index, path, entry, position) == 0 &&
-		    S_ISREG(entry->mode))
-			return true;
-		within = follow_link(loading, path);
-	}
-	return false;
+	if (rc == 0)
+		rc = cs_resolve(&resolver, path);
+	/* An alias leads into the dataset, so only a link can lead out again, and those are
+	 * counted. */
+	while (rc == -EXDEV && apply_alias(loading, path))
+		rc = cs_resolve(&resolver, path);
+	*entry = resolver.entry;
+	*position = resolver.position;
+	return rc == 0 && S_ISREG(entry->mode);
 }
 
 static int add_path(const struct manifest_row *row, void *arg)
