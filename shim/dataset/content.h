@@ -2,6 +2,7 @@
 #ifndef SHIM_DATASET_CONTENT_H
 #define SHIM_DATASET_CONTENT_H
 
+#include "cachestore/host/read/source.h"
 #include "shim/dataset/packs.h"
 #include "shim/dataset/view.h"
 
@@ -52,7 +53,7 @@ static inline bool content_is_file_at_source(const struct mount *mount,
 					     const struct cs_entry *entry)
 {
 	/* Only the agent can check the version of a measured file. */
-	return *mount->source == '/' && !entry->shard &&
+	return cs_source_is_path(mount->source) && !entry->shard &&
 	       !((entry->flags & CS_ENTRY_MEASURED) && entry->size > 0);
 }
 

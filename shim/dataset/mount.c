@@ -6,6 +6,7 @@
 
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/pin.h"
+#include "cachestore/host/read/source.h"
 #include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
@@ -52,7 +53,7 @@ static bool describe(struct mount *mount, const char *name, int rc)
 	if (rc == 0) {
 		mount->prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
 		mount->source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
-		mount->in_place = strcmp(mount->prefix, mount->source) == 0;
+		mount->in_place = cs_is_in_place(mount->source, mount->prefix);
 		mount->unpacked = cs_definition_get(definition, CS_KEY_UNPACK, NULL);
 		mount->pooled = cs_definition_get(definition, CS_KEY_NODES, NULL);
 		mount->immutable =
@@ -393,7 +394,7 @@ bool mount_has_source(const struct mount *mount)
 {
 	if (mount->in_place)
 		return has_names(mount->prefix);
-	return mount->source && *mount->source == '/' && has_names(mount->source);
+	return mount->source && cs_source_is_path(mount->source) && has_names(mount->source);
 }
 
 int mount_open_source(const struct mount *mount, const char *path, int flags)

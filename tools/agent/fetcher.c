@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "cachestore/host/read/source.h"
 #include "cachestore/write/large_writer.h"
 #include "tools/agent/descriptors.h"
 #include "tools/cluster/wire.h"
@@ -215,7 +216,7 @@ void fetcher_add(struct fetcher *fetcher, struct chunk *chunk)
 
 bool fetcher_is_local(const struct fetcher *fetcher)
 {
-	return *fetcher->tree == '/';
+	return cs_source_is_path(fetcher->tree);
 }
 
 const char *fetcher_complaint(const struct fetcher *fetcher)

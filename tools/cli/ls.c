@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachestore/host/read/source.h"
 #include "cachestore/read/file_reader.h"
 #include "cachestore/read/resolve.h"
 #include "tools/cli/command.h"
@@ -130,8 +131,7 @@ static int open_if_holder(const char *name, void *arg)
 
 static bool has_live_names(const struct cs_definition *definition)
 {
-	return strcmp(cs_definition_get(definition, CS_KEY_PREFIX, NULL),
-		      cs_definition_get(definition, CS_KEY_SOURCE, NULL)) == 0 &&
+	return cs_definition_is_in_place(definition) &&
 	       !cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
 }
 

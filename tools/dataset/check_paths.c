@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachestore/host/read/source.h"
 #include "cachestore/indexer/update.h"
 #include "tools/util/report.h"
 
@@ -67,17 +68,18 @@ bool check_paths(const struct cs_cache *cache, const char *source, const char *p
 {
 	const struct place from = { "source", source }, to = { "prefix", prefix };
 	const char *move_cache = "move the cache with --cache or LARDER_CACHE";
-	const bool mapped = strcmp(source, prefix) != 0;
+	const bool mapped = !cs_is_in_place(source, prefix);
 
 	for (unsigned i = 0; i < cache->drive_count; i++) {
 		const struct place drive = { "cache", cache->drives[i] };
 
-		if ((*source == '/' && !are_apart(drive, from, move_cache)) ||
+		if ((cs_source_is_path(source) && !are_apart(drive, from, move_cache)) ||
 		    (mapped && !are_apart(drive, to, move_cache)))
 			return false;
 	}
-	if (mapped && ((*source == '/' && !are_apart(to, from, "choose another prefix")) ||
-		       !can_be_directory(prefix)))
+	if (mapped &&
+	    ((cs_source_is_path(source) && !are_apart(to, from, "choose another prefix")) ||
+	     !can_be_directory(prefix)))
 		return false;
 	if (!is_free(cache, prefix))
 		return false;

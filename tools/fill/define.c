@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachestore/host/read/source.h"
 #include "tools/aws/profile.h"
 #include "tools/cluster/nodes.h"
 #include "tools/cluster/wire.h"
@@ -45,7 +46,7 @@ static const char *unmet_need(const struct definer *definer, enum option_id id)
 			       ? NULL
 			       : "a source that is a directory";
 	case OPTION_LIVE:
-		return strcmp(definer->source, definer->prefix) == 0
+		return cs_is_in_place(definer->source, definer->prefix)
 			       ? NULL
 			       : "a dataset that is served in place";
 	default:
@@ -198,7 +199,7 @@ static bool is_coherent(const struct definer *definer)
 	const bool has_manifest = cs_definition_get(definer->definition, SOURCE_KEY_MANIFEST, NULL);
 	const bool is_archive = address_is_archive(definer->source);
 
-	if (strcmp(definer->source, definer->prefix) == 0 &&
+	if (cs_is_in_place(definer->source, definer->prefix) &&
 	    (is_archive || cs_definition_get(definer->definition, CS_KEY_UNPACK, NULL)))
 		report("cannot unpack '%s' in place (add the path to serve the members at)",
 		       definer->source);
@@ -322,7 +323,7 @@ static bool define(const struct definer *definer)
 static bool is_usable_source(const char *source, const char *given, bool alone)
 {
 	struct stat st;
-	const bool absent = *source == '/' && stat(source, &st) != 0;
+	const bool absent = cs_source_is_path(source) && stat(source, &st) != 0;
 
 	if (absent && errno == ENOENT &&
 	    (strncmp(given, "s3:", 3) == 0 || strncmp(given, "http:", 5) == 0 ||
@@ -331,7 +332,8 @@ static bool is_usable_source(const char *source, const char *given, bool alone)
 	else if (absent && errno == ENOENT && alone)
 		report("cannot open source '%s': No such file or directory (nor is it the prefix of a dataset in this cache; give SOURCE and PREFIX)",
 		       source);
-	else if (*source == '/' && !absent && S_ISREG(st.st_mode) && !address_is_archive(source))
+	else if (cs_source_is_path(source) && !absent && S_ISREG(st.st_mode) &&
+		 !address_is_archive(source))
 		report("cannot open source '%s': Not a directory, nor a .tar, .tar.gz, .tgz or .zip file",
 		       source);
 	else
@@ -380,7 +382,7 @@ static bool take_known_source(struct definer *definer, char source[PATH_MAX], bo
 {
 	const char *listed = cs_definition_get(definer->known, CS_KEY_SOURCE, NULL);
 
-	if (!definer->link || strcmp(listed, definer->prefix) != 0)
+	if (!definer->link || !cs_is_in_place(listed, definer->prefix))
 		definer->link = cs_definition_get(definer->known, LINK_KEY, NULL);
 	if (lists)
 		return link_follow(source, definer->known);

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "cachestore/host/read/source.h"
 #include "cachestore/host/runtime/access_stats.h"
 #include "cachestore/space/fill_stats.h"
 #include "cachestore/write/drive_list_update.h"
@@ -75,7 +76,8 @@ static int fetch_files(struct fill *fill, const struct unpack *unpack, struct in
 	struct engine_result result;
 	int rc;
 
-	job.unproven = *fill->address != '/' && fill->result->missing_bytes == index->totals.bytes;
+	job.unproven = !cs_source_is_path(fill->address) &&
+		       fill->result->missing_bytes == index->totals.bytes;
 	rc = engine_run(&job, &result);
 	fill_add_result(fill, &result);
 	return rc;

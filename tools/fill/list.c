@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cachestore/host/read/source.h"
 #include "cachestore/host/runtime/dirty_set.h"
 #include "cachestore/runtime/dirty_expiry.h"
 #include "cachestore/write/prefix_record.h"
@@ -15,7 +16,7 @@ static bool is_plausible(const struct listing_sink *collector, const struct cs_i
 			 uint64_t names)
 {
 	const struct fill *fill = collector->fill;
-	const char *doubt = *fill->address == '/' && !fill->archive
+	const char *doubt = cs_source_is_path(fill->address) && !fill->archive
 				    ? "is it mounted"
 				    : "is the address right, and that of a directory";
 	uint64_t before = old ? old->totals.files + old->totals.directories - 1 : 0;
@@ -33,18 +34,13 @@ static bool is_plausible(const struct listing_sink *collector, const struct cs_i
 	return false;
 }
 
-static bool is_in_place(const struct fill *fill)
-{
-	return strcmp(fill->address, fill->prefix) == 0;
-}
-
 /* The mounts are noted after the listing, which may have made the automounter add some. */
 static int write_dataset(struct fill *fill, struct cs_listing *listing)
 {
 	struct cs_definition definition = fill->request->definition;
 	int rc = 0;
 
-	if (is_in_place(fill))
+	if (cs_is_in_place(fill->address, fill->prefix))
 		rc = cs_prefix_mounts_store(&definition) ?: cs_ancestors_store(&definition);
 	return rc < 0 ? rc : cs_update_publish(&fill->update, listing, &definition);
 }
@@ -129,14 +125,15 @@ bool list_and_publish(struct fill *fill)
 
 	if (listing_sink_init(&collector, fill) < 0)
 		goto out;
-	if (is_in_place(fill) &&
+	if (cs_is_in_place(fill->address, fill->prefix) &&
 	    report_failed(cs_dirty_set_open(&written, cache, fill->prefix, true),
 			  "write to the cache", cache))
 		goto out;
 	ticket = cs_dirty_set_begin_listing(&written);
 	if (list(&collector) == 0)
-		done = is_in_place(fill) ? publish_in_place(&collector, &written, ticket)
-					 : publish(&collector);
+		done = cs_is_in_place(fill->address, fill->prefix)
+			       ? publish_in_place(&collector, &written, ticket)
+			       : publish(&collector);
 out:
 	cs_dirty_set_close(&written);
 	listing_sink_release(&collector);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/host/read/source.h"
 #include "tools/archive/extract.h"
 #include "tools/fill/list.h"
 #include "tools/listing/filter.h"
@@ -220,7 +221,7 @@ int list_named(struct listing_sink *collector)
 			cs_definition_get(&fill->request->definition, SOURCE_KEY_MANIFEST, NULL),
 		.row.path = fill->archive,
 		.has_row = fill->archive,
-		.in_place = strcmp(fill->address, fill->prefix) == 0,
+		.in_place = cs_is_in_place(fill->address, fill->prefix),
 	};
 	int rc = fill->archive ? 0 : check_manifest(&naming) ?: open_manifest(&naming);
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/dataset.h"
+#include "cachestore/host/read/source.h"
 #include "cachestore/write/dataset_file.h"
 #include "tools/util/report.h"
 
@@ -26,7 +27,7 @@ static int add_dataset(const char *name, void *arg)
 	    cs_dataset_read_copy(&dataset, survey->cache, name) < 0)
 		return 0;
 	prefix = cs_definition_get(&dataset.definition, CS_KEY_PREFIX, NULL);
-	if (strcmp(prefix, cs_definition_get(&dataset.definition, CS_KEY_SOURCE, NULL)) != 0)
+	if (!cs_definition_is_in_place(&dataset.definition))
 		add_mapped(survey, prefix);
 	return 0;
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/pin.h"
+#include "cachestore/host/read/source.h"
 #include "cachestore/host/runtime/dirty_set.h"
 #include "tools/dataset/locate.h"
 #include "tools/util/report.h"
@@ -44,7 +45,7 @@ static void hold_marks(const struct cs_dataset *dataset, const char *prefix)
 {
 	struct cs_dirty_set written;
 
-	if (strcmp(prefix, cs_definition_get(&dataset->definition, CS_KEY_SOURCE, NULL)) != 0 ||
+	if (!cs_definition_is_in_place(&dataset->definition) ||
 	    cs_dirty_set_open(&written, dataset->cache->dir, prefix, false) < 0)
 		return;
 	bequeath(cs_dirty_set_lock(&written));

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cachestore/host/read/source.h"
 #include "tools/source/address.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
@@ -31,17 +32,11 @@ bool link_find(char out[PATH_MAX], const char *operand)
 	       strcmp(resolved, literal) != 0;
 }
 
-static bool is_in_place(const struct cs_definition *definition)
-{
-	return strcmp(cs_definition_get(definition, CS_KEY_SOURCE, NULL),
-		      cs_definition_get(definition, CS_KEY_PREFIX, NULL)) == 0;
-}
-
 bool link_follow(char out[PATH_MAX], const struct cs_definition *definition)
 {
 	const char *link = cs_definition_get(definition, LINK_KEY, NULL);
 
-	if (link && !is_in_place(definition))
+	if (link && !cs_definition_is_in_place(definition))
 		return !report_failed(path_canonical(out, link), "resolve", link);
 	snprintf(out, PATH_MAX, "%s", cs_definition_get(definition, CS_KEY_SOURCE, NULL));
 	return true;
@@ -62,7 +57,7 @@ static int consider(const char *name, void *arg)
 	struct stat st;
 
 	if (cs_dataset_read(&search->candidate, search->cache, name) < 0 ||
-	    !is_in_place(definition) ||
+	    !cs_definition_is_in_place(definition) ||
 	    strcmp(cs_definition_get(definition, LINK_KEY, NULL) ?: "", search->link) != 0 ||
 	    stat(search->candidate.dir, &st) != 0)
 		return 0;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "cachestore/host/read/source.h"
 #include "tools/cli/command.h"
 #include "tools/ingest/budget.h"
 #include "tools/util/report.h"
@@ -106,7 +107,7 @@ bool fill_summary_print(const struct options *options, const struct fill_request
 	    !cs_definition_get(&request->definition, SOURCE_KEY_FOLLOW_LINKS, NULL))
 		report("%s %s the dataset%s", text_count(result->links_leaving, "link").text,
 		       result->links_leaving == 1 ? "leaves" : "leave",
-		       *source == '/' && !result->has_shards
+		       cs_source_is_path(source) && !result->has_shards
 			       ? " (--follow-links would cache the targets)"
 			       : "");
 	if (result->limit && result->missing_bytes == result->totals.bytes && !request->follow)
