@@ -13,6 +13,8 @@
 #include "shim/dataset/identity.h"
 #include "shim/dataset/miss.h"
 #include "shim/dataset/rights.h"
+#include "shim/dataset/source_dir.h"
+#include "shim/dataset/warn.h"
 #include "shim/fd/fd_cache.h"
 #include "shim/fd/private_fd.h"
 

@@ -7,6 +7,8 @@
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
 #include "shim/dataset/identity.h"
+#include "shim/dataset/source_dir.h"
+#include "shim/dataset/warn.h"
 
 static atomic_bool has_range_locks;
 

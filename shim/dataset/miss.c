@@ -14,6 +14,7 @@
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
 #include "shim/dataset/agent.h"
+#include "shim/dataset/warn.h"
 
 /* To reach an agent that stays alive. The pauses between them double, to four seconds in all. */
 #define ATTEMPTS 13

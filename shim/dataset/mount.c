@@ -1,45 +1,21 @@
+/*
+ * Opens, loads and closes one dataset. Its definition is read when the cache is, but its index is
+ * mapped only at the first access, so a program pays little for datasets that it does not use.
+ */
 #include "shim/dataset/mount.h"
 
-#include <dirent.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/pin.h"
 #include "cachestore/host/read/source.h"
-#include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
-#include "shim/base/sigbus.h"
 #include "shim/dataset/fault.h"
-#include "shim/dataset/tagged_fd.h"
-
-/*
- * Set when a write could not be marked for others to see. This process, at least, then takes all of
- * every in-place dataset from its source.
- */
-static atomic_bool marks_were_lost;
+#include "shim/dataset/source_dir.h"
+#include "shim/dataset/warn.h"
 
 static struct mount *open_mounts; /* guarded by the lock */
-
-static bool has_names(const char *dir)
-{
-	_Alignas(struct dirent64) char buffer[512] = "";
-	int fd = sys_open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), names = 0;
-
-	if (fd < 0)
-		return false;
-	for (long n; names <= 2 && (n = SYS(getdents64, fd, buffer, sizeof(buffer))) > 0;)
-		for (long at = 0; at < n; names++)
-			at += ((const struct dirent64 *)(buffer + at))->d_reclen;
-	SYS(close, fd);
-	return names > 2;
-}
-
-bool mount_prefix_is_real(const char *prefix)
-{
-	return has_names(prefix);
-}
 
 bool mount_error_is_shortage(int rc)
 {
@@ -61,7 +37,7 @@ static bool describe(struct mount *mount, const char *name, int rc)
 	} else if (cs_cache_prefix_of(mount->spelled_prefix, name)) {
 		/* The name still says where to answer EIO, unless the files are really there. */
 		mount->prefix = mount->spelled_prefix;
-		mount->in_place = has_names(mount->prefix);
+		mount->in_place = mount_prefix_is_real(mount->prefix);
 		mount->state = rc;
 	} else {
 		log_warn("cannot read '%s': %s", mount->dataset.dir, cs_strerror(rc));
@@ -315,68 +291,6 @@ bool mount_index_was_lost(const struct mount *mount)
 	return true;
 }
 
-static bool is_first_warning(const struct mount *mount, int kind)
-{
-	static _Atomic uint64_t warned[64];
-	const uint64_t key = cs_hash(mount->prefix, mount->prefix_length, kind) | 1;
-
-	for (size_t i = 0; i < sizeof(warned) / sizeof(*warned); i++) {
-		uint64_t seen = 0;
-
-		if (atomic_compare_exchange_strong(&warned[i], &seen, key))
-			return true;
-		if (seen == key)
-			break;
-	}
-	return false;
-}
-
-void mount_warn(const struct mount *mount, const char *what, int rc)
-{
-	const char *remedy = " (using the source where it can; 'larder verify --repair' mends it)";
-
-	if (!is_first_warning(mount, 0))
-		return;
-	if (mount->is_missing)
-		log_warn("cannot serve '%s', which was in the cache '%s' when the job started: %s "
-			 "(fill it again, or unset " CS_PREFIXES_VARIABLE
-			 " to use the path for other files)",
-			 mount->prefix, config.cache.dir,
-			 mount->state == -ENOENT ? "it has been removed"
-						 : cs_strerror(mount->state));
-	else if (mount->state == -ENOENT)
-		log_warn("'%s' has been removed from the cache '%s'", mount->prefix,
-			 config.cache.dir);
-	else if (mount->state == -ESTALE)
-		log_warn("the pinned snapshot of '%s' is no longer in the cache '%s'",
-			 mount->prefix, config.cache.dir);
-	else
-		log_warn("cannot read %s of '%s' in '%s': %s%s", what, mount->prefix,
-			 config.cache.dir, cs_strerror(rc), rc == -EPROTO ? "" : remedy);
-}
-
-void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why)
-{
-	if (is_first_warning(mount, rc == -ESTALE ? ESTALE : EIO))
-		log_warn("cannot read '%s', which is not cached: %s", path, why);
-}
-
-void mount_warn_covered(const struct mount *mount)
-{
-	if (is_first_warning(mount, EXDEV))
-		log_warn("not serving '%s': what is mounted there is not what was filled "
-			 "(mount that, or run 'larder fill' here)",
-			 mount->prefix);
-}
-
-void mount_warn_absent(const struct mount *mount)
-{
-	if (is_first_warning(mount, ENOENT))
-		log_warn("the source of '%s' is gone or not mounted: serving the cache as of the "
-			 "last fill",
-			 mount->prefix);
-}
-
 int mount_forbids_source(const struct mount *mount)
 {
 	if (mount->pin)
@@ -388,38 +302,6 @@ bool mount_lies_below(const struct mount *mount, const char *path, size_t length
 {
 	return mount->prefix_length > length && mount->prefix[length] == '/' &&
 	       memcmp(mount->prefix, path, length) == 0;
-}
-
-bool mount_has_source(const struct mount *mount)
-{
-	if (mount->in_place)
-		return has_names(mount->prefix);
-	return mount->source && cs_source_is_path(mount->source) && has_names(mount->source);
-}
-
-int mount_open_source(const struct mount *mount, const char *path, int flags)
-{
-	const char *below = path + mount->prefix_length;
-	int root, fd;
-
-	if (mount->in_place && strlen(path) < PATH_MAX)
-		return sys_open(path, flags);
-	/* In two steps, since the whole might be longer than the kernel takes. */
-	root = sys_open(mount->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (root < 0)
-		return root;
-	fd = SYS(openat, root, *below ? below + 1 : ".",
-		 mount->in_place ? flags : tagged_fd_flags(flags));
-	/* The file takes the root's number, which was the lowest free one. */
-	if (fd >= 0) {
-		int rc = SYS(dup3, fd, root, flags & O_CLOEXEC);
-
-		SYS(close, fd);
-		fd = rc;
-	}
-	if (fd < 0)
-		SYS(close, root);
-	return fd;
 }
 
 bool mount_check(struct mount *mount)
@@ -434,70 +316,4 @@ bool mount_check(struct mount *mount)
 		return false;
 	mount->written_is_lost = true;
 	return true;
-}
-
-static uint64_t changed_key(uint64_t name_key)
-{
-	return ~name_key;
-}
-
-void mount_mark_changed(struct mount *mount, uint64_t name_key)
-{
-	mount_mark(mount, changed_key(name_key));
-}
-
-/* False if others may go on serving what the mark was to stop. */
-static bool record_mark(struct mount *mount, uint64_t key)
-{
-	if (mount->state == 0 || !mount->written.writable)
-		return mount->state < 0;
-	cs_dirty_set_mark(&mount->written, key);
-	return !(mount->lost & MOUNT_MARKS);
-}
-
-void mount_mark(struct mount *mount, uint64_t key)
-{
-	if (!record_mark(mount, key) && !atomic_exchange(&marks_were_lost, true))
-		log_warn("cannot record a write to '%s' in '%s': other processes will not see it "
-			 "until the next fill",
-			 mount->prefix, config.cache.dir);
-}
-
-/* Call after reading the table, since the read itself may find that it has failed. */
-static bool counts_all_as_marked(const struct mount *mount)
-{
-	return marks_were_lost || mount->written_is_lost;
-}
-
-static bool has_mark(const struct mount *mount, uint64_t key)
-{
-	const struct cs_dirty_set *written = &mount->written;
-
-	return cs_dirty_set_any(written) &&
-	       (cs_dirty_set_has(written, key) ||
-		(!mount->pin && cs_dirty_set_has(written, changed_key(key))));
-}
-
-bool mount_is_marked(const struct mount *mount, uint64_t key)
-{
-	return mount->in_place && (overmount_has(&mount->overmounts, key) || has_mark(mount, key) ||
-				   counts_all_as_marked(mount));
-}
-
-uint64_t mount_mark_sequence(const struct mount *mount)
-{
-	uint64_t sequence = 0;
-
-	/* Every use of an open file starts here, and polls no view. */
-	sigbus_arm();
-	if (!mount->in_place)
-		return 0;
-	if (cs_dirty_set_any(&mount->written))
-		sequence = cs_dirty_set_sequence(&mount->written);
-	if (counts_all_as_marked(mount))
-		return UINT64_MAX;
-	/* Half the range at most, so that the sum is never 0. */
-	if (mount->overmounts.path_count > 0)
-		sequence += (mount->overmounts.digest >> 1) + 1;
-	return sequence;
 }

@@ -63,8 +63,6 @@ void mount_attend(struct mount *mount);
  */
 struct mount *mount_open_removed(const struct mount *old, int error);
 struct mount *mount_open_missing(const char *prefix);
-/* Whether someone has put real files at a prefix. An empty directory is only a mount point. */
-bool mount_prefix_is_real(const char *prefix);
 
 /*
  * Call with the lock, after a fault. If the address is in a mapping of any dataset, notes the loss
@@ -81,48 +79,19 @@ int mount_load(struct mount *mount);
 /* Whether an error says only that the process is short of descriptors or memory. */
 bool mount_error_is_shortage(int rc);
 
-/* Warns that `what` cannot be read: once for each dataset, in the life of a process. */
-void mount_warn(const struct mount *mount, const char *what, int rc);
-/*
- * The same, for a file that is not cached and cannot be had: once if it is stale, and once if
- * not.
- */
-void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why);
-/* The same, for a prefix that shows something other than the source. */
-void mount_warn_covered(const struct mount *mount);
-/* The same, for a source that is gone, so that nothing can be checked against it. */
-void mount_warn_absent(const struct mount *mount);
 /* 0 if the source may answer for an index that cannot be read. Else the error to give. */
 int mount_forbids_source(const struct mount *mount);
 
 /* Whether the prefix lies strictly below a canonical path, the root being of length 0. */
 bool mount_lies_below(const struct mount *mount, const char *path, size_t length);
 
-/* Whether the source seems to be there. An export that is not mounted looks empty. */
-bool mount_has_source(const struct mount *mount);
-/* Opens the source's file for a path below the prefix. */
-int mount_open_source(const struct mount *mount, const char *path, int flags);
-
 /* Call with the lock, each second. True if the dataset is to be opened anew. */
 bool mount_check(struct mount *mount);
-/* Marks something as written; see cachestore/host/runtime/dirty_set.h. */
-void mount_mark(struct mount *mount, uint64_t key);
-/* Marks a name that someone else has changed at the source. That is nothing to a pinned job. */
-void mount_mark_changed(struct mount *mount, uint64_t name_key);
-bool mount_is_marked(const struct mount *mount, uint64_t key);
-/* A number that changes with each mark, and is 0 while there is none. */
-uint64_t mount_mark_sequence(const struct mount *mount);
 
 /* Whether a miss gives what the source has now, rather than the listed version or ESTALE. */
 static inline bool mount_shows_changes(const struct mount *mount)
 {
 	return mount->in_place && !mount->pin;
-}
-
-/* The key that says that an inode lost a name, and so its number may now be another file's. */
-static inline uint64_t mount_unlinked_key(uint64_t ino)
-{
-	return cs_dirty_set_inode_key(~ino);
 }
 
 #endif

@@ -12,6 +12,7 @@
 #include "shim/base/slab.h"
 #include "shim/dataset/fault.h"
 #include "shim/dataset/packs.h"
+#include "shim/dataset/source_dir.h"
 
 #define NAME_BITS 4096
 

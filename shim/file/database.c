@@ -6,6 +6,7 @@
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
 #include "shim/dataset/live.h"
+#include "shim/dataset/source_dir.h"
 #include "shim/dataset/tagged_fd.h"
 #include "shim/file/materialize.h"
 

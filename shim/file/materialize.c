@@ -6,7 +6,9 @@
 
 #include "shim/base/log.h"
 #include "shim/dataset/live.h"
+#include "shim/dataset/source_dir.h"
 #include "shim/dataset/stub_dir.h"
+#include "shim/dataset/warn.h"
 #include "shim/file/refresh.h"
 
 #define KEPT_FLAGS (O_PATH | O_NONBLOCK | O_APPEND)

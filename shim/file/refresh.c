@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "shim/base/log.h"
+#include "shim/dataset/dirty.h"
 #include "shim/dataset/live.h"
+#include "shim/dataset/source_dir.h"
 #include "shim/file/materialize.h"
 #include "shim/file/offset.h"
 

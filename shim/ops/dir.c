@@ -8,6 +8,7 @@
 #include "shim/base/sigbus.h"
 #include "shim/dataset/identity.h"
 #include "shim/dataset/stub_dir.h"
+#include "shim/dataset/warn.h"
 #include "shim/file/refresh.h"
 #include "shim/ops/attr.h"
 #include "shim/ops/open.h"

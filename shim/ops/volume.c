@@ -9,6 +9,7 @@
 #include "shim/base/real.h"
 #include "shim/dataset/live.h"
 #include "shim/dataset/rights.h"
+#include "shim/dataset/source_dir.h"
 #include "shim/dataset/stub_dir.h"
 #include "shim/file/file.h"
 

@@ -5,9 +5,12 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/ancestors.h"
+#include "shim/dataset/dirty.h"
 #include "shim/dataset/identity.h"
 #include "shim/dataset/live.h"
 #include "shim/dataset/rights.h"
+#include "shim/dataset/source_dir.h"
+#include "shim/dataset/warn.h"
 #include "shim/path/passthrough.h"
 
 struct lookup *lookup_create(const char *path, unsigned flags)

@@ -4,6 +4,7 @@
 
 #include "shim/base/log.h"
 #include "shim/dataset/identity.h"
+#include "shim/dataset/source_dir.h"
 #include "shim/file/file.h"
 #include "shim/path/marks.h"
 #include "shim/path/passthrough.h"

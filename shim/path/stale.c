@@ -2,6 +2,7 @@
 
 #include "cachestore/host/base/hash.h"
 #include "shim/base/log.h"
+#include "shim/dataset/dirty.h"
 #include "shim/dataset/live.h"
 
 #define READS 2048

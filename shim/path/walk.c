@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "cachestore/host/read/links.h"
+#include "shim/dataset/dirty.h"
 #include "shim/dataset/identity.h"
 #include "shim/dataset/live.h"
 #include "shim/dataset/tagged_fd.h"

@@ -1,0 +1,25 @@
+/*
+ * The dirty marks of a dataset in place, which say what the index no longer describes; see
+ * cachestore/host/runtime/dirty_set.h. A path that something has been mounted over counts as marked
+ * too.
+ */
+#ifndef SHIM_DATASET_DIRTY_H
+#define SHIM_DATASET_DIRTY_H
+
+#include "shim/dataset/mount.h"
+
+/* Marks something that this process is about to write. */
+void mount_mark(struct mount *mount, uint64_t key);
+/* Marks a name that someone else has changed at the source. That is nothing to a pinned job. */
+void mount_mark_changed(struct mount *mount, uint64_t name_key);
+bool mount_is_marked(const struct mount *mount, uint64_t key);
+/* A number that changes with each mark, and is 0 while there is none. */
+uint64_t mount_mark_sequence(const struct mount *mount);
+
+/* The key that says that an inode lost a name, and so its number may now be another file's. */
+static inline uint64_t mount_unlinked_key(uint64_t ino)
+{
+	return cs_dirty_set_inode_key(~ino);
+}
+
+#endif
