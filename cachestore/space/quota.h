@@ -10,7 +10,7 @@
 #include <pthread.h>
 
 #include "cachestore/host/read/index.h"
-#include "cachestore/space/space.h"
+#include "cachestore/space/disk_usage.h"
 
 enum cs_limit {
 	CS_LIMIT_NONE,

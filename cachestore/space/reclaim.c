@@ -10,11 +10,11 @@
 #include "cachestore/host/read/grants.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/read/pool_partition.h"
 #include "cachestore/space/liveness.h"
 #include "cachestore/write/large_writer.h"
 #include "cachestore/write/pack_files.h"
 #include "cachestore/write/pack_writer.h"
-#include "cachestore/write/pool.h"
 #include "cachestore/write/slot_update.h"
 
 /* A pack is rewritten once a tenth of it is waste. */

@@ -7,7 +7,7 @@
 #ifndef SHIM_DATASET_AGENT_H
 #define SHIM_DATASET_AGENT_H
 
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 /* Notes where the shim was loaded from, before the program changes its directory. */
 void agent_locate(void);

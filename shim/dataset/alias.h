@@ -5,7 +5,7 @@
 #ifndef SHIM_DATASET_ALIAS_H
 #define SHIM_DATASET_ALIAS_H
 
-#include "shim/dataset/view.h"
+#include "shim/dataset/catalog.h"
 
 /*
  * If a canonical path is an alias of something in a dataset, puts its path there in `out`, a pool's

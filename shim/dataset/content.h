@@ -3,8 +3,8 @@
 #define SHIM_DATASET_CONTENT_H
 
 #include "cachestore/host/read/source.h"
+#include "shim/dataset/catalog.h"
 #include "shim/dataset/packs.h"
-#include "shim/dataset/view.h"
 
 /* One version of one file. The pointers are borrowed. */
 struct version {

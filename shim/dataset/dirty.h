@@ -6,7 +6,7 @@
 #ifndef SHIM_DATASET_DIRTY_H
 #define SHIM_DATASET_DIRTY_H
 
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 /* Marks something that this process is about to write. */
 void mount_mark(struct mount *mount, uint64_t key);

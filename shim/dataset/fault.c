@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "shim/base/critical.h"
-#include "shim/dataset/view.h"
+#include "shim/dataset/catalog.h"
 
 static bool replace_with_zeros(struct cs_mapping mapping)
 {

@@ -10,7 +10,7 @@
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/large.h"
 #include "shim/base/critical.h"
-#include "shim/dataset/view.h"
+#include "shim/dataset/catalog.h"
 
 /* The kernel's own major numbers have 12 bits, so these are nobody else's. */
 #define ANCESTOR_MAJOR 0x1000

@@ -2,7 +2,7 @@
 #ifndef SHIM_DATASET_IDENTITY_H
 #define SHIM_DATASET_IDENTITY_H
 
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 /* With a NULL mount, the entry's own numbers are used. */
 void identity_stat(struct stat *st, const struct mount *mount, const struct cs_entry *entry);

@@ -6,7 +6,7 @@
 #define SHIM_DATASET_LIVE_H
 
 #include "cachestore/host/read/large.h"
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 /* Whether the dataset's names are checked at all. Accepts NULL. */
 static inline bool live_applies_to(const struct mount *mount)

@@ -8,8 +8,8 @@
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
+#include "shim/dataset/catalog.h"
 #include "shim/dataset/source_dir.h"
-#include "shim/dataset/view.h"
 #include "shim/dataset/warn.h"
 
 /* One look at the mounts. It is kept in a pool's text, off the stack. */

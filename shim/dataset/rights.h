@@ -11,7 +11,7 @@
 
 #include <unistd.h>
 
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 /* Whether the mode bits alone grant all that is wanted. */
 bool rights_by_mode(const struct cs_entry *entry, int wanted, bool effective);

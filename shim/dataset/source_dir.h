@@ -4,7 +4,7 @@
 #ifndef SHIM_DATASET_SOURCE_DIR_H
 #define SHIM_DATASET_SOURCE_DIR_H
 
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 /* Whether someone has put real files at a prefix. An empty directory is only a mount point. */
 bool mount_prefix_is_real(const char *prefix);

@@ -9,7 +9,7 @@
 #define SHIM_DATASET_TAGGED_FD_H
 
 #include "cachestore/host/base/sys.h"
-#include "shim/dataset/view.h"
+#include "shim/dataset/catalog.h"
 
 #define TAGGED_FD_MARK O_DSYNC
 

@@ -5,7 +5,7 @@
 #ifndef SHIM_DATASET_WARN_H
 #define SHIM_DATASET_WARN_H
 
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 /* Warns that `what`, a part of the dataset in the cache, cannot be read. */
 void mount_warn(const struct mount *mount, const char *what, int rc);

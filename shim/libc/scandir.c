@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "shim/dataset/view.h"
+#include "shim/dataset/catalog.h"
 #include "shim/libc/libc.h"
 
 typedef int entry_filter(const struct dirent *);

@@ -9,7 +9,7 @@
 #include "shim/libc/libc.h"
 #include "shim/libc/syscall.h"
 #include "shim/ops/attr.h"
-#include "shim/ops/volume.h"
+#include "shim/ops/fs_info.h"
 
 SHIM_EXPORT int stat(const char *path, struct stat *st)
 {

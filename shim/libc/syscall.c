@@ -12,6 +12,7 @@
 #include "shim/ops/cwd.h"
 #include "shim/ops/dir.h"
 #include "shim/ops/fd.h"
+#include "shim/ops/fs_info.h"
 #include "shim/ops/map.h"
 #include "shim/ops/namespace.h"
 #include "shim/ops/open.h"
@@ -19,7 +20,6 @@
 #include "shim/ops/process.h"
 #include "shim/ops/read.h"
 #include "shim/ops/sendfile.h"
-#include "shim/ops/volume.h"
 
 long syscall_forward(long number, const long *a)
 {

@@ -9,8 +9,8 @@
 #include "shim/base/linux.h"
 #include "shim/file/materialize.h"
 #include "shim/libc/syscall.h"
+#include "shim/ops/fs_info.h"
 #include "shim/ops/process.h"
-#include "shim/ops/volume.h"
 
 static long escape(long fd)
 {

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "shim/base/real.h"
-#include "shim/ops/volume.h"
+#include "shim/ops/fs_info.h"
 
 #define ROUTE_OLD_NAME (ROUTE_REMOVE | WALK_NAME)
 

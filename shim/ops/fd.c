@@ -11,7 +11,7 @@
 #include "shim/file/materialize.h"
 #include "shim/file/offset.h"
 #include "shim/file/refresh.h"
-#include "shim/path/marks.h"
+#include "shim/path/dirty_marks.h"
 
 #define OUT_OF_THE_WAY 256
 #define SHARED_FLAGS (O_APPEND | O_NONBLOCK)

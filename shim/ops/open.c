@@ -15,7 +15,7 @@
 #include "shim/file/database.h"
 #include "shim/file/materialize.h"
 #include "shim/ops/fd.h"
-#include "shim/path/stale.h"
+#include "shim/path/stale_write.h"
 
 /* Before glibc 2.34 it is in libpthread, and without that there is nobody to cancel us. */
 #pragma weak pthread_testcancel

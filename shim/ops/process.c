@@ -8,7 +8,7 @@
 #include "shim/base/sigbus.h"
 #include "shim/dataset/agent.h"
 #include "shim/file/materialize.h"
-#include "shim/path/marks.h"
+#include "shim/path/dirty_marks.h"
 
 /* A shell gives a command the low numbers. */
 #define INHERITED_MAX 64

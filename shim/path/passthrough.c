@@ -4,8 +4,8 @@
 
 #include "cachestore/host/base/hash.h"
 #include "shim/base/slab.h"
+#include "shim/dataset/catalog.h"
 #include "shim/dataset/stub_dir.h"
-#include "shim/dataset/view.h"
 #include "shim/file/file.h"
 
 #define VERDICTS 2048

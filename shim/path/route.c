@@ -6,10 +6,10 @@
 #include "shim/dataset/identity.h"
 #include "shim/dataset/source_dir.h"
 #include "shim/file/file.h"
-#include "shim/path/marks.h"
+#include "shim/path/dirty_marks.h"
 #include "shim/path/passthrough.h"
 #include "shim/path/walk.h"
-#include "shim/path/write.h"
+#include "shim/path/write_policy.h"
 
 #define RETRIES_MAX 16
 

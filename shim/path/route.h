@@ -44,7 +44,7 @@ struct route {
 	const char *path;
 	long result;
 
-	/* For route.c and write.c. */
+	/* For route.c and write_policy.c. */
 	const char *call;
 	int given_dirfd;
 	const char *given_path;

@@ -2,7 +2,7 @@
 #ifndef TOOLS_CLUSTER_HOSTLIST_H
 #define TOOLS_CLUSTER_HOSTLIST_H
 
-#include "cachestore/write/pool.h"
+#include "cachestore/read/pool_partition.h"
 #include "tools/net/host.h"
 
 struct hostlist {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachestore/write/pool.h"
+#include "cachestore/read/pool_partition.h"
 #include "cachestore/write/retired.h"
 #include "tools/util/array.h"
 #include "tools/util/text.h"

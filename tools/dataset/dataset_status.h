@@ -6,8 +6,8 @@
 
 #include "cachestore/host/runtime/access_stats.h"
 #include "cachestore/runtime/activity.h"
+#include "cachestore/space/disk_usage.h"
 #include "cachestore/space/fill_stats.h"
-#include "cachestore/space/space.h"
 
 struct dataset_status {
 	char *prefix, *source; /* the source is NULL if the dataset's header cannot be read */

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "cachestore/host/read/index.h"
-#include "cachestore/space/space.h"
+#include "cachestore/space/disk_usage.h"
 
 #define DOCTOR_TEXT_MAX (2 * PATH_MAX)
 

@@ -12,7 +12,7 @@
 #define CS_KEY_IMMUTABLE "immutable"
 #define CS_KEY_FOLLOW_LINKS "follow-links"
 #define CS_KEY_UNPACK "unpack"
-#define CS_KEY_NODES "members" /* of a pool, with commas between; see pool.h */
+#define CS_KEY_NODES "members" /* of a pool, with commas between */
 #define CS_KEY_SELF "self"
 /*
  * Those that writers use. Sizes are in bytes, the least free space may end in '%', and a group

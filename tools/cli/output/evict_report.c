@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cachestore/space/space.h"
+#include "cachestore/space/disk_usage.h"
 #include "tools/cli/command.h"
 #include "tools/dataset/locate.h"
 #include "tools/util/report.h"

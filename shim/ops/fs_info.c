@@ -1,4 +1,4 @@
-#include "shim/ops/volume.h"
+#include "shim/ops/fs_info.h"
 
 #include <string.h>
 #include <sys/inotify.h>

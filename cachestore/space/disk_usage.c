@@ -1,4 +1,4 @@
-#include "cachestore/space/space.h"
+#include "cachestore/space/disk_usage.h"
 
 #include <sys/param.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
-#include "shim/path/write.h"
+#include "shim/path/write_policy.h"
 
-#include "shim/path/marks.h"
+#include "shim/path/dirty_marks.h"
 #include "shim/path/passthrough.h"
 
 /* "." and ".." cannot be removed anywhere: not by unlink, rmdir or rename. */

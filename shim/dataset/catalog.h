@@ -2,10 +2,10 @@
  * The cache's datasets as of one moment. When a fill announces a change, the next look-up gets a
  * new view, and whatever is open keeps its own.
  */
-#ifndef SHIM_DATASET_VIEW_H
-#define SHIM_DATASET_VIEW_H
+#ifndef SHIM_DATASET_CATALOG_H
+#define SHIM_DATASET_CATALOG_H
 
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 #define VIEW_REF_STRIPES 16
 

@@ -1,6 +1,6 @@
 /* What must happen before a write goes to the kernel. */
-#ifndef SHIM_PATH_WRITE_H
-#define SHIM_PATH_WRITE_H
+#ifndef SHIM_PATH_WRITE_POLICY_H
+#define SHIM_PATH_WRITE_POLICY_H
 
 #include "shim/path/route.h"
 

@@ -1,4 +1,4 @@
-#include "shim/path/marks.h"
+#include "shim/path/dirty_marks.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@
 #include "shim/dataset/source_dir.h"
 #include "shim/dataset/tagged_fd.h"
 #include "shim/file/refresh.h"
-#include "shim/path/stale.h"
+#include "shim/path/stale_write.h"
 
 /* How far ahead of this node's clock a file server's may be, in seconds. */
 #define CLOCK_SKEW_MAX 300

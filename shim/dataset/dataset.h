@@ -1,6 +1,6 @@
 /* One dataset, as a view has it. It lives as long as that view. */
-#ifndef SHIM_DATASET_MOUNT_H
-#define SHIM_DATASET_MOUNT_H
+#ifndef SHIM_DATASET_DATASET_H
+#define SHIM_DATASET_DATASET_H
 
 #include "cachestore/host/read/index.h"
 #include "cachestore/host/read/slots.h"

@@ -2,7 +2,7 @@
  * Opens, loads and closes one dataset. Its definition is read when the cache is, but its index is
  * mapped only at the first access, so a program pays little for datasets that it does not use.
  */
-#include "shim/dataset/mount.h"
+#include "shim/dataset/dataset.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -3,8 +3,8 @@
  * have changed at the source, and a job that then rewrites or removes it, as `sed -i` and `gzip`
  * do, acts on bytes that are out of date.
  */
-#ifndef SHIM_PATH_STALE_H
-#define SHIM_PATH_STALE_H
+#ifndef SHIM_PATH_STALE_WRITE_H
+#define SHIM_PATH_STALE_WRITE_H
 
 #include "shim/path/route.h"
 

@@ -1,4 +1,4 @@
-#include "shim/dataset/view.h"
+#include "shim/dataset/catalog.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* How much of the disk a cache takes, as du counts it, and how much it may. */
-#ifndef CACHESTORE_SPACE_SPACE_H
-#define CACHESTORE_SPACE_SPACE_H
+#ifndef CACHESTORE_SPACE_DISK_USAGE_H
+#define CACHESTORE_SPACE_DISK_USAGE_H
 
 #include "cachestore/write/min_free.h"
 

@@ -2,12 +2,12 @@
  * Marks what a write is about to change in a dataset in place, so that the index no longer speaks
  * for it; see cachestore/host/runtime/dirty_set.h. Each call sets the route's hold.
  */
-#ifndef SHIM_PATH_MARKS_H
-#define SHIM_PATH_MARKS_H
+#ifndef SHIM_PATH_DIRTY_MARKS_H
+#define SHIM_PATH_DIRTY_MARKS_H
 
 #include "shim/path/route.h"
 
-/* -ESTALE: see stale.h. -EROFS: the source is not mounted. */
+/* -ESTALE: see stale_write.h. -EROFS: the source is not mounted. */
 int marks_set_in_place(struct route *route);
 /* The same for a path outside every dataset, which may be another way to something in one. */
 int marks_set_outside(struct route *route);

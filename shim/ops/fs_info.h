@@ -2,8 +2,8 @@
  * Questions about a file's file system: its statistics, watches, handles and extended attributes.
  * The cache's own file system answers for a dataset. None returns SHIM_PASS.
  */
-#ifndef SHIM_OPS_VOLUME_H
-#define SHIM_OPS_VOLUME_H
+#ifndef SHIM_OPS_FS_INFO_H
+#define SHIM_OPS_FS_INFO_H
 
 #include <fcntl.h>
 #include <sys/vfs.h>

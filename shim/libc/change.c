@@ -12,7 +12,7 @@
 #include "shim/fd/fd_cache.h"
 #include "shim/libc/libc.h"
 #include "shim/ops/change.h"
-#include "shim/ops/volume.h"
+#include "shim/ops/fs_info.h"
 
 SHIM_EXPORT int mkdirat(int dirfd, const char *path, mode_t mode)
 {

@@ -1,4 +1,4 @@
-#include "shim/path/stale.h"
+#include "shim/path/stale_write.h"
 
 #include "cachestore/host/base/hash.h"
 #include "shim/base/log.h"
