@@ -59,7 +59,7 @@ static uint64_t space_on_drives(const struct cs_cache *cache, const char *name)
 	return bytes;
 }
 
-uint64_t cs_space_of_dataset(const struct cs_cache *cache, const char *name)
+uint64_t cs_disk_usage_of_dataset(const struct cs_cache *cache, const char *name)
 {
 	static const char *const suffixes[] = { CS_SUFFIX_DIRTY_SET, CS_SUFFIX_ACCESS_STATS };
 	uint64_t bytes = space_on_drives(cache, name);
@@ -71,7 +71,7 @@ uint64_t cs_space_of_dataset(const struct cs_cache *cache, const char *name)
 }
 
 /* The user may keep other things in the same directory. */
-uint64_t cs_space_of_cache(const struct cs_cache *cache)
+uint64_t cs_disk_usage_of_cache(const struct cs_cache *cache)
 {
 	struct sum sum = { cache->dir, space_on_drives(cache, "") };
 
@@ -114,7 +114,7 @@ static struct spare spare_of(const struct cs_cache *cache, struct cs_min_free fl
 		return (struct spare){ CS_UNLIMITED, CS_UNLIMITED };
 	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
 		if (!is_first_of_its_disk(cache, drive) ||
-		    cs_space_above(cache->drives[drive], floor, &above) < 0)
+		    cs_min_free_headroom(cache->drives[drive], floor, &above) < 0)
 			continue;
 		spare.sum += MAX(above, 0);
 		spare.most = MAX(spare.most, above);
@@ -122,14 +122,14 @@ static struct spare spare_of(const struct cs_cache *cache, struct cs_min_free fl
 	return spare;
 }
 
-int64_t cs_space_free(const struct cs_cache *cache, struct cs_min_free floor)
+int64_t cs_disk_free(const struct cs_cache *cache, struct cs_min_free floor)
 {
 	const struct spare spare = spare_of(cache, floor);
 
 	return spare.sum > 0 ? spare.sum : spare.most;
 }
 
-int64_t cs_space_free_in_one(const struct cs_cache *cache, struct cs_min_free floor)
+int64_t cs_disk_free_in_one(const struct cs_cache *cache, struct cs_min_free floor)
 {
 	return spare_of(cache, floor).most;
 }

@@ -12,12 +12,12 @@ struct cs_limits {
 struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition);
 
 /* All that belongs to the dataset of that name, on every drive. What cannot be read is left out. */
-uint64_t cs_space_of_dataset(const struct cs_cache *cache, const char *name);
-uint64_t cs_space_of_cache(const struct cs_cache *cache);
+uint64_t cs_disk_usage_of_dataset(const struct cs_cache *cache, const char *name);
+uint64_t cs_disk_usage_of_cache(const struct cs_cache *cache);
 
-/* As cs_space_above(), for all writable drives. It is negative only if it is so for each. */
-int64_t cs_space_free(const struct cs_cache *cache, struct cs_min_free floor);
+/* As cs_min_free_headroom(), for all writable drives. It is negative only if it is so for each. */
+int64_t cs_disk_free(const struct cs_cache *cache, struct cs_min_free floor);
 /* And for the one that has most. */
-int64_t cs_space_free_in_one(const struct cs_cache *cache, struct cs_min_free floor);
+int64_t cs_disk_free_in_one(const struct cs_cache *cache, struct cs_min_free floor);
 
 #endif

@@ -152,7 +152,7 @@ struct round {
 
 static void account(struct round *round, const char *name, uint64_t before, int rc)
 {
-	const uint64_t after = cs_space_of_dataset(round->cache, name);
+	const uint64_t after = cs_disk_usage_of_dataset(round->cache, name);
 	const uint64_t freed = before - MIN(after, before);
 	struct cs_eviction *eviction = round->eviction;
 	const char *prefix = name;
@@ -206,7 +206,7 @@ static void evict_unless_leased(struct round *round, const char *name, uint64_t 
 			account(round, name, 0, lease);
 		return;
 	}
-	before = cs_space_of_dataset(round->cache, name);
+	before = cs_disk_usage_of_dataset(round->cache, name);
 	rc = evict_unless_used(round, name, bytes);
 	account(round, name, before, rc);
 	close(lease);

@@ -42,7 +42,7 @@ static int add_claim(const char *name, void *arg)
 	const uint64_t claim = strcmp(name, others->dataset->name) == 0
 				       ? 0
 				       : cs_write_lock_claimed(cache->dir, name);
-	const uint64_t spent = claim > 0 ? cs_space_of_dataset(cache, name) : 0;
+	const uint64_t spent = claim > 0 ? cs_disk_usage_of_dataset(cache, name) : 0;
 
 	others->unspent += claim - MIN(spent, claim);
 	return 0;
@@ -56,7 +56,7 @@ static int64_t cache_in_use(const struct cs_dataset *dataset)
 
 	cs_each_name(cs_path(leases, "%s/" CS_DIR_WRITE_LOCKS, dataset->cache->dir), add_claim,
 		     &others);
-	return (int64_t)(others.unspent + cs_space_of_cache(dataset->cache));
+	return (int64_t)(others.unspent + cs_disk_usage_of_cache(dataset->cache));
 }
 
 struct cs_headroom cs_quota_measure(const struct cs_quota *room)
@@ -65,13 +65,13 @@ struct cs_headroom cs_quota_measure(const struct cs_quota *room)
 	const struct cs_limits *limits = &room->limits;
 	/* A refill builds its index beside the old one. */
 	const int64_t reserve = CS_QUOTA_SLACK + (int64_t)room->index_bytes;
-	const uint64_t used = cs_space_of_dataset(dataset->cache, dataset->name);
+	const uint64_t used = cs_disk_usage_of_dataset(dataset->cache, dataset->name);
 
 	return (struct cs_headroom){
 		.dataset = limits->dataset - reserve - (int64_t)used,
 		.cache = limits->cache - reserve -
 			 (limits->cache < CS_UNLIMITED ? cache_in_use(dataset) : 0),
-		.disk = cs_space_free(dataset->cache, limits->min_free),
+		.disk = cs_disk_free(dataset->cache, limits->min_free),
 		.used = used,
 	};
 }
@@ -156,7 +156,7 @@ int cs_quota_claim(struct cs_quota *room, uint64_t wanted)
 
 static void check_disk(struct cs_quota *room)
 {
-	const int64_t spare = cs_space_free(room->dataset->cache, room->limits.min_free);
+	const int64_t spare = cs_disk_free(room->dataset->cache, room->limits.min_free);
 
 	room->unchecked = 0;
 	if (spare < room->left) {
@@ -171,7 +171,7 @@ static bool fits_a_drive(const struct cs_quota *room, uint64_t bytes)
 	const struct cs_cache *cache = room->dataset->cache;
 
 	return bytes < CS_LARGE_MIN || cache->drive_count == 1 ||
-	       (int64_t)bytes <= cs_space_free_in_one(cache, room->limits.min_free);
+	       (int64_t)bytes <= cs_disk_free_in_one(cache, room->limits.min_free);
 }
 
 bool cs_quota_reserve(struct cs_quota *room, uint64_t bytes)

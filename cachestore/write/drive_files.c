@@ -22,7 +22,7 @@ unsigned cs_drive_choose(const struct cs_dataset *dataset, uint64_t turn, uint64
 		const unsigned drive = cs_drive_at(dataset, turn, attempt);
 
 		cs_drive_path(path, dataset, drive, CS_DIR_PACKS, "");
-		if (access(path, W_OK) == 0 && cs_space_above(path, floor, &spare) == 0 &&
+		if (access(path, W_OK) == 0 && cs_min_free_headroom(path, floor, &spare) == 0 &&
 		    spare > most) {
 			most = spare;
 			best = drive;

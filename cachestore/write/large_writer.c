@@ -108,8 +108,8 @@ int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size)
 	char dir[CS_PATH_MAX];
 	int64_t spare = 0;
 	int fd;
-	int rc =
-		cs_run_writable_dir(dir, dataset->cache->dir) ?: cs_space_above(dir, floor, &spare);
+	int rc = cs_run_writable_dir(dir, dataset->cache->dir)
+			 ?: cs_min_free_headroom(dir, floor, &spare);
 
 	if (rc < 0 || spare < (int64_t)size)
 		return rc ?: -ENOSPC;

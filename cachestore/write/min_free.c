@@ -24,7 +24,7 @@ struct cs_min_free cs_min_free_of(const struct cs_definition *definition)
 	return (struct cs_min_free){ .bytes = cs_definition_size(definition, CS_KEY_MIN_FREE) };
 }
 
-int cs_space_above(const char *path, struct cs_min_free floor, int64_t *out)
+int cs_min_free_headroom(const char *path, struct cs_min_free floor, int64_t *out)
 {
 	struct statvfs fs;
 	double size;

@@ -270,14 +270,14 @@ static int connect_to(const struct address *address)
 	return rc < 0 ? rc : fd;
 }
 
-int agent_connect(const struct mount *mount)
+int agent_connect(const struct dataset *dataset)
 {
 	struct address address;
 	int fd;
 
-	make_address(&address, &mount->dataset);
+	make_address(&address, &dataset->stored);
 	fd = connect_to(&address);
 	if (fd == -ECONNREFUSED)
-		fd = start_agent(&address, &mount->dataset) ?: connect_to(&address);
+		fd = start_agent(&address, &dataset->stored) ?: connect_to(&address);
 	return fd == -ECONNREFUSED ? -EAGAIN : fd;
 }

@@ -16,6 +16,6 @@ void agent_locate(void);
 unsigned agent_timeout(void);
 
 /* Returns a connected socket. -EAGAIN: try again in a moment. */
-int agent_connect(const struct mount *mount);
+int agent_connect(const struct dataset *dataset);
 
 #endif

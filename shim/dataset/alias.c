@@ -88,14 +88,14 @@ static bool translate(const struct search *search, const char *path, char *out)
 	return true;
 }
 
-static bool search_datasets(struct search *search, const struct view *view, const char *path,
+static bool search_datasets(struct search *search, const struct catalog *catalog, const char *path,
 			    char *out)
 {
-	const uint64_t epoch = view_epoch();
+	const uint64_t epoch = catalog_epoch();
 	bool any_alias = false;
 
-	for (const struct mount *mount = view->mounts; mount; mount = mount->next) {
-		if (!mount->in_place || !locate(search, search->prefix, mount->prefix) ||
+	for (const struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next) {
+		if (!dataset->in_place || !locate(search, search->prefix, dataset->prefix) ||
 		    cs_mountinfo_each(search->line, stop_at_overlap, search) <= 0)
 			continue;
 		if (translate(search, path, out))
@@ -107,19 +107,19 @@ static bool search_datasets(struct search *search, const struct view *view, cons
 	return false;
 }
 
-bool alias_resolve(const struct view *view, const char *path, char *out)
+bool alias_resolve(const struct catalog *catalog, const char *path, char *out)
 {
 	struct search search;
 	bool found = false;
 
-	if (aliasless_epoch == view_epoch())
+	if (aliasless_epoch == catalog_epoch())
 		return false;
 	search.line = slab_get_text();
 	search.prefix = (struct location *)(void *)slab_get_text();
 	search.other = (struct location *)(void *)slab_get_text();
 	critical_enter();
 	if (search.line && search.prefix && search.other)
-		found = search_datasets(&search, view, path, out);
+		found = search_datasets(&search, catalog, path, out);
 	critical_leave();
 	slab_put_text((char *)search.other);
 	slab_put_text((char *)search.prefix);

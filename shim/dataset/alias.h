@@ -11,6 +11,6 @@
  * If a canonical path is an alias of something in a dataset, puts its path there in `out`, a pool's
  * text. Where the datasets have no alias, it makes no system call as a rule.
  */
-bool alias_resolve(const struct view *view, const char *path, char *out);
+bool alias_resolve(const struct catalog *catalog, const char *path, char *out);
 
 #endif

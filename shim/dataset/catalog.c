@@ -18,9 +18,9 @@
 
 static atomic_bool configured;
 static struct cs_watch watch;
-static struct view *_Atomic current;
+static struct catalog *_Atomic current;
 
-/* What the pass-through path needs of the current view, readable without a reference. */
+/* What the pass-through path needs of the current catalog, readable without a reference. */
 static atomic_uint current_kinds;
 static _Atomic uint64_t seen_changes, epoch;
 static _Atomic time_t checked_at;
@@ -42,100 +42,103 @@ static unsigned this_threads_hold(void)
 
 	if (number == 0)
 		number = ++threads;
-	return number % VIEW_REF_STRIPES;
+	return number % CATALOG_REF_STRIPES;
 }
 
-struct view_ref *view_get(void)
+struct catalog_ref *catalog_get(void)
 {
-	for (struct view *view; (view = current);) {
-		struct view_ref *hold = &view->holds[this_threads_hold()];
+	for (struct catalog *catalog; (catalog = current);) {
+		struct catalog_ref *hold = &catalog->holds[this_threads_hold()];
 
 		if (!cs_try_ref(&hold->refs))
 			continue;
-		if (view == current)
+		if (catalog == current)
 			return hold;
-		view_put(hold);
+		catalog_put(hold);
 	}
 	return NULL;
 }
 
-struct view_ref *view_dup(struct view_ref *hold)
+struct catalog_ref *catalog_dup(struct catalog_ref *hold)
 {
 	hold->refs++;
 	return hold;
 }
 
-void view_put(struct view_ref *hold)
+void catalog_put(struct catalog_ref *hold)
 {
-	struct view *view = hold && --hold->refs == 0 ? hold->view : NULL;
+	struct catalog *catalog = hold && --hold->refs == 0 ? hold->catalog : NULL;
 
-	if (!view || --view->holding > 0)
+	if (!catalog || --catalog->holding > 0)
 		return;
-	while (view->mounts) {
-		struct mount *mount = view->mounts;
+	while (catalog->datasets) {
+		struct dataset *dataset = catalog->datasets;
 
-		view->mounts = mount->next;
-		mount_close(mount);
+		catalog->datasets = dataset->next;
+		dataset_close(dataset);
 	}
-	slab_put(SLAB_VIEW, view);
+	slab_put(SLAB_CATALOG, catalog);
 }
 
-static void view_init(struct view *view, uint64_t changes)
+static void catalog_init(struct catalog *catalog, uint64_t changes)
 {
-	view->changes = changes;
-	view->faults = faults;
-	view->error = 0;
-	view->holding = VIEW_REF_STRIPES;
-	for (struct view_ref *hold = view->holds; hold < view->holds + VIEW_REF_STRIPES; hold++) {
-		hold->view = view;
+	catalog->changes = changes;
+	catalog->faults = faults;
+	catalog->error = 0;
+	catalog->holding = CATALOG_REF_STRIPES;
+	for (struct catalog_ref *hold = catalog->holds; hold < catalog->holds + CATALOG_REF_STRIPES;
+	     hold++) {
+		hold->catalog = catalog;
 		hold->refs = 1;
 	}
 }
 
 /* Accepts NULL. */
-static void view_retire(struct view *view)
+static void catalog_retire(struct catalog *catalog)
 {
-	for (int i = 0; view && i < VIEW_REF_STRIPES; i++)
-		view_put(&view->holds[i]);
+	for (int i = 0; catalog && i < CATALOG_REF_STRIPES; i++)
+		catalog_put(&catalog->holds[i]);
 }
 
-static unsigned kind_of(const struct mount *mount)
+static unsigned kind_of(const struct dataset *dataset)
 {
-	return mount->in_place ? VIEW_HAS_IN_PLACE : VIEW_HAS_MAPPED;
+	return dataset->in_place ? CATALOG_HAS_IN_PLACE : CATALOG_HAS_MAPPED;
 }
 
-struct mount *view_find_mount(const struct view *view, const char *path)
+struct dataset *catalog_find_dataset(const struct catalog *catalog, const char *path)
 {
 	const size_t length = strlen(path);
 
-	for (struct mount *mount = view->mounts; mount; mount = mount->next)
-		if (length >= mount->prefix_length &&
-		    (path[mount->prefix_length] == '/' || path[mount->prefix_length] == '\0') &&
-		    memcmp(path, mount->prefix, mount->prefix_length) == 0)
-			return mount;
+	for (struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next)
+		if (length >= dataset->prefix_length &&
+		    (path[dataset->prefix_length] == '/' || path[dataset->prefix_length] == '\0') &&
+		    memcmp(path, dataset->prefix, dataset->prefix_length) == 0)
+			return dataset;
 	return NULL;
 }
 
-bool view_has_below(const struct view *view, const char *path, size_t length, unsigned kinds)
+bool catalog_has_below(const struct catalog *catalog, const char *path, size_t length,
+		       unsigned kinds)
 {
-	for (const struct mount *mount = view->mounts; mount; mount = mount->next)
-		if ((kind_of(mount) & kinds) && mount_lies_below(mount, path, length))
+	for (const struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next)
+		if ((kind_of(dataset) & kinds) && dataset_lies_below(dataset, path, length))
 			return true;
 	return false;
 }
 
-bool view_is_outdated(const struct view *view)
+bool catalog_is_outdated(const struct catalog *catalog)
 {
-	return view != current || view->changes != cs_watch_count(&watch) || view->faults != faults;
+	return catalog != current || catalog->changes != cs_watch_count(&watch) ||
+	       catalog->faults != faults;
 }
 
-void view_outdate(void)
+void catalog_outdate(void)
 {
 	faults++;
-	view_expire();
+	catalog_expire();
 }
 
-bool view_lose_watch(const void *address, struct cs_mapping *mapping, bool *is_news)
+bool catalog_note_fault(const void *address, struct cs_mapping *mapping, bool *is_news)
 {
 	*mapping = watch_mappings[!cs_mapping_has(watch_mappings[0], address)];
 	if (!cs_mapping_has(*mapping, address)) {
@@ -148,12 +151,12 @@ bool view_lose_watch(const void *address, struct cs_mapping *mapping, bool *is_n
 	return true;
 }
 
-uint64_t view_epoch(void)
+uint64_t catalog_epoch(void)
 {
 	return epoch;
 }
 
-bool view_may_name_prefix(const char *name, size_t length)
+bool catalog_may_name_prefix(const char *name, size_t length)
 {
 	unsigned bit;
 
@@ -176,79 +179,80 @@ static void note_prefix_names(const char *prefix)
 }
 
 struct reading {
-	struct view *view;
+	struct catalog *catalog;
 	unsigned kinds;
 	int cache_error;
 	bool follows_fill; /* which may have mended what had failed */
 };
 
-static struct mount *find_by_name(const struct view *view, const char *name)
+static struct dataset *find_by_name(const struct catalog *catalog, const char *name)
 {
-	struct mount *mount = view ? view->mounts : NULL;
+	struct dataset *dataset = catalog ? catalog->datasets : NULL;
 
-	while (mount && strcmp(mount->dataset.name, name) != 0)
-		mount = mount->next;
-	return mount;
+	while (dataset && strcmp(dataset->stored.name, name) != 0)
+		dataset = dataset->next;
+	return dataset;
 }
 
-/* Takes NULL for a mount that there was no memory for. */
-static int enter_mount(struct reading *reading, struct mount *mount)
+/* Takes NULL for a dataset that there was no memory for. */
+static int enter_dataset(struct reading *reading, struct dataset *dataset)
 {
-	if (!mount)
+	if (!dataset)
 		return -ENOMEM;
-	mount->next = reading->view->mounts;
-	reading->view->mounts = mount;
-	reading->kinds |= kind_of(mount);
-	note_prefix_names(mount->prefix);
+	dataset->next = reading->catalog->datasets;
+	reading->catalog->datasets = dataset;
+	reading->kinds |= kind_of(dataset);
+	note_prefix_names(dataset->prefix);
 	return 0;
 }
 
-static int add_mount(const char *name, void *arg)
+static int add_dataset(const char *name, void *arg)
 {
-	const struct mount *old = find_by_name(current, name);
+	const struct dataset *old = find_by_name(current, name);
 	struct reading *reading = arg;
-	struct mount *mount;
-	int rc = mount_open(&mount, name, reading->cache_error);
+	struct dataset *dataset;
+	int rc = dataset_open(&dataset, name, reading->cache_error);
 
-	if (!mount)
+	if (!dataset)
 		return rc;
 	/* Its header has become unreadable, but the old one still tells where the source is. */
-	if (!mount->source && old && old->source) {
-		rc = mount->state;
-		mount_close(mount);
-		return enter_mount(reading, mount_open_removed(old, rc));
+	if (!dataset->source && old && old->source) {
+		rc = dataset->state;
+		dataset_close(dataset);
+		return enter_dataset(reading, dataset_open_removed(old, rc));
 	}
 	if (old && !reading->follows_fill)
-		mount_inherit_losses(mount, old);
-	enter_mount(reading, mount);
+		dataset_inherit_losses(dataset, old);
+	enter_dataset(reading, dataset);
 	if (old && old->used)
-		mount_attend(mount);
-	log_debug("dataset '%s': %s", mount->prefix, mount->in_place ? "in place" : "mapped");
+		dataset_lock_in_use(dataset);
+	log_debug("dataset '%s': %s", dataset->prefix, dataset->in_place ? "in place" : "mapped");
 	return 0;
 }
 
-static bool overlaps(const struct view *view, const char *prefix)
+static bool overlaps(const struct catalog *catalog, const char *prefix)
 {
-	return view_find_mount(view, prefix) ||
-	       view_has_below(view, prefix, strlen(prefix), VIEW_HAS_IN_PLACE | VIEW_HAS_MAPPED);
+	return catalog_find_dataset(catalog, prefix) ||
+	       catalog_has_below(catalog, prefix, strlen(prefix),
+				 CATALOG_HAS_IN_PLACE | CATALOG_HAS_MAPPED);
 }
 
 /* In place the names are really there, so such a dataset may just go, unless it is pinned. */
-static bool outlasts_removal(const struct mount *mount)
+static bool outlasts_removal(const struct dataset *dataset)
 {
-	return mount->used && !mount_shows_changes(mount);
+	return dataset->used && !dataset_shows_changes(dataset);
 }
 
 static int add_removed(struct reading *reading)
 {
-	const struct mount *old = current ? current->mounts : NULL;
-	const int error = reading->view->error;
+	const struct dataset *old = current ? current->datasets : NULL;
+	const int error = reading->catalog->error;
 	int rc = 0;
 
 	for (; old && rc == 0; old = old->next)
 		if (old->source && (error || outlasts_removal(old)) &&
-		    !overlaps(reading->view, old->prefix))
-			rc = enter_mount(reading, mount_open_removed(old, error ?: -ENOENT));
+		    !overlaps(reading->catalog, old->prefix))
+			rc = enter_dataset(reading, dataset_open_removed(old, error ?: -ENOENT));
 	return rc;
 }
 
@@ -264,18 +268,18 @@ static int add_missing(struct reading *reading)
 	prefix = slab_get_text();
 	rc = prefix ? 0 : -ENOMEM;
 	while (rc == 0 && cs_prefixes_next(&rest, prefix))
-		if (!overlaps(reading->view, prefix) && !mount_prefix_is_real(prefix))
-			rc = enter_mount(reading, mount_open_missing(prefix));
+		if (!overlaps(reading->catalog, prefix) && !source_dir_has_names(prefix))
+			rc = enter_dataset(reading, dataset_open_missing(prefix));
 	slab_put_text(prefix);
 	return rc;
 }
 
-/* A view outlives a cache that was deleted, since it can still tell EIO from ENOENT. */
-static bool keeps_old_view(int error)
+/* A catalog outlives a cache that was deleted, since it can still tell EIO from ENOENT. */
+static bool keeps_old_catalog(int error)
 {
-	const struct view *old = current;
+	const struct catalog *old = current;
 
-	if (mount_error_is_shortage(error))
+	if (dataset_error_is_shortage(error))
 		return true;
 	if (!old)
 		return *config.mapped == '\0';
@@ -284,25 +288,25 @@ static bool keeps_old_view(int error)
 
 static int read_cache(struct reading *reading, uint64_t changes)
 {
-	struct view *view = slab_get(SLAB_VIEW, sizeof(*view));
+	struct catalog *catalog = slab_get(SLAB_CATALOG, sizeof(*catalog));
 	int error, rc;
 
-	if (!view)
+	if (!catalog)
 		return -ENOMEM;
-	view_init(view, changes);
-	reading->view = view;
-	error = cs_cache_each(config.cache.dir, add_mount, reading);
-	view->error = error;
-	if (error < 0 && keeps_old_view(error))
+	catalog_init(catalog, changes);
+	reading->catalog = catalog;
+	error = cs_cache_each(config.cache.dir, add_dataset, reading);
+	catalog->error = error;
+	if (error < 0 && keeps_old_catalog(error))
 		rc = error;
 	else
 		rc = add_removed(reading) ?: add_missing(reading);
 	if (rc == 0) {
-		view = atomic_exchange(&current, view);
+		catalog = atomic_exchange(&current, catalog);
 		current_kinds = reading->kinds;
 		cache_was_read = error == 0;
 	}
-	view_retire(view);
+	catalog_retire(catalog);
 	return rc ?: error;
 }
 
@@ -342,12 +346,13 @@ static void refresh(time_t now)
 	reading.follows_fill = attached > 0 || changes != seen_changes;
 	/* Without announcements to go by, the cache is read again each second. */
 	needs_reading |= reading.follows_fill || !watch.file || attached == -EIO;
-	for (struct mount *mount = current ? current->mounts : NULL; mount; mount = mount->next) {
-		needs_reading |= mount_check(mount);
-		cs_access_stats_touch(&mount->usage);
+	for (struct dataset *dataset = current ? current->datasets : NULL; dataset;
+	     dataset = dataset->next) {
+		needs_reading |= dataset_check(dataset);
+		cs_access_stats_touch(&dataset->usage);
 		/* The first try may have come in a vfork child, or with no descriptor free. */
-		if (mount->used)
-			mount_attend(mount);
+		if (dataset->used)
+			dataset_lock_in_use(dataset);
 	}
 	/*
 	 * Each second too: a fill that follows the job recycles packs, and does not announce
@@ -392,7 +397,7 @@ static inline bool is_enabled(void)
 	return config.enabled;
 }
 
-unsigned view_poll(void)
+unsigned catalog_poll(void)
 {
 	time_t now;
 
@@ -406,17 +411,17 @@ unsigned view_poll(void)
 	return current_kinds;
 }
 
-unsigned view_poll_for_cache(void)
+unsigned catalog_poll_for_cache(void)
 {
 	if (!is_enabled())
 		return 0;
 	if (!cache_was_read && !critical_in_vfork_child() &&
 	    SYS(faccessat, AT_FDCWD, config.cache.dir, R_OK) == 0)
 		refresh(sys_coarse_seconds());
-	return view_poll();
+	return catalog_poll();
 }
 
-void view_expire(void)
+void catalog_expire(void)
 {
 	checked_at = -1;
 }

@@ -33,7 +33,7 @@ static int create_copy(const struct version *version)
 	    version->entry.size > limit.rlim_cur)
 		return -EFBIG;
 	fd_cache_close_all();
-	identity_stat(&st, version->mount, &version->entry);
+	identity_stat(&st, version->dataset, &version->entry);
 	identity_name_copy(name, &st);
 	log_debug("copying '%s' for the kernel", version->path);
 	return SYS(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -127,20 +127,20 @@ static int verify(const struct content *content, const struct version *version, 
 		/* The whole block is asked for, since O_DIRECT needs an aligned length. */
 		else if (SYS(pread64, content->fd, buffer, CS_CHECKSUM_BLOCK, at) != (long)length)
 			rc = -EBADMSG;
-		sum += cs_checksum(version->mount->dataset.seed, entry->id, at, buffer, length);
+		sum += cs_checksum(version->dataset->stored.seed, entry->id, at, buffer, length);
 	}
 	if (buffer)
 		SYS(munmap, buffer, CS_CHECKSUM_BLOCK);
 	return rc == 0 && sum != expected ? -EBADMSG : rc;
 }
 
-bool content_is_cached(struct mount *mount, const struct cs_entry *entry)
+bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry)
 {
 	struct cs_slot slot;
 
 	if (entry->size == 0)
 		return true;
-	return cs_reader_get_slot(&slot, &packs_cache, &mount->slots, entry->id) == 0 &&
+	return cs_reader_get_slot(&slot, &packs_cache, &dataset->slots, entry->id) == 0 &&
 	       slot.pack != CS_PACK_NONE;
 }
 
@@ -148,7 +148,7 @@ bool content_is_cached(struct mount *mount, const struct cs_entry *entry)
 static int find_cached(struct content *out, const struct version *version, int flags, bool need_fd)
 {
 	struct cs_extent extent;
-	int rc = cs_reader_open(&extent, &packs_cache, &version->mount->slots, &version->entry,
+	int rc = cs_reader_open(&extent, &packs_cache, &version->dataset->slots, &version->entry,
 				flags, need_fd);
 
 	if (rc < 0)
@@ -181,9 +181,9 @@ static int open_source_file(const struct version *version, int flags)
 	int fd;
 
 	/* O_NONBLOCK, in case it has become a FIFO. */
-	fd = mount_open_source(version->mount, version->path, flags | O_NONBLOCK | O_NOCTTY);
+	fd = source_dir_open(version->dataset, version->path, flags | O_NONBLOCK | O_NOCTTY);
 	if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
-		return mount_has_source(version->mount) ? -ESTALE : -EIO;
+		return source_dir_exists(version->dataset) ? -ESTALE : -EIO;
 	if (fd < 0)
 		return fd;
 	sys_fstat(fd, &st);
@@ -215,7 +215,7 @@ static int open_fetched(const struct version *version, int flags)
 	else
 		fd = reopen(fetched, flags);
 	SYS(close, fetched);
-	return fd >= 0 || mount_error_is_shortage(fd) ? fd : -EIO;
+	return fd >= 0 || dataset_error_is_shortage(fd) ? fd : -EIO;
 }
 
 /*
@@ -225,13 +225,13 @@ static int open_fetched(const struct version *version, int flags)
 static bool open_from_pool(struct content *out, const struct version *version, int flags,
 			   bool need_fd)
 {
-	if (!version->mount->pooled || (version->entry.size >= CS_LARGE_MIN && !need_fd) ||
-	    !rights_permit(version->mount, &version->entry, R_OK, true))
+	if (!version->dataset->pooled || (version->entry.size >= CS_LARGE_MIN && !need_fd) ||
+	    !rights_permit(version->dataset, &version->entry, R_OK, true))
 		return false;
 	out->kind = CONTENT_LOCAL;
 	out->fd = open_fetched(version, flags);
 	if (out->fd == -EIO)
-		version->mount->pooled = false;
+		version->dataset->pooled = false;
 	return out->fd >= 0;
 }
 
@@ -244,7 +244,7 @@ static int open_file(struct content *out, const struct version *version, int fla
 	fd = open_source_file(version, flags);
 	/* A large one is first seen to be as listed, since it could not pass through once it is
 	 * open. */
-	if (fd >= 0 && version->mount->pooled && version->entry.size >= CS_LARGE_MIN && !need_fd)
+	if (fd >= 0 && version->dataset->pooled && version->entry.size >= CS_LARGE_MIN && !need_fd)
 		return (int)SYS(close, fd);
 	out->kind = CONTENT_SOURCE;
 	out->fd = fd;
@@ -255,11 +255,11 @@ static int open_source(struct content *out, const struct version *version, int f
 {
 	*out = (struct content){ .kind = CONTENT_RANGED, .fd = -1, .missed = true };
 	if (config.misses_fail) {
-		mount_warn_miss(version->mount, version->path, -EIO, "LARDER_ON_MISS is 'error'");
+		warn_miss(version->dataset, version->path, -EIO, "LARDER_ON_MISS is 'error'");
 		return -EIO;
 	}
 	fd_cache_close_all();
-	if (content_is_file_at_source(version->mount, &version->entry))
+	if (content_is_file_at_source(version->dataset, &version->entry))
 		return open_file(out, version, flags, need_fd);
 	if (!need_fd && version->entry.size >= CS_LARGE_MIN)
 		return 0;
@@ -282,12 +282,11 @@ int content_open_cached(struct content *out, const struct version *version, int 
 static void warn_of_source_file(const struct version *version, int rc)
 {
 	if (rc == -ESTALE)
-		mount_warn_miss(
-			version->mount, version->path, rc,
-			"it changed or was deleted after it was listed (run the fill again)");
+		warn_miss(version->dataset, version->path, rc,
+			  "it changed or was deleted after it was listed (run the fill again)");
 	else if (rc == -EIO && rights_by_mode(&version->entry, R_OK, true))
-		mount_warn_miss(version->mount, version->path, rc,
-				"its source directory is missing, empty or failing");
+		warn_miss(version->dataset, version->path, rc,
+			  "its source directory is missing, empty or failing");
 }
 
 int content_open(struct content *out, const struct version *version, int flags, bool need_fd)
@@ -302,24 +301,24 @@ int content_open(struct content *out, const struct version *version, int flags, 
 	}
 
 	rc = find_cached(out, version, flags, need_fd);
-	if (rc == 0 || mount_error_is_shortage(rc))
+	if (rc == 0 || dataset_error_is_shortage(rc))
 		return rc;
-	if (rc != -ENODATA && view_is_outdated(version->view) && !critical_in_vfork_child())
+	if (rc != -ENODATA && catalog_is_outdated(version->catalog) && !critical_in_vfork_child())
 		return SHIM_RETRY;
 
 	log_debug("miss on '%s': opening the source's", version->path);
 	/* A member of the group may not open a private pack or large file. */
 	damaged = rc != -ENODATA && rc != -EFBIG && rc != -EACCES;
 	if (damaged)
-		mount_warn(version->mount, "some files", rc);
+		warn_unreadable(version->dataset, "some files", rc);
 	rc = open_source(out, version, flags, need_fd);
-	if (rc == -ESTALE && view_is_outdated(version->view) && !critical_in_vfork_child())
+	if (rc == -ESTALE && catalog_is_outdated(version->catalog) && !critical_in_vfork_child())
 		return SHIM_RETRY;
-	if (rc == -ESTALE && mount_shows_changes(version->mount)) {
+	if (rc == -ESTALE && dataset_shows_changes(version->dataset)) {
 		out->kind = CONTENT_CHANGED;
 		return 0;
 	}
 	if (rc < 0 && !damaged && out->kind == CONTENT_SOURCE)
 		warn_of_source_file(version, rc);
-	return rc < 0 && damaged && !mount_error_is_shortage(rc) ? -EIO : rc;
+	return rc < 0 && damaged && !dataset_error_is_shortage(rc) ? -EIO : rc;
 }

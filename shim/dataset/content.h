@@ -8,9 +8,9 @@
 
 /* One version of one file. The pointers are borrowed. */
 struct version {
-	struct view_ref *view_ref;
-	struct view *view;
-	struct mount *mount;
+	struct catalog_ref *catalog_ref;
+	struct catalog *catalog;
+	struct dataset *dataset;
 	const char *path; /* canonical, so it starts with the prefix */
 	struct cs_entry entry;
 	_Atomic uint64_t
@@ -37,7 +37,7 @@ struct content {
  * The caller owns the pack's reference, or the descriptor, which is read-only, has the lowest free
  * number and is opened with `flags`. With `need_fd` the kind is neither CONTENT_PACKED nor
  * CONTENT_RANGED.
- * SHIM_RETRY: the view is outdated. -ESTALE: the source has changed. -EIO: damage.
+ * SHIM_RETRY: the catalog is outdated. -ESTALE: the source has changed. -EIO: damage.
  */
 int content_open(struct content *out, const struct version *version, int flags, bool need_fd);
 
@@ -46,14 +46,14 @@ int content_open_cached(struct content *out, const struct version *version, int 
 /* The same from the source alone, but with -ESTALE in the place of CONTENT_CHANGED. */
 int content_open_source(struct content *out, const struct version *version, int flags);
 
-bool content_is_cached(struct mount *mount, const struct cs_entry *entry);
+bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry);
 
 /* Objects and the members of archives are not files that the kernel could open. */
-static inline bool content_is_file_at_source(const struct mount *mount,
+static inline bool content_is_file_at_source(const struct dataset *dataset,
 					     const struct cs_entry *entry)
 {
 	/* Only the agent can check the version of a measured file. */
-	return cs_source_is_path(mount->source) && !entry->shard &&
+	return cs_source_is_path(dataset->source) && !entry->shard &&
 	       !((entry->flags & CS_ENTRY_MEASURED) && entry->size > 0);
 }
 

@@ -15,226 +15,229 @@
 #include "shim/dataset/source_dir.h"
 #include "shim/dataset/warn.h"
 
-static struct mount *open_mounts; /* guarded by the lock */
+static struct dataset *open_datasets; /* guarded by the lock */
 
-bool mount_error_is_shortage(int rc)
+bool dataset_error_is_shortage(int rc)
 {
 	return rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM;
 }
 
-static bool describe(struct mount *mount, const char *name, int rc)
+static bool describe(struct dataset *dataset, const char *name, int rc)
 {
-	const struct cs_definition *definition = &mount->dataset.definition;
+	const struct cs_definition *definition = &dataset->stored.definition;
 
 	if (rc == 0) {
-		mount->prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
-		mount->source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
-		mount->in_place = cs_is_in_place(mount->source, mount->prefix);
-		mount->unpacked = cs_definition_get(definition, CS_KEY_UNPACK, NULL);
-		mount->pooled = cs_definition_get(definition, CS_KEY_NODES, NULL);
-		mount->immutable =
+		dataset->prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
+		dataset->source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
+		dataset->in_place = cs_is_in_place(dataset->source, dataset->prefix);
+		dataset->unpacked = cs_definition_get(definition, CS_KEY_UNPACK, NULL);
+		dataset->pooled = cs_definition_get(definition, CS_KEY_NODES, NULL);
+		dataset->immutable =
 			config.immutable || cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
-	} else if (cs_cache_prefix_of(mount->spelled_prefix, name)) {
+	} else if (cs_cache_prefix_of(dataset->spelled_prefix, name)) {
 		/* The name still says where to answer EIO, unless the files are really there. */
-		mount->prefix = mount->spelled_prefix;
-		mount->in_place = mount_prefix_is_real(mount->prefix);
-		mount->state = rc;
+		dataset->prefix = dataset->spelled_prefix;
+		dataset->in_place = source_dir_has_names(dataset->prefix);
+		dataset->state = rc;
 	} else {
-		log_warn("cannot read '%s': %s", mount->dataset.dir, cs_strerror(rc));
+		log_warn("cannot read '%s': %s", dataset->stored.dir, cs_strerror(rc));
 		return false;
 	}
-	mount->prefix_length = strlen(mount->prefix);
+	dataset->prefix_length = strlen(dataset->prefix);
 	return true;
 }
 
-static int map_index(struct mount *mount)
+static int map_index(struct dataset *dataset)
 {
 	int fd;
 
-	if (!mount->pin)
-		return cs_index_open(&mount->index, &mount->dataset);
-	fd = cs_pin_open(&mount->index, &mount->dataset, mount->pin);
-	mount->pin_hold = cache_lock_adopt(fd);
+	if (!dataset->pin)
+		return cs_index_open(&dataset->index, &dataset->stored);
+	fd = cs_pin_open(&dataset->index, &dataset->stored, dataset->pin);
+	dataset->pin_hold = cache_lock_adopt(fd);
 	return MIN(fd, 0);
 }
 
-static int open_index(struct mount *mount)
+static int open_index(struct dataset *dataset)
 {
 	int rc;
 
-	if (mount->index.map_length)
+	if (dataset->index.map_length)
 		return 0;
 	cs_mapping_latest = (struct cs_mapping){ 0 };
-	rc = map_index(mount);
+	rc = map_index(dataset);
 	if (fault_spared_latest())
 		return rc;
-	cs_index_close(&mount->index);
+	cs_index_close(&dataset->index);
 	return -EIO;
 }
 
-static struct mount *create(void)
+static struct dataset *create(void)
 {
-	struct mount *mount = sys_allocate(sizeof(*mount));
+	struct dataset *dataset = sys_allocate(sizeof(*dataset));
 
-	if (mount) {
-		mount->next_open = open_mounts;
-		open_mounts = mount;
+	if (dataset) {
+		dataset->next_open = open_datasets;
+		open_datasets = dataset;
 	}
-	return mount;
+	return dataset;
 }
 
-static void unlist(const struct mount *mount)
+static void unlist(const struct dataset *dataset)
 {
-	struct mount **link = &open_mounts;
+	struct dataset **link = &open_datasets;
 
 	critical_lock();
-	while (*link != mount)
+	while (*link != dataset)
 		link = &(*link)->next_open;
-	*link = mount->next_open;
+	*link = dataset->next_open;
 	critical_unlock();
 }
 
-int mount_open(struct mount **out, const char *name, int cache_error)
+int dataset_open(struct dataset **out, const char *name, int cache_error)
 {
-	struct mount *mount = create();
-	int rc = mount ? cs_dataset_read(&mount->dataset, &config.cache, name) : -ENOMEM;
+	struct dataset *dataset = create();
+	int rc = dataset ? cs_dataset_read(&dataset->stored, &config.cache, name) : -ENOMEM;
 	bool foreign = rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES;
 
 	*out = NULL;
-	if (!mount)
+	if (!dataset)
 		return rc;
-	if (!foreign && !mount_error_is_shortage(rc) &&
-	    describe(mount, name, cache_error ? cache_error : rc)) {
-		mount->pin = cs_pin_find(config.pins, name);
+	if (!foreign && !dataset_error_is_shortage(rc) &&
+	    describe(dataset, name, cache_error ? cache_error : rc)) {
+		dataset->pin = cs_pin_find(config.pins, name);
 		/* At once, since the program may close the descriptor by which the job holds it. */
-		if (mount->pin && mount->state == 0)
-			open_index(mount);
-		*out = mount;
+		if (dataset->pin && dataset->state == 0)
+			open_index(dataset);
+		*out = dataset;
 		return 0;
 	}
-	mount_close(mount);
-	return mount_error_is_shortage(rc) ? rc : 0;
+	dataset_close(dataset);
+	return dataset_error_is_shortage(rc) ? rc : 0;
 }
 
-struct mount *mount_open_removed(const struct mount *old, int error)
+struct dataset *dataset_open_removed(const struct dataset *old, int error)
 {
-	struct mount *mount = create();
+	struct dataset *dataset = create();
 
-	if (!mount)
+	if (!dataset)
 		return NULL;
-	mount->dataset = old->dataset;
-	describe(mount, old->dataset.name, 0);
-	mount->pin = old->pin;
-	mount->used = old->used;
-	mount->state = error;
-	return mount;
+	dataset->stored = old->stored;
+	describe(dataset, old->stored.name, 0);
+	dataset->pin = old->pin;
+	dataset->used = old->used;
+	dataset->state = error;
+	return dataset;
 }
 
-struct mount *mount_open_missing(const char *prefix)
+struct dataset *dataset_open_missing(const char *prefix)
 {
-	struct mount *mount = create();
+	struct dataset *dataset = create();
 	char name[CS_NAME_MAX];
 
-	if (!mount)
+	if (!dataset)
 		return NULL;
-	mount->prefix = mount->spelled_prefix;
-	mount->prefix_length = stpcpy(mount->spelled_prefix, prefix) - mount->prefix;
-	mount->is_missing = true;
+	dataset->prefix = dataset->spelled_prefix;
+	dataset->prefix_length = stpcpy(dataset->spelled_prefix, prefix) - dataset->prefix;
+	dataset->is_missing = true;
 	cs_cache_name_of(name, prefix);
-	mount->state = cs_dataset_read(&mount->dataset, &config.cache, name) ?: -ENOENT;
-	return mount;
+	dataset->state = cs_dataset_read(&dataset->stored, &config.cache, name) ?: -ENOENT;
+	return dataset;
 }
 
-void mount_attend(struct mount *mount)
+void dataset_lock_in_use(struct dataset *dataset)
 {
-	mount->used = true;
-	if (!mount->presence)
-		mount->presence = cache_lock_adopt(cs_access_stats_attend(&mount->dataset));
+	dataset->used = true;
+	if (!dataset->presence)
+		dataset->presence = cache_lock_adopt(cs_access_stats_attend(&dataset->stored));
 }
 
-void mount_close(struct mount *mount)
+void dataset_close(struct dataset *dataset)
 {
-	unlist(mount);
-	cache_lock_release(mount->presence);
-	cache_lock_release(mount->pin_hold);
-	cs_access_stats_close(&mount->usage);
-	cs_dirty_set_close(&mount->written);
-	cs_slots_close(&mount->slots);
-	cs_index_close(&mount->index);
-	SYS(munmap, mount, sizeof(*mount));
+	unlist(dataset);
+	cache_lock_release(dataset->presence);
+	cache_lock_release(dataset->pin_hold);
+	cs_access_stats_close(&dataset->usage);
+	cs_dirty_set_close(&dataset->written);
+	cs_slots_close(&dataset->slots);
+	cs_index_close(&dataset->index);
+	SYS(munmap, dataset, sizeof(*dataset));
 }
 
-static int open_marks(struct mount *mount)
+static int open_marks(struct dataset *dataset)
 {
-	const int rc = cs_dirty_set_open(&mount->written, config.cache.dir, mount->prefix, false);
+	const int rc =
+		cs_dirty_set_open(&dataset->written, config.cache.dir, dataset->prefix, false);
 
 	if (rc == 0)
-		mount->written_mapping = cs_mapping_latest;
+		dataset->written_mapping = cs_mapping_latest;
 	/* Where no table can be made, nobody has marked anything. */
 	return rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT ? 0 : rc;
 }
 
 /* Without its counts, a dataset is still served. */
-static void open_usage(struct mount *mount)
+static void open_usage(struct dataset *dataset)
 {
-	const int rc = cs_access_stats_open(&mount->usage, &mount->dataset);
+	const int rc = cs_access_stats_open(&dataset->usage, &dataset->stored);
 
 	if (rc == 0)
-		mount->usage_mapping = cs_mapping_latest;
+		dataset->usage_mapping = cs_mapping_latest;
 	else
-		log_debug("cannot count the opens of '%s': %s", mount->prefix, cs_strerror(rc));
+		log_debug("cannot count the opens of '%s': %s", dataset->prefix, cs_strerror(rc));
 	/* A signal handler reads that. */
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
-static void load(struct mount *mount, int *error)
+static void load(struct dataset *dataset, int *error)
 {
 	int rc = 0;
 
 	/* First, so that writes are marked for others even if our index is of no use. */
-	if (mount->in_place && !mount->written.table)
-		rc = open_marks(mount);
+	if (dataset->in_place && !dataset->written.table)
+		rc = open_marks(dataset);
 	if (rc == 0)
-		rc = mount->lost & MOUNT_INDEX ? -EIO : open_index(mount);
+		rc = dataset->lost & DATASET_INDEX ? -EIO : open_index(dataset);
 	if (rc == 0)
-		rc = cs_slots_open(&mount->slots, &mount->dataset, mount->index.next_id, false);
-	if (rc == 0 && !mount->usage.file)
-		open_usage(mount);
-	cs_access_stats_touch(&mount->usage);
-	mount_attend(mount);
-	if (mount_error_is_shortage(rc))
+		rc = cs_slots_open(&dataset->slots, &dataset->stored, dataset->index.next_id,
+				   false);
+	if (rc == 0 && !dataset->usage.file)
+		open_usage(dataset);
+	cs_access_stats_touch(&dataset->usage);
+	dataset_lock_in_use(dataset);
+	if (dataset_error_is_shortage(rc))
 		*error = rc;
 	else
-		mount->state = rc < 0 ? rc : 1;
+		dataset->state = rc < 0 ? rc : 1;
 }
 
-int mount_load(struct mount *mount)
+int dataset_load(struct dataset *dataset)
 {
 	int shortage = 0;
 
-	if (mount->state == 0) {
+	if (dataset->state == 0) {
 		critical_lock();
-		if (mount->state == 0)
-			load(mount, &shortage);
+		if (dataset->state == 0)
+			load(dataset, &shortage);
 		critical_unlock();
 	}
-	if (mount->state >= 0)
+	if (dataset->state >= 0)
 		return shortage;
-	mount_warn(mount, "the index", mount->state);
-	return mount->state;
+	warn_unreadable(dataset, "the index", dataset->state);
+	return dataset->state;
 }
 
 /* Returns the part whose mapping has the address, or 0. */
-static unsigned find_part(const struct mount *mount, const void *address, struct cs_mapping *out)
+static unsigned find_part(const struct dataset *dataset, const void *address,
+			  struct cs_mapping *out)
 {
 	const struct {
-		enum mount_part part;
+		enum dataset_part part;
 		struct cs_mapping mapping;
 	} parts[] = {
-		{ MOUNT_INDEX, { (void *)mount->index.tree.map, mount->index.map_length } },
-		{ MOUNT_SLOTS, cs_slots_mapping_at(&mount->slots, address) },
-		{ MOUNT_MARKS, mount->written_mapping },
-		{ MOUNT_USAGE, mount->usage_mapping },
+		{ DATASET_INDEX, { (void *)dataset->index.tree.map, dataset->index.map_length } },
+		{ DATASET_SLOTS, cs_slots_mapping_at(&dataset->slots, address) },
+		{ DATASET_DIRTY_SET, dataset->written_mapping },
+		{ DATASET_ACCESS_STATS, dataset->usage_mapping },
 	};
 
 	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++) {
@@ -246,74 +249,75 @@ static unsigned find_part(const struct mount *mount, const void *address, struct
 	return 0;
 }
 
-static void note_losses(struct mount *mount, unsigned parts)
+static void note_losses(struct dataset *dataset, unsigned parts)
 {
-	mount->lost |= parts;
+	dataset->lost |= parts;
 	/* Without the index, what is open goes on at the source, as it does after a write. */
-	if ((parts & MOUNT_MARKS) || ((parts & MOUNT_INDEX) && !mount_forbids_source(mount)))
-		mount->written_is_lost = true;
+	if ((parts & DATASET_DIRTY_SET) ||
+	    ((parts & DATASET_INDEX) && !dataset_forbids_source(dataset)))
+		dataset->written_is_lost = true;
 }
 
-bool mount_lose(const void *address, struct cs_mapping *mapping, bool *is_news)
+bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *is_news)
 {
-	for (struct mount *mount = open_mounts; mount; mount = mount->next_open) {
-		const unsigned part = find_part(mount, address, mapping);
+	for (struct dataset *dataset = open_datasets; dataset; dataset = dataset->next_open) {
+		const unsigned part = find_part(dataset, address, mapping);
 
 		if (!part)
 			continue;
-		if (part == MOUNT_INDEX)
-			mount->state = -EIO;
-		*is_news = !(mount->lost & part);
-		note_losses(mount, part);
+		if (part == DATASET_INDEX)
+			dataset->state = -EIO;
+		*is_news = !(dataset->lost & part);
+		note_losses(dataset, part);
 		return true;
 	}
 	return false;
 }
 
-void mount_inherit_losses(struct mount *mount, const struct mount *old)
+void dataset_inherit_losses(struct dataset *dataset, const struct dataset *old)
 {
-	if (mount->dataset.seed == old->dataset.seed)
-		note_losses(mount, old->lost);
+	if (dataset->stored.seed == old->stored.seed)
+		note_losses(dataset, old->lost);
 }
 
-bool mount_index_was_lost(const struct mount *mount)
+bool dataset_index_was_lost(const struct dataset *dataset)
 {
-	const volatile char *map = mount->index.tree.map;
+	const volatile char *map = dataset->index.tree.map;
 
 	/*
 	 * The page in which a file was cut reads as zeros from there on. Only a later
 	 * one faults.
 	 */
-	(void)map[mount->index.map_length - 1];
-	if (!(mount->lost & MOUNT_INDEX))
+	(void)map[dataset->index.map_length - 1];
+	if (!(dataset->lost & DATASET_INDEX))
 		return false;
-	mount_warn(mount, "the index", -EIO);
+	warn_unreadable(dataset, "the index", -EIO);
 	return true;
 }
 
-int mount_forbids_source(const struct mount *mount)
+int dataset_forbids_source(const struct dataset *dataset)
 {
-	if (mount->pin)
+	if (dataset->pin)
 		return -ESTALE;
 	return config.misses_fail ? -EIO : 0;
 }
 
-bool mount_lies_below(const struct mount *mount, const char *path, size_t length)
+bool dataset_lies_below(const struct dataset *dataset, const char *path, size_t length)
 {
-	return mount->prefix_length > length && mount->prefix[length] == '/' &&
-	       memcmp(mount->prefix, path, length) == 0;
+	return dataset->prefix_length > length && dataset->prefix[length] == '/' &&
+	       memcmp(dataset->prefix, path, length) == 0;
 }
 
-bool mount_check(struct mount *mount)
+bool dataset_check(struct dataset *dataset)
 {
-	if (mount->is_missing)
-		return mount_prefix_is_real(mount->prefix);
-	if (mount->lost & MOUNT_SLOTS)
-		mount_warn(mount, "the slots", -EIO);
-	if (mount->lost & MOUNT_MARKS)
-		mount_warn(mount, "the record of writes", -EIO);
-	if (mount->state == 0 || !cs_dirty_set_is_lost(&mount->written))
+	if (dataset->is_missing)
+		return source_dir_has_names(dataset->prefix);
+	if (dataset->lost & DATASET_SLOTS)
+		warn_unreadable(dataset, "the slots", -EIO);
+	if (dataset->lost & DATASET_DIRTY_SET)
+		warn_unreadable(dataset, "the record of writes", -EIO);
+	if (dataset->state == 0 || !cs_dirty_set_is_lost(&dataset->written))
 		return false;
-	mount->written_is_lost = true;
+	dataset->written_is_lost = true;
 	return true;
 }

@@ -18,63 +18,63 @@ static uint64_t changed_key(uint64_t name_key)
 	return ~name_key;
 }
 
-void mount_mark_changed(struct mount *mount, uint64_t name_key)
+void dirty_mark_changed(struct dataset *dataset, uint64_t name_key)
 {
-	mount_mark(mount, changed_key(name_key));
+	dirty_mark(dataset, changed_key(name_key));
 }
 
 /* False if others may go on serving what the mark was to stop. */
-static bool record_mark(struct mount *mount, uint64_t key)
+static bool record_mark(struct dataset *dataset, uint64_t key)
 {
-	if (mount->state == 0 || !mount->written.writable)
-		return mount->state < 0;
-	cs_dirty_set_mark(&mount->written, key);
-	return !(mount->lost & MOUNT_MARKS);
+	if (dataset->state == 0 || !dataset->written.writable)
+		return dataset->state < 0;
+	cs_dirty_set_mark(&dataset->written, key);
+	return !(dataset->lost & DATASET_DIRTY_SET);
 }
 
-void mount_mark(struct mount *mount, uint64_t key)
+void dirty_mark(struct dataset *dataset, uint64_t key)
 {
-	if (!record_mark(mount, key) && !atomic_exchange(&marks_were_lost, true))
+	if (!record_mark(dataset, key) && !atomic_exchange(&marks_were_lost, true))
 		log_warn("cannot record a write to '%s' in '%s': other processes will not see it "
 			 "until the next fill",
-			 mount->prefix, config.cache.dir);
+			 dataset->prefix, config.cache.dir);
 }
 
 /* Call after reading the table, since the read itself may find that it has failed. */
-static bool counts_all_as_marked(const struct mount *mount)
+static bool counts_all_as_marked(const struct dataset *dataset)
 {
-	return marks_were_lost || mount->written_is_lost;
+	return marks_were_lost || dataset->written_is_lost;
 }
 
-static bool has_mark(const struct mount *mount, uint64_t key)
+static bool has_mark(const struct dataset *dataset, uint64_t key)
 {
-	const struct cs_dirty_set *written = &mount->written;
+	const struct cs_dirty_set *written = &dataset->written;
 
 	return cs_dirty_set_any(written) &&
 	       (cs_dirty_set_has(written, key) ||
-		(!mount->pin && cs_dirty_set_has(written, changed_key(key))));
+		(!dataset->pin && cs_dirty_set_has(written, changed_key(key))));
 }
 
-bool mount_is_marked(const struct mount *mount, uint64_t key)
+bool dirty_is_marked(const struct dataset *dataset, uint64_t key)
 {
-	return mount->in_place && (overmount_has(&mount->overmounts, key) || has_mark(mount, key) ||
-				   counts_all_as_marked(mount));
+	return dataset->in_place && (overmount_has(&dataset->overmounts, key) ||
+				     has_mark(dataset, key) || counts_all_as_marked(dataset));
 }
 
-uint64_t mount_mark_sequence(const struct mount *mount)
+uint64_t dirty_sequence(const struct dataset *dataset)
 {
 	uint64_t sequence = 0;
 
-	/* Every use of an open file starts here, and polls no view. */
+	/* Every use of an open file starts here, and polls no catalog. */
 	sigbus_arm();
-	if (!mount->in_place)
+	if (!dataset->in_place)
 		return 0;
-	if (cs_dirty_set_any(&mount->written))
-		sequence = cs_dirty_set_sequence(&mount->written);
-	if (counts_all_as_marked(mount))
+	if (cs_dirty_set_any(&dataset->written))
+		sequence = cs_dirty_set_sequence(&dataset->written);
+	if (counts_all_as_marked(dataset))
 		return UINT64_MAX;
 	/* Half the range at most, so that the sum is never 0. */
-	if (mount->overmounts.path_count > 0)
-		sequence += (mount->overmounts.digest >> 1) + 1;
+	if (dataset->overmounts.path_count > 0)
+		sequence += (dataset->overmounts.digest >> 1) + 1;
 	return sequence;
 }

@@ -9,15 +9,15 @@
 #include "shim/dataset/dataset.h"
 
 /* Marks something that this process is about to write. */
-void mount_mark(struct mount *mount, uint64_t key);
+void dirty_mark(struct dataset *dataset, uint64_t key);
 /* Marks a name that someone else has changed at the source. That is nothing to a pinned job. */
-void mount_mark_changed(struct mount *mount, uint64_t name_key);
-bool mount_is_marked(const struct mount *mount, uint64_t key);
+void dirty_mark_changed(struct dataset *dataset, uint64_t name_key);
+bool dirty_is_marked(const struct dataset *dataset, uint64_t key);
 /* A number that changes with each mark, and is 0 while there is none. */
-uint64_t mount_mark_sequence(const struct mount *mount);
+uint64_t dirty_sequence(const struct dataset *dataset);
 
 /* The key that says that an inode lost a name, and so its number may now be another file's. */
-static inline uint64_t mount_unlinked_key(uint64_t ino)
+static inline uint64_t dirty_unlinked_key(uint64_t ino)
 {
 	return cs_dirty_set_inode_key(~ino);
 }

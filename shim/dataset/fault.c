@@ -17,10 +17,10 @@ static struct cs_mapping give_up(const void *address)
 	struct cs_mapping mapping = { 0 };
 	bool is_news = false;
 
-	if (mount_lose(address, &mapping, &is_news) ||
-	    view_lose_watch(address, &mapping, &is_news)) {
+	if (dataset_note_fault(address, &mapping, &is_news) ||
+	    catalog_note_fault(address, &mapping, &is_news)) {
 		if (is_news)
-			view_outdate();
+			catalog_outdate();
 	} else if (cs_mapping_has(cs_mapping_latest, address)) {
 		mapping = cs_mapping_latest;
 		cs_mapping_latest.length = 0;

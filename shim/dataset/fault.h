@@ -1,7 +1,7 @@
 /*
  * Survives a fault in a mapping of the cache, whose disk has failed or whose file was cut short.
  *
- * Zeros take the mapping's place, and the instruction runs again. Before that the view becomes
+ * Zeros take the mapping's place, and the instruction runs again. Before that the catalog becomes
  * outdated and the dataset notes what it has lost. So whoever reads a mapping checks one of those
  * afterwards, and discards what it read.
  */

@@ -19,30 +19,30 @@
 #define BLOCK_SIZE 4096
 #define COPY_NAME "larder"
 
-uint64_t identity_inode(const struct mount *mount, const struct cs_entry *entry)
+uint64_t identity_inode(const struct dataset *dataset, const struct cs_entry *entry)
 {
-	if (!mount || mount->in_place)
+	if (!dataset || dataset->in_place)
 		return entry->ino;
 	/* Some programs keep inode numbers signed, so a directory's id gives up its top bit. */
 	return S_ISDIR(entry->mode) ? entry->id >> 1 : entry->id;
 }
 
-dev_t identity_device(const struct mount *mount, const struct cs_entry *entry)
+dev_t identity_device(const struct dataset *dataset, const struct cs_entry *entry)
 {
-	if (!mount)
+	if (!dataset)
 		return entry->dev;
-	if (mount->in_place)
-		return overmount_current_device(&mount->overmounts, entry->dev);
-	return makedev(DATASET_MAJOR | (mount->dataset.seed & 0xfff), mount->dataset.seed >> 40);
+	if (dataset->in_place)
+		return overmount_current_device(&dataset->overmounts, entry->dev);
+	return makedev(DATASET_MAJOR | (dataset->stored.seed & 0xfff), dataset->stored.seed >> 40);
 }
 
-void identity_stat(struct stat *st, const struct mount *mount, const struct cs_entry *entry)
+void identity_stat(struct stat *st, const struct dataset *dataset, const struct cs_entry *entry)
 {
 	const bool from_file_system = entry->nlink > 0;
 
 	*st = (struct stat){
-		.st_dev = identity_device(mount, entry),
-		.st_ino = identity_inode(mount, entry),
+		.st_dev = identity_device(dataset, entry),
+		.st_ino = identity_inode(dataset, entry),
 		.st_mode = entry->mode,
 		.st_nlink = from_file_system ? entry->nlink : 1,
 		.st_uid = entry->uid,
@@ -126,21 +126,21 @@ int identity_show_true(int fd, struct stat *st)
 
 static bool recover_large(int fd, struct stat *st)
 {
-	struct view_ref *hold = view_get();
-	const struct mount *mount = hold ? hold->view->mounts : NULL;
+	struct catalog_ref *hold = catalog_get();
+	const struct dataset *dataset = hold ? hold->catalog->datasets : NULL;
 	struct cs_entry entry;
 	uint64_t seed;
 
 	if (cs_large_identify(fd, &seed, &entry) < 0)
-		mount = NULL;
-	while (mount && mount->dataset.seed != seed)
-		mount = mount->next;
-	if (mount)
-		identity_stat(st, mount, &entry);
-	if (mount && (SYS(fcntl, fd, F_GETFL) & O_DIRECT))
+		dataset = NULL;
+	while (dataset && dataset->stored.seed != seed)
+		dataset = dataset->next;
+	if (dataset)
+		identity_stat(st, dataset, &entry);
+	if (dataset && (SYS(fcntl, fd, F_GETFL) & O_DIRECT))
 		identity_show_true(fd, st);
-	view_put(hold);
-	return mount;
+	catalog_put(hold);
+	return dataset;
 }
 
 bool identity_recover(int fd, struct stat *st)

@@ -4,10 +4,10 @@
 
 #include "shim/dataset/dataset.h"
 
-/* With a NULL mount, the entry's own numbers are used. */
-void identity_stat(struct stat *st, const struct mount *mount, const struct cs_entry *entry);
-dev_t identity_device(const struct mount *mount, const struct cs_entry *entry);
-uint64_t identity_inode(const struct mount *mount, const struct cs_entry *entry);
+/* With a NULL dataset, the entry's own numbers are used. */
+void identity_stat(struct stat *st, const struct dataset *dataset, const struct cs_entry *entry);
+dev_t identity_device(const struct dataset *dataset, const struct cs_entry *entry);
+uint64_t identity_inode(const struct dataset *dataset, const struct cs_entry *entry);
 
 /* The entry of a directory that exists only because a mapped prefix lies below it. */
 struct cs_entry identity_of_ancestor(const char *path, size_t length);

@@ -52,64 +52,65 @@ bool live_matches(const struct cs_entry *entry, const struct stat *found)
 	       found->st_uid == entry->uid && found->st_gid == entry->gid;
 }
 
-static bool root_is_gone(const struct mount *mount)
+static bool root_is_gone(const struct dataset *dataset)
 {
-	const struct cs_entry *root = &mount->index.root;
+	const struct cs_entry *root = &dataset->index.root;
 	struct stat st;
-	const int rc = live_stat(AT_FDCWD, mount->prefix, &st, 0);
+	const int rc = live_stat(AT_FDCWD, dataset->prefix, &st, 0);
 
 	if (rc < 0)
 		return rc != -EACCES;
-	if (st.st_ino == root->ino && st.st_dev == identity_device(mount, root))
+	if (st.st_ino == root->ino && st.st_dev == identity_device(dataset, root))
 		return false;
-	return !mount_has_source(mount);
+	return !source_dir_exists(dataset);
 }
 
 /*
  * Whether the deepest directory that exists on the way to `dir` is on another device
  * than it was.
  */
-static bool has_lost_its_mount(const struct mount *mount, char *dir)
+static bool has_lost_its_mount(const struct dataset *dataset, char *dir)
 {
-	const char *below = dir + mount->prefix_length;
+	const char *below = dir + dataset->prefix_length;
 	struct cs_entry listed;
 	uint64_t position;
 	struct stat st;
 
 	while (*below && (sys_stat(AT_FDCWD, dir, &st, 0) < 0 || !S_ISDIR(st.st_mode)))
 		*strrchr(dir, '/') = '\0';
-	return *below && cs_index_locate(&mount->index, below + 1, &listed, &position) == 0 &&
+	return *below && cs_index_locate(&dataset->index, below + 1, &listed, &position) == 0 &&
 	       S_ISDIR(listed.mode) && !(listed.flags & CS_ENTRY_FOLLOWED) &&
-	       st.st_dev != identity_device(mount, &listed);
+	       st.st_dev != identity_device(dataset, &listed);
 }
 
-static bool submount_is_gone(const struct mount *mount, const char *path)
+static bool submount_is_gone(const struct dataset *dataset, const char *path)
 {
 	char *dir = slab_get_text();
 	bool is_gone = false;
 
 	if (dir) {
 		stpcpy(dir, path);
-		is_gone = has_lost_its_mount(mount, dir);
+		is_gone = has_lost_its_mount(dataset, dir);
 	}
 	slab_put_text(dir);
 	return is_gone;
 }
 
-bool live_source_is_gone(const struct mount *mount, const struct cs_entry *entry, const char *path)
+bool live_source_is_gone(const struct dataset *dataset, const struct cs_entry *entry,
+			 const char *path)
 {
-	const bool is_in_submount = entry->dev != mount->index.root.dev;
+	const bool is_in_submount = entry->dev != dataset->index.root.dev;
 
-	if (!root_is_gone(mount) && !(is_in_submount && submount_is_gone(mount, path)))
+	if (!root_is_gone(dataset) && !(is_in_submount && submount_is_gone(dataset, path)))
 		return false;
-	mount_warn_absent(mount);
+	warn_source_gone(dataset);
 	return true;
 }
 
-bool live_may_be_mount_point(const struct mount *mount, const struct cs_entry *entry)
+bool live_may_be_mount_point(const struct dataset *dataset, const struct cs_entry *entry)
 {
 	return entry->id == CS_ROOT_ID ||
-	       (S_ISDIR(entry->mode) && entry->dev != mount->index.root.dev);
+	       (S_ISDIR(entry->mode) && entry->dev != dataset->index.root.dev);
 }
 
 /* A FUSE server may answer stat from a cache of its own, which only an open gets past. */
@@ -120,7 +121,7 @@ static int stat_by_opening(const char *path, struct stat *st, int flags)
 	int rc;
 
 	if (fd < 0)
-		return mount_error_is_shortage(fd) ? live_stat(AT_FDCWD, path, st, flags) : fd;
+		return dataset_error_is_shortage(fd) ? live_stat(AT_FDCWD, path, st, flags) : fd;
 	rc = live_stat(fd, "", st, AT_EMPTY_PATH);
 	SYS(close, fd);
 	return rc;
@@ -139,7 +140,7 @@ static int look_at(const struct cs_entry *entry, const char *path, bool opens, s
 	return live_stat(AT_FDCWD, path, st, flags);
 }
 
-bool live_check(const struct mount *mount, const struct cs_entry *entry, const char *path,
+bool live_check(const struct dataset *dataset, const struct cs_entry *entry, const char *path,
 		bool opens)
 {
 	struct stat st;
@@ -147,8 +148,8 @@ bool live_check(const struct mount *mount, const struct cs_entry *entry, const c
 
 	if (rc == 0 && live_matches(entry, &st))
 		return true;
-	if ((rc < 0 || live_may_be_mount_point(mount, entry)) &&
-	    live_source_is_gone(mount, entry, path))
+	if ((rc < 0 || live_may_be_mount_point(dataset, entry)) &&
+	    live_source_is_gone(dataset, entry, path))
 		return true;
 	log_debug("'%s' has changed at the source", path);
 	return false;

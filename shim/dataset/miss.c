@@ -34,8 +34,8 @@ static_assert(sizeof(struct exchange) <= SLAB_TEXT_SIZE, "it is kept off the sta
 static int write_question(struct exchange *exchange, const struct version *version, uint64_t offset,
 			  bool whole)
 {
-	const struct mount *mount = version->mount;
-	const char *name = version->path + mount->prefix_length + 1;
+	const struct dataset *dataset = version->dataset;
+	const char *name = version->path + dataset->prefix_length + 1;
 	struct cs_miss_request question = {
 		version->entry, { 0, name, version->entry }, offset, whole, name
 	};
@@ -43,7 +43,7 @@ static int write_question(struct exchange *exchange, const struct version *versi
 	int rc = path ? 0 : -ENOMEM;
 
 	if (rc == 0 && version->entry.shard &&
-	    cs_shard_find(&mount->index, version->entry.shard, &question.holder, path) < 0)
+	    cs_shard_find(&dataset->index, version->entry.shard, &question.holder, path) < 0)
 		rc = -EBADMSG;
 	/* Each block would cost all of the shard. */
 	question.whole |= cs_digest_tag_is_on(&question.holder.file);
@@ -51,7 +51,7 @@ static int write_question(struct exchange *exchange, const struct version *versi
 		exchange->length = cs_miss_request_encode(&question, exchange->question);
 	slab_put_text(path);
 	/* The version tag lies in the index, and zeros would not name the listed version. */
-	return mount_index_was_lost(mount) ? -EIO : rc;
+	return dataset_index_was_lost(dataset) ? -EIO : rc;
 }
 
 /* Seconds are counted rather than timed, so a job that is suspended with its agent loses one. */
@@ -93,9 +93,9 @@ static int receive(int socket, struct cs_miss_response *answer)
 	return fd;
 }
 
-static int converse(const struct mount *mount, struct exchange *exchange)
+static int converse(const struct dataset *dataset, struct exchange *exchange)
 {
-	int fd = -EINPROGRESS, socket = agent_connect(mount);
+	int fd = -EINPROGRESS, socket = agent_connect(dataset);
 
 	if (socket < 0)
 		return socket;
@@ -107,24 +107,24 @@ static int converse(const struct mount *mount, struct exchange *exchange)
 	return fd;
 }
 
-static int converse_in_turn(const struct mount *mount, struct exchange *exchange)
+static int converse_in_turn(const struct dataset *dataset, struct exchange *exchange)
 {
 	int fd;
 
-	while ((fd = converse(mount, exchange)) == -EBUSY)
+	while ((fd = converse(dataset, exchange)) == -EBUSY)
 		SYS(nanosleep, &((struct timespec){ 0, BUSY_PAUSE_NANOSECONDS }));
 	return fd;
 }
 
-static int converse_patiently(const struct mount *mount, struct exchange *exchange)
+static int converse_patiently(const struct dataset *dataset, struct exchange *exchange)
 {
-	int fd = converse_in_turn(mount, exchange);
+	int fd = converse_in_turn(dataset, exchange);
 
 	for (int i = 0; fd == -EAGAIN && i < ATTEMPTS; i++) {
 		const long pause = FIRST_PAUSE_NANOSECONDS << i;
 
 		SYS(nanosleep, &((struct timespec){ pause / 1000000000, pause % 1000000000 }));
-		fd = converse_in_turn(mount, exchange);
+		fd = converse_in_turn(dataset, exchange);
 	}
 	return fd;
 }
@@ -132,10 +132,10 @@ static int converse_patiently(const struct mount *mount, struct exchange *exchan
 static int explain(const struct version *version, struct cs_miss_response *answer, int rc)
 {
 	/* The name is about to pass through. */
-	if (rc == -ESTALE && mount_shows_changes(version->mount))
+	if (rc == -ESTALE && dataset_shows_changes(version->dataset))
 		return rc;
 	/* The program would have met that refusal without us. */
-	if (rc == -EACCES && content_is_file_at_source(version->mount, &version->entry))
+	if (rc == -EACCES && content_is_file_at_source(version->dataset, &version->entry))
 		return rc;
 	if (*answer->why)
 		answer->why[sizeof(answer->why) - 1] = '\0';
@@ -148,7 +148,7 @@ static int explain(const struct version *version, struct cs_miss_response *answe
 	else
 		snprintf(answer->why, sizeof(answer->why), "no answer from the agent: %s",
 			 cs_strerror(rc));
-	mount_warn_miss(version->mount, version->path, rc, answer->why);
+	warn_miss(version->dataset, version->path, rc, answer->why);
 	return rc == -ESTALE || rc == -ENOMEM ? rc : -EIO;
 }
 
@@ -166,13 +166,13 @@ static int check_seen(const struct version *version, struct cs_miss_response *an
 	return -ESTALE;
 }
 
-static void pass_on_warning(const struct mount *mount, struct cs_miss_response *answer)
+static void pass_on_warning(const struct dataset *dataset, struct cs_miss_response *answer)
 {
 	static atomic_bool warned;
 
 	answer->why[sizeof(answer->why) - 1] = '\0';
 	if (*answer->why && !atomic_exchange(&warned, true))
-		log_warn("reading '%s' from its source: %s", mount->prefix, answer->why);
+		log_warn("reading '%s' from its source: %s", dataset->prefix, answer->why);
 }
 
 static int fetch(struct exchange *exchange, const struct version *version, uint64_t offset,
@@ -180,7 +180,7 @@ static int fetch(struct exchange *exchange, const struct version *version, uint6
 {
 	exchange->answer = (struct cs_miss_response){ 0 };
 	return write_question(exchange, version, offset, whole)
-		       ?: converse_patiently(version->mount, exchange);
+		       ?: converse_patiently(version->dataset, exchange);
 }
 
 static int ask(const struct version *version, uint64_t offset, bool whole, struct miss_range *range)
@@ -196,7 +196,7 @@ static int ask(const struct version *version, uint64_t offset, bool whole, struc
 	fd = check_seen(version, &exchange->answer, fd);
 	*range = (struct miss_range){ exchange->answer.offset, exchange->answer.length };
 	if (fd >= 0)
-		pass_on_warning(version->mount, &exchange->answer);
+		pass_on_warning(version->dataset, &exchange->answer);
 	else if (fd != -EMFILE && fd != -ENFILE)
 		fd = explain(version, &exchange->answer, fd);
 	slab_put_text((char *)exchange);
@@ -245,7 +245,7 @@ static long read_next_block(struct miss_block *block, const struct version *vers
 	critical_unlock();
 	fd = miss_open_range(version, offset, &range);
 	if (fd == -EMFILE || fd == -ENFILE)
-		mount_warn_miss(version->mount, version->path, fd, cs_strerror(fd));
+		warn_miss(version->dataset, version->path, fd, cs_strerror(fd));
 	if (fd < 0)
 		return fd == -ESTALE ? fd : -EIO;
 	n = read_range(fd, range, data, length, offset);

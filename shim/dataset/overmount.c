@@ -14,7 +14,7 @@
 
 /* One look at the mounts. It is kept in a pool's text, off the stack. */
 struct survey {
-	struct mount *mount;
+	struct dataset *dataset;
 	struct overmounts found;
 	bool knows_mounts; /* the fill stored its mounts, and the kernel has told us ours */
 	bool overflowed;
@@ -64,9 +64,9 @@ static void note_mount(const struct cs_prefix_mount *seen, void *arg)
 	uint64_t listed_dev;
 
 	survey->found.digest += cs_hash(&seen->dev, sizeof(seen->dev), seen->fingerprint);
-	if (seen->path[survey->mount->prefix_length] != '\0')
+	if (seen->path[survey->dataset->prefix_length] != '\0')
 		survey->found.has_mounts_below = true;
-	if (cs_prefix_mounts_find(&survey->mount->dataset.definition, seen->fingerprint,
+	if (cs_prefix_mounts_find(&survey->dataset->stored.definition, seen->fingerprint,
 				  &listed_dev))
 		note_device(&survey->found, listed_dev, seen->dev);
 	else
@@ -80,7 +80,7 @@ static int read_mounts(struct survey *survey)
 
 	critical_enter();
 	if (buffer)
-		rc = cs_prefix_mounts_each(survey->mount->prefix, buffer, note_mount, survey);
+		rc = cs_prefix_mounts_each(survey->dataset->prefix, buffer, note_mount, survey);
 	critical_leave();
 	slab_put_text(buffer);
 	return rc;
@@ -94,7 +94,7 @@ static void assume_unknown_mounts(struct survey *survey)
 	sys_stat(AT_FDCWD, "/", &root, 0);
 	survey->found.digest = cs_hash(&root.st_ino, sizeof(root.st_ino), root.st_dev);
 	survey->found.has_mounts_below = true;
-	note_stranger(survey, &(struct cs_prefix_mount){ .path = survey->mount->prefix });
+	note_stranger(survey, &(struct cs_prefix_mount){ .path = survey->dataset->prefix });
 }
 
 /*
@@ -116,28 +116,28 @@ static bool is_as_listed(const struct survey *survey, const struct stranger *str
 
 static void cover(struct survey *survey, const char *path, bool hides_content)
 {
-	const struct mount *mount = survey->mount;
-	const char *below = path + mount->prefix_length;
+	const struct dataset *dataset = survey->dataset;
+	const char *below = path + dataset->prefix_length;
 
 	survey->found.path_keys[survey->found.path_count++] = cs_path_id(below);
 	if (hides_content)
 		log_debug(CS_NOT_SERVED "something else is mounted at '%s'", path);
 	if (*below == '\0')
-		mount_warn_covered(mount);
+		warn_covered(dataset);
 }
 
-static bool is_empty_directory(const struct mount *mount, const struct cs_entry *entry)
+static bool is_empty_directory(const struct dataset *dataset, const struct cs_entry *entry)
 {
 	struct cs_scan scan;
 
-	return S_ISDIR(entry->mode) && cs_scan_dir(&scan, &mount->index, entry->id, 0) == 0;
+	return S_ISDIR(entry->mode) && cs_scan_dir(&scan, &dataset->index, entry->id, 0) == 0;
 }
 
 static void judge(struct survey *survey, const struct stranger *stranger)
 {
-	const struct mount *mount = survey->mount;
-	const char *below = stranger->path + mount->prefix_length;
-	struct cs_entry listed = mount->index.root;
+	const struct dataset *dataset = survey->dataset;
+	const char *below = stranger->path + dataset->prefix_length;
+	struct cs_entry listed = dataset->index.root;
 	bool is_listed = true;
 	uint64_t position;
 	struct stat st;
@@ -145,11 +145,11 @@ static void judge(struct survey *survey, const struct stranger *stranger)
 	if (sys_stat(AT_FDCWD, stranger->path, &st, 0) < 0)
 		return;
 	if (*below)
-		is_listed = cs_index_locate(&mount->index, below + 1, &listed, &position) == 0;
+		is_listed = cs_index_locate(&dataset->index, below + 1, &listed, &position) == 0;
 	if (is_listed && is_as_listed(survey, stranger, &listed, &st))
 		note_device(&survey->found, listed.dev, st.st_dev);
-	else if (stranger->is_mount_point || mount_has_source(mount))
-		cover(survey, stranger->path, is_listed && !is_empty_directory(mount, &listed));
+	else if (stranger->is_mount_point || source_dir_exists(dataset))
+		cover(survey, stranger->path, is_listed && !is_empty_directory(dataset, &listed));
 }
 
 static void publish(struct overmounts *overmounts, const struct overmounts *found)
@@ -169,42 +169,42 @@ static void publish(struct overmounts *overmounts, const struct overmounts *foun
 }
 
 /* Strangers are judged without the lock, since that may wait for a server, and only once. */
-static void update(struct mount *mount, struct survey *survey)
+static void update(struct dataset *dataset, struct survey *survey)
 {
-	const bool is_first = mount->overmounts.epoch == 0;
+	const bool is_first = dataset->overmounts.epoch == 0;
 	const int rc = read_mounts(survey);
 
 	if (rc < 0)
 		assume_unknown_mounts(survey);
 	if (!is_first &&
-	    (mount_error_is_shortage(rc) || survey->found.digest == mount->overmounts.digest))
+	    (dataset_error_is_shortage(rc) || survey->found.digest == dataset->overmounts.digest))
 		return;
 	survey->knows_mounts =
-		rc == 0 && cs_definition_get(&mount->dataset.definition, CS_KEY_MOUNTS, NULL);
+		rc == 0 && cs_definition_get(&dataset->stored.definition, CS_KEY_MOUNTS, NULL);
 	if (survey->overflowed)
-		cover(survey, mount->prefix, true);
+		cover(survey, dataset->prefix, true);
 	for (unsigned i = 0; !survey->overflowed && i < survey->stranger_count; i++)
 		judge(survey, &survey->strangers[i]);
-	publish(&mount->overmounts, &survey->found);
+	publish(&dataset->overmounts, &survey->found);
 }
 
-static __attribute__((noinline)) void check_now(struct mount *mount, uint64_t epoch)
+static __attribute__((noinline)) void check_now(struct dataset *dataset, uint64_t epoch)
 {
 	struct survey *survey = (struct survey *)(void *)slab_get_text();
 
 	if (!survey)
 		return;
 	memset(survey, 0, offsetof(struct survey, paths));
-	survey->mount = mount;
-	update(mount, survey);
-	mount->overmounts.epoch = epoch;
+	survey->dataset = dataset;
+	update(dataset, survey);
+	dataset->overmounts.epoch = epoch;
 	slab_put_text((char *)survey);
 }
 
-void overmount_check(struct mount *mount)
+void overmount_check(struct dataset *dataset)
 {
-	const uint64_t epoch = view_epoch();
+	const uint64_t epoch = catalog_epoch();
 
-	if (mount->in_place && mount->overmounts.epoch != epoch)
-		check_now(mount, epoch);
+	if (dataset->in_place && dataset->overmounts.epoch != epoch)
+		check_now(dataset, epoch);
 }

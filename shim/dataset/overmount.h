@@ -13,11 +13,11 @@
 #define OVERMOUNT_PATHS_MAX 32 /* with more, all of the dataset is covered */
 #define OVERMOUNT_DEVICES_MAX 16
 
-struct mount;
+struct dataset;
 
 /* Written with the lock, and read without. */
 struct overmounts {
-	_Atomic uint64_t epoch;	      /* the view's, at the latest check; 0 before the first */
+	_Atomic uint64_t epoch;	      /* the catalog's, at the latest check; 0 before the first */
 	_Atomic uint64_t digest;      /* of the mounts that were found then */
 	atomic_bool has_mounts_below; /* the prefix, whether or not they cover anything */
 	atomic_uint path_count, device_count;
@@ -28,7 +28,7 @@ struct overmounts {
 };
 
 /* Brings a loaded dataset's covers up to date. As a rule it makes no system call. */
-void overmount_check(struct mount *mount);
+void overmount_check(struct dataset *dataset);
 
 static inline bool overmount_has(const struct overmounts *overmounts, uint64_t name_key)
 {

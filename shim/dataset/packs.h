@@ -1,4 +1,4 @@
-/* The packs that this process has open, for all views and threads. */
+/* The packs that this process has open, for all catalogs and threads. */
 #ifndef SHIM_DATASET_PACKS_H
 #define SHIM_DATASET_PACKS_H
 

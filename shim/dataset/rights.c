@@ -56,13 +56,13 @@ static bool fill_has_shown(const struct cs_entry *entry, unsigned bits)
 	return bits == R_OK && (entry->size > 0 || (entry->flags & CS_ENTRY_GRANTED));
 }
 
-static bool permit_in_place(const struct mount *mount, const struct cs_entry *entry, unsigned bits,
-			    bool effective)
+static bool permit_in_place(const struct dataset *dataset, const struct cs_entry *entry,
+			    unsigned bits, bool effective)
 {
 	const uid_t user = user_id(effective);
 
 	/* No ACL gives a file's owner more than the mode does. */
-	if (user == mount->index.owner && user != entry->uid && fill_has_shown(entry, bits))
+	if (user == dataset->index.owner && user != entry->uid && fill_has_shown(entry, bits))
 		return true;
 	if (mode_grants(entry, bits, user, effective))
 		return true;
@@ -85,34 +85,34 @@ static bool is_withheld(const struct cs_entry *entry, unsigned bits)
 }
 
 /* The cache has nothing for one member that it does not have for all. */
-static bool permit_member(const struct mount *mount, const struct cs_entry *entry, unsigned bits,
-			  gid_t group, bool effective)
+static bool permit_member(const struct dataset *dataset, const struct cs_entry *entry,
+			  unsigned bits, gid_t group, bool effective)
 {
 	const unsigned judged = S_ISDIR(entry->mode) ? bits : bits & R_OK;
 
 	if ((cs_grants_of(entry, group) & judged) == judged)
 		return rights_by_mode(entry, (int)(bits & ~judged), effective);
-	if (mount->in_place)
+	if (dataset->in_place)
 		log_debug(CS_NOT_SERVED
 			  "its mode or ACL refuses some of the group, so the source answers");
 	return false;
 }
 
 /* Out of line, so that the usual case can be inlined into each step of a look-up. */
-static __attribute__((noinline)) bool permit_restricted(const struct mount *mount,
+static __attribute__((noinline)) bool permit_restricted(const struct dataset *dataset,
 							const struct cs_entry *entry, unsigned bits,
 							bool effective)
 {
-	const gid_t group = cs_shared_group(&mount->dataset.definition);
+	const gid_t group = cs_shared_group(&dataset->stored.definition);
 
-	if (group != CS_NO_GROUP && cs_grants_bind(&mount->index, user_id(effective)))
-		return permit_member(mount, entry, bits, group, effective);
-	if (mount->in_place)
-		return permit_in_place(mount, entry, bits, effective);
+	if (group != CS_NO_GROUP && cs_grants_bind(&dataset->index, user_id(effective)))
+		return permit_member(dataset, entry, bits, group, effective);
+	if (dataset->in_place)
+		return permit_in_place(dataset, entry, bits, effective);
 	return permit_mapped(entry, bits, effective);
 }
 
-bool rights_permit(const struct mount *mount, const struct cs_entry *entry, int wanted,
+bool rights_permit(const struct dataset *dataset, const struct cs_entry *entry, int wanted,
 		   bool effective)
 {
 	const unsigned bits = wanted & (R_OK | X_OK);
@@ -121,5 +121,5 @@ bool rights_permit(const struct mount *mount, const struct cs_entry *entry, int 
 		return bits == 0;
 	if (is_open_to_all(entry, bits) && !is_withheld(entry, bits))
 		return true;
-	return permit_restricted(mount, entry, bits, effective);
+	return permit_restricted(dataset, entry, bits, effective);
 }

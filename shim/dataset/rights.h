@@ -20,7 +20,7 @@ bool rights_by_mode(const struct cs_entry *entry, int wanted, bool effective);
  * Whether the cache may answer. A file that is not cached is still the source's to refuse. After a
  * refusal in place, the source has the last word.
  */
-bool rights_permit(const struct mount *mount, const struct cs_entry *entry, int wanted,
+bool rights_permit(const struct dataset *dataset, const struct cs_entry *entry, int wanted,
 		   bool effective);
 
 #endif

@@ -7,7 +7,7 @@
 #include "cachestore/host/read/source.h"
 #include "shim/dataset/tagged_fd.h"
 
-static bool has_names(const char *dir)
+bool source_dir_has_names(const char *dir)
 {
 	_Alignas(struct dirent64) char buffer[512] = "";
 	int fd = sys_open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), names = 0;
@@ -21,31 +21,27 @@ static bool has_names(const char *dir)
 	return names > 2;
 }
 
-bool mount_prefix_is_real(const char *prefix)
+bool source_dir_exists(const struct dataset *dataset)
 {
-	return has_names(prefix);
+	if (dataset->in_place)
+		return source_dir_has_names(dataset->prefix);
+	return dataset->source && cs_source_is_path(dataset->source) &&
+	       source_dir_has_names(dataset->source);
 }
 
-bool mount_has_source(const struct mount *mount)
+int source_dir_open(const struct dataset *dataset, const char *path, int flags)
 {
-	if (mount->in_place)
-		return has_names(mount->prefix);
-	return mount->source && cs_source_is_path(mount->source) && has_names(mount->source);
-}
-
-int mount_open_source(const struct mount *mount, const char *path, int flags)
-{
-	const char *below = path + mount->prefix_length;
+	const char *below = path + dataset->prefix_length;
 	int root, fd;
 
-	if (mount->in_place && strlen(path) < PATH_MAX)
+	if (dataset->in_place && strlen(path) < PATH_MAX)
 		return sys_open(path, flags);
 	/* In two steps, since the whole might be longer than the kernel takes. */
-	root = sys_open(mount->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	root = sys_open(dataset->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (root < 0)
 		return root;
 	fd = SYS(openat, root, *below ? below + 1 : ".",
-		 mount->in_place ? flags : tagged_fd_flags(flags));
+		 dataset->in_place ? flags : tagged_fd_flags(flags));
 	/* The file takes the root's number, which was the lowest free one. */
 	if (fd >= 0) {
 		int rc = SYS(dup3, fd, root, flags & O_CLOEXEC);

@@ -6,11 +6,11 @@
 
 #include "shim/dataset/dataset.h"
 
-/* Whether someone has put real files at a prefix. An empty directory is only a mount point. */
-bool mount_prefix_is_real(const char *prefix);
+/* Whether a real directory has any name in it. An empty one is only a mount point. */
+bool source_dir_has_names(const char *dir);
 /* Whether the source seems to be there. An export that is not mounted looks empty. */
-bool mount_has_source(const struct mount *mount);
+bool source_dir_exists(const struct dataset *dataset);
 /* Opens the source's file for a path below the prefix. */
-int mount_open_source(const struct mount *mount, const char *path, int flags);
+int source_dir_open(const struct dataset *dataset, const char *path, int flags);
 
 #endif

@@ -24,25 +24,25 @@ bool tagged_fd_decode_standin(int fd, char *path)
 	       stub_dir_decode(path);
 }
 
-bool tagged_fd_map_back(const struct mount *mount, char *path)
+bool tagged_fd_map_back(const struct dataset *dataset, char *path)
 {
 	const char *below;
 
-	if (mount->in_place || !mount->source || !cs_path_within(path, mount->source))
+	if (dataset->in_place || !dataset->source || !cs_path_within(path, dataset->source))
 		return false;
-	below = path + strlen(mount->source);
-	if (mount->prefix_length + strlen(below) >= SLAB_TEXT_SIZE)
+	below = path + strlen(dataset->source);
+	if (dataset->prefix_length + strlen(below) >= SLAB_TEXT_SIZE)
 		return false;
-	memmove(path + mount->prefix_length, below, strlen(below) + 1);
-	memcpy(path, mount->prefix, mount->prefix_length);
+	memmove(path + dataset->prefix_length, below, strlen(below) + 1);
+	memcpy(path, dataset->prefix, dataset->prefix_length);
 	return true;
 }
 
-bool tagged_fd_decode_source(const struct view *view, int fd, char *path)
+bool tagged_fd_decode_source(const struct catalog *catalog, int fd, char *path)
 {
-	for (const struct mount *mount = view->mounts; mount; mount = mount->next)
-		if (!mount->in_place && mount->source && cs_path_within(path, mount->source))
-			return is_marked(fd) && tagged_fd_map_back(mount, path);
+	for (const struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next)
+		if (!dataset->in_place && dataset->source && cs_path_within(path, dataset->source))
+			return is_marked(fd) && tagged_fd_map_back(dataset, path);
 	return false;
 }
 

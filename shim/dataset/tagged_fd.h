@@ -25,13 +25,13 @@ bool tagged_fd_may_be(int fd);
 
 /* `fd` may be AT_FDCWD. */
 bool tagged_fd_decode_standin(int fd, char *path);
-bool tagged_fd_decode_source(const struct view *view, int fd, char *path);
+bool tagged_fd_decode_source(const struct catalog *catalog, int fd, char *path);
 
 /* The kernel's path for a descriptor or the working directory, even if that has been deleted. */
 bool tagged_fd_kernel_path(int fd, char *out);
 /* Whether `path` leads to the very directory, in the very mount, that `fd` is open on. */
 bool tagged_fd_is_at(int fd, const char *path);
 /* Replaces a path in a dataset's source with the one that it is served at. */
-bool tagged_fd_map_back(const struct mount *mount, char *path);
+bool tagged_fd_map_back(const struct dataset *dataset, char *path);
 
 #endif

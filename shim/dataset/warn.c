@@ -8,10 +8,10 @@
 #include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/log.h"
 
-static bool is_first_warning(const struct mount *mount, int kind)
+static bool is_first_warning(const struct dataset *dataset, int kind)
 {
 	static _Atomic uint64_t warned[64];
-	const uint64_t key = cs_hash(mount->prefix, mount->prefix_length, kind) | 1;
+	const uint64_t key = cs_hash(dataset->prefix, dataset->prefix_length, kind) | 1;
 
 	for (size_t i = 0; i < sizeof(warned) / sizeof(*warned); i++) {
 		uint64_t seen = 0;
@@ -24,48 +24,48 @@ static bool is_first_warning(const struct mount *mount, int kind)
 	return false;
 }
 
-void mount_warn(const struct mount *mount, const char *what, int rc)
+void warn_unreadable(const struct dataset *dataset, const char *what, int rc)
 {
 	const char *remedy = " (using the source where it can; 'larder verify --repair' mends it)";
 
-	if (!is_first_warning(mount, 0))
+	if (!is_first_warning(dataset, 0))
 		return;
-	if (mount->is_missing)
+	if (dataset->is_missing)
 		log_warn("cannot serve '%s', which was in the cache '%s' when the job started: %s "
 			 "(fill it again, or unset " CS_PREFIXES_VARIABLE
 			 " to use the path for other files)",
-			 mount->prefix, config.cache.dir,
-			 mount->state == -ENOENT ? "it has been removed"
-						 : cs_strerror(mount->state));
-	else if (mount->state == -ENOENT)
-		log_warn("'%s' has been removed from the cache '%s'", mount->prefix,
+			 dataset->prefix, config.cache.dir,
+			 dataset->state == -ENOENT ? "it has been removed"
+						   : cs_strerror(dataset->state));
+	else if (dataset->state == -ENOENT)
+		log_warn("'%s' has been removed from the cache '%s'", dataset->prefix,
 			 config.cache.dir);
-	else if (mount->state == -ESTALE)
+	else if (dataset->state == -ESTALE)
 		log_warn("the pinned snapshot of '%s' is no longer in the cache '%s'",
-			 mount->prefix, config.cache.dir);
+			 dataset->prefix, config.cache.dir);
 	else
-		log_warn("cannot read %s of '%s' in '%s': %s%s", what, mount->prefix,
+		log_warn("cannot read %s of '%s' in '%s': %s%s", what, dataset->prefix,
 			 config.cache.dir, cs_strerror(rc), rc == -EPROTO ? "" : remedy);
 }
 
-void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why)
+void warn_miss(const struct dataset *dataset, const char *path, int rc, const char *why)
 {
-	if (is_first_warning(mount, rc == -ESTALE ? ESTALE : EIO))
+	if (is_first_warning(dataset, rc == -ESTALE ? ESTALE : EIO))
 		log_warn("cannot read '%s', which is not cached: %s", path, why);
 }
 
-void mount_warn_covered(const struct mount *mount)
+void warn_covered(const struct dataset *dataset)
 {
-	if (is_first_warning(mount, EXDEV))
+	if (is_first_warning(dataset, EXDEV))
 		log_warn("not serving '%s': what is mounted there is not what was filled "
 			 "(mount that, or run 'larder fill' here)",
-			 mount->prefix);
+			 dataset->prefix);
 }
 
-void mount_warn_absent(const struct mount *mount)
+void warn_source_gone(const struct dataset *dataset)
 {
-	if (is_first_warning(mount, ENOENT))
+	if (is_first_warning(dataset, ENOENT))
 		log_warn("the source of '%s' is gone or not mounted: serving the cache as of the "
 			 "last fill",
-			 mount->prefix);
+			 dataset->prefix);
 }

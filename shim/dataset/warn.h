@@ -8,12 +8,12 @@
 #include "shim/dataset/dataset.h"
 
 /* Warns that `what`, a part of the dataset in the cache, cannot be read. */
-void mount_warn(const struct mount *mount, const char *what, int rc);
+void warn_unreadable(const struct dataset *dataset, const char *what, int rc);
 /* Warns of a file that is not cached and cannot be had. -ESTALE counts as a kind of its own. */
-void mount_warn_miss(const struct mount *mount, const char *path, int rc, const char *why);
+void warn_miss(const struct dataset *dataset, const char *path, int rc, const char *why);
 /* Warns that the prefix shows something other than the source. */
-void mount_warn_covered(const struct mount *mount);
+void warn_covered(const struct dataset *dataset);
 /* Warns that the source is gone, so that nothing can be checked against it. */
-void mount_warn_absent(const struct mount *mount);
+void warn_source_gone(const struct dataset *dataset);
 
 #endif

@@ -26,7 +26,7 @@ bool database_includes(const struct version *version)
 	unsigned bit;
 
 	if (!has_any || !S_ISREG(version->entry.mode) ||
-	    !live_needs_check(version->mount, &version->entry, true))
+	    !live_needs_check(version->dataset, &version->entry, true))
 		return false;
 	bit = directory_bit(version->path);
 	return directories[bit / 64] >> bit % 64 & 1;
@@ -57,8 +57,8 @@ static void leave_to_source(struct file *file)
 	if (file->lock.fd && !file->lock_is_local)
 		materialize_take_lock(file);
 	else
-		materialize_take_changed(file, mount_open_source(version->mount, version->path,
-								 materialize_flags(file)));
+		materialize_take_changed(file, source_dir_open(version->dataset, version->path,
+							       materialize_flags(file)));
 }
 
 void database_note_lock(int fd)

@@ -16,7 +16,7 @@ static bool copy_version(struct file *file, const struct version *version)
 		return false;
 	file->version = *version;
 	file->version.path = memcpy(path, version->path, size);
-	view_dup(version->view_ref);
+	catalog_dup(version->catalog_ref);
 	return true;
 }
 
@@ -53,7 +53,7 @@ void file_put(struct file *file)
 	if (!file->is_mapped)
 		cache_lock_release(file->hold);
 	cs_pack_put(&packs_cache, file->pack);
-	view_put(file->version.view_ref);
+	catalog_put(file->version.catalog_ref);
 	slab_put_text(file->long_path);
 	slab_put(SLAB_FILE, file);
 }

@@ -40,7 +40,7 @@ struct file {
 	_Atomic uint64_t offset;	   /* of a held file, or in a directory's listing */
 	struct mailbox_cell *_Atomic cell; /* has the offset instead, once others share the file */
 	struct mailbox *mailbox;
-	struct version version; /* `mount` is NULL in an ancestor or a writer */
+	struct version version; /* `dataset` is NULL in an ancestor or a writer */
 	struct cs_open_pack *pack;
 	uint64_t pack_offset;
 	bool direct; /* it is large, local and was opened with O_DIRECT, so shows its true identity
@@ -60,14 +60,14 @@ struct file {
 	atomic_bool has_range_lock;
 	atomic_int flock_kind;
 	struct cache_lock *hold; /* see cs_dirty_set_lock() */
-	uint64_t opened_as;	 /* of a writer, as marks_hash_name() gave it */
+	uint64_t opened_as;	 /* of a writer, as dirty_marks_hash_name() gave it */
 	atomic_bool
 		is_mapped; /* a writer whose hold is never released, since a mapping outlasts it */
 	char *long_path;
 	char short_path[192];
 };
 
-/* Copies the version, if any, and takes a reference on its view. NULL if there is no memory. */
+/* Copies the version, if any, and takes a reference on its catalog. NULL if there is no memory. */
 struct file *file_create(enum file_state state, const struct version *version, int flags);
 /* Accepts NULL. */
 void file_put(struct file *file);
@@ -134,7 +134,7 @@ static inline bool file_is_served(const struct file *file)
  */
 static inline bool file_needs_checking(const struct file *file)
 {
-	return file && file->state == FILE_SOURCE && !mount_shows_changes(file->version.mount);
+	return file && file->state == FILE_SOURCE && !dataset_shows_changes(file->version.dataset);
 }
 
 /* Whether its bytes come from the cache, or through it. Accepts NULL. */

@@ -36,7 +36,7 @@ static void share(struct file *file, int fd)
 
 static bool may_take_source(const struct file *file)
 {
-	return file_is_virtual(file) && !file->cell && file->version.mount->in_place;
+	return file_is_virtual(file) && !file->cell && file->version.dataset->in_place;
 }
 
 static void take_source(struct file *file, int fd)

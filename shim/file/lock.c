@@ -18,17 +18,17 @@
 
 static bool locks_at_source(const struct file *file)
 {
-	const struct mount *mount = file->version.mount;
+	const struct dataset *dataset = file->version.dataset;
 
 	/* A program that inherits a directory in place has the source's, as has a writer. */
-	return mount->in_place &&
-	       (!mount->immutable || file_is_dir(file) || file->state == FILE_PASSED);
+	return dataset->in_place &&
+	       (!dataset->immutable || file_is_dir(file) || file->state == FILE_PASSED);
 }
 
 /* Once its own descriptor is the source's, a file needs no other, unless it has locks there. */
 static bool kernel_suffices(const struct file *file)
 {
-	return !file->version.mount || (file->flags & O_PATH) ||
+	return !file->version.dataset || (file->flags & O_PATH) ||
 	       (locks_at_source(file) && file->state >= FILE_SOURCE && !file->lock.fd);
 }
 
@@ -49,11 +49,12 @@ static int open_lock_file(void)
 static int open_at_source(const struct version *version)
 {
 	const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-	const int fd = mount_open_source(version->mount, version->path, flags);
+	const int fd = source_dir_open(version->dataset, version->path, flags);
 
-	if (fd >= 0 || mount_error_is_shortage(fd))
+	if (fd >= 0 || dataset_error_is_shortage(fd))
 		return fd;
-	return live_source_is_gone(version->mount, &version->entry, version->path) || fd == -ENOTDIR
+	return live_source_is_gone(version->dataset, &version->entry, version->path) ||
+			       fd == -ENOTDIR
 		       ? -ENOENT
 		       : fd;
 }
@@ -89,15 +90,15 @@ static long check_if_granted(struct file *file, long rc)
 	const struct version *version = &file->version;
 	struct stat st;
 
-	if (rc < 0 || !file_is_served(file) || !live_applies_to(version->mount))
+	if (rc < 0 || !file_is_served(file) || !live_applies_to(version->dataset))
 		return rc;
 	if (live_stat(cs_private_fd_get(&file->lock), "", &st, AT_EMPTY_PATH) == 0 &&
 	    live_matches(&version->entry, &st))
 		return rc;
 	log_debug("'%s' is locked and has changed: reading on from the source", version->path);
 	if (version->entry.flags & CS_ENTRY_BULK)
-		mount_mark_changed(version->mount,
-				   cs_path_id(version->path + version->mount->prefix_length));
+		dirty_mark_changed(version->dataset,
+				   cs_path_id(version->path + version->dataset->prefix_length));
 	materialize_take_lock(file);
 	return rc;
 }
@@ -106,7 +107,7 @@ static long lock_byte(struct file *file, int fd, int operation)
 {
 	const struct version *version = &file->version;
 	const uint64_t key =
-		cs_hash(&version->entry.id, sizeof(uint64_t), version->mount->dataset.seed);
+		cs_hash(&version->entry.id, sizeof(uint64_t), version->dataset->stored.seed);
 	struct flock range = { .l_type = F_UNLCK, .l_start = (off_t)(key >> 2), .l_len = 1 };
 	const int kind = operation & ~LOCK_NB;
 	long rc = 0;
@@ -168,7 +169,7 @@ long lock_whole(int fd, int operation)
 
 	if (file && !kernel_suffices(file))
 		rc = lock_file(file, operation);
-	else if (!file && (operation & (LOCK_SH | LOCK_EX)) && view_poll())
+	else if (!file && (operation & (LOCK_SH | LOCK_EX)) && catalog_poll())
 		rc = refuse_copy(fd);
 	file_put(file);
 	return rc;
@@ -209,7 +210,7 @@ long lock_range(struct file *file, int fd, int command, struct flock *range)
 
 long lock_range_of_unknown(int fd)
 {
-	return view_poll() & VIEW_HAS_IN_PLACE ? refuse_copy(fd) : SHIM_PASS;
+	return catalog_poll() & CATALOG_HAS_IN_PLACE ? refuse_copy(fd) : SHIM_PASS;
 }
 
 void lock_keep_through_exec(int fd)
@@ -219,7 +220,7 @@ void lock_keep_through_exec(int fd)
 	if (file && file->lock.fd) {
 		/* A pinned job must not be handed the source's bytes. */
 		const bool hands_over =
-			!file->lock_is_local && live_applies_to(file->version.mount);
+			!file->lock_is_local && live_applies_to(file->version.dataset);
 
 		if (hands_over)
 			materialize_take_lock(file);

@@ -165,7 +165,7 @@ int materialize_take_changed(struct file *file, int fd)
 
 int materialize_recover(struct file *file, int rc)
 {
-	mount_warn(file->version.mount, "some files", rc);
+	warn_unreadable(file->version.dataset, "some files", rc);
 	return replace(file, open_uncached(file)) < 0 ? -EIO : 0;
 }
 
@@ -183,7 +183,7 @@ bool materialize_take_stored(struct file *file)
 	    !miss_may_turn_to_cache(&file->version))
 		return false;
 	rc = replace(file, open_cached(file));
-	if (rc < 0 && rc != -ENODATA && !mount_error_is_shortage(rc))
+	if (rc < 0 && rc != -ENODATA && !dataset_error_is_shortage(rc))
 		file->stays_ranged = true;
 	if (rc == 0) {
 		critical_lock();
@@ -198,9 +198,9 @@ static struct backing open_dir(const struct file *file)
 	const struct version *version = &file->version;
 	int real = -ENOENT;
 
-	if (version->mount->in_place)
-		real = mount_open_source(version->mount, version->path,
-					 materialize_flags(file) | O_DIRECTORY);
+	if (version->dataset->in_place)
+		real = source_dir_open(version->dataset, version->path,
+				       materialize_flags(file) | O_DIRECTORY);
 	if (real < 0)
 		real = stub_dir_open(version->path, materialize_flags(file));
 	return (struct backing){ real, FILE_LOCAL };
@@ -212,10 +212,10 @@ int materialize_open_original(const struct file *file)
 	struct stat st;
 	int fd;
 
-	if (!live_applies_to(version->mount))
+	if (!live_applies_to(version->dataset))
 		return -ENODATA;
-	fd = mount_open_source(version->mount, version->path,
-			       materialize_flags(file) | O_NONBLOCK | O_NOCTTY);
+	fd = source_dir_open(version->dataset, version->path,
+			     materialize_flags(file) | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return fd;
 	if (sys_fstat(fd, &st) < 0 || !live_matches(&version->entry, &st)) {
@@ -239,7 +239,7 @@ static struct backing open_copy(const struct file *file)
 	if (copy >= 0 || copy == -EMFILE)
 		return (struct backing){ copy, FILE_LOCAL };
 	if (copy == -EBADMSG)
-		mount_warn(file->version.mount, "some files", copy);
+		warn_unreadable(file->version.dataset, "some files", copy);
 	return open_uncached(file);
 }
 
@@ -286,7 +286,7 @@ void materialize_take_source(struct file *file)
 	/* A second descriptor would not have the locks, and its close would end some. */
 	if (!file->lock.fd)
 		replace(file, open_original(file));
-	else if (!file->lock_is_local && live_applies_to(file->version.mount))
+	else if (!file->lock_is_local && live_applies_to(file->version.dataset))
 		materialize_take_lock(file);
 }
 

@@ -11,10 +11,10 @@
 
 static bool path_is_marked(const struct version *version)
 {
-	const char *name = version->path + version->mount->prefix_length;
+	const char *name = version->path + version->dataset->prefix_length;
 	uint64_t id = CS_ROOT_ID;
 
-	for (size_t length; !mount_is_marked(version->mount, id); name += length) {
+	for (size_t length; !dirty_is_marked(version->dataset, id); name += length) {
 		if (*name++ == '\0')
 			return false;
 		length = strcspn(name, "/");
@@ -25,7 +25,7 @@ static bool path_is_marked(const struct version *version)
 
 static bool content_is_marked(const struct version *version)
 {
-	return mount_is_marked(version->mount, cs_dirty_set_inode_key(version->entry.ino));
+	return dirty_is_marked(version->dataset, cs_dirty_set_inode_key(version->entry.ino));
 }
 
 bool refresh_is_marked(const struct file *file)
@@ -47,7 +47,7 @@ static bool is_same_file(const struct version *version, int fd)
 	return (found.mode & S_IFMT) == (entry->mode & S_IFMT) &&
 	       (found.ino == entry->ino || (entry->flags & CS_ENTRY_LOOSE_INODE)) &&
 	       (content_is_marked(version) || S_ISDIR(entry->mode)) &&
-	       !mount_is_marked(version->mount, mount_unlinked_key(entry->ino));
+	       !dirty_is_marked(version->dataset, dirty_unlinked_key(entry->ino));
 }
 
 /* A file that was removed or replaced keeps its old bytes, as it would in the kernel. */
@@ -67,8 +67,8 @@ static void follow_marks(struct file *file)
 		materialize_take_lock(file);
 		return;
 	}
-	real = mount_open_source(version->mount, version->path,
-				 S_ISLNK(version->entry.mode) ? flags | O_NOFOLLOW : flags);
+	real = source_dir_open(version->dataset, version->path,
+			       S_ISLNK(version->entry.mode) ? flags | O_NOFOLLOW : flags);
 	if (real < 0)
 		return;
 	if (!is_same_file(version, real)) {
@@ -102,7 +102,7 @@ void refresh_from_source(struct file *file, int fd, bool or_at_start)
 	    live_matches(&version->entry, &st))
 		return;
 	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
-	real = mount_open_source(version->mount, version->path, materialize_flags(file));
+	real = source_dir_open(version->dataset, version->path, materialize_flags(file));
 	materialize_take_changed(file, real);
 }
 
@@ -116,7 +116,7 @@ static void follow_sharers(struct file *file)
 struct file *refresh_get(int fd)
 {
 	struct file *file = file_get(fd);
-	uint64_t sequence = file_is_served(file) ? mount_mark_sequence(file->version.mount) : 0;
+	uint64_t sequence = file_is_served(file) ? dirty_sequence(file->version.dataset) : 0;
 
 	if (file && file->cell)
 		follow_sharers(file);

@@ -198,33 +198,33 @@ SHIM_EXPORT int utime(const char *path, const struct utimbuf *times)
 SHIM_EXPORT int setxattr(const char *path, const char *name, const void *value, size_t size,
 			 int flags)
 {
-	return shim_return(volume_set_xattr(BY_PATH(path), name, value, size, flags));
+	return shim_return(fs_info_set_xattr(BY_PATH(path), name, value, size, flags));
 }
 
 SHIM_EXPORT int lsetxattr(const char *path, const char *name, const void *value, size_t size,
 			  int flags)
 {
-	return shim_return(volume_set_xattr(BY_LINK(path), name, value, size, flags));
+	return shim_return(fs_info_set_xattr(BY_LINK(path), name, value, size, flags));
 }
 
 SHIM_EXPORT int fsetxattr(int fd, const char *name, const void *value, size_t size, int flags)
 {
-	return shim_return(volume_set_xattr(BY_FD(fd), name, value, size, flags));
+	return shim_return(fs_info_set_xattr(BY_FD(fd), name, value, size, flags));
 }
 
 SHIM_EXPORT int removexattr(const char *path, const char *name)
 {
-	return shim_return(volume_remove_xattr(BY_PATH(path), name));
+	return shim_return(fs_info_remove_xattr(BY_PATH(path), name));
 }
 
 SHIM_EXPORT int lremovexattr(const char *path, const char *name)
 {
-	return shim_return(volume_remove_xattr(BY_LINK(path), name));
+	return shim_return(fs_info_remove_xattr(BY_LINK(path), name));
 }
 
 SHIM_EXPORT int fremovexattr(int fd, const char *name)
 {
-	return shim_return(volume_remove_xattr(BY_FD(fd), name));
+	return shim_return(fs_info_remove_xattr(BY_FD(fd), name));
 }
 
 SHIM_EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)

@@ -105,7 +105,7 @@ static int glob_with(__typeof__(glob) *real, const char *pattern, int flags,
 {
 	int rc;
 
-	if (!out || (flags & GLOB_ALTDIRFUNC) || !view_poll_for_cache())
+	if (!out || (flags & GLOB_ALTDIRFUNC) || !catalog_poll_for_cache())
 		return real(pattern, flags, on_error, out);
 	out->gl_opendir = glob_opendir;
 	out->gl_readdir = glob_readdir;

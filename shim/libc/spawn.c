@@ -223,7 +223,7 @@ static int spawn(__typeof__(posix_spawn) *real, bool searches, pid_t *child, con
 		return ENOSYS;
 	inherit_by_program(actions ? is_passed_by : NULL, actions);
 	fd_cache_close_all(); /* for a descriptor on the child */
-	if (!view_poll())
+	if (!catalog_poll())
 		return SIGBUS_INHERITED(real(child, path, actions, attributes, argv, envp));
 	rc = (int)-plan_actions(&plan, actions);
 	if (rc == 0) {

@@ -98,21 +98,21 @@ SHIM_ALIAS(eaccess, euidaccess);
 
 SHIM_EXPORT int statfs(const char *path, struct statfs *out)
 {
-	return shim_return(volume_statfs(BY_PATH(path), out));
+	return shim_return(fs_info_statfs(BY_PATH(path), out));
 }
 SHIM_ALIAS(statfs64, statfs);
 SHIM_ALIAS(__statfs, statfs);
 
 SHIM_EXPORT int fstatfs(int fd, struct statfs *out)
 {
-	return shim_return(volume_statfs(BY_FD(fd), out));
+	return shim_return(fs_info_statfs(BY_FD(fd), out));
 }
 SHIM_ALIAS(fstatfs64, fstatfs);
 
 static long statvfs_served(const struct lookup *lookup, struct subject subject, struct statvfs *out)
 {
 	bool read_only;
-	long rc = SHIM_RESULT(REAL(statvfs)(volume_proxy(lookup, subject, &read_only), out));
+	long rc = SHIM_RESULT(REAL(statvfs)(fs_info_path(lookup, subject, &read_only), out));
 
 	if (rc == 0 && read_only)
 		out->f_flag |= ST_RDONLY;
@@ -121,7 +121,7 @@ static long statvfs_served(const struct lookup *lookup, struct subject subject, 
 
 static int statvfs_of(struct subject subject, struct statvfs *out)
 {
-	struct route route = volume_route("statvfs", subject, VOLUME_ALLOWS_O_PATH);
+	struct route route = fs_info_route("statvfs", subject, FS_INFO_ALLOWS_O_PATH);
 
 	return shim_return(
 		ROUTE(route, statvfs_served(route.served, subject, out),
@@ -156,10 +156,10 @@ static long ask_limit(const char *path, int fd, int name)
 
 static long limit_of(struct subject subject, int name)
 {
-	struct route route = volume_route("pathconf", subject, VOLUME_ALLOWS_O_PATH);
+	struct route route = fs_info_route("pathconf", subject, FS_INFO_ALLOWS_O_PATH);
 	bool read_only;
 	long rc = ROUTE(route,
-			ask_limit(volume_proxy(route.served, subject, &read_only), AT_FDCWD, name),
+			ask_limit(fs_info_path(route.served, subject, &read_only), AT_FDCWD, name),
 			ask_limit(route.path, subject.fd, name));
 
 	return rc < 0 ? shim_return(rc) : rc - 1;
@@ -177,43 +177,43 @@ SHIM_EXPORT long fpathconf(int fd, int name)
 
 SHIM_EXPORT ssize_t getxattr(const char *path, const char *name, void *value, size_t size)
 {
-	return shim_return(volume_get_xattr(BY_PATH(path), name, value, size));
+	return shim_return(fs_info_get_xattr(BY_PATH(path), name, value, size));
 }
 
 SHIM_EXPORT ssize_t lgetxattr(const char *path, const char *name, void *value, size_t size)
 {
-	return shim_return(volume_get_xattr(BY_LINK(path), name, value, size));
+	return shim_return(fs_info_get_xattr(BY_LINK(path), name, value, size));
 }
 
 SHIM_EXPORT ssize_t fgetxattr(int fd, const char *name, void *value, size_t size)
 {
-	return shim_return(volume_get_xattr(BY_FD(fd), name, value, size));
+	return shim_return(fs_info_get_xattr(BY_FD(fd), name, value, size));
 }
 
 SHIM_EXPORT ssize_t listxattr(const char *path, char *list, size_t size)
 {
-	return shim_return(volume_list_xattrs(BY_PATH(path), list, size));
+	return shim_return(fs_info_list_xattrs(BY_PATH(path), list, size));
 }
 
 SHIM_EXPORT ssize_t llistxattr(const char *path, char *list, size_t size)
 {
-	return shim_return(volume_list_xattrs(BY_LINK(path), list, size));
+	return shim_return(fs_info_list_xattrs(BY_LINK(path), list, size));
 }
 
 SHIM_EXPORT ssize_t flistxattr(int fd, char *list, size_t size)
 {
-	return shim_return(volume_list_xattrs(BY_FD(fd), list, size));
+	return shim_return(fs_info_list_xattrs(BY_FD(fd), list, size));
 }
 
 SHIM_EXPORT int inotify_add_watch(int fd, const char *path, uint32_t mask)
 {
-	return shim_return(volume_add_watch(fd, path, mask));
+	return shim_return(fs_info_add_watch(fd, path, mask));
 }
 
 SHIM_EXPORT int name_to_handle_at(int dirfd, const char *path, struct file_handle *handle,
 				  int *mount_id, int flags)
 {
-	return shim_return(volume_name_to_handle(dirfd, path, handle, mount_id, flags));
+	return shim_return(fs_info_name_to_handle(dirfd, path, handle, mount_id, flags));
 }
 
 SHIM_EXPORT int open_by_handle_at(int mount_fd, struct file_handle *handle, int flags)

@@ -95,7 +95,7 @@ static long xattrs_served(const struct lookup *lookup, long number, const long *
 {
 	long rc;
 
-	if (!volume_shows_sources_xattrs(lookup, name))
+	if (!fs_info_shows_sources_xattrs(lookup, name))
 		return none;
 	rc = forward_with(number, a, 0, AT_FDCWD, lookup->path);
 	return rc == -ENOENT ? none : rc;

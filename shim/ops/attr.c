@@ -23,23 +23,23 @@ static bool names_descriptor(int dirfd, const char *path, int flags)
 	return (flags & AT_EMPTY_PATH) && (!path || *path == '\0') && dirfd >= 0;
 }
 
-static long stat_entry(struct stat *st, const struct mount *mount, const struct cs_entry *entry)
+static long stat_entry(struct stat *st, const struct dataset *dataset, const struct cs_entry *entry)
 {
 	if (!st)
 		return -EFAULT;
-	identity_stat(st, mount, entry);
+	identity_stat(st, dataset, entry);
 	return 0;
 }
 
 static long stat_file(const struct file *file, int fd, struct stat *st)
 {
 	const struct version *version = &file->version;
-	long rc = stat_entry(st, version->mount, &version->entry);
+	long rc = stat_entry(st, version->dataset, &version->entry);
 
 	/* In place, a miss reads the source as it is now, so must see the size that it has now. */
-	if (rc == 0 && file->state == FILE_SOURCE && mount_shows_changes(version->mount)) {
+	if (rc == 0 && file->state == FILE_SOURCE && dataset_shows_changes(version->dataset)) {
 		rc = sys_fstat(fd, st);
-		st->st_dev = identity_device(version->mount, &version->entry);
+		st->st_dev = identity_device(version->dataset, &version->entry);
 		st->st_ino = version->entry.ino;
 	}
 	if (rc == 0 && file->direct)
@@ -87,7 +87,7 @@ static bool recover(int dirfd, const char *path, struct stat *st)
 	int fd;
 
 	/* A stand-in that is asked for by its own name, as by `rm -r`, is just itself. */
-	if (!view_poll() || (named && S_ISDIR(st->st_mode)))
+	if (!catalog_poll() || (named && S_ISDIR(st->st_mode)))
 		return false;
 	fd = named ? SYS(openat, dirfd, path, O_RDONLY | O_CLOEXEC) : dirfd;
 	if (fd < 0)
@@ -114,13 +114,13 @@ long attr_fstat(int fd, struct stat *st)
 
 static long stat_plain_name(int dirfd, const char *name, struct stat *st)
 {
-	struct file *dir = name && view_poll() ? file_get(dirfd) : NULL;
+	struct file *dir = name && catalog_poll() ? file_get(dirfd) : NULL;
 	struct cs_entry entry;
 	long rc = SHIM_PASS;
 
 	if (file_is_served(dir) && lookup_find_plain(&dir->version, name, &entry)) {
 		log_debug("stat '%s': served in '%s'", name, dir->version.path);
-		rc = stat_entry(st, dir->version.mount, &entry);
+		rc = stat_entry(st, dir->version.dataset, &entry);
 	}
 	file_put(dir);
 	return rc;
@@ -138,7 +138,7 @@ long attr_stat(int dirfd, const char *path, struct stat *st, int flags)
 		return attr_fstat(dirfd, st);
 	if (file_peek(dirfd) && (rc = stat_plain_name(dirfd, path, st)) != SHIM_PASS)
 		return rc;
-	return ROUTE(route, stat_entry(st, route.served->mount, &route.served->entry),
+	return ROUTE(route, stat_entry(st, route.served->dataset, &route.served->entry),
 		     check_stat(FORWARD(fstatat, route.dirfd, route.path, st, flags), route.dirfd,
 				route.path, st));
 }
@@ -175,7 +175,7 @@ static long statx_served(struct statx *out, const struct lookup *lookup)
 {
 	struct stat st;
 
-	identity_stat(&st, lookup->mount, &lookup->entry);
+	identity_stat(&st, lookup->dataset, &lookup->entry);
 	return to_statx(out, &st);
 }
 
@@ -222,13 +222,13 @@ static long forward_access(int dirfd, const char *path, int mode, int flags)
 
 static long access_source(const struct lookup *lookup, int mode, int flags)
 {
-	const struct mount *mount = lookup->mount;
+	const struct dataset *dataset = lookup->dataset;
 	char *path = slab_get_text();
 	long rc = -ENOMEM;
 
 	if (path) {
-		snprintf(path, SLAB_TEXT_SIZE, "%s%s", mount->source,
-			 lookup->path + mount->prefix_length);
+		snprintf(path, SLAB_TEXT_SIZE, "%s%s", dataset->source,
+			 lookup->path + dataset->prefix_length);
 		rc = forward_access(AT_FDCWD, path, mode, flags);
 	}
 	slab_put_text(path);
@@ -241,8 +241,8 @@ static bool source_lets_read(const struct lookup *lookup, int flags)
 	const struct cs_entry *entry = &lookup->entry;
 	long rc;
 
-	if (!S_ISREG(entry->mode) || !content_is_file_at_source(lookup->mount, entry) ||
-	    content_is_cached(lookup->mount, entry))
+	if (!S_ISREG(entry->mode) || !content_is_file_at_source(lookup->dataset, entry) ||
+	    content_is_cached(lookup->dataset, entry))
 		return true;
 	rc = access_source(lookup, R_OK, flags & AT_EACCESS);
 	return rc == 0 || (rc != -EACCES && rights_by_mode(entry, R_OK, flags & AT_EACCESS));
@@ -250,15 +250,15 @@ static bool source_lets_read(const struct lookup *lookup, int flags)
 
 static long access_served(const struct lookup *lookup, int mode, int flags)
 {
-	const struct mount *mount = lookup->mount;
+	const struct dataset *dataset = lookup->dataset;
 	bool permitted;
 
-	if (!mount)
+	if (!dataset)
 		return 0;
-	permitted = rights_permit(mount, &lookup->entry, mode, flags & AT_EACCESS);
+	permitted = rights_permit(dataset, &lookup->entry, mode, flags & AT_EACCESS);
 	/* In place, only the source knows whether it is read-only, or has an ACL that allows more.
 	 */
-	if (mount->in_place && (!permitted || (mode & W_OK)))
+	if (dataset->in_place && (!permitted || (mode & W_OK)))
 		return forward_access(AT_FDCWD, lookup->path, mode, flags);
 	if (!permitted || ((mode & R_OK) && !source_lets_read(lookup, flags)))
 		return -EACCES;
@@ -293,7 +293,7 @@ static long readlink_served(const struct lookup *lookup, const char *path, char 
 	if (!S_ISLNK(lookup->entry.mode))
 		return *path ? -EINVAL : -ENOENT;
 	length = copy_text(buffer, size, lookup->entry.target, lookup->entry.target_length);
-	return mount_index_was_lost(lookup->mount) ? SHIM_RETRY : length;
+	return dataset_index_was_lost(lookup->dataset) ? SHIM_RETRY : length;
 }
 
 long attr_readlink(int dirfd, const char *path, char *buffer, size_t size)

@@ -80,8 +80,8 @@ long change_rename(int from_dirfd, const char *from, int to_dirfd, const char *t
 
 long change_truncate(const char *path, off_t length)
 {
-	struct route route = volume_route("truncate", BY_PATH(path),
-					  ROUTE_CHANGE | ROUTE_CONTENT | ROUTE_DISCARD);
+	struct route route = fs_info_route("truncate", BY_PATH(path),
+					   ROUTE_CHANGE | ROUTE_CONTENT | ROUTE_DISCARD);
 
 	return length < 0 ? -EINVAL : ROUTE_WRITE(route, FORWARD(truncate, route.path, length));
 }
@@ -101,7 +101,7 @@ long change_mode(int dirfd, const char *path, mode_t mode, int flags)
 
 long change_mode_of(int fd, mode_t mode)
 {
-	struct route route = volume_route("fchmod", BY_FD(fd), ROUTE_CHANGE);
+	struct route route = fs_info_route("fchmod", BY_FD(fd), ROUTE_CHANGE);
 
 	return ROUTE_WRITE(route, FORWARD(fchmod, fd, mode));
 }
@@ -115,7 +115,7 @@ long change_owner(int dirfd, const char *path, uid_t user, gid_t group, int flag
 
 long change_owner_of(int fd, uid_t user, gid_t group)
 {
-	struct route route = volume_route("fchown", BY_FD(fd), ROUTE_CHANGE);
+	struct route route = fs_info_route("fchown", BY_FD(fd), ROUTE_CHANGE);
 
 	return ROUTE_WRITE(route, FORWARD(fchown, fd, user, group));
 }
@@ -123,7 +123,7 @@ long change_owner_of(int fd, uid_t user, gid_t group)
 long change_times(int dirfd, const char *path, const struct timespec times[2], int flags)
 {
 	struct route route = path ? to_attributes("utimens", dirfd, path, flags)
-				  : volume_route("futimens", BY_FD(dirfd), ROUTE_CHANGE);
+				  : fs_info_route("futimens", BY_FD(dirfd), ROUTE_CHANGE);
 
 	if (path)
 		return ROUTE_WRITE(route,

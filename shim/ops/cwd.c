@@ -18,7 +18,7 @@ int cwd_real_dir(char *out, const struct lookup *lookup)
 	if (!S_ISDIR(lookup->entry.mode))
 		return -ENOTDIR;
 	/* In place, a stand-in serves only if the source is away. */
-	if ((!lookup->mount || lookup->mount->in_place) &&
+	if ((!lookup->dataset || lookup->dataset->in_place) &&
 	    sys_stat(AT_FDCWD, lookup->path, &st, 0) == 0) {
 		stpcpy(out, lookup->path);
 		return 0;
@@ -44,7 +44,7 @@ static long change_to_diverted(const struct lookup *lookup, char *path)
 	int fd = real ? sys_open(lookup->path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -ENOMEM;
 	long rc = MIN(fd, 0);
 
-	if (rc == 0 && tagged_fd_kernel_path(fd, path) && tagged_fd_map_back(lookup->mount, path))
+	if (rc == 0 && tagged_fd_kernel_path(fd, path) && tagged_fd_map_back(lookup->dataset, path))
 		rc = stub_dir_make(real, path) ?: FORWARD(chdir, real);
 	else if (rc == 0)
 		rc = FORWARD(fchdir, fd);
@@ -65,7 +65,7 @@ static bool is_bare_standin(const struct route *route, int fd, char *path)
 /* `fd` is -1 to go by the route's path. */
 static long change_to_real(const struct route *route, int fd)
 {
-	char *path = view_poll() ? slab_get_text() : NULL;
+	char *path = catalog_poll() ? slab_get_text() : NULL;
 	long rc;
 
 	if (path && route_is_diverted(route))
@@ -93,7 +93,7 @@ long cwd_change(const char *path)
 
 long cwd_change_to(int fd)
 {
-	const bool ours = file_peek(fd) || (view_poll() && tagged_fd_may_be(fd));
+	const bool ours = file_peek(fd) || (catalog_poll() && tagged_fd_may_be(fd));
 	struct route route = route_to("fchdir", fd, ours ? "" : NULL, WALK_EMPTY);
 
 	if (fd < 0)
@@ -103,7 +103,7 @@ long cwd_change_to(int fd)
 
 long cwd_get(char *buffer, size_t size)
 {
-	char *path = view_poll() ? slab_get_text() : NULL;
+	char *path = catalog_poll() ? slab_get_text() : NULL;
 	long rc = SHIM_PASS;
 
 	if (path && tagged_fd_kernel_path(AT_FDCWD, path) && stub_dir_decode(path)) {

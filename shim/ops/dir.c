@@ -64,47 +64,47 @@ static long finish(const struct output *out)
 	return out->used == 0 && out->full ? -EINVAL : (long)out->used;
 }
 
-static uint64_t inode_above(const struct mount *mount)
+static uint64_t inode_above(const struct dataset *dataset)
 {
-	const size_t length = strrchr(mount->prefix, '/') - mount->prefix + 1;
+	const size_t length = strrchr(dataset->prefix, '/') - dataset->prefix + 1;
 	char *parent = slab_get_text();
 	struct stat st;
 	long rc = -ENOMEM;
 
 	if (parent) {
-		*(char *)mempcpy(parent, mount->prefix, length) = '\0';
+		*(char *)mempcpy(parent, dataset->prefix, length) = '\0';
 		rc = attr_stat(AT_FDCWD, parent, &st, 0);
 	}
 	slab_put_text(parent);
-	return rc == 0 ? st.st_ino : identity_inode(mount, &mount->index.root);
+	return rc == 0 ? st.st_ino : identity_inode(dataset, &dataset->index.root);
 }
 
 static uint64_t parent_inode(const struct version *dir)
 {
-	const char *slash = dir->path + dir->mount->prefix_length;
-	struct cs_entry entry = dir->mount->index.root;
+	const char *slash = dir->path + dir->dataset->prefix_length;
+	struct cs_entry entry = dir->dataset->index.root;
 
 	if (*slash == '\0')
-		return inode_above(dir->mount);
+		return inode_above(dir->dataset);
 	for (const char *next; (next = strchr(slash + 1, '/')); slash = next)
-		cs_index_find(&dir->mount->index, entry.id, slash + 1, next - slash - 1, &entry);
-	return identity_inode(dir->mount, &entry);
+		cs_index_find(&dir->dataset->index, entry.id, slash + 1, next - slash - 1, &entry);
+	return identity_inode(dir->dataset, &entry);
 }
 
-static mode_t listed_type(const struct mount *mount, const struct cs_entry *entry)
+static mode_t listed_type(const struct dataset *dataset, const struct cs_entry *entry)
 {
-	return mount->in_place && (entry->flags & CS_ENTRY_FOLLOWED) ? S_IFLNK : entry->mode;
+	return dataset->in_place && (entry->flags & CS_ENTRY_FOLLOWED) ? S_IFLNK : entry->mode;
 }
 
 /* Returns the place that it got to, or an error. */
 static long list_from(const struct version *dir, uint64_t position, struct output *out)
 {
-	const struct mount *mount = dir->mount;
+	const struct dataset *dataset = dir->dataset;
 	struct cs_scan scan;
 	int rc;
 
-	if (position == AT_DOT &&
-	    put_name(out, (struct cs_bytes){ ".", 1 }, identity_inode(mount, &dir->entry), S_IFDIR))
+	if (position == AT_DOT && put_name(out, (struct cs_bytes){ ".", 1 },
+					   identity_inode(dataset, &dir->entry), S_IFDIR))
 		position = reach(out, AT_DOT_DOT);
 	if (position == AT_DOT_DOT &&
 	    put_name(out, (struct cs_bytes){ "..", 2 }, parent_inode(dir), S_IFDIR))
@@ -112,16 +112,16 @@ static long list_from(const struct version *dir, uint64_t position, struct outpu
 	if (out->full || position >= AT_END)
 		return (long)position;
 
-	rc = cs_scan_dir(&scan, &mount->index, dir->entry.id,
+	rc = cs_scan_dir(&scan, &dataset->index, dir->entry.id,
 			 position == AT_FIRST_NAME ? 0 : position);
 	for (; rc > 0; rc = cs_scan_next(&scan)) {
 		position = reach(out, cs_scan_tell(&scan));
-		if (!put_name(out, scan.name, identity_inode(mount, &scan.entry),
-			      listed_type(mount, &scan.entry)))
+		if (!put_name(out, scan.name, identity_inode(dataset, &scan.entry),
+			      listed_type(dataset, &scan.entry)))
 			return (long)position;
 	}
 	if (rc < 0 && rc != -EINVAL)
-		mount_warn(mount, "the index", rc);
+		warn_unreadable(dataset, "the index", rc);
 	return rc < 0 ? -EIO : (long)AT_END;
 }
 
@@ -135,7 +135,7 @@ static long read_indexed(struct file *file, void *buffer, size_t size)
 	do {
 		out = (struct output){ .buffer = buffer, .size = size };
 		next = list_from(&file->version, position, &out);
-		if (mount_index_was_lost(file->version.mount))
+		if (dataset_index_was_lost(file->version.dataset))
 			return -EIO;
 		if (next < 0)
 			return next;
@@ -143,8 +143,8 @@ static long read_indexed(struct file *file, void *buffer, size_t size)
 	return finish(&out);
 }
 
-/* Adds the name that leads to `mount`, unless it really exists or an earlier dataset added it. */
-static bool put_step(struct output *out, const struct version *dir, const struct mount *mount,
+/* Adds the name that leads to `dataset`, unless it really exists or an earlier dataset added it. */
+static bool put_step(struct output *out, const struct version *dir, const struct dataset *dataset,
 		     char *path)
 {
 	const size_t base = dir->path[1] ? strlen(dir->path) : 0;
@@ -152,13 +152,14 @@ static bool put_step(struct output *out, const struct version *dir, const struct
 	struct stat st;
 	size_t end;
 
-	if (mount->in_place || !mount_lies_below(mount, dir->path, base))
+	if (dataset->in_place || !dataset_lies_below(dataset, dir->path, base))
 		return true;
-	name.length = strcspn(mount->prefix + base + 1, "/");
+	name.length = strcspn(dataset->prefix + base + 1, "/");
 	end = base + 1 + name.length;
-	*(char *)mempcpy(path, mount->prefix, end) = '\0';
-	for (const struct mount *other = dir->view->mounts; other != mount; other = other->next)
-		if (!other->in_place && mount_lies_below(other, path, end))
+	*(char *)mempcpy(path, dataset->prefix, end) = '\0';
+	for (const struct dataset *other = dir->catalog->datasets; other != dataset;
+	     other = other->next)
+		if (!other->in_place && dataset_lies_below(other, path, end))
 			return true;
 	if (sys_stat(AT_FDCWD, path, &st, AT_SYMLINK_NOFOLLOW) == 0)
 		return true;
@@ -170,7 +171,7 @@ static bool put_step(struct output *out, const struct version *dir, const struct
 /* The real names come first. The offset counts the datasets that have been dealt with since. */
 static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 {
-	const struct mount *mount = file->version.view->mounts;
+	const struct dataset *dataset = file->version.catalog->datasets;
 	struct output out = { .buffer = buffer, .size = size };
 	long n = SYS(getdents64, fd, buffer, size);
 	char *path;
@@ -180,8 +181,8 @@ static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 	path = slab_get_text();
 	if (!path)
 		return -ENOMEM;
-	for (uint64_t i = 0; mount; mount = mount->next, i++)
-		if (i == file->offset && put_step(&out, &file->version, mount, path))
+	for (uint64_t i = 0; dataset; dataset = dataset->next, i++)
+		if (i == file->offset && put_step(&out, &file->version, dataset, path))
 			file->offset++;
 	slab_put_text(path);
 	return finish(&out);
@@ -200,7 +201,7 @@ static int adopt_standin(int fd)
 	struct stat st;
 	int opened;
 
-	if (fd < 0 || critical_in_vfork_child() || !view_poll() || sys_fstat(fd, &st) < 0 ||
+	if (fd < 0 || critical_in_vfork_child() || !catalog_poll() || sys_fstat(fd, &st) < 0 ||
 	    !stub_dir_has_mode(st.st_mode))
 		return SHIM_PASS;
 	opened = open_at(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);

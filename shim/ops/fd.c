@@ -20,9 +20,9 @@
 /* A file that has another name than it was opened by may have been renamed behind our back. */
 static void close_writer(const struct file *file, int fd)
 {
-	if (marks_hash_name(fd) == file->opened_as)
+	if (dirty_marks_hash_name(fd) == file->opened_as)
 		return;
-	marks_set_for_descriptor(fd);
+	dirty_marks_set_for_descriptor(fd);
 	file_put(file_remove(fd));
 }
 
@@ -222,7 +222,7 @@ static long control_file(struct file *file, int fd, int command, long arg)
 	if (takes_range_lock(command) && !file_is_cached(file) &&
 	    !atomic_exchange(&file->is_lock_file, true))
 		database_note_lock(fd);
-	if (!file->version.mount)
+	if (!file->version.dataset)
 		return SHIM_PASS;
 	switch (command) {
 	case F_GETFD:
@@ -325,7 +325,7 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 		return fd_answer((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
 
 	file = refresh_get(fd);
-	if (file && file->version.mount && (unsigned)request == FIONBIO && arg)
+	if (file && file->version.dataset && (unsigned)request == FIONBIO && arg)
 		rc = set_flags(file, fd,
 			       (get_flags(file, fd) & ~O_NONBLOCK) |
 				       (*(int *)arg ? O_NONBLOCK : 0));

@@ -25,13 +25,13 @@ static bool is_kernels(int fd, unsigned flags)
 	struct file *file = file_get(fd);
 	bool kernels = flags & ROUTE_WRITES ? fd < 0 : !file;
 
-	if (file && (file->flags & O_PATH) && !(flags & VOLUME_ALLOWS_O_PATH))
+	if (file && (file->flags & O_PATH) && !(flags & FS_INFO_ALLOWS_O_PATH))
 		kernels = true;
 	file_put(file);
 	return kernels;
 }
 
-struct route volume_route(const char *call, struct subject subject, unsigned flags)
+struct route fs_info_route(const char *call, struct subject subject, unsigned flags)
 {
 	if (subject.kind != SUBJECT_FD)
 		return route_to(call, AT_FDCWD, subject.path,
@@ -41,12 +41,13 @@ struct route volume_route(const char *call, struct subject subject, unsigned fla
 }
 
 /* In place, `df` wants the source's answer; but `find` asks of every directory that it opens. */
-const char *volume_proxy(const struct lookup *lookup, struct subject subject, bool *read_only)
+const char *fs_info_path(const struct lookup *lookup, struct subject subject, bool *read_only)
 {
-	const struct mount *mount = lookup->mount;
+	const struct dataset *dataset = lookup->dataset;
 
-	*read_only = mount && !mount->in_place;
-	if (mount && mount->in_place && subject.kind != SUBJECT_FD && mount_has_source(mount))
+	*read_only = dataset && !dataset->in_place;
+	if (dataset && dataset->in_place && subject.kind != SUBJECT_FD &&
+	    source_dir_exists(dataset))
 		return lookup->path;
 	return config.cache.dir;
 }
@@ -54,34 +55,34 @@ const char *volume_proxy(const struct lookup *lookup, struct subject subject, bo
 static long statfs_served(const struct lookup *lookup, struct subject subject, struct statfs *out)
 {
 	bool read_only;
-	long rc = SYS(statfs, volume_proxy(lookup, subject, &read_only), out);
+	long rc = SYS(statfs, fs_info_path(lookup, subject, &read_only), out);
 
 	if (rc == 0 && read_only)
 		out->f_flags |= ST_RDONLY;
 	return rc;
 }
 
-long volume_statfs(struct subject subject, struct statfs *out)
+long fs_info_statfs(struct subject subject, struct statfs *out)
 {
-	struct route route = volume_route("statfs", subject, VOLUME_ALLOWS_O_PATH);
+	struct route route = fs_info_route("statfs", subject, FS_INFO_ALLOWS_O_PATH);
 
 	return ROUTE(route, statfs_served(route.served, subject, out),
 		     subject.kind == SUBJECT_FD ? FORWARD(fstatfs, subject.fd, out)
 						: FORWARD(statfs, route.path, out));
 }
 
-bool volume_shows_sources_xattrs(const struct lookup *lookup, const char *name)
+bool fs_info_shows_sources_xattrs(const struct lookup *lookup, const char *name)
 {
-	const struct mount *mount = lookup->mount;
+	const struct dataset *dataset = lookup->dataset;
 
-	if (!mount || !mount->in_place || mount_forbids_source(mount))
+	if (!dataset || !dataset->in_place || dataset_forbids_source(dataset))
 		return false;
 	/*
 	 * `ls -l` asks about every name's ACL and label, but never for the user's own
 	 * attributes.
 	 */
-	if (live_needs_check(mount, &lookup->entry, false) ||
-	    (live_applies_to(mount) && name && strncmp(name, "user.", strlen("user.")) == 0))
+	if (live_needs_check(dataset, &lookup->entry, false) ||
+	    (live_applies_to(dataset) && name && strncmp(name, "user.", strlen("user.")) == 0))
 		return true;
 	/*
 	 * Where only an ACL lets the user in, the mode's group bits are that ACL's mask, and `cp
@@ -101,7 +102,7 @@ static long get_xattr_served(const struct lookup *lookup, const char *name, void
 {
 	long rc;
 
-	if (!volume_shows_sources_xattrs(lookup, name))
+	if (!fs_info_shows_sources_xattrs(lookup, name))
 		return -ENODATA;
 	rc = SYS_NUMBER(is_link(lookup) ? SYS_lgetxattr : SYS_getxattr, lookup->path, name, value,
 			size);
@@ -112,39 +113,39 @@ static long list_xattrs_served(const struct lookup *lookup, char *list, size_t s
 {
 	long rc;
 
-	if (!volume_shows_sources_xattrs(lookup, NULL))
+	if (!fs_info_shows_sources_xattrs(lookup, NULL))
 		return 0;
 	rc = SYS_NUMBER(is_link(lookup) ? SYS_llistxattr : SYS_listxattr, lookup->path, list, size);
 	return rc == -ENOENT ? 0 : rc;
 }
 
-long volume_get_xattr(struct subject subject, const char *name, void *value, size_t size)
+long fs_info_get_xattr(struct subject subject, const char *name, void *value, size_t size)
 {
-	struct route route = volume_route("getxattr", subject, 0);
+	struct route route = fs_info_route("getxattr", subject, 0);
 
 	return ROUTE(route, get_xattr_served(route.served, name, value, size),
 		     FORWARD_AS(subject, route, getxattr, name, value, size));
 }
 
-long volume_list_xattrs(struct subject subject, char *list, size_t size)
+long fs_info_list_xattrs(struct subject subject, char *list, size_t size)
 {
-	struct route route = volume_route("listxattr", subject, 0);
+	struct route route = fs_info_route("listxattr", subject, 0);
 
 	return ROUTE(route, list_xattrs_served(route.served, list, size),
 		     FORWARD_AS(subject, route, listxattr, list, size));
 }
 
-long volume_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
-		      int flags)
+long fs_info_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
+		       int flags)
 {
-	struct route route = volume_route("setxattr", subject, ROUTE_CHANGE);
+	struct route route = fs_info_route("setxattr", subject, ROUTE_CHANGE);
 
 	return ROUTE_WRITE(route, FORWARD_AS(subject, route, setxattr, name, value, size, flags));
 }
 
-long volume_remove_xattr(struct subject subject, const char *name)
+long fs_info_remove_xattr(struct subject subject, const char *name)
 {
-	struct route route = volume_route("removexattr", subject, ROUTE_CHANGE);
+	struct route route = fs_info_route("removexattr", subject, ROUTE_CHANGE);
 
 	return ROUTE_WRITE(route, FORWARD_AS(subject, route, removexattr, name));
 }
@@ -155,7 +156,7 @@ static long watch_served(const struct lookup *lookup, int fd, uint32_t mask)
 	char *path;
 	long rc;
 
-	if (lookup->mount && lookup->mount->in_place)
+	if (lookup->dataset && lookup->dataset->in_place)
 		return SHIM_PASS;
 	if ((mask & IN_ONLYDIR) && !S_ISDIR(lookup->entry.mode))
 		return -ENOTDIR;
@@ -167,17 +168,17 @@ static long watch_served(const struct lookup *lookup, int fd, uint32_t mask)
 	return rc;
 }
 
-long volume_add_watch(int fd, const char *path, uint32_t mask)
+long fs_info_add_watch(int fd, const char *path, uint32_t mask)
 {
 	struct route route =
-		volume_route("inotify", mask & IN_DONT_FOLLOW ? BY_LINK(path) : BY_PATH(path), 0);
+		fs_info_route("inotify", mask & IN_DONT_FOLLOW ? BY_LINK(path) : BY_PATH(path), 0);
 
 	return ROUTE(route, watch_served(route.served, fd, mask),
 		     FORWARD(inotify_add_watch, fd, route.path, mask));
 }
 
-long volume_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
-			   int flags)
+long fs_info_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
+			    int flags)
 {
 	struct route route =
 		route_to("name_to_handle", dirfd, path,

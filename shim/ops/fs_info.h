@@ -26,24 +26,24 @@ struct subject {
 #define BY_FD(fd) ((struct subject){ fd, "", SUBJECT_FD })
 
 /* Besides enum route_flag: the call works on a descriptor that was opened with O_PATH. */
-#define VOLUME_ALLOWS_O_PATH (1 << 16)
+#define FS_INFO_ALLOWS_O_PATH (1 << 16)
 
 /* `flags` adds to those of the subject. */
-struct route volume_route(const char *call, struct subject subject, unsigned flags);
+struct route fs_info_route(const char *call, struct subject subject, unsigned flags);
 
 /* The path to ask about the file system of a served place, and whether to call it read-only. */
-const char *volume_proxy(const struct lookup *lookup, struct subject subject, bool *read_only);
+const char *fs_info_path(const struct lookup *lookup, struct subject subject, bool *read_only);
 
-long volume_statfs(struct subject subject, struct statfs *out);
+long fs_info_statfs(struct subject subject, struct statfs *out);
 /* The index has no attributes. Whether the source is asked for one, or with NULL for the list. */
-bool volume_shows_sources_xattrs(const struct lookup *lookup, const char *name);
-long volume_get_xattr(struct subject subject, const char *name, void *value, size_t size);
-long volume_list_xattrs(struct subject subject, char *list, size_t size);
-long volume_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
-		      int flags);
-long volume_remove_xattr(struct subject subject, const char *name);
-long volume_add_watch(int fd, const char *path, uint32_t mask);
-long volume_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
-			   int flags);
+bool fs_info_shows_sources_xattrs(const struct lookup *lookup, const char *name);
+long fs_info_get_xattr(struct subject subject, const char *name, void *value, size_t size);
+long fs_info_list_xattrs(struct subject subject, char *list, size_t size);
+long fs_info_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
+		       int flags);
+long fs_info_remove_xattr(struct subject subject, const char *name);
+long fs_info_add_watch(int fd, const char *path, uint32_t mask);
+long fs_info_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
+			    int flags);
 
 #endif

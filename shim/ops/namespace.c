@@ -10,7 +10,7 @@
 
 static long changed(long rc)
 {
-	view_expire();
+	catalog_expire();
 	return rc;
 }
 

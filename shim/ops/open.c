@@ -87,8 +87,8 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 
 static struct version version_of(const struct lookup *lookup)
 {
-	return (struct version){ lookup->view_ref, lookup->view, lookup->mount, lookup->path,
-				 lookup->entry };
+	return (struct version){ lookup->catalog_ref, lookup->catalog, lookup->dataset,
+				 lookup->path, lookup->entry };
 }
 
 static struct file *create_file(const struct lookup *lookup, enum file_state state, int flags)
@@ -101,8 +101,8 @@ static struct file *create_file(const struct lookup *lookup, enum file_state sta
 		return NULL;
 	file->direct =
 		state == FILE_LOCAL && (flags & O_DIRECT) && lookup->entry.size >= CS_LARGE_MIN;
-	if (live_needs_check(lookup->mount, &lookup->entry, false) && S_ISREG(lookup->entry.mode) &&
-	    !(flags & O_PATH))
+	if (live_needs_check(lookup->dataset, &lookup->entry, false) &&
+	    S_ISREG(lookup->entry.mode) && !(flags & O_PATH))
 		file->checked_at = sys_coarse_seconds();
 	return file;
 }
@@ -152,11 +152,11 @@ static int open_live_directory(const struct lookup *lookup, int flags)
 	int fd;
 
 	fd_cache_close_all();
-	fd = mount_open_source(lookup->mount, lookup->path, flags | O_DIRECTORY);
-	if (mount_error_is_shortage(fd))
+	fd = source_dir_open(lookup->dataset, lookup->path, flags | O_DIRECTORY);
+	if (dataset_error_is_shortage(fd))
 		return fd;
-	if ((fd < 0 || live_may_be_mount_point(lookup->mount, &lookup->entry)) &&
-	    live_source_is_gone(lookup->mount, &lookup->entry, lookup->path)) {
+	if ((fd < 0 || live_may_be_mount_point(lookup->dataset, &lookup->entry)) &&
+	    live_source_is_gone(lookup->dataset, &lookup->entry, lookup->path)) {
 		if (fd >= 0)
 			SYS(close, fd);
 		return -ENODATA;
@@ -175,14 +175,14 @@ static int install_content(struct lookup *lookup, int flags, const struct conten
 	case CONTENT_SOURCE:
 		return install(lookup, FILE_SOURCE, flags, content->fd);
 	default:
-		mount_mark_changed(lookup->mount, lookup->frontier.name_key);
+		dirty_mark_changed(lookup->dataset, lookup->frontier.name_key);
 		return SHIM_PASS;
 	}
 }
 
 static void count(const struct lookup *lookup, bool hit)
 {
-	cs_access_stats_count(&lookup->mount->usage, lookup->entry.id, hit);
+	cs_access_stats_count(&lookup->dataset->usage, lookup->entry.id, hit);
 	if (config.receipt)
 		cs_job_stats_count(config.receipt, hit, lookup->entry.size);
 }
@@ -198,10 +198,10 @@ static int open_regular(struct lookup *lookup, int flags)
 	rc = content_open(&content, &version, flags & MATERIALIZE_FLAGS, critical_in_vfork_child());
 	if (rc == 0)
 		rc = install_content(lookup, flags, &content);
-	if (lookup->mount->in_place)
-		stale_note_read(lookup);
+	if (lookup->dataset->in_place)
+		stale_write_note_read(lookup);
 	/* An open that is going to be tried again is counted then. */
-	if (rc != SHIM_RETRY && !mount_error_is_shortage(rc) && !(flags & O_PATH))
+	if (rc != SHIM_RETRY && !dataset_error_is_shortage(rc) && !(flags & O_PATH))
 		count(lookup, !content.missed);
 	/* A file that the fill could not read has no bytes here, and that is no damage. */
 	return rc == -EIO && !rights_by_mode(&lookup->entry, R_OK, true) ? -EACCES : rc;
@@ -210,7 +210,7 @@ static int open_regular(struct lookup *lookup, int flags)
 static int check_access(const struct lookup *lookup, int flags)
 {
 	const struct cs_entry *entry = &lookup->entry;
-	const bool in_place = lookup->mount->in_place;
+	const bool in_place = lookup->dataset->in_place;
 
 	if (flags & O_PATH)
 		return 0;
@@ -218,7 +218,7 @@ static int check_access(const struct lookup *lookup, int flags)
 		return -ELOOP;
 	if (in_place && (entry->flags & CS_ENTRY_PARTIAL))
 		return SHIM_PASS;
-	if (!rights_permit(lookup->mount, entry, R_OK, true))
+	if (!rights_permit(lookup->dataset, entry, R_OK, true))
 		return in_place ? SHIM_PASS : -EACCES;
 	return S_ISDIR(entry->mode) && (flags & O_DIRECT) ? -EINVAL : 0;
 }
@@ -235,7 +235,7 @@ int open_served(struct lookup *lookup, int flags)
 	if ((flags & O_DIRECTORY) && !S_ISDIR(mode))
 		return -ENOTDIR;
 	if (is_nameless(flags))
-		return lookup->mount->in_place ? SHIM_PASS : -EROFS;
+		return lookup->dataset->in_place ? SHIM_PASS : -EROFS;
 	if (S_ISDIR(mode) && lookup_needs_check(lookup)) {
 		rc = open_live_directory(lookup, flags);
 		if (rc != -ENODATA)
@@ -248,7 +248,7 @@ int open_served(struct lookup *lookup, int flags)
 		return open_regular(lookup, flags);
 	if (!critical_in_vfork_child())
 		return install_held(lookup, flags, &none);
-	return lookup->mount->in_place ? SHIM_PASS : stub_dir_open(lookup->path, flags);
+	return lookup->dataset->in_place ? SHIM_PASS : stub_dir_open(lookup->path, flags);
 }
 
 int open_served_for_kernel(struct lookup *lookup, int flags)

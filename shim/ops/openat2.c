@@ -30,7 +30,7 @@ static long check_arguments(const struct open_how *how, size_t size)
 
 static long serve(struct lookup *lookup, const struct open_how *how)
 {
-	const bool in_place = !lookup->mount || lookup->mount->in_place;
+	const bool in_place = !lookup->dataset || lookup->dataset->in_place;
 	const mode_t mode = lookup->entry.mode;
 
 	if ((how->flags & ~KNOWN_FLAGS) || (how->resolve & ~KNOWN_RULES))
@@ -84,7 +84,7 @@ long openat2_open(int dirfd, const char *path, const struct open_how *how, size_
 	struct route route;
 	long rc;
 
-	if (!view_poll()) {
+	if (!catalog_poll()) {
 		fd_cache_close_all();
 		return FORWARD(openat2, dirfd, path, how, size);
 	}

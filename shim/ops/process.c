@@ -45,7 +45,7 @@ void process_after_fork(void)
 
 void process_before_vfork(void)
 {
-	view_poll(); /* the child cannot */
+	catalog_poll(); /* the child cannot */
 	inherit_by_copy();
 	critical_vfork_begin();
 }
@@ -113,7 +113,7 @@ static void mark_inherited_writers(void)
 		count = STDERR_FILENO + 1;
 	for (int fd = 0; fd < count; fd++)
 		if (!file_peek(fd) && is_open_for_writing(&polled[fd]))
-			marks_set_for_descriptor(fd);
+			dirty_marks_set_for_descriptor(fd);
 }
 
 /* Other libraries' constructors may have called us already, so no hook depends on this one. */
@@ -125,7 +125,7 @@ __attribute__((constructor)) static void process_start(void)
 	agent_locate();
 	pthread_atfork(process_before_fork, process_after_fork, process_after_fork);
 	/* Before the program changes its environment or directory, or runs out of descriptors. */
-	if (view_poll() & VIEW_HAS_IN_PLACE)
+	if (catalog_poll() & CATALOG_HAS_IN_PLACE)
 		mark_inherited_writers();
 	errno = saved_errno;
 }

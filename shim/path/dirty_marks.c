@@ -15,22 +15,22 @@
 /* How far ahead of this node's clock a file server's may be, in seconds. */
 #define CLOCK_SKEW_MAX 300
 
-static void take_hold(struct route *route, const struct mount *mount)
+static void take_hold(struct route *route, const struct dataset *dataset)
 {
-	if (route->hold || mount->state == 0 || !mount->written.writable)
+	if (route->hold || dataset->state == 0 || !dataset->written.writable)
 		return;
 	/* Without it, a listing that overlaps the write may miss it; the next one will not. */
 	critical_enter();
-	route->hold = cache_lock_adopt(cs_dirty_set_lock(&mount->written));
+	route->hold = cache_lock_adopt(cs_dirty_set_lock(&dataset->written));
 	critical_leave();
 }
 
 /* Returns whether the mark is new. */
-static bool mark(struct mount *mount, uint64_t key)
+static bool mark(struct dataset *dataset, uint64_t key)
 {
-	const bool is_new = !mount_is_marked(mount, key);
+	const bool is_new = !dirty_is_marked(dataset, key);
 
-	mount_mark(mount, key);
+	dirty_mark(dataset, key);
 	return is_new;
 }
 
@@ -38,22 +38,22 @@ static bool mark(struct mount *mount, uint64_t key)
  * The write may reach the source and the node then lose power. So a mark that hides something in
  * the index is on the disk first. A name that the index lacks needs no such mark.
  */
-static void settle_marks(const struct mount *mount, bool hides_index)
+static void settle_marks(const struct dataset *dataset, bool hides_index)
 {
-	if (hides_index && mount->written.writable) {
+	if (hides_index && dataset->written.writable) {
 		critical_enter();
-		cs_dirty_set_sync(&mount->written);
+		cs_dirty_set_sync(&dataset->written);
 		critical_leave();
 	}
 	refresh_all();
 }
 
 /* Other names of a hard-linked file, and those who have it open, know it by its inode. */
-static bool mark_inode(struct mount *mount, uint64_t ino, unsigned flags)
+static bool mark_inode(struct dataset *dataset, uint64_t ino, unsigned flags)
 {
 	if (flags & ROUTE_REMOVE)
-		mount_mark(mount, mount_unlinked_key(ino));
-	return mark(mount, cs_dirty_set_inode_key(ino));
+		dirty_mark(dataset, dirty_unlinked_key(ino));
+	return mark(dataset, cs_dirty_set_inode_key(ino));
 }
 
 /* A write through a descriptor must reach the source, never our copy. */
@@ -98,38 +98,39 @@ static void mark_name(const struct route *route, const struct stat *found)
 	const bool is_named = frontier->length == lookup->length;
 	const bool has_parent = is_named && frontier->name_key != CS_ROOT_ID;
 	const unsigned flags = route->flags;
-	struct mount *mount = lookup->mount;
+	struct dataset *dataset = lookup->dataset;
 	bool hides_index = lookup->indexed;
 
 	if (lookup->indexed)
-		mark_inode(mount, lookup->entry.ino, flags);
+		mark_inode(dataset, lookup->entry.ino, flags);
 	if (found)
-		hides_index |= mark_inode(mount, found->st_ino, flags) && found->st_nlink > 1;
-	hides_index |= mark(mount, frontier->name_key) && found && is_named;
+		hides_index |= mark_inode(dataset, found->st_ino, flags) && found->st_nlink > 1;
+	hides_index |= mark(dataset, frontier->name_key) && found && is_named;
 	if (is_named && may_replace_directory(flags, found))
-		mark(mount, cs_dirty_set_replaced_key(frontier->name_key));
+		mark(dataset, cs_dirty_set_replaced_key(frontier->name_key));
 	if (has_parent &&
 	    ((flags & ROUTE_REMOVE) || ((flags & ROUTE_CREATE) && !(found && lookup->indexed))))
-		hides_index |= mark(mount, cs_dirty_set_inode_key(frontier->parent_ino));
+		hides_index |= mark(dataset, cs_dirty_set_inode_key(frontier->parent_ino));
 	if (has_parent && may_make_temporary_file(flags))
-		hides_index |= mark(mount, cs_dirty_set_temporary_key(frontier->parent_key));
-	settle_marks(mount, hides_index);
+		hides_index |= mark(dataset, cs_dirty_set_temporary_key(frontier->parent_key));
+	settle_marks(dataset, hides_index);
 }
 
 /* A new name in the bare mount point would never reach the source, and would hide the dataset. */
-static bool is_unmounted(const struct mount *mount)
+static bool is_unmounted(const struct dataset *dataset)
 {
 	struct stat st;
 
-	if (mount->state < 0 || overmount_has(&mount->overmounts, CS_ROOT_ID) ||
-	    sys_stat(AT_FDCWD, mount->prefix, &st, 0) < 0 ||
-	    st.st_dev == identity_device(mount, &mount->index.root) || mount_has_source(mount))
+	if (dataset->state < 0 || overmount_has(&dataset->overmounts, CS_ROOT_ID) ||
+	    sys_stat(AT_FDCWD, dataset->prefix, &st, 0) < 0 ||
+	    st.st_dev == identity_device(dataset, &dataset->index.root) ||
+	    source_dir_exists(dataset))
 		return false;
-	log_warn("cannot write below '%s': its source is not mounted", mount->prefix);
+	log_warn("cannot write below '%s': its source is not mounted", dataset->prefix);
 	return true;
 }
 
-int marks_set_in_place(struct route *route)
+int dirty_marks_set_in_place(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
 	const unsigned flags = route->flags;
@@ -145,10 +146,10 @@ int marks_set_in_place(struct route *route)
 	if (exists && S_ISDIR(st.st_mode) && (flags & (ROUTE_EXCLUSIVE | ROUTE_CONTENT)))
 		return 0;
 
-	if (!exists && is_unmounted(lookup->mount))
+	if (!exists && is_unmounted(lookup->dataset))
 		return -EROFS;
-	rc = exists ? stale_check(route, &st) : 0;
-	take_hold(route, lookup->mount);
+	rc = exists ? stale_write_check(route, &st) : 0;
+	take_hold(route, lookup->dataset);
 	mark_name(route, exists ? &st : NULL);
 	if (rc < 0)
 		return rc;
@@ -160,29 +161,31 @@ static void mark_datasets_below(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
 
-	for (struct mount *mount = lookup->view->mounts; mount; mount = mount->next) {
-		if (!mount->in_place || !mount_lies_below(mount, lookup->path, lookup->length))
+	for (struct dataset *dataset = lookup->catalog->datasets; dataset;
+	     dataset = dataset->next) {
+		if (!dataset->in_place ||
+		    !dataset_lies_below(dataset, lookup->path, lookup->length))
 			continue;
-		mount_load(mount);
-		take_hold(route, mount);
-		settle_marks(mount, mark(mount, CS_ROOT_ID));
+		dataset_load(dataset);
+		take_hold(route, dataset);
+		settle_marks(dataset, mark(dataset, CS_ROOT_ID));
 	}
 }
 
 /* Whether a file or directory outside a dataset may be in its index as well. */
-static bool may_be_indexed(struct mount *mount, const struct stat *st)
+static bool may_be_indexed(struct dataset *dataset, const struct stat *st)
 {
 	const bool is_hard_link = S_ISREG(st->st_mode) && st->st_nlink > 1;
 	const bool follows_links =
-		cs_definition_get(&mount->dataset.definition, CS_KEY_FOLLOW_LINKS, NULL);
+		cs_definition_get(&dataset->stored.definition, CS_KEY_FOLLOW_LINKS, NULL);
 
-	if (!mount->in_place || !(is_hard_link || follows_links) || mount_load(mount) < 0)
+	if (!dataset->in_place || !(is_hard_link || follows_links) || dataset_load(dataset) < 0)
 		return false;
-	overmount_check(mount);
-	if (is_hard_link && identity_device(mount, &mount->index.root) == st->st_dev)
+	overmount_check(dataset);
+	if (is_hard_link && identity_device(dataset, &dataset->index.root) == st->st_dev)
 		return true;
 	/* A job's own new files would fill the table, and are too young to have been listed. */
-	return follows_links && st->st_ctime <= mount->index.written_at + CLOCK_SKEW_MAX;
+	return follows_links && st->st_ctime <= dataset->index.written_at + CLOCK_SKEW_MAX;
 }
 
 /* The first `length` bytes of the path may be in a dataset too, by a hard or a followed link. */
@@ -198,19 +201,20 @@ static void mark_other_names(struct route *route, size_t length)
 	lookup->path[length] = kept;
 	if (rc < 0 || !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode)))
 		return;
-	for (struct mount *mount = lookup->view->mounts; mount; mount = mount->next) {
-		if (!may_be_indexed(mount, &st))
+	for (struct dataset *dataset = lookup->catalog->datasets; dataset;
+	     dataset = dataset->next) {
+		if (!may_be_indexed(dataset, &st))
 			continue;
-		take_hold(route, mount);
-		settle_marks(mount, mark_inode(mount, st.st_ino, 0));
+		take_hold(route, dataset);
+		settle_marks(dataset, mark_inode(dataset, st.st_ino, 0));
 	}
 }
 
-static bool any_follows_links(const struct view *view)
+static bool any_follows_links(const struct catalog *catalog)
 {
-	for (const struct mount *mount = view->mounts; mount; mount = mount->next)
-		if (mount->in_place &&
-		    cs_definition_get(&mount->dataset.definition, CS_KEY_FOLLOW_LINKS, NULL))
+	for (const struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next)
+		if (dataset->in_place &&
+		    cs_definition_get(&dataset->stored.definition, CS_KEY_FOLLOW_LINKS, NULL))
 			return true;
 	return false;
 }
@@ -218,8 +222,8 @@ static bool any_follows_links(const struct view *view)
 static void mark_links(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
-	const bool changes_name =
-		(route->flags & (ROUTE_CREATE | ROUTE_REMOVE)) && any_follows_links(lookup->view);
+	const bool changes_name = (route->flags & (ROUTE_CREATE | ROUTE_REMOVE)) &&
+				  any_follows_links(lookup->catalog);
 
 	if (changes_name || (route->flags & ROUTE_CHANGE))
 		mark_other_names(route, lookup->length);
@@ -246,7 +250,7 @@ static int mark_alias(struct route *route)
 	if ((route->flags & ROUTE_NO_ALIAS) || strcmp(route->lookup->path, "/dev/null") == 0)
 		return 0;
 	path = slab_get_text();
-	if (path && alias_resolve(route->lookup->view, route->lookup->path, path)) {
+	if (path && alias_resolve(route->lookup->catalog, route->lookup->path, path)) {
 		struct route same = route_to(route->call, AT_FDCWD, path, flags);
 
 		rc = ROUTE(same, 0, take_hold_from(route, &same));
@@ -255,9 +259,9 @@ static int mark_alias(struct route *route)
 	return rc == -ESTALE ? -ESTALE : 0;
 }
 
-int marks_set_outside(struct route *route)
+int dirty_marks_set_outside(struct route *route)
 {
-	if (!(view_poll() & VIEW_HAS_IN_PLACE))
+	if (!(catalog_poll() & CATALOG_HAS_IN_PLACE))
 		return 0;
 	if ((route->flags & ROUTE_REMOVE) && route->lookup->length > 0)
 		mark_datasets_below(route);
@@ -265,7 +269,7 @@ int marks_set_outside(struct route *route)
 	return mark_alias(route);
 }
 
-void marks_set_for_descriptor(int fd)
+void dirty_marks_set_for_descriptor(int fd)
 {
 	/* Each process whose output goes to a file comes here, so it searches for no alias. */
 	const unsigned flags = WALK_EMPTY | ROUTE_CHANGE | ROUTE_CREATE | ROUTE_NO_ALIAS;
@@ -276,7 +280,7 @@ void marks_set_for_descriptor(int fd)
 		ROUTE(route, 0, route_keep_hold(&route, fd));
 }
 
-uint64_t marks_hash_name(int fd)
+uint64_t dirty_marks_hash_name(int fd)
 {
 	char *path = slab_get_text();
 	const uint64_t hash =

@@ -8,13 +8,13 @@
 #include "shim/path/route.h"
 
 /* -ESTALE: see stale_write.h. -EROFS: the source is not mounted. */
-int marks_set_in_place(struct route *route);
+int dirty_marks_set_in_place(struct route *route);
 /* The same for a path outside every dataset, which may be another way to something in one. */
-int marks_set_outside(struct route *route);
+int dirty_marks_set_outside(struct route *route);
 
 /* Marks the file that `fd` writes to, by the name that it has now, which the shim has not seen. */
-void marks_set_for_descriptor(int fd);
+void dirty_marks_set_for_descriptor(int fd);
 /* Stands for the name that the kernel has for `fd`. */
-uint64_t marks_hash_name(int fd);
+uint64_t dirty_marks_hash_name(int fd);
 
 #endif

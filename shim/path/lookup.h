@@ -52,9 +52,9 @@ struct frontier {
 
 struct lookup {
 	enum lookup_kind kind;
-	struct view_ref *view_ref;
-	struct view *view;
-	struct mount *mount; /* the dataset that it lies in, or NULL */
+	struct catalog_ref *catalog_ref;
+	struct catalog *catalog;
+	struct dataset *dataset; /* the dataset that it lies in, or NULL */
 	struct cs_entry entry;
 	struct frontier frontier;
 
@@ -88,7 +88,7 @@ enum lookup_move {
 	LOOKUP_DONE,
 };
 
-/* A place at the root, in the current view. NULL if there is no memory. */
+/* A place at the root, in the current catalog. NULL if there is no memory. */
 struct lookup *lookup_create(const char *path, unsigned flags);
 /* Accepts NULL. */
 void lookup_release(struct lookup *lookup);
@@ -102,7 +102,7 @@ static inline void lookup_truncate(struct lookup *lookup, size_t length)
 size_t lookup_parent_length(const struct lookup *lookup);
 
 /* `path` is the dataset's prefix. */
-int lookup_enter(struct lookup *lookup, struct mount *mount);
+int lookup_enter(struct lookup *lookup, struct dataset *dataset);
 /*
  * Moves `entry` to its child, the name of `length` bytes that ends at `end` in the path. In place,
  * `indexed` goes off wherever only the source can tell.

@@ -21,14 +21,15 @@ static inline long dir_length(const char *path)
 	const char *slash = memrchr(path, '/', whole), *name = slash ? slash + 1 : path;
 	const size_t length = path + whole - name;
 
-	if ((length <= 2 && strncmp(name, "..", length) == 0) || view_may_name_prefix(name, length))
+	if ((length <= 2 && strncmp(name, "..", length) == 0) ||
+	    catalog_may_name_prefix(name, length))
 		return -1;
 	return name - path;
 }
 
 static uint64_t key_of(const char *path, size_t length, bool follow)
 {
-	return cs_hash(path, length, view_epoch() << 32 ^ forgettings << 1 ^ follow);
+	return cs_hash(path, length, catalog_epoch() << 32 ^ forgettings << 1 ^ follow);
 }
 
 bool passthrough_passes(int dirfd, const char *path, bool follow)

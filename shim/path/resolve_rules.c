@@ -9,15 +9,15 @@
 static bool is_mount_root(struct lookup *lookup)
 {
 	const int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
-	const struct mount *mount = view_find_mount(lookup->view, lookup->path);
-	const bool is_prefix = mount && lookup->length == mount->prefix_length;
+	const struct dataset *dataset = catalog_find_dataset(lookup->catalog, lookup->path);
+	const bool is_prefix = dataset && lookup->length == dataset->prefix_length;
 	struct statx found = { 0 };
 
-	if (mount && !mount->in_place) {
+	if (dataset && !dataset->in_place) {
 		lookup->touched = true;
 		return is_prefix;
 	}
-	if (mount && !is_prefix && lookup->indexed && !mount->overmounts.has_mounts_below)
+	if (dataset && !is_prefix && lookup->indexed && !dataset->overmounts.has_mounts_below)
 		return false;
 	SYS(statx, AT_FDCWD, lookup->path, flags, 0, &found);
 	return found.stx_attributes & STATX_ATTR_MOUNT_ROOT;
@@ -40,7 +40,7 @@ static bool is_on_roots_mount(const struct lookup *lookup)
 	const int flags = AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC;
 	struct statx here = { 0 }, root = { 0 };
 
-	if (lookup->mount && !lookup->mount->in_place)
+	if (lookup->dataset && !lookup->dataset->in_place)
 		return false;
 	return SYS(statx, AT_FDCWD, lookup->path, flags, STATX_MNT_ID, &here) == 0 &&
 	       SYS(statx, AT_FDCWD, "/", flags, STATX_MNT_ID, &root) == 0 &&

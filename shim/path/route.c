@@ -63,8 +63,8 @@ static bool ask_kernel(struct route *route)
 static bool pass(struct route *route)
 {
 	log_debug("%s '%s': %s", route->call, route->given_path,
-		  route->lookup && route->lookup->mount ? "passed to the source"
-							: "passed through");
+		  route->lookup && route->lookup->dataset ? "passed to the source"
+							  : "passed through");
 	return ask_kernel(route);
 }
 
@@ -83,14 +83,14 @@ static int walk(struct route *route)
 {
 	const unsigned flags = route->flags | (route->flags & ROUTE_WRITES ? WALK_WRITE : 0);
 
-	for (;; view_poll()) {
+	for (;; catalog_poll()) {
 		int rc;
 
 		release_place(route);
 		rc = walk_path(&route->lookup, route->given_dirfd, route->given_path, flags);
 		/* A fill drops marks once it has published, so they count only with its index. */
 		if (rc == SHIM_PASS || !route->lookup || !route->lookup->touched ||
-		    !view_is_outdated(route->lookup->view) || ++route->retries > RETRIES_MAX)
+		    !catalog_is_outdated(route->lookup->catalog) || ++route->retries > RETRIES_MAX)
 			return rc;
 	}
 }
@@ -100,7 +100,7 @@ static bool decide_write(struct route *route)
 	int rc;
 
 	fd_cache_close_all(); /* marking may take the last free number */
-	rc = write_prepare(route);
+	rc = write_policy_apply(route);
 	if (rc == SHIM_PASS)
 		return serve(route);
 	return rc < 0 ? fail(route, rc) : pass(route);
@@ -143,7 +143,7 @@ static bool begin(struct route *route)
 	route->stage = ROUTE_SCREENED;
 	route->dirfd = route->given_dirfd;
 	route->path = path;
-	if (!view_poll() || !path)
+	if (!catalog_poll() || !path)
 		return true;
 	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_UNSCREENED) ||
 	    !passthrough_passes(route->given_dirfd, path, flags & WALK_FOLLOW))
@@ -155,13 +155,13 @@ static bool begin(struct route *route)
 /* The kernel has no mapped dataset, and it takes a placeholder under /proc for a loop. */
 static bool reconsider_screened(struct route *route)
 {
-	const bool had_datasets = view_poll();
-	const unsigned kinds = view_poll_for_cache();
+	const bool had_datasets = catalog_poll();
+	const unsigned kinds = catalog_poll_for_cache();
 
 	if (!kinds || !route->given_path)
 		return end(route);
 	if (route->result == -ENOENT &&
-	    (!(kinds & VIEW_HAS_MAPPED) ||
+	    (!(kinds & CATALOG_HAS_MAPPED) ||
 	     (had_datasets && passthrough_confirms_absence(route->given_dirfd, route->given_path))))
 		return end(route);
 	route->flags |= WALK_THOROUGH;
@@ -176,10 +176,11 @@ static bool reconsider_walked(struct route *route)
 		return end(route);
 	if (lookup->kind == LOOKUP_ANCESTOR)
 		return serve(route);
-	if (lookup->mount && lookup->mount->state < 0 && !mount_has_source(lookup->mount))
+	if (lookup->dataset && lookup->dataset->state < 0 && !source_dir_exists(lookup->dataset))
 		return fail(route, -EIO);
 	/* A link that is newer than the index may lead to a mapped dataset. */
-	if (lookup->mount && !(route->flags & WALK_THOROUGH) && (view_poll() & VIEW_HAS_MAPPED)) {
+	if (lookup->dataset && !(route->flags & WALK_THOROUGH) &&
+	    (catalog_poll() & CATALOG_HAS_MAPPED)) {
 		route->flags |= WALK_THOROUGH;
 		return decide(route, !lookup->detoured);
 	}
@@ -195,11 +196,11 @@ static bool advance(struct route *route)
 	if (route->result == SHIM_PASS)
 		return pass(route);
 	if (route->result == SHIM_RETRY) {
-		view_poll();
+		catalog_poll();
 		return ++route->retries > RETRIES_MAX ? fail(route, -EIO) : decide(route, false);
 	}
 	/* The program's need of a descriptor comes before ours. */
-	if (route->result == -EMFILE && route->retries++ == 0 && view_poll() &&
+	if (route->result == -EMFILE && route->retries++ == 0 && catalog_poll() &&
 	    !critical_in_vfork_child() && packs_drop_idle())
 		return true;
 	if (route->stage == ROUTE_SCREENED && (route->result == -ENOENT || route->result == -ELOOP))
@@ -225,7 +226,7 @@ long route_move_hold(struct route *route, long fd)
 	file = file_create(FILE_WRITER, NULL, 0);
 	if (!file)
 		return fd;
-	file->opened_as = marks_hash_name((int)fd);
+	file->opened_as = dirty_marks_hash_name((int)fd);
 	file->hold = route->hold;
 	route->hold = NULL;
 	return file_install(file, (int)fd);
@@ -235,7 +236,7 @@ const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path,
 {
 	struct lookup *lookup = NULL;
 
-	if (path && view_poll() && walk_path(&lookup, dirfd, path, flags | WALK_THOROUGH) == 0 &&
+	if (path && catalog_poll() && walk_path(&lookup, dirfd, path, flags | WALK_THOROUGH) == 0 &&
 	    lookup->detoured && strlen(lookup->path) < PATH_MAX)
 		path = memcpy(buffer, lookup->path, strlen(lookup->path) + 1);
 	lookup_release(lookup);

@@ -21,7 +21,7 @@ static _Atomic uint64_t *read_of(const struct lookup *lookup)
 	return &reads[lookup->frontier.name_key % READS];
 }
 
-void stale_note_read(const struct lookup *lookup)
+void stale_write_note_read(const struct lookup *lookup)
 {
 	const uint64_t name = lookup->frontier.name_key >> 32 << 32;
 
@@ -49,10 +49,10 @@ static uint64_t update_key(const struct stat *found, enum update_mark mark)
 	return cs_hash(&found->st_ino, sizeof(found->st_ino), mark);
 }
 
-static bool has_noted_update(const struct mount *mount, const struct stat *found)
+static bool has_noted_update(const struct dataset *dataset, const struct stat *found)
 {
-	return cs_dirty_set_has_exactly(&mount->written, update_key(found, UPDATE_NOTED)) &&
-	       !cs_dirty_set_has_exactly(&mount->written, update_key(found, UPDATE_TOLD));
+	return cs_dirty_set_has_exactly(&dataset->written, update_key(found, UPDATE_NOTED)) &&
+	       !cs_dirty_set_has_exactly(&dataset->written, update_key(found, UPDATE_TOLD));
 }
 
 /* Whether the name is served unchecked, and the source has other bytes than the job may know. */
@@ -62,7 +62,7 @@ static bool hides_update(const struct lookup *lookup)
 	struct stat st;
 
 	if (lookup->kind != LOOKUP_ENTRY || !S_ISREG(lookup->entry.mode) ||
-	    live_needs_check(lookup->mount, &lookup->entry, true) ||
+	    live_needs_check(lookup->dataset, &lookup->entry, true) ||
 	    !((lookup->entry.flags & CS_ENTRY_BULK) || was_read(lookup)))
 		return false;
 	/* An empty file, such as a lock, has nothing to lose. */
@@ -99,7 +99,7 @@ static bool removes_hidden_file(const struct route *route)
 
 static int refuse(const struct lookup *lookup, const struct stat *found)
 {
-	mount_mark(lookup->mount, update_key(found, UPDATE_TOLD));
+	dirty_mark(lookup->dataset, update_key(found, UPDATE_TOLD));
 	log_warn(
 		"refusing once to replace or remove '%s': another writer has changed it since the "
 		"last fill, and this job may have been served the old version (it now gets the new "
@@ -115,7 +115,7 @@ static int judge(const struct route *route, const struct stat *found)
 	if (!S_ISREG(found->st_mode))
 		return 0;
 	if ((route->flags & (ROUTE_DISCARD | ROUTE_OVERWRITE)) &&
-	    has_noted_update(lookup->mount, found))
+	    has_noted_update(lookup->dataset, found))
 		return refuse(lookup, found);
 	if (found->st_size > 0 && removes_hidden_file(route))
 		return refuse(lookup, found);
@@ -124,11 +124,11 @@ static int judge(const struct route *route, const struct stat *found)
 	if (may_rest_on_old_bytes(route))
 		return refuse(lookup, found);
 	if (!(route->flags & ROUTE_CONTENT))
-		mount_mark(lookup->mount, update_key(found, UPDATE_NOTED));
+		dirty_mark(lookup->dataset, update_key(found, UPDATE_NOTED));
 	return 0;
 }
 
-int stale_check(const struct route *route, const struct stat *found)
+int stale_write_check(const struct route *route, const struct stat *found)
 {
 	const int rc = judge(route, found);
 

@@ -9,13 +9,13 @@
 #include "shim/path/route.h"
 
 /* Notes that this process has opened a file of a dataset in place. */
-void stale_note_read(const struct lookup *lookup);
+void stale_write_note_read(const struct lookup *lookup);
 
 /*
  * For a write in place to what was `found` at the source, before it is marked: -ESTALE, with a
  * warning, if it could destroy an update. Once the name is marked, the job reads the source, and
  * may try again.
  */
-int stale_check(const struct route *route, const struct stat *found);
+int stale_write_check(const struct route *route, const struct stat *found);
 
 #endif

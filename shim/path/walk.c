@@ -38,7 +38,8 @@ static bool should_follow(const struct lookup *lookup)
 
 static bool is_above(const struct lookup *lookup, unsigned kinds)
 {
-	return !lookup->mount && view_has_below(lookup->view, lookup->path, lookup->length, kinds);
+	return !lookup->dataset &&
+	       catalog_has_below(lookup->catalog, lookup->path, lookup->length, kinds);
 }
 
 static int jump_to(struct lookup *lookup, const char *canonical)
@@ -53,15 +54,15 @@ static int jump_to(struct lookup *lookup, const char *canonical)
 /* Goes to the start of an absolute path, and straight on to a prefix that it begins with. */
 static int start_at_root(struct lookup *lookup)
 {
-	struct mount *mount = view_find_mount(lookup->view, lookup->rest);
+	struct dataset *dataset = catalog_find_dataset(lookup->catalog, lookup->rest);
 
 	lookup->anchor = 0;
-	if (!mount || (lookup->flags & WALK_NO_XDEV))
+	if (!dataset || (lookup->flags & WALK_NO_XDEV))
 		return jump_to(lookup, "/");
-	lookup->rest += mount->prefix_length;
-	memcpy(lookup->path, mount->prefix, mount->prefix_length);
-	lookup_truncate(lookup, mount->prefix_length);
-	return lookup_enter(lookup, mount);
+	lookup->rest += dataset->prefix_length;
+	memcpy(lookup->path, dataset->prefix, dataset->prefix_length);
+	lookup_truncate(lookup, dataset->prefix_length);
+	return lookup_enter(lookup, dataset);
 }
 
 static int go_up_to(struct lookup *lookup, size_t length)
@@ -98,7 +99,8 @@ static bool is_foreign(const struct lookup *lookup, int fd, const char *path)
 	const size_t length = path[1] ? strlen(path) : 0;
 
 	return fd != AT_FDCWD &&
-	       view_has_below(lookup->view, path, length, VIEW_HAS_IN_PLACE | VIEW_HAS_MAPPED) &&
+	       catalog_has_below(lookup->catalog, path, length,
+				 CATALOG_HAS_IN_PLACE | CATALOG_HAS_MAPPED) &&
 	       !tagged_fd_is_at(fd, path);
 }
 
@@ -111,8 +113,9 @@ static bool find_kernel_path(const struct lookup *lookup, int fd, char *out, boo
 
 	if (!tagged_fd_kernel_path(fd, out))
 		return false;
-	*stands_in = tagged_fd_decode_standin(fd, out) ||
-		     (fd != AT_FDCWD && by_name && tagged_fd_decode_source(lookup->view, fd, out));
+	*stands_in =
+		tagged_fd_decode_standin(fd, out) ||
+		(fd != AT_FDCWD && by_name && tagged_fd_decode_source(lookup->catalog, fd, out));
 	return *stands_in || !is_foreign(lookup, fd, out);
 }
 
@@ -157,7 +160,7 @@ static bool is_superseded(int fd)
 {
 	struct file *file = refresh_get(fd);
 	bool superseded = file_is_served(file) && S_ISREG(file->version.entry.mode) &&
-			  (view_is_outdated(file->version.view) || refresh_is_marked(file));
+			  (catalog_is_outdated(file->version.catalog) || refresh_is_marked(file));
 
 	file_put(file);
 	return superseded;
@@ -205,15 +208,16 @@ static int step_maybe_link(struct lookup *lookup)
 
 static int step_real(struct lookup *lookup)
 {
-	struct mount *mount = lookup->mount ? NULL : view_find_mount(lookup->view, lookup->path);
+	struct dataset *dataset =
+		lookup->dataset ? NULL : catalog_find_dataset(lookup->catalog, lookup->path);
 	int fd;
 
-	if (mount)
-		return lookup_enter(lookup, mount);
-	if (lookup->mount && !(lookup->flags & (WALK_THOROUGH | WALK_WRITE)))
+	if (dataset)
+		return lookup_enter(lookup, dataset);
+	if (lookup->dataset && !(lookup->flags & (WALK_THOROUGH | WALK_WRITE)))
 		return LOOKUP_STOP;
 	/* A prefix is canonical, so what is above it is no link. */
-	if (is_above(lookup, VIEW_HAS_IN_PLACE | VIEW_HAS_MAPPED))
+	if (is_above(lookup, CATALOG_HAS_IN_PLACE | CATALOG_HAS_MAPPED))
 		return LOOKUP_GO_ON;
 	switch (proc_classify(lookup->path, &fd)) {
 	case PROC_ON_THE_WAY:
@@ -233,7 +237,7 @@ static int step_real(struct lookup *lookup)
 
 static bool writes_blindly(const struct lookup *lookup)
 {
-	if (!(lookup->flags & WALK_WRITE) || lookup->mount->in_place ||
+	if (!(lookup->flags & WALK_WRITE) || lookup->dataset->in_place ||
 	    !is_all_slashes(lookup->rest) || !lookup_may_search(lookup))
 		return false;
 	return (lookup->flags & WALK_REMOVE) || creates_with_final_slash(lookup);
@@ -298,7 +302,7 @@ static bool may_leave_real(struct lookup *lookup)
 	bool is_dir = sys_stat(AT_FDCWD, lookup->path, &st, 0) == 0 && S_ISDIR(st.st_mode);
 	int fd;
 
-	if (!is_above(lookup, VIEW_HAS_MAPPED))
+	if (!is_above(lookup, CATALOG_HAS_MAPPED))
 		return is_dir && proc_classify(lookup->path, &fd) == PROC_OUTSIDE;
 	lookup->detoured |= !is_dir;
 	return true;
@@ -309,10 +313,10 @@ static int step_dots(struct lookup *lookup, size_t length)
 {
 	lookup->ends_in_dots = is_all_slashes(lookup->rest + length);
 	if (lookup->indexed && !lookup_may_search(lookup))
-		return lookup->mount->in_place ? LOOKUP_STOP : -EACCES;
+		return lookup->dataset->in_place ? LOOKUP_STOP : -EACCES;
 	/* No such name can be made or removed, and the kernel has its own error for each try. */
 	if (lookup->ends_in_dots && (lookup->flags & WALK_NAME))
-		return lookup->indexed && !lookup->mount->in_place ? LOOKUP_DONE : LOOKUP_STOP;
+		return lookup->indexed && !lookup->dataset->in_place ? LOOKUP_DONE : LOOKUP_STOP;
 	if (length == 2 && lookup->via_link)
 		return LOOKUP_STOP;
 	if (length == 2 && !lookup->indexed && lookup->length > 0 && !may_leave_real(lookup))
@@ -357,14 +361,14 @@ static int start(struct lookup *lookup, int dirfd)
 	else
 		rc = jump_to_descriptor(lookup, dirfd, false);
 	lookup->anchor = lookup->length;
-	return rc == LOOKUP_STOP && !lookup->mount ? SHIM_PASS : rc;
+	return rc == LOOKUP_STOP && !lookup->dataset ? SHIM_PASS : rc;
 }
 
 static enum lookup_kind classify_unindexed(struct lookup *lookup)
 {
-	if ((lookup->flags & WALK_DESCRIBE) && !lookup->mount && lookup_find_ancestor(lookup))
+	if ((lookup->flags & WALK_DESCRIBE) && !lookup->dataset && lookup_find_ancestor(lookup))
 		return LOOKUP_ENTRY;
-	return is_above(lookup, VIEW_HAS_MAPPED) ? LOOKUP_ANCESTOR : LOOKUP_REAL;
+	return is_above(lookup, CATALOG_HAS_MAPPED) ? LOOKUP_ANCESTOR : LOOKUP_REAL;
 }
 
 /* A write goes to the source anyway, and so does the open of a live directory; see open.c. */
@@ -382,8 +386,8 @@ static enum lookup_kind classify(struct lookup *lookup)
 		return LOOKUP_REAL;
 	if (!lookup->indexed)
 		return classify_unindexed(lookup);
-	if (mount_mark_sequence(lookup->mount) != 0 &&
-	    mount_is_marked(lookup->mount, cs_dirty_set_inode_key(lookup->entry.ino)))
+	if (dirty_sequence(lookup->dataset) != 0 &&
+	    dirty_is_marked(lookup->dataset, cs_dirty_set_inode_key(lookup->entry.ino)))
 		return LOOKUP_REAL;
 	return is_checked_here(lookup) && !lookup_check(lookup) ? LOOKUP_REAL : LOOKUP_ENTRY;
 }
@@ -434,7 +438,7 @@ static int resolve(struct lookup **out, int dirfd, const char *path, unsigned fl
 
 	if (!lookup)
 		return -ENOMEM;
-	if (!lookup->view || (*path == '\0' && !(flags & WALK_EMPTY)) ||
+	if (!lookup->catalog || (*path == '\0' && !(flags & WALK_EMPTY)) ||
 	    (strnlen(path, PATH_MAX) == PATH_MAX && !(flags & WALK_LONG)))
 		return SHIM_PASS;
 	if (*path == '\0')
@@ -449,7 +453,7 @@ static int resolve(struct lookup **out, int dirfd, const char *path, unsigned fl
 
 static bool ends_at_bulk(const struct lookup *lookup)
 {
-	return lookup->kind == LOOKUP_ENTRY && lookup->mount && !(lookup->flags & WALK_WRITE) &&
+	return lookup->kind == LOOKUP_ENTRY && lookup->dataset && !(lookup->flags & WALK_WRITE) &&
 	       !lookup_needs_check(lookup);
 }
 

@@ -58,7 +58,7 @@ static int prepare_outside(struct route *route)
 
 	if (!lookup->complete)
 		return 0;
-	rc = marks_set_outside(route);
+	rc = dirty_marks_set_outside(route);
 	if (rc < 0)
 		return rc;
 	if (lookup->kind == LOOKUP_ANCESTOR) {
@@ -66,12 +66,12 @@ static int prepare_outside(struct route *route)
 		return rc < 0 && (route->flags & ROUTE_EXCLUSIVE) ? -EEXIST : rc;
 	}
 	if ((route->flags & ROUTE_CREATE) &&
-	    view_has_below(lookup->view, lookup->path, parent, VIEW_HAS_MAPPED))
+	    catalog_has_below(lookup->catalog, lookup->path, parent, CATALOG_HAS_MAPPED))
 		return make_real(lookup, parent);
 	return 0;
 }
 
-int write_prepare(struct route *route)
+int write_policy_apply(struct route *route)
 {
 	struct lookup *lookup = route->lookup;
 	const unsigned flags = route->flags;
@@ -82,7 +82,7 @@ int write_prepare(struct route *route)
 	if (lookup->kind == LOOKUP_ENTRY && S_ISREG(lookup->entry.mode) && !lookup->wants_dir &&
 	    (flags & (ROUTE_WRITES | ROUTE_EXCLUSIVE)) == ROUTE_CREATE)
 		return SHIM_PASS;
-	if (!lookup->mount)
+	if (!lookup->dataset)
 		return prepare_outside(route);
-	return lookup->mount->in_place ? marks_set_in_place(route) : refuse(lookup, flags);
+	return lookup->dataset->in_place ? dirty_marks_set_in_place(route) : refuse(lookup, flags);
 }

@@ -9,6 +9,6 @@
  * sets the route's hold. Makes a mapped prefix's missing ancestors real for a write among them.
  * SHIM_PASS: nothing will be written after all, so the call can be served.
  */
-int write_prepare(struct route *route);
+int write_policy_apply(struct route *route);
 
 #endif

@@ -15,15 +15,15 @@
 static int64_t excess(const struct options *options, const struct cs_cache *cache)
 {
 	const int64_t size = options_cache_size(options);
-	const int64_t over =
-		(int64_t)cs_space_of_cache(cache) - (size < 0 ? cs_cache_limit(cache->dir) : size);
+	const int64_t over = (int64_t)cs_disk_usage_of_cache(cache) -
+			     (size < 0 ? cs_cache_limit(cache->dir) : size);
 	struct cs_definition given = { 0 };
 	int64_t below;
 
 	if (!options->values[OPTION_MIN_FREE].text)
 		return over;
 	options_add_limit(options, OPTION_MIN_FREE, &given);
-	below = -cs_space_free(cache, cs_min_free_of(&given));
+	below = -cs_disk_free(cache, cs_min_free_of(&given));
 	return MAX(over, below);
 }
 

@@ -20,10 +20,10 @@ static bool print_json(const struct status_list *standings, const struct cs_cach
 
 	for (size_t i = 0; i < standings->count; i++)
 		json_array_append_new(list, dataset_status_json(&standings->items[i]));
-	return command_print_json(
-		json_pack("{so so so so}", "cache", text_json(cs_cache_format(drives, cache)),
-			  "disk_bytes", text_json_count(cs_space_of_cache(cache)), "cache_size",
-			  text_json_count(cs_cache_limit(cache->dir)), "datasets", list));
+	return command_print_json(json_pack(
+		"{so so so so}", "cache", text_json(cs_cache_format(drives, cache)), "disk_bytes",
+		text_json_count(cs_disk_usage_of_cache(cache)), "cache_size",
+		text_json_count(cs_cache_limit(cache->dir)), "datasets", list));
 }
 
 static void print_text(const char *label, const char *text)
@@ -91,7 +91,7 @@ static void print_all(const struct status_list *standings, const struct cs_cache
 	}
 	if (limit < CS_UNLIMITED)
 		printf("\nthe whole cache takes %s of at most %s\n",
-		       text_size((double)cs_space_of_cache(cache)).text,
+		       text_size((double)cs_disk_usage_of_cache(cache)).text,
 		       text_size((double)limit).text);
 }
 

@@ -76,7 +76,7 @@ static int add_dataset(const char *name, void *arg)
 	if (standing.error == -ENOENT || standing.error == -ENOTDIR || standing.error == -EACCES)
 		return 0;
 	standing.limits = cs_limits_of(reading->cache, &reading->dataset.definition);
-	standing.disk_bytes = cs_space_of_dataset(reading->cache, name);
+	standing.disk_bytes = cs_disk_usage_of_dataset(reading->cache, name);
 	if (standing.error == 0)
 		describe(&standing, &reading->dataset);
 	else

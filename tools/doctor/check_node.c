@@ -88,7 +88,7 @@ static void check_space(struct doctor *doctor, const char *dir, const char *near
 			   "to fill, name a directory of your own with --cache or LARDER_CACHE",
 			   "cannot write to '%s': %s; jobs can read it, but nothing is added",
 			   nearest, cs_strerror(-errno));
-	else if (cs_space_above(nearest, floor, &above) == 0 && above <= 0)
+	else if (cs_min_free_headroom(nearest, floor, &above) == 0 && above <= 0)
 		doctor_say(
 			doctor, VERDICT_WARN,
 			"free some with 'larder gc --idle 7d' or 'larder evict', or lower --min-free",

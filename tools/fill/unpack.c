@@ -92,7 +92,7 @@ static bool may_overdraw(const struct unpack *unpack, const struct group *group)
 
 	return !has_offsets(group) && unpack->to_download.count == 0 &&
 	       unpack->room >= worthwhile &&
-	       cs_space_free(fill->request->cache, fill->room.limits.min_free) >=
+	       cs_disk_free(fill->request->cache, fill->room.limits.min_free) >=
 		       size + MIN(unpack->room, cost_of(group));
 }
 

@@ -78,9 +78,9 @@ int evict_report_run(const struct options *options,
 	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) ||
 	    (lease = locate_and_lease(name, prefix, &cache, options->operands[0])) < 0)
 		return EXIT_FAILURE;
-	before = cs_space_of_dataset(&cache, name);
+	before = cs_disk_usage_of_dataset(&cache, name);
 	done = act(&cache, name, prefix);
-	after = cs_space_of_dataset(&cache, name);
+	after = cs_disk_usage_of_dataset(&cache, name);
 	close(lease);
 	if (!done)
 		return EXIT_FAILURE;

@@ -91,7 +91,7 @@ void metrics_print(FILE *stream, const struct status_list *standings, const stru
 {
 	const struct sample own[] = {
 		{ "cache_disk_bytes", "What the cache takes of the disk.",
-		  cs_space_of_cache(cache) },
+		  cs_disk_usage_of_cache(cache) },
 		{ "cache_limit_bytes", "What it may take.",
 		  limit_value(cs_cache_limit(cache->dir)) },
 	};
