@@ -22,7 +22,7 @@
 #include "cachestore/write/write_lock.h"
 
 struct tour {
-	struct cs_fsck *audit;
+	struct cs_fsck *fsck;
 	const struct cs_dataset *dataset;
 };
 
@@ -33,26 +33,26 @@ static bool is_damage(int rc)
 }
 
 /* Passes on any other error. */
-static int condemn(struct cs_fsck *audit, const char *path, int rc)
+static int condemn(struct cs_fsck *fsck, const char *path, int rc)
 {
 	if (!is_damage(rc))
 		return rc;
-	audit->found(audit, path);
-	return audit->mends ? cs_drive_remove(path) : 0;
+	fsck->found(fsck, path);
+	return fsck->repairs ? cs_drive_remove(path) : 0;
 }
 
-int cs_fsck_cache(struct cs_fsck *audit, const char *cache)
+int cs_fsck_cache(struct cs_fsck *fsck, const char *cache)
 {
 	char path[CS_PATH_MAX];
 	const int rc = cs_cache_check(cache);
 
 	if (rc != -EBADMSG && rc != -ENOENT)
 		return rc;
-	audit->found(audit, cs_path(path, "%s/" CS_FILE_CACHE, cache));
-	return audit->mends ? cs_cache_prepare(cache) : 0;
+	fsck->found(fsck, cs_path(path, "%s/" CS_FILE_CACHE, cache));
+	return fsck->repairs ? cs_cache_prepare(cache) : 0;
 }
 
-int cs_fsck_dataset(struct cs_fsck *audit, struct cs_dataset *dataset, const struct cs_cache *cache,
+int cs_fsck_dataset(struct cs_fsck *fsck, struct cs_dataset *dataset, const struct cs_cache *cache,
 		    const char *name)
 {
 	const int copy = cs_dataset_read_copy(dataset, cache, name);
@@ -60,14 +60,14 @@ int cs_fsck_dataset(struct cs_fsck *audit, struct cs_dataset *dataset, const str
 	char path[CS_PATH_MAX];
 
 	if (is_damage(rc) && (rc != -EPROTO || copy == 0))
-		audit->found(audit, cs_path(path, "%s/" CS_FILE_DATASET, dataset->dir));
+		fsck->found(fsck, cs_path(path, "%s/" CS_FILE_DATASET, dataset->dir));
 	else if (rc == 0 && is_damage(copy))
-		audit->found(audit, cs_path(path, "%s/" CS_FILE_DATASET_COPY, dataset->dir));
+		fsck->found(fsck, cs_path(path, "%s/" CS_FILE_DATASET_COPY, dataset->dir));
 	else
 		return rc;
 	if (rc < 0)
 		rc = cs_dataset_read_copy(dataset, cache, name);
-	if (rc == 0 && audit->mends)
+	if (rc == 0 && fsck->repairs)
 		rc = cs_dataset_write(dataset) ?: cs_cache_announce(cache->dir);
 	return rc;
 }
@@ -90,7 +90,7 @@ static int audit_retired(const char *path, const char *name, void *arg)
 	const struct tour *tour = arg;
 
 	(void)name;
-	return condemn(tour->audit, path, check_index_at(path, tour->dataset));
+	return condemn(tour->fsck, path, check_index_at(path, tour->dataset));
 }
 
 static int audit_pack(const char *path, const char *name, void *arg)
@@ -107,25 +107,26 @@ static int audit_pack(const char *path, const char *name, void *arg)
 	rc = cs_pack_open_at(&pack, tour->dataset, number, path);
 	if (rc == 0)
 		close(pack.fd);
-	return rc == -ENOENT ? 0 : condemn(tour->audit, path, rc);
+	return rc == -ENOENT ? 0 : condemn(tour->fsck, path, rc);
 }
 
 /* A fill takes the copy of the index away for a moment, so a gap counts only while none runs. */
-static bool is_lost(const struct cs_fsck *audit, const struct cs_dataset *dataset, const char *path)
+static bool is_lost(const struct cs_fsck *fsck, const struct cs_dataset *dataset, const char *path)
 {
-	int lease = -1;
+	int write_lock = -1;
 	bool lost;
 
 	if (access(path, F_OK) == 0 ||
-	    (!audit->mends && (lease = cs_write_lock_try(dataset->cache->dir, dataset->name)) < 0))
+	    (!fsck->repairs &&
+	     (write_lock = cs_write_lock_try(dataset->cache->dir, dataset->name)) < 0))
 		return false;
 	lost = access(path, F_OK) != 0;
-	if (lease >= 0)
-		close(lease);
+	if (write_lock >= 0)
+		close(write_lock);
 	return lost;
 }
 
-static int audit_mirror(struct cs_fsck *audit, const struct cs_dataset *dataset)
+static int audit_mirror(struct cs_fsck *fsck, const struct cs_dataset *dataset)
 {
 	static const char *const files[] = { CS_FILE_INDEX, CS_FILE_DATASET, CS_FILE_DATASET_COPY };
 	const unsigned drive = cs_mirror_drive(dataset);
@@ -138,22 +139,22 @@ static int audit_mirror(struct cs_fsck *audit, const struct cs_dataset *dataset)
 		return 0;
 	for (size_t i = 0; rc == 0 && i < sizeof(files) / sizeof(*files); i++) {
 		cs_drive_path(path, dataset, drive, files[i], "");
-		rc = is_lost(audit, dataset, path) ? -EBADMSG
-		     : i == 0			   ? check_index_at(path, dataset)
-						   : cs_dataset_check_at(path);
-		rc = condemn(audit, path, rc);
+		rc = is_lost(fsck, dataset, path) ? -EBADMSG
+		     : i == 0			  ? check_index_at(path, dataset)
+						  : cs_dataset_check_at(path);
+		rc = condemn(fsck, path, rc);
 	}
 	return rc;
 }
 
 /* A damaged copy stays until the next fill replaces it, as a sign that there are other drives. */
-static void audit_rosters(struct cs_fsck *audit, const struct cs_cache *cache)
+static void audit_rosters(struct cs_fsck *fsck, const struct cs_cache *cache)
 {
 	char path[CS_PATH_MAX];
 
 	for (unsigned drive = 0; drive < cache->drive_count; drive++)
 		if (cs_drive_list_check(path, cache->drives[drive]) < 0)
-			audit->found(audit, path);
+			fsck->found(fsck, path);
 }
 
 static char *segment_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t id)
@@ -166,12 +167,12 @@ uint64_t cs_fsck_segment_end(uint64_t id)
 	return id - id % CS_SEGMENT_SLOTS + CS_SEGMENT_SLOTS;
 }
 
-int cs_fsck_segment(struct cs_fsck *audit, struct cs_slots *slots, uint64_t id)
+int cs_fsck_segment(struct cs_fsck *fsck, struct cs_slots *slots, uint64_t id)
 {
 	const int rc = cs_slots_map(slots, id);
 	char path[CS_PATH_MAX];
 
-	return rc == 0 ? 1 : condemn(audit, segment_path(path, slots->dataset, id), rc);
+	return rc == 0 ? 1 : condemn(fsck, segment_path(path, slots->dataset, id), rc);
 }
 
 static uint64_t published_next_id(const struct cs_dataset *dataset)
@@ -184,13 +185,13 @@ static uint64_t published_next_id(const struct cs_dataset *dataset)
 }
 
 /* A file that is added later would be taken for cached, with another's bytes. */
-static int audit_unused_slots(struct cs_fsck *audit, const struct cs_dataset *dataset,
+static int audit_unused_slots(struct cs_fsck *fsck, const struct cs_dataset *dataset,
 			      uint64_t first)
 {
 	struct cs_slots slots = { 0 };
 	char path[CS_PATH_MAX];
 	bool damaged = false;
-	int rc = cs_slots_open(&slots, dataset, first, audit->mends);
+	int rc = cs_slots_open(&slots, dataset, first, fsck->repairs);
 
 	if (rc < 0)
 		return rc;
@@ -203,50 +204,49 @@ static int audit_unused_slots(struct cs_fsck *audit, const struct cs_dataset *da
 		    id < published_next_id(dataset))
 			continue;
 		damaged = true;
-		if (audit->mends)
+		if (fsck->repairs)
 			cs_slots_swap(&slots, id, slot, (struct cs_slot){ 0 });
 	}
 	if (damaged)
-		audit->found(audit, segment_path(path, dataset, first));
-	rc = damaged && audit->mends ? cs_slots_sync(&slots) : 0;
+		fsck->found(fsck, segment_path(path, dataset, first));
+	rc = damaged && fsck->repairs ? cs_slots_sync(&slots) : 0;
 	cs_slots_close(&slots);
 	return rc;
 }
 
 /* A fill that finds either of these missing starts afresh. */
-static int audit_vital(struct cs_fsck *audit, const struct cs_dataset *dataset, const char *file,
+static int audit_vital(struct cs_fsck *fsck, const struct cs_dataset *dataset, const char *file,
 		       int rc)
 {
 	char path[CS_PATH_MAX];
 
-	audit->needs_listing |= is_damage(rc);
-	return condemn(audit, cs_path(path, "%s/%s", dataset->dir, file), rc);
+	fsck->needs_listing |= is_damage(rc);
+	return condemn(fsck, cs_path(path, "%s/%s", dataset->dir, file), rc);
 }
 
-static int audit_others(struct cs_fsck *audit, const struct cs_dataset *dataset)
+static int audit_others(struct cs_fsck *fsck, const struct cs_dataset *dataset)
 {
-	struct tour tour = { audit, dataset };
+	struct tour tour = { fsck, dataset };
 	char path[CS_PATH_MAX];
-	int rc = audit_vital(audit, dataset, CS_FILE_COUNTER, cs_pack_counter_check(dataset));
+	int rc = audit_vital(fsck, dataset, CS_FILE_COUNTER, cs_pack_counter_check(dataset));
 
 	if (rc == 0 && cs_fill_stats_is_damaged(dataset))
-		rc = condemn(audit, cs_path(path, "%s/" CS_FILE_FILL_STATS, dataset->dir),
-			     -EBADMSG);
-	audit_rosters(audit, dataset->cache);
-	rc = rc ?: audit_mirror(audit, dataset);
+		rc = condemn(fsck, cs_path(path, "%s/" CS_FILE_FILL_STATS, dataset->dir), -EBADMSG);
+	audit_rosters(fsck, dataset->cache);
+	rc = rc ?: audit_mirror(fsck, dataset);
 	rc = rc ?: cs_drive_each(dataset, CS_DIR_RETIRED, audit_retired, &tour);
 	return rc ?: cs_drive_each(dataset, CS_DIR_PACKS, audit_pack, &tour);
 }
 
-int cs_fsck_records(struct cs_fsck *audit, const struct cs_dataset *dataset, struct cs_index *index,
+int cs_fsck_records(struct cs_fsck *fsck, const struct cs_dataset *dataset, struct cs_index *index,
 		    int *pin)
 {
 	const int fd = cs_pin_open(index, dataset, 0);
 	const int found = fd == -ESTALE ? -EBADMSG : fd < 0 ? fd : cs_index_verify(index);
-	int rc = audit_vital(audit, dataset, CS_FILE_INDEX, found) ?: audit_others(audit, dataset);
+	int rc = audit_vital(fsck, dataset, CS_FILE_INDEX, found) ?: audit_others(fsck, dataset);
 
 	if (rc == 0 && found == 0)
-		rc = audit_unused_slots(audit, dataset, index->next_id);
+		rc = audit_unused_slots(fsck, dataset, index->next_id);
 	if (rc == 0 && found == 0) {
 		*pin = fd;
 		return 1;

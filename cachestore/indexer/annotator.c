@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-static bool is_replaced(const struct cs_dirty_set *written, struct cs_bytes path)
+static bool is_replaced(const struct cs_dirty_set *dirty, struct cs_bytes path)
 {
 	const char *end = path.data + path.length, *name = path.data;
 	uint64_t id = CS_ROOT_ID;
 
-	while (!cs_dirty_set_has_exactly(written, cs_dirty_set_replaced_key(id))) {
+	while (!cs_dirty_set_has_exactly(dirty, cs_dirty_set_replaced_key(id))) {
 		const char *slash;
 
 		if (name >= end)
@@ -19,17 +19,17 @@ static bool is_replaced(const struct cs_dirty_set *written, struct cs_bytes path
 	return true;
 }
 
-static bool is_marked(const struct cs_annotator *review, struct cs_bytes key,
+static bool is_marked(const struct cs_annotator *annotator, struct cs_bytes key,
 		      const struct cs_entry *entry)
 {
-	const struct cs_dirty_set *written = review->written;
+	const struct cs_dirty_set *dirty = annotator->dirty;
 	const struct cs_bytes name = cs_key_name(key);
 
-	if (!cs_dirty_set_any(written))
+	if (!cs_dirty_set_any(dirty))
 		return false;
-	return review->dir_is_replaced ||
-	       cs_dirty_set_has_exactly(written, cs_dirty_set_inode_key(entry->ino)) ||
-	       cs_dirty_set_has_exactly(written,
+	return annotator->dir_is_replaced ||
+	       cs_dirty_set_has_exactly(dirty, cs_dirty_set_inode_key(entry->ino)) ||
+	       cs_dirty_set_has_exactly(dirty,
 					cs_child_id(cs_key_dir(key), name.data, name.length));
 }
 
@@ -37,7 +37,7 @@ static bool is_marked(const struct cs_annotator *review, struct cs_bytes key,
  * A table that has overflowed does not say which files are being written. But each shows a new time
  * from its first write on, so every version that is new meanwhile is fetched once more afterwards.
  */
-static void review_file(const struct cs_annotator *review, struct cs_merge_row *row,
+static void review_file(const struct cs_annotator *annotator, struct cs_merge_row *row,
 			struct cs_entry *entry)
 {
 	struct cs_entry old = { 0 };
@@ -48,13 +48,14 @@ static void review_file(const struct cs_annotator *review, struct cs_merge_row *
 	is_new = !cs_entry_same_version(entry, &old);
 	was_unsettled = old.flags & CS_ENTRY_UNSETTLED;
 
-	if (review->ticket)
-		row->is_rewritten = was_unsettled || is_marked(review, row->key, entry);
-	if ((is_new || was_unsettled) && cs_dirty_set_overflows(review->written, review->ticket))
+	if (annotator->ticket)
+		row->is_rewritten = was_unsettled || is_marked(annotator, row->key, entry);
+	if ((is_new || was_unsettled) &&
+	    cs_dirty_set_overflows(annotator->dirty, annotator->ticket))
 		entry->flags |= CS_ENTRY_UNSETTLED;
 }
 
-int cs_annotator_row(struct cs_annotator *review, struct cs_merge_row *row)
+int cs_annotator_row(struct cs_annotator *annotator, struct cs_merge_row *row)
 {
 	struct cs_entry entry;
 	int rc;
@@ -62,19 +63,20 @@ int cs_annotator_row(struct cs_annotator *review, struct cs_merge_row *row)
 	if (!row->listed.data || cs_key_is_shard(row->key))
 		return 0;
 	if (row->key.length == CS_KEY_HEAD) {
-		cs_kinds_enter(review->kinds, row->listed);
-		review->dir_is_replaced = is_replaced(review->written, row->listed);
+		cs_kinds_enter(annotator->kinds, row->listed);
+		annotator->dir_is_replaced = is_replaced(annotator->dirty, row->listed);
 		return 0;
 	}
 	rc = cs_entry_decode(&entry, row->listed.data, row->listed.length);
 	if (rc < 0)
 		return rc;
 	if (cs_key_dir(row->key) == 0
-		    ? cs_kinds_root_is_bulk(review->kinds)
-		    : cs_kinds_is_bulk(review->kinds, cs_key_name(row->key), &entry))
+		    ? cs_kinds_root_is_bulk(annotator->kinds)
+		    : cs_kinds_is_bulk(annotator->kinds, cs_key_name(row->key), &entry))
 		entry.flags |= CS_ENTRY_BULK;
 	if (S_ISREG(entry.mode))
-		review_file(review, row, &entry);
-	row->listed = (struct cs_bytes){ review->record, cs_entry_encode(&entry, review->record) };
+		review_file(annotator, row, &entry);
+	row->listed =
+		(struct cs_bytes){ annotator->record, cs_entry_encode(&entry, annotator->record) };
 	return 0;
 }

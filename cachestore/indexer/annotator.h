@@ -13,13 +13,13 @@
 
 struct cs_annotator {
 	struct cs_kinds *kinds;
-	const struct cs_dirty_set *written;
+	const struct cs_dirty_set *dirty;
 	uint32_t ticket;
 	bool dir_is_replaced; /* the directory whose names these are, or one above it */
 	char record[CS_RECORD_MAX];
 };
 
 /* Takes each row of a merge in turn. What it puts in one lasts until the next call. */
-int cs_annotator_row(struct cs_annotator *review, struct cs_merge_row *row);
+int cs_annotator_row(struct cs_annotator *annotator, struct cs_merge_row *row);
 
 #endif

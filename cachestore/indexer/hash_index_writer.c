@@ -45,9 +45,9 @@ static int flush(struct table *table, size_t count)
 			    table->start + (table->cells - count) * sizeof(uint64_t));
 }
 
-static int append(struct table *table, uint64_t shortcut)
+static int append(struct table *table, uint64_t cell_value)
 {
-	table->buffer[table->cells++ % BUFFERED] = shortcut;
+	table->buffer[table->cells++ % BUFFERED] = cell_value;
 	return table->cells % BUFFERED == 0 ? flush(table, BUFFERED) : 0;
 }
 
@@ -60,24 +60,24 @@ static int pad_to(struct table *table, uint64_t cells)
 	return rc;
 }
 
-static int lay_out(struct table *table, struct cs_sorter *sorter, uint64_t homes)
+static int lay_out(struct table *table, struct cs_sorter *sorter, uint64_t buckets)
 {
 	struct cs_bytes key, value;
 	int rc;
 
 	while ((rc = cs_sorter_next(sorter, &key, &value)) > 0) {
-		const uint64_t hash = cs_key_dir(key), home = cs_hash_index_home(hash, homes);
+		const uint64_t hash = cs_key_dir(key), bucket = cs_hash_index_bucket(hash, buckets);
 		uint64_t offset;
 
 		memcpy(&offset, value.data, sizeof(offset));
 		/* So far from its home, no reader would look for it. */
-		if (table->cells >= home + CS_HASH_INDEX_REACH)
+		if (table->cells >= bucket + CS_HASH_INDEX_REACH)
 			continue;
-		rc = pad_to(table, home) ?: append(table, cs_hash_index_make(hash, offset));
+		rc = pad_to(table, bucket) ?: append(table, cs_hash_index_make(hash, offset));
 		if (rc < 0)
 			break;
 	}
-	return rc ?: pad_to(table, homes + CS_HASH_INDEX_REACH) ?: flush(table, table->cells % BUFFERED);
+	return rc ?: pad_to(table, buckets + CS_HASH_INDEX_REACH) ?: flush(table, table->cells % BUFFERED);
 }
 
 int cs_hash_index_write(const struct cs_btree *tree, uint64_t names, const char *scratch, int fd,

@@ -14,7 +14,7 @@ struct cs_listing {
 	const struct cs_dataset *dataset;
 	struct cs_sorter *sorter;
 	uint64_t bytes;
-	struct cs_annotator review;    /* if it has kinds */
+	struct cs_annotator annotator; /* if it has kinds */
 	uint64_t implied[RECENT_DIRS]; /* hashes of paths; one that is forgotten is added again */
 };
 
@@ -40,7 +40,7 @@ void cs_listing_close(struct cs_listing *listing)
 {
 	if (!listing)
 		return;
-	cs_kinds_close(listing->review.kinds);
+	cs_kinds_close(listing->annotator.kinds);
 	cs_sorter_close(listing->sorter);
 	free(listing);
 }
@@ -127,11 +127,11 @@ int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shar
 }
 
 int cs_listing_annotate(struct cs_listing *listing, struct cs_live_patterns *patterns,
-			const struct cs_dirty_set *written, uint32_t ticket)
+			const struct cs_dirty_set *dirty, uint32_t ticket)
 {
-	listing->review.written = written;
-	listing->review.ticket = ticket;
-	return cs_kinds_open(&listing->review.kinds, listing->sorter, patterns);
+	listing->annotator.dirty = dirty;
+	listing->annotator.ticket = ticket;
+	return cs_kinds_open(&listing->annotator.kinds, listing->sorter, patterns);
 }
 
 static struct cs_merge_input input_of(struct cs_listing *listing, const struct cs_index *old)
@@ -139,7 +139,7 @@ static struct cs_merge_input input_of(struct cs_listing *listing, const struct c
 	return (struct cs_merge_input){
 		.listing = listing->sorter,
 		.old = old,
-		.review = listing->review.kinds ? &listing->review : NULL,
+		.annotator = listing->annotator.kinds ? &listing->annotator : NULL,
 	};
 }
 

@@ -49,7 +49,7 @@ struct cs_live_patterns {
  * cs_dirty_set_begin_listing(). The arguments must outlive the listing's use.
  */
 int cs_listing_annotate(struct cs_listing *listing, struct cs_live_patterns *patterns,
-			const struct cs_dirty_set *written, uint32_t ticket);
+			const struct cs_dirty_set *dirty, uint32_t ticket);
 
 /* Told of each file that lost its path to a different entry. */
 struct cs_clashes {

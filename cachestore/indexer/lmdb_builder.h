@@ -20,16 +20,17 @@ struct cs_lmdb_builder {
 };
 
 /* `bytes` is about the most that will be put, in keys and values. Close it even on failure. */
-int cs_lmdb_builder_open(struct cs_lmdb_builder *draft, const char *path, uint64_t bytes);
+int cs_lmdb_builder_open(struct cs_lmdb_builder *builder, const char *path, uint64_t bytes);
 /* Removes the file, unless it has been renamed. Accepts a zeroed or closed draft. */
-void cs_lmdb_builder_close(struct cs_lmdb_builder *draft);
+void cs_lmdb_builder_close(struct cs_lmdb_builder *builder);
 
 /* With `append`, keys must come in order, and pages are filled to the brim. */
-int cs_lmdb_builder_put(struct cs_lmdb_builder *draft, struct cs_bytes key, struct cs_bytes value,
+int cs_lmdb_builder_put(struct cs_lmdb_builder *builder, struct cs_bytes key, struct cs_bytes value,
 			bool append);
 /* The value lasts until the next put. -ENOENT: no such key. */
-int cs_lmdb_builder_get(struct cs_lmdb_builder *draft, struct cs_bytes key, struct cs_bytes *value);
+int cs_lmdb_builder_get(struct cs_lmdb_builder *builder, struct cs_bytes key,
+			struct cs_bytes *value);
 /* Writes out all that has been put, and ends the file after its last page. */
-int cs_lmdb_builder_finish(struct cs_lmdb_builder *draft);
+int cs_lmdb_builder_finish(struct cs_lmdb_builder *builder);
 
 #endif

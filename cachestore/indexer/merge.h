@@ -16,7 +16,7 @@ struct cs_merge_row {
 struct cs_merge_input {
 	struct cs_sorter *listing;
 	const struct cs_index *old;
-	struct cs_annotator *review;
+	struct cs_annotator *annotator;
 	struct cs_clashes *clashes;
 };
 

@@ -184,7 +184,7 @@ static int provide_slots(const struct cs_dataset *dataset, uint64_t first_id, ui
 
 	for (uint64_t id = first_id; rc >= 0 && id < next_id;
 	     id += CS_SEGMENT_SLOTS - id % CS_SEGMENT_SLOTS)
-		rc = cs_slots_provide(&slots, id);
+		rc = cs_slots_ensure(&slots, id);
 	cs_slots_close(&slots);
 	return rc < 0 ? rc : 0;
 }

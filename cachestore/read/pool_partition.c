@@ -14,7 +14,7 @@ bool cs_pool_read(struct cs_pool *pool, const struct cs_definition *definition)
 	for (pool->count = 0; *rest && pool->count < CS_POOL_MAX; pool->count++) {
 		const size_t length = strcspn(rest, ",");
 
-		pool->members[pool->count] =
+		pool->nodes[pool->count] =
 			(struct cs_pool_node){ rest, length, cs_hash(rest, length, 0) };
 		if (length == strlen(self) && memcmp(rest, self, length) == 0)
 			pool->self = pool->count;
@@ -30,7 +30,7 @@ unsigned cs_pool_owner(const struct cs_pool *pool, const char *path)
 	unsigned owner = 0;
 
 	for (unsigned i = 0; i < pool->count; i++) {
-		const uint64_t pair[] = { hash, pool->members[i].hash };
+		const uint64_t pair[] = { hash, pool->nodes[i].hash };
 		const uint64_t weight = cs_hash(pair, sizeof(pair), 0);
 
 		if (weight > highest) {

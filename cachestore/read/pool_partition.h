@@ -18,7 +18,7 @@ struct cs_pool {
 		const char *name; /* HOST:PORT, without a NUL */
 		size_t length;
 		uint64_t hash;
-	} members[CS_POOL_MAX];
+	} nodes[CS_POOL_MAX];
 };
 
 /* False if the dataset is in no pool. */

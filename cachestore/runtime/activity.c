@@ -13,7 +13,7 @@ bool cs_access_stats_any(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 	const int fd = cs_open(cs_access_stats_users_path(path, dataset), O_RDONLY);
-	const bool any = fd >= 0 && cs_marked_range(fd, 0, 1);
+	const bool any = fd >= 0 && cs_locked_range(fd, 0, 1);
 
 	if (fd >= 0)
 		close(fd);
@@ -50,16 +50,16 @@ struct cs_counts cs_access_stats_read(const struct cs_dataset *dataset)
 	return counts;
 }
 
-unsigned cs_recent_opens_read(struct cs_recent_opens *trail, const struct cs_access_stats *usage)
+unsigned cs_recent_opens_read(struct cs_recent_opens *recent, const struct cs_access_stats *stats)
 {
 	unsigned count = 0;
 
-	for (int i = 0; usage->file && i < CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT; i++) {
-		const uint64_t id = usage->file->stripes[i / CS_ACCESS_STATS_RECENT]
+	for (int i = 0; stats->file && i < CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT; i++) {
+		const uint64_t id = stats->file->stripes[i / CS_ACCESS_STATS_RECENT]
 					    .recent[i % CS_ACCESS_STATS_RECENT];
 
-		if (id != trail->seen[i])
-			trail->fresh[count++] = trail->seen[i] = id;
+		if (id != recent->seen[i])
+			recent->fresh[count++] = recent->seen[i] = id;
 	}
 	return count;
 }

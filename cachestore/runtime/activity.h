@@ -25,6 +25,6 @@ struct cs_recent_opens {
 };
 
 /* Puts the ids that are new since the last call in `fresh`, in no order, and returns how many. */
-unsigned cs_recent_opens_read(struct cs_recent_opens *trail, const struct cs_access_stats *usage);
+unsigned cs_recent_opens_read(struct cs_recent_opens *recent, const struct cs_access_stats *stats);
 
 #endif

@@ -10,21 +10,21 @@
 
 #include "cachestore/host/base/io.h"
 
-uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *written)
+uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *dirty)
 {
-	int fd = written->writable ? cs_open(written->path, O_RDONLY) : -1;
+	int fd = dirty->writable ? cs_open(dirty->path, O_RDONLY) : -1;
 	uint32_t ticket = 0;
 
 	if (fd < 0)
 		return 0;
 	if (cs_flock(fd, LOCK_EX | LOCK_NB) == 0)
-		ticket = ++written->table->head.round;
+		ticket = ++dirty->table->head.round;
 	close(fd);
 	return ticket;
 }
 
-void cs_dirty_set_expire(struct cs_dirty_set *written, uint32_t ticket)
+void cs_dirty_set_expire(struct cs_dirty_set *dirty, uint32_t ticket)
 {
 	if (ticket)
-		written->table->head.floor = ticket;
+		dirty->table->head.oldest_round = ticket;
 }

@@ -28,23 +28,23 @@ int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_M
 	return rc;
 }
 
-void cs_job_stats_add(struct cs_job_stats *receipt, const struct cs_job_stats *more)
+void cs_job_stats_add(struct cs_job_stats *stats, const struct cs_job_stats *more)
 {
 	for (int hits = 0; hits < 2; hits++) {
 		const struct cs_opened opened = cs_job_stats_read(more, hits);
 
-		receipt->stripes->files[hits] += opened.files;
-		receipt->stripes->bytes[hits] += opened.bytes;
+		stats->stripes->files[hits] += opened.files;
+		stats->stripes->bytes[hits] += opened.bytes;
 	}
 }
 
-struct cs_opened cs_job_stats_read(const struct cs_job_stats *receipt, bool hits)
+struct cs_opened cs_job_stats_read(const struct cs_job_stats *stats, bool hits)
 {
 	struct cs_opened sum = { 0 };
 
 	for (int i = 0; i < CS_JOB_STATS_STRIPES; i++) {
-		sum.files += receipt->stripes[i].files[hits];
-		sum.bytes += receipt->stripes[i].bytes[hits];
+		sum.files += stats->stripes[i].files[hits];
+		sum.bytes += stats->stripes[i].bytes[hits];
 	}
 	return sum;
 }

@@ -13,12 +13,12 @@
 int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_MAX]);
 
 /* Adds all the counts of another. */
-void cs_job_stats_add(struct cs_job_stats *receipt, const struct cs_job_stats *more);
+void cs_job_stats_add(struct cs_job_stats *stats, const struct cs_job_stats *more);
 
 struct cs_opened {
 	uint64_t files, bytes;
 };
 
-struct cs_opened cs_job_stats_read(const struct cs_job_stats *receipt, bool hits);
+struct cs_opened cs_job_stats_read(const struct cs_job_stats *stats, bool hits);
 
 #endif

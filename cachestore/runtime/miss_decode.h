@@ -5,6 +5,6 @@
 #include "cachestore/host/runtime/miss_protocol.h"
 
 /* The request will point into `data`. -EBADMSG: it is malformed. */
-int cs_miss_request_decode(struct cs_miss_request *question, const char *data, size_t length);
+int cs_miss_request_decode(struct cs_miss_request *request, const char *data, size_t length);
 
 #endif

@@ -105,16 +105,16 @@ struct spare {
 	int64_t sum, most;
 };
 
-static struct spare spare_of(const struct cs_cache *cache, struct cs_min_free floor)
+static struct spare spare_of(const struct cs_cache *cache, struct cs_min_free min_free)
 {
 	struct spare spare = { 0, -CS_UNLIMITED };
 	int64_t above = 0;
 
-	if (floor.bytes == 0 && floor.percent == 0)
+	if (min_free.bytes == 0 && min_free.percent == 0)
 		return (struct spare){ CS_UNLIMITED, CS_UNLIMITED };
 	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
 		if (!is_first_of_its_disk(cache, drive) ||
-		    cs_min_free_headroom(cache->drives[drive], floor, &above) < 0)
+		    cs_min_free_headroom(cache->drives[drive], min_free, &above) < 0)
 			continue;
 		spare.sum += MAX(above, 0);
 		spare.most = MAX(spare.most, above);
@@ -122,14 +122,14 @@ static struct spare spare_of(const struct cs_cache *cache, struct cs_min_free fl
 	return spare;
 }
 
-int64_t cs_disk_free(const struct cs_cache *cache, struct cs_min_free floor)
+int64_t cs_disk_free(const struct cs_cache *cache, struct cs_min_free min_free)
 {
-	const struct spare spare = spare_of(cache, floor);
+	const struct spare spare = spare_of(cache, min_free);
 
 	return spare.sum > 0 ? spare.sum : spare.most;
 }
 
-int64_t cs_disk_free_in_one(const struct cs_cache *cache, struct cs_min_free floor)
+int64_t cs_disk_free_in_one(const struct cs_cache *cache, struct cs_min_free min_free)
 {
-	return spare_of(cache, floor).most;
+	return spare_of(cache, min_free).most;
 }

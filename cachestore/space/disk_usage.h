@@ -16,8 +16,8 @@ uint64_t cs_disk_usage_of_dataset(const struct cs_cache *cache, const char *name
 uint64_t cs_disk_usage_of_cache(const struct cs_cache *cache);
 
 /* As cs_min_free_headroom(), for all writable drives. It is negative only if it is so for each. */
-int64_t cs_disk_free(const struct cs_cache *cache, struct cs_min_free floor);
+int64_t cs_disk_free(const struct cs_cache *cache, struct cs_min_free min_free);
 /* And for the one that has most. */
-int64_t cs_disk_free_in_one(const struct cs_cache *cache, struct cs_min_free floor);
+int64_t cs_disk_free_in_one(const struct cs_cache *cache, struct cs_min_free min_free);
 
 #endif

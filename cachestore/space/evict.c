@@ -36,18 +36,17 @@ static int remove_file(const char *path, const char *name, void *unused)
 	return cs_drive_remove(path);
 }
 
-static int free_bytes(struct cs_dataset_rw *shelf, uint64_t bytes, struct cs_inventory *survey)
+static int free_bytes(struct cs_dataset_rw *rw, uint64_t bytes, struct cs_inventory *survey)
 {
-	const struct cs_dataset *dataset = &shelf->dataset;
-	struct cs_quota room;
+	const struct cs_dataset *dataset = &rw->dataset;
+	struct cs_quota quota;
 
-	cs_quota_init(&room, dataset, &shelf->index,
+	cs_quota_init(&quota, dataset, &rw->index,
 		      cs_limits_of(dataset->cache, &dataset->definition), -1);
 	if (bytes > 0)
-		return cs_trim(&shelf->index, &shelf->slots, &room, bytes, survey);
+		return cs_trim(&rw->index, &rw->slots, &quota, bytes, survey);
 	/* Files are about to be copied by the sizes that the index has. */
-	return cs_index_verify(&shelf->index)
-		       ?: cs_reclaim(&shelf->index, &shelf->slots, &room, survey);
+	return cs_index_verify(&rw->index) ?: cs_reclaim(&rw->index, &rw->slots, &quota, survey);
 }
 
 /* Needs no free space and no sound file. To a reader, a slot whose bytes are gone is a miss. */
@@ -76,24 +75,24 @@ static bool has_only_a_damaged_header(struct cs_dataset *dataset, const struct c
 static int evict(const struct cs_cache *cache, const char *name, uint64_t bytes)
 {
 	struct cs_inventory survey = { 0 };
-	struct cs_dataset_rw shelf;
+	struct cs_dataset_rw rw;
 	int rc = remove_unfinished(cache, name);
 
-	if (rc < 0 || (bytes == 0 && has_only_a_damaged_header(&shelf.dataset, cache, name)))
+	if (rc < 0 || (bytes == 0 && has_only_a_damaged_header(&rw.dataset, cache, name)))
 		return rc;
-	rc = cs_dataset_rw_open(&shelf, cache, name) ?: free_bytes(&shelf, bytes, &survey);
+	rc = cs_dataset_rw_open(&rw, cache, name) ?: free_bytes(&rw, bytes, &survey);
 	if (rc == 0)
-		cs_fill_stats_write(&shelf.dataset, &shelf.index, survey.missing_files,
+		cs_fill_stats_write(&rw.dataset, &rw.index, survey.missing_files,
 				    survey.missing_bytes, false);
 	/*
 	 * The next fill would make nothing of the bytes of a dataset whose index is damaged. And a
 	 * full disk has no room to replace a lost segment, without which no pack can be chosen.
 	 */
 	if (rc == -EBADMSG || (is_disk_full(rc) && bytes > 0))
-		rc = remove_bytes(&shelf.dataset);
-	else if (survey.disturbed)
+		rc = remove_bytes(&rw.dataset);
+	else if (survey.readers_affected)
 		cs_cache_announce(cache->dir);
-	cs_dataset_rw_close(&shelf);
+	cs_dataset_rw_close(&rw);
 	return rc;
 }
 
@@ -198,18 +197,18 @@ static int evict_unless_used(struct round *round, const char *name, uint64_t byt
 
 static void evict_unless_leased(struct round *round, const char *name, uint64_t bytes)
 {
-	int rc, lease = cs_write_lock_try(round->cache->dir, name);
+	int rc, write_lock = cs_write_lock_try(round->cache->dir, name);
 	uint64_t before;
 
-	if (lease < 0) {
-		if (lease != -EWOULDBLOCK)
-			account(round, name, 0, lease);
+	if (write_lock < 0) {
+		if (write_lock != -EWOULDBLOCK)
+			account(round, name, 0, write_lock);
 		return;
 	}
 	before = cs_disk_usage_of_dataset(round->cache, name);
 	rc = evict_unless_used(round, name, bytes);
 	account(round, name, before, rc);
-	close(lease);
+	close(write_lock);
 }
 
 static bool is_idle(struct round *round, const char *name)

@@ -31,7 +31,7 @@ static int add_file(const char *path, const char *name, void *sum)
 
 static uint64_t fingerprint(const struct cs_dataset *dataset, const struct cs_index *index)
 {
-	uint64_t sum = index->stamp;
+	uint64_t sum = index->snapshot_id;
 
 	cs_drive_each(dataset, CS_DIR_SLOTS, add_file, &sum);
 	cs_drive_each(dataset, CS_DIR_PACKS, add_file, &sum);
@@ -41,7 +41,7 @@ static uint64_t fingerprint(const struct cs_dataset *dataset, const struct cs_in
 
 static uint64_t running_fingerprint(const struct cs_index *index)
 {
-	return ~index->stamp;
+	return ~index->snapshot_id;
 }
 
 static char *tally_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
@@ -99,7 +99,7 @@ static bool recall(int fd, const struct cs_dataset *dataset, const struct cs_ind
 	*out = (struct cs_fill_stats){ stored.missing_files, stored.missing_bytes,
 				       stored.filled_at };
 	if (stored.fingerprint == running_fingerprint(index))
-		return cs_marked_range(fd, AT_RUNNING, 1);
+		return cs_locked_range(fd, AT_RUNNING, 1);
 	return stored.fingerprint == fingerprint(dataset, index);
 }
 
@@ -188,7 +188,7 @@ void cs_running_stats_open(struct cs_running_stats *running, const struct cs_dat
 	if (fd < 0)
 		return;
 	if (recall(fd, dataset, index, &running->start) &&
-	    cs_mark_range(fd, F_RDLCK, AT_RUNNING, 1) == 0)
+	    cs_lock_range(fd, F_RDLCK, AT_RUNNING, 1) == 0)
 		running->fd = fd;
 	else
 		close(fd);

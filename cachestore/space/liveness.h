@@ -28,7 +28,7 @@ struct cs_liveness {
 	struct cs_slots *slots; /* if writable, pins count, and what is damaged is forgotten */
 	const struct cs_id_set *listed; /* what is wanted, besides pinned files; NULL for all */
 
-	struct cs_inventory survey;
+	struct cs_inventory inventory;
 	struct cs_liveness_pack *packs; /* by number */
 	size_t pack_count;
 	struct cs_liveness_large *large; /* by id */
@@ -43,12 +43,12 @@ struct cs_liveness {
 };
 
 /* May be repeated. Release it either way. */
-int cs_liveness_scan(struct cs_liveness *stock);
-void cs_liveness_release(struct cs_liveness *stock);
+int cs_liveness_scan(struct cs_liveness *liveness);
+void cs_liveness_release(struct cs_liveness *liveness);
 
 /* These give NULL if there is none. */
-struct cs_liveness_pack *cs_liveness_find_pack(const struct cs_liveness *stock, uint32_t number);
-struct cs_liveness_large *cs_liveness_find_large(const struct cs_liveness *stock, uint64_t id);
+struct cs_liveness_pack *cs_liveness_find_pack(const struct cs_liveness *liveness, uint32_t number);
+struct cs_liveness_large *cs_liveness_find_large(const struct cs_liveness *liveness, uint64_t id);
 
 struct cs_liveness_file {
 	const struct cs_entry *entry;
@@ -56,8 +56,8 @@ struct cs_liveness_file {
 };
 
 /* Calls `visit` once for each file that has bytes, in the index or a pinned one, until it fails. */
-int cs_liveness_each(struct cs_liveness *stock,
-		     int (*visit)(struct cs_liveness *stock, struct cs_liveness_file file,
+int cs_liveness_each(struct cs_liveness *liveness,
+		     int (*visit)(struct cs_liveness *liveness, struct cs_liveness_file file,
 				  void *arg),
 		     void *arg);
 

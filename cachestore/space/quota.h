@@ -31,7 +31,7 @@ struct cs_headroom {
 struct cs_quota {
 	const struct cs_dataset *dataset;
 	struct cs_limits limits;
-	int lease;
+	int write_lock;
 	uint64_t index_bytes, dataset_bytes;
 	uint64_t pack_size; /* to suit the latest claim */
 
@@ -42,23 +42,23 @@ struct cs_quota {
 };
 
 /* Claims nothing yet. `index` is NULL if there is none. */
-void cs_quota_init(struct cs_quota *room, const struct cs_dataset *dataset,
-		   const struct cs_index *index, struct cs_limits limits, int lease);
+void cs_quota_init(struct cs_quota *quota, const struct cs_dataset *dataset,
+		   const struct cs_index *index, struct cs_limits limits, int write_lock);
 
 /* It looks at each file of the cache, so is not for each file that is stored. */
-struct cs_headroom cs_quota_measure(const struct cs_quota *room);
+struct cs_headroom cs_quota_measure(const struct cs_quota *quota);
 /* What the two limits on size allow. Accepts NULL, for no limit. */
-int64_t cs_quota_headroom(const struct cs_quota *room);
+int64_t cs_quota_headroom(const struct cs_quota *quota);
 /* How much others must give up, for the dataset to grow by `wanted` or to its own limit. */
-uint64_t cs_quota_shortage(const struct cs_quota *room, uint64_t wanted);
+uint64_t cs_quota_shortage(const struct cs_quota *quota, uint64_t wanted);
 
 /* Replaces the claim, with one for `wanted` or all there is. What was taken is on the disk. */
-int cs_quota_claim(struct cs_quota *room, uint64_t wanted);
+int cs_quota_acquire(struct cs_quota *quota, uint64_t wanted);
 
 /* False if the claim is too small, or others have filled the disk since. */
-bool cs_quota_reserve(struct cs_quota *room, uint64_t bytes);
+bool cs_quota_reserve(struct cs_quota *quota, uint64_t bytes);
 /* With a negative number, takes whether there is room or not. */
-void cs_quota_unreserve(struct cs_quota *room, int64_t bytes);
-int64_t cs_quota_left(struct cs_quota *room);
+void cs_quota_release(struct cs_quota *quota, int64_t bytes);
+int64_t cs_quota_left(struct cs_quota *quota);
 
 #endif

@@ -26,8 +26,8 @@
 #define ROUND_PACKS_MAX 64
 
 struct reclaim {
-	struct cs_liveness stock;
-	const struct cs_quota *room;
+	struct cs_liveness liveness;
+	const struct cs_quota *quota;
 	uint64_t goal, freed;
 	bool merges_small;
 	bool lost_some; /* of what was cached, so the survey is behind */
@@ -37,60 +37,60 @@ struct reclaim {
 
 static const struct cs_liveness_pack *packs_end(const struct reclaim *r)
 {
-	return r->stock.packs + r->stock.pack_count;
+	return r->liveness.packs + r->liveness.pack_count;
 }
 
 static int remove_pack(struct reclaim *r, struct cs_liveness_pack *pack)
 {
-	r->stock.survey.disturbed = true;
+	r->liveness.inventory.readers_affected = true;
 	pack->size = pack->live = pack->shared = 0;
-	return cs_pack_remove(r->stock.slots->dataset, pack->number);
+	return cs_pack_remove(r->liveness.slots->dataset, pack->number);
 }
 
-static bool large_is_live(uint64_t id, void *stock)
+static bool large_is_live(uint64_t id, void *liveness)
 {
-	return cs_liveness_find_large(stock, id);
+	return cs_liveness_find_large(liveness, id);
 }
 
 /* Needs no free space. A killed fill may have moved files and not synced their slots. */
 static int remove_unused(struct reclaim *r)
 {
-	struct cs_liveness *stock = &r->stock;
-	int rc = cs_slots_sync(stock->slots) ?: cs_slots_prune(stock->slots);
+	struct cs_liveness *liveness = &r->liveness;
+	int rc = cs_slots_sync(liveness->slots) ?: cs_slots_prune(liveness->slots);
 
-	for (struct cs_liveness_pack *pack = r->stock.packs; pack != packs_end(r); pack++)
+	for (struct cs_liveness_pack *pack = r->liveness.packs; pack != packs_end(r); pack++)
 		if (rc == 0 && pack->size > 0 && pack->live == 0)
 			rc = remove_pack(r, pack);
 	if (rc == 0)
-		rc = cs_large_prune(stock->slots->dataset, large_is_live, stock);
-	stock->survey.disturbed |= rc > 0;
+		rc = cs_large_prune(liveness->slots->dataset, large_is_live, liveness);
+	liveness->inventory.readers_affected |= rc > 0;
 	return MIN(rc, 0);
 }
 
 static int sweep(struct reclaim *r)
 {
 	r->lost_some = false;
-	return cs_liveness_scan(&r->stock) ?: remove_unused(r);
+	return cs_liveness_scan(&r->liveness) ?: remove_unused(r);
 }
 
-static int move_or_forget(struct cs_liveness *stock, struct cs_liveness_file file, void *arg)
+static int move_or_forget(struct cs_liveness *liveness, struct cs_liveness_file file, void *arg)
 {
 	const struct cs_entry *entry = file.entry;
 	const struct cs_liveness_pack *pack;
 	struct reclaim *r = arg;
 	struct cs_slot slot;
 
-	if (cs_slots_get(stock->slots, entry->id, &slot) < 0)
+	if (cs_slots_get(liveness->slots, entry->id, &slot) < 0)
 		return 0;
-	pack = cs_liveness_find_pack(stock, slot.pack);
+	pack = cs_liveness_find_pack(liveness, slot.pack);
 	if (!pack || !pack->chosen)
 		return 0;
 	if (pack->fd >= 0 && file.wanted)
 		return cs_read_at(pack->fd, r->buffer, entry->size, slot.offset)
 			       ?: cs_pack_writer_add(r->writer, entry->id, slot, r->buffer,
 						     entry->size);
-	cs_slots_swap(stock->slots, entry->id, slot, (struct cs_slot){ 0 });
-	stock->survey.freed_bytes += entry->size;
+	cs_slots_swap(liveness->slots, entry->id, slot, (struct cs_slot){ 0 });
+	liveness->inventory.freed_bytes += entry->size;
 	r->lost_some = true;
 	return 0;
 }
@@ -99,12 +99,12 @@ static int move_or_forget(struct cs_liveness *stock, struct cs_liveness_file fil
 static int retire_chosen(struct reclaim *r, int rc)
 {
 	if (rc == 0)
-		rc = cs_liveness_each(&r->stock, move_or_forget, r);
+		rc = cs_liveness_each(&r->liveness, move_or_forget, r);
 	if (rc == 0 && r->writer)
 		rc = cs_pack_writer_commit(r->writer);
 	if (rc == 0)
-		rc = cs_slots_sync(r->stock.slots);
-	for (struct cs_liveness_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
+		rc = cs_slots_sync(r->liveness.slots);
+	for (struct cs_liveness_pack *pack = r->liveness.packs; pack != packs_end(r); pack++) {
 		if (pack->fd >= 0)
 			close(pack->fd);
 		if (pack->chosen && rc == 0)
@@ -124,7 +124,7 @@ static void choose_to_drop(struct reclaim *r, struct cs_liveness_pack *pack)
 static int choose_to_copy(struct reclaim *r, struct cs_liveness_pack *pack)
 {
 	struct cs_pack opened;
-	int rc = cs_pack_open(&opened, r->stock.slots->dataset, pack->number);
+	int rc = cs_pack_open(&opened, r->liveness.slots->dataset, pack->number);
 
 	if (rc != 0)
 		return rc;
@@ -136,7 +136,7 @@ static int choose_to_copy(struct reclaim *r, struct cs_liveness_pack *pack)
 
 static uint64_t pack_size(const struct reclaim *r)
 {
-	return cs_pack_writer_pack_size(r->stock.survey.cached_cost);
+	return cs_pack_writer_pack_size(r->liveness.inventory.cached_cost);
 }
 
 static bool is_small(const struct reclaim *r, const struct cs_liveness_pack *pack)
@@ -169,7 +169,7 @@ static bool may_expose(const struct reclaim *r, const struct cs_liveness_pack *p
 	if (pack->shared == 0 || has_private_files(pack))
 		return false;
 	return pack->size == head_size(pack) + pack->live ||
-	       (pack->exposed && !cs_grants_are_recorded(&r->stock.index->root));
+	       (pack->exposed && !cs_grants_are_recorded(&r->liveness.index->root));
 }
 
 static bool must_rewrite(const struct reclaim *r, const struct cs_liveness_pack *pack)
@@ -183,12 +183,12 @@ static bool must_rewrite(const struct reclaim *r, const struct cs_liveness_pack 
  */
 static int choose_round(struct reclaim *r)
 {
-	const uint64_t most = MAX(r->stock.survey.cached_cost / ROUND_DIVISOR, pack_size(r));
-	int64_t spare = cs_quota_headroom(r->room) - 2 * CS_FILE_OVERHEAD;
+	const uint64_t most = MAX(r->liveness.inventory.cached_cost / ROUND_DIVISOR, pack_size(r));
+	int64_t spare = cs_quota_headroom(r->quota) - 2 * CS_FILE_OVERHEAD;
 	uint64_t copied = 0;
 	int copies = 0, drops = 0, rc = 0;
 
-	for (struct cs_liveness_pack *pack = r->stock.packs; pack != packs_end(r); pack++) {
+	for (struct cs_liveness_pack *pack = r->liveness.packs; pack != packs_end(r); pack++) {
 		const int64_t cost = (int64_t)pack->wanted + CS_FILE_OVERHEAD;
 
 		if (!must_rewrite(r, pack) && !(r->merges_small && is_small(r, pack)))
@@ -214,12 +214,12 @@ static int rewrite(struct reclaim *r)
 {
 	int rc;
 
-	if (r->stock.pack_count == 0)
+	if (r->liveness.pack_count == 0)
 		return 0;
 	r->buffer = malloc(CS_LARGE_MIN);
-	rc = r->buffer ? cs_pack_writer_open(&r->writer, r->stock.slots, pack_size(r)) : -ENOMEM;
+	rc = r->buffer ? cs_pack_writer_open(&r->writer, r->liveness.slots, pack_size(r)) : -ENOMEM;
 	if (rc == 0)
-		cs_pack_writer_share(r->writer, &r->stock.shared);
+		cs_pack_writer_share(r->writer, &r->liveness.shared);
 	while (rc == 0 && (rc = choose_round(r)) != 0)
 		rc = retire_chosen(r, MIN(rc, 0));
 	cs_pack_writer_close(r->writer);
@@ -227,8 +227,8 @@ static int rewrite(struct reclaim *r)
 	free(r->buffer);
 
 	/* The space that the unfinished copy took may be enough for what is left to fetch. */
-	r->stock.survey.cramped = rc == -ENOSPC || rc == -EDQUOT;
-	return r->stock.survey.cramped ? sweep(r) : rc;
+	r->liveness.inventory.lacked_space = rc == -ENOSPC || rc == -EDQUOT;
+	return r->liveness.inventory.lacked_space ? sweep(r) : rc;
 }
 
 static int expose_pack(const struct reclaim *r, struct cs_liveness_pack *pack, bool exposed)
@@ -236,7 +236,7 @@ static int expose_pack(const struct reclaim *r, struct cs_liveness_pack *pack, b
 	if (pack->size == 0 || pack->exposed == exposed)
 		return 0;
 	pack->exposed = exposed;
-	return cs_pack_set_shared(r->stock.slots->dataset, pack->number, exposed);
+	return cs_pack_set_shared(r->liveness.slots->dataset, pack->number, exposed);
 }
 
 /*
@@ -246,20 +246,21 @@ static int expose_pack(const struct reclaim *r, struct cs_liveness_pack *pack, b
  */
 static int set_modes(struct reclaim *r, bool final)
 {
-	struct cs_liveness *stock = &r->stock;
+	struct cs_liveness *liveness = &r->liveness;
 	int rc = 0;
 
-	for (struct cs_liveness_pack *pack = stock->packs; rc == 0 && pack != packs_end(r);
+	for (struct cs_liveness_pack *pack = liveness->packs; rc == 0 && pack != packs_end(r);
 	     pack++) {
 		const bool lingers = !final && pack->exposed && !has_private_files(pack);
 
 		rc = expose_pack(r, pack, lingers || may_expose(r, pack));
 	}
-	for (size_t i = 0; rc == 0 && i < stock->large_count; i++) {
-		struct cs_liveness_large *large = &stock->large[i];
+	for (size_t i = 0; rc == 0 && i < liveness->large_count; i++) {
+		struct cs_liveness_large *large = &liveness->large[i];
 
 		if (large->exposed != large->shared)
-			rc = cs_large_set_shared(stock->slots->dataset, large->id, large->shared);
+			rc = cs_large_set_shared(liveness->slots->dataset, large->id,
+						 large->shared);
 		large->exposed = large->shared;
 	}
 	return rc;
@@ -278,19 +279,19 @@ static int conclude(struct reclaim *r, int rc, struct cs_inventory *out)
 {
 	if (rc == 0 && r->lost_some)
 		rc = sweep(r);
-	*out = r->stock.survey;
-	cs_liveness_release(&r->stock);
+	*out = r->liveness.inventory;
+	cs_liveness_release(&r->liveness);
 	return rc;
 }
 
-int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *room,
+int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *quota,
 	       struct cs_inventory *out)
 {
-	struct reclaim r = { { index, slots }, room, .goal = UINT64_MAX };
+	struct reclaim r = { { index, slots }, quota, .goal = UINT64_MAX };
 	int rc = sweep(&r);
 	size_t small = 0;
 
-	for (const struct cs_liveness_pack *pack = r.stock.packs; pack != packs_end(&r); pack++)
+	for (const struct cs_liveness_pack *pack = r.liveness.packs; pack != packs_end(&r); pack++)
 		small += is_small(&r, pack);
 	r.merges_small = small > SMALL_PACKS_MAX;
 	return conclude(&r, rc ?: rewrite_and_share(&r), out);
@@ -299,9 +300,9 @@ int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struc
 /* Only empties its slot. The next sweep removes the file. */
 static void drop_large(struct reclaim *r, const struct cs_liveness_large *large)
 {
-	cs_slots_swap(r->stock.slots, large->id, (struct cs_slot){ CS_PACK_LARGE },
+	cs_slots_swap(r->liveness.slots, large->id, (struct cs_slot){ CS_PACK_LARGE },
 		      (struct cs_slot){ 0 });
-	r->stock.survey.freed_bytes += large->size;
+	r->liveness.inventory.freed_bytes += large->size;
 	r->freed += large->size;
 	r->lost_some = true;
 }
@@ -310,58 +311,58 @@ static bool may_go(const struct reclaim *r, bool wanted, bool pinned)
 {
 	if (r->freed >= r->goal)
 		return false;
-	return r->stock.listed ? !wanted : !pinned || r->goal == CS_TRIM_ALL;
+	return r->liveness.listed ? !wanted : !pinned || r->goal == CS_TRIM_ALL;
 }
 
 /* Drops what needs no copying. */
 static int drop(struct reclaim *r)
 {
-	struct cs_liveness *stock = &r->stock;
+	struct cs_liveness *liveness = &r->liveness;
 	bool any = false;
 
-	for (size_t i = stock->pack_count; i-- > 0;) {
-		struct cs_liveness_pack *pack = &stock->packs[i];
+	for (size_t i = liveness->pack_count; i-- > 0;) {
+		struct cs_liveness_pack *pack = &liveness->packs[i];
 
 		if (pack->live > 0 && may_go(r, pack->wanted > 0, pack->pinned)) {
 			choose_to_drop(r, pack);
 			any = true;
 		}
 	}
-	for (size_t i = stock->large_count; i-- > 0;)
-		if (may_go(r, stock->large[i].wanted, stock->large[i].pinned))
-			drop_large(r, &stock->large[i]);
+	for (size_t i = liveness->large_count; i-- > 0;)
+		if (may_go(r, liveness->large[i].wanted, liveness->large[i].pinned))
+			drop_large(r, &liveness->large[i]);
 	return (any ? retire_chosen(r, 0) : 0) ?: r->lost_some ? sweep(r) : 0;
 }
 
 /* Another node has these too, so the pool loses nothing by them. */
 static int drop_copies(struct reclaim *r)
 {
-	struct cs_liveness *stock = &r->stock;
+	struct cs_liveness *liveness = &r->liveness;
 	struct cs_id_set share;
-	int rc = cs_pool_partition(&share, &stock->slots->dataset->definition, stock->index);
+	int rc = cs_pool_partition(&share, &liveness->slots->dataset->definition, liveness->index);
 
-	stock->listed = &share;
+	liveness->listed = &share;
 	if (rc > 0)
 		rc = sweep(r) ?: drop(r) ?: rewrite(r);
-	stock->listed = NULL;
+	liveness->listed = NULL;
 	cs_id_set_release(&share);
 	return rc;
 }
 
-int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *room,
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *quota,
 	    uint64_t bytes, struct cs_inventory *out)
 {
-	struct reclaim r = { { index, slots }, room, bytes };
+	struct reclaim r = { { index, slots }, quota, bytes };
 	const int rc = bytes == CS_TRIM_ALL ? 0 : drop_copies(&r);
 
 	return conclude(&r, rc ?: sweep(&r) ?: drop(&r), out);
 }
 
 int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
-		     const struct cs_quota *room, const struct cs_id_set *listed, uint64_t bytes,
+		     const struct cs_quota *quota, const struct cs_id_set *listed, uint64_t bytes,
 		     struct cs_inventory *out)
 {
-	struct reclaim r = { { index, slots, listed }, room, bytes };
+	struct reclaim r = { { index, slots, listed }, quota, bytes };
 
 	return conclude(&r, sweep(&r) ?: drop(&r) ?: rewrite(&r), out);
 }

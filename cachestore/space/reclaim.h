@@ -2,8 +2,8 @@
  * Returns the space that a dataset does not need, or may not keep. Readers may run throughout: a
  * slot is emptied or moved before its bytes go, and whoever has them open keeps them.
  *
- * The caller holds the dataset's lease, has no writer open, and gives writable slots. `room` bounds
- * the copies that are made on the way, and may be NULL.
+ * The caller holds the dataset's lease, has no writer open, and gives writable slots. `quota`
+ * bounds the copies that are made on the way, and may be NULL.
  */
 #ifndef CACHESTORE_SPACE_RECLAIM_H
 #define CACHESTORE_SPACE_RECLAIM_H
@@ -16,10 +16,10 @@
 struct cs_inventory {
 	uint64_t missing_files, missing_bytes; /* what is left to fetch */
 	uint64_t missing_cost, cached_cost;
-	uint64_t lost_files;  /* how many had been cached, and were found damaged */
-	uint64_t freed_bytes; /* by giving up files that were sound */
-	bool disturbed;	      /* a file was removed or replaced, so readers should be told */
-	bool cramped;	      /* the disk had no room to rewrite the packs that hold waste */
+	uint64_t lost_files;   /* how many had been cached, and were found damaged */
+	uint64_t freed_bytes;  /* by giving up files that were sound */
+	bool readers_affected; /* a file was removed or replaced, so readers should be told */
+	bool lacked_space;     /* the disk had no room to rewrite the packs that hold waste */
 };
 
 /* Only counts. With slots that are not writable, it needs no lease and changes nothing. */
@@ -30,7 +30,7 @@ int cs_inventory(const struct cs_index *index, struct cs_slots *slots, struct cs
  * index has. In a shared dataset it also parts shared files from private ones, and opens just the
  * former to the group. On success every listed id has been provided.
  */
-int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *room,
+int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *quota,
 	       struct cs_inventory *out);
 
 /* These give up cached files until `bytes` are free, or only those of pinned jobs are left. */
@@ -40,11 +40,11 @@ int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struc
  * large files. With CS_TRIM_ALL, even pinned ones.
  */
 #define CS_TRIM_ALL UINT64_MAX
-int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *room,
+int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *quota,
 	    uint64_t bytes, struct cs_inventory *out);
 /* Files that are not `listed`. Without room to copy the others out of a pack, they go too. */
 int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
-		     const struct cs_quota *room, const struct cs_id_set *listed, uint64_t bytes,
+		     const struct cs_quota *quota, const struct cs_id_set *listed, uint64_t bytes,
 		     struct cs_inventory *out);
 
 #endif

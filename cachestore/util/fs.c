@@ -46,7 +46,7 @@ int cs_remove(const char *path)
 	return rc;
 }
 
-uint64_t cs_marked_range(int fd, uint64_t start, uint64_t length)
+uint64_t cs_locked_range(int fd, uint64_t start, uint64_t length)
 {
 	struct flock range = { .l_type = F_WRLCK, .l_start = (off_t)start, .l_len = (off_t)length };
 

@@ -20,7 +20,7 @@ int cs_make_ancestors(const char *dir);
 /* Removes a file or a tree. Succeeds if there is none. */
 int cs_remove(const char *path);
 
-/* The length of a lock that someone else has taken in the range with cs_mark_range(), or 0. */
-uint64_t cs_marked_range(int fd, uint64_t start, uint64_t length);
+/* The length of a lock that someone else has taken in the range with cs_lock_range(), or 0. */
+uint64_t cs_locked_range(int fd, uint64_t start, uint64_t length);
 
 #endif

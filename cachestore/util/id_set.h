@@ -33,9 +33,9 @@ static inline bool cs_id_set_has(const struct cs_id_set *ids, uint64_t id)
 }
 
 /* Returns whether that changed it. */
-static inline bool cs_id_set_assign(struct cs_id_set *ids, uint64_t id, bool member)
+static inline bool cs_id_set_assign(struct cs_id_set *ids, uint64_t id, bool present)
 {
-	if (id >= ids->limit || cs_id_set_has(ids, id) == member)
+	if (id >= ids->limit || cs_id_set_has(ids, id) == present)
 		return false;
 	ids->words[id / 64] ^= UINT64_C(1) << id % 64;
 	return true;

@@ -12,7 +12,7 @@ struct cs_dataset_rw {
 };
 
 /* Clears away the drafts of a writer that was killed. Close it regardless. */
-int cs_dataset_rw_open(struct cs_dataset_rw *shelf, const struct cs_cache *cache, const char *name);
-void cs_dataset_rw_close(struct cs_dataset_rw *shelf);
+int cs_dataset_rw_open(struct cs_dataset_rw *rw, const struct cs_cache *cache, const char *name);
+void cs_dataset_rw_close(struct cs_dataset_rw *rw);
 
 #endif

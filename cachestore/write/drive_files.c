@@ -12,7 +12,7 @@
 unsigned cs_drive_choose(const struct cs_dataset *dataset, uint64_t turn, uint64_t bytes)
 {
 	const unsigned count = dataset->cache->drive_count;
-	const struct cs_min_free floor = cs_min_free_of(&dataset->definition);
+	const struct cs_min_free min_free = cs_min_free_of(&dataset->definition);
 	int64_t most = INT64_MIN, spare;
 	char path[CS_PATH_MAX];
 	unsigned best = 0;
@@ -22,7 +22,7 @@ unsigned cs_drive_choose(const struct cs_dataset *dataset, uint64_t turn, uint64
 		const unsigned drive = cs_drive_at(dataset, turn, attempt);
 
 		cs_drive_path(path, dataset, drive, CS_DIR_PACKS, "");
-		if (access(path, W_OK) == 0 && cs_min_free_headroom(path, floor, &spare) == 0 &&
+		if (access(path, W_OK) == 0 && cs_min_free_headroom(path, min_free, &spare) == 0 &&
 		    spare > most) {
 			most = spare;
 			best = drive;

@@ -22,9 +22,9 @@ int cs_drive_list_each_away(const struct cs_cache *cache, void (*visit)(const ch
 
 	if (!search)
 		return -ENOMEM;
-	for (unsigned i = 0; i < search->roster.count; i++)
+	for (unsigned i = 0; i < search->list.count; i++)
 		if (!search->dirs[i])
-			visit(search->roster.drives[i].path, arg);
+			visit(search->list.drives[i].path, arg);
 	rc = search->damaged ? -EBADMSG : 0;
 	cs_drive_search_close(search);
 	return rc;
@@ -59,13 +59,13 @@ static bool is_prepared(const char *dir)
 /* Another home makes another cache, so that the former one finds no drives if it comes back. */
 static int begin_next(struct cs_drive_search *search)
 {
-	uint8_t uuid[sizeof(search->roster.header.uuid)];
+	uint8_t uuid[sizeof(search->list.header.uuid)];
 	int rc = 0;
 
 	if (search->dirs[0] && strcmp(search->dirs[0], search->given->dir) == 0) {
-		memcpy(uuid, search->roster.header.uuid, sizeof(uuid));
+		memcpy(uuid, search->list.header.uuid, sizeof(uuid));
 	} else {
-		search->roster.count = 0;
+		search->list.count = 0;
 		rc = make_random(uuid, sizeof(uuid));
 	}
 	search->next.header = cs_header_make(CS_MAGIC_DRIVE_LIST, uuid);
@@ -78,8 +78,8 @@ static int draw_up_next(struct cs_drive_search *search, bool keeps_absent)
 	const struct cs_cache *given = search->given;
 	int rc = begin_next(search);
 
-	for (unsigned i = 0; rc == 0 && i < search->roster.count; i++) {
-		const struct cs_disk_drive *drive = &search->roster.drives[i];
+	for (unsigned i = 0; rc == 0 && i < search->list.count; i++) {
+		const struct cs_disk_drive *drive = &search->list.drives[i];
 
 		if (keeps_absent || (search->dirs[i] && is_prepared(search->dirs[i])))
 			rc = enrol(search, drive->id, search->dirs[i] ?: drive->path);
@@ -120,7 +120,7 @@ static int write_copy(struct cs_drive_search *search, unsigned drive)
 
 static bool is_away(const struct cs_drive_search *search, uint64_t id)
 {
-	const int place = cs_drive_list_find(&search->roster, id);
+	const int place = cs_drive_list_find(&search->list, id);
 
 	return place >= 0 && !search->dirs[place];
 }

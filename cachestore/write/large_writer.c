@@ -104,12 +104,12 @@ int cs_large_remove(const struct cs_dataset *dataset, uint64_t id)
 
 int cs_large_begin_nameless(const struct cs_dataset *dataset, uint64_t size)
 {
-	const struct cs_min_free floor = cs_min_free_of(&dataset->definition);
+	const struct cs_min_free min_free = cs_min_free_of(&dataset->definition);
 	char dir[CS_PATH_MAX];
 	int64_t spare = 0;
 	int fd;
 	int rc = cs_run_writable_dir(dir, dataset->cache->dir)
-			 ?: cs_min_free_headroom(dir, floor, &spare);
+			 ?: cs_min_free_headroom(dir, min_free, &spare);
 
 	if (rc < 0 || spare < (int64_t)size)
 		return rc ?: -ENOSPC;

@@ -24,7 +24,7 @@ struct cs_min_free cs_min_free_of(const struct cs_definition *definition)
 	return (struct cs_min_free){ .bytes = cs_definition_size(definition, CS_KEY_MIN_FREE) };
 }
 
-int cs_min_free_headroom(const char *path, struct cs_min_free floor, int64_t *out)
+int cs_min_free_headroom(const char *path, struct cs_min_free min_free, int64_t *out)
 {
 	struct statvfs fs;
 	double size;
@@ -34,7 +34,7 @@ int cs_min_free_headroom(const char *path, struct cs_min_free floor, int64_t *ou
 	/* As df has it, without what is reserved for root. Some file systems tell no size. */
 	size = (double)(fs.f_blocks - fs.f_bfree + fs.f_bavail) * (double)fs.f_frsize;
 	*out = size == 0 ? CS_UNLIMITED / CS_DRIVES_MAX
-			 : (int64_t)(fs.f_bavail * fs.f_frsize - floor.bytes) -
-				   (int64_t)(size * floor.percent / 100);
+			 : (int64_t)(fs.f_bavail * fs.f_frsize - min_free.bytes) -
+				   (int64_t)(size * min_free.percent / 100);
 	return 0;
 }

@@ -15,7 +15,7 @@ struct cs_min_free {
 struct cs_min_free cs_min_free_of(const struct cs_definition *definition);
 
 /* What is free beyond the floor on the file system of `path`; negative if it is below that. */
-int cs_min_free_headroom(const char *path, struct cs_min_free floor, int64_t *out);
+int cs_min_free_headroom(const char *path, struct cs_min_free min_free, int64_t *out);
 
 /* The bytes that a definition gives for a key such as CS_KEY_MAX_SIZE, or CS_UNLIMITED. */
 int64_t cs_definition_size(const struct cs_definition *definition, const char *key);

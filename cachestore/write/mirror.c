@@ -17,7 +17,7 @@ static int copy_to(const struct cs_dataset *dataset, const struct cs_index *inde
 	int rc;
 
 	cs_drive_path(copy.dir, dataset, drive, "", "");
-	is_current = cs_index_open(&found, &copy) == 0 && found.stamp == index->stamp;
+	is_current = cs_index_open(&found, &copy) == 0 && found.snapshot_id == index->snapshot_id;
 	cs_index_close(&found);
 
 	/* The old copy goes first: no index is better than an outdated one, and takes no room. */

@@ -38,7 +38,7 @@ static int sort_members(struct cs_sorter *sorter, const struct cs_index *index,
 	int rc;
 
 	for (rc = cs_scan_all(&scan, index); rc > 0; rc = cs_scan_next(&scan))
-		if (scan.entry.shard && cs_slots_lack(slots, &scan.entry) &&
+		if (scan.entry.shard && cs_slots_is_uncached(slots, &scan.entry) &&
 		    (!only || cs_id_set_has(only, scan.entry.id)) &&
 		    (rc = add_member(sorter, &scan)) < 0)
 			break;

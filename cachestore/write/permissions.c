@@ -163,7 +163,7 @@ int cs_permissions_find(struct cs_id_set *out, const struct cs_dataset *dataset,
 void cs_grants_record(struct cs_entry *entry, unsigned grants)
 {
 	entry->flags &= ~(CS_ENTRY_GROUP_READS | CS_ENTRY_GROUP_SEARCHES);
-	entry->flags |= CS_ENTRY_JUDGED;
+	entry->flags |= CS_ENTRY_HAS_GRANTS;
 	if (grants & R_OK)
 		entry->flags |= CS_ENTRY_GROUP_READS;
 	if ((grants & X_OK) && S_ISDIR(entry->mode))

@@ -38,7 +38,7 @@ int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *publi
 	int rc;
 
 	if (link(cs_pin_published_path(from, dataset),
-		 cs_pin_retired_path(to, dataset, published->stamp)) == 0 ||
+		 cs_pin_retired_path(to, dataset, published->snapshot_id)) == 0 ||
 	    errno == EEXIST)
 		return 0;
 	rc = -errno;

@@ -12,7 +12,7 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/util/fs.h"
 
-int cs_slots_provide(struct cs_slots *slots, uint64_t id)
+int cs_slots_ensure(struct cs_slots *slots, uint64_t id)
 {
 	int rc = cs_slots_map(slots, id);
 	char path[CS_PATH_MAX];
@@ -37,7 +37,7 @@ static uint64_t location_of(struct cs_slot slot)
 	return (uint64_t)slot.pack << 32 | slot.offset / CS_OFFSET_UNIT;
 }
 
-bool cs_slots_lack(const struct cs_slots *slots, const struct cs_entry *entry)
+bool cs_slots_is_uncached(const struct cs_slots *slots, const struct cs_entry *entry)
 {
 	struct cs_slot slot;
 

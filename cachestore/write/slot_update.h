@@ -2,7 +2,7 @@
  * Changes a dataset's slots, for the holder of its write lock.
  *
  * Threads: cs_slots_swap() may overlap anything but cs_slots_close(), and makes no system call.
- * Calls of cs_slots_provide() and cs_slots_map() must not overlap one another.
+ * Calls of cs_slots_ensure() and cs_slots_map() must not overlap one another.
  */
 #ifndef CACHESTORE_WRITE_SLOT_UPDATE_H
 #define CACHESTORE_WRITE_SLOT_UPDATE_H
@@ -10,10 +10,10 @@
 #include "cachestore/host/read/slots.h"
 
 /* As cs_slots_map(), but makes a segment that is missing or damaged, and then returns 1. */
-int cs_slots_provide(struct cs_slots *slots, uint64_t id);
+int cs_slots_ensure(struct cs_slots *slots, uint64_t id);
 
 /* Whether an entry, whose id is provided, has bytes that are not cached. */
-bool cs_slots_lack(const struct cs_slots *slots, const struct cs_entry *entry);
+bool cs_slots_is_uncached(const struct cs_slots *slots, const struct cs_entry *entry);
 
 /*
  * Points a mapped slot at `to`, if it still has the location `from`. The bytes there must have

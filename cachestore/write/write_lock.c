@@ -37,9 +37,9 @@ static int take(const char *cache, const char *name, uint64_t byte, int (*lock)(
 
 	if (fd < 0)
 		return fd;
-	rc = cs_mark_range(fd, F_RDLCK, byte, 1) ?: lock(fd);
+	rc = cs_lock_range(fd, F_RDLCK, byte, 1) ?: lock(fd);
 	if (rc == 0 && byte != AT_BORROWED)
-		rc = cs_mark_range(fd, F_UNLCK, byte, 1);
+		rc = cs_lock_range(fd, F_UNLCK, byte, 1);
 	if (rc < 0)
 		close(fd);
 	return rc < 0 ? rc : fd;
@@ -49,7 +49,7 @@ static int lock_unless_held(int fd)
 {
 	for (int pauses = 0;; pauses++) {
 		/* In this order, since a borrower that lets go drops both at once. */
-		const bool borrowed = cs_marked_range(fd, AT_BORROWED, 1);
+		const bool borrowed = cs_locked_range(fd, AT_BORROWED, 1);
 		const int rc = cs_flock(fd, LOCK_EX | LOCK_NB);
 
 		if (rc != -EWOULDBLOCK || (!borrowed && pauses > 0) || pauses == RECALL_PAUSES)
@@ -73,12 +73,12 @@ int cs_write_lock_wait(const char *cache, const char *name, uint32_t purpose)
 	return take(cache, name, AT_WAITERS + (uint64_t)purpose, lock_when_free);
 }
 
-bool cs_write_lock_is_awaited(int lease, uint32_t purpose)
+bool cs_write_lock_is_awaited(int write_lock, uint32_t purpose)
 {
 	const uint64_t after = AT_WAITERS + (uint64_t)purpose + 1;
 
-	return (purpose > 0 && cs_marked_range(lease, AT_WAITERS, purpose)) ||
-	       cs_marked_range(lease, after, AT_CLAIM - after);
+	return (purpose > 0 && cs_locked_range(write_lock, AT_WAITERS, purpose)) ||
+	       cs_locked_range(write_lock, after, AT_CLAIM - after);
 }
 
 static int lock_unless_wanted(int fd)
@@ -93,34 +93,34 @@ int cs_write_lock_borrow(const char *cache, const char *name)
 	return take(cache, name, AT_BORROWED, lock_unless_wanted);
 }
 
-bool cs_write_lock_is_recalled(int lease)
+bool cs_write_lock_is_recalled(int write_lock)
 {
-	return cs_marked_range(lease, AT_RECALLED, AT_CLAIM - AT_RECALLED);
+	return cs_locked_range(write_lock, AT_RECALLED, AT_CLAIM - AT_RECALLED);
 }
 
-int cs_write_lock_claim(int lease, uint64_t bytes)
+int cs_write_lock_set_quota(int write_lock, uint64_t bytes)
 {
 	bytes = MIN(MAX(bytes, 1), CLAIM_MAX);
-	return cs_mark_range(lease, F_RDLCK, AT_CLAIM, bytes)
-		       ?: cs_mark_range(lease, F_UNLCK, AT_CLAIM + bytes, CLAIM_MAX);
+	return cs_lock_range(write_lock, F_RDLCK, AT_CLAIM, bytes)
+		       ?: cs_lock_range(write_lock, F_UNLCK, AT_CLAIM + bytes, CLAIM_MAX);
 }
 
-uint64_t cs_write_lock_claimed(const char *cache, const char *name)
+uint64_t cs_write_lock_get_quota(const char *cache, const char *name)
 {
 	int fd = open_lease(cache, name, O_RDONLY);
-	const uint64_t bytes = fd < 0 ? 0 : cs_marked_range(fd, AT_CLAIM, 1);
+	const uint64_t bytes = fd < 0 ? 0 : cs_locked_range(fd, AT_CLAIM, 1);
 
 	if (fd >= 0)
 		close(fd);
 	return bytes;
 }
 
-int cs_write_lock_write_note(int lease, const void *note, size_t length)
+int cs_write_lock_write_note(int write_lock, const void *note, size_t length)
 {
-	return cs_write_at(lease, note, length, 0);
+	return cs_write_at(write_lock, note, length, 0);
 }
 
-bool cs_write_lock_read_note(int lease, void *note, size_t length)
+bool cs_write_lock_read_note(int write_lock, void *note, size_t length)
 {
-	return cs_read_at(lease, note, length, 0) == 0;
+	return cs_read_at(write_lock, note, length, 0) == 0;
 }

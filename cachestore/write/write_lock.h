@@ -13,21 +13,21 @@ int cs_write_lock_try(const char *cache, const char *name);
 /* `purpose` stands for what the caller means to do, so that the holder can tell its like. */
 int cs_write_lock_wait(const char *cache, const char *name, uint32_t purpose);
 /* Whether anyone waits for it with another purpose. */
-bool cs_write_lock_is_awaited(int lease, uint32_t purpose);
+bool cs_write_lock_is_awaited(int write_lock, uint32_t purpose);
 
 /* Takes it for the dataset's owner, while nobody else wants it. -EWOULDBLOCK: somebody does. */
 int cs_write_lock_borrow(const char *cache, const char *name);
 /* A borrower asks this several times a second, and then lets go. */
-bool cs_write_lock_is_recalled(int lease);
+bool cs_write_lock_is_recalled(int write_lock);
 
 /* Tells the writers of other datasets that this one may grow to that size. */
-int cs_write_lock_claim(int lease, uint64_t bytes);
+int cs_write_lock_set_quota(int write_lock, uint64_t bytes);
 /* What the present holder has claimed, or 0. */
-uint64_t cs_write_lock_claimed(const char *cache, const char *name);
+uint64_t cs_write_lock_get_quota(const char *cache, const char *name);
 
 /* A holder may leave a note for whoever is waiting behind it. */
-int cs_write_lock_write_note(int lease, const void *note, size_t length);
+int cs_write_lock_write_note(int write_lock, const void *note, size_t length);
 /* False unless the latest note has at least that length. */
-bool cs_write_lock_read_note(int lease, void *note, size_t length);
+bool cs_write_lock_read_note(int write_lock, void *note, size_t length);
 
 #endif

@@ -139,7 +139,7 @@ static bool is_timeout(const char *value)
 	double seconds;
 	const char *rest = cs_parse_decimal(value, &seconds);
 
-	return rest && *rest == '\0' && seconds >= CS_SILENCE_MIN && seconds <= CS_MISS_TIMEOUT_MAX;
+	return rest && *rest == '\0' && seconds >= CS_TIMEOUT_MIN && seconds <= CS_MISS_TIMEOUT_MAX;
 }
 
 /* The agent reads these, and takes the default for a bad one. But it has nobody to tell. */

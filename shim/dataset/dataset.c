@@ -149,7 +149,7 @@ void dataset_lock_in_use(struct dataset *dataset)
 {
 	dataset->used = true;
 	if (!dataset->presence)
-		dataset->presence = cache_lock_adopt(cs_access_stats_attend(&dataset->stored));
+		dataset->presence = cache_lock_adopt(cs_access_stats_lock_in_use(&dataset->stored));
 }
 
 void dataset_close(struct dataset *dataset)

@@ -43,10 +43,10 @@ static int write_question(struct exchange *exchange, const struct version *versi
 	int rc = path ? 0 : -ENOMEM;
 
 	if (rc == 0 && version->entry.shard &&
-	    cs_shard_find(&dataset->index, version->entry.shard, &question.holder, path) < 0)
+	    cs_shard_find(&dataset->index, version->entry.shard, &question.source_file, path) < 0)
 		rc = -EBADMSG;
 	/* Each block would cost all of the shard. */
-	question.whole |= cs_digest_tag_is_on(&question.holder.file);
+	question.whole |= cs_digest_tag_is_on(&question.source_file.file);
 	if (rc == 0)
 		exchange->length = cs_miss_request_encode(&question, exchange->question);
 	slab_put_text(path);

@@ -53,7 +53,7 @@ static bool fill_has_shown(const struct cs_entry *entry, unsigned bits)
 {
 	if (S_ISDIR(entry->mode))
 		return true;
-	return bits == R_OK && (entry->size > 0 || (entry->flags & CS_ENTRY_GRANTED));
+	return bits == R_OK && (entry->size > 0 || (entry->flags & CS_ENTRY_ACL_READABLE));
 }
 
 static bool permit_in_place(const struct dataset *dataset, const struct cs_entry *entry,
@@ -105,7 +105,7 @@ static __attribute__((noinline)) bool permit_restricted(const struct dataset *da
 {
 	const gid_t group = cs_shared_group(&dataset->stored.definition);
 
-	if (group != CS_NO_GROUP && cs_grants_bind(&dataset->index, user_id(effective)))
+	if (group != CS_NO_GROUP && cs_grants_apply_to(&dataset->index, user_id(effective)))
 		return permit_member(dataset, entry, bits, group, effective);
 	if (dataset->in_place)
 		return permit_in_place(dataset, entry, bits, effective);

@@ -80,7 +80,7 @@ static int run(void)
 	int rc, closed;
 
 	cs_quota_init(&room, &sample.update.dataset, NULL, (struct cs_limits){ 0 }, -1);
-	cs_quota_unreserve(&room, CS_UNLIMITED);
+	cs_quota_release(&room, CS_UNLIMITED);
 	room.pack_size = ROOMY_PACK;
 	cr_assert_eq(ingest_open(&missing.store, &sample.update.index, &sample.slots, &room,
 				 INGEST_STEADY),

@@ -175,20 +175,20 @@ Test(index, every_name_has_a_shortcut_that_needs_no_descent)
 
 Test(index, no_damage_to_the_shortcuts_changes_what_is_found)
 {
-	const size_t start = (const char *)published->shortcuts - published->tree.map;
-	const uint64_t cells = published->homes + CS_HASH_INDEX_REACH;
+	const size_t start = (const char *)published->hash_cells - published->tree.map;
+	const uint64_t cells = published->buckets + CS_HASH_INDEX_REACH;
 
 	for (int round = 0; round < 8; round++) {
 		for (uint64_t i = 0; i < cells; i++) {
 			/* Under the right hash: any other item, any place in the file, and beyond
 			 * it. */
 			const uint64_t offsets[] = {
-				cs_hash_index_offset(published->shortcuts[random_below(cells)]),
+				cs_hash_index_offset(published->hash_cells[random_below(cells)]),
 				random_below(published->map_length), random_below(UINT64_C(1) << 41)
 			};
 
 			overwrite(start + i * sizeof(uint64_t),
-				  cs_hash_index_make(published->shortcuts[i] >>
+				  cs_hash_index_make(published->hash_cells[i] >>
 							     CS_HASH_INDEX_OFFSET_BITS,
 						     offsets[random_below(COUNT_OF(offsets))]));
 		}

@@ -26,11 +26,11 @@ Test(room, nothing_is_taken_beyond_the_claim_and_a_refusal_names_the_limit)
 
 	open_room(&room, (struct cs_limits){ 4 * MIB, 100 * MIB });
 	cr_assert_not(cs_quota_reserve(&room, 1));
-	cr_assert_eq(cs_quota_claim(&room, 50 * MIB), 0);
+	cr_assert_eq(cs_quota_acquire(&room, 50 * MIB), 0);
 	cr_assert(cs_quota_reserve(&room, 2 * MIB));
 	cr_assert_not(cs_quota_reserve(&room, MIB));
 	cr_assert_eq(room.reached, CS_LIMIT_DATASET);
-	cs_quota_unreserve(&room, MIB);
+	cs_quota_release(&room, MIB);
 	cr_assert(cs_quota_reserve(&room, MIB));
 }
 
@@ -40,12 +40,12 @@ Test(room, what_another_has_claimed_is_not_there_until_it_lets_go)
 	struct cs_quota room;
 
 	open_room(&room, (struct cs_limits){ CS_UNLIMITED, 10 * MIB });
-	cr_assert_eq(cs_write_lock_claim(other, 6 * MIB), 0);
-	cr_assert_eq(cs_quota_claim(&room, 5 * MIB), 0);
+	cr_assert_eq(cs_write_lock_set_quota(other, 6 * MIB), 0);
+	cr_assert_eq(cs_quota_acquire(&room, 5 * MIB), 0);
 	cr_assert_not(cs_quota_reserve(&room, 3 * MIB));
 	cr_assert_eq(room.reached, CS_LIMIT_CACHE);
 	close(other);
-	cr_assert_eq(cs_quota_claim(&room, 5 * MIB), 0);
+	cr_assert_eq(cs_quota_acquire(&room, 5 * MIB), 0);
 	cr_assert(cs_quota_reserve(&room, 5 * MIB));
 }
 

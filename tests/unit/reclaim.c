@@ -59,7 +59,7 @@ Test(reclaim, it_counts_what_is_missing_and_disturbs_nothing_sound)
 	sample_store(names + 3);
 	survey = reclaim();
 	cr_assert(survey.missing_files == 3 && survey.missing_bytes == 3 * SIZE);
-	cr_assert(survey.lost_files == 0 && !survey.disturbed);
+	cr_assert(survey.lost_files == 0 && !survey.readers_affected);
 }
 
 Test(reclaim, packs_segments_and_large_files_that_nothing_uses_are_removed)
@@ -67,9 +67,9 @@ Test(reclaim, packs_segments_and_large_files_that_nothing_uses_are_removed)
 	sample_add_file("large", CS_LARGE_MIN);
 	store_all();
 	sample_store((const char *[]){ "large", NULL });
-	cr_assert_not(reclaim().disturbed);
+	cr_assert_not(reclaim().readers_affected);
 	sample_publish();
-	cr_assert(reclaim().disturbed);
+	cr_assert(reclaim().readers_affected);
 	cr_assert_eq(sample_count(CS_DIR_PACKS), 0);
 	cr_assert_eq(sample_count(CS_DIR_LARGE), 0);
 	cr_assert_eq(sample_count(CS_DIR_SLOTS), 0);
@@ -79,7 +79,7 @@ Test(reclaim, a_pack_with_little_waste_stays)
 {
 	store_all();
 	publish_first(FILES - 1);
-	cr_assert_not(reclaim().disturbed);
+	cr_assert_not(reclaim().readers_affected);
 	cr_assert_eq(sample_slot("a").pack, 1);
 }
 
@@ -95,7 +95,7 @@ Test(reclaim, a_pack_with_much_waste_is_rewritten_and_its_readers_read_on)
 	cr_assert_eq(cs_pack_open(&old, &sample.update.dataset, slot.pack), 0);
 
 	publish_first(FILES / 2);
-	cr_assert(reclaim().disturbed);
+	cr_assert(reclaim().readers_affected);
 	assert_first_cached(FILES / 2);
 	cr_assert_eq(sample_count(CS_DIR_PACKS), 1);
 	cr_assert_eq(cs_pack_open(&fresh, &sample.update.dataset, sample_slot("a").pack), 0);
@@ -152,7 +152,7 @@ Test(reclaim, a_stray_file_that_is_named_like_a_pack_costs_nothing)
 {
 	store_all();
 	cr_assert_eq(link(sample_path(FIRST_PACK), sample_path(FIRST_PACK ".bak")), 0);
-	cr_assert_not(reclaim().disturbed);
+	cr_assert_not(reclaim().readers_affected);
 	assert_first_cached(FILES);
 }
 
@@ -174,7 +174,7 @@ Test(reclaim, a_trim_drops_whole_packs_from_the_newest_and_then_large_files)
 	cr_assert(sample_is_cached("a") && !sample_is_cached("b") && !sample_is_cached("c"));
 	cr_assert_eq(trim(1).missing_files, 3);
 	cr_assert(sample_is_cached("large"));
-	cr_assert(trim(1).disturbed);
+	cr_assert(trim(1).readers_affected);
 	cr_assert_eq(sample_count(CS_DIR_PACKS) + sample_count(CS_DIR_LARGE), 0);
 }
 
@@ -227,6 +227,6 @@ Test(reclaim, an_open_pack_with_little_waste_stays_where_the_source_has_no_modes
 	store_all();
 	publish_first(FILES - 1);
 	share_blindly();
-	cr_assert_not(reclaim().disturbed);
+	cr_assert_not(reclaim().readers_affected);
 	cr_assert(sample_slot("a").pack == 1 && is_exposed("a"));
 }

@@ -138,7 +138,7 @@ static void open_slots(void)
 	cs_slots_close(&sample.slots);
 	cr_assert_eq(cs_slots_open(&sample.slots, &sample.update.dataset, next_id, true), 0);
 	for (uint64_t id = 1; id < next_id; id++)
-		check(cs_slots_provide(&sample.slots, id) >= 0);
+		check(cs_slots_ensure(&sample.slots, id) >= 0);
 }
 
 struct cs_changes sample_publish(void)

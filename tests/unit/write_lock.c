@@ -58,11 +58,11 @@ Test(lease, a_claim_may_grow_and_shrink_and_ends_with_its_holder)
 	static const uint64_t claims[] = { 5000, UINT64_C(1) << 50, 300 };
 	const int lease = cs_write_lock_try(scratch, NAME);
 
-	cr_assert_eq(cs_write_lock_claimed(scratch, NAME), 0);
+	cr_assert_eq(cs_write_lock_get_quota(scratch, NAME), 0);
 	for (size_t i = 0; i < COUNT_OF(claims); i++) {
-		cr_assert_eq(cs_write_lock_claim(lease, claims[i]), 0);
-		cr_assert_eq(cs_write_lock_claimed(scratch, NAME), claims[i]);
+		cr_assert_eq(cs_write_lock_set_quota(lease, claims[i]), 0);
+		cr_assert_eq(cs_write_lock_get_quota(scratch, NAME), claims[i]);
 	}
 	close(lease);
-	cr_assert_eq(cs_write_lock_claimed(scratch, NAME), 0);
+	cr_assert_eq(cs_write_lock_get_quota(scratch, NAME), 0);
 }

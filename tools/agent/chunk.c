@@ -23,7 +23,7 @@ static char *copy_tag(struct cs_entry *entry, char *text)
 struct chunk *chunk_create(const struct cs_miss_request *question, uint64_t offset, uint64_t length)
 {
 	const struct cs_entry *entry = &question->entry;
-	const struct cs_shard *holder = &question->holder;
+	const struct cs_shard *holder = &question->source_file;
 	struct chunk *chunk = malloc(sizeof(*chunk) + entry->tag_length + holder->file.tag_length +
 				     strlen(holder->path) + strlen(question->path) + 2);
 	char *path, *name;

@@ -76,7 +76,7 @@ static void start(struct inflight *table, struct chunk *chunk)
 static struct chunk *provide(struct inflight *table, const struct cs_miss_request *question,
 			     uint64_t offset, uint64_t length)
 {
-	struct chunk *chunk = find(table, &question->entry, &question->holder, offset, length);
+	struct chunk *chunk = find(table, &question->entry, &question->source_file, offset, length);
 
 	if (chunk)
 		TAILQ_REMOVE(&table->chunks, chunk, link);
@@ -99,7 +99,8 @@ static struct chunk *read_block(struct inflight *table, const struct cs_miss_req
 {
 	const uint64_t offset = question->offset - question->offset % CHUNK_BLOCK;
 	const struct chunk *before =
-		offset ? find(table, &question->entry, &question->holder, offset - 1, 1) : NULL;
+		offset ? find(table, &question->entry, &question->source_file, offset - 1, 1)
+		       : NULL;
 	struct chunk *chunk = provide_block(table, question, offset);
 
 	if (!chunk || !before || before == chunk)

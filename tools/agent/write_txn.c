@@ -136,8 +136,8 @@ static int claim(struct write_txn *session, uint64_t cost)
 	if (rc == 0 && !cs_definition_get(&room->dataset->definition, CS_KEY_NODES, NULL) &&
 	    cs_quota_measure(room).dataset >= (int64_t)(unwritten + cost))
 		budget_evict_others(room, wanted, false);
-	if (rc == 0 && (rc = cs_quota_claim(room, wanted)) == 0)
-		cs_quota_unreserve(room, -(int64_t)unwritten);
+	if (rc == 0 && (rc = cs_quota_acquire(room, wanted)) == 0)
+		cs_quota_release(room, -(int64_t)unwritten);
 	if (cs_quota_left(room) < (int64_t)cost)
 		session->claims_from = clock_now() + CLAIM_SECONDS;
 	return rc;

@@ -27,7 +27,7 @@ struct ls {
 /* A member of the group that the dataset is shared with sees only what the group may. */
 static gid_t limiting_group(const struct ls *ls)
 {
-	if (!cs_grants_bind(&ls->index, geteuid()))
+	if (!cs_grants_apply_to(&ls->index, geteuid()))
 		return CS_NO_GROUP;
 	return cs_shared_group(&ls->dataset.definition);
 }

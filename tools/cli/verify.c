@@ -78,7 +78,7 @@ static int check_bytes(struct check *check, const struct cs_index *index)
 
 	progress_start(&progress, "checked", 0, 0, options_progress_interval(options));
 	rc = cs_id_set_init(&check->lost, index->next_id);
-	rc = rc ?: cs_slots_open(&slots, &check->dataset, index->next_id, check->audit.mends);
+	rc = rc ?: cs_slots_open(&slots, &check->dataset, index->next_id, check->audit.repairs);
 	rc = rc ?: checksums_check(&checksums);
 	progress_stop(&progress);
 	check->findings.files = progress.files;
@@ -127,7 +127,7 @@ static bool check_dataset(struct check *check, const char *name)
 	int lease;
 	bool done;
 
-	if (!check->audit.mends)
+	if (!check->audit.repairs)
 		return check_cached(check, name);
 	if (!fill_may_write(check->verify->cache.dir, name, check->findings.prefix))
 		return false;
@@ -214,7 +214,7 @@ static void verify_dataset(struct verify *verify, const char *name, const char *
 	check_init(&check, verify, prefix);
 	findings->failed = !check_dataset(&check, name) ||
 			   (option_is_on(verify->options, OPTION_SOURCE) && !compare(&check)) ||
-			   (check.audit.mends && has_faults(findings) && !repair(&check));
+			   (check.audit.repairs && has_faults(findings) && !repair(&check));
 	cs_id_set_release(&check.lost);
 
 	verify->count++;
@@ -224,7 +224,7 @@ static void verify_dataset(struct verify *verify, const char *name, const char *
 	else
 		verify_report_print_summary(findings);
 	fflush(stdout);
-	if (!check.audit.mends && verify_report_damage(findings) > 0)
+	if (!check.audit.repairs && verify_report_damage(findings) > 0)
 		report("'larder verify --repair' mends '%s'", prefix);
 }
 
@@ -252,10 +252,10 @@ static json_t *verify_cache_file(struct verify *verify, bool *usable)
 	else if (!report_failed(rc, "verify", verify->cache.dir) &&
 		 verify_report_damage(&check.findings) > 0)
 		report("the cache has lost its --cache-size, if it had one (%sgive it to a fill again)",
-		       check.audit.mends ? "" : "run 'larder verify --repair', and ");
+		       check.audit.repairs ? "" : "run 'larder verify --repair', and ");
 	*usable = rc == 0;
 	verify->all_well =
-		rc == 0 && (check.audit.mends || verify_report_damage(&check.findings) == 0);
+		rc == 0 && (check.audit.repairs || verify_report_damage(&check.findings) == 0);
 	return verify->datasets ? verify_report_json(&check.findings) : NULL;
 }
 

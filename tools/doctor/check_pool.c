@@ -43,7 +43,7 @@ static void check(struct doctor *doctor, struct round *round, const char *prefix
 			doctor, VERDICT_WARN,
 			"run the same fill there, and 'larder serve --listen' with this token; or fill again with other --peers",
 			"the share of '%s' that '%.*s' owns comes from the source: %s", prefix,
-			(int)pool->members[i].length, pool->members[i].name, round->faults[i]);
+			(int)pool->nodes[i].length, pool->nodes[i].name, round->faults[i]);
 	}
 	if (all_answer)
 		doctor_ok(doctor, "'%s' has %s, and each answers", prefix,

@@ -131,7 +131,7 @@ static void choose_file_for_user(struct question *question, const struct cs_data
 {
 	struct cs_id_set shared = { 0 };
 	const bool is_member = cs_shared_group(&dataset->definition) != CS_NO_GROUP &&
-			       cs_grants_bind(index, geteuid());
+			       cs_grants_apply_to(index, geteuid());
 
 	if (!is_member || cs_permissions_find(&shared, dataset, index) == 0)
 		choose_file(question, dataset, index, is_member ? &shared : NULL);

@@ -53,7 +53,7 @@ static int download_shards(struct fill *fill, const struct shards *shards)
 
 	if (shards->count == 0)
 		return 0;
-	cs_quota_unreserve(&fill->room, -(int64_t)shards_bytes(shards));
+	cs_quota_release(&fill->room, -(int64_t)shards_bytes(shards));
 	shards_start_progress(shards, &progress, fill->request->progress_interval);
 	rc = shards_download(&fill->spool, shards->items, shards->count,
 			     fill_job(fill, NULL, &progress), &result);
@@ -121,7 +121,7 @@ static int fetch_rest(struct fill *fill, bool has_claim)
 	while (rc > 0 && wanted > 0 && fill->result->missing_files > 0 && !fill->gave_up) {
 		struct unpack unpack = { fill };
 
-		rc = (has_claim ? 0 : cs_quota_claim(&fill->room, wanted))
+		rc = (has_claim ? 0 : cs_quota_acquire(&fill->room, wanted))
 			     ?: fetch_round(fill, &unpack);
 		has_claim = false;
 		unpack_release(&unpack);

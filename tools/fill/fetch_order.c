@@ -64,7 +64,7 @@ static int make_room(struct fill *fill, const struct read_order *order, uint64_t
 		dropped = fill->result->dropped_bytes;
 		*missing = read_order_missing(order, &fill->slots);
 		if (*missing > before)
-			rc = cs_quota_claim(&fill->room, *missing)
+			rc = cs_quota_acquire(&fill->room, *missing)
 				     ?: fit_room(fill, *missing, &order->listed);
 	}
 	return rc;

@@ -14,12 +14,12 @@ static int take_survey(struct fill *fill, int rc)
 	const char *cache = fill->request->cache->dir;
 	struct fill_result *result = fill->result;
 
-	if (survey->disturbed)
+	if (survey->readers_affected)
 		cs_cache_announce(cache);
 	if (survey->lost_files > 0)
 		report("the cached copy of %s was damaged or missing",
 		       text_count(survey->lost_files, "file").text);
-	if (survey->cramped)
+	if (survey->lacked_space)
 		report("the disk of '%s' is too full to return the space of deleted files (free some "
 		       "space and run the fill again)",
 		       cache);
@@ -119,7 +119,7 @@ int fit_limits(struct fill *fill, uint64_t wanted, const struct cs_id_set *liste
 	fill->result->evicted_bytes +=
 		budget_evict_others(&fill->room, wanted, fill->request->progress_interval > 0);
 	rc = excess(fill) > 0 ? shrink(fill, listed) : 0;
-	return rc ?: cs_quota_claim(&fill->room, wanted);
+	return rc ?: cs_quota_acquire(&fill->room, wanted);
 }
 
 int fit_room(struct fill *fill, uint64_t needed, const struct cs_id_set *listed)
@@ -131,5 +131,5 @@ int fit_room(struct fill *fill, uint64_t needed, const struct cs_id_set *listed)
 		return 0;
 	/* The room that is freed needs some of itself, for the heads of its packs. */
 	rc = trim(fill, lacking + lacking / 16 + CS_QUOTA_SLACK / 4, listed);
-	return rc ?: cs_quota_claim(&fill->room, needed);
+	return rc ?: cs_quota_acquire(&fill->room, needed);
 }

@@ -212,7 +212,7 @@ static int64_t claim_spool(struct fill *fill, int64_t total, int64_t *room)
 	if (!request->differences)
 		fill->result->evicted_bytes +=
 			budget_evict_others(&fill->room, wanted, request->progress_interval > 0);
-	*room = cs_quota_claim(&fill->room, wanted) == 0 ? cs_quota_left(&fill->room) : 0;
+	*room = cs_quota_acquire(&fill->room, wanted) == 0 ? cs_quota_left(&fill->room) : 0;
 	if (!keeps)
 		return 0;
 	/* The members need room before their shard gives up its own. */

@@ -24,7 +24,7 @@ int partition_count(struct fill *fill, uint64_t *missing_cost)
 		if (!cs_entry_has_bytes(&scan.entry) || !cs_id_set_has(&fill->share, scan.entry.id))
 			continue;
 		result->share_files++;
-		if (cs_slots_lack(&fill->slots, &scan.entry)) {
+		if (cs_slots_is_uncached(&fill->slots, &scan.entry)) {
 			result->share_missing_files++;
 			*missing_cost += cs_file_cost(scan.entry.size);
 		}
@@ -42,7 +42,7 @@ int partition_make_room(struct fill *fill)
 	for (uint64_t made = 0;
 	     rc == 0 && (rc = partition_count(fill, cost)) == 0 && *cost > made;) {
 		made = *cost;
-		rc = cs_quota_claim(&fill->room, made) ?: fit_room(fill, made, &fill->share);
+		rc = cs_quota_acquire(&fill->room, made) ?: fit_room(fill, made, &fill->share);
 	}
 	return rc;
 }

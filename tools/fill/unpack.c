@@ -277,7 +277,7 @@ static int unpack_group(struct worker *worker)
 					    fill->archive, .offer = offer };
 	worker->done = 0;
 	/* Its members take its place. */
-	cs_quota_unreserve(&fill->room, (int64_t)group->shard.file.size);
+	cs_quota_release(&fill->room, (int64_t)group->shard.file.size);
 	while (rc == 0 && worker->done < group->count &&
 	       !(group->members[worker->done].place & CS_LOCATOR_SEQUENTIAL))
 		rc = store_next(worker);

@@ -267,7 +267,7 @@ int ingest_begin(struct ingest *store, struct ingest_file *file, const struct cs
 		return INGEST_NO_ROOM;
 	rc = entry->size < CS_LARGE_MIN ? 0 : begin_draft(store, file);
 	if (rc < 0)
-		cs_quota_unreserve(store->room, (int64_t)cost);
+		cs_quota_release(store->room, (int64_t)cost);
 	return rc;
 }
 
@@ -315,7 +315,7 @@ int ingest_end(struct ingest *store, struct ingest_file *file, bool whole)
 	struct ingest_draft *draft = file->draft;
 
 	if (!whole)
-		cs_quota_unreserve(store->room, (int64_t)cs_file_cost(file->entry.size));
+		cs_quota_release(store->room, (int64_t)cs_file_cost(file->entry.size));
 	/* The sync of the other descriptor covers what this one wrote. */
 	if (draft && draft->direct >= 0)
 		close(draft->direct);

@@ -9,7 +9,7 @@
 
 static bool is_wanted(const struct missing *missing, const struct cs_entry *entry)
 {
-	return cs_slots_lack(missing->slots, entry) &&
+	return cs_slots_is_uncached(missing->slots, entry) &&
 	       (!missing->only || cs_id_set_has(missing->only, entry->id)) &&
 	       !(missing->except && cs_id_set_has(missing->except, entry->id)) &&
 	       (!entry->shard || array_find_by_id(missing->shards, missing->shard_count,

@@ -71,7 +71,7 @@ static int pin_one(const char *name, void *arg)
 	rc = bequeath(cs_pin_open(&index, dataset, cs_pin_find(pinning->inherited, name)));
 	if (rc == 0)
 		cs_pin_format(pinning->words + pinning->count++ * CS_PIN_WORD_LENGTH, name,
-			      index.stamp);
+			      index.snapshot_id);
 	cs_index_close(&index);
 	if (rc != -EBADMSG)
 		return rc;

@@ -37,7 +37,7 @@ static bool should_stop(struct prefetcher *follower, double now)
 	follower->reviewed_at = now;
 	if (cs_access_stats_any(room->dataset))
 		follower->active_at = now;
-	if (cs_write_lock_is_awaited(room->lease, follower->purpose))
+	if (cs_write_lock_is_awaited(room->write_lock, follower->purpose))
 		why = "another command is waiting to change the dataset";
 	else if (now >
 		 follower->active_at + (follower->has_seen_job ? GONE_SECONDS : START_SECONDS))

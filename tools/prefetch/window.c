@@ -54,7 +54,7 @@ int window_start_turning(struct window *ring, uint64_t window)
 {
 	ring->turning = true;
 	ring->pack_size = window / PACKS_PER_WINDOW + 1;
-	cs_quota_unreserve(ring->room, -PACKS_OVERHEAD);
+	cs_quota_release(ring->room, -PACKS_OVERHEAD);
 	return ingest_commit(ring->store, ring->pack_size);
 }
 
@@ -117,7 +117,7 @@ static int give_up(struct window *ring, const struct window_batch *batch)
 		ring->on_loss(batch->ids[i], ring->arg);
 	}
 	ingest_note_loss(ring->store, batch->count, batch->bytes);
-	cs_quota_unreserve(ring->room, (int64_t)batch->cost);
+	cs_quota_release(ring->room, (int64_t)batch->cost);
 	return batch->pack == CS_PACK_LARGE ? cs_large_remove(dataset, batch->ids[0])
 					    : cs_pack_remove(dataset, batch->pack);
 }

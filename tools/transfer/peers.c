@@ -59,7 +59,7 @@ struct peers {
 /* Returns as batch_perform(), but with an error for any status but success. */
 static int exchange(const struct peers *peers, unsigned owner, struct batch *batch)
 {
-	const struct cs_pool_node *member = &peers->pool.members[owner];
+	const struct cs_pool_node *member = &peers->pool.nodes[owner];
 	char address[HOST_TEXT_MAX], server[sizeof("https://") + HOST_TEXT_MAX];
 	struct http *http = &batch->request.http;
 

@@ -138,10 +138,10 @@ struct cs_disk_field {
 static_assert(sizeof(struct cs_disk_field) == 4, "field");
 
 enum cs_disk_field_type {
-	CS_FIELD_ORIGIN = 1,  /* struct cs_disk_origin */
-	CS_FIELD_TARGET = 2,  /* the text of a symbolic link, or a shard's path */
-	CS_FIELD_VERSION = 3, /* the source's version tag */
-	CS_FIELD_MEMBER = 4,  /* struct cs_disk_member */
+	CS_FIELD_SOURCE_STAT = 1, /* struct cs_disk_source_stat */
+	CS_FIELD_TARGET = 2,	  /* the text of a symbolic link, or a shard's path */
+	CS_FIELD_VERSION = 3,	  /* the source's version tag */
+	CS_FIELD_MEMBER = 4,	  /* struct cs_disk_member */
 };
 
 struct cs_disk_member {
@@ -150,7 +150,7 @@ struct cs_disk_member {
 };
 static_assert(sizeof(struct cs_disk_member) == 16, "member field");
 
-struct cs_disk_origin {
+struct cs_disk_source_stat {
 	uint64_t dev;
 	uint64_t ino;
 	uint64_t blocks;
@@ -158,7 +158,7 @@ struct cs_disk_origin {
 	uint32_t ctime_nsec;
 	uint32_t nlink;
 };
-static_assert(sizeof(struct cs_disk_origin) == 40, "origin field");
+static_assert(sizeof(struct cs_disk_source_stat) == 40, "origin field");
 
 #define CS_SEGMENT_SLOTS 65536
 

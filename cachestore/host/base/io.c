@@ -232,7 +232,7 @@ int cs_open_locked(const char *path, int flags, int operation)
 	return fd;
 }
 
-int cs_mark_range(int fd, short type, uint64_t start, uint64_t length)
+int cs_lock_range(int fd, short type, uint64_t start, uint64_t length)
 {
 	struct flock range = { .l_type = type, .l_start = (off_t)start, .l_len = (off_t)length };
 

@@ -45,7 +45,7 @@ int cs_flock(int fd, int operation);
 /* Returns a descriptor that has one. */
 int cs_open_locked(const char *path, int flags, int operation);
 /* Takes or drops (F_RDLCK, F_UNLCK) a shared lock on a range, which lasts as a flock does. */
-int cs_mark_range(int fd, short type, uint64_t start, uint64_t length);
+int cs_lock_range(int fd, short type, uint64_t start, uint64_t length);
 
 /* Nanoseconds since 1970. */
 uint64_t cs_nanoseconds(struct timespec time);

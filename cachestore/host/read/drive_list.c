@@ -18,48 +18,46 @@ char *cs_drive_list_path(char path[CS_PATH_MAX], const char *dir)
 	return cs_path(path, "%s/" CS_FILE_DRIVE_LIST, dir);
 }
 
-size_t cs_drive_list_size(const struct cs_disk_drive_list *roster)
+size_t cs_drive_list_size(const struct cs_disk_drive_list *list)
 {
-	return offsetof(struct cs_disk_drive_list, drives) +
-	       roster->count * sizeof(*roster->drives);
+	return offsetof(struct cs_disk_drive_list, drives) + list->count * sizeof(*list->drives);
 }
 
-uint64_t cs_drive_list_checksum(const struct cs_disk_drive_list *roster)
+uint64_t cs_drive_list_checksum(const struct cs_disk_drive_list *list)
 {
-	const uint64_t seed = cs_hash(&roster->header, sizeof(roster->header), 0);
+	const uint64_t seed = cs_hash(&list->header, sizeof(list->header), 0);
 
-	return cs_hash(&roster->self,
-		       cs_drive_list_size(roster) - offsetof(struct cs_disk_drive_list, self),
-		       seed);
+	return cs_hash(&list->self,
+		       cs_drive_list_size(list) - offsetof(struct cs_disk_drive_list, self), seed);
 }
 
-static int read_file(struct cs_disk_drive_list *roster, int fd)
+static int read_file(struct cs_disk_drive_list *list, int fd)
 {
-	int rc = cs_read_at(fd, roster, offsetof(struct cs_disk_drive_list, drives), 0)
-			 ?: cs_header_check(&roster->header, CS_MAGIC_DRIVE_LIST, NULL);
+	int rc = cs_read_at(fd, list, offsetof(struct cs_disk_drive_list, drives), 0)
+			 ?: cs_header_check(&list->header, CS_MAGIC_DRIVE_LIST, NULL);
 
 	if (rc < 0)
 		return rc;
-	if (roster->count > CS_DRIVES_MAX || roster->self >= roster->count)
+	if (list->count > CS_DRIVES_MAX || list->self >= list->count)
 		return -EBADMSG;
-	rc = cs_read_at(fd, roster->drives, roster->count * sizeof(*roster->drives),
+	rc = cs_read_at(fd, list->drives, list->count * sizeof(*list->drives),
 			offsetof(struct cs_disk_drive_list, drives));
-	for (unsigned i = 0; rc == 0 && i < roster->count; i++)
-		if (!memchr(roster->drives[i].path, '\0', CS_DRIVE_LIST_PATH))
+	for (unsigned i = 0; rc == 0 && i < list->count; i++)
+		if (!memchr(list->drives[i].path, '\0', CS_DRIVE_LIST_PATH))
 			rc = -EBADMSG;
-	return rc == 0 && roster->checksum != cs_drive_list_checksum(roster) ? -EBADMSG : rc;
+	return rc == 0 && list->checksum != cs_drive_list_checksum(list) ? -EBADMSG : rc;
 }
 
-int cs_drive_list_read(struct cs_disk_drive_list *roster, const char *dir)
+int cs_drive_list_read(struct cs_disk_drive_list *list, const char *dir)
 {
 	char path[CS_PATH_MAX];
 	const int fd = cs_open(cs_drive_list_path(path, dir), O_RDONLY);
-	const int rc = fd < 0 ? fd : read_file(roster, fd);
+	const int rc = fd < 0 ? fd : read_file(list, fd);
 
 	if (fd >= 0)
 		SYS(close, fd);
 	if (rc != 0)
-		roster->count = 0;
+		list->count = 0;
 	return rc;
 }
 
@@ -69,22 +67,22 @@ static uint64_t id_in(struct cs_drive_search *search, const char *dir)
 	const struct cs_disk_drive_list *copy = &search->copy;
 
 	if (cs_drive_list_read(&search->copy, dir) != 0 ||
-	    cs_header_check(&copy->header, CS_MAGIC_DRIVE_LIST, search->roster.header.uuid) != 0)
+	    cs_header_check(&copy->header, CS_MAGIC_DRIVE_LIST, search->list.header.uuid) != 0)
 		return 0;
 	return copy->drives[copy->self].id;
 }
 
-int cs_drive_list_find(const struct cs_disk_drive_list *roster, uint64_t id)
+int cs_drive_list_find(const struct cs_disk_drive_list *list, uint64_t id)
 {
-	for (unsigned i = 0; i < roster->count; i++)
-		if (roster->drives[i].id == id)
+	for (unsigned i = 0; i < list->count; i++)
+		if (list->drives[i].id == id)
 			return (int)i;
 	return -1;
 }
 
 bool cs_drive_search_found(const struct cs_drive_search *search, const char *dir)
 {
-	for (unsigned i = 0; i < search->roster.count; i++)
+	for (unsigned i = 0; i < search->list.count; i++)
 		if (search->dirs[i] && strcmp(search->dirs[i], dir) == 0)
 			return true;
 	return false;
@@ -103,7 +101,7 @@ static bool has_home(const struct cs_drive_search *search)
 	for (unsigned i = 0; i < search->given->drive_count; i++)
 		if (cs_cache_is_home(search->given->drives[i]))
 			return true;
-	for (unsigned i = 0; i < search->roster.count; i++)
+	for (unsigned i = 0; i < search->list.count; i++)
 		if (search->dirs[i] && cs_cache_is_home(search->dirs[i]))
 			return true;
 	return false;
@@ -121,8 +119,8 @@ static bool is_same_dir(const char *a, const char *b)
 static bool belongs_with_others(struct cs_drive_search *search,
 				const struct cs_disk_drive_list *theirs)
 {
-	for (unsigned i = 0; i < search->roster.count; i++) {
-		const uint64_t id = search->roster.drives[i].id;
+	for (unsigned i = 0; i < search->list.count; i++) {
+		const uint64_t id = search->list.drives[i].id;
 		const int place = search->dirs[i] ? cs_drive_list_find(theirs, id) : -1;
 		const char *dir = place < 0 ? NULL : theirs->drives[place].path;
 
@@ -148,18 +146,18 @@ static bool is_at_recorded_path(struct cs_drive_search *search, const struct cs_
 
 static void find_drives(struct cs_drive_search *search)
 {
-	const struct cs_disk_drive_list *roster = &search->roster;
+	const struct cs_disk_drive_list *list = &search->list;
 
 	memset(search->dirs, 0, sizeof(search->dirs));
 	for (unsigned i = 0; i < search->given->drive_count; i++) {
 		const char *dir = search->given->drives[i];
-		const int place = cs_drive_list_find(roster, id_in(search, dir));
+		const int place = cs_drive_list_find(list, id_in(search, dir));
 
 		if (place >= 0 && !search->dirs[place])
 			search->dirs[place] = dir;
 	}
-	for (unsigned i = 0; i < roster->count; i++) {
-		const struct cs_disk_drive *drive = &roster->drives[i];
+	for (unsigned i = 0; i < list->count; i++) {
+		const struct cs_disk_drive *drive = &list->drives[i];
 
 		if (!search->dirs[i] && !cs_drive_search_found(search, drive->path) &&
 		    (is_given(search, drive->path) || is_at_recorded_path(search, drive)))
@@ -174,17 +172,16 @@ static void read_first_sound_copy(struct cs_drive_search *search)
 
 	for (unsigned i = 0; i < given->drive_count; i++) {
 		const int rc = cs_cache_is_home(given->drives[i])
-				       ? cs_drive_list_read(&search->roster, given->drives[i])
+				       ? cs_drive_list_read(&search->list, given->drives[i])
 				       : -EAGAIN;
 
 		if (rc == 0 || rc == -ENOENT)
 			return;
 		search->damaged |= rc == -EBADMSG || rc == -EPROTO;
 	}
-	for (unsigned i = 0; i < given->drive_count && search->roster.count == 0; i++)
-		search->damaged |=
-			cs_drive_list_read(&search->roster, given->drives[i]) == -EBADMSG;
-	search->damaged &= search->roster.count == 0;
+	for (unsigned i = 0; i < given->drive_count && search->list.count == 0; i++)
+		search->damaged |= cs_drive_list_read(&search->list, given->drives[i]) == -EBADMSG;
+	search->damaged &= search->list.count == 0;
 }
 
 struct cs_drive_search *cs_drive_search_open(const struct cs_cache *given)
@@ -195,13 +192,13 @@ struct cs_drive_search *cs_drive_search_open(const struct cs_cache *given)
 		return NULL;
 	search->given = given;
 	read_first_sound_copy(search);
-	if (search->roster.count == 0)
+	if (search->list.count == 0)
 		return search;
 	find_drives(search);
 	/* A further drive's copy is out of date if the drive was away or read-only at a change. */
-	if (search->roster.self != 0 && search->dirs[0] &&
-	    id_in(search, search->dirs[0]) == search->roster.drives[0].id) {
-		search->roster = search->copy;
+	if (search->list.self != 0 && search->dirs[0] &&
+	    id_in(search, search->dirs[0]) == search->list.drives[0].id) {
+		search->list = search->copy;
 		find_drives(search);
 	}
 	return search;
@@ -217,7 +214,7 @@ static bool arrange(struct cs_drive_search *search)
 {
 	int rc = 0;
 
-	for (unsigned i = 0; rc == 0 && i < search->roster.count; i++)
+	for (unsigned i = 0; rc == 0 && i < search->list.count; i++)
 		if (search->dirs[i])
 			rc = cs_cache_add_drive(&search->arranged, search->dirs[i]);
 	for (unsigned i = 0; rc == 0 && i < search->given->drive_count; i++)
@@ -227,7 +224,7 @@ static bool arrange(struct cs_drive_search *search)
 
 static bool is_any_away(const struct cs_drive_search *search)
 {
-	for (unsigned i = 0; i < search->roster.count; i++)
+	for (unsigned i = 0; i < search->list.count; i++)
 		if (!search->dirs[i])
 			return true;
 	return search->damaged;
@@ -249,7 +246,7 @@ void cs_drive_list_apply(struct cs_cache *cache)
 	cache->may_lack_drives = !arranged || is_any_away(search);
 	if (!search)
 		return;
-	cache->home_is_away = (search->roster.count > 0 || search->damaged) && !search->dirs[0] &&
+	cache->home_is_away = (search->list.count > 0 || search->damaged) && !search->dirs[0] &&
 			      !has_home(search);
 	if (arranged) {
 		cache->drive_count = search->arranged.drive_count;

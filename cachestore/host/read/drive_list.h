@@ -26,8 +26,8 @@ void cs_drive_list_apply(struct cs_cache *cache);
 /* Where the recorded drives are now. It is too large for the stack of a host program's thread. */
 struct cs_drive_search {
 	const struct cs_cache *given;
-	struct cs_disk_drive_list roster; /* without drives, if there is none */
-	bool damaged;			  /* there is none because no copy is sound */
+	struct cs_disk_drive_list list; /* without drives, if there is none */
+	bool damaged;			/* there is none because no copy is sound */
 	/* For each recorded drive: its directory, or NULL if it is away. */
 	const char *dirs[CS_DRIVES_MAX];
 
@@ -45,11 +45,11 @@ bool cs_drive_search_found(const struct cs_drive_search *search, const char *dir
 /* The path of the copy on the drive in `dir`. */
 char *cs_drive_list_path(char path[CS_PATH_MAX], const char *dir);
 /* Reads and checks that copy. On failure the list has no drives. */
-int cs_drive_list_read(struct cs_disk_drive_list *roster, const char *dir);
+int cs_drive_list_read(struct cs_disk_drive_list *list, const char *dir);
 /* The length of a list's file, in bytes. */
-size_t cs_drive_list_size(const struct cs_disk_drive_list *roster);
-uint64_t cs_drive_list_checksum(const struct cs_disk_drive_list *roster);
+size_t cs_drive_list_size(const struct cs_disk_drive_list *list);
+uint64_t cs_drive_list_checksum(const struct cs_disk_drive_list *list);
 /* The number of the drive with that id in the list, or -1. */
-int cs_drive_list_find(const struct cs_disk_drive_list *roster, uint64_t id);
+int cs_drive_list_find(const struct cs_disk_drive_list *list, uint64_t id);
 
 #endif

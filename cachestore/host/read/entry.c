@@ -102,7 +102,7 @@ size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
 		.mode = entry->mode,
 		.flags = entry->flags,
 	};
-	const struct cs_disk_origin origin = {
+	const struct cs_disk_source_stat source_stat = {
 		.dev = entry->dev,
 		.ino = entry->ino,
 		.blocks = entry->blocks,
@@ -114,7 +114,7 @@ size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
 	char *at = mempcpy(record, &head, sizeof(head));
 
 	if (entry->nlink)
-		at = put_field(at, CS_FIELD_ORIGIN, &origin, sizeof(origin));
+		at = put_field(at, CS_FIELD_SOURCE_STAT, &source_stat, sizeof(source_stat));
 	if (entry->target)
 		at = put_field(at, CS_FIELD_TARGET, entry->target, entry->target_length);
 	if (entry->tag_length)
@@ -126,19 +126,19 @@ size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
 
 static int get_field(struct cs_entry *entry, struct cs_disk_field field, const char *data)
 {
-	struct cs_disk_origin origin;
+	struct cs_disk_source_stat source_stat;
 	struct cs_disk_member member;
 
 	switch (field.tag) {
-	case CS_FIELD_ORIGIN:
-		if (field.length < sizeof(origin))
+	case CS_FIELD_SOURCE_STAT:
+		if (field.length < sizeof(source_stat))
 			return -EBADMSG;
-		memcpy(&origin, data, sizeof(origin));
-		entry->dev = origin.dev;
-		entry->ino = origin.ino;
-		entry->blocks = origin.blocks;
-		entry->ctime = (struct timespec){ origin.ctime_sec, origin.ctime_nsec };
-		entry->nlink = origin.nlink;
+		memcpy(&source_stat, data, sizeof(source_stat));
+		entry->dev = source_stat.dev;
+		entry->ino = source_stat.ino;
+		entry->blocks = source_stat.blocks;
+		entry->ctime = (struct timespec){ source_stat.ctime_sec, source_stat.ctime_nsec };
+		entry->nlink = source_stat.nlink;
 		return 0;
 	case CS_FIELD_TARGET:
 		entry->target = data;

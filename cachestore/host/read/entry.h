@@ -13,19 +13,19 @@
 
 /* These values are stored. */
 enum cs_entry_flag {
-	CS_ENTRY_REFUSED = 1 << 0,     /* a directory or empty file that the source withholds */
-	CS_ENTRY_PARTIAL = 1 << 1,     /* a directory from which names were left out */
-	CS_ENTRY_ALIAS = 1 << 2,       /* a further hard link: an earlier name has the same id */
-	CS_ENTRY_LOOSE_INODE = 1 << 3, /* the source may renumber it, so `ino` is no version tag */
-	CS_ENTRY_FOLLOWED = 1 << 4,    /* at the source it is a symbolic link to this */
-	CS_ENTRY_DECLARED = 1 << 5,    /* as a manifest has it: the source's time may be another */
-	CS_ENTRY_IMPLIED = 1 << 6,     /* a directory that is known only from the paths in it */
-	CS_ENTRY_GRANTED = 1 << 7,     /* an empty file that only an ACL lets the fill read */
-	CS_ENTRY_BULK = 1 << 8,	       /* in place, a sample or a directory of them; see kinds.h */
-	CS_ENTRY_UNSETTLED = 1 << 9,   /* it may have been fetched while a job was writing it */
+	CS_ENTRY_REFUSED = 1 << 0,	/* a directory or empty file that the source withholds */
+	CS_ENTRY_PARTIAL = 1 << 1,	/* a directory from which names were left out */
+	CS_ENTRY_ALIAS = 1 << 2,	/* a further hard link: an earlier name has the same id */
+	CS_ENTRY_LOOSE_INODE = 1 << 3,	/* the source may renumber it, so `ino` is no version tag */
+	CS_ENTRY_FOLLOWED = 1 << 4,	/* at the source it is a symbolic link to this */
+	CS_ENTRY_DECLARED = 1 << 5,	/* as a manifest has it: the source's time may be another */
+	CS_ENTRY_IMPLIED = 1 << 6,	/* a directory that is known only from the paths in it */
+	CS_ENTRY_ACL_READABLE = 1 << 7, /* an empty file that only an ACL lets the fill read */
+	CS_ENTRY_BULK = 1 << 8,		/* in place, a sample or a directory of them; see kinds.h */
+	CS_ENTRY_UNSETTLED = 1 << 9,	/* it may have been fetched while a job was writing it */
 
 	/* In a shared dataset; see grants.h. */
-	CS_ENTRY_JUDGED = 1 << 10, /* the next two hold what the source lets the group do */
+	CS_ENTRY_HAS_GRANTS = 1 << 10, /* the next two hold what the source lets the group do */
 	CS_ENTRY_GROUP_READS = 1 << 11,
 	CS_ENTRY_GROUP_SEARCHES = 1 << 12,
 

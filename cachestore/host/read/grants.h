@@ -23,11 +23,11 @@ unsigned cs_grants_of(const struct cs_entry *entry, gid_t group);
 
 static inline bool cs_grants_are_recorded(const struct cs_entry *entry)
 {
-	return entry->flags & CS_ENTRY_JUDGED;
+	return entry->flags & CS_ENTRY_HAS_GRANTS;
 }
 
 /* Whether a user has only the group's rights, being neither root nor the dataset's owner. */
-static inline bool cs_grants_bind(const struct cs_index *index, uid_t user)
+static inline bool cs_grants_apply_to(const struct cs_index *index, uid_t user)
 {
 	return user != 0 && user != index->owner;
 }

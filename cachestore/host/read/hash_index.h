@@ -12,9 +12,9 @@
 #include "cachestore/host/read/index.h"
 
 /* The hash of a name is the id that it would have as a directory, whose top bit says nothing. */
-static inline uint64_t cs_hash_index_home(uint64_t hash, uint64_t homes)
+static inline uint64_t cs_hash_index_bucket(uint64_t hash, uint64_t buckets)
 {
-	return (unsigned __int128)(hash << 1) * homes >> 64;
+	return (unsigned __int128)(hash << 1) * buckets >> 64;
 }
 
 /* `offset` is as from cs_btree_offset(). */
@@ -23,14 +23,14 @@ static inline uint64_t cs_hash_index_make(uint64_t hash, uint64_t offset)
 	return hash << CS_HASH_INDEX_OFFSET_BITS | offset / 2;
 }
 
-static inline bool cs_hash_index_may_be(uint64_t shortcut, uint64_t hash)
+static inline bool cs_hash_index_may_be(uint64_t cell_value, uint64_t hash)
 {
-	return (shortcut ^ cs_hash_index_make(hash, 0)) >> CS_HASH_INDEX_OFFSET_BITS == 0;
+	return (cell_value ^ cs_hash_index_make(hash, 0)) >> CS_HASH_INDEX_OFFSET_BITS == 0;
 }
 
-static inline uint64_t cs_hash_index_offset(uint64_t shortcut)
+static inline uint64_t cs_hash_index_offset(uint64_t cell_value)
 {
-	return 2 * (shortcut & ((UINT64_C(1) << CS_HASH_INDEX_OFFSET_BITS) - 1));
+	return 2 * (cell_value & ((UINT64_C(1) << CS_HASH_INDEX_OFFSET_BITS) - 1));
 }
 
 #endif

@@ -41,13 +41,13 @@ static bool is_key_of(struct cs_bytes key, uint64_t dir, struct cs_bytes name)
 	       memcmp(key.data + CS_KEY_HEAD, name.data, name.length) == 0;
 }
 
-static bool find_by_shortcut(struct cs_btree_cursor *cursor, const struct cs_index *index,
-			     uint64_t dir, struct cs_bytes name)
+static bool find_by_hash(struct cs_btree_cursor *cursor, const struct cs_index *index, uint64_t dir,
+			 struct cs_bytes name)
 {
 	const uint64_t hash = cs_child_id(dir, name.data, name.length);
-	const uint64_t *home = index->shortcuts + cs_hash_index_home(hash, index->homes);
+	const uint64_t *bucket = index->hash_cells + cs_hash_index_bucket(hash, index->buckets);
 
-	for (const uint64_t *cell = home; cell < home + CS_HASH_INDEX_REACH && *cell; cell++)
+	for (const uint64_t *cell = bucket; cell < bucket + CS_HASH_INDEX_REACH && *cell; cell++)
 		if (cs_hash_index_may_be(*cell, hash) &&
 		    cs_btree_peek_at(cursor, &index->tree, cs_hash_index_offset(*cell)) > 0 &&
 		    is_key_of(cursor->key, dir, name))
@@ -80,11 +80,11 @@ static int load(struct cs_index *index, const char *map, size_t length, const ui
 	    find_key(&cursor, index, cs_key_root(key), &index->root) < 0)
 		return -EBADMSG;
 
-	index->shortcuts = (const void *)(map + trailer.tree_length);
-	index->homes = (body - trailer.tree_length) / sizeof(uint64_t) - CS_HASH_INDEX_REACH;
+	index->hash_cells = (const void *)(map + trailer.tree_length);
+	index->buckets = (body - trailer.tree_length) / sizeof(uint64_t) - CS_HASH_INDEX_REACH;
 	index->map_length = length;
 	index->generation = trailer.generation;
-	index->stamp = trailer.checksum;
+	index->snapshot_id = trailer.checksum;
 	index->next_id = trailer.next_id;
 	index->totals.files = trailer.files;
 	index->totals.directories = trailer.directories;
@@ -142,7 +142,7 @@ int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, 
 	const struct cs_bytes wanted = { name, length };
 	struct cs_btree_cursor cursor;
 
-	if (length > 0 && find_by_shortcut(&cursor, index, dir, wanted))
+	if (length > 0 && find_by_hash(&cursor, index, dir, wanted))
 		return cs_entry_decode(out, cursor.value.data, cursor.value.length);
 	return find_in_tree(&cursor, index, dir, wanted, out);
 }

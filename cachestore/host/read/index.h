@@ -21,13 +21,13 @@ struct cs_totals {
 
 struct cs_index {
 	struct cs_btree tree;
-	const uint64_t *shortcuts;
-	uint64_t homes; /* among the shortcuts */
+	const uint64_t *hash_cells;
+	uint64_t buckets; /* among the shortcuts */
 	size_t map_length;
-	uint64_t generation; /* counts the dataset's indexes, from 1 */
-	uint64_t stamp;	     /* tells it from every other index, of any dataset */
-	uint64_t next_id;    /* above the id of every file that the dataset has ever had */
-	uid_t owner;	     /* the user whose fill wrote it */
+	uint64_t generation;  /* counts the dataset's indexes, from 1 */
+	uint64_t snapshot_id; /* tells it from every other index, of any dataset */
+	uint64_t next_id;     /* above the id of every file that the dataset has ever had */
+	uid_t owner;	      /* the user whose fill wrote it */
 	time_t written_at;
 	struct cs_totals totals;
 	struct cs_entry root;

@@ -21,13 +21,14 @@ char *cs_pin_published_path(char path[CS_PATH_MAX], const struct cs_dataset *dat
 	return cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir);
 }
 
-char *cs_pin_retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t stamp)
+char *cs_pin_retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset,
+			  uint64_t snapshot_id)
 {
-	return cs_path(path, "%s/" CS_DIR_RETIRED "/%016" PRIx64, dataset->dir, stamp);
+	return cs_path(path, "%s/" CS_DIR_RETIRED "/%016" PRIx64, dataset->dir, snapshot_id);
 }
 
 static int open_at(struct cs_index *index, const struct cs_dataset *dataset, const char *path,
-		   uint64_t stamp)
+		   uint64_t snapshot_id)
 {
 	int rc, fd = cs_open_locked(path, O_RDONLY, LOCK_SH);
 	struct stat st;
@@ -39,7 +40,7 @@ static int open_at(struct cs_index *index, const struct cs_dataset *dataset, con
 		rc = cs_index_map(index, dataset, fd);
 	else
 		rc = -ESTALE;
-	if (rc == 0 && stamp && index->stamp != stamp) {
+	if (rc == 0 && snapshot_id && index->snapshot_id != snapshot_id) {
 		cs_index_close(index);
 		rc = -ESTALE;
 	}
@@ -49,22 +50,24 @@ static int open_at(struct cs_index *index, const struct cs_dataset *dataset, con
 }
 
 /* An index has its second name before it loses its first, so this order cannot miss it. */
-int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64_t stamp)
+int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64_t snapshot_id)
 {
 	char path[CS_PATH_MAX];
 	int fd = -ESTALE;
 
 	index->map_length = 0;
-	for (int i = 0; fd == -ESTALE && i < (stamp ? 1 : ATTEMPTS); i++)
-		fd = open_at(index, dataset, cs_pin_published_path(path, dataset), stamp);
-	if (stamp && (fd == -ESTALE || fd == -EBADMSG))
-		fd = open_at(index, dataset, cs_pin_retired_path(path, dataset, stamp), stamp);
+	for (int i = 0; fd == -ESTALE && i < (snapshot_id ? 1 : ATTEMPTS); i++)
+		fd = open_at(index, dataset, cs_pin_published_path(path, dataset), snapshot_id);
+	if (snapshot_id && (fd == -ESTALE || fd == -EBADMSG))
+		fd = open_at(index, dataset, cs_pin_retired_path(path, dataset, snapshot_id),
+			     snapshot_id);
 	return fd;
 }
 
-void cs_pin_format(char *word, const char *name, uint64_t stamp)
+void cs_pin_format(char *word, const char *name, uint64_t snapshot_id)
 {
-	sprintf(word, "%016" PRIx64 ":%016" PRIx64 ",", cs_hash(name, strlen(name), 0), stamp);
+	sprintf(word, "%016" PRIx64 ":%016" PRIx64 ",", cs_hash(name, strlen(name), 0),
+		snapshot_id);
 }
 
 uint64_t cs_pin_find(const char *words, const char *name)

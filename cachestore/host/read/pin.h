@@ -13,18 +13,19 @@
  * Pins and opens the index with that stamp, or with 0 the published one. Returns a descriptor for
  * the caller to close: the pin lasts while that is open. -ESTALE: that index is gone.
  */
-int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64_t stamp);
+int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64_t snapshot_id);
 
 /* A job hands its pins on in a variable, with one of these words for each. */
 #define CS_PIN_VARIABLE "LARDER_PINNED"
 #define CS_PIN_WORD_LENGTH (sizeof("0123456789abcdef:0123456789abcdef,") - 1)
 /* Adds a NUL too. */
-void cs_pin_format(char *word, const char *name, uint64_t stamp);
+void cs_pin_format(char *word, const char *name, uint64_t snapshot_id);
 /* The stamp that `words` has for the dataset of that name, or 0. */
 uint64_t cs_pin_find(const char *words, const char *name);
 
 /* The paths that an index has while it is the published one, and after a fill has replaced it. */
 char *cs_pin_published_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset);
-char *cs_pin_retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t stamp);
+char *cs_pin_retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset,
+			  uint64_t snapshot_id);
 
 #endif

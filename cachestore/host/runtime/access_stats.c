@@ -48,35 +48,35 @@ int cs_access_stats_map(struct cs_access_stats_file **out, const char *path, uin
 	return 0;
 }
 
-static int open_or_make(struct cs_access_stats *usage, const char *path, uint64_t seed)
+static int open_or_make(struct cs_access_stats *stats, const char *path, uint64_t seed)
 {
 	const struct cs_access_stats_head head = { USAGE_MAGIC, seed };
-	int rc = cs_access_stats_map(&usage->file, path, seed, PROT_READ | PROT_WRITE);
+	int rc = cs_access_stats_map(&stats->file, path, seed, PROT_READ | PROT_WRITE);
 	struct rlimit limit = { 0 };
 
 	/* Passing the limit on a file's size would raise a signal in the host program. */
 	if ((rc != -ENOENT && rc != -EBADMSG) ||
 	    SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) != 0 ||
-	    limit.rlim_cur < sizeof(*usage->file))
+	    limit.rlim_cur < sizeof(*stats->file))
 		return rc;
-	rc = cs_install(path, &head, sizeof(head), sizeof(*usage->file),
+	rc = cs_install(path, &head, sizeof(head), sizeof(*stats->file),
 			rc == -ENOENT ? RENAME_NOREPLACE : 0);
 	return rc < 0 && rc != -EEXIST
 		       ? rc
-		       : cs_access_stats_map(&usage->file, path, seed, PROT_READ | PROT_WRITE);
+		       : cs_access_stats_map(&stats->file, path, seed, PROT_READ | PROT_WRITE);
 }
 
-int cs_access_stats_open(struct cs_access_stats *usage, const struct cs_dataset *dataset)
+int cs_access_stats_open(struct cs_access_stats *stats, const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
-	int rc = cs_access_stats_map(&usage->file, cs_access_stats_path(path, dataset),
+	int rc = cs_access_stats_map(&stats->file, cs_access_stats_path(path, dataset),
 				     dataset->seed, PROT_READ | PROT_WRITE);
 
 	if (rc == 0 || (rc = cs_run_writable_dir(path, dataset->cache->dir)) < 0)
 		return rc;
 	if (cs_path_within(path, dataset->cache->dir))
-		return open_or_make(usage, cs_access_stats_path(path, dataset), dataset->seed);
-	return open_or_make(usage, cs_access_stats_fallback_path(path, dataset), dataset->seed);
+		return open_or_make(stats, cs_access_stats_path(path, dataset), dataset->seed);
+	return open_or_make(stats, cs_access_stats_fallback_path(path, dataset), dataset->seed);
 }
 
 char *cs_access_stats_users_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
@@ -84,7 +84,7 @@ char *cs_access_stats_users_path(char path[CS_PATH_MAX], const struct cs_dataset
 	return cs_path(path, "%s/" CS_FILE_USERS, dataset->dir);
 }
 
-int cs_access_stats_attend(const struct cs_dataset *dataset)
+int cs_access_stats_lock_in_use(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 	const int fd = cs_open(cs_access_stats_users_path(path, dataset), O_RDONLY);
@@ -94,35 +94,35 @@ int cs_access_stats_attend(const struct cs_dataset *dataset)
 		return fd;
 	/* The file is empty. A read moves its access time, even for one who cannot write here. */
 	cs_read_at(fd, &(char){ 0 }, 1, 0);
-	rc = cs_mark_range(fd, F_RDLCK, 0, 1);
+	rc = cs_lock_range(fd, F_RDLCK, 0, 1);
 	if (rc == 0)
 		return fd;
 	SYS(close, fd);
 	return rc;
 }
 
-void cs_access_stats_close(struct cs_access_stats *usage)
+void cs_access_stats_close(struct cs_access_stats *stats)
 {
-	if (usage->file)
-		SYS(munmap, usage->file, sizeof(*usage->file));
-	*usage = (struct cs_access_stats){ 0 };
+	if (stats->file)
+		SYS(munmap, stats->file, sizeof(*stats->file));
+	*stats = (struct cs_access_stats){ 0 };
 }
 
-void cs_access_stats_count(struct cs_access_stats *usage, uint64_t id, bool hit)
+void cs_access_stats_count(struct cs_access_stats *stats, uint64_t id, bool hit)
 {
 	struct cs_access_stats_stripe *stripe;
 	uint64_t count;
 
-	if (!usage->file)
+	if (!stats->file)
 		return;
-	stripe = &usage->file->stripes[(unsigned)sched_getcpu() % CS_ACCESS_STATS_STRIPES];
+	stripe = &stats->file->stripes[(unsigned)sched_getcpu() % CS_ACCESS_STATS_STRIPES];
 	count = atomic_fetch_add_explicit(&stripe->counts[hit], 1, memory_order_relaxed);
 	atomic_store_explicit(&stripe->recent[count % CS_ACCESS_STATS_RECENT], id,
 			      memory_order_relaxed);
 }
 
-void cs_access_stats_touch(struct cs_access_stats *usage)
+void cs_access_stats_touch(struct cs_access_stats *stats)
 {
-	if (usage->file)
-		usage->file->head.used_at = cs_now();
+	if (stats->file)
+		stats->file->head.used_at = cs_now();
 }

@@ -21,16 +21,16 @@ struct cs_access_stats {
 };
 
 /* Opens the calling user's counts, and makes them if need be. */
-int cs_access_stats_open(struct cs_access_stats *usage, const struct cs_dataset *dataset);
-void cs_access_stats_close(struct cs_access_stats *usage);
+int cs_access_stats_open(struct cs_access_stats *stats, const struct cs_dataset *dataset);
+void cs_access_stats_close(struct cs_access_stats *stats);
 
 /* These do nothing unless the counts are open. */
-void cs_access_stats_count(struct cs_access_stats *usage, uint64_t id, bool hit);
+void cs_access_stats_count(struct cs_access_stats *stats, uint64_t id, bool hit);
 /* Notes the time. */
-void cs_access_stats_touch(struct cs_access_stats *usage);
+void cs_access_stats_touch(struct cs_access_stats *stats);
 
 /* Returns a descriptor. The dataset counts as in use for as long as that is open. */
-int cs_access_stats_attend(const struct cs_dataset *dataset);
+int cs_access_stats_lock_in_use(const struct cs_dataset *dataset);
 
 /* The file itself, which the tools also read. */
 

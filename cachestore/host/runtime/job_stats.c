@@ -11,21 +11,21 @@
 /* The path may outlive the launcher, and come to mean another process's descriptor. */
 struct cs_job_stats *cs_job_stats_open(const char *path)
 {
-	struct cs_job_stats *receipt;
+	struct cs_job_stats *stats;
 	struct stat st;
 
 	if (sys_stat(AT_FDCWD, path, &st, 0) != 0 || !S_ISREG(st.st_mode) || st.st_nlink > 0 ||
-	    cs_map((void **)&receipt, path, sizeof(*receipt), PROT_READ | PROT_WRITE) != 0)
+	    cs_map((void **)&stats, path, sizeof(*stats), PROT_READ | PROT_WRITE) != 0)
 		return NULL;
-	if (receipt->magic == CS_JOB_STATS_MAGIC)
-		return receipt;
-	SYS(munmap, receipt, sizeof(*receipt));
+	if (stats->magic == CS_JOB_STATS_MAGIC)
+		return stats;
+	SYS(munmap, stats, sizeof(*stats));
 	return NULL;
 }
 
-void cs_job_stats_count(struct cs_job_stats *receipt, bool hit, uint64_t bytes)
+void cs_job_stats_count(struct cs_job_stats *stats, bool hit, uint64_t bytes)
 {
-	__auto_type stripe = &receipt->stripes[(unsigned)sched_getcpu() % CS_JOB_STATS_STRIPES];
+	__auto_type stripe = &stats->stripes[(unsigned)sched_getcpu() % CS_JOB_STATS_STRIPES];
 
 	atomic_fetch_add_explicit(&stripe->files[hit], 1, memory_order_relaxed);
 	atomic_fetch_add_explicit(&stripe->bytes[hit], bytes, memory_order_relaxed);

@@ -25,6 +25,6 @@ struct cs_job_stats {
 /* NULL if it cannot be reached. It is never closed. */
 struct cs_job_stats *cs_job_stats_open(const char *path);
 
-void cs_job_stats_count(struct cs_job_stats *receipt, bool hit, uint64_t bytes);
+void cs_job_stats_count(struct cs_job_stats *stats, bool hit, uint64_t bytes);
 
 #endif

@@ -20,7 +20,7 @@
 /* Tells jobs apart, so that each has its own agent, and so its own LARDER_MAX_RATE. */
 #define CS_JOB_VARIABLE "LARDER_JOB"
 #define CS_MISS_TIMEOUT 60  /* seconds */
-#define CS_SILENCE_MIN 0.01 /* the shortest --timeout, in seconds */
+#define CS_TIMEOUT_MIN 0.01 /* the shortest --timeout, in seconds */
 #define CS_MISS_TIMEOUT_MAX 86400
 #define CS_MISS_REQUEST_MAX (PATH_MAX + 2048)
 
@@ -28,7 +28,7 @@
 struct cs_miss_request {
 	struct cs_entry entry;
 	/* The file at the source that has its bytes: itself, or for a member its shard. */
-	struct cs_shard holder;
+	struct cs_shard source_file;
 	uint64_t offset;  /* of a byte that is wanted */
 	bool whole;	  /* all are wanted, in one piece */
 	const char *path; /* from the root. It arrives as "" if it was too long to go beside a
@@ -46,8 +46,7 @@ struct cs_miss_request_head {
 };
 
 /* Returns the length. */
-size_t cs_miss_request_encode(const struct cs_miss_request *question,
-			      char out[CS_MISS_REQUEST_MAX]);
+size_t cs_miss_request_encode(const struct cs_miss_request *request, char out[CS_MISS_REQUEST_MAX]);
 
 /*
  * What tells the version that bytes came from: one of these, or else a hash of the source's own

@@ -157,7 +157,7 @@ static uint32_t judge_empty_file(const struct directory *directory, const char *
 	if (!directory->local && mode_grants && (geteuid() != 0 || (st->st_mode & S_IROTH)))
 		return 0;
 	if (faccessat(directory->root, path, R_OK, 0) == 0)
-		return mode_grants ? 0 : CS_ENTRY_GRANTED;
+		return mode_grants ? 0 : CS_ENTRY_ACL_READABLE;
 	return errno == EACCES ? CS_ENTRY_REFUSED : 0;
 }
 
