@@ -199,6 +199,6 @@ void config_load(void)
 	config.mapped =
 		keep(cs_prefixes_of(variable(CS_PREFIXES_VARIABLE), variable("LARDER_CACHE")));
 	if (variable(CS_JOB_STATS_VARIABLE))
-		config.receipt = cs_job_stats_open(variable(CS_JOB_STATS_VARIABLE));
+		config.job_stats = cs_job_stats_open(variable(CS_JOB_STATS_VARIABLE));
 	config.enabled = find_cache();
 }

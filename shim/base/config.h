@@ -17,10 +17,10 @@ struct config {
 	bool immutable;
 	bool misses_fail;
 	bool is_default_cache;
-	unsigned miss_timeout;	      /* whole seconds */
-	const char *pins;	      /* as cs_pin_find() takes them */
-	const char *mapped;	      /* as cs_prefixes_next() takes them */
-	struct cs_job_stats *receipt; /* or NULL */
+	unsigned miss_timeout;		/* whole seconds */
+	const char *pins;		/* as cs_pin_find() takes them */
+	const char *mapped;		/* as cs_prefixes_next() takes them */
+	struct cs_job_stats *job_stats; /* or NULL */
 	enum config_log log;
 	struct cs_cache cache;
 	char log_file[CS_PATH_MAX]; /* "" for stderr */

@@ -68,13 +68,13 @@ static void release(void)
 void critical_enter(void)
 {
 	quiet_begin();
-	if (critical_thread.guards++ == 0)
+	if (critical_thread.depth++ == 0)
 		saved_errno = errno;
 }
 
 void critical_leave(void)
 {
-	if (--critical_thread.guards == 0) {
+	if (--critical_thread.depth == 0) {
 		errno = saved_errno;
 		/* If it was unmapped, its address may become the program's. */
 		cs_mapping_latest = (struct cs_mapping){ 0 };

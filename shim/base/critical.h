@@ -11,7 +11,7 @@
 #define CRITICAL_SIGBUS (UINT64_C(1) << (SIGBUS - 1))
 
 struct critical_thread {
-	unsigned guards, locks;
+	unsigned depth, locks;
 	int vfork_parent; /* the process's id, while this thread is in vfork */
 };
 
@@ -44,7 +44,7 @@ void critical_vfork_end(void);
 
 static inline bool critical_is_inside(void)
 {
-	return critical_thread.guards > 0;
+	return critical_thread.depth > 0;
 }
 
 /* Such a child sees our tables but has its own descriptors, so must neither use nor edit them. */

@@ -35,7 +35,7 @@ static unsigned seen_faults;
 /* A thread may still be reading the mapping that the watch had before. */
 static struct cs_mapping watch_mappings[2];
 
-static unsigned this_threads_hold(void)
+static unsigned this_threads_stripe(void)
 {
 	static _Thread_local unsigned number;
 	static atomic_uint threads;
@@ -48,28 +48,28 @@ static unsigned this_threads_hold(void)
 struct catalog_ref *catalog_get(void)
 {
 	for (struct catalog *catalog; (catalog = current);) {
-		struct catalog_ref *hold = &catalog->holds[this_threads_hold()];
+		struct catalog_ref *ref = &catalog->stripes[this_threads_stripe()];
 
-		if (!cs_try_ref(&hold->refs))
+		if (!cs_try_ref(&ref->refs))
 			continue;
 		if (catalog == current)
-			return hold;
-		catalog_put(hold);
+			return ref;
+		catalog_put(ref);
 	}
 	return NULL;
 }
 
-struct catalog_ref *catalog_dup(struct catalog_ref *hold)
+struct catalog_ref *catalog_dup(struct catalog_ref *ref)
 {
-	hold->refs++;
-	return hold;
+	ref->refs++;
+	return ref;
 }
 
-void catalog_put(struct catalog_ref *hold)
+void catalog_put(struct catalog_ref *ref)
 {
-	struct catalog *catalog = hold && --hold->refs == 0 ? hold->catalog : NULL;
+	struct catalog *catalog = ref && --ref->refs == 0 ? ref->catalog : NULL;
 
-	if (!catalog || --catalog->holding > 0)
+	if (!catalog || --catalog->busy_stripes > 0)
 		return;
 	while (catalog->datasets) {
 		struct dataset *dataset = catalog->datasets;
@@ -85,11 +85,11 @@ static void catalog_init(struct catalog *catalog, uint64_t changes)
 	catalog->changes = changes;
 	catalog->faults = faults;
 	catalog->error = 0;
-	catalog->holding = CATALOG_REF_STRIPES;
-	for (struct catalog_ref *hold = catalog->holds; hold < catalog->holds + CATALOG_REF_STRIPES;
-	     hold++) {
-		hold->catalog = catalog;
-		hold->refs = 1;
+	catalog->busy_stripes = CATALOG_REF_STRIPES;
+	for (struct catalog_ref *ref = catalog->stripes;
+	     ref < catalog->stripes + CATALOG_REF_STRIPES; ref++) {
+		ref->catalog = catalog;
+		ref->refs = 1;
 	}
 }
 
@@ -97,7 +97,7 @@ static void catalog_init(struct catalog *catalog, uint64_t changes)
 static void catalog_retire(struct catalog *catalog)
 {
 	for (int i = 0; catalog && i < CATALOG_REF_STRIPES; i++)
-		catalog_put(&catalog->holds[i]);
+		catalog_put(&catalog->stripes[i]);
 }
 
 static unsigned kind_of(const struct dataset *dataset)
@@ -327,7 +327,7 @@ static int attach_watch(void)
 		return rc;
 	watch_mappings[1] = watch_mappings[0];
 	watch_mappings[0] = cs_mapping_latest;
-	if (fault_spared_latest())
+	if (fault_latest_is_intact())
 		return rc;
 	watch.file = NULL;
 	return -EIO;
@@ -349,7 +349,7 @@ static void refresh(time_t now)
 	for (struct dataset *dataset = current ? current->datasets : NULL; dataset;
 	     dataset = dataset->next) {
 		needs_reading |= dataset_check(dataset);
-		cs_access_stats_touch(&dataset->usage);
+		cs_access_stats_touch(&dataset->access_stats);
 		/* The first try may have come in a vfork child, or with no descriptor free. */
 		if (dataset->used)
 			dataset_lock_in_use(dataset);

@@ -13,17 +13,17 @@
 struct catalog_ref {
 	atomic_uint refs; /* one is the catalog's, while that is the current one */
 	struct catalog *catalog;
-	char apart[48];
+	char padding[48];
 };
 
 struct catalog {
 	struct dataset *datasets;
-	uint64_t changes;    /* the cache's count when it was read */
-	unsigned faults;     /* how many there had been by then */
-	int error;	     /* why the cache could not be read; its datasets then only say so */
-	atomic_uint holding; /* how many of the holds have references */
-	char apart[64];
-	struct catalog_ref holds[CATALOG_REF_STRIPES];
+	uint64_t changes; /* the cache's count when it was read */
+	unsigned faults;  /* how many there had been by then */
+	int error;	  /* why the cache could not be read; its datasets then only say so */
+	atomic_uint busy_stripes; /* how many of the holds have references */
+	char padding[64];
+	struct catalog_ref stripes[CATALOG_REF_STRIPES];
 };
 
 enum catalog_has {
@@ -52,9 +52,9 @@ void catalog_outdate(void);
 
 /* A reference to the current catalog, or NULL. */
 struct catalog_ref *catalog_get(void);
-struct catalog_ref *catalog_dup(struct catalog_ref *hold);
+struct catalog_ref *catalog_dup(struct catalog_ref *ref);
 /* Accepts NULL. */
-void catalog_put(struct catalog_ref *hold);
+void catalog_put(struct catalog_ref *ref);
 
 /* The dataset that a path lies in, by its text alone, or NULL. */
 struct dataset *catalog_find_dataset(const struct catalog *catalog, const char *path);

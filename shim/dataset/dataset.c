@@ -54,7 +54,7 @@ static int map_index(struct dataset *dataset)
 	if (!dataset->pin)
 		return cs_index_open(&dataset->index, &dataset->stored);
 	fd = cs_pin_open(&dataset->index, &dataset->stored, dataset->pin);
-	dataset->pin_hold = cache_lock_adopt(fd);
+	dataset->pin_lock = cache_lock_adopt(fd);
 	return MIN(fd, 0);
 }
 
@@ -66,7 +66,7 @@ static int open_index(struct dataset *dataset)
 		return 0;
 	cs_mapping_latest = (struct cs_mapping){ 0 };
 	rc = map_index(dataset);
-	if (fault_spared_latest())
+	if (fault_latest_is_intact())
 		return rc;
 	cs_index_close(&dataset->index);
 	return -EIO;
@@ -148,17 +148,18 @@ struct dataset *dataset_open_missing(const char *prefix)
 void dataset_lock_in_use(struct dataset *dataset)
 {
 	dataset->used = true;
-	if (!dataset->presence)
-		dataset->presence = cache_lock_adopt(cs_access_stats_lock_in_use(&dataset->stored));
+	if (!dataset->in_use_lock)
+		dataset->in_use_lock =
+			cache_lock_adopt(cs_access_stats_lock_in_use(&dataset->stored));
 }
 
 void dataset_close(struct dataset *dataset)
 {
 	unlist(dataset);
-	cache_lock_release(dataset->presence);
-	cache_lock_release(dataset->pin_hold);
-	cs_access_stats_close(&dataset->usage);
-	cs_dirty_set_close(&dataset->written);
+	cache_lock_release(dataset->in_use_lock);
+	cache_lock_release(dataset->pin_lock);
+	cs_access_stats_close(&dataset->access_stats);
+	cs_dirty_set_close(&dataset->dirty);
 	cs_slots_close(&dataset->slots);
 	cs_index_close(&dataset->index);
 	SYS(munmap, dataset, sizeof(*dataset));
@@ -166,11 +167,10 @@ void dataset_close(struct dataset *dataset)
 
 static int open_marks(struct dataset *dataset)
 {
-	const int rc =
-		cs_dirty_set_open(&dataset->written, config.cache.dir, dataset->prefix, false);
+	const int rc = cs_dirty_set_open(&dataset->dirty, config.cache.dir, dataset->prefix, false);
 
 	if (rc == 0)
-		dataset->written_mapping = cs_mapping_latest;
+		dataset->dirty_mapping = cs_mapping_latest;
 	/* Where no table can be made, nobody has marked anything. */
 	return rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT ? 0 : rc;
 }
@@ -178,10 +178,10 @@ static int open_marks(struct dataset *dataset)
 /* Without its counts, a dataset is still served. */
 static void open_usage(struct dataset *dataset)
 {
-	const int rc = cs_access_stats_open(&dataset->usage, &dataset->stored);
+	const int rc = cs_access_stats_open(&dataset->access_stats, &dataset->stored);
 
 	if (rc == 0)
-		dataset->usage_mapping = cs_mapping_latest;
+		dataset->access_stats_mapping = cs_mapping_latest;
 	else
 		log_debug("cannot count the opens of '%s': %s", dataset->prefix, cs_strerror(rc));
 	/* A signal handler reads that. */
@@ -193,16 +193,16 @@ static void load(struct dataset *dataset, int *error)
 	int rc = 0;
 
 	/* First, so that writes are marked for others even if our index is of no use. */
-	if (dataset->in_place && !dataset->written.table)
+	if (dataset->in_place && !dataset->dirty.table)
 		rc = open_marks(dataset);
 	if (rc == 0)
 		rc = dataset->lost & DATASET_INDEX ? -EIO : open_index(dataset);
 	if (rc == 0)
 		rc = cs_slots_open(&dataset->slots, &dataset->stored, dataset->index.next_id,
 				   false);
-	if (rc == 0 && !dataset->usage.file)
+	if (rc == 0 && !dataset->access_stats.file)
 		open_usage(dataset);
-	cs_access_stats_touch(&dataset->usage);
+	cs_access_stats_touch(&dataset->access_stats);
 	dataset_lock_in_use(dataset);
 	if (dataset_error_is_shortage(rc))
 		*error = rc;
@@ -236,8 +236,8 @@ static unsigned find_part(const struct dataset *dataset, const void *address,
 	} parts[] = {
 		{ DATASET_INDEX, { (void *)dataset->index.tree.map, dataset->index.map_length } },
 		{ DATASET_SLOTS, cs_slots_mapping_at(&dataset->slots, address) },
-		{ DATASET_DIRTY_SET, dataset->written_mapping },
-		{ DATASET_ACCESS_STATS, dataset->usage_mapping },
+		{ DATASET_DIRTY_SET, dataset->dirty_mapping },
+		{ DATASET_ACCESS_STATS, dataset->access_stats_mapping },
 	};
 
 	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++) {
@@ -255,7 +255,7 @@ static void note_losses(struct dataset *dataset, unsigned parts)
 	/* Without the index, what is open goes on at the source, as it does after a write. */
 	if ((parts & DATASET_DIRTY_SET) ||
 	    ((parts & DATASET_INDEX) && !dataset_forbids_source(dataset)))
-		dataset->written_is_lost = true;
+		dataset->dirty_is_lost = true;
 }
 
 bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *is_news)
@@ -316,8 +316,8 @@ bool dataset_check(struct dataset *dataset)
 		warn_unreadable(dataset, "the slots", -EIO);
 	if (dataset->lost & DATASET_DIRTY_SET)
 		warn_unreadable(dataset, "the record of writes", -EIO);
-	if (dataset->state == 0 || !cs_dirty_set_is_lost(&dataset->written))
+	if (dataset->state == 0 || !cs_dirty_set_is_lost(&dataset->dirty))
 		return false;
-	dataset->written_is_lost = true;
+	dataset->dirty_is_lost = true;
 	return true;
 }

@@ -32,18 +32,18 @@ struct dataset {
 	uint64_t pin;	    /* the stamp of the index that this job keeps to, or 0 */
 	bool used;     /* by this process, in this catalog or an earlier one; guarded by the lock */
 	bool unpacked; /* it has members of archives, whose names the source lacks */
-	struct cache_lock *presence, *pin_hold; /* guarded by the lock */
+	struct cache_lock *in_use_lock, *pin_lock; /* guarded by the lock */
 
 	/* The index, slots and marks are loaded at the first access. */
 	atomic_int state; /* 0 before that, then 1, or why the index cannot be used */
 	struct cs_index index;
 	struct cs_slots slots;
-	struct cs_access_stats usage;
-	struct cs_dirty_set written;
-	atomic_bool written_is_lost;  /* then everything counts as marked */
+	struct cs_access_stats access_stats;
+	struct cs_dirty_set dirty;
+	atomic_bool dirty_is_lost;    /* then everything counts as marked */
 	struct overmounts overmounts; /* these count as marked too */
 
-	struct cs_mapping usage_mapping, written_mapping; /* guarded by the lock */
+	struct cs_mapping access_stats_mapping, dirty_mapping; /* guarded by the lock */
 	atomic_uint lost; /* the parts that have failed, in this catalog or since the last fill */
 
 	bool is_missing; /* only the job's launcher knew of it */

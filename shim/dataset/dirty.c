@@ -26,9 +26,9 @@ void dirty_mark_changed(struct dataset *dataset, uint64_t name_key)
 /* False if others may go on serving what the mark was to stop. */
 static bool record_mark(struct dataset *dataset, uint64_t key)
 {
-	if (dataset->state == 0 || !dataset->written.writable)
+	if (dataset->state == 0 || !dataset->dirty.writable)
 		return dataset->state < 0;
-	cs_dirty_set_mark(&dataset->written, key);
+	cs_dirty_set_mark(&dataset->dirty, key);
 	return !(dataset->lost & DATASET_DIRTY_SET);
 }
 
@@ -43,16 +43,16 @@ void dirty_mark(struct dataset *dataset, uint64_t key)
 /* Call after reading the table, since the read itself may find that it has failed. */
 static bool counts_all_as_marked(const struct dataset *dataset)
 {
-	return marks_were_lost || dataset->written_is_lost;
+	return marks_were_lost || dataset->dirty_is_lost;
 }
 
 static bool has_mark(const struct dataset *dataset, uint64_t key)
 {
-	const struct cs_dirty_set *written = &dataset->written;
+	const struct cs_dirty_set *dirty = &dataset->dirty;
 
-	return cs_dirty_set_any(written) &&
-	       (cs_dirty_set_has(written, key) ||
-		(!dataset->pin && cs_dirty_set_has(written, changed_key(key))));
+	return cs_dirty_set_any(dirty) &&
+	       (cs_dirty_set_has(dirty, key) ||
+		(!dataset->pin && cs_dirty_set_has(dirty, changed_key(key))));
 }
 
 bool dirty_is_marked(const struct dataset *dataset, uint64_t key)
@@ -69,8 +69,8 @@ uint64_t dirty_sequence(const struct dataset *dataset)
 	sigbus_arm();
 	if (!dataset->in_place)
 		return 0;
-	if (cs_dirty_set_any(&dataset->written))
-		sequence = cs_dirty_set_sequence(&dataset->written);
+	if (cs_dirty_set_any(&dataset->dirty))
+		sequence = cs_dirty_set_sequence(&dataset->dirty);
 	if (counts_all_as_marked(dataset))
 		return UINT64_MAX;
 	/* Half the range at most, so that the sum is never 0. */

@@ -40,7 +40,7 @@ bool fault_absorb(const void *address)
 	return absorbed;
 }
 
-bool fault_spared_latest(void)
+bool fault_latest_is_intact(void)
 {
 	atomic_signal_fence(memory_order_seq_cst);
 	return !cs_mapping_latest.start || cs_mapping_latest.length > 0;

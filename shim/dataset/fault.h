@@ -14,6 +14,6 @@
 bool fault_absorb(const void *address);
 
 /* Call with the lock, after opening a file. False if zeros took the place of its mapping. */
-bool fault_spared_latest(void);
+bool fault_latest_is_intact(void);
 
 #endif

@@ -126,8 +126,8 @@ int identity_show_true(int fd, struct stat *st)
 
 static bool recover_large(int fd, struct stat *st)
 {
-	struct catalog_ref *hold = catalog_get();
-	const struct dataset *dataset = hold ? hold->catalog->datasets : NULL;
+	struct catalog_ref *ref = catalog_get();
+	const struct dataset *dataset = ref ? ref->catalog->datasets : NULL;
 	struct cs_entry entry;
 	uint64_t seed;
 
@@ -139,7 +139,7 @@ static bool recover_large(int fd, struct stat *st)
 		identity_stat(st, dataset, &entry);
 	if (dataset && (SYS(fcntl, fd, F_GETFL) & O_DIRECT))
 		identity_show_true(fd, st);
-	catalog_put(hold);
+	catalog_put(ref);
 	return dataset;
 }
 

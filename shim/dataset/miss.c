@@ -241,7 +241,7 @@ static long read_next_block(struct miss_block *block, const struct version *vers
 
 	/* Asking takes two descriptors, and the program may have no more to spare. */
 	critical_lock();
-	private_fd_close(&block->own);
+	private_fd_close(&block->descriptor);
 	critical_unlock();
 	fd = miss_open_range(version, offset, &range);
 	if (fd == -EMFILE || fd == -ENFILE)
@@ -250,8 +250,8 @@ static long read_next_block(struct miss_block *block, const struct version *vers
 		return fd == -ESTALE ? fd : -EIO;
 	n = read_range(fd, range, data, length, offset);
 	critical_lock();
-	private_fd_close(&block->own);
-	private_fd_adopt(&block->own, fd);
+	private_fd_close(&block->descriptor);
+	private_fd_adopt(&block->descriptor, fd);
 	block->range = range;
 	critical_unlock();
 	return n ?: -EIO;
@@ -264,7 +264,7 @@ int miss_read(struct miss_block *block, const struct version *version, char *dat
 
 	for (size_t done = 0; done < length; done += n) {
 		critical_lock();
-		n = read_range(cs_private_fd_get(&block->own), block->range, data + done,
+		n = read_range(cs_private_fd_get(&block->descriptor), block->range, data + done,
 			       length - done, offset + done);
 		critical_unlock();
 		if (n == 0)

@@ -27,7 +27,7 @@ bool miss_may_turn_to_cache(const struct version *version);
 
 /* The latest range that an open file has read from. Guarded by the lock. */
 struct miss_block {
-	struct cs_private_fd own;
+	struct cs_private_fd descriptor;
 	struct miss_range range;
 	_Atomic uint64_t seen; /* for struct version to point to */
 };

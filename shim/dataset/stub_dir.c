@@ -53,7 +53,7 @@ int stub_dir_open(const char *path, int flags)
 	int rc = real ? stub_dir_make(real, path) : -ENOMEM;
 
 	if (rc == 0)
-		rc = sys_open(real, flags | O_DIRECTORY | TAGGED_FD_MARK);
+		rc = sys_open(real, flags | O_DIRECTORY | TAGGED_FD_FLAG);
 	slab_put_text(real);
 	return rc;
 }

@@ -9,7 +9,7 @@ static bool is_marked(int fd)
 {
 	const long flags = SYS(fcntl, fd, F_GETFL);
 
-	return flags >= 0 && (flags & (O_ACCMODE | O_SYNC)) == (O_RDONLY | TAGGED_FD_MARK);
+	return flags >= 0 && (flags & (O_ACCMODE | O_SYNC)) == (O_RDONLY | TAGGED_FD_FLAG);
 }
 
 /* With O_PATH there is no mark. But nobody walks a tree that way, since it cannot list. */
@@ -18,7 +18,7 @@ bool tagged_fd_may_be(int fd)
 	return is_marked(fd) || (SYS(fcntl, fd, F_GETFL) & O_PATH);
 }
 
-bool tagged_fd_decode_standin(int fd, char *path)
+bool tagged_fd_decode_stub_dir(int fd, char *path)
 {
 	return stub_dir_is_named(path) && (fd == AT_FDCWD || tagged_fd_may_be(fd)) &&
 	       stub_dir_decode(path);

@@ -11,12 +11,12 @@
 #include "cachestore/host/base/sys.h"
 #include "shim/dataset/catalog.h"
 
-#define TAGGED_FD_MARK O_DSYNC
+#define TAGGED_FD_FLAG O_DSYNC
 
 /* The flags for a proxy on a source. O_PATH would drop the mark, so a directory does without it. */
 static inline int tagged_fd_flags(int flags)
 {
-	return (flags & O_DIRECTORY ? flags & ~O_PATH : flags) | TAGGED_FD_MARK;
+	return (flags & O_DIRECTORY ? flags & ~O_PATH : flags) | TAGGED_FD_FLAG;
 }
 
 bool tagged_fd_may_be(int fd);
@@ -24,7 +24,7 @@ bool tagged_fd_may_be(int fd);
 /* These take the kernel's path for `fd`, in SLAB_TEXT_SIZE bytes, and replace it if they can. */
 
 /* `fd` may be AT_FDCWD. */
-bool tagged_fd_decode_standin(int fd, char *path);
+bool tagged_fd_decode_stub_dir(int fd, char *path);
 bool tagged_fd_decode_source(const struct catalog *catalog, int fd, char *path);
 
 /* The kernel's path for a descriptor or the working directory, even if that has been deleted. */

@@ -8,51 +8,51 @@
 
 struct cache_lock {
 	struct cache_lock *next;
-	struct cs_private_fd own;
+	struct cs_private_fd descriptor;
 	unsigned refs;
 	dev_t dev;
 	ino_t ino;
 };
 
-static struct cache_lock *holds; /* guarded by the lock, as is all in them */
+static struct cache_lock *locks; /* guarded by the lock, as is all in them */
 
 static struct cache_lock *find_or_add(const struct stat *file)
 {
-	struct cache_lock *hold;
+	struct cache_lock *lock;
 
-	for (hold = holds; hold; hold = hold->next)
-		if (hold->dev == file->st_dev && hold->ino == file->st_ino)
-			return hold;
-	hold = slab_get(SLAB_HOLD, sizeof(*hold));
-	if (hold) {
-		*hold = (struct cache_lock){ .next = holds,
+	for (lock = locks; lock; lock = lock->next)
+		if (lock->dev == file->st_dev && lock->ino == file->st_ino)
+			return lock;
+	lock = slab_get(SLAB_CACHE_LOCK, sizeof(*lock));
+	if (lock) {
+		*lock = (struct cache_lock){ .next = locks,
 					     .dev = file->st_dev,
 					     .ino = file->st_ino };
-		holds = hold;
+		locks = lock;
 	}
-	return hold;
+	return lock;
 }
 
 static struct cache_lock *share_or_adopt(int fd)
 {
 	struct stat st;
-	struct cache_lock *hold = sys_fstat(fd, &st) == 0 ? find_or_add(&st) : NULL;
+	struct cache_lock *lock = sys_fstat(fd, &st) == 0 ? find_or_add(&st) : NULL;
 
-	if (hold)
-		hold->refs++;
-	if (!hold || hold->own.fd) {
+	if (lock)
+		lock->refs++;
+	if (!lock || lock->descriptor.fd) {
 		SYS(close, fd);
-		return hold;
+		return lock;
 	}
-	if (private_fd_adopt(&hold->own, fd) == 0)
-		return hold;
-	cache_lock_release(hold);
+	if (private_fd_adopt(&lock->descriptor, fd) == 0)
+		return lock;
+	cache_lock_release(lock);
 	return NULL;
 }
 
 struct cache_lock *cache_lock_adopt(int fd)
 {
-	struct cache_lock *hold;
+	struct cache_lock *lock;
 
 	if (fd < 0)
 		return NULL;
@@ -62,24 +62,24 @@ struct cache_lock *cache_lock_adopt(int fd)
 		return NULL;
 	}
 	critical_lock();
-	hold = share_or_adopt(fd);
+	lock = share_or_adopt(fd);
 	critical_unlock();
-	return hold;
+	return lock;
 }
 
-void cache_lock_release(struct cache_lock *hold)
+void cache_lock_release(struct cache_lock *lock)
 {
-	struct cache_lock **link = &holds;
+	struct cache_lock **link = &locks;
 
-	if (!hold)
+	if (!lock)
 		return;
 	critical_lock();
-	if (--hold->refs == 0) {
-		while (*link != hold)
+	if (--lock->refs == 0) {
+		while (*link != lock)
 			link = &(*link)->next;
-		*link = hold->next;
-		private_fd_close(&hold->own);
-		slab_put(SLAB_HOLD, hold);
+		*link = lock->next;
+		private_fd_close(&lock->descriptor);
+		slab_put(SLAB_CACHE_LOCK, lock);
 	}
 	critical_unlock();
 }

@@ -17,6 +17,6 @@ struct cache_lock;
  */
 struct cache_lock *cache_lock_adopt(int fd);
 /* Accepts NULL. */
-void cache_lock_release(struct cache_lock *hold);
+void cache_lock_release(struct cache_lock *lock);
 
 #endif

@@ -47,7 +47,7 @@ static int make_placeholder(bool close_on_exec)
 
 static uintptr_t cell_value(bool close_on_exec)
 {
-	return close_on_exec ? FD_TABLE_SPARE_CLOEXEC : FD_TABLE_SPARE;
+	return close_on_exec ? FD_TABLE_CACHED_CLOEXEC : FD_TABLE_CACHED;
 }
 
 /* Empties the number's cell if it has a spare, and returns what it had. Otherwise 0. */
@@ -56,8 +56,8 @@ static uintptr_t claim(int fd)
 	fd_table_cell *cell = fd_table_find(fd);
 	uintptr_t value = cell ? *cell : 0;
 
-	return fd_table_is_spare(value) && atomic_compare_exchange_strong(cell, &value, 0) ? value
-											   : 0;
+	return fd_table_is_cached(value) && atomic_compare_exchange_strong(cell, &value, 0) ? value
+											    : 0;
 }
 
 int fd_cache_note_closing(int fd)
@@ -97,7 +97,7 @@ bool fd_cache_close_all(void)
 	return any;
 }
 
-int fd_cache_take(bool close_on_exec)
+int fd_cache_get(bool close_on_exec)
 {
 	const struct span all = span;
 	int fd;
@@ -132,7 +132,7 @@ static bool widen_span(int fd)
 	return true;
 }
 
-void fd_cache_give(int fd, bool close_on_exec)
+void fd_cache_put(int fd, bool close_on_exec)
 {
 	/* libc uses the standard descriptors by itself. */
 	if (fd <= STDERR_FILENO || fd >= taken_below) {

@@ -12,9 +12,9 @@
 #include "shim/base/shim.h"
 
 /* Returns a placeholder under the lowest free number: a spare if it can, and else a new one. */
-int fd_cache_take(bool close_on_exec);
-/* Takes back a placeholder that is as fd_cache_take() gave it, and no longer in the table. */
-void fd_cache_give(int fd, bool close_on_exec);
+int fd_cache_get(bool close_on_exec);
+/* Takes back a placeholder that is as fd_cache_get() gave it, and no longer in the table. */
+void fd_cache_put(int fd, bool close_on_exec);
 
 /* Whether the kernel has a placeholder under that number, or something as useless. */
 bool fd_cache_is_placeholder(int fd);

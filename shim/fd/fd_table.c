@@ -13,7 +13,7 @@ static void raise_to(atomic_int *limit, int value)
 			break;
 }
 
-fd_table_cell *fd_table_provide(int fd, bool own)
+fd_table_cell *fd_table_ensure(int fd, bool is_private)
 {
 	if (!fd_table_find(fd)) {
 		fd_table_cell *page = sys_allocate(PAGE_BYTES), *none = NULL;
@@ -24,7 +24,7 @@ fd_table_cell *fd_table_provide(int fd, bool own)
 						    &none, page))
 			SYS(munmap, page, PAGE_BYTES);
 	}
-	if (!own)
+	if (!is_private)
 		raise_to(&file_limit, fd + 1);
 	raise_to(&any_limit, fd + 1);
 	return fd_table_find(fd);

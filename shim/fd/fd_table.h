@@ -9,14 +9,14 @@
 #include "shim/base/critical.h"
 
 enum {
-	FD_TABLE_OWN = 1,  /* it is a struct cs_private_fd: one of the shim's descriptors */
-	FD_TABLE_BUSY = 2, /* the lock's holder is replacing the file's descriptor */
+	FD_TABLE_PRIVATE = 1, /* it is a struct cs_private_fd: one of the shim's descriptors */
+	FD_TABLE_BUSY = 2,    /* the lock's holder is replacing the file's descriptor */
 };
 
 /* No pointer is so small. Like our own descriptors, spares are not the program's. */
 enum {
-	FD_TABLE_SPARE = 4 | FD_TABLE_OWN,
-	FD_TABLE_SPARE_CLOEXEC = 8 | FD_TABLE_SPARE,
+	FD_TABLE_CACHED = 4 | FD_TABLE_PRIVATE,
+	FD_TABLE_CACHED_CLOEXEC = 8 | FD_TABLE_CACHED,
 };
 
 #define FD_TABLE_PAGE_BITS 16
@@ -33,9 +33,9 @@ static inline fd_table_cell *fd_table_find(int fd)
 	return page ? page + (fd & ((1 << FD_TABLE_PAGE_BITS) - 1)) : NULL;
 }
 
-static inline bool fd_table_is_spare(uintptr_t value)
+static inline bool fd_table_is_cached(uintptr_t value)
 {
-	return value == FD_TABLE_SPARE || value == FD_TABLE_SPARE_CLOEXEC;
+	return value == FD_TABLE_CACHED || value == FD_TABLE_CACHED_CLOEXEC;
 }
 
 static inline uintptr_t fd_table_read(int fd)
@@ -45,8 +45,8 @@ static inline uintptr_t fd_table_read(int fd)
 	return cell ? *cell : 0;
 }
 
-/* NULL if there is no memory. `own` says what will be entered. */
-fd_table_cell *fd_table_provide(int fd, bool own);
+/* NULL if there is no memory. `is_private` says what will be entered. */
+fd_table_cell *fd_table_ensure(int fd, bool is_private);
 /* One more than the highest number ever provided for a file, or for anything. */
 int fd_table_file_limit(void);
 int fd_table_limit(void);

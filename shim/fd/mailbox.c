@@ -14,7 +14,7 @@
 
 struct page {
 	atomic_uint cells_taken;
-	atomic_uint letters;
+	atomic_uint message_count;
 	struct mailbox_cell cells[CELLS];
 };
 static_assert(sizeof(struct page) <= 4096, "it fits the smallest page");
@@ -77,14 +77,14 @@ static struct mailbox *create(void)
 	return NULL;
 }
 
-struct mailbox_cell *mailbox_take_cell(struct mailbox **out)
+struct mailbox_cell *mailbox_new_cell(struct mailbox **out)
 {
 	/*
 	 * A letter keeps its file's copy alive, so newcomers do not prolong a mailbox
 	 * that has one.
 	 */
 	unsigned number =
-		newest && newest->page->letters == 0 ? newest->page->cells_taken++ : CELLS;
+		newest && newest->page->message_count == 0 ? newest->page->cells_taken++ : CELLS;
 
 	if (number < CELLS) {
 		newest->refs++;
@@ -127,7 +127,7 @@ static struct cmsghdr *init_letter(struct letter *letter)
 	return (struct cmsghdr *)letter->rights;
 }
 
-void mailbox_post(struct mailbox *mailbox, struct mailbox_cell *cell, int fd)
+void mailbox_send(struct mailbox *mailbox, struct mailbox_cell *cell, int fd)
 {
 	struct letter letter;
 	struct cmsghdr *rights = init_letter(&letter);
@@ -138,18 +138,19 @@ void mailbox_post(struct mailbox *mailbox, struct mailbox_cell *cell, int fd)
 	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
 	letter.byte = (char)(cell - mailbox->page->cells);
 	if (SYS(sendmsg, cs_private_fd_get(&mailbox->sender), &letter.message, MSG_NOSIGNAL) == 1)
-		cell->letter = ++mailbox->page->letters;
+		cell->message_number = ++mailbox->page->message_count;
 }
 
 /* A letter is only peeked at, which duplicates its descriptor and leaves it for the next. */
-int mailbox_fetch(struct mailbox *mailbox, const struct mailbox_cell *cell)
+int mailbox_receive(struct mailbox *mailbox, const struct mailbox_cell *cell)
 {
-	const int receiver = cs_private_fd_get(&mailbox->receiver), skipped = (int)cell->letter - 1;
+	const int receiver = cs_private_fd_get(&mailbox->receiver),
+		  skipped = (int)cell->message_number - 1;
 	struct letter letter;
 	const struct cmsghdr *rights = init_letter(&letter);
 	int fd;
 
-	if (cell->letter == 0)
+	if (cell->message_number == 0)
 		return -ENODATA;
 	SYS(setsockopt, receiver, SOL_SOCKET, SO_PEEK_OFF, &skipped, sizeof(skipped));
 	if (SYS(recvmsg, receiver, &letter.message, MSG_PEEK | MSG_CMSG_CLOEXEC) != 1 ||

@@ -20,11 +20,11 @@ struct mailbox;
 struct mailbox_cell {
 	_Atomic uint64_t offset; /* these two as in struct file */
 	atomic_int flags;
-	uint32_t letter; /* the number of the file's message, from 1, or 0 */
+	uint32_t message_number; /* the number of the file's message, from 1, or 0 */
 };
 
 /* Takes a new cell, and a reference on its mailbox. NULL without memory or descriptors. */
-struct mailbox_cell *mailbox_take_cell(struct mailbox **out);
+struct mailbox_cell *mailbox_new_cell(struct mailbox **out);
 /* Accepts NULL. */
 void mailbox_put(struct mailbox *mailbox);
 
@@ -33,8 +33,8 @@ void mailbox_lock(struct mailbox *mailbox);
 void mailbox_unlock(struct mailbox *mailbox);
 
 /* If this fails, the others will each make a descriptor of their own. */
-void mailbox_post(struct mailbox *mailbox, struct mailbox_cell *cell, int fd);
+void mailbox_send(struct mailbox *mailbox, struct mailbox_cell *cell, int fd);
 /* Returns a close-on-exec duplicate of what was posted. -ENODATA: nothing was. */
-int mailbox_fetch(struct mailbox *mailbox, const struct mailbox_cell *cell);
+int mailbox_receive(struct mailbox *mailbox, const struct mailbox_cell *cell);
 
 #endif

@@ -26,7 +26,7 @@ unsigned private_fd_budget(void)
 }
 
 /* Enters a high-numbered duplicate of `fd`. */
-static int lookup(struct cs_private_fd *own, int fd)
+static int lookup(struct cs_private_fd *descriptor, int fd)
 {
 	int floor = (int)ceiling() - (int)private_fd_budget() - SPARE, high;
 	fd_table_cell *cell;
@@ -36,13 +36,13 @@ static int lookup(struct cs_private_fd *own, int fd)
 		floor /= 2;
 	if (high < 0)
 		return -EMFILE;
-	cell = fd_table_provide(high, true);
+	cell = fd_table_ensure(high, true);
 	if (!cell) {
 		SYS(close, high);
 		return -ENOMEM;
 	}
-	*cell = (uintptr_t)own | FD_TABLE_OWN;
-	own->fd = high;
+	*cell = (uintptr_t)descriptor | FD_TABLE_PRIVATE;
+	descriptor->fd = high;
 	return 0;
 }
 
@@ -52,17 +52,17 @@ static void forget(int fd)
 	SYS(close, fd);
 }
 
-int private_fd_adopt(struct cs_private_fd *own, int fd)
+int private_fd_adopt(struct cs_private_fd *descriptor, int fd)
 {
-	int rc = lookup(own, fd);
+	int rc = lookup(descriptor, fd);
 
 	SYS(close, fd);
 	return rc;
 }
 
-void private_fd_close(struct cs_private_fd *own)
+void private_fd_close(struct cs_private_fd *descriptor)
 {
-	int fd = atomic_exchange(&own->fd, 0);
+	int fd = atomic_exchange(&descriptor->fd, 0);
 
 	if (fd)
 		forget(fd);
@@ -71,24 +71,24 @@ void private_fd_close(struct cs_private_fd *own)
 void private_fd_vacate(int fd)
 {
 	fd_table_cell *cell = fd_table_find(fd);
-	struct cs_private_fd *own;
+	struct cs_private_fd *descriptor;
 
 	fd_cache_close(fd);
-	if (!cell || !(*cell & FD_TABLE_OWN))
+	if (!cell || !(*cell & FD_TABLE_PRIVATE))
 		return;
-	own = (struct cs_private_fd *)(*cell & ~(uintptr_t)FD_TABLE_OWN);
-	if (lookup(own, fd) < 0)
-		own->fd = 0;
+	descriptor = (struct cs_private_fd *)(*cell & ~(uintptr_t)FD_TABLE_PRIVATE);
+	if (lookup(descriptor, fd) < 0)
+		descriptor->fd = 0;
 	forget(fd);
 }
 
-int private_fd_duplicate(const struct cs_private_fd *own, bool close_on_exec)
+int private_fd_duplicate(const struct cs_private_fd *descriptor, bool close_on_exec)
 {
 	for (;;) {
-		int fd = cs_private_fd_get(own);
+		int fd = cs_private_fd_get(descriptor);
 		int copy = SYS(fcntl, fd, close_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
 
-		if (cs_private_fd_get(own) == fd)
+		if (cs_private_fd_get(descriptor) == fd)
 			return copy;
 		if (copy >= 0)
 			SYS(close, copy);

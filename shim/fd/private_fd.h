@@ -15,14 +15,14 @@
 /* How many packs may be kept open under the present limit on descriptors. */
 unsigned private_fd_budget(void);
 /* Returns a duplicate at the lowest free number, for the caller to close. */
-int private_fd_duplicate(const struct cs_private_fd *own, bool close_on_exec);
+int private_fd_duplicate(const struct cs_private_fd *descriptor, bool close_on_exec);
 
 /* The rest need the lock. */
 
 /* Takes over `fd`, which is closed whatever the result. */
-int private_fd_adopt(struct cs_private_fd *own, int fd);
+int private_fd_adopt(struct cs_private_fd *descriptor, int fd);
 /* Accepts one that is closed. */
-void private_fd_close(struct cs_private_fd *own);
+void private_fd_close(struct cs_private_fd *descriptor);
 /* Frees the number `fd` if it is ours. With no number to move to, the descriptor is lost. */
 void private_fd_vacate(int fd);
 

@@ -55,9 +55,9 @@ static void leave_to_source(struct file *file)
 
 	log_debug("'%s' lies beside a lock file: reading on from the source", version->path);
 	if (file->lock.fd && !file->lock_is_local)
-		materialize_take_lock(file);
+		materialize_from_lock(file);
 	else
-		materialize_take_changed(file, source_dir_open(version->dataset, version->path,
+		materialize_from_changed(file, source_dir_open(version->dataset, version->path,
 							       materialize_flags(file)));
 }
 

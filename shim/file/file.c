@@ -43,15 +43,15 @@ void file_put(struct file *file)
 {
 	if (!file || --file->refs > 0)
 		return;
-	if (file->lock.fd || file->block.own.fd || file->mailbox) {
+	if (file->lock.fd || file->block.descriptor.fd || file->mailbox) {
 		critical_lock();
 		private_fd_close(&file->lock);
-		private_fd_close(&file->block.own);
+		private_fd_close(&file->block.descriptor);
 		mailbox_put(file->mailbox);
 		critical_unlock();
 	}
 	if (!file->is_mapped)
-		cache_lock_release(file->hold);
+		cache_lock_release(file->dirty_lock);
 	cs_pack_put(&packs_cache, file->pack);
 	catalog_put(file->version.catalog_ref);
 	slab_put_text(file->long_path);
@@ -60,7 +60,7 @@ void file_put(struct file *file)
 
 int file_install(struct file *file, int fd)
 {
-	fd_table_cell *cell = file && fd >= 0 ? fd_table_provide(fd, false) : NULL;
+	fd_table_cell *cell = file && fd >= 0 ? fd_table_ensure(fd, false) : NULL;
 
 	if (!cell) {
 		if (fd >= 0)
@@ -80,7 +80,7 @@ int file_install_virtual(struct file *file, bool close_on_exec)
 	atomic_store_explicit(&file->placeholder,
 			      close_on_exec ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN,
 			      memory_order_relaxed);
-	return file_install(file, fd_cache_take(close_on_exec));
+	return file_install(file, fd_cache_get(close_on_exec));
 }
 
 static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
@@ -88,7 +88,7 @@ static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
 	for (uintptr_t value; (value = peek(fd) & ~(uintptr_t)FD_TABLE_BUSY);) {
 		struct file *file = (struct file *)value;
 
-		if (value & FD_TABLE_OWN)
+		if (value & FD_TABLE_PRIVATE)
 			break;
 		if (!cs_try_ref(&file->refs))
 			continue;
@@ -113,7 +113,7 @@ struct file *file_remove(int fd)
 {
 	fd_table_cell *cell = fd_table_find(fd);
 
-	for (uintptr_t value; cell && (value = *cell) && !(value & FD_TABLE_OWN);) {
+	for (uintptr_t value; cell && (value = *cell) && !(value & FD_TABLE_PRIVATE);) {
 		/* If the number were closed now, the replacement could land on its next owner. */
 		if (value & FD_TABLE_BUSY)
 			critical_wait();

@@ -20,12 +20,12 @@ enum file_state {
 	FILE_SOURCE,   /* the source's own, which was the listed version */
 	FILE_PASSED,   /* the source's own, about which the index has no say */
 	FILE_ANCESTOR, /* a directory above a mapped prefix, whose listing needs completing */
-	FILE_WRITER,   /* a file opened for writing in place, for which we have only `hold` */
+	FILE_WRITER,   /* a file opened for writing in place, for which we have only `dirty_lock` */
 };
 
 /* Whether the file's only number still has a placeholder as it was made, which can be reused. */
 enum file_placeholder {
-	PLACEHOLDER_SPOILT,
+	PLACEHOLDER_CHANGED,
 	PLACEHOLDER_PLAIN,
 	PLACEHOLDER_CLOEXEC,
 };
@@ -59,8 +59,8 @@ struct file {
 	atomic_bool lock_is_local; /* it is on a run-time file, and not on the source's */
 	atomic_bool has_range_lock;
 	atomic_int flock_kind;
-	struct cache_lock *hold; /* see cs_dirty_set_lock() */
-	uint64_t opened_as;	 /* of a writer, as dirty_marks_hash_name() gave it */
+	struct cache_lock *dirty_lock; /* see cs_dirty_set_lock() */
+	uint64_t opened_as;	       /* of a writer, as dirty_marks_hash_name() gave it */
 	atomic_bool
 		is_mapped; /* a writer whose hold is never released, since a mapping outlasts it */
 	char *long_path;
@@ -90,7 +90,7 @@ static inline uintptr_t file_peek(int fd)
 		return 0;
 	if (critical_in_vfork_child())
 		inherit_in_vfork_child(fd);
-	else if (fd_table_is_spare(value))
+	else if (fd_table_is_cached(value))
 		fd_cache_close(fd);
 	else
 		return value;

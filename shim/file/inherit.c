@@ -21,8 +21,7 @@ static void share(struct file *file, int fd)
 	struct mailbox_cell *cell;
 
 	critical_lock();
-	cell = file->state == FILE_VIRTUAL && !file->cell ? mailbox_take_cell(&file->mailbox)
-							  : NULL;
+	cell = file->state == FILE_VIRTUAL && !file->cell ? mailbox_new_cell(&file->mailbox) : NULL;
 	if (cell) {
 		cell->offset = atomic_fetch_or(&file->offset, FILE_OFFSET_MOVED);
 		cell->flags = file->flags;
@@ -44,7 +43,7 @@ static void take_source(struct file *file, int fd)
 	if (file_is_dir(file))
 		materialize_fd(fd);
 	else
-		materialize_take_source(file);
+		materialize_from_source(file);
 }
 
 void inherit_by_copy(void)

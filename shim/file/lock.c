@@ -99,7 +99,7 @@ static long check_if_granted(struct file *file, long rc)
 	if (version->entry.flags & CS_ENTRY_BULK)
 		dirty_mark_changed(version->dataset,
 				   cs_path_id(version->path + version->dataset->prefix_length));
-	materialize_take_lock(file);
+	materialize_from_lock(file);
 	return rc;
 }
 
@@ -223,7 +223,7 @@ void lock_keep_through_exec(int fd)
 			!file->lock_is_local && live_applies_to(file->version.dataset);
 
 		if (hands_over)
-			materialize_take_lock(file);
+			materialize_from_lock(file);
 		/* A range lock would end with the close of any descriptor of the file. */
 		if (!hands_over || file->has_range_lock)
 			SYS(fcntl, cs_private_fd_get(&file->lock), F_SETFD, 0);

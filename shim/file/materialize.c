@@ -30,7 +30,7 @@ static void replace_numbers(struct file *file, int real, bool has_offset)
 {
 	const int limit = file->duplicated ? fd_table_file_limit() : file->first_fd + 1;
 
-	file->placeholder = PLACEHOLDER_SPOILT;
+	file->placeholder = PLACEHOLDER_CHANGED;
 	for (int fd = file->duplicated ? 0 : file->first_fd; fd < limit; fd++) {
 		fd_table_cell *cell = claim(fd, file);
 
@@ -67,8 +67,8 @@ static void offer(struct file *file, struct backing offered)
 		return;
 	}
 	move_offset(file, offered.fd);
-	if (cell->letter == 0)
-		mailbox_post(file->mailbox, cell, offered.fd);
+	if (cell->message_number == 0)
+		mailbox_send(file->mailbox, cell, offered.fd);
 }
 
 /*
@@ -87,7 +87,7 @@ static struct backing agree_on(struct file *file, struct backing offered)
 		return offered;
 	}
 	mailbox_lock(file->mailbox);
-	posted = (struct backing){ mailbox_fetch(file->mailbox, cell), FILE_LOCAL };
+	posted = (struct backing){ mailbox_receive(file->mailbox, cell), FILE_LOCAL };
 	if (posted.fd < 0 && offered.fd >= 0)
 		offer(file, offered);
 	mailbox_unlock(file->mailbox);
@@ -158,7 +158,7 @@ static struct backing open_uncached(const struct file *file)
 	return from_content(rc, &content);
 }
 
-int materialize_take_changed(struct file *file, int fd)
+int materialize_from_changed(struct file *file, int fd)
 {
 	return replace(file, (struct backing){ fd, FILE_PASSED });
 }
@@ -175,7 +175,7 @@ static bool has_checked_version(const struct cs_entry *entry)
 	return entry->tag_length > 0 || !(entry->flags & CS_ENTRY_DECLARED);
 }
 
-bool materialize_take_stored(struct file *file)
+bool materialize_from_cache(struct file *file)
 {
 	int rc;
 
@@ -187,7 +187,7 @@ bool materialize_take_stored(struct file *file)
 		file->stays_ranged = true;
 	if (rc == 0) {
 		critical_lock();
-		private_fd_close(&file->block.own);
+		private_fd_close(&file->block.descriptor);
 		critical_unlock();
 	}
 	return rc == 0;
@@ -206,7 +206,7 @@ static struct backing open_dir(const struct file *file)
 	return (struct backing){ real, FILE_LOCAL };
 }
 
-int materialize_open_original(const struct file *file)
+int materialize_open_source(const struct file *file)
 {
 	const struct version *version = &file->version;
 	struct stat st;
@@ -228,7 +228,7 @@ int materialize_open_original(const struct file *file)
 
 static struct backing open_original(const struct file *file)
 {
-	return (struct backing){ materialize_open_original(file), FILE_SOURCE };
+	return (struct backing){ materialize_open_source(file), FILE_SOURCE };
 }
 
 static struct backing open_copy(const struct file *file)
@@ -281,16 +281,16 @@ static int escape(struct file *file)
 	return rc;
 }
 
-void materialize_take_source(struct file *file)
+void materialize_from_source(struct file *file)
 {
 	/* A second descriptor would not have the locks, and its close would end some. */
 	if (!file->lock.fd)
 		replace(file, open_original(file));
 	else if (!file->lock_is_local && live_applies_to(file->version.dataset))
-		materialize_take_lock(file);
+		materialize_from_lock(file);
 }
 
-void materialize_take_lock(struct file *file)
+void materialize_from_lock(struct file *file)
 {
 	critical_lock();
 	SYS(fcntl, cs_private_fd_get(&file->lock), F_SETFL, materialize_flags(file));
@@ -298,7 +298,7 @@ void materialize_take_lock(struct file *file)
 	critical_unlock();
 }
 
-int materialize_settle(struct file *file)
+int materialize_if_moved(struct file *file)
 {
 	bool is_lost;
 

@@ -19,19 +19,19 @@ fd_set *materialize_selected(int limit, fd_set *set);
 /* In a vfork child: puts something real under just that number, and tells the parent. */
 void materialize_in_vfork_child(struct file *file, int fd);
 /* Opens the source's own file, if the dataset's names are checked there and it is unchanged. */
-int materialize_open_original(const struct file *file);
+int materialize_open_source(const struct file *file);
 /* Puts that under a held file's numbers, if it can. */
-void materialize_take_source(struct file *file);
+void materialize_from_source(struct file *file);
 /* Puts the source's descriptor that has the file's locks under its numbers. */
-void materialize_take_lock(struct file *file);
+void materialize_from_lock(struct file *file);
 
 /* Call on finding FILE_OFFSET_MOVED. Unless it fails, the file is no longer held or can be read. */
-int materialize_settle(struct file *file);
+int materialize_if_moved(struct file *file);
 
 /* The flags to open a file's backing with. */
 int materialize_flags(const struct file *file);
 /* Puts the source's changed file under its numbers, and closes `fd`, which may be an error. */
-int materialize_take_changed(struct file *file, int fd);
+int materialize_from_changed(struct file *file, int fd);
 
 /* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
 int materialize_recover(struct file *file, int rc);
@@ -40,6 +40,6 @@ int materialize_recover(struct file *file, int rc);
  * Turns to the cache, for a ranged file that has been stored since it was opened. True if it
  * did.
  */
-bool materialize_take_stored(struct file *file);
+bool materialize_from_cache(struct file *file);
 
 #endif

@@ -32,7 +32,7 @@ static long seek_held(struct file *file, off_t offset, int whence)
 
 	do {
 		if (current & FILE_OFFSET_MOVED)
-			return materialize_settle(file) ?: SHIM_RETRY;
+			return materialize_if_moved(file) ?: SHIM_RETRY;
 		target = seek_target(file->version.entry.size, current, offset, whence);
 	} while (target >= 0 && !atomic_compare_exchange_strong(position, &current, target));
 	return target;

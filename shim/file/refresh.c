@@ -64,7 +64,7 @@ static void follow_marks(struct file *file)
 		return;
 	}
 	if (file->lock.fd && !file->lock_is_local) {
-		materialize_take_lock(file);
+		materialize_from_lock(file);
 		return;
 	}
 	real = source_dir_open(version->dataset, version->path,
@@ -77,7 +77,7 @@ static void follow_marks(struct file *file)
 	}
 	log_debug("'%s' is being written: reading on from the source", version->path);
 	SYS(fcntl, real, F_SETFL, materialize_flags(file));
-	materialize_take_changed(file, real);
+	materialize_from_changed(file, real);
 }
 
 /*
@@ -103,14 +103,14 @@ void refresh_from_source(struct file *file, int fd, bool or_at_start)
 		return;
 	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
 	real = source_dir_open(version->dataset, version->path, materialize_flags(file));
-	materialize_take_changed(file, real);
+	materialize_from_changed(file, real);
 }
 
 static void follow_sharers(struct file *file)
 {
 	file->flags = file->cell->flags;
 	if (file_has_moved(file))
-		materialize_settle(file);
+		materialize_if_moved(file);
 }
 
 struct file *refresh_get(int fd)

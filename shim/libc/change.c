@@ -245,9 +245,9 @@ static long make_unique(struct route *route, char *template, int suffix, int fla
 		return rc;
 	memmove(strchr(template, '\0') - tail, strchr(path, '\0') - tail, tail + 1);
 	/* The name was not known in time to be marked before. */
-	if (route->hold)
+	if (route->dirty_lock)
 		ROUTE_WRITE(made, 0);
-	return suffix < 0 ? (long)template : route_keep_hold(route, rc);
+	return suffix < 0 ? (long)template : route_keep_dirty_lock(route, rc);
 }
 
 static long make_temporary(char *template, int suffix, int flags)

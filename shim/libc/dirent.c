@@ -72,8 +72,9 @@ static long stream_on(int fd)
 
 static long opendir_real(const struct route *route, int flags)
 {
-	return route_is_diverted(route) ? stream_on(sys_open(route->path, tagged_fd_flags(flags)))
-					: SHIM_POINTER_RESULT(REAL(opendir)(route->path));
+	return route_is_in_mapped_source(route)
+		       ? stream_on(sys_open(route->path, tagged_fd_flags(flags)))
+		       : SHIM_POINTER_RESULT(REAL(opendir)(route->path));
 }
 
 SHIM_EXPORT DIR *opendir(const char *path)
@@ -107,7 +108,7 @@ static bool has_o_path(int fd)
 
 SHIM_EXPORT DIR *fdopendir(int fd)
 {
-	long rc = dir_claim(fd);
+	long rc = dir_adopt(fd);
 
 	if (rc == SHIM_PASS && !file_peek(fd))
 		return REAL(fdopendir)(fd);

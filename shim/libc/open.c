@@ -138,36 +138,36 @@ SHIM_ALIAS(lockf64, lockf);
 
 SHIM_EXPORT int isatty(int fd)
 {
-	return SHIM_OR(fd_answer(fd, -ENOTTY), REAL(isatty)(fd)) > 0;
+	return SHIM_OR(fd_fixed_result(fd, -ENOTTY), REAL(isatty)(fd)) > 0;
 }
 
 SHIM_EXPORT int tcgetattr(int fd, struct termios *out)
 {
-	return SHIM_OR(fd_answer(fd, -ENOTTY), REAL(tcgetattr)(fd, out));
+	return SHIM_OR(fd_fixed_result(fd, -ENOTTY), REAL(tcgetattr)(fd, out));
 }
 
 SHIM_EXPORT int fsync(int fd)
 {
-	return SHIM_OR(fd_answer(fd, 0), NEXT(fsync, fd));
+	return SHIM_OR(fd_fixed_result(fd, 0), NEXT(fsync, fd));
 }
 
 SHIM_EXPORT int fdatasync(int fd)
 {
-	return SHIM_OR(fd_answer(fd, 0), NEXT(fdatasync, fd));
+	return SHIM_OR(fd_fixed_result(fd, 0), NEXT(fdatasync, fd));
 }
 
 SHIM_EXPORT int syncfs(int fd)
 {
-	return SHIM_OR(fd_answer(fd, 0), NEXT(syncfs, fd));
+	return SHIM_OR(fd_fixed_result(fd, 0), NEXT(syncfs, fd));
 }
 
 SHIM_EXPORT int sync_file_range(int fd, off_t offset, off_t length, unsigned flags)
 {
-	return SHIM_OR(fd_answer(fd, 0), NEXT(sync_file_range, fd, offset, length, flags));
+	return SHIM_OR(fd_fixed_result(fd, 0), NEXT(sync_file_range, fd, offset, length, flags));
 }
 
 SHIM_EXPORT int ftruncate(int fd, off_t length)
 {
-	return SHIM_OR(fd_answer(fd, -EINVAL), NEXT(ftruncate, fd, length));
+	return SHIM_OR(fd_fixed_result(fd, -EINVAL), NEXT(ftruncate, fd, length));
 }
 SHIM_ALIAS(ftruncate64, ftruncate);

@@ -48,7 +48,7 @@ struct action {
 struct support {
 	char *path;
 	int fd;
-	struct cache_lock *hold;
+	struct cache_lock *dirty_lock;
 };
 
 struct plan {
@@ -81,8 +81,8 @@ static long plan_served_open(struct action *action, struct support *support, str
 
 static long plan_kernel_path(struct route *route, struct support *support, const char **slot)
 {
-	support->hold = route->hold;
-	route->hold = NULL;
+	support->dirty_lock = route->dirty_lock;
+	route->dirty_lock = NULL;
 	return route->path == *slot ? 0 : use_path(support, slot, route->path);
 }
 
@@ -90,7 +90,7 @@ static long plan_open(struct plan *plan, struct action *action, struct support *
 {
 	struct route route = open_route("spawn", plan->cwd, action->open.path, action->open.flags);
 
-	route.flags |= ROUTE_UNSCREENED;
+	route.flags |= ROUTE_NO_PASSTHROUGH;
 	return ROUTE(route, plan_served_open(action, support, route.served),
 		     plan_kernel_path(&route, support, &action->open.path));
 }
@@ -109,10 +109,11 @@ static long plan_served_chdir(struct action *action, struct support *support, st
 static long plan_chdir(struct plan *plan, struct action *action, struct support *support)
 {
 	struct route route = route_to("spawn", plan->cwd, action->dir,
-				      WALK_OPEN | WALK_FOLLOW | ROUTE_UNSCREENED);
-	long rc = ROUTE(
-		route, plan_served_chdir(action, support, route.served),
-		route_is_diverted(&route) ? -EIO : plan_kernel_path(&route, support, &action->dir));
+				      WALK_OPEN | WALK_FOLLOW | ROUTE_NO_PASSTHROUGH);
+	long rc = ROUTE(route, plan_served_chdir(action, support, route.served),
+			route_is_in_mapped_source(&route)
+				? -EIO
+				: plan_kernel_path(&route, support, &action->dir));
 
 	if (rc < 0)
 		return rc;
@@ -167,7 +168,7 @@ static void plan_release(struct plan *plan)
 	for (int i = 0; i < plan->count; i++) {
 		if (plan->supports[i].fd >= 0)
 			close(plan->supports[i].fd);
-		cache_lock_release(plan->supports[i].hold);
+		cache_lock_release(plan->supports[i].dirty_lock);
 		free(plan->supports[i].path);
 	}
 	free(plan->supports);
@@ -182,7 +183,7 @@ static const posix_spawnattr_t *plan_attributes(const struct plan *plan, posix_s
 						const posix_spawnattr_t *given)
 {
 	for (int i = 0; i < plan->count; i++) {
-		if (plan->supports[i].fd < 0 && !plan->supports[i].hold)
+		if (plan->supports[i].fd < 0 && !plan->supports[i].dirty_lock)
 			continue;
 		*copy = given ? *given : (posix_spawnattr_t){ 0 };
 		copy->__flags |= POSIX_SPAWN_USEVFORK;

@@ -168,7 +168,7 @@ static long open_forwarded(struct route *route, const char *mode, FILE *stream)
 	long rc = open_by_kernel(route->path, mode, stream);
 
 	if (rc > 0)
-		route_keep_hold(route, ((FILE *)rc)->_fileno);
+		route_keep_dirty_lock(route, ((FILE *)rc)->_fileno);
 	return rc;
 }
 
@@ -221,7 +221,7 @@ static long open_path(const char *path, const char *mode, FILE *stream)
 		return open_by_kernel(path, mode, stream);
 	/* A failed freopen closes the stream, so the kernel cannot be asked on a guess. */
 	if (stream)
-		route.flags |= ROUTE_UNSCREENED;
+		route.flags |= ROUTE_NO_PASSTHROUGH;
 	return ROUTE(route, open_served_stream(route.served, mode, stream),
 		     open_forwarded(&route, mode, stream));
 }

@@ -90,13 +90,13 @@ static long call_on_descriptor(long number, const long *a)
 	case SYS_fchmod:	return change_mode_of(N(0), N(1));
 	case SYS_fchown:	return change_owner_of(N(0), N(1), N(2));
 	case SYS_fchdir:	return cwd_change_to(N(0));
-	case SYS_ftruncate:	return fd_answer(N(0), -EINVAL);
+	case SYS_ftruncate:	return fd_fixed_result(N(0), -EINVAL);
 	case SYS_fsync:
 	case SYS_fdatasync:
 	case SYS_sync_file_range:
-	case SYS_syncfs:	return fd_answer(N(0), 0);
+	case SYS_syncfs:	return fd_fixed_result(N(0), 0);
 	case SYS_readahead:	return read_ahead(N(0));
-	case SYS_epoll_ctl:	return fd_answer(N(2), -EPERM);
+	case SYS_epoll_ctl:	return fd_fixed_result(N(2), -EPERM);
 	case SYS_bind:		return change_bind(N(0), P(1), N(2));
 	case SYS_setns:		return namespace_enter(N(0), N(1));
 	default:		return SHIM_PASS;

@@ -56,7 +56,7 @@ SHIM_EXPORT int pselect(int limit, fd_set *in, fd_set *out, fd_set *errors,
 
 SHIM_EXPORT int epoll_ctl(int epoll, int operation, int fd, struct epoll_event *event)
 {
-	return SHIM_OR(fd_answer(fd, -EPERM), NEXT(epoll_ctl, epoll, operation, fd, event));
+	return SHIM_OR(fd_fixed_result(fd, -EPERM), NEXT(epoll_ctl, epoll, operation, fd, event));
 }
 
 SHIM_EXPORT int aio_read(struct aiocb *request)

@@ -53,7 +53,7 @@ static long stat_descriptor(int fd, struct stat *st)
 	struct file *file;
 	long rc;
 
-	if (!value || (value & FD_TABLE_OWN))
+	if (!value || (value & FD_TABLE_PRIVATE))
 		return value ? -EBADF : SHIM_PASS;
 	file = refresh_get(fd);
 	if (file_is_watched(file))
@@ -72,7 +72,7 @@ static bool recover_standin(int fd, struct stat *st)
 {
 	char *path = slab_get_text();
 	bool recovered = path && tagged_fd_kernel_path(fd, path) &&
-			 tagged_fd_decode_standin(fd, path) &&
+			 tagged_fd_decode_stub_dir(fd, path) &&
 			 attr_stat(AT_FDCWD, path, st, 0) == 0;
 
 	slab_put_text(path);

@@ -68,7 +68,7 @@ static long change_to_real(const struct route *route, int fd)
 	char *path = catalog_poll() ? slab_get_text() : NULL;
 	long rc;
 
-	if (path && route_is_diverted(route))
+	if (path && route_is_in_mapped_source(route))
 		rc = change_to_diverted(route->lookup, path);
 	else if (path && is_bare_standin(route, fd, path))
 		rc = -EACCES;

@@ -209,18 +209,18 @@ static int adopt_standin(int fd)
 		return opened;
 	file = file_remove(opened);
 	SYS(close, fd_cache_note_closing(opened));
-	if (!file || !fd_table_provide(fd, false)) {
+	if (!file || !fd_table_ensure(fd, false)) {
 		file_put(file);
 		return SHIM_PASS;
 	}
 	if (file->state == FILE_VIRTUAL)
 		file->state = FILE_LOCAL;
-	file->placeholder = PLACEHOLDER_SPOILT;
+	file->placeholder = PLACEHOLDER_CHANGED;
 	file_install(file, fd);
 	return 0;
 }
 
-int dir_claim(int fd)
+int dir_adopt(int fd)
 {
 	struct file *file = refresh_get(fd);
 	int rc = SHIM_PASS;
@@ -235,7 +235,7 @@ int dir_claim(int fd)
 
 long dir_read(int fd, void *buffer, size_t size)
 {
-	long rc = dir_claim(fd);
+	long rc = dir_adopt(fd);
 	struct file *file = file_get(fd);
 
 	if (rc == -ENOTDIR && file && (file->flags & O_PATH))
@@ -247,7 +247,7 @@ long dir_read(int fd, void *buffer, size_t size)
 						  : read_indexed(file, buffer, size);
 	file_put(file);
 	/* In place, the source takes over a listing whose index fails before it has begun. */
-	return rc == -EIO && dir_claim(fd) == SHIM_PASS ? SHIM_PASS : rc;
+	return rc == -EIO && dir_adopt(fd) == SHIM_PASS ? SHIM_PASS : rc;
 }
 
 /* An old record has the same length and head, but its type is its last byte. */

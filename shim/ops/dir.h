@@ -11,6 +11,6 @@ long dir_read_old(int fd, void *buffer, size_t size);
 long dir_seek(struct file *file, off_t offset, int whence);
 
 /* 0 if only the shim can list `fd`. It takes on a stand-in that the process has inherited. */
-int dir_claim(int fd);
+int dir_adopt(int fd);
 
 #endif

@@ -30,14 +30,14 @@ static bool is_own(int fd)
 {
 	const uintptr_t value = fd_table_read(fd);
 
-	return (value & FD_TABLE_OWN) && !fd_table_is_spare(value);
+	return (value & FD_TABLE_PRIVATE) && !fd_table_is_cached(value);
 }
 
 /* A vfork child just closes a placeholder, but may yet need the shim's own descriptors. */
 static uintptr_t peek_to_close(int fd)
 {
 	if (critical_in_vfork_child())
-		return is_own(fd) && !critical_is_inside() ? FD_TABLE_OWN : 0;
+		return is_own(fd) && !critical_is_inside() ? FD_TABLE_PRIVATE : 0;
 	return file_peek(fd);
 }
 
@@ -48,7 +48,7 @@ long fd_close(int fd)
 	struct file *file;
 	long rc = 0;
 
-	if (value & FD_TABLE_OWN)
+	if (value & FD_TABLE_PRIVATE)
 		return -EBADF;
 	if (!value) {
 		fd_cache_note_closing(fd);
@@ -57,11 +57,11 @@ long fd_close(int fd)
 	file = file_remove(fd);
 	if (file && file->state == FILE_WRITER)
 		close_writer(file, fd);
-	placeholder = file ? file->placeholder : PLACEHOLDER_SPOILT;
-	if (placeholder == PLACEHOLDER_SPOILT)
+	placeholder = file ? file->placeholder : PLACEHOLDER_CHANGED;
+	if (placeholder == PLACEHOLDER_CHANGED)
 		rc = SYS(close, fd_cache_note_closing(fd));
 	else
-		fd_cache_give(fd, placeholder == PLACEHOLDER_CLOEXEC);
+		fd_cache_put(fd, placeholder == PLACEHOLDER_CLOEXEC);
 	file_put(file);
 	return rc;
 }
@@ -72,7 +72,7 @@ static void spoil(int fd)
 	struct file *file = critical_in_vfork_child() ? NULL : file_get(fd);
 
 	if (file)
-		file->placeholder = PLACEHOLDER_SPOILT;
+		file->placeholder = PLACEHOLDER_CHANGED;
 	file_put(file);
 }
 
@@ -123,14 +123,14 @@ static long enter_duplicate(struct file *file, long copy)
 
 	if (copy < 0)
 		return copy;
-	cell = fd_table_provide((int)copy, false);
+	cell = fd_table_ensure((int)copy, false);
 	if (!cell) {
 		SYS(close, copy);
 		return -ENOMEM;
 	}
 	file_put(file_remove((int)copy));
 	file->duplicated = true;
-	file->placeholder = PLACEHOLDER_SPOILT;
+	file->placeholder = PLACEHOLDER_CHANGED;
 	file->refs++;
 	*cell = (uintptr_t)file;
 	return copy;
@@ -167,7 +167,7 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 		return SHIM_PASS;
 	if (from == to && !like_dup2)
 		return -EINVAL;
-	if (file_peek(from) & FD_TABLE_OWN)
+	if (file_peek(from) & FD_TABLE_PRIVATE)
 		return -EBADF;
 	if (from == to)
 		return to;
@@ -230,7 +230,7 @@ static long control_file(struct file *file, int fd, int command, long arg)
 	case F_SETFD:
 		if (file->placeholder !=
 		    (arg & FD_CLOEXEC ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN))
-			file->placeholder = PLACEHOLDER_SPOILT;
+			file->placeholder = PLACEHOLDER_CHANGED;
 		return SHIM_PASS;
 	case F_GETFL:
 		return get_flags(file, fd);
@@ -260,7 +260,7 @@ long fd_control(int fd, int command, long arg)
 	if (critical_in_vfork_child() && (command == F_GETFD || command == F_SETFD))
 		return SHIM_PASS;
 	file = refresh_get(fd);
-	rc = file_peek(fd) & FD_TABLE_OWN ? -EBADF : SHIM_PASS;
+	rc = file_peek(fd) & FD_TABLE_PRIVATE ? -EBADF : SHIM_PASS;
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		fd_cache_close_all();
 	if (file)
@@ -285,7 +285,7 @@ int fd_move_up(int fd)
 	return (int)high;
 }
 
-long fd_answer(int fd, long result)
+long fd_fixed_result(int fd, long result)
 {
 	struct file *file = refresh_get(fd);
 	bool held = file_is_virtual(file);
@@ -299,7 +299,7 @@ static long ioctl_held(struct file *file, int fd, unsigned request, void *arg)
 	switch (request) {
 	case FIOCLEX:
 	case FIONCLEX:
-		file->placeholder = PLACEHOLDER_SPOILT;
+		file->placeholder = PLACEHOLDER_CHANGED;
 		return SYS(fcntl, fd, F_SETFD, request == FIOCLEX ? FD_CLOEXEC : 0);
 	case FIONREAD:
 		if (file_is_dir(file) || !arg)
@@ -320,9 +320,9 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 
 	/* That tells a program to copy instead. */
 	if ((unsigned)request == FICLONE)
-		return fd_answer((int)(long)arg, -EXDEV);
+		return fd_fixed_result((int)(long)arg, -EXDEV);
 	if ((unsigned)request == FICLONERANGE && arg && fd_table_file_limit() > 0)
-		return fd_answer((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
+		return fd_fixed_result((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
 
 	file = refresh_get(fd);
 	if (file && file->version.dataset && (unsigned)request == FIONBIO && arg)

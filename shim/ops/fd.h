@@ -16,6 +16,6 @@ long fd_ioctl(int fd, unsigned long request, void *arg);
 int fd_move_up(int fd);
 
 /* For a call that a held file answers with a fixed `result`, as fsync does with 0. */
-long fd_answer(int fd, long result);
+long fd_fixed_result(int fd, long result);
 
 #endif

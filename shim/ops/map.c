@@ -77,7 +77,7 @@ static long map_original(const struct file *file, const struct mapping *mapping)
 	int fd;
 
 	if (!file->lock.fd || file->lock_is_local) {
-		fd = materialize_open_original(file);
+		fd = materialize_open_source(file);
 		return fd < 0 ? SHIM_PASS : map_and_close(mapping, fd);
 	}
 	/* The close of a second descriptor would end the file's range locks. */

@@ -182,9 +182,9 @@ static int install_content(struct lookup *lookup, int flags, const struct conten
 
 static void count(const struct lookup *lookup, bool hit)
 {
-	cs_access_stats_count(&lookup->dataset->usage, lookup->entry.id, hit);
-	if (config.receipt)
-		cs_job_stats_count(config.receipt, hit, lookup->entry.size);
+	cs_access_stats_count(&lookup->dataset->access_stats, lookup->entry.id, hit);
+	if (config.job_stats)
+		cs_job_stats_count(config.job_stats, hit, lookup->entry.size);
 }
 
 static int open_regular(struct lookup *lookup, int flags)

@@ -29,12 +29,12 @@ __attribute__((always_inline)) static inline long open_at(int dirfd, const char 
 	struct route route = open_route("open", dirfd, path, flags);
 
 	open_test_cancel();
-	return ROUTE(
-		route, open_served(route.served, flags),
-		route_keep_hold(&route,
-				FORWARD(openat, route.dirfd, route.path,
-					route_is_diverted(&route) ? tagged_fd_flags(flags) : flags,
-					mode)));
+	return ROUTE(route, open_served(route.served, flags),
+		     route_keep_dirty_lock(&route, FORWARD(openat, route.dirfd, route.path,
+							   route_is_in_mapped_source(&route)
+								   ? tagged_fd_flags(flags)
+								   : flags,
+							   mode)));
 }
 
 #endif

@@ -66,15 +66,15 @@ static long open_from_anchor(struct lookup *lookup, const struct open_how *how, 
 static long ask_kernel(const struct route *route, const struct open_how *how, size_t size)
 {
 	struct open_how for_proxy = *how;
-	const bool detoured = route->path != route->given_path;
+	const bool path_is_rewritten = route->path != route->given_path;
 
-	if (route_is_diverted(route)) {
+	if (route_is_in_mapped_source(route)) {
 		for_proxy.flags =
 			(how->flags & ~(uint64_t)UINT32_MAX) | tagged_fd_flags((int)how->flags);
 		how = &for_proxy;
 		size = sizeof(for_proxy);
 	}
-	if (detoured && (route->flags & WALK_RULES) && *route->given_path)
+	if (path_is_rewritten && (route->flags & WALK_RULES) && *route->given_path)
 		return open_from_anchor(route->lookup, how, size);
 	return FORWARD(openat2, route->dirfd, route->path, how, size);
 }
@@ -95,7 +95,7 @@ long openat2_open(int dirfd, const char *path, const struct open_how *how, size_
 	route.flags |= (how->resolve << RESOLVE_RULES_SHIFT) & WALK_RULES;
 	/* There, even an absolute path starts at `dirfd`. */
 	if (route.flags & WALK_IN_ROOT)
-		route.flags |= ROUTE_UNSCREENED;
+		route.flags |= ROUTE_NO_PASSTHROUGH;
 	return ROUTE(route, serve(route.served, how),
-		     route_keep_hold(&route, ask_kernel(&route, how, size)));
+		     route_keep_dirty_lock(&route, ask_kernel(&route, how, size)));
 }

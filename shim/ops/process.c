@@ -31,7 +31,7 @@ static void forget_uninherited(void)
 	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
 		const uintptr_t value = file_peek(fd);
 
-		if (value && !(value & FD_TABLE_OWN) && SYS(fcntl, fd, F_GETFD) == -EBADF)
+		if (value && !(value & FD_TABLE_PRIVATE) && SYS(fcntl, fd, F_GETFD) == -EBADF)
 			file_put(file_remove(fd));
 	}
 }

@@ -62,7 +62,7 @@ static long read_held(struct file *file, const struct iovec *parts, int count, c
 
 	if (total < 0)
 		return total;
-	if (materialize_take_stored(file))
+	if (materialize_from_cache(file))
 		return SHIM_RETRY;
 	do {
 		if (offset & FILE_OFFSET_MOVED)
@@ -105,7 +105,7 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 
 		if (n != SHIM_RETRY)
 			return n;
-		if (materialize_settle(file) < 0)
+		if (materialize_if_moved(file) < 0)
 			return -EIO;
 	}
 	if (!file_needs_checking(file))
@@ -121,7 +121,7 @@ long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
 	struct file *file;
 	long n;
 
-	if (!value || (value & FD_TABLE_OWN))
+	if (!value || (value & FD_TABLE_PRIVATE))
 		return value ? -EBADF : SHIM_PASS;
 	open_test_cancel();
 	file = refresh_get(fd);
@@ -167,5 +167,5 @@ long read_advise(int fd, off_t length, int advice)
 	const bool valid =
 		length >= 0 && advice >= POSIX_FADV_NORMAL && advice <= POSIX_FADV_NOREUSE;
 
-	return fd_answer(fd, valid ? 0 : -EINVAL);
+	return fd_fixed_result(fd, valid ? 0 : -EINVAL);
 }

@@ -100,7 +100,7 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 	/* On a real descriptor, the kernel gives the errors of the odd cases. */
 	if ((!file->pack && !file->ranged) || (offset & FILE_OFFSET_MOVED))
 		return materialize_fd(fd) ?: SHIM_PASS;
-	if (materialize_take_stored(file))
+	if (materialize_from_cache(file))
 		return SHIM_PASS;
 	if (file->ranged && read_clip(file, offset, length) == 0)
 		return 0;

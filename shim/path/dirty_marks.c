@@ -17,11 +17,11 @@
 
 static void take_hold(struct route *route, const struct dataset *dataset)
 {
-	if (route->hold || dataset->state == 0 || !dataset->written.writable)
+	if (route->dirty_lock || dataset->state == 0 || !dataset->dirty.writable)
 		return;
 	/* Without it, a listing that overlaps the write may miss it; the next one will not. */
 	critical_enter();
-	route->hold = cache_lock_adopt(cs_dirty_set_lock(&dataset->written));
+	route->dirty_lock = cache_lock_adopt(cs_dirty_set_lock(&dataset->dirty));
 	critical_leave();
 }
 
@@ -40,9 +40,9 @@ static bool mark(struct dataset *dataset, uint64_t key)
  */
 static void settle_marks(const struct dataset *dataset, bool hides_index)
 {
-	if (hides_index && dataset->written.writable) {
+	if (hides_index && dataset->dirty.writable) {
 		critical_enter();
-		cs_dirty_set_sync(&dataset->written);
+		cs_dirty_set_sync(&dataset->dirty);
 		critical_leave();
 	}
 	refresh_all();
@@ -233,9 +233,9 @@ static void mark_links(struct route *route)
 
 static long take_hold_from(struct route *route, struct route *other)
 {
-	if (!route->hold) {
-		route->hold = other->hold;
-		other->hold = NULL;
+	if (!route->dirty_lock) {
+		route->dirty_lock = other->dirty_lock;
+		other->dirty_lock = NULL;
 	}
 	return 0;
 }
@@ -277,7 +277,7 @@ void dirty_marks_set_for_descriptor(int fd)
 	struct stat st;
 
 	if (sys_fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_nlink > 0)
-		ROUTE(route, 0, route_keep_hold(&route, fd));
+		ROUTE(route, 0, route_keep_dirty_lock(&route, fd));
 }
 
 uint64_t dirty_marks_hash_name(int fd)

@@ -15,7 +15,7 @@
 
 struct lookup *lookup_create(const char *path, unsigned flags)
 {
-	struct lookup *lookup = slab_get(SLAB_PLACE, sizeof(*lookup));
+	struct lookup *lookup = slab_get(SLAB_LOOKUP, sizeof(*lookup));
 
 	if (!lookup)
 		return NULL;
@@ -31,7 +31,7 @@ void lookup_release(struct lookup *lookup)
 {
 	if (lookup)
 		catalog_put(lookup->catalog_ref);
-	slab_put(SLAB_PLACE, lookup);
+	slab_put(SLAB_LOOKUP, lookup);
 }
 
 size_t lookup_parent_length(const struct lookup *lookup)
@@ -65,7 +65,7 @@ static int divert_to_source(struct lookup *lookup, int rc)
 	lookup->anchor = MAX(lookup->anchor, dataset->prefix_length) - dataset->prefix_length +
 			 strlen(dataset->source);
 	lookup->indexed = false;
-	lookup->diverted = true;
+	lookup->in_mapped_source = true;
 	passthrough_distrust_descriptors();
 	return LOOKUP_STOP;
 }
@@ -86,7 +86,7 @@ int lookup_enter(struct lookup *lookup, struct dataset *dataset)
 		overmount_check(dataset);
 	lookup->dataset = dataset;
 	lookup->touched = true;
-	lookup->detoured |= !dataset->in_place;
+	lookup->path_is_rewritten |= !dataset->in_place;
 	lookup->frontier = (struct frontier){ CS_ROOT_ID, 0, 0, dataset->prefix_length };
 	lookup->indexed = rc == 0 && !dirty_is_marked(dataset, CS_ROOT_ID);
 	if (rc == 0)
@@ -195,8 +195,7 @@ static bool lies_among_temporary_files(const struct lookup *lookup)
 {
 	const struct dataset *dataset = lookup->dataset;
 
-	return cs_dirty_set_any(&dataset->written) && !dataset->pin &&
-	       !S_ISDIR(lookup->entry.mode) &&
+	return cs_dirty_set_any(&dataset->dirty) && !dataset->pin && !S_ISDIR(lookup->entry.mode) &&
 	       dirty_is_marked(dataset, cs_dirty_set_temporary_key(lookup->frontier.parent_key));
 }
 

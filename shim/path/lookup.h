@@ -63,17 +63,19 @@ struct lookup {
 	const char *rest; /* what is left to look at */
 	size_t anchor;	  /* the length of the highest directory that the way has led through */
 
-	bool indexed;  /* `entry` describes `path` */
-	bool detoured; /* the kernel could not get here by the caller's path, only by `path` */
-	bool diverted; /* `path` is in the source of a mapped dataset, whose index is damaged */
-	bool via_link; /* in place, the way led through a link that the fill followed */
-	bool via_live_link; /* it led through a live link, which was not checked */
-	bool complete;	    /* every component was looked at */
-	bool touched;	    /* the way led through a dataset, or through /proc */
-	bool from_root;	    /* it started at the root directory */
-	bool climbed;	    /* it has taken a ".." */
-	bool wants_dir;	    /* the path's ending says that it must be a directory */
-	bool ends_in_dots;  /* its last component is "." or ".." */
+	bool indexed;		/* `entry` describes `path` */
+	bool path_is_rewritten; /* the kernel could not get here by the caller's path, only by
+				   `path` */
+	bool in_mapped_source;	/* `path` is in the source of a mapped dataset, whose index is
+				   damaged */
+	bool via_link;		/* in place, the way led through a link that the fill followed */
+	bool via_live_link;	/* it led through a live link, which was not checked */
+	bool complete;		/* every component was looked at */
+	bool touched;		/* the way led through a dataset, or through /proc */
+	bool from_root;		/* it started at the root directory */
+	bool climbed;		/* it has taken a ".." */
+	bool wants_dir;		/* the path's ending says that it must be a directory */
+	bool ends_in_dots;	/* its last component is "." or ".." */
 
 	/* Canonical up to `length`, which is 0 for the root. For the kernel, the rest follows. */
 	size_t length;

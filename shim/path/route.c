@@ -33,8 +33,8 @@ static void release_place(struct route *route)
 static bool end(struct route *route)
 {
 	release_place(route);
-	if (route->hold)
-		cache_lock_release(route->hold);
+	if (route->dirty_lock)
+		cache_lock_release(route->dirty_lock);
 	return false;
 }
 
@@ -49,13 +49,13 @@ static bool ask_kernel(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
 	const bool is_named = *route->given_path || (route->flags & WALK_OPEN);
-	const bool detoured = lookup && lookup->detoured && is_named;
+	const bool path_is_rewritten = lookup && lookup->path_is_rewritten && is_named;
 
 	route->served = NULL;
-	route->dirfd = detoured ? AT_FDCWD : route->given_dirfd;
-	route->path = detoured ? lookup->path : route->given_path;
+	route->dirfd = path_is_rewritten ? AT_FDCWD : route->given_dirfd;
+	route->path = path_is_rewritten ? lookup->path : route->given_path;
 	/* The call may block and be cancelled, so hold nothing that is not needed. */
-	if (lookup && !lookup->touched && !detoured && lookup->kind != LOOKUP_ANCESTOR)
+	if (lookup && !lookup->touched && !path_is_rewritten && lookup->kind != LOOKUP_ANCESTOR)
 		release_place(route);
 	return true;
 }
@@ -128,11 +128,11 @@ static bool decide(struct route *route, bool asked)
 	if (lookup->kind != LOOKUP_REAL)
 		return serve(route);
 
-	if (lookup->complete && !lookup->touched && !lookup->detoured &&
-	    !(route->flags & ROUTE_UNSCREENED))
+	if (lookup->complete && !lookup->touched && !lookup->path_is_rewritten &&
+	    !(route->flags & ROUTE_NO_PASSTHROUGH))
 		passthrough_learn(route->given_dirfd, route->given_path,
 				  route->flags & WALK_FOLLOW);
-	return asked && !lookup->detoured ? end(route) : pass(route);
+	return asked && !lookup->path_is_rewritten ? end(route) : pass(route);
 }
 
 static bool begin(struct route *route)
@@ -140,12 +140,12 @@ static bool begin(struct route *route)
 	const char *path = route->given_path;
 	const unsigned flags = route->flags;
 
-	route->stage = ROUTE_SCREENED;
+	route->stage = ROUTE_PASSED_THROUGH;
 	route->dirfd = route->given_dirfd;
 	route->path = path;
 	if (!catalog_poll() || !path)
 		return true;
-	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_UNSCREENED) ||
+	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_NO_PASSTHROUGH) ||
 	    !passthrough_passes(route->given_dirfd, path, flags & WALK_FOLLOW))
 		return decide(route, false);
 	log_debug("%s '%s': passed through", route->call, path);
@@ -182,7 +182,7 @@ static bool reconsider_walked(struct route *route)
 	if (lookup->dataset && !(route->flags & WALK_THOROUGH) &&
 	    (catalog_poll() & CATALOG_HAS_MAPPED)) {
 		route->flags |= WALK_THOROUGH;
-		return decide(route, !lookup->detoured);
+		return decide(route, !lookup->path_is_rewritten);
 	}
 	return end(route);
 }
@@ -203,7 +203,8 @@ static bool advance(struct route *route)
 	if (route->result == -EMFILE && route->retries++ == 0 && catalog_poll() &&
 	    !critical_in_vfork_child() && packs_drop_idle())
 		return true;
-	if (route->stage == ROUTE_SCREENED && (route->result == -ENOENT || route->result == -ELOOP))
+	if (route->stage == ROUTE_PASSED_THROUGH &&
+	    (route->result == -ENOENT || route->result == -ELOOP))
 		return reconsider_screened(route);
 	return route->result == -ENOENT ? reconsider_walked(route) : end(route);
 }
@@ -217,18 +218,18 @@ bool route_advance(struct route *route)
 	return goes_on;
 }
 
-long route_move_hold(struct route *route, long fd)
+long route_move_dirty_lock(struct route *route, long fd)
 {
 	struct file *file;
 
-	if (fd < 0 || critical_in_vfork_child() || !fd_table_provide((int)fd, false))
+	if (fd < 0 || critical_in_vfork_child() || !fd_table_ensure((int)fd, false))
 		return fd;
 	file = file_create(FILE_WRITER, NULL, 0);
 	if (!file)
 		return fd;
 	file->opened_as = dirty_marks_hash_name((int)fd);
-	file->hold = route->hold;
-	route->hold = NULL;
+	file->dirty_lock = route->dirty_lock;
+	route->dirty_lock = NULL;
 	return file_install(file, (int)fd);
 }
 
@@ -237,7 +238,7 @@ const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path,
 	struct lookup *lookup = NULL;
 
 	if (path && catalog_poll() && walk_path(&lookup, dirfd, path, flags | WALK_THOROUGH) == 0 &&
-	    lookup->detoured && strlen(lookup->path) < PATH_MAX)
+	    lookup->path_is_rewritten && strlen(lookup->path) < PATH_MAX)
 		path = memcpy(buffer, lookup->path, strlen(lookup->path) + 1);
 	lookup_release(lookup);
 	return path;

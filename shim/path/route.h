@@ -19,8 +19,8 @@
 
 /* Besides enum walk_flag. */
 enum route_flag {
-	ROUTE_UNSCREENED = 1 << 10, /* do not ask the kernel on a guess */
-	ROUTE_DIRECTORY = 1 << 11,  /* it is to be a directory, so worth a look even if screened */
+	ROUTE_NO_PASSTHROUGH = 1 << 10, /* do not ask the kernel on a guess */
+	ROUTE_DIRECTORY = 1 << 11, /* it is to be a directory, so worth a look even if screened */
 
 	ROUTE_CHANGE = WALK_CHANGE,
 	ROUTE_CREATE = WALK_CREATE,
@@ -51,11 +51,11 @@ struct route {
 	unsigned flags, retries;
 	enum {
 		ROUTE_FRESH,
-		ROUTE_SCREENED,
+		ROUTE_PASSED_THROUGH,
 		ROUTE_WALKED
 	} stage;
 	struct lookup *lookup;
-	struct cache_lock *hold; /* see cs_dirty_set_lock() */
+	struct cache_lock *dirty_lock; /* see cs_dirty_set_lock() */
 };
 
 /* `call` is for the log. */
@@ -71,7 +71,7 @@ bool route_advance(struct route *route);
 /* False when `result` is final, and all is released. */
 static inline bool route_next(struct route *route)
 {
-	const bool passed = route->stage == ROUTE_SCREENED && route->result >= 0;
+	const bool passed = route->stage == ROUTE_PASSED_THROUGH && route->result >= 0;
 
 	return !passed && route_advance(route);
 }
@@ -90,9 +90,9 @@ static inline bool route_next(struct route *route)
  * Whether the kernel is being asked about a mapped dataset's source. What it opens must be a
  * proxy.
  */
-static inline bool route_is_diverted(const struct route *route)
+static inline bool route_is_in_mapped_source(const struct route *route)
 {
-	return route->lookup && route->lookup->diverted;
+	return route->lookup && route->lookup->in_mapped_source;
 }
 
 /* WALK_FOLLOW and WALK_EMPTY. */
@@ -101,11 +101,11 @@ unsigned route_flags_from(bool follows, bool may_be_empty);
 unsigned route_flags_from_at(int at_flags);
 
 /* Keeps a write's marks alive for as long as the descriptor that it opened. Returns `fd`. */
-long route_move_hold(struct route *route, long fd);
+long route_move_dirty_lock(struct route *route, long fd);
 
-static inline long route_keep_hold(struct route *route, long fd)
+static inline long route_keep_dirty_lock(struct route *route, long fd)
 {
-	return route->hold ? route_move_hold(route, fd) : fd;
+	return route->dirty_lock ? route_move_dirty_lock(route, fd) : fd;
 }
 
 /*

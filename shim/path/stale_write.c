@@ -51,8 +51,8 @@ static uint64_t update_key(const struct stat *found, enum update_mark mark)
 
 static bool has_noted_update(const struct dataset *dataset, const struct stat *found)
 {
-	return cs_dirty_set_has_exactly(&dataset->written, update_key(found, UPDATE_NOTED)) &&
-	       !cs_dirty_set_has_exactly(&dataset->written, update_key(found, UPDATE_TOLD));
+	return cs_dirty_set_has_exactly(&dataset->dirty, update_key(found, UPDATE_NOTED)) &&
+	       !cs_dirty_set_has_exactly(&dataset->dirty, update_key(found, UPDATE_TOLD));
 }
 
 /* Whether the name is served unchecked, and the source has other bytes than the job may know. */

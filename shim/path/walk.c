@@ -114,7 +114,7 @@ static bool find_kernel_path(const struct lookup *lookup, int fd, char *out, boo
 	if (!tagged_fd_kernel_path(fd, out))
 		return false;
 	*stands_in =
-		tagged_fd_decode_standin(fd, out) ||
+		tagged_fd_decode_stub_dir(fd, out) ||
 		(fd != AT_FDCWD && by_name && tagged_fd_decode_source(lookup->catalog, fd, out));
 	return *stands_in || !is_foreign(lookup, fd, out);
 }
@@ -139,7 +139,7 @@ static int jump_to_descriptor(struct lookup *lookup, int fd, bool ours_only)
 	int rc = LOOKUP_STOP;
 
 	if (file_is_served(file)) {
-		lookup->detoured = true;
+		lookup->path_is_rewritten = true;
 		rc = jump_to(lookup, file->version.path);
 	} else if (!text) {
 		rc = -ENOMEM;
@@ -147,7 +147,7 @@ static int jump_to_descriptor(struct lookup *lookup, int fd, bool ours_only)
 		lookup->touched = true;
 		rc = -EROFS;
 	} else if (find_kernel_path(lookup, fd, text, &stands_in) && (stands_in || !ours_only)) {
-		lookup->detoured |= stands_in;
+		lookup->path_is_rewritten |= stands_in;
 		rc = jump_to(lookup, text);
 	}
 	slab_put_text(text);
@@ -304,7 +304,7 @@ static bool may_leave_real(struct lookup *lookup)
 
 	if (!is_above(lookup, CATALOG_HAS_MAPPED))
 		return is_dir && proc_classify(lookup->path, &fd) == PROC_OUTSIDE;
-	lookup->detoured |= !is_dir;
+	lookup->path_is_rewritten |= !is_dir;
 	return true;
 }
 
@@ -448,7 +448,7 @@ static int resolve(struct lookup **out, int dirfd, const char *path, unsigned fl
 	if (rc >= 0)
 		rc = finish(lookup, rc);
 	/* Where nothing of ours was involved, the kernel's error is the one to have. */
-	return rc < 0 && !lookup->touched && !lookup->detoured ? SHIM_PASS : rc;
+	return rc < 0 && !lookup->touched && !lookup->path_is_rewritten ? SHIM_PASS : rc;
 }
 
 static bool ends_at_bulk(const struct lookup *lookup)

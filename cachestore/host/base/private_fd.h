@@ -16,9 +16,9 @@ struct cs_private_fd {
 };
 
 /* -1 if it is closed. */
-static inline int cs_private_fd_get(const struct cs_private_fd *own)
+static inline int cs_private_fd_get(const struct cs_private_fd *descriptor)
 {
-	return own->fd ?: -1;
+	return descriptor->fd ?: -1;
 }
 
 #endif
