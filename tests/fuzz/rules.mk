@@ -8,8 +8,7 @@ FUZZ_BUILD := build/fuzz
 FUZZ_NAMES := $(notdir $(wildcard tests/fuzz/seeds/*))
 
 $(FUZZ_NAMES:%=$(BUILD)/fuzz-%): $(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o \
-		$(filter-out $(BUILD)/obj/tools/cli/% $(BUILD)/obj/tools/doctor/%,$(TOOL_OBJECTS)) \
-		$(BUILD)/libcachestore.a
+		$(filter-out %/main.o,$(TOOL_OBJECTS)) $(BUILD)/libcachestore.a
 	$(LINK) -fsanitize=fuzzer $^ $(TOOL_LIBS) -o $@
 
 .PHONY: fuzz fuzzers $(FUZZ_NAMES:%=fuzz/%)
