@@ -1,8 +1,14 @@
 #include "cachestore/host/base/hash.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
-/* Compiled in, because the shim may need nothing but libc. */
+/*
+ * xxHash is compiled in, because the shim may need nothing but libc. Only its streaming functions
+ * allocate. They are not used, but an unoptimised build would keep their calls of malloc and free.
+ */
+#define malloc(size) ((void)(size), NULL)
+#define free(pointer) ((void)(pointer))
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
