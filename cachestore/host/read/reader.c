@@ -43,7 +43,7 @@ static int open_pack_from_cache(struct cs_extent *out, const struct cs_pack_cach
 {
 	const int rc = cs_pack_get(&out->pack, packs, dataset, out->slot.pack);
 
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	out->alignment = out->pack->alignment;
 	out->is_cut_short = !cs_pack_reaches(packs, out->pack, end);
