@@ -9,7 +9,7 @@
  *  - The shim enters the kernel itself, in shim/fd/sys_call.c. No wrapper sees the call, and it is
  *    no cancellation point.
  *  - The tools go through libc, in cachestore/util/sys_libc.c, so that the sanitizers and the
- * tests' injected faults do see it.
+ *    tests' injected faults do see it.
  *
  * Use only the calls that aarch64 has too, such as openat and not open.
  */
