@@ -22,7 +22,8 @@ $(STORE_OBJECTS) $(SHIM_OBJECTS) $(TOOL_OBJECTS) $(COMPAT_OBJECTS): $(TOOLCHAIN)
 
 # An RPATH, unlike a RUNPATH, comes before the LD_LIBRARY_PATH of the job that starts the agent.
 $(BUILD)/larder: $(COMPAT_OBJECTS)
-TOOL_LIBS += -L$(LIBRARIES)/lib -Wl,-rpath-link,$(SYSROOT)/lib64:$(LIBRARIES)/lib \
+# The iconv.h among these libraries is GNU libiconv's, which needs no gconv modules on the host.
+TOOL_LIBS += -L$(LIBRARIES)/lib -liconv -Wl,-rpath-link,$(SYSROOT)/lib64:$(LIBRARIES)/lib \
 	-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib'
 
 # Before glibc 2.34 aio_read() is in librt, where the shim would not find it after a local dlopen().
