@@ -61,8 +61,8 @@ static int choose(struct side *side)
 		order = next.shard > kept.shard ? 1 : -1;
 	else if (next.id != kept.id)
 		order = next.id > kept.id ? 1 : -1;
-	else if (next.place != kept.place)
-		order = next.place > kept.place ? 1 : -1;
+	else if (next.locator != kept.locator)
+		order = next.locator > kept.locator ? 1 : -1;
 	report_loss(side, order > 0 ? &kept : &next, order > 0 ? &next : &kept);
 	if (order > 0)
 		take_next(side);

@@ -23,8 +23,8 @@ bool cs_shard_any(const struct cs_index *index)
 static int add_member(struct cs_sorter *sorter, const struct cs_scan *scan)
 {
 	const struct cs_entry *entry = &scan->entry;
-	const uint64_t key[] = { htobe64(entry->shard), htobe64(entry->place) };
-	const struct cs_member member = { entry->shard, entry->place, entry->size,
+	const uint64_t key[] = { htobe64(entry->shard), htobe64(entry->locator) };
+	const struct cs_member member = { entry->shard, entry->locator, entry->size,
 					  cs_scan_tell(scan) };
 
 	return cs_sorter_add(sorter, (struct cs_bytes){ (const char *)key, sizeof(key) },

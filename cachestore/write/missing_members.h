@@ -13,7 +13,7 @@ bool cs_shard_any(const struct cs_index *index);
 struct cs_members;
 
 struct cs_member {
-	uint64_t shard, place, size;
+	uint64_t shard, locator, size;
 	uint64_t position; /* for cs_index_at() */
 };
 

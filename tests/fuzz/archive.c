@@ -6,8 +6,8 @@
 static int add_member(struct sink *sink, const char *path, const struct cs_entry *entry)
 {
 	(void)sink;
-	assert(strncmp(path, "shard", strlen("shard")) == 0 && !path_fault(path));
-	assert(entry->place != 0 && entry->target_length < PATH_MAX);
+	assert(strncmp(path, "shard", strlen("shard")) == 0 && !path_problem(path));
+	assert(entry->locator != 0 && entry->target_length < PATH_MAX);
 	assert(entry->mtime.tv_nsec >= 0 && entry->mtime.tv_nsec < 1000000000);
 	return 0;
 }

@@ -21,7 +21,7 @@ static void read_profile(const char *text, const char *kind)
 
 static void read_json(const char *text)
 {
-	struct credentials keys = { .origin = "a test" };
+	struct credentials keys = { .provider = "a test" };
 	char why[AWS_WHY_MAX] = "";
 
 	if (credentials_from_json(&keys, text, why) < 0) {

@@ -7,7 +7,7 @@
 
 static void check_row(const struct manifest_row *row)
 {
-	assert(*row->path && !path_fault(row->path));
+	assert(*row->path && !path_problem(row->path));
 	assert(row->size <= INT64_MAX);
 	assert(row->mtime.tv_nsec >= 0 && row->mtime.tv_nsec < 1000000000);
 	assert(strlen(row->etag) <= CS_TAG_MAX);

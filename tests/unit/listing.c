@@ -166,7 +166,7 @@ static void add_member(const char *path, uint64_t shard, uint64_t order, uint64_
 {
 	sample_add(path,
 		   (struct cs_entry){
-			   .id = order, .mode = S_IFREG | 0644, .shard = shard, .place = place });
+			   .id = order, .mode = S_IFREG | 0644, .shard = shard, .locator = place });
 }
 
 Test(listing, the_later_member_of_a_shard_wins_wherever_its_bytes_are)
@@ -176,8 +176,8 @@ Test(listing, the_later_member_of_a_shard_wins_wherever_its_bytes_are)
 	add_member("b", 7, 4, 512);
 	add_member("b", 7, 3, 3 | CS_LOCATOR_SEQUENTIAL);
 	sample_publish();
-	cr_assert_eq(sample_find("a").place, 512);
-	cr_assert_eq(sample_find("b").place, 512);
+	cr_assert_eq(sample_find("a").locator, 512);
+	cr_assert_eq(sample_find("b").locator, 512);
 }
 
 Test(listing, a_clash_between_shards_ends_the_same_whatever_their_members_ids)

@@ -83,14 +83,14 @@ Test(path, a_path_is_faulted_just_past_each_limit)
 {
 	char path[PATH_MAX + 1] = "";
 
-	cr_assert_null(path_fault(memset(path, 'x', NAME_MAX)));
-	cr_assert_not_null(path_fault(memset(path, 'x', NAME_MAX + 1)));
+	cr_assert_null(path_problem(memset(path, 'x', NAME_MAX)));
+	cr_assert_not_null(path_problem(memset(path, 'x', NAME_MAX + 1)));
 	for (int i = 0; i < PATH_MAX - 1; i++)
 		path[i] = i % 100 == 99 ? '/' : 'x';
-	cr_assert_null(path_fault(path));
+	cr_assert_null(path_problem(path));
 	path[PATH_MAX - 1] = 'x';
-	cr_assert_not_null(path_fault(path));
-	cr_assert_null(path_fault(".../..a"));
-	cr_assert(path_fault("a//b") && path_fault("a/") && path_fault("./a") &&
-		  path_fault("a/.."));
+	cr_assert_not_null(path_problem(path));
+	cr_assert_null(path_problem(".../..a"));
+	cr_assert(path_problem("a//b") && path_problem("a/") && path_problem("./a") &&
+		  path_problem("a/.."));
 }

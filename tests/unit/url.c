@@ -89,8 +89,8 @@ Test(url, a_base_that_cannot_be_stored_or_extended_has_its_fault_named)
 	};
 
 	for (size_t i = 0; i < COUNT_OF(problems); i++)
-		cr_assert(strstr(url_fault(problems[i][0]) ?: "", problems[i][1]), "%s",
+		cr_assert(strstr(url_problem(problems[i][0]) ?: "", problems[i][1]), "%s",
 			  problems[i][0]);
-	cr_assert_null(url_fault("HTTPS://h"));
-	cr_assert_null(url_fault("http://[::1]:80/a@b%20c/"));
+	cr_assert_null(url_problem("HTTPS://h"));
+	cr_assert_null(url_problem("http://[::1]:80/a@b%20c/"));
 }

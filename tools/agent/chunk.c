@@ -52,9 +52,9 @@ void chunk_reset(struct chunk *chunk)
 		close(chunk->fd);
 	chunk->fd = -1;
 	chunk->in_memory = chunk->from_peer_only = false;
-	chunk->order =
-		(struct transfer){ chunk->holder.path, chunk->holder.file,
-				   chunk->entry.place + chunk->offset, chunk->length, chunk->why };
+	chunk->order = (struct transfer){ chunk->holder.path, chunk->holder.file,
+					  chunk->entry.locator + chunk->offset, chunk->length,
+					  chunk->why };
 }
 
 struct chunk *chunk_get(struct chunk *chunk)

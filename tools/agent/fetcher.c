@@ -184,7 +184,7 @@ static void dispatch(struct fetcher *fetcher, struct chunk *chunk)
 	fetcher->under_way++;
 	if (rc == 0)
 		fetcher->moved_at = clock_now();
-	if (rc == 0 && (chunk->entry.place & CS_LOCATOR_SEQUENTIAL) && !chunk->from_peer_only) {
+	if (rc == 0 && (chunk->entry.locator & CS_LOCATOR_SEQUENTIAL) && !chunk->from_peer_only) {
 		rc = start_extraction(fetcher, chunk);
 	} else if (rc == 0) {
 		push(fetcher, &fetcher->waiting, chunk);

@@ -53,7 +53,7 @@ static struct chunk *provide(struct inflight *table, const struct cs_miss_reques
 
 static void start(struct inflight *table, struct chunk *chunk)
 {
-	const bool in_sequence = chunk->entry.place & CS_LOCATOR_SEQUENTIAL;
+	const bool in_sequence = chunk->entry.locator & CS_LOCATOR_SEQUENTIAL;
 	const struct cs_shard *holder = &chunk->holder;
 
 	if (chunk->length < chunk->entry.size)
@@ -117,7 +117,8 @@ struct chunk *inflight_ask(struct inflight *table, const struct cs_miss_request 
 	const struct cs_entry *entry = &question->entry;
 	struct chunk *chunk;
 
-	if (question->whole || entry->size < CS_LARGE_MIN || (entry->place & CS_LOCATOR_SEQUENTIAL))
+	if (question->whole || entry->size < CS_LARGE_MIN ||
+	    (entry->locator & CS_LOCATOR_SEQUENTIAL))
 		chunk = provide(table, question, 0, entry->size);
 	else
 		chunk = read_block(table, question);

@@ -26,7 +26,7 @@ static int offer(struct extract *extract, uint64_t place)
 	struct chunk *chunk = search->chunk;
 	int rc = 0;
 
-	if (place != chunk->entry.place)
+	if (place != chunk->entry.locator)
 		return 0;
 	for (uint64_t at = 0; rc == 0 && at < chunk->length; at += CHUNK_BLOCK) {
 		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK);

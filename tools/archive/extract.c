@@ -92,7 +92,7 @@ static int visit_member(struct level *level)
 		return level_fail(level, "it is encrypted");
 	if (!name)
 		return level_skip(level, "its name is marked as UTF-8, and is not");
-	problem = path_fault(level->path);
+	problem = path_problem(level->path);
 	if (problem)
 		return level_skip(level, problem);
 	if (strcmp(level->path, level->dir) == 0) {

@@ -17,7 +17,7 @@ static struct cs_entry make_entry(const struct level *level, mode_t type)
 
 	entry.id = level->walk->member_number;
 	entry.shard = level->walk->extract->shard->id;
-	entry.place = level->walk->member_number | CS_LOCATOR_SEQUENTIAL;
+	entry.locator = level->walk->member_number | CS_LOCATOR_SEQUENTIAL;
 	if (!member)
 		return entry;
 	if (archive_entry_perm(member) != 0)
@@ -69,7 +69,7 @@ static int add_member(struct level *level, const struct cs_entry *entry)
 		return level_fail(level, "it has over 10 million members");
 	if (rc < 0)
 		return level_fail(level, "out of memory");
-	name->locator = S_ISREG(entry->mode) ? entry->place : 0;
+	name->locator = S_ISREG(entry->mode) ? entry->locator : 0;
 	name->size = entry->size;
 	if (!apply_filters(extract, level->path, false))
 		return 0;
@@ -110,7 +110,7 @@ static int list_file(struct level *level)
 	struct cs_entry entry = make_entry(level, S_IFREG);
 	int rc;
 
-	entry.place = level_locator(level);
+	entry.locator = level_locator(level);
 	rc = measure(level, &entry.size);
 	if (rc < 0)
 		return rc;
@@ -130,7 +130,7 @@ static int list_hard_link(struct level *level)
 	if (!target || target->locator == 0)
 		return level_skip(level,
 				  "it is a hard link to something that is not an earlier file");
-	entry.place = target->locator;
+	entry.locator = target->locator;
 	entry.size = target->size;
 	rc = charge(level, entry.size);
 	if (rc < 0)

@@ -18,7 +18,7 @@
 
 static int refuse(const struct credentials *keys, const char *problem, char why[AWS_WHY_MAX])
 {
-	snprintf(why, AWS_WHY_MAX, "the credentials from %s %s", keys->origin, problem);
+	snprintf(why, AWS_WHY_MAX, "the credentials from %s %s", keys->provider, problem);
 	return -EINVAL;
 }
 
@@ -79,13 +79,13 @@ int credentials_from_json(struct credentials *out, const char *json, char why[AW
 
 static int from_environment(struct credentials *out, char why[AWS_WHY_MAX])
 {
-	const char *id = text_variable("AWS_ACCESS_KEY_ID");
-	const char *secret = text_variable("AWS_SECRET_ACCESS_KEY");
+	const char *id = text_getenv("AWS_ACCESS_KEY_ID");
+	const char *secret = text_getenv("AWS_SECRET_ACCESS_KEY");
 
-	out->origin = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+	out->provider = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
 	if (!id && !secret)
 		return 0;
-	return credentials_set(out, id, secret, text_variable("AWS_SESSION_TOKEN"), NULL, why);
+	return credentials_set(out, id, secret, text_getenv("AWS_SESSION_TOKEN"), NULL, why);
 }
 
 static const char *explain_process_error(int rc)
@@ -102,7 +102,7 @@ static int from_process(struct credentials *out, const char *command, char why[A
 	char *json;
 	int rc = file_read_command(&json, command, PROCESS_OUTPUT_MAX, PROCESS_SECONDS);
 
-	out->origin = "credential_process";
+	out->provider = "credential_process";
 	if (rc < 0) {
 		snprintf(why, AWS_WHY_MAX, "the profile's credential_process failed: %s",
 			 explain_process_error(rc));
@@ -127,7 +127,7 @@ static int from_profile(struct credentials *out, const struct profile *profile,
 
 	if (token_file)
 		return credentials_from_web_identity(out, profile, token_file, role, why);
-	out->origin = "the AWS profile";
+	out->provider = "the AWS profile";
 	/* Beside a role, the profile's keys are only for assuming it, and not for reading data. */
 	if ((id || secret) && !role)
 		return credentials_set(out, id, secret, token, NULL, why);
@@ -144,7 +144,7 @@ static int from_profile(struct credentials *out, const struct profile *profile,
 
 int credentials_find(struct credentials *out, char why[AWS_WHY_MAX])
 {
-	const char *token_file = text_variable("AWS_WEB_IDENTITY_TOKEN_FILE");
+	const char *token_file = text_getenv("AWS_WEB_IDENTITY_TOKEN_FILE");
 	struct profile profile;
 	int rc = from_environment(out, why);
 
@@ -155,7 +155,7 @@ int credentials_find(struct credentials *out, char why[AWS_WHY_MAX])
 		return rc;
 	if (token_file)
 		return credentials_from_web_identity(out, &profile, token_file,
-						     text_variable("AWS_ROLE_ARN"), why);
+						     text_getenv("AWS_ROLE_ARN"), why);
 	rc = from_profile(out, &profile, why);
 	if (rc != 0)
 		return rc;

@@ -17,7 +17,7 @@ struct credentials {
 	char id[CREDENTIALS_KEY_MAX], secret[CREDENTIALS_KEY_MAX];
 	char token[CREDENTIALS_TOKEN_MAX]; /* empty if there is none */
 	time_t expires;			   /* 0 if they never expire */
-	const char *origin;		   /* where they were found, for messages */
+	const char *provider;		   /* where they were found, for messages */
 };
 
 /*
@@ -26,7 +26,8 @@ struct credentials {
  */
 int credentials_find(struct credentials *out, char why[AWS_WHY_MAX]);
 
-/* The rest is for the files of this module. These two return 1 or an error. Set `origin` first. */
+/* The rest is for the files of this module. These two return 1 or an error. Set `provider` first.
+ */
 
 /* Checks and copies the keys. Any text may be NULL. `expiry` is an ISO 8601 time. */
 int credentials_set(struct credentials *out, const char *id, const char *secret, const char *token,

@@ -95,7 +95,7 @@ static int call(struct http *http, const struct request *request, const char *se
 static int call_for_json(struct credentials *out, struct http *http, const struct request *request,
 			 char why[AWS_WHY_MAX])
 {
-	const int rc = call(http, request, out->origin, why);
+	const int rc = call(http, request, out->provider, why);
 
 	if (rc < 0)
 		return rc;
@@ -120,7 +120,7 @@ static int read_token(char **out, const char *path, char why[AWS_WHY_MAX])
 
 static const char *session_name(const struct profile *profile)
 {
-	const char *name = text_variable("AWS_ROLE_SESSION_NAME");
+	const char *name = text_getenv("AWS_ROLE_SESSION_NAME");
 
 	if (!name)
 		name = profile_get(profile, "role_session_name");
@@ -158,7 +158,7 @@ static const char *sts_endpoint(const struct profile *profile, char buffer[STS_U
 	if (endpoint)
 		return endpoint;
 	if (!region || !sign_is_region(region))
-		region = SIGN_USUAL_REGION;
+		region = SIGN_DEFAULT_REGION;
 	snprintf(buffer, STS_URL_MAX, "https://sts.%s.%s", region, sign_domain(region));
 	return buffer;
 }
@@ -189,7 +189,7 @@ int credentials_from_web_identity(struct credentials *out, const struct profile 
 	struct url form;
 	int rc;
 
-	out->origin = "STS";
+	out->provider = "STS";
 	if (!role) {
 		snprintf(why, AWS_WHY_MAX, "a web identity token needs a role (set AWS_ROLE_ARN)");
 		return -EINVAL;
@@ -201,7 +201,7 @@ int credentials_from_web_identity(struct credentials *out, const struct profile 
 	request.form = form.text;
 
 	http_init(&http, &settings);
-	rc = call(&http, &request, out->origin, why);
+	rc = call(&http, &request, out->provider, why);
 	if (rc == 0)
 		rc = parse_sts_response(out, http.body, http.body_length, why);
 	http_release(&http);
@@ -250,8 +250,8 @@ static bool is_safe_for_keys(const char *url)
 /* Sets the request's base and path. Returns 1, 0 if the environment names no agent, or an error. */
 static int locate_container_agent(struct request *request, char why[AWS_WHY_MAX])
 {
-	const char *path = text_variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
-	const char *url = text_variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+	const char *path = text_getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+	const char *url = text_getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI");
 
 	if (path) {
 		/* Without the slash, the path would become part of the host's name. */
@@ -278,17 +278,17 @@ static int locate_container_agent(struct request *request, char why[AWS_WHY_MAX]
 
 int credentials_from_container(struct credentials *out, char why[AWS_WHY_MAX])
 {
-	const char *token_file = text_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
+	const char *token_file = text_getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
 	struct request request = {
 		.method = HTTP_GET,
 		.header_name = "Authorization",
-		.header_value = text_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"),
+		.header_value = text_getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN"),
 	};
 	char *token = NULL;
 	struct http http;
 	int rc;
 
-	out->origin = "the container's agent";
+	out->provider = "the container's agent";
 	rc = locate_container_agent(&request, why);
 	if (rc <= 0)
 		return rc;
@@ -328,8 +328,8 @@ static bool is_ec2(void)
 /* Returns NULL if there is no metadata service to ask. */
 static const char *instance_endpoint(void)
 {
-	const char *disabled = text_variable("AWS_EC2_METADATA_DISABLED");
-	const char *endpoint = text_variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+	const char *disabled = text_getenv("AWS_EC2_METADATA_DISABLED");
+	const char *endpoint = text_getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT");
 
 	if (disabled && strcasecmp(disabled, "true") == 0)
 		return NULL;
@@ -371,11 +371,11 @@ static int call_instance(struct credentials *out, struct http *http, const char 
 		.header_value = token,
 	};
 	struct url role_path;
-	int rc = get_instance_token(token, http, base, out->origin, why);
+	int rc = get_instance_token(token, http, base, out->provider, why);
 
 	if (rc < 0)
 		return rc;
-	rc = call(http, &request, out->origin, why);
+	rc = call(http, &request, out->provider, why);
 	if (rc == -ENOENT)
 		return 0; /* The instance has no role. */
 	if (rc < 0)
@@ -393,7 +393,7 @@ int credentials_from_instance(struct credentials *out, char why[AWS_WHY_MAX])
 	struct http http;
 	int rc;
 
-	out->origin = "the instance's metadata";
+	out->provider = "the instance's metadata";
 	if (!base)
 		return 0;
 	http_init(&http, &local_settings);

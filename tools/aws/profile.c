@@ -30,8 +30,8 @@ static const struct aws_file config_file = {
 /* Returns false if the file is in the home directory, and HOME is not set. */
 static bool locate_file(char out[PATH_MAX], const struct aws_file *file)
 {
-	const char *path = text_variable(file->variable);
-	const char *home = text_variable("HOME");
+	const char *path = text_getenv(file->variable);
+	const char *home = text_getenv("HOME");
 
 	if (!path)
 		path = file->default_path;
@@ -99,10 +99,10 @@ static int load_profile_sections(struct profile *profile, char why[AWS_WHY_MAX])
 
 static const char *profile_name(void)
 {
-	const char *name = text_variable("AWS_PROFILE");
+	const char *name = text_getenv("AWS_PROFILE");
 
 	if (!name)
-		name = text_variable("AWS_DEFAULT_PROFILE");
+		name = text_getenv("AWS_DEFAULT_PROFILE");
 	return name ? name : DEFAULT_PROFILE;
 }
 
@@ -132,10 +132,10 @@ const char *profile_get(const struct profile *profile, const char *key)
 
 const char *profile_region(const struct profile *profile)
 {
-	const char *region = text_variable("AWS_REGION");
+	const char *region = text_getenv("AWS_REGION");
 
 	if (!region)
-		region = text_variable("AWS_DEFAULT_REGION");
+		region = text_getenv("AWS_DEFAULT_REGION");
 	if (!region)
 		region = profile_get(profile, "region");
 	return region;
@@ -143,7 +143,7 @@ const char *profile_region(const struct profile *profile)
 
 const char *profile_ca_bundle(const struct profile *profile)
 {
-	const char *bundle = text_variable("AWS_CA_BUNDLE");
+	const char *bundle = text_getenv("AWS_CA_BUNDLE");
 
 	return bundle ? bundle : profile_get(profile, "ca_bundle");
 }
@@ -151,10 +151,10 @@ const char *profile_ca_bundle(const struct profile *profile)
 const char *profile_endpoint(const struct profile *profile, const char *service)
 {
 	const bool is_s3 = strcmp(service, "s3") == 0;
-	const char *url = text_variable(is_s3 ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL_STS");
+	const char *url = text_getenv(is_s3 ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL_STS");
 
 	if (!url)
-		url = text_variable("AWS_ENDPOINT_URL");
+		url = text_getenv("AWS_ENDPOINT_URL");
 	if (!url)
 		url = profile_get(profile, is_s3 ? "s3.endpoint_url" : "sts.endpoint_url");
 	if (!url)

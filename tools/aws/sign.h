@@ -11,7 +11,7 @@
 #include "tools/net/http.h"
 
 #define SIGN_REGION_MAX 64
-#define SIGN_USUAL_REGION "us-east-1"
+#define SIGN_DEFAULT_REGION "us-east-1"
 
 struct sign_request {
 	enum http_method method; /* HTTP_GET or HTTP_HEAD */

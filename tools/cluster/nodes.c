@@ -81,7 +81,7 @@ static const struct host *find_self_by_name(const struct hostlist *list, const c
 	const struct host *self;
 
 	gethostname(name, sizeof(name) - 1);
-	self = find_named(list, text_variable("SLURMD_NODENAME")) ?: find_named(list, name);
+	self = find_named(list, text_getenv("SLURMD_NODENAME")) ?: find_named(list, name);
 	*strchrnul(name, '.') = '\0';
 	return self ?: find_named(list, name) ?: find_named(list, last);
 }

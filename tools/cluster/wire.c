@@ -26,7 +26,7 @@ bool wire_may_split(const struct cs_entry *entry)
 
 const char *wire_token(const char **why)
 {
-	const char *token = text_variable(WIRE_TOKEN_VARIABLE);
+	const char *token = text_getenv(WIRE_TOKEN_VARIABLE);
 
 	*why = WIRE_TOKEN_VARIABLE
 		" is not set (give a server and its clients the same secret, as from 'openssl rand -hex 16')";

@@ -64,7 +64,7 @@ static bool find_preloaded(char shim[PATH_MAX])
 
 static bool is_disabled(void)
 {
-	const char *value = text_variable("LARDER_DISABLE") ?: "0";
+	const char *value = text_getenv("LARDER_DISABLE") ?: "0";
 
 	return strcmp(value, "1") == 0 || strcasecmp(value, "yes") == 0 ||
 	       strcasecmp(value, "true") == 0 || strcasecmp(value, "on") == 0;

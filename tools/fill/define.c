@@ -130,7 +130,7 @@ static bool define_endpoint(const struct definer *definer)
 	}
 	if (!url)
 		return true;
-	if ((fault = url_fault(url))) {
+	if ((fault = url_problem(url))) {
 		report("cannot use the S3 endpoint: %s", fault);
 		return false;
 	}

@@ -142,7 +142,7 @@ static int add_key(struct sink *sink, const char *path, const struct cs_entry *e
 {
 	struct listing_sink *collector = (struct listing_sink *)sink;
 	const struct fill *fill = collector->fill;
-	const char *fault = path_fault(path);
+	const char *fault = path_problem(path);
 
 	if (fault) {
 		leave_out(collector, path, fault);

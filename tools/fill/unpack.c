@@ -57,7 +57,7 @@ static int cursor_next(struct cursor *cursor, const struct cs_index *index, stru
 
 static bool has_offsets(const struct group *group)
 {
-	return !(group->members[group->count - 1].place & CS_LOCATOR_SEQUENTIAL);
+	return !(group->members[group->count - 1].locator & CS_LOCATOR_SEQUENTIAL);
 }
 
 static bool is_cheaper_by_range(const struct group *group)
@@ -165,10 +165,10 @@ static int read_piece(struct worker *worker, const struct cs_member *member, uin
 {
 	ssize_t n;
 
-	if (member->place & CS_LOCATOR_SEQUENTIAL)
+	if (member->locator & CS_LOCATOR_SEQUENTIAL)
 		return extract_read(&worker->extract, worker->buffer, length,
 				    at + length == member->size);
-	n = pread(worker->extract.fd, worker->buffer, length, (off_t)(member->place + at));
+	n = pread(worker->extract.fd, worker->buffer, length, (off_t)(member->locator + at));
 	return (size_t)n == length ? 0 : n < 0 ? -errno : -EIO;
 }
 
@@ -219,7 +219,7 @@ static int store_next(struct worker *worker)
 	size_t count = 1;
 	int rc;
 
-	while (worker->done + count < group->count && first[count].place == first->place)
+	while (worker->done + count < group->count && first[count].locator == first->locator)
 		count++;
 	files = calloc(count, sizeof(*files));
 	rc = files ? store_files(worker, files, count) : -ENOMEM;
@@ -239,7 +239,7 @@ static int offer(struct extract *extract, uint64_t place)
 	struct worker *worker = (struct worker *)extract;
 	const struct group *group = &worker->group;
 
-	if (worker->done < group->count && group->members[worker->done].place == place)
+	if (worker->done < group->count && group->members[worker->done].locator == place)
 		return store_next(worker);
 	return worker->work->error;
 }
@@ -279,7 +279,7 @@ static int unpack_group(struct worker *worker)
 	/* Its members take its place. */
 	cs_quota_release(&fill->room, (int64_t)group->shard.file.size);
 	while (rc == 0 && worker->done < group->count &&
-	       !(group->members[worker->done].place & CS_LOCATOR_SEQUENTIAL))
+	       !(group->members[worker->done].locator & CS_LOCATOR_SEQUENTIAL))
 		rc = store_next(worker);
 	if (rc == 0 && worker->done < group->count)
 		rc = walk_for_the_rest(worker);

@@ -39,7 +39,7 @@ int missing_item_open(struct missing_item **out, size_t size, const struct cs_in
 	stpcpy(stpcpy(names, path) + 1, shard_path);
 	holder.path = entry.shard ? names + strlen(path) + 1 : names;
 	*out = (struct missing_item *)(void *)memory;
-	**out = (struct missing_item){ { holder.path, holder.file, entry.place, entry.size,
+	**out = (struct missing_item){ { holder.path, holder.file, entry.locator, entry.size,
 					 .named = { names, &(*out)->file.entry } },
 				       file };
 	return 0;

@@ -53,13 +53,13 @@ char *launch_preload_with(const char *shim)
 /* The steps of a Slurm job share its name, and so does a launch within a launch. */
 static const char *name_job(char out[PATH_MAX])
 {
-	const char *slurm = text_variable("SLURM_JOB_ID");
+	const char *slurm = text_getenv("SLURM_JOB_ID");
 
 	if (slurm)
 		snprintf(out, PATH_MAX, "slurm-%s", slurm);
 	else
 		snprintf(out, PATH_MAX, "%d-%.0f", getpid(), 1e6 * clock_now());
-	return text_variable(CS_JOB_VARIABLE) ?: out;
+	return text_getenv(CS_JOB_VARIABLE) ?: out;
 }
 
 static bool set_mapped(const struct options *options, const struct cs_cache *cache,

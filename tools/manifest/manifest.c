@@ -188,7 +188,7 @@ static int make_relative(struct manifest *manifest, struct manifest_row *row, ch
 	}
 	path_tidy(path);
 	row->path = path;
-	problem = path_fault(path);
+	problem = path_problem(path);
 	if (problem)
 		return fail(manifest, "%s", problem);
 	return 0;

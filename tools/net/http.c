@@ -67,8 +67,8 @@ static void start_reply(struct http *http)
 		limit_redirects(http->easy);
 	if (may_be_unhealthy(http->reply.status))
 		http_retire_connection(http);
-	if (http->answered)
-		http->answered(http);
+	if (http->on_reply)
+		http->on_reply(http);
 }
 
 static bool is_status_line(const char *line, size_t length)
@@ -333,7 +333,7 @@ void http_retire_connection(struct http *http)
 	curl_easy_setopt(http->easy, CURLOPT_FORBID_REUSE, 1L);
 }
 
-int http_ready(struct http *http)
+int http_prepare(struct http *http)
 {
 	curl_easy_setopt(http->easy, CURLOPT_HTTPHEADER, http->headers);
 	curl_easy_setopt(http->easy, CURLOPT_CONNECT_TO, http->connect_to);
@@ -353,7 +353,7 @@ int http_end(struct http *http, CURLcode code)
 
 int http_perform(struct http *http)
 {
-	if (http_ready(http) < 0)
+	if (http_prepare(http) < 0)
 		return http->error;
 	/* This turns on abort_if_stalled(). An event loop looks for stalls itself. */
 	curl_easy_setopt(http->easy, CURLOPT_NOPROGRESS, 0L);

@@ -45,7 +45,7 @@ struct http {
 	/* Takes the body of a 2xx reply as it arrives. An error ends the request, as its result. */
 	int (*receive)(struct http *http, const char *data, size_t length);
 	/* This is called as each reply starts to arrive, including a redirect. */
-	void (*answered)(struct http *http);
+	void (*on_reply)(struct http *http);
 
 	/* These are the results, which last until the next http_begin(). */
 	struct http_reply reply;
@@ -97,8 +97,8 @@ void http_retire_connection(struct http *http);
  */
 int http_perform(struct http *http);
 
-/* An event loop calls http_ready() before libcurl runs the request, and http_end() afterwards. */
-int http_ready(struct http *http);
+/* An event loop calls http_prepare() before libcurl runs the request, and http_end() afterwards. */
+int http_prepare(struct http *http);
 int http_end(struct http *http, CURLcode code);
 /* Returns whether the server has been silent for longer than the timeout. */
 bool http_is_stalled(const struct http *http);

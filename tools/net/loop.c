@@ -75,7 +75,7 @@ void loop_release(struct loop *loop)
 		close(loop->epoll);
 }
 
-void loop_heed(struct loop *loop, int wakeup_fd)
+void loop_watch_wakeup(struct loop *loop, int wakeup_fd)
 {
 	/* Nobody reads the eventfd, so only an edge can show that it was written again. */
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET, .data.fd = wakeup_fd };
@@ -92,7 +92,7 @@ void loop_keep_connections(struct loop *loop, unsigned count)
 
 int loop_add(struct loop *loop, struct http *http)
 {
-	const int rc = http_ready(http);
+	const int rc = http_prepare(http);
 
 	if (rc < 0)
 		return rc;

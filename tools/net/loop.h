@@ -24,7 +24,7 @@ int loop_init(struct loop *loop);
 void loop_release(struct loop *loop);
 
 /* Has a turn stop waiting whenever the eventfd `wakeup_fd` is written. The loop never reads it. */
-void loop_heed(struct loop *loop, int wakeup_fd);
+void loop_watch_wakeup(struct loop *loop, int wakeup_fd);
 /* Keeps up to `count` idle connections open for later requests. */
 void loop_keep_connections(struct loop *loop, unsigned count);
 

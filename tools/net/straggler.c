@@ -59,7 +59,7 @@ void straggler_note(struct straggler *straggler, uint16_t port, uint64_t bytes, 
 	pthread_mutex_unlock(&straggler->lock);
 }
 
-bool straggler_condemns(struct straggler *straggler, uint16_t port)
+bool straggler_should_replace(struct straggler *straggler, uint16_t port)
 {
 	bool is_straggler;
 

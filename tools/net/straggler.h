@@ -25,7 +25,7 @@ struct straggler {
 /* Records that a request for `bytes` succeeded, and took `seconds`. */
 void straggler_note(struct straggler *straggler, uint16_t port, uint64_t bytes, double seconds);
 /* Returns whether the connection's latest requests were all slow, and if so forgets them. */
-bool straggler_condemns(struct straggler *straggler, uint16_t port);
+bool straggler_should_replace(struct straggler *straggler, uint16_t port);
 /*
  * Returns whether a request that has `received` part of its `bytes` in `seconds` would end much
  * sooner if it started again on another connection.

@@ -29,12 +29,12 @@ static const char *system_bundle(void)
 
 void tls_set_authorities(CURL *easy, const char *bundle)
 {
-	const char *dir = text_variable("SSL_CERT_DIR");
+	const char *dir = text_getenv("SSL_CERT_DIR");
 
 	if (!bundle)
-		bundle = text_variable("CURL_CA_BUNDLE");
+		bundle = text_getenv("CURL_CA_BUNDLE");
 	if (!bundle)
-		bundle = text_variable("SSL_CERT_FILE");
+		bundle = text_getenv("SSL_CERT_FILE");
 	if (!bundle)
 		bundle = system_bundle();
 	if (bundle)

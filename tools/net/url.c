@@ -80,7 +80,7 @@ static bool is_well_formed(const char *url)
 	return is_valid && has_host;
 }
 
-const char *url_fault(const char *url)
+const char *url_problem(const char *url)
 {
 	if (strncasecmp(url, "http://", strlen("http://")) != 0 &&
 	    strncasecmp(url, "https://", strlen("https://")) != 0)

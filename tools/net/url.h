@@ -36,6 +36,6 @@ const char *url_path(const char *url);
  * Returns NULL if paths can be added to the URL, and it is safe to store and to show. Otherwise it
  * returns the reason, as a phrase such as "it has more than 4,095 bytes".
  */
-const char *url_fault(const char *url);
+const char *url_problem(const char *url);
 
 #endif

@@ -183,7 +183,7 @@ static bool set_from_variable(struct options *options, enum option_id id)
 {
 	struct option_value *value = &options->values[id];
 	char variable[OPTION_VARIABLE_MAX];
-	const char *text = text_variable(option_variable(variable, id));
+	const char *text = text_getenv(option_variable(variable, id));
 
 	if (!text)
 		return true;
@@ -212,7 +212,7 @@ bool option_check_variable(enum option_id id)
 
 bool option_check_switch(const char *variable)
 {
-	struct option_value value = { text_variable(variable) };
+	struct option_value value = { text_getenv(variable) };
 
 	return !value.text || set_word(&value, SWITCH_WORDS, variable);
 }

@@ -237,7 +237,7 @@ struct cs_entry read_order_entry(const struct read_order *list, size_t place)
 
 bool read_order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry)
 {
-	return !(entry->place & CS_LOCATOR_SEQUENTIAL) && cs_slots_is_uncached(slots, entry);
+	return !(entry->locator & CS_LOCATOR_SEQUENTIAL) && cs_slots_is_uncached(slots, entry);
 }
 
 uint64_t read_order_missing(const struct read_order *list, const struct cs_slots *slots)

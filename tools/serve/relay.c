@@ -149,7 +149,7 @@ static struct relay *relay_for(const struct exported *offer)
 
 static bool can_relay(const struct files_piece *piece)
 {
-	return piece->status == WIRE_UNCACHED && !(piece->entry.place & CS_LOCATOR_SEQUENTIAL) &&
+	return piece->status == WIRE_UNCACHED && !(piece->entry.locator & CS_LOCATOR_SEQUENTIAL) &&
 	       wire_may_split(&piece->entry);
 }
 
@@ -166,7 +166,7 @@ static struct slip *slip_create(const struct exported *offer, struct files_piece
 		return NULL;
 	}
 	slip->order =
-		(struct transfer){ holder.path, holder.file, entry->place + piece->want.offset,
+		(struct transfer){ holder.path, holder.file, entry->locator + piece->want.offset,
 				   piece->want.length, slip->why };
 	/* The client joins it to other parts, of which nothing is known here but the listing. */
 	if (piece->want.length < entry->size)

@@ -91,7 +91,7 @@ bool address_canonical(char out[PATH_MAX], const char *given)
 	}
 	fault = kind == ADDRESS_S3	 ? bucket_fault(given)
 		: kind == ADDRESS_SERVED ? served_fault(given)
-					 : url_fault(given);
+					 : url_problem(given);
 	if (fault) {
 		report("cannot use the source's address: %s", fault);
 		return false;

@@ -74,7 +74,7 @@ static int exchange(const struct peers *peers, unsigned owner, struct batch *bat
 
 static void turn_back(struct request_queue *feed, struct fetch *fetch)
 {
-	const bool has_offset = !(fetch->named.entry->place & CS_LOCATOR_SEQUENTIAL);
+	const bool has_offset = !(fetch->named.entry->locator & CS_LOCATOR_SEQUENTIAL);
 
 	fetch->named = (struct named_file){ 0 };
 	feed->give(feed, fetch, has_offset ? SOURCE_AGAIN : -ENODATA);
@@ -104,7 +104,7 @@ static struct batch_item item_for(const struct peers *peers, struct errand *erra
 	const struct fetch *fetch = errand->fetch;
 	const struct cs_entry *entry = fetch->named.entry;
 	const struct wire_want want = { cs_entry_version(entry, peers->identity),
-					fetch->offset - entry->place,
+					fetch->offset - entry->locator,
 					MIN(fetch->length, fetch->room) };
 
 	return (struct batch_item){ want, fetch->named.path, fetch->data, errand };

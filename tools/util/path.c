@@ -109,7 +109,7 @@ int path_follow_text(char out[PATH_MAX], const char *dir, const char *target)
 	return resolve_whole(out, target, NULL);
 }
 
-const char *path_fault(const char *path)
+const char *path_problem(const char *path)
 {
 	for (const char *name = path, *end = path; *end; name = end + 1) {
 		size_t length;

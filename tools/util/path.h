@@ -17,7 +17,7 @@ int path_follow_text(char out[PATH_MAX], const char *dir, const char *target);
  * Returns NULL if a dataset can have this relative path. Otherwise it returns the reason, as a
  * phrase such as "its path has an empty name in it".
  */
-const char *path_fault(const char *path);
+const char *path_problem(const char *path);
 
 /* Removes empty and "." components in place, and with them any leading or final slash. */
 void path_tidy(char *path);

@@ -30,7 +30,7 @@ bool text_is_printable(const char *text)
 	return *text == '\0';
 }
 
-const char *text_variable(const char *name)
+const char *text_getenv(const char *name)
 {
 	const char *value = getenv(name);
 

@@ -14,7 +14,7 @@ char *text_trim(char *text);
 /* Returns whether the text is free of ASCII control characters. */
 bool text_is_printable(const char *text);
 /* Returns the value of an environment variable, or NULL if it is unset or empty. */
-const char *text_variable(const char *name);
+const char *text_getenv(const char *name);
 /* Returns the length in bytes of the UTF-8 character at `text`, or 0 if it is not a valid one. */
 size_t text_char_length(const char *text);
 

@@ -65,7 +65,7 @@ static void join_list(struct thread *thread)
 	}
 }
 
-void threads_lead(struct threads *threads)
+void threads_run_and_join(struct threads *threads)
 {
 	threads->work(threads->arg);
 	/* Before a thread ends, it has put those that it started on the list, so none is missed. */
@@ -78,7 +78,7 @@ void threads_run(unsigned count, void *(*work)(void *arg), void *arg)
 	struct threads threads = { .work = work, .arg = arg };
 
 	threads_grow(&threads, count);
-	threads_lead(&threads);
+	threads_run_and_join(&threads);
 }
 
 unsigned threads_processors(void)

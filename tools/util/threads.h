@@ -19,7 +19,7 @@ struct threads {
 };
 
 /* Runs the work on the caller's thread, and then waits for all the threads that were added. */
-void threads_lead(struct threads *threads);
+void threads_run_and_join(struct threads *threads);
 /* Adds threads until `count` have run the work. Any thread that is running it may call this. */
 void threads_grow(struct threads *threads, unsigned count);
 

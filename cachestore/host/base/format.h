@@ -146,7 +146,7 @@ enum cs_disk_field_type {
 
 struct cs_disk_member {
 	uint64_t shard;
-	uint64_t place;
+	uint64_t locator;
 };
 static_assert(sizeof(struct cs_disk_member) == 16, "member field");
 

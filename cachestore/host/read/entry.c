@@ -48,7 +48,7 @@ bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
 	if ((a->mode & S_IFMT) != (b->mode & S_IFMT) || a->size != b->size)
 		return false;
 	if (a->shard || b->shard)
-		return a->shard == b->shard && a->place == b->place;
+		return a->shard == b->shard && a->locator == b->locator;
 	if (a->tag_length || b->tag_length)
 		return a->tag_length == b->tag_length && memcmp(a->tag, b->tag, a->tag_length) == 0;
 	/* The device is left out: a network file system gets a new one at each mount. */
@@ -58,7 +58,7 @@ bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
 
 uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed)
 {
-	const uint64_t place[] = { entry->shard, entry->place };
+	const uint64_t place[] = { entry->shard, entry->locator };
 	const uint64_t stamps[] = {
 		entry->mtime.tv_sec,
 		entry->mtime.tv_nsec,
@@ -110,7 +110,7 @@ size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
 		.ctime_nsec = entry->ctime.tv_nsec,
 		.nlink = entry->nlink,
 	};
-	const struct cs_disk_member member = { entry->shard, entry->place };
+	const struct cs_disk_member member = { entry->shard, entry->locator };
 	char *at = mempcpy(record, &head, sizeof(head));
 
 	if (entry->nlink)
@@ -153,7 +153,7 @@ static int get_field(struct cs_entry *entry, struct cs_disk_field field, const c
 			return -EBADMSG;
 		memcpy(&member, data, sizeof(member));
 		entry->shard = member.shard;
-		entry->place = member.place;
+		entry->locator = member.locator;
 		return 0;
 	default:
 		return 0;

@@ -56,7 +56,7 @@ struct cs_entry {
 
 	/* Of a member of an archive; otherwise `shard` is 0. See shard.h. */
 	uint64_t shard;
-	uint64_t place; /* the offset of its bytes there, or else its number */
+	uint64_t locator; /* the offset of its bytes there, or else its number */
 };
 
 /* The id that a directory called `name` in `parent` has, or would have. */

@@ -252,7 +252,7 @@ void directory_fetch_threads(struct source *source, struct request_queue *feed)
 				   (struct directory *)source,
 				   feed };
 
-	threads_lead(&readers.threads);
+	threads_run_and_join(&readers.threads);
 	directory_await_clock(readers.directory);
 }
 

@@ -51,7 +51,7 @@ static void site_close(struct source *source)
 
 int http_source_open(struct source **out, const char *url, const struct source_tuning *tuning)
 {
-	const char *token = text_variable(HTTP_SOURCE_TOKEN_VARIABLE);
+	const char *token = text_getenv(HTTP_SOURCE_TOKEN_VARIABLE);
 	struct site *site = malloc(sizeof(*site));
 
 	if (!site) {

@@ -115,7 +115,7 @@ static void served_fetch(struct source *source, struct request_queue *feed)
 	struct crew crew = { { work, &crew }, (struct larder_source *)source, feed };
 
 	http_start_library();
-	threads_lead(&crew.threads);
+	threads_run_and_join(&crew.threads);
 }
 
 static void served_close(struct source *source)

@@ -124,7 +124,7 @@ static void s3_close(struct source *source)
 static int configure(struct s3 *s3, char why[AWS_WHY_MAX])
 {
 	int rc = profile_load(&s3->profile, why);
-	const char *usual = is_google(s3) ? "auto" : SIGN_USUAL_REGION;
+	const char *usual = is_google(s3) ? "auto" : SIGN_DEFAULT_REGION;
 	const char *region = profile_region(&s3->profile) ?: usual;
 
 	if (rc < 0)

@@ -74,7 +74,7 @@ static bool correct_clock(const struct refusal *refusal)
 static int renew_keys(const struct refusal *refusal)
 {
 	struct s3 *s3 = refusal->s3;
-	const char *origin = s3->keys.origin;
+	const char *provider = s3->keys.provider;
 	int rc = 0;
 
 	if (atomic_exchange(&s3->web.accepted, false))
@@ -87,14 +87,14 @@ static int renew_keys(const struct refusal *refusal)
 		return rc > 0 ? SOURCE_AGAIN : SOURCE_FATAL;
 	if (is_among(refusal, " ExpiredToken TokenRefreshRequired "))
 		return say(refusal, SOURCE_FATAL,
-			   "the credentials from %s have expired (%s; renew them)", origin,
+			   "the credentials from %s have expired (%s; renew them)", provider,
 			   refusal->code);
 	if (is_among(refusal, " SignatureDoesNotMatch "))
-		return say(refusal, SOURCE_FATAL, "the secret key from %s is wrong (%s)", origin,
+		return say(refusal, SOURCE_FATAL, "the secret key from %s is wrong (%s)", provider,
 			   refusal->code);
 	return say(refusal, SOURCE_FATAL,
 		   "the server does not know the credentials from %s (%s; is the endpoint right?)",
-		   origin, refusal->code);
+		   provider, refusal->code);
 }
 
 /* Call with the lock. Returns 0 if the refusal has another cause. */

@@ -298,7 +298,7 @@ static int list_all(struct s3 *s3, struct sink *sink, bool by_directory)
 
 	if (report_failed(submit(&lister, s3->prefix, "", ""), "list", s3->web.source.name))
 		return -ENOMEM;
-	threads_lead(&lister.threads);
+	threads_run_and_join(&lister.threads);
 	return lister.error ?: lister.seams ? UNSORTED : 0;
 }
 

@@ -41,7 +41,7 @@ static void check_connection(struct http *http)
 
 	web_note_reply(lane->worker->web, http);
 	lane->port = http_local_port(http);
-	if (straggler_condemns(lane->worker->pace, lane->port)) {
+	if (straggler_should_replace(lane->worker->pace, lane->port)) {
 		http_retire_connection(http);
 		lane->worker->web->source.replaced_connections++;
 	}
@@ -94,7 +94,7 @@ static void start(struct worker *worker, struct fetch *fetch)
 	LIST_INSERT_HEAD(&worker->busy, lane, link);
 	worker->busy_count++;
 	web_download_begin(&lane->transfer, fetch);
-	lane->transfer.request.http.answered = check_connection;
+	lane->transfer.request.http.on_reply = check_connection;
 	lane->started = clock_now();
 	lane->length = fetch->length;
 	rc = loop_add(&worker->loop, &lane->transfer.request.http);
@@ -153,7 +153,7 @@ static void serve(struct worker *worker)
 	int rc;
 
 	if (worker->feed->bell)
-		loop_heed(&worker->loop, worker->feed->bell);
+		loop_watch_wakeup(&worker->loop, worker->feed->bell);
 	for (start_more(worker); worker->busy_count > 0; start_more(worker)) {
 		const bool drained = loop_turn(&worker->loop, TURN_SECONDS);
 
