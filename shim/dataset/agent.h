@@ -7,15 +7,19 @@
 #ifndef SHIM_DATASET_AGENT_H
 #define SHIM_DATASET_AGENT_H
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include "shim/dataset/dataset.h"
 
 /* Notes where the shim was loaded from, before the program changes its directory. */
 void agent_locate(void);
 
-/* The seconds of silence after which an agent counts as stopped. */
-unsigned agent_timeout(void);
+struct agent_address {
+	struct sockaddr_un socket;
+	socklen_t length;
+};
 
-/* Returns a connected socket. -EAGAIN: try again in a moment. */
-int agent_connect(const struct dataset *dataset);
+int agent_start(const struct agent_address *address, const struct cs_dataset *dataset);
 
 #endif

@@ -10,11 +10,11 @@
 #include "shim/base/log.h"
 #include "shim/base/sigbus.h"
 #include "shim/base/slab.h"
+#include "shim/dataset/catalog_scan.h"
 #include "shim/dataset/fault.h"
 #include "shim/dataset/packs.h"
+#include "shim/dataset/prefix_filter.h"
 #include "shim/dataset/source_dir.h"
-
-#define NAME_BITS 4096
 
 static atomic_bool configured;
 static struct cs_watch watch;
@@ -24,7 +24,6 @@ static struct catalog *_Atomic current;
 static atomic_uint current_kinds;
 static _Atomic uint64_t seen_changes, epoch;
 static _Atomic time_t checked_at;
-static _Atomic uint64_t prefix_name_lengths, prefix_names[NAME_BITS / 64]; /* only gain bits */
 
 static atomic_uint faults;
 static atomic_bool cache_was_read;
@@ -100,11 +99,6 @@ static void catalog_retire(struct catalog *catalog)
 		catalog_put(&catalog->stripes[i]);
 }
 
-static unsigned kind_of(const struct dataset *dataset)
-{
-	return dataset->in_place ? CATALOG_HAS_IN_PLACE : CATALOG_HAS_MAPPED;
-}
-
 struct dataset *catalog_find_dataset(const struct catalog *catalog, const char *path)
 {
 	const size_t length = strlen(path);
@@ -121,7 +115,7 @@ bool catalog_has_below(const struct catalog *catalog, const char *path, size_t l
 		       unsigned kinds)
 {
 	for (const struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next)
-		if ((kind_of(dataset) & kinds) && dataset_lies_below(dataset, path, length))
+		if ((catalog_kind_of(dataset) & kinds) && dataset_lies_below(dataset, path, length))
 			return true;
 	return false;
 }
@@ -158,120 +152,7 @@ uint64_t catalog_epoch(void)
 
 bool catalog_may_name_prefix(const char *name, size_t length)
 {
-	unsigned bit;
-
-	if (!(prefix_name_lengths >> length % 64 & 1))
-		return false;
-	bit = cs_hash(name, length, 0) % NAME_BITS;
-	return prefix_names[bit / 64] >> bit % 64 & 1;
-}
-
-static void note_prefix_names(const char *prefix)
-{
-	for (size_t length; *prefix; prefix += length) {
-		unsigned bit;
-
-		length = strcspn(++prefix, "/");
-		bit = cs_hash(prefix, length, 0) % NAME_BITS;
-		prefix_names[bit / 64] |= UINT64_C(1) << bit % 64;
-		prefix_name_lengths |= UINT64_C(1) << length % 64;
-	}
-}
-
-struct reading {
-	struct catalog *catalog;
-	unsigned kinds;
-	int cache_error;
-	bool follows_fill; /* which may have mended what had failed */
-};
-
-static struct dataset *find_by_name(const struct catalog *catalog, const char *name)
-{
-	struct dataset *dataset = catalog ? catalog->datasets : NULL;
-
-	while (dataset && strcmp(dataset->stored.name, name) != 0)
-		dataset = dataset->next;
-	return dataset;
-}
-
-/* Takes NULL for a dataset that there was no memory for. */
-static int enter_dataset(struct reading *reading, struct dataset *dataset)
-{
-	if (!dataset)
-		return -ENOMEM;
-	dataset->next = reading->catalog->datasets;
-	reading->catalog->datasets = dataset;
-	reading->kinds |= kind_of(dataset);
-	note_prefix_names(dataset->prefix);
-	return 0;
-}
-
-static int add_dataset(const char *name, void *arg)
-{
-	const struct dataset *old = find_by_name(current, name);
-	struct reading *reading = arg;
-	struct dataset *dataset;
-	int rc = dataset_open(&dataset, name, reading->cache_error);
-
-	if (!dataset)
-		return rc;
-	/* Its header has become unreadable, but the old one still tells where the source is. */
-	if (!dataset->source && old && old->source) {
-		rc = dataset->state;
-		dataset_close(dataset);
-		return enter_dataset(reading, dataset_open_removed(old, rc));
-	}
-	if (old && !reading->follows_fill)
-		dataset_inherit_losses(dataset, old);
-	enter_dataset(reading, dataset);
-	if (old && old->used)
-		dataset_lock_in_use(dataset);
-	log_debug("dataset '%s': %s", dataset->prefix, dataset->in_place ? "in place" : "mapped");
-	return 0;
-}
-
-static bool overlaps(const struct catalog *catalog, const char *prefix)
-{
-	return catalog_find_dataset(catalog, prefix) ||
-	       catalog_has_below(catalog, prefix, strlen(prefix),
-				 CATALOG_HAS_IN_PLACE | CATALOG_HAS_MAPPED);
-}
-
-/* In place the names are really there, so such a dataset may just go, unless it is pinned. */
-static bool outlasts_removal(const struct dataset *dataset)
-{
-	return dataset->used && !dataset_shows_changes(dataset);
-}
-
-static int add_removed(struct reading *reading)
-{
-	const struct dataset *old = current ? current->datasets : NULL;
-	const int error = reading->catalog->error;
-	int rc = 0;
-
-	for (; old && rc == 0; old = old->next)
-		if (old->source && (error || outlasts_removal(old)) &&
-		    !overlaps(reading->catalog, old->prefix))
-			rc = enter_dataset(reading, dataset_open_removed(old, error ?: -ENOENT));
-	return rc;
-}
-
-/* The mapped datasets that the job started with, and that the cache no longer has. */
-static int add_missing(struct reading *reading)
-{
-	const char *rest = config.mapped;
-	char *prefix;
-	int rc;
-
-	if (*rest == '\0')
-		return 0;
-	prefix = slab_get_text();
-	rc = prefix ? 0 : -ENOMEM;
-	while (rc == 0 && cs_prefixes_next(&rest, prefix))
-		if (!overlaps(reading->catalog, prefix) && !source_dir_has_names(prefix))
-			rc = enter_dataset(reading, dataset_open_missing(prefix));
-	slab_put_text(prefix);
-	return rc;
+	return prefix_filter_may_have(name, length);
 }
 
 /* A catalog outlives a cache that was deleted, since it can still tell EIO from ENOENT. */
@@ -286,7 +167,7 @@ static bool keeps_old_catalog(int error)
 	return !old->error && old->faults == faults && error != -EIO;
 }
 
-static int read_cache(struct reading *reading, uint64_t changes)
+static int read_cache(struct catalog_scan *scan, uint64_t changes)
 {
 	struct catalog *catalog = slab_get(SLAB_CATALOG, sizeof(*catalog));
 	int error, rc;
@@ -294,16 +175,17 @@ static int read_cache(struct reading *reading, uint64_t changes)
 	if (!catalog)
 		return -ENOMEM;
 	catalog_init(catalog, changes);
-	reading->catalog = catalog;
-	error = cs_cache_each(config.cache.dir, add_dataset, reading);
+	scan->catalog = catalog;
+	scan->old = current;
+	error = catalog_scan_cache(scan);
 	catalog->error = error;
 	if (error < 0 && keeps_old_catalog(error))
 		rc = error;
 	else
-		rc = add_removed(reading) ?: add_missing(reading);
+		rc = catalog_scan_absent(scan);
 	if (rc == 0) {
 		catalog = atomic_exchange(&current, catalog);
-		current_kinds = reading->kinds;
+		current_kinds = scan->kinds;
 		cache_was_read = error == 0;
 	}
 	catalog_retire(catalog);
@@ -335,17 +217,17 @@ static int attach_watch(void)
 
 static void refresh(time_t now)
 {
-	struct reading reading = { 0 };
+	struct catalog_scan scan = { 0 };
 	uint64_t changes;
 	int attached, rc;
 
 	critical_lock();
 	attached = attach_watch();
 	changes = cs_watch_count(&watch);
-	reading.cache_error = attached == -EPROTO ? attached : 0;
-	reading.follows_fill = attached > 0 || changes != seen_changes;
+	scan.cache_error = attached == -EPROTO ? attached : 0;
+	scan.follows_fill = attached > 0 || changes != seen_changes;
 	/* Without announcements to go by, the cache is read again each second. */
-	needs_reading |= reading.follows_fill || !watch.file || attached == -EIO;
+	needs_reading |= scan.follows_fill || !watch.file || attached == -EIO;
 	for (struct dataset *dataset = current ? current->datasets : NULL; dataset;
 	     dataset = dataset->next) {
 		needs_reading |= dataset_check(dataset);
@@ -362,7 +244,7 @@ static void refresh(time_t now)
 	needs_reading |= faults != seen_faults;
 	seen_faults = faults;
 	if (needs_reading && attached != -EPERM) {
-		rc = read_cache(&reading, changes);
+		rc = read_cache(&scan, changes);
 		needs_reading = rc < 0;
 		if (rc < 0 && checked_at == 0)
 			log_debug("cannot read the cache '%s': %s", config.cache.dir,

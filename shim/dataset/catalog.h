@@ -31,6 +31,11 @@ enum catalog_has {
 	CATALOG_HAS_MAPPED = 2
 };
 
+static inline unsigned catalog_kind_of(const struct dataset *dataset)
+{
+	return dataset->in_place ? CATALOG_HAS_IN_PLACE : CATALOG_HAS_MAPPED;
+}
+
 /*
  * Brings the current catalog up to date, as a rule without a system call. Returns the kinds of
  * dataset that it has: 0 when there is nothing to serve, or this thread must pass everything

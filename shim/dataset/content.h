@@ -4,6 +4,7 @@
 
 #include "cachestore/host/read/source.h"
 #include "shim/dataset/catalog.h"
+#include "shim/dataset/content_copy.h"
 #include "shim/dataset/packs.h"
 
 /* One version of one file. The pointers are borrowed. */
@@ -56,9 +57,5 @@ static inline bool content_is_file_at_source(const struct dataset *dataset,
 	return cs_source_is_path(dataset->source) && !entry->shard &&
 	       !((entry->flags & CS_ENTRY_MEASURED) && entry->size > 0);
 }
-
-/* Returns a read-only descriptor on a sealed copy of packed content. -EBADMSG: damage. */
-int content_copy(const struct version *version, const struct cs_open_pack *pack, uint64_t offset,
-		 int flags);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <poll.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -10,207 +10,130 @@
 #include <time.h>
 
 #include "cachestore/host/read/digest_tag.h"
+#include "cachestore/host/read/large.h"
 #include "cachestore/host/runtime/miss_protocol.h"
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
-#include "shim/dataset/agent.h"
+#include "shim/dataset/agent_request.h"
+#include "shim/dataset/rights.h"
+#include "shim/dataset/source_dir.h"
 #include "shim/dataset/warn.h"
+#include "shim/fd/fd_cache.h"
 
-/* To reach an agent that stays alive. The pauses between them double, to four seconds in all. */
-#define ATTEMPTS 13
-#define FIRST_PAUSE_NANOSECONDS 500000L
-/* Lets a busy agent reach the end of its queue before those that it has answered are back. */
-#define BUSY_PAUSE_NANOSECONDS 100000000L
 /* The most to copy while holding the lock. */
 #define READ_MAX (1 << 20)
 
-struct exchange {
-	struct cs_miss_response answer;
-	size_t length;
-	char question[CS_MISS_REQUEST_MAX];
-};
-static_assert(sizeof(struct exchange) <= SLAB_TEXT_SIZE, "it is kept off the stack");
+/* To fetch so much at once could be taken for a hang. */
+#define NOTABLE_SIZE (256 << 20)
 
-static int write_question(struct exchange *exchange, const struct version *version, uint64_t offset,
-			  bool whole)
+static int open_source_file(const struct version *version, int flags)
 {
-	const struct dataset *dataset = version->dataset;
-	const char *name = version->path + dataset->prefix_length + 1;
-	struct cs_miss_request question = {
-		version->entry, { 0, name, version->entry }, offset, whole, name
-	};
-	char *path = slab_get_text();
-	int rc = path ? 0 : -ENOMEM;
-
-	if (rc == 0 && version->entry.shard &&
-	    cs_shard_find(&dataset->index, version->entry.shard, &question.source_file, path) < 0)
-		rc = -EBADMSG;
-	/* Each block would cost all of the shard. */
-	question.whole |= cs_digest_tag_is_on(&question.source_file.file);
-	if (rc == 0)
-		exchange->length = cs_miss_request_encode(&question, exchange->question);
-	slab_put_text(path);
-	/* The version tag lies in the index, and zeros would not name the listed version. */
-	return dataset_index_was_lost(dataset) ? -EIO : rc;
-}
-
-/* Seconds are counted rather than timed, so a job that is suspended with its agent loses one. */
-static int await(int socket)
-{
-	struct timespec left = { 1 };
-
-	for (unsigned seconds = 0; seconds < agent_timeout();) {
-		const long ready = SYS(ppoll, &((struct pollfd){ socket, POLLIN }), 1, &left);
-
-		if (ready != 0 && ready != -EINTR)
-			return (int)MIN(ready, 0);
-		if (ready == 0) {
-			left = (struct timespec){ 1 };
-			seconds++;
-		}
-	}
-	return -ETIMEDOUT;
-}
-
-/* Returns the answer's descriptor. -EAGAIN: the agent has gone. */
-static int receive(int socket, struct cs_miss_response *answer)
-{
-	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = "";
-	struct iovec part = { answer, sizeof(*answer) };
-	struct msghdr message = { .msg_iov = &part,
-				  .msg_iovlen = 1,
-				  .msg_control = rights,
-				  .msg_controllen = sizeof(rights) };
+	struct stat st;
 	int fd;
 
-	if (SYS(recvmsg, socket, &message, MSG_CMSG_CLOEXEC) != sizeof(*answer))
-		return -EAGAIN;
-	if (answer->error < 0)
-		return (int)answer->error;
-	if (message.msg_controllen < CMSG_LEN(sizeof(fd)))
-		return -EMFILE;
-	memcpy(&fd, CMSG_DATA((struct cmsghdr *)rights), sizeof(fd));
-	return fd;
-}
-
-static int converse(const struct dataset *dataset, struct exchange *exchange)
-{
-	int fd = -EINPROGRESS, socket = agent_connect(dataset);
-
-	if (socket < 0)
-		return socket;
-	if (SYS(sendto, socket, exchange->question, exchange->length, MSG_NOSIGNAL) < 0)
-		fd = -EAGAIN;
-	while (fd == -EINPROGRESS)
-		fd = await(socket) ?: receive(socket, &exchange->answer);
-	SYS(close, socket);
-	return fd;
-}
-
-static int converse_in_turn(const struct dataset *dataset, struct exchange *exchange)
-{
-	int fd;
-
-	while ((fd = converse(dataset, exchange)) == -EBUSY)
-		SYS(nanosleep, &((struct timespec){ 0, BUSY_PAUSE_NANOSECONDS }));
-	return fd;
-}
-
-static int converse_patiently(const struct dataset *dataset, struct exchange *exchange)
-{
-	int fd = converse_in_turn(dataset, exchange);
-
-	for (int i = 0; fd == -EAGAIN && i < ATTEMPTS; i++) {
-		const long pause = FIRST_PAUSE_NANOSECONDS << i;
-
-		SYS(nanosleep, &((struct timespec){ pause / 1000000000, pause % 1000000000 }));
-		fd = converse_in_turn(dataset, exchange);
-	}
-	return fd;
-}
-
-static int explain(const struct version *version, struct cs_miss_response *answer, int rc)
-{
-	/* The name is about to pass through. */
-	if (rc == -ESTALE && dataset_shows_changes(version->dataset))
-		return rc;
-	/* The program would have met that refusal without us. */
-	if (rc == -EACCES && content_is_file_at_source(version->dataset, &version->entry))
-		return rc;
-	if (*answer->why)
-		answer->why[sizeof(answer->why) - 1] = '\0';
-	else if (rc == -ENOENT)
-		stpcpy(answer->why,
-		       "there is no 'larder' to fetch it, beside liblarder.so or in ../bin");
-	else if (rc == -EAGAIN)
-		stpcpy(answer->why,
-		       "the agent that would fetch it keeps failing (does 'larder --help' run in the job's environment?)");
-	else
-		snprintf(answer->why, sizeof(answer->why), "no answer from the agent: %s",
-			 cs_strerror(rc));
-	warn_miss(version->dataset, version->path, rc, answer->why);
-	return rc == -ESTALE || rc == -ENOMEM ? rc : -EIO;
-}
-
-/* A listing without version tags cannot tell that two ranges are of different files. */
-static int check_seen(const struct version *version, struct cs_miss_response *answer, int fd)
-{
-	uint64_t first = 0;
-
-	if (fd < 0 || !version->seen || answer->seen == 0 ||
-	    atomic_compare_exchange_strong(version->seen, &first, answer->seen) ||
-	    first == answer->seen)
+	/* O_NONBLOCK, in case it has become a FIFO. */
+	fd = source_dir_open(version->dataset, version->path, flags | O_NONBLOCK | O_NOCTTY);
+	if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
+		return source_dir_exists(version->dataset) ? -ESTALE : -EIO;
+	if (fd < 0)
 		return fd;
-	SYS(close, fd);
-	stpcpy(answer->why, "it changed at the source while it was open");
-	return -ESTALE;
+	sys_fstat(fd, &st);
+	if (!cs_entry_matches(&version->entry, &st)) {
+		SYS(close, fd);
+		return -ESTALE;
+	}
+	SYS(fcntl, fd, F_SETFL, flags);
+	return fd;
 }
 
-static void pass_on_warning(const struct dataset *dataset, struct cs_miss_response *answer)
+/* Other processes get the agent's copy too, so the program needs an offset of its own. */
+static int open_fetched(const struct version *version, int flags)
 {
+	const uint64_t size = version->entry.size;
 	static atomic_bool warned;
+	int fd, fetched;
 
-	answer->why[sizeof(answer->why) - 1] = '\0';
-	if (*answer->why && !atomic_exchange(&warned, true))
-		log_warn("reading '%s' from its source: %s", dataset->prefix, answer->why);
+	if (size >= NOTABLE_SIZE && !atomic_exchange(&warned, true))
+		log_warn("fetching all %" PRIu64
+			 " MiB of '%s', which is not cached, for mmap, stdin or another process",
+			 size >> 20, version->path);
+	fetched = miss_open_whole(version);
+	if (fetched < 0)
+		return fetched;
+	fd = content_copy_fetched(version, fetched, flags);
+	SYS(close, fetched);
+	return fd >= 0 || dataset_error_is_shortage(fd) ? fd : -EIO;
 }
 
-static int fetch(struct exchange *exchange, const struct version *version, uint64_t offset,
-		 bool whole)
+/*
+ * In a pool, even a file that the kernel could open is asked of the agent, which asks its owner.
+ * False if the source is to answer, which it can also do for an agent that fails.
+ */
+static bool open_from_pool(struct content *out, const struct version *version, int flags,
+			   bool need_fd)
 {
-	exchange->answer = (struct cs_miss_response){ 0 };
-	return write_question(exchange, version, offset, whole)
-		       ?: converse_patiently(version->dataset, exchange);
+	if (!version->dataset->pooled || (version->entry.size >= CS_LARGE_MIN && !need_fd) ||
+	    !rights_permit(version->dataset, &version->entry, R_OK, true))
+		return false;
+	out->kind = CONTENT_LOCAL;
+	out->fd = open_fetched(version, flags);
+	if (out->fd == -EIO)
+		version->dataset->pooled = false;
+	return out->fd >= 0;
 }
 
-static int ask(const struct version *version, uint64_t offset, bool whole, struct miss_range *range)
+static int open_file(struct content *out, const struct version *version, int flags, bool need_fd)
 {
-	struct exchange *exchange = (struct exchange *)(void *)slab_get_text();
 	int fd;
 
-	if (!exchange)
-		return -ENOMEM;
-	fd = fetch(exchange, version, offset, whole);
-	if (fd < 0 && !whole && exchange->answer.seen == CS_SEEN_NOTHING)
-		fd = fetch(exchange, version, offset, true);
-	fd = check_seen(version, &exchange->answer, fd);
-	*range = (struct miss_range){ exchange->answer.offset, exchange->answer.length };
-	if (fd >= 0)
-		pass_on_warning(version->dataset, &exchange->answer);
-	else if (fd != -EMFILE && fd != -ENFILE)
-		fd = explain(version, &exchange->answer, fd);
-	slab_put_text((char *)exchange);
-	return fd;
+	if (open_from_pool(out, version, flags, need_fd))
+		return 0;
+	fd = open_source_file(version, flags);
+	/* A large one is first seen to be as listed, since it could not pass through once it is
+	 * open. */
+	if (fd >= 0 && version->dataset->pooled && version->entry.size >= CS_LARGE_MIN && !need_fd)
+		return (int)SYS(close, fd);
+	out->kind = CONTENT_SOURCE;
+	out->fd = fd;
+	return MIN(fd, 0);
+}
+
+int miss_open(struct content *out, const struct version *version, int flags, bool need_fd)
+{
+	*out = (struct content){ .kind = CONTENT_RANGED, .fd = -1, .missed = true };
+	if (config.misses_fail) {
+		warn_miss(version->dataset, version->path, -EIO, "LARDER_ON_MISS is 'error'");
+		return -EIO;
+	}
+	fd_cache_close_all();
+	if (content_is_file_at_source(version->dataset, &version->entry))
+		return open_file(out, version, flags, need_fd);
+	if (!need_fd && version->entry.size >= CS_LARGE_MIN)
+		return 0;
+	out->kind = CONTENT_LOCAL;
+	out->fd = open_fetched(version, flags);
+	return MIN(out->fd, 0);
+}
+
+/* A refusal or a shortage is what the program would have met without us, and needs no comment. */
+void miss_warn_of_source_file(const struct version *version, int rc)
+{
+	if (rc == -ESTALE)
+		warn_miss(version->dataset, version->path, rc,
+			  "it changed or was deleted after it was listed (run the fill again)");
+	else if (rc == -EIO && rights_by_mode(&version->entry, R_OK, true))
+		warn_miss(version->dataset, version->path, rc,
+			  "its source directory is missing, empty or failing");
 }
 
 int miss_open_range(const struct version *version, uint64_t offset, struct miss_range *range)
 {
-	return ask(version, offset, false, range);
+	return agent_request(version, offset, false, range);
 }
 
 int miss_open_whole(const struct version *version)
 {
-	return ask(version, 0, true, &(struct miss_range){ 0 });
+	return agent_request(version, 0, true, &(struct miss_range){ 0 });
 }
 
 bool miss_may_turn_to_cache(const struct version *version)

@@ -10,6 +10,9 @@
 #include "shim/dataset/content.h"
 #include "shim/fd/private_fd.h"
 
+int miss_open(struct content *out, const struct version *version, int flags, bool need_fd);
+void miss_warn_of_source_file(const struct version *version, int rc);
+
 struct miss_range {
 	uint64_t offset, length;
 };
