@@ -16,7 +16,7 @@ extern const char larder_is_this_program __attribute__((weak, visibility("defaul
 struct config config;
 
 /* Not getenv(): bash has its own, which does not work this early. */
-static const char *variable(const char *name)
+static const char *get_variable(const char *name)
 {
 	size_t length = strlen(name);
 
@@ -27,9 +27,9 @@ static const char *variable(const char *name)
 }
 
 /* The place of the variable's value in `words`, which ends with NULL. The first is the default. */
-static int choice(const char *name, const char *const *words)
+static int read_choice(const char *name, const char *const *words)
 {
-	const char *value = variable(name);
+	const char *value = get_variable(name);
 
 	for (int i = 0; value && words[i]; i++)
 		if (strcasecmp(value, words[i]) == 0)
@@ -44,7 +44,7 @@ static bool is_on(const char *name)
 	static const char *const words[] = { "0",    "1",   "no", "yes", "false",
 					     "true", "off", "on", NULL };
 
-	return choice(name, words) % 2;
+	return read_choice(name, words) % 2;
 }
 
 /* Takes `length` bytes of a variable's value. Made absolute now, since the program may move. */
@@ -83,7 +83,7 @@ static bool read_drives(const char *list)
 
 static bool find_cache(void)
 {
-	const char *list = variable("LARDER_CACHE");
+	const char *list = get_variable("LARDER_CACHE");
 
 	config.is_default_cache = !list;
 	if (list)
@@ -98,9 +98,9 @@ static bool find_cache(void)
 	return false;
 }
 
-static unsigned read_seconds(const char *name, unsigned usual)
+static unsigned read_seconds(const char *name, unsigned fallback)
 {
-	const char *value = variable(name);
+	const char *value = get_variable(name);
 	const size_t digits = value ? strspn(value, "0123456789") : 0;
 	const unsigned long seconds =
 		digits > 0 && digits < 7 && !value[digits] ? strtoul(value, NULL, 10) : 0;
@@ -110,21 +110,21 @@ static unsigned read_seconds(const char *name, unsigned usual)
 	if (value)
 		log_warn("ignoring %s='%s': expected a whole number from 1 to %d", name, value,
 			 CS_MISS_TIMEOUT_MAX);
-	return usual;
+	return fallback;
 }
 
-static bool is_limit(const char *value)
+static bool is_size_limit(const char *value)
 {
 	double bytes;
 
 	return strcmp(value, "none") == 0 || cs_parse_size(value, &bytes);
 }
 
-static bool is_floor(const char *value)
+static bool is_min_free(const char *value)
 {
 	double percent;
 
-	return is_limit(value) || cs_parse_percent(value, &percent);
+	return is_size_limit(value) || cs_parse_percent(value, &percent);
 }
 
 static bool is_rate(const char *value)
@@ -147,27 +147,27 @@ static void check_agents_variables(void)
 {
 	static const struct {
 		const char *name;
-		bool (*is_sound)(const char *value);
+		bool (*is_valid)(const char *value);
 		const char *expected;
 	} checks[] = {
-		{ "LARDER_CACHE_SIZE", is_limit, "a size such as 500G" },
-		{ "LARDER_MIN_FREE", is_floor, "a size such as 50G, or a percentage" },
+		{ "LARDER_CACHE_SIZE", is_size_limit, "a size such as 500G" },
+		{ "LARDER_MIN_FREE", is_min_free, "a size such as 50G, or a percentage" },
 		{ "LARDER_MAX_RATE", is_rate, "a size such as 200M" },
 		{ "LARDER_TIMEOUT", is_timeout, "a number of seconds" },
 		{ "LARDER_PEER_TIMEOUT", is_timeout, "a number of seconds" },
 	};
 
 	for (size_t i = 0; i < sizeof(checks) / sizeof(*checks); i++) {
-		const char *value = variable(checks[i].name);
+		const char *value = get_variable(checks[i].name);
 
-		if (value && !checks[i].is_sound(value))
+		if (value && !checks[i].is_valid(value))
 			log_warn("ignoring %s='%s': expected %s", checks[i].name, value,
 				 checks[i].expected);
 	}
 }
 
 /* A copy, since some programs write their title over the environment. */
-static const char *keep(const char *value)
+static const char *copy_value(const char *value)
 {
 	char *copy = value && *value ? sys_allocate(strlen(value) + 1) : NULL;
 
@@ -180,25 +180,25 @@ void config_load(void)
 {
 	static const char *const levels[] = { "warn", "debug", "off", NULL };
 	static const char *const on_miss[] = { "fetch", "error", NULL };
-	const char *log_file = variable("LARDER_LOG_FILE");
+	const char *log_file = get_variable("LARDER_LOG_FILE");
 
 	if (&larder_is_this_program)
 		return;
 	if (log_file)
 		read_path(config.log_file, sizeof(config.log_file), "LARDER_LOG_FILE", log_file,
 			  strlen(log_file));
-	config.log = choice("LARDER_LOG", levels);
+	config.log = read_choice("LARDER_LOG", levels);
 	if (is_on("LARDER_DISABLE"))
 		return;
 	config.verify = is_on("LARDER_VERIFY");
 	config.immutable = is_on("LARDER_IMMUTABLE");
-	config.misses_fail = choice("LARDER_ON_MISS", on_miss);
+	config.misses_fail = read_choice("LARDER_ON_MISS", on_miss);
 	config.miss_timeout = read_seconds("LARDER_MISS_TIMEOUT", CS_MISS_TIMEOUT);
 	check_agents_variables();
-	config.pins = keep(variable(CS_PIN_VARIABLE));
-	config.mapped =
-		keep(cs_prefixes_of(variable(CS_PREFIXES_VARIABLE), variable("LARDER_CACHE")));
-	if (variable(CS_JOB_STATS_VARIABLE))
-		config.job_stats = cs_job_stats_open(variable(CS_JOB_STATS_VARIABLE));
+	config.pins = copy_value(get_variable(CS_PIN_VARIABLE));
+	config.mapped = copy_value(
+		cs_prefixes_of(get_variable(CS_PREFIXES_VARIABLE), get_variable("LARDER_CACHE")));
+	if (get_variable(CS_JOB_STATS_VARIABLE))
+		config.job_stats = cs_job_stats_open(get_variable(CS_JOB_STATS_VARIABLE));
 	config.enabled = find_cache();
 }

@@ -18,38 +18,38 @@ static _Thread_local struct {
 	unsigned depth;
 	uint64_t signals;
 	int cancel_state;
-} quiet;
+} blocked;
 
 static _Thread_local int saved_errno;
 
 /* A bare futex, since a sanitizer that wraps pthread's calls may call us from its start-up. */
 static atomic_int lock;
 
-static void quiet_begin(void)
+static void block_signals(void)
 {
-	const uint64_t others = ~CRITICAL_SIGBUS;
+	const uint64_t others = ~SIGBUS_BIT;
 	uint64_t old = 0;
 
 	/* The count changes only while no handler can run. */
-	if (quiet.depth == 0) {
+	if (blocked.depth == 0) {
 		SYS(rt_sigprocmask, SIG_BLOCK, &others, &old, sizeof(others));
-		quiet.signals = old;
-		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &quiet.cancel_state);
+		blocked.signals = old;
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &blocked.cancel_state);
 	}
-	quiet.depth++;
+	blocked.depth++;
 }
 
-static void quiet_end(void)
+static void restore_signals(void)
 {
-	const uint64_t old = quiet.signals;
+	const uint64_t old = blocked.signals;
 
-	if (--quiet.depth > 0)
+	if (--blocked.depth > 0)
 		return;
-	pthread_setcancelstate(quiet.cancel_state, NULL);
+	pthread_setcancelstate(blocked.cancel_state, NULL);
 	SYS(rt_sigprocmask, SIG_SETMASK, &old, NULL, sizeof(old));
 }
 
-static void acquire(void)
+static void acquire_lock(void)
 {
 	int unlocked = UNLOCKED;
 
@@ -59,7 +59,7 @@ static void acquire(void)
 		SYS(futex, &lock, FUTEX_WAIT_PRIVATE, CONTENDED);
 }
 
-static void release(void)
+static void release_lock(void)
 {
 	if (--critical_thread.locks == 0 && atomic_exchange(&lock, UNLOCKED) == CONTENDED)
 		SYS(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
@@ -67,7 +67,7 @@ static void release(void)
 
 void critical_enter(void)
 {
-	quiet_begin();
+	block_signals();
 	if (critical_thread.depth++ == 0)
 		saved_errno = errno;
 }
@@ -79,18 +79,18 @@ void critical_leave(void)
 		/* If it was unmapped, its address may become the program's. */
 		cs_mapping_latest = (struct cs_mapping){ 0 };
 	}
-	quiet_end();
+	restore_signals();
 }
 
 void critical_lock(void)
 {
 	critical_enter();
-	acquire();
+	acquire_lock();
 }
 
 void critical_unlock(void)
 {
-	release();
+	release_lock();
 	critical_leave();
 }
 
@@ -102,19 +102,19 @@ void critical_wait(void)
 
 bool critical_blocks_signals(void)
 {
-	return quiet.depth > 0;
+	return blocked.depth > 0;
 }
 
 void critical_fork_begin(void)
 {
-	quiet_begin();
-	acquire();
+	block_signals();
+	acquire_lock();
 }
 
 void critical_fork_end(void)
 {
-	release();
-	quiet_end();
+	release_lock();
+	restore_signals();
 }
 
 void critical_vfork_begin(void)

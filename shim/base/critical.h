@@ -8,7 +8,7 @@
 #include "shim/base/shim.h"
 
 /* Its bit in the kernel's mask. */
-#define CRITICAL_SIGBUS (UINT64_C(1) << (SIGBUS - 1))
+#define SIGBUS_BIT (UINT64_C(1) << (SIGBUS - 1))
 
 struct critical_thread {
 	unsigned depth, locks;

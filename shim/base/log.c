@@ -53,7 +53,7 @@ void log_warn(const char *format, ...)
 	va_end(args);
 }
 
-void log_decision(const char *format, ...)
+void log_debug_line(const char *format, ...)
 {
 	va_list args;
 

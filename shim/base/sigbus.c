@@ -38,7 +38,7 @@ static bool has_handler(const struct sigaction *action)
 	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
-static void tell_kernel(sighandler_t disposition)
+static void set_kernel_disposition(sighandler_t disposition)
 {
 	REAL(sigaction)(SIGBUS, &(struct sigaction){ .sa_handler = disposition }, NULL);
 }
@@ -64,9 +64,9 @@ static void send_again(const siginfo_t *info)
 }
 
 /* Leaves a sent signal pending: the handler returns to a mask that blocks it. */
-static void hold_back(const siginfo_t *info, ucontext_t *context)
+static void defer(const siginfo_t *info, ucontext_t *context)
 {
-	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ CRITICAL_SIGBUS }, NULL, sizeof(uint64_t));
+	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ SIGBUS_BIT }, NULL, sizeof(uint64_t));
 	sigaddset(&context->uc_sigmask, SIGBUS);
 	/* A guard ends by putting its own mask back. */
 	if (!critical_blocks_signals())
@@ -74,7 +74,7 @@ static void hold_back(const siginfo_t *info, ucontext_t *context)
 	send_again(info);
 }
 
-static struct sigaction take_action(void)
+static struct sigaction consume_action(void)
 {
 	struct sigaction action;
 
@@ -92,28 +92,29 @@ static bool is_fatal(const struct sigaction *action, const siginfo_t *info)
 	return is_fault(info) || (action->sa_handler == SIG_DFL && SYS(getpid) != 1);
 }
 
-static void pass_on(siginfo_t *info, void *context)
+static void deliver_to_program(siginfo_t *info, void *context)
 {
-	const struct sigaction action = take_action();
+	const struct sigaction action = consume_action();
 
 	if (has_handler(&action)) {
 		/* As the kernel does: a handler without SA_SIGINFO ignores the other arguments. */
 		action.sa_sigaction(SIGBUS, info, context);
 	} else if (is_fatal(&action, info)) {
-		tell_kernel(SIG_DFL);
+		set_kernel_disposition(SIG_DFL);
 		send_again(info);
 	}
 }
 
-static void handle(int number, siginfo_t *info, void *context)
+static void handle_sigbus(int number, siginfo_t *info, void *context)
 {
 	(void)number;
 	if (is_fault(info) && absorb_fault(info->si_addr))
 		return;
-	if (!is_fault(info) && (critical_blocks_signals() || sigbus_mask == SIGBUS_OPENED))
-		hold_back(info, context);
+	if (!is_fault(info) &&
+	    (critical_blocks_signals() || sigbus_mask == SIGBUS_UNBLOCKED_BY_SHIM))
+		defer(info, context);
 	else
-		pass_on(info, context);
+		deliver_to_program(info, context);
 }
 
 /* With the program's mask and flags, the kernel prepares all that the program's handler expects. */
@@ -123,7 +124,7 @@ static int install_for(const struct sigaction *action, struct sigaction *old)
 
 	if (has_handler(action))
 		ours = *action;
-	ours.sa_sigaction = handle;
+	ours.sa_sigaction = handle_sigbus;
 	ours.sa_flags = (int)((ours.sa_flags | SA_SIGINFO) & ~SA_RESETHAND);
 	return SHIM_RESULT(REAL(sigaction)(SIGBUS, &ours, old));
 }
@@ -155,10 +156,9 @@ void sigbus_arm_slowly(void)
 	if (!installed)
 		return;
 	SYS(rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof(mask));
-	sigbus_mask = mask & CRITICAL_SIGBUS ? SIGBUS_OPENED : SIGBUS_OPEN;
-	if (mask & CRITICAL_SIGBUS)
-		SYS(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){ CRITICAL_SIGBUS }, NULL,
-		    sizeof(mask));
+	sigbus_mask = mask & SIGBUS_BIT ? SIGBUS_UNBLOCKED_BY_SHIM : SIGBUS_UNBLOCKED;
+	if (mask & SIGBUS_BIT)
+		SYS(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){ SIGBUS_BIT }, NULL, sizeof(mask));
 }
 
 static int exchange_action(const struct sigaction *wanted, struct sigaction *old)
@@ -171,7 +171,7 @@ static int exchange_action(const struct sigaction *wanted, struct sigaction *old
 	if (!wanted)
 		return 0;
 	/* A program that asked the kernel itself may put our handler back. */
-	if (wanted->sa_sigaction == handle)
+	if (wanted->sa_sigaction == handle_sigbus)
 		wanted = old;
 	rc = install_for(wanted, NULL);
 	if (rc == 0)
@@ -197,9 +197,9 @@ int sigbus_set_action(const struct sigaction *wanted, struct sigaction *old)
 
 void sigbus_restore_mask(void)
 {
-	if (sigbus_mask != SIGBUS_OPENED || critical_blocks_signals())
+	if (sigbus_mask != SIGBUS_UNBLOCKED_BY_SHIM || critical_blocks_signals())
 		return;
-	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ CRITICAL_SIGBUS }, NULL, sizeof(uint64_t));
+	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ SIGBUS_BIT }, NULL, sizeof(uint64_t));
 	sigbus_mask = SIGBUS_UNKNOWN;
 }
 
@@ -224,7 +224,7 @@ bool sigbus_before_exec(void)
 	critical_lock();
 	is_ignored = programs_action()->sa_handler == SIG_IGN;
 	if (is_ignored)
-		tell_kernel(SIG_IGN);
+		set_kernel_disposition(SIG_IGN);
 	critical_unlock();
 	return is_ignored;
 }

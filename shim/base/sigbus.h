@@ -14,9 +14,9 @@
 #include "shim/base/shim.h"
 
 enum sigbus_mask {
-	SIGBUS_UNKNOWN, /* the kernel has the program's mask, which may block it */
-	SIGBUS_OPEN,	/* the program does not block it */
-	SIGBUS_OPENED,	/* the program blocks it, but the kernel does not */
+	SIGBUS_UNKNOWN,		  /* the kernel has the program's mask, which may block it */
+	SIGBUS_UNBLOCKED,	  /* the program does not block it */
+	SIGBUS_UNBLOCKED_BY_SHIM, /* the program blocks it, but the kernel does not */
 };
 
 extern _Thread_local enum sigbus_mask sigbus_mask;

@@ -18,7 +18,7 @@ static struct item *_Atomic heads[SLAB_COUNT];
 /* Where this thread starts to search, so that threads mostly keep to their own items. */
 static _Thread_local struct item *_Atomic hints[SLAB_COUNT];
 
-static struct item *claim(struct item *from, const struct item *until)
+static struct item *take_unused(struct item *from, const struct item *until)
 {
 	for (struct item *item = from; item != until; item = item->next)
 		if (!atomic_load_explicit(&item->used, memory_order_relaxed) &&
@@ -48,7 +48,7 @@ static struct item *grow(enum slab_id id, size_t size)
 void *slab_get(enum slab_id id, size_t size)
 {
 	struct item *hint = atomic_load_explicit(&hints[id], memory_order_relaxed);
-	struct item *item = claim(hint, NULL) ?: claim(heads[id], hint) ?: grow(id, size);
+	struct item *item = take_unused(hint, NULL) ?: take_unused(heads[id], hint) ?: grow(id, size);
 
 	atomic_store_explicit(&hints[id], item, memory_order_relaxed);
 	return item ? item->object : NULL;

@@ -54,12 +54,12 @@ struct launch {
 /* It lies beside the shim in a build, in ../bin once installed, and one further up in Debian. */
 static bool find_program_from(char *path)
 {
-	static const char *const places[] = { "/larder", "/../bin/larder", "/../../bin/larder" };
+	static const char *const locations[] = { "/larder", "/../bin/larder", "/../../bin/larder" };
 	char *end = strrchr(path, '/');
 	struct stat st;
 
-	for (size_t i = 0; end && i < sizeof(places) / sizeof(*places); i++) {
-		stpcpy(end, places[i]);
+	for (size_t i = 0; end && i < sizeof(locations) / sizeof(*locations); i++) {
+		stpcpy(end, locations[i]);
 		if (sys_stat(AT_FDCWD, path, &st, 0) == 0 && S_ISREG(st.st_mode))
 			return true;
 	}

@@ -17,43 +17,43 @@
 #include "shim/dataset/warn.h"
 
 /* To reach an agent that stays alive. The pauses between them double, to four seconds in all. */
-#define ATTEMPTS 13
+#define RETRIES_MAX 13
 #define FIRST_PAUSE_NANOSECONDS 500000L
 /* Lets a busy agent reach the end of its queue before those that it has answered are back. */
 #define BUSY_PAUSE_NANOSECONDS 100000000L
 
 struct exchange {
-	struct cs_miss_response answer;
+	struct cs_miss_response response;
 	size_t length;
-	char question[CS_MISS_REQUEST_MAX];
+	char request[CS_MISS_REQUEST_MAX];
 };
 static_assert(sizeof(struct exchange) <= SLAB_TEXT_SIZE, "it is kept off the stack");
 
-static int write_question(struct exchange *exchange, const struct version *version, uint64_t offset,
+static int encode_request(struct exchange *exchange, const struct version *version, uint64_t offset,
 			  bool whole)
 {
 	const struct dataset *dataset = version->dataset;
 	const char *name = version->path + dataset->prefix_length + 1;
-	struct cs_miss_request question = {
+	struct cs_miss_request request = {
 		version->entry, { 0, name, version->entry }, offset, whole, name
 	};
 	char *path = slab_get_text();
 	int rc = path ? 0 : -ENOMEM;
 
 	if (rc == 0 && version->entry.shard &&
-	    cs_shard_find(&dataset->index, version->entry.shard, &question.source_file, path) < 0)
+	    cs_shard_find(&dataset->index, version->entry.shard, &request.source_file, path) < 0)
 		rc = -EBADMSG;
 	/* Each block would cost all of the shard. */
-	question.whole |= cs_digest_tag_is_on(&question.source_file.file);
+	request.whole |= cs_digest_tag_is_on(&request.source_file.file);
 	if (rc == 0)
-		exchange->length = cs_miss_request_encode(&question, exchange->question);
+		exchange->length = cs_miss_request_encode(&request, exchange->request);
 	slab_put_text(path);
 	/* The version tag lies in the index, and zeros would not name the listed version. */
 	return dataset_index_was_lost(dataset) ? -EIO : rc;
 }
 
 /* Seconds are counted rather than timed, so a job that is suspended with its agent loses one. */
-static int await(int socket)
+static int wait_for_response(int socket)
 {
 	struct timespec left = { 1 };
 
@@ -71,63 +71,63 @@ static int await(int socket)
 }
 
 /* Returns the answer's descriptor. -EAGAIN: the agent has gone. */
-static int receive(int socket, struct cs_miss_response *answer)
+static int receive_response(int socket, struct cs_miss_response *response)
 {
 	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = "";
-	struct iovec part = { answer, sizeof(*answer) };
+	struct iovec part = { response, sizeof(*response) };
 	struct msghdr message = { .msg_iov = &part,
 				  .msg_iovlen = 1,
 				  .msg_control = rights,
 				  .msg_controllen = sizeof(rights) };
 	int fd;
 
-	if (SYS(recvmsg, socket, &message, MSG_CMSG_CLOEXEC) != sizeof(*answer))
+	if (SYS(recvmsg, socket, &message, MSG_CMSG_CLOEXEC) != sizeof(*response))
 		return -EAGAIN;
-	if (answer->error < 0)
-		return (int)answer->error;
+	if (response->error < 0)
+		return (int)response->error;
 	if (message.msg_controllen < CMSG_LEN(sizeof(fd)))
 		return -EMFILE;
 	memcpy(&fd, CMSG_DATA((struct cmsghdr *)rights), sizeof(fd));
 	return fd;
 }
 
-static int converse(const struct dataset *dataset, struct exchange *exchange)
+static int call_once(const struct dataset *dataset, struct exchange *exchange)
 {
 	int fd = -EINPROGRESS, socket = agent_connect(dataset);
 
 	if (socket < 0)
 		return socket;
-	if (SYS(sendto, socket, exchange->question, exchange->length, MSG_NOSIGNAL) < 0)
+	if (SYS(sendto, socket, exchange->request, exchange->length, MSG_NOSIGNAL) < 0)
 		fd = -EAGAIN;
 	while (fd == -EINPROGRESS)
-		fd = await(socket) ?: receive(socket, &exchange->answer);
+		fd = wait_for_response(socket) ?: receive_response(socket, &exchange->response);
 	SYS(close, socket);
 	return fd;
 }
 
-static int converse_in_turn(const struct dataset *dataset, struct exchange *exchange)
+static int call_until_accepted(const struct dataset *dataset, struct exchange *exchange)
 {
 	int fd;
 
-	while ((fd = converse(dataset, exchange)) == -EBUSY)
+	while ((fd = call_once(dataset, exchange)) == -EBUSY)
 		SYS(nanosleep, &((struct timespec){ 0, BUSY_PAUSE_NANOSECONDS }));
 	return fd;
 }
 
-static int converse_patiently(const struct dataset *dataset, struct exchange *exchange)
+static int call_with_retries(const struct dataset *dataset, struct exchange *exchange)
 {
-	int fd = converse_in_turn(dataset, exchange);
+	int fd = call_until_accepted(dataset, exchange);
 
-	for (int i = 0; fd == -EAGAIN && i < ATTEMPTS; i++) {
+	for (int i = 0; fd == -EAGAIN && i < RETRIES_MAX; i++) {
 		const long pause = FIRST_PAUSE_NANOSECONDS << i;
 
 		SYS(nanosleep, &((struct timespec){ pause / 1000000000, pause % 1000000000 }));
-		fd = converse_in_turn(dataset, exchange);
+		fd = call_until_accepted(dataset, exchange);
 	}
 	return fd;
 }
 
-static int explain(const struct version *version, struct cs_miss_response *answer, int rc)
+static int report_failure(const struct version *version, struct cs_miss_response *response, int rc)
 {
 	/* The name is about to pass through. */
 	if (rc == -ESTALE && dataset_shows_changes(version->dataset))
@@ -135,50 +135,51 @@ static int explain(const struct version *version, struct cs_miss_response *answe
 	/* The program would have met that refusal without us. */
 	if (rc == -EACCES && content_is_file_at_source(version->dataset, &version->entry))
 		return rc;
-	if (*answer->why)
-		answer->why[sizeof(answer->why) - 1] = '\0';
+	if (*response->why)
+		response->why[sizeof(response->why) - 1] = '\0';
 	else if (rc == -ENOENT)
-		stpcpy(answer->why,
+		stpcpy(response->why,
 		       "there is no 'larder' to fetch it, beside liblarder.so or in ../bin");
 	else if (rc == -EAGAIN)
-		stpcpy(answer->why,
+		stpcpy(response->why,
 		       "the agent that would fetch it keeps failing (does 'larder --help' run in the job's environment?)");
 	else
-		snprintf(answer->why, sizeof(answer->why), "no answer from the agent: %s",
+		snprintf(response->why, sizeof(response->why), "no answer from the agent: %s",
 			 cs_strerror(rc));
-	warn_miss(version->dataset, version->path, rc, answer->why);
+	warn_miss(version->dataset, version->path, rc, response->why);
 	return rc == -ESTALE || rc == -ENOMEM ? rc : -EIO;
 }
 
 /* A listing without version tags cannot tell that two ranges are of different files. */
-static int check_seen(const struct version *version, struct cs_miss_response *answer, int fd)
+static int check_same_version(const struct version *version, struct cs_miss_response *response,
+			      int fd)
 {
 	uint64_t first = 0;
 
-	if (fd < 0 || !version->seen || answer->seen == 0 ||
-	    atomic_compare_exchange_strong(version->seen, &first, answer->seen) ||
-	    first == answer->seen)
+	if (fd < 0 || !version->seen || response->seen == 0 ||
+	    atomic_compare_exchange_strong(version->seen, &first, response->seen) ||
+	    first == response->seen)
 		return fd;
 	SYS(close, fd);
-	stpcpy(answer->why, "it changed at the source while it was open");
+	stpcpy(response->why, "it changed at the source while it was open");
 	return -ESTALE;
 }
 
-static void pass_on_warning(const struct dataset *dataset, struct cs_miss_response *answer)
+static void pass_on_warning(const struct dataset *dataset, struct cs_miss_response *response)
 {
 	static atomic_bool warned;
 
-	answer->why[sizeof(answer->why) - 1] = '\0';
-	if (*answer->why && !atomic_exchange(&warned, true))
-		log_warn("reading '%s' from its source: %s", dataset->prefix, answer->why);
+	response->why[sizeof(response->why) - 1] = '\0';
+	if (*response->why && !atomic_exchange(&warned, true))
+		log_warn("reading '%s' from its source: %s", dataset->prefix, response->why);
 }
 
-static int fetch(struct exchange *exchange, const struct version *version, uint64_t offset,
-		 bool whole)
+static int request_bytes(struct exchange *exchange, const struct version *version, uint64_t offset,
+			 bool whole)
 {
-	exchange->answer = (struct cs_miss_response){ 0 };
-	return write_question(exchange, version, offset, whole)
-		       ?: converse_patiently(version->dataset, exchange);
+	exchange->response = (struct cs_miss_response){ 0 };
+	return encode_request(exchange, version, offset, whole)
+		       ?: call_with_retries(version->dataset, exchange);
 }
 
 int agent_request(const struct version *version, uint64_t offset, bool whole,
@@ -189,15 +190,15 @@ int agent_request(const struct version *version, uint64_t offset, bool whole,
 
 	if (!exchange)
 		return -ENOMEM;
-	fd = fetch(exchange, version, offset, whole);
-	if (fd < 0 && !whole && exchange->answer.seen == CS_SEEN_NOTHING)
-		fd = fetch(exchange, version, offset, true);
-	fd = check_seen(version, &exchange->answer, fd);
-	*range = (struct miss_range){ exchange->answer.offset, exchange->answer.length };
+	fd = request_bytes(exchange, version, offset, whole);
+	if (fd < 0 && !whole && exchange->response.seen == CS_SEEN_NOTHING)
+		fd = request_bytes(exchange, version, offset, true);
+	fd = check_same_version(version, &exchange->response, fd);
+	*range = (struct miss_range){ exchange->response.offset, exchange->response.length };
 	if (fd >= 0)
-		pass_on_warning(version->dataset, &exchange->answer);
+		pass_on_warning(version->dataset, &exchange->response);
 	else if (fd != -EMFILE && fd != -ENFILE)
-		fd = explain(version, &exchange->answer, fd);
+		fd = report_failure(version, &exchange->response, fd);
 	slab_put_text((char *)exchange);
 	return fd;
 }

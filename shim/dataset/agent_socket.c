@@ -27,7 +27,7 @@
 #include "shim/dataset/tagged_fd.h"
 
 /* An agent speaks every few seconds. This allows for one that is slow to start. */
-#define SILENCE_MIN 10
+#define TIMEOUT_MIN_SECONDS 10
 
 /*
  * Anyone can take a name in the abstract namespace. If another user has, we move to a secret
@@ -82,7 +82,7 @@ static void make_address(struct agent_address *out, const struct cs_dataset *dat
 	out->length = name - (char *)&out->socket;
 }
 
-static int check_peer(int fd)
+static int check_same_user(int fd)
 {
 	struct ucred peer = { .uid = -1 };
 	socklen_t length = sizeof(peer);
@@ -98,7 +98,7 @@ static int check_peer(int fd)
 
 unsigned agent_timeout(void)
 {
-	return MAX(config.miss_timeout, SILENCE_MIN);
+	return MAX(config.miss_timeout, TIMEOUT_MIN_SECONDS);
 }
 
 /*
@@ -107,8 +107,8 @@ unsigned agent_timeout(void)
  */
 static int join_queue(int fd, const struct agent_address *address)
 {
-	const struct timeval patience = { agent_timeout() };
-	int rc = SYS(setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	const struct timeval timeout = { agent_timeout() };
+	int rc = SYS(setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 
 	if (rc < 0)
 		return rc;
@@ -124,7 +124,7 @@ static int connect_to(const struct agent_address *address)
 
 	if (fd < 0)
 		return fd;
-	rc = join_queue(fd, address) ?: check_peer(fd);
+	rc = join_queue(fd, address) ?: check_same_user(fd);
 	if (rc < 0)
 		SYS(close, fd);
 	return rc < 0 ? rc : fd;

@@ -132,15 +132,15 @@ void catalog_outdate(void)
 	catalog_expire();
 }
 
-bool catalog_note_fault(const void *address, struct cs_mapping *mapping, bool *is_news)
+bool catalog_note_fault(const void *address, struct cs_mapping *mapping, bool *is_first_fault)
 {
 	*mapping = watch_mappings[!cs_mapping_has(watch_mappings[0], address)];
 	if (!cs_mapping_has(*mapping, address)) {
 		*mapping = (struct cs_mapping){ 0 };
 		return false;
 	}
-	*is_news = watch.file == mapping->start;
-	if (*is_news)
+	*is_first_fault = watch.file == mapping->start;
+	if (*is_first_fault)
 		watch.file = NULL;
 	return true;
 }

@@ -52,7 +52,7 @@ void catalog_expire(void);
  * Call these with the lock, after a fault. The first is as dataset_note_fault(), for the
  * cache's own file.
  */
-bool catalog_note_fault(const void *address, struct cs_mapping *mapping, bool *is_news);
+bool catalog_note_fault(const void *address, struct cs_mapping *mapping, bool *is_first_fault);
 void catalog_outdate(void);
 
 /* A reference to the current catalog, or NULL. */

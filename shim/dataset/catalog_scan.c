@@ -25,7 +25,7 @@ static struct dataset *find_by_name(const struct catalog *catalog, const char *n
 }
 
 /* Takes NULL for a dataset that there was no memory for. */
-static int enter_dataset(struct catalog_scan *scan, struct dataset *dataset)
+static int add_to_catalog(struct catalog_scan *scan, struct dataset *dataset)
 {
 	if (!dataset)
 		return -ENOMEM;
@@ -36,7 +36,7 @@ static int enter_dataset(struct catalog_scan *scan, struct dataset *dataset)
 	return 0;
 }
 
-static int add_dataset(const char *name, void *arg)
+static int open_and_add(const char *name, void *arg)
 {
 	struct catalog_scan *scan = arg;
 	const struct dataset *old = find_by_name(scan->old, name);
@@ -49,11 +49,11 @@ static int add_dataset(const char *name, void *arg)
 	if (!dataset->source && old && old->source) {
 		rc = dataset->state;
 		dataset_close(dataset);
-		return enter_dataset(scan, dataset_open_removed(old, rc));
+		return add_to_catalog(scan, dataset_open_removed(old, rc));
 	}
 	if (old && !scan->follows_fill)
 		dataset_inherit_losses(dataset, old);
-	enter_dataset(scan, dataset);
+	add_to_catalog(scan, dataset);
 	if (old && old->used)
 		dataset_lock_in_use(dataset);
 	log_debug("dataset '%s': %s", dataset->prefix, dataset->in_place ? "in place" : "mapped");
@@ -82,7 +82,7 @@ static int add_removed(struct catalog_scan *scan)
 	for (; old && rc == 0; old = old->next)
 		if (old->source && (error || outlasts_removal(old)) &&
 		    !overlaps(scan->catalog, old->prefix))
-			rc = enter_dataset(scan, dataset_open_removed(old, error ?: -ENOENT));
+			rc = add_to_catalog(scan, dataset_open_removed(old, error ?: -ENOENT));
 	return rc;
 }
 
@@ -99,14 +99,14 @@ static int add_missing(struct catalog_scan *scan)
 	rc = prefix ? 0 : -ENOMEM;
 	while (rc == 0 && cs_prefixes_next(&rest, prefix))
 		if (!overlaps(scan->catalog, prefix) && !source_dir_has_names(prefix))
-			rc = enter_dataset(scan, dataset_open_missing(prefix));
+			rc = add_to_catalog(scan, dataset_open_missing(prefix));
 	slab_put_text(prefix);
 	return rc;
 }
 
 int catalog_scan_cache(struct catalog_scan *scan)
 {
-	return cs_cache_each(config.cache.dir, add_dataset, scan);
+	return cs_cache_each(config.cache.dir, open_and_add, scan);
 }
 
 int catalog_scan_absent(struct catalog_scan *scan)

@@ -18,7 +18,8 @@
 #include "shim/fd/fd_cache.h"
 #include "shim/fd/private_fd.h"
 
-static int verify(const struct content *content, const struct version *version, uint64_t expected)
+static int verify_checksum(const struct content *content, const struct version *version,
+			   uint64_t expected)
 {
 	const struct cs_entry *entry = &version->entry;
 	char *buffer = sys_allocate(CS_CHECKSUM_BLOCK);
@@ -51,7 +52,7 @@ bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry)
 }
 
 /* -ENODATA: the file is not cached. */
-static int find_cached(struct content *out, const struct version *version, int flags, bool need_fd)
+static int open_cached(struct content *out, const struct version *version, int flags, bool need_fd)
 {
 	struct cs_extent extent;
 	int rc = cs_reader_open(&extent, &packs_cache, &version->dataset->slots, &version->entry,
@@ -74,8 +75,8 @@ static int find_cached(struct content *out, const struct version *version, int f
 		.offset = extent.pack ? extent.slot.offset : 0,
 		.fd = extent.fd,
 	};
-	if (config.verify && !(flags & O_PATH))
-		rc = verify(out, version, extent.slot.checksum);
+	if (config.verify_checksum && !(flags & O_PATH))
+		rc = verify_checksum(out, version, extent.slot.checksum);
 	if (rc < 0)
 		cs_reader_close(&extent, &packs_cache);
 	return rc;
@@ -88,7 +89,7 @@ int content_open_source(struct content *out, const struct version *version, int 
 
 int content_open_cached(struct content *out, const struct version *version, int flags)
 {
-	return find_cached(out, version, flags, true);
+	return open_cached(out, version, flags, true);
 }
 
 int content_open(struct content *out, const struct version *version, int flags, bool need_fd)
@@ -102,7 +103,7 @@ int content_open(struct content *out, const struct version *version, int flags, 
 		return need_fd ? MIN(out->fd, 0) : 0;
 	}
 
-	rc = find_cached(out, version, flags, need_fd);
+	rc = open_cached(out, version, flags, need_fd);
 	if (rc == 0 || dataset_error_is_shortage(rc))
 		return rc;
 	if (rc != -ENODATA && catalog_is_outdated(version->catalog) && !critical_in_vfork_child())

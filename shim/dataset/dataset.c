@@ -34,9 +34,9 @@ static bool describe(struct dataset *dataset, const char *name, int rc)
 		dataset->pooled = cs_definition_get(definition, CS_KEY_NODES, NULL);
 		dataset->immutable =
 			config.immutable || cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
-	} else if (cs_cache_prefix_of(dataset->spelled_prefix, name)) {
+	} else if (cs_cache_prefix_of(dataset->prefix_buffer, name)) {
 		/* The name still says where to answer EIO, unless the files are really there. */
-		dataset->prefix = dataset->spelled_prefix;
+		dataset->prefix = dataset->prefix_buffer;
 		dataset->in_place = source_dir_has_names(dataset->prefix);
 		dataset->state = rc;
 	} else {
@@ -83,7 +83,7 @@ static struct dataset *create(void)
 	return dataset;
 }
 
-static void unlist(const struct dataset *dataset)
+static void remove_from_open_list(const struct dataset *dataset)
 {
 	struct dataset **link = &open_datasets;
 
@@ -137,8 +137,8 @@ struct dataset *dataset_open_missing(const char *prefix)
 
 	if (!dataset)
 		return NULL;
-	dataset->prefix = dataset->spelled_prefix;
-	dataset->prefix_length = stpcpy(dataset->spelled_prefix, prefix) - dataset->prefix;
+	dataset->prefix = dataset->prefix_buffer;
+	dataset->prefix_length = stpcpy(dataset->prefix_buffer, prefix) - dataset->prefix;
 	dataset->is_missing = true;
 	cs_cache_name_of(name, prefix);
 	dataset->state = cs_dataset_read(&dataset->stored, &config.cache, name) ?: -ENOENT;
@@ -155,7 +155,7 @@ void dataset_lock_in_use(struct dataset *dataset)
 
 void dataset_close(struct dataset *dataset)
 {
-	unlist(dataset);
+	remove_from_open_list(dataset);
 	cache_lock_release(dataset->in_use_lock);
 	cache_lock_release(dataset->pin_lock);
 	cs_access_stats_close(&dataset->access_stats);
@@ -165,7 +165,7 @@ void dataset_close(struct dataset *dataset)
 	SYS(munmap, dataset, sizeof(*dataset));
 }
 
-static int open_marks(struct dataset *dataset)
+static int open_dirty_set(struct dataset *dataset)
 {
 	const int rc = cs_dirty_set_open(&dataset->dirty, config.cache.dir, dataset->prefix, false);
 
@@ -176,7 +176,7 @@ static int open_marks(struct dataset *dataset)
 }
 
 /* Without its counts, a dataset is still served. */
-static void open_usage(struct dataset *dataset)
+static void open_access_stats(struct dataset *dataset)
 {
 	const int rc = cs_access_stats_open(&dataset->access_stats, &dataset->stored);
 
@@ -194,14 +194,14 @@ static void load(struct dataset *dataset, int *error)
 
 	/* First, so that writes are marked for others even if our index is of no use. */
 	if (dataset->in_place && !dataset->dirty.table)
-		rc = open_marks(dataset);
+		rc = open_dirty_set(dataset);
 	if (rc == 0)
 		rc = dataset->lost & DATASET_INDEX ? -EIO : open_index(dataset);
 	if (rc == 0)
 		rc = cs_slots_open(&dataset->slots, &dataset->stored, dataset->index.next_id,
 				   false);
 	if (rc == 0 && !dataset->access_stats.file)
-		open_usage(dataset);
+		open_access_stats(dataset);
 	cs_access_stats_touch(&dataset->access_stats);
 	dataset_lock_in_use(dataset);
 	if (dataset_error_is_shortage(rc))
@@ -258,7 +258,7 @@ static void note_losses(struct dataset *dataset, unsigned parts)
 		dataset->dirty_is_lost = true;
 }
 
-bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *is_news)
+bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *is_first_fault)
 {
 	for (struct dataset *dataset = open_datasets; dataset; dataset = dataset->next_open) {
 		const unsigned part = find_part(dataset, address, mapping);
@@ -267,7 +267,7 @@ bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *i
 			continue;
 		if (part == DATASET_INDEX)
 			dataset->state = -EIO;
-		*is_news = !(dataset->lost & part);
+		*is_first_fault = !(dataset->lost & part);
 		note_losses(dataset, part);
 		return true;
 	}

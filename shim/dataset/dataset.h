@@ -47,7 +47,7 @@ struct dataset {
 	atomic_uint lost; /* the parts that have failed, in this catalog or since the last fill */
 
 	bool is_missing; /* only the job's launcher knew of it */
-	char spelled_prefix[PATH_MAX];
+	char prefix_buffer[PATH_MAX];
 };
 
 /* Call with the lock. *out is NULL if it is not ours to serve. `cache_error` condemns it. */
@@ -68,7 +68,7 @@ struct dataset *dataset_open_missing(const char *prefix);
  * Call with the lock, after a fault. If the address is in a mapping of any dataset, notes the loss
  * and gives the mapping. `is_news` is set unless the dataset had lost that part before.
  */
-bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *is_news);
+bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *is_first_fault);
 /* Call with the lock. What has failed would fail again, at every look-up. */
 void dataset_inherit_losses(struct dataset *dataset, const struct dataset *old);
 /* Call after reading the index, or through an entry's pointers. Warns if that gave zeros. */

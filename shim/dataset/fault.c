@@ -12,14 +12,14 @@ static bool replace_with_zeros(struct cs_mapping mapping)
 }
 
 /* Returns the mapping that has the address, or an empty one. */
-static struct cs_mapping give_up(const void *address)
+static struct cs_mapping note_fault(const void *address)
 {
 	struct cs_mapping mapping = { 0 };
-	bool is_news = false;
+	bool is_first_fault = false;
 
-	if (dataset_note_fault(address, &mapping, &is_news) ||
-	    catalog_note_fault(address, &mapping, &is_news)) {
-		if (is_news)
+	if (dataset_note_fault(address, &mapping, &is_first_fault) ||
+	    catalog_note_fault(address, &mapping, &is_first_fault)) {
+		if (is_first_fault)
 			catalog_outdate();
 	} else if (cs_mapping_has(cs_mapping_latest, address)) {
 		mapping = cs_mapping_latest;
@@ -34,7 +34,7 @@ bool fault_absorb(const void *address)
 	bool absorbed;
 
 	critical_lock();
-	mapping = give_up(address);
+	mapping = note_fault(address);
 	absorbed = mapping.length > 0 && replace_with_zeros(mapping);
 	critical_unlock();
 	return absorbed;

@@ -127,7 +127,8 @@ static int stat_by_opening(const char *path, struct stat *st, int flags)
 	return rc;
 }
 
-static int look_at(const struct cs_entry *entry, const char *path, bool opens, struct stat *st)
+static int stat_at_source(const struct cs_entry *entry, const char *path, bool opens,
+			  struct stat *st)
 {
 	const int flags = entry->flags & CS_ENTRY_FOLLOWED ? 0 : AT_SYMLINK_NOFOLLOW;
 
@@ -144,7 +145,7 @@ bool live_check(const struct dataset *dataset, const struct cs_entry *entry, con
 		bool opens)
 {
 	struct stat st;
-	const int rc = look_at(entry, path, opens, &st);
+	const int rc = stat_at_source(entry, path, opens, &st);
 
 	if (rc == 0 && live_matches(entry, &st))
 		return true;

@@ -20,11 +20,11 @@ struct survey {
 	bool overflowed;
 
 	/* The mounts that the fill did not have, which are to be judged by what they show. */
-	unsigned stranger_count;
-	struct stranger {
+	unsigned new_mount_count;
+	struct new_mount {
 		const char *path;
 		bool is_mount_point, is_image;
-	} strangers[OVERMOUNT_PATHS_MAX];
+	} new_mounts[OVERMOUNT_PATHS_MAX];
 	size_t paths_length;
 	char paths[PATH_MAX + PATH_MAX / 2];
 };
@@ -41,16 +41,16 @@ static void note_device(struct overmounts *found, uint64_t listed, uint64_t curr
 	found->device_count++;
 }
 
-static void note_stranger(struct survey *survey, const struct cs_prefix_mount *seen)
+static void note_new_mount(struct survey *survey, const struct cs_prefix_mount *seen)
 {
 	const size_t size = strlen(seen->path) + 1;
 
-	if (survey->stranger_count == OVERMOUNT_PATHS_MAX ||
+	if (survey->new_mount_count == OVERMOUNT_PATHS_MAX ||
 	    size > sizeof(survey->paths) - survey->paths_length) {
 		survey->overflowed = true;
 		return;
 	}
-	survey->strangers[survey->stranger_count++] = (struct stranger){
+	survey->new_mounts[survey->new_mount_count++] = (struct new_mount){
 		.path = memcpy(survey->paths + survey->paths_length, seen->path, size),
 		.is_mount_point = seen->is_mount_point,
 		.is_image = seen->is_image,
@@ -70,7 +70,7 @@ static void note_mount(const struct cs_prefix_mount *seen, void *arg)
 				  &listed_dev))
 		note_device(&survey->found, listed_dev, seen->dev);
 	else
-		note_stranger(survey, seen);
+		note_new_mount(survey, seen);
 }
 
 static int read_mounts(struct survey *survey)
@@ -94,7 +94,7 @@ static void assume_unknown_mounts(struct survey *survey)
 	sys_stat(AT_FDCWD, "/", &root, 0);
 	survey->found.digest = cs_hash(&root.st_ino, sizeof(root.st_ino), root.st_dev);
 	survey->found.has_mounts_below = true;
-	note_stranger(survey, &(struct cs_prefix_mount){ .path = survey->dataset->prefix });
+	note_new_mount(survey, &(struct cs_prefix_mount){ .path = survey->dataset->prefix });
 }
 
 /*
@@ -102,19 +102,19 @@ static void assume_unknown_mounts(struct survey *survey)
  * number. So those two are trusted only where nothing is known to have been mounted. Two
  * editions of an image may even have the same times at the top.
  */
-static bool is_as_listed(const struct survey *survey, const struct stranger *stranger,
+static bool is_as_listed(const struct survey *survey, const struct new_mount *new_mount,
 			 const struct cs_entry *listed, const struct stat *st)
 {
 	const struct cs_entry found = cs_entry_from_stat(st);
 
-	if (survey->knows_mounts && stranger->is_image)
+	if (survey->knows_mounts && new_mount->is_image)
 		return false;
 	if (cs_entry_same_version(listed, &found))
 		return true;
 	return !survey->knows_mounts && found.dev == listed->dev && found.ino == listed->ino;
 }
 
-static void cover(struct survey *survey, const char *path, bool hides_content)
+static void add_overmount(struct survey *survey, const char *path, bool hides_content)
 {
 	const struct dataset *dataset = survey->dataset;
 	const char *below = path + dataset->prefix_length;
@@ -123,7 +123,7 @@ static void cover(struct survey *survey, const char *path, bool hides_content)
 	if (hides_content)
 		log_debug(CS_NOT_SERVED "something else is mounted at '%s'", path);
 	if (*below == '\0')
-		warn_covered(dataset);
+		warn_overmounted(dataset);
 }
 
 static bool is_empty_directory(const struct dataset *dataset, const struct cs_entry *entry)
@@ -133,23 +133,24 @@ static bool is_empty_directory(const struct dataset *dataset, const struct cs_en
 	return S_ISDIR(entry->mode) && cs_scan_dir(&scan, &dataset->index, entry->id, 0) == 0;
 }
 
-static void judge(struct survey *survey, const struct stranger *stranger)
+static void examine(struct survey *survey, const struct new_mount *new_mount)
 {
 	const struct dataset *dataset = survey->dataset;
-	const char *below = stranger->path + dataset->prefix_length;
+	const char *below = new_mount->path + dataset->prefix_length;
 	struct cs_entry listed = dataset->index.root;
 	bool is_listed = true;
 	uint64_t position;
 	struct stat st;
 
-	if (sys_stat(AT_FDCWD, stranger->path, &st, 0) < 0)
+	if (sys_stat(AT_FDCWD, new_mount->path, &st, 0) < 0)
 		return;
 	if (*below)
 		is_listed = cs_index_locate(&dataset->index, below + 1, &listed, &position) == 0;
-	if (is_listed && is_as_listed(survey, stranger, &listed, &st))
+	if (is_listed && is_as_listed(survey, new_mount, &listed, &st))
 		note_device(&survey->found, listed.dev, st.st_dev);
-	else if (stranger->is_mount_point || source_dir_exists(dataset))
-		cover(survey, stranger->path, is_listed && !is_empty_directory(dataset, &listed));
+	else if (new_mount->is_mount_point || source_dir_exists(dataset))
+		add_overmount(survey, new_mount->path,
+			      is_listed && !is_empty_directory(dataset, &listed));
 }
 
 static void publish(struct overmounts *overmounts, const struct overmounts *found)
@@ -182,9 +183,9 @@ static void update(struct dataset *dataset, struct survey *survey)
 	survey->knows_mounts =
 		rc == 0 && cs_definition_get(&dataset->stored.definition, CS_KEY_MOUNTS, NULL);
 	if (survey->overflowed)
-		cover(survey, dataset->prefix, true);
-	for (unsigned i = 0; !survey->overflowed && i < survey->stranger_count; i++)
-		judge(survey, &survey->strangers[i]);
+		add_overmount(survey, dataset->prefix, true);
+	for (unsigned i = 0; !survey->overflowed && i < survey->new_mount_count; i++)
+		examine(survey, &survey->new_mounts[i]);
 	publish(&dataset->overmounts, &survey->found);
 }
 

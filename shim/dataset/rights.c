@@ -85,8 +85,8 @@ static bool is_withheld(const struct cs_entry *entry, unsigned bits)
 }
 
 /* The cache has nothing for one member that it does not have for all. */
-static bool permit_member(const struct dataset *dataset, const struct cs_entry *entry,
-			  unsigned bits, gid_t group, bool effective)
+static bool permit_group_user(const struct dataset *dataset, const struct cs_entry *entry,
+			      unsigned bits, gid_t group, bool effective)
 {
 	const unsigned judged = S_ISDIR(entry->mode) ? bits : bits & R_OK;
 
@@ -106,7 +106,7 @@ static __attribute__((noinline)) bool permit_restricted(const struct dataset *da
 	const gid_t group = cs_shared_group(&dataset->stored.definition);
 
 	if (group != CS_NO_GROUP && cs_grants_apply_to(&dataset->index, user_id(effective)))
-		return permit_member(dataset, entry, bits, group, effective);
+		return permit_group_user(dataset, entry, bits, group, effective);
 	if (dataset->in_place)
 		return permit_in_place(dataset, entry, bits, effective);
 	return permit_mapped(entry, bits, effective);

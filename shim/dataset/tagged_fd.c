@@ -5,7 +5,7 @@
 #include "shim/base/slab.h"
 #include "shim/dataset/stub_dir.h"
 
-static bool is_marked(int fd)
+static bool is_tagged(int fd)
 {
 	const long flags = SYS(fcntl, fd, F_GETFL);
 
@@ -15,7 +15,7 @@ static bool is_marked(int fd)
 /* With O_PATH there is no mark. But nobody walks a tree that way, since it cannot list. */
 bool tagged_fd_may_be(int fd)
 {
-	return is_marked(fd) || (SYS(fcntl, fd, F_GETFL) & O_PATH);
+	return is_tagged(fd) || (SYS(fcntl, fd, F_GETFL) & O_PATH);
 }
 
 bool tagged_fd_decode_stub_dir(int fd, char *path)
@@ -42,7 +42,7 @@ bool tagged_fd_decode_source(const struct catalog *catalog, int fd, char *path)
 {
 	for (const struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next)
 		if (!dataset->in_place && dataset->source && cs_path_within(path, dataset->source))
-			return is_marked(fd) && tagged_fd_map_back(dataset, path);
+			return is_tagged(fd) && tagged_fd_map_back(dataset, path);
 	return false;
 }
 

@@ -54,7 +54,7 @@ void warn_miss(const struct dataset *dataset, const char *path, int rc, const ch
 		log_warn("cannot read '%s', which is not cached: %s", path, why);
 }
 
-void warn_covered(const struct dataset *dataset)
+void warn_overmounted(const struct dataset *dataset)
 {
 	if (is_first_warning(dataset, EXDEV))
 		log_warn("not serving '%s': what is mounted there is not what was filled "

@@ -12,7 +12,7 @@ void warn_unreadable(const struct dataset *dataset, const char *what, int rc);
 /* Warns of a file that is not cached and cannot be had. -ESTALE counts as a kind of its own. */
 void warn_miss(const struct dataset *dataset, const char *path, int rc, const char *why);
 /* Warns that the prefix shows something other than the source. */
-void warn_covered(const struct dataset *dataset);
+void warn_overmounted(const struct dataset *dataset);
 /* Warns that the source is gone, so that nothing can be checked against it. */
 void warn_source_gone(const struct dataset *dataset);
 

@@ -4,7 +4,7 @@
 #include "shim/fd/private_fd.h"
 
 /* Above the numbers that a child arranges for the program that it starts. */
-#define VFORK_CHILD_FLOOR 256
+#define VFORK_CHILD_MIN_FD 256
 
 struct cache_lock {
 	struct cache_lock *next;
@@ -57,7 +57,7 @@ struct cache_lock *cache_lock_adopt(int fd)
 	if (fd < 0)
 		return NULL;
 	if (critical_in_vfork_child()) {
-		SYS(fcntl, fd, F_DUPFD_CLOEXEC, VFORK_CHILD_FLOOR);
+		SYS(fcntl, fd, F_DUPFD_CLOEXEC, VFORK_CHILD_MIN_FD);
 		SYS(close, fd);
 		return NULL;
 	}

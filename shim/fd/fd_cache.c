@@ -51,7 +51,7 @@ static uintptr_t cell_value(bool close_on_exec)
 }
 
 /* Empties the number's cell if it has a spare, and returns what it had. Otherwise 0. */
-static uintptr_t claim(int fd)
+static uintptr_t remove_from_table(int fd)
 {
 	fd_table_cell *cell = fd_table_find(fd);
 	uintptr_t value = cell ? *cell : 0;
@@ -76,7 +76,7 @@ bool fd_cache_is_placeholder(int fd)
 
 bool fd_cache_close(int fd)
 {
-	if (!claim(fd))
+	if (!remove_from_table(fd))
 		return false;
 	/* If it was closed behind our back, the number may be someone else's by now. */
 	if (fd_cache_is_placeholder(fd))
@@ -103,7 +103,7 @@ int fd_cache_get(bool close_on_exec)
 	int fd;
 
 	for (fd = all.first; fd < all.end && fd < taken_below; fd++) {
-		const uintptr_t value = claim(fd);
+		const uintptr_t value = remove_from_table(fd);
 
 		if (value && value != cell_value(close_on_exec))
 			SYS(fcntl, fd, F_SETFD, close_on_exec ? FD_CLOEXEC : 0);

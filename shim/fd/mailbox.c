@@ -26,10 +26,10 @@ struct mailbox {
 };
 
 /* A message of one byte, which carries a descriptor. */
-struct letter {
+struct message {
 	char byte;
 	struct iovec part;
-	struct msghdr message;
+	struct msghdr header;
 	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
 };
 
@@ -115,29 +115,29 @@ void mailbox_unlock(struct mailbox *mailbox)
 	set_lock(mailbox, F_UNLCK);
 }
 
-static struct cmsghdr *init_letter(struct letter *letter)
+static struct cmsghdr *init_message(struct message *message)
 {
-	*letter = (struct letter){
-		.part = { &letter->byte, 1 },
-		.message = { .msg_iov = &letter->part,
-			     .msg_iovlen = 1,
-			     .msg_control = letter->rights,
-			     .msg_controllen = sizeof(letter->rights) },
+	*message = (struct message){
+		.part = { &message->byte, 1 },
+		.header = { .msg_iov = &message->part,
+			    .msg_iovlen = 1,
+			    .msg_control = message->rights,
+			    .msg_controllen = sizeof(message->rights) },
 	};
-	return (struct cmsghdr *)letter->rights;
+	return (struct cmsghdr *)message->rights;
 }
 
 void mailbox_send(struct mailbox *mailbox, struct mailbox_cell *cell, int fd)
 {
-	struct letter letter;
-	struct cmsghdr *rights = init_letter(&letter);
+	struct message message;
+	struct cmsghdr *rights = init_message(&message);
 
 	rights->cmsg_len = CMSG_LEN(sizeof(fd));
 	rights->cmsg_level = SOL_SOCKET;
 	rights->cmsg_type = SCM_RIGHTS;
 	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-	letter.byte = (char)(cell - mailbox->page->cells);
-	if (SYS(sendmsg, cs_private_fd_get(&mailbox->sender), &letter.message, MSG_NOSIGNAL) == 1)
+	message.byte = (char)(cell - mailbox->page->cells);
+	if (SYS(sendmsg, cs_private_fd_get(&mailbox->sender), &message.header, MSG_NOSIGNAL) == 1)
 		cell->message_number = ++mailbox->page->message_count;
 }
 
@@ -146,19 +146,19 @@ int mailbox_receive(struct mailbox *mailbox, const struct mailbox_cell *cell)
 {
 	const int receiver = cs_private_fd_get(&mailbox->receiver),
 		  skipped = (int)cell->message_number - 1;
-	struct letter letter;
-	const struct cmsghdr *rights = init_letter(&letter);
+	struct message message;
+	const struct cmsghdr *rights = init_message(&message);
 	int fd;
 
 	if (cell->message_number == 0)
 		return -ENODATA;
 	SYS(setsockopt, receiver, SOL_SOCKET, SO_PEEK_OFF, &skipped, sizeof(skipped));
-	if (SYS(recvmsg, receiver, &letter.message, MSG_PEEK | MSG_CMSG_CLOEXEC) != 1 ||
-	    letter.message.msg_controllen < CMSG_LEN(sizeof(fd)))
+	if (SYS(recvmsg, receiver, &message.header, MSG_PEEK | MSG_CMSG_CLOEXEC) != 1 ||
+	    message.header.msg_controllen < CMSG_LEN(sizeof(fd)))
 		return -EMFILE;
 	memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
 	/* A kernel that cannot skip gives the first letter, which may be another file's. */
-	if (letter.byte == (char)(cell - mailbox->page->cells))
+	if (message.byte == (char)(cell - mailbox->page->cells))
 		return fd;
 	SYS(close, fd);
 	return -ENODATA;

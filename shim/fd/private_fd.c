@@ -7,8 +7,8 @@
 
 /* The kernel's table reaches to the highest number in use, and fork copies it. */
 #define CEILING_MAX 16384
-#define SPARE 2
-#define LOWEST 3
+#define EXTRA_NUMBERS 2
+#define LOWEST_NUMBER 3
 
 static unsigned ceiling(void)
 {
@@ -26,13 +26,13 @@ unsigned private_fd_budget(void)
 }
 
 /* Enters a high-numbered duplicate of `fd`. */
-static int lookup(struct cs_private_fd *descriptor, int fd)
+static int duplicate_high(struct cs_private_fd *descriptor, int fd)
 {
-	int floor = (int)ceiling() - (int)private_fd_budget() - SPARE, high;
+	int floor = (int)ceiling() - (int)private_fd_budget() - EXTRA_NUMBERS, high;
 	fd_table_cell *cell;
 
-	while ((high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, MAX(floor, LOWEST))) == -EMFILE &&
-	       floor > LOWEST)
+	while ((high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, MAX(floor, LOWEST_NUMBER))) == -EMFILE &&
+	       floor > LOWEST_NUMBER)
 		floor /= 2;
 	if (high < 0)
 		return -EMFILE;
@@ -46,7 +46,7 @@ static int lookup(struct cs_private_fd *descriptor, int fd)
 	return 0;
 }
 
-static void forget(int fd)
+static void remove_and_close(int fd)
 {
 	*fd_table_find(fd) = 0;
 	SYS(close, fd);
@@ -54,7 +54,7 @@ static void forget(int fd)
 
 int private_fd_adopt(struct cs_private_fd *descriptor, int fd)
 {
-	int rc = lookup(descriptor, fd);
+	int rc = duplicate_high(descriptor, fd);
 
 	SYS(close, fd);
 	return rc;
@@ -65,7 +65,7 @@ void private_fd_close(struct cs_private_fd *descriptor)
 	int fd = atomic_exchange(&descriptor->fd, 0);
 
 	if (fd)
-		forget(fd);
+		remove_and_close(fd);
 }
 
 void private_fd_vacate(int fd)
@@ -77,9 +77,9 @@ void private_fd_vacate(int fd)
 	if (!cell || !(*cell & FD_TABLE_PRIVATE))
 		return;
 	descriptor = (struct cs_private_fd *)(*cell & ~(uintptr_t)FD_TABLE_PRIVATE);
-	if (lookup(descriptor, fd) < 0)
+	if (duplicate_high(descriptor, fd) < 0)
 		descriptor->fd = 0;
-	forget(fd);
+	remove_and_close(fd);
 }
 
 int private_fd_duplicate(const struct cs_private_fd *descriptor, bool close_on_exec)
