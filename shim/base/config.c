@@ -1,3 +1,7 @@
+/*
+ * Reads the shim's settings from the environment. A mistake in a variable must not stop the
+ * program, so the shim warns of it and goes on.
+ */
 #include "shim/base/config.h"
 
 #include <stdlib.h>
@@ -11,45 +15,62 @@
 #include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/log.h"
 
+/* No valid timeout has more digits, and strtoul() cannot overflow on so few. */
+#define SECONDS_DIGITS_MAX 6
+
+/* Only the `larder` program defines this. It must see the real source, so the shim stays off. */
 extern const char larder_is_this_program __attribute__((weak, visibility("default")));
 
 struct config config;
 
-/* Not getenv(): bash has its own, which does not work this early. */
+/*
+ * Returns a variable's value, or NULL if it is unset or empty. getenv() will not do, because bash
+ * defines its own, which does not work this early.
+ */
 static const char *get_variable(const char *name)
 {
-	size_t length = strlen(name);
+	const size_t length = strlen(name);
 
-	for (char **item = environ; *item; item++)
-		if (strncmp(*item, name, length) == 0 && (*item)[length] == '=')
-			return (*item)[length + 1] ? *item + length + 1 : NULL;
+	for (char **item = environ; *item; item++) {
+		if (strncmp(*item, name, length) == 0 && (*item)[length] == '=') {
+			const char *value = *item + length + 1;
+
+			return *value ? value : NULL;
+		}
+	}
 	return NULL;
 }
 
-/* The place of the variable's value in `words`, which ends with NULL. The first is the default. */
+/* Returns the index of a variable's value in `words`, which ends with NULL. The default is 0. */
 static int read_choice(const char *name, const char *const *words)
 {
 	const char *value = get_variable(name);
 
-	for (int i = 0; value && words[i]; i++)
+	if (!value)
+		return 0;
+	for (int i = 0; words[i]; i++)
 		if (strcasecmp(value, words[i]) == 0)
 			return i;
-	if (value)
-		log_warn("ignoring %s='%s': expected a value like '%s'", name, value, words[1]);
+	log_warn("ignoring %s='%s': expected a value like '%s'", name, value, words[1]);
 	return 0;
 }
 
 static bool is_on(const char *name)
 {
+	/* The words come in pairs, of which the second means "on". */
 	static const char *const words[] = { "0",    "1",   "no", "yes", "false",
 					     "true", "off", "on", NULL };
 
-	return read_choice(name, words) % 2;
+	return read_choice(name, words) % 2 == 1;
 }
 
-/* Takes `length` bytes of a variable's value. Made absolute now, since the program may move. */
+/*
+ * Copies a path from the first `length` bytes of a variable's value. It makes the path absolute,
+ * because the program may change its working directory later.
+ */
 static bool read_path(char *out, size_t size, const char *name, const char *value, size_t length)
 {
+	/* The length that getcwd returns includes the NUL, which becomes a slash. */
 	const long start = *value == '/' ? 0 : SYS(getcwd, out, size);
 
 	if (start < 0 || start + length >= size) {
@@ -59,7 +80,8 @@ static bool read_path(char *out, size_t size, const char *name, const char *valu
 	}
 	if (start > 0)
 		out[start - 1] = '/';
-	*(char *)mempcpy(out + start, value, length) = '\0';
+	memcpy(out + start, value, length);
+	out[start + length] = '\0';
 	return true;
 }
 
@@ -67,8 +89,10 @@ static bool read_drives(const char *list)
 {
 	char dir[CS_CACHE_PATH_MAX];
 
-	for (size_t length; *(list += strspn(list, CS_DRIVE_SEPARATOR)); list += length) {
-		length = strcspn(list, CS_DRIVE_SEPARATOR);
+	list += strspn(list, CS_DRIVE_SEPARATOR);
+	while (*list) {
+		const size_t length = strcspn(list, CS_DRIVE_SEPARATOR);
+
 		if (!read_path(dir, sizeof(dir), "LARDER_CACHE", list, length))
 			return false;
 		if (cs_cache_add_drive(&config.cache, dir) < 0) {
@@ -76,11 +100,14 @@ static bool read_drives(const char *list)
 				 CS_DRIVES_MAX);
 			return false;
 		}
+		list += length;
+		list += strspn(list, CS_DRIVE_SEPARATOR);
 	}
 	cs_cache_find_home(&config.cache);
 	return config.cache.drive_count > 0;
 }
 
+/* Sets config.cache. Returns false if there is no cache that the shim may use. */
 static bool find_cache(void)
 {
 	const char *list = get_variable("LARDER_CACHE");
@@ -101,15 +128,18 @@ static bool find_cache(void)
 static unsigned read_seconds(const char *name, unsigned fallback)
 {
 	const char *value = get_variable(name);
-	const size_t digits = value ? strspn(value, "0123456789") : 0;
-	const unsigned long seconds =
-		digits > 0 && digits < 7 && !value[digits] ? strtoul(value, NULL, 10) : 0;
+	unsigned long seconds = 0;
+	size_t digits;
 
+	if (!value)
+		return fallback;
+	digits = strspn(value, "0123456789");
+	if (digits <= SECONDS_DIGITS_MAX && value[digits] == '\0')
+		seconds = strtoul(value, NULL, 10);
 	if (seconds >= 1 && seconds <= CS_MISS_TIMEOUT_MAX)
 		return seconds;
-	if (value)
-		log_warn("ignoring %s='%s': expected a whole number from 1 to %d", name, value,
-			 CS_MISS_TIMEOUT_MAX);
+	log_warn("ignoring %s='%s': expected a whole number from 1 to %d", name, value,
+		 CS_MISS_TIMEOUT_MAX);
 	return fallback;
 }
 
@@ -142,7 +172,10 @@ static bool is_timeout(const char *value)
 	return rest && *rest == '\0' && seconds >= CS_TIMEOUT_MIN && seconds <= CS_MISS_TIMEOUT_MAX;
 }
 
-/* The agent reads these, and takes the default for a bad one. But it has nobody to tell. */
+/*
+ * Only the agent uses these variables, and it takes the default for a bad one. It has no stderr,
+ * so the shim gives the warning for it.
+ */
 static void check_agents_variables(void)
 {
 	static const struct {
@@ -166,39 +199,66 @@ static void check_agents_variables(void)
 	}
 }
 
-/* A copy, since some programs write their title over the environment. */
+/*
+ * Copies a value, because some programs write their process title over the environment. If there is
+ * no memory, the original has to do. It never returns NULL.
+ */
 static const char *copy_value(const char *value)
 {
-	char *copy = value && *value ? sys_allocate(strlen(value) + 1) : NULL;
+	char *copy;
 
-	if (copy)
-		stpcpy(copy, value);
-	return copy ?: value ?: "";
+	if (!value || *value == '\0')
+		return "";
+	copy = sys_allocate(strlen(value) + 1);
+	if (!copy)
+		return value;
+	stpcpy(copy, value);
+	return copy;
+}
+
+/* This comes before the other settings, since it decides where the warnings about those go. */
+static void read_log_settings(void)
+{
+	static const char *const levels[] = {
+		[CONFIG_LOG_WARN] = "warn",
+		[CONFIG_LOG_DEBUG] = "debug",
+		[CONFIG_LOG_OFF] = "off",
+		NULL,
+	};
+	const char *file = get_variable("LARDER_LOG_FILE");
+
+	if (file)
+		read_path(config.log_file, sizeof(config.log_file), "LARDER_LOG_FILE", file,
+			  strlen(file));
+	config.log = read_choice("LARDER_LOG", levels);
+}
+
+/* Reads the variables by which a launcher passes the job's state on to each of its processes. */
+static void read_job_settings(void)
+{
+	const char *prefixes = get_variable(CS_PREFIXES_VARIABLE);
+	const char *job_stats = get_variable(CS_JOB_STATS_VARIABLE);
+
+	config.pins = copy_value(get_variable(CS_PIN_VARIABLE));
+	config.mapped = copy_value(cs_prefixes_of(prefixes, get_variable("LARDER_CACHE")));
+	if (job_stats)
+		config.job_stats = cs_job_stats_open(job_stats);
 }
 
 void config_load(void)
 {
-	static const char *const levels[] = { "warn", "debug", "off", NULL };
 	static const char *const on_miss[] = { "fetch", "error", NULL };
-	const char *log_file = get_variable("LARDER_LOG_FILE");
 
 	if (&larder_is_this_program)
 		return;
-	if (log_file)
-		read_path(config.log_file, sizeof(config.log_file), "LARDER_LOG_FILE", log_file,
-			  strlen(log_file));
-	config.log = read_choice("LARDER_LOG", levels);
+	read_log_settings();
 	if (is_on("LARDER_DISABLE"))
 		return;
 	config.verify = is_on("LARDER_VERIFY");
 	config.immutable = is_on("LARDER_IMMUTABLE");
-	config.misses_fail = read_choice("LARDER_ON_MISS", on_miss);
+	config.misses_fail = read_choice("LARDER_ON_MISS", on_miss) != 0;
 	config.miss_timeout = read_seconds("LARDER_MISS_TIMEOUT", CS_MISS_TIMEOUT);
 	check_agents_variables();
-	config.pins = copy_value(get_variable(CS_PIN_VARIABLE));
-	config.mapped = copy_value(
-		cs_prefixes_of(get_variable(CS_PREFIXES_VARIABLE), get_variable("LARDER_CACHE")));
-	if (get_variable(CS_JOB_STATS_VARIABLE))
-		config.job_stats = cs_job_stats_open(get_variable(CS_JOB_STATS_VARIABLE));
+	read_job_settings();
 	config.enabled = find_cache();
 }

@@ -1,4 +1,7 @@
-/* The shim's settings, read from the environment once. */
+/*
+ * The shim's settings. They are read from the environment once, and never change afterwards, so any
+ * thread may read them. docs/reference.md describes the variables.
+ */
 #ifndef SHIM_BASE_CONFIG_H
 #define SHIM_BASE_CONFIG_H
 
@@ -8,27 +11,27 @@
 enum config_log {
 	CONFIG_LOG_WARN,
 	CONFIG_LOG_DEBUG,
-	CONFIG_LOG_OFF
+	CONFIG_LOG_OFF,
 };
 
 struct config {
-	bool enabled;
-	bool verify;
-	bool immutable;
-	bool misses_fail;
-	bool is_default_cache;
-	unsigned miss_timeout;		/* whole seconds */
-	const char *pins;		/* as cs_pin_find() takes them */
-	const char *mapped;		/* as cs_prefixes_next() takes them */
-	struct cs_job_stats *job_stats; /* or NULL */
+	bool enabled;	       /* the shim is not disabled, and it has a cache to look in */
+	bool verify;	       /* LARDER_VERIFY: compare checksums at each open */
+	bool immutable;	       /* LARDER_IMMUTABLE: check no name at the source */
+	bool misses_fail;      /* LARDER_ON_MISS is "error" */
+	bool is_default_cache; /* LARDER_CACHE is not set */
+	unsigned miss_timeout; /* LARDER_MISS_TIMEOUT, in seconds */
+	const char *pins;      /* the job's pinned snapshots, for cs_pin_find() */
+	const char *mapped;    /* the job's mapped prefixes, for cs_prefixes_next() */
+	struct cs_job_stats *job_stats; /* where to count the job's opens, or NULL */
 	enum config_log log;
 	struct cs_cache cache;
-	char log_file[CS_PATH_MAX]; /* "" for stderr */
+	char log_file[CS_PATH_MAX]; /* "" means stderr */
 };
 
 extern struct config config;
 
-/* Call with the lock. A bad value gets a warning and the default. */
+/* Fills in `config`. A bad value gets a warning and the default. Call it with the lock. */
 void config_load(void);
 
 #endif

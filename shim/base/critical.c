@@ -1,3 +1,7 @@
+/*
+ * Critical sections and the shim's one lock. Signals are always blocked before the lock is taken,
+ * and unblocked after it is released.
+ */
 #include "shim/base/critical.h"
 
 #include <linux/futex.h>
@@ -6,14 +10,15 @@
 #include "cachestore/host/base/mapping.h"
 #include "shim/base/sigbus.h"
 
-enum {
+enum lock_state {
 	UNLOCKED,
 	LOCKED,
-	CONTENDED
+	CONTENDED, /* it is locked, and another thread may be asleep on it */
 };
 
 _Thread_local struct critical_thread critical_thread;
 
+/* What block_signals() has saved, for restore_signals() to put back. */
 static _Thread_local struct {
 	unsigned depth;
 	uint64_t signals;
@@ -22,15 +27,19 @@ static _Thread_local struct {
 
 static _Thread_local int saved_errno;
 
-/* A bare futex, since a sanitizer that wraps pthread's calls may call us from its start-up. */
+/*
+ * The lock is a bare futex. A sanitizer wraps pthread's mutexes, and may call the shim during its
+ * own start-up.
+ */
 static atomic_int lock;
 
+/* Blocks all signals but SIGBUS, and turns cancellation off. */
 static void block_signals(void)
 {
 	const uint64_t others = ~SIGBUS_BIT;
 	uint64_t old = 0;
 
-	/* The count changes only while no handler can run. */
+	/* The depth rises only once signals are blocked, so no handler sees it too early. */
 	if (blocked.depth == 0) {
 		SYS(rt_sigprocmask, SIG_BLOCK, &others, &old, sizeof(others));
 		blocked.signals = old;
@@ -43,7 +52,8 @@ static void restore_signals(void)
 {
 	const uint64_t old = blocked.signals;
 
-	if (--blocked.depth > 0)
+	blocked.depth--;
+	if (blocked.depth > 0)
 		return;
 	pthread_setcancelstate(blocked.cancel_state, NULL);
 	SYS(rt_sigprocmask, SIG_SETMASK, &old, NULL, sizeof(old));
@@ -53,7 +63,10 @@ static void acquire_lock(void)
 {
 	int unlocked = UNLOCKED;
 
-	if (critical_thread.locks++ > 0 || atomic_compare_exchange_strong(&lock, &unlocked, LOCKED))
+	critical_thread.lock_depth++;
+	if (critical_thread.lock_depth > 1)
+		return;
+	if (atomic_compare_exchange_strong(&lock, &unlocked, LOCKED))
 		return;
 	while (atomic_exchange(&lock, CONTENDED) != UNLOCKED)
 		SYS(futex, &lock, FUTEX_WAIT_PRIVATE, CONTENDED);
@@ -61,22 +74,30 @@ static void acquire_lock(void)
 
 static void release_lock(void)
 {
-	if (--critical_thread.locks == 0 && atomic_exchange(&lock, UNLOCKED) == CONTENDED)
+	critical_thread.lock_depth--;
+	if (critical_thread.lock_depth > 0)
+		return;
+	if (atomic_exchange(&lock, UNLOCKED) == CONTENDED)
 		SYS(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
 void critical_enter(void)
 {
 	block_signals();
-	if (critical_thread.depth++ == 0)
+	critical_thread.depth++;
+	if (critical_thread.depth == 1)
 		saved_errno = errno;
 }
 
 void critical_leave(void)
 {
-	if (--critical_thread.depth == 0) {
+	critical_thread.depth--;
+	if (critical_thread.depth == 0) {
 		errno = saved_errno;
-		/* If it was unmapped, its address may become the program's. */
+		/*
+		 * If the latest mapping has been unmapped, the program may get its address. A fault
+		 * there must not then be taken for ours.
+		 */
 		cs_mapping_latest = (struct cs_mapping){ 0 };
 	}
 	restore_signals();
@@ -119,6 +140,7 @@ void critical_fork_end(void)
 
 void critical_vfork_begin(void)
 {
+	/* If a vfork child calls vfork itself, the first parent's state stays saved. */
 	if (critical_thread.vfork_parent)
 		return;
 	sigbus_before_vfork();

@@ -1,4 +1,20 @@
-/* How the shim keeps its rare, slow paths safe, and knows when to stand aside. */
+/*
+ * Critical sections, which keep the shim's rare, slow paths safe inside any program.
+ *
+ * Within a critical section:
+ *
+ *  - signals are blocked, so no handler can re-enter the shim and wait for a lock that its own
+ *    thread holds;
+ *  - the thread cannot be cancelled;
+ *  - every wrapper passes its call through, so the shim may call libc;
+ *  - errno may change, because it is restored at the end.
+ *
+ * SIGBUS is the one signal that is not blocked, since a fault would then kill the process. Its
+ * handler defers a SIGBUS that was sent; see sigbus.h.
+ *
+ * Sections nest, and so does the lock. The outermost section costs two system calls, so the warm
+ * path never enters one.
+ */
 #ifndef SHIM_BASE_CRITICAL_H
 #define SHIM_BASE_CRITICAL_H
 
@@ -7,47 +23,52 @@
 #include "cachestore/host/base/sys.h"
 #include "shim/base/shim.h"
 
-/* Its bit in the kernel's mask. */
-#define SIGBUS_BIT (UINT64_C(1) << (SIGBUS - 1))
-
+/* This is public only so that the functions at the end of this file can be inline. */
 struct critical_thread {
-	unsigned depth, locks;
-	int vfork_parent; /* the process's id, while this thread is in vfork */
+	unsigned depth;	     /* how many sections the thread is in */
+	unsigned lock_depth; /* how many times it has taken the lock */
+	int vfork_parent;    /* the process's id while this thread is in vfork, or else 0 */
 };
 
 extern _Thread_local struct critical_thread critical_thread;
 
-/*
- * Between these, signals are blocked, cancellation is off, errno is preserved and every hook passes
- * through, so code that calls libc may run. They nest. SIGBUS is left as
- * it is, since a fault would kill; its handler holds back one that was sent.
- */
+/* These begin and end a critical section, without the lock. */
 void critical_enter(void);
 void critical_leave(void);
 
-/* The same, and the shim's one lock. Never wait for a source while holding it. */
+/*
+ * These begin and end a critical section that holds the shim's one lock. Never wait for a source
+ * while holding it, since that would stall the program's other threads.
+ */
 void critical_lock(void);
 void critical_unlock(void);
-/* Waits until whoever has the lock is done. */
+/* Waits until the thread that holds the lock has released it. */
 void critical_wait(void);
 
-/* True within any of these, and across a fork. */
+/* Whether this thread is in a critical section, or holds the lock across a fork. */
 bool critical_blocks_signals(void);
 
-/* Holds the lock across a fork, with the hooks still working for other fork handlers. */
+/*
+ * These hold the lock across a fork, so that the child does not inherit a change that is half made.
+ * Signals are blocked, but the wrappers go on serving, because other fork handlers may use them.
+ */
 void critical_fork_begin(void);
 void critical_fork_end(void);
 
-/* Brackets a call whose child shares our memory. The end may be called by either process. */
+/* These surround a call whose child shares our memory. Either process may call the second. */
 void critical_vfork_begin(void);
 void critical_vfork_end(void);
 
+/* Whether this thread is in a critical section, so that the wrappers must pass everything on. */
 static inline bool critical_is_inside(void)
 {
 	return critical_thread.depth > 0;
 }
 
-/* Such a child sees our tables but has its own descriptors, so must neither use nor edit them. */
+/*
+ * A vfork child sees its parent's tables of descriptors, but has descriptors of its own. So it must
+ * neither use nor change those tables. Outside a vfork, this test makes no system call.
+ */
 static inline bool critical_in_vfork_child(void)
 {
 	return critical_thread.vfork_parent && SYS(getpid) != critical_thread.vfork_parent;

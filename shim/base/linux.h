@@ -1,4 +1,7 @@
-/* What recent kernels have, and the headers that the shim is built with may lack. */
+/*
+ * Constants of recent kernels. The headers that the shim is built with may lack them, but a program
+ * that it runs in may use them. Each has the kernel's name, after LINUX_.
+ */
 #ifndef SHIM_BASE_LINUX_H
 #define SHIM_BASE_LINUX_H
 
@@ -26,6 +29,7 @@ enum {
 	LINUX_file_setattr = 469,
 };
 
+/* Flags, commands and error numbers. */
 enum {
 	LINUX_O_EMPTYPATH = 1 << 26,
 	LINUX_EFTYPE = 134,
@@ -41,6 +45,7 @@ enum {
 	LINUX_LANDLOCK_RULE_PATH_BENEATH = 1,
 };
 
+/* This flag does not fit in an enum. */
 #define LINUX_OPENAT2_REGULAR (1ULL << 32)
 
 #endif

@@ -1,12 +1,15 @@
+/* Looks up the functions that real.h lists, and remembers their addresses. */
 #include "shim/base/real.h"
 
 #include <dlfcn.h>
 
-#define AS_NAME(name, ...) { #name, NULL },
-#define AS_VERSION(id, name, version) { #name, version },
+#define AS_NAME(function, ...) { .name = #function },
+#define AS_VERSION(id, function, its_version) { .name = #function, .version = its_version },
 
+/* These are in the order of enum real_id. */
 static const struct symbol {
-	const char *name, *version;
+	const char *name;
+	const char *version; /* NULL for the default version */
 } symbols[] = { REAL_SYSTEM_CALLS(AS_NAME) REAL_FUNCTIONS(AS_NAME) REAL_VERSIONED(AS_VERSION) };
 
 void *_Atomic real_symbols[REAL_COUNT];
@@ -29,10 +32,17 @@ void *real_symbol(enum real_id id)
 	return address;
 }
 
-/* All at once: later, a look-up could wait for the loader's lock, or come in a signal handler. */
+/*
+ * Every function is looked up at the start. A later look-up could wait for the dynamic loader's
+ * lock, or come in a signal handler, where dlsym() is not safe.
+ */
 void real_resolve_all(void)
 {
 	for (int id = 0; id < REAL_COUNT; id++)
 		real_symbol(id);
-	dlerror(); /* a symbol that this libc lacks is not the program's error */
+	/*
+	 * Clear the error for any symbol that libc lacks, or the program would
+	 * take it for its own.
+	 */
+	dlerror();
 }

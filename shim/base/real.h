@@ -1,6 +1,9 @@
 /*
- * The definitions that the shim's own stand in front of: libc's, or another preload's.
- * Each forwarded symbol is listed here, once.
+ * Reaches the real functions that the shim's wrappers stand in front of: those of libc, or of
+ * another preloaded library. Each such function is listed here, once.
+ *
+ * To pass the program's call on, use NEXT(), FORWARD() or REAL(). For a system call of the shim's
+ * own, which no other library should see, use SYS().
  */
 #ifndef SHIM_BASE_REAL_H
 #define SHIM_BASE_REAL_H
@@ -10,7 +13,10 @@
 
 /* clang-format off */
 
-/* Functions that are one system call, which stands in until the constructor has found them. */
+/*
+ * The functions that amount to one system call, as X(function, system call). Until the constructor
+ * has found the function, the shim makes the system call itself.
+ */
 #define REAL_SYSTEM_CALLS(X) \
 	X(openat, openat) X(close, close) X(dup, dup) X(dup3, dup3) X(fcntl, fcntl) \
 	X(ioctl, ioctl) X(flock, flock) X(read, read) X(pread, pread64) X(readv, readv) \
@@ -34,7 +40,7 @@
 	X(timerfd_create, timerfd_create) X(inotify_init1, inotify_init1) X(openat2, openat2) \
 	X(mount, mount) X(umount2, umount2) X(chroot, chroot) X(setns, setns)
 
-/* The others. Before the constructor has run, each is looked up when it is first called. */
+/* The other functions. One that is called before the constructor has run is looked up then. */
 #define REAL_FUNCTIONS(X) \
 	X(syscall) X(dup2) X(preadv) X(preadv2) X(faccessat) X(fchmodat) X(futimens) X(getcwd) \
 	X(statvfs) X(fstatvfs) X(pathconf) X(fpathconf) X(posix_fadvise) X(lockf) X(isatty) \
@@ -50,8 +56,9 @@
 	X(sigset) X(sigignore) X(sigprocmask)
 
 /*
- * Functions with an old version that behaves differently, and the version that we mean. Before
- * glibc 2.36, dlsym() would give the old one. Where that version is unknown, there is only one.
+ * The functions that have an old version which behaves differently, as X(id, function, version).
+ * Before glibc 2.36, dlsym() would return the old one. If libc does not know the version that is
+ * named here, it has only one version, and that is used.
  */
 #define REAL_VERSIONED(X) \
 	X(realpath, realpath, "GLIBC_2.3") X(nftw, nftw, "GLIBC_2.3.3") \
@@ -73,24 +80,27 @@ enum { REAL_SYSTEM_CALLS(REAL_AS_NUMBER) };
 
 /* clang-format on */
 
+/* The address of each function, or NULL if it has not been found. */
 extern void *_Atomic real_symbols[REAL_COUNT];
 
 /* While this is set, NEXT() makes the system call itself. */
 extern _Thread_local bool real_bypassed;
 
+/* Looks up every function. The constructor calls this. */
 void real_resolve_all(void);
+/* Returns the address of a function, and looks it up if need be. It is NULL if libc lacks it. */
 void *real_symbol(enum real_id id);
 
-/* One of REAL_FUNCTIONS or REAL_VERSIONED, as in REAL(fopen)(path, mode). */
+/* Names one of REAL_FUNCTIONS or REAL_VERSIONED, as in REAL(fopen)(path, mode). */
 #define REAL(name) ((__typeof__(&(name)))real_symbol(REAL_ID_##name))
 
 /*
- * Whether the constructor has found it. A program that asks dlsym() for a function gets the shim's,
- * even where libc is too old to have one.
+ * Whether a function has been found. It has not before the constructor runs, nor if libc is too old
+ * to have it. The wrapper may be called even then, by a program that finds it with dlsym().
  */
 #define REAL_IS_KNOWN(name) (real_symbols[REAL_ID_##name] != NULL)
 
-/* Calls one of REAL_SYSTEM_CALLS, with libc's result. It takes no lock and allocates nothing. */
+/* Calls one of REAL_SYSTEM_CALLS, and returns as libc does. It neither locks nor allocates. */
 #define NEXT(name, ...)                                                                            \
 	({                                                                                         \
 		__typeof__(&(name)) next_ = (__typeof__(&(name)))real_symbols[REAL_ID_##name];     \
@@ -99,7 +109,7 @@ void *real_symbol(enum real_id id);
 			: shim_return(SYS_NUMBER(REAL_NUMBER_##name, __VA_ARGS__));                \
 	})
 
-/* The same, with a core result. */
+/* As NEXT(), but it gives a core result and leaves errno alone. */
 #define FORWARD(name, ...) SHIM_RESULT(NEXT(name, __VA_ARGS__))
 
 #endif

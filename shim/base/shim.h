@@ -1,12 +1,22 @@
 /*
- * Conventions of the shim.
+ * The conventions that all of the shim follows.
  *
- * shim/libc/ holds the exported names, each a thin wrapper over one core function. A core function
- * returns its result, a negative errno, or SHIM_PASS for "not ours", and leaves errno alone.
+ * shim/libc/ defines the functions that the shim exports. Each is a thin wrapper over a function of
+ * the core, which is the rest of the shim. A core function leaves errno alone, and returns a "core
+ * result": its value, a negative errno, or SHIM_PASS.
  *
- * The core runs inside someone else's program: before constructors, under an allocator's lock, in
- * signal handlers and in vfork children. So it never calls malloc, its common paths take no lock,
- * and its rare ones take a single lock with signals blocked (see critical.h).
+ * The core runs inside someone else's program, and may be called at awkward moments:
+ *
+ *  - under an allocator's lock, so it never calls malloc (see slab.h);
+ *  - in a signal handler, so its common paths take no lock, its rare paths take a single lock with
+ *    signals blocked (see critical.h), and it keeps large buffers off the stack;
+ *  - before any constructor has run, so it initialises itself at the first call;
+ *  - in a vfork child, which shares the parent's memory but has its own descriptors and signals.
+ *
+ * Wherever a comment in the shim says "the lock", it means that single lock.
+ *
+ * A plain read or write of an _Atomic variable is a sequentially consistent atomic operation. The
+ * code that runs without the lock depends on the order of those, so do not rearrange them.
  */
 #ifndef SHIM_BASE_SHIM_H
 #define SHIM_BASE_SHIM_H
@@ -17,13 +27,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Below every errno. */
+/* These results are below every negative errno. */
 enum {
-	SHIM_PASS = -5000,
-	SHIM_RETRY = -5001, /* the cache changed midway: look the path up again */
+	SHIM_PASS = -5000,  /* the call is not about a dataset, so libc must handle it */
+	SHIM_RETRY = -5001, /* the cache changed during the call, so look the path up again */
 };
 
-/* Whether the shim uses its assembly for x86-64. SHIM_PORTABLE builds it as for other processors.
+/*
+ * SHIM_X86_64 is defined if the shim uses its assembly for x86-64. Define SHIM_PORTABLE to build it
+ * as for other processors.
  */
 #if defined(__x86_64__) && !defined(SHIM_PORTABLE) && !defined(__clang_analyzer__)
 #define SHIM_X86_64
@@ -35,7 +47,7 @@ enum {
 #define SHIM_ALIAS(name, target)                                                                   \
 	__asm__(".globl " #name "\n.type " #name ", %function\n.set " #name ", " #target)
 
-/* The one place that turns a core result into libc's. */
+/* Turns a core result into libc's form, in which an error is -1 with errno set. */
 static inline long shim_return(long rc)
 {
 	if (rc >= 0)
@@ -44,19 +56,26 @@ static inline long shim_return(long rc)
 	return -1;
 }
 
+/* As shim_return(), for a function that returns a pointer, and NULL on failure. */
 static inline void *shim_return_pointer(long rc)
 {
 	return shim_return(rc) < 0 ? NULL : (void *)rc;
 }
 
-/* A core result as libc's, or else the value of `otherwise`. */
+/*
+ * Returns the result of `core` in libc's form. If it is SHIM_PASS, evaluates
+ * `otherwise` instead.
+ */
 #define SHIM_OR(core, otherwise)                                                                   \
 	({                                                                                         \
 		long core_rc_ = (core);                                                            \
 		core_rc_ == SHIM_PASS ? (long)(otherwise) : shim_return(core_rc_);                 \
 	})
 
-/* Evaluates a libc call that fails with -1 as a core result. */
+/*
+ * Makes a libc call that fails with -1, and gives a core result. A failure leaves
+ * errno as it was.
+ */
 #define SHIM_RESULT(call)                                                                          \
 	({                                                                                         \
 		int saved_errno_ = errno;                                                          \
@@ -68,7 +87,12 @@ static inline void *shim_return_pointer(long rc)
 		libc_rc_;                                                                          \
 	})
 
-/* The same for one that fails with NULL. */
-#define SHIM_POINTER_RESULT(call) SHIM_RESULT((long)(call) ?: -1)
+/* As SHIM_RESULT(), for a libc call that fails with NULL. */
+#define SHIM_POINTER_RESULT(call) SHIM_RESULT(shim_null_to_minus_one((long)(call)))
+
+static inline long shim_null_to_minus_one(long pointer)
+{
+	return pointer != 0 ? pointer : -1;
+}
 
 #endif

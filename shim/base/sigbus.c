@@ -1,3 +1,7 @@
+/*
+ * The shim's SIGBUS handler, and its record of what the program has asked for. The handler may take
+ * the lock even if it has interrupted a thread that holds it, because the lock nests.
+ */
 #include "shim/base/sigbus.h"
 
 #include <ucontext.h>
@@ -5,7 +9,10 @@
 #include "shim/base/critical.h"
 #include "shim/base/real.h"
 
-/* A memory error in a page that nothing has touched yet. An old glibc lacks the name. */
+/*
+ * This si_code reports a memory error in a page that nothing has touched yet. An old
+ * glibc lacks the name.
+ */
 #ifndef BUS_MCEERR_AO
 #define BUS_MCEERR_AO 5
 #endif
@@ -14,15 +21,17 @@ _Thread_local enum sigbus_mask sigbus_mask;
 
 static bool (*_Atomic absorb_fault)(const void *address);
 static atomic_bool installed;
-static struct sigaction process_action; /* guarded by the lock */
+/* The action that the program has set. The lock guards it. */
+static struct sigaction process_action;
 
+/* The state of this thread's vfork, if one is under way. */
 static _Thread_local struct {
 	enum sigbus_mask parents_mask;
-	bool has_action;
+	bool has_action; /* whether `action` has been copied from the parent's yet */
 	struct sigaction action;
 } vfork_child;
 
-/* Call with the lock. */
+/* Returns the record of the calling process's action. Call it with the lock. */
 static struct sigaction *programs_action(void)
 {
 	if (!critical_in_vfork_child())
@@ -43,15 +52,25 @@ static void set_kernel_disposition(sighandler_t disposition)
 	REAL(sigaction)(SIGBUS, &(struct sigaction){ .sa_handler = disposition }, NULL);
 }
 
-/* Whether an instruction raised it. Any other was sent, and can wait. */
+/* `how` is SIG_BLOCK or SIG_UNBLOCK. */
+static void change_kernel_mask(int how)
+{
+	const uint64_t signals = SIGBUS_BIT;
+
+	SYS(rt_sigprocmask, how, &signals, NULL, sizeof(signals));
+}
+
+/* Whether an instruction raised the signal. Any other SIGBUS was sent, and can be deferred. */
 static bool is_fault(const siginfo_t *info)
 {
 	return info->si_code > 0 && info->si_code != BUS_MCEERR_AO;
 }
 
+/* Sends the signal again, with its details, to the thread or the process that it was meant for. */
 static void send_again(const siginfo_t *info)
 {
-	const long process = SYS(getpid), thread = SYS(gettid);
+	const long process = SYS(getpid);
+	const long thread = SYS(gettid);
 	long rc;
 
 	/* The kernel lets a thread pass on the first sender's details only under its own id. */
@@ -63,17 +82,18 @@ static void send_again(const siginfo_t *info)
 		SYS(kill, process, SIGBUS);
 }
 
-/* Leaves a sent signal pending: the handler returns to a mask that blocks it. */
+/* Leaves a signal that was sent pending, by making the handler return to a mask that blocks it. */
 static void defer(const siginfo_t *info, ucontext_t *context)
 {
-	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ SIGBUS_BIT }, NULL, sizeof(uint64_t));
+	change_kernel_mask(SIG_BLOCK);
 	sigaddset(&context->uc_sigmask, SIGBUS);
-	/* A guard ends by putting its own mask back. */
+	/* A critical section restores the earlier mask when it ends, so the record stays true. */
 	if (!critical_blocks_signals())
 		sigbus_mask = SIGBUS_UNKNOWN;
 	send_again(info);
 }
 
+/* Returns the program's action for one delivery, and resets it if it was for one delivery only. */
 static struct sigaction consume_action(void)
 {
 	struct sigaction action;
@@ -86,7 +106,10 @@ static struct sigaction consume_action(void)
 	return action;
 }
 
-/* A fault cannot be ignored. Process 1 gets no other signal that it does not handle. */
+/*
+ * Whether a signal for which the program has no handler kills it. A fault does so even if SIGBUS is
+ * ignored. The kernel drops any other unhandled signal that is sent to process 1.
+ */
 static bool is_fatal(const struct sigaction *action, const siginfo_t *info)
 {
 	return is_fault(info) || (action->sa_handler == SIG_DFL && SYS(getpid) != 1);
@@ -97,7 +120,7 @@ static void deliver_to_program(siginfo_t *info, void *context)
 	const struct sigaction action = consume_action();
 
 	if (has_handler(&action)) {
-		/* As the kernel does: a handler without SA_SIGINFO ignores the other arguments. */
+		/* Like the kernel, pass all three arguments. A plain handler ignores two. */
 		action.sa_sigaction(SIGBUS, info, context);
 	} else if (is_fatal(&action, info)) {
 		set_kernel_disposition(SIG_DFL);
@@ -108,16 +131,21 @@ static void deliver_to_program(siginfo_t *info, void *context)
 static void handle_sigbus(int number, siginfo_t *info, void *context)
 {
 	(void)number;
-	if (is_fault(info) && absorb_fault(info->si_addr))
-		return;
-	if (!is_fault(info) &&
-	    (critical_blocks_signals() || sigbus_mask == SIGBUS_UNBLOCKED_BY_SHIM))
+	if (is_fault(info)) {
+		if (!absorb_fault(info->si_addr))
+			deliver_to_program(info, context);
+	} else if (critical_blocks_signals() || sigbus_mask == SIGBUS_UNBLOCKED_BY_SHIM) {
 		defer(info, context);
-	else
+	} else {
 		deliver_to_program(info, context);
+	}
 }
 
-/* With the program's mask and flags, the kernel prepares all that the program's handler expects. */
+/*
+ * Installs the shim's handler with the mask and flags of the program's action. The kernel then
+ * prepares all that the program's handler expects, such as its alternate stack. SA_RESETHAND would
+ * remove the shim's handler, so consume_action() does its work instead.
+ */
 static int install_for(const struct sigaction *action, struct sigaction *old)
 {
 	struct sigaction ours = { .sa_flags = SA_RESTART };
@@ -129,12 +157,18 @@ static int install_for(const struct sigaction *action, struct sigaction *old)
 	return SHIM_RESULT(REAL(sigaction)(SIGBUS, &ours, old));
 }
 
+/* Installs the shim's handler, and records the action that it replaces as the program's. */
 static void install(void)
 {
+	const struct sigaction no_handler = { .sa_handler = SIG_DFL };
+
 	critical_lock();
-	if (!installed && install_for(&(struct sigaction){ 0 }, &process_action) == 0 &&
-	    has_handler(&process_action))
-		install_for(&process_action, NULL);
+	if (!installed) {
+		const int rc = install_for(&no_handler, &process_action);
+
+		if (rc == 0 && has_handler(&process_action))
+			install_for(&process_action, NULL);
+	}
 	installed = true;
 	critical_unlock();
 }
@@ -149,18 +183,26 @@ void sigbus_arm_slowly(void)
 	uint64_t mask = 0;
 
 	/* Before the constructor, a look-up of libc's sigaction could re-enter an allocator. */
-	if (!REAL_IS_KNOWN(sigaction) || critical_blocks_signals())
+	if (!REAL_IS_KNOWN(sigaction))
+		return;
+	/* The mask in a critical section is not the program's, and is replaced at its end. */
+	if (critical_blocks_signals())
 		return;
 	if (!installed && !critical_in_vfork_child())
 		install();
 	if (!installed)
 		return;
 	SYS(rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof(mask));
-	sigbus_mask = mask & SIGBUS_BIT ? SIGBUS_UNBLOCKED_BY_SHIM : SIGBUS_UNBLOCKED;
-	if (mask & SIGBUS_BIT)
-		SYS(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){ SIGBUS_BIT }, NULL, sizeof(mask));
+	if (mask & SIGBUS_BIT) {
+		/* The record comes first, because a pending SIGBUS arrives at once. */
+		sigbus_mask = SIGBUS_UNBLOCKED_BY_SHIM;
+		change_kernel_mask(SIG_UNBLOCK);
+	} else {
+		sigbus_mask = SIGBUS_UNBLOCKED;
+	}
 }
 
+/* Does the work of sigbus_set_action(). Call it with the lock. */
 static int exchange_action(const struct sigaction *wanted, struct sigaction *old)
 {
 	int rc;
@@ -170,7 +212,10 @@ static int exchange_action(const struct sigaction *wanted, struct sigaction *old
 	*old = *programs_action();
 	if (!wanted)
 		return 0;
-	/* A program that asked the kernel itself may put our handler back. */
+	/*
+	 * A program that got our handler from the kernel itself may try to restore it. That changes
+	 * nothing.
+	 */
 	if (wanted->sa_sigaction == handle_sigbus)
 		wanted = old;
 	rc = install_for(wanted, NULL);
@@ -182,7 +227,8 @@ static int exchange_action(const struct sigaction *wanted, struct sigaction *old
 /* The program's memory is touched outside the lock, since it may fault. */
 int sigbus_set_action(const struct sigaction *wanted, struct sigaction *old)
 {
-	struct sigaction copy, before = { 0 };
+	struct sigaction before = { 0 };
+	struct sigaction copy;
 	int rc;
 
 	if (wanted)
@@ -199,7 +245,7 @@ void sigbus_restore_mask(void)
 {
 	if (sigbus_mask != SIGBUS_UNBLOCKED_BY_SHIM || critical_blocks_signals())
 		return;
-	SYS(rt_sigprocmask, SIG_BLOCK, &(uint64_t){ SIGBUS_BIT }, NULL, sizeof(uint64_t));
+	change_kernel_mask(SIG_BLOCK);
 	sigbus_mask = SIGBUS_UNKNOWN;
 }
 

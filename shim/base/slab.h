@@ -1,8 +1,9 @@
 /*
- * Memory for the shim's objects, without malloc and without a lock.
+ * Allocates the shim's objects, without malloc and without a lock. Each type of object has its own
+ * slab. All calls may overlap, and are safe in a signal handler.
  *
- * An object's memory is never unmapped or given to another pool, so a thread that has lost a race
- * may still look at its reference count.
+ * An object's memory is never unmapped, and never used for another type. So a thread that has a
+ * stale pointer to a freed object may still look at its reference count; see cs_try_ref().
  */
 #ifndef SHIM_BASE_SLAB_H
 #define SHIM_BASE_SLAB_H
@@ -22,12 +23,18 @@ enum slab_id {
 	SLAB_COUNT
 };
 
-/* `size` is the same at each call. An object is zeroed the first time, and else as it was left. */
+/*
+ * Returns an object, or NULL if there is no memory. `size` must be the same at every call for one
+ * slab. A new object is zeroed, but one that is reused is as its last owner left it.
+ */
 void *slab_get(enum slab_id id, size_t size);
-/* Accepts NULL. */
+/* Frees an object. It accepts NULL. */
 void slab_put(enum slab_id id, void *object);
 
-/* Buffers for two paths or a line of /proc, which are too big for a signal handler's stack. */
+/*
+ * A text buffer holds two paths or a line of /proc, which is too much for a signal handler's stack.
+ * Large temporary structures are kept in these buffers too.
+ */
 #define SLAB_TEXT_SIZE CS_LINE_MAX
 
 static inline char *slab_get_text(void)
