@@ -1,9 +1,10 @@
+/* Keeps a list of the cache's files that this process has locked, with one descriptor for each. */
 #include "shim/fd/cache_lock.h"
 
 #include "shim/base/slab.h"
 #include "shim/fd/private_fd.h"
 
-/* Above the numbers that a child arranges for the program that it starts. */
+/* This is above the numbers that a child sets up for the program that it is about to start. */
 #define VFORK_CHILD_MIN_FD 256
 
 struct cache_lock {
@@ -14,8 +15,10 @@ struct cache_lock {
 	ino_t ino;
 };
 
-static struct cache_lock *locks; /* guarded by the lock, as is all in them */
+/* The shim's lock guards this list and everything in it. */
+static struct cache_lock *locks;
 
+/* Returns the file's entry, or NULL if there is no memory. A new one has no descriptor yet. */
 static struct cache_lock *find_or_add(const struct stat *file)
 {
 	struct cache_lock *lock;
@@ -24,23 +27,31 @@ static struct cache_lock *find_or_add(const struct stat *file)
 		if (lock->dev == file->st_dev && lock->ino == file->st_ino)
 			return lock;
 	lock = slab_get(SLAB_CACHE_LOCK, sizeof(*lock));
-	if (lock) {
-		*lock = (struct cache_lock){ .next = locks,
-					     .dev = file->st_dev,
-					     .ino = file->st_ino };
-		locks = lock;
-	}
+	if (!lock)
+		return NULL;
+	*lock = (struct cache_lock){
+		.next = locks,
+		.dev = file->st_dev,
+		.ino = file->st_ino,
+	};
+	locks = lock;
 	return lock;
 }
 
 static struct cache_lock *share_or_adopt(int fd)
 {
+	struct cache_lock *lock = NULL;
 	struct stat st;
-	struct cache_lock *lock = sys_fstat(fd, &st) == 0 ? find_or_add(&st) : NULL;
 
-	if (lock)
-		lock->refs++;
-	if (!lock || lock->descriptor.fd) {
+	if (sys_fstat(fd, &st) == 0)
+		lock = find_or_add(&st);
+	if (!lock) {
+		SYS(close, fd);
+		return NULL;
+	}
+	lock->refs++;
+	/* If the process has this file locked already, it needs no second descriptor. */
+	if (lock->descriptor.fd) {
 		SYS(close, fd);
 		return lock;
 	}
@@ -57,6 +68,7 @@ struct cache_lock *cache_lock_adopt(int fd)
 	if (fd < 0)
 		return NULL;
 	if (critical_in_vfork_child()) {
+		/* The child must not change its parent's tables, so it leaves a duplicate open. */
 		SYS(fcntl, fd, F_DUPFD_CLOEXEC, VFORK_CHILD_MIN_FD);
 		SYS(close, fd);
 		return NULL;
@@ -74,7 +86,8 @@ void cache_lock_release(struct cache_lock *lock)
 	if (!lock)
 		return;
 	critical_lock();
-	if (--lock->refs == 0) {
+	lock->refs--;
+	if (lock->refs == 0) {
 		while (*link != lock)
 			link = &(*link)->next;
 		*link = lock->next;

@@ -1,3 +1,8 @@
+/*
+ * A mailbox is a page of shared memory and a pair of datagram sockets, which a fork passes on. Each
+ * message is one byte long and carries one descriptor. Messages are only peeked at, so they stay in
+ * the socket for the other processes, and the nth message is always at offset n - 1.
+ */
 #include "shim/fd/mailbox.h"
 
 #include <assert.h>
@@ -9,9 +14,10 @@
 #include "shim/base/slab.h"
 #include "shim/fd/private_fd.h"
 
-/* A socket's default buffer takes about 270 messages. */
+/* Each cell may need one message, and a socket's default buffer holds about 270 of them. */
 #define CELLS 250
 
+/* The part of a mailbox that all the processes share. */
 struct page {
 	atomic_uint cells_taken;
 	atomic_uint message_count;
@@ -19,25 +25,30 @@ struct page {
 };
 static_assert(sizeof(struct page) <= 4096, "it fits the smallest page");
 
+/* One process's handle on a mailbox. */
 struct mailbox {
 	unsigned refs;
 	struct cs_private_fd sender, receiver;
 	struct page *page;
 };
 
-/* A message of one byte, which carries a descriptor. */
+/* A message, with all that sendmsg and recvmsg need. */
 struct message {
-	char byte;
+	char cell_index;
 	struct iovec part;
 	struct msghdr header;
 	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
 };
 
+/* The mailbox from which new cells are taken, or NULL. */
 static struct mailbox *newest;
 
 void mailbox_put(struct mailbox *mailbox)
 {
-	if (!mailbox || --mailbox->refs > 0)
+	if (!mailbox)
+		return;
+	mailbox->refs--;
+	if (mailbox->refs > 0)
 		return;
 	if (mailbox == newest)
 		newest = NULL;
@@ -48,11 +59,13 @@ void mailbox_put(struct mailbox *mailbox)
 	slab_put(SLAB_MAILBOX, mailbox);
 }
 
+/* If this fails, mailbox_put() closes whatever it has opened. */
 static int open_mailbox(struct mailbox *mailbox)
 {
 	const long page = SYS(mmap, NULL, sizeof(*mailbox->page), PROT_READ | PROT_WRITE,
 			      MAP_SHARED | MAP_ANONYMOUS, -1);
-	int ends[2] = { -1, -1 }, rc;
+	int ends[2] = { -1, -1 };
+	int rc, receiver_rc;
 
 	if (page < 0)
 		return (int)page;
@@ -60,8 +73,10 @@ static int open_mailbox(struct mailbox *mailbox)
 	rc = SYS(socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends);
 	if (rc < 0)
 		return rc;
+	/* Both ends are adopted whatever happens, since that also closes their first numbers. */
 	rc = private_fd_adopt(&mailbox->sender, ends[0]);
-	return private_fd_adopt(&mailbox->receiver, ends[1]) ?: rc;
+	receiver_rc = private_fd_adopt(&mailbox->receiver, ends[1]);
+	return receiver_rc < 0 ? receiver_rc : rc;
 }
 
 static struct mailbox *create(void)
@@ -79,13 +94,14 @@ static struct mailbox *create(void)
 
 struct mailbox_cell *mailbox_new_cell(struct mailbox **out)
 {
-	/*
-	 * A letter keeps its file's copy alive, so newcomers do not prolong a mailbox
-	 * that has one.
-	 */
-	unsigned number =
-		newest && newest->page->message_count == 0 ? newest->page->cells_taken++ : CELLS;
+	unsigned number = CELLS;
 
+	/*
+	 * A message keeps its file's copy in memory for as long as the mailbox lasts. So a mailbox
+	 * that has a message gets no more files, which would make it last longer.
+	 */
+	if (newest && newest->page->message_count == 0)
+		number = newest->page->cells_taken++;
 	if (number < CELLS) {
 		newest->refs++;
 	} else {
@@ -98,7 +114,7 @@ struct mailbox_cell *mailbox_new_cell(struct mailbox **out)
 	return &newest->page->cells[number];
 }
 
-/* A range lock is each process's own, and ends with it. */
+/* This is a POSIX range lock, which belongs to one process and ends if that process dies. */
 static void set_lock(const struct mailbox *mailbox, short type)
 {
 	SYS(fcntl, cs_private_fd_get(&mailbox->receiver), F_SETLKW,
@@ -115,10 +131,11 @@ void mailbox_unlock(struct mailbox *mailbox)
 	set_lock(mailbox, F_UNLCK);
 }
 
+/* Prepares a message for sending or receiving, and returns the part that has the descriptor. */
 static struct cmsghdr *init_message(struct message *message)
 {
 	*message = (struct message){
-		.part = { &message->byte, 1 },
+		.part = { .iov_base = &message->cell_index, .iov_len = 1 },
 		.header = { .msg_iov = &message->part,
 			    .msg_iovlen = 1,
 			    .msg_control = message->rights,
@@ -131,34 +148,37 @@ void mailbox_send(struct mailbox *mailbox, struct mailbox_cell *cell, int fd)
 {
 	struct message message;
 	struct cmsghdr *rights = init_message(&message);
+	long sent;
 
 	rights->cmsg_len = CMSG_LEN(sizeof(fd));
 	rights->cmsg_level = SOL_SOCKET;
 	rights->cmsg_type = SCM_RIGHTS;
 	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-	message.byte = (char)(cell - mailbox->page->cells);
-	if (SYS(sendmsg, cs_private_fd_get(&mailbox->sender), &message.header, MSG_NOSIGNAL) == 1)
+	message.cell_index = (char)(cell - mailbox->page->cells);
+	sent = SYS(sendmsg, cs_private_fd_get(&mailbox->sender), &message.header, MSG_NOSIGNAL);
+	if (sent == 1)
 		cell->message_number = ++mailbox->page->message_count;
 }
 
-/* A letter is only peeked at, which duplicates its descriptor and leaves it for the next. */
 int mailbox_receive(struct mailbox *mailbox, const struct mailbox_cell *cell)
 {
-	const int receiver = cs_private_fd_get(&mailbox->receiver),
-		  skipped = (int)cell->message_number - 1;
+	const int receiver = cs_private_fd_get(&mailbox->receiver);
+	const int skipped = (int)cell->message_number - 1;
 	struct message message;
 	const struct cmsghdr *rights = init_message(&message);
+	long received;
 	int fd;
 
 	if (cell->message_number == 0)
 		return -ENODATA;
 	SYS(setsockopt, receiver, SOL_SOCKET, SO_PEEK_OFF, &skipped, sizeof(skipped));
-	if (SYS(recvmsg, receiver, &message.header, MSG_PEEK | MSG_CMSG_CLOEXEC) != 1 ||
-	    message.header.msg_controllen < CMSG_LEN(sizeof(fd)))
+	received = SYS(recvmsg, receiver, &message.header, MSG_PEEK | MSG_CMSG_CLOEXEC);
+	/* The kernel leaves the descriptor out if this process has no number for it. */
+	if (received != 1 || message.header.msg_controllen < CMSG_LEN(sizeof(fd)))
 		return -EMFILE;
 	memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
-	/* A kernel that cannot skip gives the first letter, which may be another file's. */
-	if (message.byte == (char)(cell - mailbox->page->cells))
+	/* A kernel without SO_PEEK_OFF gives the first message, which may be another file's. */
+	if (message.cell_index == (char)(cell - mailbox->page->cells))
 		return fd;
 	SYS(close, fd);
 	return -ENODATA;

@@ -1,3 +1,7 @@
+/*
+ * Keeps the shim's descriptors just below the process's limit. The kernel gives the program the
+ * lowest free number, so the program gets the same numbers as it would without the shim.
+ */
 #include "shim/fd/private_fd.h"
 
 #include <sys/param.h>
@@ -5,9 +9,16 @@
 
 #include "shim/fd/fd_cache.h"
 
-/* The kernel's table reaches to the highest number in use, and fork copies it. */
+/*
+ * Private descriptors start below this number even if the limit is higher. The kernel's table
+ * reaches to the highest number in use, and each fork copies it.
+ */
 #define CEILING_MAX 16384
+/* Open packs may take one in this many of the numbers below the ceiling. */
+#define BUDGET_DIVISOR 4
+/* This many numbers are set aside beyond the budget, for descriptors that are not packs. */
 #define EXTRA_NUMBERS 2
+/* A private descriptor never takes the number of stdin, stdout or stderr. */
 #define LOWEST_NUMBER 3
 
 static unsigned ceiling(void)
@@ -20,20 +31,31 @@ static unsigned ceiling(void)
 
 unsigned private_fd_budget(void)
 {
-	unsigned share = ceiling() / 4;
+	const unsigned budget = ceiling() / BUDGET_DIVISOR;
 
-	return MIN(MAX(share, 1), PRIVATE_FD_BUDGET_MAX);
+	return MIN(MAX(budget, 1), PRIVATE_FD_BUDGET_MAX);
 }
 
-/* Enters a high-numbered duplicate of `fd`. */
-static int duplicate_high(struct cs_private_fd *descriptor, int fd)
+/* Duplicates `fd` near the ceiling. If every number there is taken, it tries ever lower ones. */
+static int duplicate_high(int fd)
 {
-	int floor = (int)ceiling() - (int)private_fd_budget() - EXTRA_NUMBERS, high;
+	int start = (int)ceiling() - (int)private_fd_budget() - EXTRA_NUMBERS;
+
+	for (;;) {
+		const int high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, MAX(start, LOWEST_NUMBER));
+
+		if (high != -EMFILE || start <= LOWEST_NUMBER)
+			return high;
+		start /= 2;
+	}
+}
+
+/* Points `descriptor` at a new duplicate of `fd`, and enters that in the descriptor table. */
+static int set_to_duplicate(struct cs_private_fd *descriptor, int fd)
+{
+	const int high = duplicate_high(fd);
 	fd_table_cell *cell;
 
-	while ((high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, MAX(floor, LOWEST_NUMBER))) == -EMFILE &&
-	       floor > LOWEST_NUMBER)
-		floor /= 2;
 	if (high < 0)
 		return -EMFILE;
 	cell = fd_table_ensure(high, true);
@@ -46,6 +68,7 @@ static int duplicate_high(struct cs_private_fd *descriptor, int fd)
 	return 0;
 }
 
+/* The cell is emptied first, since another thread may get the number as soon as it is closed. */
 static void remove_and_close(int fd)
 {
 	*fd_table_find(fd) = 0;
@@ -54,7 +77,7 @@ static void remove_and_close(int fd)
 
 int private_fd_adopt(struct cs_private_fd *descriptor, int fd)
 {
-	int rc = duplicate_high(descriptor, fd);
+	const int rc = set_to_duplicate(descriptor, fd);
 
 	SYS(close, fd);
 	return rc;
@@ -77,7 +100,11 @@ void private_fd_vacate(int fd)
 	if (!cell || !(*cell & FD_TABLE_PRIVATE))
 		return;
 	descriptor = (struct cs_private_fd *)(*cell & ~(uintptr_t)FD_TABLE_PRIVATE);
-	if (duplicate_high(descriptor, fd) < 0)
+	/*
+	 * The descriptor changes before its old number closes, so a reader without the lock can
+	 * tell.
+	 */
+	if (set_to_duplicate(descriptor, fd) < 0)
 		descriptor->fd = 0;
 	remove_and_close(fd);
 }
@@ -85,11 +112,12 @@ void private_fd_vacate(int fd)
 int private_fd_duplicate(const struct cs_private_fd *descriptor, bool close_on_exec)
 {
 	for (;;) {
-		int fd = cs_private_fd_get(descriptor);
-		int copy = SYS(fcntl, fd, close_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
+		const int fd = cs_private_fd_get(descriptor);
+		const int copy = SYS(fcntl, fd, close_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
 
 		if (cs_private_fd_get(descriptor) == fd)
 			return copy;
+		/* The descriptor has moved, so the copy may be of one of the program's files. */
 		if (copy >= 0)
 			SYS(close, copy);
 	}

@@ -1,8 +1,12 @@
 /*
- * The shim's own descriptors: high-numbered and close-on-exec. To the program they seem closed, and
- * when it takes one's number with dup2, the descriptor moves.
+ * Private descriptors: those that the shim keeps open for itself, on packs, locks and sockets. They
+ * have high numbers, and are close-on-exec. To the program they seem closed, and if it asks for the
+ * number of one with dup2, the private descriptor moves to another number.
  *
- * It moves only under the lock. cachestore/host/base/private_fd.h says how to use one without that.
+ * A descriptor moves only under the lock. cachestore/host/base/private_fd.h says how to use one
+ * without the lock.
+ *
+ * The descriptor table points to each open struct cs_private_fd, so that must stay at its address.
  */
 #ifndef SHIM_FD_PRIVATE_FD_H
 #define SHIM_FD_PRIVATE_FD_H
@@ -12,18 +16,21 @@
 
 #define PRIVATE_FD_BUDGET_MAX 512
 
-/* How many packs may be kept open under the present limit on descriptors. */
+/* Returns how many packs may be kept open under the process's present limit on descriptors. */
 unsigned private_fd_budget(void);
-/* Returns a duplicate at the lowest free number, for the caller to close. */
+/* Returns a duplicate at the lowest free number, for the caller to close. -EBADF: it is closed. */
 int private_fd_duplicate(const struct cs_private_fd *descriptor, bool close_on_exec);
 
-/* The rest need the lock. */
+/* Call the functions below with the lock. */
 
-/* Takes over `fd`, which is closed whatever the result. */
+/* Makes `descriptor` a private duplicate of `fd`. It closes `fd`, even on failure. */
 int private_fd_adopt(struct cs_private_fd *descriptor, int fd);
-/* Accepts one that is closed. */
+/* Closes the descriptor, unless it is closed already. */
 void private_fd_close(struct cs_private_fd *descriptor);
-/* Frees the number `fd` if it is ours. With no number to move to, the descriptor is lost. */
+/*
+ * Frees the number `fd` for the program, if it has a private descriptor or a cached placeholder. A
+ * private descriptor that finds no number to move to is closed, and its owner must cope with that.
+ */
 void private_fd_vacate(int fd);
 
 #endif

@@ -1,6 +1,7 @@
 /*
- * The shim's side of cachestore/host/base/sys.h: the store's system calls go straight to the
- * kernel.
+ * The shim's definition of sys_call(), through which cachestore/host/ makes its system calls; see
+ * cachestore/host/base/sys.h. They go straight to the kernel. The shim's own files are compiled
+ * with SYS_DIRECT, so they do not come through here, and look after the fd cache themselves.
  */
 
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "shim/fd/fd_cache.h"
 
 #ifdef SYS_DIRECT_IS_EXTERN
+/* sys.h has no assembly for this processor, so libc's syscall() enters the kernel. */
 long sys_direct(long number, long a, long b, long c, long d, long e, long f)
 {
 	return SHIM_RESULT(REAL(syscall)(number, a, b, c, d, e, f));
@@ -17,8 +19,9 @@ long sys_direct(long number, long a, long b, long c, long d, long e, long f)
 #endif
 
 /*
- * The store knows nothing of the fd cache, so that is kept true here. Its placeholders may have the
- * last free numbers, and a large file that is opened for the program must get the lowest one.
+ * cachestore/ knows nothing of the fd cache, so this function applies its rules. The fd cache is
+ * emptied before an open, because its placeholders may have the last free numbers, and because a
+ * file that is opened for the program must get the lowest one.
  */
 long sys_call(long number, long a, long b, long c, long d, long e, long f)
 {
