@@ -1,8 +1,16 @@
+/*
+ * Starts the agent without the program noticing. fork() would run the program's fork handlers and
+ * copy its page tables, and the program would get a SIGCHLD. So two children are cloned instead,
+ * which share our memory and run while we wait:
+ *
+ *  1. The first closes the program's descriptors, leaves its session, and binds the socket.
+ *  2. The second, which is the first one's child, execs `larder agent`.
+ *
+ * The first child then exits, and leaves the agent an orphan.
+ */
 #include "shim/dataset/agent.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
@@ -11,13 +19,9 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cachestore/host/base/hash.h"
 #include "cachestore/host/runtime/miss_protocol.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
@@ -26,39 +30,56 @@
 #include "shim/dataset/tagged_fd.h"
 
 #define STACK_SIZE (32 << 10)
+/* Without close_range, descriptors are closed one by one, up to this number at most. */
+#define CLOSE_LOOP_MAX (1 << 20)
+
+/* Marks a function that runs on a child's stack, of which AddressSanitizer knows nothing. */
+#define RUNS_IN_CHILD __attribute__((no_sanitize_address))
+
 static char shim_path[PATH_MAX];
 void agent_locate(void)
 {
 	Dl_info info;
 	long start = 0;
 
+	/* Any address in the shim serves to find its file. */
 	if (!dladdr(shim_path, &info))
 		return;
-	if (*info.dli_fname != '/' && (start = SYS(getcwd, shim_path, sizeof(shim_path))) > 0)
+	if (*info.dli_fname != '/') {
+		/* The length that getcwd returns includes the NUL, which becomes a slash. */
+		start = SYS(getcwd, shim_path, sizeof(shim_path));
+		if (start <= 0)
+			return;
 		shim_path[start - 1] = '/';
-	if (start >= 0 && start + strlen(info.dli_fname) < sizeof(shim_path))
+	}
+	if (start + strlen(info.dli_fname) < sizeof(shim_path))
 		stpcpy(shim_path + start, info.dli_fname);
 }
 
-/* All that the two children need. They share our memory, and run while we wait. */
+/* All that the two children need. */
 struct launch {
 	_Alignas(16) char stacks[2][STACK_SIZE];
 	const struct agent_address *address;
 	const char *arguments[6];
 	char seed[sizeof("0123456789abcdef")];
-	long error;
+	long error; /* the children report a failure here */
 	char program[SLAB_TEXT_SIZE];
 	char cache[CS_DRIVES_MAX * CS_CACHE_PATH_MAX];
 };
 
-/* It lies beside the shim in a build, in ../bin once installed, and one further up in Debian. */
+/*
+ * Replaces the shim's path with that of the `larder` program, and returns whether that exists. It
+ * is beside the shim in a build, in ../bin once installed, and in ../../bin on Debian.
+ */
 static bool find_program_from(char *path)
 {
 	static const char *const locations[] = { "/larder", "/../bin/larder", "/../../bin/larder" };
 	char *end = strrchr(path, '/');
 	struct stat st;
 
-	for (size_t i = 0; end && i < sizeof(locations) / sizeof(*locations); i++) {
+	if (!end)
+		return false;
+	for (size_t i = 0; i < sizeof(locations) / sizeof(*locations); i++) {
 		stpcpy(end, locations[i]);
 		if (sys_stat(AT_FDCWD, path, &st, 0) == 0 && S_ISREG(st.st_mode))
 			return true;
@@ -66,20 +87,24 @@ static bool find_program_from(char *path)
 	return false;
 }
 
-/* Either the shim or a link to it may be in the right place. */
+/* The shim may have been loaded through a link, so both its real path and the link's are tried. */
 static bool find_program(char *out)
 {
-	int fd = sys_open(shim_path, O_PATH | O_CLOEXEC);
-	const bool found = fd >= 0 && tagged_fd_kernel_path(fd, out) && find_program_from(out);
+	const int fd = sys_open(shim_path, O_PATH | O_CLOEXEC);
 
-	if (fd >= 0)
+	if (fd >= 0) {
+		const bool found = tagged_fd_kernel_path(fd, out) && find_program_from(out);
+
 		SYS(close, fd);
-	if (!found)
-		stpcpy(out, shim_path);
-	return found || find_program_from(out);
+		if (found)
+			return true;
+	}
+	stpcpy(out, shim_path);
+	return find_program_from(out);
 }
 
-static __attribute__((no_sanitize_address)) int become_agent(void *arg)
+/* This is the second child. */
+static RUNS_IN_CHILD int become_agent(void *arg)
 {
 	struct launch *launch = arg;
 
@@ -87,44 +112,67 @@ static __attribute__((no_sanitize_address)) int become_agent(void *arg)
 	return 1;
 }
 
-/* The agent must not keep a pipe of the job's open, nor a lock. */
-static __attribute__((no_sanitize_address)) void close_all(void)
+/* The agent must not keep any of the job's pipes open, nor any of its locks. */
+static RUNS_IN_CHILD void close_all(void)
 {
 	struct rlimit limit = { 0 };
 
-	if (SYS(close_range, 0, UINT_MAX) != 0 &&
-	    SYS(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) == 0)
-		for (rlim_t fd = 0; fd < MIN(limit.rlim_max, 1 << 20); fd++)
-			SYS(close, fd);
+	if (SYS(close_range, 0, UINT_MAX) == 0)
+		return;
+	if (SYS(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) < 0)
+		return;
+	for (rlim_t fd = 0; fd < MIN(limit.rlim_max, CLOSE_LOOP_MAX); fd++)
+		SYS(close, fd);
+}
+
+/* Fills the standard descriptors, so that the next one to be opened is CS_MISS_LISTENER. */
+static RUNS_IN_CHILD void open_standard_fds(void)
+{
 	for (int fd = 0; fd < CS_MISS_LISTENER; fd++)
 		if (sys_open("/dev/null", O_RDWR) < 0)
 			sys_open("/", O_PATH);
 }
 
+/* The socket is left open for the agent to inherit. */
+static RUNS_IN_CHILD long open_listener(const struct agent_address *address)
+{
+	const long fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK);
+	long rc;
+
+	if (fd < 0)
+		return fd;
+	rc = SYS(bind, fd, &address->socket, address->length);
+	if (rc < 0)
+		return rc;
+	return SYS(listen, fd, INT_MAX);
+}
+
 /*
- * Whoever binds the name starts the agent, and others can connect from then on. The socket is made
- * here, where no other thread's fork can take a copy that nobody would ever answer.
+ * This is the first child. The process that binds the name is the one to start the agent, and
+ * others can connect from then on. The socket is made here and not in the program, where another
+ * thread's fork could inherit it and keep the name bound with nobody to accept connections.
  */
-static __attribute__((no_sanitize_address)) int listen_and_start(void *arg)
+static RUNS_IN_CHILD int listen_and_start(void *arg)
 {
 	struct launch *launch = arg;
-	long fd;
+	int child;
 
 	close_all();
+	open_standard_fds();
 	SYS(setsid);
-	fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK);
-	launch->error =
-		fd < 0 ? fd : SYS(bind, fd, &launch->address->socket, launch->address->length);
-	launch->error = launch->error ?: SYS(listen, fd, INT_MAX);
-	if (launch->error == 0 && REAL(clone)(become_agent, launch->stacks[1] + STACK_SIZE,
-					      CLONE_VM | CLONE_VFORK | SIGCHLD, launch) < 0)
+	launch->error = open_listener(launch->address);
+	if (launch->error < 0)
+		return 0;
+	child = REAL(clone)(become_agent, launch->stacks[1] + STACK_SIZE,
+			    CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+	if (child < 0)
 		launch->error = -errno;
 	return 0;
 }
 
 /*
- * The first child has no exit signal, so the program gets no SIGCHLD, and wait() does not see
- * it.
+ * The first child has no exit signal, so the program gets no SIGCHLD, and its wait() does not see
+ * the child. The critical section keeps the program's signal handlers from running in the children.
  */
 static int launch_agent(struct launch *launch)
 {
@@ -138,6 +186,7 @@ static int launch_agent(struct launch *launch)
 	else
 		SYS(wait4, child, NULL, __WALL);
 	critical_leave();
+	/* If the name is taken, another process is starting the agent. */
 	return launch->error == -EADDRINUSE ? 0 : (int)launch->error;
 }
 

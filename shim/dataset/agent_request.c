@@ -1,3 +1,12 @@
+/*
+ * The shim's side of cachestore/host/runtime/miss_protocol.h. Each request has a connection of its
+ * own, so no state is shared between threads or across a fork. From the inside out:
+ *
+ *  - call_once() connects, sends the request, and waits for the final response;
+ *  - call_until_accepted() repeats that while the agent is busy;
+ *  - call_with_retries() repeats that if the agent has gone, so that a new one starts;
+ *  - request_and_check() checks the version of the bytes, and warns the user of a failure.
+ */
 #include "shim/dataset/agent_request.h"
 
 #include <assert.h>
@@ -5,7 +14,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <time.h>
 
@@ -16,18 +24,31 @@
 #include "shim/dataset/agent_socket.h"
 #include "shim/dataset/warn.h"
 
-/* To reach an agent that stays alive. The pauses between them double, to four seconds in all. */
+#define NANOSECONDS_PER_SECOND 1000000000L
+/* How often to try again when the agent has gone. The pauses double, to four seconds in all. */
 #define RETRIES_MAX 13
 #define FIRST_PAUSE_NANOSECONDS 500000L
-/* Lets a busy agent reach the end of its queue before those that it has answered are back. */
+/* This pause lets a busy agent reach the end of its queue before those it turned away are back. */
 #define BUSY_PAUSE_NANOSECONDS 100000000L
 
+/* One request and its response. It is too large for a signal handler's stack. */
 struct exchange {
 	struct cs_miss_response response;
-	size_t length;
+	size_t request_length;
 	char request[CS_MISS_REQUEST_MAX];
 };
-static_assert(sizeof(struct exchange) <= SLAB_TEXT_SIZE, "it is kept off the stack");
+static_assert(sizeof(struct exchange) <= SLAB_TEXT_SIZE, "it fits a text buffer");
+
+/* A member's bytes are in its shard, so that is the file which the agent must read. */
+static int find_source_file(struct cs_miss_request *request, const struct dataset *dataset,
+			    char *shard_path)
+{
+	const uint64_t shard = request->entry.shard;
+
+	if (shard && cs_shard_find(&dataset->index, shard, &request->source_file, shard_path) < 0)
+		return -EBADMSG;
+	return 0;
+}
 
 static int encode_request(struct exchange *exchange, const struct version *version, uint64_t offset,
 			  bool whole)
@@ -35,82 +56,129 @@ static int encode_request(struct exchange *exchange, const struct version *versi
 	const struct dataset *dataset = version->dataset;
 	const char *name = version->path + dataset->prefix_length + 1;
 	struct cs_miss_request request = {
-		version->entry, { 0, name, version->entry }, offset, whole, name
+		.entry = version->entry,
+		.source_file = { .path = name, .file = version->entry },
+		.offset = offset,
+		.whole = whole,
+		.path = name,
 	};
-	char *path = slab_get_text();
-	int rc = path ? 0 : -ENOMEM;
+	char *shard_path = slab_get_text();
+	int rc = -ENOMEM;
 
-	if (rc == 0 && version->entry.shard &&
-	    cs_shard_find(&dataset->index, version->entry.shard, &request.source_file, path) < 0)
-		rc = -EBADMSG;
-	/* Each block would cost all of the shard. */
-	request.whole |= cs_digest_tag_is_on(&request.source_file.file);
+	if (shard_path)
+		rc = find_source_file(&request, dataset, shard_path);
+	/* If the version is a digest, the agent would have to read everything for each range. */
+	if (cs_digest_tag_is_on(&request.source_file.file))
+		request.whole = true;
 	if (rc == 0)
-		exchange->length = cs_miss_request_encode(&request, exchange->request);
-	slab_put_text(path);
-	/* The version tag lies in the index, and zeros would not name the listed version. */
-	return dataset_index_was_lost(dataset) ? -EIO : rc;
+		exchange->request_length = cs_miss_request_encode(&request, exchange->request);
+	slab_put_text(shard_path);
+	/* The version was read from the index. If that has failed, the request has zeros for it. */
+	if (dataset_index_was_lost(dataset))
+		return -EIO;
+	return rc;
 }
 
-/* Seconds are counted rather than timed, so a job that is suspended with its agent loses one. */
+static void pause_for(long nanoseconds)
+{
+	const struct timespec pause = {
+		.tv_sec = nanoseconds / NANOSECONDS_PER_SECOND,
+		.tv_nsec = nanoseconds % NANOSECONDS_PER_SECOND,
+	};
+
+	SYS(nanosleep, &pause, NULL);
+}
+
+/*
+ * Waits until the socket can be read. It counts waits of one second, and does not read a clock. So
+ * a job that is suspended together with its agent loses only one second of its timeout.
+ */
 static int wait_for_response(int socket)
 {
-	struct timespec left = { 1 };
+	const struct timespec one_second = { .tv_sec = 1 };
+	struct timespec left = one_second;
+	unsigned seconds = 0;
 
-	for (unsigned seconds = 0; seconds < agent_timeout();) {
-		const long ready = SYS(ppoll, &((struct pollfd){ socket, POLLIN }), 1, &left);
+	while (seconds < agent_timeout()) {
+		struct pollfd polled = { .fd = socket, .events = POLLIN };
+		/* The kernel updates `left`, so an interrupted wait goes on where it stopped. */
+		const long ready = SYS(ppoll, &polled, 1, &left);
 
-		if (ready != 0 && ready != -EINTR)
-			return (int)MIN(ready, 0);
-		if (ready == 0) {
-			left = (struct timespec){ 1 };
-			seconds++;
-		}
+		if (ready == -EINTR)
+			continue;
+		if (ready < 0)
+			return (int)ready;
+		if (ready > 0)
+			return 0;
+		left = one_second;
+		seconds++;
 	}
 	return -ETIMEDOUT;
 }
 
-/* Returns the answer's descriptor. -EAGAIN: the agent has gone. */
+/* Returns the descriptor that comes with a response, or its error. -EAGAIN: the agent has gone. */
 static int receive_response(int socket, struct cs_miss_response *response)
 {
 	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = "";
-	struct iovec part = { response, sizeof(*response) };
-	struct msghdr message = { .msg_iov = &part,
-				  .msg_iovlen = 1,
-				  .msg_control = rights,
-				  .msg_controllen = sizeof(rights) };
+	struct iovec part = { .iov_base = response, .iov_len = sizeof(*response) };
+	struct msghdr message = {
+		.msg_iov = &part,
+		.msg_iovlen = 1,
+		.msg_control = rights,
+		.msg_controllen = sizeof(rights),
+	};
 	int fd;
 
 	if (SYS(recvmsg, socket, &message, MSG_CMSG_CLOEXEC) != sizeof(*response))
 		return -EAGAIN;
 	if (response->error < 0)
 		return (int)response->error;
+	/* The kernel leaves the descriptor out if this process has no number for it. */
 	if (message.msg_controllen < CMSG_LEN(sizeof(fd)))
 		return -EMFILE;
 	memcpy(&fd, CMSG_DATA((struct cmsghdr *)rights), sizeof(fd));
 	return fd;
 }
 
+/* While the agent is fetching, it sends -EINPROGRESS each second to show that it is alive. */
+static int receive_final_response(int socket, struct cs_miss_response *response)
+{
+	int fd;
+
+	do {
+		const int rc = wait_for_response(socket);
+
+		if (rc < 0)
+			return rc;
+		fd = receive_response(socket, response);
+	} while (fd == -EINPROGRESS);
+	return fd;
+}
+
 static int call_once(const struct dataset *dataset, struct exchange *exchange)
 {
-	int fd = -EINPROGRESS, socket = agent_connect(dataset);
+	const int socket = agent_connect(dataset);
+	int fd;
 
 	if (socket < 0)
 		return socket;
-	if (SYS(sendto, socket, exchange->request, exchange->length, MSG_NOSIGNAL) < 0)
+	if (SYS(sendto, socket, exchange->request, exchange->request_length, MSG_NOSIGNAL) < 0)
 		fd = -EAGAIN;
-	while (fd == -EINPROGRESS)
-		fd = wait_for_response(socket) ?: receive_response(socket, &exchange->response);
+	else
+		fd = receive_final_response(socket, &exchange->response);
 	SYS(close, socket);
 	return fd;
 }
 
+/* A busy agent is still alive, so there is no limit on the attempts. */
 static int call_until_accepted(const struct dataset *dataset, struct exchange *exchange)
 {
-	int fd;
+	int fd = call_once(dataset, exchange);
 
-	while ((fd = call_once(dataset, exchange)) == -EBUSY)
-		SYS(nanosleep, &((struct timespec){ 0, BUSY_PAUSE_NANOSECONDS }));
+	while (fd == -EBUSY) {
+		pause_for(BUSY_PAUSE_NANOSECONDS);
+		fd = call_once(dataset, exchange);
+	}
 	return fd;
 }
 
@@ -118,23 +186,23 @@ static int call_with_retries(const struct dataset *dataset, struct exchange *exc
 {
 	int fd = call_until_accepted(dataset, exchange);
 
-	for (int i = 0; fd == -EAGAIN && i < RETRIES_MAX; i++) {
-		const long pause = FIRST_PAUSE_NANOSECONDS << i;
-
-		SYS(nanosleep, &((struct timespec){ pause / 1000000000, pause % 1000000000 }));
+	for (int retry = 0; fd == -EAGAIN && retry < RETRIES_MAX; retry++) {
+		pause_for(FIRST_PAUSE_NANOSECONDS << retry);
 		fd = call_until_accepted(dataset, exchange);
 	}
 	return fd;
 }
 
+/* Warns the user of a failed request, and returns the error that the caller is to get. */
 static int report_failure(const struct version *version, struct cs_miss_response *response, int rc)
 {
-	/* The name is about to pass through. */
+	/* The file has changed in place, so the open will pass through to the new version. */
 	if (rc == -ESTALE && dataset_shows_changes(version->dataset))
 		return rc;
-	/* The program would have met that refusal without us. */
+	/* The program would have met this refusal without us. */
 	if (rc == -EACCES && content_is_file_at_source(version->dataset, &version->entry))
 		return rc;
+	/* If the agent gave no reason, the request did not get through to it. */
 	if (*response->why)
 		response->why[sizeof(response->why) - 1] = '\0';
 	else if (rc == -ENOENT)
@@ -147,24 +215,33 @@ static int report_failure(const struct version *version, struct cs_miss_response
 		snprintf(response->why, sizeof(response->why), "no answer from the agent: %s",
 			 cs_strerror(rc));
 	warn_miss(version->dataset, version->path, rc, response->why);
-	return rc == -ESTALE || rc == -ENOMEM ? rc : -EIO;
+	if (rc == -ESTALE || rc == -ENOMEM)
+		return rc;
+	return -EIO;
 }
 
-/* A listing without version tags cannot tell that two ranges are of different files. */
+/*
+ * Returns `fd` if its bytes are of the same version as the file's first range. Otherwise it closes
+ * `fd` and fails. If the listing has no versions, nothing else would show such a change.
+ */
 static int check_same_version(const struct version *version, struct cs_miss_response *response,
 			      int fd)
 {
 	uint64_t first = 0;
 
-	if (fd < 0 || !version->seen || response->seen == 0 ||
-	    atomic_compare_exchange_strong(version->seen, &first, response->seen) ||
-	    first == response->seen)
+	if (!version->seen || response->seen == 0)
+		return fd;
+	/* The first range sets the version. For a later one, this reads it into `first`. */
+	if (atomic_compare_exchange_strong(version->seen, &first, response->seen))
+		return fd;
+	if (first == response->seen)
 		return fd;
 	SYS(close, fd);
 	stpcpy(response->why, "it changed at the source while it was open");
 	return -ESTALE;
 }
 
+/* The agent has no stderr, so a response may carry a warning. Each process shows only one. */
 static void pass_on_warning(const struct dataset *dataset, struct cs_miss_response *response)
 {
 	static atomic_bool warned;
@@ -177,28 +254,52 @@ static void pass_on_warning(const struct dataset *dataset, struct cs_miss_respon
 static int request_bytes(struct exchange *exchange, const struct version *version, uint64_t offset,
 			 bool whole)
 {
+	int rc;
+
 	exchange->response = (struct cs_miss_response){ 0 };
-	return encode_request(exchange, version, offset, whole)
-		       ?: call_with_retries(version->dataset, exchange);
+	rc = encode_request(exchange, version, offset, whole);
+	if (rc < 0)
+		return rc;
+	return call_with_retries(version->dataset, exchange);
 }
 
-int agent_request(const struct version *version, uint64_t offset, bool whole,
-		  struct miss_range *range)
+static int request_and_check(const struct version *version, uint64_t offset, bool whole,
+			     struct miss_range *range)
 {
 	struct exchange *exchange = (struct exchange *)(void *)slab_get_text();
+	struct cs_miss_response *response;
 	int fd;
 
 	if (!exchange)
 		return -ENOMEM;
+	response = &exchange->response;
 	fd = request_bytes(exchange, version, offset, whole);
-	if (fd < 0 && !whole && exchange->response.seen == CS_SEEN_NOTHING)
+	/* If the source gives no sign of a file's version, only a whole file can be trusted. */
+	if (fd < 0 && !whole && response->seen == CS_SEEN_NOTHING)
 		fd = request_bytes(exchange, version, offset, true);
-	fd = check_same_version(version, &exchange->response, fd);
-	*range = (struct miss_range){ exchange->response.offset, exchange->response.length };
 	if (fd >= 0)
-		pass_on_warning(version->dataset, &exchange->response);
+		fd = check_same_version(version, response, fd);
+	*range = (struct miss_range){ .offset = response->offset, .length = response->length };
+	/*
+	 * A caller that is out of descriptors may free some and try again, so that
+	 * is not reported.
+	 */
+	if (fd >= 0)
+		pass_on_warning(version->dataset, response);
 	else if (fd != -EMFILE && fd != -ENFILE)
-		fd = report_failure(version, &exchange->response, fd);
+		fd = report_failure(version, response, fd);
 	slab_put_text((char *)exchange);
 	return fd;
+}
+
+int agent_request_range(const struct version *version, uint64_t offset, struct miss_range *range)
+{
+	return request_and_check(version, offset, false, range);
+}
+
+int agent_request_whole(const struct version *version)
+{
+	struct miss_range range;
+
+	return request_and_check(version, 0, true, &range);
 }

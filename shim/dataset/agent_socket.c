@@ -1,41 +1,44 @@
+/*
+ * The agent listens on a socket in the abstract namespace. Such a name needs no disk space, no
+ * right to write, and no cleaning up. The name includes a hash of all that affects the agent's
+ * work, so two processes share an agent only if they would have started the same one.
+ */
 #include "shim/dataset/agent_socket.h"
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
-#include <sys/wait.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/sys.h"
 #include "cachestore/host/runtime/miss_protocol.h"
-#include "shim/base/critical.h"
-#include "shim/base/log.h"
-#include "shim/base/real.h"
-#include "shim/base/slab.h"
+#include "shim/base/config.h"
 #include "shim/dataset/agent.h"
-#include "shim/dataset/tagged_fd.h"
 
-/* An agent speaks every few seconds. This allows for one that is slow to start. */
+/* An agent responds every few seconds. This minimum allows for one that is slow to start. */
 #define TIMEOUT_MIN_SECONDS 10
 
 /*
- * Anyone can take a name in the abstract namespace. If another user has, we move to a secret
- * one.
+ * Anyone can bind a name in the abstract namespace. If another user has bound ours, this becomes a
+ * random number, which gives a name that they cannot guess.
  */
 static _Atomic uint64_t salt;
 
-/* Whether a variable bears on how the source is reached, or on what is kept. */
+/* Whether the name of a NAME=VALUE string ends with `suffix`, and is longer than that. */
+static bool name_ends_with(const char *variable, const char *suffix)
+{
+	const size_t name_length = strcspn(variable, "=");
+	const size_t length = strlen(suffix);
+
+	return name_length > length &&
+	       strncmp(variable + name_length - length, suffix, length) == 0;
+}
+
+/* Whether a NAME=VALUE string affects how the agent reaches the source, or what it stores. */
 static bool concerns_agent(const char *variable)
 {
 	static const char *const starts[] = {
@@ -53,35 +56,44 @@ static bool concerns_agent(const char *variable)
 		"LARDER_TIMEOUT=",
 		"LARDER_PEER_TIMEOUT=",
 	};
-	const char *end = strchrnul(variable, '=');
 
 	for (size_t i = 0; i < sizeof(starts) / sizeof(*starts); i++)
 		if (strncmp(variable, starts[i], strlen(starts[i])) == 0)
 			return true;
-	return end - variable > 6 &&
-	       (strncmp(end - 6, "_proxy", 6) == 0 || strncmp(end - 6, "_PROXY", 6) == 0);
+	return name_ends_with(variable, "_proxy") || name_ends_with(variable, "_PROXY");
 }
 
-/* An abstract name needs no room on a disk, no right to write, and no clearing away. */
-static void make_address(struct agent_address *out, const struct cs_dataset *dataset)
+static uint64_t hash_agents_settings(const struct cs_dataset *dataset)
 {
 	uint64_t key =
 		cs_hash(dataset->definition.text, dataset->definition.length, dataset->seed + salt);
-	char *name = out->socket.sun_path + 1;
 	struct stat mounts;
 
-	/* In another container, the same variables may name other files. */
+	/* The mount namespace counts, since in another container a path may name another file. */
 	sys_stat(AT_FDCWD, "/proc/self/ns/mnt", &mounts, 0);
 	key += cs_hash(config.cache.dir, strlen(config.cache.dir), mounts.st_ino);
+	/* The hashes are added, so the order of the variables does not matter. */
 	for (char **item = environ; item && *item; item++)
 		if (concerns_agent(*item))
 			key += cs_hash(*item, strlen(*item), 0);
+	return key;
+}
 
-	out->socket = (struct sockaddr_un){ AF_UNIX };
+static void make_address(struct agent_address *out, const struct cs_dataset *dataset)
+{
+	const uint64_t key = hash_agents_settings(dataset);
+	/* An abstract name starts with a NUL, and ends where the address does. */
+	char *name = out->socket.sun_path + 1;
+
+	out->socket = (struct sockaddr_un){ .sun_family = AF_UNIX };
 	name += sprintf(name, "larder-%d-%ld-%016" PRIx64, CS_MISS_PROTOCOL, SYS(geteuid), key);
 	out->length = name - (char *)&out->socket;
 }
 
+/*
+ * If the listener is another user's, this changes the name for the next attempt,
+ * and gives -EAGAIN.
+ */
 static int check_same_user(int fd)
 {
 	struct ucred peer = { .uid = -1 };
@@ -102,12 +114,12 @@ unsigned agent_timeout(void)
 }
 
 /*
- * The kernel bounds the listener's queue, and only a connect that blocks waits for a
- * place in it.
+ * The kernel limits the length of a listener's queue, and only a blocking connect waits until there
+ * is space in it. The send timeout limits that wait.
  */
 static int join_queue(int fd, const struct agent_address *address)
 {
-	const struct timeval timeout = { agent_timeout() };
+	const struct timeval timeout = { .tv_sec = agent_timeout() };
 	int rc = SYS(setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 
 	if (rc < 0)
@@ -120,24 +132,34 @@ static int join_queue(int fd, const struct agent_address *address)
 
 static int connect_to(const struct agent_address *address)
 {
-	int rc, fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC);
+	const int fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC);
+	int rc;
 
 	if (fd < 0)
 		return fd;
-	rc = join_queue(fd, address) ?: check_same_user(fd);
-	if (rc < 0)
+	rc = join_queue(fd, address);
+	if (rc == 0)
+		rc = check_same_user(fd);
+	if (rc < 0) {
 		SYS(close, fd);
-	return rc < 0 ? rc : fd;
+		return rc;
+	}
+	return fd;
 }
 
 int agent_connect(const struct dataset *dataset)
 {
 	struct agent_address address;
-	int fd;
+	int fd, rc;
 
 	make_address(&address, &dataset->stored);
 	fd = connect_to(&address);
-	if (fd == -ECONNREFUSED)
-		fd = agent_start(&address, &dataset->stored) ?: connect_to(&address);
+	if (fd != -ECONNREFUSED)
+		return fd;
+	rc = agent_start(&address, &dataset->stored);
+	if (rc < 0)
+		return rc;
+	fd = connect_to(&address);
+	/* The agent may have exited already, or another process may not be listening yet. */
 	return fd == -ECONNREFUSED ? -EAGAIN : fd;
 }

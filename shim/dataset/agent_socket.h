@@ -1,12 +1,19 @@
+/*
+ * Connects to the agent that serves this user, dataset and set of credentials, and starts it if
+ * there is none. Calls may overlap, across processes too.
+ */
 #ifndef SHIM_DATASET_AGENT_SOCKET_H
 #define SHIM_DATASET_AGENT_SOCKET_H
 
 #include "shim/dataset/dataset.h"
 
-/* The seconds of silence after which an agent counts as stopped. */
+/* Returns the seconds of silence after which an agent counts as stopped. */
 unsigned agent_timeout(void);
 
-/* Returns a connected socket. -EAGAIN: try again in a moment. */
+/*
+ * Returns a connected socket, for the caller to close. -EAGAIN: try again in a moment. -ENOENT: the
+ * `larder` program was not found. -ETIMEDOUT: the agent accepts no connections.
+ */
 int agent_connect(const struct dataset *dataset);
 
 #endif

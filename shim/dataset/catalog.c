@@ -1,11 +1,17 @@
+/*
+ * Keeps the current catalog up to date, and counts the references to each catalog.
+ *
+ * A fill announces a change by raising a count in the cache's own file, which `watch` maps. Each
+ * call on a path starts with catalog_poll(), which compares that count and a coarse clock with what
+ * it saw last. Neither needs a system call. If either has moved, refresh() takes the lock, checks
+ * the cache, and reads a new catalog if need be.
+ */
 #include "shim/dataset/catalog.h"
 
 #include <string.h>
 #include <unistd.h>
 
-#include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/refcount.h"
-#include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
 #include "shim/base/sigbus.h"
@@ -14,24 +20,26 @@
 #include "shim/dataset/fault.h"
 #include "shim/dataset/packs.h"
 #include "shim/dataset/prefix_filter.h"
-#include "shim/dataset/source_dir.h"
 
+/* A value of `checked_at` that no clock gives, so that the next poll refreshes. */
+#define EXPIRED (-1)
+
+/* These are written with the lock, except by catalog_expire(), and read without it. */
 static atomic_bool configured;
 static struct cs_watch watch;
 static struct catalog *_Atomic current;
+static atomic_uint
+	current_kinds; /* a call that passes through reads this, and takes no reference */
+static _Atomic uint64_t seen_changes; /* the count of announcements at the last refresh */
+static _Atomic uint64_t epoch;	      /* the number of refreshes */
+static _Atomic time_t checked_at;     /* the second of the last refresh, or 0 before the first */
+static atomic_uint faults;	      /* how many faults have outdated the catalog */
+static atomic_bool cache_was_read;    /* the current catalog was read without an error */
 
-/* What the pass-through path needs of the current catalog, readable without a reference. */
-static atomic_uint current_kinds;
-static _Atomic uint64_t seen_changes, epoch;
-static _Atomic time_t checked_at;
-
-static atomic_uint faults;
-static atomic_bool cache_was_read;
-
-/* Guarded by the lock. */
+/* The lock guards these. */
 static bool needs_reading = true;
 static unsigned seen_faults;
-/* A thread may still be reading the mapping that the watch had before. */
+/* The watch's mapping, and the one before it, which a thread may still be reading. */
 static struct cs_mapping watch_mappings[2];
 
 static unsigned this_threads_stripe(void)
@@ -44,18 +52,26 @@ static unsigned this_threads_stripe(void)
 	return number % CATALOG_REF_STRIPES;
 }
 
+/*
+ * Another thread may retire the catalog at any moment, and its memory may even become a new
+ * catalog. The slab keeps that memory mapped. So this takes a reference first, and then checks that
+ * the catalog is still the current one.
+ */
 struct catalog_ref *catalog_get(void)
 {
-	for (struct catalog *catalog; (catalog = current);) {
-		struct catalog_ref *ref = &catalog->stripes[this_threads_stripe()];
+	for (;;) {
+		struct catalog *catalog = current;
+		struct catalog_ref *ref;
 
+		if (!catalog)
+			return NULL;
+		ref = &catalog->stripes[this_threads_stripe()];
 		if (!cs_try_ref(&ref->refs))
 			continue;
 		if (catalog == current)
 			return ref;
 		catalog_put(ref);
 	}
-	return NULL;
 }
 
 struct catalog_ref *catalog_dup(struct catalog_ref *ref)
@@ -64,12 +80,8 @@ struct catalog_ref *catalog_dup(struct catalog_ref *ref)
 	return ref;
 }
 
-void catalog_put(struct catalog_ref *ref)
+static void catalog_close(struct catalog *catalog)
 {
-	struct catalog *catalog = ref && --ref->refs == 0 ? ref->catalog : NULL;
-
-	if (!catalog || --catalog->busy_stripes > 0)
-		return;
 	while (catalog->datasets) {
 		struct dataset *dataset = catalog->datasets;
 
@@ -79,24 +91,46 @@ void catalog_put(struct catalog_ref *ref)
 	slab_put(SLAB_CATALOG, catalog);
 }
 
+void catalog_put(struct catalog_ref *ref)
+{
+	struct catalog *catalog;
+
+	if (!ref || atomic_fetch_sub(&ref->refs, 1) > 1)
+		return;
+	catalog = ref->catalog;
+	if (atomic_fetch_sub(&catalog->busy_stripes, 1) == 1)
+		catalog_close(catalog);
+}
+
+/* Gives each stripe one reference. The list of datasets is empty already, even in reused memory. */
 static void catalog_init(struct catalog *catalog, uint64_t changes)
 {
 	catalog->changes = changes;
 	catalog->faults = faults;
 	catalog->error = 0;
 	catalog->busy_stripes = CATALOG_REF_STRIPES;
-	for (struct catalog_ref *ref = catalog->stripes;
-	     ref < catalog->stripes + CATALOG_REF_STRIPES; ref++) {
-		ref->catalog = catalog;
-		ref->refs = 1;
+	for (int i = 0; i < CATALOG_REF_STRIPES; i++) {
+		catalog->stripes[i].catalog = catalog;
+		catalog->stripes[i].refs = 1;
 	}
 }
 
-/* Accepts NULL. */
+/* Drops the references that catalog_init() gave. It accepts NULL. */
 static void catalog_retire(struct catalog *catalog)
 {
-	for (int i = 0; catalog && i < CATALOG_REF_STRIPES; i++)
+	if (!catalog)
+		return;
+	for (int i = 0; i < CATALOG_REF_STRIPES; i++)
 		catalog_put(&catalog->stripes[i]);
+}
+
+static bool lies_in(const struct dataset *dataset, const char *path, size_t length)
+{
+	const size_t end = dataset->prefix_length;
+
+	if (length < end || (path[end] != '/' && path[end] != '\0'))
+		return false;
+	return memcmp(path, dataset->prefix, end) == 0;
 }
 
 struct dataset *catalog_find_dataset(const struct catalog *catalog, const char *path)
@@ -104,9 +138,7 @@ struct dataset *catalog_find_dataset(const struct catalog *catalog, const char *
 	const size_t length = strlen(path);
 
 	for (struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next)
-		if (length >= dataset->prefix_length &&
-		    (path[dataset->prefix_length] == '/' || path[dataset->prefix_length] == '\0') &&
-		    memcmp(path, dataset->prefix, dataset->prefix_length) == 0)
+		if (lies_in(dataset, path, length))
 			return dataset;
 	return NULL;
 }
@@ -134,11 +166,13 @@ void catalog_outdate(void)
 
 bool catalog_note_fault(const void *address, struct cs_mapping *mapping, bool *is_first_fault)
 {
-	*mapping = watch_mappings[!cs_mapping_has(watch_mappings[0], address)];
-	if (!cs_mapping_has(*mapping, address)) {
-		*mapping = (struct cs_mapping){ 0 };
+	if (cs_mapping_has(watch_mappings[0], address))
+		*mapping = watch_mappings[0];
+	else if (cs_mapping_has(watch_mappings[1], address))
+		*mapping = watch_mappings[1];
+	else
 		return false;
-	}
+	/* Detaching the watch makes the next refresh map the file again. */
 	*is_first_fault = watch.file == mapping->start;
 	if (*is_first_fault)
 		watch.file = NULL;
@@ -155,18 +189,33 @@ bool catalog_may_name_prefix(const char *name, size_t length)
 	return prefix_filter_may_have(name, length);
 }
 
-/* A catalog outlives a cache that was deleted, since it can still tell EIO from ENOENT. */
+/* Whether to go on with the old catalog, or with none, when the cache cannot be read. */
 static bool keeps_old_catalog(int error)
 {
 	const struct catalog *old = current;
 
 	if (dataset_error_is_shortage(error))
 		return true;
+	/* A job that started with mapped datasets needs a catalog, to give errors for them. */
 	if (!old)
 		return *config.mapped == '\0';
+	/*
+	 * A healthy catalog outlives a deleted cache, since its index still knows which names
+	 * exist.
+	 */
 	return !old->error && old->faults == faults && error != -EIO;
 }
 
+static void make_current(const struct catalog_scan *scan)
+{
+	struct catalog *old = atomic_exchange(&current, scan->catalog);
+
+	current_kinds = scan->kinds;
+	cache_was_read = scan->catalog->error == 0;
+	catalog_retire(old);
+}
+
+/* Reads a new catalog. Even if this returns an error, it may have made that catalog current. */
 static int read_cache(struct catalog_scan *scan, uint64_t changes)
 {
 	struct catalog *catalog = slab_get(SLAB_CATALOG, sizeof(*catalog));
@@ -183,28 +232,30 @@ static int read_cache(struct catalog_scan *scan, uint64_t changes)
 		rc = error;
 	else
 		rc = catalog_scan_absent(scan);
-	if (rc == 0) {
-		catalog = atomic_exchange(&current, catalog);
-		current_kinds = scan->kinds;
-		cache_was_read = error == 0;
+	if (rc < 0) {
+		catalog_retire(catalog);
+		return rc;
 	}
-	catalog_retire(catalog);
-	return rc ?: error;
+	make_current(scan);
+	return error;
 }
 
 static bool may_use_cache(void)
 {
 	char path[CS_CACHE_PATH_MAX];
 
-	/* Another user may have made it since we started. */
+	/* Another user may have created the default cache since this process started. */
 	return !config.is_default_cache || cs_cache_default(path) == 0;
 }
 
-/* Returns as cs_watch_attach(). */
+/* Maps the cache's own file. Returns 1 if that is a new file, 0 if it is the same, or an error. */
 static int attach_watch(void)
 {
-	const int rc = may_use_cache() ? cs_watch_attach(&watch, config.cache.dir) : -EPERM;
+	int rc;
 
+	if (!may_use_cache())
+		return -EPERM;
+	rc = cs_watch_attach(&watch, config.cache.dir);
 	if (rc <= 0)
 		return rc;
 	watch_mappings[1] = watch_mappings[0];
@@ -215,36 +266,52 @@ static int attach_watch(void)
 	return -EIO;
 }
 
+/* Does the upkeep of each current dataset. Returns true if any of them must be opened again. */
+static bool check_datasets(void)
+{
+	const struct catalog *catalog = current;
+	bool must_reopen = false;
+
+	if (!catalog)
+		return false;
+	for (struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next) {
+		if (dataset_check(dataset))
+			must_reopen = true;
+		cs_access_stats_touch(&dataset->access_stats);
+		/* The first attempt may have come in a vfork child, or with no descriptor free. */
+		if (dataset->used)
+			dataset_lock_in_use(dataset);
+	}
+	return must_reopen;
+}
+
+/* Runs after each announcement or fault, and otherwise at most once a second. */
 static void refresh(time_t now)
 {
 	struct catalog_scan scan = { 0 };
 	uint64_t changes;
-	int attached, rc;
+	int attached;
 
 	critical_lock();
 	attached = attach_watch();
 	changes = cs_watch_count(&watch);
-	scan.cache_error = attached == -EPROTO ? attached : 0;
+	if (attached == -EPROTO)
+		scan.cache_error = attached;
 	scan.follows_fill = attached > 0 || changes != seen_changes;
-	/* Without announcements to go by, the cache is read again each second. */
-	needs_reading |= scan.follows_fill || !watch.file || attached == -EIO;
-	for (struct dataset *dataset = current ? current->datasets : NULL; dataset;
-	     dataset = dataset->next) {
-		needs_reading |= dataset_check(dataset);
-		cs_access_stats_touch(&dataset->access_stats);
-		/* The first try may have come in a vfork child, or with no descriptor free. */
-		if (dataset->used)
-			dataset_lock_in_use(dataset);
-	}
-	/*
-	 * Each second too: a fill that follows the job recycles packs, and does not announce
-	 * that.
-	 */
+	/* If announcements cannot be seen, the cache is read again at every refresh. */
+	if (scan.follows_fill || !watch.file || attached == -EIO)
+		needs_reading = true;
+	if (check_datasets())
+		needs_reading = true;
+	/* A fill that follows the job removes packs without an announcement. */
 	cs_pack_cache_drop_removed(&packs_cache);
-	needs_reading |= faults != seen_faults;
+	if (faults != seen_faults)
+		needs_reading = true;
 	seen_faults = faults;
+
 	if (needs_reading && attached != -EPERM) {
-		rc = read_cache(&scan, changes);
+		const int rc = read_cache(&scan, changes);
+
 		needs_reading = rc < 0;
 		if (rc < 0 && checked_at == 0)
 			log_debug("cannot read the cache '%s': %s", config.cache.dir,
@@ -252,7 +319,8 @@ static void refresh(time_t now)
 	}
 	seen_changes = changes;
 	epoch++;
-	checked_at = faults == seen_faults ? now : -1;
+	/* If the reading itself caused a fault, the next poll must refresh again. */
+	checked_at = faults == seen_faults ? now : EXPIRED;
 	critical_unlock();
 }
 
@@ -267,13 +335,17 @@ static void configure(void)
 	critical_unlock();
 }
 
+/* Whether this thread may serve anything. If so, it is ready for a fault in a mapping. */
 static inline bool is_enabled(void)
 {
-	/* Without an environment, libc itself has not started yet. */
-	if (critical_is_inside() || (!configured && !environ))
+	if (critical_is_inside())
 		return false;
-	if (!configured)
+	if (!configured) {
+		/* If there is no environment, libc itself has not started yet. */
+		if (!environ)
+			return false;
 		configure();
+	}
 	if (config.enabled)
 		sigbus_arm();
 	return config.enabled;
@@ -286,7 +358,7 @@ unsigned catalog_poll(void)
 	if (!is_enabled())
 		return 0;
 	now = sys_coarse_seconds();
-	/* The check each second finds a cache that has been made anew. */
+	/* A cache that was deleted and made again announces nothing, so the clock counts too. */
 	if ((now != checked_at || cs_watch_count(&watch) != seen_changes) &&
 	    !critical_in_vfork_child())
 		refresh(now);
@@ -305,5 +377,5 @@ unsigned catalog_poll_for_cache(void)
 
 void catalog_expire(void)
 {
-	checked_at = -1;
+	checked_at = EXPIRED;
 }

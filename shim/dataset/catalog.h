@@ -1,6 +1,11 @@
 /*
- * The cache's datasets as of one moment. When a fill announces a change, the next look-up gets a
- * new catalog, and whatever is open keeps its own.
+ * A catalog is the list of the cache's datasets as of one moment.
+ *
+ * One catalog is current. When a fill announces a change, the next look-up reads a new one. An open
+ * file keeps a reference to the catalog that it was found in, and so keeps its index mapped.
+ *
+ * Threads: all calls may overlap. Only the reading of a new catalog and the closing of an old one
+ * take the lock, apart from a check once a second.
  */
 #ifndef SHIM_DATASET_CATALOG_H
 #define SHIM_DATASET_CATALOG_H
@@ -9,26 +14,30 @@
 
 #define CATALOG_REF_STRIPES 16
 
-/* Threads count their references apart, or they would fight over one cache line at every call. */
+/*
+ * One stripe of a catalog's reference count. Threads use different stripes, or they would contend
+ * for one cache line at every call.
+ */
 struct catalog_ref {
-	atomic_uint refs; /* one is the catalog's, while that is the current one */
+	atomic_uint refs; /* includes one for being the current catalog */
 	struct catalog *catalog;
-	char padding[48];
+	char padding[48]; /* makes a stripe as long as a cache line */
 };
 
 struct catalog {
 	struct dataset *datasets;
-	uint64_t changes; /* the cache's count when it was read */
-	unsigned faults;  /* how many there had been by then */
-	int error;	  /* why the cache could not be read; its datasets then only say so */
-	atomic_uint busy_stripes; /* how many of the holds have references */
-	char padding[64];
+	uint64_t changes; /* the cache's count of announcements when this was read */
+	unsigned faults;  /* the process's count of faults at that time */
+	int error;	  /* why the cache could not be read, or 0; its datasets then all fail */
+	atomic_uint busy_stripes; /* how many stripes have references */
+	char padding[64];	  /* keeps the fields above off the first stripe's cache line */
 	struct catalog_ref stripes[CATALOG_REF_STRIPES];
 };
 
+/* The kinds of dataset, as flags. */
 enum catalog_has {
 	CATALOG_HAS_IN_PLACE = 1,
-	CATALOG_HAS_MAPPED = 2
+	CATALOG_HAS_MAPPED = 2,
 };
 
 static inline unsigned catalog_kind_of(const struct dataset *dataset)
@@ -37,41 +46,46 @@ static inline unsigned catalog_kind_of(const struct dataset *dataset)
 }
 
 /*
- * Brings the current catalog up to date, as a rule without a system call. Returns the kinds of
- * dataset that it has: 0 when there is nothing to serve, or this thread must pass everything
- * through.
+ * Brings the current catalog up to date, usually without a system call. The first call also reads
+ * the settings. It returns the kinds of dataset that the catalog has. 0 means that the caller must
+ * pass its call through: there is nothing to serve, or this thread is in a critical section.
  */
 unsigned catalog_poll(void);
-/* Looks again for a cache that was missing. Returns as catalog_poll(). */
+/* As catalog_poll(), but if the cache was missing, it looks again at once. */
 unsigned catalog_poll_for_cache(void);
 
-/* Call when the mounts or the root may have changed: the next poll then starts a new epoch. */
+/* Makes the next poll start a new epoch. Call it when the mounts or the root may have changed. */
 void catalog_expire(void);
 
-/*
- * Call these with the lock, after a fault. The first is as dataset_note_fault(), for the
- * cache's own file.
- */
+/* As dataset_note_fault(), for the mapping of the cache's own file. Call it with the lock. */
 bool catalog_note_fault(const void *address, struct cs_mapping *mapping, bool *is_first_fault);
+/* Makes every catalog outdated, after a fault. Call it with the lock. */
 void catalog_outdate(void);
 
-/* A reference to the current catalog, or NULL. */
+/* Takes a reference to the current catalog. It returns NULL if there is none. */
 struct catalog_ref *catalog_get(void);
+/* Takes one more reference, and returns `ref`. */
 struct catalog_ref *catalog_dup(struct catalog_ref *ref);
-/* Accepts NULL. */
+/* Drops a reference, and closes the catalog with the last one. It accepts NULL. */
 void catalog_put(struct catalog_ref *ref);
 
-/* The dataset that a path lies in, by its text alone, or NULL. */
+/* Returns the dataset that a path lies in, or NULL. It only compares text. */
 struct dataset *catalog_find_dataset(const struct catalog *catalog, const char *path);
 /* Whether a dataset of one of those kinds lies below a path; see dataset_lies_below(). */
 bool catalog_has_below(const struct catalog *catalog, const char *path, size_t length,
 		       unsigned kinds);
 
-/* True after a fill or a fault. Call it after reading what it is to vouch for. */
+/*
+ * Whether a fill or a fault has come since the catalog was read. To learn whether something that
+ * was read from the catalog can be trusted, call this after reading it.
+ */
 bool catalog_is_outdated(const struct catalog *catalog);
-/* Changes with the catalog, and each second. */
+/*
+ * Returns a number that changes with the catalog, and each second. Cached findings
+ * expire with it.
+ */
 uint64_t catalog_epoch(void);
-/* False if no prefix has a component of that name. */
+/* Returns false only if no prefix has a component of that name. It needs no reference. */
 bool catalog_may_name_prefix(const char *name, size_t length);
 
 #endif

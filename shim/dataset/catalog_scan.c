@@ -1,20 +1,18 @@
+/*
+ * Decides which datasets a new catalog has, and what each inherits from the old catalog. No index
+ * is opened here, except a pinned one.
+ */
 #include "shim/dataset/catalog_scan.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#include "cachestore/host/base/hash.h"
-#include "cachestore/host/base/refcount.h"
 #include "cachestore/host/runtime/prefixes.h"
-#include "shim/base/critical.h"
 #include "shim/base/log.h"
-#include "shim/base/sigbus.h"
 #include "shim/base/slab.h"
-#include "shim/dataset/fault.h"
-#include "shim/dataset/packs.h"
 #include "shim/dataset/prefix_filter.h"
 #include "shim/dataset/source_dir.h"
 
+/* `catalog` may be NULL. */
 static struct dataset *find_by_name(const struct catalog *catalog, const char *name)
 {
 	struct dataset *dataset = catalog ? catalog->datasets : NULL;
@@ -24,7 +22,7 @@ static struct dataset *find_by_name(const struct catalog *catalog, const char *n
 	return dataset;
 }
 
-/* Takes NULL for a dataset that there was no memory for. */
+/* `dataset` is NULL if there was no memory to open it. */
 static int add_to_catalog(struct catalog_scan *scan, struct dataset *dataset)
 {
 	if (!dataset)
@@ -45,7 +43,7 @@ static int open_and_add(const char *name, void *arg)
 
 	if (!dataset)
 		return rc;
-	/* Its header has become unreadable, but the old one still tells where the source is. */
+	/* The dataset's header has become unreadable, but the old one says where the source is. */
 	if (!dataset->source && old && old->source) {
 		rc = dataset->state;
 		dataset_close(dataset);
@@ -60,6 +58,7 @@ static int open_and_add(const char *name, void *arg)
 	return 0;
 }
 
+/* Whether the catalog has a dataset at, above or below a prefix. */
 static bool overlaps(const struct catalog *catalog, const char *prefix)
 {
 	return catalog_find_dataset(catalog, prefix) ||
@@ -67,36 +66,52 @@ static bool overlaps(const struct catalog *catalog, const char *prefix)
 				 CATALOG_HAS_IN_PLACE | CATALOG_HAS_MAPPED);
 }
 
-/* In place the names are really there, so such a dataset may just go, unless it is pinned. */
+/*
+ * Whether a dataset that has left the cache must stay in the catalog. The files of a dataset in
+ * place are really there, so it may simply go, unless the job has pinned it.
+ */
 static bool outlasts_removal(const struct dataset *dataset)
 {
 	return dataset->used && !dataset_shows_changes(dataset);
 }
 
+/* Adds the old catalog's datasets that have been removed, or all if the cache could not be read. */
 static int add_removed(struct catalog_scan *scan)
 {
-	const struct dataset *old = scan->old ? scan->old->datasets : NULL;
-	const int error = scan->catalog->error;
-	int rc = 0;
+	const int cache_error = scan->catalog->error;
+	const int error = cache_error ? cache_error : -ENOENT;
 
-	for (; old && rc == 0; old = old->next)
-		if (old->source && (error || outlasts_removal(old)) &&
-		    !overlaps(scan->catalog, old->prefix))
-			rc = add_to_catalog(scan, dataset_open_removed(old, error ?: -ENOENT));
-	return rc;
+	if (!scan->old)
+		return 0;
+	for (const struct dataset *old = scan->old->datasets; old; old = old->next) {
+		int rc;
+
+		if (!old->source || overlaps(scan->catalog, old->prefix))
+			continue;
+		if (!cache_error && !outlasts_removal(old))
+			continue;
+		rc = add_to_catalog(scan, dataset_open_removed(old, error));
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
-/* The mapped datasets that the job started with, and that the cache no longer has. */
+/*
+ * Adds the mapped datasets that the job started with, if neither the cache nor a real directory has
+ * them.
+ */
 static int add_missing(struct catalog_scan *scan)
 {
 	const char *rest = config.mapped;
 	char *prefix;
-	int rc;
+	int rc = 0;
 
 	if (*rest == '\0')
 		return 0;
 	prefix = slab_get_text();
-	rc = prefix ? 0 : -ENOMEM;
+	if (!prefix)
+		return -ENOMEM;
 	while (rc == 0 && cs_prefixes_next(&rest, prefix))
 		if (!overlaps(scan->catalog, prefix) && !source_dir_has_names(prefix))
 			rc = add_to_catalog(scan, dataset_open_missing(prefix));
@@ -111,5 +126,9 @@ int catalog_scan_cache(struct catalog_scan *scan)
 
 int catalog_scan_absent(struct catalog_scan *scan)
 {
-	return add_removed(scan) ?: add_missing(scan);
+	const int rc = add_removed(scan);
+
+	if (rc < 0)
+		return rc;
+	return add_missing(scan);
 }

@@ -1,4 +1,7 @@
-/* Finds the bytes of a regular file: in the cache if it can, and else in the source. */
+/*
+ * Opens the bytes of a regular file: from the cache if it has them, and otherwise as a miss (see
+ * miss.h). All calls may overlap.
+ */
 #ifndef SHIM_DATASET_CONTENT_H
 #define SHIM_DATASET_CONTENT_H
 
@@ -7,23 +10,27 @@
 #include "shim/dataset/content_copy.h"
 #include "shim/dataset/packs.h"
 
-/* One version of one file. The pointers are borrowed. */
+/* One version of one file, as an index lists it. The pointers are borrowed. */
 struct version {
 	struct catalog_ref *catalog_ref;
 	struct catalog *catalog;
 	struct dataset *dataset;
 	const char *path; /* canonical, so it starts with the prefix */
 	struct cs_entry entry;
-	_Atomic uint64_t
-		*seen; /* for a file that is read in ranges: as in its first cs_miss_response */
+	/*
+	 * For a file that is read in ranges, this points to the `seen` of the agent's first
+	 * response, which all later ranges must match. It may be NULL.
+	 */
+	_Atomic uint64_t *seen;
 };
 
+/* Where the bytes are. */
 enum content_kind {
-	CONTENT_PACKED,	 /* a range of `pack`, which is NULL for an empty file */
-	CONTENT_LOCAL,	 /* `fd` is a local file with just those bytes */
-	CONTENT_RANGED,	 /* they are to be read through miss.h, a range at a time */
-	CONTENT_SOURCE,	 /* `fd` is the source's file, and was that version when opened */
-	CONTENT_CHANGED, /* in place only: the source has no such version any more */
+	CONTENT_PACKED,	 /* at `offset` in `pack`, which is NULL for an empty file */
+	CONTENT_LOCAL,	 /* in `fd`, a local file with nothing else in it */
+	CONTENT_RANGED,	 /* not here yet: miss_read() fetches them a range at a time */
+	CONTENT_SOURCE,	 /* in `fd`, the source's file, which was that version when opened */
+	CONTENT_CHANGED, /* nowhere: the file has changed in place, so the call must pass through */
 };
 
 struct content {
@@ -31,31 +38,36 @@ struct content {
 	struct cs_open_pack *pack;
 	uint64_t offset;
 	int fd;
-	bool missed; /* set even on failure */
+	bool missed; /* whether it counts as a miss; this is set even on failure */
 };
 
 /*
- * The caller owns the pack's reference, or the descriptor, which is read-only, has the lowest free
- * number and is opened with `flags`. With `need_fd` the kind is neither CONTENT_PACKED nor
- * CONTENT_RANGED.
- * SHIM_RETRY: the catalog is outdated. -ESTALE: the source has changed. -EIO: damage.
+ * Opens a file. The caller owns the reference to the pack, or the descriptor. A descriptor is
+ * read-only, has the lowest free number, and is opened with `flags`. With `need_fd`, the kind is
+ * never CONTENT_PACKED or CONTENT_RANGED.
+ *
+ * SHIM_RETRY: the catalog is outdated. -ESTALE: the file has changed at the source. -EIO: neither
+ * the cache nor the source could give it.
  */
 int content_open(struct content *out, const struct version *version, int flags, bool need_fd);
 
-/* The same with `need_fd`, from the cache alone. -ENODATA: it is not cached. */
+/* As content_open() with `need_fd`, but only from the cache. -ENODATA: it is not cached. */
 int content_open_cached(struct content *out, const struct version *version, int flags);
-/* The same from the source alone, but with -ESTALE in the place of CONTENT_CHANGED. */
+/* As content_open() with `need_fd`, but never from the cache. A changed file gives -ESTALE. */
 int content_open_source(struct content *out, const struct version *version, int flags);
 
+/* Whether the file's slot says that it is cached. It does not open the bytes. */
 bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry);
 
-/* Objects and the members of archives are not files that the kernel could open. */
+/* Whether the shim can open the file at its source by itself. If not, it needs the agent. */
 static inline bool content_is_file_at_source(const struct dataset *dataset,
 					     const struct cs_entry *entry)
 {
-	/* Only the agent can check the version of a measured file. */
-	return cs_source_is_path(dataset->source) && !entry->shard &&
-	       !((entry->flags & CS_ENTRY_MEASURED) && entry->size > 0);
+	/* The kernel cannot open an object on a server, or a member of a shard. */
+	if (!cs_source_is_path(dataset->source) || entry->shard)
+		return false;
+	/* If the mount lists a wrong size for the file, only the agent can check its version. */
+	return !(entry->flags & CS_ENTRY_MEASURED) || entry->size == 0;
 }
 
 #endif

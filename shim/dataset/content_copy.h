@@ -1,3 +1,12 @@
+/*
+ * Makes a real file with one file's bytes, for when the kernel has to serve it: it is mapped, say,
+ * or passed to another program. The copy is a sealed memfd.
+ *
+ * Each function returns a read-only descriptor, opened with `flags`, for the caller to close.
+ *
+ * Errors: -EBADMSG if the bytes cannot be read, -EFBIG if RLIMIT_FSIZE does not allow the copy, or
+ *         a shortage of descriptors or memory.
+ */
 #ifndef SHIM_DATASET_CONTENT_COPY_H
 #define SHIM_DATASET_CONTENT_COPY_H
 
@@ -5,12 +14,21 @@
 
 struct version;
 
-/* Returns a read-only descriptor on a sealed copy of packed content. -EBADMSG: damage. */
+/* Copies the file from `offset` in an open pack. For an empty file, `pack` is NULL. */
 int content_copy(const struct version *version, const struct cs_open_pack *pack, uint64_t offset,
 		 int flags);
 
+/*
+ * Copies the file from an extent that has its own descriptor on a pack. That descriptor has the
+ * lowest free number, so the copy replaces it. On failure it is closed.
+ */
 int content_copy_over_pack(const struct version *version, const struct cs_extent *extent,
 			   int flags);
+
+/*
+ * Gives the program its own descriptor on a file that the agent has fetched, since other processes
+ * may share the offset of `fetched`. A file that is large, or cannot be copied, is only reopened.
+ */
 int content_copy_fetched(const struct version *version, int fetched, int flags);
 
 #endif

@@ -5,7 +5,6 @@
 #include "shim/dataset/dataset.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "cachestore/host/read/pin.h"
 #include "cachestore/host/read/source.h"
@@ -15,35 +14,45 @@
 #include "shim/dataset/source_dir.h"
 #include "shim/dataset/warn.h"
 
-static struct dataset *open_datasets; /* guarded by the lock */
+/* The datasets of all catalogs, for the SIGBUS handler to search. The lock guards the list. */
+static struct dataset *open_datasets;
 
 bool dataset_error_is_shortage(int rc)
 {
 	return rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM;
 }
 
-static bool describe(struct dataset *dataset, const char *name, int rc)
+static const char *defined_value(const struct dataset *dataset, const char *key)
 {
-	const struct cs_definition *definition = &dataset->stored.definition;
+	return cs_definition_get(&dataset->stored.definition, key, NULL);
+}
 
-	if (rc == 0) {
-		dataset->prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
-		dataset->source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
-		dataset->in_place = cs_is_in_place(dataset->source, dataset->prefix);
-		dataset->unpacked = cs_definition_get(definition, CS_KEY_UNPACK, NULL);
-		dataset->pooled = cs_definition_get(definition, CS_KEY_NODES, NULL);
-		dataset->immutable =
-			config.immutable || cs_definition_get(definition, CS_KEY_IMMUTABLE, NULL);
-	} else if (cs_cache_prefix_of(dataset->prefix_buffer, name)) {
-		/* The name still says where to answer EIO, unless the files are really there. */
-		dataset->prefix = dataset->prefix_buffer;
-		dataset->in_place = source_dir_has_names(dataset->prefix);
-		dataset->state = rc;
-	} else {
-		log_warn("cannot read '%s': %s", dataset->stored.dir, cs_strerror(rc));
+static void describe_from_definition(struct dataset *dataset)
+{
+	dataset->prefix = defined_value(dataset, CS_KEY_PREFIX);
+	dataset->prefix_length = strlen(dataset->prefix);
+	dataset->source = defined_value(dataset, CS_KEY_SOURCE);
+	dataset->in_place = cs_is_in_place(dataset->source, dataset->prefix);
+	dataset->unpacked = defined_value(dataset, CS_KEY_UNPACK) != NULL;
+	dataset->pooled = defined_value(dataset, CS_KEY_NODES) != NULL;
+	dataset->immutable = config.immutable || defined_value(dataset, CS_KEY_IMMUTABLE) != NULL;
+}
+
+/*
+ * If a dataset's definition cannot be read, its name in the cache usually still spells the prefix
+ * under which calls must fail. Returns false if it does not.
+ */
+static bool describe_from_name(struct dataset *dataset, const char *name, int error)
+{
+	if (!cs_cache_prefix_of(dataset->prefix_buffer, name)) {
+		log_warn("cannot read '%s': %s", dataset->stored.dir, cs_strerror(error));
 		return false;
 	}
+	dataset->prefix = dataset->prefix_buffer;
 	dataset->prefix_length = strlen(dataset->prefix);
+	/* If real files are there, the dataset was in place, and calls can pass through to them. */
+	dataset->in_place = source_dir_has_names(dataset->prefix);
+	dataset->state = error;
 	return true;
 }
 
@@ -55,9 +64,10 @@ static int map_index(struct dataset *dataset)
 		return cs_index_open(&dataset->index, &dataset->stored);
 	fd = cs_pin_open(&dataset->index, &dataset->stored, dataset->pin);
 	dataset->pin_lock = cache_lock_adopt(fd);
-	return MIN(fd, 0);
+	return fd < 0 ? fd : 0;
 }
 
+/* Maps the index unless it is mapped. A fault while its header is checked gives -EIO. */
 static int open_index(struct dataset *dataset)
 {
 	int rc;
@@ -76,10 +86,10 @@ static struct dataset *create(void)
 {
 	struct dataset *dataset = sys_allocate(sizeof(*dataset));
 
-	if (dataset) {
-		dataset->next_open = open_datasets;
-		open_datasets = dataset;
-	}
+	if (!dataset)
+		return NULL;
+	dataset->next_open = open_datasets;
+	open_datasets = dataset;
 	return dataset;
 }
 
@@ -94,26 +104,42 @@ static void remove_from_open_list(const struct dataset *dataset)
 	critical_unlock();
 }
 
+/* Whether the error from reading a dataset says that it is no dataset, or is another user's. */
+static bool is_foreign(int rc)
+{
+	return rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES;
+}
+
 int dataset_open(struct dataset **out, const char *name, int cache_error)
 {
 	struct dataset *dataset = create();
-	int rc = dataset ? cs_dataset_read(&dataset->stored, &config.cache, name) : -ENOMEM;
-	bool foreign = rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES;
+	int rc;
 
 	*out = NULL;
 	if (!dataset)
-		return rc;
-	if (!foreign && !dataset_error_is_shortage(rc) &&
-	    describe(dataset, name, cache_error ? cache_error : rc)) {
-		dataset->pin = cs_pin_find(config.pins, name);
-		/* At once, since the program may close the descriptor by which the job holds it. */
-		if (dataset->pin && dataset->state == 0)
-			open_index(dataset);
-		*out = dataset;
+		return -ENOMEM;
+	rc = cs_dataset_read(&dataset->stored, &config.cache, name);
+	if (is_foreign(rc) || dataset_error_is_shortage(rc)) {
+		dataset_close(dataset);
+		return is_foreign(rc) ? 0 : rc;
+	}
+	if (cache_error)
+		rc = cache_error;
+	if (rc == 0) {
+		describe_from_definition(dataset);
+	} else if (!describe_from_name(dataset, name, rc)) {
+		dataset_close(dataset);
 		return 0;
 	}
-	dataset_close(dataset);
-	return dataset_error_is_shortage(rc) ? rc : 0;
+	dataset->pin = cs_pin_find(config.pins, name);
+	/*
+	 * Take our own pin at once, since the program may close the descriptor
+	 * that has the job's.
+	 */
+	if (dataset->pin && dataset->state == DATASET_NOT_LOADED)
+		open_index(dataset);
+	*out = dataset;
+	return 0;
 }
 
 struct dataset *dataset_open_removed(const struct dataset *old, int error)
@@ -123,7 +149,7 @@ struct dataset *dataset_open_removed(const struct dataset *old, int error)
 	if (!dataset)
 		return NULL;
 	dataset->stored = old->stored;
-	describe(dataset, old->stored.name, 0);
+	describe_from_definition(dataset);
 	dataset->pin = old->pin;
 	dataset->used = old->used;
 	dataset->state = error;
@@ -134,14 +160,18 @@ struct dataset *dataset_open_missing(const char *prefix)
 {
 	struct dataset *dataset = create();
 	char name[CS_NAME_MAX];
+	int rc;
 
 	if (!dataset)
 		return NULL;
 	dataset->prefix = dataset->prefix_buffer;
-	dataset->prefix_length = stpcpy(dataset->prefix_buffer, prefix) - dataset->prefix;
+	stpcpy(dataset->prefix_buffer, prefix);
+	dataset->prefix_length = strlen(prefix);
 	dataset->is_missing = true;
 	cs_cache_name_of(name, prefix);
-	dataset->state = cs_dataset_read(&dataset->stored, &config.cache, name) ?: -ENOENT;
+	/* The definition is read only to learn why the dataset is missing, for the warning. */
+	rc = cs_dataset_read(&dataset->stored, &config.cache, name);
+	dataset->state = rc < 0 ? rc : -ENOENT;
 	return dataset;
 }
 
@@ -171,11 +201,13 @@ static int open_dirty_set(struct dataset *dataset)
 
 	if (rc == 0)
 		dataset->dirty_mapping = cs_mapping_latest;
-	/* Where no table can be made, nobody has marked anything. */
-	return rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT ? 0 : rc;
+	/* If no dirty set can be created, then no process has marked anything. */
+	if (rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT)
+		return 0;
+	return rc;
 }
 
-/* Without its counts, a dataset is still served. */
+/* If this fails, the dataset is still served, but its opens are not counted. */
 static void open_access_stats(struct dataset *dataset)
 {
 	const int rc = cs_access_stats_open(&dataset->access_stats, &dataset->stored);
@@ -184,40 +216,56 @@ static void open_access_stats(struct dataset *dataset)
 		dataset->access_stats_mapping = cs_mapping_latest;
 	else
 		log_debug("cannot count the opens of '%s': %s", dataset->prefix, cs_strerror(rc));
-	/* A signal handler reads that. */
+	/* The SIGBUS handler must find the mapping from the first time that it is touched. */
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
-static void load(struct dataset *dataset, int *error)
+/* After a shortage this runs again, so it skips whatever is open already. */
+static int open_parts(struct dataset *dataset)
 {
-	int rc = 0;
+	int rc;
 
-	/* First, so that writes are marked for others even if our index is of no use. */
-	if (dataset->in_place && !dataset->dirty.table)
+	/* This comes first, so that our writes are marked for others even if our index fails. */
+	if (dataset->in_place && !dataset->dirty.table) {
 		rc = open_dirty_set(dataset);
-	if (rc == 0)
-		rc = dataset->lost & DATASET_INDEX ? -EIO : open_index(dataset);
-	if (rc == 0)
-		rc = cs_slots_open(&dataset->slots, &dataset->stored, dataset->index.next_id,
-				   false);
-	if (rc == 0 && !dataset->access_stats.file)
+		if (rc < 0)
+			return rc;
+	}
+	if (dataset->lost & DATASET_INDEX)
+		return -EIO;
+	rc = open_index(dataset);
+	if (rc < 0)
+		return rc;
+	rc = cs_slots_open(&dataset->slots, &dataset->stored, dataset->index.next_id, false);
+	if (rc < 0)
+		return rc;
+	if (!dataset->access_stats.file)
 		open_access_stats(dataset);
+	return 0;
+}
+
+/* Returns a shortage, and leaves the dataset unloaded. Any other outcome goes into its state. */
+static int load(struct dataset *dataset)
+{
+	const int rc = open_parts(dataset);
+
 	cs_access_stats_touch(&dataset->access_stats);
 	dataset_lock_in_use(dataset);
 	if (dataset_error_is_shortage(rc))
-		*error = rc;
-	else
-		dataset->state = rc < 0 ? rc : 1;
+		return rc;
+	/* The state is set last, because other threads read it without the lock. */
+	dataset->state = rc < 0 ? rc : DATASET_LOADED;
+	return 0;
 }
 
 int dataset_load(struct dataset *dataset)
 {
 	int shortage = 0;
 
-	if (dataset->state == 0) {
+	if (dataset->state == DATASET_NOT_LOADED) {
 		critical_lock();
-		if (dataset->state == 0)
-			load(dataset, &shortage);
+		if (dataset->state == DATASET_NOT_LOADED)
+			shortage = load(dataset);
 		critical_unlock();
 	}
 	if (dataset->state >= 0)
@@ -230,14 +278,18 @@ int dataset_load(struct dataset *dataset)
 static unsigned find_part(const struct dataset *dataset, const void *address,
 			  struct cs_mapping *out)
 {
+	const struct cs_mapping index = {
+		.start = (void *)dataset->index.tree.map,
+		.length = dataset->index.map_length,
+	};
 	const struct {
 		enum dataset_part part;
 		struct cs_mapping mapping;
 	} parts[] = {
-		{ DATASET_INDEX, { (void *)dataset->index.tree.map, dataset->index.map_length } },
-		{ DATASET_SLOTS, cs_slots_mapping_at(&dataset->slots, address) },
-		{ DATASET_DIRTY_SET, dataset->dirty_mapping },
-		{ DATASET_ACCESS_STATS, dataset->access_stats_mapping },
+		{ .part = DATASET_INDEX, .mapping = index },
+		{ .part = DATASET_SLOTS, .mapping = cs_slots_mapping_at(&dataset->slots, address) },
+		{ .part = DATASET_DIRTY_SET, .mapping = dataset->dirty_mapping },
+		{ .part = DATASET_ACCESS_STATS, .mapping = dataset->access_stats_mapping },
 	};
 
 	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++) {
@@ -252,9 +304,13 @@ static unsigned find_part(const struct dataset *dataset, const void *address,
 static void note_losses(struct dataset *dataset, unsigned parts)
 {
 	dataset->lost |= parts;
-	/* Without the index, what is open goes on at the source, as it does after a write. */
-	if ((parts & DATASET_DIRTY_SET) ||
-	    ((parts & DATASET_INDEX) && !dataset_forbids_source(dataset)))
+	if (parts & DATASET_DIRTY_SET)
+		dataset->dirty_is_lost = true;
+	/*
+	 * If the index is lost, open files go on reading at the source, as they do
+	 * after a write.
+	 */
+	if ((parts & DATASET_INDEX) && !dataset_forbids_source(dataset))
 		dataset->dirty_is_lost = true;
 }
 
@@ -276,6 +332,7 @@ bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *i
 
 void dataset_inherit_losses(struct dataset *dataset, const struct dataset *old)
 {
+	/* Another seed means that the dataset was removed and filled again. */
 	if (dataset->stored.seed == old->stored.seed)
 		note_losses(dataset, old->lost);
 }
@@ -285,8 +342,8 @@ bool dataset_index_was_lost(const struct dataset *dataset)
 	const volatile char *map = dataset->index.tree.map;
 
 	/*
-	 * The page in which a file was cut reads as zeros from there on. Only a later
-	 * one faults.
+	 * If the file has been cut short, the page of the cut reads as zeros without a fault. Only
+	 * later pages fault, so touch the last one.
 	 */
 	(void)map[dataset->index.map_length - 1];
 	if (!(dataset->lost & DATASET_INDEX))
@@ -310,13 +367,14 @@ bool dataset_lies_below(const struct dataset *dataset, const char *path, size_t 
 
 bool dataset_check(struct dataset *dataset)
 {
+	/* A missing dataset gives way to real files that have appeared at its prefix. */
 	if (dataset->is_missing)
 		return source_dir_has_names(dataset->prefix);
 	if (dataset->lost & DATASET_SLOTS)
 		warn_unreadable(dataset, "the slots", -EIO);
 	if (dataset->lost & DATASET_DIRTY_SET)
 		warn_unreadable(dataset, "the record of writes", -EIO);
-	if (dataset->state == 0 || !cs_dirty_set_is_lost(&dataset->dirty))
+	if (dataset->state == DATASET_NOT_LOADED || !cs_dirty_set_is_lost(&dataset->dirty))
 		return false;
 	dataset->dirty_is_lost = true;
 	return true;

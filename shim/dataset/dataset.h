@@ -1,4 +1,10 @@
-/* One dataset, as a catalog has it. It lives as long as that catalog. */
+/*
+ * One dataset in a catalog. It lives as long as that catalog does.
+ *
+ * To open a dataset is to read its definition. To load it is to map its index and its other files,
+ * which happens at the first access. A dataset that cannot be read stays in the catalog with an
+ * error as its state, so that its files do not seem to have vanished.
+ */
 #ifndef SHIM_DATASET_DATASET_H
 #define SHIM_DATASET_DATASET_H
 
@@ -10,82 +16,112 @@
 #include "shim/dataset/overmount.h"
 #include "shim/fd/cache_lock.h"
 
-/* The mappings that a dataset can lose; see fault.h. */
+/* The mappings that a dataset can lose to a fault, as flags; see fault.h. */
 enum dataset_part {
-	DATASET_INDEX = 1 << 0,	       /* then it is not served */
-	DATASET_SLOTS = 1 << 1,	       /* then its files are misses */
-	DATASET_DIRTY_SET = 1 << 2,    /* then everything counts as marked */
-	DATASET_ACCESS_STATS = 1 << 3, /* then its opens are not counted */
+	DATASET_INDEX = 1 << 0,	       /* without it, the dataset is not served */
+	DATASET_SLOTS = 1 << 1,	       /* without them, its files are misses */
+	DATASET_DIRTY_SET = 1 << 2,    /* without it, every name counts as dirty */
+	DATASET_ACCESS_STATS = 1 << 3, /* without them, its opens are not counted */
+};
+
+/*
+ * A dataset's `state` is one of these, or a negative errno that says why its index
+ * cannot be used.
+ */
+enum {
+	DATASET_NOT_LOADED = 0,
+	DATASET_LOADED = 1,
 };
 
 struct dataset {
-	/* First, so that the prefix in it never straddles a page, which slows every comparison. */
+	/*
+	 * This is first so that the prefix in it never straddles a page, which
+	 * slows comparisons.
+	 */
 	struct cs_dataset stored;
 
-	struct dataset *next;
-	struct dataset *next_open; /* in any catalog; guarded by the lock */
-	const char *prefix;
+	struct dataset *next;	   /* in the same catalog */
+	struct dataset *next_open; /* among those of all catalogs; guarded by the lock */
+	const char *prefix;	   /* the path at which it is served */
 	size_t prefix_length;
 	const char *source; /* NULL if the dataset's header is unreadable */
 	bool in_place, immutable;
-	atomic_bool pooled; /* and the agent has not failed to stand in for a source directory */
-	uint64_t pin;	    /* the stamp of the index that this job keeps to, or 0 */
-	bool used;     /* by this process, in this catalog or an earlier one; guarded by the lock */
-	bool unpacked; /* it has members of archives, whose names the source lacks */
+	atomic_bool pooled; /* misses go to a pool; cleared if the agent fails (see miss.c) */
+	uint64_t pin;	    /* the id of the snapshot that this job is pinned to, or 0 */
+	bool used;	    /* this process has loaded it, in any catalog; guarded by the lock */
+	bool unpacked;	    /* it has members of shards, whose names the source lacks */
 	struct cache_lock *in_use_lock, *pin_lock; /* guarded by the lock */
 
-	/* The index, slots and marks are loaded at the first access. */
-	atomic_int state; /* 0 before that, then 1, or why the index cannot be used */
+	/* dataset_load() opens the next four, and then sets `state`. */
+	atomic_int state;
 	struct cs_index index;
 	struct cs_slots slots;
 	struct cs_access_stats access_stats;
 	struct cs_dirty_set dirty;
-	atomic_bool dirty_is_lost;    /* then everything counts as marked */
-	struct overmounts overmounts; /* these count as marked too */
+	atomic_bool dirty_is_lost;    /* every name counts as dirty */
+	struct overmounts overmounts; /* these paths count as dirty too */
 
-	struct cs_mapping access_stats_mapping, dirty_mapping; /* guarded by the lock */
+	/* These are for the SIGBUS handler. The lock guards the mappings. */
+	struct cs_mapping access_stats_mapping, dirty_mapping;
 	atomic_uint lost; /* the parts that have failed, in this catalog or since the last fill */
 
-	bool is_missing; /* only the job's launcher knew of it */
-	char prefix_buffer[PATH_MAX];
+	bool is_missing; /* the job's launcher saw it, but it was gone when this process started */
+	char prefix_buffer[PATH_MAX]; /* holds the prefix if no definition could be read */
 };
 
-/* Call with the lock. *out is NULL if it is not ours to serve. `cache_error` condemns it. */
+/*
+ * Opens the dataset of that name in the cache. *out is NULL if there is nothing for this user to
+ * serve. If `cache_error` is not 0, it becomes the dataset's state. The only errors that this
+ * returns are shortages. Call it with the lock.
+ */
 int dataset_open(struct dataset **out, const char *name, int cache_error);
 void dataset_close(struct dataset *dataset);
-/* Call with the lock. Shows that the process uses it, so that it is not evicted. */
+/* Shows that this process uses the dataset, so that it is not evicted. Call it with the lock. */
 void dataset_lock_in_use(struct dataset *dataset);
 
 /*
- * Call these with the lock. Each stands for a dataset whose names must not turn into ENOENT: one
- * that can no longer be read, or a mapped one that was gone before this process started.
- * NULL: no memory.
+ * These open a dataset that only gives an error, where its names would otherwise give ENOENT. The
+ * first is for one that can no longer be read. The second is for a mapped one that was gone before
+ * this process started. They return NULL if there is no memory. Call them with the lock.
  */
 struct dataset *dataset_open_removed(const struct dataset *old, int error);
 struct dataset *dataset_open_missing(const char *prefix);
 
 /*
- * Call with the lock, after a fault. If the address is in a mapping of any dataset, notes the loss
- * and gives the mapping. `is_news` is set unless the dataset had lost that part before.
+ * If the address of a fault is in a mapping of any dataset, notes that the dataset has lost that
+ * part, sets *mapping, and returns true. *is_first_fault says whether the part was intact until
+ * now. Call it with the lock.
  */
 bool dataset_note_fault(const void *address, struct cs_mapping *mapping, bool *is_first_fault);
-/* Call with the lock. What has failed would fail again, at every look-up. */
+/*
+ * Carries the lost parts over from the same dataset in the previous catalog. Otherwise they would
+ * fault again, and outdate the catalog, at every look-up. Call it with the lock.
+ */
 void dataset_inherit_losses(struct dataset *dataset, const struct dataset *old);
-/* Call after reading the index, or through an entry's pointers. Warns if that gave zeros. */
+/*
+ * Whether the index has been lost, so that what was just read from it may be zeros. If so, it warns
+ * the user. Call it after reading the index, or through an entry's pointers.
+ */
 bool dataset_index_was_lost(const struct dataset *dataset);
 
-/* 0 if the index can be used. Otherwise the user has been warned, or the error will pass. */
+/*
+ * Loads the dataset unless it is loaded, and returns 0 if its index can be used. After a shortage,
+ * the next call tries again. Any other error lasts, and the user has been warned of it.
+ */
 int dataset_load(struct dataset *dataset);
-/* Whether an error says only that the process is short of descriptors or memory. */
+/* Whether an error is a shortage: it says only that the process lacks descriptors or memory. */
 bool dataset_error_is_shortage(int rc);
 
-/* 0 if the source may answer for an index that cannot be read. Else the error to give. */
+/* Returns 0 if calls may go to the source when the index cannot be read, or else their error. */
 int dataset_forbids_source(const struct dataset *dataset);
 
-/* Whether the prefix lies strictly below a canonical path, the root being of length 0. */
+/* Whether the prefix lies strictly below a canonical path. For the root, `length` is 0. */
 bool dataset_lies_below(const struct dataset *dataset, const char *path, size_t length);
 
-/* Call with the lock, each second. True if the dataset is to be opened anew. */
+/*
+ * Warns of lost parts, and returns true if the dataset must be opened again. Call it with the lock,
+ * each second.
+ */
 bool dataset_check(struct dataset *dataset);
 
 /* Whether a miss gives what the source has now, rather than the listed version or ESTALE. */

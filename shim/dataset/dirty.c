@@ -8,11 +8,12 @@
 #include "shim/base/sigbus.h"
 
 /*
- * Set when a write could not be marked for others to see. This process, at least, then takes all of
- * every in-place dataset from its source.
+ * This is set once a write could not be marked for other processes to see. This process, at least,
+ * then reads all of every dataset in place from its source.
  */
 static atomic_bool marks_were_lost;
 
+/* A change by someone else has a key of its own, so that a pinned job can tell it from a write. */
 static uint64_t changed_key(uint64_t name_key)
 {
 	return ~name_key;
@@ -23,10 +24,11 @@ void dirty_mark_changed(struct dataset *dataset, uint64_t name_key)
 	dirty_mark(dataset, changed_key(name_key));
 }
 
-/* False if others may go on serving what the mark was to stop. */
+/* Returns false if other processes may go on serving what the mark was meant to hide. */
 static bool record_mark(struct dataset *dataset, uint64_t key)
 {
-	if (dataset->state == 0 || !dataset->dirty.writable)
+	/* A mark that cannot be made does no harm if the index is unusable anyway. */
+	if (dataset->state == DATASET_NOT_LOADED || !dataset->dirty.writable)
 		return dataset->state < 0;
 	cs_dirty_set_mark(&dataset->dirty, key);
 	return !(dataset->lost & DATASET_DIRTY_SET);
@@ -40,7 +42,7 @@ void dirty_mark(struct dataset *dataset, uint64_t key)
 			 dataset->prefix, config.cache.dir);
 }
 
-/* Call after reading the table, since the read itself may find that it has failed. */
+/* Call this after reading the dirty set, since that read may be the one that faults. */
 static bool counts_all_as_marked(const struct dataset *dataset)
 {
 	return marks_were_lost || dataset->dirty_is_lost;
@@ -50,22 +52,26 @@ static bool has_mark(const struct dataset *dataset, uint64_t key)
 {
 	const struct cs_dirty_set *dirty = &dataset->dirty;
 
-	return cs_dirty_set_any(dirty) &&
-	       (cs_dirty_set_has(dirty, key) ||
-		(!dataset->pin && cs_dirty_set_has(dirty, changed_key(key))));
+	if (!cs_dirty_set_any(dirty))
+		return false;
+	if (cs_dirty_set_has(dirty, key))
+		return true;
+	return !dataset->pin && cs_dirty_set_has(dirty, changed_key(key));
 }
 
 bool dirty_is_marked(const struct dataset *dataset, uint64_t key)
 {
-	return dataset->in_place && (overmount_has(&dataset->overmounts, key) ||
-				     has_mark(dataset, key) || counts_all_as_marked(dataset));
+	if (!dataset->in_place)
+		return false;
+	return overmount_has(&dataset->overmounts, key) || has_mark(dataset, key) ||
+	       counts_all_as_marked(dataset);
 }
 
 uint64_t dirty_sequence(const struct dataset *dataset)
 {
 	uint64_t sequence = 0;
 
-	/* Every use of an open file starts here, and polls no catalog. */
+	/* Every call on an open file starts here, without the catalog_poll() that would do this. */
 	sigbus_arm();
 	if (!dataset->in_place)
 		return 0;
@@ -73,7 +79,10 @@ uint64_t dirty_sequence(const struct dataset *dataset)
 		sequence = cs_dirty_set_sequence(&dataset->dirty);
 	if (counts_all_as_marked(dataset))
 		return UINT64_MAX;
-	/* Half the range at most, so that the sum is never 0. */
+	/*
+	 * A change of mounts changes the result too. The digest is halved so that the sum is never
+	 * 0.
+	 */
 	if (dataset->overmounts.path_count > 0)
 		sequence += (dataset->overmounts.digest >> 1) + 1;
 	return sequence;

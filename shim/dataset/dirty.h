@@ -1,7 +1,9 @@
 /*
- * The dirty marks of a dataset in place, which say what the index no longer describes; see
- * cachestore/host/runtime/dirty_set.h. A path that something has been mounted over counts as marked
- * too.
+ * The dirty marks of a dataset in place. A mark says that the index no longer describes a name or a
+ * file, so calls on it must go to the source. cachestore/host/runtime/dirty_set.h defines the keys.
+ * A path that something has been mounted over counts as marked too.
+ *
+ * All calls may overlap, and they take no lock.
  */
 #ifndef SHIM_DATASET_DIRTY_H
 #define SHIM_DATASET_DIRTY_H
@@ -10,13 +12,13 @@
 
 /* Marks something that this process is about to write. */
 void dirty_mark(struct dataset *dataset, uint64_t key);
-/* Marks a name that someone else has changed at the source. That is nothing to a pinned job. */
+/* Marks a name that someone else has changed at the source. A pinned job ignores such a mark. */
 void dirty_mark_changed(struct dataset *dataset, uint64_t name_key);
 bool dirty_is_marked(const struct dataset *dataset, uint64_t key);
-/* A number that changes with each mark, and is 0 while there is none. */
+/* Returns a number that changes with each mark, and is 0 while there is none. */
 uint64_t dirty_sequence(const struct dataset *dataset);
 
-/* The key that says that an inode lost a name, and so its number may now be another file's. */
+/* Returns the key which says that an inode has lost a name, so its number may be another file's. */
 static inline uint64_t dirty_unlinked_key(uint64_t ino)
 {
 	return cs_dirty_set_inode_key(~ino);

@@ -1,3 +1,7 @@
+/*
+ * Finds the mapping that a fault was in, and replaces it with zeros. This runs in
+ * a signal handler.
+ */
 #include "shim/dataset/fault.h"
 
 #include <sys/mman.h>
@@ -11,7 +15,10 @@ static bool replace_with_zeros(struct cs_mapping mapping)
 		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1) >= 0;
 }
 
-/* Returns the mapping that has the address, or an empty one. */
+/*
+ * Tells the mapping's owner of the fault, and returns the mapping. It is empty if
+ * it is not ours.
+ */
 static struct cs_mapping note_fault(const void *address)
 {
 	struct cs_mapping mapping = { 0 };
@@ -22,6 +29,7 @@ static struct cs_mapping note_fault(const void *address)
 		if (is_first_fault)
 			catalog_outdate();
 	} else if (cs_mapping_has(cs_mapping_latest, address)) {
+		/* The file is still being opened. A length of 0 tells fault_latest_is_intact(). */
 		mapping = cs_mapping_latest;
 		cs_mapping_latest.length = 0;
 	}
@@ -42,6 +50,7 @@ bool fault_absorb(const void *address)
 
 bool fault_latest_is_intact(void)
 {
+	/* The handler may have changed the variable, so the compiler must read it again. */
 	atomic_signal_fence(memory_order_seq_cst);
 	return !cs_mapping_latest.start || cs_mapping_latest.length > 0;
 }

@@ -1,19 +1,23 @@
 /*
  * Survives a fault in a mapping of the cache, whose disk has failed or whose file was cut short.
  *
- * Zeros take the mapping's place, and the instruction runs again. Before that the catalog becomes
- * outdated and the dataset notes what it has lost. So whoever reads a mapping checks one of those
- * afterwards, and discards what it read.
+ * The SIGBUS handler notes which part the dataset has lost, and makes the catalog outdated. It then
+ * replaces the mapping with zeros, and the instruction runs again. So code that reads a mapping
+ * must check the dataset or the catalog afterwards, and discard what it has read if there was a
+ * fault.
  */
 #ifndef SHIM_DATASET_FAULT_H
 #define SHIM_DATASET_FAULT_H
 
 #include "shim/base/shim.h"
 
-/* For the signal handler. False if the address is none of ours. */
+/* Handles a fault, for the SIGBUS handler. Returns false if the address is not in our mappings. */
 bool fault_absorb(const void *address);
 
-/* Call with the lock, after opening a file. False if zeros took the place of its mapping. */
+/*
+ * Returns false if this thread's latest mapping faulted while its file was being opened. Call it
+ * with the lock, just after the opening.
+ */
 bool fault_latest_is_intact(void);
 
 #endif

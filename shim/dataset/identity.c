@@ -1,3 +1,4 @@
+/* Builds a struct stat from an entry of the index, and recovers one from a materialized file. */
 #include "shim/dataset/identity.h"
 
 #include <assert.h>
@@ -12,11 +13,18 @@
 #include "shim/base/critical.h"
 #include "shim/dataset/catalog.h"
 
-/* The kernel's own major numbers have 12 bits, so these are nobody else's. */
+/* The kernel's major numbers have 12 bits, so no real device has these. */
 #define ANCESTOR_MAJOR 0x1000
 #define DATASET_MAJOR 0x2000
+/*
+ * A mapped dataset's major number also has the low bits of its seed, and its minor
+ * the high bits.
+ */
+#define SEED_MAJOR_MASK 0xfff
+#define SEED_MINOR_SHIFT 40
 
 #define BLOCK_SIZE 4096
+#define SECTOR_SIZE 512 /* the unit of st_blocks */
 #define COPY_NAME "larder"
 
 uint64_t identity_inode(const struct dataset *dataset, const struct cs_entry *entry)
@@ -33,12 +41,15 @@ dev_t identity_device(const struct dataset *dataset, const struct cs_entry *entr
 		return entry->dev;
 	if (dataset->in_place)
 		return overmount_current_device(&dataset->overmounts, entry->dev);
-	return makedev(DATASET_MAJOR | (dataset->stored.seed & 0xfff), dataset->stored.seed >> 40);
+	return makedev(DATASET_MAJOR | (dataset->stored.seed & SEED_MAJOR_MASK),
+		       dataset->stored.seed >> SEED_MINOR_SHIFT);
 }
 
 void identity_stat(struct stat *st, const struct dataset *dataset, const struct cs_entry *entry)
 {
+	/* Only an entry that was listed from a file system has a link count, blocks and a ctime. */
 	const bool from_file_system = entry->nlink > 0;
+	const uint64_t sectors = (entry->size + SECTOR_SIZE - 1) / SECTOR_SIZE;
 
 	*st = (struct stat){
 		.st_dev = identity_device(dataset, entry),
@@ -49,7 +60,7 @@ void identity_stat(struct stat *st, const struct dataset *dataset, const struct 
 		.st_gid = entry->gid,
 		.st_size = entry->size,
 		.st_blksize = BLOCK_SIZE,
-		.st_blocks = from_file_system ? entry->blocks : (entry->size + 511) / 512,
+		.st_blocks = from_file_system ? entry->blocks : sectors,
 		.st_atim = entry->mtime,
 		.st_mtim = entry->mtime,
 		.st_ctim = from_file_system ? entry->ctime : entry->mtime,
@@ -63,11 +74,15 @@ struct cs_entry identity_of_ancestor(const char *path, size_t length)
 		.uid = SYS(geteuid),
 		.gid = SYS(getegid),
 		.dev = makedev(ANCESTOR_MAJOR, 0),
-		.ino = cs_hash(path, length, 0) >> 1 | 1,
+		/* The number is positive even if it is kept signed, and is never 0. */
+		.ino = (cs_hash(path, length, 0) >> 1) | 1,
 	};
 }
 
-/* The fields of a copy's name, in order. Its size is its own. */
+/*
+ * A copy's name has these fields in hexadecimal, each after a colon. The copy has the right size
+ * itself.
+ */
 /* clang-format off */
 #define COPY_FIELDS(X) \
 	X(st_dev); X(st_ino); X(st_mode); X(st_nlink); X(st_uid); X(st_gid); X(st_blocks); \
@@ -79,9 +94,12 @@ static void put_field(char **at, unsigned long value)
 	*at += sprintf(*at, ":%lx", value);
 }
 
-static unsigned long take_field(char **at)
+/* Parses the field at *at, and moves *at past it. A missing field is 0. */
+static unsigned long parse_field(char **at)
 {
-	return **at == ':' ? strtoul(*at + 1, at, 16) : 0;
+	if (**at != ':')
+		return 0;
+	return strtoul(*at + 1, at, 16);
 }
 
 void identity_name_copy(char name[IDENTITY_NAME_MAX], const struct stat *st)
@@ -102,13 +120,15 @@ bool identity_has_copy_mode(mode_t mode)
 static bool recover_copy(int fd, struct stat *st)
 {
 	static const char head[] = "/memfd:" COPY_NAME ":";
-	char link[SYS_FD_PATH_MAX], name[2 * IDENTITY_NAME_MAX], *at = name + strlen(head) - 1;
+	char link[SYS_FD_PATH_MAX];
+	char name[2 * IDENTITY_NAME_MAX];
+	char *at = name + strlen(head) - 1; /* the colon before the first field */
 
 	if (sys_readlink(sys_fd_path(link, fd), name, sizeof(name)) < 0 ||
 	    strncmp(name, head, strlen(head)) != 0)
 		return false;
-#define TAKE(field) st->field = take_field(&at)
-	COPY_FIELDS(TAKE);
+#define PARSE(field) st->field = parse_field(&at)
+	COPY_FIELDS(PARSE);
 	st->st_atim = st->st_mtim;
 	st->st_blksize = BLOCK_SIZE;
 	return true;
@@ -124,23 +144,32 @@ int identity_show_true(int fd, struct stat *st)
 	return rc;
 }
 
+static const struct dataset *find_by_seed(const struct catalog *catalog, uint64_t seed)
+{
+	const struct dataset *dataset = catalog->datasets;
+
+	while (dataset && dataset->stored.seed != seed)
+		dataset = dataset->next;
+	return dataset;
+}
+
+/* A large file in the cache has its dataset's seed and its entry in an extended attribute. */
 static bool recover_large(int fd, struct stat *st)
 {
 	struct catalog_ref *ref = catalog_get();
-	const struct dataset *dataset = ref ? ref->catalog->datasets : NULL;
+	const struct dataset *dataset = NULL;
 	struct cs_entry entry;
 	uint64_t seed;
 
-	if (cs_large_identify(fd, &seed, &entry) < 0)
-		dataset = NULL;
-	while (dataset && dataset->stored.seed != seed)
-		dataset = dataset->next;
-	if (dataset)
+	if (cs_large_identify(fd, &seed, &entry) == 0 && ref)
+		dataset = find_by_seed(ref->catalog, seed);
+	if (dataset) {
 		identity_stat(st, dataset, &entry);
-	if (dataset && (SYS(fcntl, fd, F_GETFL) & O_DIRECT))
-		identity_show_true(fd, st);
+		if (SYS(fcntl, fd, F_GETFL) & O_DIRECT)
+			identity_show_true(fd, st);
+	}
 	catalog_put(ref);
-	return dataset;
+	return dataset != NULL;
 }
 
 bool identity_recover(int fd, struct stat *st)
@@ -149,6 +178,7 @@ bool identity_recover(int fd, struct stat *st)
 
 	if (!identity_has_copy_mode(st->st_mode))
 		return false;
+	/* The critical section preserves errno, which strtoul() may set. */
 	critical_enter();
 	recovered = recover_copy(fd, st) || recover_large(fd, st);
 	critical_leave();

@@ -1,28 +1,37 @@
-/* What stat says about a dataset's file: the same by path, by descriptor and in a listing. */
+/*
+ * What stat reports for a dataset's file. It must be the same by path, by descriptor and in a
+ * listing. A dataset in place shows the source's device and inode numbers. A mapped one has a
+ * made-up device, and uses its ids as inode numbers.
+ */
 #ifndef SHIM_DATASET_IDENTITY_H
 #define SHIM_DATASET_IDENTITY_H
 
 #include "shim/dataset/dataset.h"
 
-/* With a NULL dataset, the entry's own numbers are used. */
+/* For these three, `dataset` may be NULL. The entry's own device and inode are then used. */
 void identity_stat(struct stat *st, const struct dataset *dataset, const struct cs_entry *entry);
 dev_t identity_device(const struct dataset *dataset, const struct cs_entry *entry);
 uint64_t identity_inode(const struct dataset *dataset, const struct cs_entry *entry);
 
-/* The entry of a directory that exists only because a mapped prefix lies below it. */
+/* Makes up an entry for a directory that exists only because a mapped prefix lies below it. */
 struct cs_entry identity_of_ancestor(const char *path, size_t length);
 
 /*
- * A copy made for a descriptor that escapes carries its identity with it, in its name, so a process
- * that inherits it and has the shim sees the same file.
+ * A materialized copy of a file carries that file's attributes in its name, so any process that
+ * inherits the copy, and has the shim, sees the same file. The copy's unusual mode is the sign to
+ * look there.
  */
 #define IDENTITY_COPY_MODE (S_ISVTX | 0444)
-#define IDENTITY_NAME_MAX 249
+#define IDENTITY_NAME_MAX 249 /* the kernel's limit on the name of a memfd */
 
+/* Writes the name for a copy of the file that `st` describes. */
 void identity_name_copy(char name[IDENTITY_NAME_MAX], const struct stat *st);
-/* False for nearly every file that is not such a copy, or a large file in a cache. */
+/* Whether a mode is that of a copy, or of a large file in a cache. Hardly any other file has it. */
 bool identity_has_copy_mode(mode_t mode);
-/* If `fd` is one of those, replaces `st` with that of the file it stands for. */
+/*
+ * `st` is what the kernel reports for `fd`. If that is a copy or a large file in the cache, this
+ * replaces `st` with the attributes of the file that it stands for, and returns true.
+ */
 bool identity_recover(int fd, struct stat *st);
 
 /*

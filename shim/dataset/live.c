@@ -1,3 +1,8 @@
+/*
+ * Compares an entry with what the source has now. A name that is missing or different usually means
+ * that the file has changed. But the whole source may have been unmounted, and then the cache goes
+ * on serving. Most of this file is there to tell those two cases apart.
+ */
 #include "shim/dataset/live.h"
 
 #include <string.h>
@@ -19,7 +24,7 @@ void live_note_range_lock(void)
 
 static struct timespec to_timespec(struct statx_timestamp time)
 {
-	return (struct timespec){ time.tv_sec, time.tv_nsec };
+	return (struct timespec){ .tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec };
 }
 
 int live_stat(int dirfd, const char *path, struct stat *st, int flags)
@@ -58,6 +63,7 @@ static bool root_is_gone(const struct dataset *dataset)
 	struct stat st;
 	const int rc = live_stat(AT_FDCWD, dataset->prefix, &st, 0);
 
+	/* A refusal shows that the source is there. */
 	if (rc < 0)
 		return rc != -EACCES;
 	if (st.st_ino == root->ino && st.st_dev == identity_device(dataset, root))
@@ -66,32 +72,46 @@ static bool root_is_gone(const struct dataset *dataset)
 }
 
 /*
- * Whether the deepest directory that exists on the way to `dir` is on another device
- * than it was.
+ * Cuts `dir` back to the deepest directory on that path which exists, and fills in `st` for it.
+ * Returns false if there is none below the prefix.
  */
+static bool find_deepest_directory(const struct dataset *dataset, char *dir, struct stat *st)
+{
+	while (dir[dataset->prefix_length] != '\0') {
+		if (sys_stat(AT_FDCWD, dir, st, 0) == 0 && S_ISDIR(st->st_mode))
+			return true;
+		*strrchr(dir, '/') = '\0';
+	}
+	return false;
+}
+
+/* Whether the deepest directory that exists on the way to `dir` has changed its device. */
 static bool has_lost_its_mount(const struct dataset *dataset, char *dir)
 {
-	const char *below = dir + dataset->prefix_length;
+	const char *name = dir + dataset->prefix_length + 1;
 	struct cs_entry listed;
 	uint64_t position;
 	struct stat st;
 
-	while (*below && (sys_stat(AT_FDCWD, dir, &st, 0) < 0 || !S_ISDIR(st.st_mode)))
-		*strrchr(dir, '/') = '\0';
-	return *below && cs_index_locate(&dataset->index, below + 1, &listed, &position) == 0 &&
-	       S_ISDIR(listed.mode) && !(listed.flags & CS_ENTRY_FOLLOWED) &&
-	       st.st_dev != identity_device(dataset, &listed);
+	if (!find_deepest_directory(dataset, dir, &st))
+		return false;
+	if (cs_index_locate(&dataset->index, name, &listed, &position) != 0)
+		return false;
+	if (!S_ISDIR(listed.mode) || (listed.flags & CS_ENTRY_FOLLOWED))
+		return false;
+	return st.st_dev != identity_device(dataset, &listed);
 }
 
+/* Whether `path` was in a mount below the prefix, which has since been unmounted. */
 static bool submount_is_gone(const struct dataset *dataset, const char *path)
 {
 	char *dir = slab_get_text();
-	bool is_gone = false;
+	bool is_gone;
 
-	if (dir) {
-		stpcpy(dir, path);
-		is_gone = has_lost_its_mount(dataset, dir);
-	}
+	if (!dir)
+		return false;
+	stpcpy(dir, path);
+	is_gone = has_lost_its_mount(dataset, dir);
 	slab_put_text(dir);
 	return is_gone;
 }
@@ -100,11 +120,13 @@ bool live_source_is_gone(const struct dataset *dataset, const struct cs_entry *e
 			 const char *path)
 {
 	const bool is_in_submount = entry->dev != dataset->index.root.dev;
+	bool is_gone = root_is_gone(dataset);
 
-	if (!root_is_gone(dataset) && !(is_in_submount && submount_is_gone(dataset, path)))
-		return false;
-	warn_source_gone(dataset);
-	return true;
+	if (!is_gone && is_in_submount)
+		is_gone = submount_is_gone(dataset, path);
+	if (is_gone)
+		warn_source_gone(dataset);
+	return is_gone;
 }
 
 bool live_may_be_mount_point(const struct dataset *dataset, const struct cs_entry *entry)
@@ -120,8 +142,10 @@ static int stat_by_opening(const char *path, struct stat *st, int flags)
 	const int fd = sys_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | no_follow);
 	int rc;
 
+	if (dataset_error_is_shortage(fd))
+		return live_stat(AT_FDCWD, path, st, flags);
 	if (fd < 0)
-		return dataset_error_is_shortage(fd) ? live_stat(AT_FDCWD, path, st, flags) : fd;
+		return fd;
 	rc = live_stat(fd, "", st, AT_EMPTY_PATH);
 	SYS(close, fd);
 	return rc;
@@ -132,7 +156,10 @@ static int stat_at_source(const struct cs_entry *entry, const char *path, bool o
 {
 	const int flags = entry->flags & CS_ENTRY_FOLLOWED ? 0 : AT_SYMLINK_NOFOLLOW;
 
-	/* Programs that resolve each sample's path ask about its directories every time. */
+	/*
+	 * A program that resolves each sample's path looks at its directories every time. So for
+	 * those the client's cached attributes have to do.
+	 */
 	if (S_ISDIR(entry->mode))
 		return sys_stat(AT_FDCWD, path, st, flags);
 	if (opens && S_ISREG(entry->mode) && (entry->flags & CS_ENTRY_LOOSE_INODE) &&

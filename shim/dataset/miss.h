@@ -1,8 +1,11 @@
 /*
- * Gets the bytes of files that are not cached from the agent. These calls wait for the source.
+ * Gets the bytes of a file that the cache cannot give, from the source directory or through the
+ * agent. miss.c lists the steps.
  *
- * Errors: -ESTALE if the source no longer has that version, -EACCES if a source directory refuses
- * the file, a shortage, or else -EIO. The user has been warned of what is not a refusal.
+ * Threads: all calls may overlap. They wait for the source, so never make them with the lock.
+ * Errors:  -ESTALE if the source no longer has that version, -EACCES if a source directory refuses
+ *          the file, a shortage (see dataset_error_is_shortage()), or -EIO. The user is warned of
+ *          any error that the program would not have met without the shim.
  */
 #ifndef SHIM_DATASET_MISS_H
 #define SHIM_DATASET_MISS_H
@@ -10,32 +13,44 @@
 #include "shim/dataset/content.h"
 #include "shim/fd/private_fd.h"
 
+/* Completes a content_open() for which the cache has returned `cache_error`. */
+int miss_handle(struct content *out, const struct version *version, int flags, bool need_fd,
+		int cache_error);
+/*
+ * Only the step of miss_handle() that opens the file. It never gives SHIM_RETRY or CONTENT_CHANGED,
+ * and does not warn of a failure in a source directory.
+ */
 int miss_open(struct content *out, const struct version *version, int flags, bool need_fd);
-void miss_warn_of_source_file(const struct version *version, int rc);
 
+/* A part of a file, in bytes. */
 struct miss_range {
 	uint64_t offset, length;
 };
 
 /*
- * Returns a descriptor, at any number, on a range that has the byte at `offset`. Only pread it. It
- * is all of the file where the source could not show that two ranges are of one version.
+ * Fetches a range that has the byte at `offset`, and returns a descriptor on it, at any number. Use
+ * only positioned reads on that, since other processes may share its offset. The range is the whole
+ * file if the source cannot show that two ranges are of one version.
  */
 int miss_open_range(const struct version *version, uint64_t offset, struct miss_range *range);
-/* The same, on all of the file. */
-int miss_open_whole(const struct version *version);
 
-/* False once an open file has given bytes that might be of another version than a stored copy. */
+/*
+ * Whether a file that is being read in ranges may go on from the cache, once it is stored there. It
+ * may not if the bytes that it has given could be of another version than the stored ones.
+ */
 bool miss_may_turn_to_cache(const struct version *version);
 
-/* The latest range that an open file has read from. Guarded by the lock. */
+/* The range that an open file last read from. The lock guards `descriptor` and `range`. */
 struct miss_block {
 	struct cs_private_fd descriptor;
 	struct miss_range range;
-	_Atomic uint64_t seen; /* for struct version to point to */
+	_Atomic uint64_t seen; /* the file's struct version points to this */
 };
 
-/* Reads all of a range that lies within the file. -EFAULT is the caller's fault. */
+/*
+ * Reads exactly `length` bytes, which must lie within the file, and fetches ranges as it needs
+ * them. -EFAULT: `data` is a bad address.
+ */
 int miss_read(struct miss_block *block, const struct version *version, char *data, size_t length,
 	      uint64_t offset);
 

@@ -1,3 +1,8 @@
+/*
+ * A check reads the kernel's table of mounts, and compares it with the mounts that the fill stored.
+ * That needs no call to the source. Only a mount that the fill did not have is examined with stat,
+ * to see whether it shows the listed files.
+ */
 #include "shim/dataset/overmount.h"
 
 #include <assert.h>
@@ -12,14 +17,14 @@
 #include "shim/dataset/source_dir.h"
 #include "shim/dataset/warn.h"
 
-/* One look at the mounts. It is kept in a pool's text, off the stack. */
+/* The state of one check. It is kept in a text buffer, off the stack. */
 struct survey {
 	struct dataset *dataset;
 	struct overmounts found;
-	bool knows_mounts; /* the fill stored its mounts, and the kernel has told us ours */
-	bool overflowed;
+	bool knows_mounts; /* the fill stored its mounts, and ours could be read */
+	bool overflowed;   /* there were too many new mounts to remember */
 
-	/* The mounts that the fill did not have, which are to be judged by what they show. */
+	/* The mounts that the fill did not have. Their paths are kept in `paths`. */
 	unsigned new_mount_count;
 	struct new_mount {
 		const char *path;
@@ -28,7 +33,7 @@ struct survey {
 	size_t paths_length;
 	char paths[PATH_MAX + PATH_MAX / 2];
 };
-static_assert(sizeof(struct survey) <= SLAB_TEXT_SIZE, "it fits a pool's text");
+static_assert(sizeof(struct survey) <= SLAB_TEXT_SIZE, "it fits a text buffer");
 
 static void note_device(struct overmounts *found, uint64_t listed, uint64_t current)
 {
@@ -44,14 +49,16 @@ static void note_device(struct overmounts *found, uint64_t listed, uint64_t curr
 static void note_new_mount(struct survey *survey, const struct cs_prefix_mount *seen)
 {
 	const size_t size = strlen(seen->path) + 1;
+	char *path = survey->paths + survey->paths_length;
 
 	if (survey->new_mount_count == OVERMOUNT_PATHS_MAX ||
 	    size > sizeof(survey->paths) - survey->paths_length) {
 		survey->overflowed = true;
 		return;
 	}
+	memcpy(path, seen->path, size);
 	survey->new_mounts[survey->new_mount_count++] = (struct new_mount){
-		.path = memcpy(survey->paths + survey->paths_length, seen->path, size),
+		.path = path,
 		.is_mount_point = seen->is_mount_point,
 		.is_image = seen->is_image,
 	};
@@ -86,7 +93,10 @@ static int read_mounts(struct survey *survey)
 	return rc;
 }
 
-/* Without /proc, only a change of the root directory shows. */
+/*
+ * Without /proc, the prefix itself is examined as if it were a new mount. That is repeated only if
+ * the process's root directory changes.
+ */
 static void assume_unknown_mounts(struct survey *survey)
 {
 	struct stat root;
@@ -97,20 +107,21 @@ static void assume_unknown_mounts(struct survey *survey)
 	note_new_mount(survey, &(struct cs_prefix_mount){ .path = survey->dataset->prefix });
 }
 
-/*
- * Roots of file systems share their inode numbers, and a new mount may get an old one's device
- * number. So those two are trusted only where nothing is known to have been mounted. Two
- * editions of an image may even have the same times at the top.
- */
+/* Whether a new mount, for which stat gave `st`, shows the directory or file that was listed. */
 static bool is_as_listed(const struct survey *survey, const struct new_mount *new_mount,
 			 const struct cs_entry *listed, const struct stat *st)
 {
 	const struct cs_entry found = cs_entry_from_stat(st);
 
+	/* Two editions of a disk image may have the very same times at their roots. */
 	if (survey->knows_mounts && new_mount->is_image)
 		return false;
 	if (cs_entry_same_version(listed, &found))
 		return true;
+	/*
+	 * The roots of file systems share their inode numbers, and a new mount may get an old one's
+	 * device number. So those two are trusted only where nothing is known to have been mounted.
+	 */
 	return !survey->knows_mounts && found.dev == listed->dev && found.ino == listed->ino;
 }
 
@@ -133,12 +144,14 @@ static bool is_empty_directory(const struct dataset *dataset, const struct cs_en
 	return S_ISDIR(entry->mode) && cs_scan_dir(&scan, &dataset->index, entry->id, 0) == 0;
 }
 
+/* Records a new mount either as the same source with a new device number, or as an overmount. */
 static void examine(struct survey *survey, const struct new_mount *new_mount)
 {
 	const struct dataset *dataset = survey->dataset;
 	const char *below = new_mount->path + dataset->prefix_length;
 	struct cs_entry listed = dataset->index.root;
 	bool is_listed = true;
+	bool hides_content;
 	uint64_t position;
 	struct stat st;
 
@@ -146,13 +159,18 @@ static void examine(struct survey *survey, const struct new_mount *new_mount)
 		return;
 	if (*below)
 		is_listed = cs_index_locate(&dataset->index, below + 1, &listed, &position) == 0;
-	if (is_listed && is_as_listed(survey, new_mount, &listed, &st))
+	if (is_listed && is_as_listed(survey, new_mount, &listed, &st)) {
 		note_device(&survey->found, listed.dev, st.st_dev);
-	else if (new_mount->is_mount_point || source_dir_exists(dataset))
-		add_overmount(survey, new_mount->path,
-			      is_listed && !is_empty_directory(dataset, &listed));
+		return;
+	}
+	/* An empty directory with nothing mounted on it is only a source that is unmounted. */
+	if (!new_mount->is_mount_point && !source_dir_exists(dataset))
+		return;
+	hides_content = is_listed && !is_empty_directory(dataset, &listed);
+	add_overmount(survey, new_mount->path, hides_content);
 }
 
+/* Readers take no lock, so the arrays are written before their counts, and the digest last. */
 static void publish(struct overmounts *overmounts, const struct overmounts *found)
 {
 	critical_lock();
@@ -169,7 +187,10 @@ static void publish(struct overmounts *overmounts, const struct overmounts *foun
 	critical_unlock();
 }
 
-/* Strangers are judged without the lock, since that may wait for a server, and only once. */
+/*
+ * Examining a mount may wait for a server. So it is done without the lock, and
+ * only after a change.
+ */
 static void update(struct dataset *dataset, struct survey *survey)
 {
 	const bool is_first = dataset->overmounts.epoch == 0;
@@ -182,13 +203,16 @@ static void update(struct dataset *dataset, struct survey *survey)
 		return;
 	survey->knows_mounts =
 		rc == 0 && cs_definition_get(&dataset->stored.definition, CS_KEY_MOUNTS, NULL);
-	if (survey->overflowed)
+	if (survey->overflowed) {
 		add_overmount(survey, dataset->prefix, true);
-	for (unsigned i = 0; !survey->overflowed && i < survey->new_mount_count; i++)
-		examine(survey, &survey->new_mounts[i]);
+	} else {
+		for (unsigned i = 0; i < survey->new_mount_count; i++)
+			examine(survey, &survey->new_mounts[i]);
+	}
 	publish(&dataset->overmounts, &survey->found);
 }
 
+/* This is out of line, so that overmount_check() can be inlined into each look-up. */
 static __attribute__((noinline)) void check_now(struct dataset *dataset, uint64_t epoch)
 {
 	struct survey *survey = (struct survey *)(void *)slab_get_text();

@@ -1,4 +1,4 @@
-/* The packs that this process has open, for all catalogs and threads. */
+/* The packs that this process has open. All catalogs and threads share them. */
 #ifndef SHIM_DATASET_PACKS_H
 #define SHIM_DATASET_PACKS_H
 
@@ -6,7 +6,10 @@
 
 extern const struct cs_pack_cache packs_cache;
 
-/* Closes idle packs and the fd cache, for a program that is out of descriptors. True if any. */
+/*
+ * Closes the packs that nobody is reading, and empties the fd cache, for a program that is out of
+ * descriptors. Returns whether it closed anything.
+ */
 bool packs_drop_idle(void);
 
 #endif

@@ -1,3 +1,4 @@
+/* Checks permissions against the index. A name that everyone may read needs no system call. */
 #include "shim/dataset/rights.h"
 
 #include "cachestore/host/base/sys.h"
@@ -5,17 +6,33 @@
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
 
+/*
+ * R_OK and X_OK are the bits of a mode for "others". These shifts move them to the owner's or the
+ * group's.
+ */
+#define OWNER_SHIFT 6
+#define GROUP_SHIFT 3
+
 static uid_t user_id(bool effective)
 {
 	return effective ? SYS(geteuid) : SYS(getuid);
 }
 
+static gid_t group_id(bool effective)
+{
+	return effective ? SYS(getegid) : SYS(getgid);
+}
+
+/* If there is no memory to list the supplementary groups, only the primary one counts. */
 static bool is_in_group(gid_t group, bool effective)
 {
 	gid_t *groups = (gid_t *)slab_get_text();
-	long count = groups ? SYS(getgroups, SLAB_TEXT_SIZE / sizeof(*groups), groups) : 0;
-	bool found = group == (effective ? SYS(getegid) : SYS(getgid));
+	long count = 0;
+	bool found;
 
+	if (groups)
+		count = SYS(getgroups, SLAB_TEXT_SIZE / sizeof(*groups), groups);
+	found = group == group_id(effective);
 	for (long i = 0; i < count && !found; i++)
 		found = groups[i] == group;
 	slab_put_text((char *)groups);
@@ -24,19 +41,22 @@ static bool is_in_group(gid_t group, bool effective)
 
 static bool is_open_to_all(const struct cs_entry *entry, unsigned bits)
 {
-	return (entry->mode & bits * 0111) == bits * 0111;
+	const unsigned all = (bits << OWNER_SHIFT) | (bits << GROUP_SHIFT) | bits;
+
+	return (entry->mode & all) == all;
 }
 
 static bool mode_grants(const struct cs_entry *entry, unsigned bits, uid_t user, bool effective)
 {
 	unsigned mode = entry->mode;
 
+	/* Root may do anything, except execute a file that nobody may execute. */
 	if (user == 0)
-		return !(bits & X_OK) || S_ISDIR(mode) || (mode & 0111);
+		return !(bits & X_OK) || S_ISDIR(mode) || (mode & (S_IXUSR | S_IXGRP | S_IXOTH));
 	if (user == entry->uid)
-		mode >>= 6;
+		mode >>= OWNER_SHIFT;
 	else if (is_in_group(entry->gid, effective))
-		mode >>= 3;
+		mode >>= GROUP_SHIFT;
 	return (mode & bits) == bits;
 }
 
@@ -48,7 +68,11 @@ bool rights_by_mode(const struct cs_entry *entry, int wanted, bool effective)
 	       mode_grants(entry, bits, user_id(effective), effective);
 }
 
-/* The fill has searched and listed each directory, and read each file that it has cached. */
+/*
+ * Whether the fill has shown that its user has these rights. It has searched and listed each
+ * directory, and has read each file that it cached. It does not read an empty file, so for that it
+ * records a flag.
+ */
 static bool fill_has_shown(const struct cs_entry *entry, unsigned bits)
 {
 	if (S_ISDIR(entry->mode))
@@ -70,11 +94,13 @@ static bool permit_in_place(const struct dataset *dataset, const struct cs_entry
 	return false;
 }
 
-/* The owner of a mapped dataset may read all that is in it. */
+/* The owner of a mapped dataset may read all that is in it. Only execution depends on the mode. */
 static bool permit_mapped(const struct cs_entry *entry, unsigned bits, bool effective)
 {
+	if (S_ISDIR(entry->mode))
+		return true;
 	if (fill_has_shown(entry, bits & R_OK))
-		bits &= S_ISDIR(entry->mode) ? 0 : X_OK;
+		bits &= X_OK;
 	return rights_by_mode(entry, (int)bits, effective);
 }
 
@@ -84,10 +110,14 @@ static bool is_withheld(const struct cs_entry *entry, unsigned bits)
 	return cs_grants_are_recorded(entry) && (cs_grants_of(entry, CS_NO_GROUP) & bits) != bits;
 }
 
-/* The cache has nothing for one member that it does not have for all. */
+/*
+ * Checks a user in the group of a shared dataset. The cache serves only what the whole group may
+ * read.
+ */
 static bool permit_group_user(const struct dataset *dataset, const struct cs_entry *entry,
 			      unsigned bits, gid_t group, bool effective)
 {
+	/* The grants do not say who may execute a file, so the mode decides that. */
 	const unsigned judged = S_ISDIR(entry->mode) ? bits : bits & R_OK;
 
 	if ((cs_grants_of(entry, group) & judged) == judged)
@@ -98,7 +128,7 @@ static bool permit_group_user(const struct dataset *dataset, const struct cs_ent
 	return false;
 }
 
-/* Out of line, so that the usual case can be inlined into each step of a look-up. */
+/* This is out of line, so that rights_permit() can be inlined into each step of a look-up. */
 static __attribute__((noinline)) bool permit_restricted(const struct dataset *dataset,
 							const struct cs_entry *entry, unsigned bits,
 							bool effective)

@@ -1,10 +1,12 @@
 /*
- * What a process may read in a dataset.
+ * Decides what a process may read in a dataset.
  *
- * The index has each name's mode bits, but not its ACL. So where the bits refuse, the fill is the
- * witness: the user who ran it may read what it could read. The members of a group that it is
- * shared with have that group's grants. `wanted` has R_OK and X_OK, and `effective` chooses between
- * the effective and the real ids.
+ * The index has each name's mode bits, but not its ACL. So where the mode refuses, the fill counts
+ * as evidence: the user who ran it may read whatever it could read. If the dataset is shared, the
+ * users in its group may do what the fill found that the whole group may do.
+ *
+ * `wanted` is a mask of R_OK and X_OK. `effective` chooses the effective ids rather than the real
+ * ones.
  */
 #ifndef SHIM_DATASET_RIGHTS_H
 #define SHIM_DATASET_RIGHTS_H
@@ -17,8 +19,8 @@
 bool rights_by_mode(const struct cs_entry *entry, int wanted, bool effective);
 
 /*
- * Whether the cache may answer. A file that is not cached is still the source's to refuse. After a
- * refusal in place, the source has the last word.
+ * Whether the cache may serve the call. The source may still refuse a file that is not cached. If
+ * this returns false for a dataset in place, the call must pass through, and the source decides.
  */
 bool rights_permit(const struct dataset *dataset, const struct cs_entry *entry, int wanted,
 		   bool effective);

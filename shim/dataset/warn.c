@@ -8,12 +8,25 @@
 #include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/log.h"
 
-static bool is_first_warning(const struct dataset *dataset, int kind)
+/* Once a process has given this many warnings, it gives no more. */
+#define WARNINGS_MAX 64
+
+enum warning_kind {
+	WARNING_UNREADABLE,
+	WARNING_MISS_FAILED,
+	WARNING_MISS_STALE,
+	WARNING_OVERMOUNTED,
+	WARNING_SOURCE_GONE,
+};
+
+/* Returns true only the first time for each prefix and kind, even across catalogs and threads. */
+static bool is_first_warning(const struct dataset *dataset, enum warning_kind kind)
 {
-	static _Atomic uint64_t warned[64];
+	static _Atomic uint64_t warned[WARNINGS_MAX];
+	/* The key is never 0, which marks an unused entry. */
 	const uint64_t key = cs_hash(dataset->prefix, dataset->prefix_length, kind) | 1;
 
-	for (size_t i = 0; i < sizeof(warned) / sizeof(*warned); i++) {
+	for (size_t i = 0; i < WARNINGS_MAX; i++) {
 		uint64_t seen = 0;
 
 		if (atomic_compare_exchange_strong(&warned[i], &seen, key))
@@ -28,7 +41,7 @@ void warn_unreadable(const struct dataset *dataset, const char *what, int rc)
 {
 	const char *remedy = " (using the source where it can; 'larder verify --repair' mends it)";
 
-	if (!is_first_warning(dataset, 0))
+	if (!is_first_warning(dataset, WARNING_UNREADABLE))
 		return;
 	if (dataset->is_missing)
 		log_warn("cannot serve '%s', which was in the cache '%s' when the job started: %s "
@@ -50,13 +63,13 @@ void warn_unreadable(const struct dataset *dataset, const char *what, int rc)
 
 void warn_miss(const struct dataset *dataset, const char *path, int rc, const char *why)
 {
-	if (is_first_warning(dataset, rc == -ESTALE ? ESTALE : EIO))
+	if (is_first_warning(dataset, rc == -ESTALE ? WARNING_MISS_STALE : WARNING_MISS_FAILED))
 		log_warn("cannot read '%s', which is not cached: %s", path, why);
 }
 
 void warn_overmounted(const struct dataset *dataset)
 {
-	if (is_first_warning(dataset, EXDEV))
+	if (is_first_warning(dataset, WARNING_OVERMOUNTED))
 		log_warn("not serving '%s': what is mounted there is not what was filled "
 			 "(mount that, or run 'larder fill' here)",
 			 dataset->prefix);
@@ -64,7 +77,7 @@ void warn_overmounted(const struct dataset *dataset)
 
 void warn_source_gone(const struct dataset *dataset)
 {
-	if (is_first_warning(dataset, ENOENT))
+	if (is_first_warning(dataset, WARNING_SOURCE_GONE))
 		log_warn("the source of '%s' is gone or not mounted: serving the cache as of the "
 			 "last fill",
 			 dataset->prefix);

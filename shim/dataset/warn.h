@@ -9,9 +9,9 @@
 
 /* Warns that `what`, a part of the dataset in the cache, cannot be read. */
 void warn_unreadable(const struct dataset *dataset, const char *what, int rc);
-/* Warns of a file that is not cached and cannot be had. -ESTALE counts as a kind of its own. */
+/* Warns that a file which is not cached cannot be read. -ESTALE counts as a kind of its own. */
 void warn_miss(const struct dataset *dataset, const char *path, int rc, const char *why);
-/* Warns that the prefix shows something other than the source. */
+/* Warns that something other than the source is mounted at the prefix. */
 void warn_overmounted(const struct dataset *dataset);
 /* Warns that the source is gone, so that nothing can be checked against it. */
 void warn_source_gone(const struct dataset *dataset);
