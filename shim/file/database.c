@@ -49,12 +49,12 @@ static bool add_directory_of(int fd)
 	return is_new;
 }
 
-static void leave_to_source(struct file *file)
+static void switch_to_source(struct file *file)
 {
 	const struct version *version = &file->version;
 
 	log_debug("'%s' lies beside a lock file: reading on from the source", version->path);
-	if (file->lock.fd && !file->lock_is_local)
+	if (file->lock_fd.fd && !file->lock_is_local)
 		materialize_from_lock(file);
 	else
 		materialize_from_changed(file, source_dir_open(version->dataset, version->path,
@@ -69,7 +69,7 @@ void database_note_lock(int fd)
 		struct file *file = file_get(other);
 
 		if (file_is_cached(file) && database_includes(&file->version))
-			leave_to_source(file);
+			switch_to_source(file);
 		file_put(file);
 	}
 }

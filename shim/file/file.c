@@ -43,9 +43,9 @@ void file_put(struct file *file)
 {
 	if (!file || --file->refs > 0)
 		return;
-	if (file->lock.fd || file->block.descriptor.fd || file->mailbox) {
+	if (file->lock_fd.fd || file->block.descriptor.fd || file->mailbox) {
 		critical_lock();
-		private_fd_close(&file->lock);
+		private_fd_close(&file->lock_fd);
 		private_fd_close(&file->block.descriptor);
 		mailbox_put(file->mailbox);
 		critical_unlock();
@@ -83,7 +83,7 @@ int file_install_virtual(struct file *file, bool close_on_exec)
 	return file_install(file, fd_cache_get(close_on_exec));
 }
 
-static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
+static inline struct file *get_file(int fd, uintptr_t (*peek)(int fd))
 {
 	for (uintptr_t value; (value = peek(fd) & ~(uintptr_t)FD_TABLE_BUSY);) {
 		struct file *file = (struct file *)value;
@@ -101,12 +101,12 @@ static inline struct file *get(int fd, uintptr_t (*peek)(int fd))
 
 struct file *file_get(int fd)
 {
-	return get(fd, file_peek);
+	return get_file(fd, file_peek);
 }
 
-struct file *file_get_parents(int fd)
+struct file *file_get_from_parent(int fd)
 {
-	return get(fd, fd_table_read);
+	return get_file(fd, fd_table_read);
 }
 
 struct file *file_remove(int fd)

@@ -15,12 +15,12 @@
 
 /* What the kernel has under the file's numbers. */
 enum file_state {
-	FILE_VIRTUAL,  /* a placeholder */
-	FILE_LOCAL,    /* a local copy, or a stand-in for a directory */
-	FILE_SOURCE,   /* the source's own, which was the listed version */
-	FILE_PASSED,   /* the source's own, about which the index has no say */
-	FILE_ANCESTOR, /* a directory above a mapped prefix, whose listing needs completing */
-	FILE_WRITER,   /* a file opened for writing in place, for which we have only `dirty_lock` */
+	FILE_VIRTUAL,	  /* a placeholder */
+	FILE_LOCAL,	  /* a local copy, or a stand-in for a directory */
+	FILE_SOURCE,	  /* the source's own, which was the listed version */
+	FILE_PASSTHROUGH, /* the source's own, about which the index has no say */
+	FILE_ANCESTOR,	  /* a directory above a mapped prefix, whose listing needs completing */
+	FILE_WRITER, /* a file opened for writing in place, for which we have only `dirty_lock` */
 };
 
 /* Whether the file's only number still has a placeholder as it was made, which can be reused. */
@@ -36,9 +36,10 @@ enum file_placeholder {
 struct file {
 	atomic_uint refs;
 	_Atomic enum file_state state;
-	atomic_int flags;		   /* as F_GETFL gives them */
-	_Atomic uint64_t offset;	   /* of a held file, or in a directory's listing */
-	struct mailbox_cell *_Atomic cell; /* has the offset instead, once others share the file */
+	atomic_int flags;	 /* as F_GETFL gives them */
+	_Atomic uint64_t offset; /* of a held file, or in a directory's listing */
+	struct mailbox_cell
+		*_Atomic shared; /* has the offset instead, once others share the file */
 	struct mailbox *mailbox;
 	struct version version; /* `dataset` is NULL in an ancestor or a writer */
 	struct cs_open_pack *pack;
@@ -53,14 +54,14 @@ struct file {
 
 	int first_fd;
 	_Atomic enum file_placeholder placeholder;
-	atomic_bool is_lock_file;  /* see database.h */
-	bool duplicated;	   /* guarded by the lock */
-	struct cs_private_fd lock; /* a descriptor to take the program's locks on */
-	atomic_bool lock_is_local; /* it is on a run-time file, and not on the source's */
+	atomic_bool is_lock_file;     /* see database.h */
+	bool duplicated;	      /* guarded by the lock */
+	struct cs_private_fd lock_fd; /* a descriptor to take the program's locks on */
+	atomic_bool lock_is_local;    /* it is on a run-time file, and not on the source's */
 	atomic_bool has_range_lock;
 	atomic_int flock_kind;
 	struct cache_lock *dirty_lock; /* see cs_dirty_set_lock() */
-	uint64_t opened_as;	       /* of a writer, as dirty_marks_hash_name() gave it */
+	uint64_t name_hash;	       /* of a writer, as dirty_marks_hash_name() gave it */
 	atomic_bool
 		is_mapped; /* a writer whose hold is never released, since a mapping outlasts it */
 	char *long_path;
@@ -100,19 +101,19 @@ static inline uintptr_t file_peek(int fd)
 /* The file under `fd` with a reference, or NULL. */
 struct file *file_get(int fd);
 /* The same in a vfork child, where it gives the file that the parent has under that number. */
-struct file *file_get_parents(int fd);
+struct file *file_get_from_parent(int fd);
 /* Takes the file under `fd` out of the table, and returns the table's reference, or NULL. */
 struct file *file_remove(int fd);
 
 static inline _Atomic uint64_t *file_offset(struct file *file)
 {
-	struct mailbox_cell *cell = file->cell;
+	struct mailbox_cell *cell = file->shared;
 
 	return cell ? &cell->offset : &file->offset;
 }
 
 /* Whether a held file's offset has gone to a real descriptor, here or in another process. */
-static inline bool file_has_moved(struct file *file)
+static inline bool file_offset_has_moved(struct file *file)
 {
 	return file->state == FILE_VIRTUAL && (*file_offset(file) & FILE_OFFSET_MOVED);
 }
@@ -144,7 +145,7 @@ static inline bool file_is_cached(const struct file *file)
 }
 
 /* Whether it is a live file that is read from the cache. Accepts NULL. */
-static inline bool file_is_watched(const struct file *file)
+static inline bool file_is_cached_live(const struct file *file)
 {
 	return file_is_cached(file) && file->checked_at;
 }

@@ -16,29 +16,30 @@ static bool is_close_on_exec(int fd)
 	return SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC;
 }
 
-static void share(struct file *file, int fd)
+static void share_offset(struct file *file, int fd)
 {
 	struct mailbox_cell *cell;
 
 	critical_lock();
-	cell = file->state == FILE_VIRTUAL && !file->cell ? mailbox_new_cell(&file->mailbox) : NULL;
+	cell = file->state == FILE_VIRTUAL && !file->shared ? mailbox_new_cell(&file->mailbox)
+							    : NULL;
 	if (cell) {
 		cell->offset = atomic_fetch_or(&file->offset, FILE_OFFSET_MOVED);
 		cell->flags = file->flags;
-		file->cell = cell;
+		file->shared = cell;
 	}
 	critical_unlock();
 	/* With no descriptors left for a mailbox, only the kernel can share it. */
-	if (!file->cell && !file->ranged)
+	if (!file->shared && !file->ranged)
 		materialize_fd(fd);
 }
 
-static bool may_take_source(const struct file *file)
+static bool may_use_source(const struct file *file)
 {
-	return file_is_virtual(file) && !file->cell && file->version.dataset->in_place;
+	return file_is_virtual(file) && !file->shared && file->version.dataset->in_place;
 }
 
-static void take_source(struct file *file, int fd)
+static void use_source(struct file *file, int fd)
 {
 	if (file_is_dir(file))
 		materialize_fd(fd);
@@ -46,18 +47,18 @@ static void take_source(struct file *file, int fd)
 		materialize_from_source(file);
 }
 
-void inherit_by_copy(void)
+void inherit_by_fork(void)
 {
 	unsigned from_source = 0;
 
 	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
 		struct file *file = refresh_get(fd);
 
-		if (may_take_source(file) && !is_close_on_exec(fd) &&
+		if (may_use_source(file) && !is_close_on_exec(fd) &&
 		    from_source++ < FROM_SOURCE_MAX)
-			take_source(file, fd);
-		if (file_is_virtual(file) && !file_is_dir(file) && !file->cell)
-			share(file, fd);
+			use_source(file, fd);
+		if (file_is_virtual(file) && !file_is_dir(file) && !file->shared)
+			share_offset(file, fd);
 		file_put(file);
 	}
 }
@@ -73,8 +74,8 @@ void inherit_by_program(bool (*is_passed)(int fd, bool close_on_exec, const void
 		if (file && file->state == FILE_VIRTUAL &&
 		    (is_passed ? is_passed(fd, is_close_on_exec(fd), arg)
 			       : !is_close_on_exec(fd))) {
-			if (may_take_source(file) && from_source++ < FROM_SOURCE_MAX)
-				take_source(file, fd);
+			if (may_use_source(file) && from_source++ < FROM_SOURCE_MAX)
+				use_source(file, fd);
 			materialize_fd(fd);
 		}
 		file_put(file);
@@ -83,7 +84,7 @@ void inherit_by_program(bool (*is_passed)(int fd, bool close_on_exec, const void
 
 void inherit_in_vfork_child(int fd)
 {
-	struct file *file = file_get_parents(fd);
+	struct file *file = file_get_from_parent(fd);
 
 	/* The child may have put something else under that number since. */
 	if (file && fd_cache_is_placeholder(fd))

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 /* Before fork or vfork: the child will have the same placeholders, and share the offsets. */
-void inherit_by_copy(void);
+void inherit_by_fork(void);
 
 /*
  * Before a program is started. `is_passed` says whether it will have a descriptor, given whether

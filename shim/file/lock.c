@@ -22,17 +22,17 @@ static bool locks_at_source(const struct file *file)
 
 	/* A program that inherits a directory in place has the source's, as has a writer. */
 	return dataset->in_place &&
-	       (!dataset->immutable || file_is_dir(file) || file->state == FILE_PASSED);
+	       (!dataset->immutable || file_is_dir(file) || file->state == FILE_PASSTHROUGH);
 }
 
 /* Once its own descriptor is the source's, a file needs no other, unless it has locks there. */
 static bool kernel_suffices(const struct file *file)
 {
 	return !file->version.dataset || (file->flags & O_PATH) ||
-	       (locks_at_source(file) && file->state >= FILE_SOURCE && !file->lock.fd);
+	       (locks_at_source(file) && file->state >= FILE_SOURCE && !file->lock_fd.fd);
 }
 
-static int open_lock_file(void)
+static int open_local_lock_file(void)
 {
 	char *path = slab_get_text();
 	int rc = path ? stub_dir_run_dir(path) : -ENOMEM;
@@ -60,28 +60,28 @@ static int open_at_source(const struct version *version)
 }
 
 /* Returns our descriptor, or -ENOLCK. */
-static int lock_descriptor(struct file *file)
+static int ensure_lock_fd(struct file *file)
 {
 	bool is_local;
 	int fd, rc = 0;
 
-	if (file->lock.fd)
-		return cs_private_fd_get(&file->lock);
+	if (file->lock_fd.fd)
+		return cs_private_fd_get(&file->lock_fd);
 	fd = locks_at_source(file) ? open_at_source(&file->version) : -ENOENT;
 	is_local = fd == -ENOENT;
 	if (is_local)
-		fd = open_lock_file();
+		fd = open_local_lock_file();
 	if (fd < 0)
 		return -ENOLCK;
 	critical_lock();
-	if (file->lock.fd) {
+	if (file->lock_fd.fd) {
 		SYS(close, fd);
 	} else {
 		file->lock_is_local = is_local;
-		rc = private_fd_adopt(&file->lock, fd);
+		rc = private_fd_adopt(&file->lock_fd, fd);
 	}
 	critical_unlock();
-	return rc < 0 ? -ENOLCK : cs_private_fd_get(&file->lock);
+	return rc < 0 ? -ENOLCK : cs_private_fd_get(&file->lock_fd);
 }
 
 /* Whoever had the lock before may have changed the file. */
@@ -92,7 +92,7 @@ static long check_if_granted(struct file *file, long rc)
 
 	if (rc < 0 || !file_is_served(file) || !live_applies_to(version->dataset))
 		return rc;
-	if (live_stat(cs_private_fd_get(&file->lock), "", &st, AT_EMPTY_PATH) == 0 &&
+	if (live_stat(cs_private_fd_get(&file->lock_fd), "", &st, AT_EMPTY_PATH) == 0 &&
 	    live_matches(&version->entry, &st))
 		return rc;
 	log_debug("'%s' is locked and has changed: reading on from the source", version->path);
@@ -103,7 +103,7 @@ static long check_if_granted(struct file *file, long rc)
 	return rc;
 }
 
-static long lock_byte(struct file *file, int fd, int operation)
+static long flock_locally(struct file *file, int fd, int operation)
 {
 	const struct version *version = &file->version;
 	const uint64_t key =
@@ -121,26 +121,26 @@ static long lock_byte(struct file *file, int fd, int operation)
 	return SYS(fcntl, fd, operation & LOCK_NB ? F_OFD_SETLK : F_OFD_SETLKW, &range);
 }
 
-static long lock_file(struct file *file, int operation)
+static long flock_file(struct file *file, int operation)
 {
 	const int kind = operation & ~LOCK_NB;
 	int fd;
 
 	if (kind != LOCK_SH && kind != LOCK_EX && kind != LOCK_UN)
 		return -EINVAL;
-	if (kind == LOCK_UN && !file->lock.fd)
+	if (kind == LOCK_UN && !file->lock_fd.fd)
 		return 0;
-	fd = lock_descriptor(file);
+	fd = ensure_lock_fd(file);
 	if (fd < 0)
 		return fd;
 	if (file->lock_is_local)
-		return lock_byte(file, fd, operation);
+		return flock_locally(file, fd, operation);
 	if (kind == LOCK_UN)
 		return SYS(flock, fd, operation);
 	return check_if_granted(file, SYS(flock, fd, operation));
 }
 
-static bool is_standin(int fd, const struct stat *st)
+static bool is_stub_dir(int fd, const struct stat *st)
 {
 	char *path = stub_dir_has_mode(st->st_mode) ? slab_get_text() : NULL;
 	const bool found = path && tagged_fd_kernel_path(fd, path) && stub_dir_is_named(path);
@@ -154,7 +154,7 @@ static long refuse_copy(int fd)
 {
 	struct stat st;
 
-	if (sys_fstat(fd, &st) < 0 || !(is_standin(fd, &st) || identity_recover(fd, &st)))
+	if (sys_fstat(fd, &st) < 0 || !(is_stub_dir(fd, &st) || identity_recover(fd, &st)))
 		return SHIM_PASS;
 	log_warn("cannot lock descriptor %d: it is an inherited copy of a cached file, so the lock "
 		 "would exclude nobody (lock the file by its name, as in 'flock FILE COMMAND')",
@@ -168,14 +168,14 @@ long lock_whole(int fd, int operation)
 	long rc = SHIM_PASS;
 
 	if (file && !kernel_suffices(file))
-		rc = lock_file(file, operation);
+		rc = flock_file(file, operation);
 	else if (!file && (operation & (LOCK_SH | LOCK_EX)) && catalog_poll())
 		rc = refuse_copy(fd);
 	file_put(file);
 	return rc;
 }
 
-static long lock_unopposed(int command, struct flock *range)
+static long lock_range_uncontended(int command, struct flock *range)
 {
 	if (range->l_type != F_RDLCK && range->l_type != F_WRLCK && range->l_type != F_UNLCK)
 		return -EINVAL;
@@ -196,10 +196,10 @@ long lock_range(struct file *file, int fd, int command, struct flock *range)
 	if (!range)
 		return -EFAULT;
 	if (!locks_at_source(file))
-		return lock_unopposed(command, range);
-	lock = lock_descriptor(file);
+		return lock_range_uncontended(command, range);
+	lock = ensure_lock_fd(file);
 	if (lock < 0 || file->lock_is_local)
-		return lock < 0 ? lock : lock_unopposed(command, range);
+		return lock < 0 ? lock : lock_range_uncontended(command, range);
 	if (range->l_whence == SEEK_CUR)
 		SYS(lseek, lock, offset_tell(file, fd), SEEK_SET);
 	if (command == F_GETLK || command == F_OFD_GETLK || range->l_type == F_UNLCK)
@@ -208,7 +208,7 @@ long lock_range(struct file *file, int fd, int command, struct flock *range)
 	return check_if_granted(file, SYS(fcntl, lock, command, range));
 }
 
-long lock_range_of_unknown(int fd)
+long lock_range_untracked(int fd)
 {
 	return catalog_poll() & CATALOG_HAS_IN_PLACE ? refuse_copy(fd) : SHIM_PASS;
 }
@@ -217,7 +217,7 @@ void lock_keep_through_exec(int fd)
 {
 	struct file *file = refresh_get(fd);
 
-	if (file && file->lock.fd) {
+	if (file && file->lock_fd.fd) {
 		/* A pinned job must not be handed the source's bytes. */
 		const bool hands_over =
 			!file->lock_is_local && live_applies_to(file->version.dataset);
@@ -226,7 +226,7 @@ void lock_keep_through_exec(int fd)
 			materialize_from_lock(file);
 		/* A range lock would end with the close of any descriptor of the file. */
 		if (!hands_over || file->has_range_lock)
-			SYS(fcntl, cs_private_fd_get(&file->lock), F_SETFD, 0);
+			SYS(fcntl, cs_private_fd_get(&file->lock_fd), F_SETFD, 0);
 	}
 	file_put(file);
 }

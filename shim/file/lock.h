@@ -18,7 +18,7 @@
 long lock_whole(int fd, int operation);
 long lock_range(struct file *file, int fd, int command, struct flock *range);
 /* For a range lock on a descriptor that is not in the table: SHIM_PASS, or a refusal. */
-long lock_range_of_unknown(int fd);
+long lock_range_untracked(int fd);
 
 /* Call before an exec that `fd` will survive, as its locks then must. */
 void lock_keep_through_exec(int fd);

@@ -14,7 +14,7 @@
 #define KEPT_FLAGS (O_PATH | O_NONBLOCK | O_APPEND)
 
 /* Returns the cell, if it has this file, and keeps close() away until it is stored to again. */
-static fd_table_cell *claim(int fd, const struct file *file)
+static fd_table_cell *mark_busy(int fd, const struct file *file)
 {
 	fd_table_cell *cell = fd_table_find(fd);
 	uintptr_t value = (uintptr_t)file;
@@ -26,13 +26,13 @@ static fd_table_cell *claim(int fd, const struct file *file)
 }
 
 /* `real` takes on the offset that the numbers have, unless it `has_offset` already. */
-static void replace_numbers(struct file *file, int real, bool has_offset)
+static void replace_descriptors(struct file *file, int real, bool has_offset)
 {
 	const int limit = file->duplicated ? fd_table_file_limit() : file->first_fd + 1;
 
 	file->placeholder = PLACEHOLDER_CHANGED;
 	for (int fd = file->duplicated ? 0 : file->first_fd; fd < limit; fd++) {
-		fd_table_cell *cell = claim(fd, file);
+		fd_table_cell *cell = mark_busy(fd, file);
 
 		if (!cell)
 			continue;
@@ -45,7 +45,7 @@ static void replace_numbers(struct file *file, int real, bool has_offset)
 }
 
 /* A real descriptor for a held file, and the state that it puts the file in. */
-struct backing {
+struct real_file {
 	int fd;
 	enum file_state state;
 };
@@ -58,9 +58,9 @@ static void move_offset(struct file *file, int real)
 }
 
 /* A letter outlives its file, and so would the locks on a descriptor of the source's. */
-static void offer(struct file *file, struct backing offered)
+static void offer_to_sharers(struct file *file, struct real_file offered)
 {
-	struct mailbox_cell *cell = file->cell;
+	struct mailbox_cell *cell = file->shared;
 
 	if (offered.state != FILE_LOCAL) {
 		SYS(lseek, offered.fd, cell->offset & ~FILE_OFFSET_MOVED, SEEK_SET);
@@ -75,10 +75,10 @@ static void offer(struct file *file, struct backing offered)
  * All who share a held file are to end up with one copy of it. Returns a duplicate of the one
  * that another process has posted, or else `offered`, which then has the offset. Needs the lock.
  */
-static struct backing agree_on(struct file *file, struct backing offered)
+static struct real_file choose_real_file(struct file *file, struct real_file offered)
 {
-	struct mailbox_cell *cell = file->cell;
-	struct backing posted;
+	struct mailbox_cell *cell = file->shared;
+	struct real_file posted;
 
 	if (!cell) {
 		/* A listing's place stays ours, and a vfork child leaves its parent's alone. */
@@ -87,40 +87,40 @@ static struct backing agree_on(struct file *file, struct backing offered)
 		return offered;
 	}
 	mailbox_lock(file->mailbox);
-	posted = (struct backing){ mailbox_receive(file->mailbox, cell), FILE_LOCAL };
+	posted = (struct real_file){ mailbox_receive(file->mailbox, cell), FILE_LOCAL };
 	if (posted.fd < 0 && offered.fd >= 0)
-		offer(file, offered);
+		offer_to_sharers(file, offered);
 	mailbox_unlock(file->mailbox);
 	return posted.fd >= 0 ? posted : offered;
 }
 
-static void leave_held(struct file *file, struct backing offered)
+static void replace_placeholders(struct file *file, struct real_file offered)
 {
-	const struct backing agreed = agree_on(file, offered);
+	const struct real_file chosen = choose_real_file(file, offered);
 
-	if (agreed.fd < 0)
+	if (chosen.fd < 0)
 		return;
-	replace_numbers(file, agreed.fd, true);
-	file->state = agreed.state;
-	if (agreed.fd != offered.fd)
-		SYS(close, agreed.fd);
+	replace_descriptors(file, chosen.fd, true);
+	file->state = chosen.state;
+	if (chosen.fd != offered.fd)
+		SYS(close, chosen.fd);
 }
 
 /* Puts a descriptor under all the file's numbers. A state only ever advances. */
-static void install(struct file *file, struct backing real)
+static void install(struct file *file, struct real_file real)
 {
 	critical_lock();
 	if (file->state == FILE_VIRTUAL)
-		leave_held(file, real);
-	if (real.state == FILE_PASSED && file->state != FILE_PASSED) {
-		replace_numbers(file, real.fd, file_is_dir(file));
-		file->state = FILE_PASSED;
+		replace_placeholders(file, real);
+	if (real.state == FILE_PASSTHROUGH && file->state != FILE_PASSTHROUGH) {
+		replace_descriptors(file, real.fd, file_is_dir(file));
+		file->state = FILE_PASSTHROUGH;
 	}
 	critical_unlock();
 }
 
 /* The same, and closes the descriptor, or passes its error on. */
-static int replace(struct file *file, struct backing real)
+static int install_and_close(struct file *file, struct real_file real)
 {
 	if (real.fd < 0)
 		return real.fd;
@@ -134,15 +134,15 @@ int materialize_flags(const struct file *file)
 	return (file->flags & KEPT_FLAGS) | O_CLOEXEC;
 }
 
-static struct backing from_content(int rc, const struct content *content)
+static struct real_file from_content(int rc, const struct content *content)
 {
 	if (rc < 0)
-		return (struct backing){ rc };
-	return (struct backing){ content->fd,
-				 content->kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE };
+		return (struct real_file){ rc };
+	return (struct real_file){ content->fd,
+				   content->kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE };
 }
 
-static struct backing open_cached(const struct file *file)
+static struct real_file open_cached(const struct file *file)
 {
 	struct content content;
 	const int rc = content_open_cached(&content, &file->version, materialize_flags(file));
@@ -150,7 +150,7 @@ static struct backing open_cached(const struct file *file)
 	return from_content(rc, &content);
 }
 
-static struct backing open_uncached(const struct file *file)
+static struct real_file open_uncached(const struct file *file)
 {
 	struct content content;
 	const int rc = content_open_source(&content, &file->version, materialize_flags(file));
@@ -160,13 +160,13 @@ static struct backing open_uncached(const struct file *file)
 
 int materialize_from_changed(struct file *file, int fd)
 {
-	return replace(file, (struct backing){ fd, FILE_PASSED });
+	return install_and_close(file, (struct real_file){ fd, FILE_PASSTHROUGH });
 }
 
 int materialize_recover(struct file *file, int rc)
 {
 	warn_unreadable(file->version.dataset, "some files", rc);
-	return replace(file, open_uncached(file)) < 0 ? -EIO : 0;
+	return install_and_close(file, open_uncached(file)) < 0 ? -EIO : 0;
 }
 
 /* With only a manifest's size to go by, the stored file may not be the one that is half read. */
@@ -182,7 +182,7 @@ bool materialize_from_cache(struct file *file)
 	if (!file->ranged || file->stays_ranged || !has_checked_version(&file->version.entry) ||
 	    !miss_may_turn_to_cache(&file->version))
 		return false;
-	rc = replace(file, open_cached(file));
+	rc = install_and_close(file, open_cached(file));
 	if (rc < 0 && rc != -ENODATA && !dataset_error_is_shortage(rc))
 		file->stays_ranged = true;
 	if (rc == 0) {
@@ -193,7 +193,7 @@ bool materialize_from_cache(struct file *file)
 	return rc == 0;
 }
 
-static struct backing open_dir(const struct file *file)
+static struct real_file open_dir(const struct file *file)
 {
 	const struct version *version = &file->version;
 	int real = -ENOENT;
@@ -203,7 +203,7 @@ static struct backing open_dir(const struct file *file)
 				       materialize_flags(file) | O_DIRECTORY);
 	if (real < 0)
 		real = stub_dir_open(version->path, materialize_flags(file));
-	return (struct backing){ real, FILE_LOCAL };
+	return (struct real_file){ real, FILE_LOCAL };
 }
 
 int materialize_open_source(const struct file *file)
@@ -226,32 +226,33 @@ int materialize_open_source(const struct file *file)
 	return fd;
 }
 
-static struct backing open_original(const struct file *file)
+static struct real_file open_unchanged_source(const struct file *file)
 {
-	return (struct backing){ materialize_open_source(file), FILE_SOURCE };
+	return (struct real_file){ materialize_open_source(file), FILE_SOURCE };
 }
 
-static struct backing open_copy(const struct file *file)
+static struct real_file open_copy(const struct file *file)
 {
 	const int copy = content_copy(&file->version, file->pack, file->pack_offset,
 				      materialize_flags(file));
 
 	if (copy >= 0 || copy == -EMFILE)
-		return (struct backing){ copy, FILE_LOCAL };
+		return (struct real_file){ copy, FILE_LOCAL };
 	if (copy == -EBADMSG)
 		warn_unreadable(file->version.dataset, "some files", copy);
 	return open_uncached(file);
 }
 
-static struct backing open_real(const struct file *file)
+static struct real_file open_real(const struct file *file)
 {
 	const struct version *version = &file->version;
-	struct backing real;
+	struct real_file real;
 
 	if (file_is_dir(file))
 		return open_dir(file);
 	/* A live file is one that programs lock and watch, which they cannot do with a copy. */
-	if (file_is_watched(file) && !file->cell && (real = open_original(file)).fd >= 0)
+	if (file_is_cached_live(file) && !file->shared &&
+	    (real = open_unchanged_source(file)).fd >= 0)
 		return real;
 	if (file->pack || version->entry.size == 0)
 		return open_copy(file);
@@ -262,19 +263,19 @@ static struct backing open_real(const struct file *file)
 }
 
 /* A descriptor on a link is of no use to anyone but through fstat and readlinkat. */
-static bool can_escape(const struct file *file)
+static bool can_materialize(const struct file *file)
 {
 	return file->state == FILE_VIRTUAL && !S_ISLNK(file->version.entry.mode);
 }
 
-static int escape(struct file *file)
+static int materialize(struct file *file)
 {
 	int rc;
 
-	if (!can_escape(file))
+	if (!can_materialize(file))
 		return 0;
 	do
-		rc = replace(file, open_real(file));
+		rc = install_and_close(file, open_real(file));
 	while (rc == -EMFILE && packs_drop_idle());
 	if (rc < 0)
 		log_debug("cannot hand '%s' on: %s", file->version.path, cs_strerror(rc));
@@ -284,8 +285,8 @@ static int escape(struct file *file)
 void materialize_from_source(struct file *file)
 {
 	/* A second descriptor would not have the locks, and its close would end some. */
-	if (!file->lock.fd)
-		replace(file, open_original(file));
+	if (!file->lock_fd.fd)
+		install_and_close(file, open_unchanged_source(file));
 	else if (!file->lock_is_local && live_applies_to(file->version.dataset))
 		materialize_from_lock(file);
 }
@@ -293,8 +294,8 @@ void materialize_from_source(struct file *file)
 void materialize_from_lock(struct file *file)
 {
 	critical_lock();
-	SYS(fcntl, cs_private_fd_get(&file->lock), F_SETFL, materialize_flags(file));
-	install(file, (struct backing){ cs_private_fd_get(&file->lock), FILE_PASSED });
+	SYS(fcntl, cs_private_fd_get(&file->lock_fd), F_SETFL, materialize_flags(file));
+	install(file, (struct real_file){ cs_private_fd_get(&file->lock_fd), FILE_PASSTHROUGH });
 	critical_unlock();
 }
 
@@ -303,36 +304,36 @@ int materialize_if_moved(struct file *file)
 	bool is_lost;
 
 	critical_lock();
-	if (file_has_moved(file))
-		leave_held(file, (struct backing){ -ENODATA });
-	is_lost = file_has_moved(file);
+	if (file_offset_has_moved(file))
+		replace_placeholders(file, (struct real_file){ -ENODATA });
+	is_lost = file_offset_has_moved(file);
 	critical_unlock();
-	return is_lost && escape(file) < 0 ? -EIO : 0;
+	return is_lost && materialize(file) < 0 ? -EIO : 0;
 }
 
-static struct backing agree_with_parent(struct file *file, struct backing offered)
+static struct real_file choose_with_parent(struct file *file, struct real_file offered)
 {
-	struct backing agreed;
+	struct real_file chosen;
 
 	critical_lock();
-	agreed = agree_on(file, offered);
+	chosen = choose_real_file(file, offered);
 	critical_unlock();
-	if (offered.fd >= 0 && agreed.fd != offered.fd)
+	if (offered.fd >= 0 && chosen.fd != offered.fd)
 		SYS(close, offered.fd);
-	return agreed;
+	return chosen;
 }
 
 void materialize_in_vfork_child(struct file *file, int fd)
 {
 	const int flags = SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0;
-	struct backing real = { -ENODATA };
+	struct real_file real = { -ENODATA };
 
-	if (!can_escape(file))
+	if (!can_materialize(file))
 		return;
-	if (file->cell)
-		real = agree_with_parent(file, real);
+	if (file->shared)
+		real = choose_with_parent(file, real);
 	if (real.fd < 0)
-		real = agree_with_parent(file, open_real(file));
+		real = choose_with_parent(file, open_real(file));
 	if (real.fd < 0)
 		return;
 	SYS(dup3, real.fd, fd, flags);
@@ -342,7 +343,7 @@ void materialize_in_vfork_child(struct file *file, int fd)
 int materialize_fd(int fd)
 {
 	struct file *file = refresh_get(fd);
-	int rc = file ? escape(file) : 0;
+	int rc = file ? materialize(file) : 0;
 
 	file_put(file);
 	return rc;

@@ -24,7 +24,7 @@ static long seek_target(uint64_t size, uint64_t current, off_t offset, int whenc
 	return target < 0 ? -EINVAL : target;
 }
 
-static long seek_held(struct file *file, off_t offset, int whence)
+static long seek_virtual(struct file *file, off_t offset, int whence)
 {
 	_Atomic uint64_t *position = file_offset(file);
 	uint64_t current = *position;
@@ -41,7 +41,7 @@ static long seek_held(struct file *file, off_t offset, int whence)
 long offset_seek(struct file *file, off_t offset, int whence)
 {
 	while (file_is_virtual(file)) {
-		const long rc = seek_held(file, offset, whence);
+		const long rc = seek_virtual(file, offset, whence);
 
 		if (rc != SHIM_RETRY)
 			return rc;

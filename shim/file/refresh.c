@@ -60,10 +60,10 @@ static void follow_marks(struct file *file)
 	if (!refresh_is_marked(file))
 		return;
 	if (file->state == FILE_SOURCE) {
-		file->state = FILE_PASSED;
+		file->state = FILE_PASSTHROUGH;
 		return;
 	}
-	if (file->lock.fd && !file->lock_is_local) {
+	if (file->lock_fd.fd && !file->lock_is_local) {
 		materialize_from_lock(file);
 		return;
 	}
@@ -108,8 +108,8 @@ void refresh_from_source(struct file *file, int fd, bool or_at_start)
 
 static void follow_sharers(struct file *file)
 {
-	file->flags = file->cell->flags;
-	if (file_has_moved(file))
+	file->flags = file->shared->flags;
+	if (file_offset_has_moved(file))
 		materialize_if_moved(file);
 }
 
@@ -118,7 +118,7 @@ struct file *refresh_get(int fd)
 	struct file *file = file_get(fd);
 	uint64_t sequence = file_is_served(file) ? dirty_sequence(file->version.dataset) : 0;
 
-	if (file && file->cell)
+	if (file && file->shared)
 		follow_sharers(file);
 	if (sequence != 0 && sequence != file->marks_seen) {
 		follow_marks(file);

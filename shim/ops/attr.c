@@ -56,19 +56,19 @@ static long stat_descriptor(int fd, struct stat *st)
 	if (!value || (value & FD_TABLE_PRIVATE))
 		return value ? -EBADF : SHIM_PASS;
 	file = refresh_get(fd);
-	if (file_is_watched(file))
+	if (file_is_cached_live(file))
 		refresh_from_source(file, fd, false);
 	rc = file_is_served(file) ? stat_file(file, fd, st) : SHIM_PASS;
 	file_put(file);
 	return rc;
 }
 
-static bool stands_for_another(mode_t mode)
+static bool may_be_substitute(mode_t mode)
 {
 	return (mode & S_ISVTX) && (identity_has_copy_mode(mode) || stub_dir_has_mode(mode));
 }
 
-static bool recover_standin(int fd, struct stat *st)
+static bool recover_stub_dir(int fd, struct stat *st)
 {
 	char *path = slab_get_text();
 	bool recovered = path && tagged_fd_kernel_path(fd, path) &&
@@ -80,7 +80,7 @@ static bool recover_standin(int fd, struct stat *st)
 }
 
 /* The kernel has described a copy or a stand-in, which came here by exec or through a socket. */
-static bool recover(int dirfd, const char *path, struct stat *st)
+static bool recover_identity(int dirfd, const char *path, struct stat *st)
 {
 	const bool named = path && *path;
 	bool recovered;
@@ -92,16 +92,16 @@ static bool recover(int dirfd, const char *path, struct stat *st)
 	fd = named ? SYS(openat, dirfd, path, O_RDONLY | O_CLOEXEC) : dirfd;
 	if (fd < 0)
 		return false;
-	recovered = S_ISDIR(st->st_mode) ? recover_standin(fd, st) : identity_recover(fd, st);
+	recovered = S_ISDIR(st->st_mode) ? recover_stub_dir(fd, st) : identity_recover(fd, st);
 	if (named)
 		SYS(close, fd);
 	return recovered;
 }
 
-static long check_stat(long rc, int dirfd, const char *path, struct stat *st)
+static long correct_stat(long rc, int dirfd, const char *path, struct stat *st)
 {
-	if (rc == 0 && st && stands_for_another(st->st_mode))
-		recover(dirfd, path, st);
+	if (rc == 0 && st && may_be_substitute(st->st_mode))
+		recover_identity(dirfd, path, st);
 	return rc;
 }
 
@@ -109,7 +109,7 @@ long attr_fstat(int fd, struct stat *st)
 {
 	long rc = stat_descriptor(fd, st);
 
-	return rc != SHIM_PASS ? rc : check_stat(FORWARD(fstat, fd, st), fd, "", st);
+	return rc != SHIM_PASS ? rc : correct_stat(FORWARD(fstat, fd, st), fd, "", st);
 }
 
 static long stat_plain_name(int dirfd, const char *name, struct stat *st)
@@ -139,8 +139,8 @@ long attr_stat(int dirfd, const char *path, struct stat *st, int flags)
 	if (file_peek(dirfd) && (rc = stat_plain_name(dirfd, path, st)) != SHIM_PASS)
 		return rc;
 	return ROUTE(route, stat_entry(st, route.served->dataset, &route.served->entry),
-		     check_stat(FORWARD(fstatat, route.dirfd, route.path, st, flags), route.dirfd,
-				route.path, st));
+		     correct_stat(FORWARD(fstatat, route.dirfd, route.path, st, flags), route.dirfd,
+				  route.path, st));
 }
 
 static struct statx_timestamp to_timestamp(struct timespec time)
@@ -184,10 +184,10 @@ static long forward_statx(int dirfd, const char *path, int flags, unsigned mask,
 	long rc = FORWARD(statx, dirfd, path, flags, mask, out);
 	struct stat st;
 
-	if (rc < 0 || !stands_for_another(out->stx_mode))
+	if (rc < 0 || !may_be_substitute(out->stx_mode))
 		return rc;
 	st = (struct stat){ .st_mode = out->stx_mode, .st_size = (off_t)out->stx_size };
-	return recover(dirfd, path, &st) ? to_statx(out, &st) : 0;
+	return recover_identity(dirfd, path, &st) ? to_statx(out, &st) : 0;
 }
 
 long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *out)
@@ -288,7 +288,7 @@ static long readlink_served(const struct lookup *lookup, const char *path, char 
 {
 	long length;
 
-	if (lookup->kind == LOOKUP_MAGIC)
+	if (lookup->kind == LOOKUP_MAGIC_LINK)
 		return copy_text(buffer, size, lookup->path, lookup->length);
 	if (!S_ISLNK(lookup->entry.mode))
 		return *path ? -EINVAL : -ENOENT;

@@ -55,7 +55,7 @@ static long change_to_diverted(const struct lookup *lookup, char *path)
 }
 
 /* A stand-in that was entered by its own name would pass for what it stands for. */
-static bool is_bare_standin(const struct route *route, int fd, char *path)
+static bool is_stub_dir_itself(const struct route *route, int fd, char *path)
 {
 	if (fd < 0)
 		return route->path && stub_dir_may_be_named(route->path);
@@ -70,7 +70,7 @@ static long change_to_real(const struct route *route, int fd)
 
 	if (path && route_is_in_mapped_source(route))
 		rc = change_to_diverted(route->lookup, path);
-	else if (path && is_bare_standin(route, fd, path))
+	else if (path && is_stub_dir_itself(route, fd, path))
 		rc = -EACCES;
 	else
 		rc = fd < 0 ? FORWARD(chdir, route->path) : FORWARD(fchdir, fd);
@@ -78,7 +78,7 @@ static long change_to_real(const struct route *route, int fd)
 	return rc;
 }
 
-static long changed(long rc)
+static long after_chdir(long rc)
 {
 	passthrough_forget();
 	return rc;
@@ -88,7 +88,8 @@ long cwd_change(const char *path)
 {
 	struct route route = route_to("chdir", AT_FDCWD, path, WALK_FOLLOW | ROUTE_DIRECTORY);
 
-	return changed(ROUTE(route, change_to_served(route.served), change_to_real(&route, -1)));
+	return after_chdir(
+		ROUTE(route, change_to_served(route.served), change_to_real(&route, -1)));
 }
 
 long cwd_change_to(int fd)
@@ -98,7 +99,8 @@ long cwd_change_to(int fd)
 
 	if (fd < 0)
 		return -EBADF;
-	return changed(ROUTE(route, change_to_served(route.served), change_to_real(&route, fd)));
+	return after_chdir(
+		ROUTE(route, change_to_served(route.served), change_to_real(&route, fd)));
 }
 
 long cwd_get(char *buffer, size_t size)

@@ -15,11 +15,11 @@
 
 /* Places in a listing. Between the last two lie the index's own positions. */
 enum {
-	AT_DOT,
-	AT_DOT_DOT,
-	AT_FIRST_NAME
+	POSITION_DOT,
+	POSITION_DOT_DOT,
+	POSITION_FIRST_NAME
 };
-#define AT_END ((uint64_t)INT64_MAX)
+#define POSITION_END ((uint64_t)INT64_MAX)
 
 #define RECORD_ALIGNMENT 8
 
@@ -41,7 +41,7 @@ static bool put_name(struct output *out, struct cs_bytes name, uint64_t ino, mod
 	if (out->full)
 		return false;
 	head.d_ino = ino;
-	head.d_off = AT_END;
+	head.d_off = POSITION_END;
 	head.d_reclen = length;
 	head.d_type = IFTODT(mode);
 	out->last = out->buffer + out->used;
@@ -52,14 +52,14 @@ static bool put_name(struct output *out, struct cs_bytes name, uint64_t ino, mod
 }
 
 /* A record's offset is the place of the one after it. */
-static uint64_t reach(struct output *out, uint64_t position)
+static uint64_t set_next_position(struct output *out, uint64_t position)
 {
 	if (out->last)
 		memcpy(out->last + offsetof(struct dirent64, d_off), &position, sizeof(position));
 	return position;
 }
 
-static long finish(const struct output *out)
+static long output_result(const struct output *out)
 {
 	return out->used == 0 && out->full ? -EINVAL : (long)out->used;
 }
@@ -103,26 +103,26 @@ static long list_from(const struct version *dir, uint64_t position, struct outpu
 	struct cs_scan scan;
 	int rc;
 
-	if (position == AT_DOT && put_name(out, (struct cs_bytes){ ".", 1 },
-					   identity_inode(dataset, &dir->entry), S_IFDIR))
-		position = reach(out, AT_DOT_DOT);
-	if (position == AT_DOT_DOT &&
+	if (position == POSITION_DOT && put_name(out, (struct cs_bytes){ ".", 1 },
+						 identity_inode(dataset, &dir->entry), S_IFDIR))
+		position = set_next_position(out, POSITION_DOT_DOT);
+	if (position == POSITION_DOT_DOT &&
 	    put_name(out, (struct cs_bytes){ "..", 2 }, parent_inode(dir), S_IFDIR))
-		position = reach(out, AT_FIRST_NAME);
-	if (out->full || position >= AT_END)
+		position = set_next_position(out, POSITION_FIRST_NAME);
+	if (out->full || position >= POSITION_END)
 		return (long)position;
 
 	rc = cs_scan_dir(&scan, &dataset->index, dir->entry.id,
-			 position == AT_FIRST_NAME ? 0 : position);
+			 position == POSITION_FIRST_NAME ? 0 : position);
 	for (; rc > 0; rc = cs_scan_next(&scan)) {
-		position = reach(out, cs_scan_tell(&scan));
+		position = set_next_position(out, cs_scan_tell(&scan));
 		if (!put_name(out, scan.name, identity_inode(dataset, &scan.entry),
 			      listed_type(dataset, &scan.entry)))
 			return (long)position;
 	}
 	if (rc < 0 && rc != -EINVAL)
 		warn_unreadable(dataset, "the index", rc);
-	return rc < 0 ? -EIO : (long)AT_END;
+	return rc < 0 ? -EIO : (long)POSITION_END;
 }
 
 static long read_indexed(struct file *file, void *buffer, size_t size)
@@ -140,12 +140,12 @@ static long read_indexed(struct file *file, void *buffer, size_t size)
 		if (next < 0)
 			return next;
 	} while (!atomic_compare_exchange_strong(&file->offset, &position, next));
-	return finish(&out);
+	return output_result(&out);
 }
 
 /* Adds the name that leads to `dataset`, unless it really exists or an earlier dataset added it. */
-static bool put_step(struct output *out, const struct version *dir, const struct dataset *dataset,
-		     char *path)
+static bool put_name_toward(struct output *out, const struct version *dir,
+			    const struct dataset *dataset, char *path)
 {
 	const size_t base = dir->path[1] ? strlen(dir->path) : 0;
 	struct cs_bytes name = { path + base + 1 };
@@ -182,20 +182,21 @@ static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 	if (!path)
 		return -ENOMEM;
 	for (uint64_t i = 0; dataset; dataset = dataset->next, i++)
-		if (i == file->offset && put_step(&out, &file->version, dataset, path))
+		if (i == file->offset && put_name_toward(&out, &file->version, dataset, path))
 			file->offset++;
 	slab_put_text(path);
-	return finish(&out);
+	return output_result(&out);
 }
 
 /* A listing that began before its directory was written is finished from the index. */
 static bool lists_from_index(const struct file *file)
 {
-	return file_is_served(file) || (file->state == FILE_PASSED && file->offset != AT_DOT);
+	return file_is_served(file) ||
+	       (file->state == FILE_PASSTHROUGH && file->offset != POSITION_DOT);
 }
 
 /* Opens the directory again by its name, and moves what that made to the inherited number. */
-static int adopt_standin(int fd)
+static int adopt_stub_dir(int fd)
 {
 	struct file *file;
 	struct stat st;
@@ -226,7 +227,7 @@ int dir_adopt(int fd)
 	int rc = SHIM_PASS;
 
 	if (!file)
-		return adopt_standin(fd);
+		return adopt_stub_dir(fd);
 	if (file->state == FILE_ANCESTOR || lists_from_index(file))
 		rc = !file_is_dir(file) ? -ENOTDIR : file->flags & O_PATH ? -EBADF : 0;
 	file_put(file);
@@ -277,7 +278,7 @@ long dir_seek(struct file *file, off_t offset, int whence)
 	if (!lists_from_index(file))
 		return SHIM_PASS;
 	if (whence != SEEK_SET)
-		target += whence == SEEK_CUR ? file->offset : AT_END;
+		target += whence == SEEK_CUR ? file->offset : POSITION_END;
 	if (target > INT64_MAX || whence < SEEK_SET || whence > SEEK_END)
 		return -EINVAL;
 	file->offset = target;

@@ -13,20 +13,20 @@
 #include "shim/file/refresh.h"
 #include "shim/path/dirty_marks.h"
 
-#define OUT_OF_THE_WAY 256
+#define HIGH_FD_MIN 256
 #define SHARED_FLAGS (O_APPEND | O_NONBLOCK)
 #define SETTABLE_FLAGS (SHARED_FLAGS | O_DIRECT | O_NOATIME)
 
 /* A file that has another name than it was opened by may have been renamed behind our back. */
 static void close_writer(const struct file *file, int fd)
 {
-	if (dirty_marks_hash_name(fd) == file->opened_as)
+	if (dirty_marks_hash_name(fd) == file->name_hash)
 		return;
 	dirty_marks_set_for_descriptor(fd);
 	file_put(file_remove(fd));
 }
 
-static bool is_own(int fd)
+static bool is_private(int fd)
 {
 	const uintptr_t value = fd_table_read(fd);
 
@@ -37,7 +37,7 @@ static bool is_own(int fd)
 static uintptr_t peek_to_close(int fd)
 {
 	if (critical_in_vfork_child())
-		return is_own(fd) && !critical_is_inside() ? FD_TABLE_PRIVATE : 0;
+		return is_private(fd) && !critical_is_inside() ? FD_TABLE_PRIVATE : 0;
 	return file_peek(fd);
 }
 
@@ -67,7 +67,7 @@ long fd_close(int fd)
 }
 
 /* The placeholder under a file's number is no longer as it was made. */
-static void spoil(int fd)
+static void forbid_reuse(int fd)
 {
 	struct file *file = critical_in_vfork_child() ? NULL : file_get(fd);
 
@@ -77,7 +77,7 @@ static void spoil(int fd)
 }
 
 /* Closes the files in the range, and has the kernel close what lies between our own. */
-static long close_around_own(unsigned first, unsigned last, int flags)
+static long close_around_private(unsigned first, unsigned last, int flags)
 {
 	const bool edits_table = !critical_in_vfork_child();
 	const unsigned limit = fd_table_limit();
@@ -89,7 +89,7 @@ static long close_around_own(unsigned first, unsigned last, int flags)
 		if (file) {
 			SYS(close, fd);
 			file_put(file);
-		} else if (is_own((int)fd)) {
+		} else if (is_private((int)fd)) {
 			if (first < fd && rc == 0)
 				rc = SYS(close_range, first, fd - 1, flags);
 			first = fd + 1;
@@ -106,12 +106,12 @@ long fd_close_range(unsigned first, unsigned last, int flags)
 	for (unsigned fd = first;
 	     (flags & CLOSE_RANGE_CLOEXEC) && fd <= last && fd < (unsigned)fd_table_file_limit();
 	     fd++)
-		spoil((int)fd);
+		forbid_reuse((int)fd);
 	if (first > last || (flags & ~CLOSE_RANGE_UNSHARE))
 		return SYS(close_range, first, last, flags);
 	fd_cache_note_closing((int)first);
 	critical_lock();
-	rc = close_around_own(first, last, flags);
+	rc = close_around_private(first, last, flags);
 	critical_unlock();
 	return rc;
 }
@@ -137,7 +137,7 @@ static long enter_duplicate(struct file *file, long copy)
 }
 
 /* libc reads the standard descriptors by itself. */
-static long settle_duplicate(long copy)
+static long materialize_if_standard(long copy)
 {
 	if (copy >= 0 && copy <= STDERR_FILENO)
 		materialize_fd((int)copy);
@@ -153,7 +153,7 @@ static long duplicate(struct file *file, int fd, int command, long lowest)
 		copy = enter_duplicate(file, SYS(fcntl, fd, command, lowest));
 	while (copy == -EMFILE && packs_drop_idle());
 	critical_unlock();
-	return settle_duplicate(copy);
+	return materialize_if_standard(copy);
 }
 
 long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
@@ -161,7 +161,7 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 	struct file *file, *replaced = NULL;
 	long rc;
 
-	if (critical_in_vfork_child() && is_own(to))
+	if (critical_in_vfork_child() && is_private(to))
 		inherit_all_in_vfork_child();
 	if (!file_peek(from) && (critical_in_vfork_child() || !file_peek(to)))
 		return SHIM_PASS;
@@ -183,7 +183,7 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 	critical_unlock();
 	file_put(replaced);
 	file_put(file);
-	return settle_duplicate(rc);
+	return materialize_if_standard(rc);
 }
 
 /* A real descriptor may be shared with another process, which may have changed them. */
@@ -201,8 +201,8 @@ static long set_flags(struct file *file, int fd, int flags)
 	if (file_is_dir(file) && (flags & O_DIRECT))
 		return -EINVAL;
 	file->flags = (file->flags & ~SETTABLE_FLAGS) | (flags & SETTABLE_FLAGS);
-	if (file->cell)
-		file->cell->flags = file->flags;
+	if (file->shared)
+		file->shared->flags = file->flags;
 	/* A copy may not take them all. The rest are only hints. */
 	if (file->state != FILE_VIRTUAL && SYS(fcntl, fd, F_SETFL, flags & SETTABLE_FLAGS) < 0)
 		SYS(fcntl, fd, F_SETFL, flags & SHARED_FLAGS);
@@ -266,17 +266,17 @@ long fd_control(int fd, int command, long arg)
 	if (file)
 		rc = control_file(file, fd, command, arg);
 	else if (rc == SHIM_PASS && takes_range_lock(command))
-		rc = lock_range_of_unknown(fd);
+		rc = lock_range_untracked(fd);
 	file_put(file);
 	return rc;
 }
 
 int fd_move_up(int fd)
 {
-	long high = fd_control(fd, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+	long high = fd_control(fd, F_DUPFD_CLOEXEC, HIGH_FD_MIN);
 
 	if (high == SHIM_PASS)
-		high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+		high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, HIGH_FD_MIN);
 	if (high < 0)
 		return fd;
 	if (fd_close(fd) == SHIM_PASS)
@@ -288,13 +288,13 @@ int fd_move_up(int fd)
 long fd_fixed_result(int fd, long result)
 {
 	struct file *file = refresh_get(fd);
-	bool held = file_is_virtual(file);
+	bool is_virtual = file_is_virtual(file);
 
 	file_put(file);
-	return held ? result : SHIM_PASS;
+	return is_virtual ? result : SHIM_PASS;
 }
 
-static long ioctl_held(struct file *file, int fd, unsigned request, void *arg)
+static long ioctl_virtual(struct file *file, int fd, unsigned request, void *arg)
 {
 	switch (request) {
 	case FIOCLEX:
@@ -330,7 +330,7 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 			       (get_flags(file, fd) & ~O_NONBLOCK) |
 				       (*(int *)arg ? O_NONBLOCK : 0));
 	else if (file_is_virtual(file))
-		rc = ioctl_held(file, fd, request, arg);
+		rc = ioctl_virtual(file, fd, request, arg);
 	file_put(file);
 	return rc;
 }

@@ -20,7 +20,7 @@
 					  : FORWARD(name, (route).path, __VA_ARGS__))
 
 /* Whether the call can go straight to the kernel, be it only for its EBADF. */
-static bool is_kernels(int fd, unsigned flags)
+static bool skips_routing(int fd, unsigned flags)
 {
 	struct file *file = file_get(fd);
 	bool kernels = flags & ROUTE_WRITES ? fd < 0 : !file;
@@ -36,7 +36,7 @@ struct route fs_info_route(const char *call, struct subject subject, unsigned fl
 	if (subject.kind != SUBJECT_FD)
 		return route_to(call, AT_FDCWD, subject.path,
 				flags | (subject.kind == SUBJECT_PATH ? WALK_FOLLOW : 0));
-	return route_to(call, subject.fd, is_kernels(subject.fd, flags) ? NULL : "",
+	return route_to(call, subject.fd, skips_routing(subject.fd, flags) ? NULL : "",
 			flags | WALK_EMPTY);
 }
 

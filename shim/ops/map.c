@@ -71,23 +71,23 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 }
 
 /* SHIM_PASS if the source does not have that version. */
-static long map_original(const struct file *file, const struct mapping *mapping)
+static long map_source(const struct file *file, const struct mapping *mapping)
 {
 	long address;
 	int fd;
 
-	if (!file->lock.fd || file->lock_is_local) {
+	if (!file->lock_fd.fd || file->lock_is_local) {
 		fd = materialize_open_source(file);
 		return fd < 0 ? SHIM_PASS : map_and_close(mapping, fd);
 	}
 	/* The close of a second descriptor would end the file's range locks. */
 	critical_lock();
-	address = map_descriptor(mapping, cs_private_fd_get(&file->lock));
+	address = map_descriptor(mapping, cs_private_fd_get(&file->lock_fd));
 	critical_unlock();
 	return address;
 }
 
-static long map_held(struct file *file, int fd, const struct mapping *mapping)
+static long map_virtual(struct file *file, int fd, const struct mapping *mapping)
 {
 	const size_t extent = whole_pages(file->version.entry.size);
 	const int type = mapping->flags & MAP_TYPE;
@@ -103,8 +103,8 @@ static long map_held(struct file *file, int fd, const struct mapping *mapping)
 	if (file->ranged)
 		return materialize_fd(fd) ?: SHIM_PASS;
 	/* A shared mapping of a small live file is to show what others write. */
-	if (type != MAP_PRIVATE && file_is_watched(file) &&
-	    (address = map_original(file, mapping)) != SHIM_PASS)
+	if (type != MAP_PRIVATE && file_is_cached_live(file) &&
+	    (address = map_source(file, mapping)) != SHIM_PASS)
 		return address;
 	/* Not an anonymous copy, which MADV_DONTNEED would turn to zeros. */
 	if (!file->pack || file->pack->alignment % getpagesize() != 0 ||
@@ -121,7 +121,7 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 {
 	const struct mapping mapping = { address, length, protection, flags, offset };
 	struct file *file = flags & MAP_ANONYMOUS ? NULL : refresh_get(fd);
-	long rc = file_is_virtual(file) ? map_held(file, fd, &mapping) : SHIM_PASS;
+	long rc = file_is_virtual(file) ? map_virtual(file, fd, &mapping) : SHIM_PASS;
 
 	if (file && file->state == FILE_WRITER && (flags & MAP_TYPE) != MAP_PRIVATE)
 		file->is_mapped = true;
@@ -131,23 +131,23 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 	return rc;
 }
 
-enum verdict {
-	READ_ON,
-	OF_A_PACK,
-	NOT_OF_A_PACK,
+enum maps_result {
+	MAPS_CONTINUE,
+	MAPS_IS_PACK,
+	MAPS_IS_NOT_PACK,
 };
 
 /* Takes a line of /proc/self/maps, which has the mappings in order. */
-static int judge_line(char *line, void *address)
+static int check_maps_line(char *line, void *address)
 {
 	char *dash;
 	const uintptr_t start = strtoul(line, &dash, 16);
 
 	if ((uintptr_t)address < start)
-		return NOT_OF_A_PACK;
+		return MAPS_IS_NOT_PACK;
 	if ((uintptr_t)address >= strtoul(dash + 1, NULL, 16))
-		return READ_ON;
-	return cs_pack_is_path(line) ? OF_A_PACK : NOT_OF_A_PACK;
+		return MAPS_CONTINUE;
+	return cs_pack_is_path(line) ? MAPS_IS_PACK : MAPS_IS_NOT_PACK;
 }
 
 /* The kernel is asked, since a list of our own would mean following every munmap. */
@@ -161,10 +161,11 @@ static bool may_map_a_pack(const void *address)
 	buffer = slab_get_text();
 	critical_enter();
 	if (buffer)
-		rc = cs_lines_each("/proc/thread-self/maps", buffer, judge_line, (void *)address);
+		rc = cs_lines_each("/proc/thread-self/maps", buffer, check_maps_line,
+				   (void *)address);
 	critical_leave();
 	slab_put_text(buffer);
-	return rc == OF_A_PACK || (rc < 0 && rc != -ENOENT);
+	return rc == MAPS_IS_PACK || (rc < 0 && rc != -ENOENT);
 }
 
 long map_check_resize(const void *address, size_t old_length, size_t new_length)

@@ -8,7 +8,7 @@
 #include "shim/base/real.h"
 #include "shim/path/route.h"
 
-static long changed(long rc)
+static long after_change(long rc)
 {
 	catalog_expire();
 	return rc;
@@ -26,7 +26,8 @@ long namespace_mount(const char *source, const char *target, const char *type, u
 
 	if (flags & (MS_BIND | MS_MOVE))
 		source = for_kernel(buffers[0], source);
-	return changed(FORWARD(mount, source, for_kernel(buffers[1], target), type, flags, data));
+	return after_change(
+		FORWARD(mount, source, for_kernel(buffers[1], target), type, flags, data));
 }
 
 long namespace_move_mount(int from_dirfd, const char *from, int to_dirfd, const char *to,
@@ -40,7 +41,7 @@ long namespace_move_mount(int from_dirfd, const char *from, int to_dirfd, const 
 	to = route_for_kernel(buffers[1], to_dirfd, to,
 			      route_flags_from(flags & LINUX_MOVE_MOUNT_T_SYMLINKS,
 					       flags & LINUX_MOVE_MOUNT_T_EMPTY_PATH));
-	return changed(SYS_NUMBER(LINUX_move_mount, from_dirfd, from, to_dirfd, to, flags));
+	return after_change(SYS_NUMBER(LINUX_move_mount, from_dirfd, from, to_dirfd, to, flags));
 }
 
 long namespace_unmount(const char *target, int flags)
@@ -49,25 +50,25 @@ long namespace_unmount(const char *target, int flags)
 
 	target = route_for_kernel(buffer, AT_FDCWD, target,
 				  route_flags_from(!(flags & UMOUNT_NOFOLLOW), false));
-	return changed(FORWARD(umount2, target, flags));
+	return after_change(FORWARD(umount2, target, flags));
 }
 
 long namespace_chroot(const char *path)
 {
 	char buffer[PATH_MAX];
 
-	return changed(FORWARD(chroot, for_kernel(buffer, path)));
+	return after_change(FORWARD(chroot, for_kernel(buffer, path)));
 }
 
 long namespace_pivot_root(const char *new_root, const char *old_root)
 {
 	char buffers[2][PATH_MAX];
 
-	return changed(SYS(pivot_root, for_kernel(buffers[0], new_root),
-			   for_kernel(buffers[1], old_root)));
+	return after_change(SYS(pivot_root, for_kernel(buffers[0], new_root),
+				for_kernel(buffers[1], old_root)));
 }
 
 long namespace_enter(int fd, int type)
 {
-	return changed(FORWARD(setns, fd, type));
+	return after_change(FORWARD(setns, fd, type));
 }

@@ -53,7 +53,7 @@ static bool is_nameless(int flags)
 	return (flags & O_TMPFILE) == O_TMPFILE;
 }
 
-static unsigned change_by(int flags)
+static unsigned destructive_flag(int flags)
 {
 	if ((flags & O_CREAT) && (flags & O_EXCL))
 		return 0;
@@ -77,7 +77,7 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 	if (is_nameless(flags))
 		return route_to(call, dirfd, path, route);
 	if ((flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC))
-		route |= ROUTE_CHANGE | ROUTE_CONTENT | change_by(flags);
+		route |= ROUTE_CHANGE | ROUTE_CONTENT | destructive_flag(flags);
 	if (flags & O_CREAT)
 		route |= ROUTE_CREATE | ROUTE_CONTENT;
 	if ((flags & O_CREAT) && (flags & O_EXCL))
@@ -115,7 +115,7 @@ static int install(const struct lookup *lookup, enum file_state state, int flags
 	return file_install(create_file(lookup, state, flags), fd);
 }
 
-static int install_held(const struct lookup *lookup, int flags, const struct content *content)
+static int install_virtual(const struct lookup *lookup, int flags, const struct content *content)
 {
 	struct file *file = create_file(lookup, FILE_VIRTUAL, flags);
 	int fd;
@@ -161,7 +161,7 @@ static int open_live_directory(const struct lookup *lookup, int flags)
 			SYS(close, fd);
 		return -ENODATA;
 	}
-	return fd < 0 ? SHIM_PASS : install(lookup, FILE_PASSED, flags, fd);
+	return fd < 0 ? SHIM_PASS : install(lookup, FILE_PASSTHROUGH, flags, fd);
 }
 
 static int install_content(struct lookup *lookup, int flags, const struct content *content)
@@ -169,18 +169,18 @@ static int install_content(struct lookup *lookup, int flags, const struct conten
 	switch (content->kind) {
 	case CONTENT_PACKED:
 	case CONTENT_RANGED:
-		return install_held(lookup, flags, content);
+		return install_virtual(lookup, flags, content);
 	case CONTENT_LOCAL:
 		return install(lookup, FILE_LOCAL, flags, content->fd);
 	case CONTENT_SOURCE:
 		return install(lookup, FILE_SOURCE, flags, content->fd);
 	default:
-		dirty_mark_changed(lookup->dataset, lookup->frontier.name_key);
+		dirty_mark_changed(lookup->dataset, lookup->last_probe.name_key);
 		return SHIM_PASS;
 	}
 }
 
-static void count(const struct lookup *lookup, bool hit)
+static void count_open(const struct lookup *lookup, bool hit)
 {
 	cs_access_stats_count(&lookup->dataset->access_stats, lookup->entry.id, hit);
 	if (config.job_stats)
@@ -202,7 +202,7 @@ static int open_regular(struct lookup *lookup, int flags)
 		stale_write_note_read(lookup);
 	/* An open that is going to be tried again is counted then. */
 	if (rc != SHIM_RETRY && !dataset_error_is_shortage(rc) && !(flags & O_PATH))
-		count(lookup, !content.missed);
+		count_open(lookup, !content.missed);
 	/* A file that the fill could not read has no bytes here, and that is no damage. */
 	return rc == -EIO && !rights_by_mode(&lookup->entry, R_OK, true) ? -EACCES : rc;
 }
@@ -247,7 +247,7 @@ int open_served(struct lookup *lookup, int flags)
 	if (S_ISREG(mode) && (!(flags & O_PATH) || critical_in_vfork_child()))
 		return open_regular(lookup, flags);
 	if (!critical_in_vfork_child())
-		return install_held(lookup, flags, &none);
+		return install_virtual(lookup, flags, &none);
 	return lookup->dataset->in_place ? SHIM_PASS : stub_dir_open(lookup->path, flags);
 }
 

@@ -63,16 +63,16 @@ static long open_from_anchor(struct lookup *lookup, const struct open_how *how, 
 	return fd;
 }
 
-static long ask_kernel(const struct route *route, const struct open_how *how, size_t size)
+static long forward(const struct route *route, const struct open_how *how, size_t size)
 {
-	struct open_how for_proxy = *how;
+	struct open_how tagged = *how;
 	const bool path_is_rewritten = route->path != route->given_path;
 
 	if (route_is_in_mapped_source(route)) {
-		for_proxy.flags =
+		tagged.flags =
 			(how->flags & ~(uint64_t)UINT32_MAX) | tagged_fd_flags((int)how->flags);
-		how = &for_proxy;
-		size = sizeof(for_proxy);
+		how = &tagged;
+		size = sizeof(tagged);
 	}
 	if (path_is_rewritten && (route->flags & WALK_RULES) && *route->given_path)
 		return open_from_anchor(route->lookup, how, size);
@@ -97,5 +97,5 @@ long openat2_open(int dirfd, const char *path, const struct open_how *how, size_
 	if (route.flags & WALK_IN_ROOT)
 		route.flags |= ROUTE_NO_PASSTHROUGH;
 	return ROUTE(route, serve(route.served, how),
-		     route_keep_dirty_lock(&route, ask_kernel(&route, how, size)));
+		     route_keep_dirty_lock(&route, forward(&route, how, size)));
 }

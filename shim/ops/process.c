@@ -17,7 +17,7 @@ static long forking_process; /* guarded by the lock */
 
 void process_before_fork(void)
 {
-	inherit_by_copy();
+	inherit_by_fork();
 	critical_fork_begin();
 	forking_process = SYS(getpid);
 }
@@ -46,7 +46,7 @@ void process_after_fork(void)
 void process_before_vfork(void)
 {
 	catalog_poll(); /* the child cannot */
-	inherit_by_copy();
+	inherit_by_fork();
 	critical_vfork_begin();
 }
 
@@ -63,7 +63,7 @@ long process_exec(int dirfd, const char *path, char *const argv[], char *const e
 	return SIGBUS_INHERITED(FORWARD(execveat, dirfd, path, argv, envp, flags));
 }
 
-static void escape_rights(const struct cmsghdr *part)
+static void materialize_rights(const struct cmsghdr *part)
 {
 	for (size_t at = CMSG_LEN(0); at + sizeof(int) <= part->cmsg_len; at += sizeof(int)) {
 		int fd;
@@ -85,7 +85,7 @@ void process_before_send(const struct msghdr *message)
 	     part = CMSG_NXTHDR(readable, part))
 		if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS &&
 		    part->cmsg_len <= (size_t)(end - (const char *)part))
-			escape_rights(part);
+			materialize_rights(part);
 }
 
 void process_before_send_many(const struct mmsghdr *messages, unsigned count)

@@ -53,7 +53,7 @@ static long read_parts(struct file *file, const struct iovec *parts, int count, 
 }
 
 /* The offset advances only if nobody else moved it during the read. Otherwise we read again. */
-static long read_held(struct file *file, const struct iovec *parts, int count, const off_t *at)
+static long read_virtual(struct file *file, const struct iovec *parts, int count, const off_t *at)
 {
 	const long total = at && *at < 0 ? -EINVAL : total_length(parts, count);
 	_Atomic uint64_t *position = file_offset(file);
@@ -98,10 +98,10 @@ long read_check_source(const struct file *file, int fd, long result)
 static long read_file(struct file *file, int fd, const struct iovec *parts, int count,
 		      const off_t *at)
 {
-	if (file_is_watched(file) && !at)
+	if (file_is_cached_live(file) && !at)
 		refresh_from_source(file, fd, true);
 	while (file_is_virtual(file)) {
-		long n = read_held(file, parts, count, at);
+		long n = read_virtual(file, parts, count, at);
 
 		if (n != SHIM_RETRY)
 			return n;

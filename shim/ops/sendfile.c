@@ -12,7 +12,7 @@
 #include "shim/ops/read.h"
 
 /* The other end of a call that has the kernel move bytes. */
-struct transfer {
+struct destination {
 	enum {
 		BY_SENDFILE,
 		BY_COPY_RANGE,
@@ -25,7 +25,8 @@ struct transfer {
 };
 
 /* What copy_file_range would do if our copy were on the file system that the program thinks. */
-static long copy_by_hand(const struct transfer *t, int from, off_t *at, size_t length)
+static long copy_through_buffer(const struct destination *destination, int from, off_t *at,
+				size_t length)
 {
 	const off_t start = at ? *at : SYS(lseek, from, 0, SEEK_CUR);
 	long done = 0, n;
@@ -38,14 +39,15 @@ static long copy_by_hand(const struct transfer *t, int from, off_t *at, size_t l
 	for (; buffer && (size_t)done < length; done += n) {
 		n = SYS(pread64, from, buffer, MIN(length - done, SLAB_TEXT_SIZE), start + done);
 		if (n > 0)
-			n = t->to_at ? SYS(pwrite64, t->to, buffer, n, *t->to_at + done)
-				     : SYS(write, t->to, buffer, n);
+			n = destination->to_at ? SYS(pwrite64, destination->to, buffer, n,
+						     *destination->to_at + done)
+					       : SYS(write, destination->to, buffer, n);
 		if (n <= 0)
 			break;
 	}
 	slab_put_text(buffer);
-	if (t->to_at)
-		*t->to_at += done;
+	if (destination->to_at)
+		*destination->to_at += done;
 	if (at)
 		*at += done;
 	else
@@ -53,16 +55,21 @@ static long copy_by_hand(const struct transfer *t, int from, off_t *at, size_t l
 	return done ? done : n;
 }
 
-static long move(const struct transfer *t, int from, off_t *at, size_t length)
+static long copy_in_kernel(const struct destination *destination, int from, off_t *at,
+			   size_t length)
 {
 	long n;
 
-	if (t->call == BY_SENDFILE)
-		return FORWARD(sendfile, t->to, from, at, length);
-	if (t->call == BY_SPLICE)
-		return FORWARD(splice, from, at, t->to, t->to_at, length, t->flags);
-	n = FORWARD(copy_file_range, from, at, t->to, t->to_at, length, t->flags);
-	return n == -EXDEV && t->served ? copy_by_hand(t, from, at, length) : n;
+	if (destination->call == BY_SENDFILE)
+		return FORWARD(sendfile, destination->to, from, at, length);
+	if (destination->call == BY_SPLICE)
+		return FORWARD(splice, from, at, destination->to, destination->to_at, length,
+			       destination->flags);
+	n = FORWARD(copy_file_range, from, at, destination->to, destination->to_at, length,
+		    destination->flags);
+	return n == -EXDEV && destination->served
+		       ? copy_through_buffer(destination, from, at, length)
+		       : n;
 }
 
 /*
@@ -89,8 +96,8 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 	return fd;
 }
 
-static long move_held(const struct transfer *transfer, struct file *file, int fd, off_t *at,
-		      size_t length)
+static long copy_virtual(const struct destination *destination, struct file *file, int fd,
+			 off_t *at, size_t length)
 {
 	const uint64_t offset = at ? (uint64_t)*at : *file_offset(file);
 	off_t from;
@@ -107,7 +114,7 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 	bytes = open_bytes(file, offset, &from, &length);
 	if (bytes < 0)
 		return bytes == -EMFILE ? -ENOMEM : bytes == -ESTALE ? bytes : -EIO;
-	n = move(transfer, bytes, &from, length);
+	n = copy_in_kernel(destination, bytes, &from, length);
 	SYS(close, bytes);
 
 	if (n == 0 && length > 0)
@@ -119,16 +126,16 @@ static long move_held(const struct transfer *transfer, struct file *file, int fd
 	return n;
 }
 
-static long transfer_from(struct transfer *transfer, int fd, off_t *at, size_t length)
+static long copy_from(struct destination *destination, int fd, off_t *at, size_t length)
 {
 	struct file *file = refresh_get(fd);
 	long n = SHIM_PASS;
 
-	transfer->served = file_is_served(file);
+	destination->served = file_is_served(file);
 	if (file_is_virtual(file))
-		n = move_held(transfer, file, fd, at, length);
+		n = copy_virtual(destination, file, fd, at, length);
 	if (n == SHIM_PASS)
-		n = move(transfer, fd, at, length);
+		n = copy_in_kernel(destination, fd, at, length);
 	n = read_check_source(file, fd, n);
 	file_put(file);
 	return n;
@@ -136,16 +143,16 @@ static long transfer_from(struct transfer *transfer, int fd, off_t *at, size_t l
 
 long sendfile_copy(int to, int from, off_t *at, size_t length)
 {
-	return transfer_from(&(struct transfer){ BY_SENDFILE, to }, from, at, length);
+	return copy_from(&(struct destination){ BY_SENDFILE, to }, from, at, length);
 }
 
 long sendfile_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
 {
-	return transfer_from(&(struct transfer){ BY_COPY_RANGE, to, to_at, flags }, from, at,
-			     length);
+	return copy_from(&(struct destination){ BY_COPY_RANGE, to, to_at, flags }, from, at,
+			 length);
 }
 
 long sendfile_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
 {
-	return transfer_from(&(struct transfer){ BY_SPLICE, to, to_at, flags }, from, at, length);
+	return copy_from(&(struct destination){ BY_SPLICE, to, to_at, flags }, from, at, length);
 }

@@ -15,7 +15,7 @@
 /* How far ahead of this node's clock a file server's may be, in seconds. */
 #define CLOCK_SKEW_MAX 300
 
-static void take_hold(struct route *route, const struct dataset *dataset)
+static void lock_dirty_set(struct route *route, const struct dataset *dataset)
 {
 	if (route->dirty_lock || dataset->state == 0 || !dataset->dirty.writable)
 		return;
@@ -38,7 +38,7 @@ static bool mark(struct dataset *dataset, uint64_t key)
  * The write may reach the source and the node then lose power. So a mark that hides something in
  * the index is on the disk first. A name that the index lacks needs no such mark.
  */
-static void settle_marks(const struct dataset *dataset, bool hides_index)
+static void commit_marks(const struct dataset *dataset, bool hides_index)
 {
 	if (hides_index && dataset->dirty.writable) {
 		critical_enter();
@@ -60,10 +60,10 @@ static bool mark_inode(struct dataset *dataset, uint64_t ino, unsigned flags)
 static int check_descriptor(int fd)
 {
 	struct file *file = refresh_get(fd);
-	bool stranded = file_is_served(file);
+	bool is_still_served = file_is_served(file);
 
 	file_put(file);
-	return stranded ? -ESTALE : 0;
+	return is_still_served ? -ESTALE : 0;
 }
 
 static int stat_target(const struct route *route, struct stat *st)
@@ -94,9 +94,9 @@ static bool may_make_temporary_file(unsigned flags)
 static void mark_name(const struct route *route, const struct stat *found)
 {
 	const struct lookup *lookup = route->lookup;
-	const struct frontier *frontier = &lookup->frontier;
-	const bool is_named = frontier->length == lookup->length;
-	const bool has_parent = is_named && frontier->name_key != CS_ROOT_ID;
+	const struct index_probe *last_probe = &lookup->last_probe;
+	const bool is_named = last_probe->length == lookup->length;
+	const bool has_parent = is_named && last_probe->name_key != CS_ROOT_ID;
 	const unsigned flags = route->flags;
 	struct dataset *dataset = lookup->dataset;
 	bool hides_index = lookup->indexed;
@@ -105,15 +105,15 @@ static void mark_name(const struct route *route, const struct stat *found)
 		mark_inode(dataset, lookup->entry.ino, flags);
 	if (found)
 		hides_index |= mark_inode(dataset, found->st_ino, flags) && found->st_nlink > 1;
-	hides_index |= mark(dataset, frontier->name_key) && found && is_named;
+	hides_index |= mark(dataset, last_probe->name_key) && found && is_named;
 	if (is_named && may_replace_directory(flags, found))
-		mark(dataset, cs_dirty_set_replaced_key(frontier->name_key));
+		mark(dataset, cs_dirty_set_replaced_key(last_probe->name_key));
 	if (has_parent &&
 	    ((flags & ROUTE_REMOVE) || ((flags & ROUTE_CREATE) && !(found && lookup->indexed))))
-		hides_index |= mark(dataset, cs_dirty_set_inode_key(frontier->parent_ino));
+		hides_index |= mark(dataset, cs_dirty_set_inode_key(last_probe->parent_ino));
 	if (has_parent && may_make_temporary_file(flags))
-		hides_index |= mark(dataset, cs_dirty_set_temporary_key(frontier->parent_key));
-	settle_marks(dataset, hides_index);
+		hides_index |= mark(dataset, cs_dirty_set_temporary_key(last_probe->parent_key));
+	commit_marks(dataset, hides_index);
 }
 
 /* A new name in the bare mount point would never reach the source, and would hide the dataset. */
@@ -149,7 +149,7 @@ int dirty_marks_set_in_place(struct route *route)
 	if (!exists && is_unmounted(lookup->dataset))
 		return -EROFS;
 	rc = exists ? stale_write_check(route, &st) : 0;
-	take_hold(route, lookup->dataset);
+	lock_dirty_set(route, lookup->dataset);
 	mark_name(route, exists ? &st : NULL);
 	if (rc < 0)
 		return rc;
@@ -167,8 +167,8 @@ static void mark_datasets_below(struct route *route)
 		    !dataset_lies_below(dataset, lookup->path, lookup->length))
 			continue;
 		dataset_load(dataset);
-		take_hold(route, dataset);
-		settle_marks(dataset, mark(dataset, CS_ROOT_ID));
+		lock_dirty_set(route, dataset);
+		commit_marks(dataset, mark(dataset, CS_ROOT_ID));
 	}
 }
 
@@ -205,8 +205,8 @@ static void mark_other_names(struct route *route, size_t length)
 	     dataset = dataset->next) {
 		if (!may_be_indexed(dataset, &st))
 			continue;
-		take_hold(route, dataset);
-		settle_marks(dataset, mark_inode(dataset, st.st_ino, 0));
+		lock_dirty_set(route, dataset);
+		commit_marks(dataset, mark_inode(dataset, st.st_ino, 0));
 	}
 }
 
@@ -231,7 +231,7 @@ static void mark_links(struct route *route)
 		mark_other_names(route, lookup_parent_length(lookup));
 }
 
-static long take_hold_from(struct route *route, struct route *other)
+static long move_dirty_lock(struct route *route, struct route *other)
 {
 	if (!route->dirty_lock) {
 		route->dirty_lock = other->dirty_lock;
@@ -253,7 +253,7 @@ static int mark_alias(struct route *route)
 	if (path && alias_resolve(route->lookup->catalog, route->lookup->path, path)) {
 		struct route same = route_to(route->call, AT_FDCWD, path, flags);
 
-		rc = ROUTE(same, 0, take_hold_from(route, &same));
+		rc = ROUTE(same, 0, move_dirty_lock(route, &same));
 	}
 	slab_put_text(path);
 	return rc == -ESTALE ? -ESTALE : 0;

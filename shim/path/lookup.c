@@ -75,7 +75,8 @@ static int do_without_index(struct lookup *lookup, int rc)
 {
 	if (!lookup->dataset->in_place)
 		return divert_to_source(lookup, rc);
-	return lookup->flags & WALK_WRITE ? LOOKUP_GO_ON : dataset_forbids_source(lookup->dataset);
+	return lookup->flags & WALK_WRITE ? LOOKUP_CONTINUE
+					  : dataset_forbids_source(lookup->dataset);
 }
 
 int lookup_enter(struct lookup *lookup, struct dataset *dataset)
@@ -87,11 +88,11 @@ int lookup_enter(struct lookup *lookup, struct dataset *dataset)
 	lookup->dataset = dataset;
 	lookup->touched = true;
 	lookup->path_is_rewritten |= !dataset->in_place;
-	lookup->frontier = (struct frontier){ CS_ROOT_ID, 0, 0, dataset->prefix_length };
+	lookup->last_probe = (struct index_probe){ CS_ROOT_ID, 0, 0, dataset->prefix_length };
 	lookup->indexed = rc == 0 && !dirty_is_marked(dataset, CS_ROOT_ID);
 	if (rc == 0)
 		lookup->entry = dataset->index.root;
-	return rc < 0 ? do_without_index(lookup, rc) : LOOKUP_GO_ON;
+	return rc < 0 ? do_without_index(lookup, rc) : LOOKUP_CONTINUE;
 }
 
 static bool may_search(const struct dataset *dataset, const struct cs_entry *dir)
@@ -118,7 +119,7 @@ bool lookup_find_plain(const struct version *dir, const char *name, struct cs_en
 }
 
 /* Whether the index alone may say that a directory has no such name. */
-static bool is_closed(const struct lookup *lookup, unsigned dir_flags, uint64_t dir_ino)
+static bool index_is_complete(const struct lookup *lookup, unsigned dir_flags, uint64_t dir_ino)
 {
 	const struct dataset *dataset = lookup->dataset;
 
@@ -148,20 +149,21 @@ int lookup_child(struct lookup *lookup, size_t length, size_t end)
 	if (!dataset->in_place)
 		return rc;
 
-	lookup->frontier = (struct frontier){ cs_child_id(dir, name, length), dir, dir_ino, end };
-	if (dirty_is_marked(dataset, lookup->frontier.name_key)) {
+	lookup->last_probe =
+		(struct index_probe){ cs_child_id(dir, name, length), dir, dir_ino, end };
+	if (dirty_is_marked(dataset, lookup->last_probe.name_key)) {
 		lookup->indexed = false;
 	} else if (rc == -ENOENT) {
-		if (is_closed(lookup, dir_flags, dir_ino))
+		if (index_is_complete(lookup, dir_flags, dir_ino))
 			return rc;
-		lookup->frontier.is_hidden =
+		lookup->last_probe.is_hidden =
 			(dir_flags & (CS_ENTRY_BULK | CS_ENTRY_PARTIAL)) == CS_ENTRY_BULK;
 		lookup->indexed = false;
 	} else {
 		lookup->indexed = rc == 0;
 	}
 	lookup->via_link |= lookup->indexed && (lookup->entry.flags & CS_ENTRY_FOLLOWED);
-	return LOOKUP_GO_ON;
+	return LOOKUP_CONTINUE;
 }
 
 int lookup_locate(struct lookup *lookup)
@@ -173,10 +175,10 @@ int lookup_locate(struct lookup *lookup)
 	lookup->dataset = NULL;
 	lookup->indexed = false;
 	if (!dataset)
-		return LOOKUP_GO_ON;
+		return LOOKUP_CONTINUE;
 	rc = lookup_enter(lookup, dataset);
 	for (end = dataset->prefix_length;
-	     rc == LOOKUP_GO_ON && lookup->indexed && end < lookup->length;) {
+	     rc == LOOKUP_CONTINUE && lookup->indexed && end < lookup->length;) {
 		size_t length = strcspn(lookup->path + end + 1, "/");
 
 		end += 1 + length;
@@ -185,7 +187,7 @@ int lookup_locate(struct lookup *lookup)
 	/* The kernel has the path, so in place it is the index that is behind. */
 	if (rc == -ENOENT && dataset->in_place) {
 		lookup->indexed = false;
-		rc = LOOKUP_GO_ON;
+		rc = LOOKUP_CONTINUE;
 	}
 	return rc;
 }
@@ -196,7 +198,7 @@ static bool lies_among_temporary_files(const struct lookup *lookup)
 	const struct dataset *dataset = lookup->dataset;
 
 	return cs_dirty_set_any(&dataset->dirty) && !dataset->pin && !S_ISDIR(lookup->entry.mode) &&
-	       dirty_is_marked(dataset, cs_dirty_set_temporary_key(lookup->frontier.parent_key));
+	       dirty_is_marked(dataset, cs_dirty_set_temporary_key(lookup->last_probe.parent_key));
 }
 
 bool lookup_needs_check(const struct lookup *lookup)
@@ -213,7 +215,7 @@ bool lookup_check(struct lookup *lookup)
 		return true;
 	/* A bulk file is checked only now and then, and its next stat must agree with this. */
 	if (lookup->entry.flags & CS_ENTRY_BULK)
-		dirty_mark_changed(lookup->dataset, lookup->frontier.name_key);
+		dirty_mark_changed(lookup->dataset, lookup->last_probe.name_key);
 	lookup->indexed = false;
 	return false;
 }

@@ -34,15 +34,15 @@ enum walk_flag {
 	(WALK_NO_XDEV | WALK_NO_MAGICLINKS | WALK_NO_SYMLINKS | WALK_BENEATH | WALK_IN_ROOT)
 
 enum lookup_kind {
-	LOOKUP_REAL,	 /* the kernel's business */
-	LOOKUP_ENTRY,	 /* `entry` describes it */
-	LOOKUP_ABSENT,	 /* its directory is in a dataset, which has no such name */
-	LOOKUP_ANCESTOR, /* a directory above a mapped prefix, which may or may not exist */
-	LOOKUP_MAGIC,	 /* a link in /proc to something of ours; `path` is its text */
+	LOOKUP_REAL,	   /* the kernel's business */
+	LOOKUP_ENTRY,	   /* `entry` describes it */
+	LOOKUP_ABSENT,	   /* its directory is in a dataset, which has no such name */
+	LOOKUP_ANCESTOR,   /* a directory above a mapped prefix, which may or may not exist */
+	LOOKUP_MAGIC_LINK, /* a link in /proc to something of ours; `path` is its text */
 };
 
 /* In place, the first component of a path for which the index does not speak, or else the last. */
-struct frontier {
+struct index_probe {
 	uint64_t name_key;
 	uint64_t parent_key, parent_ino;
 	size_t length;	/* of the path up to and including it */
@@ -56,7 +56,7 @@ struct lookup {
 	struct catalog *catalog;
 	struct dataset *dataset; /* the dataset that it lies in, or NULL */
 	struct cs_entry entry;
-	struct frontier frontier;
+	struct index_probe last_probe;
 
 	unsigned flags;
 	unsigned links;	  /* how many have been followed */
@@ -73,7 +73,7 @@ struct lookup {
 	bool complete;		/* every component was looked at */
 	bool touched;		/* the way led through a dataset, or through /proc */
 	bool from_root;		/* it started at the root directory */
-	bool climbed;		/* it has taken a ".." */
+	bool took_dot_dot;	/* it has taken a ".." */
 	bool wants_dir;		/* the path's ending says that it must be a directory */
 	bool ends_in_dots;	/* its last component is "." or ".." */
 
@@ -84,8 +84,8 @@ struct lookup {
 };
 
 /* Each move returns one of these, or an error. */
-enum lookup_move {
-	LOOKUP_GO_ON,
+enum lookup_step {
+	LOOKUP_CONTINUE,
 	LOOKUP_STOP, /* the kernel takes the rest */
 	LOOKUP_DONE,
 };

@@ -8,10 +8,10 @@
 #include "shim/dataset/stub_dir.h"
 #include "shim/file/file.h"
 
-#define VERDICTS 2048
+#define CACHE_SIZE 2048
 
-static _Atomic uint64_t verdicts[VERDICTS];
-static _Atomic uint64_t forgettings;
+static _Atomic uint64_t unrelated_dirs[CACHE_SIZE];
+static _Atomic uint64_t generation;
 static atomic_bool distrusts_descriptors;
 
 /* The length of the path's directory part, or -1 if its last component might matter by itself. */
@@ -29,10 +29,10 @@ static inline long dir_length(const char *path)
 
 static uint64_t key_of(const char *path, size_t length, bool follow)
 {
-	return cs_hash(path, length, catalog_epoch() << 32 ^ forgettings << 1 ^ follow);
+	return cs_hash(path, length, catalog_epoch() << 32 ^ generation << 1 ^ follow);
 }
 
-bool passthrough_passes(int dirfd, const char *path, bool follow)
+bool passthrough_is_likely(int dirfd, const char *path, bool follow)
 {
 	long length;
 	uint64_t key;
@@ -43,7 +43,7 @@ bool passthrough_passes(int dirfd, const char *path, bool follow)
 	if (length < 0)
 		return false;
 	key = key_of(path, length, follow);
-	return atomic_load_explicit(&verdicts[key % VERDICTS], memory_order_relaxed) == key;
+	return atomic_load_explicit(&unrelated_dirs[key % CACHE_SIZE], memory_order_relaxed) == key;
 }
 
 void passthrough_learn(int dirfd, const char *path, bool follow)
@@ -54,12 +54,12 @@ void passthrough_learn(int dirfd, const char *path, bool follow)
 	if (length < 0 || (*path != '/' && dirfd != AT_FDCWD) || critical_in_vfork_child())
 		return;
 	key = key_of(path, length, follow);
-	atomic_store_explicit(&verdicts[key % VERDICTS], key, memory_order_relaxed);
+	atomic_store_explicit(&unrelated_dirs[key % CACHE_SIZE], key, memory_order_relaxed);
 }
 
 void passthrough_forget(void)
 {
-	forgettings++;
+	generation++;
 }
 
 void passthrough_distrust_descriptors(void)

@@ -11,7 +11,7 @@
 #include "shim/base/shim.h"
 
 /* Whether the kernel may be asked first. Takes no lock, allocates nothing, makes no system call. */
-bool passthrough_passes(int dirfd, const char *path, bool follow);
+bool passthrough_is_likely(int dirfd, const char *path, bool follow);
 /* Remembers that `path` had nothing to do with any dataset. */
 void passthrough_learn(int dirfd, const char *path, bool follow);
 /* Call when the working directory changes, or a link or directory may have. */

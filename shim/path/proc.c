@@ -7,7 +7,7 @@
 
 /* These consume one component, with the slash before it, if it is the one wanted. */
 
-static bool take_word(const char **path, const char *word)
+static bool consume_word(const char **path, const char *word)
 {
 	size_t length = strlen(word);
 
@@ -18,7 +18,7 @@ static bool take_word(const char **path, const char *word)
 	return true;
 }
 
-static bool take_number(const char **path, int *number)
+static bool consume_number(const char **path, int *number)
 {
 	const char *digit = *path + 1;
 	size_t length = strcspn(digit, "/");
@@ -35,20 +35,20 @@ enum proc_role proc_classify(const char *path, int *fd)
 {
 	int number;
 
-	if (!take_word(&path, "/proc"))
+	if (!consume_word(&path, "/proc"))
 		return PROC_OUTSIDE;
-	if (*path && !take_word(&path, "/self") && !take_word(&path, "/thread-self") &&
-	    !(take_number(&path, &number) && number == SYS(getpid)))
+	if (*path && !consume_word(&path, "/self") && !consume_word(&path, "/thread-self") &&
+	    !(consume_number(&path, &number) && number == SYS(getpid)))
 		return PROC_OTHER;
-	if (take_word(&path, "/task") && *path && !take_number(&path, &number))
+	if (consume_word(&path, "/task") && *path && !consume_number(&path, &number))
 		return PROC_OTHER;
-	if (take_word(&path, "/root"))
+	if (consume_word(&path, "/root"))
 		return PROC_OUTSIDE; /* an ordinary link to "/" */
-	if (take_word(&path, "/cwd")) {
+	if (consume_word(&path, "/cwd")) {
 		*fd = AT_FDCWD;
 		return PROC_LINK;
 	}
-	if (take_word(&path, "/fd") && *path)
-		return take_number(&path, fd) ? PROC_LINK : PROC_OTHER;
-	return *path ? PROC_OTHER : PROC_ON_THE_WAY;
+	if (consume_word(&path, "/fd") && *path)
+		return consume_number(&path, fd) ? PROC_LINK : PROC_OTHER;
+	return *path ? PROC_OTHER : PROC_ABOVE_LINK;
 }

@@ -4,7 +4,7 @@
 
 enum proc_role {
 	PROC_OUTSIDE, /* it is not below /proc */
-	PROC_ON_THE_WAY,
+	PROC_ABOVE_LINK,
 	PROC_LINK,
 	PROC_OTHER, /* no concern of ours, and nothing below it is */
 };

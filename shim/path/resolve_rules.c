@@ -61,5 +61,5 @@ int resolve_rules_check_link(const struct lookup *lookup, bool is_absolute)
 		return 0;
 	/* Any other learns of the root at its first "..". Until then, the kernel refuses the jump.
 	 */
-	return lookup->climbed && is_on_roots_mount(lookup) ? 0 : -EXDEV;
+	return lookup->took_dot_dot && is_on_roots_mount(lookup) ? 0 : -EXDEV;
 }

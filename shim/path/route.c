@@ -23,16 +23,16 @@ unsigned route_flags_from_at(int at_flags)
 	return route_flags_from(!(at_flags & AT_SYMLINK_NOFOLLOW), at_flags & AT_EMPTY_PATH);
 }
 
-static void release_place(struct route *route)
+static void release_lookup(struct route *route)
 {
 	if (route->lookup)
 		lookup_release(route->lookup);
 	route->lookup = route->served = NULL;
 }
 
-static bool end(struct route *route)
+static bool finish(struct route *route)
 {
-	release_place(route);
+	release_lookup(route);
 	if (route->dirty_lock)
 		cache_lock_release(route->dirty_lock);
 	return false;
@@ -42,10 +42,10 @@ static bool fail(struct route *route, int rc)
 {
 	log_debug("%s '%s': %s", route->call, route->given_path, cs_strerror(rc));
 	route->result = rc;
-	return end(route);
+	return finish(route);
 }
 
-static bool ask_kernel(struct route *route)
+static bool prepare_for_kernel(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
 	const bool is_named = *route->given_path || (route->flags & WALK_OPEN);
@@ -56,7 +56,7 @@ static bool ask_kernel(struct route *route)
 	route->path = path_is_rewritten ? lookup->path : route->given_path;
 	/* The call may block and be cancelled, so hold nothing that is not needed. */
 	if (lookup && !lookup->touched && !path_is_rewritten && lookup->kind != LOOKUP_ANCESTOR)
-		release_place(route);
+		release_lookup(route);
 	return true;
 }
 
@@ -65,7 +65,7 @@ static bool pass(struct route *route)
 	log_debug("%s '%s': %s", route->call, route->given_path,
 		  route->lookup && route->lookup->dataset ? "passed to the source"
 							  : "passed through");
-	return ask_kernel(route);
+	return prepare_for_kernel(route);
 }
 
 static bool serve(struct route *route)
@@ -86,7 +86,7 @@ static int walk(struct route *route)
 	for (;; catalog_poll()) {
 		int rc;
 
-		release_place(route);
+		release_lookup(route);
 		rc = walk_path(&route->lookup, route->given_dirfd, route->given_path, flags);
 		/* A fill drops marks once it has published, so they count only with its index. */
 		if (rc == SHIM_PASS || !route->lookup || !route->lookup->touched ||
@@ -107,15 +107,15 @@ static bool decide_write(struct route *route)
 }
 
 /* With `asked`, the kernel has already failed on the caller's own path. */
-static bool decide(struct route *route, bool asked)
+static bool decide(struct route *route, bool kernel_failed)
 {
 	int rc = walk(route);
 	const struct lookup *lookup = route->lookup;
 
-	route->stage = ROUTE_WALKED;
+	route->stage = ROUTE_STAGE_WALKED;
 	if (rc == SHIM_PASS) {
-		release_place(route);
-		return asked ? end(route) : pass(route);
+		release_lookup(route);
+		return kernel_failed ? finish(route) : pass(route);
 	}
 	if (rc < 0 || !lookup)
 		return fail(route, rc);
@@ -123,7 +123,7 @@ static bool decide(struct route *route, bool asked)
 		return decide_write(route);
 	if (lookup->kind == LOOKUP_ABSENT)
 		return fail(route, -ENOENT);
-	if (lookup->kind == LOOKUP_ANCESTOR && !asked && !(route->flags & WALK_OPEN))
+	if (lookup->kind == LOOKUP_ANCESTOR && !kernel_failed && !(route->flags & WALK_OPEN))
 		return pass(route);
 	if (lookup->kind != LOOKUP_REAL)
 		return serve(route);
@@ -132,7 +132,7 @@ static bool decide(struct route *route, bool asked)
 	    !(route->flags & ROUTE_NO_PASSTHROUGH))
 		passthrough_learn(route->given_dirfd, route->given_path,
 				  route->flags & WALK_FOLLOW);
-	return asked && !lookup->path_is_rewritten ? end(route) : pass(route);
+	return kernel_failed && !lookup->path_is_rewritten ? finish(route) : pass(route);
 }
 
 static bool begin(struct route *route)
@@ -140,40 +140,40 @@ static bool begin(struct route *route)
 	const char *path = route->given_path;
 	const unsigned flags = route->flags;
 
-	route->stage = ROUTE_PASSED_THROUGH;
+	route->stage = ROUTE_STAGE_GUESSED;
 	route->dirfd = route->given_dirfd;
 	route->path = path;
 	if (!catalog_poll() || !path)
 		return true;
 	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_NO_PASSTHROUGH) ||
-	    !passthrough_passes(route->given_dirfd, path, flags & WALK_FOLLOW))
+	    !passthrough_is_likely(route->given_dirfd, path, flags & WALK_FOLLOW))
 		return decide(route, false);
 	log_debug("%s '%s': passed through", route->call, path);
 	return true;
 }
 
 /* The kernel has no mapped dataset, and it takes a placeholder under /proc for a loop. */
-static bool reconsider_screened(struct route *route)
+static bool reconsider_guess(struct route *route)
 {
 	const bool had_datasets = catalog_poll();
 	const unsigned kinds = catalog_poll_for_cache();
 
 	if (!kinds || !route->given_path)
-		return end(route);
+		return finish(route);
 	if (route->result == -ENOENT &&
 	    (!(kinds & CATALOG_HAS_MAPPED) ||
 	     (had_datasets && passthrough_confirms_absence(route->given_dirfd, route->given_path))))
-		return end(route);
+		return finish(route);
 	route->flags |= WALK_THOROUGH;
 	return decide(route, true);
 }
 
-static bool reconsider_walked(struct route *route)
+static bool reconsider_walk(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
 
 	if (!lookup || route->served || (route->flags & ROUTE_WRITES))
-		return end(route);
+		return finish(route);
 	if (lookup->kind == LOOKUP_ANCESTOR)
 		return serve(route);
 	if (lookup->dataset && lookup->dataset->state < 0 && !source_dir_exists(lookup->dataset))
@@ -184,15 +184,15 @@ static bool reconsider_walked(struct route *route)
 		route->flags |= WALK_THOROUGH;
 		return decide(route, !lookup->path_is_rewritten);
 	}
-	return end(route);
+	return finish(route);
 }
 
 static bool advance(struct route *route)
 {
-	if (route->stage == ROUTE_FRESH)
+	if (route->stage == ROUTE_STAGE_NEW)
 		return begin(route);
 	if (route->result >= 0)
-		return end(route);
+		return finish(route);
 	if (route->result == SHIM_PASS)
 		return pass(route);
 	if (route->result == SHIM_RETRY) {
@@ -203,10 +203,10 @@ static bool advance(struct route *route)
 	if (route->result == -EMFILE && route->retries++ == 0 && catalog_poll() &&
 	    !critical_in_vfork_child() && packs_drop_idle())
 		return true;
-	if (route->stage == ROUTE_PASSED_THROUGH &&
+	if (route->stage == ROUTE_STAGE_GUESSED &&
 	    (route->result == -ENOENT || route->result == -ELOOP))
-		return reconsider_screened(route);
-	return route->result == -ENOENT ? reconsider_walked(route) : end(route);
+		return reconsider_guess(route);
+	return route->result == -ENOENT ? reconsider_walk(route) : finish(route);
 }
 
 bool route_advance(struct route *route)
@@ -227,7 +227,7 @@ long route_move_dirty_lock(struct route *route, long fd)
 	file = file_create(FILE_WRITER, NULL, 0);
 	if (!file)
 		return fd;
-	file->opened_as = dirty_marks_hash_name((int)fd);
+	file->name_hash = dirty_marks_hash_name((int)fd);
 	file->dirty_lock = route->dirty_lock;
 	route->dirty_lock = NULL;
 	return file_install(file, (int)fd);

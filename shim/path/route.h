@@ -50,9 +50,9 @@ struct route {
 	const char *given_path;
 	unsigned flags, retries;
 	enum {
-		ROUTE_FRESH,
-		ROUTE_PASSED_THROUGH,
-		ROUTE_WALKED
+		ROUTE_STAGE_NEW,
+		ROUTE_STAGE_GUESSED,
+		ROUTE_STAGE_WALKED
 	} stage;
 	struct lookup *lookup;
 	struct cache_lock *dirty_lock; /* see cs_dirty_set_lock() */
@@ -71,20 +71,20 @@ bool route_advance(struct route *route);
 /* False when `result` is final, and all is released. */
 static inline bool route_next(struct route *route)
 {
-	const bool passed = route->stage == ROUTE_PASSED_THROUGH && route->result >= 0;
+	const bool passed = route->stage == ROUTE_STAGE_GUESSED && route->result >= 0;
 
 	return !passed && route_advance(route);
 }
 
 /* The loop above, as an expression. */
-#define ROUTE(route, answer, ask_kernel)                                                           \
+#define ROUTE(route, serve, forward)                                                               \
 	({                                                                                         \
 		while (route_next(&(route)))                                                       \
-			(route).result = (route).served ? (long)(answer) : (long)(ask_kernel);     \
+			(route).result = (route).served ? (long)(serve) : (long)(forward);         \
 		(route).result;                                                                    \
 	})
 /* The same, for a write. */
-#define ROUTE_WRITE(route, ask_kernel) ROUTE(route, SHIM_PASS, ask_kernel)
+#define ROUTE_WRITE(route, forward) ROUTE(route, SHIM_PASS, forward)
 
 /*
  * Whether the kernel is being asked about a mapped dataset's source. What it opens must be a

@@ -5,34 +5,34 @@
 #include "shim/dataset/dirty.h"
 #include "shim/dataset/live.h"
 
-#define READS 2048
+#define RECENT_READS 2048
 
 /* The files that this process has read lately: half of a name's key, over a stamp of its bytes. */
-static _Atomic uint64_t reads[READS];
+static _Atomic uint64_t recent_reads[RECENT_READS];
 
 /* A new mode or link is no update to lose, so the change time is left out. */
-static uint32_t stamp_of(uint64_t size, struct timespec mtime)
+static uint32_t version_hash(uint64_t size, struct timespec mtime)
 {
 	return (size * 0x9e3779b1 + mtime.tv_sec) * 0x85ebca6b + mtime.tv_nsec;
 }
 
-static _Atomic uint64_t *read_of(const struct lookup *lookup)
+static _Atomic uint64_t *record_of(const struct lookup *lookup)
 {
-	return &reads[lookup->frontier.name_key % READS];
+	return &recent_reads[lookup->last_probe.name_key % RECENT_READS];
 }
 
 void stale_write_note_read(const struct lookup *lookup)
 {
-	const uint64_t name = lookup->frontier.name_key >> 32 << 32;
+	const uint64_t name = lookup->last_probe.name_key >> 32 << 32;
 
-	atomic_store_explicit(read_of(lookup),
-			      name | stamp_of(lookup->entry.size, lookup->entry.mtime),
+	atomic_store_explicit(record_of(lookup),
+			      name | version_hash(lookup->entry.size, lookup->entry.mtime),
 			      memory_order_relaxed);
 }
 
 static bool was_read(const struct lookup *lookup)
 {
-	return *read_of(lookup) >> 32 == lookup->frontier.name_key >> 32;
+	return *record_of(lookup) >> 32 == lookup->last_probe.name_key >> 32;
 }
 
 /*
@@ -41,7 +41,7 @@ static bool was_read(const struct lookup *lookup)
  */
 enum update_mark {
 	UPDATE_NOTED = 3,
-	UPDATE_TOLD
+	UPDATE_REPORTED
 };
 
 static uint64_t update_key(const struct stat *found, enum update_mark mark)
@@ -52,7 +52,7 @@ static uint64_t update_key(const struct stat *found, enum update_mark mark)
 static bool has_noted_update(const struct dataset *dataset, const struct stat *found)
 {
 	return cs_dirty_set_has_exactly(&dataset->dirty, update_key(found, UPDATE_NOTED)) &&
-	       !cs_dirty_set_has_exactly(&dataset->dirty, update_key(found, UPDATE_TOLD));
+	       !cs_dirty_set_has_exactly(&dataset->dirty, update_key(found, UPDATE_REPORTED));
 }
 
 /* Whether the name is served unchecked, and the source has other bytes than the job may know. */
@@ -69,7 +69,8 @@ static bool hides_update(const struct lookup *lookup)
 	if (live_stat(AT_FDCWD, lookup->path, &st, 0) < 0 || st.st_size == 0)
 		return false;
 	/* A fill may have taken the update in since this process read the file. */
-	if (was_read(lookup) && (uint32_t)*read_of(lookup) != stamp_of(st.st_size, st.st_mtim))
+	if (was_read(lookup) &&
+	    (uint32_t)*record_of(lookup) != version_hash(st.st_size, st.st_mtim))
 		return true;
 	now = cs_entry_from_stat(&st);
 	now.ctime = lookup->entry.ctime;
@@ -80,7 +81,7 @@ static bool hides_update(const struct lookup *lookup)
  * Another process may have done the reading, as in `cp -r && rm -r`. So whatever discards all of
  * the file is suspect, and an overwrite or a move only if this process has read it.
  */
-static bool may_rest_on_old_bytes(const struct route *route)
+static bool may_depend_on_old_bytes(const struct route *route)
 {
 	if (route->flags & ROUTE_DISCARD)
 		return true;
@@ -94,12 +95,12 @@ static bool removes_hidden_file(const struct route *route)
 	const unsigned unlinks = ROUTE_REMOVE | ROUTE_CONTENT;
 
 	return (route->flags & unlinks) == unlinks && route->given_dirfd != AT_FDCWD &&
-	       lookup->frontier.is_hidden && lookup->frontier.length == lookup->length;
+	       lookup->last_probe.is_hidden && lookup->last_probe.length == lookup->length;
 }
 
 static int refuse(const struct lookup *lookup, const struct stat *found)
 {
-	dirty_mark(lookup->dataset, update_key(found, UPDATE_TOLD));
+	dirty_mark(lookup->dataset, update_key(found, UPDATE_REPORTED));
 	log_warn(
 		"refusing once to replace or remove '%s': another writer has changed it since the "
 		"last fill, and this job may have been served the old version (it now gets the new "
@@ -108,7 +109,7 @@ static int refuse(const struct lookup *lookup, const struct stat *found)
 	return -ESTALE;
 }
 
-static int judge(const struct route *route, const struct stat *found)
+static int check_write(const struct route *route, const struct stat *found)
 {
 	const struct lookup *lookup = route->lookup;
 
@@ -121,7 +122,7 @@ static int judge(const struct route *route, const struct stat *found)
 		return refuse(lookup, found);
 	if (!hides_update(lookup))
 		return 0;
-	if (may_rest_on_old_bytes(route))
+	if (may_depend_on_old_bytes(route))
 		return refuse(lookup, found);
 	if (!(route->flags & ROUTE_CONTENT))
 		dirty_mark(lookup->dataset, update_key(found, UPDATE_NOTED));
@@ -130,10 +131,10 @@ static int judge(const struct route *route, const struct stat *found)
 
 int stale_write_check(const struct route *route, const struct stat *found)
 {
-	const int rc = judge(route, found);
+	const int rc = check_write(route, found);
 
 	/* From here on, a difference may be this process's own write. */
 	if (was_read(route->lookup))
-		*read_of(route->lookup) = 0;
+		*record_of(route->lookup) = 0;
 	return rc;
 }

@@ -105,7 +105,7 @@ static bool is_foreign(const struct lookup *lookup, int fd, const char *path)
 }
 
 /* The path of a descriptor or the working directory, as the program knows it. */
-static bool find_kernel_path(const struct lookup *lookup, int fd, char *out, bool *stands_in)
+static bool find_kernel_path(const struct lookup *lookup, int fd, char *out, bool *is_tagged)
 {
 	/* A file that is only read again must keep its bytes, whatever its name now has. */
 	const bool by_name =
@@ -113,10 +113,10 @@ static bool find_kernel_path(const struct lookup *lookup, int fd, char *out, boo
 
 	if (!tagged_fd_kernel_path(fd, out))
 		return false;
-	*stands_in =
+	*is_tagged =
 		tagged_fd_decode_stub_dir(fd, out) ||
 		(fd != AT_FDCWD && by_name && tagged_fd_decode_source(lookup->catalog, fd, out));
-	return *stands_in || !is_foreign(lookup, fd, out);
+	return *is_tagged || !is_foreign(lookup, fd, out);
 }
 
 /* An inherited copy of a dataset's file cannot be traced to its source, so cannot be written. */
@@ -131,11 +131,11 @@ static bool is_copy(int fd)
  * Goes to what a descriptor refers to. With `ours_only`, not if the kernel knows it as well as we
  * do. Where it does not go, it stops.
  */
-static int jump_to_descriptor(struct lookup *lookup, int fd, bool ours_only)
+static int jump_to_descriptor(struct lookup *lookup, int fd, bool served_only)
 {
 	struct file *file = refresh_get(fd);
 	char *text = slab_get_text();
-	bool stands_in = false;
+	bool is_tagged = false;
 	int rc = LOOKUP_STOP;
 
 	if (file_is_served(file)) {
@@ -146,8 +146,8 @@ static int jump_to_descriptor(struct lookup *lookup, int fd, bool ours_only)
 	} else if ((lookup->flags & WALK_WRITE) && *lookup->rest == '\0' && is_copy(fd)) {
 		lookup->touched = true;
 		rc = -EROFS;
-	} else if (find_kernel_path(lookup, fd, text, &stands_in) && (stands_in || !ours_only)) {
-		lookup->path_is_rewritten |= stands_in;
+	} else if (find_kernel_path(lookup, fd, text, &is_tagged) && (is_tagged || !served_only)) {
+		lookup->path_is_rewritten |= is_tagged;
 		rc = jump_to(lookup, text);
 	}
 	slab_put_text(text);
@@ -190,8 +190,8 @@ static int step_proc_link(struct lookup *lookup, int fd)
 	if (should_follow(lookup))
 		return follow_descriptor(lookup, fd);
 	rc = lookup->flags & WALK_READLINK ? jump_to_descriptor(lookup, fd, true) : LOOKUP_STOP;
-	lookup->kind = rc == LOOKUP_GO_ON ? LOOKUP_MAGIC : LOOKUP_REAL;
-	return rc == LOOKUP_GO_ON ? LOOKUP_DONE : rc;
+	lookup->kind = rc == LOOKUP_CONTINUE ? LOOKUP_MAGIC_LINK : LOOKUP_REAL;
+	return rc == LOOKUP_CONTINUE ? LOOKUP_DONE : rc;
 }
 
 static int step_maybe_link(struct lookup *lookup)
@@ -202,7 +202,7 @@ static int step_maybe_link(struct lookup *lookup)
 	if (length >= 0)
 		return follow_link(lookup, target, length);
 	if (length == -EINVAL || (length == -ENOENT && is_all_slashes(lookup->rest)))
-		return LOOKUP_GO_ON;
+		return LOOKUP_CONTINUE;
 	return LOOKUP_STOP;
 }
 
@@ -218,24 +218,24 @@ static int step_real(struct lookup *lookup)
 		return LOOKUP_STOP;
 	/* A prefix is canonical, so what is above it is no link. */
 	if (is_above(lookup, CATALOG_HAS_IN_PLACE | CATALOG_HAS_MAPPED))
-		return LOOKUP_GO_ON;
+		return LOOKUP_CONTINUE;
 	switch (proc_classify(lookup->path, &fd)) {
-	case PROC_ON_THE_WAY:
+	case PROC_ABOVE_LINK:
 		/* Every rule forbids the links in /proc that could lead to a dataset. */
 		if (lookup->flags & WALK_RULES)
 			return LOOKUP_STOP;
 		lookup->touched = true;
-		return LOOKUP_GO_ON;
+		return LOOKUP_CONTINUE;
 	case PROC_LINK:
 		return step_proc_link(lookup, fd);
 	case PROC_OTHER:
 		return LOOKUP_STOP;
 	default:
-		return should_follow(lookup) ? step_maybe_link(lookup) : LOOKUP_GO_ON;
+		return should_follow(lookup) ? step_maybe_link(lookup) : LOOKUP_CONTINUE;
 	}
 }
 
-static bool writes_blindly(const struct lookup *lookup)
+static bool refuses_write_without_lookup(const struct lookup *lookup)
 {
 	if (!(lookup->flags & WALK_WRITE) || lookup->dataset->in_place ||
 	    !is_all_slashes(lookup->rest) || !lookup_may_search(lookup))
@@ -247,7 +247,7 @@ static bool writes_blindly(const struct lookup *lookup)
  * Checks a name that the walk is about to go past: a link, or a file that may have become a
  * directory. A link that leads on to a bulk file costs nothing; see walk_path().
  */
-static void check_in_passing(struct lookup *lookup)
+static void check_intermediate(struct lookup *lookup)
 {
 	const bool is_link = S_ISLNK(lookup->entry.mode);
 	const bool is_passed = is_link ? should_follow(lookup) : *lookup->rest == '/';
@@ -276,27 +276,28 @@ static int step_name(struct lookup *lookup, const char *name, size_t length)
 		return step_real(lookup);
 
 	/* The kernel refuses to write to some last names without looking at them. */
-	rc = writes_blindly(lookup) ? -ENOENT : lookup_child(lookup, length, lookup->length);
+	rc = refuses_write_without_lookup(lookup) ? -ENOENT
+						  : lookup_child(lookup, length, lookup->length);
 	if (rc == -ENOENT && is_all_slashes(lookup->rest)) {
 		lookup->kind = LOOKUP_ABSENT;
 		return LOOKUP_DONE;
 	}
-	if (rc != LOOKUP_GO_ON)
+	if (rc != LOOKUP_CONTINUE)
 		return rc;
 	/* In place the link is still there, and `rm -r` must not take it for a directory. */
 	if (lookup->via_link && (lookup->entry.flags & CS_ENTRY_FOLLOWED) && !should_follow(lookup))
 		lookup->indexed = false;
 	if (lookup->indexed && !S_ISDIR(lookup->entry.mode))
-		check_in_passing(lookup);
+		check_intermediate(lookup);
 	if (!lookup->indexed)
 		return step_real(lookup);
 	if (S_ISLNK(lookup->entry.mode) && should_follow(lookup))
 		return follow_link(lookup, lookup->entry.target, lookup->entry.target_length);
-	return LOOKUP_GO_ON;
+	return LOOKUP_CONTINUE;
 }
 
 /* Outside the index, ".." is ours to apply only where the kernel would apply it too. */
-static bool may_leave_real(struct lookup *lookup)
+static bool can_apply_dot_dot(struct lookup *lookup)
 {
 	struct stat st;
 	bool is_dir = sys_stat(AT_FDCWD, lookup->path, &st, 0) == 0 && S_ISDIR(st.st_mode);
@@ -319,12 +320,12 @@ static int step_dots(struct lookup *lookup, size_t length)
 		return lookup->indexed && !lookup->dataset->in_place ? LOOKUP_DONE : LOOKUP_STOP;
 	if (length == 2 && lookup->via_link)
 		return LOOKUP_STOP;
-	if (length == 2 && !lookup->indexed && lookup->length > 0 && !may_leave_real(lookup))
+	if (length == 2 && !lookup->indexed && lookup->length > 0 && !can_apply_dot_dot(lookup))
 		return LOOKUP_STOP;
 	lookup->rest += length;
-	lookup->climbed |= length == 2;
+	lookup->took_dot_dot |= length == 2;
 	if (length == 1 || ((lookup->flags & WALK_IN_ROOT) && lookup->length == lookup->anchor))
-		return LOOKUP_GO_ON;
+		return LOOKUP_CONTINUE;
 	return resolve_rules_check_ascent(lookup) ?: go_up_to(lookup, lookup_parent_length(lookup));
 }
 
@@ -352,7 +353,7 @@ static int start(struct lookup *lookup, int dirfd)
 {
 	int rc;
 
-	lookup->climbed = false;
+	lookup->took_dot_dot = false;
 	lookup->from_root = *lookup->rest == '/' && !(lookup->flags & WALK_IN_ROOT);
 	if (lookup->from_root)
 		return lookup->flags & WALK_BENEATH ? SHIM_PASS : start_at_root(lookup);
@@ -393,7 +394,7 @@ static enum lookup_kind classify(struct lookup *lookup)
 }
 
 /* Gives the kernel all that it needs to arrive at the same place, or at the same error. */
-static int spell_out(struct lookup *lookup)
+static int append_rest(struct lookup *lookup)
 {
 	const char *rest = lookup->rest;
 	const size_t left = strlen(rest);
@@ -415,7 +416,7 @@ static int spell_out(struct lookup *lookup)
 	return 0;
 }
 
-static int finish(struct lookup *lookup, enum lookup_move move)
+static int finish(struct lookup *lookup, enum lookup_step move)
 {
 	lookup->complete = move == LOOKUP_DONE;
 	lookup->wants_dir = lookup->complete && (*lookup->rest == '/' || lookup->ends_in_dots);
@@ -423,11 +424,11 @@ static int finish(struct lookup *lookup, enum lookup_move move)
 	if (lookup->kind == LOOKUP_REAL)
 		lookup->kind = classify(lookup);
 	if (lookup->kind == LOOKUP_REAL || lookup->length == 0)
-		return spell_out(lookup);
+		return append_rest(lookup);
 	if (lookup->kind != LOOKUP_ENTRY || !lookup->wants_dir)
 		return 0;
 	if (lookup->flags & WALK_WRITE)
-		return spell_out(lookup);
+		return append_rest(lookup);
 	return S_ISDIR(lookup->entry.mode) ? 0 : -ENOTDIR;
 }
 
@@ -443,7 +444,7 @@ static int resolve(struct lookup **out, int dirfd, const char *path, unsigned fl
 		return SHIM_PASS;
 	if (*path == '\0')
 		lookup->flags |= WALK_UNCHECKED;
-	for (rc = start(lookup, dirfd); rc == LOOKUP_GO_ON;)
+	for (rc = start(lookup, dirfd); rc == LOOKUP_CONTINUE;)
 		rc = step(lookup);
 	if (rc >= 0)
 		rc = finish(lookup, rc);

@@ -4,7 +4,7 @@
 #include "shim/path/passthrough.h"
 
 /* "." and ".." cannot be removed anywhere: not by unlink, rmdir or rename. */
-static int refuse_dots(const struct lookup *lookup, unsigned flags)
+static int remove_dots_error(const struct lookup *lookup, unsigned flags)
 {
 	if (flags & ROUTE_CONTENT)
 		return -EISDIR;
@@ -14,7 +14,7 @@ static int refuse_dots(const struct lookup *lookup, unsigned flags)
 }
 
 /* The errors come in the kernel's order. */
-static int refuse(const struct lookup *lookup, unsigned flags)
+static int read_only_error(const struct lookup *lookup, unsigned flags)
 {
 	const mode_t mode = lookup->entry.mode;
 	const bool opens_to_create = (flags & WALK_OPEN) && (flags & ROUTE_CREATE);
@@ -22,7 +22,7 @@ static int refuse(const struct lookup *lookup, unsigned flags)
 	if (opens_to_create && lookup->wants_dir && !lookup->ends_in_dots)
 		return -EISDIR;
 	if (flags & ROUTE_REMOVE)
-		return lookup->ends_in_dots ? refuse_dots(lookup, flags) : -EROFS;
+		return lookup->ends_in_dots ? remove_dots_error(lookup, flags) : -EROFS;
 	if (lookup->kind == LOOKUP_ABSENT && lookup->wants_dir && !(flags & ROUTE_DIRECTORY))
 		return -ENOENT;
 	if (lookup->kind == LOOKUP_ABSENT)
@@ -37,7 +37,7 @@ static int refuse(const struct lookup *lookup, unsigned flags)
 	return flags & ROUTE_LINK ? -EXDEV : -EROFS;
 }
 
-static int make_real(struct lookup *lookup, size_t length)
+static int create_ancestor(struct lookup *lookup, size_t length)
 {
 	const char kept = lookup->path[length];
 	struct stat st;
@@ -62,12 +62,12 @@ static int prepare_outside(struct route *route)
 	if (rc < 0)
 		return rc;
 	if (lookup->kind == LOOKUP_ANCESTOR) {
-		rc = make_real(lookup, lookup->length);
+		rc = create_ancestor(lookup, lookup->length);
 		return rc < 0 && (route->flags & ROUTE_EXCLUSIVE) ? -EEXIST : rc;
 	}
 	if ((route->flags & ROUTE_CREATE) &&
 	    catalog_has_below(lookup->catalog, lookup->path, parent, CATALOG_HAS_MAPPED))
-		return make_real(lookup, parent);
+		return create_ancestor(lookup, parent);
 	return 0;
 }
 
@@ -84,5 +84,6 @@ int write_policy_apply(struct route *route)
 		return SHIM_PASS;
 	if (!lookup->dataset)
 		return prepare_outside(route);
-	return lookup->dataset->in_place ? dirty_marks_set_in_place(route) : refuse(lookup, flags);
+	return lookup->dataset->in_place ? dirty_marks_set_in_place(route)
+					 : read_only_error(lookup, flags);
 }
