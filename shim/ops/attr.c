@@ -1,6 +1,5 @@
 #include "shim/ops/attr.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/sysmacros.h>
@@ -9,14 +8,12 @@
 #include "shim/base/log.h"
 #include "shim/base/real.h"
 #include "shim/dataset/identity.h"
-#include "shim/dataset/rights.h"
 #include "shim/dataset/stub_dir.h"
 #include "shim/dataset/tagged_fd.h"
 #include "shim/file/refresh.h"
 #include "shim/path/route.h"
 
 #define STAT_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)
-#define ACCESS_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_EACCESS)
 
 static bool names_descriptor(int dirfd, const char *path, int flags)
 {
@@ -210,69 +207,6 @@ long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct st
 		return to_statx(out, &st);
 	return ROUTE(route, statx_served(out, route.served),
 		     forward_statx(route.dirfd, route.path, flags, mask, out));
-}
-
-static long forward_access(int dirfd, const char *path, int mode, int flags)
-{
-	/* An allocator may call access() before the constructor has run. */
-	if (flags == 0 && !REAL_IS_KNOWN(faccessat))
-		return SYS(faccessat, dirfd, path, mode);
-	return SHIM_RESULT(REAL(faccessat)(dirfd, path, mode, flags));
-}
-
-static long access_source(const struct lookup *lookup, int mode, int flags)
-{
-	const struct dataset *dataset = lookup->dataset;
-	char *path = slab_get_text();
-	long rc = -ENOMEM;
-
-	if (path) {
-		snprintf(path, SLAB_TEXT_SIZE, "%s%s", dataset->source,
-			 lookup->path + dataset->prefix_length);
-		rc = forward_access(AT_FDCWD, path, mode, flags);
-	}
-	slab_put_text(path);
-	return rc;
-}
-
-/* An open of a file that is not cached goes to the source, which may be why it is not. */
-static bool source_lets_read(const struct lookup *lookup, int flags)
-{
-	const struct cs_entry *entry = &lookup->entry;
-	long rc;
-
-	if (!S_ISREG(entry->mode) || !content_is_file_at_source(lookup->dataset, entry) ||
-	    content_is_cached(lookup->dataset, entry))
-		return true;
-	rc = access_source(lookup, R_OK, flags & AT_EACCESS);
-	return rc == 0 || (rc != -EACCES && rights_by_mode(entry, R_OK, flags & AT_EACCESS));
-}
-
-static long access_served(const struct lookup *lookup, int mode, int flags)
-{
-	const struct dataset *dataset = lookup->dataset;
-	bool permitted;
-
-	if (!dataset)
-		return 0;
-	permitted = rights_permit(dataset, &lookup->entry, mode, flags & AT_EACCESS);
-	/* In place, only the source knows whether it is read-only, or has an ACL that allows more.
-	 */
-	if (dataset->in_place && (!permitted || (mode & W_OK)))
-		return forward_access(AT_FDCWD, lookup->path, mode, flags);
-	if (!permitted || ((mode & R_OK) && !source_lets_read(lookup, flags)))
-		return -EACCES;
-	return mode & W_OK ? -EROFS : 0;
-}
-
-long attr_access(int dirfd, const char *path, int mode, int flags)
-{
-	struct route route = route_to("access", dirfd, path, route_flags_from_at(flags));
-
-	if ((mode & ~(R_OK | W_OK | X_OK)) || (flags & ~ACCESS_FLAGS))
-		return -EINVAL;
-	return ROUTE(route, access_served(route.served, mode, flags),
-		     forward_access(route.dirfd, route.path, mode, flags));
 }
 
 static long copy_text(char *buffer, size_t size, const char *text, size_t length)

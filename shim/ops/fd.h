@@ -4,6 +4,9 @@
 
 #include "shim/base/shim.h"
 
+struct file;
+
+long fd_duplicate_file(struct file *file, int fd, int command, long lowest);
 long fd_close(int fd);
 /* Never SHIM_PASS. */
 long fd_close_range(unsigned first, unsigned last, int flags);

@@ -1,23 +1,13 @@
 #include "shim/ops/fs_info.h"
 
-#include <string.h>
 #include <sys/inotify.h>
 #include <sys/statvfs.h>
-#include <sys/xattr.h>
 
 #include "shim/base/config.h"
 #include "shim/base/real.h"
-#include "shim/dataset/live.h"
-#include "shim/dataset/rights.h"
 #include "shim/dataset/source_dir.h"
 #include "shim/dataset/stub_dir.h"
 #include "shim/file/file.h"
-
-/* Calls the plain, `l` or `f` form of a function, whichever the subject asks for. */
-#define FORWARD_AS(subject, route, name, ...)                                                      \
-	((subject).kind == SUBJECT_FD	  ? FORWARD(f##name, (subject).fd, __VA_ARGS__)            \
-	 : (subject).kind == SUBJECT_LINK ? FORWARD(l##name, (route).path, __VA_ARGS__)            \
-					  : FORWARD(name, (route).path, __VA_ARGS__))
 
 /* Whether the call can go straight to the kernel, be it only for its EBADF. */
 static bool skips_routing(int fd, unsigned flags)
@@ -69,85 +59,6 @@ long fs_info_statfs(struct subject subject, struct statfs *out)
 	return ROUTE(route, statfs_served(route.served, subject, out),
 		     subject.kind == SUBJECT_FD ? FORWARD(fstatfs, subject.fd, out)
 						: FORWARD(statfs, route.path, out));
-}
-
-bool fs_info_shows_sources_xattrs(const struct lookup *lookup, const char *name)
-{
-	const struct dataset *dataset = lookup->dataset;
-
-	if (!dataset || !dataset->in_place || dataset_forbids_source(dataset))
-		return false;
-	/*
-	 * `ls -l` asks about every name's ACL and label, but never for the user's own
-	 * attributes.
-	 */
-	if (live_needs_check(dataset, &lookup->entry, false) ||
-	    (live_applies_to(dataset) && name && strncmp(name, "user.", strlen("user.")) == 0))
-		return true;
-	/*
-	 * Where only an ACL lets the user in, the mode's group bits are that ACL's mask, and `cp
-	 * -a` without the ACL would open its copy to the whole group.
-	 */
-	return !rights_by_mode(&lookup->entry, R_OK, true);
-}
-
-/* The place's own path has no link at its end, unless that is what is asked about. */
-static bool is_link(const struct lookup *lookup)
-{
-	return S_ISLNK(lookup->entry.mode);
-}
-
-static long get_xattr_served(const struct lookup *lookup, const char *name, void *value,
-			     size_t size)
-{
-	long rc;
-
-	if (!fs_info_shows_sources_xattrs(lookup, name))
-		return -ENODATA;
-	rc = SYS_NUMBER(is_link(lookup) ? SYS_lgetxattr : SYS_getxattr, lookup->path, name, value,
-			size);
-	return rc == -ENOENT ? -ENODATA : rc;
-}
-
-static long list_xattrs_served(const struct lookup *lookup, char *list, size_t size)
-{
-	long rc;
-
-	if (!fs_info_shows_sources_xattrs(lookup, NULL))
-		return 0;
-	rc = SYS_NUMBER(is_link(lookup) ? SYS_llistxattr : SYS_listxattr, lookup->path, list, size);
-	return rc == -ENOENT ? 0 : rc;
-}
-
-long fs_info_get_xattr(struct subject subject, const char *name, void *value, size_t size)
-{
-	struct route route = fs_info_route("getxattr", subject, 0);
-
-	return ROUTE(route, get_xattr_served(route.served, name, value, size),
-		     FORWARD_AS(subject, route, getxattr, name, value, size));
-}
-
-long fs_info_list_xattrs(struct subject subject, char *list, size_t size)
-{
-	struct route route = fs_info_route("listxattr", subject, 0);
-
-	return ROUTE(route, list_xattrs_served(route.served, list, size),
-		     FORWARD_AS(subject, route, listxattr, list, size));
-}
-
-long fs_info_set_xattr(struct subject subject, const char *name, const void *value, size_t size,
-		       int flags)
-{
-	struct route route = fs_info_route("setxattr", subject, ROUTE_CHANGE);
-
-	return ROUTE_WRITE(route, FORWARD_AS(subject, route, setxattr, name, value, size, flags));
-}
-
-long fs_info_remove_xattr(struct subject subject, const char *name)
-{
-	struct route route = fs_info_route("removexattr", subject, ROUTE_CHANGE);
-
-	return ROUTE_WRITE(route, FORWARD_AS(subject, route, removexattr, name));
 }
 
 /* A mapped file is never written, and neither is its stand-in. */

@@ -192,6 +192,15 @@ int lookup_locate(struct lookup *lookup)
 	return rc;
 }
 
+int lookup_jump(struct lookup *lookup, const char *canonical)
+{
+	size_t length = strlen(canonical);
+
+	memcpy(lookup->path, canonical, length + 1);
+	lookup_truncate(lookup, length == 1 ? 0 : length);
+	return lookup_locate(lookup);
+}
+
 /* Whether `entry` may have been replaced by a rename that the shim did not see. */
 static bool lies_among_temporary_files(const struct lookup *lookup)
 {

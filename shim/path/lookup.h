@@ -101,6 +101,13 @@ static inline void lookup_truncate(struct lookup *lookup, size_t length)
 	lookup->path[length] = '\0';
 }
 
+static inline bool path_is_all_slashes(const char *text)
+{
+	while (*text == '/')
+		text++;
+	return *text == '\0';
+}
+
 size_t lookup_parent_length(const struct lookup *lookup);
 
 /* `path` is the dataset's prefix. */
@@ -111,6 +118,7 @@ int lookup_enter(struct lookup *lookup, struct dataset *dataset);
  */
 int lookup_child(struct lookup *lookup, size_t length, size_t end);
 /* Finds the dataset and the entry for `path`, which has no link to follow. */
+int lookup_jump(struct lookup *lookup, const char *canonical);
 int lookup_locate(struct lookup *lookup);
 
 /* Whether `entry` is one that a call with the place's flags checks at the source. */

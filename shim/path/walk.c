@@ -4,21 +4,12 @@
 #include <sys/param.h>
 
 #include "cachestore/host/read/links.h"
+#include "shim/base/critical.h"
 #include "shim/dataset/dirty.h"
-#include "shim/dataset/identity.h"
-#include "shim/dataset/live.h"
-#include "shim/dataset/tagged_fd.h"
-#include "shim/file/materialize.h"
-#include "shim/file/refresh.h"
+#include "shim/fd/fd_cache.h"
 #include "shim/path/proc.h"
 #include "shim/path/resolve_rules.h"
-
-static bool is_all_slashes(const char *text)
-{
-	while (*text == '/')
-		text++;
-	return *text == '\0';
-}
+#include "shim/path/walk_fd.h"
 
 /* The kernel refuses that without a look at the last name. */
 static bool creates_with_final_slash(const struct lookup *lookup)
@@ -28,7 +19,7 @@ static bool creates_with_final_slash(const struct lookup *lookup)
 
 static bool should_follow(const struct lookup *lookup)
 {
-	if (!is_all_slashes(lookup->rest))
+	if (!path_is_all_slashes(lookup->rest))
 		return true;
 	if (creates_with_final_slash(lookup))
 		return false;
@@ -42,15 +33,6 @@ static bool is_above(const struct lookup *lookup, unsigned kinds)
 	       catalog_has_below(lookup->catalog, lookup->path, lookup->length, kinds);
 }
 
-static int jump_to(struct lookup *lookup, const char *canonical)
-{
-	size_t length = strlen(canonical);
-
-	memcpy(lookup->path, canonical, length + 1);
-	lookup_truncate(lookup, length == 1 ? 0 : length);
-	return lookup_locate(lookup);
-}
-
 /* Goes to the start of an absolute path, and straight on to a prefix that it begins with. */
 static int start_at_root(struct lookup *lookup)
 {
@@ -58,7 +40,7 @@ static int start_at_root(struct lookup *lookup)
 
 	lookup->anchor = 0;
 	if (!dataset || (lookup->flags & WALK_NO_XDEV))
-		return jump_to(lookup, "/");
+		return lookup_jump(lookup, "/");
 	lookup->rest += dataset->prefix_length;
 	memcpy(lookup->path, dataset->prefix, dataset->prefix_length);
 	lookup_truncate(lookup, dataset->prefix_length);
@@ -90,97 +72,6 @@ static int follow_link(struct lookup *lookup, const char *target, size_t length)
 					    : start_at_root(lookup);
 }
 
-/*
- * A container's runtime has descriptors on mounts that are attached nowhere, or in another
- * namespace. The kernel gives those a path too, such as "/", which here is another directory's.
- */
-static bool is_foreign(const struct lookup *lookup, int fd, const char *path)
-{
-	const size_t length = path[1] ? strlen(path) : 0;
-
-	return fd != AT_FDCWD &&
-	       catalog_has_below(lookup->catalog, path, length,
-				 CATALOG_HAS_IN_PLACE | CATALOG_HAS_MAPPED) &&
-	       !tagged_fd_is_at(fd, path);
-}
-
-/* The path of a descriptor or the working directory, as the program knows it. */
-static bool find_kernel_path(const struct lookup *lookup, int fd, char *out, bool *is_tagged)
-{
-	/* A file that is only read again must keep its bytes, whatever its name now has. */
-	const bool by_name =
-		(lookup->flags & (WALK_WRITE | WALK_EMPTY)) || !is_all_slashes(lookup->rest);
-
-	if (!tagged_fd_kernel_path(fd, out))
-		return false;
-	*is_tagged =
-		tagged_fd_decode_stub_dir(fd, out) ||
-		(fd != AT_FDCWD && by_name && tagged_fd_decode_source(lookup->catalog, fd, out));
-	return *is_tagged || !is_foreign(lookup, fd, out);
-}
-
-/* An inherited copy of a dataset's file cannot be traced to its source, so cannot be written. */
-static bool is_copy(int fd)
-{
-	struct stat st;
-
-	return sys_fstat(fd, &st) == 0 && identity_recover(fd, &st);
-}
-
-/*
- * Goes to what a descriptor refers to. With `ours_only`, not if the kernel knows it as well as we
- * do. Where it does not go, it stops.
- */
-static int jump_to_descriptor(struct lookup *lookup, int fd, bool served_only)
-{
-	struct file *file = refresh_get(fd);
-	char *text = slab_get_text();
-	bool is_tagged = false;
-	int rc = LOOKUP_STOP;
-
-	if (file_is_served(file)) {
-		lookup->path_is_rewritten = true;
-		rc = jump_to(lookup, file->version.path);
-	} else if (!text) {
-		rc = -ENOMEM;
-	} else if ((lookup->flags & WALK_WRITE) && *lookup->rest == '\0' && is_copy(fd)) {
-		lookup->touched = true;
-		rc = -EROFS;
-	} else if (find_kernel_path(lookup, fd, text, &is_tagged) && (is_tagged || !served_only)) {
-		lookup->path_is_rewritten |= is_tagged;
-		rc = jump_to(lookup, text);
-	}
-	slab_put_text(text);
-	file_put(file);
-	return rc;
-}
-
-/* Whether `fd` is a served file whose name may have come to mean other bytes. */
-static bool is_superseded(int fd)
-{
-	struct file *file = refresh_get(fd);
-	bool superseded = file_is_served(file) && S_ISREG(file->version.entry.mode) &&
-			  (catalog_is_outdated(file->version.catalog) || refresh_is_marked(file));
-
-	file_put(file);
-	return superseded;
-}
-
-/* Goes to what is under a descriptor, to open it again or to go on from there. */
-static int follow_descriptor(struct lookup *lookup, int fd)
-{
-	const bool reads = is_all_slashes(lookup->rest) && !(lookup->flags & WALK_WRITE);
-	int rc;
-
-	if (reads)
-		lookup->flags |= WALK_UNCHECKED;
-	if (!reads || !is_superseded(fd))
-		return jump_to_descriptor(lookup, fd, reads);
-	/* The bytes that the descriptor has are wanted, and only a copy can still give them. */
-	rc = materialize_fd(fd);
-	return rc < 0 ? rc : LOOKUP_STOP;
-}
-
 static int step_proc_link(struct lookup *lookup, int fd)
 {
 	int rc;
@@ -188,8 +79,8 @@ static int step_proc_link(struct lookup *lookup, int fd)
 	if (!critical_in_vfork_child())
 		fd_cache_close(fd);
 	if (should_follow(lookup))
-		return follow_descriptor(lookup, fd);
-	rc = lookup->flags & WALK_READLINK ? jump_to_descriptor(lookup, fd, true) : LOOKUP_STOP;
+		return walk_fd_follow(lookup, fd);
+	rc = lookup->flags & WALK_READLINK ? walk_fd_jump(lookup, fd, true) : LOOKUP_STOP;
 	lookup->kind = rc == LOOKUP_CONTINUE ? LOOKUP_MAGIC_LINK : LOOKUP_REAL;
 	return rc == LOOKUP_CONTINUE ? LOOKUP_DONE : rc;
 }
@@ -201,7 +92,7 @@ static int step_maybe_link(struct lookup *lookup)
 
 	if (length >= 0)
 		return follow_link(lookup, target, length);
-	if (length == -EINVAL || (length == -ENOENT && is_all_slashes(lookup->rest)))
+	if (length == -EINVAL || (length == -ENOENT && path_is_all_slashes(lookup->rest)))
 		return LOOKUP_CONTINUE;
 	return LOOKUP_STOP;
 }
@@ -238,7 +129,7 @@ static int step_real(struct lookup *lookup)
 static bool refuses_write_without_lookup(const struct lookup *lookup)
 {
 	if (!(lookup->flags & WALK_WRITE) || lookup->dataset->in_place ||
-	    !is_all_slashes(lookup->rest) || !lookup_may_search(lookup))
+	    !path_is_all_slashes(lookup->rest) || !lookup_may_search(lookup))
 		return false;
 	return (lookup->flags & WALK_REMOVE) || creates_with_final_slash(lookup);
 }
@@ -254,7 +145,7 @@ static void check_intermediate(struct lookup *lookup)
 
 	if (!is_passed || !lookup_needs_check(lookup))
 		return;
-	if (is_link && !is_all_slashes(lookup->rest) && !(lookup->flags & WALK_CHECK_LINKS))
+	if (is_link && !path_is_all_slashes(lookup->rest) && !(lookup->flags & WALK_CHECK_LINKS))
 		lookup->via_live_link = true;
 	else
 		lookup_check(lookup);
@@ -278,7 +169,7 @@ static int step_name(struct lookup *lookup, const char *name, size_t length)
 	/* The kernel refuses to write to some last names without looking at them. */
 	rc = refuses_write_without_lookup(lookup) ? -ENOENT
 						  : lookup_child(lookup, length, lookup->length);
-	if (rc == -ENOENT && is_all_slashes(lookup->rest)) {
+	if (rc == -ENOENT && path_is_all_slashes(lookup->rest)) {
 		lookup->kind = LOOKUP_ABSENT;
 		return LOOKUP_DONE;
 	}
@@ -312,7 +203,7 @@ static bool can_apply_dot_dot(struct lookup *lookup)
 /* `place->rest` starts with "." or "..", of that length. */
 static int step_dots(struct lookup *lookup, size_t length)
 {
-	lookup->ends_in_dots = is_all_slashes(lookup->rest + length);
+	lookup->ends_in_dots = path_is_all_slashes(lookup->rest + length);
 	if (lookup->indexed && !lookup_may_search(lookup))
 		return lookup->dataset->in_place ? LOOKUP_STOP : -EACCES;
 	/* No such name can be made or removed, and the kernel has its own error for each try. */
@@ -358,9 +249,9 @@ static int start(struct lookup *lookup, int dirfd)
 	if (lookup->from_root)
 		return lookup->flags & WALK_BENEATH ? SHIM_PASS : start_at_root(lookup);
 	if (*lookup->rest == '\0' && (lookup->flags & WALK_OPEN))
-		rc = follow_descriptor(lookup, dirfd);
+		rc = walk_fd_follow(lookup, dirfd);
 	else
-		rc = jump_to_descriptor(lookup, dirfd, false);
+		rc = walk_fd_jump(lookup, dirfd, false);
 	lookup->anchor = lookup->length;
 	return rc == LOOKUP_STOP && !lookup->dataset ? SHIM_PASS : rc;
 }
