@@ -1,3 +1,10 @@
+/*
+ * Remembers the directories in which this process has locked a database; see database.h.
+ *
+ * The set is a fixed bitmap with one bit for the hash of each directory's path, so it needs no lock
+ * and no allocation. A collision costs only speed: another directory's files are then read from the
+ * source too.
+ */
 #include "shim/file/database.h"
 
 #include <string.h>
@@ -11,11 +18,13 @@
 #include "shim/file/materialize.h"
 
 #define DIRECTORY_BITS (1 << 16)
+#define WORD_BITS 64
 
-/* A bit for the hash of each directory's path. One that is set by another only costs speed. */
-static _Atomic uint64_t directories[DIRECTORY_BITS / 64];
+static _Atomic uint64_t directories[DIRECTORY_BITS / WORD_BITS];
+/* Most processes lock no database, and this saves them a hash at every open. */
 static atomic_bool has_any;
 
+/* Returns the bit for the directory that contains the file at `path`. */
 static unsigned directory_bit(const char *path)
 {
 	return cs_hash(path, strrchr(path, '/') - path, 0) % DIRECTORY_BITS;
@@ -29,10 +38,10 @@ bool database_includes(const struct version *version)
 	    !live_needs_check(version->dataset, &version->entry, true))
 		return false;
 	bit = directory_bit(version->path);
-	return directories[bit / 64] >> bit % 64 & 1;
+	return (directories[bit / WORD_BITS] >> (bit % WORD_BITS)) & 1;
 }
 
-/* False if it was known already. */
+/* Adds the directory that contains the file under `fd`. Returns whether it is new to the set. */
 static bool add_directory_of(int fd)
 {
 	char *path = slab_get_text();
@@ -40,9 +49,10 @@ static bool add_directory_of(int fd)
 
 	if (path && tagged_fd_kernel_path(fd, path)) {
 		const unsigned bit = directory_bit(path);
-		const uint64_t mask = UINT64_C(1) << bit % 64;
+		const uint64_t mask = UINT64_C(1) << (bit % WORD_BITS);
+		const uint64_t before = atomic_fetch_or(&directories[bit / WORD_BITS], mask);
 
-		is_new = !(atomic_fetch_or(&directories[bit / 64], mask) & mask);
+		is_new = !(before & mask);
 		has_any = true;
 	}
 	slab_put_text(path);
@@ -52,13 +62,15 @@ static bool add_directory_of(int fd)
 static void switch_to_source(struct file *file)
 {
 	const struct version *version = &file->version;
+	int fd;
 
 	log_debug("'%s' lies beside a lock file: reading on from the source", version->path);
-	if (file->lock_fd.fd && !file->lock_is_local)
+	if (file_locks_source(file)) {
 		materialize_from_lock(file);
-	else
-		materialize_from_changed(file, source_dir_open(version->dataset, version->path,
-							       materialize_flags(file)));
+		return;
+	}
+	fd = source_dir_open(version->dataset, version->path, materialize_flags(file));
+	materialize_from_changed(file, fd);
 }
 
 void database_note_lock(int fd)

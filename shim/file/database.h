@@ -1,19 +1,27 @@
 /*
- * Leaves a database that others may be writing to the source.
+ * Makes a process read a database from the source, if others may be writing to it.
  *
- * LMDB and SQLite's write-ahead log meet their writers in a lock file, which is always current, and
- * read the data file beside it through one mapping or descriptor for as long as they run. A cached
- * copy of that would fall out of step with the lock file. Both take a range lock on the lock file
- * first. From then on, this process reads the live and large files in that directory at the source.
+ * LMDB, and SQLite with a write-ahead log, coordinate with their writers through a lock file, which
+ * is always current. They read the data file beside it through one mapping or descriptor for as
+ * long as they run. A cached copy of the data file would fall out of step with the lock file.
+ *
+ * Both take a range lock on the lock file first, and that is how the shim recognises them. From
+ * then on, the process reads the live and large files in that directory from the source.
+ *
+ * Threads: these calls may overlap.
  */
 #ifndef SHIM_FILE_DATABASE_H
 #define SHIM_FILE_DATABASE_H
 
 #include "shim/file/file.h"
 
-/* Call before a range lock on a file in place that the kernel serves. */
+/*
+ * Call this before a range lock on `fd`, a file in place that the kernel serves. It records the
+ * file's directory, and switches the files that are already open there to the source.
+ */
 void database_note_lock(int fd);
-/* Whether that version is one of the files to be left to the source. */
+
+/* Whether a file may be part of such a database, and so must be opened at the source. */
 bool database_includes(const struct version *version);
 
 #endif

@@ -1,3 +1,11 @@
+/*
+ * Creates and frees open files, and enters them in the descriptor table.
+ *
+ * Any call may come from a signal handler, so a file is found without a lock. That is safe because
+ * files come from a slab, whose memory is never unmapped or used for another type. A thread may
+ * therefore try to take a reference through a pointer that has just gone stale. It fails if the
+ * count is 0, and otherwise reads the table again to see whether it got the right file.
+ */
 #include "shim/file/file.h"
 
 #include <string.h>
@@ -5,15 +13,18 @@
 #include "cachestore/host/base/refcount.h"
 #include "shim/base/slab.h"
 
+/* Gives the file its own copy of the version's path. Returns false if there is no memory. */
 static bool copy_version(struct file *file, const struct version *version)
 {
-	size_t size = strlen(version->path) + 1;
+	const size_t size = strlen(version->path) + 1;
 	char *path = file->short_path;
 
-	if (size > sizeof(file->short_path))
-		path = file->long_path = slab_get_text();
-	if (!path)
-		return false;
+	if (size > sizeof(file->short_path)) {
+		path = slab_get_text();
+		if (!path)
+			return false;
+		file->long_path = path;
+	}
 	file->version = *version;
 	file->version.path = memcpy(path, version->path, size);
 	catalog_dup(version->catalog_ref);
@@ -27,7 +38,10 @@ struct file *file_create(enum file_state state, const struct version *version, i
 
 	if (!file)
 		return NULL;
-	/* All but the count, which a thread that lost a race for the last occupant may read. */
+	/*
+	 * The reference count is left alone, because a thread with a stale pointer to the previous
+	 * file in this memory may be reading it. It stays 0 until the file is ready.
+	 */
 	memset((char *)file + from, 0, offsetof(struct file, short_path) - from);
 	atomic_init(&file->state, state);
 	atomic_init(&file->flags, flags);
@@ -41,9 +55,12 @@ struct file *file_create(enum file_state state, const struct version *version, i
 
 void file_put(struct file *file)
 {
-	if (!file || --file->refs > 0)
+	if (!file)
 		return;
-	if (file->lock_fd.fd || file->block.descriptor.fd || file->mailbox) {
+	if (--file->refs > 0)
+		return;
+	/* Most files have none of these, and are freed without the lock. */
+	if (file_has_lock_fd(file) || file->block.descriptor.fd || file->mailbox) {
 		critical_lock();
 		private_fd_close(&file->lock_fd);
 		private_fd_close(&file->block.descriptor);
@@ -60,16 +77,20 @@ void file_put(struct file *file)
 
 int file_install(struct file *file, int fd)
 {
-	fd_table_cell *cell = file && fd >= 0 ? fd_table_ensure(fd, false) : NULL;
+	fd_table_cell *cell;
 
-	if (!cell) {
-		if (fd >= 0)
-			SYS(close, fd);
+	if (fd < 0) {
 		file_put(file);
-		return fd < 0 ? fd : -ENOMEM;
+		return fd;
+	}
+	cell = file ? fd_table_ensure(fd, false) : NULL;
+	if (!cell) {
+		SYS(close, fd);
+		file_put(file);
+		return -ENOMEM;
 	}
 	file->first_fd = fd;
-	/* Something is there only if the number was closed behind our back. */
+	/* The cell has an old file only if its descriptor was closed without the shim seeing it. */
 	file_put(file_remove(fd));
 	atomic_store_explicit(cell, (uintptr_t)file, memory_order_release);
 	return fd;
@@ -77,26 +98,34 @@ int file_install(struct file *file, int fd)
 
 int file_install_virtual(struct file *file, bool close_on_exec)
 {
-	atomic_store_explicit(&file->placeholder,
-			      close_on_exec ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN,
-			      memory_order_relaxed);
+	const enum file_placeholder kind = close_on_exec ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN;
+
+	atomic_store_explicit(&file->placeholder, kind, memory_order_relaxed);
 	return file_install(file, fd_cache_get(close_on_exec));
 }
 
+/* A file can be used while its descriptor is being replaced. Only its removal has to wait. */
+static uintptr_t without_busy(uintptr_t value)
+{
+	return value & ~(uintptr_t)FD_TABLE_BUSY;
+}
+
+/* Takes a reference on the file under `fd`. `peek` reads the descriptor's cell. */
 static inline struct file *get_file(int fd, uintptr_t (*peek)(int fd))
 {
-	for (uintptr_t value; (value = peek(fd) & ~(uintptr_t)FD_TABLE_BUSY);) {
+	for (;;) {
+		const uintptr_t value = without_busy(peek(fd));
 		struct file *file = (struct file *)value;
 
-		if (value & FD_TABLE_PRIVATE)
-			break;
+		if (!value || (value & FD_TABLE_PRIVATE))
+			return NULL;
 		if (!cs_try_ref(&file->refs))
 			continue;
-		if ((peek(fd) & ~(uintptr_t)FD_TABLE_BUSY) == value)
+		/* The file may have been closed, and its memory reused, since the cell was read. */
+		if (without_busy(peek(fd)) == value)
 			return file;
 		file_put(file);
 	}
-	return NULL;
 }
 
 struct file *file_get(int fd)
@@ -113,12 +142,21 @@ struct file *file_remove(int fd)
 {
 	fd_table_cell *cell = fd_table_find(fd);
 
-	for (uintptr_t value; cell && (value = *cell) && !(value & FD_TABLE_PRIVATE);) {
-		/* If the number were closed now, the replacement could land on its next owner. */
+	if (!cell)
+		return NULL;
+	for (;;) {
+		uintptr_t value = *cell;
+
+		if (!value || (value & FD_TABLE_PRIVATE))
+			return NULL;
+		/*
+		 * A busy cell means that another thread is about to dup3 a real file onto this
+		 * number. If our caller closed the number first, the program could open something
+		 * else under it, which that dup3 would then replace.
+		 */
 		if (value & FD_TABLE_BUSY)
 			critical_wait();
 		else if (atomic_compare_exchange_strong(cell, &value, 0))
 			return (struct file *)value;
 	}
-	return NULL;
 }

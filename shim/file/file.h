@@ -1,9 +1,18 @@
 /*
- * Open files: the shim's counterpart of the kernel's open file description, shared by duplicates.
+ * Open files. A struct file is the shim's counterpart of the kernel's open file description: it has
+ * the offset and the status flags, and all duplicates of a descriptor share it. The descriptor
+ * table (shim/fd/fd_table.h) maps each of the program's descriptors to its struct file.
  *
- * A small file or a directory starts out held: its number is real, but what the kernel has there is
- * a placeholder, on which any call that slips past the shim fails. When the kernel must serve it,
- * something real takes the placeholder's place; see materialize.h.
+ * A small file or a directory starts out with a virtual descriptor. The number is real, but the
+ * kernel has only a placeholder under it, and the shim serves every call. A call that bypasses the
+ * shim fails on the placeholder, and so never reads wrong bytes. When the kernel has to serve the
+ * descriptor after all, a real file replaces the placeholder; see materialize.h.
+ *
+ * Ownership: files are reference counted. Each cell of the table has one reference, and so has each
+ * call that is using the file. Closing a descriptor in one thread therefore never frees the file
+ * under another.
+ * Threads: all of these functions may overlap, and may run in a signal handler. Finding and using a
+ * file takes no lock. "The lock" in the comments below is critical_lock().
  */
 #ifndef SHIM_FILE_FILE_H
 #define SHIM_FILE_FILE_H
@@ -13,75 +22,120 @@
 #include "shim/fd/mailbox.h"
 #include "shim/file/inherit.h"
 
-/* What the kernel has under the file's numbers. */
+/*
+ * What the kernel has under the file's descriptors. A state only ever changes to a later one, and
+ * the predicates at the end of this file depend on the order.
+ */
 enum file_state {
-	FILE_VIRTUAL,	  /* a placeholder */
-	FILE_LOCAL,	  /* a local copy, or a stand-in for a directory */
-	FILE_SOURCE,	  /* the source's own, which was the listed version */
-	FILE_PASSTHROUGH, /* the source's own, about which the index has no say */
-	FILE_ANCESTOR,	  /* a directory above a mapped prefix, whose listing needs completing */
-	FILE_WRITER, /* a file opened for writing in place, for which we have only `dirty_lock` */
+	/* A placeholder: the descriptors are virtual. */
+	FILE_VIRTUAL,
+	/* A local file with the cached bytes. For a directory, it is a stub or the source's. */
+	FILE_LOCAL,
+	/* The source's own file, which was the listed version when it was opened. */
+	FILE_SOURCE,
+	/* The source's own file, which the index does not describe. The kernel serves it. */
+	FILE_PASSTHROUGH,
+	/* A directory above a mapped prefix. The shim adds the way to the prefix to its listing. */
+	FILE_ANCESTOR,
+	/* A file that was opened for writing in place. It is tracked only to keep `dirty_lock`. */
+	FILE_WRITER,
 };
 
-/* Whether the file's only number still has a placeholder as it was made, which can be reused. */
+/*
+ * Whether close may put the file's descriptor in the fd cache, for the next open to reuse. It may
+ * if the file has one descriptor, whose placeholder is still exactly as fd_cache_get() returned it.
+ */
 enum file_placeholder {
-	PLACEHOLDER_CHANGED,
-	PLACEHOLDER_PLAIN,
-	PLACEHOLDER_CLOEXEC,
+	PLACEHOLDER_CHANGED, /* it cannot be reused */
+	PLACEHOLDER_PLAIN,   /* it can be reused, and is not close-on-exec */
+	PLACEHOLDER_CLOEXEC, /* it can be reused, and is close-on-exec */
 };
 
-/* Set in an offset once another is the one that counts: the kernel's, or that in a mailbox. */
+/*
+ * This bit is set in an offset once the offset has moved elsewhere: to a mailbox cell, or to the
+ * kernel. It is set by the same atomic operation that reads the final value. A read that races with
+ * the move therefore fails its compare-and-swap, and starts again at the new location.
+ */
 #define FILE_OFFSET_MOVED (UINT64_C(1) << 63)
 
+/* A path that fits in this many bytes is stored in the struct file itself. */
+#define FILE_SHORT_PATH_SIZE 192
+
+/* file_create() zeroes everything from `state` up to `short_path`, so new fields go in between. */
 struct file {
 	atomic_uint refs;
 	_Atomic enum file_state state;
-	atomic_int flags;	 /* as F_GETFL gives them */
-	_Atomic uint64_t offset; /* of a held file, or in a directory's listing */
-	struct mailbox_cell
-		*_Atomic shared; /* has the offset instead, once others share the file */
+	atomic_int flags;	 /* the status flags, as F_GETFL returns them */
+	_Atomic uint64_t offset; /* of a virtual descriptor, or the position in a listing */
+
+	/* Once a child process shares the file, its offset and flags are in this mailbox cell. */
+	struct mailbox_cell *_Atomic shared;
 	struct mailbox *mailbox;
-	struct version version; /* `dataset` is NULL in an ancestor or a writer */
+
+	/* Which file this is. `version.dataset` is NULL for an ancestor or a writer. */
+	struct version version;
+
+	/* Where the bytes of a virtual descriptor are: in a pack, or else fetched in ranges. */
 	struct cs_open_pack *pack;
 	uint64_t pack_offset;
-	bool direct; /* it is large, local and was opened with O_DIRECT, so shows its true identity
-		      */
-	bool ranged; /* it is large and not cached, and is read in blocks from the agent */
-	atomic_bool stays_ranged; /* the cache's copy has proved to be of no use */
-	struct miss_block block;
-	_Atomic uint64_t marks_seen;
-	_Atomic time_t checked_at; /* by sys_coarse_seconds(), if it is live; otherwise 0 */
+	bool direct; /* it is large, local and O_DIRECT; see identity_show_true() */
+	bool ranged; /* it is large and not cached, so the agent fetches it in ranges */
+	atomic_bool stays_ranged; /* it was stored later, but that copy could not be used */
+	struct miss_block block;  /* the latest range that was fetched */
 
-	int first_fd;
+	/* How up to date the file is; see refresh.h. */
+	_Atomic uint64_t marks_seen; /* dirty_sequence() when the marks were last examined */
+	_Atomic time_t checked_at;   /* sys_coarse_seconds() at the last check; 0 if not live */
+
+	/* The file's descriptors. */
+	int first_fd; /* the only one, unless `duplicated` is set */
 	_Atomic enum file_placeholder placeholder;
-	atomic_bool is_lock_file;     /* see database.h */
-	bool duplicated;	      /* guarded by the lock */
-	struct cs_private_fd lock_fd; /* a descriptor to take the program's locks on */
-	atomic_bool lock_is_local;    /* it is on a run-time file, and not on the source's */
-	atomic_bool has_range_lock;
-	atomic_int flock_kind;
-	struct cache_lock *dirty_lock; /* see cs_dirty_set_lock() */
-	uint64_t name_hash;	       /* of a writer, as dirty_marks_hash_name() gave it */
-	atomic_bool
-		is_mapped; /* a writer whose hold is never released, since a mapping outlasts it */
+	atomic_bool is_lock_file; /* database_note_lock() has been called for it */
+	bool duplicated;	  /* protected by the lock */
+
+	/* The program's locks on the file; see lock.h. */
+	struct cs_private_fd lock_fd; /* they are taken on this; closed until the first one */
+	atomic_bool lock_is_local;    /* `lock_fd` is on a run-time file, and not the source's */
+	atomic_bool has_range_lock;   /* the program has asked for a range lock on `lock_fd` */
+	atomic_int flock_kind;	      /* the latest LOCK_SH, LOCK_EX or LOCK_UN, if local */
+
+	/* For FILE_WRITER only. */
+	struct cache_lock *dirty_lock; /* keeps its dirty marks; see cs_dirty_set_lock() */
+	uint64_t name_hash;	       /* dirty_marks_hash_name() when it was opened */
+	atomic_bool is_mapped;	       /* a mapping may outlast it, so `dirty_lock` stays held */
+
+	/* `version.path` points to one of these. */
 	char *long_path;
-	char short_path[192];
+	char short_path[FILE_SHORT_PATH_SIZE];
 };
 
-/* Copies the version, if any, and takes a reference on its catalog. NULL if there is no memory. */
+/*
+ * Returns a new file with one reference, or NULL if there is no memory. Unless `version` is NULL,
+ * the file copies it and takes a reference on its catalog.
+ */
 struct file *file_create(enum file_state state, const struct version *version, int flags);
-/* Accepts NULL. */
+
+/* Drops a reference, and frees the file with the last one. Accepts NULL. */
 void file_put(struct file *file);
 
-/* Enters a new file under `fd`, and returns that. On failure both are closed. */
+/*
+ * Enters a new file in the table under `fd`, and returns `fd`. The table takes over the caller's
+ * reference. `file` may be NULL and `fd` may be a negative errno, if making either has failed. On
+ * any failure, the file is released, the descriptor is closed, and a negative errno is returned.
+ */
 int file_install(struct file *file, int fd);
-/* The same, under a new placeholder. */
+
+/* Does the same with a new virtual descriptor, which it returns. `file` must not be NULL. */
 int file_install_virtual(struct file *file, bool close_on_exec);
 
 /*
- * The descriptor table's cell for a number that the program has named, or 0 if the call is the
- * kernel's to answer. In that case the number is made safe to pass on: a placeholder that waits in
- * the fd cache is closed, so that the kernel refuses it, and a vfork child gets a real file.
+ * Returns the table's value for a descriptor that the program has named, or 0 if the kernel is to
+ * handle the call. Every call on any descriptor starts here, so an unrelated one costs only a read
+ * of the table.
+ *
+ * Before it returns 0, this makes the descriptor safe to pass to the kernel. If the number is in
+ * the fd cache, it is really closed, so that the kernel fails with EBADF as the program expects. In
+ * a vfork child, a virtual descriptor gets a real file.
  */
 static inline uintptr_t file_peek(int fd)
 {
@@ -89,22 +143,30 @@ static inline uintptr_t file_peek(int fd)
 
 	if (!value || critical_is_inside())
 		return 0;
-	if (critical_in_vfork_child())
+	if (critical_in_vfork_child()) {
 		inherit_in_vfork_child(fd);
-	else if (fd_table_is_cached(value))
+		return 0;
+	}
+	if (fd_table_is_cached(value)) {
 		fd_cache_close(fd);
-	else
-		return value;
-	return 0;
+		return 0;
+	}
+	return value;
 }
 
-/* The file under `fd` with a reference, or NULL. */
+/* Returns a new reference to the file under `fd`, or NULL if file_peek() finds no file. */
 struct file *file_get(int fd);
-/* The same in a vfork child, where it gives the file that the parent has under that number. */
+
+/* In a vfork child, returns a new reference to the file that the parent has under `fd`, or NULL. */
 struct file *file_get_from_parent(int fd);
-/* Takes the file under `fd` out of the table, and returns the table's reference, or NULL. */
+
+/*
+ * Takes the file under `fd` out of the table, and returns the table's reference, or NULL. It does
+ * not close the descriptor.
+ */
 struct file *file_remove(int fd);
 
+/* Returns the word that has the offset of the file's virtual descriptors. */
 static inline _Atomic uint64_t *file_offset(struct file *file)
 {
 	struct mailbox_cell *cell = file->shared;
@@ -112,7 +174,7 @@ static inline _Atomic uint64_t *file_offset(struct file *file)
 	return cell ? &cell->offset : &file->offset;
 }
 
-/* Whether a held file's offset has gone to a real descriptor, here or in another process. */
+/* Whether a virtual file's offset has gone to a real descriptor, in this process or another. */
 static inline bool file_offset_has_moved(struct file *file)
 {
 	return file->state == FILE_VIRTUAL && (*file_offset(file) & FILE_OFFSET_MOVED);
@@ -123,34 +185,52 @@ static inline bool file_is_dir(const struct file *file)
 	return S_ISDIR(file->version.entry.mode);
 }
 
-/* Whether the index still speaks for it. Accepts NULL. */
+/* Whether the shim has opened a private descriptor for the program's locks on the file. */
+static inline bool file_has_lock_fd(const struct file *file)
+{
+	return file->lock_fd.fd != 0;
+}
+
+/* Whether that descriptor exists, and is on the source's own file. */
+static inline bool file_locks_source(const struct file *file)
+{
+	return file_has_lock_fd(file) && !file->lock_is_local;
+}
+
+/* The predicates below all accept NULL, for which they are false. */
+
+/* Whether the index still describes the file, so that the shim serves its attributes. */
 static inline bool file_is_served(const struct file *file)
 {
 	return file && file->state <= FILE_SOURCE;
 }
 
 /*
- * A mapped or pinned dataset gives the listed version or ESTALE, however long a miss has been
- * open.
+ * Whether each read must be followed by a check that the source's file is unchanged. A miss in a
+ * mapped or pinned dataset has to return the listed version or ESTALE, however long the file has
+ * been open.
  */
 static inline bool file_needs_checking(const struct file *file)
 {
 	return file && file->state == FILE_SOURCE && !dataset_shows_changes(file->version.dataset);
 }
 
-/* Whether its bytes come from the cache, or through it. Accepts NULL. */
+/* Whether the file's bytes come from the cache or the agent, and not straight from the source. */
 static inline bool file_is_cached(const struct file *file)
 {
 	return file && file->state <= FILE_LOCAL;
 }
 
-/* Whether it is a live file that is read from the cache. Accepts NULL. */
+/* Whether it is a live file that is read from the cache, and so may fall behind its source. */
 static inline bool file_is_cached_live(const struct file *file)
 {
 	return file_is_cached(file) && file->checked_at;
 }
 
-/* Whether only the shim can read it. On one opened with O_PATH, the placeholder fails rightly. */
+/*
+ * Whether only the shim can read the file. That excludes a file that was opened with O_PATH: it
+ * cannot be read at all, and the kernel's error for the placeholder is the right one.
+ */
 static inline bool file_is_virtual(const struct file *file)
 {
 	return file && file->state == FILE_VIRTUAL && !(file->flags & O_PATH);

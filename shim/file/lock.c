@@ -1,3 +1,18 @@
+/*
+ * Takes the program's locks on the files of a dataset.
+ *
+ * A lock on a placeholder or a copy would exclude nobody. So each lock is taken on a second,
+ * private descriptor, the file's `lock_fd`, while the bytes still come from the cache. That
+ * descriptor is on one of two files:
+ *
+ *  - For a dataset in place, it is on the source's file, where writers and other nodes see the
+ *    lock. Once a lock is granted the file is checked, and if it has changed, the program goes on
+ *    reading from that descriptor.
+ *  - A mapped or immutable dataset has no writer to exclude, and neither has one whose source is
+ *    gone. There a range lock is granted without locking anything. Only flock is real, because
+ *    readers use it among themselves. It locks one byte of a local run-time file, at an offset that
+ *    is a hash of the file's identity.
+ */
 #include "shim/file/lock.h"
 
 #include <string.h>
@@ -16,22 +31,30 @@
 #include "shim/file/offset.h"
 #include "shim/file/refresh.h"
 
+/*
+ * Whether the file's locks belong on the source. Even in an immutable dataset, those of a directory
+ * or of a written file do: a program that inherits the directory has the source's descriptor, as
+ * has a writer, and all must lock the same file.
+ */
 static bool locks_at_source(const struct file *file)
 {
 	const struct dataset *dataset = file->version.dataset;
 
-	/* A program that inherits a directory in place has the source's, as has a writer. */
-	return dataset->in_place &&
-	       (!dataset->immutable || file_is_dir(file) || file->state == FILE_PASSTHROUGH);
+	if (!dataset->in_place)
+		return false;
+	return !dataset->immutable || file_is_dir(file) || file->state == FILE_PASSTHROUGH;
 }
 
-/* Once its own descriptor is the source's, a file needs no other, unless it has locks there. */
+/* Whether a lock can simply be taken on the program's own descriptor. */
 static bool kernel_suffices(const struct file *file)
 {
-	return !file->version.dataset || (file->flags & O_PATH) ||
-	       (locks_at_source(file) && file->state >= FILE_SOURCE && !file->lock_fd.fd);
+	if (!file->version.dataset || (file->flags & O_PATH))
+		return true;
+	/* A descriptor on the source needs no second one, unless that has locks already. */
+	return locks_at_source(file) && file->state >= FILE_SOURCE && !file_has_lock_fd(file);
 }
 
+/* Opens the run-time file in which the user's processes on this node lock single bytes. */
 static int open_local_lock_file(void)
 {
 	char *path = slab_get_text();
@@ -45,7 +68,9 @@ static int open_local_lock_file(void)
 	return rc;
 }
 
-/* -ENOENT: the source has no such file to lock. */
+/*
+ * Opens the source's file to lock it. Returns -ENOENT if the source has no such file, or is gone.
+ */
 static int open_at_source(const struct version *version)
 {
 	const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
@@ -53,19 +78,20 @@ static int open_at_source(const struct version *version)
 
 	if (fd >= 0 || dataset_error_is_shortage(fd))
 		return fd;
-	return live_source_is_gone(version->dataset, &version->entry, version->path) ||
-			       fd == -ENOTDIR
-		       ? -ENOENT
-		       : fd;
+	if (live_source_is_gone(version->dataset, &version->entry, version->path) || fd == -ENOTDIR)
+		return -ENOENT;
+	return fd;
 }
 
-/* Returns our descriptor, or -ENOLCK. */
+/*
+ * Returns the number of the file's `lock_fd`, and opens that at the first call. Fails with -ENOLCK.
+ */
 static int ensure_lock_fd(struct file *file)
 {
 	bool is_local;
 	int fd, rc = 0;
 
-	if (file->lock_fd.fd)
+	if (file_has_lock_fd(file))
 		return cs_private_fd_get(&file->lock_fd);
 	fd = locks_at_source(file) ? open_at_source(&file->version) : -ENOENT;
 	is_local = fd == -ENOENT;
@@ -73,8 +99,10 @@ static int ensure_lock_fd(struct file *file)
 		fd = open_local_lock_file();
 	if (fd < 0)
 		return -ENOLCK;
+
+	/* The open may wait for the source, so it ran unlocked, and another thread may have won. */
 	critical_lock();
-	if (file->lock_fd.fd) {
+	if (file_has_lock_fd(file)) {
 		SYS(close, fd);
 	} else {
 		file->lock_is_local = is_local;
@@ -84,7 +112,11 @@ static int ensure_lock_fd(struct file *file)
 	return rc < 0 ? -ENOLCK : cs_private_fd_get(&file->lock_fd);
 }
 
-/* Whoever had the lock before may have changed the file. */
+/*
+ * Takes the result of a request for a lock at the source, and returns it. Whoever had the lock
+ * before may have changed the file. If so, this switches the file to the source, so that the
+ * program sees the change.
+ */
 static long check_if_granted(struct file *file, long rc)
 {
 	const struct version *version = &file->version;
@@ -103,17 +135,23 @@ static long check_if_granted(struct file *file, long rc)
 	return rc;
 }
 
+/*
+ * Imitates flock with a range lock on one byte of the local lock file. Like flock, an OFD lock
+ * belongs to the open file description, and not to the process.
+ */
 static long flock_locally(struct file *file, int fd, int operation)
 {
 	const struct version *version = &file->version;
 	const uint64_t key =
 		cs_hash(&version->entry.id, sizeof(uint64_t), version->dataset->stored.seed);
+	/* The shift keeps the byte well within the range of an off_t. */
 	struct flock range = { .l_type = F_UNLCK, .l_start = (off_t)(key >> 2), .l_len = 1 };
 	const int kind = operation & ~LOCK_NB;
+	const int old_kind = atomic_exchange(&file->flock_kind, kind);
 	long rc = 0;
 
-	/* As with flock, a change of kind first lets go. */
-	if (atomic_exchange(&file->flock_kind, kind) != kind)
+	/* flock converts a lock by releasing it first, which a range lock would not do. */
+	if (old_kind != kind)
 		rc = SYS(fcntl, fd, F_OFD_SETLK, &range);
 	if (rc < 0 || kind == LOCK_UN)
 		return rc;
@@ -128,7 +166,7 @@ static long flock_file(struct file *file, int operation)
 
 	if (kind != LOCK_SH && kind != LOCK_EX && kind != LOCK_UN)
 		return -EINVAL;
-	if (kind == LOCK_UN && !file->lock_fd.fd)
+	if (kind == LOCK_UN && !file_has_lock_fd(file))
 		return 0;
 	fd = ensure_lock_fd(file);
 	if (fd < 0)
@@ -149,12 +187,17 @@ static bool is_stub_dir(int fd, const struct stat *st)
 	return found;
 }
 
-/* The kernel would grant a lock on a copy, which nobody else has. */
+/*
+ * Refuses a lock on an inherited copy or stub directory. The kernel would grant it, but it would
+ * exclude nobody who locks the real file. Returns SHIM_PASS for any other descriptor.
+ */
 static long refuse_copy(int fd)
 {
 	struct stat st;
 
-	if (sys_fstat(fd, &st) < 0 || !(is_stub_dir(fd, &st) || identity_recover(fd, &st)))
+	if (sys_fstat(fd, &st) < 0)
+		return SHIM_PASS;
+	if (!is_stub_dir(fd, &st) && !identity_recover(fd, &st))
 		return SHIM_PASS;
 	log_warn("cannot lock descriptor %d: it is an inherited copy of a cached file, so the lock "
 		 "would exclude nobody (lock the file by its name, as in 'flock FILE COMMAND')",
@@ -175,6 +218,10 @@ long lock_whole(int fd, int operation)
 	return rc;
 }
 
+/*
+ * Handles a range lock as the kernel would if nobody else had one. A write lock fails with EBADF,
+ * because the descriptor is read-only.
+ */
 static long lock_range_uncontended(int command, struct flock *range)
 {
 	if (range->l_type != F_RDLCK && range->l_type != F_WRLCK && range->l_type != F_UNLCK)
@@ -198,8 +245,12 @@ long lock_range(struct file *file, int fd, int command, struct flock *range)
 	if (!locks_at_source(file))
 		return lock_range_uncontended(command, range);
 	lock = ensure_lock_fd(file);
-	if (lock < 0 || file->lock_is_local)
-		return lock < 0 ? lock : lock_range_uncontended(command, range);
+	if (lock < 0)
+		return lock;
+	if (file->lock_is_local)
+		return lock_range_uncontended(command, range);
+
+	/* The kernel measures such a range from the offset of the descriptor that it is given. */
 	if (range->l_whence == SEEK_CUR)
 		SYS(lseek, lock, offset_tell(file, fd), SEEK_SET);
 	if (command == F_GETLK || command == F_OFD_GETLK || range->l_type == F_UNLCK)
@@ -217,14 +268,20 @@ void lock_keep_through_exec(int fd)
 {
 	struct file *file = refresh_get(fd);
 
-	if (file && file->lock_fd.fd) {
-		/* A pinned job must not be handed the source's bytes. */
+	if (file && file_has_lock_fd(file)) {
+		/*
+		 * The simplest way to keep the locks is to put `lock_fd` under `fd`. But that also
+		 * hands over the source's current bytes, which a pinned job must not get.
+		 */
 		const bool hands_over =
 			!file->lock_is_local && live_applies_to(file->version.dataset);
 
 		if (hands_over)
 			materialize_from_lock(file);
-		/* A range lock would end with the close of any descriptor of the file. */
+		/*
+		 * Otherwise `lock_fd` itself has to stay open through the exec. It also has to for
+		 * a range lock, which ends when any descriptor of its file is closed.
+		 */
 		if (!hands_over || file->has_range_lock)
 			SYS(fcntl, cs_private_fd_get(&file->lock_fd), F_SETFD, 0);
 	}

@@ -1,26 +1,28 @@
 /*
- * A program's locks on dataset files. They are taken on a descriptor of our own, so the bytes still
- * come from the cache.
+ * The program's locks on the files of a dataset: flock, and fcntl's range locks.
  *
- * In place it is the source's file, where writers and other nodes see the locks. Once a lock is
- * granted, the file is checked, and if it has changed the program reads on from that descriptor.
- *
- * A dataset that nobody writes has no writer to keep out, and neither has one whose source is gone.
- * There only flock, which readers use among themselves, is real: it locks one byte, chosen by the
- * file's identity, in a run-time file.
+ * Errors: the functions that return long return the call's result or a negative errno, or SHIM_PASS
+ * if the kernel is to handle the call on the program's own descriptor.
+ * Threads: all calls may overlap. They wait for a file lock without holding critical_lock().
  */
 #ifndef SHIM_FILE_LOCK_H
 #define SHIM_FILE_LOCK_H
 
 #include "shim/file/file.h"
 
-/* As flock and fcntl, or SHIM_PASS. */
+/* As flock. */
 long lock_whole(int fd, int operation);
+
+/* As fcntl with one of the commands for range locks, on `file`, which is open as `fd`. */
 long lock_range(struct file *file, int fd, int command, struct flock *range);
-/* For a range lock on a descriptor that is not in the table: SHIM_PASS, or a refusal. */
+
+/*
+ * Checks a range lock on a descriptor that is not in the table. Returns -ENOLCK if that is an
+ * inherited copy of a dataset's file, and otherwise SHIM_PASS.
+ */
 long lock_range_untracked(int fd);
 
-/* Call before an exec that `fd` will survive, as its locks then must. */
+/* Call this before an exec that `fd` will survive, so that its locks survive too. */
 void lock_keep_through_exec(int fd);
 
 #endif

@@ -1,3 +1,35 @@
+/*
+ * Gives a virtual descriptor a real file.
+ *
+ * A virtual descriptor works only as long as every call on it goes through the shim. That ends when
+ * the descriptor is inherited by a new program, sent over a socket, or given to a call that only
+ * the kernel can serve, such as poll. The shim then materializes the file, in three steps:
+ *
+ *  1. It opens a real file with the same bytes; see open_real(). That is usually a sealed copy in
+ *     memory, but may be a large file in the cache, the source's own file, or a stub directory.
+ *     This step may wait for the source, so it runs without the lock, and several threads may take
+ *     it at once.
+ *  2. Under the lock, the first of those threads moves the offset to its real file. The others find
+ *     that the file is not virtual any more, and close theirs.
+ *  3. That thread calls dup3 to put the real file under each of the file's descriptors, and then
+ *     advances the file's state. dup3 is atomic, so no number is ever free in between.
+ *
+ * Other threads may be reading the file all the while, without a lock. Step 2 sets
+ * FILE_OFFSET_MOVED in the shim's offset, which sends them to materialize_if_moved(). There they
+ * wait for the lock, and afterwards they read from the real file. No byte is skipped or read twice.
+ *
+ * After a fork, several processes share the file's offset through a mailbox (shim/fd/mailbox.h),
+ * and they must go on sharing one. So the first process that materializes the file sends its real
+ * descriptor to the mailbox. The others see FILE_OFFSET_MOVED at their next call, and each receives
+ * a duplicate, which shares the kernel's offset.
+ *
+ * A vfork child has its parent's memory, but descriptors of its own. So it must not change a struct
+ * file or the table. It replaces only its own descriptor, and reaches its parent through the
+ * mailbox.
+ *
+ * The same steps also switch a file that is already materialized to the source's own file, when
+ * that is written in place; see refresh.c.
+ */
 #include "shim/file/materialize.h"
 
 #include <string.h>
@@ -11,9 +43,28 @@
 #include "shim/dataset/warn.h"
 #include "shim/file/refresh.h"
 
+/* The status flags that a real file takes over from the virtual descriptor. */
 #define KEPT_FLAGS (O_PATH | O_NONBLOCK | O_APPEND)
 
-/* Returns the cell, if it has this file, and keeps close() away until it is stored to again. */
+/* A real file that can be put under an open file's descriptors. */
+struct real_file {
+	int fd;		       /* or a negative errno */
+	enum file_state state; /* the state that the open file then has */
+};
+
+/* Offering this asks only for a real file that another process has sent to the mailbox. */
+static const struct real_file no_real_file = { .fd = -ENODATA };
+
+/* Returns the flag for dup3 that keeps `fd` close-on-exec, if it is. */
+static int cloexec_flag_of(int fd)
+{
+	return SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0;
+}
+
+/*
+ * If `fd` is one of the file's descriptors, marks its cell as busy and returns the cell. Otherwise
+ * returns NULL. A close of `fd` then waits until the cell is stored to again; see file_remove().
+ */
 static fd_table_cell *mark_busy(int fd, const struct file *file)
 {
 	fd_table_cell *cell = fd_table_find(fd);
@@ -25,31 +76,35 @@ static fd_table_cell *mark_busy(int fd, const struct file *file)
 	return NULL;
 }
 
-/* `real` takes on the offset that the numbers have, unless it `has_offset` already. */
+/*
+ * Puts `real` under each of the file's descriptors. Unless `has_offset` says that `real` is already
+ * at the right offset, it first takes the kernel's offset of the descriptors that it replaces. Call
+ * this with the lock.
+ */
 static void replace_descriptors(struct file *file, int real, bool has_offset)
 {
+	/* A file does not list its duplicates, so finding them takes a scan of the table. */
 	const int limit = file->duplicated ? fd_table_file_limit() : file->first_fd + 1;
+	const int first = file->duplicated ? 0 : file->first_fd;
 
 	file->placeholder = PLACEHOLDER_CHANGED;
-	for (int fd = file->duplicated ? 0 : file->first_fd; fd < limit; fd++) {
+	for (int fd = first; fd < limit; fd++) {
 		fd_table_cell *cell = mark_busy(fd, file);
 
 		if (!cell)
 			continue;
-		if (!has_offset)
-			SYS(lseek, real, SYS(lseek, fd, 0, SEEK_CUR), SEEK_SET);
-		has_offset = true;
-		SYS(dup3, real, fd, SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0);
+		if (!has_offset) {
+			const long offset = SYS(lseek, fd, 0, SEEK_CUR);
+
+			SYS(lseek, real, offset, SEEK_SET);
+			has_offset = true;
+		}
+		SYS(dup3, real, fd, cloexec_flag_of(fd));
 		*cell = (uintptr_t)file;
 	}
 }
 
-/* A real descriptor for a held file, and the state that it puts the file in. */
-struct real_file {
-	int fd;
-	enum file_state state;
-};
-
+/* Moves the file's offset from the shim to the kernel's descriptor `real`. */
 static void move_offset(struct file *file, int real)
 {
 	const uint64_t offset = atomic_fetch_or(file_offset(file), FILE_OFFSET_MOVED);
@@ -57,7 +112,12 @@ static void move_offset(struct file *file, int real)
 	SYS(lseek, real, offset & ~FILE_OFFSET_MOVED, SEEK_SET);
 }
 
-/* A letter outlives its file, and so would the locks on a descriptor of the source's. */
+/*
+ * Gives a real file the shared offset, and sends it to the other processes if it is local.
+ *
+ * A descriptor on the source is not sent. A message stays in the mailbox after its file is closed,
+ * and so would keep any locks on that descriptor. Such a descriptor gets only a copy of the offset.
+ */
 static void offer_to_sharers(struct file *file, struct real_file offered)
 {
 	struct mailbox_cell *cell = file->shared;
@@ -72,28 +132,39 @@ static void offer_to_sharers(struct file *file, struct real_file offered)
 }
 
 /*
- * All who share a held file are to end up with one copy of it. Returns a duplicate of the one
- * that another process has posted, or else `offered`, which then has the offset. Needs the lock.
+ * Chooses the real file for a virtual one, so that all processes that share it end up with the
+ * same. If another process has sent one, this returns a new duplicate of that, which the caller
+ * closes. Otherwise it returns `offered`, which then has the file's offset. Call this with the
+ * lock.
  */
 static struct real_file choose_real_file(struct file *file, struct real_file offered)
 {
 	struct mailbox_cell *cell = file->shared;
-	struct real_file posted;
+	int received;
 
 	if (!cell) {
-		/* A listing's place stays ours, and a vfork child leaves its parent's alone. */
+		/*
+		 * The position in a directory stays with the shim, which goes on listing it from
+		 * the index. A vfork child must leave its parent's offset alone.
+		 */
 		if (!file_is_dir(file) && !critical_in_vfork_child())
 			move_offset(file, offered.fd);
 		return offered;
 	}
 	mailbox_lock(file->mailbox);
-	posted = (struct real_file){ mailbox_receive(file->mailbox, cell), FILE_LOCAL };
-	if (posted.fd < 0 && offered.fd >= 0)
+	received = mailbox_receive(file->mailbox, cell);
+	if (received < 0 && offered.fd >= 0)
 		offer_to_sharers(file, offered);
 	mailbox_unlock(file->mailbox);
-	return posted.fd >= 0 ? posted : offered;
+	if (received < 0)
+		return offered;
+	return (struct real_file){ .fd = received, .state = FILE_LOCAL };
 }
 
+/*
+ * Materializes a virtual file with `offered`, or with another process's real file. If there is
+ * neither, the file stays virtual. `offered` stays open. Call this with the lock.
+ */
 static void replace_placeholders(struct file *file, struct real_file offered)
 {
 	const struct real_file chosen = choose_real_file(file, offered);
@@ -106,7 +177,11 @@ static void replace_placeholders(struct file *file, struct real_file offered)
 		SYS(close, chosen.fd);
 }
 
-/* Puts a descriptor under all the file's numbers. A state only ever advances. */
+/*
+ * Puts a real file under all of the file's descriptors, and leaves `real` open. A file that is
+ * already materialized is replaced again only to become FILE_PASSTHROUGH, so its state never goes
+ * back.
+ */
 static void install(struct file *file, struct real_file real)
 {
 	critical_lock();
@@ -119,7 +194,7 @@ static void install(struct file *file, struct real_file real)
 	critical_unlock();
 }
 
-/* The same, and closes the descriptor, or passes its error on. */
+/* Installs a real file and closes its descriptor. If opening it failed, this returns the error. */
 static int install_and_close(struct file *file, struct real_file real)
 {
 	if (real.fd < 0)
@@ -134,14 +209,18 @@ int materialize_flags(const struct file *file)
 	return (file->flags & KEPT_FLAGS) | O_CLOEXEC;
 }
 
+/* Converts the result of one of the content_open functions. */
 static struct real_file from_content(int rc, const struct content *content)
 {
 	if (rc < 0)
-		return (struct real_file){ rc };
-	return (struct real_file){ content->fd,
-				   content->kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE };
+		return (struct real_file){ .fd = rc };
+	return (struct real_file){
+		.fd = content->fd,
+		.state = content->kind == CONTENT_LOCAL ? FILE_LOCAL : FILE_SOURCE,
+	};
 }
 
+/* Opens the file's version in the cache. It fails with -ENODATA if that is not stored. */
 static struct real_file open_cached(const struct file *file)
 {
 	struct content content;
@@ -150,6 +229,7 @@ static struct real_file open_cached(const struct file *file)
 	return from_content(rc, &content);
 }
 
+/* Opens the file's version without the cache, as a miss would. */
 static struct real_file open_uncached(const struct file *file)
 {
 	struct content content;
@@ -160,7 +240,7 @@ static struct real_file open_uncached(const struct file *file)
 
 int materialize_from_changed(struct file *file, int fd)
 {
-	return install_and_close(file, (struct real_file){ fd, FILE_PASSTHROUGH });
+	return install_and_close(file, (struct real_file){ .fd = fd, .state = FILE_PASSTHROUGH });
 }
 
 int materialize_recover(struct file *file, int rc)
@@ -169,7 +249,10 @@ int materialize_recover(struct file *file, int rc)
 	return install_and_close(file, open_uncached(file)) < 0 ? -EIO : 0;
 }
 
-/* With only a manifest's size to go by, the stored file may not be the one that is half read. */
+/*
+ * Whether a stored copy is sure to be the version that the program has partly read. It is not if
+ * all that is known of the file is the size that a manifest declares.
+ */
 static bool has_checked_version(const struct cs_entry *entry)
 {
 	return entry->tag_length > 0 || !(entry->flags & CS_ENTRY_DECLARED);
@@ -179,20 +262,27 @@ bool materialize_from_cache(struct file *file)
 {
 	int rc;
 
-	if (!file->ranged || file->stays_ranged || !has_checked_version(&file->version.entry) ||
-	    !miss_may_turn_to_cache(&file->version))
+	if (!file->ranged || file->stays_ranged)
+		return false;
+	if (!has_checked_version(&file->version.entry) || !miss_may_turn_to_cache(&file->version))
 		return false;
 	rc = install_and_close(file, open_cached(file));
-	if (rc < 0 && rc != -ENODATA && !dataset_error_is_shortage(rc))
-		file->stays_ranged = true;
-	if (rc == 0) {
-		critical_lock();
-		private_fd_close(&file->block.descriptor);
-		critical_unlock();
+	if (rc < 0) {
+		/* Every read comes here, so an error that will not go away is tried only once. */
+		if (rc != -ENODATA && !dataset_error_is_shortage(rc))
+			file->stays_ranged = true;
+		return false;
 	}
-	return rc == 0;
+	critical_lock();
+	private_fd_close(&file->block.descriptor);
+	critical_unlock();
+	return true;
 }
 
+/*
+ * Opens the source's directory if the dataset is in place, and a stub directory if it is mapped or
+ * that fails. Either counts as FILE_LOCAL, because this process still lists it from the index.
+ */
 static struct real_file open_dir(const struct file *file)
 {
 	const struct version *version = &file->version;
@@ -203,7 +293,7 @@ static struct real_file open_dir(const struct file *file)
 				       materialize_flags(file) | O_DIRECTORY);
 	if (real < 0)
 		real = stub_dir_open(version->path, materialize_flags(file));
-	return (struct real_file){ real, FILE_LOCAL };
+	return (struct real_file){ .fd = real, .state = FILE_LOCAL };
 }
 
 int materialize_open_source(const struct file *file)
@@ -214,6 +304,10 @@ int materialize_open_source(const struct file *file)
 
 	if (!live_applies_to(version->dataset))
 		return -ENODATA;
+	/*
+	 * The name may be a FIFO or a terminal by now, so O_NONBLOCK and O_NOCTTY make the open
+	 * harmless. F_SETFL below restores the program's own flags.
+	 */
 	fd = source_dir_open(version->dataset, version->path,
 			     materialize_flags(file) | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
@@ -228,21 +322,26 @@ int materialize_open_source(const struct file *file)
 
 static struct real_file open_unchanged_source(const struct file *file)
 {
-	return (struct real_file){ materialize_open_source(file), FILE_SOURCE };
+	return (struct real_file){ .fd = materialize_open_source(file), .state = FILE_SOURCE };
 }
 
+/*
+ * Copies a packed or empty file to memory. If that fails, it falls back to the source, except for
+ * -EMFILE, after which the caller frees descriptors and tries again.
+ */
 static struct real_file open_copy(const struct file *file)
 {
 	const int copy = content_copy(&file->version, file->pack, file->pack_offset,
 				      materialize_flags(file));
 
 	if (copy >= 0 || copy == -EMFILE)
-		return (struct real_file){ copy, FILE_LOCAL };
+		return (struct real_file){ .fd = copy, .state = FILE_LOCAL };
 	if (copy == -EBADMSG)
 		warn_unreadable(file->version.dataset, "some files", copy);
 	return open_uncached(file);
 }
 
+/* Opens the best real file for a virtual one. It may wait for the source. */
 static struct real_file open_real(const struct file *file)
 {
 	const struct version *version = &file->version;
@@ -250,24 +349,36 @@ static struct real_file open_real(const struct file *file)
 
 	if (file_is_dir(file))
 		return open_dir(file);
-	/* A live file is one that programs lock and watch, which they cannot do with a copy. */
-	if (file_is_cached_live(file) && !file->shared &&
-	    (real = open_unchanged_source(file)).fd >= 0)
-		return real;
+	/*
+	 * Programs lock and watch live files, which they cannot do with a copy. But a file that is
+	 * shared with another process needs a copy, which can go through the mailbox.
+	 */
+	if (file_is_cached_live(file) && !file->shared) {
+		real = open_unchanged_source(file);
+		if (real.fd >= 0)
+			return real;
+	}
 	if (file->pack || version->entry.size == 0)
 		return open_copy(file);
-	/* It was opened with O_PATH, or when it was not cached. */
-	if (miss_may_turn_to_cache(version) && (real = open_cached(file)).fd >= 0)
-		return real;
+	/* The file has no pack: it was opened with O_PATH, or at a time when it was not cached. */
+	if (miss_may_turn_to_cache(version)) {
+		real = open_cached(file);
+		if (real.fd >= 0)
+			return real;
+	}
 	return open_uncached(file);
 }
 
-/* A descriptor on a link is of no use to anyone but through fstat and readlinkat. */
+/*
+ * A descriptor on a symbolic link stays virtual, because it is good only for fstat and readlinkat,
+ * which the shim serves.
+ */
 static bool can_materialize(const struct file *file)
 {
 	return file->state == FILE_VIRTUAL && !S_ISLNK(file->version.entry.mode);
 }
 
+/* If the process is out of descriptors, this closes idle packs and tries again. */
 static int materialize(struct file *file)
 {
 	int rc;
@@ -284,8 +395,11 @@ static int materialize(struct file *file)
 
 void materialize_from_source(struct file *file)
 {
-	/* A second descriptor would not have the locks, and its close would end some. */
-	if (!file->lock_fd.fd)
+	/*
+	 * A file that has a descriptor for locks must use that one. A second descriptor would not
+	 * have the locks, and closing it would end the range locks.
+	 */
+	if (!file_has_lock_fd(file))
 		install_and_close(file, open_unchanged_source(file));
 	else if (!file->lock_is_local && live_applies_to(file->version.dataset))
 		materialize_from_lock(file);
@@ -293,24 +407,36 @@ void materialize_from_source(struct file *file)
 
 void materialize_from_lock(struct file *file)
 {
+	struct real_file real = { .state = FILE_PASSTHROUGH };
+
+	/* A private descriptor keeps its number only while the lock is held. */
 	critical_lock();
-	SYS(fcntl, cs_private_fd_get(&file->lock_fd), F_SETFL, materialize_flags(file));
-	install(file, (struct real_file){ cs_private_fd_get(&file->lock_fd), FILE_PASSTHROUGH });
+	real.fd = cs_private_fd_get(&file->lock_fd);
+	SYS(fcntl, real.fd, F_SETFL, materialize_flags(file));
+	install(file, real);
 	critical_unlock();
 }
 
 int materialize_if_moved(struct file *file)
 {
-	bool is_lost;
+	bool needs_own_file;
 
+	/*
+	 * If a thread of this process moved the offset, it has finished once we have the lock. If
+	 * another process did, its real file should be in the mailbox.
+	 */
 	critical_lock();
 	if (file_offset_has_moved(file))
-		replace_placeholders(file, (struct real_file){ -ENODATA });
-	is_lost = file_offset_has_moved(file);
+		replace_placeholders(file, no_real_file);
+	needs_own_file = file_offset_has_moved(file);
 	critical_unlock();
-	return is_lost && materialize(file) < 0 ? -EIO : 0;
+
+	if (!needs_own_file)
+		return 0;
+	return materialize(file) < 0 ? -EIO : 0;
 }
 
+/* As choose_real_file(), but takes the lock itself, and closes `offered` if that is not chosen. */
 static struct real_file choose_with_parent(struct file *file, struct real_file offered)
 {
 	struct real_file chosen;
@@ -325,13 +451,14 @@ static struct real_file choose_with_parent(struct file *file, struct real_file o
 
 void materialize_in_vfork_child(struct file *file, int fd)
 {
-	const int flags = SYS(fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0;
-	struct real_file real = { -ENODATA };
+	const int flags = cloexec_flag_of(fd);
+	struct real_file real = no_real_file;
 
 	if (!can_materialize(file))
 		return;
+	/* Looking in the mailbox first saves making a copy that another process already has. */
 	if (file->shared)
-		real = choose_with_parent(file, real);
+		real = choose_with_parent(file, no_real_file);
 	if (real.fd < 0)
 		real = choose_with_parent(file, open_real(file));
 	if (real.fd < 0)
@@ -357,13 +484,18 @@ struct pollfd *materialize_polled(struct pollfd *fds, nfds_t count)
 	return fds;
 }
 
-/* The set may be larger than an fd_set. */
+/* As FD_ISSET, but select accepts a set that is larger than an fd_set, and so does this. */
+static bool is_in_set(int fd, const fd_set *set)
+{
+	const unsigned long *words = (const unsigned long *)set;
+
+	return (words[fd / NFDBITS] >> (fd % NFDBITS)) & 1;
+}
+
 fd_set *materialize_selected(int limit, fd_set *set)
 {
-	const unsigned long *bits = (const unsigned long *)set;
-
 	for (int fd = 0; set && fd < MIN(limit, fd_table_file_limit()); fd++)
-		if (file_peek(fd) && (bits[fd / NFDBITS] >> fd % NFDBITS & 1))
+		if (file_peek(fd) && is_in_set(fd, set))
 			materialize_fd(fd);
 	return set;
 }

@@ -1,6 +1,14 @@
 /*
- * Puts something real under an open file's numbers, at its offset: when a descriptor goes where the
- * shim cannot follow, when its pack proves damaged, and when its file is written in place.
+ * Materializing puts a real file under an open file's descriptors, at the same offset, so that the
+ * kernel can serve them. It is needed when a descriptor goes where the shim cannot follow, when the
+ * file's pack proves to be damaged, and when the file is written in place. materialize.c explains
+ * how it works.
+ *
+ * Errors: a function that returns int returns a negative errno on failure, and otherwise 0 unless
+ * it says more. After a failure the placeholder stays, so the kernel fails on the descriptor and
+ * never returns wrong bytes.
+ * Threads: all calls may overlap. They take critical_lock() themselves, and may wait for the
+ * source.
  */
 #ifndef SHIM_FILE_MATERIALIZE_H
 #define SHIM_FILE_MATERIALIZE_H
@@ -10,36 +18,60 @@
 
 #include "shim/file/file.h"
 
-/* Makes `fd` work without the shim, if it is held. A failure leaves the loud placeholder. */
+/* Makes `fd` work without the shim. It does nothing to a descriptor that is not virtual. */
 int materialize_fd(int fd);
-/* The same, for each descriptor that is to be waited for. They return their argument. */
+
+/* These materialize each descriptor that poll or select is to wait for, and return the set. */
 struct pollfd *materialize_polled(struct pollfd *fds, nfds_t count);
 fd_set *materialize_selected(int limit, fd_set *set);
 
-/* In a vfork child: puts something real under just that number, and tells the parent. */
+/*
+ * In a vfork child, puts a real file under the child's `fd` only. The parent's struct file stays
+ * virtual, and finds the real file in the mailbox when it is next used.
+ */
 void materialize_in_vfork_child(struct file *file, int fd);
-/* Opens the source's own file, if the dataset's names are checked there and it is unchanged. */
-int materialize_open_source(const struct file *file);
-/* Puts that under a held file's numbers, if it can. */
-void materialize_from_source(struct file *file);
-/* Puts the source's descriptor that has the file's locks under its numbers. */
-void materialize_from_lock(struct file *file);
-
-/* Call on finding FILE_OFFSET_MOVED. Unless it fails, the file is no longer held or can be read. */
-int materialize_if_moved(struct file *file);
-
-/* The flags to open a file's backing with. */
-int materialize_flags(const struct file *file);
-/* Puts the source's changed file under its numbers, and closes `fd`, which may be an error. */
-int materialize_from_changed(struct file *file, int fd);
-
-/* Warns, and turns to the source, for a held file whose pack failed with `rc`. Fails with EIO. */
-int materialize_recover(struct file *file, int rc);
 
 /*
- * Turns to the cache, for a ranged file that has been stored since it was opened. True if it
- * did.
+ * Call this on finding FILE_OFFSET_MOVED in a virtual file's offset, and then try again. After it
+ * succeeds, either the file is not virtual or file_offset() leads to a usable offset. It fails with
+ * -EIO.
+ */
+int materialize_if_moved(struct file *file);
+
+/* Puts the source's own file under a virtual file's descriptors, if it can. */
+void materialize_from_source(struct file *file);
+
+/*
+ * Puts `lock_fd`, which must be on the source's file, under the file's descriptors. They then have
+ * the program's locks, and the kernel serves them.
+ */
+void materialize_from_lock(struct file *file);
+
+/*
+ * Puts `fd`, which is on a source's file that has changed, under the file's descriptors, and closes
+ * it. If `fd` is a negative errno, that is returned.
+ */
+int materialize_from_changed(struct file *file, int fd);
+
+/*
+ * Switches a ranged file to the cache, if it has been stored since it was opened. Returns whether
+ * it did.
  */
 bool materialize_from_cache(struct file *file);
+
+/*
+ * Call this when reading a virtual file's pack has failed with `rc`. It warns the user, and
+ * switches the file to the source. It fails with -EIO.
+ */
+int materialize_recover(struct file *file, int rc);
+
+/* Returns the flags with which to open a real file for `file`. */
+int materialize_flags(const struct file *file);
+
+/*
+ * Returns a new descriptor on the source's own file, for the caller to close, and leaves `file` as
+ * it is. -ENODATA: the dataset is not checked at its source. -ESTALE: the file has changed there.
+ */
+int materialize_open_source(const struct file *file);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "shim/file/materialize.h"
 
+/* Returns the offset that lseek would move to in a file of `size` bytes, which has no holes. */
 static long seek_target(uint64_t size, uint64_t current, off_t offset, int whence)
 {
 	const uint64_t origins[] = { [SEEK_SET] = 0, [SEEK_CUR] = current, [SEEK_END] = size };
@@ -24,6 +25,7 @@ static long seek_target(uint64_t size, uint64_t current, off_t offset, int whenc
 	return target < 0 ? -EINVAL : target;
 }
 
+/* Returns SHIM_RETRY if the offset has moved elsewhere, since the file may then be materialized. */
 static long seek_virtual(struct file *file, off_t offset, int whence)
 {
 	_Atomic uint64_t *position = file_offset(file);
@@ -31,10 +33,15 @@ static long seek_virtual(struct file *file, off_t offset, int whence)
 	long target;
 
 	do {
-		if (current & FILE_OFFSET_MOVED)
-			return materialize_if_moved(file) ?: SHIM_RETRY;
+		if (current & FILE_OFFSET_MOVED) {
+			const int rc = materialize_if_moved(file);
+
+			return rc < 0 ? rc : SHIM_RETRY;
+		}
 		target = seek_target(file->version.entry.size, current, offset, whence);
-	} while (target >= 0 && !atomic_compare_exchange_strong(position, &current, target));
+		if (target < 0)
+			return target;
+	} while (!atomic_compare_exchange_strong(position, &current, target));
 	return target;
 }
 

@@ -4,7 +4,7 @@
 
 #include "shim/file/file.h"
 
-/* As lseek on a virtual file. Accepts NULL. SHIM_PASS: the kernel has the offset. */
+/* As lseek on a virtual file. Returns SHIM_PASS if `file` is NULL or the kernel has its offset. */
 long offset_seek(struct file *file, off_t offset, int whence);
 
 /* Returns the offset of `file`, which is open as `fd`, whether the shim or the kernel has it. */

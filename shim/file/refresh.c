@@ -1,3 +1,14 @@
+/*
+ * Notices what has happened to an open file since it was last used.
+ *
+ * With a real file, a write shows at once through every descriptor. To match that, each use of a
+ * served file compares the dataset's dirty sequence with the one that the file saw last. If they
+ * differ and the file is now marked, it is switched to the source's own file.
+ *
+ * The difficulty is that the shim never had the source's inode open, and can find it only by name.
+ * That name, and even the inode number, may belong to another file by now. A file that was removed
+ * or replaced must keep its old bytes, as it would in the kernel.
+ */
 #include "shim/file/refresh.h"
 
 #include <string.h>
@@ -9,16 +20,21 @@
 #include "shim/file/materialize.h"
 #include "shim/file/offset.h"
 
+/* Whether any name on the file's path has a dirty mark, from the dataset's root down. */
 static bool path_is_marked(const struct version *version)
 {
-	const char *name = version->path + version->dataset->prefix_length;
+	const char *rest = version->path + version->dataset->prefix_length;
 	uint64_t id = CS_ROOT_ID;
 
-	for (size_t length; !dirty_is_marked(version->dataset, id); name += length) {
-		if (*name++ == '\0')
+	while (!dirty_is_marked(version->dataset, id)) {
+		const char *name = rest + 1;
+		size_t length;
+
+		if (*rest == '\0')
 			return false;
 		length = strcspn(name, "/");
 		id = cs_child_id(id, name, length);
+		rest = name + length;
 	}
 	return true;
 }
@@ -33,7 +49,7 @@ bool refresh_is_marked(const struct file *file)
 	return content_is_marked(&file->version) || path_is_marked(&file->version);
 }
 
-/* We never had the inode open, so its number may have gone to a new file of the same name. */
+/* Whether `fd`, which was just opened by name, is the file that the program has open. */
 static bool is_same_file(const struct version *version, int fd)
 {
 	const struct cs_entry *entry = &version->entry;
@@ -44,13 +60,20 @@ static bool is_same_file(const struct version *version, int fd)
 	found = cs_entry_from_stat(&st);
 	if (cs_entry_same_version(entry, &found))
 		return true;
-	return (found.mode & S_IFMT) == (entry->mode & S_IFMT) &&
-	       (found.ino == entry->ino || (entry->flags & CS_ENTRY_LOOSE_INODE)) &&
-	       (content_is_marked(version) || S_ISDIR(entry->mode)) &&
-	       !dirty_is_marked(version->dataset, dirty_unlinked_key(entry->ino));
+	if ((found.mode & S_IFMT) != (entry->mode & S_IFMT))
+		return false;
+	if (found.ino != entry->ino && !(entry->flags & CS_ENTRY_LOOSE_INODE))
+		return false;
+	/*
+	 * The inode number may have been reused for a new file of the same name. So a changed file
+	 * counts as the same only if a mark explains the change, and it was not unlinked.
+	 */
+	if (!content_is_marked(version) && !S_ISDIR(entry->mode))
+		return false;
+	return !dirty_is_marked(version->dataset, dirty_unlinked_key(entry->ino));
 }
 
-/* A file that was removed or replaced keeps its old bytes, as it would in the kernel. */
+/* Switches a file to the source if it has been marked, and its name still leads to it. */
 static void follow_marks(struct file *file)
 {
 	const struct version *version = &file->version;
@@ -59,11 +82,15 @@ static void follow_marks(struct file *file)
 
 	if (!refresh_is_marked(file))
 		return;
+	/*
+	 * If the shim already has a descriptor on the source's file, that is sure to be the right
+	 * one.
+	 */
 	if (file->state == FILE_SOURCE) {
 		file->state = FILE_PASSTHROUGH;
 		return;
 	}
-	if (file->lock_fd.fd && !file->lock_is_local) {
+	if (file_locks_source(file)) {
 		materialize_from_lock(file);
 		return;
 	}
@@ -81,8 +108,9 @@ static void follow_marks(struct file *file)
 }
 
 /*
- * We never had the inode open, so the name and the number may both have gone to a new file. To turn
- * to that is harmless only at an end of the file, where a program that polls it reads.
+ * Without marks, nothing shows whether the name and the inode number have both gone to a new file.
+ * Switching to such a file in the middle would mix the bytes of two. It is harmless only at the
+ * start or the end, and those are where a program that polls a file reads.
  */
 void refresh_from_source(struct file *file, int fd, bool or_at_start)
 {
@@ -106,6 +134,10 @@ void refresh_from_source(struct file *file, int fd, bool or_at_start)
 	materialize_from_changed(file, real);
 }
 
+/*
+ * Catches up with the other processes that share the file: they may have changed its flags, or
+ * materialized it.
+ */
 static void follow_sharers(struct file *file)
 {
 	file->flags = file->shared->flags;
