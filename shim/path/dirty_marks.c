@@ -1,3 +1,17 @@
+/*
+ * Works out which dirty marks a write needs, and sets them before the write is made.
+ *
+ * The order matters, because no reader may be served old bytes once the write has happened:
+ *
+ *  1. The dirty set is locked, so that no fill expires the marks while the write is in progress.
+ *  2. The marks are set: on the name, on the inode, and on the directory if its listing changes.
+ *  3. They are synced to the disk if they hide anything in the index.
+ *  4. This process's open files are switched to the source, while their names still lead to them.
+ *
+ * A mark too many costs only speed, so in doubt a name is marked. A path outside every dataset may
+ * need marks too, since it can reach a dataset's file through a hard link, a link that the fill
+ * followed, or another mount.
+ */
 #include "shim/path/dirty_marks.h"
 
 #include <string.h>
@@ -12,20 +26,24 @@
 #include "shim/file/refresh.h"
 #include "shim/path/stale_write.h"
 
-/* How far ahead of this node's clock a file server's may be, in seconds. */
+/* How many seconds a file server's clock may be ahead of this node's. */
 #define CLOCK_SKEW_MAX 300
 
+/* Gives the route a lock on the dataset's dirty set, unless it has one. */
 static void lock_dirty_set(struct route *route, const struct dataset *dataset)
 {
 	if (route->dirty_lock || dataset->state == 0 || !dataset->dirty.writable)
 		return;
-	/* Without it, a listing that overlaps the write may miss it; the next one will not. */
+	/*
+	 * If this fails, a fill whose listing overlaps the write may miss it. The next fill will
+	 * not.
+	 */
 	critical_enter();
 	route->dirty_lock = cache_lock_adopt(cs_dirty_set_lock(&dataset->dirty));
 	critical_leave();
 }
 
-/* Returns whether the mark is new. */
+/* Sets a mark, and returns whether it is new. */
 static bool mark(struct dataset *dataset, uint64_t key)
 {
 	const bool is_new = !dirty_is_marked(dataset, key);
@@ -35,8 +53,9 @@ static bool mark(struct dataset *dataset, uint64_t key)
 }
 
 /*
- * The write may reach the source and the node then lose power. So a mark that hides something in
- * the index is on the disk first. A name that the index lacks needs no such mark.
+ * Makes new marks take effect. The write may reach the source just before the node loses power, so
+ * a mark that hides something in the index must be on the disk first. A mark on a name that the
+ * index lacks need not be.
  */
 static void commit_marks(const struct dataset *dataset, bool hides_index)
 {
@@ -48,7 +67,10 @@ static void commit_marks(const struct dataset *dataset, bool hides_index)
 	refresh_all();
 }
 
-/* Other names of a hard-linked file, and those who have it open, know it by its inode. */
+/*
+ * Marks a file's inode, which is how its other hard links and its open descriptors notice the
+ * write. Returns whether the mark is new.
+ */
 static bool mark_inode(struct dataset *dataset, uint64_t ino, unsigned flags)
 {
 	if (flags & ROUTE_REMOVE)
@@ -56,7 +78,10 @@ static bool mark_inode(struct dataset *dataset, uint64_t ino, unsigned flags)
 	return mark(dataset, cs_dirty_set_inode_key(ino));
 }
 
-/* A write through a descriptor must reach the source, never our copy. */
+/*
+ * A write through a descriptor, such as fchmod, must reach the source and never a copy. The marks
+ * should have switched the descriptor to the source. If they could not, this fails with -ESTALE.
+ */
 static int check_descriptor(int fd)
 {
 	struct file *file = refresh_get(fd);
@@ -66,64 +91,114 @@ static int check_descriptor(int fd)
 	return is_still_served ? -ESTALE : 0;
 }
 
+/* Describes the source's file that the write is aimed at. */
 static int stat_target(const struct route *route, struct stat *st)
 {
-	struct file *file = *route->given_path ? NULL : file_get(route->given_dirfd);
-	bool by_name = *route->given_path || file_is_served(file);
+	bool by_name = true;
 
-	file_put(file);
-	return by_name ? sys_stat(AT_FDCWD, route->lookup->path, st, AT_SYMLINK_NOFOLLOW)
-		       : sys_fstat(route->given_dirfd, st);
+	/* A descriptor is the source's own file, unless it is served. */
+	if (*route->given_path == '\0') {
+		struct file *file = file_get(route->given_dirfd);
+
+		by_name = file_is_served(file);
+		file_put(file);
+	}
+	if (by_name)
+		return sys_stat(AT_FDCWD, route->lookup->path, st, AT_SYMLINK_NOFOLLOW);
+	return sys_fstat(route->given_dirfd, st);
 }
 
-/* By mkdir, symlink or rename; `found` is what has the name now, if anything. */
+/*
+ * Whether the name may lead to another directory after the write, as after mkdir, symlink or
+ * rename. `found` is what has the name now, or NULL.
+ */
 static bool may_replace_directory(unsigned flags, const struct stat *found)
 {
 	const bool is_rmdir = (flags & ROUTE_REMOVE) && (flags & ROUTE_DIRECTORY);
 
-	return (flags & WALK_NAME) && !(flags & ROUTE_CONTENT) && !is_rmdir &&
-	       !(found && S_ISREG(found->st_mode));
+	if (!(flags & WALK_NAME) || (flags & ROUTE_CONTENT) || is_rmdir)
+		return false;
+	return !found || !S_ISREG(found->st_mode);
 }
 
-/* A temporary file is made exclusively, and some libraries rename it with an inline system call. */
+/*
+ * Whether the write creates a file exclusively, as is done for temporary files. Some libraries then
+ * rename such a file with an inline system call, which the shim does not see.
+ */
 static bool may_make_temporary_file(unsigned flags)
 {
 	return (flags & ROUTE_EXCLUSIVE) && (flags & ROUTE_CONTENT);
 }
 
+/* Whether the write may make its directory's listing differ from the index. */
+static bool may_change_listing(const struct route *route, const struct stat *found)
+{
+	if (route->flags & ROUTE_REMOVE)
+		return true;
+	return (route->flags & ROUTE_CREATE) && !(found && route->lookup->indexed);
+}
+
+/* Sets the marks on the directory that is written in. Returns whether any of them is new. */
+static bool mark_parent(const struct route *route, const struct stat *found)
+{
+	const struct index_probe *probe = &route->lookup->last_probe;
+	struct dataset *dataset = route->lookup->dataset;
+	bool listing_is_new = false;
+	bool temporary_is_new = false;
+
+	if (may_change_listing(route, found))
+		listing_is_new = mark(dataset, cs_dirty_set_inode_key(probe->parent_ino));
+	if (may_make_temporary_file(route->flags))
+		temporary_is_new = mark(dataset, cs_dirty_set_temporary_key(probe->parent_key));
+	return listing_is_new || temporary_is_new;
+}
+
+/* Sets all the marks for a write in place. `found` is what the source has there now, or NULL. */
 static void mark_name(const struct route *route, const struct stat *found)
 {
 	const struct lookup *lookup = route->lookup;
-	const struct index_probe *last_probe = &lookup->last_probe;
-	const bool is_named = last_probe->length == lookup->length;
-	const bool has_parent = is_named && last_probe->name_key != CS_ROOT_ID;
+	const struct index_probe *probe = &lookup->last_probe;
+	/* If the walk left the index earlier, the probe is a directory above the written name. */
+	const bool probe_is_target = probe->length == lookup->length;
 	const unsigned flags = route->flags;
 	struct dataset *dataset = lookup->dataset;
 	bool hides_index = lookup->indexed;
+	bool is_new;
 
 	if (lookup->indexed)
 		mark_inode(dataset, lookup->entry.ino, flags);
-	if (found)
-		hides_index |= mark_inode(dataset, found->st_ino, flags) && found->st_nlink > 1;
-	hides_index |= mark(dataset, last_probe->name_key) && found && is_named;
-	if (is_named && may_replace_directory(flags, found))
-		mark(dataset, cs_dirty_set_replaced_key(last_probe->name_key));
-	if (has_parent &&
-	    ((flags & ROUTE_REMOVE) || ((flags & ROUTE_CREATE) && !(found && lookup->indexed))))
-		hides_index |= mark(dataset, cs_dirty_set_inode_key(last_probe->parent_ino));
-	if (has_parent && may_make_temporary_file(flags))
-		hides_index |= mark(dataset, cs_dirty_set_temporary_key(last_probe->parent_key));
+	if (found) {
+		/* Even if the index lacks this name, it may have another hard link to the file. */
+		is_new = mark_inode(dataset, found->st_ino, flags);
+		if (is_new && found->st_nlink > 1)
+			hides_index = true;
+	}
+	is_new = mark(dataset, probe->name_key);
+	if (is_new && found && probe_is_target)
+		hides_index = true;
+	if (probe_is_target && may_replace_directory(flags, found))
+		mark(dataset, cs_dirty_set_replaced_key(probe->name_key));
+	if (probe_is_target && probe->name_key != CS_ROOT_ID) {
+		is_new = mark_parent(route, found);
+		if (is_new)
+			hides_index = true;
+	}
 	commit_marks(dataset, hides_index);
 }
 
-/* A new name in the bare mount point would never reach the source, and would hide the dataset. */
+/*
+ * Whether the prefix is a bare mount point, in which case this warns. A name that was created there
+ * would never reach the source, and would hide the dataset.
+ */
 static bool is_unmounted(const struct dataset *dataset)
 {
 	struct stat st;
 
-	if (dataset->state < 0 || overmount_has(&dataset->overmounts, CS_ROOT_ID) ||
-	    sys_stat(AT_FDCWD, dataset->prefix, &st, 0) < 0 ||
-	    st.st_dev == identity_device(dataset, &dataset->index.root) ||
+	if (dataset->state < 0 || overmount_has(&dataset->overmounts, CS_ROOT_ID))
+		return false;
+	if (sys_stat(AT_FDCWD, dataset->prefix, &st, 0) < 0)
+		return false;
+	if (st.st_dev == identity_device(dataset, &dataset->index.root) ||
 	    source_dir_exists(dataset))
 		return false;
 	log_warn("cannot write below '%s': its source is not mounted", dataset->prefix);
@@ -138,16 +213,22 @@ int dirty_marks_set_in_place(struct route *route)
 	bool exists;
 	int rc;
 
-	/* The kernel is about to fail on the way there. */
+	/* The walk could not reach the name, so the kernel will fail without writing. */
 	if (!lookup->complete)
 		return 0;
 	exists = stat_target(route, &st) == 0;
-	/* makedirs(exist_ok=True) is no reason to stop serving a directory. */
+	/*
+	 * Such a call fails on a directory, and changes nothing. Python's makedirs(exist_ok=True)
+	 * makes it all the time, and that is no reason to stop serving the directory.
+	 */
 	if (exists && S_ISDIR(st.st_mode) && (flags & (ROUTE_EXCLUSIVE | ROUTE_CONTENT)))
 		return 0;
 
 	if (!exists && is_unmounted(lookup->dataset))
 		return -EROFS;
+	/*
+	 * A stale write is marked even though it is refused, so that the job then reads the update.
+	 */
 	rc = exists ? stale_write_check(route, &st) : 0;
 	lock_dirty_set(route, lookup->dataset);
 	mark_name(route, exists ? &st : NULL);
@@ -156,7 +237,9 @@ int dirty_marks_set_in_place(struct route *route)
 	return *route->given_path ? 0 : check_descriptor(route->given_dirfd);
 }
 
-/* Moving a directory moves the datasets below it. */
+/*
+ * Marks the root of each dataset below the path, because moving a directory moves those datasets.
+ */
 static void mark_datasets_below(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
@@ -172,23 +255,35 @@ static void mark_datasets_below(struct route *route)
 	}
 }
 
-/* Whether a file or directory outside a dataset may be in its index as well. */
+static bool follows_links(const struct dataset *dataset)
+{
+	return cs_definition_get(&dataset->stored.definition, CS_KEY_FOLLOW_LINKS, NULL);
+}
+
+/* Whether a file or directory outside the dataset may be in its index under another name. */
 static bool may_be_indexed(struct dataset *dataset, const struct stat *st)
 {
 	const bool is_hard_link = S_ISREG(st->st_mode) && st->st_nlink > 1;
-	const bool follows_links =
-		cs_definition_get(&dataset->stored.definition, CS_KEY_FOLLOW_LINKS, NULL);
+	const bool may_be_link_target = follows_links(dataset);
 
-	if (!dataset->in_place || !(is_hard_link || follows_links) || dataset_load(dataset) < 0)
+	if (!dataset->in_place || (!is_hard_link && !may_be_link_target))
+		return false;
+	if (dataset_load(dataset) < 0)
 		return false;
 	overmount_check(dataset);
 	if (is_hard_link && identity_device(dataset, &dataset->index.root) == st->st_dev)
 		return true;
-	/* A job's own new files would fill the table, and are too young to have been listed. */
-	return follows_links && st->st_ctime <= dataset->index.written_at + CLOCK_SKEW_MAX;
+	/*
+	 * A link can lead anywhere, but marking all of the job's own new files would fill the dirty
+	 * set. Those are too young to have been listed.
+	 */
+	return may_be_link_target && st->st_ctime <= dataset->index.written_at + CLOCK_SKEW_MAX;
 }
 
-/* The first `length` bytes of the path may be in a dataset too, by a hard or a followed link. */
+/*
+ * Marks the inode that the first `length` bytes of the path name, in each dataset that may have it
+ * through a hard link or a followed link.
+ */
 static void mark_other_names(struct route *route, size_t length)
 {
 	struct lookup *lookup = route->lookup;
@@ -213,12 +308,12 @@ static void mark_other_names(struct route *route, size_t length)
 static bool any_follows_links(const struct catalog *catalog)
 {
 	for (const struct dataset *dataset = catalog->datasets; dataset; dataset = dataset->next)
-		if (dataset->in_place &&
-		    cs_definition_get(&dataset->stored.definition, CS_KEY_FOLLOW_LINKS, NULL))
+		if (dataset->in_place && follows_links(dataset))
 			return true;
 	return false;
 }
 
+/* Marks the written file, and the directory whose listing changes, where links lead to them. */
 static void mark_links(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
@@ -231,6 +326,10 @@ static void mark_links(struct route *route)
 		mark_other_names(route, lookup_parent_length(lookup));
 }
 
+/*
+ * Takes over the dirty lock of `other`, unless `route` has one. Returns 0, as the result of
+ * `other`.
+ */
 static long move_dirty_lock(struct route *route, struct route *other)
 {
 	if (!route->dirty_lock) {
@@ -240,20 +339,24 @@ static long move_dirty_lock(struct route *route, struct route *other)
 	return 0;
 }
 
-/* Marks the write as if it were made by the dataset's own path. */
+/*
+ * If the path is an alias of one in a dataset, marks the write as if it were made by that path. It
+ * does so with a second route, which calls no kernel function.
+ */
 static int mark_alias(struct route *route)
 {
 	const unsigned flags = (route->flags & ~(WALK_RULES | WALK_EMPTY)) | ROUTE_NO_ALIAS;
 	char *path;
 	long rc = 0;
 
+	/* Programs write to /dev/null so often that it is worth saving the search. */
 	if ((route->flags & ROUTE_NO_ALIAS) || strcmp(route->lookup->path, "/dev/null") == 0)
 		return 0;
 	path = slab_get_text();
 	if (path && alias_resolve(route->lookup->catalog, route->lookup->path, path)) {
-		struct route same = route_to(route->call, AT_FDCWD, path, flags);
+		struct route in_dataset = route_to(route->call, AT_FDCWD, path, flags);
 
-		rc = ROUTE(same, 0, move_dirty_lock(route, &same));
+		rc = ROUTE(in_dataset, 0, move_dirty_lock(route, &in_dataset));
 	}
 	slab_put_text(path);
 	return rc == -ESTALE ? -ESTALE : 0;
@@ -271,7 +374,10 @@ int dirty_marks_set_outside(struct route *route)
 
 void dirty_marks_set_for_descriptor(int fd)
 {
-	/* Each process whose output goes to a file comes here, so it searches for no alias. */
+	/*
+	 * Every process whose output goes to a file comes here as it starts, so this skips the
+	 * search for aliases.
+	 */
 	const unsigned flags = WALK_EMPTY | ROUTE_CHANGE | ROUTE_CREATE | ROUTE_NO_ALIAS;
 	struct route route = route_to("write", fd, "", flags);
 	struct stat st;
@@ -283,9 +389,10 @@ void dirty_marks_set_for_descriptor(int fd)
 uint64_t dirty_marks_hash_name(int fd)
 {
 	char *path = slab_get_text();
-	const uint64_t hash =
-		path && tagged_fd_kernel_path(fd, path) ? cs_hash(path, strlen(path), 0) : 0;
+	uint64_t hash = 0;
 
+	if (path && tagged_fd_kernel_path(fd, path))
+		hash = cs_hash(path, strlen(path), 0);
 	slab_put_text(path);
 	return hash;
 }

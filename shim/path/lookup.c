@@ -1,3 +1,11 @@
+/*
+ * Moves a lookup through a dataset's index, and decides when the index can be trusted.
+ *
+ * For a mapped dataset, the index is the whole truth: a name that it lacks does not exist. For a
+ * dataset in place, the source has the same paths and may have changed since the fill. There,
+ * whenever the index cannot vouch for a name, these functions clear `indexed`, and the kernel takes
+ * over at the same path.
+ */
 #include "shim/path/lookup.h"
 
 #include <string.h>
@@ -19,6 +27,9 @@ struct lookup *lookup_create(const char *path, unsigned flags)
 
 	if (!lookup)
 		return NULL;
+	/*
+	 * Clearing the two buffers would slow every call, so `path` is only made an empty string.
+	 */
 	memset(lookup, 0, offsetof(struct lookup, path) + 1);
 	lookup->catalog_ref = catalog_get();
 	lookup->catalog = lookup->catalog_ref ? lookup->catalog_ref->catalog : NULL;
@@ -41,11 +52,16 @@ size_t lookup_parent_length(const struct lookup *lookup)
 	return slash ? slash - lookup->path : 0;
 }
 
-/* Without an index, a mapped dataset's source answers, if it is there. */
+/*
+ * Handles a mapped dataset whose index has failed with `rc`. If the source is a directory that can
+ * be read in its place, this rewrites `path` to lead there, and stops the walk. Otherwise it fails,
+ * and never with a false ENOENT.
+ */
 static int divert_to_source(struct lookup *lookup, int rc)
 {
 	const struct dataset *dataset = lookup->dataset;
-	size_t below = lookup->length - dataset->prefix_length;
+	const size_t below = lookup->length - dataset->prefix_length;
+	size_t source_length;
 
 	if (dataset_error_is_shortage(rc))
 		return rc;
@@ -56,43 +72,56 @@ static int divert_to_source(struct lookup *lookup, int rc)
 		return rc;
 	if (dataset->unpacked || !source_dir_exists(dataset))
 		return -EIO;
-	if (strlen(dataset->source) + below >= sizeof(lookup->path))
+	source_length = strlen(dataset->source);
+	if (source_length + below >= sizeof(lookup->path))
 		return -ENAMETOOLONG;
-	memmove(lookup->path + strlen(dataset->source), lookup->path + dataset->prefix_length,
-		below);
-	memcpy(lookup->path, dataset->source, strlen(dataset->source));
-	lookup_truncate(lookup, strlen(dataset->source) + below);
+
+	memmove(lookup->path + source_length, lookup->path + dataset->prefix_length, below);
+	memcpy(lookup->path, dataset->source, source_length);
+	lookup_truncate(lookup, source_length + below);
+	/*
+	 * The anchor moves with the path. One that was above the prefix goes to the source's root.
+	 */
 	lookup->anchor = MAX(lookup->anchor, dataset->prefix_length) - dataset->prefix_length +
-			 strlen(dataset->source);
+			 source_length;
 	lookup->indexed = false;
 	lookup->in_mapped_source = true;
 	passthrough_distrust_descriptors();
 	return LOOKUP_STOP;
 }
 
-/* In place, the source has the same path. */
+/* Takes the step that is left when the index has failed with `rc`. */
 static int do_without_index(struct lookup *lookup, int rc)
 {
 	if (!lookup->dataset->in_place)
 		return divert_to_source(lookup, rc);
-	return lookup->flags & WALK_WRITE ? LOOKUP_CONTINUE
-					  : dataset_forbids_source(lookup->dataset);
+	/* In place the source has the same path, so the walk goes on, if it may use the source. */
+	if (lookup->flags & WALK_WRITE)
+		return LOOKUP_CONTINUE;
+	rc = dataset_forbids_source(lookup->dataset);
+	return rc < 0 ? rc : LOOKUP_CONTINUE;
 }
 
 int lookup_enter(struct lookup *lookup, struct dataset *dataset)
 {
-	int rc = dataset_load(dataset);
+	const int rc = dataset_load(dataset);
 
-	if (rc == 0)
-		overmount_check(dataset);
 	lookup->dataset = dataset;
 	lookup->touched = true;
-	lookup->path_is_rewritten |= !dataset->in_place;
-	lookup->last_probe = (struct index_probe){ CS_ROOT_ID, 0, 0, dataset->prefix_length };
-	lookup->indexed = rc == 0 && !dirty_is_marked(dataset, CS_ROOT_ID);
-	if (rc == 0)
-		lookup->entry = dataset->index.root;
-	return rc < 0 ? do_without_index(lookup, rc) : LOOKUP_CONTINUE;
+	if (!dataset->in_place)
+		lookup->path_is_rewritten = true;
+	lookup->last_probe = (struct index_probe){
+		.name_key = CS_ROOT_ID,
+		.length = dataset->prefix_length,
+	};
+	if (rc < 0) {
+		lookup->indexed = false;
+		return do_without_index(lookup, rc);
+	}
+	overmount_check(dataset);
+	lookup->indexed = !dirty_is_marked(dataset, CS_ROOT_ID);
+	lookup->entry = dataset->index.root;
+	return LOOKUP_CONTINUE;
 }
 
 static bool may_search(const struct dataset *dataset, const struct cs_entry *dir)
@@ -110,15 +139,25 @@ bool lookup_find_plain(const struct version *dir, const char *name, struct cs_en
 	const struct dataset *dataset = dir->dataset;
 	const char *end = strchrnul(name, '/');
 
-	/* The catalog comes last: a fill drops marks once it has published. */
-	return *end == '\0' && S_ISDIR(dir->entry.mode) && may_search(dataset, &dir->entry) &&
-	       cs_index_find(&dataset->index, dir->entry.id, name, end - name, out) == 0 &&
-	       !S_ISLNK(out->mode) && !(out->flags & CS_ENTRY_FOLLOWED) &&
-	       !live_needs_check(dataset, out, false) && dirty_sequence(dataset) == 0 &&
-	       !catalog_is_outdated(dir->catalog);
+	if (*end != '\0' || !S_ISDIR(dir->entry.mode) || !may_search(dataset, &dir->entry))
+		return false;
+	if (cs_index_find(&dataset->index, dir->entry.id, name, end - name, out) != 0)
+		return false;
+	if (S_ISLNK(out->mode) || (out->flags & CS_ENTRY_FOLLOWED) ||
+	    live_needs_check(dataset, out, false))
+		return false;
+	/*
+	 * The catalog must be tested after the marks. A fill drops marks once it has published a
+	 * new index, so their absence means something only if our index is still the newest.
+	 */
+	return dirty_sequence(dataset) == 0 && !catalog_is_outdated(dir->catalog);
 }
 
-/* Whether the index alone may say that a directory has no such name. */
+/*
+ * Whether a name that the index lacks, in a directory in place, counts as absent without asking the
+ * source. It does for a pinned job, and in an immutable dataset unless the job has written to that
+ * directory.
+ */
 static bool index_is_complete(const struct lookup *lookup, unsigned dir_flags, uint64_t dir_ino)
 {
 	const struct dataset *dataset = lookup->dataset;
@@ -129,41 +168,61 @@ static bool index_is_complete(const struct lookup *lookup, unsigned dir_flags, u
 	       (dataset->immutable && !dirty_is_marked(dataset, cs_dirty_set_inode_key(dir_ino)));
 }
 
+/*
+ * Finishes lookup_child() in place, where the index's result `rc` counts only if the source agrees.
+ * `last_probe` describes the child, and `dir_flags` are its directory's.
+ */
+static int trust_index_in_place(struct lookup *lookup, int rc, unsigned dir_flags)
+{
+	struct index_probe *probe = &lookup->last_probe;
+
+	if (dirty_is_marked(lookup->dataset, probe->name_key)) {
+		lookup->indexed = false;
+	} else if (rc == -ENOENT) {
+		if (index_is_complete(lookup, dir_flags, probe->parent_ino))
+			return rc;
+		probe->is_hidden = (dir_flags & CS_ENTRY_BULK) && !(dir_flags & CS_ENTRY_PARTIAL);
+		lookup->indexed = false;
+	} else {
+		lookup->indexed = rc == 0;
+	}
+	if (lookup->indexed && (lookup->entry.flags & CS_ENTRY_FOLLOWED))
+		lookup->via_link = true;
+	return LOOKUP_CONTINUE;
+}
+
 int lookup_child(struct lookup *lookup, size_t length, size_t end)
 {
 	const char *name = lookup->path + end - length;
-	const uint64_t dir = lookup->entry.id, dir_ino = lookup->entry.ino;
+	/* The search overwrites `entry`, so what is needed of the directory is saved first. */
+	const uint64_t dir = lookup->entry.id;
+	const uint64_t dir_ino = lookup->entry.ino;
 	const unsigned dir_flags = lookup->entry.flags;
 	struct dataset *dataset = lookup->dataset;
 	int rc = -EACCES;
 
 	if (lookup_may_search(lookup))
 		rc = cs_index_find(&dataset->index, dir, name, length, &lookup->entry);
+	/* An open will soon read the file's slot, so the processor can start loading it. */
 	if (rc == 0 && (lookup->flags & WALK_OPEN) && S_ISREG(lookup->entry.mode))
 		cs_slots_prefetch(&dataset->slots, lookup->entry.id);
 	if (rc == -EBADMSG) {
 		warn_unreadable(dataset, "the index", rc);
-		if (!dataset->in_place || dataset_forbids_source(dataset))
-			return do_without_index(lookup, rc) ?: -EIO;
+		if (!dataset->in_place || dataset_forbids_source(dataset)) {
+			rc = do_without_index(lookup, rc);
+			return rc == LOOKUP_CONTINUE ? -EIO : rc;
+		}
 	}
 	if (!dataset->in_place)
 		return rc;
 
-	lookup->last_probe =
-		(struct index_probe){ cs_child_id(dir, name, length), dir, dir_ino, end };
-	if (dirty_is_marked(dataset, lookup->last_probe.name_key)) {
-		lookup->indexed = false;
-	} else if (rc == -ENOENT) {
-		if (index_is_complete(lookup, dir_flags, dir_ino))
-			return rc;
-		lookup->last_probe.is_hidden =
-			(dir_flags & (CS_ENTRY_BULK | CS_ENTRY_PARTIAL)) == CS_ENTRY_BULK;
-		lookup->indexed = false;
-	} else {
-		lookup->indexed = rc == 0;
-	}
-	lookup->via_link |= lookup->indexed && (lookup->entry.flags & CS_ENTRY_FOLLOWED);
-	return LOOKUP_CONTINUE;
+	lookup->last_probe = (struct index_probe){
+		.name_key = cs_child_id(dir, name, length),
+		.parent_key = dir,
+		.parent_ino = dir_ino,
+		.length = end,
+	};
+	return trust_index_in_place(lookup, rc, dir_flags);
 }
 
 int lookup_locate(struct lookup *lookup)
@@ -177,14 +236,17 @@ int lookup_locate(struct lookup *lookup)
 	if (!dataset)
 		return LOOKUP_CONTINUE;
 	rc = lookup_enter(lookup, dataset);
-	for (end = dataset->prefix_length;
-	     rc == LOOKUP_CONTINUE && lookup->indexed && end < lookup->length;) {
+	end = dataset->prefix_length;
+	while (rc == LOOKUP_CONTINUE && lookup->indexed && end < lookup->length) {
 		size_t length = strcspn(lookup->path + end + 1, "/");
 
 		end += 1 + length;
 		rc = S_ISDIR(lookup->entry.mode) ? lookup_child(lookup, length, end) : -ENOENT;
 	}
-	/* The kernel has the path, so in place it is the index that is behind. */
+	/*
+	 * This path has been resolved once already. So if an index in place lacks it, the index is
+	 * out of date.
+	 */
 	if (rc == -ENOENT && dataset->in_place) {
 		lookup->indexed = false;
 		rc = LOOKUP_CONTINUE;
@@ -201,7 +263,10 @@ int lookup_jump(struct lookup *lookup, const char *canonical)
 	return lookup_locate(lookup);
 }
 
-/* Whether `entry` may have been replaced by a rename that the shim did not see. */
+/*
+ * Whether the job has made a temporary file in the entry's directory. The entry may then have been
+ * replaced by a rename that the shim did not see.
+ */
 static bool lies_among_temporary_files(const struct lookup *lookup)
 {
 	const struct dataset *dataset = lookup->dataset;
@@ -222,7 +287,10 @@ bool lookup_check(struct lookup *lookup)
 {
 	if (live_check(lookup->dataset, &lookup->entry, lookup->path, lookup->flags & WALK_OPEN))
 		return true;
-	/* A bulk file is checked only now and then, and its next stat must agree with this. */
+	/*
+	 * Only some calls check a bulk file, such as the open of a large one. The mark makes the
+	 * others, such as stat, agree with what this check found.
+	 */
 	if (lookup->entry.flags & CS_ENTRY_BULK)
 		dirty_mark_changed(lookup->dataset, lookup->last_probe.name_key);
 	lookup->indexed = false;

@@ -1,98 +1,136 @@
-/* Where a path has led so far, and the moves that take it through a dataset. walk.h drives them. */
+/*
+ * A struct lookup is the state of a path walk: where the path has led so far, and what is left of
+ * it. Once the walk has ended, it is the result. This file also has the steps that move a lookup
+ * through a dataset's index. walk.c chooses the steps, and explains the walk as a whole.
+ *
+ * Ownership: a lookup has a reference on one catalog, so its dataset and entry stay valid until it
+ * is released, whatever a fill does meanwhile.
+ * Threads: a lookup belongs to one call. It comes from a slab, because it is too large for a signal
+ * handler's stack, and the shim may not call malloc.
+ */
 #ifndef SHIM_PATH_LOOKUP_H
 #define SHIM_PATH_LOOKUP_H
 
 #include "shim/base/slab.h"
 #include "shim/dataset/content.h"
 
+/* The flags for openat2's rules are its RESOLVE_ flags, shifted left by this much. */
+#define WALK_RULES_SHIFT 14
+
+/* These share one word with enum route_flag, which has the bits from 19 up. */
 enum walk_flag {
-	WALK_FOLLOW = 1 << 0,	/* follow a link in the last component */
-	WALK_EMPTY = 1 << 1,	/* an empty path means the descriptor itself */
-	WALK_THOROUGH = 1 << 2, /* in place, go on past names that the index lacks */
-	WALK_OPEN = 1 << 3,	/* the file will be opened */
-	WALK_READLINK = 1 << 4, /* the text of a link is wanted */
-	WALK_WRITE = 1 << 5,	/* something will be written; implies WALK_THOROUGH */
-	WALK_NAME = 1 << 6,	/* it is the name that will be made or removed: never follow it */
-	WALK_LONG = 1 << 7,	/* the path is not for the kernel, so may be longer than PATH_MAX */
-	WALK_CREATE = 1 << 8,	/* the file will be made if it does not exist */
-	WALK_REMOVE = 1 << 9,	/* the name will be taken from its file */
+	/* How the path is to be read. */
+	WALK_FOLLOW = 1 << 0, /* follow a link in the last component */
+	WALK_NAME = 1 << 1,   /* the last name is itself made or removed: never follow it */
+	WALK_EMPTY = 1 << 2,  /* an empty path means the descriptor itself */
+	WALK_LONG = 1 << 3,   /* the path is not for the kernel, so it may exceed PATH_MAX */
 
-	WALK_CHANGE = 1 << 12,	    /* the file or its attributes will be written, if it exists */
-	WALK_UNCHECKED = 1 << 17,   /* it names an open file, so nothing is checked at the source */
-	WALK_CHECK_LINKS = 1 << 18, /* check the live links on the way, and not just a last one */
-	WALK_DESCRIBE = 1 << 19,    /* only the name's attributes are wanted */
+	/* What the call will do with the file. */
+	WALK_DESCRIBE = 1 << 4, /* it wants only the attributes */
+	WALK_READLINK = 1 << 5, /* it wants the text of a link */
+	WALK_OPEN = 1 << 6,	/* it will open the file */
+	WALK_WRITE = 1 << 7,	/* it will write something; implies WALK_THOROUGH */
+	WALK_CREATE = 1 << 8,	/* it will create the file if that does not exist */
+	WALK_REMOVE = 1 << 9,	/* it will take the name away from its file */
+	WALK_CHANGE = 1 << 10,	/* it will write to an existing file, or its attributes */
 
-	/* openat2's rules, in the order of its RESOLVE_ flags; see resolve_rules.h. */
-	WALK_NO_XDEV = 1 << 20,
-	WALK_NO_MAGICLINKS = 1 << 21,
-	WALK_NO_SYMLINKS = 1 << 22,
-	WALK_BENEATH = 1 << 23,
-	WALK_IN_ROOT = 1 << 24,
+	/* How much the walk asks of the source of a dataset in place. */
+	WALK_THOROUGH = 1 << 11,    /* go on past a name that the index lacks */
+	WALK_UNCHECKED = 1 << 12,   /* check nothing, because the path names an open file */
+	WALK_CHECK_LINKS = 1 << 13, /* check every live link, and not just a last one */
+
+	/* openat2's rules; see resolve_rules.h. */
+	WALK_NO_XDEV = 1 << WALK_RULES_SHIFT,
+	WALK_NO_MAGICLINKS = 1 << (WALK_RULES_SHIFT + 1),
+	WALK_NO_SYMLINKS = 1 << (WALK_RULES_SHIFT + 2),
+	WALK_BENEATH = 1 << (WALK_RULES_SHIFT + 3),
+	WALK_IN_ROOT = 1 << (WALK_RULES_SHIFT + 4),
 };
 
 #define WALK_RULES                                                                                 \
 	(WALK_NO_XDEV | WALK_NO_MAGICLINKS | WALK_NO_SYMLINKS | WALK_BENEATH | WALK_IN_ROOT)
 
+/* What a finished walk has found. */
 enum lookup_kind {
-	LOOKUP_REAL,	   /* the kernel's business */
-	LOOKUP_ENTRY,	   /* `entry` describes it */
-	LOOKUP_ABSENT,	   /* its directory is in a dataset, which has no such name */
-	LOOKUP_ANCESTOR,   /* a directory above a mapped prefix, which may or may not exist */
-	LOOKUP_MAGIC_LINK, /* a link in /proc to something of ours; `path` is its text */
+	LOOKUP_REAL,	   /* nothing that the shim serves: the kernel is to resolve the path */
+	LOOKUP_ENTRY,	   /* a name that `entry` describes */
+	LOOKUP_ABSENT,	   /* a last name that the index says does not exist */
+	LOOKUP_ANCESTOR,   /* a directory above a mapped prefix, which may not really exist */
+	LOOKUP_MAGIC_LINK, /* a link in /proc to a served file; `path` is the link's text */
 };
 
-/* In place, the first component of a path for which the index does not speak, or else the last. */
+/*
+ * In a dataset in place, the last component that the walk searched the index for. That is the first
+ * one that the index does not describe, or else the path's last. It is the name that a write marks
+ * as dirty.
+ */
 struct index_probe {
-	uint64_t name_key;
-	uint64_t parent_key, parent_ino;
-	size_t length;	/* of the path up to and including it */
-	bool is_hidden; /* its directory is listed from the index, which lacks it, and it has no
-			   mark */
+	uint64_t name_key;   /* its key in the dirty set */
+	uint64_t parent_key; /* its directory's key; 0 for the dataset's root */
+	uint64_t parent_ino; /* its directory's inode number */
+	size_t length;	     /* of the path, up to and including it */
+	/*
+	 * The job cannot have seen it in a listing: it has no dirty mark, and its directory is
+	 * listed from the index, which lacks it.
+	 */
+	bool is_hidden;
 };
 
+/* lookup_create() zeroes the fields up to `path`, so the two buffers must stay last. */
 struct lookup {
 	enum lookup_kind kind;
 	struct catalog_ref *catalog_ref;
 	struct catalog *catalog;
-	struct dataset *dataset; /* the dataset that it lies in, or NULL */
+	struct dataset *dataset; /* the dataset that `path` lies in, or NULL */
 	struct cs_entry entry;
 	struct index_probe last_probe;
 
-	unsigned flags;
-	unsigned links;	  /* how many have been followed */
-	const char *rest; /* what is left to look at */
-	size_t anchor;	  /* the length of the highest directory that the way has led through */
+	unsigned flags;	  /* enum walk_flag */
+	unsigned links;	  /* how many symbolic links have been followed */
+	const char *rest; /* the part of the path that has not been walked yet */
+	size_t anchor;	  /* the length of the highest directory that the walk has been in */
 
+	/* Where the walk is. */
 	bool indexed;		/* `entry` describes `path` */
-	bool path_is_rewritten; /* the kernel could not get here by the caller's path, only by
-				   `path` */
-	bool in_mapped_source;	/* `path` is in the source of a mapped dataset, whose index is
-				   damaged */
-	bool via_link;		/* in place, the way led through a link that the fill followed */
-	bool via_live_link;	/* it led through a live link, which was not checked */
-	bool complete;		/* every component was looked at */
-	bool touched;		/* the way led through a dataset, or through /proc */
-	bool from_root;		/* it started at the root directory */
-	bool took_dot_dot;	/* it has taken a ".." */
-	bool wants_dir;		/* the path's ending says that it must be a directory */
-	bool ends_in_dots;	/* its last component is "." or ".." */
+	bool path_is_rewritten; /* the kernel can get here only by `path`, not by the caller's */
+	bool in_mapped_source;	/* a mapped dataset's index failed, so `path` is in its source */
 
-	/* Canonical up to `length`, which is 0 for the root. For the kernel, the rest follows. */
+	/* How it got there. */
+	bool via_link;	    /* it crossed a link that the fill followed, in place */
+	bool via_live_link; /* it followed a live link without checking it */
+	bool complete;	    /* it has walked every component */
+	bool touched;	    /* it has been in a dataset or in /proc */
+	bool from_root;	    /* it started at the root directory */
+	bool took_dot_dot;  /* it has taken a ".." */
+
+	/* How the caller's path ends. */
+	bool wants_dir;	   /* in a slash or in dots, so it must name a directory */
+	bool ends_in_dots; /* in "." or ".." */
+
+	/*
+	 * The first `length` bytes of `path` are the canonical path of where the walk is, and
+	 * `length` is 0 at the root. When a walk ends at something that the kernel is to resolve,
+	 * it appends `rest`, so that the whole string can be given to the kernel.
+	 */
 	size_t length;
 	char path[SLAB_TEXT_SIZE];
-	char spliced[SLAB_TEXT_SIZE]; /* holds `rest` once a link has been followed */
+	char spliced[SLAB_TEXT_SIZE]; /* `rest` points into this once a link has been followed */
 };
 
-/* Each move returns one of these, or an error. */
+/* Each step of a walk returns one of these, or a negative errno. */
 enum lookup_step {
-	LOOKUP_CONTINUE,
-	LOOKUP_STOP, /* the kernel takes the rest */
-	LOOKUP_DONE,
+	LOOKUP_CONTINUE, /* go on with the next component; this is 0 */
+	LOOKUP_STOP,	 /* the kernel is to resolve the rest */
+	LOOKUP_DONE,	 /* the whole path has been walked */
 };
 
-/* A place at the root, in the current catalog. NULL if there is no memory. */
+/*
+ * Returns a lookup at the root, with all of `path` left to walk, or NULL if there is no memory. It
+ * borrows `path`. Its `catalog` is the current one, or NULL if there is none.
+ */
 struct lookup *lookup_create(const char *path, unsigned flags);
-/* Accepts NULL. */
+
+/* Frees a lookup. Accepts NULL. */
 void lookup_release(struct lookup *lookup);
 
 static inline void lookup_truncate(struct lookup *lookup, size_t length)
@@ -101,6 +139,7 @@ static inline void lookup_truncate(struct lookup *lookup, size_t length)
 	lookup->path[length] = '\0';
 }
 
+/* Whether `text` has no component left in it. That includes the empty string. */
 static inline bool path_is_all_slashes(const char *text)
 {
 	while (*text == '/')
@@ -108,31 +147,52 @@ static inline bool path_is_all_slashes(const char *text)
 	return *text == '\0';
 }
 
+/* Whether the walk is at the path's last component. */
+static inline bool lookup_is_at_last(const struct lookup *lookup)
+{
+	return path_is_all_slashes(lookup->rest);
+}
+
+/* Returns the length of `path` without its last component. */
 size_t lookup_parent_length(const struct lookup *lookup);
 
-/* `path` is the dataset's prefix. */
+/* The next four functions are steps, and return an enum lookup_step or a negative errno. */
+
+/* Enters a dataset at its root. `path` must be its prefix. */
 int lookup_enter(struct lookup *lookup, struct dataset *dataset);
+
 /*
- * Moves `entry` to its child, the name of `length` bytes that ends at `end` in the path. In place,
- * `indexed` goes off wherever only the source can tell.
+ * Moves `entry` from a directory to its child, whose name is the `length` bytes that end at offset
+ * `end` of `path`. In place, this clears `indexed` if only the source can tell what the child is.
  */
 int lookup_child(struct lookup *lookup, size_t length, size_t end);
-/* Finds the dataset and the entry for `path`, which has no link to follow. */
-int lookup_jump(struct lookup *lookup, const char *canonical);
+
+/* Finds the dataset and the entry for `path`, which must have no link to follow. */
 int lookup_locate(struct lookup *lookup);
 
-/* Whether `entry` is one that a call with the place's flags checks at the source. */
+/* Replaces `path` with a canonical path, and locates that. */
+int lookup_jump(struct lookup *lookup, const char *canonical);
+
+/* Whether a call with the lookup's flags must check `entry` at the source before it is served. */
 bool lookup_needs_check(const struct lookup *lookup);
-/* Checks it. If it has changed, the index no longer speaks for it. */
+
+/* Checks `entry` at the source. If it has changed, this clears `indexed` and returns false. */
 bool lookup_check(struct lookup *lookup);
-/* Describes a directory above an immutable dataset from the cache, if that can be done. */
+
+/*
+ * If `path` is a directory above an immutable dataset, and the fill recorded its attributes, puts
+ * them in `entry` and returns true. A job can then resolve paths while the source hangs.
+ */
 bool lookup_find_ancestor(struct lookup *lookup);
-/* Whether names may be looked up in `entry`. */
+
+/* Whether the process has search permission on the directory that `entry` describes. */
 bool lookup_may_search(const struct lookup *lookup);
 
 /*
- * The short way to a name in an open directory, as a walk of a tree takes it. False if it is not
- * there, or anything is unusual: a link, a live name, a write, a newer fill.
+ * Finds a single name in an open directory without a walk. This is the fast path for programs such
+ * as `find`, which stat every name that they list. It returns false if the name is not there, or if
+ * anything is unusual: a link, a live name, a dirty mark or a newer fill. The caller then walks the
+ * path.
  */
 bool lookup_find_plain(const struct version *dir, const char *name, struct cs_entry *out);
 

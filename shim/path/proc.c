@@ -1,3 +1,7 @@
+/*
+ * Parses paths of the form /proc/PROCESS[/task/TID]/{fd/N,cwd,root}, where PROCESS is "self",
+ * "thread-self" or this process's id.
+ */
 #include "shim/path/proc.h"
 
 #include <stdbool.h>
@@ -5,8 +9,10 @@
 
 #include "cachestore/host/base/sys.h"
 
-/* These consume one component, with the slash before it, if it is the one wanted. */
+/* A number with this many digits always fits in an int. */
+#define DIGITS_MAX 9
 
+/* If the next component is `word`, which starts with its slash, moves *path past it. */
 static bool consume_word(const char **path, const char *word)
 {
 	size_t length = strlen(word);
@@ -18,32 +24,45 @@ static bool consume_word(const char **path, const char *word)
 	return true;
 }
 
+/* If the next component is a number, stores it and moves *path past it. *path is at a slash. */
 static bool consume_number(const char **path, int *number)
 {
-	const char *digit = *path + 1;
-	size_t length = strcspn(digit, "/");
+	const char *digits = *path + 1;
+	const size_t length = strcspn(digits, "/");
 
-	if (length == 0 || length > 9 || strspn(digit, "0123456789") != length)
+	if (length == 0 || length > DIGITS_MAX || strspn(digits, "0123456789") != length)
 		return false;
-	for (*number = 0; length > 0; length--)
-		*number = *number * 10 + *digit++ - '0';
-	*path = digit;
+	*number = 0;
+	for (size_t i = 0; i < length; i++)
+		*number = *number * 10 + (digits[i] - '0');
+	*path = digits + length;
 	return true;
+}
+
+/* Consumes the next component, and returns whether it names this process. */
+static bool consume_self(const char **path)
+{
+	int pid;
+
+	if (consume_word(path, "/self") || consume_word(path, "/thread-self"))
+		return true;
+	return consume_number(path, &pid) && pid == SYS(getpid);
 }
 
 enum proc_role proc_classify(const char *path, int *fd)
 {
-	int number;
+	int thread;
 
 	if (!consume_word(&path, "/proc"))
 		return PROC_OUTSIDE;
-	if (*path && !consume_word(&path, "/self") && !consume_word(&path, "/thread-self") &&
-	    !(consume_number(&path, &number) && number == SYS(getpid)))
+	if (*path && !consume_self(&path))
 		return PROC_OTHER;
-	if (consume_word(&path, "/task") && *path && !consume_number(&path, &number))
+	/* All threads have the same descriptors, so it does not matter which one is named. */
+	if (consume_word(&path, "/task") && *path && !consume_number(&path, &thread))
 		return PROC_OTHER;
+	/* This one is an ordinary link to "/". */
 	if (consume_word(&path, "/root"))
-		return PROC_OUTSIDE; /* an ordinary link to "/" */
+		return PROC_OUTSIDE;
 	if (consume_word(&path, "/cwd")) {
 		*fd = AT_FDCWD;
 		return PROC_LINK;

@@ -1,3 +1,8 @@
+/*
+ * Imitates the kernel's checks for openat2's RESOLVE_ flags. Most of the work is for
+ * RESOLVE_NO_XDEV, which forbids crossing a mount point. A mapped dataset counts as a mount of its
+ * own.
+ */
 #include "shim/path/resolve_rules.h"
 
 #include "cachestore/host/base/sys.h"
@@ -6,6 +11,7 @@
 #define STATX_ATTR_MOUNT_ROOT 0x2000
 #endif
 
+/* Whether the lookup's path is the root of a mount. */
 static bool is_mount_root(struct lookup *lookup)
 {
 	const int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
@@ -17,6 +23,7 @@ static bool is_mount_root(struct lookup *lookup)
 		lookup->touched = true;
 		return is_prefix;
 	}
+	/* If nothing is mounted below the prefix, the source need not be asked. */
 	if (dataset && !is_prefix && lookup->indexed && !dataset->overmounts.has_mounts_below)
 		return false;
 	SYS(statx, AT_FDCWD, lookup->path, flags, 0, &found);
@@ -32,9 +39,13 @@ int resolve_rules_check_ascent(struct lookup *lookup)
 {
 	if ((lookup->flags & WALK_BENEATH) && lookup->length == lookup->anchor)
 		return -EXDEV;
+	/*
+	 * Leaving the root of a mount crosses the same boundary as entering it. "/" has no parent.
+	 */
 	return lookup->length > 0 ? resolve_rules_check_descent(lookup) : 0;
 }
 
+/* Whether the lookup's path is on the same mount as the root directory. */
 static bool is_on_roots_mount(const struct lookup *lookup)
 {
 	const int flags = AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC;
@@ -59,7 +70,9 @@ int resolve_rules_check_link(const struct lookup *lookup, bool is_absolute)
 	/* A walk that started at the root, and has crossed no mount, is still on the root's. */
 	if (!(lookup->flags & WALK_NO_XDEV) || lookup->from_root)
 		return 0;
-	/* Any other learns of the root at its first "..". Until then, the kernel refuses the jump.
+	/*
+	 * In any other walk, the kernel does not look the root up until the first "..". Before that
+	 * it refuses every absolute link, even on the root's own mount.
 	 */
 	return lookup->took_dot_dot && is_on_roots_mount(lookup) ? 0 : -EXDEV;
 }

@@ -1,3 +1,28 @@
+/*
+ * Decides whether the shim or the kernel handles a call that takes a path.
+ *
+ * Most paths that a program uses have nothing to do with a dataset, and those calls must stay as
+ * fast as they are without the shim. But only a walk (walk.c) can tell for sure, and outside a
+ * dataset a walk costs system calls. So a route may guess first, and correct itself if the guess
+ * fails. It is a small state machine, and each turn of the caller's loop (see route.h) runs
+ * advance() once:
+ *
+ *  1. begin() asks the passthrough cache whether the path is probably unrelated. If so, the kernel
+ *     gets the call at once, and if that succeeds the route is over.
+ *  2. Otherwise decide() walks the path. If the index describes what it finds, the shim serves the
+ *     call, and otherwise the kernel does. A write is never served: write_policy.c either refuses
+ *     it, or marks it and leaves it to the kernel.
+ *  3. If the call then fails, advance() asks whether the choice was at fault. The kernel's ENOENT
+ *     may only mean that it cannot see a mapped dataset, so that leads to a walk, or to a more
+ *     thorough one. The code that serves a call may also hand it to the kernel, or ask for another
+ *     walk.
+ *
+ * Each function that takes a turn returns true if the body of the loop is to run, as serve() and
+ * pass() do, or false if the route is over, as fail() and finish() do.
+ *
+ * A route takes no lock of its own, and does not touch errno, so that a call on an unrelated path
+ * behaves exactly as it does without the shim.
+ */
 #include "shim/path/route.h"
 
 #include <string.h>
@@ -11,11 +36,18 @@
 #include "shim/path/walk.h"
 #include "shim/path/write_policy.h"
 
+/* How often one call starts again because the cache has changed under it. */
 #define RETRIES_MAX 16
 
 unsigned route_flags_from(bool follows, bool may_be_empty)
 {
-	return (follows ? WALK_FOLLOW : 0) | (may_be_empty ? WALK_EMPTY : 0);
+	unsigned flags = 0;
+
+	if (follows)
+		flags |= WALK_FOLLOW;
+	if (may_be_empty)
+		flags |= WALK_EMPTY;
+	return flags;
 }
 
 unsigned route_flags_from_at(int at_flags)
@@ -27,9 +59,11 @@ static void release_lookup(struct route *route)
 {
 	if (route->lookup)
 		lookup_release(route->lookup);
-	route->lookup = route->served = NULL;
+	route->lookup = NULL;
+	route->served = NULL;
 }
 
+/* Ends the route with the result that it has. */
 static bool finish(struct route *route)
 {
 	release_lookup(route);
@@ -38,6 +72,7 @@ static bool finish(struct route *route)
 	return false;
 }
 
+/* Ends the route with the error `rc`. */
 static bool fail(struct route *route, int rc)
 {
 	log_debug("%s '%s': %s", route->call, route->given_path, cs_strerror(rc));
@@ -45,29 +80,40 @@ static bool fail(struct route *route, int rc)
 	return finish(route);
 }
 
-static bool prepare_for_kernel(struct route *route)
+/* Sets `dirfd` and `path` to the arguments that the kernel is to get. */
+static void prepare_for_kernel(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
+	/* An empty path acts on the descriptor itself, except in an open, which finds it anew. */
 	const bool is_named = *route->given_path || (route->flags & WALK_OPEN);
-	const bool path_is_rewritten = lookup && lookup->path_is_rewritten && is_named;
 
 	route->served = NULL;
-	route->dirfd = path_is_rewritten ? AT_FDCWD : route->given_dirfd;
-	route->path = path_is_rewritten ? lookup->path : route->given_path;
-	/* The call may block and be cancelled, so hold nothing that is not needed. */
-	if (lookup && !lookup->touched && !path_is_rewritten && lookup->kind != LOOKUP_ANCESTOR)
+	if (lookup && lookup->path_is_rewritten && is_named) {
+		route->dirfd = AT_FDCWD;
+		route->path = lookup->path;
+		return;
+	}
+	route->dirfd = route->given_dirfd;
+	route->path = route->given_path;
+	/*
+	 * The thread may be cancelled while the kernel's call blocks, which would leak the lookup.
+	 * So it is kept only if reconsider_walk() may need it.
+	 */
+	if (lookup && !lookup->touched && lookup->kind != LOOKUP_ANCESTOR)
 		release_lookup(route);
-	return true;
 }
 
+/* Has the body of the loop call the kernel. */
 static bool pass(struct route *route)
 {
 	log_debug("%s '%s': %s", route->call, route->given_path,
 		  route->lookup && route->lookup->dataset ? "passed to the source"
 							  : "passed through");
-	return prepare_for_kernel(route);
+	prepare_for_kernel(route);
+	return true;
 }
 
+/* Has the body of the loop serve the call from the lookup. */
 static bool serve(struct route *route)
 {
 	struct lookup *lookup = route->lookup;
@@ -79,19 +125,30 @@ static bool serve(struct route *route)
 	return true;
 }
 
+/*
+ * Walks the path, and does so again if a fill or a fault has outdated the catalog meanwhile. A fill
+ * drops dirty marks once it has published its index. A walk through the old index could then miss a
+ * mark, and serve a file that the job has since written.
+ */
 static int walk(struct route *route)
 {
-	const unsigned flags = route->flags | (route->flags & ROUTE_WRITES ? WALK_WRITE : 0);
+	unsigned flags = route->flags;
 
-	for (;; catalog_poll()) {
+	if (flags & ROUTE_WRITES)
+		flags |= WALK_WRITE;
+	for (;;) {
 		int rc;
 
 		release_lookup(route);
 		rc = walk_path(&route->lookup, route->given_dirfd, route->given_path, flags);
-		/* A fill drops marks once it has published, so they count only with its index. */
-		if (rc == SHIM_PASS || !route->lookup || !route->lookup->touched ||
-		    !catalog_is_outdated(route->lookup->catalog) || ++route->retries > RETRIES_MAX)
+		if (rc == SHIM_PASS || !route->lookup || !route->lookup->touched)
 			return rc;
+		if (!catalog_is_outdated(route->lookup->catalog))
+			return rc;
+		route->retries++;
+		if (route->retries > RETRIES_MAX)
+			return rc;
+		catalog_poll();
 	}
 }
 
@@ -99,17 +156,27 @@ static bool decide_write(struct route *route)
 {
 	int rc;
 
-	fd_cache_close_all(); /* marking may take the last free number */
+	/* Marking needs a descriptor, and the fd cache may have the last free number. */
+	fd_cache_close_all();
 	rc = write_policy_apply(route);
-	if (rc == SHIM_PASS)
+	if (rc == WRITE_POLICY_SERVE)
 		return serve(route);
 	return rc < 0 ? fail(route, rc) : pass(route);
 }
 
-/* With `asked`, the kernel has already failed on the caller's own path. */
+/* Whether a finished walk shows that the path has nothing to do with any dataset. */
+static bool is_unrelated(const struct lookup *lookup)
+{
+	return lookup->complete && !lookup->touched && !lookup->path_is_rewritten;
+}
+
+/*
+ * Walks the path, and chooses who handles the call. `kernel_failed` says that the kernel has
+ * already failed on the caller's own path, so that its error stands unless the walk finds more.
+ */
 static bool decide(struct route *route, bool kernel_failed)
 {
-	int rc = walk(route);
+	const int rc = walk(route);
 	const struct lookup *lookup = route->lookup;
 
 	route->stage = ROUTE_STAGE_WALKED;
@@ -123,51 +190,66 @@ static bool decide(struct route *route, bool kernel_failed)
 		return decide_write(route);
 	if (lookup->kind == LOOKUP_ABSENT)
 		return fail(route, -ENOENT);
+	/*
+	 * A directory above a mapped prefix may really exist, so the kernel is tried first. But an
+	 * open is always served, because the directory's listing must show the way to the prefix.
+	 */
 	if (lookup->kind == LOOKUP_ANCESTOR && !kernel_failed && !(route->flags & WALK_OPEN))
 		return pass(route);
 	if (lookup->kind != LOOKUP_REAL)
 		return serve(route);
 
-	if (lookup->complete && !lookup->touched && !lookup->path_is_rewritten &&
-	    !(route->flags & ROUTE_NO_PASSTHROUGH))
+	if (is_unrelated(lookup) && !(route->flags & ROUTE_NO_PASSTHROUGH))
 		passthrough_learn(route->given_dirfd, route->given_path,
 				  route->flags & WALK_FOLLOW);
-	return kernel_failed && !lookup->path_is_rewritten ? finish(route) : pass(route);
+	if (kernel_failed && !lookup->path_is_rewritten)
+		return finish(route);
+	return pass(route);
 }
 
+/* Takes the route's first turn. */
 static bool begin(struct route *route)
 {
 	const char *path = route->given_path;
 	const unsigned flags = route->flags;
+	const bool may_guess = !(flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_NO_PASSTHROUGH));
 
 	route->stage = ROUTE_STAGE_GUESSED;
 	route->dirfd = route->given_dirfd;
 	route->path = path;
 	if (!catalog_poll() || !path)
 		return true;
-	if (flags & (ROUTE_WRITES | ROUTE_DIRECTORY | ROUTE_NO_PASSTHROUGH) ||
-	    !passthrough_is_likely(route->given_dirfd, path, flags & WALK_FOLLOW))
+	if (!may_guess || !passthrough_is_likely(route->given_dirfd, path, flags & WALK_FOLLOW))
 		return decide(route, false);
 	log_debug("%s '%s': passed through", route->call, path);
 	return true;
 }
 
-/* The kernel has no mapped dataset, and it takes a placeholder under /proc for a loop. */
+/*
+ * The kernel was tried on a guess, and has failed with one of the two errors that a wrong guess
+ * causes. It gives ENOENT for a path in a mapped dataset, and ELOOP for a path that leads through
+ * /proc to a placeholder.
+ */
 static bool reconsider_guess(struct route *route)
 {
 	const bool had_datasets = catalog_poll();
+	/* The cache may have been created since this process last looked for it. */
 	const unsigned kinds = catalog_poll_for_cache();
 
 	if (!kinds || !route->given_path)
 		return finish(route);
-	if (route->result == -ENOENT &&
-	    (!(kinds & CATALOG_HAS_MAPPED) ||
-	     (had_datasets && passthrough_confirms_absence(route->given_dirfd, route->given_path))))
-		return finish(route);
+	if (route->result == -ENOENT) {
+		if (!(kinds & CATALOG_HAS_MAPPED))
+			return finish(route);
+		if (had_datasets &&
+		    passthrough_confirms_absence(route->given_dirfd, route->given_path))
+			return finish(route);
+	}
 	route->flags |= WALK_THOROUGH;
 	return decide(route, true);
 }
 
+/* The call has failed with ENOENT after a walk. This decides whether that is the last word. */
 static bool reconsider_walk(struct route *route)
 {
 	const struct lookup *lookup = route->lookup;
@@ -176,9 +258,13 @@ static bool reconsider_walk(struct route *route)
 		return finish(route);
 	if (lookup->kind == LOOKUP_ANCESTOR)
 		return serve(route);
+	/* With neither an index nor a source, nobody knows whether the name exists. */
 	if (lookup->dataset && lookup->dataset->state < 0 && !source_dir_exists(lookup->dataset))
 		return fail(route, -EIO);
-	/* A link that is newer than the index may lead to a mapped dataset. */
+	/*
+	 * The walk stopped at a name that the index lacks. That may be a new link, which leads on
+	 * to a mapped dataset.
+	 */
 	if (lookup->dataset && !(route->flags & WALK_THOROUGH) &&
 	    (catalog_poll() & CATALOG_HAS_MAPPED)) {
 		route->flags |= WALK_THOROUGH;
@@ -187,37 +273,65 @@ static bool reconsider_walk(struct route *route)
 	return finish(route);
 }
 
+/* The code that serves the call has found that the cache changed under it. */
+static bool retry(struct route *route)
+{
+	catalog_poll();
+	route->retries++;
+	if (route->retries > RETRIES_MAX)
+		return fail(route, -EIO);
+	return decide(route, false);
+}
+
+/*
+ * The call has failed with EMFILE. The program's need for a descriptor comes before the shim's, so
+ * the shim closes its idle ones, and repeats the call once.
+ */
+static bool retry_with_free_descriptors(struct route *route)
+{
+	const bool is_first_retry = route->retries == 0;
+
+	route->retries++;
+	if (is_first_retry && catalog_poll() && !critical_in_vfork_child() && packs_drop_idle())
+		return true;
+	return finish(route);
+}
+
 static bool advance(struct route *route)
 {
+	const long result = route->result;
+
 	if (route->stage == ROUTE_STAGE_NEW)
 		return begin(route);
-	if (route->result >= 0)
+	if (result >= 0)
 		return finish(route);
-	if (route->result == SHIM_PASS)
+	if (result == SHIM_PASS)
 		return pass(route);
-	if (route->result == SHIM_RETRY) {
-		catalog_poll();
-		return ++route->retries > RETRIES_MAX ? fail(route, -EIO) : decide(route, false);
-	}
-	/* The program's need of a descriptor comes before ours. */
-	if (route->result == -EMFILE && route->retries++ == 0 && catalog_poll() &&
-	    !critical_in_vfork_child() && packs_drop_idle())
-		return true;
-	if (route->stage == ROUTE_STAGE_GUESSED &&
-	    (route->result == -ENOENT || route->result == -ELOOP))
+	if (result == SHIM_RETRY)
+		return retry(route);
+	if (result == -EMFILE)
+		return retry_with_free_descriptors(route);
+	if (route->stage == ROUTE_STAGE_GUESSED && (result == -ENOENT || result == -ELOOP))
 		return reconsider_guess(route);
-	return route->result == -ENOENT ? reconsider_walk(route) : finish(route);
+	if (result == -ENOENT)
+		return reconsider_walk(route);
+	return finish(route);
 }
 
 bool route_advance(struct route *route)
 {
 	const bool goes_on = advance(route);
 
+	/* The kernel's open must get the lowest number that the program believes to be free. */
 	if (goes_on && !route->served && (route->flags & WALK_OPEN))
 		fd_cache_close_all();
 	return goes_on;
 }
 
+/*
+ * Hands the lock to a FILE_WRITER under `fd`. If that cannot be done, the open still succeeds, and
+ * the lock ends with the route.
+ */
 long route_move_dirty_lock(struct route *route, long fd)
 {
 	struct file *file;
@@ -236,9 +350,12 @@ long route_move_dirty_lock(struct route *route, long fd)
 const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path, unsigned flags)
 {
 	struct lookup *lookup = NULL;
+	int rc;
 
-	if (path && catalog_poll() && walk_path(&lookup, dirfd, path, flags | WALK_THOROUGH) == 0 &&
-	    lookup->path_is_rewritten && strlen(lookup->path) < PATH_MAX)
+	if (!path || !catalog_poll())
+		return path;
+	rc = walk_path(&lookup, dirfd, path, flags | WALK_THOROUGH);
+	if (rc == 0 && lookup->path_is_rewritten && strlen(lookup->path) < PATH_MAX)
 		path = memcpy(buffer, lookup->path, strlen(lookup->path) + 1);
 	lookup_release(lookup);
 	return path;

@@ -1,64 +1,89 @@
 /*
- * Decides who answers a call that takes a path. Every such call is a loop, because the kernel may
- * be asked first and prove to be the wrong choice:
+ * Routing decides who handles a call that takes a path: the shim or the kernel. route.c explains
+ * how it decides.
+ *
+ * Every such call is a loop, because the first choice may prove to be wrong:
  *
  *	struct route route = route_to("stat", dirfd, path, WALK_FOLLOW);
  *
- *	while (route_next(&route))
- *		route.result = route.served ? answer(route.served)
- *					    : FORWARD(fstatat, route.dirfd, route.path, st, 0);
+ *	while (route_next(&route)) {
+ *		if (route.served)
+ *			route.result = stat_from_index(route.served, st);
+ *		else
+ *			route.result = FORWARD(fstatat, route.dirfd, route.path, st, 0);
+ *	}
  *	return route.result;
  *
- * An answer may be SHIM_PASS, to have the kernel asked after all, or SHIM_RETRY.
- * A write is never served: it is refused, or it is marked and then left to the kernel.
+ * ROUTE() is that loop as an expression. The code that serves the call may also return SHIM_PASS,
+ * to have the kernel called after all, or SHIM_RETRY, to have the path walked again. The final
+ * result is never one of those.
+ *
+ * Ownership: a route lives on the caller's stack, and borrows its path. It has released everything
+ * once route_next() returns false, so never leave the loop early.
  */
 #ifndef SHIM_PATH_ROUTE_H
 #define SHIM_PATH_ROUTE_H
 
 #include "shim/path/lookup.h"
 
-/* Besides enum walk_flag. */
+/* These share one word with enum walk_flag, which has the bits below 19. */
 enum route_flag {
-	ROUTE_NO_PASSTHROUGH = 1 << 10, /* do not ask the kernel on a guess */
-	ROUTE_DIRECTORY = 1 << 11, /* it is to be a directory, so worth a look even if screened */
-
+	/* The kinds of write. */
 	ROUTE_CHANGE = WALK_CHANGE,
 	ROUTE_CREATE = WALK_CREATE,
-	ROUTE_EXCLUSIVE = 1 << 13, /* it will fail if the file exists */
 	ROUTE_REMOVE = WALK_REMOVE,
-	ROUTE_CONTENT = 1 << 14,   /* what it acts on must not be a directory */
-	ROUTE_LINK = 1 << 15,	   /* it will give the file another name */
-	ROUTE_DISCARD = 1 << 25,   /* it will do away with all that the file has */
-	ROUTE_OVERWRITE = 1 << 26, /* it may change some of that */
-	ROUTE_NO_ALIAS = 1 << 27,  /* do not look for a dataset that its path is an alias of */
+	ROUTE_LINK = 1 << 19, /* the call gives the file another name */
+
+	/* More about what the call does. */
+	ROUTE_EXCLUSIVE = 1 << 20, /* it fails if the file exists */
+	ROUTE_DIRECTORY = 1 << 21, /* it acts on a directory, which is always worth a walk */
+	ROUTE_CONTENT = 1 << 22,   /* it acts on something that must not be a directory */
+	ROUTE_DISCARD = 1 << 23,   /* it destroys all of the file's bytes */
+	ROUTE_OVERWRITE = 1 << 24, /* it may replace some of the file's bytes */
+
+	/* How to route it. */
+	ROUTE_NO_PASSTHROUGH = 1 << 25, /* never try the kernel on a guess */
+	ROUTE_NO_ALIAS = 1 << 26,	/* do not check whether the path is an alias; see alias.h */
+
+	ROUTE_FIRST_FREE_FLAG = 1 << 27, /* routing ignores this bit, so a caller may use it */
 };
 
+/* A call with any of these is a write. */
 #define ROUTE_WRITES (ROUTE_CHANGE | ROUTE_CREATE | ROUTE_REMOVE | ROUTE_LINK)
+/* The flags of a call that makes a name, such as mkdir. */
 #define ROUTE_NEW_NAME (ROUTE_CREATE | ROUTE_EXCLUSIVE | WALK_NAME)
 
+enum route_stage {
+	ROUTE_STAGE_NEW,     /* nothing has been tried yet */
+	ROUTE_STAGE_GUESSED, /* the kernel is being tried without a walk */
+	ROUTE_STAGE_WALKED,  /* the path has been walked */
+};
+
 struct route {
-	/* For the body of the loop. */
-	struct lookup
-		*served; /* LOOKUP_ENTRY, LOOKUP_ANCESTOR or LOOKUP_MAGIC; NULL for the kernel */
+	/*
+	 * For the body of the loop. If `served` is set, the body serves the call from it, and its
+	 * kind is LOOKUP_ENTRY, LOOKUP_ANCESTOR or LOOKUP_MAGIC_LINK. Otherwise the body calls the
+	 * kernel with `dirfd` and `path`. Either way it sets `result`.
+	 */
+	struct lookup *served;
 	int dirfd;
 	const char *path;
 	long result;
 
-	/* For route.c and write_policy.c. */
+	/* The call, as given to route_to(). */
 	const char *call;
 	int given_dirfd;
 	const char *given_path;
-	unsigned flags, retries;
-	enum {
-		ROUTE_STAGE_NEW,
-		ROUTE_STAGE_GUESSED,
-		ROUTE_STAGE_WALKED
-	} stage;
-	struct lookup *lookup;
-	struct cache_lock *dirty_lock; /* see cs_dirty_set_lock() */
+	unsigned flags;
+
+	/* The state of the routing. */
+	unsigned retries;
+	enum route_stage stage;
+	struct lookup *lookup;	       /* the latest walk's result, or NULL */
+	struct cache_lock *dirty_lock; /* keeps a write's dirty marks; see cs_dirty_set_lock() */
 };
 
-/* `call` is for the log. */
+/* Starts a route. `call` names the call in the log. A NULL `path` always goes to the kernel. */
 static inline struct route route_to(const char *call, int dirfd, const char *path, unsigned flags)
 {
 	return (struct route){
@@ -66,51 +91,60 @@ static inline struct route route_to(const char *call, int dirfd, const char *pat
 	};
 }
 
+/* The part of route_next() that is not inline. */
 bool route_advance(struct route *route);
 
-/* False when `result` is final, and all is released. */
+/* Returns true if the body of the loop is to run, and false once `result` is final. */
 static inline bool route_next(struct route *route)
 {
-	const bool passed = route->stage == ROUTE_STAGE_GUESSED && route->result >= 0;
-
-	return !passed && route_advance(route);
+	/* An unrelated call that succeeded has nothing to release, and ends without a call. */
+	if (route->stage == ROUTE_STAGE_GUESSED && route->result >= 0)
+		return false;
+	return route_advance(route);
 }
 
-/* The loop above, as an expression. */
+/* Runs the loop and yields its result. `serve` and `forward` may each be evaluated many times. */
 #define ROUTE(route, serve, forward)                                                               \
 	({                                                                                         \
 		while (route_next(&(route)))                                                       \
 			(route).result = (route).served ? (long)(serve) : (long)(forward);         \
 		(route).result;                                                                    \
 	})
-/* The same, for a write. */
+
+/* The same for a write, which the shim never serves. */
 #define ROUTE_WRITE(route, forward) ROUTE(route, SHIM_PASS, forward)
 
 /*
- * Whether the kernel is being asked about a mapped dataset's source. What it opens must be a
- * proxy.
+ * Whether `path` is in the source of a mapped dataset, whose index has failed. A descriptor that
+ * the kernel opens there must be tagged; see shim/dataset/tagged_fd.h.
  */
 static inline bool route_is_in_mapped_source(const struct route *route)
 {
 	return route->lookup && route->lookup->in_mapped_source;
 }
 
-/* WALK_FOLLOW and WALK_EMPTY. */
+/* Returns WALK_FOLLOW, WALK_EMPTY, both or neither. */
 unsigned route_flags_from(bool follows, bool may_be_empty);
-/* The same, from the AT_ flags of a call that follows links by default. */
+
+/* Does the same from the AT_ flags of a call that follows links by default. */
 unsigned route_flags_from_at(int at_flags);
 
-/* Keeps a write's marks alive for as long as the descriptor that it opened. Returns `fd`. */
+/* The part of route_keep_dirty_lock() that is not inline. */
 long route_move_dirty_lock(struct route *route, long fd);
 
+/*
+ * Call this in the body of the loop with the result of an open, which it returns. If the open was a
+ * write in place, its dirty marks then cannot expire until that descriptor is closed.
+ */
 static inline long route_keep_dirty_lock(struct route *route, long fd)
 {
 	return route->dirty_lock ? route_move_dirty_lock(route, fd) : fd;
 }
 
 /*
- * The path to give the kernel for a call that cannot be served: `path`, or else an absolute one in
- * `buffer`. `flags` has WALK_FOLLOW and WALK_EMPTY.
+ * For a call that the shim cannot serve, such as exec or mount, returns the path to give the
+ * kernel. That is `path` itself, or an absolute path in `buffer` if the kernel could not follow
+ * `path`. `flags` may have WALK_FOLLOW and WALK_EMPTY.
  */
 const char *route_for_kernel(char buffer[PATH_MAX], int dirfd, const char *path, unsigned flags);
 

@@ -1,3 +1,10 @@
+/*
+ * Finds the path that a descriptor has in the program's view, so that a walk can go on from there.
+ *
+ * A served file knows its own path. For any other descriptor the kernel is asked. If the kernel's
+ * path is that of a stub directory, or of a tagged descriptor on a mapped dataset's source, it is
+ * translated back to the path below the prefix.
+ */
 #include "shim/path/walk_fd.h"
 
 #include <string.h>
@@ -8,8 +15,10 @@
 #include "shim/file/refresh.h"
 
 /*
- * A container's runtime has descriptors on mounts that are attached nowhere, or in another
- * namespace. The kernel gives those a path too, such as "/", which here is another directory's.
+ * Whether `path`, which the kernel gave for `fd`, lies above a prefix but is really another
+ * directory's. A container runtime has descriptors on mounts that are detached, or in another
+ * namespace. The kernel gives those a path too, such as "/", and a walk from there must not lead
+ * into a dataset.
  */
 static bool is_foreign(const struct lookup *lookup, int fd, const char *path)
 {
@@ -21,22 +30,28 @@ static bool is_foreign(const struct lookup *lookup, int fd, const char *path)
 	       !tagged_fd_is_at(fd, path);
 }
 
-/* The path of a descriptor or the working directory, as the program knows it. */
-static bool find_kernel_path(const struct lookup *lookup, int fd, char *out, bool *is_tagged)
+/*
+ * Puts the descriptor's path in `out`, and returns whether it has one that can be used.
+ * `is_translated` is set if that differs from the kernel's own path for it.
+ */
+static bool find_kernel_path(const struct lookup *lookup, int fd, char *out, bool *is_translated)
 {
-	/* A file that is only read again must keep its bytes, whatever its name now has. */
+	/*
+	 * A descriptor on a mapped dataset's source is not translated if its file is only read
+	 * again. That must return the same bytes, whatever the name below the prefix has now.
+	 */
 	const bool by_name =
-		(lookup->flags & (WALK_WRITE | WALK_EMPTY)) || !path_is_all_slashes(lookup->rest);
+		(lookup->flags & (WALK_WRITE | WALK_EMPTY)) || !lookup_is_at_last(lookup);
 
 	if (!tagged_fd_kernel_path(fd, out))
 		return false;
-	*is_tagged =
-		tagged_fd_decode_stub_dir(fd, out) ||
-		(fd != AT_FDCWD && by_name && tagged_fd_decode_source(lookup->catalog, fd, out));
-	return *is_tagged || !is_foreign(lookup, fd, out);
+	*is_translated = tagged_fd_decode_stub_dir(fd, out);
+	if (!*is_translated && fd != AT_FDCWD && by_name)
+		*is_translated = tagged_fd_decode_source(lookup->catalog, fd, out);
+	return *is_translated || !is_foreign(lookup, fd, out);
 }
 
-/* An inherited copy of a dataset's file cannot be traced to its source, so cannot be written. */
+/* Whether `fd` is on an inherited copy of a dataset's file. */
 static bool is_copy(int fd)
 {
 	struct stat st;
@@ -44,35 +59,43 @@ static bool is_copy(int fd)
 	return sys_fstat(fd, &st) == 0 && identity_recover(fd, &st);
 }
 
-/*
- * Goes to what a descriptor refers to. With `ours_only`, not if the kernel knows it as well as we
- * do. Where it does not go, it stops.
- */
+/* Jumps to a descriptor that is not a served file. `text` is a buffer for its path. */
+static int jump_to_real(struct lookup *lookup, int fd, bool served_only, char *text)
+{
+	bool is_translated = false;
+
+	/* A copy cannot be traced back to its source, so a write to it would be lost. */
+	if ((lookup->flags & WALK_WRITE) && *lookup->rest == '\0' && is_copy(fd)) {
+		lookup->touched = true;
+		return -EROFS;
+	}
+	if (!find_kernel_path(lookup, fd, text, &is_translated))
+		return LOOKUP_STOP;
+	if (is_translated)
+		lookup->path_is_rewritten = true;
+	else if (served_only)
+		return LOOKUP_STOP;
+	return lookup_jump(lookup, text);
+}
+
 int walk_fd_jump(struct lookup *lookup, int fd, bool served_only)
 {
 	struct file *file = refresh_get(fd);
 	char *text = slab_get_text();
-	bool is_tagged = false;
-	int rc = LOOKUP_STOP;
+	int rc = -ENOMEM;
 
 	if (file_is_served(file)) {
 		lookup->path_is_rewritten = true;
 		rc = lookup_jump(lookup, file->version.path);
-	} else if (!text) {
-		rc = -ENOMEM;
-	} else if ((lookup->flags & WALK_WRITE) && *lookup->rest == '\0' && is_copy(fd)) {
-		lookup->touched = true;
-		rc = -EROFS;
-	} else if (find_kernel_path(lookup, fd, text, &is_tagged) && (is_tagged || !served_only)) {
-		lookup->path_is_rewritten |= is_tagged;
-		rc = lookup_jump(lookup, text);
+	} else if (text) {
+		rc = jump_to_real(lookup, fd, served_only, text);
 	}
 	slab_put_text(text);
 	file_put(file);
 	return rc;
 }
 
-/* Whether `fd` is a served file whose name may have come to mean other bytes. */
+/* Whether `fd` is a served file whose name may have other bytes by now, after a fill or a write. */
 static bool is_superseded(int fd)
 {
 	struct file *file = refresh_get(fd);
@@ -83,17 +106,19 @@ static bool is_superseded(int fd)
 	return superseded;
 }
 
-/* Goes to what is under a descriptor, to open it again or to go on from there. */
 int walk_fd_follow(struct lookup *lookup, int fd)
 {
-	const bool reads = path_is_all_slashes(lookup->rest) && !(lookup->flags & WALK_WRITE);
+	const bool reads = lookup_is_at_last(lookup) && !(lookup->flags & WALK_WRITE);
 	int rc;
 
 	if (reads)
 		lookup->flags |= WALK_UNCHECKED;
 	if (!reads || !is_superseded(fd))
 		return walk_fd_jump(lookup, fd, reads);
-	/* The bytes that the descriptor has are wanted, and only a copy can still give them. */
+	/*
+	 * The program wants the bytes that the descriptor has, which its name cannot give. So the
+	 * descriptor gets a real file, which the kernel can then open through /proc.
+	 */
 	rc = materialize_fd(fd);
 	return rc < 0 ? rc : LOOKUP_STOP;
 }

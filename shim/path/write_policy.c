@@ -1,9 +1,21 @@
+/*
+ * What happens to a write depends on where its path leads:
+ *
+ *  - In a mapped dataset it is refused, with the error that a read-only file system would give.
+ *  - In a dataset in place it is marked (dirty_marks.c), and then goes to the source.
+ *  - Elsewhere it goes to the kernel. It is still marked if it reaches a dataset's file by another
+ *    name. If it needs a directory above a mapped prefix that only appears to exist, that directory
+ *    is first created.
+ */
 #include "shim/path/write_policy.h"
 
 #include "shim/path/dirty_marks.h"
 #include "shim/path/passthrough.h"
 
-/* "." and ".." cannot be removed anywhere: not by unlink, rmdir or rename. */
+/*
+ * Returns the error for removing "." or "..", which is the same on any file system. The three cases
+ * are unlink, rmdir and rename. The walk has left the dots in `rest`.
+ */
 static int remove_dots_error(const struct lookup *lookup, unsigned flags)
 {
 	if (flags & ROUTE_CONTENT)
@@ -13,7 +25,10 @@ static int remove_dots_error(const struct lookup *lookup, unsigned flags)
 	return -EBUSY;
 }
 
-/* The errors come in the kernel's order. */
+/*
+ * Returns the error that a read-only file system gives for the write. Several may apply, so the
+ * tests are in the kernel's order.
+ */
 static int read_only_error(const struct lookup *lookup, unsigned flags)
 {
 	const mode_t mode = lookup->entry.mode;
@@ -33,10 +48,14 @@ static int read_only_error(const struct lookup *lookup, unsigned flags)
 		return -ENOTDIR;
 	if ((flags & ROUTE_CONTENT) && !S_ISREG(mode))
 		return S_ISDIR(mode) ? -EISDIR : -ELOOP;
-	/* That tells a program to copy instead. */
+	/* EXDEV makes a program that wanted a hard link copy the file instead. */
 	return flags & ROUTE_LINK ? -EXDEV : -EROFS;
 }
 
+/*
+ * Creates the directory that the first `length` bytes of the path name, and its parents, if it is
+ * missing.
+ */
 static int create_ancestor(struct lookup *lookup, size_t length)
 {
 	const char kept = lookup->path[length];
@@ -50,6 +69,7 @@ static int create_ancestor(struct lookup *lookup, size_t length)
 	return rc;
 }
 
+/* Prepares for a write whose path lies outside every dataset. */
 static int prepare_outside(struct route *route)
 {
 	struct lookup *lookup = route->lookup;
@@ -63,6 +83,7 @@ static int prepare_outside(struct route *route)
 		return rc;
 	if (lookup->kind == LOOKUP_ANCESTOR) {
 		rc = create_ancestor(lookup, lookup->length);
+		/* To the program the directory exists, even if it cannot be created. */
 		return rc < 0 && (route->flags & ROUTE_EXCLUSIVE) ? -EEXIST : rc;
 	}
 	if ((route->flags & ROUTE_CREATE) &&
@@ -71,19 +92,26 @@ static int prepare_outside(struct route *route)
 	return 0;
 }
 
+/* Whether the call is an open with O_RDONLY | O_CREAT of a file that exists, and so only reads. */
+static bool only_reads(const struct lookup *lookup, unsigned flags)
+{
+	return lookup->kind == LOOKUP_ENTRY && S_ISREG(lookup->entry.mode) && !lookup->wants_dir &&
+	       (flags & (ROUTE_WRITES | ROUTE_EXCLUSIVE)) == ROUTE_CREATE;
+}
+
 int write_policy_apply(struct route *route)
 {
-	struct lookup *lookup = route->lookup;
+	const struct lookup *lookup = route->lookup;
 	const unsigned flags = route->flags;
 
+	/* A new link or a renamed directory may make an unrelated path lead into a dataset. */
 	if (flags & WALK_NAME)
 		passthrough_forget();
-	/* O_RDONLY | O_CREAT */
-	if (lookup->kind == LOOKUP_ENTRY && S_ISREG(lookup->entry.mode) && !lookup->wants_dir &&
-	    (flags & (ROUTE_WRITES | ROUTE_EXCLUSIVE)) == ROUTE_CREATE)
-		return SHIM_PASS;
+	if (only_reads(lookup, flags))
+		return WRITE_POLICY_SERVE;
 	if (!lookup->dataset)
 		return prepare_outside(route);
-	return lookup->dataset->in_place ? dirty_marks_set_in_place(route)
-					 : read_only_error(lookup, flags);
+	if (lookup->dataset->in_place)
+		return dirty_marks_set_in_place(route);
+	return read_only_error(lookup, flags);
 }
