@@ -1,3 +1,11 @@
+/*
+ * Serves stat, statx and readlink from the index.
+ *
+ * A file must have one identity however it is asked about. That includes a descriptor that came
+ * from another process, by exec or over a socket, and so is not in the table. The kernel has only a
+ * substitute under it: a copy of the file, or a stub directory. Substitutes have special modes, so
+ * each result from the kernel is tested for those, and corrected.
+ */
 #include "shim/ops/attr.h"
 
 #include <string.h>
@@ -13,8 +21,10 @@
 #include "shim/file/refresh.h"
 #include "shim/path/route.h"
 
+/* A call with any other flag goes to the kernel, which knows it or refuses it. */
 #define STAT_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)
 
+/* Whether an *at call asks about `dirfd` itself, as fstat does. */
 static bool names_descriptor(int dirfd, const char *path, int flags)
 {
 	return (flags & AT_EMPTY_PATH) && (!path || *path == '\0') && dirfd >= 0;
@@ -33,7 +43,10 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 	const struct version *version = &file->version;
 	long rc = stat_entry(st, version->dataset, &version->entry);
 
-	/* In place, a miss reads the source as it is now, so must see the size that it has now. */
+	/*
+	 * In place, a miss reads the source's file as it is now, so the program must see its
+	 * current size. Only the file's identity still comes from the index.
+	 */
 	if (rc == 0 && file->state == FILE_SOURCE && dataset_shows_changes(version->dataset)) {
 		rc = sys_fstat(fd, st);
 		st->st_dev = identity_device(version->dataset, &version->entry);
@@ -44,14 +57,17 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 	return rc;
 }
 
+/* As fstat on a served file. Returns SHIM_PASS for any other descriptor of the program's. */
 static long stat_descriptor(int fd, struct stat *st)
 {
 	const uintptr_t value = file_peek(fd);
 	struct file *file;
 	long rc;
 
-	if (!value || (value & FD_TABLE_PRIVATE))
-		return value ? -EBADF : SHIM_PASS;
+	if (!value)
+		return SHIM_PASS;
+	if (value & FD_TABLE_PRIVATE)
+		return -EBADF;
 	file = refresh_get(fd);
 	if (file_is_cached_live(file))
 		refresh_from_source(file, fd, false);
@@ -60,11 +76,16 @@ static long stat_descriptor(int fd, struct stat *st)
 	return rc;
 }
 
+/*
+ * Whether a file with this mode may be a copy or a stub directory. Both have the sticky bit, so
+ * nearly every other file is ruled out by one test.
+ */
 static bool may_be_substitute(mode_t mode)
 {
 	return (mode & S_ISVTX) && (identity_has_copy_mode(mode) || stub_dir_has_mode(mode));
 }
 
+/* If `fd` is on a stub directory, replaces `st` with that of the directory it stands for. */
 static bool recover_stub_dir(int fd, struct stat *st)
 {
 	char *path = slab_get_text();
@@ -76,14 +97,20 @@ static bool recover_stub_dir(int fd, struct stat *st)
 	return recovered;
 }
 
-/* The kernel has described a copy or a stand-in, which came here by exec or through a socket. */
+/*
+ * The kernel has described what may be a substitute. If it is one, this replaces `st` with that of
+ * the file that it stands for, and returns true.
+ */
 static bool recover_identity(int dirfd, const char *path, struct stat *st)
 {
 	const bool named = path && *path;
 	bool recovered;
 	int fd;
 
-	/* A stand-in that is asked for by its own name, as by `rm -r`, is just itself. */
+	/*
+	 * A stub directory that is asked for by its own name, as by `rm -r` of the cache, is just
+	 * itself.
+	 */
 	if (!catalog_poll() || (named && S_ISDIR(st->st_mode)))
 		return false;
 	fd = named ? SYS(openat, dirfd, path, O_RDONLY | O_CLOEXEC) : dirfd;
@@ -95,6 +122,7 @@ static bool recover_identity(int dirfd, const char *path, struct stat *st)
 	return recovered;
 }
 
+/* Takes the kernel's result for a stat, and corrects `st` if it describes a substitute. */
 static long correct_stat(long rc, int dirfd, const char *path, struct stat *st)
 {
 	if (rc == 0 && st && may_be_substitute(st->st_mode))
@@ -106,9 +134,13 @@ long attr_fstat(int fd, struct stat *st)
 {
 	long rc = stat_descriptor(fd, st);
 
-	return rc != SHIM_PASS ? rc : correct_stat(FORWARD(fstat, fd, st), fd, "", st);
+	if (rc != SHIM_PASS)
+		return rc;
+	rc = FORWARD(fstat, fd, st);
+	return correct_stat(rc, fd, "", st);
 }
 
+/* The fast path for one name in a served directory. Returns SHIM_PASS if the path needs a walk. */
 static long stat_plain_name(int dirfd, const char *name, struct stat *st)
 {
 	struct file *dir = name && catalog_poll() ? file_get(dirfd) : NULL;
@@ -133,8 +165,11 @@ long attr_stat(int dirfd, const char *path, struct stat *st, int flags)
 		return FORWARD(fstatat, dirfd, path, st, flags);
 	if (names_descriptor(dirfd, path, flags))
 		return attr_fstat(dirfd, st);
-	if (file_peek(dirfd) && (rc = stat_plain_name(dirfd, path, st)) != SHIM_PASS)
-		return rc;
+	if (file_peek(dirfd)) {
+		rc = stat_plain_name(dirfd, path, st);
+		if (rc != SHIM_PASS)
+			return rc;
+	}
 	return ROUTE(route, stat_entry(st, route.served->dataset, &route.served->entry),
 		     correct_stat(FORWARD(fstatat, route.dirfd, route.path, st, flags), route.dirfd,
 				  route.path, st));
@@ -176,6 +211,7 @@ static long statx_served(struct statx *out, const struct lookup *lookup)
 	return to_statx(out, &st);
 }
 
+/* Calls the kernel, and corrects its result if that describes a substitute. */
 static long forward_statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *out)
 {
 	long rc = FORWARD(statx, dirfd, path, flags, mask, out);
@@ -194,6 +230,7 @@ long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct st
 	struct stat st;
 	long rc;
 
+	/* The kernel gives the errors for invalid arguments. */
 	if ((flags & ~STAT_FLAGS) || (flags & AT_STATX_SYNC_TYPE) == AT_STATX_SYNC_TYPE ||
 	    (mask & STATX__RESERVED))
 		return FORWARD(statx, dirfd, path, flags, mask, out);
@@ -209,6 +246,7 @@ long attr_statx(int dirfd, const char *path, int flags, unsigned mask, struct st
 		     forward_statx(route.dirfd, route.path, flags, mask, out));
 }
 
+/* Returns a link's text as readlink does: cut to fit, and without a NUL. */
 static long copy_text(char *buffer, size_t size, const char *text, size_t length)
 {
 	if (!buffer)
@@ -224,9 +262,11 @@ static long readlink_served(const struct lookup *lookup, const char *path, char 
 
 	if (lookup->kind == LOOKUP_MAGIC_LINK)
 		return copy_text(buffer, size, lookup->path, lookup->length);
+	/* The kernel has a different error for a descriptor that is not on a link. */
 	if (!S_ISLNK(lookup->entry.mode))
 		return *path ? -EINVAL : -ENOENT;
 	length = copy_text(buffer, size, lookup->entry.target, lookup->entry.target_length);
+	/* The text lies in the index's mapping, which reads as zeros after a fault. */
 	return dataset_index_was_lost(lookup->dataset) ? SHIM_RETRY : length;
 }
 

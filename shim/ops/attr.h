@@ -1,4 +1,9 @@
-/* Questions about a file: its attributes, its permissions, its link. None returns SHIM_PASS. */
+/*
+ * The calls that ask about a file: stat, statx and readlink (attr.c), and access (attr_access.c).
+ *
+ * Each function acts as the system call of its name does, and returns its result or a negative
+ * errno. It calls the kernel itself where that is needed, so it never returns SHIM_PASS.
+ */
 #ifndef SHIM_OPS_ATTR_H
 #define SHIM_OPS_ATTR_H
 

@@ -1,3 +1,7 @@
+/*
+ * Serves access and faccessat. The result should predict what an open would do, so the source is
+ * asked wherever an open would go to it.
+ */
 #include "shim/ops/attr.h"
 
 #include <stdio.h>
@@ -11,12 +15,16 @@
 
 static long forward_access(int dirfd, const char *path, int mode, int flags)
 {
-	/* An allocator may call access() before the constructor has run. */
+	/*
+	 * An allocator may call access() before the constructor has run. Looking libc's function up
+	 * then could call that allocator again.
+	 */
 	if (flags == 0 && !REAL_IS_KNOWN(faccessat))
 		return SYS(faccessat, dirfd, path, mode);
 	return SHIM_RESULT(REAL(faccessat)(dirfd, path, mode, flags));
 }
 
+/* Asks the source about the lookup's file. */
 static long access_source(const struct lookup *lookup, int mode, int flags)
 {
 	const struct dataset *dataset = lookup->dataset;
@@ -32,7 +40,10 @@ static long access_source(const struct lookup *lookup, int mode, int flags)
 	return rc;
 }
 
-/* An open of a file that is not cached goes to the source, which may be why it is not. */
+/*
+ * Whether the source lets the process read the file, if an open would go there. That is so for a
+ * file that is not cached, and the reason why it is not may be that the source refused the fill.
+ */
 static bool source_lets_read(const struct lookup *lookup, int flags)
 {
 	const struct cs_entry *entry = &lookup->entry;
@@ -42,6 +53,7 @@ static bool source_lets_read(const struct lookup *lookup, int flags)
 	    content_is_cached(lookup->dataset, entry))
 		return true;
 	rc = access_source(lookup, R_OK, flags & AT_EACCESS);
+	/* If the source fails for another reason, the mode bits decide. */
 	return rc == 0 || (rc != -EACCES && rights_by_mode(entry, R_OK, flags & AT_EACCESS));
 }
 
@@ -50,10 +62,13 @@ static long access_served(const struct lookup *lookup, int mode, int flags)
 	const struct dataset *dataset = lookup->dataset;
 	bool permitted;
 
+	/* A directory above a prefix allows everything. */
 	if (!dataset)
 		return 0;
 	permitted = rights_permit(dataset, &lookup->entry, mode, flags & AT_EACCESS);
-	/* In place, only the source knows whether it is read-only, or has an ACL that allows more.
+	/*
+	 * In place, only the source knows whether it is read-only, or has an ACL that allows more
+	 * than the mode does.
 	 */
 	if (dataset->in_place && (!permitted || (mode & W_OK)))
 		return forward_access(AT_FDCWD, lookup->path, mode, flags);

@@ -1,4 +1,9 @@
-/* Calls that change names or attributes. route.h refuses or marks each. None returns SHIM_PASS. */
+/*
+ * The calls that change names or attributes.
+ *
+ * Each function acts as the system call of its name does, or the one in its comment, and returns
+ * its result or a negative errno. It calls the kernel itself, so it never returns SHIM_PASS.
+ */
 #ifndef SHIM_OPS_CHANGE_H
 #define SHIM_OPS_CHANGE_H
 
@@ -16,15 +21,23 @@ long change_link(int from_dirfd, const char *from, int to_dirfd, const char *to,
 long change_unlink(int dirfd, const char *path, int flags);
 long change_rename(int from_dirfd, const char *from, int to_dirfd, const char *to, unsigned flags);
 long change_truncate(const char *path, off_t length);
+
+/* As fchmodat and fchmod. */
 long change_mode(int dirfd, const char *path, mode_t mode, int flags);
 long change_mode_of(int fd, mode_t mode);
+
+/* As fchownat and fchown. */
 long change_owner(int dirfd, const char *path, uid_t user, gid_t group, int flags);
 long change_owner_of(int fd, uid_t user, gid_t group);
-/* As the system call, for which a NULL path means the descriptor. */
+
+/* As the utimensat system call, for which a NULL path means `dirfd` itself. */
 long change_times(int dirfd, const char *path, const struct timespec times[2], int flags);
+/* The same with times in microseconds, for utimes and its relatives. */
 long change_coarse_times(int dirfd, const char *path, const struct timeval times[2], int flags);
+/* As utime. */
 long change_whole_seconds(const char *path, const struct utimbuf *times);
-/* Binding a Unix socket makes a name. */
+
+/* As bind, which is here because binding a Unix socket makes a name. */
 long change_bind(int fd, const struct sockaddr *address, socklen_t length);
 
 #endif

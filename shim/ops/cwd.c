@@ -1,7 +1,14 @@
+/*
+ * Changes and reports the working directory.
+ *
+ * The shim keeps no working directory of its own, because the kernel's is the one that survives
+ * exec. So inside a dataset it must be a real directory: the source's for a dataset in place, and
+ * otherwise a stub directory (shim/dataset/stub_dir.h). A stub's path spells the path that it
+ * stands for, which is how getcwd and the walk find their way back.
+ */
 #include "shim/ops/cwd.h"
 
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "shim/base/real.h"
@@ -17,13 +24,15 @@ int cwd_real_dir(char *out, const struct lookup *lookup)
 
 	if (!S_ISDIR(lookup->entry.mode))
 		return -ENOTDIR;
-	/* In place, a stand-in serves only if the source is away. */
+	/* The directory may really exist, in place or above a prefix. If so, it needs no stub. */
 	if ((!lookup->dataset || lookup->dataset->in_place) &&
 	    sys_stat(AT_FDCWD, lookup->path, &st, 0) == 0) {
 		stpcpy(out, lookup->path);
 		return 0;
 	}
-	return lookup->entry.flags & CS_ENTRY_REFUSED ? -EACCES : stub_dir_make(out, lookup->path);
+	if (lookup->entry.flags & CS_ENTRY_REFUSED)
+		return -EACCES;
+	return stub_dir_make(out, lookup->path);
 }
 
 static long change_to_served(const struct lookup *lookup)
@@ -37,24 +46,40 @@ static long change_to_served(const struct lookup *lookup)
 	return rc;
 }
 
-/* Without its index, a mapped dataset's source says what exists, but is never entered. */
+/*
+ * Changes to a directory of a mapped dataset whose index has failed. The source then says what
+ * exists, but is never entered, because a relative path could write to it. The directory's stub is
+ * entered instead, unless a link has led out of the source. `path` is a buffer to work in.
+ */
 static long change_to_diverted(const struct lookup *lookup, char *path)
 {
 	char *real = slab_get_text();
-	int fd = real ? sys_open(lookup->path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -ENOMEM;
-	long rc = MIN(fd, 0);
+	long rc;
+	int fd;
 
-	if (rc == 0 && tagged_fd_kernel_path(fd, path) && tagged_fd_map_back(lookup->dataset, path))
-		rc = stub_dir_make(real, path) ?: FORWARD(chdir, real);
-	else if (rc == 0)
+	if (!real)
+		return -ENOMEM;
+	fd = sys_open(lookup->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0) {
+		slab_put_text(real);
+		return fd;
+	}
+	if (tagged_fd_kernel_path(fd, path) && tagged_fd_map_back(lookup->dataset, path)) {
+		rc = stub_dir_make(real, path);
+		if (rc == 0)
+			rc = FORWARD(chdir, real);
+	} else {
 		rc = FORWARD(fchdir, fd);
-	if (fd >= 0)
-		SYS(close, fd);
+	}
+	SYS(close, fd);
 	slab_put_text(real);
 	return rc;
 }
 
-/* A stand-in that was entered by its own name would pass for what it stands for. */
+/*
+ * Whether the program is entering a stub directory by the stub's own name. That is refused, because
+ * the shim would then take it for the directory that it stands for. `path` is a buffer to work in.
+ */
 static bool is_stub_dir_itself(const struct route *route, int fd, char *path)
 {
 	if (fd < 0)
@@ -62,7 +87,7 @@ static bool is_stub_dir_itself(const struct route *route, int fd, char *path)
 	return tagged_fd_kernel_path(fd, path) && stub_dir_is_named(path);
 }
 
-/* `fd` is -1 to go by the route's path. */
+/* Has the kernel change to `fd`, or to the route's path if `fd` is -1. */
 static long change_to_real(const struct route *route, int fd)
 {
 	char *path = catalog_poll() ? slab_get_text() : NULL;
@@ -72,35 +97,36 @@ static long change_to_real(const struct route *route, int fd)
 		rc = change_to_diverted(route->lookup, path);
 	else if (path && is_stub_dir_itself(route, fd, path))
 		rc = -EACCES;
+	else if (fd < 0)
+		rc = FORWARD(chdir, route->path);
 	else
-		rc = fd < 0 ? FORWARD(chdir, route->path) : FORWARD(fchdir, fd);
+		rc = FORWARD(fchdir, fd);
 	slab_put_text(path);
-	return rc;
-}
-
-static long after_chdir(long rc)
-{
-	passthrough_forget();
 	return rc;
 }
 
 long cwd_change(const char *path)
 {
 	struct route route = route_to("chdir", AT_FDCWD, path, WALK_FOLLOW | ROUTE_DIRECTORY);
+	const long rc = ROUTE(route, change_to_served(route.served), change_to_real(&route, -1));
 
-	return after_chdir(
-		ROUTE(route, change_to_served(route.served), change_to_real(&route, -1)));
+	/* Relative paths may lead elsewhere now. */
+	passthrough_forget();
+	return rc;
 }
 
 long cwd_change_to(int fd)
 {
-	const bool ours = file_peek(fd) || (catalog_poll() && tagged_fd_may_be(fd));
-	struct route route = route_to("fchdir", fd, ours ? "" : NULL, WALK_EMPTY);
+	/* Any other descriptor gets a NULL path, which goes to the kernel without a walk. */
+	const bool may_be_served = file_peek(fd) || (catalog_poll() && tagged_fd_may_be(fd));
+	struct route route = route_to("fchdir", fd, may_be_served ? "" : NULL, WALK_EMPTY);
+	long rc;
 
 	if (fd < 0)
 		return -EBADF;
-	return after_chdir(
-		ROUTE(route, change_to_served(route.served), change_to_real(&route, fd)));
+	rc = ROUTE(route, change_to_served(route.served), change_to_real(&route, fd));
+	passthrough_forget();
+	return rc;
 }
 
 long cwd_get(char *buffer, size_t size)

@@ -1,18 +1,22 @@
-/* The working directory. Inside a dataset it is a real one: the source's, or a stand-in. */
+/* The working directory. The functions return a result or a negative errno. */
 #ifndef SHIM_OPS_CWD_H
 #define SHIM_OPS_CWD_H
 
 #include "shim/path/lookup.h"
 
-/* As chdir and fchdir. Never SHIM_PASS. */
+/* As chdir and fchdir. They never return SHIM_PASS. */
 long cwd_change(const char *path);
 long cwd_change_to(int fd);
-/* The directory that the kernel must be given for a served place. `out` is a pool's text. */
+
+/*
+ * Finds the real directory that the kernel must enter for a served lookup, and creates it if it is
+ * a stub. `out` gets its path, and has SLAB_TEXT_SIZE bytes.
+ */
 int cwd_real_dir(char *out, const struct lookup *lookup);
 
 /*
- * As the system call: the length with the NUL. SHIM_PASS unless it is a stand-in. With a NULL
- * buffer it only measures.
+ * As the getcwd system call, which returns the path's length with its NUL. With a NULL `buffer` it
+ * only measures. Returns SHIM_PASS unless the working directory is a stub directory.
  */
 long cwd_get(char *buffer, size_t size);
 

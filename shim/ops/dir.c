@@ -1,3 +1,13 @@
+/*
+ * Serves getdents64, on which the shim's readdir and its relatives are built.
+ *
+ * The shim lists two kinds of directory. A directory of a dataset is listed from the index. A
+ * directory above a mapped prefix is listed by the kernel, and the shim then adds the names that
+ * lead to the prefixes.
+ *
+ * The position in a listing is the file's `offset`. For a directory in the index it is a position
+ * that a scan can resume from, so nothing else is kept between calls, and seekdir works.
+ */
 #include "shim/ops/dir.h"
 
 #include <dirent.h>
@@ -13,7 +23,10 @@
 #include "shim/ops/attr.h"
 #include "shim/ops/open.h"
 
-/* Places in a listing. Between the last two lie the index's own positions. */
+/*
+ * The positions in a listing. The index's own positions lie between POSITION_FIRST_NAME and
+ * POSITION_END; see cs_scan_tell().
+ */
 enum {
 	POSITION_DOT,
 	POSITION_DOT_DOT,
@@ -27,10 +40,11 @@ enum {
 struct output {
 	char *buffer;
 	size_t size, used;
-	char *last;
-	bool full;
+	char *last; /* the latest record, or NULL */
+	bool full;  /* a record did not fit */
 };
 
+/* Appends a struct dirent64 to the output. Returns false if it does not fit. */
 static bool put_name(struct output *out, struct cs_bytes name, uint64_t ino, mode_t mode)
 {
 	const size_t head_length = offsetof(struct dirent64, d_name);
@@ -46,12 +60,16 @@ static bool put_name(struct output *out, struct cs_bytes name, uint64_t ino, mod
 	head.d_type = IFTODT(mode);
 	out->last = out->buffer + out->used;
 	out->used += length;
+	/* This gives the name its NUL, and clears the padding. */
 	memset(out->last + length - RECORD_ALIGNMENT, 0, RECORD_ALIGNMENT);
 	memcpy(mempcpy(out->last, &head, head_length), name.data, name.length);
 	return true;
 }
 
-/* A record's offset is the place of the one after it. */
+/*
+ * A record's `d_off` is the position of the next one, which is known only once the listing gets
+ * there. This sets it in the latest record, and returns `position`.
+ */
 static uint64_t set_next_position(struct output *out, uint64_t position)
 {
 	if (out->last)
@@ -59,11 +77,13 @@ static uint64_t set_next_position(struct output *out, uint64_t position)
 	return position;
 }
 
+/* Returns the result of getdents64, which fails if the buffer is too small for even one record. */
 static long output_result(const struct output *out)
 {
 	return out->used == 0 && out->full ? -EINVAL : (long)out->used;
 }
 
+/* Returns the inode number for ".." in a dataset's root, or the root's own if that is unknown. */
 static uint64_t inode_above(const struct dataset *dataset)
 {
 	const size_t length = strrchr(dataset->prefix, '/') - dataset->prefix + 1;
@@ -72,13 +92,15 @@ static uint64_t inode_above(const struct dataset *dataset)
 	long rc = -ENOMEM;
 
 	if (parent) {
-		*(char *)mempcpy(parent, dataset->prefix, length) = '\0';
+		memcpy(parent, dataset->prefix, length);
+		parent[length] = '\0';
 		rc = attr_stat(AT_FDCWD, parent, &st, 0);
 	}
 	slab_put_text(parent);
 	return rc == 0 ? st.st_ino : identity_inode(dataset, &dataset->index.root);
 }
 
+/* Returns the inode number for "..". An entry has no link to its parent, so this descends to it. */
 static uint64_t parent_inode(const struct version *dir)
 {
 	const char *slash = dir->path + dir->dataset->prefix_length;
@@ -86,29 +108,49 @@ static uint64_t parent_inode(const struct version *dir)
 
 	if (*slash == '\0')
 		return inode_above(dir->dataset);
-	for (const char *next; (next = strchr(slash + 1, '/')); slash = next)
-		cs_index_find(&dir->dataset->index, entry.id, slash + 1, next - slash - 1, &entry);
-	return identity_inode(dir->dataset, &entry);
+	for (;;) {
+		const char *name = slash + 1;
+
+		slash = strchr(name, '/');
+		if (!slash)
+			return identity_inode(dir->dataset, &entry);
+		cs_index_find(&dir->dataset->index, entry.id, name, slash - name, &entry);
+	}
 }
 
+/* In place, a link that the fill followed is listed as a link, because lstat shows it as one. */
 static mode_t listed_type(const struct dataset *dataset, const struct cs_entry *entry)
 {
 	return dataset->in_place && (entry->flags & CS_ENTRY_FOLLOWED) ? S_IFLNK : entry->mode;
 }
 
-/* Returns the place that it got to, or an error. */
+/* Lists "." and "..", if `position` is not past them. Returns the position that it got to. */
+static uint64_t list_dots(const struct version *dir, uint64_t position, struct output *out)
+{
+	const struct cs_bytes dot = { .data = ".", .length = 1 };
+	const struct cs_bytes dot_dot = { .data = "..", .length = 2 };
+
+	if (position == POSITION_DOT) {
+		if (!put_name(out, dot, identity_inode(dir->dataset, &dir->entry), S_IFDIR))
+			return position;
+		position = set_next_position(out, POSITION_DOT_DOT);
+	}
+	if (position == POSITION_DOT_DOT) {
+		if (!put_name(out, dot_dot, parent_inode(dir), S_IFDIR))
+			return position;
+		position = set_next_position(out, POSITION_FIRST_NAME);
+	}
+	return position;
+}
+
+/* Lists from `position` until the output is full. Returns the position that it got to, or -EIO. */
 static long list_from(const struct version *dir, uint64_t position, struct output *out)
 {
 	const struct dataset *dataset = dir->dataset;
 	struct cs_scan scan;
 	int rc;
 
-	if (position == POSITION_DOT && put_name(out, (struct cs_bytes){ ".", 1 },
-						 identity_inode(dataset, &dir->entry), S_IFDIR))
-		position = set_next_position(out, POSITION_DOT_DOT);
-	if (position == POSITION_DOT_DOT &&
-	    put_name(out, (struct cs_bytes){ "..", 2 }, parent_inode(dir), S_IFDIR))
-		position = set_next_position(out, POSITION_FIRST_NAME);
+	position = list_dots(dir, position, out);
 	if (out->full || position >= POSITION_END)
 		return (long)position;
 
@@ -120,11 +162,16 @@ static long list_from(const struct version *dir, uint64_t position, struct outpu
 			      listed_type(dataset, &scan.entry)))
 			return (long)position;
 	}
+	/* EINVAL means that the program has sought to a bad position, which is not damage. */
 	if (rc < 0 && rc != -EINVAL)
 		warn_unreadable(dataset, "the index", rc);
 	return rc < 0 ? -EIO : (long)POSITION_END;
 }
 
+/*
+ * Lists a directory from the index. It takes no lock: if another thread has moved the position
+ * meanwhile, it fills the buffer again from the new one.
+ */
 static long read_indexed(struct file *file, void *buffer, size_t size)
 {
 	uint64_t position = file->offset;
@@ -143,12 +190,27 @@ static long read_indexed(struct file *file, void *buffer, size_t size)
 	return output_result(&out);
 }
 
-/* Adds the name that leads to `dataset`, unless it really exists or an earlier dataset added it. */
+/* Whether a mapped dataset that comes before `dataset` in the catalog lies below `path` too. */
+static bool has_earlier_below(const struct catalog *catalog, const struct dataset *dataset,
+			      const char *path, size_t length)
+{
+	for (const struct dataset *other = catalog->datasets; other != dataset; other = other->next)
+		if (!other->in_place && dataset_lies_below(other, path, length))
+			return true;
+	return false;
+}
+
+/*
+ * Adds the name that leads from `dir` toward a mapped dataset, unless the name really exists or an
+ * earlier dataset has added it. Returns false only if it does not fit. `path` is a buffer to work
+ * in.
+ */
 static bool put_name_toward(struct output *out, const struct version *dir,
 			    const struct dataset *dataset, char *path)
 {
+	/* As in a lookup, the root's length counts as 0. */
 	const size_t base = dir->path[1] ? strlen(dir->path) : 0;
-	struct cs_bytes name = { path + base + 1 };
+	struct cs_bytes name = { .data = path + base + 1 };
 	struct stat st;
 	size_t end;
 
@@ -156,11 +218,11 @@ static bool put_name_toward(struct output *out, const struct version *dir,
 		return true;
 	name.length = strcspn(dataset->prefix + base + 1, "/");
 	end = base + 1 + name.length;
-	*(char *)mempcpy(path, dataset->prefix, end) = '\0';
-	for (const struct dataset *other = dir->catalog->datasets; other != dataset;
-	     other = other->next)
-		if (!other->in_place && dataset_lies_below(other, path, end))
-			return true;
+	memcpy(path, dataset->prefix, end);
+	path[end] = '\0';
+
+	if (has_earlier_below(dir->catalog, dataset, path, end))
+		return true;
 	if (sys_stat(AT_FDCWD, path, &st, AT_SYMLINK_NOFOLLOW) == 0)
 		return true;
 	if (attr_stat(AT_FDCWD, path, &st, 0) < 0)
@@ -168,7 +230,10 @@ static bool put_name_toward(struct output *out, const struct version *dir,
 	return put_name(out, name, st.st_ino, S_IFDIR);
 }
 
-/* The real names come first. The offset counts the datasets that have been dealt with since. */
+/*
+ * Lists a directory above a mapped prefix. The kernel lists the real names first. After those, the
+ * file's `offset` counts the datasets that have been dealt with.
+ */
 static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 {
 	const struct dataset *dataset = file->version.catalog->datasets;
@@ -188,14 +253,20 @@ static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 	return output_result(&out);
 }
 
-/* A listing that began before its directory was written is finished from the index. */
+/*
+ * A listing that began before its directory was written is finished from the index, because its
+ * position would mean nothing to the kernel.
+ */
 static bool lists_from_index(const struct file *file)
 {
 	return file_is_served(file) ||
 	       (file->state == FILE_PASSTHROUGH && file->offset != POSITION_DOT);
 }
 
-/* Opens the directory again by its name, and moves what that made to the inherited number. */
+/*
+ * If `fd` is an inherited stub directory, enters the directory that it stands for in the table. It
+ * does so by opening "." through the shim, and moving the resulting struct file to `fd`.
+ */
 static int adopt_stub_dir(int fd)
 {
 	struct file *file;
@@ -214,11 +285,20 @@ static int adopt_stub_dir(int fd)
 		file_put(file);
 		return SHIM_PASS;
 	}
+	/* Under its new number the file has the stub, and not a placeholder. */
 	if (file->state == FILE_VIRTUAL)
 		file->state = FILE_LOCAL;
 	file->placeholder = PLACEHOLDER_CHANGED;
 	file_install(file, fd);
 	return 0;
+}
+
+/* Returns 0 if a file that the shim lists can be listed, or else the error. */
+static int check_listable(const struct file *file)
+{
+	if (!file_is_dir(file))
+		return -ENOTDIR;
+	return file->flags & O_PATH ? -EBADF : 0;
 }
 
 int dir_adopt(int fd)
@@ -229,7 +309,7 @@ int dir_adopt(int fd)
 	if (!file)
 		return adopt_stub_dir(fd);
 	if (file->state == FILE_ANCESTOR || lists_from_index(file))
-		rc = !file_is_dir(file) ? -ENOTDIR : file->flags & O_PATH ? -EBADF : 0;
+		rc = check_listable(file);
 	file_put(file);
 	return rc;
 }
@@ -239,19 +319,27 @@ long dir_read(int fd, void *buffer, size_t size)
 	long rc = dir_adopt(fd);
 	struct file *file = file_get(fd);
 
+	/* getdents64 refuses a descriptor with O_PATH before it looks at the file's type. */
 	if (rc == -ENOTDIR && file && (file->flags & O_PATH))
 		rc = -EBADF;
 	else if (rc == 0 && !buffer)
 		rc = -EFAULT;
+	else if (rc == 0 && file && file->state == FILE_ANCESTOR)
+		rc = read_ancestor(file, fd, buffer, size);
 	else if (rc == 0 && file)
-		rc = file->state == FILE_ANCESTOR ? read_ancestor(file, fd, buffer, size)
-						  : read_indexed(file, buffer, size);
+		rc = read_indexed(file, buffer, size);
 	file_put(file);
-	/* In place, the source takes over a listing whose index fails before it has begun. */
-	return rc == -EIO && dir_adopt(fd) == SHIM_PASS ? SHIM_PASS : rc;
+
+	/* In place, if the index fails before the listing has begun, the source takes it over. */
+	if (rc == -EIO && dir_adopt(fd) == SHIM_PASS)
+		return SHIM_PASS;
+	return rc;
 }
 
-/* An old record has the same length and head, but its type is its last byte. */
+/*
+ * Converts the records in place. An old record has the same length and the same first fields, but
+ * its type is in its last byte, and not in front of the name.
+ */
 long dir_read_old(int fd, void *buffer, size_t size)
 {
 	const size_t type_at = offsetof(struct dirent64, d_type);
@@ -273,12 +361,15 @@ long dir_seek(struct file *file, off_t offset, int whence)
 {
 	uint64_t target = offset;
 
+	/* The kernel seeks among an ancestor's real names, and the added ones must follow again. */
 	if (file->state == FILE_ANCESTOR && whence == SEEK_SET)
 		file->offset = 0;
 	if (!lists_from_index(file))
 		return SHIM_PASS;
-	if (whence != SEEK_SET)
-		target += whence == SEEK_CUR ? file->offset : POSITION_END;
+	if (whence == SEEK_CUR)
+		target += file->offset;
+	else if (whence == SEEK_END)
+		target += POSITION_END;
 	if (target > INT64_MAX || whence < SEEK_SET || whence > SEEK_END)
 		return -EINVAL;
 	file->offset = target;

@@ -1,3 +1,11 @@
+/*
+ * Closes and duplicates descriptors, and keeps the descriptor table in step with the kernel's.
+ *
+ * A file leaves the table before its number is closed, because another thread may get that number
+ * at once. A duplicate is made and entered under the lock, so that materializing the file never
+ * misses it. A vfork child shares the table with its parent but has descriptors of its own, so it
+ * never changes the table.
+ */
 #include "shim/ops/fd.h"
 
 #include <linux/close_range.h>
@@ -7,9 +15,14 @@
 #include "shim/file/refresh.h"
 #include "shim/path/dirty_marks.h"
 
+/* fd_move_up() moves a descriptor to this number or above. */
 #define HIGH_FD_MIN 256
 
-/* A file that has another name than it was opened by may have been renamed behind our back. */
+/*
+ * If a written file's name has changed since it was opened, it may have been renamed where the shim
+ * could not see it. So the new name is marked too. That enters `fd` in the table again, which is
+ * undone at once.
+ */
 static void close_writer(const struct file *file, int fd)
 {
 	if (dirty_marks_hash_name(fd) == file->name_hash)
@@ -18,6 +31,7 @@ static void close_writer(const struct file *file, int fd)
 	file_put(file_remove(fd));
 }
 
+/* Whether `fd` is one of the shim's private descriptors. A number in the fd cache is not. */
 static bool is_private(int fd)
 {
 	const uintptr_t value = fd_table_read(fd);
@@ -25,12 +39,17 @@ static bool is_private(int fd)
 	return (value & FD_TABLE_PRIVATE) && !fd_table_is_cached(value);
 }
 
-/* A vfork child just closes a placeholder, but may yet need the shim's own descriptors. */
+/*
+ * As file_peek(), for a descriptor that is about to be closed. A vfork child can simply close a
+ * placeholder, without materializing it first. But it may still need the private descriptors.
+ */
 static uintptr_t peek_to_close(int fd)
 {
-	if (critical_in_vfork_child())
-		return is_private(fd) && !critical_is_inside() ? FD_TABLE_PRIVATE : 0;
-	return file_peek(fd);
+	if (!critical_in_vfork_child())
+		return file_peek(fd);
+	if (is_private(fd) && !critical_is_inside())
+		return FD_TABLE_PRIVATE;
+	return 0;
 }
 
 long fd_close(int fd)
@@ -49,6 +68,10 @@ long fd_close(int fd)
 	file = file_remove(fd);
 	if (file && file->state == FILE_WRITER)
 		close_writer(file, fd);
+	/*
+	 * An unchanged placeholder stays open in the fd cache, which saves a system call here and
+	 * another at the next open.
+	 */
 	placeholder = file ? file->placeholder : PLACEHOLDER_CHANGED;
 	if (placeholder == PLACEHOLDER_CHANGED)
 		rc = SYS(close, fd_cache_note_closing(fd));
@@ -58,7 +81,7 @@ long fd_close(int fd)
 	return rc;
 }
 
-/* The placeholder under a file's number is no longer as it was made. */
+/* Records that the placeholder under `fd` is about to change, so the fd cache must not take it. */
 static void forbid_reuse(int fd)
 {
 	struct file *file = critical_in_vfork_child() ? NULL : file_get(fd);
@@ -68,7 +91,11 @@ static void forbid_reuse(int fd)
 	file_put(file);
 }
 
-/* Closes the files in the range, and has the kernel close what lies between our own. */
+/*
+ * Closes a range of descriptors, except for the private ones. Files in the table are closed one by
+ * one, and the kernel's close_range gets the gaps between private descriptors. Call this with the
+ * lock.
+ */
 static long close_around_private(unsigned first, unsigned last, int flags)
 {
 	const bool edits_table = !critical_in_vfork_child();
@@ -87,7 +114,9 @@ static long close_around_private(unsigned first, unsigned last, int flags)
 			first = fd + 1;
 		}
 	}
-	return first <= last && rc == 0 ? SYS(close_range, first, last, flags) : rc;
+	if (first <= last && rc == 0)
+		rc = SYS(close_range, first, last, flags);
+	return rc;
 }
 
 long fd_close_range(unsigned first, unsigned last, int flags)
@@ -95,10 +124,11 @@ long fd_close_range(unsigned first, unsigned last, int flags)
 	long rc;
 
 	fd_cache_close_all();
-	for (unsigned fd = first;
-	     (flags & CLOSE_RANGE_CLOEXEC) && fd <= last && fd < (unsigned)fd_table_file_limit();
-	     fd++)
-		forbid_reuse((int)fd);
+	if (flags & CLOSE_RANGE_CLOEXEC) {
+		for (unsigned fd = first; fd <= last && fd < (unsigned)fd_table_file_limit(); fd++)
+			forbid_reuse((int)fd);
+	}
+	/* Such a call closes nothing: it is invalid, or only sets close-on-exec. */
 	if (first > last || (flags & ~CLOSE_RANGE_UNSHARE))
 		return SYS(close_range, first, last, flags);
 	fd_cache_note_closing((int)first);
@@ -108,7 +138,10 @@ long fd_close_range(unsigned first, unsigned last, int flags)
 	return rc;
 }
 
-/* Enters `copy`, a new duplicate of the file's number, or passes its error on. Needs the lock. */
+/*
+ * Enters `copy`, a new duplicate of one of the file's descriptors, in the table, and returns it. If
+ * `copy` is a negative errno, that is returned. Call this with the lock.
+ */
 static long enter_duplicate(struct file *file, long copy)
 {
 	fd_table_cell *cell;
@@ -128,7 +161,10 @@ static long enter_duplicate(struct file *file, long copy)
 	return copy;
 }
 
-/* libc reads the standard descriptors by itself. */
+/*
+ * libc reads stdin, and uses the other standard descriptors, through internal calls that the shim
+ * does not see. So those cannot be virtual. This returns `copy`, which may be a negative errno.
+ */
 static long materialize_if_standard(long copy)
 {
 	if (copy >= 0 && copy <= STDERR_FILENO)
@@ -153,6 +189,7 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 	struct file *file, *replaced = NULL;
 	long rc;
 
+	/* The child is about to overwrite a descriptor that it may need for materializing. */
 	if (critical_in_vfork_child() && is_private(to))
 		inherit_all_in_vfork_child();
 	if (!file_peek(from) && (critical_in_vfork_child() || !file_peek(to)))
@@ -166,6 +203,9 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 
 	file = file_get(from);
 	critical_lock();
+	/*
+	 * The program may ask for any number, so a private descriptor that has this one moves away.
+	 */
 	private_fd_vacate(to);
 	rc = SYS(dup3, from, to, flags);
 	if (rc >= 0)
@@ -188,6 +228,9 @@ int fd_move_up(int fd)
 		return fd;
 	if (fd_close(fd) == SHIM_PASS)
 		SYS(close, fd);
+	/*
+	 * fd_close() may have put the old number in the fd cache, and the kernel must have it free.
+	 */
 	fd_cache_close_all();
 	return (int)high;
 }
@@ -195,7 +238,7 @@ int fd_move_up(int fd)
 long fd_fixed_result(int fd, long result)
 {
 	struct file *file = refresh_get(fd);
-	bool is_virtual = file_is_virtual(file);
+	const bool is_virtual = file_is_virtual(file);
 
 	file_put(file);
 	return is_virtual ? result : SHIM_PASS;

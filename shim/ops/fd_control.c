@@ -1,3 +1,10 @@
+/*
+ * Serves fcntl and ioctl on the files in the descriptor table.
+ *
+ * The shim keeps a file's status flags itself, because the kernel knows only those of a placeholder
+ * or a copy. The close-on-exec flag belongs to the descriptor, and stays with the kernel. For an
+ * fcntl command that the shim does not know, the file is materialized, and the kernel handles it.
+ */
 #include "shim/ops/fd.h"
 
 #include <linux/fiemap.h>
@@ -11,15 +18,22 @@
 #include "shim/file/offset.h"
 #include "shim/file/refresh.h"
 
+/* The status flags that any real descriptor can have, and that processes share through it. */
 #define SHARED_FLAGS (O_APPEND | O_NONBLOCK)
+/* The status flags that F_SETFL changes. */
 #define SETTABLE_FLAGS (SHARED_FLAGS | O_DIRECT | O_NOATIME)
 
-/* A real descriptor may be shared with another process, which may have changed them. */
 static int get_flags(const struct file *file, int fd)
 {
-	const long real = file->state == FILE_VIRTUAL ? -1 : SYS(fcntl, fd, F_GETFL);
+	long real;
 
-	return real < 0 ? file->flags : (file->flags & ~SHARED_FLAGS) | (real & SHARED_FLAGS);
+	if (file->state == FILE_VIRTUAL)
+		return file->flags;
+	/* Another process may share the real descriptor, and may have changed its flags. */
+	real = SYS(fcntl, fd, F_GETFL);
+	if (real < 0)
+		return file->flags;
+	return (file->flags & ~SHARED_FLAGS) | (real & SHARED_FLAGS);
 }
 
 static long set_flags(struct file *file, int fd, int flags)
@@ -31,8 +45,10 @@ static long set_flags(struct file *file, int fd, int flags)
 	file->flags = (file->flags & ~SETTABLE_FLAGS) | (flags & SETTABLE_FLAGS);
 	if (file->shared)
 		file->shared->flags = file->flags;
-	/* A copy may not take them all. The rest are only hints. */
-	if (file->state != FILE_VIRTUAL && SYS(fcntl, fd, F_SETFL, flags & SETTABLE_FLAGS) < 0)
+	if (file->state == FILE_VIRTUAL)
+		return 0;
+	/* A copy may refuse O_DIRECT or O_NOATIME. Those are only hints, so it can do without. */
+	if (SYS(fcntl, fd, F_SETFL, flags & SETTABLE_FLAGS) < 0)
 		SYS(fcntl, fd, F_SETFL, flags & SHARED_FLAGS);
 	return 0;
 }
@@ -43,22 +59,42 @@ static bool takes_range_lock(int command)
 	       command == F_OFD_SETLKW;
 }
 
+/* Call this before F_SETFD. The fd cache can reuse a placeholder only if that changes nothing. */
+static void note_descriptor_flags(struct file *file, long flags)
+{
+	const enum file_placeholder wanted =
+		flags & FD_CLOEXEC ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN;
+
+	if (file->placeholder != wanted)
+		file->placeholder = PLACEHOLDER_CHANGED;
+}
+
+/* A range lock on a file that the kernel serves may be a database's; see database.h. */
+static void note_range_lock(struct file *file, int fd)
+{
+	bool was_noted;
+
+	if (file_is_cached(file))
+		return;
+	was_noted = atomic_exchange(&file->is_lock_file, true);
+	if (!was_noted)
+		database_note_lock(fd);
+}
+
 static long control_file(struct file *file, int fd, int command, long arg)
 {
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		return fd_duplicate_file(file, fd, command, arg);
-	if (takes_range_lock(command) && !file_is_cached(file) &&
-	    !atomic_exchange(&file->is_lock_file, true))
-		database_note_lock(fd);
+	if (takes_range_lock(command))
+		note_range_lock(file, fd);
+	/* An ancestor or a writer has a real descriptor, on which the kernel does the rest. */
 	if (!file->version.dataset)
 		return SHIM_PASS;
 	switch (command) {
 	case F_GETFD:
 		return SHIM_PASS;
 	case F_SETFD:
-		if (file->placeholder !=
-		    (arg & FD_CLOEXEC ? PLACEHOLDER_CLOEXEC : PLACEHOLDER_PLAIN))
-			file->placeholder = PLACEHOLDER_CHANGED;
+		note_descriptor_flags(file, arg);
 		return SHIM_PASS;
 	case F_GETFL:
 		return get_flags(file, fd);
@@ -72,6 +108,7 @@ static long control_file(struct file *file, int fd, int command, long arg)
 	case F_OFD_SETLKW:
 		return lock_range(file, fd, command, (struct flock *)arg);
 	case F_GET_SEALS:
+		/* A copy is sealed, but an ordinary file has no seals to report. */
 		return file_is_served(file) && !(file->flags & O_PATH) ? -EINVAL : SHIM_PASS;
 	default:
 		materialize_fd(fd);
@@ -84,7 +121,7 @@ long fd_control(int fd, int command, long arg)
 	struct file *file;
 	long rc;
 
-	/* A vfork child's placeholder takes these, and is dealt with at the exec. */
+	/* These work on a placeholder, so a vfork child need not materialize it until it execs. */
 	if (critical_in_vfork_child() && (command == F_GETFD || command == F_SETFD))
 		return SHIM_PASS;
 	file = refresh_get(fd);
@@ -107,8 +144,10 @@ static long ioctl_virtual(struct file *file, int fd, unsigned request, void *arg
 		file->placeholder = PLACEHOLDER_CHANGED;
 		return SYS(fcntl, fd, F_SETFD, request == FIOCLEX ? FD_CLOEXEC : 0);
 	case FIONREAD:
-		if (file_is_dir(file) || !arg)
-			return arg ? -ENOTTY : -EFAULT;
+		if (!arg)
+			return -EFAULT;
+		if (file_is_dir(file))
+			return -ENOTTY;
 		*(int *)arg = (int)(file->version.entry.size - offset_tell(file, fd));
 		return 0;
 	case FS_IOC_FIEMAP:
@@ -118,24 +157,37 @@ static long ioctl_virtual(struct file *file, int fd, unsigned request, void *arg
 	}
 }
 
+/* Serves FIONBIO, which is another way to set or clear O_NONBLOCK. */
+static long set_nonblocking(struct file *file, int fd, bool nonblocking)
+{
+	int flags = get_flags(file, fd) & ~O_NONBLOCK;
+
+	if (nonblocking)
+		flags |= O_NONBLOCK;
+	return set_flags(file, fd, flags);
+}
+
 long fd_ioctl(int fd, unsigned long request, void *arg)
 {
+	/* The kernel looks at only the lower 32 bits of the request. */
+	const unsigned command = (unsigned)request;
 	struct file *file;
 	long rc = SHIM_PASS;
 
-	/* That tells a program to copy instead. */
-	if ((unsigned)request == FICLONE)
+	/*
+	 * A virtual file cannot be cloned, and EXDEV makes a program copy it instead. Here `fd` is
+	 * the destination, and the argument has the file to be cloned.
+	 */
+	if (command == FICLONE)
 		return fd_fixed_result((int)(long)arg, -EXDEV);
-	if ((unsigned)request == FICLONERANGE && arg && fd_table_file_limit() > 0)
+	if (command == FICLONERANGE && arg && fd_table_file_limit() > 0)
 		return fd_fixed_result((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
 
 	file = refresh_get(fd);
-	if (file && file->version.dataset && (unsigned)request == FIONBIO && arg)
-		rc = set_flags(file, fd,
-			       (get_flags(file, fd) & ~O_NONBLOCK) |
-				       (*(int *)arg ? O_NONBLOCK : 0));
+	if (file && file->version.dataset && command == FIONBIO && arg)
+		rc = set_nonblocking(file, fd, *(int *)arg != 0);
 	else if (file_is_virtual(file))
-		rc = ioctl_virtual(file, fd, request, arg);
+		rc = ioctl_virtual(file, fd, command, arg);
 	file_put(file);
 	return rc;
 }

@@ -1,3 +1,7 @@
+/*
+ * Serves statfs, inotify watches and file handles, and routes a call on a struct subject. A dataset
+ * has no file system of its own, so as a rule the cache's file system stands for it.
+ */
 #include "shim/ops/fs_info.h"
 
 #include <sys/inotify.h>
@@ -9,28 +13,41 @@
 #include "shim/dataset/stub_dir.h"
 #include "shim/file/file.h"
 
-/* Whether the call can go straight to the kernel, be it only for its EBADF. */
+/*
+ * Whether a call on a descriptor can go straight to the kernel, even if only to get EBADF. A write
+ * through any descriptor is routed, because that may be on a file in a dataset in place.
+ */
 static bool skips_routing(int fd, unsigned flags)
 {
 	struct file *file = file_get(fd);
-	bool kernels = flags & ROUTE_WRITES ? fd < 0 : !file;
+	bool skips;
 
 	if (file && (file->flags & O_PATH) && !(flags & FS_INFO_ALLOWS_O_PATH))
-		kernels = true;
+		skips = true;
+	else if (flags & ROUTE_WRITES)
+		skips = fd < 0;
+	else
+		skips = !file;
 	file_put(file);
-	return kernels;
+	return skips;
 }
 
 struct route fs_info_route(const char *call, struct subject subject, unsigned flags)
 {
-	if (subject.kind != SUBJECT_FD)
-		return route_to(call, AT_FDCWD, subject.path,
-				flags | (subject.kind == SUBJECT_PATH ? WALK_FOLLOW : 0));
-	return route_to(call, subject.fd, skips_routing(subject.fd, flags) ? NULL : "",
-			flags | WALK_EMPTY);
+	if (subject.kind == SUBJECT_FD) {
+		const char *path = skips_routing(subject.fd, flags) ? NULL : "";
+
+		return route_to(call, subject.fd, path, flags | WALK_EMPTY);
+	}
+	if (subject.kind == SUBJECT_PATH)
+		flags |= WALK_FOLLOW;
+	return route_to(call, AT_FDCWD, subject.path, flags);
 }
 
-/* In place, `df` wants the source's answer; but `find` asks of every directory that it opens. */
+/*
+ * In place, a call by path goes to the source, because `df` should describe that. A call by
+ * descriptor does not, because `find` makes one on every directory that it opens.
+ */
 const char *fs_info_path(const struct lookup *lookup, struct subject subject, bool *read_only)
 {
 	const struct dataset *dataset = lookup->dataset;
@@ -61,7 +78,10 @@ long fs_info_statfs(struct subject subject, struct statfs *out)
 						: FORWARD(statfs, route.path, out));
 }
 
-/* A mapped file is never written, and neither is its stand-in. */
+/*
+ * In place, the source is watched. A mapped file never changes, so the watch goes on a stub
+ * directory, which never changes either.
+ */
 static long watch_served(const struct lookup *lookup, int fd, uint32_t mask)
 {
 	char *path;
@@ -88,13 +108,13 @@ long fs_info_add_watch(int fd, const char *path, uint32_t mask)
 		     FORWARD(inotify_add_watch, fd, route.path, mask));
 }
 
+/* A handle would let the kernel open the file without the shim, so a served file has none. */
 long fs_info_name_to_handle(int dirfd, const char *path, struct file_handle *handle, int *mount_id,
 			    int flags)
 {
-	struct route route =
-		route_to("name_to_handle", dirfd, path,
-			 route_flags_from_at(
-				 flags & AT_SYMLINK_FOLLOW ? flags : flags | AT_SYMLINK_NOFOLLOW));
+	const bool follows = (flags & AT_SYMLINK_FOLLOW) && !(flags & AT_SYMLINK_NOFOLLOW);
+	struct route route = route_to("name_to_handle", dirfd, path,
+				      route_flags_from(follows, flags & AT_EMPTY_PATH));
 
 	return ROUTE(route, -EOPNOTSUPP,
 		     FORWARD(name_to_handle_at, route.dirfd, route.path, handle, mount_id, flags));

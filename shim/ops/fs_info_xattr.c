@@ -1,3 +1,10 @@
+/*
+ * Serves the calls on extended attributes.
+ *
+ * The index stores none, and asking the source about every sample would make `ls -l` as slow as it
+ * is without the cache. So a served file appears to have none, except in the few cases that
+ * fs_info_shows_sources_xattrs() picks.
+ */
 #include "shim/ops/fs_info.h"
 
 #include <string.h>
@@ -9,9 +16,16 @@
 
 /* Calls the plain, `l` or `f` form of a function, whichever the subject asks for. */
 #define FORWARD_AS(subject, route, name, ...)                                                      \
-	((subject).kind == SUBJECT_FD	  ? FORWARD(f##name, (subject).fd, __VA_ARGS__)            \
-	 : (subject).kind == SUBJECT_LINK ? FORWARD(l##name, (route).path, __VA_ARGS__)            \
-					  : FORWARD(name, (route).path, __VA_ARGS__))
+	({                                                                                         \
+		long forwarded_;                                                                   \
+		if ((subject).kind == SUBJECT_FD)                                                  \
+			forwarded_ = FORWARD(f##name, (subject).fd, __VA_ARGS__);                  \
+		else if ((subject).kind == SUBJECT_LINK)                                           \
+			forwarded_ = FORWARD(l##name, (route).path, __VA_ARGS__);                  \
+		else                                                                               \
+			forwarded_ = FORWARD(name, (route).path, __VA_ARGS__);                     \
+		forwarded_;                                                                        \
+	})
 
 bool fs_info_shows_sources_xattrs(const struct lookup *lookup, const char *name)
 {
@@ -19,21 +33,26 @@ bool fs_info_shows_sources_xattrs(const struct lookup *lookup, const char *name)
 
 	if (!dataset || !dataset->in_place || dataset_forbids_source(dataset))
 		return false;
-	/*
-	 * `ls -l` asks about every name's ACL and label, but never for the user's own
-	 * attributes.
-	 */
-	if (live_needs_check(dataset, &lookup->entry, false) ||
-	    (live_applies_to(dataset) && name && strncmp(name, "user.", strlen("user.")) == 0))
+	/* A live name costs a call to the source anyway. */
+	if (live_needs_check(dataset, &lookup->entry, false))
 		return true;
 	/*
-	 * Where only an ACL lets the user in, the mode's group bits are that ACL's mask, and `cp
-	 * -a` without the ACL would open its copy to the whole group.
+	 * `ls -l` asks for every name's ACL and security label, but never for a user attribute. A
+	 * program that asks for one of those really wants it.
+	 */
+	if (live_applies_to(dataset) && name && strncmp(name, "user.", strlen("user.")) == 0)
+		return true;
+	/*
+	 * If only an ACL lets the user read the file, the mode's group bits are that ACL's mask.
+	 * Without the ACL, `cp -a` would grant those bits to the whole group.
 	 */
 	return !rights_by_mode(&lookup->entry, R_OK, true);
 }
 
-/* The place's own path has no link at its end, unless that is what is asked about. */
+/*
+ * The walk has already followed any final link that the call follows. So if the lookup's path ends
+ * in a link, the call is about the link itself.
+ */
 static bool is_link(const struct lookup *lookup)
 {
 	return S_ISLNK(lookup->entry.mode);

@@ -1,3 +1,12 @@
+/*
+ * Maps a file that has a virtual descriptor, without materializing it if possible.
+ *
+ * A file that starts on a page boundary of its pack is mapped straight from the pack, and costs no
+ * copy. Any other is copied to a file in memory, which is mapped and closed again.
+ *
+ * A pack has other files in it, and a mapping must never show their bytes. So pages past the file's
+ * end are mapped from elsewhere, and a mapping of a pack may not be grown or rearranged.
+ */
 #include "shim/ops/map.h"
 
 #include <linux/memfd.h>
@@ -13,6 +22,7 @@
 #include "shim/file/materialize.h"
 #include "shim/file/refresh.h"
 
+/* The arguments of mmap, except for the descriptor. */
 struct mapping {
 	void *address;
 	size_t length;
@@ -20,6 +30,7 @@ struct mapping {
 	off_t offset;
 };
 
+/* Until this is set, mremap needs no check. */
 static atomic_bool has_mapped_a_pack;
 
 static size_t whole_pages(size_t length)
@@ -33,6 +44,10 @@ static long map_descriptor(const struct mapping *mapping, int fd)
 		   mapping->offset);
 }
 
+/*
+ * Maps `fd` and closes it. If `fd` is a negative errno, this fails with ENOMEM, as mmap does when
+ * it lacks resources. Only -EBADMSG is kept, for map_file() to recover from.
+ */
 static long map_and_close(const struct mapping *mapping, int fd)
 {
 	long address;
@@ -44,17 +59,26 @@ static long map_and_close(const struct mapping *mapping, int fd)
 	return address;
 }
 
-/* Call with the lock. `extent` is the file's size in whole pages. */
+/*
+ * Maps the file's pages of its pack. `extent` is the file's size, rounded up to whole pages. Call
+ * this with the lock, which keeps the number of the pack's descriptor from changing.
+ */
 static long map_pack(struct file *file, const struct mapping *mapping, size_t extent)
 {
 	struct mapping part = *mapping;
 	long reserved = 0, address;
 
-	/* Touching what has been cut off a pack would be SIGBUS. */
+	/*
+	 * If the pack has been truncated, touching the mapping would kill the program with SIGBUS.
+	 */
 	if (cs_pack_measure(&packs_cache, file->pack) < file->pack_offset + extent)
 		return -EBADMSG;
 	part.offset += (off_t)file->pack_offset;
-	/* Past a file's last page a mapping must fault, as one of an empty file does everywhere. */
+	/*
+	 * Past the file's last page a mapping must fault, and not show the next file. Every page of
+	 * an empty file's mapping faults. So the whole range is first mapped from an empty file,
+	 * and the file's own pages are then mapped over its start.
+	 */
 	if (mapping->length > extent - mapping->offset) {
 		reserved = map_and_close(mapping, SYS(memfd_create, "larder-end", MFD_CLOEXEC));
 		if (reserved < 0)
@@ -70,21 +94,28 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 	return address;
 }
 
-/* SHIM_PASS if the source does not have that version. */
+/* Maps the source's own file. Returns SHIM_PASS if the source does not have the file's version. */
 static long map_source(const struct file *file, const struct mapping *mapping)
 {
 	long address;
 	int fd;
 
-	if (!file->lock_fd.fd || file->lock_is_local) {
+	if (!file_locks_source(file)) {
 		fd = materialize_open_source(file);
 		return fd < 0 ? SHIM_PASS : map_and_close(mapping, fd);
 	}
-	/* The close of a second descriptor would end the file's range locks. */
+	/* Closing a second descriptor on the file would end the program's range locks. */
 	critical_lock();
 	address = map_descriptor(mapping, cs_private_fd_get(&file->lock_fd));
 	critical_unlock();
 	return address;
+}
+
+/* Whether the mapping can be made from the file's pack, which needs whole pages of it. */
+static bool can_map_pack(const struct file *file, const struct mapping *mapping, size_t extent)
+{
+	return file->pack && file->pack->alignment % getpagesize() == 0 &&
+	       (size_t)mapping->offset < extent;
 }
 
 static long map_virtual(struct file *file, int fd, const struct mapping *mapping)
@@ -93,6 +124,7 @@ static long map_virtual(struct file *file, int fd, const struct mapping *mapping
 	const int type = mapping->flags & MAP_TYPE;
 	long address;
 
+	/* These are the kernel's errors for a read-only descriptor, in its order. */
 	if (mapping->length == 0 || mapping->offset % getpagesize() != 0)
 		return -EINVAL;
 	if ((type == MAP_SHARED || type == MAP_SHARED_VALIDATE) &&
@@ -100,17 +132,25 @@ static long map_virtual(struct file *file, int fd, const struct mapping *mapping
 		return -EACCES;
 	if (file_is_dir(file))
 		return -ENODEV;
-	if (file->ranged)
-		return materialize_fd(fd) ?: SHIM_PASS;
-	/* A shared mapping of a small live file is to show what others write. */
-	if (type != MAP_PRIVATE && file_is_cached_live(file) &&
-	    (address = map_source(file, mapping)) != SHIM_PASS)
-		return address;
-	/* Not an anonymous copy, which MADV_DONTNEED would turn to zeros. */
-	if (!file->pack || file->pack->alignment % getpagesize() != 0 ||
-	    (size_t)mapping->offset >= extent)
-		return map_and_close(mapping, content_copy(&file->version, file->pack,
-							   file->pack_offset, O_CLOEXEC));
+
+	if (file->ranged) {
+		const int rc = materialize_fd(fd);
+
+		return rc < 0 ? rc : SHIM_PASS;
+	}
+	/* A shared mapping of a small live file must show what others write to it. */
+	if (type != MAP_PRIVATE && file_is_cached_live(file)) {
+		address = map_source(file, mapping);
+		if (address != SHIM_PASS)
+			return address;
+	}
+	/* The copy is a file, because MADV_DONTNEED would turn anonymous memory into zeros. */
+	if (!can_map_pack(file, mapping, extent)) {
+		const int copy =
+			content_copy(&file->version, file->pack, file->pack_offset, O_CLOEXEC);
+
+		return map_and_close(mapping, copy);
+	}
 	critical_lock();
 	address = map_pack(file, mapping, extent);
 	critical_unlock();
@@ -119,25 +159,37 @@ static long map_virtual(struct file *file, int fd, const struct mapping *mapping
 
 long map_file(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
-	const struct mapping mapping = { address, length, protection, flags, offset };
+	const struct mapping mapping = {
+		.address = address,
+		.length = length,
+		.protection = protection,
+		.flags = flags,
+		.offset = offset,
+	};
 	struct file *file = flags & MAP_ANONYMOUS ? NULL : refresh_get(fd);
 	long rc = file_is_virtual(file) ? map_virtual(file, fd, &mapping) : SHIM_PASS;
 
+	/* The program can write through such a mapping after it has closed the descriptor. */
 	if (file && file->state == FILE_WRITER && (flags & MAP_TYPE) != MAP_PRIVATE)
 		file->is_mapped = true;
-	if (rc == -EBADMSG)
-		rc = materialize_recover(file, (int)rc) ?: SHIM_PASS;
+	/* The pack is damaged, so the source's file goes under `fd`, and the kernel maps that. */
+	if (rc == -EBADMSG) {
+		rc = materialize_recover(file, -EBADMSG);
+		if (rc == 0)
+			rc = SHIM_PASS;
+	}
 	file_put(file);
 	return rc;
 }
 
+/* What a line of /proc/self/maps says about an address. cs_lines_each() goes on while it is 0. */
 enum maps_result {
 	MAPS_CONTINUE,
 	MAPS_IS_PACK,
 	MAPS_IS_NOT_PACK,
 };
 
-/* Takes a line of /proc/self/maps, which has the mappings in order. */
+/* Each line starts with "START-END" in hexadecimal, and the lines are sorted by address. */
 static int check_maps_line(char *line, void *address)
 {
 	char *dash;
@@ -150,7 +202,10 @@ static int check_maps_line(char *line, void *address)
 	return cs_pack_is_path(line) ? MAPS_IS_PACK : MAPS_IS_NOT_PACK;
 }
 
-/* The kernel is asked, since a list of our own would mean following every munmap. */
+/*
+ * Whether the address may lie in a mapping of a pack. The kernel is asked, because keeping a list
+ * would mean intercepting every munmap. In doubt this returns true, unless there is no /proc.
+ */
 static bool may_map_a_pack(const void *address)
 {
 	char *buffer;

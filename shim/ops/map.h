@@ -1,4 +1,7 @@
-/* Mapping held files into memory. */
+/*
+ * Memory mappings of virtual descriptors. Each function returns a result or a negative errno, or
+ * SHIM_PASS if the kernel is to handle the call.
+ */
 #ifndef SHIM_OPS_MAP_H
 #define SHIM_OPS_MAP_H
 
@@ -6,12 +9,19 @@
 
 #include "shim/base/shim.h"
 
-/* As mmap, or SHIM_PASS. */
+/* As mmap. */
 long map_file(void *address, size_t length, int protection, int flags, int fd, off_t offset);
 
-/* -ENOMEM if that mremap would grow a mapping of a pack into another file, or else SHIM_PASS. */
+/*
+ * Call this before mremap. It returns -ENOMEM if the call would grow a mapping of a pack, which
+ * would expose the next file's bytes.
+ */
 long map_check_resize(const void *address, size_t old_length, size_t new_length);
-/* The same for remap_file_pages, with -EINVAL. */
+
+/*
+ * Call this before remap_file_pages. It returns -EINVAL for a mapping of a pack, for the same
+ * reason.
+ */
 long map_check_rearrange(const void *address);
 
 #endif

@@ -1,3 +1,10 @@
+/*
+ * Forwards the calls that change what paths mean.
+ *
+ * They act on real directories, so the shim cannot serve them. It only rewrites a path that the
+ * kernel could not follow, such as one through a virtual descriptor. Afterwards it looks again at
+ * what is mounted, because the call may have covered or uncovered a dataset.
+ */
 #include "shim/ops/namespace.h"
 
 #include <sched.h>
@@ -8,6 +15,7 @@
 #include "shim/base/real.h"
 #include "shim/path/route.h"
 
+/* Makes the next call on a path examine the mounts again. Returns `rc`. */
 static long after_change(long rc)
 {
 	catalog_expire();
@@ -24,6 +32,7 @@ long namespace_mount(const char *source, const char *target, const char *type, u
 {
 	char buffers[2][PATH_MAX];
 
+	/* For any other mount, `source` is a device or a name for the file system to interpret. */
 	if (flags & (MS_BIND | MS_MOVE))
 		source = for_kernel(buffers[0], source);
 	return after_change(

@@ -1,6 +1,8 @@
 /*
- * Calls that change what paths mean. They act on real directories, so the kernel gets paths that it
- * knows; and afterwards the shim looks again at what is mounted. None returns SHIM_PASS.
+ * The calls that change what paths mean: mounting, and changing the root or the namespace.
+ *
+ * Each function acts as the system call of its name does, and returns its result or a negative
+ * errno. It calls the kernel itself, so it never returns SHIM_PASS.
  */
 #ifndef SHIM_OPS_NAMESPACE_H
 #define SHIM_OPS_NAMESPACE_H
@@ -12,6 +14,7 @@ long namespace_move_mount(int from_dirfd, const char *from, int to_dirfd, const 
 long namespace_unmount(const char *target, int flags);
 long namespace_chroot(const char *path);
 long namespace_pivot_root(const char *new_root, const char *old_root);
+
 /* As setns. */
 long namespace_enter(int fd, int type);
 

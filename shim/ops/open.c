@@ -1,3 +1,18 @@
+/*
+ * Opens a name that the walk has found in the index.
+ *
+ * open_served() makes the checks that the kernel would, and then open_regular() asks
+ * shim/dataset/content.h where the file's bytes are. That is where a hit and a miss part ways:
+ *
+ *  - A small cached file gets a virtual descriptor, and is read from its pack. This is the warm
+ *    path. With the pack open and a placeholder in the fd cache, it makes no system call.
+ *  - A large cached file is a file of its own in the cache, and gets a real descriptor on that.
+ *  - A miss gets a real descriptor on the source's file, or on a copy that the agent has fetched. A
+ *    large one from the agent gets a virtual descriptor, and is fetched in ranges as it is read.
+ *
+ * A directory gets a virtual descriptor too, unless it is live. A vfork child cannot use the
+ * descriptor table, so it always gets a real descriptor.
+ */
 #include "shim/ops/open.h"
 
 #include <pthread.h>
@@ -17,18 +32,24 @@
 #include "shim/ops/fd.h"
 #include "shim/path/stale_write.h"
 
-/* Before glibc 2.34 it is in libpthread, and without that there is nobody to cancel us. */
+/*
+ * Before glibc 2.34 this function is in libpthread. A program that does not link that library has
+ * no other thread that could cancel this one.
+ */
 #pragma weak pthread_testcancel
 
-/* Those that F_GETFL gives back, and those that count beside O_PATH. */
+/* The flags of an open that F_GETFL returns afterwards. */
 #define LASTING_FLAGS                                                                              \
 	(O_APPEND | O_NONBLOCK | O_SYNC | O_ASYNC | O_DIRECT | O_DIRECTORY | O_NOFOLLOW |          \
 	 O_NOATIME | O_PATH)
+/* With O_PATH, the kernel ignores all flags but these. */
 #define PATH_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-/* Those that make sense on a file that stands for the one that was asked for. */
+/* The flags that are passed on to a real file that is opened for the program. */
 #define MATERIALIZE_FLAGS (O_CLOEXEC | O_NONBLOCK | O_APPEND | O_DIRECT | O_PATH)
 
-/* The kernel sets this on every open. glibc defines O_LARGEFILE as 0. */
+/*
+ * F_GETFL shows O_LARGEFILE after every open, but glibc defines that flag as 0 on 64-bit systems.
+ */
 #if defined(__aarch64__)
 #define KERNEL_LARGEFILE 0400000
 #elif defined(__powerpc64__)
@@ -48,14 +69,21 @@ static int effective_flags(int flags)
 	return flags & O_PATH ? flags & PATH_FLAGS : flags;
 }
 
+/* O_TMPFILE includes the bit of O_DIRECTORY, so testing for any of its bits would not do. */
 static bool is_nameless(int flags)
 {
 	return (flags & O_TMPFILE) == O_TMPFILE;
 }
 
+static bool creates_exclusively(int flags)
+{
+	return (flags & O_CREAT) && (flags & O_EXCL);
+}
+
+/* Returns the route flag for what an open for writing may do to the bytes that the file has. */
 static unsigned destructive_flag(int flags)
 {
-	if ((flags & O_CREAT) && (flags & O_EXCL))
+	if (creates_exclusively(flags))
 		return 0;
 	if (flags & O_TRUNC)
 		return ROUTE_DISCARD;
@@ -80,34 +108,54 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 		route |= ROUTE_CHANGE | ROUTE_CONTENT | destructive_flag(flags);
 	if (flags & O_CREAT)
 		route |= ROUTE_CREATE | ROUTE_CONTENT;
-	if ((flags & O_CREAT) && (flags & O_EXCL))
+	if (creates_exclusively(flags))
 		route |= ROUTE_NEW_NAME;
 	return route_to(call, dirfd, path, route);
 }
 
+/* The result borrows from the lookup. */
 static struct version version_of(const struct lookup *lookup)
 {
-	return (struct version){ lookup->catalog_ref, lookup->catalog, lookup->dataset,
-				 lookup->path, lookup->entry };
+	return (struct version){
+		.catalog_ref = lookup->catalog_ref,
+		.catalog = lookup->catalog,
+		.dataset = lookup->dataset,
+		.path = lookup->path,
+		.entry = lookup->entry,
+	};
+}
+
+/* Returns what F_GETFL is to show after an open with `flags`. */
+static int status_flags(int flags)
+{
+	if (flags & O_PATH)
+		return flags & LASTING_FLAGS;
+	return (flags & LASTING_FLAGS) | KERNEL_LARGEFILE;
 }
 
 static struct file *create_file(const struct lookup *lookup, enum file_state state, int flags)
 {
 	const struct version version = version_of(lookup);
-	struct file *file = file_create(
-		state, &version, (flags & LASTING_FLAGS) | (flags & O_PATH ? 0 : KERNEL_LARGEFILE));
+	struct file *file = file_create(state, &version, status_flags(flags));
 
 	if (!file)
 		return NULL;
 	file->direct =
 		state == FILE_LOCAL && (flags & O_DIRECT) && lookup->entry.size >= CS_LARGE_MIN;
+	/*
+	 * The walk has just checked a live file, and refresh.c goes on checking it while it is
+	 * open.
+	 */
 	if (live_needs_check(lookup->dataset, &lookup->entry, false) &&
 	    S_ISREG(lookup->entry.mode) && !(flags & O_PATH))
 		file->checked_at = sys_coarse_seconds();
 	return file;
 }
 
-/* A vfork child keeps what it opens to itself. */
+/*
+ * Enters a real descriptor in the table, and returns it. `fd` may be a negative errno. A vfork
+ * child shares the table with its parent, so it enters nothing.
+ */
 static int install(const struct lookup *lookup, enum file_state state, int flags, int fd)
 {
 	if (fd < 0 || critical_in_vfork_child())
@@ -115,6 +163,10 @@ static int install(const struct lookup *lookup, enum file_state state, int flags
 	return file_install(create_file(lookup, state, flags), fd);
 }
 
+/*
+ * Returns a new virtual descriptor. It takes over the reference on `content->pack`, even on
+ * failure.
+ */
 static int install_virtual(const struct lookup *lookup, int flags, const struct content *content)
 {
 	struct file *file = create_file(lookup, FILE_VIRTUAL, flags);
@@ -129,12 +181,13 @@ static int install_virtual(const struct lookup *lookup, int flags, const struct 
 	file->ranged = content->kind == CONTENT_RANGED;
 	file->version.seen = &file->block.seen;
 	fd = file_install_virtual(file, flags & O_CLOEXEC);
-	/* libc reads the standard descriptors by itself. */
+	/* libc reads the standard descriptors through internal calls that the shim does not see. */
 	if (fd >= 0 && fd <= STDERR_FILENO)
 		materialize_fd(fd);
 	return fd;
 }
 
+/* Opens a directory above a mapped prefix: the real one if it exists, and otherwise a stub. */
 static int open_ancestor(const struct lookup *lookup, int flags)
 {
 	int fd;
@@ -146,7 +199,10 @@ static int open_ancestor(const struct lookup *lookup, int flags)
 	return install(lookup, FILE_ANCESTOR, flags, fd);
 }
 
-/* It is listed by the kernel. -ENODATA: the source is gone, so the index has to do. */
+/*
+ * Opens a live directory at the source, so that the kernel lists it as it is now. Returns -ENODATA
+ * if the source is gone, and the index has to be used instead.
+ */
 static int open_live_directory(const struct lookup *lookup, int flags)
 {
 	int fd;
@@ -155,6 +211,7 @@ static int open_live_directory(const struct lookup *lookup, int flags)
 	fd = source_dir_open(lookup->dataset, lookup->path, flags | O_DIRECTORY);
 	if (dataset_error_is_shortage(fd))
 		return fd;
+	/* The open also succeeds on the empty mount point of a source that is not mounted. */
 	if ((fd < 0 || live_may_be_mount_point(lookup->dataset, &lookup->entry)) &&
 	    live_source_is_gone(lookup->dataset, &lookup->entry, lookup->path)) {
 		if (fd >= 0)
@@ -175,6 +232,9 @@ static int install_content(struct lookup *lookup, int flags, const struct conten
 	case CONTENT_SOURCE:
 		return install(lookup, FILE_SOURCE, flags, content->fd);
 	default:
+		/*
+		 * The file has changed at a source in place, so the kernel serves it from now on.
+		 */
 		dirty_mark_changed(lookup->dataset, lookup->last_probe.name_key);
 		return SHIM_PASS;
 	}
@@ -200,13 +260,22 @@ static int open_regular(struct lookup *lookup, int flags)
 		rc = install_content(lookup, flags, &content);
 	if (lookup->dataset->in_place)
 		stale_write_note_read(lookup);
-	/* An open that is going to be tried again is counted then. */
+	/* An open that is going to be tried again is counted at that try. */
 	if (rc != SHIM_RETRY && !dataset_error_is_shortage(rc) && !(flags & O_PATH))
 		count_open(lookup, !content.missed);
-	/* A file that the fill could not read has no bytes here, and that is no damage. */
-	return rc == -EIO && !rights_by_mode(&lookup->entry, R_OK, true) ? -EACCES : rc;
+	/*
+	 * A file that the fill was not allowed to read has no bytes in the cache. That is a matter
+	 * of permission, and not damage.
+	 */
+	if (rc == -EIO && !rights_by_mode(&lookup->entry, R_OK, true))
+		return -EACCES;
+	return rc;
 }
 
+/*
+ * Returns 0 if the entry may be opened, the kernel's error if not, or SHIM_PASS if only the source
+ * in place can tell.
+ */
 static int check_access(const struct lookup *lookup, int flags)
 {
 	const struct cs_entry *entry = &lookup->entry;
@@ -214,8 +283,10 @@ static int check_access(const struct lookup *lookup, int flags)
 
 	if (flags & O_PATH)
 		return 0;
+	/* The walk ends at a link only if it was told not to follow it, as by O_NOFOLLOW. */
 	if (S_ISLNK(entry->mode))
 		return -ELOOP;
+	/* The index lacks some of this directory's names, so the source must list it. */
 	if (in_place && (entry->flags & CS_ENTRY_PARTIAL))
 		return SHIM_PASS;
 	if (!rights_permit(lookup->dataset, entry, R_OK, true))
@@ -246,6 +317,7 @@ int open_served(struct lookup *lookup, int flags)
 		return rc;
 	if (S_ISREG(mode) && (!(flags & O_PATH) || critical_in_vfork_child()))
 		return open_regular(lookup, flags);
+	/* What is left has no bytes to read: it is a directory, or is opened with O_PATH. */
 	if (!critical_in_vfork_child())
 		return install_virtual(lookup, flags, &none);
 	return lookup->dataset->in_place ? SHIM_PASS : stub_dir_open(lookup->path, flags);
@@ -253,10 +325,15 @@ int open_served(struct lookup *lookup, int flags)
 
 int open_served_for_kernel(struct lookup *lookup, int flags)
 {
-	int fd = open_served(lookup, flags);
-	int rc = fd < 0 ? 0 : materialize_fd(fd);
+	const int fd = open_served(lookup, flags);
+	int rc;
 
-	if (rc < 0)
+	if (fd < 0)
+		return fd;
+	rc = materialize_fd(fd);
+	if (rc < 0) {
 		fd_close(fd);
-	return rc < 0 ? rc : fd;
+		return rc;
+	}
+	return fd;
 }

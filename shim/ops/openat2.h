@@ -5,7 +5,7 @@
 #include <linux/openat2.h>
 #include <stddef.h>
 
-/* Never SHIM_PASS. */
+/* As the system call. Returns a descriptor or a negative errno, and never SHIM_PASS. */
 long openat2_open(int dirfd, const char *path, const struct open_how *how, size_t size);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Follows the life of a process: the shim's constructor, fork, vfork and exec, and descriptors that
+ * are sent to another process. shim/file/inherit.c does the work on each descriptor.
+ */
 #include "shim/ops/process.h"
 
 #include <pthread.h>
@@ -10,10 +14,14 @@
 #include "shim/file/materialize.h"
 #include "shim/path/dirty_marks.h"
 
-/* A shell gives a command the low numbers. */
+/*
+ * The constructor looks for inherited writers below this number. A shell gives a command low
+ * numbers, and looking at all of them would slow the start of every process.
+ */
 #define INHERITED_MAX 64
 
-static long forking_process; /* guarded by the lock */
+/* The id of the process that is in fork, which tells it from its child. The lock protects it. */
+static long forking_process;
 
 void process_before_fork(void)
 {
@@ -23,8 +31,9 @@ void process_before_fork(void)
 }
 
 /*
- * The kernel copies the descriptors before the memory. So the child's table may have files that
- * other threads opened in between, under numbers that are free here and will be used again.
+ * Removes the files that the child has in its table, but has no descriptors for. fork copies the
+ * descriptors before the memory, and another thread may have opened a file in between. Its number
+ * is free in the child, and will be given to another file.
  */
 static void forget_uninherited(void)
 {
@@ -45,12 +54,16 @@ void process_after_fork(void)
 
 void process_before_vfork(void)
 {
-	catalog_poll(); /* the child cannot */
+	/* A vfork child may not load a new catalog, so it is brought up to date here. */
+	catalog_poll();
 	inherit_by_fork();
 	critical_vfork_begin();
 }
 
-/* Not a route, whose memory a vfork child that succeeded would never give back. */
+/*
+ * This does not use a route. A successful exec never returns, so in a vfork child the route's
+ * lookup would be lost to the parent for good.
+ */
 long process_exec(int dirfd, const char *path, char *const argv[], char *const envp[], int flags)
 {
 	char buffer[PATH_MAX];
@@ -63,6 +76,7 @@ long process_exec(int dirfd, const char *path, char *const argv[], char *const e
 	return SIGBUS_INHERITED(FORWARD(execveat, dirfd, path, argv, envp, flags));
 }
 
+/* Materializes each descriptor in an SCM_RIGHTS part of a message. */
 static void materialize_rights(const struct cmsghdr *part)
 {
 	for (size_t at = CMSG_LEN(0); at + sizeof(int) <= part->cmsg_len; at += sizeof(int)) {
@@ -75,6 +89,7 @@ static void materialize_rights(const struct cmsghdr *part)
 
 void process_before_send(const struct msghdr *message)
 {
+	/* CMSG_NXTHDR() only reads the message, but does not take a const pointer. */
 	struct msghdr *readable = (struct msghdr *)message;
 	const char *end;
 
@@ -100,7 +115,10 @@ static bool is_open_for_writing(const struct pollfd *polled)
 	       (SYS(fcntl, polled->fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
-/* A launcher may have sent output to a file in a dataset, which is a write like any other. */
+/*
+ * A launcher may have redirected output to a file in a dataset in place. The shim did not see that
+ * open, but the file must be marked like any other that is written.
+ */
 static void mark_inherited_writers(void)
 {
 	struct pollfd polled[INHERITED_MAX];
@@ -108,7 +126,10 @@ static void mark_inherited_writers(void)
 
 	for (int fd = 0; fd < count; fd++)
 		polled[fd] = (struct pollfd){ .fd = fd };
-	/* One call finds the numbers that are open. It fails if `ulimit -n` allows fewer. */
+	/*
+	 * One call finds which numbers are open. It fails if `ulimit -n` is lower than the count,
+	 * and then only the standard descriptors are examined.
+	 */
 	if (SYS(ppoll, polled, count, &(struct timespec){ 0 }) < 0)
 		count = STDERR_FILENO + 1;
 	for (int fd = 0; fd < count; fd++)
@@ -116,7 +137,10 @@ static void mark_inherited_writers(void)
 			dirty_marks_set_for_descriptor(fd);
 }
 
-/* Other libraries' constructors may have called us already, so no hook depends on this one. */
+/*
+ * Another library's constructor may call the shim before this one has run, so no wrapper may depend
+ * on it.
+ */
 __attribute__((constructor)) static void process_start(void)
 {
 	const int saved_errno = errno;
@@ -124,7 +148,10 @@ __attribute__((constructor)) static void process_start(void)
 	real_resolve_all();
 	agent_locate();
 	pthread_atfork(process_before_fork, process_after_fork, process_after_fork);
-	/* Before the program changes its environment or directory, or runs out of descriptors. */
+	/*
+	 * The first poll reads the settings and opens the cache. It is best done before the program
+	 * changes its environment or directory, or runs out of descriptors.
+	 */
 	if (catalog_poll() & CATALOG_HAS_IN_PLACE)
 		mark_inherited_writers();
 	errno = saved_errno;

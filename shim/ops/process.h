@@ -1,4 +1,7 @@
-/* What must happen before a process makes another, or hands descriptors to one. */
+/*
+ * What must happen before a process starts another, becomes another program, or sends descriptors
+ * over a socket. Only process_exec() can fail.
+ */
 #ifndef SHIM_OPS_PROCESS_H
 #define SHIM_OPS_PROCESS_H
 
@@ -6,17 +9,26 @@
 
 #include "shim/base/shim.h"
 
-/* The second runs in both processes. */
+/*
+ * Call these around a fork. The shim's lock is held in between, so that the child never inherits it
+ * from another thread. Both the parent and the child call the second.
+ */
 void process_before_fork(void);
 void process_after_fork(void);
 
-/* For a child that shares our memory until it execs. End it with critical_vfork_end(). */
+/*
+ * Call this before starting a child that shares this process's memory until it execs. Call
+ * critical_vfork_end() afterwards.
+ */
 void process_before_vfork(void);
 
-/* As execveat, and as execve where `dirfd` is AT_FDCWD and there are no flags. */
+/*
+ * As execveat, or as execve if `dirfd` is AT_FDCWD and `flags` is 0. It returns only on failure,
+ * with a negative errno.
+ */
 long process_exec(int dirfd, const char *path, char *const argv[], char *const envp[], int flags);
 
-/* Readies the descriptors that a message carries. */
+/* These materialize the descriptors that messages carry. Call them before sendmsg and sendmmsg. */
 void process_before_send(const struct msghdr *message);
 void process_before_send_many(const struct mmsghdr *messages, unsigned count);
 

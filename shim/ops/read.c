@@ -1,3 +1,11 @@
+/*
+ * Reads a file that has a virtual descriptor.
+ *
+ * On the warm path, a read is one pread on the file's pack, straight into the caller's buffer. It
+ * takes no lock, so it is safe in a signal handler, and threads do not wait for each other. To
+ * advance a shared offset without a lock, a read first reads the bytes and then moves the offset
+ * with a compare-and-swap. If another reader has moved it meanwhile, the read is repeated there.
+ */
 #include "shim/ops/read.h"
 
 #include <limits.h>
@@ -18,6 +26,7 @@ size_t read_clip(const struct file *file, uint64_t offset, size_t length)
 	return offset < size ? MIN(length, size - offset) : 0;
 }
 
+/* Returns the number of bytes in a vector, or the kernel's error if the vector is invalid. */
 static long total_length(const struct iovec *parts, int count)
 {
 	size_t total = 0;
@@ -34,36 +43,47 @@ static long total_length(const struct iovec *parts, int count)
 	return (long)total;
 }
 
+/* Reads all of a range that lies within the file. Returns 0 or a negative errno. */
+static int read_range(struct file *file, void *data, size_t length, uint64_t offset)
+{
+	if (file->ranged)
+		return miss_read(&file->block, &file->version, data, length, offset);
+	return cs_pack_read(file->pack, data, length, file->pack_offset + offset);
+}
+
+/* Fills the vector from `offset` on, as far as the file goes. Returns the number of bytes. */
 static long read_parts(struct file *file, const struct iovec *parts, int count, uint64_t offset)
 {
 	long done = 0;
 
 	for (int i = 0; i < count; i++) {
-		size_t length = read_clip(file, offset + done, parts[i].iov_len);
-		int rc = file->ranged ? miss_read(&file->block, &file->version, parts[i].iov_base,
-						  length, offset + done)
-				      : cs_pack_read(file->pack, parts[i].iov_base, length,
-						     file->pack_offset + offset + done);
+		const size_t length = read_clip(file, offset + done, parts[i].iov_len);
+		const int rc = read_range(file, parts[i].iov_base, length, offset + done);
 
+		/* As in the kernel, a bad buffer after a good one makes a short read. */
+		if (rc == -EFAULT && done > 0)
+			return done;
 		if (rc < 0)
-			return rc == -EFAULT && done > 0 ? done : rc;
+			return rc;
 		done += (long)length;
 	}
 	return done;
 }
 
-/* The offset advances only if nobody else moved it during the read. Otherwise we read again. */
+/* Returns SHIM_RETRY if the file may have been materialized, so that the caller must look again. */
 static long read_virtual(struct file *file, const struct iovec *parts, int count, const off_t *at)
 {
 	const long total = at && *at < 0 ? -EINVAL : total_length(parts, count);
 	_Atomic uint64_t *position = file_offset(file);
 	uint64_t offset = at ? (uint64_t)*at : *position;
 	long n;
+	int rc;
 
 	if (total < 0)
 		return total;
 	if (materialize_from_cache(file))
 		return SHIM_RETRY;
+	/* A failed compare-and-swap loads the new offset into `offset`, for the next try. */
 	do {
 		if (offset & FILE_OFFSET_MOVED)
 			return SHIM_RETRY;
@@ -76,7 +96,9 @@ static long read_virtual(struct file *file, const struct iovec *parts, int count
 
 	if (n >= 0 || n == -EFAULT || file->ranged)
 		return n;
-	return materialize_recover(file, (int)n) ?: SHIM_RETRY;
+	/* Any other error is the pack's, so the read is repeated on the source's file. */
+	rc = materialize_recover(file, (int)n);
+	return rc < 0 ? rc : SHIM_RETRY;
 }
 
 long read_check_source(const struct file *file, int fd, long result)
@@ -89,20 +111,24 @@ long read_check_source(const struct file *file, int fd, long result)
 	mtime = file->version.entry.mtime;
 	if (sys_fstat(fd, &st) < 0 || (uint64_t)st.st_size != file->version.entry.size)
 		return -ESTALE;
+	/* A time that a manifest declares need not be the source's, so only the size counts. */
 	if (file->version.entry.flags & CS_ENTRY_DECLARED)
 		return result;
-	return st.st_mtim.tv_sec == mtime.tv_sec && st.st_mtim.tv_nsec == mtime.tv_nsec ? result
-											: -ESTALE;
+	if (st.st_mtim.tv_sec != mtime.tv_sec || st.st_mtim.tv_nsec != mtime.tv_nsec)
+		return -ESTALE;
+	return result;
 }
 
+/* `file` may be NULL, if another thread has just closed `fd`. */
 static long read_file(struct file *file, int fd, const struct iovec *parts, int count,
 		      const off_t *at)
 {
+	long n;
+
 	if (file_is_cached_live(file) && !at)
 		refresh_from_source(file, fd, true);
 	while (file_is_virtual(file)) {
-		long n = read_virtual(file, parts, count, at);
-
+		n = read_virtual(file, parts, count, at);
 		if (n != SHIM_RETRY)
 			return n;
 		if (materialize_if_moved(file) < 0)
@@ -110,9 +136,13 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 	}
 	if (!file_needs_checking(file))
 		return SHIM_PASS;
-	return read_check_source(file, fd,
-				 at ? SYS(preadv, fd, parts, count, *at, 0)
-				    : SYS(readv, fd, parts, count));
+
+	/* The check must follow the read that it vouches for, so the shim makes the read itself. */
+	if (at)
+		n = SYS(preadv, fd, parts, count, *at, 0);
+	else
+		n = SYS(readv, fd, parts, count);
+	return read_check_source(file, fd, n);
 }
 
 long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
@@ -121,8 +151,10 @@ long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
 	struct file *file;
 	long n;
 
-	if (!value || (value & FD_TABLE_PRIVATE))
-		return value ? -EBADF : SHIM_PASS;
+	if (!value)
+		return SHIM_PASS;
+	if (value & FD_TABLE_PRIVATE)
+		return -EBADF;
 	open_test_cancel();
 	file = refresh_get(fd);
 	n = read_file(file, fd, parts, count, at);
@@ -143,7 +175,7 @@ long read_nothing(int fd, const off_t *at)
 long read_seek(int fd, off_t offset, int whence)
 {
 	struct file *file = refresh_get(fd);
-	long rc = SHIM_PASS;
+	long rc;
 
 	if (file && file_is_dir(file) && !(file->flags & O_PATH))
 		rc = dir_seek(file, offset, whence);
@@ -156,8 +188,10 @@ long read_seek(int fd, off_t offset, int whence)
 long read_ahead(int fd)
 {
 	struct file *file = refresh_get(fd);
-	long rc = !file_is_virtual(file) ? SHIM_PASS : file_is_dir(file) ? -EINVAL : 0;
+	long rc = SHIM_PASS;
 
+	if (file_is_virtual(file))
+		rc = file_is_dir(file) ? -EINVAL : 0;
 	file_put(file);
 	return rc;
 }

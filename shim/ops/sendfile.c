@@ -1,3 +1,9 @@
+/*
+ * Serves sendfile, copy_file_range and splice from a virtual descriptor, without materializing it.
+ *
+ * The kernel gets the same call on the file's pack, with the offset shifted to where the file lies
+ * and the length cut to its end. For a ranged file, it gets the range that the agent has fetched.
+ */
 #include "shim/ops/sendfile.h"
 
 #include <sys/param.h>
@@ -11,7 +17,7 @@
 #include "shim/file/refresh.h"
 #include "shim/ops/read.h"
 
-/* The other end of a call that has the kernel move bytes. */
+/* Where the bytes go, and by which call. */
 struct destination {
 	enum {
 		BY_SENDFILE,
@@ -19,12 +25,24 @@ struct destination {
 		BY_SPLICE
 	} call;
 	int to;
-	off_t *to_at;
+	off_t *to_at; /* the offset to write at, or NULL for that of `to` */
 	unsigned flags;
-	bool served;
+	bool served; /* the bytes come from a served file */
 };
 
-/* What copy_file_range would do if our copy were on the file system that the program thinks. */
+/* Writes to the destination, `done` bytes into the copy. */
+static long write_to(const struct destination *destination, const char *data, size_t length,
+		     long done)
+{
+	if (destination->to_at)
+		return SYS(pwrite64, destination->to, data, length, *destination->to_at + done);
+	return SYS(write, destination->to, data, length);
+}
+
+/*
+ * Imitates copy_file_range with reads and writes. The kernel refuses that call across file systems.
+ * But the program may believe that both files are on the same one, and not expect EXDEV.
+ */
 static long copy_through_buffer(const struct destination *destination, int from, off_t *at,
 				size_t length)
 {
@@ -32,49 +50,52 @@ static long copy_through_buffer(const struct destination *destination, int from,
 	long done = 0, n;
 	char *buffer;
 
+	/* These are the kernel's errors for a negative offset. */
 	if (start < 0)
 		return (uint64_t)start + length < (uint64_t)start ? -EOVERFLOW : -EINVAL;
 	buffer = slab_get_text();
 	n = buffer ? 0 : -ENOMEM;
-	for (; buffer && (size_t)done < length; done += n) {
+	while (buffer && (size_t)done < length) {
 		n = SYS(pread64, from, buffer, MIN(length - done, SLAB_TEXT_SIZE), start + done);
 		if (n > 0)
-			n = destination->to_at ? SYS(pwrite64, destination->to, buffer, n,
-						     *destination->to_at + done)
-					       : SYS(write, destination->to, buffer, n);
+			n = write_to(destination, buffer, n, done);
 		if (n <= 0)
 			break;
+		done += n;
 	}
 	slab_put_text(buffer);
+
 	if (destination->to_at)
 		*destination->to_at += done;
 	if (at)
 		*at += done;
 	else
 		SYS(lseek, from, done, SEEK_CUR);
+	/* An error is reported only if nothing was copied before it. */
 	return done ? done : n;
 }
 
+/* Makes the program's call, reading from the real descriptor `from`. */
 static long copy_in_kernel(const struct destination *destination, int from, off_t *at,
 			   size_t length)
 {
+	const int to = destination->to;
+	off_t *to_at = destination->to_at;
 	long n;
 
 	if (destination->call == BY_SENDFILE)
-		return FORWARD(sendfile, destination->to, from, at, length);
+		return FORWARD(sendfile, to, from, at, length);
 	if (destination->call == BY_SPLICE)
-		return FORWARD(splice, from, at, destination->to, destination->to_at, length,
-			       destination->flags);
-	n = FORWARD(copy_file_range, from, at, destination->to, destination->to_at, length,
-		    destination->flags);
-	return n == -EXDEV && destination->served
-		       ? copy_through_buffer(destination, from, at, length)
-		       : n;
+		return FORWARD(splice, from, at, to, to_at, length, destination->flags);
+	n = FORWARD(copy_file_range, from, at, to, to_at, length, destination->flags);
+	if (n == -EXDEV && destination->served)
+		return copy_through_buffer(destination, from, at, length);
+	return n;
 }
 
 /*
- * Returns a descriptor that has the file's bytes from `offset` on at *from, and `length` of
- * them.
+ * Returns a new real descriptor that has the file's bytes from `offset` on. It sets *from to where
+ * they start in that descriptor, and reduces *length to how many of them it has.
  */
 static int open_bytes(const struct file *file, uint64_t offset, off_t *from, size_t *length)
 {
@@ -85,8 +106,9 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 	if (!file->ranged) {
 		*from = (off_t)(file->pack_offset + MIN(offset, file->version.entry.size));
 		/*
-		 * A duplicate, since the call may block and what it has sent cannot be taken
-		 * back.
+		 * The pack's own number may move at any time. A read can be repeated if it has, but
+		 * bytes that were sent cannot be taken back. The call may also block, so it cannot
+		 * hold the lock. It therefore gets a duplicate.
 		 */
 		return private_fd_duplicate(&file->pack->descriptor, true);
 	}
@@ -96,33 +118,58 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 	return fd;
 }
 
+/* Turns the failure of open_bytes() into an error that the program can expect from its call. */
+static long copy_error(int rc)
+{
+	if (rc == -EMFILE)
+		return -ENOMEM;
+	return rc == -ESTALE ? -ESTALE : -EIO;
+}
+
+/*
+ * Copies from a virtual file. SHIM_PASS means that `fd` is materialized, and can be used as it is.
+ */
 static long copy_virtual(const struct destination *destination, struct file *file, int fd,
 			 off_t *at, size_t length)
 {
 	const uint64_t offset = at ? (uint64_t)*at : *file_offset(file);
 	off_t from;
-	int bytes;
+	int bytes, rc;
 	long n;
 
-	/* On a real descriptor, the kernel gives the errors of the odd cases. */
-	if ((!file->pack && !file->ranged) || (offset & FILE_OFFSET_MOVED))
-		return materialize_fd(fd) ?: SHIM_PASS;
+	/*
+	 * The odd cases are left to the kernel, which knows their errors: a directory, an empty
+	 * file, and an offset that is negative or has moved.
+	 */
+	if ((!file->pack && !file->ranged) || (offset & FILE_OFFSET_MOVED)) {
+		rc = materialize_fd(fd);
+		return rc < 0 ? rc : SHIM_PASS;
+	}
 	if (materialize_from_cache(file))
 		return SHIM_PASS;
 	if (file->ranged && read_clip(file, offset, length) == 0)
 		return 0;
+
 	bytes = open_bytes(file, offset, &from, &length);
 	if (bytes < 0)
-		return bytes == -EMFILE ? -ENOMEM : bytes == -ESTALE ? bytes : -EIO;
+		return copy_error(bytes);
 	n = copy_in_kernel(destination, bytes, &from, length);
 	SYS(close, bytes);
 
-	if (n == 0 && length > 0)
-		return materialize_recover(file, -EBADMSG) ?: SHIM_PASS;
-	if (n > 0 && at)
+	/* An end of file here means that the pack has been truncated. */
+	if (n == 0 && length > 0) {
+		rc = materialize_recover(file, -EBADMSG);
+		return rc < 0 ? rc : SHIM_PASS;
+	}
+	if (n <= 0)
+		return n;
+	/*
+	 * Unlike a read, a copy cannot be repeated. So the offset advances from wherever it is now.
+	 */
+	if (at)
 		*at += n;
-	else if (n > 0)
-		offset_skip(file, fd, n); /* the bytes are gone, wherever the offset is by now */
+	else
+		offset_skip(file, fd, n);
 	return n;
 }
 
@@ -143,16 +190,25 @@ static long copy_from(struct destination *destination, int fd, off_t *at, size_t
 
 long sendfile_copy(int to, int from, off_t *at, size_t length)
 {
-	return copy_from(&(struct destination){ BY_SENDFILE, to }, from, at, length);
+	struct destination destination = { .call = BY_SENDFILE, .to = to };
+
+	return copy_from(&destination, from, at, length);
 }
 
 long sendfile_copy_range(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
 {
-	return copy_from(&(struct destination){ BY_COPY_RANGE, to, to_at, flags }, from, at,
-			 length);
+	struct destination destination = {
+		.call = BY_COPY_RANGE, .to = to, .to_at = to_at, .flags = flags
+	};
+
+	return copy_from(&destination, from, at, length);
 }
 
 long sendfile_splice(int from, off_t *at, int to, off_t *to_at, size_t length, unsigned flags)
 {
-	return copy_from(&(struct destination){ BY_SPLICE, to, to_at, flags }, from, at, length);
+	struct destination destination = {
+		.call = BY_SPLICE, .to = to, .to_at = to_at, .flags = flags
+	};
+
+	return copy_from(&destination, from, at, length);
 }

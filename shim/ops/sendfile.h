@@ -1,4 +1,10 @@
-/* Calls that have the kernel move a file's bytes, here a range of its pack. Never SHIM_PASS. */
+/*
+ * The calls in which the kernel copies a file's bytes to another descriptor: sendfile,
+ * copy_file_range and splice.
+ *
+ * Each function returns the number of bytes copied, or a negative errno. It calls the kernel
+ * itself, so it never returns SHIM_PASS.
+ */
 #ifndef SHIM_OPS_SENDFILE_H
 #define SHIM_OPS_SENDFILE_H
 
