@@ -1,4 +1,4 @@
-/* A run of bytes that something else owns, such as a key of the index. */
+/* A run of bytes that something else owns, such as a key of the index, and how two are compared. */
 #ifndef CACHESTORE_HOST_BASE_BYTES_H
 #define CACHESTORE_HOST_BASE_BYTES_H
 
@@ -13,24 +13,39 @@ struct cs_bytes {
 	size_t length;
 };
 
-/* The order of keys: as memcmp, with a prefix first. */
+/* Reads eight bytes, at any alignment. */
+static inline uint64_t cs_bytes_word(const char *data)
+{
+	uint64_t word;
+
+	memcpy(&word, data, sizeof(word));
+	return word;
+}
+
+/*
+ * Compares two keys as memcmp() would. A key that is a prefix of another sorts before it.
+ *
+ * Keys are short, and a look-up compares dozens of them, so comparing a word at a time here is
+ * faster than calling memcmp(). Read as big-endian numbers, words sort as their bytes do.
+ */
 static inline int cs_bytes_compare(struct cs_bytes a, struct cs_bytes b)
 {
-	size_t common = MIN(a.length, b.length), at = 0;
+	const size_t word_size = sizeof(uint64_t);
+	const size_t common = MIN(a.length, b.length);
+	size_t at = 0;
 
-	/* Keys are short, and a look-up compares dozens: this beats a call of memcmp. */
-	for (uint64_t x, y; at + sizeof(x) <= common; at += sizeof(x)) {
-		memcpy(&x, a.data + at, sizeof(x));
-		memcpy(&y, b.data + at, sizeof(y));
+	for (; at + word_size <= common; at += word_size) {
+		const uint64_t x = cs_bytes_word(a.data + at);
+		const uint64_t y = cs_bytes_word(b.data + at);
+
 		if (x != y)
 			return be64toh(x) < be64toh(y) ? -1 : 1;
 	}
-	/* The last word may overlap what has been found equal. */
-	if (at < common && common >= sizeof(uint64_t)) {
-		uint64_t x, y;
+	/* One more word covers the remainder. It overlaps bytes that are known to be equal. */
+	if (at < common && common >= word_size) {
+		const uint64_t x = cs_bytes_word(a.data + common - word_size);
+		const uint64_t y = cs_bytes_word(b.data + common - word_size);
 
-		memcpy(&x, a.data + common - sizeof(x), sizeof(x));
-		memcpy(&y, b.data + common - sizeof(y), sizeof(y));
 		if (x != y)
 			return be64toh(x) < be64toh(y) ? -1 : 1;
 		at = common;
@@ -38,7 +53,9 @@ static inline int cs_bytes_compare(struct cs_bytes a, struct cs_bytes b)
 	for (; at < common; at++)
 		if (a.data[at] != b.data[at])
 			return (unsigned char)a.data[at] - (unsigned char)b.data[at];
-	return (a.length > b.length) - (a.length < b.length);
+	if (a.length == b.length)
+		return 0;
+	return a.length < b.length ? -1 : 1;
 }
 
 #endif

@@ -1,3 +1,4 @@
+/* Makes and checks the header that the stored files have in common. */
 #include "cachestore/host/base/format.h"
 
 #include <errno.h>

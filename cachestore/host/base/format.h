@@ -1,7 +1,8 @@
 /*
  * The on-disk format, described in docs/format.md. Private to cachestore/ and its tests.
  *
- * Every integer is little-endian, and every structure is free of padding.
+ * Every integer is little-endian, and every structure is free of padding. Some names on the disk
+ * differ from the terms in the code, because a stored name can never change.
  */
 #ifndef CACHESTORE_HOST_BASE_FORMAT_H
 #define CACHESTORE_HOST_BASE_FORMAT_H
@@ -34,7 +35,7 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 #define CS_DIR_SPOOL "spool"
 #define CS_DIR_RUN "run"
 
-/* After a dataset's name, in a user's directory in that. */
+/* A run-time file is in CS_DIR_RUN/UID/, and is named after its dataset, with one of these. */
 #define CS_SUFFIX_DIRTY_SET ".written"
 #define CS_SUFFIX_ACCESS_STATS ".usage"
 
@@ -57,15 +58,17 @@ struct cs_disk_header {
 	uint32_t compat;   /* features that a reader may ignore */
 	uint32_t incompat; /* features that it must know */
 	uint32_t reserved;
-	uint8_t uuid[16]; /* the dataset's; the cache's in a roster; zero in the cache's own file */
+	/* The dataset's UUID. A drive list has the cache's, and the cache's own file has zeros. */
+	uint8_t uuid[16];
 };
 static_assert(sizeof(struct cs_disk_header) == 40, "header");
 
 struct cs_disk_cache {
 	struct cs_disk_header header;
+	/* Raised after each change to a dataset, so that readers know to look again. */
 	_Atomic uint64_t changes;
-	_Atomic uint64_t
-		size_limit; /* plus one, or 0 for none; the top bit makes the parity even */
+	/* The limit in bytes plus one, or 0 for no limit. The top bit makes the parity even. */
+	_Atomic uint64_t size_limit;
 };
 static_assert(sizeof(struct cs_disk_cache) == 56, "cache file");
 
@@ -77,15 +80,15 @@ struct cs_disk_drive {
 	char path[CS_DRIVE_LIST_PATH]; /* padded with NULs */
 };
 
-/* The file ends after `count` drives. The first is the home. */
+/* The file ends after `count` drives. The first of them is the cache's home. */
 struct cs_disk_drive_list {
 	struct cs_disk_header header;
 	uint64_t checksum; /* of all that follows, seeded with the hash of the header */
-	uint32_t self;	   /* the place of the drive that has this copy */
+	uint32_t self;	   /* the number of the drive that this copy is on */
 	uint32_t count;
 	struct cs_disk_drive drives[CS_DRIVE_LIST_DRIVES];
 };
-static_assert(sizeof(struct cs_disk_drive_list) == 56 + 1032 * CS_DRIVE_LIST_DRIVES, "roster");
+static_assert(sizeof(struct cs_disk_drive_list) == 56 + 1032 * CS_DRIVE_LIST_DRIVES, "drive list");
 
 /* Followed by the definition: "key=value" strings, each ended by a NUL. */
 struct cs_disk_dataset {
@@ -96,8 +99,10 @@ struct cs_disk_dataset {
 static_assert(sizeof(struct cs_disk_dataset) == 56, "dataset file");
 
 /*
- * After an index's pages come its shortcuts, a u64 each: the low bits of a name's hash, over half
- * the offset of its item. Each lies within reach of its home, with no empty cell in between.
+ * The hash index follows the pages of an index's tree; see read/hash_index.h. Each cell is a u64.
+ * Its low OFFSET_BITS hold half the offset of a name's item in the tree, and its other bits hold
+ * the low bits of the name's hash. A name's cell is among the REACH cells that start at its bucket,
+ * with no empty cell in between.
  */
 #define CS_HASH_INDEX_OFFSET_BITS 40
 #define CS_HASH_INDEX_REACH 32
@@ -105,10 +110,10 @@ static_assert(sizeof(struct cs_disk_dataset) == 56, "dataset file");
 /* The last bytes of an index. */
 struct cs_disk_trailer {
 	struct cs_disk_header header;
-	uint64_t tree_length;
-	uint64_t generation;
+	uint64_t tree_length; /* bytes before the hash index */
+	uint64_t generation;  /* this and the next five are explained in read/index.h */
 	uint64_t next_id;
-	uint64_t files; /* every name that is not a directory */
+	uint64_t files;
 	uint64_t directories;
 	uint64_t bytes;
 	uint8_t digest[16];
@@ -131,6 +136,7 @@ struct cs_disk_record {
 };
 static_assert(sizeof(struct cs_disk_record) == 40, "record");
 
+/* The head of a tagged field. `length` bytes of data follow it. */
 struct cs_disk_field {
 	uint16_t tag; /* a reader skips the tags that it does not know */
 	uint16_t length;
@@ -140,7 +146,7 @@ static_assert(sizeof(struct cs_disk_field) == 4, "field");
 enum cs_disk_field_type {
 	CS_FIELD_SOURCE_STAT = 1, /* struct cs_disk_source_stat */
 	CS_FIELD_TARGET = 2,	  /* the text of a symbolic link, or a shard's path */
-	CS_FIELD_VERSION = 3,	  /* the source's version tag */
+	CS_FIELD_VERSION = 3,	  /* the file's version at the source, such as an ETag */
 	CS_FIELD_MEMBER = 4,	  /* struct cs_disk_member */
 };
 
@@ -158,7 +164,7 @@ struct cs_disk_source_stat {
 	uint32_t ctime_nsec;
 	uint32_t nlink;
 };
-static_assert(sizeof(struct cs_disk_source_stat) == 40, "origin field");
+static_assert(sizeof(struct cs_disk_source_stat) == 40, "source stat field");
 
 #define CS_SEGMENT_SLOTS 65536
 
@@ -174,10 +180,12 @@ struct cs_disk_segment {
 };
 static_assert(sizeof(struct cs_disk_segment) == 48 + 16 * CS_SEGMENT_SLOTS, "slot segment");
 
+/* A slot gives a file's offset in its pack in units of this many bytes. */
 #define CS_OFFSET_UNIT 16
-#define CS_ALIGNED_MIN (16 << 10) /* with pages of 4 KiB, such files start on a page boundary */
+/* With pages of 4 KiB, a file of at least this size starts on a page boundary in its pack. */
+#define CS_ALIGNED_MIN (16 << 10)
 
-/* Padded with zeros to the alignment, as is each file after it. */
+/* A pack's header. It is padded with zeros to the alignment, as is each file that follows it. */
 struct cs_disk_pack {
 	struct cs_disk_header header;
 	uint32_t number;
@@ -199,11 +207,14 @@ struct cs_disk_fill_stats {
 	uint64_t filled_at; /* nanoseconds since 1970 */
 	uint64_t checksum;  /* of the fields above */
 };
-static_assert(sizeof(struct cs_disk_fill_stats) == 80, "tally");
+static_assert(sizeof(struct cs_disk_fill_stats) == 80, "fill stats");
 
-/* `uuid` may be NULL, for zeros. */
+/* Returns a header of the current version. If `uuid` is NULL, the header's UUID is all zeros. */
 struct cs_disk_header cs_header_make(const char *magic, const uint8_t *uuid);
-/* `uuid` may be NULL, for any. -EBADMSG: not that file. -EPROTO: unknown version or feature. */
+/*
+ * Checks a header that was read from a file. If `uuid` is NULL, any UUID is accepted.
+ * -EBADMSG: the magic or the UUID is wrong. -EPROTO: the version or a required feature is unknown.
+ */
 int cs_header_check(const struct cs_disk_header *header, const char *magic, const uint8_t *uuid);
 
 #endif

@@ -1,3 +1,4 @@
+/* The hash and the checksum of the stored format, over xxHash. */
 #include "cachestore/host/base/hash.h"
 
 #include <stdlib.h>
@@ -22,10 +23,12 @@ uint64_t cs_checksum(uint64_t seed, uint64_t id, uint64_t offset, const void *da
 	uint64_t sum = 0;
 
 	for (size_t done = 0; done < length; done += CS_CHECKSUM_BLOCK) {
-		const uint64_t place[] = { id, offset + done };
+		const size_t block_length = MIN(length - done, CS_CHECKSUM_BLOCK);
+		/* With this seed, the right bytes in the wrong file or position do not match. */
+		const uint64_t position[] = { id, offset + done };
+		const uint64_t block_seed = cs_hash(position, sizeof(position), seed);
 
-		sum += cs_hash((const char *)data + done, MIN(length - done, CS_CHECKSUM_BLOCK),
-			       cs_hash(place, sizeof(place), seed));
+		sum += cs_hash((const char *)data + done, block_length, block_seed);
 	}
 	return sum;
 }

@@ -10,8 +10,9 @@
 uint64_t cs_hash(const void *data, size_t length, uint64_t seed);
 
 /*
- * A file's checksum is the sum of this over its parts, so they can arrive in any order.
- * Every part starts at a multiple of CS_CHECKSUM_BLOCK. `seed` is the dataset's.
+ * Returns the checksum of the part of file `id` that starts at `offset`, which must be a multiple
+ * of CS_CHECKSUM_BLOCK. `seed` is the dataset's. The checksum of a whole file is the sum of those
+ * of its parts, so the parts can arrive in any order.
  */
 uint64_t cs_checksum(uint64_t seed, uint64_t id, uint64_t offset, const void *data, size_t length);
 

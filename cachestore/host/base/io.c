@@ -13,9 +13,11 @@
 #include "cachestore/host/base/mapping.h"
 #include "cachestore/host/base/sys.h"
 
-/* A draft's name is its file's, with a dot and six hexadecimal digits after it. */
-#define DRAFT_SUFFIX_MASK 0xffffff
-#define DRAFT_ATTEMPTS 100
+/* A temporary file has the name of the file that it will become, a dot and six hex digits. */
+#define TEMPORARY_SUFFIX_MASK 0xffffff
+#define TEMPORARY_ATTEMPTS 100
+
+#define NANOSECONDS_PER_SECOND 1000000000
 
 int cs_open(const char *path, int flags)
 {
@@ -29,8 +31,10 @@ int cs_read_at(int fd, void *data, size_t length, uint64_t offset)
 
 		if (n == -EINTR)
 			continue;
-		if (n <= 0)
-			return n == 0 ? -EBADMSG : (int)n;
+		if (n < 0)
+			return (int)n;
+		if (n == 0)
+			return -EBADMSG;
 		done += n;
 	}
 	return 0;
@@ -74,9 +78,12 @@ int cs_map(void **out, const char *path, size_t length, int prot)
 	return rc;
 }
 
+/* Writes the directory part of `path`, which must contain a slash, and returns `dir`. */
 static char *parent_of(char dir[CS_PATH_MAX], const char *path)
 {
-	return cs_path(dir, "%.*s/", (int)(strrchr(path, '/') - path), path);
+	const int length = (int)(strrchr(path, '/') - path);
+
+	return cs_path(dir, "%.*s/", length, path);
 }
 
 int cs_permissions_like_parent(int fd, const char *path)
@@ -89,24 +96,25 @@ int cs_permissions_like_parent(int fd, const char *path)
 	return SYS(fchmod, fd, 0644);
 }
 
-/* Creates a private file beside `path`, under a new name. Returns its descriptor. */
-static int create_draft(char draft[CS_PATH_MAX], const char *path)
+/* Creates a private file beside `path`, and puts its name in `temporary`. Returns a descriptor. */
+static int create_temporary(char temporary[CS_PATH_MAX], const char *path)
 {
 	const uint64_t unique[] = { cs_now(), SYS(gettid) };
 	int fd = -EEXIST;
 
-	for (int attempt = 0; fd == -EEXIST && attempt < DRAFT_ATTEMPTS; attempt++) {
+	for (int attempt = 0; fd == -EEXIST && attempt < TEMPORARY_ATTEMPTS; attempt++) {
 		const unsigned suffix =
-			cs_hash(unique, sizeof(unique), attempt) & DRAFT_SUFFIX_MASK;
+			cs_hash(unique, sizeof(unique), attempt) & TEMPORARY_SUFFIX_MASK;
 
-		fd = cs_open(cs_path(draft, "%s.%06x", path, suffix), O_RDWR | O_CREAT | O_EXCL);
+		cs_path(temporary, "%s.%06x", path, suffix);
+		fd = cs_open(temporary, O_RDWR | O_CREAT | O_EXCL);
 	}
 	return fd;
 }
 
 /*
- * Extends a file of `length` bytes to `size`, and leaves no hole in it. On a full disk, a store
- * into a hole of a mapped file would raise SIGBUS.
+ * Extends a file of `length` bytes to `size`, and leaves no hole in it. On a full disk, a write
+ * through a mapping into a hole would raise SIGBUS.
  */
 static int extend(int fd, size_t length, size_t size)
 {
@@ -123,8 +131,8 @@ static int extend(int fd, size_t length, size_t size)
 
 int cs_install(const char *path, const void *data, size_t length, size_t size, unsigned flags)
 {
-	char draft[CS_PATH_MAX];
-	const int fd = create_draft(draft, path);
+	char temporary[CS_PATH_MAX];
+	const int fd = create_temporary(temporary, path);
 	int rc;
 
 	if (fd < 0)
@@ -136,15 +144,15 @@ int cs_install(const char *path, const void *data, size_t length, size_t size, u
 		rc = extend(fd, length, size);
 	rc = cs_sync_close(fd, rc);
 	if (rc == 0)
-		rc = cs_rename(draft, path, flags);
+		rc = cs_rename(temporary, path, flags);
 	if (rc < 0)
-		SYS(unlinkat, AT_FDCWD, draft);
+		SYS(unlinkat, AT_FDCWD, temporary);
 	return rc;
 }
 
 static int rename_file(const char *from, const char *to, unsigned flags)
 {
-	/* Old kernels lack renameat2, and the newest processors have nothing else. */
+	/* Old kernels lack renameat2, and the newest architectures lack renameat. */
 #ifdef SYS_renameat
 	if (flags == 0)
 		return SYS(renameat, AT_FDCWD, from, AT_FDCWD, to);
@@ -156,21 +164,25 @@ int cs_rename(const char *from, const char *to, unsigned flags)
 {
 	int rc = rename_file(from, to, flags);
 
-	/* File systems without rename flags can still link. */
+	/* On a file system without RENAME_NOREPLACE, a hard link also fails if `to` exists. */
 	if (rc == -EINVAL && flags == RENAME_NOREPLACE) {
 		rc = SYS(linkat, AT_FDCWD, from, AT_FDCWD, to);
 		if (rc == 0)
 			rc = SYS(unlinkat, AT_FDCWD, from);
 	}
-	return rc < 0 ? rc : cs_sync_parent(to);
+	if (rc < 0)
+		return rc;
+	return cs_sync_parent(to);
 }
 
 int cs_sync_parent(const char *path)
 {
 	char dir[CS_PATH_MAX];
-	int fd = cs_open(parent_of(dir, path), O_RDONLY | O_DIRECTORY);
+	const int fd = cs_open(parent_of(dir, path), O_RDONLY | O_DIRECTORY);
 
-	return fd < 0 ? fd : cs_sync_close(fd, 0);
+	if (fd < 0)
+		return fd;
+	return cs_sync_close(fd, 0);
 }
 
 int cs_mkdir(const char *path)
@@ -234,14 +246,19 @@ int cs_open_locked(const char *path, int flags, int operation)
 
 int cs_lock_range(int fd, short type, uint64_t start, uint64_t length)
 {
-	struct flock range = { .l_type = type, .l_start = (off_t)start, .l_len = (off_t)length };
+	struct flock range = {
+		.l_type = type,
+		.l_whence = SEEK_SET,
+		.l_start = (off_t)start,
+		.l_len = (off_t)length,
+	};
 
 	return SYS(fcntl, fd, F_OFD_SETLK, &range);
 }
 
 uint64_t cs_nanoseconds(struct timespec time)
 {
-	return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+	return (uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + time.tv_nsec;
 }
 
 uint64_t cs_now(void)

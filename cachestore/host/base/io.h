@@ -1,7 +1,8 @@
 /*
- * File operations that the store is built from. Private to cachestore/.
+ * The file operations that the store is built from. Private to cachestore/.
  *
- * Errors: 0 or a negative errno. Nothing here calls malloc, so the shim can use it anywhere.
+ * Errors: a negative errno. Nothing here calls malloc or sets errno, so the shim can use it
+ * anywhere.
  */
 #ifndef CACHESTORE_HOST_BASE_IO_H
 #define CACHESTORE_HOST_BASE_IO_H
@@ -13,41 +14,59 @@
 
 #include "cachestore/host/base/path.h"
 
-/* Returns a close-on-exec descriptor. A file that it creates is private to the user. */
+/* Returns a close-on-exec descriptor. If it creates the file, only the user has access to it. */
 int cs_open(const char *path, int flags);
-/* -EBADMSG: the file ends first. */
+/* Reads exactly `length` bytes. -EBADMSG: the file ends before that. */
 int cs_read_at(int fd, void *data, size_t length, uint64_t offset);
+/* Writes all `length` bytes. */
 int cs_write_at(int fd, const void *data, size_t length, uint64_t offset);
-/* Closes `fd`, after a sync unless `rc` is an error. Returns the first error. */
+/*
+ * Finishes a write whose result so far is `rc`. It syncs `fd` if `rc` is 0, closes it in any case,
+ * and returns the first error.
+ */
 int cs_sync_close(int fd, int rc);
 
-/* Maps a file of exactly `length` bytes, shared. -EBADMSG: it has another size. */
+/*
+ * Makes a shared mapping of a whole file, which the caller unmaps. -EBADMSG: the file does not have
+ * exactly `length` bytes.
+ */
 int cs_map(void **out, const char *path, size_t length, int prot);
 
 /*
- * Durably makes `path` a file of `size` allocated bytes that starts with `data`. Others see all of
- * it or none. `flags` is 0 or RENAME_NOREPLACE.
+ * Creates or replaces the file at `path`, atomically and durably. The file starts with the `length`
+ * bytes of `data`, and has allocated zeros up to `size`. `flags` is 0 or RENAME_NOREPLACE.
  */
 int cs_install(const char *path, const void *data, size_t length, size_t size, unsigned flags);
-/* Makes the new file `fd`, which is or will be at `path`, as widely readable as its directory. */
+/*
+ * Makes the new file `fd`, which is or will be at `path`, readable by all if the group may read its
+ * directory. The directories above it then decide who can reach it.
+ */
 int cs_permissions_like_parent(int fd, const char *path);
 
-/* Renames, then syncs the directory of `to`. */
+/* Renames a file with renameat2's `flags`, and then syncs the directory that holds `to`. */
 int cs_rename(const char *from, const char *to, unsigned flags);
+/* Syncs the directory that holds `path`. */
 int cs_sync_parent(const char *path);
 
-/* Succeeds if the directory exists. */
+/* Makes a directory that is private to the user. It is no error if the name already exists. */
 int cs_mkdir(const char *path);
-/* Calls `visit` for each name but "." and "..", until it returns other than 0. */
+/*
+ * Calls `visit` for each name in `dir` but "." and "..". It stops at the first result that is not
+ * 0, and returns that.
+ */
 int cs_each_name(const char *dir, int (*visit)(const char *name, void *arg), void *arg);
-/* Takes a flock, through interruptions. */
+
+/* As flock(), but tries again if a signal interrupts the wait. */
 int cs_flock(int fd, int operation);
-/* Returns a descriptor that has one. */
+/* Opens a file and takes a flock on it. Returns the descriptor. */
 int cs_open_locked(const char *path, int flags, int operation);
-/* Takes or drops (F_RDLCK, F_UNLCK) a shared lock on a range, which lasts as a flock does. */
+/*
+ * Takes (F_RDLCK) or drops (F_UNLCK) a shared lock on a range, without waiting. Like a flock, the
+ * lock belongs to the open file description, and lasts until its last descriptor is closed.
+ */
 int cs_lock_range(int fd, short type, uint64_t start, uint64_t length);
 
-/* Nanoseconds since 1970. */
+/* These return nanoseconds since 1970. */
 uint64_t cs_nanoseconds(struct timespec time);
 uint64_t cs_now(void);
 

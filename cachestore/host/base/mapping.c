@@ -1,3 +1,4 @@
+/* Maps the cache's files, and notes each new mapping for the shim's SIGBUS handler. */
 #include "cachestore/host/base/mapping.h"
 
 #include <stdatomic.h>
@@ -15,7 +16,7 @@ int cs_mapping_make(void **out, int fd, size_t length, int prot)
 		return (int)start;
 	*out = (void *)start;
 	cs_mapping_latest = (struct cs_mapping){ .start = *out, .length = length };
-	/* The SIGBUS handler reads that, perhaps at the first touch of the mapping. */
+	/* The first touch of the mapping may run the SIGBUS handler, which must see that note. */
 	atomic_signal_fence(memory_order_seq_cst);
 	return 0;
 }

@@ -1,3 +1,4 @@
+/* Parses /proc/thread-self/mountinfo, whose format is described in proc(5). */
 #include "cachestore/host/base/mountinfo.h"
 
 #include <stdlib.h>
@@ -26,38 +27,43 @@ static char *unescape(char *field)
 	return field;
 }
 
-static const char *take_field(char **line)
+/* Returns the next field, and moves `*line` past it. At the end of the line it returns "". */
+static const char *next_field(char **line)
 {
 	char *field = strsep(line, " ");
 
 	return field ? unescape(field) : "";
 }
 
+/* Parses "MAJOR:MINOR". */
 static uint64_t parse_device(const char *text)
 {
 	char *colon;
 	const unsigned long major = strtoul(text, &colon, 10);
+	const unsigned long minor = *colon ? strtoul(colon + 1, NULL, 10) : 0;
 
-	return makedev(major, *colon ? strtoul(colon + 1, NULL, 10) : 0);
+	return makedev(major, minor);
 }
 
-/* ID PARENT MAJOR:MINOR ROOT POINT MOUNT-OPTIONS [TAG]... - TYPE SOURCE OPTIONS */
+/* A line is: ID PARENT MAJOR:MINOR ROOT POINT MOUNT-OPTIONS [TAG]... - TYPE SOURCE OPTIONS */
 static int parse_line(char *line, void *arg)
 {
 	const struct visitor *visitor = arg;
 	struct cs_mountinfo mount;
 
-	mount.id = strtoul(take_field(&line), NULL, 10);
-	mount.parent_id = strtoul(take_field(&line), NULL, 10);
-	mount.dev = parse_device(take_field(&line));
-	mount.root = take_field(&line);
-	mount.point = take_field(&line);
-	while (line && strcmp(take_field(&line), "-") != 0)
+	mount.id = strtoul(next_field(&line), NULL, 10);
+	mount.parent_id = strtoul(next_field(&line), NULL, 10);
+	mount.dev = parse_device(next_field(&line));
+	mount.root = next_field(&line);
+	mount.point = next_field(&line);
+	while (line && strcmp(next_field(&line), "-") != 0)
 		continue;
-	mount.type = take_field(&line);
-	mount.source = take_field(&line);
-	mount.options = take_field(&line);
-	return *mount.point == '/' ? visitor->visit(&mount, visitor->arg) : 0;
+	mount.type = next_field(&line);
+	mount.source = next_field(&line);
+	mount.options = next_field(&line);
+	if (*mount.point != '/')
+		return 0;
+	return visitor->visit(&mount, visitor->arg);
 }
 
 int cs_mountinfo_each(char buffer[CS_LINE_MAX],

@@ -9,17 +9,20 @@
 
 #include "cachestore/host/base/lines.h"
 
-/* The strings last only for the visit. */
+/* One mount. Its strings are valid only during the call of `visit`. */
 struct cs_mountinfo {
 	uint64_t id, parent_id;
 	uint64_t dev;
-	const char *root;  /* the directory of the file system that it shows */
-	const char *point; /* where it shows that */
+	const char *root;  /* the directory, within the file system, that is mounted */
+	const char *point; /* the path at which it is mounted */
 	const char *type, *source;
 	const char *options; /* of the file system, with commas between */
 };
 
-/* Calls `visit` for each mount, until it returns other than 0. */
+/*
+ * Calls `visit` for each mount. Returns the first result of `visit` that is not 0, or 0 after the
+ * last mount, or a negative errno. `buffer` is scratch space.
+ */
 int cs_mountinfo_each(char buffer[CS_LINE_MAX],
 		      int (*visit)(const struct cs_mountinfo *mount, void *arg), void *arg);
 

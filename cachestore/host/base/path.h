@@ -4,11 +4,15 @@
 
 #include <stdbool.h>
 
-#define CS_CACHE_PATH_MAX 1024 /* bytes in the cache's absolute path, with the NUL */
-#define CS_PATH_MAX 1408       /* in the path of anything in it */
-#define CS_NAME_MAX 224	       /* in the name of a dataset's directory */
+/* The sizes of buffers, each with space for the NUL. */
+#define CS_CACHE_PATH_MAX 1024 /* for the absolute path of a cache */
+#define CS_PATH_MAX 1408       /* for the path of anything in a cache */
+#define CS_NAME_MAX 224	       /* for the name of a dataset's directory */
 
-/* Formats a path in the cache. The limit on the cache's own path makes it fit. */
+/*
+ * Formats a path in the cache, and returns `out`. The limits above make every such path fit. If a
+ * path does not fit, the result is "".
+ */
 char *cs_path(char out[CS_PATH_MAX], const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Whether `path` is `dir` or lies below it. Both are absolute and canonical. */

@@ -10,15 +10,17 @@
 
 #include <stdatomic.h>
 
-/* Closed when zeroed: no descriptor of ours is ever number 0. */
+/* It is closed when zeroed, because a private descriptor never has number 0. */
 struct cs_private_fd {
 	atomic_int fd;
 };
 
-/* -1 if it is closed. */
+/* Returns the descriptor's current number, or -1 if it is closed. */
 static inline int cs_private_fd_get(const struct cs_private_fd *descriptor)
 {
-	return descriptor->fd ?: -1;
+	const int fd = descriptor->fd;
+
+	return fd != 0 ? fd : -1;
 }
 
 #endif

@@ -8,7 +8,7 @@
 
 char *sys_fd_path(char out[SYS_FD_PATH_MAX], int fd)
 {
-	/* Not /proc/self, whose descriptors vanish when the main thread exits. */
+	/* /proc/self would not do, because its descriptors vanish when the main thread exits. */
 	snprintf(out, SYS_FD_PATH_MAX, "/proc/thread-self/fd/%d", fd);
 	return out;
 }
@@ -36,14 +36,14 @@ void *sys_allocate(unsigned long size)
 int sys_make_dirs(char *path, unsigned long from, mode_t mode)
 {
 	for (char *end = path + from; *end;) {
-		char kept;
+		char separator;
 		int rc;
 
 		end = strchrnul(end + 1, '/');
-		kept = *end;
+		separator = *end;
 		*end = '\0';
 		rc = SYS(mkdirat, AT_FDCWD, path, mode);
-		*end = kept;
+		*end = separator;
 		if (rc < 0 && rc != -EEXIST)
 			return rc;
 	}

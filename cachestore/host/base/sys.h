@@ -21,7 +21,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-/* As in SYS(close, fd). Arguments that are left out are 0. */
+/* SYS(close, fd) makes the system call of that name. Arguments that are left out are 0. */
 #define SYS(name, ...) SYS_NUMBER(SYS_##name __VA_OPT__(, ) __VA_ARGS__)
 #define SYS_NUMBER(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define SYS_PADDED(n, a, b, c, d, e, f, ...)                                                       \
@@ -69,12 +69,16 @@ static inline long sys_direct(long number, long a, long b, long c, long d, long 
 long sys_direct(long number, long a, long b, long c, long d, long e, long f);
 #endif
 
-/* A file that this creates is private to the user. */
+/* As open(). If it creates the file, only the user has access to it. */
 static inline int sys_open(const char *path, int flags)
 {
 	return SYS(openat, AT_FDCWD, path, flags, 0600);
 }
 
+/*
+ * As fstatat(). On failure `*st` is all zeros. On the 64-bit processors that Larder supports,
+ * glibc's struct stat has the layout of the kernel's.
+ */
 static inline int sys_stat(int dirfd, const char *path, struct stat *st, int flags)
 {
 	*st = (struct stat){ 0 };
@@ -96,7 +100,7 @@ static inline uid_t sys_geteuid(void)
 	return SYS(geteuid);
 }
 
-/* Whole seconds that only go forward, and are never 0. The kernel is not entered. */
+/* Returns a count of seconds that only goes forward, and is never 0. It makes no system call. */
 static inline time_t sys_coarse_seconds(void)
 {
 	struct timespec now;
@@ -107,13 +111,16 @@ static inline time_t sys_coarse_seconds(void)
 
 #define SYS_FD_PATH_MAX sizeof("/proc/thread-self/fd/-2147483647")
 
-/* The name of a descriptor under /proc. */
+/* Writes the path of a descriptor under /proc, and returns `out`. */
 char *sys_fd_path(char out[SYS_FD_PATH_MAX], int fd);
-/* As readlink, with a NUL. -ENAMETOOLONG rather than a part. */
+/* As readlink(), but adds a NUL. -ENAMETOOLONG: the target and the NUL do not fit. */
 long sys_readlink(const char *path, char *out, unsigned long size);
-/* Zeroed private memory, or NULL. */
+/* Maps zeroed private memory, for the caller to unmap. Returns NULL if there is none. */
 void *sys_allocate(unsigned long size);
-/* Makes each missing directory of an absolute path, from byte `from` on. */
+/*
+ * Makes each missing directory of an absolute path, of which the first `from` bytes already exist.
+ * It changes `path` as it goes, and restores it.
+ */
 int sys_make_dirs(char *path, unsigned long from, mode_t mode);
 
 #endif
