@@ -11,14 +11,17 @@
 
 #define CS_KEY_ANCESTOR "ancestor"
 
-/* A value is the length of the path and then these, all in hexadecimal with colons between. */
+/*
+ * Each ancestor has one value of that key. It holds the length of the ancestor's path and then
+ * these fields of its entry, all in hexadecimal with colons between.
+ */
 /* clang-format off */
 #define CS_ANCESTOR_FIELDS(X) \
 	X(dev); X(ino); X(mode); X(nlink); X(uid); X(gid); X(size); X(blocks); \
 	X(mtime.tv_sec); X(mtime.tv_nsec); X(ctime.tv_sec); X(ctime.tv_nsec)
 /* clang-format on */
 
-/* Finds the one whose path is the first `length` bytes of the prefix. */
+/* Finds the ancestor whose path is the first `length` bytes of the prefix, if it is recorded. */
 bool cs_ancestors_find(const struct cs_definition *definition, size_t length, struct cs_entry *out);
 
 #endif

@@ -1,3 +1,12 @@
+/*
+ * A reader for LMDB's B+tree.
+ *
+ * The file is an array of pages. The first two are meta pages, and the newer of them names the
+ * root. Every other page in the tree starts with an array of offsets, which lead to its nodes in
+ * key order. A node in a branch page names a child page. A node in a leaf page holds an item: a key
+ * and its value. A long value is on overflow pages, and the node then holds the number of the
+ * first.
+ */
 #include "cachestore/host/read/btree.h"
 
 #include <errno.h>
@@ -9,39 +18,53 @@
 #define LMDB_MAGIC 0xBEEFC0DE
 #define LMDB_VERSION 1
 
+#define PAGE_SIZE_MIN 512
+#define META_PAGES 2
+
 #define CACHE_LINE 64
 #define PREFETCH_MAX 4096
 
-enum {
+/* A position is a leaf page's number, followed by this many bits for an index in that page. */
+#define POSITION_INDEX_BITS 16
+#define POSITION_INDEX_MASK ((1U << POSITION_INDEX_BITS) - 1)
+
+enum page_flag {
 	PAGE_BRANCH = 1,
 	PAGE_LEAF = 2,
-	PAGE_KIND = 0xf
-};
-enum {
-	NODE_OVERFLOWS = 1
+	PAGE_KIND_MASK = 0xf,
 };
 
+enum node_flag {
+	NODE_OVERFLOWS = 1,
+};
+
+/* LMDB's MDB_page. */
 struct cs_btree_page {
 	uint64_t number;
 	uint16_t unused, flags;
-	uint16_t lower, upper; /* bounds of the free space */
-	uint16_t nodes[];      /* offsets in the page, in key order */
+	uint16_t lower,
+		upper;	  /* the free space starts after `nodes`, and ends at the lowest node */
+	uint16_t nodes[]; /* offsets in the page, in key order */
 };
 
-/* In a leaf, `words` is the value's length and flags; in a branch, the child's number. */
+/* LMDB's MDB_node. In a leaf, the value follows the key. */
 struct node {
-	uint16_t words[3];
+	/* In a leaf, these are the length of the value. In a branch, the child's page number. */
+	uint16_t low, high;
+	uint16_t flags; /* in a branch, the top 16 bits of the child's page number */
 	uint16_t key_length;
 	char key[];
 };
 
+/* LMDB's MDB_db. */
 struct database {
-	uint32_t page_size;
+	uint32_t page_size; /* only in the database of free pages */
 	uint16_t flags, depth;
 	uint64_t page_counts[3];
 	uint64_t entries, root;
 };
 
+/* LMDB's MDB_meta, which follows the header of a meta page. */
 struct meta {
 	uint32_t magic, version;
 	uint64_t address, map_size;
@@ -60,7 +83,7 @@ int cs_btree_init(struct cs_btree *tree, const void *map, size_t length)
 	if (meta->version != LMDB_VERSION)
 		return -EPROTO;
 	page_size = meta->free.page_size;
-	if (page_size < 512 || !powerof2(page_size) || length / page_size < 2)
+	if (page_size < PAGE_SIZE_MIN || !powerof2(page_size) || length / page_size < META_PAGES)
 		return -EBADMSG;
 	other = (const void *)((const char *)meta + page_size);
 	if (other->transaction > meta->transaction)
@@ -77,7 +100,10 @@ int cs_btree_init(struct cs_btree *tree, const void *map, size_t length)
 	return 0;
 }
 
-/* A page that has been checked may still turn to zeros, if its file is cut short or fails. */
+/*
+ * A page that has been checked may still turn to zeros: if its file is cut short or fails, the
+ * shim's SIGBUS handler maps zeros there. So `lower` is read once, and is not trusted.
+ */
 static unsigned node_count(const struct cs_btree_page *page)
 {
 	const size_t lower = page->lower;
@@ -85,52 +111,81 @@ static unsigned node_count(const struct cs_btree_page *page)
 	return (MAX(lower, sizeof(*page)) - sizeof(*page)) / sizeof(*page->nodes);
 }
 
+/* Returns NULL unless the page is in the file, is of the expected kind, and has a node. */
 static const struct cs_btree_page *get_page(const struct cs_btree *tree, uint64_t number, bool leaf)
 {
+	const unsigned kind = leaf ? PAGE_LEAF : PAGE_BRANCH;
 	const struct cs_btree_page *page;
 
 	if (number >= tree->pages)
 		return NULL;
 	page = (const void *)(tree->map + number * tree->page_size);
-	if (page->number != number || (page->flags & PAGE_KIND) != (leaf ? PAGE_LEAF : PAGE_BRANCH))
+	if (page->number != number || (page->flags & PAGE_KIND_MASK) != kind)
 		return NULL;
-	return page->lower > sizeof(*page) + 1 && page->lower <= tree->page_size ? page : NULL;
+	if (page->lower < sizeof(*page) + sizeof(*page->nodes) || page->lower > tree->page_size)
+		return NULL;
+	return page;
 }
 
+/* Returns NULL unless the node is aligned, and lies within the page together with its key. */
 static const struct node *get_node(const struct cs_btree *tree, const struct cs_btree_page *page,
 				   unsigned index)
 {
-	size_t offset = page->nodes[index];
+	const size_t offset = page->nodes[index];
 	const struct node *node;
 
-	if (offset % 2 || offset < page->lower || offset + sizeof(*node) > tree->page_size)
+	if (offset % 2 != 0 || offset < page->lower || offset + sizeof(*node) > tree->page_size)
 		return NULL;
 	node = (const void *)((const char *)page + offset);
-	return offset + sizeof(*node) + node->key_length <= tree->page_size ? node : NULL;
+	if (offset + sizeof(*node) + node->key_length > tree->page_size)
+		return NULL;
+	return node;
+}
+
+/* Returns the node that the cursor's path goes through at `level`, or NULL if it is damaged. */
+static const struct node *node_on_path(const struct cs_btree_cursor *cursor, unsigned level)
+{
+	return get_node(cursor->tree, cursor->path[level].page, cursor->path[level].index);
 }
 
 static struct cs_bytes key_of(const struct node *node)
 {
-	return (struct cs_bytes){ node->key, node->key_length };
+	return (struct cs_bytes){ .data = node->key, .length = node->key_length };
 }
 
-/* In a leaf, the first node not less than `key`; in a branch, the last one not greater. */
+static uint64_t child_of(const struct node *branch_node)
+{
+	return branch_node->low | (uint64_t)branch_node->high << 16 |
+	       (uint64_t)branch_node->flags << 32;
+}
+
+static size_t value_length_of(const struct node *leaf_node)
+{
+	return leaf_node->low | (size_t)leaf_node->high << 16;
+}
+
+/*
+ * Returns the index of a node, or -EBADMSG. In a leaf, that is the first node whose key is not less
+ * than `key`, and may be one past the last. In a branch, it is the last whose key is not greater.
+ */
 static int search_page(const struct cs_btree *tree, const struct cs_btree_page *page, bool leaf,
 		       struct cs_bytes key)
 {
-	unsigned low = leaf ? 0 : 1, high = node_count(page); /* a branch's first key is implied */
+	/* A branch's first node has no key, and counts as less than every key. */
+	unsigned low = leaf ? 0 : 1;
+	unsigned high = node_count(page);
 
 	while (low < high) {
-		unsigned middle = (low + high) / 2;
+		const unsigned middle = (low + high) / 2;
 		const struct node *node = get_node(tree, page, middle);
-		int order;
+		int comparison;
 
 		if (!node)
 			return -EBADMSG;
-		order = cs_bytes_compare(key_of(node), key);
-		if (order == 0)
+		comparison = cs_bytes_compare(key_of(node), key);
+		if (comparison == 0)
 			return (int)middle;
-		if (order < 0)
+		if (comparison < 0)
 			low = middle + 1;
 		else
 			high = middle;
@@ -138,7 +193,10 @@ static int search_page(const struct cs_btree *tree, const struct cs_btree_page *
 	return (int)(leaf ? low : low - 1);
 }
 
-/* A leaf is seldom in the processor's cache, and a search would wait for its lines one by one. */
+/*
+ * A leaf is seldom in the processor's cache, and a binary search would wait for its lines one after
+ * another. This asks for all of them at once.
+ */
 static void prefetch_page(const struct cs_btree *tree, uint64_t number)
 {
 	const char *page = tree->map + number * tree->page_size;
@@ -147,30 +205,30 @@ static void prefetch_page(const struct cs_btree *tree, uint64_t number)
 		__builtin_prefetch(page + at);
 }
 
-/* Fills the cursor's path from `level` down, towards `key`. The levels above are set. */
+/* Sets the cursor's path from `level` down, towards `key`. The levels above must already be set. */
 static int descend(struct cs_btree_cursor *cursor, unsigned level, struct cs_bytes key)
 {
 	const struct cs_btree *tree = cursor->tree;
 
 	for (; level < tree->depth; level++) {
-		bool leaf = level == tree->depth - 1;
+		const bool leaf = level == tree->depth - 1;
 		uint64_t number = tree->root;
 		const struct cs_btree_page *page;
 		int index;
 
 		if (level > 0) {
-			const struct node *node = get_node(tree, cursor->path[level - 1].page,
-							   cursor->path[level - 1].index);
+			const struct node *parent = node_on_path(cursor, level - 1);
 
-			if (!node)
+			if (!parent)
 				return -EBADMSG;
-			number = node->words[0] | (uint64_t)node->words[1] << 16 |
-				 (uint64_t)node->words[2] << 32;
+			number = child_of(parent);
 		}
 		if (leaf && number < tree->pages)
 			prefetch_page(tree, number);
 		page = get_page(tree, number, leaf);
-		index = page ? search_page(tree, page, leaf, key) : -EBADMSG;
+		if (!page)
+			return -EBADMSG;
+		index = search_page(tree, page, leaf, key);
 		if (index < 0)
 			return index;
 		cursor->path[level].page = page;
@@ -179,70 +237,81 @@ static int descend(struct cs_btree_cursor *cursor, unsigned level, struct cs_byt
 	return 0;
 }
 
+/* Sets the cursor's key and value from a leaf's node, and returns 1. A NULL node is damage. */
 static int load_item(struct cs_btree_cursor *cursor, const struct node *node)
 {
 	const struct cs_btree *tree = cursor->tree;
-	uint64_t size = tree->pages * tree->page_size, offset, number;
+	const uint64_t tree_size = tree->pages * tree->page_size;
+	uint64_t offset;
 	size_t length;
 
 	if (!node)
 		return -EBADMSG;
 	offset = node->key + node->key_length - tree->map;
-	length = node->words[0] | (size_t)node->words[1] << 16;
-	if (node->words[2] & NODE_OVERFLOWS) {
-		if (offset + sizeof(number) > size)
+	length = value_length_of(node);
+	if (node->flags & NODE_OVERFLOWS) {
+		uint64_t overflow_page;
+
+		if (offset + sizeof(overflow_page) > tree_size)
 			return -EBADMSG;
-		memcpy(&number, tree->map + offset, sizeof(number));
-		if (number >= tree->pages)
+		memcpy(&overflow_page, tree->map + offset, sizeof(overflow_page));
+		if (overflow_page >= tree->pages)
 			return -EBADMSG;
-		offset = number * tree->page_size + sizeof(struct cs_btree_page);
+		offset = overflow_page * tree->page_size + sizeof(struct cs_btree_page);
 	}
-	if (offset + length > size)
+	if (offset + length > tree_size)
 		return -EBADMSG;
 	cursor->key = key_of(node);
-	cursor->value = (struct cs_bytes){ tree->map + offset, length };
+	cursor->value = (struct cs_bytes){ .data = tree->map + offset, .length = length };
 	return 1;
 }
 
-/* Loads the cursor's item, first moving to the next leaf if it has run off this one. */
-static int settle(struct cs_btree_cursor *cursor)
+/*
+ * Loads the item that the cursor's path leads to. If the path has run off the end of its leaf, it
+ * first moves to the start of the next leaf. Returns 0 if there is none.
+ */
+static int load_current(struct cs_btree_cursor *cursor)
 {
-	unsigned leaf = cursor->tree->depth - 1, level = leaf;
+	const struct cs_bytes lowest_key = { .data = "", .length = 0 };
+	const unsigned leaf = cursor->tree->depth - 1;
+	unsigned level = leaf;
 
 	while (cursor->path[level].index >= node_count(cursor->path[level].page)) {
 		if (level == 0)
 			return 0;
-		cursor->path[--level].index++;
+		level--;
+		cursor->path[level].index++;
 	}
-	if (level < leaf && descend(cursor, level + 1, (struct cs_bytes){ "", 0 }) < 0)
+	if (level < leaf && descend(cursor, level + 1, lowest_key) < 0)
 		return -EBADMSG;
-	return load_item(cursor,
-			 get_node(cursor->tree, cursor->path[leaf].page, cursor->path[leaf].index));
+	return load_item(cursor, node_on_path(cursor, leaf));
 }
 
 int cs_btree_seek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, struct cs_bytes key)
 {
 	cursor->tree = tree;
-	return descend(cursor, 0, key) < 0 ? -EBADMSG : settle(cursor);
+	if (descend(cursor, 0, key) < 0)
+		return -EBADMSG;
+	return load_current(cursor);
 }
 
 int cs_btree_next(struct cs_btree_cursor *cursor)
 {
 	cursor->path[cursor->tree->depth - 1].index++;
-	return settle(cursor);
+	return load_current(cursor);
 }
 
 uint64_t cs_btree_tell(const struct cs_btree_cursor *cursor)
 {
-	unsigned leaf = cursor->tree->depth - 1;
+	const unsigned leaf = cursor->tree->depth - 1;
 
-	return cursor->path[leaf].page->number << 16 | cursor->path[leaf].index;
+	return cursor->path[leaf].page->number << POSITION_INDEX_BITS | cursor->path[leaf].index;
 }
 
 int cs_btree_peek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position)
 {
-	const struct cs_btree_page *page = get_page(tree, position >> 16, true);
-	unsigned index = position & 0xffff;
+	const struct cs_btree_page *page = get_page(tree, position >> POSITION_INDEX_BITS, true);
+	const unsigned index = position & POSITION_INDEX_MASK;
 
 	if (!page || index >= node_count(page))
 		return -EINVAL;
@@ -252,9 +321,12 @@ int cs_btree_peek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, u
 
 int cs_btree_resume(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position)
 {
-	int rc = cs_btree_peek(cursor, tree, position);
+	const int rc = cs_btree_peek(cursor, tree, position);
 
-	return rc < 0 ? rc : cs_btree_seek(cursor, tree, cursor->key);
+	if (rc < 0)
+		return rc;
+	/* A page does not name its parent, so the path is rebuilt by searching for the key. */
+	return cs_btree_seek(cursor, tree, cursor->key);
 }
 
 uint64_t cs_btree_offset(const struct cs_btree_cursor *cursor)
@@ -264,9 +336,9 @@ uint64_t cs_btree_offset(const struct cs_btree_cursor *cursor)
 
 int cs_btree_peek_at(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t offset)
 {
-	if (offset % 2 || offset > tree->pages * tree->page_size - sizeof(struct node))
+	if (offset % 2 != 0 || offset > tree->pages * tree->page_size - sizeof(struct node))
 		return -EINVAL;
-	/* An item spans two or three lines, which can come from memory together. */
+	/* An item spans two or three cache lines, which can come from memory together. */
 	__builtin_prefetch(tree->map + offset + CACHE_LINE);
 	__builtin_prefetch(tree->map + offset + 2 * (size_t)CACHE_LINE);
 	cursor->tree = tree;

@@ -2,8 +2,10 @@
  * Reads the main database of an LMDB file that will never change. Private to cachestore/.
  *
  * LMDB's own library writes these files, but cannot read them inside a host program: it allocates,
- * has to be loaded with dlopen, and trusts every page. This reader makes no call at all and checks
- * every offset, so it is safe in a signal handler, and damage is -EBADMSG rather than a crash.
+ * has to be loaded with dlopen, and trusts every page. This reader makes no system call and checks
+ * every offset. So it is safe in a signal handler, and damage gives -EBADMSG and not a crash.
+ *
+ * Lifetime: a tree borrows its mapping, and a cursor's key and value point into that.
  */
 #ifndef CACHESTORE_HOST_READ_BTREE_H
 #define CACHESTORE_HOST_READ_BTREE_H
@@ -25,6 +27,7 @@ struct cs_btree {
 
 struct cs_btree_cursor {
 	const struct cs_btree *tree;
+	/* The way from the root to the current item: a page at each level, and a node in it. */
 	struct {
 		const struct cs_btree_page *page;
 		unsigned index;
@@ -32,6 +35,7 @@ struct cs_btree_cursor {
 	struct cs_bytes key, value;
 };
 
+/* Checks the meta pages of a mapped file. -EPROTO: it has another version of LMDB's format. */
 int cs_btree_init(struct cs_btree *tree, const void *map, size_t length);
 
 /* Each of these returns 1 with the cursor on an item, 0 past the last item, or an error. */
@@ -39,17 +43,20 @@ int cs_btree_init(struct cs_btree *tree, const void *map, size_t length);
 /* Goes to the first key that is not less than `key`. */
 int cs_btree_seek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, struct cs_bytes key);
 int cs_btree_next(struct cs_btree_cursor *cursor);
-/* Goes to what cs_btree_tell() named. Any other number gives some item or an error. */
+/* Goes to a position from cs_btree_tell(). Any other number gives some item, or an error. */
 int cs_btree_resume(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position);
-/* The same, but faster: it sets only the key and the value, and the cursor cannot go on. */
+/* The same, but faster. It sets only the key and the value, so the cursor cannot move on. */
 int cs_btree_peek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position);
 
-/* Names the cursor's item by a number that is at least 2^16 and below 2^62. */
+/* Returns the position of the cursor's item, which is at least 2^16 and below 2^62. */
 uint64_t cs_btree_tell(const struct cs_btree_cursor *cursor);
 
-/* Where the cursor's item lies in the file: an even number. */
+/* Returns the offset of the cursor's item in the file, which is an even number. */
 uint64_t cs_btree_offset(const struct cs_btree_cursor *cursor);
-/* As cs_btree_peek(), from such an offset. Any other gives bytes of the file, or an error. */
+/*
+ * As cs_btree_peek(), for an offset from cs_btree_offset(). Any other offset gives an error, or a
+ * key and a value that are arbitrary bytes of the file.
+ */
 int cs_btree_peek_at(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t offset);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * The top level of a cache: its drives and its home, the names of its datasets, and the file in
+ * which writers announce changes.
+ */
 #include "cachestore/host/read/cache.h"
 
 #include <errno.h>
@@ -15,6 +19,11 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/drive_list.h"
+
+/* In a dataset's name, these stand for a '+' and a '%' in its prefix. A '+' stands for a '/'. */
+#define ESCAPED_PLUS "%2B"
+#define ESCAPED_PERCENT "%25"
+#define ESCAPE_LENGTH (sizeof("%XX") - 1)
 
 int cs_cache_add_drive(struct cs_cache *cache, const char *dir)
 {
@@ -41,6 +50,7 @@ bool cs_cache_is_home(const char *dir)
 	return cs_cache_dir_has(dir, CS_FILE_CACHE);
 }
 
+/* Moves the first drive that has `name` to the front, as the home. Returns false if none has it. */
 static bool promote_first_with(struct cs_cache *cache, const char *name)
 {
 	char home[CS_CACHE_PATH_MAX];
@@ -56,20 +66,25 @@ static bool promote_first_with(struct cs_cache *cache, const char *name)
 	return true;
 }
 
-/* With the home lost, the next drive takes its place: that has a copy of each index. */
 void cs_cache_find_home(struct cs_cache *cache)
 {
 	cs_drive_list_apply(cache);
-	if (cache->drive_count > 1 && !promote_first_with(cache, CS_FILE_CACHE))
-		promote_first_with(cache, CS_DIR_DATASETS);
+	if (cache->drive_count <= 1)
+		return;
+	if (promote_first_with(cache, CS_FILE_CACHE))
+		return;
+	/* The home is lost. The next drive takes over, since it has a copy of each index. */
+	promote_first_with(cache, CS_DIR_DATASETS);
 }
 
 char *cs_cache_format(char out[CS_DRIVES_MAX * CS_CACHE_PATH_MAX], const struct cs_cache *cache)
 {
 	char *end = stpcpy(out, cache->dir);
 
-	for (unsigned i = 1; i < cache->drive_count; i++)
-		end = stpcpy(stpcpy(end, CS_DRIVE_SEPARATOR), cache->drives[i]);
+	for (unsigned i = 1; i < cache->drive_count; i++) {
+		end = stpcpy(end, CS_DRIVE_SEPARATOR);
+		end = stpcpy(end, cache->drives[i]);
+	}
 	return out;
 }
 
@@ -88,23 +103,26 @@ int cs_cache_map_file(struct cs_disk_cache **out, const char *cache, int prot)
 {
 	char path[CS_PATH_MAX];
 	struct cs_disk_header header;
-	int fd = cs_open(cs_path(path, "%s/" CS_FILE_CACHE, cache), O_RDONLY);
+	const int fd = cs_open(cs_path(path, "%s/" CS_FILE_CACHE, cache), O_RDONLY);
 	int rc;
 
 	if (fd < 0)
 		return fd;
-	/* The version comes first: another version's file may have another size. */
+	/* The header is checked before the size, since another version may have another size. */
 	rc = cs_read_at(fd, &header, sizeof(header), 0);
 	SYS(close, fd);
 	if (rc == 0)
 		rc = cs_header_check(&header, CS_MAGIC_CACHE, NULL);
 	if (rc == 0)
 		rc = cs_map((void **)out, path, sizeof(**out), prot);
-	if (rc == 0 && __builtin_parityll((*out)->size_limit)) {
+	if (rc != 0)
+		return rc;
+	/* The limit is stored with even parity. */
+	if (__builtin_parityll((*out)->size_limit) != 0) {
 		SYS(munmap, *out, sizeof(**out));
-		rc = -EBADMSG;
+		return -EBADMSG;
 	}
-	return rc;
+	return 0;
 }
 
 int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), void *arg)
@@ -116,31 +134,39 @@ int cs_cache_each(const char *cache, int (*visit)(const char *name, void *arg), 
 
 void cs_cache_name_of(char name[CS_NAME_MAX], const char *prefix)
 {
-	size_t length = 0;
+	char *end = name;
 
-	for (const char *p = prefix; *p; p++) {
-		if (length + sizeof("%2B") > CS_NAME_MAX) {
+	for (const char *at = prefix; *at; at++) {
+		/* A prefix that is too long to spell out is named by its hash. */
+		if (end - name + ESCAPE_LENGTH >= CS_NAME_MAX) {
 			sprintf(name, "=%016" PRIx64, cs_hash(prefix, strlen(prefix), 0));
 			return;
 		}
-		if (*p == '+' || *p == '%')
-			length += sprintf(name + length, "%%%02X", *p);
+		if (*at == '+')
+			end = stpcpy(end, ESCAPED_PLUS);
+		else if (*at == '%')
+			end = stpcpy(end, ESCAPED_PERCENT);
+		else if (*at == '/')
+			*end++ = '+';
 		else
-			name[length++] = (char)(*p == '/' ? '+' : *p);
+			*end++ = *at;
 	}
-	name[length] = '\0';
+	*end = '\0';
 }
 
 bool cs_cache_prefix_of(char prefix[CS_NAME_MAX], const char *name)
 {
 	if (name[0] != '+' || strlen(name) >= CS_NAME_MAX)
 		return false;
-	while (*name) {
-		if (strncmp(name, "%2B", 3) == 0 || strncmp(name, "%25", 3) == 0) {
-			*prefix++ = name[2] == 'B' ? '+' : '%';
-			name += 3;
+	for (; *name; prefix++) {
+		if (strncmp(name, ESCAPED_PLUS, ESCAPE_LENGTH) == 0) {
+			*prefix = '+';
+			name += ESCAPE_LENGTH;
+		} else if (strncmp(name, ESCAPED_PERCENT, ESCAPE_LENGTH) == 0) {
+			*prefix = '%';
+			name += ESCAPE_LENGTH;
 		} else {
-			*prefix++ = (char)(*name == '+' ? '/' : *name);
+			*prefix = (char)(*name == '+' ? '/' : *name);
 			name++;
 		}
 	}
@@ -154,12 +180,15 @@ uid_t cs_cache_owner_of(const char *cache, const char *name)
 	struct stat st;
 
 	cs_path(path, "%s/" CS_DIR_DATASETS "/%s", cache, name);
-	return sys_stat(AT_FDCWD, path, &st, 0) == 0 ? st.st_uid : sys_geteuid();
+	if (sys_stat(AT_FDCWD, path, &st, 0) != 0)
+		return sys_geteuid();
+	return st.st_uid;
 }
 
 /*
- * On overlayfs, the first writer of a file that came with the image gets a copy of it, which an
- * earlier mapping does not follow. So a reader has that copy made first, if it may.
+ * On overlayfs, the first open for writing copies a file out of the image, and a mapping that was
+ * made before goes on showing the image's file. So a reader causes that copy before it maps the
+ * file, if it has the right to.
  */
 static void force_copy_up(const char *path)
 {
@@ -198,7 +227,7 @@ uint64_t cs_watch_count(const struct cs_watch *watch)
 	return file ? file->changes : 0;
 }
 
-/* From glibc 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
+/* glibc has this from 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
 extern const char *strerrordesc_np(int error) __attribute__((weak));
 
 const char *cs_strerror(int rc)
@@ -210,7 +239,7 @@ const char *cs_strerror(int rc)
 		return "unknown format version (this build reads version 1; use a newer Larder, "
 		       "or another cache)";
 	default:
-		/* strerror() may allocate, to translate. */
+		/* strerror() may call malloc to translate the text, so it is the last resort. */
 		if (strerrordesc_np && strerrordesc_np(-rc))
 			return strerrordesc_np(-rc);
 		return strerror(-rc);

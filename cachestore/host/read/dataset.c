@@ -1,3 +1,6 @@
+/*
+ * Reads and checks a dataset's `dataset` file, and looks up keys in the definition that it holds.
+ */
 #include "cachestore/host/read/dataset.h"
 
 #include <errno.h>
@@ -13,7 +16,8 @@
 
 int cs_definition_add(struct cs_definition *definition, const char *key, const char *value)
 {
-	size_t length = strlen(key) + strlen(value) + sizeof("=");
+	/* The size of "=" also counts the item's NUL. */
+	const size_t length = strlen(key) + strlen(value) + sizeof("=");
 
 	if (length > CS_DEFINITION_MAX - definition->length)
 		return -E2BIG;
@@ -26,7 +30,7 @@ const char *cs_definition_get(const struct cs_definition *definition, const char
 			      const char *after)
 {
 	const char *item = after ? after + strlen(after) + 1 : definition->text;
-	size_t length = strlen(key);
+	const size_t length = strlen(key);
 
 	for (; item < definition->text + definition->length; item += strlen(item) + 1)
 		if (strncmp(item, key, length) == 0 && item[length] == '=')
@@ -78,7 +82,10 @@ int cs_dataset_read_from(struct cs_dataset *dataset, const struct cs_cache *cach
 
 	cs_dataset_set_name(dataset, cache, CS_DIR_DATASETS, name);
 	fd = cs_open(cs_path(path, "%s/%s", dataset->dir, file), O_RDONLY);
-	/* The directory may have arrived since, whole. */
+	/*
+	 * A directory without this file is damaged. But a fill may have renamed the whole directory
+	 * into the cache since the first attempt, so the file is tried once more.
+	 */
 	if (fd == -ENOENT && sys_access(dataset->dir, F_OK) == 0) {
 		fd = cs_open(path, O_RDONLY);
 		if (fd == -ENOENT)

@@ -6,35 +6,41 @@
 
 #define CS_DEFINITION_MAX (64 << 10)
 
-/* The keys that readers use. The fill keeps its own beside them. */
+/* The keys that readers use. The fill keeps more keys beside them; see docs/format.md. */
 #define CS_KEY_PREFIX "prefix"
 #define CS_KEY_SOURCE "source"
 #define CS_KEY_IMMUTABLE "immutable"
 #define CS_KEY_FOLLOW_LINKS "follow-links"
 #define CS_KEY_UNPACK "unpack"
-#define CS_KEY_NODES "members" /* of a pool, with commas between */
-#define CS_KEY_SELF "self"
+#define CS_KEY_NODES "members" /* the nodes of a pool, with commas between */
+#define CS_KEY_SELF "self"     /* which of them this node is */
 /*
- * Those that writers use. Sizes are in bytes, the least free space may end in '%', and a group
- * is a number.
+ * The keys that writers use. Sizes are in bytes, but min-free may also be a number and '%'. The
+ * value of share is a group's number.
  */
 #define CS_KEY_MAX_SIZE "max-size"
 #define CS_KEY_MIN_FREE "min-free"
 #define CS_KEY_SHARE "share"
 
-/* An ordered list of keys and values, in which a key may repeat. Empty when zeroed. */
+/*
+ * A list of keys and values, in which a key may repeat. The text is a series of "key=value"
+ * strings, each with its NUL. It is empty when zeroed.
+ */
 struct cs_definition {
 	size_t length;
 	char text[CS_DEFINITION_MAX];
 };
 
-/* -E2BIG: the definition is full. */
+/* Appends a key and its value. -E2BIG: the definition is full. */
 int cs_definition_add(struct cs_definition *definition, const char *key, const char *value);
-/* The first value of `key` after the value `after`, or after the start if that is NULL. */
+/*
+ * Returns the first value of `key`, or NULL. To get the next one, pass the previous result as
+ * `after`, which is otherwise NULL. The result points into the definition.
+ */
 const char *cs_definition_get(const struct cs_definition *definition, const char *key,
 			      const char *after);
 
-/* Holds no resources. Its cache must outlive it. */
+/* A dataset holds no resources, so it needs no closing. Its cache must outlive it. */
 struct cs_dataset {
 	const struct cs_cache *cache;
 	char name[CS_NAME_MAX];
@@ -47,7 +53,7 @@ struct cs_dataset {
 /* Reads the dataset of that name. -ENOENT: there is none. */
 int cs_dataset_read(struct cs_dataset *dataset, const struct cs_cache *cache, const char *name);
 
-/* The steps of that, which the tools also use to make and to check a dataset. */
+/* The rest are the steps of cs_dataset_read(). The tools use them to make and check datasets. */
 
 /* Points `dataset` at the directory `dir`/`name` of the cache, with an empty definition. */
 void cs_dataset_set_name(struct cs_dataset *dataset, const struct cs_cache *cache, const char *dir,

@@ -1,7 +1,7 @@
 /*
- * A version tag that is a hash of a file's bytes, for a shard whose server gives neither an ETag
- * nor a time, and a file whose mount lists a wrong size. No part of such a file can be trusted
- * before all of it has been read.
+ * A version that is a hash of the file's bytes, in an entry's `tag` field. It is used for a shard
+ * whose server gives neither an ETag nor a time, and for a file whose mount lists a wrong size. No
+ * part of such a file can be trusted before all of it has been read.
  */
 #ifndef CACHESTORE_HOST_READ_DIGEST_TAG_H
 #define CACHESTORE_HOST_READ_DIGEST_TAG_H
@@ -10,16 +10,17 @@
 
 #include "cachestore/host/read/entry.h"
 
-/* An ETag has no control character. */
+/* The tag's first byte. It tells a digest from an ETag, which has no control character. */
 #define CS_DIGEST_TAG_MARK '\1'
 #define CS_DIGEST_TAG_LENGTH (1 + sizeof(uint64_t))
 
+/* Whether the entry's version is a digest. */
 static inline bool cs_digest_tag_is_on(const struct cs_entry *file)
 {
 	return file->tag_length == CS_DIGEST_TAG_LENGTH && *file->tag == CS_DIGEST_TAG_MARK;
 }
 
-/* `file` will point to `tag`. */
+/* Makes `digest` the entry's version. The entry points to `tag`, which must outlive it. */
 static inline void cs_digest_tag_set(struct cs_entry *file, char tag[CS_DIGEST_TAG_LENGTH],
 				     uint64_t digest)
 {
@@ -29,6 +30,7 @@ static inline void cs_digest_tag_set(struct cs_entry *file, char tag[CS_DIGEST_T
 	file->tag_length = CS_DIGEST_TAG_LENGTH;
 }
 
+/* Returns the digest of an entry that has one. */
 static inline uint64_t cs_digest_tag_value(const struct cs_entry *file)
 {
 	uint64_t digest;

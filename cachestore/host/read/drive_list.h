@@ -1,9 +1,9 @@
 /*
- * The roster: a cache's record of its drives. Each drive has a copy, so any of them leads to the
- * rest. A cache of one drive has none.
+ * The drive list: a cache's record of its drives. Each drive has a copy, so any of them leads to
+ * the rest. A cache of one drive has no list.
  *
  * A drive is known by the id in its copy. Its path is only a hint, since a container may have it
- * elsewhere, and another directory may have taken its place. A drive that cannot be found is
+ * elsewhere, and another directory may be at that path. A drive that cannot be found is
  *   - lost, if the caller has named its path: a fill makes it anew, and fetches its files again;
  *   - away, if the caller has not: its files are left as they are, for when it is back.
  *
@@ -16,27 +16,34 @@
 #include "cachestore/host/read/cache.h"
 
 /*
- * Adds the recorded drives that can be found, puts all in the recorded order, and notes whether any
- * is away. Without a roster, it costs a cache of one drive one system call.
+ * Adds the recorded drives that can be found to `cache`, sorts its drives as they are recorded, and
+ * notes whether any is away. For a cache of one drive with no list, it costs one system call.
  */
 void cs_drive_list_apply(struct cs_cache *cache);
 
-/* The steps of that, which the tools also use to write the list. */
+/* The rest are the steps of cs_drive_list_apply(). The tools use them to update the list. */
 
-/* Where the recorded drives are now. It is too large for the stack of a host program's thread. */
+/*
+ * Where the recorded drives are at present. This structure is too large for the stack of a host
+ * program's thread, so cs_drive_search_open() maps memory for it.
+ */
 struct cs_drive_search {
-	const struct cs_cache *given;
-	struct cs_disk_drive_list list; /* without drives, if there is none */
-	bool damaged;			/* there is none because no copy is sound */
-	/* For each recorded drive: its directory, or NULL if it is away. */
+	const struct cs_cache *given;	/* the drives that the user named */
+	struct cs_disk_drive_list list; /* its count is 0 if the cache has no list */
+	bool damaged;			/* there is no list because no copy is valid */
+	/* For each drive in `list`: its directory, or NULL if it is away. */
 	const char *dirs[CS_DRIVES_MAX];
 
-	struct cs_disk_drive_list copy; /* the latest to be read */
-	struct cs_disk_drive_list next;
+	/* Scratch space. */
+	struct cs_disk_drive_list copy; /* the copy that was read last */
+	struct cs_disk_drive_list next; /* a second list, such as the one that is to be written */
 	struct cs_cache arranged;
 };
 
-/* Looks for the drives that the cache has recorded. NULL if there is no memory. */
+/*
+ * Looks for the drives that the cache has recorded. `given` must outlive the search. Returns NULL
+ * if there is no memory.
+ */
 struct cs_drive_search *cs_drive_search_open(const struct cs_cache *given);
 void cs_drive_search_close(struct cs_drive_search *search);
 /* Whether the search found one of the recorded drives in `dir`. */

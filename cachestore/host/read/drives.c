@@ -1,3 +1,4 @@
+/* Builds the paths of a dataset's files on each drive, and finds the drive that has a file. */
 #include "cachestore/host/read/drives.h"
 
 #include <unistd.h>
@@ -16,7 +17,7 @@ char *cs_drive_path(char out[CS_PATH_MAX], const struct cs_dataset *dataset, uns
 		       dataset->name, dir, slash, name);
 }
 
-unsigned cs_drive_find(const struct cs_dataset *dataset, uint64_t turn, const char *dir,
+unsigned cs_drive_find(const struct cs_dataset *dataset, uint64_t number, const char *dir,
 		       const char *name)
 {
 	const unsigned last = dataset->cache->drive_count - 1;
@@ -24,10 +25,10 @@ unsigned cs_drive_find(const struct cs_dataset *dataset, uint64_t turn, const ch
 
 	/* The last drive is not looked at, so a cache of one drive costs no system call. */
 	for (unsigned attempt = 0; attempt < last; attempt++) {
-		const unsigned drive = cs_drive_at(dataset, turn, attempt);
+		const unsigned drive = cs_drive_at(dataset, number, attempt);
 
 		if (sys_access(cs_drive_path(path, dataset, drive, dir, name), F_OK) == 0)
 			return drive;
 	}
-	return cs_drive_at(dataset, turn, last);
+	return cs_drive_at(dataset, number, last);
 }

@@ -1,3 +1,4 @@
+/* Gives names their ids, compares versions of a file, and converts entries to and from records. */
 #include "cachestore/host/read/entry.h"
 
 #include <errno.h>
@@ -15,9 +16,12 @@ uint64_t cs_path_id(const char *path)
 {
 	uint64_t id = CS_ROOT_ID;
 
-	for (size_t length; *path == '/'; path += length) {
-		length = strcspn(++path, "/");
-		id = cs_child_id(id, path, length);
+	while (*path == '/') {
+		const char *name = path + 1;
+		const size_t length = strcspn(name, "/");
+
+		id = cs_child_id(id, name, length);
+		path = name + length;
 	}
 	return id;
 }
@@ -34,6 +38,7 @@ struct cs_entry cs_entry_from_stat(const struct stat *st)
 		.ino = st->st_ino,
 		.blocks = st->st_blocks,
 		.ctime = st->st_ctim,
+		/* An entry's count of 0 would mean that it does not come from a file system. */
 		.nlink = st->st_nlink ? st->st_nlink : 1,
 	};
 }
@@ -51,15 +56,18 @@ bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
 		return a->shard == b->shard && a->locator == b->locator;
 	if (a->tag_length || b->tag_length)
 		return a->tag_length == b->tag_length && memcmp(a->tag, b->tag, a->tag_length) == 0;
-	/* The device is left out: a network file system gets a new one at each mount. */
-	return same_time(a->mtime, b->mtime) && same_time(a->ctime, b->ctime) &&
-	       (a->ino == b->ino || ((a->flags | b->flags) & CS_ENTRY_LOOSE_INODE));
+	if (!same_time(a->mtime, b->mtime) || !same_time(a->ctime, b->ctime))
+		return false;
+	if ((a->flags | b->flags) & CS_ENTRY_LOOSE_INODE)
+		return true;
+	/* The device is not compared, since a network file system gets a new one at each mount. */
+	return a->ino == b->ino;
 }
 
 uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed)
 {
-	const uint64_t place[] = { entry->shard, entry->locator };
-	const uint64_t stamps[] = {
+	const uint64_t member[] = { entry->shard, entry->locator };
+	const uint64_t times_and_inode[] = {
 		entry->mtime.tv_sec,
 		entry->mtime.tv_nsec,
 		entry->ctime.tv_sec,
@@ -69,9 +77,10 @@ uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed)
 
 	seed = cs_hash(&entry->size, sizeof(entry->size), seed);
 	if (entry->shard)
-		return cs_hash(place, sizeof(place), seed);
-	return entry->tag_length ? cs_hash(entry->tag, entry->tag_length, seed)
-				 : cs_hash(stamps, sizeof(stamps), seed);
+		return cs_hash(member, sizeof(member), seed);
+	if (entry->tag_length)
+		return cs_hash(entry->tag, entry->tag_length, seed);
+	return cs_hash(times_and_inode, sizeof(times_and_inode), seed);
 }
 
 bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found)
@@ -83,11 +92,13 @@ bool cs_entry_matches(const struct cs_entry *listed, const struct stat *found)
 	return cs_entry_same_version(listed, &entry);
 }
 
-static char *put_field(char *at, enum cs_disk_field_type tag, const void *data, size_t length)
+/* Writes a tagged field at `at`, and returns its end. */
+static char *encode_field(char *at, enum cs_disk_field_type tag, const void *data, size_t length)
 {
 	const struct cs_disk_field field = { .tag = tag, .length = length };
 
-	return mempcpy(mempcpy(at, &field, sizeof(field)), data, length);
+	at = mempcpy(at, &field, sizeof(field));
+	return mempcpy(at, data, length);
 }
 
 size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
@@ -110,21 +121,22 @@ size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
 		.ctime_nsec = entry->ctime.tv_nsec,
 		.nlink = entry->nlink,
 	};
-	const struct cs_disk_member member = { entry->shard, entry->locator };
+	const struct cs_disk_member member = { .shard = entry->shard, .locator = entry->locator };
 	char *at = mempcpy(record, &head, sizeof(head));
 
 	if (entry->nlink)
-		at = put_field(at, CS_FIELD_SOURCE_STAT, &source_stat, sizeof(source_stat));
+		at = encode_field(at, CS_FIELD_SOURCE_STAT, &source_stat, sizeof(source_stat));
 	if (entry->target)
-		at = put_field(at, CS_FIELD_TARGET, entry->target, entry->target_length);
+		at = encode_field(at, CS_FIELD_TARGET, entry->target, entry->target_length);
 	if (entry->tag_length)
-		at = put_field(at, CS_FIELD_VERSION, entry->tag, entry->tag_length);
+		at = encode_field(at, CS_FIELD_VERSION, entry->tag, entry->tag_length);
 	if (entry->shard)
-		at = put_field(at, CS_FIELD_MEMBER, &member, sizeof(member));
+		at = encode_field(at, CS_FIELD_MEMBER, &member, sizeof(member));
 	return at - record;
 }
 
-static int get_field(struct cs_entry *entry, struct cs_disk_field field, const char *data)
+/* A newer Larder may write fields that are longer or unknown. What is not understood is skipped. */
+static int decode_field(struct cs_entry *entry, struct cs_disk_field field, const char *data)
 {
 	struct cs_disk_source_stat source_stat;
 	struct cs_disk_member member;
@@ -137,7 +149,8 @@ static int get_field(struct cs_entry *entry, struct cs_disk_field field, const c
 		entry->dev = source_stat.dev;
 		entry->ino = source_stat.ino;
 		entry->blocks = source_stat.blocks;
-		entry->ctime = (struct timespec){ source_stat.ctime_sec, source_stat.ctime_nsec };
+		entry->ctime.tv_sec = source_stat.ctime_sec;
+		entry->ctime.tv_nsec = source_stat.ctime_nsec;
 		entry->nlink = source_stat.nlink;
 		return 0;
 	case CS_FIELD_TARGET:
@@ -172,7 +185,7 @@ int cs_entry_decode(struct cs_entry *entry, const void *record, size_t length)
 	*entry = (struct cs_entry){
 		.id = head.id,
 		.size = head.size,
-		.mtime = { head.mtime_sec, head.mtime_nsec },
+		.mtime = { .tv_sec = head.mtime_sec, .tv_nsec = head.mtime_nsec },
 		.mode = head.mode,
 		.uid = head.uid,
 		.gid = head.gid,
@@ -183,7 +196,7 @@ int cs_entry_decode(struct cs_entry *entry, const void *record, size_t length)
 			return -EBADMSG;
 		memcpy(&field, at, sizeof(field));
 		at += sizeof(field);
-		if (field.length > end - at || get_field(entry, field, at) < 0)
+		if (field.length > end - at || decode_field(entry, field, at) < 0)
 			return -EBADMSG;
 	}
 	if (S_ISLNK(entry->mode))

@@ -11,30 +11,43 @@
 /* A directory's id is a hash of its path, with the top bit set. Other ids count up from 1. */
 #define CS_ROOT_ID (UINT64_C(1) << 63)
 
-/* These values are stored. */
+/* These values are stored in the index, so they must not change. */
 enum cs_entry_flag {
-	CS_ENTRY_REFUSED = 1 << 0,	/* a directory or empty file that the source withholds */
-	CS_ENTRY_PARTIAL = 1 << 1,	/* a directory from which names were left out */
-	CS_ENTRY_ALIAS = 1 << 2,	/* a further hard link: an earlier name has the same id */
-	CS_ENTRY_LOOSE_INODE = 1 << 3,	/* the source may renumber it, so `ino` is no version tag */
-	CS_ENTRY_FOLLOWED = 1 << 4,	/* at the source it is a symbolic link to this */
-	CS_ENTRY_DECLARED = 1 << 5,	/* as a manifest has it: the source's time may be another */
-	CS_ENTRY_IMPLIED = 1 << 6,	/* a directory that is known only from the paths in it */
-	CS_ENTRY_ACL_READABLE = 1 << 7, /* an empty file that only an ACL lets the fill read */
-	CS_ENTRY_BULK = 1 << 8,		/* in place, a sample or a directory of them; see kinds.h */
-	CS_ENTRY_UNSETTLED = 1 << 9,	/* it may have been fetched while a job was writing it */
+	/* The source does not let the fill list this directory, or read this empty file. */
+	CS_ENTRY_REFUSED = 1 << 0,
+	/* Some names in this directory were left out of the index. */
+	CS_ENTRY_PARTIAL = 1 << 1,
+	/* This is a further hard link: an earlier name has the same id. */
+	CS_ENTRY_ALIAS = 1 << 2,
+	/* The source may renumber its inodes, so `ino` is no part of the version. */
+	CS_ENTRY_LOOSE_INODE = 1 << 3,
+	/* At the source this name is a symbolic link, and the entry describes its target. */
+	CS_ENTRY_FOLLOWED = 1 << 4,
+	/* The size and time come from a manifest, and the source may have another time. */
+	CS_ENTRY_DECLARED = 1 << 5,
+	/* This directory is known only from the paths of the files in it. */
+	CS_ENTRY_IMPLIED = 1 << 6,
+	/*
+	 * The mode of this empty file refuses the fill's user, but an ACL lets that user read it.
+	 */
+	CS_ENTRY_ACL_READABLE = 1 << 7,
+	/* In place, this is a sample or a directory of samples; see cachestore/indexer/kinds.h. */
+	CS_ENTRY_BULK = 1 << 8,
+	/* This file may have been fetched while a job was writing it. */
+	CS_ENTRY_UNSETTLED = 1 << 9,
 
-	/* In a shared dataset; see grants.h. */
-	CS_ENTRY_HAS_GRANTS = 1 << 10, /* the next two hold what the source lets the group do */
+	/* In a shared dataset, the next two flags say what the group may do; see grants.h. */
+	CS_ENTRY_HAS_GRANTS = 1 << 10,
 	CS_ENTRY_GROUP_READS = 1 << 11,
 	CS_ENTRY_GROUP_SEARCHES = 1 << 12,
 
-	CS_ENTRY_MEASURED = 1 << 13, /* the size was found by reading: the mount may list another */
+	/* The size was found by reading the file, because its mount may list a wrong one. */
+	CS_ENTRY_MEASURED = 1 << 13,
 };
 
 #define CS_TAG_MAX 255
 
-/* Set in the place of a member that can only be had by reading its shard from the start. */
+/* Set in the locator of a member that can be reached only by reading its shard from the start. */
 #define CS_LOCATOR_SEQUENTIAL (UINT64_C(1) << 63)
 
 struct cs_entry {
@@ -42,34 +55,36 @@ struct cs_entry {
 	uint64_t size;
 	struct timespec mtime;
 	uint32_t mode, uid, gid;
-	uint32_t flags;
+	uint32_t flags; /* of enum cs_entry_flag */
 
-	/* From a source that is a file system; otherwise `nlink` is 0. */
+	/* These are set if the source is a file system. Otherwise `nlink` is 0. */
 	uint64_t dev, ino, blocks;
 	struct timespec ctime;
 	uint32_t nlink;
 
+	/* These two strings are borrowed, and do not end with a NUL. */
 	uint32_t target_length;
-	const char *target; /* of a symbolic link; borrowed, and without a NUL */
-	const char *tag;    /* an ETag; likewise */
+	const char *target; /* of a symbolic link */
+	const char *tag;    /* the version that the source gave, such as an ETag */
 	uint32_t tag_length;
 
-	/* Of a member of an archive; otherwise `shard` is 0. See shard.h. */
+	/* These are set for a member of a shard; see shard.h. Otherwise `shard` is 0. */
 	uint64_t shard;
-	uint64_t locator; /* the offset of its bytes there, or else its number */
+	/* The offset of its bytes in the shard, or CS_LOCATOR_SEQUENTIAL and its number there. */
+	uint64_t locator;
 };
 
-/* The id that a directory called `name` in `parent` has, or would have. */
+/* Returns the id that a directory called `name` in `parent` has, or would have. */
 uint64_t cs_child_id(uint64_t parent, const char *name, size_t length);
-/* The same for a path below the root, which is empty or starts with a slash. */
+/* The same, for a path from the root. The path is empty, or starts with a slash. */
 uint64_t cs_path_id(const char *path);
 
 struct cs_entry cs_entry_from_stat(const struct stat *st);
 /* Whether two entries are the same version of one file, and so have the same bytes. */
 bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b);
 /*
- * A number that is the same for entries of one version, on any node that lists the source for which
- * `seed` stands.
+ * Returns a hash of what cs_entry_same_version() compares, but for the file's type. `seed` stands
+ * for the source. Every node that lists the same version of a file there gets the same number.
  */
 uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed);
 /* Whether a file that was found in a source directory is the version that was listed. */
@@ -83,8 +98,9 @@ static inline bool cs_entry_has_bytes(const struct cs_entry *entry)
 
 #define CS_RECORD_MAX (128 + CS_TAG_MAX + PATH_MAX)
 
-/* Returns the record's length. */
+/* Writes an entry as a record of the index, and returns the record's length. */
 size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX]);
+/* The reverse. The entry's strings point into `record`. -EBADMSG: the record is malformed. */
 int cs_entry_decode(struct cs_entry *entry, const void *record, size_t length);
 
 #endif

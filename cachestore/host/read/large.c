@@ -1,3 +1,4 @@
+/* Names, opens and identifies large files. cachestore/write/large_writer.c writes them. */
 #include "cachestore/host/read/large.h"
 
 #include <errno.h>
@@ -10,6 +11,9 @@
 #include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/drives.h"
 
+/* This holds the seed and the record of any regular file, which has no link target in it. */
+#define ATTRIBUTE_MAX 768
+
 char *cs_large_name(char name[CS_LARGE_NAME_MAX], const struct cs_dataset *dataset, uint64_t id)
 {
 	snprintf(name, CS_LARGE_NAME_MAX, "%" PRIx64 "-%016" PRIx64, id, dataset->seed);
@@ -20,15 +24,19 @@ char *cs_large_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, co
 		    uint64_t id)
 {
 	char name[CS_LARGE_NAME_MAX];
+	unsigned drive;
 
 	cs_large_name(name, dataset, id);
-	return cs_drive_path(path, dataset, cs_drive_find(dataset, id, dir, name), dir, name);
+	drive = cs_drive_find(dataset, id, dir, name);
+	return cs_drive_path(path, dataset, drive, dir, name);
 }
 
 int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags)
 {
 	char path[CS_PATH_MAX];
-	int fd = sys_open(cs_large_path(path, dataset, CS_DIR_LARGE, entry->id), O_RDONLY | flags);
+	/* cs_open() would add O_CLOEXEC, but this descriptor may become the program's own. */
+	const int fd =
+		sys_open(cs_large_path(path, dataset, CS_DIR_LARGE, entry->id), O_RDONLY | flags);
 	struct stat st;
 
 	if (fd < 0)
@@ -42,15 +50,20 @@ int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry
 
 int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry)
 {
-	char value[768] = "", *record = value + sizeof(*dataset_seed);
+	char value[ATTRIBUTE_MAX] = "";
 	const long length = SYS(fgetxattr, fd, CS_LARGE_ATTRIBUTE, value, sizeof(value));
+	const size_t seed_size = sizeof(*dataset_seed);
 
-	if (length < (long)sizeof(*dataset_seed))
-		return length < 0 ? (int)length : -EBADMSG;
-	memcpy(dataset_seed, value, sizeof(*dataset_seed));
-	if (cs_entry_decode(entry, record, value + length - record) < 0)
+	if (length < 0)
+		return (int)length;
+	if ((size_t)length < seed_size)
 		return -EBADMSG;
-	entry->target = entry->tag = NULL;
+	memcpy(dataset_seed, value, seed_size);
+	if (cs_entry_decode(entry, value + seed_size, length - seed_size) < 0)
+		return -EBADMSG;
+	/* The strings point into `value`, which does not outlive this call. */
+	entry->target = NULL;
+	entry->tag = NULL;
 	entry->tag_length = 0;
 	return 0;
 }

@@ -1,6 +1,6 @@
 /*
- * Large files, which stand alone: one local file each, with nothing in it but the source's bytes,
- * so that a program can be given a real descriptor.
+ * Large files, which are not put in packs. Each is one local file with nothing in it but the
+ * source's bytes, so a program can be given a real descriptor on it.
  */
 #ifndef CACHESTORE_HOST_READ_LARGE_H
 #define CACHESTORE_HOST_READ_LARGE_H
@@ -8,17 +8,21 @@
 #include "cachestore/host/read/dataset.h"
 #include "cachestore/host/read/entry.h"
 
+/* A file of at least this many bytes is large. */
 #define CS_LARGE_MIN (4 << 20)
 
-/* The mode of such a file. The sticky bit, which means nothing here, makes it easy to tell. */
+/* The sticky bit has no effect on a regular file. It makes a large file easy to recognize. */
 #define CS_LARGE_MODE 01400
 #define CS_LARGE_SHARED_MODE 01444
 
-/* Returns a descriptor, opened for reading with just `flags`. -EBADMSG: it has the wrong size. */
+/*
+ * Opens a large file for reading with exactly `flags`, and returns the descriptor. -EBADMSG: the
+ * file has the wrong size.
+ */
 int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags);
 /*
- * Tells what an open large file is a copy of, to a process that has only the descriptor.
- * Fails where the cache's file system has no extended attributes.
+ * Tells which dataset and entry an open large file belongs to, for a process that has only the
+ * descriptor. The entry has no `tag`. It fails if the file system has no extended attributes.
  */
 int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry);
 

@@ -14,10 +14,14 @@
 
 #define CS_LINKS_MAX 40
 
-/* Counts a link that is about to be followed. -ELOOP: it is one too many. -ENOENT: it is empty. */
+/*
+ * Counts a link that is about to be followed. -ELOOP: it is one too many. -ENOENT: its target is
+ * empty.
+ */
 static inline int cs_link_count(unsigned *links, size_t target_length)
 {
-	if (++*links > CS_LINKS_MAX)
+	*links += 1;
+	if (*links > CS_LINKS_MAX)
 		return -ELOOP;
 	return target_length == 0 ? -ENOENT : 0;
 }
@@ -35,7 +39,8 @@ static inline int cs_link_splice(const char **rest, char *buffer, size_t size, c
 	if (target_length + rest_size > size)
 		return -ENAMETOOLONG;
 	memmove(buffer + target_length, *rest, rest_size);
-	*rest = memcpy(buffer, target, target_length);
+	memcpy(buffer, target, target_length);
+	*rest = buffer;
 	return 0;
 }
 

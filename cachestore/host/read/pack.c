@@ -1,3 +1,4 @@
+/* Finds a pack among the cache's drives, opens it, and checks its header. */
 #include "cachestore/host/read/pack.h"
 
 #include <errno.h>
@@ -28,6 +29,23 @@ bool cs_pack_is_path(const char *path)
 	       strstr(path, CS_PACK_SUFFIX);
 }
 
+/* Reads a pack's header, and checks that it is the expected pack of this dataset. */
+static int read_header(struct cs_disk_pack *head, int fd, const struct cs_dataset *dataset,
+		       uint32_t number)
+{
+	int rc = cs_read_at(fd, head, sizeof(*head), 0);
+
+	if (rc < 0)
+		return rc;
+	rc = cs_header_check(&head->header, CS_MAGIC_PACK, dataset->uuid);
+	if (rc < 0)
+		return rc;
+	if (head->number != number || head->alignment < CS_OFFSET_UNIT ||
+	    !powerof2(head->alignment))
+		return -EBADMSG;
+	return 0;
+}
+
 int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number,
 		    const char *path)
 {
@@ -35,16 +53,12 @@ int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint3
 	struct cs_disk_pack head;
 	int rc;
 
-	if (fd == -EPERM) /* O_NOATIME is for the owner */
+	/* Only the file's owner may use O_NOATIME. */
+	if (fd == -EPERM)
 		fd = cs_open(path, O_RDONLY);
 	if (fd < 0)
 		return fd;
-	rc = cs_read_at(fd, &head, sizeof(head), 0);
-	if (rc == 0)
-		rc = cs_header_check(&head.header, CS_MAGIC_PACK, dataset->uuid);
-	if (rc == 0 &&
-	    (head.number != number || head.alignment < CS_OFFSET_UNIT || !powerof2(head.alignment)))
-		rc = -EBADMSG;
+	rc = read_header(&head, fd, dataset, number);
 	if (rc < 0) {
 		SYS(close, fd);
 		return rc;
@@ -60,15 +74,19 @@ int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint3
 int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number)
 {
 	char path[CS_PATH_MAX];
-	int rc = -ENOENT;
+	int error = -ENOENT;
 
-	for (unsigned attempt = 0; rc != 0 && attempt < dataset->cache->drive_count; attempt++) {
-		const int found = cs_pack_open_at(
-			out, dataset, number,
-			cs_pack_path(path, dataset, cs_drive_at(dataset, number, attempt), number));
+	for (unsigned attempt = 0; attempt < dataset->cache->drive_count; attempt++) {
+		const unsigned drive = cs_drive_at(dataset, number, attempt);
+		int rc;
 
-		if (found != -ENOENT)
-			rc = found;
+		cs_pack_path(path, dataset, drive, number);
+		rc = cs_pack_open_at(out, dataset, number, path);
+		if (rc == 0)
+			return 0;
+		/* A drive that fails does not end the search, but the pack may be on that drive. */
+		if (rc != -ENOENT)
+			error = rc;
 	}
-	return rc;
+	return error;
 }

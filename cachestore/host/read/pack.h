@@ -7,13 +7,16 @@
 struct cs_pack {
 	int fd;
 	uint32_t alignment; /* each file starts at a multiple of this, and has zeros to the next */
-	uint64_t size;	    /* when it was opened; its writer may still be appending */
+	uint64_t size;	    /* at the time it was opened; its writer may still be appending */
 };
 
-/* The caller closes out->fd. -ENOENT: it is gone; read the slot again. */
+/*
+ * Opens a pack, on whichever drive has it. The caller closes `out->fd`. -ENOENT: the pack is gone,
+ * so a writer has moved or evicted its files, and their slots should be read again.
+ */
 int cs_pack_open(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number);
 
-/* The same, on one drive. */
+/* The same, but it tries only `path`. */
 int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint32_t number,
 		    const char *path);
 

@@ -1,7 +1,10 @@
 /*
  * The cache of open packs. A look-up tries the entry that a hint names, takes a reference on it,
  * and only then checks that it is the right pack, since another thread may be reusing the entry.
- * All else happens under the lock.
+ * Everything else happens under the lock.
+ *
+ * An entry goes through three states. It is free; then it is cached, and can be found; then it is
+ * dropped, and only waits for its last reference. That closes the pack, and frees the entry.
  */
 #include "cachestore/host/read/pack_cache.h"
 
@@ -12,34 +15,41 @@
 
 void cs_pack_put(const struct cs_pack_cache *cache, struct cs_open_pack *pack)
 {
-	if (!pack || --pack->refs > 0)
+	if (!pack)
+		return;
+	if (atomic_fetch_sub(&pack->refs, 1) != 1)
 		return;
 	cache->lock();
 	cache->close(&pack->descriptor);
-	pack->taken = false;
+	pack->is_allocated = false;
 	cache->unlock();
 }
 
 /* Drops the cache's own reference, so that the pack is closed once its users are done. */
-static void unlist(const struct cs_pack_cache *cache, struct cs_open_pack *pack)
+static void drop(const struct cs_pack_cache *cache, struct cs_open_pack *pack)
 {
-	pack->listed = false;
+	pack->is_cached = false;
 	cs_pack_put(cache, pack);
 }
 
+/* Whether the only reference on a pack is the cache's own. */
 static bool is_idle(const struct cs_open_pack *pack)
 {
-	return pack->listed && pack->refs == 1;
+	return pack->is_cached && pack->refs == 1;
 }
 
-/* A private descriptor is lost if it has to move and there is no number to move to. */
+/*
+ * Whether an entry holds that pack, and still has its descriptor. The shim loses a private
+ * descriptor if the program takes its number when there is no other to move it to.
+ */
 static bool is_pack(const struct cs_open_pack *pack, const struct cs_dataset *dataset,
 		    uint32_t number)
 {
-	return pack->dataset_seed == dataset->seed && pack->number == number && pack->descriptor.fd;
+	return pack->dataset_seed == dataset->seed && pack->number == number &&
+	       pack->descriptor.fd != 0;
 }
 
-/* Returns an entry that is free, if need be by closing an idle pack, or NULL. */
+/* Returns a free entry, if need be by closing an idle pack. Returns NULL if all are in use. */
 static struct cs_open_pack *find_free_entry(const struct cs_pack_cache *cache)
 {
 	const unsigned capacity = cache->capacity(cache);
@@ -47,21 +57,23 @@ static struct cs_open_pack *find_free_entry(const struct cs_pack_cache *cache)
 
 	for (unsigned i = 0; i < capacity; i++) {
 		table->used_limit = MAX(table->used_limit, i + 1);
-		if (!table->packs[i].taken)
+		if (!table->packs[i].is_allocated)
 			return &table->packs[i];
 	}
 	/* Files are read in a random order, so any pack is as good to close as another. */
 	for (unsigned i = 0; i < capacity; i++) {
-		struct cs_open_pack *pack = &table->packs[table->next_victim++ % capacity];
+		struct cs_open_pack *pack = &table->packs[table->next_victim % capacity];
 
+		table->next_victim++;
 		if (is_idle(pack))
-			unlist(cache, pack);
-		if (!pack->taken)
+			drop(cache, pack);
+		if (!pack->is_allocated)
 			return pack;
 	}
 	return NULL;
 }
 
+/* The slow path of cs_pack_get(). The caller has the lock. */
 static int find_or_open(struct cs_open_pack **out, const struct cs_pack_cache *cache,
 			const struct cs_dataset *dataset, uint32_t number)
 {
@@ -71,7 +83,7 @@ static int find_or_open(struct cs_open_pack **out, const struct cs_pack_cache *c
 	int rc;
 
 	for (pack = table->packs; pack < table->packs + table->used_limit; pack++) {
-		if (pack->listed && is_pack(pack, dataset, number)) {
+		if (pack->is_cached && is_pack(pack, dataset, number)) {
 			pack->refs++;
 			*out = pack;
 			return 0;
@@ -89,9 +101,12 @@ static int find_or_open(struct cs_open_pack **out, const struct cs_pack_cache *c
 	pack->number = number;
 	pack->alignment = opened.alignment;
 	pack->size = opened.size;
-	pack->taken = true;
-	pack->listed = true;
-	/* The count comes last: while it is 0, no other thread looks at the rest. */
+	pack->is_allocated = true;
+	pack->is_cached = true;
+	/*
+	 * One reference is the cache's, and one the caller's. The count is set last, because while
+	 * it is 0, a thread that follows an old hint does not look at the other fields.
+	 */
 	pack->refs = 2;
 	*out = pack;
 	return 0;
@@ -144,8 +159,8 @@ void cs_pack_cache_drop_removed(const struct cs_pack_cache *cache)
 
 	cache->lock();
 	for (unsigned i = 0; i < table->used_limit; i++)
-		if (table->packs[i].listed && is_removed(&table->packs[i]))
-			unlist(cache, &table->packs[i]);
+		if (table->packs[i].is_cached && is_removed(&table->packs[i]))
+			drop(cache, &table->packs[i]);
 	cache->unlock();
 }
 
@@ -157,7 +172,7 @@ bool cs_pack_cache_drop_idle(const struct cs_pack_cache *cache)
 	cache->lock();
 	for (unsigned i = 0; i < table->used_limit; i++) {
 		if (is_idle(&table->packs[i])) {
-			unlist(cache, &table->packs[i]);
+			drop(cache, &table->packs[i]);
 			dropped = true;
 		}
 	}

@@ -1,9 +1,9 @@
 /*
  * The packs that a reader keeps open: a bounded set, for any number of datasets.
  *
- * Threads: all calls may overlap, as far as the owner's lock allows. For a pack that is already
- * open, cs_pack_get(), cs_pack_reaches(), cs_pack_read() and cs_pack_put() take no lock and call no
- * hook, and the read is their only system call.
+ * Threads: all calls may overlap, provided that the owner's hooks really lock. For a pack that is
+ * already open, cs_pack_get(), cs_pack_reaches(), cs_pack_read() and cs_pack_put() take no lock and
+ * call no hook, and the read is their only system call.
  */
 #ifndef CACHESTORE_HOST_READ_PACK_CACHE_H
 #define CACHESTORE_HOST_READ_PACK_CACHE_H
@@ -17,22 +17,34 @@
 #define CS_PACK_CACHE_MAX 512
 #define CS_PACK_CACHE_HINTS 2048
 
-/* Each has a cache line to itself, since every open of a file counts a reference. */
+/*
+ * An entry of the cache. Each has a processor's cache line to itself, since every open of a file
+ * changes a count of references.
+ */
 struct cs_open_pack {
-	_Alignas(64) atomic_uint refs; /* one is the cache's, while `listed` */
+	_Alignas(64) atomic_uint refs;
 	struct cs_private_fd descriptor;
 	uint64_t dataset_seed;
 	uint32_t number, alignment;
-	_Atomic uint64_t size; /* when it was last looked at */
-	bool taken, listed;    /* guarded by the lock */
+	_Atomic uint64_t size; /* when it was last measured */
+
+	/* These are guarded by the lock. */
+	bool is_allocated; /* the entry holds a pack, which has not been closed yet */
+	bool is_cached;	   /* a search may find it, and one of its references is the cache's */
 };
 
-/* Empty when zeroed. */
+/* It is empty when zeroed. */
 struct cs_pack_table {
 	struct cs_open_pack packs[CS_PACK_CACHE_MAX];
-	/* Where each pack was last found. A dataset's numbers are close, so they seldom clash. */
+	/*
+	 * The entry in which each pack was last found, by a hash of its dataset and number. The
+	 * numbers of one dataset's packs are close together, so they seldom collide.
+	 */
 	struct cs_open_pack *_Atomic hints[CS_PACK_CACHE_HINTS];
-	unsigned used_limit, next_victim; /* guarded by the lock */
+
+	/* These are guarded by the lock. */
+	unsigned used_limit;  /* no entry from this one on has ever been used */
+	unsigned next_victim; /* where the search for an idle pack goes on */
 };
 
 /*
@@ -47,7 +59,7 @@ struct cs_pack_cache {
 	void (*lock)(void);
 	void (*unlock)(void);
 
-	/* The rest are called with the lock. */
+	/* The other hooks are called with the lock held. */
 
 	/* Returns how many packs may be open, from 1 to CS_PACK_CACHE_MAX. */
 	unsigned (*capacity)(const struct cs_pack_cache *cache);
@@ -56,16 +68,19 @@ struct cs_pack_cache {
 	void (*close)(struct cs_private_fd *descriptor);
 };
 
-/* Takes a reference. Errors are those of cs_pack_open(), and -EMFILE if every pack is in use. */
+/*
+ * Takes a reference on a pack, and opens it if need be. The errors are those of cs_pack_open(), and
+ * -EMFILE if the cache is full of packs that are in use.
+ */
 int cs_pack_get(struct cs_open_pack **out, const struct cs_pack_cache *cache,
 		const struct cs_dataset *dataset, uint32_t number);
-/* Accepts NULL. */
+/* Drops a reference. It accepts NULL. */
 void cs_pack_put(const struct cs_pack_cache *cache, struct cs_open_pack *pack);
 
-/* Asks the kernel for the pack's size, and returns that. It is 0 if the kernel will not say. */
+/* Asks the kernel for the pack's size, records it, and returns it. On failure the size is 0. */
 uint64_t cs_pack_measure(const struct cs_pack_cache *cache, struct cs_open_pack *pack);
 
-/* Whether the pack has `end` bytes. Its writer may have appended since it was last measured. */
+/* Whether the pack has at least `end` bytes. Its writer may have appended since it was measured. */
 static inline bool cs_pack_reaches(const struct cs_pack_cache *cache, struct cs_open_pack *pack,
 				   uint64_t end)
 {
@@ -73,8 +88,8 @@ static inline bool cs_pack_reaches(const struct cs_pack_cache *cache, struct cs_
 }
 
 /*
- * Reads all of a range. -EFAULT is the caller's fault, and any other error is damage. It is inline
- * so that the shim enters the kernel without a call.
+ * Reads all of a range. -EFAULT means a bad buffer, and any other error means damage. This function
+ * is inline so that the shim enters the kernel without a call.
  */
 static inline int cs_pack_read(const struct cs_open_pack *pack, void *data, size_t length,
 			       uint64_t offset)
@@ -83,16 +98,22 @@ static inline int cs_pack_read(const struct cs_open_pack *pack, void *data, size
 		const int fd = cs_private_fd_get(&pack->descriptor);
 		const long n = SYS(pread64, fd, (char *)data + done, length - done, offset + done);
 
+		/* If the descriptor moved meanwhile, the number may have meant another file. */
 		if (cs_private_fd_get(&pack->descriptor) != fd || n == -EINTR)
 			continue;
-		if (n <= 0)
-			return n == 0 ? -EBADMSG : (int)n;
+		if (n < 0)
+			return (int)n;
+		if (n == 0)
+			return -EBADMSG;
 		done += n;
 	}
 	return 0;
 }
 
-/* Closes each pack that a fill has removed, now or at its last put, so that its space returns. */
+/*
+ * Closes each pack that a writer has removed, so that its disk space is freed. A pack that is in
+ * use is closed with its last reference.
+ */
 void cs_pack_cache_drop_removed(const struct cs_pack_cache *cache);
 /* Closes the packs that nobody is using. Returns whether there were any. */
 bool cs_pack_cache_drop_idle(const struct cs_pack_cache *cache);

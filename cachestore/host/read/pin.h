@@ -1,5 +1,5 @@
 /*
- * Pins: a job's hold on one index, and so on the cached bytes of its files, through any refill.
+ * A pin keeps one index, and the cached bytes of its files, available to a job through any refill.
  *
  * A pin is a shared flock on the index's file, so it needs no right to write, and ends with the
  * job. A fill keeps each index that it replaces under another name, until nobody has it locked.
@@ -10,17 +10,20 @@
 #include "cachestore/host/read/index.h"
 
 /*
- * Pins and opens the index with that stamp, or with 0 the published one. Returns a descriptor for
- * the caller to close: the pin lasts while that is open. -ESTALE: that index is gone.
+ * Pins and opens the index that has `snapshot_id`, or the published one if that is 0. Returns a
+ * descriptor, and the pin lasts until the caller closes it. -ESTALE: that index is gone.
  */
 int cs_pin_open(struct cs_index *index, const struct cs_dataset *dataset, uint64_t snapshot_id);
 
-/* A job hands its pins on in a variable, with one of these words for each. */
+/*
+ * A job hands its pins on to its children in this variable. It has one word for each pin: the hash
+ * of the dataset's name, and the snapshot id.
+ */
 #define CS_PIN_VARIABLE "LARDER_PINNED"
 #define CS_PIN_WORD_LENGTH (sizeof("0123456789abcdef:0123456789abcdef,") - 1)
-/* Adds a NUL too. */
+/* Writes one such word, and a NUL after it. */
 void cs_pin_format(char *word, const char *name, uint64_t snapshot_id);
-/* The stamp that `words` has for the dataset of that name, or 0. */
+/* Returns the snapshot id that `words` has for the dataset of that name, or 0 if it has none. */
 uint64_t cs_pin_find(const char *words, const char *name);
 
 /* The paths that an index has while it is the published one, and after a fill has replaced it. */

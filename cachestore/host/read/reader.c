@@ -20,7 +20,9 @@ int cs_reader_get_slot(struct cs_slot *out, const struct cs_pack_cache *packs,
 	packs->lock();
 	rc = cs_slots_map(slots, id);
 	packs->unlock();
-	return rc < 0 ? rc : cs_slots_get(slots, id, out);
+	if (rc < 0)
+		return rc;
+	return cs_slots_get(slots, id, out);
 }
 
 static int open_large(struct cs_extent *out, const struct cs_dataset *dataset,
@@ -28,7 +30,7 @@ static int open_large(struct cs_extent *out, const struct cs_dataset *dataset,
 {
 	int fd = cs_large_open(dataset, entry, flags);
 
-	/* The cache's file system may lack direct reads. */
+	/* The cache's file system may not support O_DIRECT. */
 	if (fd == -EINVAL && (flags & O_DIRECT))
 		fd = cs_large_open(dataset, entry, flags & ~O_DIRECT);
 	if (fd < 0)
@@ -38,6 +40,7 @@ static int open_large(struct cs_extent *out, const struct cs_dataset *dataset,
 	return 0;
 }
 
+/* In this function and the next, `end` is the offset in the pack at which the file's bytes end. */
 static int open_pack_from_cache(struct cs_extent *out, const struct cs_pack_cache *packs,
 				const struct cs_dataset *dataset, uint64_t end)
 {
@@ -50,7 +53,7 @@ static int open_pack_from_cache(struct cs_extent *out, const struct cs_pack_cach
 	return out->is_cut_short ? -EBADMSG : 0;
 }
 
-static int open_pack_anew(struct cs_extent *out, const struct cs_dataset *dataset, uint64_t end)
+static int open_pack_uncached(struct cs_extent *out, const struct cs_dataset *dataset, uint64_t end)
 {
 	struct cs_pack pack;
 	const int rc = cs_pack_open(&pack, dataset, out->slot.pack);
@@ -80,7 +83,7 @@ static int open_slot(struct cs_extent *out, const struct cs_pack_cache *packs,
 		if (rc != -EMFILE)
 			return rc;
 	}
-	return open_pack_anew(out, dataset, end);
+	return open_pack_uncached(out, dataset, end);
 }
 
 int cs_reader_open(struct cs_extent *out, const struct cs_pack_cache *packs, struct cs_slots *slots,

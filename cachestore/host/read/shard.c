@@ -1,3 +1,4 @@
+/* Gives a shard its id, and reads its record from the index. */
 #include "cachestore/host/read/shard.h"
 
 #include <errno.h>
@@ -7,21 +8,35 @@
 
 uint64_t cs_shard_id(const char *path, const struct cs_entry *file, uint64_t rules)
 {
-	return cs_entry_version(file, cs_hash(path, strlen(path), rules)) ?: 1;
+	const uint64_t id = cs_entry_version(file, cs_hash(path, strlen(path), rules));
+
+	/* In an entry, 0 means that the file is in no shard. */
+	return id != 0 ? id : 1;
 }
 
 int cs_shard_find(const struct cs_index *index, uint64_t id, struct cs_shard *out,
 		  char path[PATH_MAX])
 {
 	char buffer[CS_KEY_MAX];
-	const struct cs_bytes key = cs_key_shard(buffer, id);
-	struct cs_entry file;
-	int rc = cs_index_find(index, 0, key.data + CS_KEY_HEAD, key.length - CS_KEY_HEAD, &file);
+	const struct cs_bytes name = cs_key_name(cs_key_shard(buffer, id));
+	struct cs_entry record;
+	const int rc = cs_index_find(index, 0, name.data, name.length, &record);
 
-	if (rc < 0 || !file.target)
-		return rc < 0 ? rc : -EBADMSG;
-	*(char *)mempcpy(path, file.target, file.target_length) = '\0';
-	*out = (struct cs_shard){ id, path, file, file.id, file.shard };
+	if (rc < 0)
+		return rc;
+	if (!record.target)
+		return -EBADMSG;
+
+	/* A shard's record keeps its path, members and filters in fields that it has no use for. */
+	memcpy(path, record.target, record.target_length);
+	path[record.target_length] = '\0';
+	*out = (struct cs_shard){
+		.id = id,
+		.path = path,
+		.file = record,
+		.members = record.id,
+		.filters = record.shard,
+	};
 	out->file.shard = 0;
 	out->file.target = NULL;
 	out->file.target_length = 0;

@@ -9,17 +9,19 @@
 
 struct cs_shard {
 	uint64_t id;
-	const char *path;     /* below the source */
-	struct cs_entry file; /* its version there */
-	uint64_t members;     /* how many names it gave the listing, but for directories */
-	uint64_t filters; /* stands for the filters that chose among them; 0 if that is all of them
-			   */
+	const char *path;     /* relative to the source */
+	struct cs_entry file; /* the archive's attributes and version at the source */
+	uint64_t members;     /* how many of its members were listed, not counting directories */
+	uint64_t filters;     /* a hash of the filters that chose them, or 0 if none was left out */
 };
 
-/* Names one version of one archive. `rules` stands for what decides the names of its members. */
+/*
+ * Returns the id of one version of one archive, which is never 0. `rules` is a hash of the settings
+ * that decide the names of its members.
+ */
 uint64_t cs_shard_id(const char *path, const struct cs_entry *file, uint64_t rules);
 
-/* `out->path` will be `path`. -ENOENT: the index has no such shard. */
+/* Reads a shard's record. `out->path` points to `path`. -ENOENT: the index has no such shard. */
 int cs_shard_find(const struct cs_index *index, uint64_t id, struct cs_shard *out,
 		  char path[PATH_MAX]);
 

@@ -1,3 +1,7 @@
+/*
+ * Maps and reads the slots. They are divided into segments, one file each, and a segment is mapped
+ * when it is first needed. cachestore/write/slot_update.c changes them.
+ */
 #include "cachestore/host/read/slots.h"
 
 #include <errno.h>
@@ -46,7 +50,8 @@ char *cs_slots_segment_path(char path[CS_PATH_MAX], const struct cs_slots *slots
 
 int cs_slots_map(struct cs_slots *slots, uint64_t id)
 {
-	uint64_t number = id / CS_SEGMENT_SLOTS;
+	const uint64_t number = id / CS_SEGMENT_SLOTS;
+	const int prot = slots->writable ? PROT_READ | PROT_WRITE : PROT_READ;
 	struct cs_disk_segment *segment;
 	char path[CS_PATH_MAX];
 	int rc;
@@ -55,24 +60,30 @@ int cs_slots_map(struct cs_slots *slots, uint64_t id)
 		return -EBADMSG;
 	if (slots->segments[number])
 		return 0;
-	rc = cs_map((void **)&segment, cs_slots_segment_path(path, slots, number), SEGMENT_SIZE,
-		    slots->writable ? PROT_READ | PROT_WRITE : PROT_READ);
+
+	cs_slots_segment_path(path, slots, number);
+	rc = cs_map((void **)&segment, path, SEGMENT_SIZE, prot);
+	/* A segment is made before the index that needs it, so a missing one is damage. */
 	if (rc < 0)
 		return rc == -ENOENT ? -EBADMSG : rc;
 	rc = cs_header_check(&segment->header, CS_MAGIC_SLOTS, slots->dataset->uuid);
 	if (rc == 0 && segment->number != number)
 		rc = -EBADMSG;
-	if (rc < 0)
+	if (rc < 0) {
 		SYS(munmap, segment, SEGMENT_SIZE);
-	else
-		slots->segments[number] = segment;
-	return rc;
+		return rc;
+	}
+	slots->segments[number] = segment;
+	return 0;
 }
 
 struct cs_mapping cs_slots_mapping_at(const struct cs_slots *slots, const void *address)
 {
 	for (uint64_t i = 0; i < slots->count; i++) {
-		const struct cs_mapping mapping = { slots->segments[i], SEGMENT_SIZE };
+		const struct cs_mapping mapping = {
+			.start = slots->segments[i],
+			.length = SEGMENT_SIZE,
+		};
 
 		if (mapping.start && cs_mapping_has(mapping, address))
 			return mapping;
@@ -82,10 +93,15 @@ struct cs_mapping cs_slots_mapping_at(const struct cs_slots *slots, const void *
 
 struct cs_disk_slot *cs_slots_find(const struct cs_slots *slots, uint64_t id)
 {
-	uint64_t number = id / CS_SEGMENT_SLOTS;
-	struct cs_disk_segment *segment = number < slots->count ? slots->segments[number] : NULL;
+	const uint64_t number = id / CS_SEGMENT_SLOTS;
+	struct cs_disk_segment *segment;
 
-	return segment ? &segment->slots[id % CS_SEGMENT_SLOTS] : NULL;
+	if (number >= slots->count)
+		return NULL;
+	segment = slots->segments[number];
+	if (!segment)
+		return NULL;
+	return &segment->slots[id % CS_SEGMENT_SLOTS];
 }
 
 void cs_slots_prefetch(const struct cs_slots *slots, uint64_t id)
@@ -100,6 +116,7 @@ int cs_slots_get(const struct cs_slots *slots, uint64_t id, struct cs_slot *out)
 
 	if (!slot)
 		return -EAGAIN;
+	/* A writer sets the checksum before the location, so they are read the other way round. */
 	location = slot->location;
 	out->pack = location >> 32;
 	out->offset = (location & UINT32_MAX) * CS_OFFSET_UNIT;

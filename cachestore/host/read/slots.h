@@ -1,6 +1,6 @@
 /*
- * The slots: for each id, where the file's bytes are and what they sum to. They are shared memory,
- * so a reader profits from a fill that is still running.
+ * The slots: for each file id, where the file's bytes are, and their checksum. They are in shared
+ * memory, so a reader finds the files that a running fill has stored so far.
  *
  * Threads: cs_slots_get() may overlap anything but cs_slots_close(), and makes no system call.
  * Calls of cs_slots_map() must not overlap one another.
@@ -12,37 +12,38 @@
 #include "cachestore/host/read/dataset.h"
 #include "cachestore/host/read/entry.h"
 
+/* Two pack numbers have a special meaning in a slot. */
 #define CS_PACK_NONE 0		 /* the file is not cached */
-#define CS_PACK_LARGE UINT32_MAX /* it stands alone; see large.h */
+#define CS_PACK_LARGE UINT32_MAX /* it is a large file, in no pack; see large.h */
 
 struct cs_slot {
 	uint32_t pack;
-	uint64_t offset;
+	uint64_t offset; /* in bytes from the start of the pack */
 	uint64_t checksum;
 };
 
 struct cs_slots {
 	const struct cs_dataset *dataset;
-	struct cs_disk_segment *_Atomic *segments;
-	uint64_t count;
+	struct cs_disk_segment *_Atomic *segments; /* each is NULL until it has been mapped */
+	uint64_t count;				   /* of segments */
 	bool writable;
 };
 
-/* Covers the ids below `next_id`. Maps no segment yet. `dataset` must outlive it. */
+/* Opens the slots of the ids below `next_id`, but maps none yet. `dataset` must outlive them. */
 int cs_slots_open(struct cs_slots *slots, const struct cs_dataset *dataset, uint64_t next_id,
 		  bool writable);
 /* Accepts zeroed or closed slots. */
 void cs_slots_close(struct cs_slots *slots);
 
-/* Maps the segment that holds `id`. */
+/* Maps the segment that holds `id`, unless it is mapped. -EBADMSG: it is missing or damaged. */
 int cs_slots_map(struct cs_slots *slots, uint64_t id);
 
-/* The mapped segment that has an address in it, or an empty mapping. */
+/* Returns the mapped segment that contains `address`, or an empty mapping if none does. */
 struct cs_mapping cs_slots_mapping_at(const struct cs_slots *slots, const void *address);
 
-/* Asks the processor for a slot that will soon be read. */
+/* Has the processor load a slot that will soon be read. */
 void cs_slots_prefetch(const struct cs_slots *slots, uint64_t id);
-/* -EAGAIN: the segment is not mapped yet. */
+/* Reads a file's slot. -EAGAIN: its segment is not mapped yet; call cs_slots_map(). */
 int cs_slots_get(const struct cs_slots *slots, uint64_t id, struct cs_slot *out);
 
 /* The path of the segment with that number. */
