@@ -1,3 +1,4 @@
+/* Finds, creates and adds to a user's counts of the hits and misses in one dataset. */
 #include "cachestore/host/runtime/access_stats.h"
 
 #include <errno.h>
@@ -15,14 +16,14 @@
 #include "cachestore/host/base/sys.h"
 #include "cachestore/host/runtime/run_dir.h"
 
-#define USAGE_MAGIC UINT64_C(0x316573755244524c) /* "LRDRuse1" */
+#define ACCESS_STATS_MAGIC UINT64_C(0x316573755244524c) /* "LRDRuse1" */
 
 char *cs_access_stats_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 {
 	return cs_run_path(path, dataset->cache->dir, dataset->name, CS_SUFFIX_ACCESS_STATS);
 }
 
-/* That directory serves all caches, so the dataset's name would not do. */
+/* The fallback directory serves all caches, so the file is named by the seed, which is unique. */
 char *cs_access_stats_fallback_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 {
 	char dir[CS_PATH_MAX];
@@ -36,11 +37,14 @@ int cs_access_stats_map(struct cs_access_stats_file **out, const char *path, uin
 			int prot)
 {
 	struct cs_access_stats_file *file;
-	int rc = path ? cs_map((void **)&file, path, sizeof(*file), prot) : -EACCES;
+	int rc;
 
+	if (!path)
+		return -EACCES;
+	rc = cs_map((void **)&file, path, sizeof(*file), prot);
 	if (rc < 0)
 		return rc;
-	if (file->head.magic != USAGE_MAGIC || file->head.seed != seed) {
+	if (file->head.magic != ACCESS_STATS_MAGIC || file->head.seed != seed) {
 		SYS(munmap, file, sizeof(*file));
 		return -EBADMSG;
 	}
@@ -48,35 +52,51 @@ int cs_access_stats_map(struct cs_access_stats_file **out, const char *path, uin
 	return 0;
 }
 
-static int open_or_make(struct cs_access_stats *stats, const char *path, uint64_t seed)
+static int map_writable(struct cs_access_stats *stats, const char *path, uint64_t seed)
 {
-	const struct cs_access_stats_head head = { USAGE_MAGIC, seed };
-	int rc = cs_access_stats_map(&stats->file, path, seed, PROT_READ | PROT_WRITE);
+	return cs_access_stats_map(&stats->file, path, seed, PROT_READ | PROT_WRITE);
+}
+
+/* Writing past `ulimit -f` would raise SIGXFSZ, which kills the host program. */
+static bool may_write_file_of(size_t size)
+{
 	struct rlimit limit = { 0 };
 
-	/* Passing the limit on a file's size would raise a signal in the host program. */
-	if ((rc != -ENOENT && rc != -EBADMSG) ||
-	    SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) != 0 ||
-	    limit.rlim_cur < sizeof(*stats->file))
+	return SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur >= size;
+}
+
+/* Maps the file at `path`. If it is missing, damaged or another dataset's, a new one is made. */
+static int open_or_create(struct cs_access_stats *stats, const char *path, uint64_t seed)
+{
+	const struct cs_access_stats_head head = { .magic = ACCESS_STATS_MAGIC, .seed = seed };
+	int rc = map_writable(stats, path, seed);
+	unsigned rename_flags;
+
+	if (rc != -ENOENT && rc != -EBADMSG)
 		return rc;
-	rc = cs_install(path, &head, sizeof(head), sizeof(*stats->file),
-			rc == -ENOENT ? RENAME_NOREPLACE : 0);
-	return rc < 0 && rc != -EEXIST
-		       ? rc
-		       : cs_access_stats_map(&stats->file, path, seed, PROT_READ | PROT_WRITE);
+	if (!may_write_file_of(sizeof(*stats->file)))
+		return rc;
+	/* If another process creates the file first, this one uses that file too. */
+	rename_flags = rc == -ENOENT ? RENAME_NOREPLACE : 0;
+	rc = cs_install(path, &head, sizeof(head), sizeof(*stats->file), rename_flags);
+	if (rc < 0 && rc != -EEXIST)
+		return rc;
+	return map_writable(stats, path, seed);
 }
 
 int cs_access_stats_open(struct cs_access_stats *stats, const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
-	int rc = cs_access_stats_map(&stats->file, cs_access_stats_path(path, dataset),
-				     dataset->seed, PROT_READ | PROT_WRITE);
+	int rc = map_writable(stats, cs_access_stats_path(path, dataset), dataset->seed);
 
-	if (rc == 0 || (rc = cs_run_writable_dir(path, dataset->cache->dir)) < 0)
+	if (rc == 0)
+		return 0;
+	rc = cs_run_writable_dir(path, dataset->cache->dir);
+	if (rc < 0)
 		return rc;
 	if (cs_path_within(path, dataset->cache->dir))
-		return open_or_make(stats, cs_access_stats_path(path, dataset), dataset->seed);
-	return open_or_make(stats, cs_access_stats_fallback_path(path, dataset), dataset->seed);
+		return open_or_create(stats, cs_access_stats_path(path, dataset), dataset->seed);
+	return open_or_create(stats, cs_access_stats_fallback_path(path, dataset), dataset->seed);
 }
 
 char *cs_access_stats_users_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
@@ -88,17 +108,22 @@ int cs_access_stats_lock_in_use(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 	const int fd = cs_open(cs_access_stats_users_path(path, dataset), O_RDONLY);
+	char byte;
 	int rc;
 
 	if (fd < 0)
 		return fd;
-	/* The file is empty. A read moves its access time, even for one who cannot write here. */
-	cs_read_at(fd, &(char){ 0 }, 1, 0);
+	/*
+	 * The file is empty, so this read finds nothing. It updates the file's access time, which
+	 * records the use even for a user who cannot write to the cache.
+	 */
+	cs_read_at(fd, &byte, 1, 0);
 	rc = cs_lock_range(fd, F_RDLCK, 0, 1);
-	if (rc == 0)
-		return fd;
-	SYS(close, fd);
-	return rc;
+	if (rc < 0) {
+		SYS(close, fd);
+		return rc;
+	}
+	return fd;
 }
 
 void cs_access_stats_close(struct cs_access_stats *stats)

@@ -1,9 +1,9 @@
 /*
- * Who reads a dataset, and what they have opened.
+ * Whether a dataset is in use, and how many of the files opened in it were hits and misses.
  *
- * The counts are a run-time file of each user, outside the stored format. Readers add to it through
- * a shared mapping, a cache line for each processor, so a count costs no system call and is not
- * lost with a process that is killed.
+ * Each user has a file of counts for each dataset. It is a run-time file, outside the stored
+ * format. Readers add to it through a shared mapping, so a count costs no system call, and is not
+ * lost when a process is killed. Each processor has a stripe of its own, which is one cache line.
  *
  * Threads: counting and touching may overlap, across processes too.
  */
@@ -13,35 +13,36 @@
 #include "cachestore/host/read/dataset.h"
 
 #define CS_ACCESS_STATS_STRIPES 64
-#define CS_ACCESS_STATS_RECENT 6 /* ids that each stripe remembers */
+#define CS_ACCESS_STATS_RECENT 6 /* how many file ids each stripe remembers */
 
-/* Closed when zeroed. */
+/* It is closed when zeroed. */
 struct cs_access_stats {
 	struct cs_access_stats_file *file;
 };
 
-/* Opens the calling user's counts, and makes them if need be. */
+/* Opens the calling user's counts, and creates them if need be. */
 int cs_access_stats_open(struct cs_access_stats *stats, const struct cs_dataset *dataset);
 void cs_access_stats_close(struct cs_access_stats *stats);
 
-/* These do nothing unless the counts are open. */
+/* Counts one open of the file `id`. It does nothing unless the counts are open. */
 void cs_access_stats_count(struct cs_access_stats *stats, uint64_t id, bool hit);
-/* Notes the time. */
+/* Records that the dataset was used just now. It does nothing unless the counts are open. */
 void cs_access_stats_touch(struct cs_access_stats *stats);
 
-/* Returns a descriptor. The dataset counts as in use for as long as that is open. */
+/* Returns a descriptor. The dataset counts as in use until the caller closes it. */
 int cs_access_stats_lock_in_use(const struct cs_dataset *dataset);
 
-/* The file itself, which the tools also read. */
+/* The rest describes the file itself, which the tools also read. */
 
 struct cs_access_stats_head {
-	uint64_t magic, seed;
-	_Atomic uint64_t used_at;
+	uint64_t magic;
+	uint64_t seed;		  /* the dataset's */
+	_Atomic uint64_t used_at; /* nanoseconds since 1970 */
 };
 
 struct cs_access_stats_stripe {
-	_Alignas(64) _Atomic uint64_t counts[2]; /* misses, and hits */
-	_Atomic uint64_t recent[CS_ACCESS_STATS_RECENT];
+	_Alignas(64) _Atomic uint64_t counts[2];	 /* [false] is misses, and [true] is hits */
+	_Atomic uint64_t recent[CS_ACCESS_STATS_RECENT]; /* ids of files that were opened lately */
 };
 
 struct cs_access_stats_file {
@@ -51,9 +52,9 @@ struct cs_access_stats_file {
 
 /* The path of the calling user's counts in the cache. */
 char *cs_access_stats_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset);
-/* Their path for a user who cannot write to the cache, or NULL if there is none. */
+/* The path of the counts of a user who cannot write to the cache, or NULL if there is none. */
 char *cs_access_stats_fallback_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset);
-/* Checks and maps the counts at `path`, which may be NULL. The caller unmaps them. */
+/* Maps and checks the counts at `path`, for the caller to unmap. -EACCES: `path` is NULL. */
 int cs_access_stats_map(struct cs_access_stats_file **out, const char *path, uint64_t seed,
 			int prot);
 /* The path of the file that each process locks while it uses the dataset. */

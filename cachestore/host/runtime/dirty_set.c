@@ -1,3 +1,10 @@
+/*
+ * The dirty set is a hash table with linear probing, in a file that processes share by mapping it.
+ *
+ * A mark is one 64-bit cell, so it is set by a single compare-and-swap, and needs no lock. No mark
+ * is ever erased. It expires when the table's oldest round passes its own, and its cell can then be
+ * used again.
+ */
 #include "cachestore/host/runtime/dirty_set.h"
 
 #include <errno.h>
@@ -15,8 +22,18 @@
 #include "cachestore/host/runtime/run_dir.h"
 
 #define TABLE_MAGIC UINT64_C(0x317472775244524c) /* "LRDRwrt1" */
-#define PROBES 32
+/* A key's mark is in one of this many consecutive cells. If all are in use, the table overflows. */
+#define PROBE_LIMIT 32
+#define FIRST_ROUND 1
 
+/* Keys of different kinds are hashed with different seeds, so that they do not collide. */
+enum key_seed {
+	SEED_INODE = 0,
+	SEED_REPLACED = 1,
+	SEED_TEMPORARY = 2,
+};
+
+/* Maps the table at `dirty->path`, for writing too if that is allowed. */
 static int map_table(struct cs_dirty_set *dirty)
 {
 	struct stat st;
@@ -32,31 +49,50 @@ static int map_table(struct cs_dirty_set *dirty)
 	dirty->ino = sys_stat(AT_FDCWD, dirty->path, &st, 0) == 0 ? st.st_ino : 0;
 	if (dirty->table->head.magic != TABLE_MAGIC) {
 		cs_dirty_set_close(dirty);
-		rc = -EBADMSG;
+		return -EBADMSG;
 	}
-	return rc;
+	return 0;
 }
 
-/* Root may read any dataset. It follows the marks of the user whose fills expire them. */
+/*
+ * Root may read any user's dataset. It then uses that user's table, since that is the one whose
+ * marks the dataset's fills expire. Returns whether it has mapped such a table.
+ */
 static bool map_owners_table(struct cs_dirty_set *dirty, const char *cache, const char *name)
 {
-	const uid_t owner = sys_geteuid() == 0 ? cs_cache_owner_of(cache, name) : 0;
+	uid_t owner;
 
+	if (sys_geteuid() != 0)
+		return false;
+	owner = cs_cache_owner_of(cache, name);
 	if (owner == 0)
 		return false;
 	cs_run_path_of(dirty->path, cache, owner, name, CS_SUFFIX_DIRTY_SET);
 	return map_table(dirty) == 0;
 }
 
+static int create_table(const char *path, unsigned rename_flags)
+{
+	/*
+	 * An earlier table may have been deleted with marks in it. So a new one starts as
+	 * overflowed, and everything counts as marked until the next listing.
+	 */
+	const struct cs_dirty_set_head head = {
+		.magic = TABLE_MAGIC,
+		.sequence = 1,
+		.round = FIRST_ROUND,
+		.oldest_round = FIRST_ROUND,
+		.last_mark_round = FIRST_ROUND,
+		.last_overflow_round = FIRST_ROUND,
+	};
+
+	return cs_install(path, &head, sizeof(head), sizeof(struct cs_dirty_set_table),
+			  rename_flags);
+}
+
 int cs_dirty_set_open(struct cs_dirty_set *dirty, const char *cache, const char *prefix,
 		      bool repair)
 {
-	/*
-	 * An earlier table may have been deleted, so all counts as marked until the next
-	 * listing.
-	 */
-	const struct cs_dirty_set_head head = { TABLE_MAGIC,	   .sequence = 1, .round = 1,
-						.oldest_round = 1, .newest = 1,	  .overflowed = 1 };
 	char dir[CS_PATH_MAX], name[CS_NAME_MAX];
 	int rc;
 
@@ -68,12 +104,18 @@ int cs_dirty_set_open(struct cs_dirty_set *dirty, const char *cache, const char 
 	if (rc < 0)
 		return rc;
 	cs_run_path(dirty->path, cache, name, CS_SUFFIX_DIRTY_SET);
+
 	rc = map_table(dirty);
-	if (rc != -ENOENT && !(rc == -EBADMSG && repair))
+	if (rc == -ENOENT)
+		rc = create_table(dirty->path, RENAME_NOREPLACE);
+	else if (rc == -EBADMSG && repair)
+		rc = create_table(dirty->path, 0);
+	else
 		return rc;
-	rc = cs_install(dirty->path, &head, sizeof(head), sizeof(*dirty->table),
-			rc == -ENOENT ? RENAME_NOREPLACE : 0);
-	return rc < 0 && rc != -EEXIST ? rc : map_table(dirty);
+	/* If another process has created the table first, this one uses that table too. */
+	if (rc < 0 && rc != -EEXIST)
+		return rc;
+	return map_table(dirty);
 }
 
 void cs_dirty_set_close(struct cs_dirty_set *dirty)
@@ -99,33 +141,53 @@ bool cs_dirty_set_is_lost(const struct cs_dirty_set *dirty)
 
 uint64_t cs_dirty_set_inode_key(uint64_t ino)
 {
-	return cs_hash(&ino, sizeof(ino), 0);
+	return cs_hash(&ino, sizeof(ino), SEED_INODE);
 }
 
 uint64_t cs_dirty_set_replaced_key(uint64_t name_key)
 {
-	return cs_hash(&name_key, sizeof(name_key), 1);
+	return cs_hash(&name_key, sizeof(name_key), SEED_REPLACED);
 }
 
 uint64_t cs_dirty_set_temporary_key(uint64_t name_key)
 {
-	return cs_hash(&name_key, sizeof(name_key), 2);
+	return cs_hash(&name_key, sizeof(name_key), SEED_TEMPORARY);
 }
 
+/* A mark holds the upper half of its key, and the round in which it was set. */
+static uint64_t mark_make(uint64_t key, uint32_t round)
+{
+	return (key >> 32) << 32 | round;
+}
+
+static bool mark_has_key(uint64_t mark, uint64_t key)
+{
+	return mark >> 32 == key >> 32;
+}
+
+static uint32_t mark_round(uint64_t mark)
+{
+	return (uint32_t)mark;
+}
+
+/* Whether the marks of a round still count. An unused cell has round 0, which never does. */
 static bool is_current(const struct cs_dirty_set_table *table, uint32_t round)
 {
 	return round >= table->head.oldest_round;
 }
 
-static bool place_mark(struct cs_dirty_set_table *table, uint64_t key, uint32_t round)
+/*
+ * Puts a mark in the first cell that has the same key or is free. Returns false if there is none.
+ */
+static bool insert_mark(struct cs_dirty_set_table *table, uint64_t key, uint32_t round)
 {
-	const uint64_t mark = (key >> 32) << 32 | round;
+	const uint64_t mark = mark_make(key, round);
 
-	for (unsigned i = 0; i < PROBES; i++) {
+	for (unsigned i = 0; i < PROBE_LIMIT; i++) {
 		_Atomic uint64_t *cell = &table->cells[(key + i) % CS_DIRTY_SET_CELLS];
 		uint64_t old = *cell;
 
-		while (old >> 32 == key >> 32 || !is_current(table, (uint32_t)old))
+		while (mark_has_key(old, key) || !is_current(table, mark_round(old)))
 			if (atomic_compare_exchange_strong(cell, &old, mark))
 				return true;
 	}
@@ -135,11 +197,12 @@ static bool place_mark(struct cs_dirty_set_table *table, uint64_t key, uint32_t 
 void cs_dirty_set_mark(struct cs_dirty_set *dirty, uint64_t key)
 {
 	struct cs_dirty_set_table *table = dirty->table;
-	uint32_t round = table->head.round;
+	const uint32_t round = table->head.round;
 
-	if (!place_mark(table, key, round))
-		table->head.overflowed = round;
-	table->head.newest = round;
+	if (!insert_mark(table, key, round))
+		table->head.last_overflow_round = round;
+	table->head.last_mark_round = round;
+	/* This comes last, so that a reader who sees the new number also finds the mark. */
 	table->head.sequence++;
 }
 
@@ -150,7 +213,7 @@ int cs_dirty_set_sync(const struct cs_dirty_set *dirty)
 
 bool cs_dirty_set_any(const struct cs_dirty_set *dirty)
 {
-	return dirty->table && is_current(dirty->table, dirty->table->head.newest);
+	return dirty->table && is_current(dirty->table, dirty->table->head.last_mark_round);
 }
 
 bool cs_dirty_set_has_exactly(const struct cs_dirty_set *dirty, uint64_t key)
@@ -159,12 +222,13 @@ bool cs_dirty_set_has_exactly(const struct cs_dirty_set *dirty, uint64_t key)
 
 	if (!cs_dirty_set_any(dirty))
 		return false;
-	for (unsigned i = 0; i < PROBES; i++) {
-		uint64_t cell = table->cells[(key + i) % CS_DIRTY_SET_CELLS];
+	for (unsigned i = 0; i < PROBE_LIMIT; i++) {
+		const uint64_t mark = table->cells[(key + i) % CS_DIRTY_SET_CELLS];
 
-		if (cell == 0)
+		/* No mark lies beyond a cell that has never been used. */
+		if (mark == 0)
 			break;
-		if (cell >> 32 == key >> 32 && is_current(table, (uint32_t)cell))
+		if (mark_has_key(mark, key) && is_current(table, mark_round(mark)))
 			return true;
 	}
 	return false;
@@ -174,8 +238,8 @@ bool cs_dirty_set_overflows(const struct cs_dirty_set *dirty, uint32_t ticket)
 {
 	const struct cs_dirty_set_table *table = dirty->table;
 
-	return table && is_current(table, table->head.overflowed) &&
-	       table->head.overflowed >= ticket;
+	return table && is_current(table, table->head.last_overflow_round) &&
+	       table->head.last_overflow_round >= ticket;
 }
 
 bool cs_dirty_set_has(const struct cs_dirty_set *dirty, uint64_t key)

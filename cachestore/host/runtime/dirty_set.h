@@ -1,9 +1,10 @@
 /*
- * What the user's processes on this node have written in an in-place dataset since it was listed.
- * The index is out of date for whatever is marked here, so readers ask the source instead.
+ * The dirty set: what the user's processes on this node have written in an in-place dataset since
+ * it was listed. The index is out of date for whatever is marked here, so readers ask the source.
  *
- * This is a run-time file, outside the stored format. A false mark costs only speed, so the table
- * keeps hashes, and when it overflows everything counts as marked. So it does in a new table.
+ * The set is a run-time file, outside the stored format. A false mark costs only speed, so the
+ * table keeps hashes and not names. When it overflows, everything counts as marked. Everything also
+ * counts as marked in a new table.
  *
  * Threads: marks and queries may overlap, across processes too, and make no system call.
  */
@@ -14,61 +15,75 @@
 
 #define CS_DIRTY_SET_CELLS (1 << 17)
 
-/* Each listing starts a round. A mark carries its round, and counts until `oldest_round` passes it.
+/*
+ * Each listing starts a new round. A mark carries the round in which it was set, and counts until
+ * `oldest_round` passes that; see cachestore/runtime/dirty_expiry.h.
  */
 struct cs_dirty_set_head {
 	uint64_t magic;
-	_Atomic uint64_t sequence;
-	_Atomic uint32_t round, oldest_round;
-	_Atomic uint32_t newest;     /* the round of the latest mark */
-	_Atomic uint32_t overflowed; /* the latest round in which a mark found no cell */
+	_Atomic uint64_t sequence;	      /* raised after each mark */
+	_Atomic uint32_t round;		      /* the round that new marks get */
+	_Atomic uint32_t oldest_round;	      /* the oldest round whose marks still count */
+	_Atomic uint32_t last_mark_round;     /* the round of the latest mark */
+	_Atomic uint32_t last_overflow_round; /* the latest round in which a mark found no cell */
 };
 
 struct cs_dirty_set_table {
 	struct cs_dirty_set_head head;
-	_Atomic uint64_t
-		cells[CS_DIRTY_SET_CELLS]; /* the key's upper half << 32 | round; 0 if never used */
+	/* Each cell is a key's upper half << 32 | a round, or 0 if it has never been used. */
+	_Atomic uint64_t cells[CS_DIRTY_SET_CELLS];
 };
 
 struct cs_dirty_set {
-	struct cs_dirty_set_table *table;
+	struct cs_dirty_set_table *table; /* NULL when closed; queries then find no marks */
 	bool writable;
-	uint64_t ino;
+	uint64_t ino; /* of the file that was mapped */
 	char path[CS_PATH_MAX];
 };
 
-/* Makes the table if there is none, or with `repair` if it is damaged. Read-only if it must be. */
+/*
+ * Maps the table of the dataset at `prefix`, read-only if it may not be written. It creates a table
+ * that is missing, and with `repair` it replaces one that is damaged.
+ */
 int cs_dirty_set_open(struct cs_dirty_set *dirty, const char *cache, const char *prefix,
 		      bool repair);
-/* Accepts a zeroed or closed table. */
+/* Accepts a set that is zeroed or closed. */
 void cs_dirty_set_close(struct cs_dirty_set *dirty);
-/* Whether the table has been deleted or cut short, so that others no longer mark this one. */
+/* Whether the file has been deleted, replaced or cut short, so that new marks go elsewhere. */
 bool cs_dirty_set_is_lost(const struct cs_dirty_set *dirty);
 
-/* A name's key is its cs_child_id(). This is the key of a file's content and attributes. */
-uint64_t cs_dirty_set_inode_key(uint64_t ino);
+/* There are four kinds of key. That of a name is its cs_child_id(), and these give the others. */
 
-/* The key that says that a name may now be another directory's, with other files below it. */
+/* Marks that a file's content or attributes may have changed, under any of its names. */
+uint64_t cs_dirty_set_inode_key(uint64_t ino);
+/* Marks that a name may belong to another directory than was listed, with other files below it. */
 uint64_t cs_dirty_set_replaced_key(uint64_t name_key);
-/* The key that says that files in a directory may be renamed where the shim cannot see it. */
+/* Marks that the files in a directory may be renamed by calls that the shim cannot see. */
 uint64_t cs_dirty_set_temporary_key(uint64_t name_key);
 
-/* The table must be writable. */
+/* Marks a key. The table must be writable. */
 void cs_dirty_set_mark(struct cs_dirty_set *dirty, uint64_t key);
-/* Makes the marks last through a power cut. */
+/* Writes the marks to the disk, so that they last through a power cut. */
 int cs_dirty_set_sync(const struct cs_dirty_set *dirty);
+
+/* Whether anything counts as marked. */
 bool cs_dirty_set_any(const struct cs_dirty_set *dirty);
+/* Whether a key counts as marked. */
 bool cs_dirty_set_has(const struct cs_dirty_set *dirty, uint64_t key);
 /* The same, but false for a key that counts only because the table has overflowed. */
 bool cs_dirty_set_has_exactly(const struct cs_dirty_set *dirty, uint64_t key);
-/* Whether everything will still count as marked once that ticket, which may be 0, has expired. */
+/*
+ * Whether everything will still count as marked after cs_dirty_set_expire() with that ticket. With
+ * a ticket of 0, it tells whether everything counts as marked at present.
+ */
 bool cs_dirty_set_overflows(const struct cs_dirty_set *dirty, uint32_t ticket);
-/* A number that changes after each mark. */
+/* Returns a number that changes after each mark. */
 uint64_t cs_dirty_set_sequence(const struct cs_dirty_set *dirty);
 
 /*
- * A write that is under way may be missed by a listing, so a writer locks the table from before
- * its marks until it is done, and no mark expires meanwhile. Returns a descriptor to close then.
+ * Keeps marks from expiring, until the caller closes the descriptor that this returns. A listing
+ * may miss a write that is under way, so a writer holds this lock from before it sets its marks
+ * until it has finished writing.
  */
 int cs_dirty_set_lock(const struct cs_dirty_set *dirty);
 

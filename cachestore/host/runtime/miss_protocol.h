@@ -1,72 +1,78 @@
 /*
- * What the shim and the agent say to each other, over a SOCK_SEQPACKET socket: one question, and
- * one answer. Nothing here makes a system call.
+ * The protocol between the shim and the agent, which fetches the files that are not cached. The
+ * shim sends one request over a SOCK_SEQPACKET socket, and receives one final response. Nothing
+ * here makes a system call.
  *
- * A question holds all that it takes to fetch the bytes, so the agent needs no index, and serves a
- * reader of any snapshot alike.
+ * A request holds all that is needed to fetch the bytes. So the agent needs no index, and serves a
+ * job that has pinned an old one like any other.
  */
 #ifndef CACHESTORE_HOST_RUNTIME_MISS_PROTOCOL_H
 #define CACHESTORE_HOST_RUNTIME_MISS_PROTOCOL_H
 
 #include "cachestore/host/read/shard.h"
 
-/* Part of the socket's name, so that builds that differ in any of this never meet. */
+/* This version is part of the socket's name, so builds with different protocols never meet. */
 #define CS_MISS_PROTOCOL 3
 /*
- * The agent is started as `larder agent CACHE NAME SEED`, with its listening socket as this number.
- * The seed says which dataset of that name: ids mean nothing in another.
+ * The agent is started as `larder agent CACHE NAME SEED`, with its listening socket as this
+ * descriptor. The seed tells apart datasets that have had the same name, whose ids are unrelated.
  */
 #define CS_MISS_LISTENER 3
-/* Tells jobs apart, so that each has its own agent, and so its own LARDER_MAX_RATE. */
+/* This variable tells jobs apart, so that each has its own agent and its own LARDER_MAX_RATE. */
 #define CS_JOB_VARIABLE "LARDER_JOB"
-#define CS_MISS_TIMEOUT 60  /* seconds */
-#define CS_TIMEOUT_MIN 0.01 /* the shortest --timeout, in seconds */
+
+/* Timeouts, in seconds. */
+#define CS_MISS_TIMEOUT 60  /* the default for a miss */
+#define CS_TIMEOUT_MIN 0.01 /* the shortest --timeout */
 #define CS_MISS_TIMEOUT_MAX 86400
+
 #define CS_MISS_REQUEST_MAX (PATH_MAX + 2048)
 
-/* The pointers are borrowed. */
+/* A request as its sender and receiver see it. The pointers are borrowed. */
 struct cs_miss_request {
 	struct cs_entry entry;
-	/* The file at the source that has its bytes: itself, or for a member its shard. */
+	/* The file at the source that has the bytes: the file itself, or for a member its shard. */
 	struct cs_shard source_file;
-	uint64_t offset;  /* of a byte that is wanted */
-	bool whole;	  /* all are wanted, in one piece */
-	const char *path; /* from the root. It arrives as "" if it was too long to go beside a
-			     shard's. */
+	uint64_t offset; /* the response's range must include this byte */
+	bool whole;	 /* the response's range must be the whole file */
+	/* The path from the root. A member's arrives as "" if it did not fit beside its shard's. */
+	const char *path;
 };
 
 /*
- * The start of a request. The two records follow, then the holder's path and a member's own, each
- * with a NUL.
+ * The start of an encoded request. The records of `entry` and of `source_file` follow, and then the
+ * source file's path, and for a member its own path. Each path ends with a NUL.
  */
 struct cs_miss_request_head {
 	uint64_t offset, filters;
-	uint16_t lengths[2];
+	uint16_t lengths[2]; /* of the two records */
 	uint32_t whole;
 };
 
-/* Returns the length. */
+/* Returns the length of the encoded request. */
 size_t cs_miss_request_encode(const struct cs_miss_request *request, char out[CS_MISS_REQUEST_MAX]);
 
 /*
- * What tells the version that bytes came from: one of these, or else a hash of the source's own
- * mark of it, or of the whole file. 0 stands for no bytes yet.
+ * A `seen` value tells which version of a file some fetched bytes came from, so that ranges of two
+ * versions are never mixed. It is 0 if there are no bytes yet. Otherwise it is one of these, or a
+ * hash of the version that the source reported, or a hash of the whole file.
  */
 enum cs_seen {
-	CS_SEEN_LISTED = 2,  /* they were shown to be of the version in the index */
-	CS_SEEN_NOTHING = 4, /* the source gives no mark, so it is trusted only for a whole file */
+	CS_SEEN_LISTED = 2,  /* the bytes were shown to be of the version in the index */
+	CS_SEEN_NOTHING = 4, /* the source reports no version, so only a whole file is trusted */
 };
 
-/* Unless it is an error, it carries a descriptor on just that range of the file. */
+/* A successful response carries a descriptor on a file that holds just the given range. */
 struct cs_miss_response {
 	/*
-	 * 0 or a negative errno. -EINPROGRESS comes each second, until another answer does. -EBUSY
-	 * comes from an agent that has had no turn for this connection: ask again on a new one.
+	 * 0 or a negative errno. The agent sends -EINPROGRESS each second until the final response.
+	 * -EBUSY means that it has no capacity for this connection: send the request again on a new
+	 * one.
 	 */
 	int64_t error;
 	uint64_t offset, length;
-	uint64_t seen; /* see enum cs_seen; it comes with an error too */
-	char why[512]; /* of an error; or else a warning, or "" */
+	uint64_t seen; /* see enum cs_seen; it is set with an error too */
+	char why[512]; /* the reason for an error, or else a warning, or "" */
 };
 
 #endif

@@ -1,3 +1,4 @@
+/* Parses the list of mapped prefixes. cachestore/runtime/prefix_list.c builds it. */
 #include "cachestore/host/runtime/prefixes.h"
 
 #include <inttypes.h>
@@ -6,7 +7,9 @@
 
 #include "cachestore/host/base/hash.h"
 
-static const char digits[] = "0123456789ABCDEF";
+#define ESCAPE_LENGTH (sizeof("%XX") - 1)
+
+static const char hex_digits[] = "0123456789ABCDEF";
 
 void cs_prefixes_head(char head[CS_PREFIXES_HEAD_LENGTH + 1], const char *drives)
 {
@@ -21,29 +24,38 @@ const char *cs_prefixes_of(const char *text, const char *drives)
 	if (!text || !drives)
 		return "";
 	cs_prefixes_head(head, drives);
-	return strncmp(text, head, CS_PREFIXES_HEAD_LENGTH) == 0 ? text + CS_PREFIXES_HEAD_LENGTH
-								 : "";
+	if (strncmp(text, head, CS_PREFIXES_HEAD_LENGTH) != 0)
+		return "";
+	return text + CS_PREFIXES_HEAD_LENGTH;
 }
 
-/* Moves past one byte, as it is written. Returns that, or 0 if it is malformed. */
-static char take_byte(const char **text)
+static int hex_value(char digit)
 {
-	const char *at = (*text)++;
-
-	if (*at != '%')
-		return *at;
-	if (strspn(at + 1, digits) < 2)
-		return 0;
-	*text += 2;
-	return (char)((strchr(digits, at[1]) - digits) << 4 | (strchr(digits, at[2]) - digits));
+	return (int)(strchr(hex_digits, digit) - hex_digits);
 }
 
-static bool decode(char prefix[PATH_MAX], const char *text, const char *end)
+/* Returns the next byte, and moves `*text` past it. A malformed escape gives 0. */
+static char decode_byte(const char **text)
+{
+	const char *at = *text;
+
+	if (*at != '%') {
+		*text += 1;
+		return *at;
+	}
+	if (strspn(at + 1, hex_digits) < 2)
+		return 0;
+	*text += ESCAPE_LENGTH;
+	return (char)(hex_value(at[1]) << 4 | hex_value(at[2]));
+}
+
+/* Returns false unless the text decodes to an absolute path that does not end with a slash. */
+static bool decode_prefix(char prefix[PATH_MAX], const char *text, const char *end)
 {
 	size_t length = 0;
 
 	while (text < end) {
-		const char byte = take_byte(&text);
+		const char byte = decode_byte(&text);
 
 		if (!byte || length == PATH_MAX - 1)
 			return false;
@@ -59,7 +71,7 @@ bool cs_prefixes_next(const char **rest, char prefix[PATH_MAX])
 		const char *start = *rest + 1;
 
 		*rest = strchrnul(start, ':');
-		if (decode(prefix, start, *rest))
+		if (decode_prefix(prefix, start, *rest))
 			return true;
 	}
 	return false;

@@ -1,3 +1,4 @@
+/* Finds and creates a user's run directory, in the cache or else in /tmp. */
 #include "cachestore/host/runtime/run_dir.h"
 
 #include <errno.h>
@@ -9,36 +10,41 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/base/sys.h"
 
-struct search {
+struct owner_search {
 	const char *cache;
 	uid_t user;
-	char *dir;
+	char *dir; /* the path of the directory that was examined last */
 };
 
-static int stop_at_users(const char *name, void *arg)
+/* Returns 1, which ends the search, if the user owns the run directory of that name. */
+static int check_owner(const char *name, void *arg)
 {
-	const struct search *search = arg;
+	const struct owner_search *search = arg;
 	struct stat st;
 
 	cs_path(search->dir, "%s/" CS_DIR_RUN "/%s", search->cache, name);
-	return sys_stat(AT_FDCWD, search->dir, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       st.st_uid == search->user;
+	if (sys_stat(AT_FDCWD, search->dir, &st, AT_SYMLINK_NOFOLLOW) != 0)
+		return 0;
+	return st.st_uid == search->user ? 1 : 0;
 }
 
 /*
- * A directory is named after its user's id. In a user namespace, as in a container without root,
- * the same user has another id, and finds the directory by its owner.
+ * Writes the path that a user's run directory has, or would have, and returns `out`.
+ *
+ * The directory is named after the user's id. But in a user namespace, such as a container without
+ * root, the same user has another id. There the directory is found by its owner.
  */
 static char *find_dir(char out[CS_PATH_MAX], const char *cache, uid_t user)
 {
-	struct search search = { cache, user, out };
-	char all[CS_PATH_MAX];
+	struct owner_search search = { .cache = cache, .user = user, .dir = out };
+	char parent[CS_PATH_MAX];
 
-	cs_path(all, "%s/" CS_DIR_RUN, cache);
-	if (sys_access(cs_path(out, "%s/%u", all, user), F_OK) == 0 ||
-	    cs_each_name(all, stop_at_users, &search) > 0)
+	cs_path(parent, "%s/" CS_DIR_RUN, cache);
+	if (sys_access(cs_path(out, "%s/%u", parent, user), F_OK) == 0)
 		return out;
-	return cs_path(out, "%s/%u", all, user);
+	if (cs_each_name(parent, check_owner, &search) > 0)
+		return out;
+	return cs_path(out, "%s/%u", parent, user);
 }
 
 char *cs_run_path_of(char out[CS_PATH_MAX], const char *cache, uid_t user, const char *name,
@@ -56,8 +62,11 @@ char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, co
 
 int cs_run_dir(char out[CS_PATH_MAX], const char *cache)
 {
-	return cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN, cache))
-		       ?: cs_mkdir(find_dir(out, cache, sys_geteuid()));
+	const int rc = cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN, cache));
+
+	if (rc < 0)
+		return rc;
+	return cs_mkdir(find_dir(out, cache, sys_geteuid()));
 }
 
 int cs_run_fallback_dir(char out[CS_PATH_MAX])
@@ -69,7 +78,10 @@ int cs_run_fallback_dir(char out[CS_PATH_MAX])
 	rc = sys_stat(AT_FDCWD, out, &st, AT_SYMLINK_NOFOLLOW);
 	if (rc < 0)
 		return rc;
-	return S_ISDIR(st.st_mode) && st.st_uid == sys_geteuid() ? 0 : -EACCES;
+	/* Anyone may create that name in /tmp. */
+	if (!S_ISDIR(st.st_mode) || st.st_uid != sys_geteuid())
+		return -EACCES;
+	return 0;
 }
 
 int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache)
@@ -79,5 +91,11 @@ int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache)
 	if (cs_run_dir(out, cache) == 0 && sys_access(out, W_OK) == 0)
 		return 0;
 	rc = cs_run_fallback_dir(out);
-	return rc == -ENOENT ? cs_mkdir(out) ?: cs_run_fallback_dir(out) : rc;
+	if (rc != -ENOENT)
+		return rc;
+	rc = cs_mkdir(out);
+	if (rc < 0)
+		return rc;
+	/* Another user may have made it meanwhile, so it is checked again. */
+	return cs_run_fallback_dir(out);
 }

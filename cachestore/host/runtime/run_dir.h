@@ -1,4 +1,7 @@
-/* Where each user keeps the files that running jobs share. Nothing here calls malloc. */
+/*
+ * Run directories, where each user keeps the files that running jobs share. Each function writes a
+ * path to `out`. Nothing here calls malloc.
+ */
 #ifndef CACHESTORE_HOST_RUNTIME_RUN_DIR_H
 #define CACHESTORE_HOST_RUNTIME_RUN_DIR_H
 
@@ -6,14 +9,14 @@
 
 #include "cachestore/host/read/cache.h"
 
-/* The calling user's directory in the cache, made if need be. */
+/* Gives the calling user's directory in the cache, and creates it if need be. */
 int cs_run_dir(char out[CS_PATH_MAX], const char *cache);
-/* The same, or else the spare one, for a user who cannot write to the cache. */
+/* The same, but a user who cannot write there gets the fallback directory, in /tmp. */
 int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache);
-/* Where that is. Makes nothing, and fails unless it is the user's. */
+/* Gives the fallback directory, but does not create it. -EACCES: it is not the user's own. */
 int cs_run_fallback_dir(char out[CS_PATH_MAX]);
 
-/* The path of one of the calling user's files for a dataset. */
+/* Gives the path of the calling user's file with that suffix, for the dataset called `name`. */
 char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, const char *suffix);
 /* The same, for any user. */
 char *cs_run_path_of(char out[CS_PATH_MAX], const char *cache, uid_t user, const char *name,
