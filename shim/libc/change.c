@@ -1,4 +1,4 @@
-/* Calls that change names and attributes. */
+/* Wraps the calls that create, remove or rename a name, or change a file's attributes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,9 +34,12 @@ SHIM_EXPORT int mknod(const char *path, mode_t mode, dev_t device)
 	return shim_return(change_mknod(AT_FDCWD, path, mode, device));
 }
 
+/* Programs that were built before glibc 2.33 call these two for mknodat() and mknod(). */
 SHIM_EXPORT int __xmknodat(int version, int dirfd, const char *path, mode_t mode, dev_t *device)
 {
-	return shim_return(version ? -EINVAL : change_mknod(dirfd, path, mode, *device));
+	if (version != 0)
+		return shim_return(-EINVAL);
+	return shim_return(change_mknod(dirfd, path, mode, *device));
 }
 
 SHIM_EXPORT int __xmknod(int version, const char *path, mode_t mode, dev_t *device)
@@ -93,7 +96,9 @@ SHIM_EXPORT int remove(const char *path)
 {
 	long rc = change_unlink(AT_FDCWD, path, 0);
 
-	return shim_return(rc == -EISDIR ? change_unlink(AT_FDCWD, path, AT_REMOVEDIR) : rc);
+	if (rc == -EISDIR)
+		rc = change_unlink(AT_FDCWD, path, AT_REMOVEDIR);
+	return shim_return(rc);
 }
 
 SHIM_EXPORT int renameat2(int from_dirfd, const char *from, int to_dirfd, const char *to,
@@ -160,9 +165,15 @@ SHIM_EXPORT int fchown(int fd, uid_t user, gid_t group)
 
 SHIM_EXPORT int utimensat(int dirfd, const char *path, const struct timespec times[2], int flags)
 {
-	const char *volatile given = path; /* glibc's header says that it is never NULL */
+	/*
+	 * glibc refuses a NULL path here, although the system call takes one. Its header says that
+	 * the path is never NULL, so without `volatile` the compiler could drop the test.
+	 */
+	const char *volatile given = path;
 
-	return shim_return(given ? change_times(dirfd, path, times, flags) : -EINVAL);
+	if (!given)
+		return shim_return(-EINVAL);
+	return shim_return(change_times(dirfd, path, times, flags));
 }
 
 SHIM_EXPORT int futimens(int fd, const struct timespec times[2])
@@ -232,57 +243,94 @@ SHIM_EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 	return shim_return(change_bind(fd, address.__sockaddr__, length));
 }
 
-/* Makes a file, or with a negative `suffix` a directory, and gives `template` the name it got. */
-static long make_unique(struct route *route, char *template, int suffix, int flags)
-{
-	char *path = (char *)route->path; /* the caller's template, or the route's own copy */
-	const size_t tail = strlen("XXXXXX") + MAX(suffix, 0);
-	long rc = suffix < 0 ? SHIM_POINTER_RESULT(REAL(mkdtemp)(path))
-			     : SHIM_RESULT(REAL(mkostemps)(path, suffix, flags));
-	struct route made = route_to("mktemp", AT_FDCWD, template, ROUTE_CHANGE | ROUTE_CREATE);
+/* The arguments of mkostemps() or mkdtemp(). */
+struct temporary {
+	char *template;
+	bool is_dir;
+	int suffix_length; /* of the text after the "XXXXXX" */
+	int flags;
+};
 
+/*
+ * Has glibc create the file or directory at the route's path, and puts the name that it chose in
+ * the caller's template. Returns the file's descriptor, or for a directory the template.
+ */
+static long create_at_route(struct route *route, const struct temporary *temporary)
+{
+	/* This is either the caller's template or the route's own copy, so it may be written. */
+	char *path = (char *)route->path;
+	char *template = temporary->template;
+	const size_t tail = strlen("XXXXXX") + temporary->suffix_length;
+	long rc;
+
+	if (temporary->is_dir)
+		rc = SHIM_POINTER_RESULT(REAL(mkdtemp)(path));
+	else
+		rc = SHIM_RESULT(REAL(mkostemps)(path, temporary->suffix_length, temporary->flags));
 	if (rc < 0)
 		return rc;
-	memmove(strchr(template, '\0') - tail, strchr(path, '\0') - tail, tail + 1);
-	/* The name was not known in time to be marked before. */
-	if (route->dirty_lock)
-		ROUTE_WRITE(made, 0);
-	return suffix < 0 ? (long)template : route_keep_dirty_lock(route, rc);
+	memmove(template + strlen(template) - tail, path + strlen(path) - tail, tail + 1);
+
+	/* A dirty mark is normally set before the write, but this name was not known until now. */
+	if (route->dirty_lock) {
+		struct route created =
+			route_to("mktemp", AT_FDCWD, template, ROUTE_CHANGE | ROUTE_CREATE);
+
+		ROUTE_WRITE(created, 0);
+	}
+	if (temporary->is_dir)
+		return (long)template;
+	return route_keep_dirty_lock(route, rc);
 }
 
-static long make_temporary(char *template, int suffix, int flags)
+static long create_temporary(const struct temporary *temporary)
 {
-	struct route route = route_to("mktemp", AT_FDCWD, template, ROUTE_NEW_NAME);
+	struct route route = route_to("mktemp", AT_FDCWD, temporary->template, ROUTE_NEW_NAME);
 
 	fd_cache_close_all();
-	return ROUTE_WRITE(route, make_unique(&route, template, suffix, flags));
+	return ROUTE_WRITE(route, create_at_route(&route, temporary));
 }
 
-SHIM_EXPORT int mkostemps(char *template, int suffix, int flags)
+static int create_file(char *template, int suffix_length, int flags)
 {
-	return shim_return(suffix < 0 ? -EINVAL : make_temporary(template, suffix, flags));
+	const struct temporary file = {
+		.template = template,
+		.suffix_length = suffix_length,
+		.flags = flags,
+	};
+
+	if (suffix_length < 0)
+		return shim_return(-EINVAL);
+	return shim_return(create_temporary(&file));
+}
+
+SHIM_EXPORT int mkostemps(char *template, int suffix_length, int flags)
+{
+	return create_file(template, suffix_length, flags);
 }
 SHIM_ALIAS(mkostemps64, mkostemps);
 
-SHIM_EXPORT int mkstemps(char *template, int suffix)
+SHIM_EXPORT int mkstemps(char *template, int suffix_length)
 {
-	return mkostemps(template, suffix, 0);
+	return mkostemps(template, suffix_length, 0);
 }
 SHIM_ALIAS(mkstemps64, mkstemps);
 
 SHIM_EXPORT int mkostemp(char *template, int flags)
 {
-	return shim_return(make_temporary(template, 0, flags));
+	return create_file(template, 0, flags);
 }
 SHIM_ALIAS(mkostemp64, mkostemp);
 
 SHIM_EXPORT int mkstemp(char *template)
 {
-	return shim_return(make_temporary(template, 0, 0));
+	return create_file(template, 0, 0);
 }
 SHIM_ALIAS(mkstemp64, mkstemp);
 
 SHIM_EXPORT char *mkdtemp(char *template)
 {
-	return shim_return_pointer(make_temporary(template, -1, 0));
+	const struct temporary dir = { .template = template, .is_dir = true };
+
+	return shim_return_pointer(create_temporary(&dir));
 }

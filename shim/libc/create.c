@@ -1,4 +1,9 @@
-/* Calls that make a descriptor from no path. They must be able to get the number of a spare. */
+/*
+ * Wraps the calls that create a descriptor without a path, such as pipe() and socket().
+ *
+ * The program expects the lowest number that it has not opened, and the fd cache may be keeping a
+ * placeholder under that number. So each wrapper empties the fd cache, and then passes the call on.
+ */
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -12,7 +17,7 @@
 #include "shim/fd/fd_cache.h"
 #include "shim/libc/libc.h"
 
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
+/* Defines the wrapper `type name parameters`. NOLINTBEGIN(bugprone-macro-parentheses) */
 #define CREATES(type, name, parameters, call)                                                      \
 	SHIM_EXPORT type name parameters                                                           \
 	{                                                                                          \

@@ -1,4 +1,11 @@
-/* Directory streams. glibc's own call getdents64 behind our back, so ours replace them. */
+/*
+ * Directory streams: opendir(), readdir() and their relatives.
+ *
+ * glibc's streams make the getdents64 system call internally, where no wrapper sees it. So for a
+ * directory that the shim lists, the program gets a stream of ours in place of a DIR. Each function
+ * here tells the two kinds apart by their first word, and passes glibc's on. As in glibc, these
+ * functions use malloc and a mutex, so they are not for signal handlers.
+ */
 #include <dirent.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -10,37 +17,46 @@
 #include "shim/ops/fd.h"
 #include "shim/ops/open.h"
 
+/* readdir_r() is deprecated, but programs still call it. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-/* glibc's DIR starts with a descriptor, which is never negative. */
-#define STREAM_TAG (-0x4c524452)
+/* Our streams start with this. glibc's DIR starts with a descriptor, which is never negative. */
+#define STREAM_MAGIC (-0x4c524452)
+#define STREAM_BUFFER_SIZE (16 << 10)
 
 struct stream {
-	int tag;
+	int magic;
 	int fd;
 	pthread_mutex_t lock;
-	long position; /* of the next entry */
-	size_t at, length;
-	_Alignas(struct dirent) char buffer[16 << 10];
-	char overrun[sizeof(struct dirent)]; /* programs copy a whole struct dirent */
+	long position; /* of the next entry, for telldir() */
+	size_t at;     /* the offset of the next entry in the buffer */
+	size_t length; /* of the entries in the buffer */
+	_Alignas(struct dirent) char buffer[STREAM_BUFFER_SIZE];
+	/* Some programs copy a whole struct dirent, which reads past the end of a short entry. */
+	char padding[sizeof(struct dirent)];
 };
 
+/* Returns our stream, or NULL if `dir` is glibc's or NULL. */
 static struct stream *as_stream(DIR *dir)
 {
-	return dir && *(const int *)dir == STREAM_TAG ? (struct stream *)dir : NULL;
+	if (!dir || *(const int *)dir != STREAM_MAGIC)
+		return NULL;
+	return (struct stream *)dir;
 }
 
+/* Returns a pointer to a new stream on `fd`, or -ENOMEM. */
 static long stream_create(int fd)
 {
 	struct stream *stream = malloc(sizeof(*stream));
 
 	if (!stream)
 		return -ENOMEM;
-	stream->tag = STREAM_TAG;
+	stream->magic = STREAM_MAGIC;
 	stream->fd = fd;
 	stream->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	stream->position = 0;
-	stream->at = stream->length = 0;
+	stream->at = 0;
+	stream->length = 0;
 	return (long)stream;
 }
 
@@ -60,21 +76,25 @@ SHIM_EXPORT ssize_t getdirentries(int fd, char *buffer, size_t size, off_t *base
 }
 SHIM_ALIAS(getdirentries64, getdirentries);
 
-/* Takes over the result of an open. */
-static long stream_on(int fd)
+/* As stream_create(), but `fd` may be the error of an open, and is closed on failure. */
+static long stream_adopt(int fd)
 {
-	long rc = fd < 0 ? fd : stream_create(fd);
+	long rc;
 
-	if (fd >= 0 && rc < 0)
+	if (fd < 0)
+		return fd;
+	rc = stream_create(fd);
+	if (rc < 0)
 		close(fd);
 	return rc;
 }
 
 static long opendir_real(const struct route *route, int flags)
 {
-	return route_is_in_mapped_source(route)
-		       ? stream_on(sys_open(route->path, tagged_fd_flags(flags)))
-		       : SHIM_POINTER_RESULT(REAL(opendir)(route->path));
+	/* This descriptor must be tagged, and glibc's opendir() has no way to add the flag. */
+	if (route_is_in_mapped_source(route))
+		return stream_adopt(sys_open(route->path, tagged_fd_flags(flags)));
+	return SHIM_POINTER_RESULT(REAL(opendir)(route->path));
 }
 
 SHIM_EXPORT DIR *opendir(const char *path)
@@ -82,11 +102,14 @@ SHIM_EXPORT DIR *opendir(const char *path)
 	const int flags = O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC;
 	struct route route = open_route("opendir", AT_FDCWD, path, flags);
 
-	return shim_return_pointer(ROUTE(route, stream_on(open_served(route.served, flags)),
+	return shim_return_pointer(ROUTE(route, stream_adopt(open_served(route.served, flags)),
 					 opendir_real(&route, flags)));
 }
 
-/* An older glibc takes a descriptor that was opened with O_PATH, and then fails to read it. */
+/*
+ * A newer glibc's fdopendir() refuses a descriptor that was opened with O_PATH. An older one takes
+ * it, and then fails to read it. This tries the glibc at hand, so that ours can do the same.
+ */
 static bool libc_refuses_o_path(void)
 {
 	const int root = sys_open("/", O_PATH | O_CLOEXEC);
@@ -106,27 +129,41 @@ static bool has_o_path(int fd)
 	return flags >= 0 && (flags & O_PATH);
 }
 
+static long check_is_dir(int fd)
+{
+	struct stat st;
+	const int rc = sys_fstat(fd, &st);
+
+	if (rc < 0)
+		return rc;
+	return S_ISDIR(st.st_mode) ? 0 : -ENOTDIR;
+}
+
 SHIM_EXPORT DIR *fdopendir(int fd)
 {
 	long rc = dir_adopt(fd);
 
-	if (rc == SHIM_PASS && !file_peek(fd))
-		return REAL(fdopendir)(fd);
-	/* Even if the kernel can list it, since glibc's closedir would not tell us. */
 	if (rc == SHIM_PASS) {
-		struct stat st;
-
-		rc = sys_fstat(fd, &st) ?: S_ISDIR(st.st_mode) ? 0 : -ENOTDIR;
+		if (!file_peek(fd))
+			return REAL(fdopendir)(fd);
+		/*
+		 * The kernel can list this descriptor, but the shim keeps track of it. It gets a
+		 * stream of ours, because glibc's closedir() would close it without our knowing.
+		 */
+		rc = check_is_dir(fd);
 	}
+	/* -EBADF may only mean that it has O_PATH, and then the next test decides. */
 	if (rc < 0 && rc != -EBADF)
 		return shim_return_pointer(rc);
 	if (has_o_path(fd) && libc_refuses_o_path())
 		return shim_return_pointer(-EBADF);
+	/* glibc's fdopendir() makes the descriptor close-on-exec too. */
 	if (fd_control(fd, F_SETFD, FD_CLOEXEC) == SHIM_PASS)
 		SYS(fcntl, fd, F_SETFD, FD_CLOEXEC);
 	return shim_return_pointer(stream_create(fd));
 }
 
+/* glibc is about to close the descriptor of one of its own streams, which frees that number. */
 static void note_closing(DIR *dir)
 {
 	if (dir)
@@ -147,7 +184,9 @@ SHIM_EXPORT int closedir(DIR *dir)
 	return close(fd);
 }
 
-/* Returns the next entry, 0 at the end, or an error. Call with the stream's lock. */
+/*
+ * Returns a pointer to the next entry, 0 at the end, or an error. The caller has the stream's lock.
+ */
 static long next_entry(struct stream *stream)
 {
 	struct dirent *entry;
@@ -156,9 +195,11 @@ static long next_entry(struct stream *stream)
 		long length =
 			SHIM_RESULT(getdents64(stream->fd, stream->buffer, sizeof(stream->buffer)));
 
-		/* A directory that has been removed just ends. */
-		if (length <= 0)
-			return length == -ENOENT ? 0 : length;
+		/* As in glibc, a directory that has been removed simply ends. */
+		if (length == 0 || length == -ENOENT)
+			return 0;
+		if (length < 0)
+			return length;
 		stream->at = 0;
 		stream->length = length;
 	}
@@ -182,21 +223,24 @@ SHIM_EXPORT struct dirent *readdir(DIR *dir)
 }
 SHIM_ALIAS(readdir64, readdir);
 
+/* The caller's buffer may be no longer than the name needs, so no more than that is copied. */
+static struct dirent *copy_entry(struct dirent *to, const struct dirent *from)
+{
+	return memcpy(to, from, offsetof(struct dirent, d_name) + strlen(from->d_name) + 1);
+}
+
 SHIM_EXPORT int readdir_r(DIR *dir, struct dirent *entry, struct dirent **out)
 {
 	struct stream *stream = as_stream(dir);
-	const struct dirent *next;
 	long rc;
 
 	if (!stream)
 		return REAL(readdir_r)(dir, entry, out);
 	pthread_mutex_lock(&stream->lock);
 	rc = next_entry(stream);
-	next = (const struct dirent *)rc;
-	*out = rc > 0 ? memcpy(entry, next,
-			       offsetof(struct dirent, d_name) + strlen(next->d_name) + 1)
-		      : NULL;
+	*out = rc > 0 ? copy_entry(entry, (const struct dirent *)rc) : NULL;
 	pthread_mutex_unlock(&stream->lock);
+	/* The result is an error number, and errno is set as well. */
 	return shim_return(rc) < 0 ? errno : 0;
 }
 SHIM_ALIAS(readdir64_r, readdir_r);
@@ -206,32 +250,41 @@ static void stream_seek(struct stream *stream, long position)
 	pthread_mutex_lock(&stream->lock);
 	lseek(stream->fd, position, SEEK_SET);
 	stream->position = position;
-	stream->at = stream->length = 0;
+	stream->at = 0;
+	stream->length = 0;
 	pthread_mutex_unlock(&stream->lock);
 }
 
 SHIM_EXPORT void seekdir(DIR *dir, long position)
 {
-	if (as_stream(dir))
-		stream_seek(as_stream(dir), position);
+	struct stream *stream = as_stream(dir);
+
+	if (stream)
+		stream_seek(stream, position);
 	else
 		REAL(seekdir)(dir, position);
 }
 
 SHIM_EXPORT void rewinddir(DIR *dir)
 {
-	if (as_stream(dir))
-		stream_seek(as_stream(dir), 0);
+	struct stream *stream = as_stream(dir);
+
+	if (stream)
+		stream_seek(stream, 0);
 	else
 		REAL(rewinddir)(dir);
 }
 
 SHIM_EXPORT long telldir(DIR *dir)
 {
-	return as_stream(dir) ? as_stream(dir)->position : REAL(telldir)(dir);
+	const struct stream *stream = as_stream(dir);
+
+	return stream ? stream->position : REAL(telldir)(dir);
 }
 
 SHIM_EXPORT int dirfd(DIR *dir)
 {
-	return as_stream(dir) ? as_stream(dir)->fd : REAL(dirfd)(dir);
+	const struct stream *stream = as_stream(dir);
+
+	return stream ? stream->fd : REAL(dirfd)(dir);
 }

@@ -1,4 +1,11 @@
-/* Making processes and running programs. fork() itself is caught by pthread_atfork(). */
+/*
+ * Wraps the calls that create a process or run a program, so that the shim can first prepare the
+ * descriptors that will be inherited. fork() needs no wrapper, because it runs the handlers that
+ * shim/ops/process.c registers with pthread_atfork(). posix_spawn() is in spawn.c.
+ *
+ * The exec functions may be called in a vfork child, which shares its parent's memory and never
+ * returns if it succeeds. So they keep their buffers on the stack, where nothing has to be freed.
+ */
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +22,9 @@ SHIM_EXPORT pid_t _Fork(void)
 {
 	pid_t child;
 
-	/* Before glibc 2.34, no other way leaves libc fit for use in the child. */
+	/*
+	 * Before glibc 2.34 there is no _Fork(), and only fork() leaves libc usable in the child.
+	 */
 	if (!REAL(_Fork))
 		return fork();
 	process_before_fork();
@@ -25,6 +34,7 @@ SHIM_EXPORT pid_t _Fork(void)
 }
 
 #ifdef SHIM_X86_64
+/* The assembly below jumps here in both processes, with the result of the system call. */
 __attribute__((used)) static long vfork_returned(long rc)
 {
 	critical_vfork_end();
@@ -32,15 +42,16 @@ __attribute__((used)) static long vfork_returned(long rc)
 }
 
 /*
- * The child returns first and goes on to overwrite the stack, so the return address waits in a
- * register, and both processes put it back.
+ * vfork() cannot be wrapped in C. The child returns first, on its parent's stack, and goes on to
+ * overwrite the wrapper's frame. So the return address waits in a register during the system call,
+ * and each process puts it back on the stack.
  */
 __asm__(".pushsection .text\n"
 	".globl vfork\n"
 	".type vfork, @function\n"
 	"vfork:\n"
 	"	endbr64\n"
-	"	sub $8, %rsp\n"
+	"	sub $8, %rsp\n" /* aligns the stack for the call */
 	"	call process_before_vfork\n"
 	"	add $8, %rsp\n"
 	"	pop %rdi\n"
@@ -52,7 +63,10 @@ __asm__(".pushsection .text\n"
 	".size vfork, . - vfork\n"
 	".popsection");
 #else
-/* As right, but slow in a large process. */
+/*
+ * Without assembly for the processor, vfork() is fork(). That is correct, but slow in a large
+ * process.
+ */
 SHIM_EXPORT pid_t vfork(void)
 {
 	return fork();
@@ -60,11 +74,13 @@ SHIM_EXPORT pid_t vfork(void)
 #endif
 SHIM_ALIAS(__vfork, vfork);
 
+/* The program's function for a child of clone(), and its argument. */
 struct clone_start {
 	int (*function)(void *);
 	void *arg;
 };
 
+/* Runs first in a child that has its own memory, and so its own copy of `start`. */
 static int start_forked(void *arg)
 {
 	const struct clone_start *start = arg;
@@ -73,31 +89,43 @@ static int start_forked(void *arg)
 	return start->function(start->arg);
 }
 
+/* Whether the child gets a copy of the memory and of this thread's variables, as from fork(). */
+static bool is_like_fork(int flags)
+{
+	return !(flags & (CLONE_VM | CLONE_SETTLS));
+}
+
+/* Whether the child shares the memory while its parent waits, but has descriptors of its own. */
+static bool is_like_vfork(int flags)
+{
+	return (flags & CLONE_VM) && (flags & CLONE_VFORK) && !(flags & CLONE_FILES);
+}
+
 SHIM_EXPORT int clone(int (*function)(void *), void *stack, int flags, void *arg, ...)
 {
-	const bool forks = function && !(flags & (CLONE_VM | CLONE_SETTLS));
-	const bool vforks =
-		(flags & (CLONE_VM | CLONE_VFORK | CLONE_FILES)) == (CLONE_VM | CLONE_VFORK);
-	struct clone_start start = { function, arg };
-	void *more[3];
+	struct clone_start start = { .function = function, .arg = arg };
+	void *parent_tid, *tls, *child_tid;
 	va_list args;
 	int child;
 
+	/* The caller may have left these out, but then its flags tell the kernel to ignore them. */
 	va_start(args, arg);
-	for (int i = 0; i < 3; i++)
-		more[i] = va_arg(args, void *);
+	parent_tid = va_arg(args, void *);
+	tls = va_arg(args, void *);
+	child_tid = va_arg(args, void *);
 	va_end(args);
 
-	if (forks)
+	if (function && is_like_fork(flags)) {
 		process_before_fork();
-	else if (vforks)
-		process_before_vfork();
-	child = REAL(clone)(forks ? start_forked : function, stack, flags, forks ? &start : arg,
-			    more[0], more[1], more[2]);
-	if (forks)
+		child = REAL(clone)(start_forked, stack, flags, &start, parent_tid, tls, child_tid);
 		process_after_fork();
-	else if (vforks)
+	} else if (is_like_vfork(flags)) {
+		process_before_vfork();
+		child = REAL(clone)(function, stack, flags, arg, parent_tid, tls, child_tid);
 		critical_vfork_end();
+	} else {
+		child = REAL(clone)(function, stack, flags, arg, parent_tid, tls, child_tid);
+	}
 	return child;
 }
 
@@ -129,6 +157,7 @@ SHIM_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]
 	char buffer[PATH_MAX];
 
 	inherit_by_exec();
+	/* A name without a slash is not a path: glibc searches for it in PATH. */
 	if (strchr(file, '/'))
 		file = route_for_kernel(buffer, AT_FDCWD, file, WALK_FOLLOW);
 	return SIGBUS_INHERITED(REAL(execvpe)(file, argv, envp));
@@ -139,23 +168,28 @@ SHIM_EXPORT int execvp(const char *file, char *const argv[])
 	return execvpe(file, argv, environ);
 }
 
-/* The array is on the stack, since these may be called in a vfork child. */
+/*
+ * Collects the arguments of execl() or a relative in an array, and calls `exec` with it. If
+ * `has_environment` is set, the environment follows the NULL that ends the arguments.
+ */
 static int exec_list(__typeof__(execve) *exec, const char *file, const char *first, va_list args,
 		     bool has_environment)
 {
-	size_t count = 1;
+	size_t count = 1; /* for the NULL */
 	va_list counting;
-	char **argv;
+	char **argv, **envp;
 
 	va_copy(counting, args);
 	for (const char *arg = first; arg; arg = va_arg(counting, const char *))
 		count++;
 	va_end(counting);
+
 	argv = alloca(count * sizeof(*argv));
 	argv[0] = (char *)first;
 	for (size_t i = 1; i < count; i++)
 		argv[i] = va_arg(args, char *);
-	return exec(file, argv, has_environment ? va_arg(args, char **) : environ);
+	envp = has_environment ? va_arg(args, char **) : environ;
+	return exec(file, argv, envp);
 }
 
 #define EXEC_LIST(name, exec, has_environment)                                                     \
@@ -173,6 +207,8 @@ static int exec_list(__typeof__(execve) *exec, const char *file, const char *fir
 EXEC_LIST(execl, execve, false)
 EXEC_LIST(execle, execve, true)
 EXEC_LIST(execlp, execvpe, false)
+
+/* system() and popen() start the shell by an internal call of glibc's, which no wrapper sees. */
 
 SHIM_EXPORT int system(const char *command)
 {

@@ -1,4 +1,10 @@
-/* glibc reads a long stretch of a real file in one call, but of a cookie's a buffer at a time. */
+/*
+ * Makes a long fread() on one of our streams as fast as on a real file.
+ *
+ * From a real file, glibc reads a long stretch straight into the caller's memory, in one call. From
+ * a cookie stream (see stdio.h) it reads one buffer at a time, and copies each. So for a long read,
+ * these wrappers bypass the stream's buffer themselves.
+ */
 #include <pthread.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -6,27 +12,34 @@
 #include "shim/libc/libc.h"
 #include "shim/libc/stdio.h"
 
+/* When optimizing, glibc's header defines this name as a macro. */
 #undef fread_unlocked
 
-static size_t buffered(const FILE *stream)
+static size_t buffered_length(const FILE *stream)
 {
 	return stream->_IO_read_end - stream->_IO_read_ptr;
 }
 
-/* With characters pushed back, or at its end, a stream is left to glibc. */
+/* Whether a read needs at least a whole buffer more than the stream has, and may bypass glibc. */
 static bool is_long_read(FILE *stream, size_t size, size_t count)
 {
 	size_t length;
 
-	return size > 0 && !__builtin_mul_overflow(size, count, &length) &&
-	       length >= buffered(stream) + BUFSIZ && !stream->_IO_save_base &&
-	       !feof_unlocked(stream);
+	if (size == 0 || __builtin_mul_overflow(size, count, &length))
+		return false;
+	if (length < buffered_length(stream) + BUFSIZ)
+		return false;
+	/* A stream that has characters from ungetc(), or is at its end, is left to glibc. */
+	return !stream->_IO_save_base && !feof_unlocked(stream);
 }
 
-/* A cookie stream asks for its position whenever it needs it, so it cannot lose its place. */
+/*
+ * Empties the stream's buffer, and reads the rest from its descriptor. That cannot confuse glibc
+ * about the position, since it asks a cookie stream for the position each time it needs it.
+ */
 static size_t read_past_buffer(char *data, size_t length, FILE *stream)
 {
-	size_t done = REAL(fread_unlocked)(data, 1, buffered(stream), stream);
+	size_t done = REAL(fread_unlocked)(data, 1, buffered_length(stream), stream);
 
 	while (done < length) {
 		const ssize_t n = read(stream->_fileno, data + done, length - done);
@@ -62,16 +75,25 @@ SHIM_EXPORT size_t fread(void *data, size_t size, size_t count, FILE *stream)
 	return count;
 }
 
+/*
+ * Aborts if `count` items of `size` bytes do not fit. It divides, since a product could overflow.
+ */
+static void check_items_fit(size_t size, size_t count, size_t available)
+{
+	if (size > 0)
+		libc_check_size(count, available / size);
+}
+
 SHIM_EXPORT size_t __fread_chk(void *data, size_t available, size_t size, size_t count,
 			       FILE *stream)
 {
-	libc_check_size(count, size ? available / size : count);
+	check_items_fit(size, count, available);
 	return fread(data, size, count, stream);
 }
 
 SHIM_EXPORT size_t __fread_unlocked_chk(void *data, size_t available, size_t size, size_t count,
 					FILE *stream)
 {
-	libc_check_size(count, size ? available / size : count);
+	check_items_fit(size, count, available);
 	return fread_unlocked(data, size, count, stream);
 }

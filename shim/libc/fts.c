@@ -1,9 +1,19 @@
-/* fts. Ours never changes directory, so an entry's fts_accpath is always its fts_path. */
+/*
+ * The fts(3) tree walker, for walks that may meet a dataset; see tree.h. It is built on the shim's
+ * own opendir() and stat(), and uses glibc's public structures.
+ *
+ * `fts_cur` is the entry that was returned last. Each entry links to its next sibling and to its
+ * parent, and is freed when the walk moves past it. `fts_child` holds the children of `fts_cur`
+ * from when they are read until the walk descends to them.
+ *
+ * This walker never changes directory, so an entry's fts_accpath is always its fts_path.
+ */
 #include <dirent.h>
 #include <fts.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "shim/libc/libc.h"
 #include "shim/libc/tree.h"
@@ -11,7 +21,10 @@
 /* Marks our streams, in a bit of fts_options that glibc does not use. */
 #define OPTION_OURS (1 << 30)
 
-typedef int entry_order(const FTSENT **, const FTSENT **);
+/* An entry's attributes follow its strings, at a multiple of this. */
+#define STAT_ALIGNMENT 16
+
+typedef int entry_comparison(const FTSENT **, const FTSENT **);
 
 static bool is_ours(const FTS *fts)
 {
@@ -23,26 +36,53 @@ static bool is_dots(const char *name)
 	return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
-/* One block holds the entry, its name, its path and its attributes. */
+/* fts_name is declared with one byte, so the compiler must not see a longer name go into it. */
+static char *name_of(FTSENT *entry)
+{
+	return (char *)entry + offsetof(FTSENT, fts_name);
+}
+
+/* Returns the length of a directory's path, without any slash at its end. */
+static size_t length_without_slash(const FTSENT *dir)
+{
+	const size_t length = dir->fts_pathlen;
+
+	return dir->fts_path[length - 1] == '/' ? length - 1 : length;
+}
+
+/*
+ * Allocates an entry, or returns NULL with errno set. One block holds the entry, its name, its path
+ * and its attributes. The path of a root, and of the entry above the roots, is just its name.
+ */
 static FTSENT *entry_create(FTSENT *parent, const char *name)
 {
-	const bool joins = parent && parent->fts_level >= FTS_ROOTLEVEL;
-	const size_t dir =
-		joins ? parent->fts_pathlen - (parent->fts_path[parent->fts_pathlen - 1] == '/')
-		      : 0;
-	const size_t name_length = strlen(name), path_length = dir + joins + name_length;
-	const size_t head = (sizeof(FTSENT) + name_length + path_length + 1 + 15) & ~(size_t)15;
-	FTSENT *entry = path_length < USHRT_MAX ? calloc(1, head + sizeof(struct stat)) : NULL;
+	const bool is_below_root = parent && parent->fts_level >= FTS_ROOTLEVEL;
+	const size_t name_offset = is_below_root ? length_without_slash(parent) + 1 : 0;
+	const size_t name_length = strlen(name);
+	const size_t path_length = name_offset + name_length;
+	/* FTSENT already has space for the name's NUL. */
+	const size_t stat_offset =
+		roundup(sizeof(FTSENT) + name_length + path_length + 1, STAT_ALIGNMENT);
+	FTSENT *entry;
 	char *path;
 
+	/* fts_pathlen is an unsigned short. */
+	if (path_length >= USHRT_MAX)
+		return shim_return_pointer(-ENAMETOOLONG);
+	entry = calloc(1, stat_offset + sizeof(struct stat));
 	if (!entry)
-		return shim_return_pointer(path_length < USHRT_MAX ? -ENOMEM : -ENAMETOOLONG);
-	path = stpcpy((char *)entry + offsetof(FTSENT, fts_name), name) + 1;
-	entry->fts_path = entry->fts_accpath = path;
-	if (joins)
-		path = stpcpy(mempcpy(path, parent->fts_path, dir), "/");
-	stpcpy(path, name);
-	entry->fts_statp = (struct stat *)((char *)entry + head);
+		return shim_return_pointer(-ENOMEM);
+
+	path = stpcpy(name_of(entry), name) + 1;
+	if (is_below_root) {
+		memcpy(path, parent->fts_path, name_offset - 1);
+		path[name_offset - 1] = '/';
+	}
+	stpcpy(path + name_offset, name);
+
+	entry->fts_path = path;
+	entry->fts_accpath = path;
+	entry->fts_statp = (struct stat *)((char *)entry + stat_offset);
 	entry->fts_namelen = name_length;
 	entry->fts_pathlen = path_length;
 	entry->fts_parent = parent;
@@ -53,12 +93,24 @@ static FTSENT *entry_create(FTSENT *parent, const char *name)
 
 static void free_list(FTSENT *entry)
 {
-	for (FTSENT *next; entry; entry = next) {
-		next = entry->fts_link;
+	while (entry) {
+		FTSENT *next = entry->fts_link;
+
 		free(entry);
+		entry = next;
 	}
 }
 
+static void free_children(FTS *fts)
+{
+	free_list(fts->fts_child);
+	fts->fts_child = NULL;
+}
+
+/*
+ * Records a directory's identity, and returns its fts_info. FTS_DC means that it is its own
+ * ancestor.
+ */
 static int classify_dir(FTSENT *entry)
 {
 	entry->fts_dev = entry->fts_statp->st_dev;
@@ -75,12 +127,14 @@ static int classify_dir(FTSENT *entry)
 	return FTS_D;
 }
 
-static void examine(const FTS *fts, FTSENT *entry, bool follow)
+/* Sets an entry's attributes and its fts_info. */
+static void stat_entry(const FTS *fts, FTSENT *entry, bool follow)
 {
 	struct stat *st = entry->fts_statp;
 	long rc;
 
-	follow |= fts->fts_options & FTS_LOGICAL;
+	if (fts->fts_options & FTS_LOGICAL)
+		follow = true;
 	rc = SHIM_RESULT(fstatat(AT_FDCWD, entry->fts_path, st, follow ? 0 : AT_SYMLINK_NOFOLLOW));
 	if (rc < 0 && follow && SHIM_RESULT(lstat(entry->fts_path, st)) == 0) {
 		entry->fts_info = FTS_SLNONE;
@@ -90,197 +144,283 @@ static void examine(const FTS *fts, FTSENT *entry, bool follow)
 		entry->fts_info = FTS_NS;
 	} else if (S_ISDIR(st->st_mode)) {
 		entry->fts_info = classify_dir(entry);
+	} else if (S_ISLNK(st->st_mode)) {
+		entry->fts_info = FTS_SL;
+	} else if (S_ISREG(st->st_mode)) {
+		entry->fts_info = FTS_F;
 	} else {
-		entry->fts_info = S_ISLNK(st->st_mode)	 ? FTS_SL
-				  : S_ISREG(st->st_mode) ? FTS_F
-							 : FTS_DEFAULT;
+		entry->fts_info = FTS_DEFAULT;
 	}
 }
 
-/* A merge sort of the first `count` entries, which are all that the list has. */
-static FTSENT *sort_list(const FTS *fts, FTSENT *list, size_t count)
+/* Merges two sorted lists. Of two equal entries, the one from `left` comes first. */
+static FTSENT *merge_lists(const FTS *fts, FTSENT *left, FTSENT *right)
 {
-	FTSENT *second = list, *head, **tail = &head;
+	FTSENT *head = NULL;
+	FTSENT **tail = &head;
 
-	if (!fts->fts_compar || count < 2)
-		return list;
-	for (size_t i = 0; i < count / 2; i++) {
-		tail = &second->fts_link;
-		second = second->fts_link;
+	while (left && right) {
+		if (fts->fts_compar(&left, &right) <= 0) {
+			*tail = left;
+			left = left->fts_link;
+		} else {
+			*tail = right;
+			right = right->fts_link;
+		}
+		tail = &(*tail)->fts_link;
 	}
-	*tail = NULL;
-	list = sort_list(fts, list, count / 2);
-	second = sort_list(fts, second, count - count / 2);
-	for (tail = &head; list && second; tail = &(*tail)->fts_link) {
-		FTSENT **first = fts->fts_compar(&list, &second) <= 0 ? &list : &second;
-
-		*tail = *first;
-		*first = (*first)->fts_link;
-	}
-	*tail = list ? list : second;
+	*tail = left ? left : right;
 	return head;
 }
 
-static bool needs_stat(const FTS *fts, const struct dirent *found)
+/*
+ * Sorts a list of exactly `count` entries, if the program gave a comparison. Returns its new head.
+ */
+static FTSENT *sort_list(const FTS *fts, FTSENT *list, size_t count)
 {
-	const int lazy = FTS_NOSTAT | FTS_PHYSICAL;
+	const size_t left_count = count / 2;
+	FTSENT *last_of_left = list;
+	FTSENT *left, *right;
 
-	return (fts->fts_options & lazy) != lazy || found->d_type == DT_DIR ||
-	       found->d_type == DT_UNKNOWN;
+	if (!fts->fts_compar || count < 2)
+		return list;
+	for (size_t i = 1; i < left_count; i++)
+		last_of_left = last_of_left->fts_link;
+	right = last_of_left->fts_link;
+	last_of_left->fts_link = NULL;
+
+	left = sort_list(fts, list, left_count);
+	right = sort_list(fts, right, count - left_count);
+	return merge_lists(fts, left, right);
 }
 
-/* Sets fts_child. Fails if the directory cannot be opened, or with FTS_STOP for want of memory. */
+/* With FTS_NOSTAT, a physical walk needs the attributes only of what may be a directory. */
+static bool needs_stat(const FTS *fts, const struct dirent *found)
+{
+	if (!(fts->fts_options & FTS_NOSTAT) || !(fts->fts_options & FTS_PHYSICAL))
+		return true;
+	return found->d_type == DT_DIR || found->d_type == DT_UNKNOWN;
+}
+
+/*
+ * Sets fts_child to the entries of `dir`. Returns -1 with errno set if the directory cannot be
+ * opened, or if an entry cannot be created. The latter also sets FTS_STOP, which ends the walk.
+ */
 static int read_children(FTS *fts, FTSENT *dir, bool names_only)
 {
 	DIR *stream = opendir(dir->fts_path);
 	FTSENT **tail = &fts->fts_child;
 	size_t count = 0;
 
-	free_list(fts->fts_child);
-	fts->fts_child = NULL;
+	free_children(fts);
 	if (!stream)
 		return -1;
-	for (const struct dirent *found; (found = readdir(stream));) {
+	for (const struct dirent *found = readdir(stream); found; found = readdir(stream)) {
+		FTSENT *child;
+
 		if (is_dots(found->d_name) && !(fts->fts_options & FTS_SEEDOT))
 			continue;
-		*tail = entry_create(dir, found->d_name);
-		if (!*tail) {
+		child = entry_create(dir, found->d_name);
+		if (!child) {
 			fts->fts_options |= FTS_STOP;
 			break;
 		}
-		(*tail)->fts_info = FTS_NSOK;
+		child->fts_info = FTS_NSOK;
 		if (!names_only && needs_stat(fts, found))
-			examine(fts, *tail, false);
-		tail = &(*tail)->fts_link;
+			stat_entry(fts, child, false);
+		*tail = child;
+		tail = &child->fts_link;
 		count++;
 	}
 	closedir(stream);
 	fts->fts_child = sort_list(fts, fts->fts_child, count);
-	fts->fts_options = (fts->fts_options & ~FTS_NAMEONLY) | (names_only ? FTS_NAMEONLY : 0);
+
+	/* FTS_NAMEONLY records that the children must be read again before the walk descends. */
+	if (names_only)
+		fts->fts_options |= FTS_NAMEONLY;
+	else
+		fts->fts_options &= ~FTS_NAMEONLY;
 	return fts->fts_options & FTS_STOP ? -1 : 0;
 }
 
+/* The entries that remain are the current one, its later siblings, and the same for each parent. */
 static int close_stream(FTS *fts)
 {
-	for (FTSENT *entry = fts->fts_cur, *next; entry; entry = next) {
-		next = entry->fts_link ? entry->fts_link : entry->fts_parent;
+	FTSENT *entry = fts->fts_cur;
+
+	while (entry) {
+		FTSENT *next = entry->fts_link ? entry->fts_link : entry->fts_parent;
+
 		free(entry);
+		entry = next;
 	}
 	free_list(fts->fts_child);
 	free(fts);
 	return 0;
 }
 
-/* The stream starts on an entry before the first root, under a parent of all roots. */
+/*
+ * Creates an entry for each root, under one parent. The walk starts on a further entry, which is
+ * never returned and has the first root as its next sibling.
+ */
 static int add_roots(FTS *fts, char *const *paths)
 {
-	FTSENT *top = entry_create(NULL, ""), **tail;
-	size_t count = 0;
+	FTSENT *parent = entry_create(NULL, "");
+	FTSENT *start, **tail;
+	size_t count;
 
-	fts->fts_cur = top ? entry_create(top, "") : NULL;
-	if (!fts->fts_cur) {
-		free(top);
+	if (!parent)
+		return -ENOMEM;
+	start = entry_create(parent, "");
+	if (!start) {
+		free(parent);
 		return -ENOMEM;
 	}
-	fts->fts_cur->fts_info = FTS_INIT;
-	for (tail = &fts->fts_cur->fts_link; paths[count]; count++, tail = &(*tail)->fts_link) {
+	start->fts_info = FTS_INIT;
+	fts->fts_cur = start;
+
+	tail = &start->fts_link;
+	for (count = 0; paths[count]; count++) {
+		FTSENT *root;
+
 		if (*paths[count] == '\0')
 			return -ENOENT;
-		*tail = entry_create(top, paths[count]);
-		if (!*tail)
+		root = entry_create(parent, paths[count]);
+		if (!root)
 			return -errno;
-		examine(fts, *tail, fts->fts_options & FTS_COMFOLLOW);
+		stat_entry(fts, root, fts->fts_options & FTS_COMFOLLOW);
+		*tail = root;
+		tail = &root->fts_link;
 	}
-	fts->fts_cur->fts_link = sort_list(fts, fts->fts_cur->fts_link, count);
+	start->fts_link = sort_list(fts, start->fts_link, count);
 	return 0;
 }
 
-SHIM_EXPORT FTS *fts_open(char *const *paths, int options, entry_order *order)
+static bool any_may_meet_dataset(char *const *paths, int options)
 {
-	bool ours = false;
+	for (char *const *path = paths; *path; path++)
+		if (tree_may_meet_dataset(*path, options & FTS_LOGICAL))
+			return true;
+	return false;
+}
+
+SHIM_EXPORT FTS *fts_open(char *const *paths, int options, entry_comparison *compare)
+{
 	FTS *fts;
 	int rc;
 
-	for (char *const *path = paths; *path && !ours; path++)
-		ours = tree_may_meet_dataset(*path, options & FTS_LOGICAL);
-	if (!ours || (options & ~FTS_OPTIONMASK))
-		return REAL(fts_open)(paths, options, order);
+	/* Options that are not valid are left for glibc to refuse. */
+	if (!any_may_meet_dataset(paths, options) || (options & ~FTS_OPTIONMASK))
+		return REAL(fts_open)(paths, options, compare);
 	fts = calloc(1, sizeof(*fts));
 	if (!fts)
 		return NULL;
 	fts->fts_options = options | FTS_NOCHDIR | OPTION_OURS;
-	fts->fts_compar = (int (*)(const void *, const void *))order;
+	fts->fts_compar = (int (*)(const void *, const void *))compare;
 	rc = add_roots(fts, paths);
-	if (rc < 0)
+	if (rc < 0) {
 		close_stream(fts);
-	return rc < 0 ? shim_return_pointer(rc) : fts;
+		return shim_return_pointer(rc);
+	}
+	return fts;
 }
 SHIM_ALIAS(fts64_open, fts_open);
 
-/* Once it is reached, a root is named by its last component. */
-static FTSENT *arrive_at_root(FTS *fts, FTSENT *root)
+/*
+ * As in glibc, a root's name is its whole path until the walk reaches it, and then its last
+ * component.
+ */
+static FTSENT *start_root(FTS *fts, FTSENT *root)
 {
 	const char *slash = strrchr(root->fts_path, '/');
 
-	if (slash && (slash != root->fts_path || slash[1])) {
+	if (slash && strcmp(root->fts_path, "/") != 0) {
 		root->fts_namelen = strlen(slash + 1);
-		stpcpy((char *)root + offsetof(FTSENT, fts_name), slash + 1);
+		stpcpy(name_of(root), slash + 1);
 	}
 	fts->fts_dev = root->fts_dev;
 	return root;
 }
 
-/* Frees the current entry, and goes to its next sibling or back to its parent. */
-static FTSENT *leave(FTS *fts)
+/*
+ * The current entry is a directory whose children are all done. Returns NULL at the end of the
+ * walk.
+ */
+static FTSENT *finish_dir(FTS *fts)
 {
-	FTSENT *next;
+	FTSENT *dir = fts->fts_cur;
+
+	if (dir->fts_level == FTS_ROOTPARENTLEVEL) {
+		free(dir);
+		fts->fts_cur = NULL;
+		errno = 0; /* this tells the end from a failure */
+		return NULL;
+	}
+	dir->fts_info = dir->fts_errno ? FTS_ERR : FTS_DP;
+	return dir;
+}
+
+/* Whether the program has asked, with fts_set(), to skip an entry that it has not reached yet. */
+static bool is_skipped(const FTSENT *entry)
+{
+	return entry->fts_level > FTS_ROOTLEVEL && entry->fts_instr == FTS_SKIP;
+}
+
+/* Frees the current entry, and goes to its next sibling or back to its parent. */
+static FTSENT *advance(FTS *fts)
+{
+	FTSENT *sibling;
 
 	do {
 		FTSENT *done = fts->fts_cur;
 
-		next = done->fts_link;
-		fts->fts_cur = next ? next : done->fts_parent;
+		sibling = done->fts_link;
+		fts->fts_cur = sibling ? sibling : done->fts_parent;
 		free(done);
-	} while (next && next->fts_level > FTS_ROOTLEVEL && next->fts_instr == FTS_SKIP);
+	} while (sibling && is_skipped(sibling));
 
-	if (next && next->fts_level == FTS_ROOTLEVEL)
-		return arrive_at_root(fts, next);
-	if (next && next->fts_instr == FTS_FOLLOW) {
-		next->fts_instr = FTS_NOINSTR;
-		examine(fts, next, true);
+	if (!sibling)
+		return finish_dir(fts);
+	if (sibling->fts_level == FTS_ROOTLEVEL)
+		return start_root(fts, sibling);
+	if (sibling->fts_instr == FTS_FOLLOW) {
+		sibling->fts_instr = FTS_NOINSTR;
+		stat_entry(fts, sibling, true);
 	}
-	if (next)
-		return next;
-	if (fts->fts_cur->fts_level == FTS_ROOTPARENTLEVEL) {
-		free(fts->fts_cur);
-		errno = 0;
-		return fts->fts_cur = NULL;
-	}
-	fts->fts_cur->fts_info = fts->fts_cur->fts_errno ? FTS_ERR : FTS_DP;
-	return fts->fts_cur;
+	return sibling;
 }
 
-static FTSENT *enter(FTS *fts, FTSENT *dir, int instruction)
+/*
+ * Goes to the first child of the current entry, `dir`. If there is none to go to, it returns `dir`
+ * once more, as finished or as unreadable.
+ */
+static FTSENT *descend(FTS *fts, FTSENT *dir, int instruction)
 {
 	const bool has_children = fts->fts_child && !(fts->fts_options & FTS_NAMEONLY);
+	const bool is_out_of_bounds = (fts->fts_options & FTS_XDEV) && dir->fts_dev != fts->fts_dev;
 
-	if (instruction == FTS_SKIP ||
-	    ((fts->fts_options & FTS_XDEV) && dir->fts_dev != fts->fts_dev)) {
-		free_list(fts->fts_child);
-		fts->fts_child = NULL;
+	if (instruction == FTS_SKIP || is_out_of_bounds) {
+		free_children(fts);
 	} else if (!has_children && read_children(fts, dir, false) < 0) {
 		dir->fts_errno = errno;
 		dir->fts_info = FTS_DNR;
 		return fts->fts_options & FTS_STOP ? NULL : dir;
 	}
-	if (fts->fts_child)
-		fts->fts_cur = fts->fts_child;
-	else
+	if (!fts->fts_child) {
 		dir->fts_info = FTS_DP;
+		return dir;
+	}
+	fts->fts_cur = fts->fts_child;
 	fts->fts_child = NULL;
 	return fts->fts_cur;
 }
 
+static bool is_link(const FTSENT *entry)
+{
+	return entry->fts_info == FTS_SL || entry->fts_info == FTS_SLNONE;
+}
+
+/* fts_set() needs no wrapper. It only stores an instruction in an entry, and this acts on it. */
 SHIM_EXPORT FTSENT *fts_read(FTS *fts)
 {
 	FTSENT *entry = fts->fts_cur;
@@ -292,13 +432,13 @@ SHIM_EXPORT FTSENT *fts_read(FTS *fts)
 		return NULL;
 	instruction = entry->fts_instr;
 	entry->fts_instr = FTS_NOINSTR;
-	if (instruction == FTS_AGAIN ||
-	    (instruction == FTS_FOLLOW &&
-	     (entry->fts_info == FTS_SL || entry->fts_info == FTS_SLNONE))) {
-		examine(fts, entry, instruction == FTS_FOLLOW);
+	if (instruction == FTS_AGAIN || (instruction == FTS_FOLLOW && is_link(entry))) {
+		stat_entry(fts, entry, instruction == FTS_FOLLOW);
 		return entry;
 	}
-	return entry->fts_info == FTS_D ? enter(fts, entry, instruction) : leave(fts);
+	if (entry->fts_info == FTS_D)
+		return descend(fts, entry, instruction);
+	return advance(fts);
 }
 SHIM_ALIAS(fts64_read, fts_read);
 
@@ -310,12 +450,15 @@ SHIM_EXPORT FTSENT *fts_children(FTS *fts, int instruction)
 		return REAL(fts_children)(fts, instruction);
 	if (instruction != 0 && instruction != FTS_NAMEONLY)
 		return shim_return_pointer(-EINVAL);
-	errno = 0;
+	errno = 0; /* this tells an empty list from a failure */
 	if (!entry || (fts->fts_options & FTS_STOP))
 		return NULL;
+	/* Before the first fts_read(), the children are the roots. */
 	if (entry->fts_info == FTS_INIT)
 		return entry->fts_link;
-	if (entry->fts_info != FTS_D || read_children(fts, entry, instruction == FTS_NAMEONLY) < 0)
+	if (entry->fts_info != FTS_D)
+		return NULL;
+	if (read_children(fts, entry, instruction == FTS_NAMEONLY) < 0)
 		return NULL;
 	return fts->fts_child;
 }

@@ -1,4 +1,6 @@
-/* Mounting, and changing the root. A container's runtime does that with descriptors that it opens.
+/*
+ * Wraps the calls that mount, unmount or change the root. A container's runtime makes them with
+ * paths and descriptors that may be in a dataset, and they change what every path means.
  */
 #include <sched.h>
 #include <sys/mount.h>
@@ -9,6 +11,7 @@
 #include "shim/libc/syscall.h"
 #include "shim/ops/namespace.h"
 
+/* An older glibc does not declare this. */
 struct mount_attr;
 
 SHIM_EXPORT int mount(const char *source, const char *target, const char *type, unsigned long flags,

@@ -1,4 +1,4 @@
-/* Opening, closing and controlling descriptors. */
+/* Wraps the calls that open, close, duplicate, lock and control descriptors. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -13,6 +13,7 @@
 #include "shim/ops/open.h"
 #include "shim/ops/openat2.h"
 
+/* The mode argument of an open, which the caller passes only if a file may be created. */
 #define MODE_IF_NEEDED(flags) (__OPEN_NEEDS_MODE(flags) ? VARIADIC(flags, mode_t) : 0)
 
 SHIM_EXPORT int open(const char *path, int flags, ...)
@@ -31,7 +32,9 @@ SHIM_ALIAS(openat64, openat);
 
 SHIM_EXPORT int __openat_2(int dirfd, const char *path, int flags)
 {
-	libc_check_size(__OPEN_NEEDS_MODE(flags), 0);
+	/* A fortified program calls this when it passes no mode, so the flags must not need one. */
+	if (__OPEN_NEEDS_MODE(flags))
+		__chk_fail();
 	return shim_return(open_at(dirfd, path, flags, 0));
 }
 SHIM_ALIAS(__openat64_2, __openat_2);
@@ -69,10 +72,11 @@ SHIM_EXPORT void closefrom(int first)
 {
 	struct rlimit limit = { 0 };
 
-	first = first < 0 ? 0 : first;
+	if (first < 0)
+		first = 0;
 	if (fd_close_range(first, ~0U, 0) == 0)
 		return;
-	/* Linux before 5.9 */
+	/* Before Linux 5.9 there is no close_range, so each number is closed in turn. */
 	SYS(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
 	for (rlim_t fd = first; fd < limit.rlim_cur; fd++)
 		if (fd_close((int)fd) == SHIM_PASS)
@@ -116,18 +120,32 @@ SHIM_EXPORT int flock(int fd, int operation)
 	return SHIM_OR(lock_whole(fd, operation), NEXT(flock, fd, operation));
 }
 
+/*
+ * As lockf(), whose range starts at the file's offset. It returns SHIM_PASS as fd_control() does.
+ */
 static long lock_section(int fd, int command, off_t length)
 {
 	struct flock range = { .l_whence = SEEK_CUR, .l_len = length };
 	long rc;
 
-	if (command != F_TEST && command != F_ULOCK && command != F_LOCK && command != F_TLOCK)
+	switch (command) {
+	case F_LOCK:
+	case F_TLOCK:
+		/* The files that the shim serves are read-only, so this fails and never waits. */
+		range.l_type = F_WRLCK;
+		return fd_control(fd, F_SETLK, (long)&range);
+	case F_ULOCK:
+		range.l_type = F_UNLCK;
+		return fd_control(fd, F_SETLK, (long)&range);
+	case F_TEST:
+		range.l_type = F_RDLCK;
+		rc = fd_control(fd, F_GETLK, (long)&range);
+		if (rc == 0 && range.l_type != F_UNLCK && range.l_pid != getpid())
+			return -EACCES;
+		return rc;
+	default:
 		return SHIM_PASS;
-	range.l_type = command == F_TEST ? F_RDLCK : command == F_ULOCK ? F_UNLCK : F_WRLCK;
-	rc = fd_control(fd, command == F_TEST ? F_GETLK : F_SETLK, (long)&range);
-	if (rc == 0 && command == F_TEST && range.l_type != F_UNLCK && range.l_pid != getpid())
-		return -EACCES;
-	return rc;
+	}
 }
 
 SHIM_EXPORT int lockf(int fd, int command, off_t length)
@@ -136,8 +154,14 @@ SHIM_EXPORT int lockf(int fd, int command, off_t length)
 }
 SHIM_ALIAS(lockf64, lockf);
 
+/*
+ * For a virtual descriptor, the rest give what the kernel gives for a file that is open for
+ * reading.
+ */
+
 SHIM_EXPORT int isatty(int fd)
 {
+	/* Unlike the others, isatty() fails with 0. */
 	return SHIM_OR(fd_fixed_result(fd, -ENOTTY), REAL(isatty)(fd)) > 0;
 }
 

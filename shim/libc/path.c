@@ -1,4 +1,6 @@
-/* Links, canonical names and the working directory. */
+/*
+ * Wraps the calls that read a symbolic link, make a path canonical, or use the working directory.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,8 +32,10 @@ SHIM_EXPORT ssize_t __readlink_chk(const char *path, char *buffer, size_t size, 
 	return __readlinkat_chk(AT_FDCWD, path, buffer, size, available);
 }
 
+/* Copies the canonical path to `out`, or to new memory if that is NULL. Returns a pointer to it. */
 static long realpath_served(const struct lookup *lookup, char *out)
 {
+	/* A lookup gives the root a length of 0. */
 	const size_t length = lookup->length ? lookup->length : strlen("/");
 
 	if (length >= PATH_MAX)
@@ -40,7 +44,8 @@ static long realpath_served(const struct lookup *lookup, char *out)
 		out = malloc(length + 1);
 	if (!out)
 		return -ENOMEM;
-	*(char *)mempcpy(out, lookup->path, length) = '\0';
+	memcpy(out, lookup->path, length);
+	out[length] = '\0';
 	return (long)out;
 }
 
@@ -74,24 +79,40 @@ SHIM_EXPORT int fchdir(int fd)
 	return shim_return(cwd_change_to(fd));
 }
 
-static long getcwd_served(char *buffer, size_t size)
+/* As getcwd() with a NULL buffer, for which glibc allocates one. */
+static long getcwd_allocated(size_t size)
 {
-	long rc = buffer ? SHIM_PASS : cwd_get(NULL, size ? size : PATH_MAX);
-	char *allocated = NULL;
+	/* The first call only measures, so nothing is allocated for a call that passes through. */
+	long rc = cwd_get(NULL, size);
+	char *buffer;
 
-	if (!buffer && rc < 0)
+	if (rc < 0)
 		return rc;
-	if (!buffer) {
-		size = size ? size : PATH_MAX;
-		buffer = allocated = malloc(size);
-	}
+	buffer = malloc(size);
 	if (!buffer)
 		return -ENOMEM;
-	rc = size ? cwd_get(buffer, size) : SHIM_PASS;
-	if (rc >= 0)
-		return (long)buffer;
-	free(allocated);
-	return rc;
+	rc = cwd_get(buffer, size);
+	if (rc < 0) {
+		free(buffer);
+		return rc;
+	}
+	return (long)buffer;
+}
+
+/*
+ * Returns a pointer to the path, or an error, or SHIM_PASS if the kernel's path is the right one.
+ */
+static long getcwd_served(char *buffer, size_t size)
+{
+	long rc;
+
+	if (!buffer)
+		return getcwd_allocated(size > 0 ? size : PATH_MAX);
+	/* glibc refuses a buffer of no size. */
+	if (size == 0)
+		return SHIM_PASS;
+	rc = cwd_get(buffer, size);
+	return rc < 0 ? rc : (long)buffer;
 }
 
 SHIM_EXPORT char *getcwd(char *buffer, size_t size)
@@ -117,14 +138,24 @@ SHIM_EXPORT char *__getwd_chk(char *buffer, size_t available)
 	return getcwd(buffer, available);
 }
 
-SHIM_EXPORT char *get_current_dir_name(void)
+static bool is_working_dir(const char *path)
 {
-	const char *logical = getenv("PWD");
 	struct stat named, actual;
 
-	if (logical && attr_stat(AT_FDCWD, logical, &named, 0) == 0 &&
-	    attr_stat(AT_FDCWD, ".", &actual, 0) == 0 && named.st_dev == actual.st_dev &&
-	    named.st_ino == actual.st_ino)
-		return strdup(logical);
+	if (attr_stat(AT_FDCWD, path, &named, 0) != 0 || attr_stat(AT_FDCWD, ".", &actual, 0) != 0)
+		return false;
+	return named.st_dev == actual.st_dev && named.st_ino == actual.st_ino;
+}
+
+/*
+ * As in glibc, PWD is preferred if it is right, since it keeps the links that the user went
+ * through.
+ */
+SHIM_EXPORT char *get_current_dir_name(void)
+{
+	const char *pwd = getenv("PWD");
+
+	if (pwd && is_working_dir(pwd))
+		return strdup(pwd);
 	return getcwd(NULL, 0);
 }

@@ -1,4 +1,4 @@
-/* Reading, seeking and mapping. */
+/* Wraps the calls that read, seek, copy or map a file's bytes. */
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
@@ -48,13 +48,24 @@ SHIM_EXPORT ssize_t preadv(int fd, const struct iovec *parts, int count, off_t o
 }
 SHIM_ALIAS(preadv64, preadv);
 
-/* The flags only say how to wait, and a local read hardly does. */
+/*
+ * glibc has preadv2() only from 2.26 on. The system call takes the offset in a low and a high half.
+ */
+static ssize_t forward_preadv2(int fd, const struct iovec *parts, int count, off_t offset,
+			       int flags)
+{
+	if (REAL_IS_KNOWN(preadv2))
+		return REAL(preadv2)(fd, parts, count, offset, flags);
+	return shim_return(SYS(preadv2, fd, parts, count, offset, 0, flags));
+}
+
+/* The shim ignores the flags. They only say how to wait, and a read from the cache hardly waits. */
 SHIM_EXPORT ssize_t preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
-	return SHIM_OR(read_vector(fd, parts, count, offset == -1 ? NULL : &offset),
-		       REAL_IS_KNOWN(preadv2)
-			       ? REAL(preadv2)(fd, parts, count, offset, flags)
-			       : shim_return(SYS(preadv2, fd, parts, count, offset, 0, flags)));
+	const off_t *at = offset == -1 ? NULL : &offset;
+
+	return SHIM_OR(read_vector(fd, parts, count, at),
+		       forward_preadv2(fd, parts, count, offset, flags));
 }
 SHIM_ALIAS(preadv64v2, preadv2);
 
@@ -87,6 +98,7 @@ SHIM_EXPORT ssize_t readahead(int fd, off_t offset, size_t length)
 	return SHIM_OR(read_ahead(fd), NEXT(readahead, fd, offset, length));
 }
 
+/* This function returns an error number, and does not set errno. */
 SHIM_EXPORT int posix_fadvise(int fd, off_t offset, off_t length, int advice)
 {
 	long rc = read_advise(fd, length, advice);
@@ -105,6 +117,7 @@ SHIM_ALIAS(mmap64, mmap);
 
 SHIM_EXPORT void *mremap(void *address, size_t old_length, size_t new_length, int flags, ...)
 {
+	/* The fifth argument is passed only with MREMAP_FIXED or MREMAP_DONTUNMAP. */
 	void *target = flags & ~MREMAP_MAYMOVE ? VARIADIC(flags, void *) : NULL;
 
 	return (void *)SHIM_OR(map_check_resize(address, old_length, new_length),

@@ -1,4 +1,7 @@
-/* scandir and glob, over the streams of dirent.c. */
+/*
+ * scandir() and glob(). glibc's own open directories by internal calls, which no wrapper sees, so
+ * these go through the streams of dirent.c.
+ */
 #include <dirent.h>
 #include <glob.h>
 #include <stdlib.h>
@@ -10,74 +13,111 @@
 #include "shim/libc/libc.h"
 
 typedef int entry_filter(const struct dirent *);
-typedef int entry_order(const struct dirent **, const struct dirent **);
+typedef int entry_comparison(const struct dirent **, const struct dirent **);
 
-static bool append(struct dirent ***list, int count, const struct dirent *entry)
+/* The result of scandir(): an allocated array of allocated entries. */
+struct entry_list {
+	struct dirent **entries;
+	int count;
+};
+
+/* Appends a copy of an entry. Returns false if there is no memory for it. */
+static bool list_append(struct entry_list *list, const struct dirent *entry)
 {
-	if (powerof2(count)) {
-		struct dirent **grown = realloc(*list, MAX(2 * (size_t)count, 1) * sizeof(void *));
+	struct dirent *copy;
+
+	if (list->count == INT_MAX)
+		return false;
+	/* The array doubles as it grows, so it is full when the count is 0 or a power of two. */
+	if (powerof2(list->count)) {
+		const size_t capacity = MAX(2 * (size_t)list->count, 1);
+		struct dirent **grown = realloc(list->entries, capacity * sizeof(void *));
 
 		if (!grown)
 			return false;
-		*list = grown;
+		list->entries = grown;
 	}
-	(*list)[count] = malloc(entry->d_reclen);
-	return (*list)[count] && memcpy((*list)[count], entry, entry->d_reclen);
+	copy = malloc(entry->d_reclen);
+	if (!copy)
+		return false;
+	memcpy(copy, entry, entry->d_reclen);
+	list->entries[list->count++] = copy;
+	return true;
 }
 
-static long collect(DIR *dir, struct dirent ***out, entry_filter *wanted)
+static void list_free(struct entry_list *list)
 {
-	struct dirent **list = NULL, *entry;
-	int count = 0, error;
+	for (int i = 0; i < list->count; i++)
+		free(list->entries[i]);
+	free(list->entries);
+}
 
-	for (errno = 0; (entry = readdir(dir)); errno = 0) {
-		if (wanted && !wanted(entry))
+/* This function and the next return 0 or a negative errno, and may change errno in either case. */
+static int read_entries(struct entry_list *list, DIR *dir, entry_filter *filter)
+{
+	for (;;) {
+		const struct dirent *entry;
+
+		/* Only errno tells an error from the end, and the filter may have set it. */
+		errno = 0;
+		entry = readdir(dir);
+		if (!entry)
+			return -errno;
+		if (filter && !filter(entry))
 			continue;
-		if (count == INT_MAX || !append(&list, count, entry)) {
-			errno = ENOMEM;
-			break;
-		}
-		count++;
+		if (!list_append(list, entry))
+			return -ENOMEM;
 	}
-	error = errno;
-	if (error == 0) {
-		*out = list;
-		return count;
-	}
-	while (count > 0)
-		free(list[--count]);
-	free(list);
-	return -error;
 }
 
-static int compare(const void *a, const void *b, void *order)
+static int read_dir(struct entry_list *list, int dirfd, const char *path, entry_filter *filter)
 {
-	return ((entry_order *)order)((const struct dirent **)a, (const struct dirent **)b);
+	const int fd = openat(dirfd, path, O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC);
+	DIR *dir;
+	int rc;
+
+	if (fd < 0)
+		return -errno;
+	dir = fdopendir(fd);
+	if (!dir) {
+		rc = -errno;
+		close(fd);
+		return rc;
+	}
+	rc = read_entries(list, dir, filter);
+	closedir(dir);
+	return rc;
 }
 
-SHIM_EXPORT int scandirat(int dirfd, const char *path, struct dirent ***out, entry_filter *wanted,
-			  entry_order *order)
+/* Lets qsort_r() call the program's comparison, which has other types. */
+static int call_comparison(const void *a, const void *b, void *compare)
+{
+	return ((entry_comparison *)compare)((const struct dirent **)a, (const struct dirent **)b);
+}
+
+SHIM_EXPORT int scandirat(int dirfd, const char *path, struct dirent ***out, entry_filter *filter,
+			  entry_comparison *compare)
 {
 	const int saved_errno = errno;
-	int fd = openat(dirfd, path, O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-	long count = dir ? collect(dir, out, wanted) : -errno;
+	struct entry_list list = { 0 };
+	const int rc = read_dir(&list, dirfd, path, filter);
 
-	if (dir)
-		closedir(dir);
-	else if (fd >= 0)
-		close(fd);
-	if (count > 0 && order)
-		qsort_r(*out, count, sizeof(void *), compare, (void *)order);
+	if (rc < 0) {
+		list_free(&list);
+		return shim_return(rc);
+	}
+	if (list.count > 0 && compare)
+		qsort_r(list.entries, list.count, sizeof(void *), call_comparison, (void *)compare);
+	*out = list.entries;
 	errno = saved_errno;
-	return shim_return(count);
+	return list.count;
 }
 SHIM_ALIAS(scandirat64, scandirat);
 
-SHIM_EXPORT int scandir(const char *path, struct dirent ***out, entry_filter *wanted,
-			entry_order *order)
+SHIM_EXPORT int scandir(const char *path, struct dirent ***out, entry_filter *filter,
+			entry_comparison *compare)
 {
-	return scandirat(AT_FDCWD, path, out, wanted, order);
+	return scandirat(AT_FDCWD, path, out, filter, compare);
 }
 SHIM_ALIAS(scandir64, scandir);
 
@@ -99,7 +139,11 @@ static void glob_closedir(void *dir)
 	closedir(dir);
 }
 
-/* glob lets its caller supply the file system, so glibc's can do the work. */
+/*
+ * With GLOB_ALTDIRFUNC, glibc's glob() reads directories through functions that its caller
+ * supplies. So it can do the work, once it is given ours. A program that supplies its own keeps
+ * those.
+ */
 static int glob_with(__typeof__(glob) *real, const char *pattern, int flags,
 		     glob_on_error *on_error, glob_t *out)
 {
@@ -125,7 +169,10 @@ SHIM_ALIAS(glob64_current, glob_current);
 LIBC_CURRENT(glob, "GLIBC_2.27", glob_current);
 LIBC_CURRENT(glob64, "GLIBC_2.27", glob64_current);
 
-/* Its callers may supply functions without gl_lstat, which the current one would call. */
+/*
+ * This is the version from before glibc 2.27. Its callers may supply functions without a gl_lstat,
+ * which the current version would call.
+ */
 SHIM_EXPORT int glob_old(const char *pattern, int flags, glob_on_error *on_error, glob_t *out)
 {
 	return glob_with(REAL(glob_old), pattern, flags, on_error, out);

@@ -1,4 +1,7 @@
-/* Attributes, permissions, file systems and extended attributes. */
+/*
+ * Wraps the calls that ask about a file: its attributes, its permissions, its file system and its
+ * extended attributes. The calls that watch a file or give it a handle are here too.
+ */
 #include <sys/fanotify.h>
 #include <sys/inotify.h>
 #include <sys/ipc.h>
@@ -40,16 +43,21 @@ SHIM_EXPORT int statx(int dirfd, const char *path, int flags, unsigned mask, str
 	return shim_return(attr_statx(dirfd, path, flags, mask, out));
 }
 
-/* What programs built before glibc 2.33 call. On 64-bit machines, both versions are struct stat. */
+/*
+ * Programs that were built before glibc 2.33 call the next four for stat() and its relatives. They
+ * pass the version of their struct stat, and on a 64-bit machine both versions are the same.
+ */
 
-static bool is_known(int version)
+static bool is_known_version(int version)
 {
 	return version == 0 || version == 1;
 }
 
 SHIM_EXPORT int __fxstatat(int version, int dirfd, const char *path, struct stat *st, int flags)
 {
-	return shim_return(is_known(version) ? attr_stat(dirfd, path, st, flags) : -EINVAL);
+	if (!is_known_version(version))
+		return shim_return(-EINVAL);
+	return shim_return(attr_stat(dirfd, path, st, flags));
 }
 SHIM_ALIAS(__fxstatat64, __fxstatat);
 
@@ -67,7 +75,9 @@ SHIM_ALIAS(__lxstat64, __lxstat);
 
 SHIM_EXPORT int __fxstat(int version, int fd, struct stat *st)
 {
-	return shim_return(is_known(version) ? attr_fstat(fd, st) : -EINVAL);
+	if (!is_known_version(version))
+		return shim_return(-EINVAL);
+	return shim_return(attr_fstat(fd, st));
 }
 SHIM_ALIAS(__fxstat64, __fxstat);
 
@@ -77,6 +87,7 @@ SHIM_EXPORT key_t ftok(const char *path, int project)
 
 	if (shim_return(attr_stat(AT_FDCWD, path, &st, 0)) < 0)
 		return -1;
+	/* This is glibc's formula, so that a process without the shim computes the same key. */
 	return (key_t)((st.st_ino & 0xffff) | (st.st_dev & 0xff) << 16 | (project & 0xffU) << 24);
 }
 
@@ -112,21 +123,27 @@ SHIM_ALIAS(fstatfs64, fstatfs);
 static long statvfs_served(const struct lookup *lookup, struct subject subject, struct statvfs *out)
 {
 	bool read_only;
-	long rc = SHIM_RESULT(REAL(statvfs)(fs_info_path(lookup, subject, &read_only), out));
+	const char *path = fs_info_path(lookup, subject, &read_only);
+	const long rc = SHIM_RESULT(REAL(statvfs)(path, out));
 
 	if (rc == 0 && read_only)
 		out->f_flag |= ST_RDONLY;
 	return rc;
 }
 
+static long statvfs_real(const struct route *route, struct subject subject, struct statvfs *out)
+{
+	if (subject.kind == SUBJECT_FD)
+		return SHIM_RESULT(REAL(fstatvfs)(subject.fd, out));
+	return SHIM_RESULT(REAL(statvfs)(route->path, out));
+}
+
 static int statvfs_of(struct subject subject, struct statvfs *out)
 {
 	struct route route = fs_info_route("statvfs", subject, FS_INFO_ALLOWS_O_PATH);
 
-	return shim_return(
-		ROUTE(route, statvfs_served(route.served, subject, out),
-		      SHIM_RESULT(subject.kind == SUBJECT_FD ? REAL(fstatvfs)(subject.fd, out)
-							     : REAL(statvfs)(route.path, out))));
+	return shim_return(ROUTE(route, statvfs_served(route.served, subject, out),
+				 statvfs_real(&route, subject, out)));
 }
 
 SHIM_EXPORT int statvfs(const char *path, struct statvfs *out)
@@ -141,38 +158,58 @@ SHIM_EXPORT int fstatvfs(int fd, struct statvfs *out)
 }
 SHIM_ALIAS(fstatvfs64, fstatvfs);
 
-/* pathconf gives -1 for "no limit" too, so its results go through a route one higher. */
-static long ask_limit(const char *path, int fd, int name)
+/*
+ * Asks libc for a limit: of `fd`, or of `path` if that is AT_FDCWD. pathconf() returns -1 for "no
+ * limit" as well as for an error, and a route takes every negative result for an error. So this
+ * returns the limit plus one, or a negative errno.
+ */
+static long limit_plus_one(const char *path, int fd, int name)
 {
 	const int saved_errno = errno;
-	long value;
+	long limit;
+	int error;
 
 	errno = 0;
-	value = fd == AT_FDCWD ? REAL(pathconf)(path, name) : REAL(fpathconf)(fd, name);
-	value = value == -1 && errno ? -errno : value + 1;
+	if (fd == AT_FDCWD)
+		limit = REAL(pathconf)(path, name);
+	else
+		limit = REAL(fpathconf)(fd, name);
+	error = errno;
 	errno = saved_errno;
-	return value;
+	if (limit == -1 && error != 0)
+		return -error;
+	return limit + 1;
 }
 
-static long limit_of(struct subject subject, int name)
+static long served_limit_plus_one(const struct lookup *lookup, struct subject subject, int name)
+{
+	bool read_only;
+
+	return limit_plus_one(fs_info_path(lookup, subject, &read_only), AT_FDCWD, name);
+}
+
+static long pathconf_of(struct subject subject, int name)
 {
 	struct route route = fs_info_route("pathconf", subject, FS_INFO_ALLOWS_O_PATH);
-	bool read_only;
-	long rc = ROUTE(route,
-			ask_limit(fs_info_path(route.served, subject, &read_only), AT_FDCWD, name),
-			ask_limit(route.path, subject.fd, name));
+	const long rc = ROUTE(route, served_limit_plus_one(route.served, subject, name),
+			      limit_plus_one(route.path, subject.fd, name));
 
-	return rc < 0 ? shim_return(rc) : rc - 1;
+	if (rc < 0)
+		return shim_return(rc);
+	return rc - 1;
 }
 
 SHIM_EXPORT long pathconf(const char *path, int name)
 {
-	return limit_of(BY_PATH(path), name);
+	return pathconf_of(BY_PATH(path), name);
 }
 
 SHIM_EXPORT long fpathconf(int fd, int name)
 {
-	return fd < 0 ? REAL(fpathconf)(fd, name) : limit_of(BY_FD(fd), name);
+	/* A negative descriptor is an error, and must not be taken for AT_FDCWD. */
+	if (fd < 0)
+		return REAL(fpathconf)(fd, name);
+	return pathconf_of(BY_FD(fd), name);
 }
 
 SHIM_EXPORT ssize_t getxattr(const char *path, const char *name, void *value, size_t size)

@@ -1,3 +1,10 @@
+/*
+ * Wraps the calls that open and close stdio streams. stdio.h says why a served file gets a cookie
+ * stream.
+ *
+ * This file depends on the layout of glibc's FILE, which is part of its ABI. The fields of a FILE
+ * start with an underscore.
+ */
 #include "shim/libc/stdio.h"
 
 #include <stdlib.h>
@@ -10,121 +17,161 @@
 #include "shim/ops/fd.h"
 #include "shim/ops/open.h"
 
-/* What fopen records for "e", and freopen goes by. */
+/* glibc's private _IO_FLAGS2_CLOEXEC. fopen() sets it for the mode "e", and freopen() reads it. */
 #define GLIBC_STREAM_CLOEXEC 64
 
-/* A stream that was made real borrows the wide-character state of an idle one. */
+/*
+ * A cookie stream has no state for wide characters, and only glibc can allocate that. So when one
+ * is materialized, it borrows the state of an ordinary stream that is opened just for the purpose.
+ * The lender has no descriptor, and is closed when the borrower is.
+ */
 struct loan {
 	struct loan *next;
 	FILE *borrower, *lender;
 };
 
-static struct loan *_Atomic loans; /* changed with the lock */
+/* The list is guarded by the shim's lock, but fclose() tests without that whether it is empty. */
+static struct loan *_Atomic loans;
+/* glibc's table of methods for cookie streams. It is known once we have opened the first. */
 static const void *_Atomic cookie_methods;
 
-/* In glibc's ABI, every FILE is followed by a pointer to its methods. */
+/* In glibc's ABI, every FILE is followed by a pointer to its table of methods. */
 static const void **methods_of(FILE *stream)
 {
 	return (const void **)(stream + 1);
 }
 
-/* Any other cookie stream has a negative descriptor. */
+/* The program's own cookie streams have the same methods, but a negative descriptor. */
 bool stdio_is_ours(FILE *stream)
 {
 	return stream && stream->_fileno >= 0 && *methods_of(stream) == cookie_methods;
 }
 
-static ssize_t cookie_read(void *fd, char *data, size_t length)
+/* The cookie of one of our streams is its descriptor. The methods call the shim's own wrappers. */
+static int fd_of(void *cookie)
 {
-	return read((int)(long)fd, data, length);
+	return (int)(long)cookie;
 }
 
-static int cookie_seek(void *fd, off_t *offset, int whence)
+static ssize_t cookie_read(void *cookie, char *data, size_t length)
 {
-	*offset = lseek((int)(long)fd, *offset, whence);
+	return read(fd_of(cookie), data, length);
+}
+
+static int cookie_seek(void *cookie, off_t *offset, int whence)
+{
+	*offset = lseek(fd_of(cookie), *offset, whence);
 	return *offset < 0 ? -1 : 0;
 }
 
-static int cookie_close(void *fd)
+static int cookie_close(void *cookie)
 {
-	return close((int)(long)fd);
+	return close(fd_of(cookie));
 }
 
-/* Whether reads of `fd` must come to us: it is held, or may turn out to be stale. */
+/* Whether the shim must see each read of `fd`: it is virtual, or its file may prove to be stale. */
 static bool needs_cookie(int fd)
 {
 	struct file *file = refresh_get(fd);
-	bool needed = (file && file->state == FILE_VIRTUAL) || file_needs_checking(file);
+	const bool needed = (file && file->state == FILE_VIRTUAL) || file_needs_checking(file);
 
 	file_put(file);
 	return needed;
 }
 
+/* As fdopen(). */
 static FILE *open_stream(int fd, const char *mode)
 {
-	const cookie_io_functions_t functions = { cookie_read, NULL, cookie_seek, cookie_close };
+	const cookie_io_functions_t functions = {
+		.read = cookie_read,
+		.seek = cookie_seek,
+		.close = cookie_close,
+	};
 	FILE *stream;
 
 	if (!needs_cookie(fd))
 		return REAL(fdopen)(fd, mode);
+	/* Such a descriptor is open only for reading. */
 	if (*mode != 'r' || strchr(mode, '+'))
 		return shim_return_pointer(-EINVAL);
 	stream = fopencookie((void *)(long)fd, "r", functions);
-	if (stream) {
-		/* C++ streams and numpy take the descriptor from the stream, and use it. */
-		stream->_fileno = fd;
-		cookie_methods = *methods_of(stream);
-	}
+	if (!stream)
+		return NULL;
+	/* C++ streams and numpy take the descriptor out of the stream, and use it. */
+	stream->_fileno = fd;
+	cookie_methods = *methods_of(stream);
 	return stream;
 }
 
-FILE *stdio_make_real(FILE *stream)
+/* Gives the borrower the lender's methods and wide-character state, and records the loan. */
+static void start_loan(struct loan *loan, FILE *borrower, FILE *lender)
 {
-	struct loan *loan = stdio_is_ours(stream) ? malloc(sizeof(*loan)) : NULL;
+	loan->borrower = borrower;
+	loan->lender = lender;
+	lender->_fileno = -1;
+	borrower->_wide_data = lender->_wide_data;
+	borrower->_mode = 0; /* it is not yet oriented to bytes or to wide characters */
+	*methods_of(borrower) = *methods_of(lender);
 
+	critical_lock();
+	loan->next = loans;
+	loans = loan;
+	critical_unlock();
+}
+
+FILE *stdio_materialize(FILE *stream)
+{
+	struct loan *loan;
+	FILE *lender = NULL;
+
+	if (!stdio_is_ours(stream))
+		return stream;
+	loan = malloc(sizeof(*loan));
 	if (!loan)
 		return stream;
+
 	flockfile(stream);
 	materialize_fd(stream->_fileno);
-	loan->lender = stdio_is_ours(stream) ? REAL(fdopen)(stream->_fileno, "r") : NULL;
-	if (loan->lender) {
-		loan->borrower = stream;
-		loan->lender->_fileno = -1;
-		stream->_wide_data = loan->lender->_wide_data;
-		stream->_mode = 0;
-		*methods_of(stream) = *methods_of(loan->lender);
-		critical_lock();
-		loan->next = loans;
-		loans = loan;
-		critical_unlock();
-	} else {
+	/* Another thread may have done all this while we waited for the stream's lock. */
+	if (stdio_is_ours(stream))
+		lender = REAL(fdopen)(stream->_fileno, "r");
+	if (lender)
+		start_loan(loan, stream, lender);
+	else
 		free(loan);
-	}
 	funlockfile(stream);
 	return stream;
 }
 
-static struct loan *take_loan(FILE *borrower)
+/* Takes a stream's loan out of the list, and returns it. Returns NULL if it has none. */
+static struct loan *remove_loan(FILE *borrower)
 {
-	struct loan *loan, *before = NULL;
+	struct loan *loan, *previous = NULL;
 
 	if (!loans)
 		return NULL;
 	critical_lock();
 	for (loan = loans; loan && loan->borrower != borrower; loan = loan->next)
-		before = loan;
-	if (loan && before)
-		before->next = loan->next;
+		previous = loan;
+	if (loan && previous)
+		previous->next = loan->next;
 	else if (loan)
 		loans = loan->next;
 	critical_unlock();
 	return loan;
 }
 
-/* glibc is about to close or replace the stream's descriptor without telling us. */
+/*
+ * glibc is about to close or replace the descriptor of an ordinary stream, by a call that no
+ * wrapper sees. This takes the descriptor out of the shim's table. It returns the file that was
+ * there, or NULL, for the caller to put afterwards.
+ */
 static struct file *forget_descriptor(FILE *stream)
 {
-	if (!stream || stdio_is_ours(stream) || !file_peek(fd_cache_note_closing(stream->_fileno)))
+	if (!stream || stdio_is_ours(stream))
+		return NULL;
+	fd_cache_note_closing(stream->_fileno);
+	if (!file_peek(stream->_fileno))
 		return NULL;
 	return file_remove(stream->_fileno);
 }
@@ -132,47 +179,71 @@ static struct file *forget_descriptor(FILE *stream)
 SHIM_EXPORT int fclose(FILE *stream)
 {
 	struct file *file = forget_descriptor(stream);
-	struct loan *loan = take_loan(stream);
-	int rc = REAL(fclose)(stream);
+	struct loan *loan = remove_loan(stream);
+	const int rc = REAL(fclose)(stream);
 
 	file_put(file);
 	if (loan) {
+		/*
+		 * This fails, as the lender has no descriptor. SHIM_RESULT() keeps errno as it was.
+		 */
 		(void)SHIM_RESULT(REAL(fclose)(loan->lender));
 		free(loan);
 	}
 	return rc;
 }
 
-/* -1 for a mode that glibc will refuse. */
+/* Returns the flags for open() that an fopen() mode stands for, or -1 if glibc will refuse it. */
 static int flags_of(const char *mode)
 {
+	/* The letters may be followed by ",ccs=" and the name of a character set. */
 	const size_t length = strcspn(mode, ",");
-	int flags = *mode == 'w' ? O_CREAT | O_TRUNC : *mode == 'a' ? O_CREAT | O_APPEND : 0;
+	int flags;
 
-	if (*mode != 'r' && flags == 0)
+	switch (*mode) {
+	case 'r':
+		flags = O_RDONLY;
+		break;
+	case 'w':
+		flags = O_WRONLY | O_CREAT | O_TRUNC;
+		break;
+	case 'a':
+		flags = O_WRONLY | O_CREAT | O_APPEND;
+		break;
+	default:
 		return -1;
-	flags |= memchr(mode, '+', length) ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
-	return flags | (memchr(mode, 'x', length) ? O_EXCL : 0) |
-	       (memchr(mode, 'e', length) ? O_CLOEXEC : 0);
+	}
+	if (memchr(mode, '+', length))
+		flags = (flags & ~O_ACCMODE) | O_RDWR;
+	if (memchr(mode, 'x', length))
+		flags |= O_EXCL;
+	if (memchr(mode, 'e', length))
+		flags |= O_CLOEXEC;
+	return flags;
 }
 
-/* With a NULL `stream` this is fopen, and else freopen. */
-static long open_by_kernel(const char *path, const char *mode, FILE *stream)
+/*
+ * The next five functions act as fopen() if `stream` is NULL, and otherwise as freopen(). They
+ * return a pointer to the stream, or a negative errno.
+ */
+
+static long open_by_libc(const char *path, const char *mode, FILE *stream)
 {
-	return SHIM_POINTER_RESULT(stream ? REAL(freopen)(path, mode, stream)
-					  : REAL(fopen)(path, mode));
+	if (stream)
+		return SHIM_POINTER_RESULT(REAL(freopen)(path, mode, stream));
+	return SHIM_POINTER_RESULT(REAL(fopen)(path, mode));
 }
 
 static long open_forwarded(struct route *route, const char *mode, FILE *stream)
 {
-	long rc = open_by_kernel(route->path, mode, stream);
+	const long rc = open_by_libc(route->path, mode, stream);
 
 	if (rc > 0)
 		route_keep_dirty_lock(route, ((FILE *)rc)->_fileno);
 	return rc;
 }
 
-/* For what only glibc can set up: it opens a real descriptor's name under /proc. */
+/* Gives a served file a real descriptor, and has glibc open that descriptor's path under /proc. */
 static long open_through_proc(struct lookup *lookup, const char *mode, FILE *stream)
 {
 	char path[SYS_FD_PATH_MAX];
@@ -182,11 +253,14 @@ static long open_through_proc(struct lookup *lookup, const char *mode, FILE *str
 
 	if (fd < 0)
 		return fd;
-	/* fopen must get the lowest free number, which this has now. */
+	/* The stream must get the lowest free number, which `fd` has just taken. */
 	fd = fd_move_up(fd);
-	rc = open_by_kernel(sys_fd_path(path, fd), mode, stream);
+	rc = open_by_libc(sys_fd_path(path, fd), mode, stream);
+
+	/* What the shim knows about the file moves over to the stream's descriptor. */
 	file = file_remove(fd);
-	SYS(close, fd_cache_note_closing(fd));
+	fd_cache_note_closing(fd);
+	SYS(close, fd);
 	if (rc > 0 && file)
 		file_install(file, ((FILE *)rc)->_fileno);
 	else
@@ -196,18 +270,22 @@ static long open_through_proc(struct lookup *lookup, const char *mode, FILE *str
 
 static long open_served_stream(struct lookup *lookup, const char *mode, FILE *stream)
 {
+	const int flags = flags_of(mode);
 	long rc;
 	int fd;
 
+	/* Only glibc can reuse a stream, or set one up to convert a character set. */
 	if (stream || strstr(mode, ",ccs="))
 		return open_through_proc(lookup, mode, stream);
-	fd = open_served(lookup, flags_of(mode));
+	fd = open_served(lookup, flags);
 	if (fd < 0)
 		return fd;
 	rc = SHIM_POINTER_RESULT(open_stream(fd, mode));
-	if (rc < 0)
+	if (rc < 0) {
 		close(fd);
-	else if (flags_of(mode) & O_CLOEXEC)
+		return rc;
+	}
+	if (flags & O_CLOEXEC)
 		((FILE *)rc)->_flags2 |= GLIBC_STREAM_CLOEXEC;
 	return rc;
 }
@@ -218,8 +296,8 @@ static long open_path(const char *path, const char *mode, FILE *stream)
 	struct route route = open_route("fopen", AT_FDCWD, flags < 0 ? NULL : path, flags);
 
 	if (flags < 0)
-		return open_by_kernel(path, mode, stream);
-	/* A failed freopen closes the stream, so the kernel cannot be asked on a guess. */
+		return open_by_libc(path, mode, stream);
+	/* A failed freopen() closes the stream, so the kernel cannot be asked on a guess. */
 	if (stream)
 		route.flags |= ROUTE_NO_PASSTHROUGH;
 	return ROUTE(route, open_served_stream(route.served, mode, stream),
@@ -237,22 +315,38 @@ SHIM_EXPORT FILE *fdopen(int fd, const char *mode)
 	return open_stream(fd, mode);
 }
 
+/* Writes the path of a descriptor as the program sees it, or "" if that cannot be found. */
+static void find_path_of(char path[PATH_MAX], int fd)
+{
+	char proc_path[SYS_FD_PATH_MAX];
+	const ssize_t length = readlink(sys_fd_path(proc_path, fd), path, PATH_MAX - 1);
+
+	path[length > 0 ? length : 0] = '\0';
+}
+
 SHIM_EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 {
-	char own_path[PATH_MAX], link[SYS_FD_PATH_MAX];
+	char own_path[PATH_MAX];
 	struct file *file;
 	long rc;
 
-	/* Without a path it reopens the same file, perhaps for writing, so that must be found. */
+	/*
+	 * Without a path, freopen() opens the same file again. If that is for writing, it must be
+	 * routed by the file's real path, so that the write is refused or marked.
+	 */
 	if (!path && file_peek(stream->_fileno)) {
-		rc = readlink(sys_fd_path(link, stream->_fileno), own_path, sizeof(own_path) - 1);
-		own_path[rc > 0 ? rc : 0] = '\0';
-		path = flags_of(mode) & O_ACCMODE ? own_path : NULL;
+		find_path_of(own_path, stream->_fileno);
+		if ((flags_of(mode) & O_ACCMODE) != O_RDONLY)
+			path = own_path;
 	}
-	file = forget_descriptor(stdio_make_real(stream));
+	stdio_materialize(stream);
+	file = forget_descriptor(stream);
 	rc = open_path(path, mode, stream);
+	/*
+	 * A failed freopen() must close the stream. If glibc was never called, this has it do so.
+	 */
 	if (rc < 0 && stream->_fileno >= 0)
-		open_by_kernel("", "r", stream);
+		open_by_libc("", "r", stream);
 	file_put(file);
 	return shim_return_pointer(rc);
 }

@@ -1,17 +1,23 @@
-/* Streams on held files. stdio reads behind our back, so they are cookie streams. */
+/*
+ * stdio streams on virtual descriptors.
+ *
+ * An ordinary stream reads its descriptor by an internal call of glibc's, which no wrapper sees. So
+ * such a descriptor gets a cookie stream, from fopencookie(), whose methods call the shim.
+ */
 #ifndef SHIM_LIBC_STDIO_H
 #define SHIM_LIBC_STDIO_H
 
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Whether it is a cookie stream on one of the shim's descriptors. Accepts NULL. */
+/* Whether `stream` is one of the shim's cookie streams. It accepts NULL. */
 bool stdio_is_ours(FILE *stream);
 
 /*
- * Turns such a stream into an ordinary one, in place, for the calls that glibc's cookie streams do
- * not survive. Returns `stream`, whatever it is.
+ * Turns one of those into an ordinary stream on a real file, at the same address. This is for the
+ * calls that do not work on a cookie stream. It leaves any other stream alone, and returns
+ * `stream`.
  */
-FILE *stdio_make_real(FILE *stream);
+FILE *stdio_materialize(FILE *stream);
 
 #endif

@@ -1,4 +1,9 @@
-/* syscall(), by which programs make the calls that their libc was too old to have. */
+/*
+ * Wraps syscall(), by which programs make the calls that their libc was too old to have.
+ *
+ * The tables below send each call to the same core function as its libc wrapper does. A call that
+ * is in none of them goes to syscall_adapt.c, and then to the kernel.
+ */
 #include "shim/libc/syscall.h"
 
 #include <sched.h>
@@ -21,43 +26,53 @@
 #include "shim/ops/read.h"
 #include "shim/ops/sendfile.h"
 
-long syscall_forward(long number, const long *a)
+long syscall_forward(long number, const long *args)
 {
 	if (REAL_IS_KNOWN(syscall))
-		return SHIM_RESULT(REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]));
-	return sys_call(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+		return SHIM_RESULT(REAL(syscall)(number, args[0], args[1], args[2], args[3],
+						 args[4], args[5]));
+	return sys_call(number, args[0], args[1], args[2], args[3], args[4], args[5]);
 }
 
-static long fork_by(long number, const long *a)
+/* Makes a call that creates a child with a copy of the memory. */
+static long forward_fork(long number, const long *args)
 {
 	long child;
 
 	process_before_fork();
-	child = syscall_forward(number, a);
+	child = syscall_forward(number, args);
 	process_after_fork();
 	return child;
 }
 
-/* With a stack of its own, a child could not return from here in any case. */
-static long clone_by(long number, const long *a, uint64_t flags)
+/*
+ * Only a clone that is like fork() is handled. A child that shares the memory has a stack of its
+ * own, so it could not return through here, and one with new thread-local storage lacks the shim's
+ * state.
+ */
+static long forward_clone(long number, const long *args, uint64_t flags)
 {
-	return flags & (CLONE_VM | CLONE_SETTLS) ? SHIM_PASS : fork_by(number, a);
+	if (flags & (CLONE_VM | CLONE_SETTLS))
+		return SHIM_PASS;
+	return forward_fork(number, args);
 }
 
-/* Its arguments start with the flags. A program may try it with none, to see that it exists. */
-static long clone_by_arguments(const long *a)
+/* clone3 takes a structure that starts with the flags, and the size of that structure. */
+static long forward_clone3(const long *args)
 {
-	const uint64_t *arguments = P(0);
+	const uint64_t *flags = P(0);
 
-	if (!arguments || (size_t)N(1) < sizeof(*arguments))
+	/* A program may call it without a structure, to find out whether the kernel has it. */
+	if (!flags || (size_t)N(1) < sizeof(*flags))
 		return SHIM_PASS;
-	fd_cache_close_all(); /* for a descriptor on the child */
-	return clone_by(LINUX_clone3, a, *arguments);
+	/* With CLONE_PIDFD it creates a descriptor, which must get the lowest free number. */
+	fd_cache_close_all();
+	return forward_clone(LINUX_clone3, args, *flags);
 }
 
 /* clang-format off */
 
-static long call_on_descriptor(long number, const long *a)
+static long call_on_descriptor(long number, const long *args)
 {
 	switch (number) {
 	case SYS_close:		return fd_close(N(0));
@@ -68,10 +83,10 @@ static long call_on_descriptor(long number, const long *a)
 	case SYS_ioctl:		return fd_ioctl(N(0), N(1), P(2));
 	case SYS_flock:		return lock_whole(N(0), N(1));
 	case SYS_read:		return read_bytes(N(0), P(1), N(2), NULL);
-	case SYS_pread64:	return read_bytes(N(0), P(1), N(2), &a[3]);
+	case SYS_pread64:	return read_bytes(N(0), P(1), N(2), &args[3]);
 	case SYS_readv:		return read_vector(N(0), P(1), N(2), NULL);
-	case SYS_preadv:	return read_vector(N(0), P(1), N(2), &a[3]);
-	case SYS_preadv2:	return read_vector(N(0), P(1), N(2), N(3) == -1 ? NULL : &a[3]);
+	case SYS_preadv:	return read_vector(N(0), P(1), N(2), &args[3]);
+	case SYS_preadv2:	return read_vector(N(0), P(1), N(2), N(3) == -1 ? NULL : &args[3]);
 	case SYS_lseek:		return read_seek(N(0), N(1), N(2));
 	case SYS_fadvise64:	return read_advise(N(0), N(2), N(3));
 	case SYS_sendfile:	return sendfile_copy(N(0), N(1), P(2), N(3));
@@ -103,7 +118,7 @@ static long call_on_descriptor(long number, const long *a)
 	}
 }
 
-static long call_on_path(long number, const long *a)
+static long call_on_path(long number, const long *args)
 {
 	switch (number) {
 	case SYS_openat:	return open_at(N(0), P(1), N(2), N(3));
@@ -138,8 +153,8 @@ static long call_on_path(long number, const long *a)
 	case SYS_utimensat:	return change_times(N(0), P(1), P(2), N(3));
 	case SYS_execve:	return process_exec(AT_FDCWD, P(0), P(1), P(2), 0);
 	case SYS_execveat:	return process_exec(N(0), P(1), P(2), P(3), N(4));
-	case SYS_clone:		return clone_by(number, a, N(0));
-	case LINUX_clone3:	return clone_by_arguments(a);
+	case SYS_clone:		return forward_clone(number, args, N(0));
+	case LINUX_clone3:	return forward_clone3(args);
 	case SYS_mount:		return namespace_mount(P(0), P(1), P(2), N(3), P(4));
 	case LINUX_move_mount:	return namespace_move_mount(N(0), P(1), N(2), P(3), N(4));
 	case SYS_umount2:	return namespace_unmount(P(0), N(1));
@@ -149,8 +164,8 @@ static long call_on_path(long number, const long *a)
 	}
 }
 
-/* The calls that newer architectures never had. */
-static long call_of_old(long number, const long *a)
+/* The calls that newer architectures, such as aarch64, never had. */
+static long call_legacy(long number, const long *args)
 {
 	switch (number) {
 #ifdef SYS_renameat
@@ -178,7 +193,7 @@ static long call_of_old(long number, const long *a)
 	case SYS_futimesat:	return change_coarse_times(N(0), P(1), P(2), 0);
 	case SYS_utime:		return change_whole_seconds(P(0), P(1));
 	case SYS_getdents:	return dir_read_old(N(0), P(1), (unsigned)N(2));
-	case SYS_fork:		return fork_by(number, a);
+	case SYS_fork:		return forward_fork(number, args);
 #endif
 	default:		return SHIM_PASS;
 	}
@@ -186,42 +201,55 @@ static long call_of_old(long number, const long *a)
 
 /* clang-format on */
 
-long syscall_make(long number, const long *a)
+/* Returns the call's result, or SHIM_PASS if the kernel is to get the call as it is. */
+static long dispatch(long number, const long *args)
+{
+	long rc = call_on_descriptor(number, args);
+
+	if (rc == SHIM_PASS)
+		rc = call_on_path(number, args);
+	if (rc == SHIM_PASS)
+		rc = call_legacy(number, args);
+	if (rc != SHIM_PASS)
+		return rc;
+	/*
+	 * Many of the remaining calls create a descriptor, which must get the lowest free number.
+	 */
+	fd_cache_close_all();
+	return syscall_adapt(number, args);
+}
+
+long syscall_make(long number, const long *args)
 {
 	long rc = SHIM_PASS;
 
 	/* Threads call futex all the time, and it has nothing to do with files. */
 	if (!critical_is_inside() && number != SYS_futex) {
 		/*
-		 * Another preload's wrapper may make its call through here. Sent on to the next
-		 * wrapper, the call would come round again, so from here on it goes to the kernel.
+		 * Another preload's wrapper may make its system call through here. If the core
+		 * passed the call on to that wrapper, it would come round again. So until this
+		 * returns, the core goes straight to the kernel.
 		 */
-		const bool outer = real_bypassed;
+		const bool was_bypassed = real_bypassed;
 
 		real_bypassed = true;
-		rc = call_on_descriptor(number, a);
-		if (rc == SHIM_PASS)
-			rc = call_on_path(number, a);
-		if (rc == SHIM_PASS)
-			rc = call_of_old(number, a);
-		/* Many of the rest make descriptors. */
-		if (rc == SHIM_PASS) {
-			fd_cache_close_all();
-			rc = syscall_adapt(number, a);
-		}
-		real_bypassed = outer;
+		rc = dispatch(number, args);
+		real_bypassed = was_bypassed;
 	}
-	return shim_return(rc == SHIM_PASS ? syscall_forward(number, a) : rc);
+	if (rc == SHIM_PASS)
+		rc = syscall_forward(number, args);
+	return shim_return(rc);
 }
 
+/* Like libc's own, this reads six arguments, however many the caller passed. */
 SHIM_EXPORT long syscall(long number, ...)
 {
-	long a[SYSCALL_ARGUMENTS];
-	va_list args;
+	long args[SYSCALL_ARGUMENTS];
+	va_list list;
 
-	va_start(args, number);
+	va_start(list, number);
 	for (int i = 0; i < SYSCALL_ARGUMENTS; i++)
-		a[i] = va_arg(args, long);
-	va_end(args);
-	return syscall_make(number, a);
+		args[i] = va_arg(list, long);
+	va_end(list);
+	return syscall_make(number, args);
 }

@@ -1,10 +1,12 @@
-/* The system calls behind shim/libc/signal.c. */
+/*
+ * Does what signal.c does for SIGBUS, for a program that makes the system calls through syscall().
+ */
 #include <string.h>
 
 #include "shim/base/sigbus.h"
 #include "shim/libc/syscall.h"
 
-/* The kernel's struct sigaction. */
+/* The kernel's struct sigaction, whose layout differs from glibc's. */
 struct kernel_action {
 	sighandler_t handler;
 	unsigned long flags;
@@ -24,35 +26,43 @@ static struct sigaction from_kernel(const struct kernel_action *given)
 
 static struct kernel_action to_kernel(const struct sigaction *given)
 {
-	struct kernel_action action = { given->sa_handler, (unsigned)given->sa_flags };
+	struct kernel_action action = {
+		.handler = given->sa_handler,
+		.flags = (unsigned)given->sa_flags,
+	};
 
 	memcpy(&action.mask, &given->sa_mask, sizeof(action.mask));
 	return action;
 }
 
-long syscall_set_action(const long *a)
+long syscall_set_action(const long *args)
 {
+	const int number = (int)N(0);
+	const struct kernel_action *given = P(1);
 	struct kernel_action *out = P(2);
+	const size_t mask_size = N(3);
 	struct sigaction wanted, old;
 	int rc;
 
-	if ((int)N(0) != SIGBUS || N(3) != sizeof(out->mask))
+	/* A wrong size is left for the kernel to refuse. */
+	if (number != SIGBUS || mask_size != sizeof(out->mask))
 		return SHIM_PASS;
-	if (P(1))
-		wanted = from_kernel(P(1));
-	rc = sigbus_set_action(P(1) ? &wanted : NULL, &old);
+	if (given)
+		wanted = from_kernel(given);
+	rc = sigbus_set_action(given ? &wanted : NULL, &old);
 	if (rc == 0 && out)
 		*out = to_kernel(&old);
 	return rc;
 }
 
-long syscall_change_mask(long number, const long *a)
+long syscall_change_mask(long number, const long *args)
 {
+	const bool has_new_mask = P(1) != NULL;
 	long rc;
 
 	sigbus_restore_mask();
-	rc = syscall_forward(number, a);
-	if (P(1))
+	rc = syscall_forward(number, args);
+	if (has_new_mask)
 		sigbus_forget_mask();
 	return rc;
 }

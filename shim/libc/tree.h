@@ -1,4 +1,7 @@
-/* What the tree walkers share. glibc's make their own system calls, so ours take their place. */
+/*
+ * What the tree walkers in fts.c and ftw.c share. glibc's walkers read directories by internal
+ * calls that no wrapper sees, so ours replace them for any walk that might meet a dataset.
+ */
 #ifndef SHIM_LIBC_TREE_H
 #define SHIM_LIBC_TREE_H
 

@@ -1,4 +1,8 @@
-/* Calls that hand descriptors to the kernel in bulk, or to glibc's own threads. */
+/*
+ * Wraps the calls that hand descriptors on to where the shim cannot follow: to the kernel to wait
+ * for, to glibc's threads for asynchronous reads, or to another process. Virtual descriptors are
+ * materialized first.
+ */
 #include <aio.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -9,7 +13,7 @@
 #include "shim/ops/fd.h"
 #include "shim/ops/process.h"
 
-/* glibc's header says that poll only writes to its array. */
+/* glibc's header says that poll() only writes to its array, so GCC warns when we read it. */
 #if !defined(__clang__)
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
@@ -54,6 +58,7 @@ SHIM_EXPORT int pselect(int limit, fd_set *in, fd_set *out, fd_set *errors,
 			     timeout, signals);
 }
 
+/* The kernel refuses to watch a regular file or a directory with epoll. */
 SHIM_EXPORT int epoll_ctl(int epoll, int operation, int fd, struct epoll_event *event)
 {
 	return SHIM_OR(fd_fixed_result(fd, -EPERM), NEXT(epoll_ctl, epoll, operation, fd, event));
