@@ -1,5 +1,6 @@
 #include "cachestore/host/runtime/dirty_set.h"
 
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -112,4 +113,13 @@ Test(written, a_damaged_table_is_replaced_only_when_asked)
 	cr_assert_not(cs_dirty_set_any(&other));
 	cr_assert_eq(cs_dirty_set_open(&other, scratch, "/data", true), 0);
 	cs_dirty_set_close(&other);
+}
+
+Test(written, a_table_that_would_exceed_the_limit_on_file_size_is_refused_without_a_signal)
+{
+	struct cs_dirty_set other;
+
+	limit_file_size(sizeof(*other.table) - 1);
+	signal(SIGXFSZ, SIG_DFL);
+	cr_assert_eq(cs_dirty_set_open(&other, scratch, "/other", false), -EFBIG);
 }

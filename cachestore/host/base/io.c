@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
@@ -129,12 +130,22 @@ static int extend(int fd, size_t length, size_t size)
 	return rc;
 }
 
+/* Writing past `ulimit -f` raises SIGXFSZ, which would kill a host program. */
+static bool exceeds_file_size_limit(size_t size)
+{
+	struct rlimit limit = { 0 };
+
+	return SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && size > limit.rlim_cur;
+}
+
 int cs_install(const char *path, const void *data, size_t length, size_t size, unsigned flags)
 {
 	char temporary[CS_PATH_MAX];
-	const int fd = create_temporary(temporary, path);
-	int rc;
+	int fd, rc;
 
+	if (exceeds_file_size_limit(MAX(length, size)))
+		return -EFBIG;
+	fd = create_temporary(temporary, path);
 	if (fd < 0)
 		return fd;
 	rc = cs_permissions_like_parent(fd, path);

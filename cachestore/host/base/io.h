@@ -35,6 +35,7 @@ int cs_map(void **out, const char *path, size_t length, int prot);
 /*
  * Creates or replaces the file at `path`, atomically and durably. The file starts with the `length`
  * bytes of `data`, and has allocated zeros up to `size`. `flags` is 0 or RENAME_NOREPLACE.
+ * -EFBIG: the file would exceed `ulimit -f`. No signal is raised for that.
  */
 int cs_install(const char *path, const void *data, size_t length, size_t size, unsigned flags);
 /*

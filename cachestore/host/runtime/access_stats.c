@@ -8,7 +8,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "cachestore/host/base/format.h"
@@ -57,14 +56,6 @@ static int map_writable(struct cs_access_stats *stats, const char *path, uint64_
 	return cs_access_stats_map(&stats->file, path, seed, PROT_READ | PROT_WRITE);
 }
 
-/* Writing past `ulimit -f` would raise SIGXFSZ, which kills the host program. */
-static bool may_write_file_of(size_t size)
-{
-	struct rlimit limit = { 0 };
-
-	return SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur >= size;
-}
-
 /* Maps the file at `path`. If it is missing, damaged or another dataset's, a new one is made. */
 static int open_or_create(struct cs_access_stats *stats, const char *path, uint64_t seed)
 {
@@ -73,8 +64,6 @@ static int open_or_create(struct cs_access_stats *stats, const char *path, uint6
 	unsigned rename_flags;
 
 	if (rc != -ENOENT && rc != -EBADMSG)
-		return rc;
-	if (!may_write_file_of(sizeof(*stats->file)))
 		return rc;
 	/* If another process creates the file first, this one uses that file too. */
 	rename_flags = rc == -ENOENT ? RENAME_NOREPLACE : 0;
