@@ -138,20 +138,6 @@ static void choose_file_for_user(struct question *question, const struct cs_data
 	cs_id_set_release(&shared);
 }
 
-static const char *remedy_for(const char *source)
-{
-	switch (address_kind(source)) {
-	case ADDRESS_S3:
-		return "check the network and the endpoint, and give this environment the credentials that the fill had, such as AWS_PROFILE";
-	case ADDRESS_HTTP:
-		return "check the network and the server, and LARDER_BEARER_TOKEN if it needs one";
-	case ADDRESS_SERVED:
-		return "check that 'larder serve' runs there, and has this LARDER_TOKEN";
-	default:
-		return "check that it is mounted here, and that this user may read it";
-	}
-}
-
 void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset,
 			 const struct cs_index *index)
 {
@@ -176,7 +162,7 @@ void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset
 			"'%s' answers, but no longer has the listed version of '%s'", source,
 			question.path);
 	else
-		doctor_say(doctor, VERDICT_FAIL, remedy_for(source),
+		doctor_say(doctor, VERDICT_FAIL, source_kind_of(source)->remedy,
 			   "'%s' cannot be read, so refills and misses fail: %s", source,
 			   rc == -ETIMEDOUT ? "it does not answer" : output);
 }

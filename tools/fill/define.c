@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/source.h"
-#include "tools/aws/profile.h"
 #include "tools/cluster/nodes.h"
 #include "tools/cluster/wire.h"
 #include "tools/dataset/check_paths.h"
@@ -21,7 +20,6 @@
 static const enum option_id common_options[] = { OPTION_INCLUDE, OPTION_EXCLUDE,
 						 OPTION_UNPACK,	 OPTION_FOLLOW_LINKS,
 						 OPTION_LIVE,	 OPTION_IMMUTABLE };
-static const enum option_id s3_options[] = { OPTION_NO_SIGN_REQUEST, OPTION_REQUESTER_PAYS };
 
 struct definer {
 	struct cs_definition *definition;
@@ -34,15 +32,14 @@ struct definer {
 /* What an option needs and this source or prefix is not, or NULL. */
 static const char *unmet_need(const struct definer *definer, enum option_id id)
 {
-	const enum address_kind kind = address_kind(definer->source);
+	const struct source_kind *kind = source_kind_of(definer->source);
+	const struct source_kind *owner = source_kind_with_option(option_name(id));
 
+	if (owner && !source_kind_option(kind, option_name(id)))
+		return owner->name;
 	switch (id) {
-	case OPTION_ENDPOINT_URL:
-	case OPTION_NO_SIGN_REQUEST:
-	case OPTION_REQUESTER_PAYS:
-		return kind == ADDRESS_S3 ? NULL : "an s3:// source";
 	case OPTION_FOLLOW_LINKS:
-		return kind == ADDRESS_PATH && !address_is_archive(definer->source)
+		return kind->can_follow_links && !address_is_archive(definer->source)
 			       ? NULL
 			       : "a source that is a directory";
 	case OPTION_LIVE:
@@ -97,7 +94,7 @@ static bool define_manifest(const struct definer *definer)
 
 	if (!given)
 		return define_option(definer, OPTION_MANIFEST);
-	if (address_kind(given) != ADDRESS_PATH) {
+	if (!address_is_path(given)) {
 		report("cannot read the manifest from a URL (download it first)");
 		return false;
 	}
@@ -111,32 +108,20 @@ static bool define_manifest(const struct definer *definer)
 	return false;
 }
 
-/*
- * Stored even if a variable gave it: without, a later fill would ask AWS for a bucket of that
- * name.
- */
-static bool define_endpoint(const struct definer *definer)
+static bool define_source_option(const struct definer *definer, enum option_id id)
 {
-	const char *url = definer->options->values[OPTION_ENDPOINT_URL].text, *fault;
-	char why[AWS_WHY_MAX], tidy[URL_BASE_MAX];
-	struct profile profile;
+	const struct source_option *option =
+		source_kind_option(source_kind_of(definer->source), option_name(id));
+	const char *given = definer->options->values[id].text;
+	char value[PATH_MAX];
+	int rc;
 
-	if (!url && definer->known->length > 0)
-		return define_option(definer, OPTION_ENDPOINT_URL);
-	if (!url) {
-		/* An error in the profile is reported when the source is opened. */
-		profile_load(&profile, why);
-		url = profile_endpoint(&profile, "s3");
-	}
-	if (!url)
+	if (!option)
 		return true;
-	if ((fault = url_problem(url))) {
-		report("cannot use the S3 endpoint: %s", fault);
-		return false;
-	}
-	for (char *end = stpcpy(tidy, url); end[-1] == '/';)
-		*--end = '\0';
-	return add(definer, option_name(OPTION_ENDPOINT_URL), tidy);
+	if (!option->choose_value || (!given && definer->known->length > 0))
+		return define_option(definer, id);
+	rc = option->choose_value(value, given);
+	return rc > 0 ? add(definer, option->key, value) : rc == 0;
 }
 
 static bool define_limit(const struct definer *definer, enum option_id id)
@@ -198,6 +183,7 @@ static bool is_coherent(const struct definer *definer)
 {
 	const bool has_manifest = cs_definition_get(definer->definition, SOURCE_KEY_MANIFEST, NULL);
 	const bool is_archive = address_is_archive(definer->source);
+	const struct source_kind *kind = source_kind_of(definer->source);
 
 	if (cs_is_in_place(definer->source, definer->prefix) &&
 	    (is_archive || cs_definition_get(definer->definition, CS_KEY_UNPACK, NULL)))
@@ -206,12 +192,12 @@ static bool is_coherent(const struct definer *definer)
 	else if (is_archive && has_manifest)
 		report("cannot use a manifest with the archive '%s' (choose members with --include)",
 		       definer->source);
-	else if (has_manifest && address_kind(definer->source) == ADDRESS_SERVED)
+	else if (has_manifest && kind->manifest == SOURCE_MANIFEST_REFUSED)
 		report("cannot use a manifest with '%s' (choose files with --include)",
 		       definer->source);
-	else if (!is_archive && !has_manifest && address_kind(definer->source) == ADDRESS_HTTP)
-		report("cannot list '%s': HTTP has no listing (name the files with --manifest)",
-		       definer->source);
+	else if (!is_archive && !has_manifest && kind->manifest == SOURCE_MANIFEST_REQUIRED)
+		report("cannot list '%s': %s has no listing (name the files with --manifest)",
+		       definer->source, kind->name);
 	else
 		return true;
 	return false;
@@ -310,10 +296,9 @@ static bool define(const struct definer *definer)
 			    sizeof(common_options) / sizeof(*common_options)) ||
 	    !define_manifest(definer))
 		return false;
-	if (address_kind(definer->source) == ADDRESS_S3 &&
-	    (!define_endpoint(definer) ||
-	     !define_options(definer, s3_options, sizeof(s3_options) / sizeof(*s3_options))))
-		return false;
+	for (int id = 0; id < OPTION_COUNT; id++)
+		if (!define_source_option(definer, id))
+			return false;
 	return define_limit(definer, OPTION_MAX_SIZE) && define_limit(definer, OPTION_MIN_FREE) &&
 	       define_sharing(definer) && define_pool(definer) && is_coherent(definer) &&
 	       all_flags_apply(definer);
@@ -325,9 +310,7 @@ static bool is_usable_source(const char *source, const char *given, bool alone)
 	struct stat st;
 	const bool absent = cs_source_is_path(source) && stat(source, &st) != 0;
 
-	if (absent && errno == ENOENT &&
-	    (strncmp(given, "s3:", 3) == 0 || strncmp(given, "http:", 5) == 0 ||
-	     strncmp(given, "https:", 6) == 0 || strncmp(given, "larder:", 7) == 0))
+	if (absent && errno == ENOENT && address_looks_like_url(given))
 		report("cannot use the source's address: it needs two slashes after the colon");
 	else if (absent && errno == ENOENT && alone)
 		report("cannot open source '%s': No such file or directory (nor is it the prefix of a dataset in this cache; give SOURCE and PREFIX)",
@@ -359,9 +342,9 @@ static bool read_known(struct cs_dataset *known, const struct cs_cache *cache, c
 
 static bool resolve_prefix(char out[PATH_MAX], const char *operand, const char *source)
 {
-	if (address_kind(operand) == ADDRESS_PATH)
+	if (address_is_path(operand))
 		return !report_failed(path_canonical(out, operand), "resolve", operand);
-	if (address_kind(operand) == ADDRESS_SERVED)
+	if (source_kind_of(operand)->address_has_prefix)
 		return resolve_prefix(out, url_path(operand), source);
 	report("cannot fill '%s' without a local path to serve it at (add one, such as /data/x)",
 	       source);
@@ -393,7 +376,8 @@ static bool take_known_source(struct definer *definer, char source[PATH_MAX], bo
 bool define_dataset(struct fill_request *request, const struct options *options)
 {
 	const char *operand = options->operands[0];
-	const bool alone = options->operand_count == 1 && address_kind(operand) != ADDRESS_SERVED;
+	const bool alone =
+		options->operand_count == 1 && !source_kind_of(operand)->address_has_prefix;
 	char source[PATH_MAX], prefix[PATH_MAX], link[PATH_MAX];
 	struct cs_dataset known = { 0 };
 	struct definer definer = { &request->definition, &known.definition, options, source,

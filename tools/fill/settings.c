@@ -1,43 +1,45 @@
+/* Compares and copies a dataset's settings, and reports those that a fill has dropped. */
 #include "tools/fill/settings.h"
 
 #include <string.h>
 
 #include "cachestore/write/dataset_file.h"
-#include "tools/cluster/nodes.h"
-#include "tools/listing/filter.h"
-#include "tools/source/s3/s3.h"
+#include "tools/options/options.h"
+#include "tools/source/kinds.h"
 #include "tools/util/report.h"
 
-struct setting {
-	const char *key;
-	enum {
-		SETTING_SWITCH,
-		SETTING_VALUE,
-		SETTING_PATTERNS
-	} kind;
+enum setting_type {
+	SETTING_NONE, /* the option is not stored */
+	SETTING_SWITCH,
+	SETTING_VALUE,
+	SETTING_PATTERNS /* it may have many values */
 };
 
-static const struct setting settings[] = {
-	{ FILTER_KEY_INCLUDE, SETTING_PATTERNS },
-	{ FILTER_KEY_EXCLUDE, SETTING_PATTERNS },
-	{ SOURCE_KEY_MANIFEST, SETTING_VALUE },
-	{ CS_KEY_UNPACK, SETTING_PATTERNS },
-	{ S3_KEY_ENDPOINT, SETTING_VALUE },
-	{ S3_KEY_UNSIGNED, SETTING_SWITCH },
-	{ S3_KEY_REQUESTER_PAYS, SETTING_SWITCH },
-	{ SOURCE_KEY_FOLLOW_LINKS, SETTING_SWITCH },
-	{ "live", SETTING_PATTERNS },
-	{ CS_KEY_IMMUTABLE, SETTING_SWITCH },
-	{ CS_KEY_MAX_SIZE, SETTING_VALUE },
-	{ CS_KEY_MIN_FREE, SETTING_VALUE },
-	{ CS_KEY_SHARE, SETTING_VALUE },
-	{ NODES_KEY_PEERS, SETTING_VALUE },
-	{ NODES_KEY_NODE, SETTING_VALUE },
+/* Each kind of source adds its own options to these. */
+static const enum setting_type general_settings[OPTION_COUNT] = {
+	[OPTION_INCLUDE] = SETTING_PATTERNS,	[OPTION_EXCLUDE] = SETTING_PATTERNS,
+	[OPTION_MANIFEST] = SETTING_VALUE,	[OPTION_UNPACK] = SETTING_PATTERNS,
+	[OPTION_FOLLOW_LINKS] = SETTING_SWITCH, [OPTION_LIVE] = SETTING_PATTERNS,
+	[OPTION_IMMUTABLE] = SETTING_SWITCH,	[OPTION_MAX_SIZE] = SETTING_VALUE,
+	[OPTION_MIN_FREE] = SETTING_VALUE,	[OPTION_SHARE] = SETTING_VALUE,
+	[OPTION_PEERS] = SETTING_VALUE,		[OPTION_NODE] = SETTING_VALUE,
 };
+
+static enum setting_type type_of(enum option_id id)
+{
+	const char *key = option_name(id);
+	const struct source_kind *kind = source_kind_with_option(key);
+
+	if (!kind)
+		return general_settings[id];
+	return source_kind_option(kind, key)->choose_value ? SETTING_VALUE : SETTING_SWITCH;
+}
 
 static bool has_value(const struct cs_definition *definition, const char *key, const char *wanted)
 {
-	for (const char *value = NULL; (value = cs_definition_get(definition, key, value));)
+	const char *value = NULL;
+
+	while ((value = cs_definition_get(definition, key, value)))
 		if (strcmp(value, wanted) == 0)
 			return true;
 	return false;
@@ -46,7 +48,9 @@ static bool has_value(const struct cs_definition *definition, const char *key, c
 static bool has_all_of(const struct cs_definition *definition, const struct cs_definition *other,
 		       const char *key)
 {
-	for (const char *value = NULL; (value = cs_definition_get(other, key, value));)
+	const char *value = NULL;
+
+	while ((value = cs_definition_get(other, key, value)))
 		if (!has_value(definition, key, value))
 			return false;
 	return true;
@@ -59,40 +63,58 @@ bool settings_agree(const struct cs_definition *a, const struct cs_definition *b
 
 int settings_copy(struct cs_definition *to, const struct cs_definition *from, const char *key)
 {
-	int rc = 0;
+	const char *value = NULL;
 
 	while (cs_definition_get(to, key, NULL))
 		cs_definition_replace(to, key, NULL);
-	for (const char *value = NULL; rc == 0 && (value = cs_definition_get(from, key, value));)
-		rc = cs_definition_add(to, key, value);
-	return rc;
+	while ((value = cs_definition_get(from, key, value))) {
+		const int rc = cs_definition_add(to, key, value);
+
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
-static void report_loss(const struct cs_definition *after, const struct setting *setting,
-			const char *value)
+static void report_dropped_value(const struct cs_definition *after, enum option_id id,
+				 const char *value)
 {
 	const char *prefix = cs_definition_get(after, CS_KEY_PREFIX, NULL);
-	const char *remedy = cs_definition_get(after, setting->key, NULL)
-				     ? "the patterns that a fill is given replace all those stored"
-				     : "a fill that is given only the prefix keeps it";
+	const char *key = option_name(id);
+	const char *hint = "a fill that is given only the prefix keeps it";
 
-	if (setting->kind == SETTING_SWITCH)
-		report("'%s' no longer has --%s (%s)", prefix, setting->key, remedy);
+	if (cs_definition_get(after, key, NULL))
+		hint = "the patterns that a fill is given replace all those stored";
+	if (type_of(id) == SETTING_SWITCH)
+		report("'%s' no longer has --%s (%s)", prefix, key, hint);
 	else
-		report("'%s' no longer has --%s '%s' (%s)", prefix, setting->key, value, remedy);
+		report("'%s' no longer has --%s '%s' (%s)", prefix, key, value, hint);
+}
+
+/* Returns whether the user might lose a value of the setting without meaning to. */
+static bool may_be_lost_by_accident(const struct cs_definition *after, enum option_id id,
+				    bool by_prefix)
+{
+	const enum setting_type type = type_of(id);
+
+	if (type == SETTING_NONE)
+		return false;
+	if (type == SETTING_PATTERNS)
+		return true;
+	return !by_prefix && !cs_definition_get(after, option_name(id), NULL);
 }
 
 void settings_report_dropped(const struct cs_definition *before, const struct cs_definition *after,
 			     bool by_prefix)
 {
-	for (size_t i = 0; i < sizeof(settings) / sizeof(*settings); i++) {
-		const char *key = settings[i].key;
+	for (int id = 0; id < OPTION_COUNT; id++) {
+		const char *key = option_name(id);
+		const char *value = NULL;
 
-		if (settings[i].kind != SETTING_PATTERNS &&
-		    (by_prefix || cs_definition_get(after, key, NULL)))
+		if (!may_be_lost_by_accident(after, id, by_prefix))
 			continue;
-		for (const char *value = NULL; (value = cs_definition_get(before, key, value));)
+		while ((value = cs_definition_get(before, key, value)))
 			if (!has_value(after, key, value))
-				report_loss(after, &settings[i], value);
+				report_dropped_value(after, id, value);
 	}
 }

@@ -27,7 +27,7 @@ bool link_find(char out[PATH_MAX], const char *operand)
 {
 	char resolved[PATH_MAX], literal[PATH_MAX];
 
-	return address_kind(operand) == ADDRESS_PATH && link_absolute(out, operand) == 0 &&
+	return address_is_path(operand) && link_absolute(out, operand) == 0 &&
 	       path_canonical(resolved, out) == 0 && path_follow_text(literal, "/", out) == 0 &&
 	       strcmp(resolved, literal) != 0;
 }

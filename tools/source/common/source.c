@@ -6,35 +6,15 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
-#include "tools/source/address.h"
-#include "tools/source/dir/directory.h"
-#include "tools/source/http/http_source.h"
-#include "tools/source/larder/larder_source.h"
-#include "tools/source/s3/s3.h"
 #include "tools/util/clock.h"
 
 #define REPEATS_MAX 8
 #define RETRY_AFTER_MAX 60.0
 
-int source_open(struct source **out, const char *name, const struct cs_definition *definition,
-		const struct source_tuning *tuning)
-{
-	switch (address_kind(name)) {
-	case ADDRESS_S3:
-		return s3_open(out, name, definition, tuning);
-	case ADDRESS_HTTP:
-		return http_source_open(out, name, tuning);
-	case ADDRESS_SERVED:
-		return larder_source_open(out, name, tuning);
-	default:
-		return directory_open(out, name, definition, tuning);
-	}
-}
-
 uint64_t source_identity(const struct cs_definition *definition)
 {
 	const char *address = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
-	const char *endpoint = cs_definition_get(definition, S3_KEY_ENDPOINT, NULL) ?: "";
+	const char *endpoint = cs_definition_get(definition, SOURCE_KEY_ENDPOINT, NULL) ?: "";
 
 	return cs_hash(address, strlen(address), cs_hash(endpoint, strlen(endpoint), 0));
 }

@@ -11,6 +11,7 @@
 #include "cachestore/host/read/entry.h"
 #include "cachestore/host/runtime/miss_protocol.h"
 
+#define SOURCE_KEY_ENDPOINT "endpoint-url"
 #define SOURCE_KEY_FOLLOW_LINKS "follow-links"
 #define SOURCE_KEY_MANIFEST "manifest"
 
@@ -133,12 +134,6 @@ struct source {
 	_Atomic uint64_t retries, replaced_connections; /* for the summary */
 };
 
-/*
- * Opens the directory, bucket or site at `name`, or reports why not. All three arguments must
- * outlive it.
- */
-int source_open(struct source **out, const char *name, const struct cs_definition *definition,
-		const struct source_tuning *tuning);
 /* Accepts NULL. */
 void source_close(struct source *source);
 

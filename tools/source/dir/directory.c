@@ -7,7 +7,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "tools/source/address.h"
+#include "tools/source/common/kind.h"
 #include "tools/source/dir/nfs.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
@@ -286,15 +286,23 @@ static unsigned first_jobs(long fs_type)
 	return volume_is_local(fs_type) ? LOCAL_JOBS : REMOTE_JOBS;
 }
 
+static bool is_regular_file(const char *path)
+{
+	struct stat st;
+
+	return stat(path, &st) == 0 && S_ISREG(st.st_mode);
+}
+
 static bool follows_links(const struct cs_definition *definition)
 {
 	return cs_definition_get(definition, SOURCE_KEY_FOLLOW_LINKS, NULL) ||
 	       cs_definition_get(definition, SOURCE_KEY_MANIFEST, NULL) ||
-	       address_is_archive(cs_definition_get(definition, CS_KEY_SOURCE, NULL));
+	       is_regular_file(cs_definition_get(definition, CS_KEY_SOURCE, NULL));
 }
 
-int directory_open(struct source **out, const char *path, const struct cs_definition *definition,
-		   const struct source_tuning *tuning)
+static int directory_open(struct source **out, const char *path,
+			  const struct cs_definition *definition,
+			  const struct source_tuning *tuning)
 {
 	struct directory *directory;
 	struct statfs fs = { 0 };
@@ -341,3 +349,13 @@ int directory_open(struct source **out, const char *path, const struct cs_defini
 	*out = &directory->source;
 	return 0;
 }
+
+const struct source_kind directory_kind = {
+	.name = "a path",
+	.address_is_file = is_regular_file,
+	.manifest = SOURCE_MANIFEST_OPTIONAL,
+	.has_modes = true,
+	.can_follow_links = true,
+	.remedy = "check that it is mounted here, and that this user may read it",
+	.open = directory_open,
+};

@@ -34,9 +34,6 @@ struct directory {
 	_Atomic bool has_digests; /* some listed file has one as its version */
 };
 
-int directory_open(struct source **out, const char *path, const struct cs_definition *definition,
-		   const struct source_tuning *tuning);
-
 /* The rest is for the parts of this source. */
 
 int directory_list(struct source *source, struct sink *sink);

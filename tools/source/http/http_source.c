@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/source/common/kind.h"
 #include "tools/source/web/web.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
@@ -49,11 +50,14 @@ static void site_close(struct source *source)
 	free(source);
 }
 
-int http_source_open(struct source **out, const char *url, const struct source_tuning *tuning)
+static int http_source_open(struct source **out, const char *url,
+			    const struct cs_definition *definition,
+			    const struct source_tuning *tuning)
 {
 	const char *token = text_getenv(HTTP_SOURCE_TOKEN_VARIABLE);
 	struct site *site = malloc(sizeof(*site));
 
+	(void)definition;
 	if (!site) {
 		report_failed(-ENOMEM, "open source", url);
 		return -ENOMEM;
@@ -73,3 +77,15 @@ int http_source_open(struct source **out, const char *url, const struct source_t
 	*out = &site->web.source;
 	return 0;
 }
+
+const struct source_kind http_source_kind = {
+	.name = "HTTP",
+	.schemes = { "http", "https" },
+	.address_problem = url_problem,
+	.address_is_file = source_url_has_path,
+	.address_is_escaped = true,
+	.manifest = SOURCE_MANIFEST_REQUIRED,
+	.remedy = "check the network and the server, and " HTTP_SOURCE_TOKEN_VARIABLE
+		  " if it needs one",
+	.open = http_source_open,
+};

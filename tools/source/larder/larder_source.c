@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "tools/source/common/kind.h"
 #include "tools/source/larder/batch.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
@@ -135,12 +136,15 @@ static void locate(struct larder_source *served, const char *address)
 	host_format(stpcpy(served->server, secure ? "https://" : "http://"), &host);
 }
 
-int larder_source_open(struct source **out, const char *address, const struct source_tuning *tuning)
+static int larder_source_open(struct source **out, const char *address,
+			      const struct cs_definition *definition,
+			      const struct source_tuning *tuning)
 {
 	const char *why = "out of memory", *token;
 	struct larder_source *served = malloc(sizeof(*served));
 	struct source *source = (struct source *)served;
 
+	(void)definition;
 	if (!served || !(token = wire_token(&why))) {
 		report("cannot open source '%s': %s", address, why);
 		free(served);
@@ -162,3 +166,29 @@ int larder_source_open(struct source **out, const char *address, const struct so
 	*out = source;
 	return 0;
 }
+
+static const char *address_problem(const char *address)
+{
+	const char *authority = strstr(address, "://") + strlen("://");
+	const char *prefix = url_path(address);
+	const bool has_prefix = prefix[strspn(prefix, "/")] != '\0';
+	struct host host;
+	const char *problem = host_parse(&host, authority, prefix - authority);
+
+	if (problem)
+		return problem;
+	if (!*host.name || !has_prefix)
+		return "write larder://HOST:PORT/PREFIX, with the prefix that the dataset has on that host";
+	return NULL;
+}
+
+const struct source_kind larder_source_kind = {
+	.name = "a larder:// source",
+	.schemes = { "larder", "larders" },
+	.address_problem = address_problem,
+	.address_has_prefix = true,
+	.manifest = SOURCE_MANIFEST_REFUSED,
+	.has_modes = true,
+	.remedy = "check that 'larder serve' runs there, and has this " WIRE_TOKEN_VARIABLE,
+	.open = larder_source_open,
+};

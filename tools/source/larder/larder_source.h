@@ -14,9 +14,6 @@ struct larder_source {
 	const char *prefix, *token;
 };
 
-int larder_source_open(struct source **out, const char *address,
-		       const struct source_tuning *tuning);
-
 /* In larder_list.c. */
 int larder_source_list(struct source *source, struct sink *sink);
 

@@ -1,13 +1,16 @@
 #include "tools/source/s3/s3.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "tools/source/common/kind.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 
+#define BUCKET_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 #define REFRESH_MARGIN (15 * 60.0)
 
 /* Keys that live for less than the margin are renewed halfway, rather than for each request. */
@@ -139,8 +142,8 @@ static int configure(struct s3 *s3, char why[AWS_WHY_MAX])
 	return s3->anonymous ? 0 : s3_refresh_keys(s3, why);
 }
 
-int s3_open(struct source **out, const char *address, const struct cs_definition *definition,
-	    const struct source_tuning *tuning)
+static int s3_open(struct source **out, const char *address, const struct cs_definition *definition,
+		   const struct source_tuning *tuning)
 {
 	const char *bucket = address + strlen("s3://"), *slash = url_path(address);
 	struct s3 *s3 = malloc(sizeof(*s3));
@@ -174,3 +177,58 @@ int s3_open(struct source **out, const char *address, const struct cs_definition
 	*out = &s3->web.source;
 	return 0;
 }
+
+static const char *address_problem(const char *address)
+{
+	const char *bucket = address + strlen("s3://");
+	const size_t length = strcspn(bucket, "/");
+
+	if (length == 0 || length > S3_BUCKET_MAX || !isalnum((unsigned char)*bucket) ||
+	    strspn(bucket, BUCKET_CHARACTERS) != length)
+		return "write s3://BUCKET/PREFIX; a bucket's name has only letters, digits and '.-_'";
+	return NULL;
+}
+
+/*
+ * The endpoint is stored even if it came from AWS's own variables or profile. Otherwise a later
+ * fill in another environment would ask AWS for a bucket of that name.
+ */
+static int choose_endpoint(char out[PATH_MAX], const char *given)
+{
+	const char *url = given;
+	const char *problem;
+	struct profile profile;
+	char why[AWS_WHY_MAX];
+	char *end;
+
+	if (!url) {
+		/* An error in the profile is reported when the source is opened. */
+		profile_load(&profile, why);
+		url = profile_endpoint(&profile, "s3");
+	}
+	if (!url)
+		return 0;
+	problem = url_problem(url);
+	if (problem) {
+		report("cannot use the S3 endpoint: %s", problem);
+		return -EINVAL;
+	}
+	end = stpcpy(out, url);
+	while (end[-1] == '/')
+		*--end = '\0';
+	return 1;
+}
+
+const struct source_kind s3_kind = {
+	.name = "an s3:// source",
+	.schemes = { "s3" },
+	.address_problem = address_problem,
+	.address_is_file = source_url_has_path,
+	.manifest = SOURCE_MANIFEST_OPTIONAL,
+	.options = { { .key = S3_KEY_ENDPOINT, .choose_value = choose_endpoint },
+		     { .key = S3_KEY_UNSIGNED },
+		     { .key = S3_KEY_REQUESTER_PAYS } },
+	.remedy =
+		"check the network and the endpoint, and give this environment the credentials that the fill had, such as AWS_PROFILE",
+	.open = s3_open,
+};

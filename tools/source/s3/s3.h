@@ -7,14 +7,16 @@
 #include "tools/aws/sign.h"
 #include "tools/source/web/web.h"
 
-#define S3_KEY_ENDPOINT "endpoint-url"
+#define S3_KEY_ENDPOINT SOURCE_KEY_ENDPOINT
 #define S3_KEY_UNSIGNED "no-sign-request"
 #define S3_KEY_REQUESTER_PAYS "requester-pays"
+
+#define S3_BUCKET_MAX 255
 
 struct s3 {
 	struct web web;
 	struct profile profile;
-	char bucket[256];
+	char bucket[S3_BUCKET_MAX + 1];
 	char prefix[PATH_MAX + 1]; /* empty, or ends in a slash */
 	const char *endpoint;	   /* NULL for AWS */
 	bool anonymous, requester_pays;
@@ -29,9 +31,6 @@ struct s3 {
 	double refresh_at;
 	unsigned rejections; /* of one set of keys after another */
 };
-
-int s3_open(struct source **out, const char *address, const struct cs_definition *definition,
-	    const struct source_tuning *tuning);
 
 /* The rest is for the parts of this source. */
 
