@@ -10,12 +10,11 @@
 
 void group_access_init(struct group_access *judge, const struct fill *fill)
 {
-	const enum address_kind kind = address_kind(fill->address);
-	const bool has_modes = kind == ADDRESS_PATH || kind == ADDRESS_SERVED;
+	const bool has_modes = source_kind_of(fill->address)->has_modes;
 
 	*judge = (struct group_access){
 		.group = has_modes ? cs_shared_group(&fill->request->definition) : CS_NO_GROUP,
-		.tree = kind == ADDRESS_PATH ? fill->source->name : NULL,
+		.tree = address_is_path(fill->address) ? fill->source->name : NULL,
 		.archive = fill->archive,
 	};
 }

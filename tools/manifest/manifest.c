@@ -176,7 +176,7 @@ static int make_relative(struct manifest *manifest, struct manifest_row *row, ch
 
 	if (starts_with_source) {
 		path += length;
-		if (address_kind(manifest->source) == ADDRESS_HTTP) {
+		if (source_kind_of(manifest->source)->address_is_escaped) {
 			const int rc = unescape_url(manifest, path);
 
 			if (rc < 0)
