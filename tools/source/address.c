@@ -9,23 +9,6 @@
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 
-static bool has_scheme(const char *address, const char *scheme)
-{
-	return source_scheme_length(address) == strlen(scheme) &&
-	       strncasecmp(address, scheme, strlen(scheme)) == 0;
-}
-
-enum address_kind address_kind(const char *address)
-{
-	if (has_scheme(address, "s3"))
-		return ADDRESS_S3;
-	if (has_scheme(address, "http") || has_scheme(address, "https"))
-		return ADDRESS_HTTP;
-	if (has_scheme(address, "larder") || has_scheme(address, "larders"))
-		return ADDRESS_SERVED;
-	return source_scheme_length(address) ? ADDRESS_UNKNOWN : ADDRESS_PATH;
-}
-
 bool address_is_path(const char *address)
 {
 	return source_scheme_length(address) == 0;

@@ -10,16 +10,6 @@
 
 #include "tools/source/kinds.h"
 
-enum address_kind {
-	ADDRESS_PATH,
-	ADDRESS_S3,
-	ADDRESS_HTTP,
-	ADDRESS_SERVED, /* larder:// or larders:// */
-	ADDRESS_UNKNOWN
-};
-
-enum address_kind address_kind(const char *address);
-
 /* Returns whether an address has no scheme. It may be a relative path, as a user gives it. */
 bool address_is_path(const char *address);
 /* Returns whether a path starts with a known scheme and a colon, as "s3:/bucket" does. */
