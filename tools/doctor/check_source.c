@@ -1,4 +1,7 @@
-/* Checks that a dataset's source answers, by asking it for the first byte of one listed file. */
+/*
+ * Checks that a dataset's source responds, by fetching the first byte of one listed file. The fetch
+ * goes through the transfer engine, as a miss does, and runs in a child process, since it may hang.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,130 +14,167 @@
 #include "tools/transfer/engine.h"
 #include "tools/util/report.h"
 
-#define SILENCE_SECONDS 5
-#define PATIENCE_SECONDS 20
-#define NAMES_MAX 1000000
+#define SILENCE_SECONDS 5   /* for one connection */
+#define DEADLINE_SECONDS 20 /* for the whole probe */
+/* The search for a cached file gives up after so many names. */
+#define SEARCHED_NAMES_MAX 1000000
 
+/* The exit status of the child process. */
 enum outcome {
-	OUTCOME_ANSWERS,
-	OUTCOME_FAILS,
+	OUTCOME_OK,
+	OUTCOME_FAILED,
 	OUTCOME_CHANGED
 };
 
-struct question {
-	struct transfer_queue orders;
+/* A queue of one transfer, whose bytes are thrown away. */
+struct probe {
+	struct transfer_queue queue;
 	const struct cs_definition *definition;
-	struct transfer order;
-	bool asked;
+	struct transfer transfer; /* its length is 0 if there is no file to fetch */
+	bool is_started;
 	char path[PATH_MAX];
 };
 
-static int next(struct transfer_queue *orders, struct transfer **out)
+static int next_transfer(struct transfer_queue *queue, struct transfer **out)
 {
-	struct question *question = (struct question *)orders;
+	struct probe *probe = (struct probe *)queue;
 
-	*out = &question->order;
-	return question->asked ? 0 : (question->asked = true);
+	if (probe->is_started)
+		return 0;
+	probe->is_started = true;
+	*out = &probe->transfer;
+	return 1;
 }
 
-static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
-	       size_t length)
+static int ignore_data(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
+		       const char *data, size_t length)
 {
-	(void)orders, (void)order, (void)at, (void)data, (void)length;
+	(void)queue, (void)transfer, (void)at, (void)data, (void)length;
 	return 0;
 }
 
-static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
+static int ignore_end(struct transfer_queue *queue, struct transfer *transfer, bool whole)
 {
-	(void)orders, (void)order, (void)whole;
+	(void)queue, (void)transfer, (void)whole;
 	return 0;
 }
 
-/* This is a process of its own, which ends at once. So it releases nothing. */
-static int ask(const void *arg)
+/* Returns an enum outcome. The child process exits right afterwards, so nothing is released. */
+static int run_probe(const void *arg)
 {
 	const struct source_tuning tuning = {
 		.jobs = 1, .retries = 1, .timeout = SILENCE_SECONDS, .io = SOURCE_IO_THREADS
 	};
-	struct question *question = (struct question *)arg;
+	struct probe *probe = (struct probe *)arg;
 	char tree[PATH_MAX], name[PATH_MAX], why[SOURCE_WHY_MAX] = "";
 	struct tuner tuner;
-	struct engine_job job = { NULL, &tuning, &tuner, &question->orders };
+	struct engine_job job = { .tuning = &tuning, .tuner = &tuner, .orders = &probe->queue };
 	struct engine_result result = { 0 };
+	int rc;
 
-	address_split(cs_definition_get(question->definition, CS_KEY_SOURCE, NULL), tree, name);
-	if (source_open(&job.source, tree, question->definition, &tuning) < 0)
-		return OUTCOME_FAILS;
-	if (question->order.length == 0)
-		return OUTCOME_ANSWERS;
+	address_split(cs_definition_get(probe->definition, CS_KEY_SOURCE, NULL), tree, name);
+	if (source_open(&job.source, tree, probe->definition, &tuning) < 0)
+		return OUTCOME_FAILED;
+	if (probe->transfer.length == 0)
+		return OUTCOME_OK;
+
 	tuner_init(&tuner, 1, 0, true);
-	question->order.why = why;
-	if (engine_run(&job, &result) == 0 && !result.gave_up && question->order.error == 0)
-		return OUTCOME_ANSWERS;
+	probe->transfer.why = why;
+	rc = engine_run(&job, &result);
+	if (rc == 0 && !result.gave_up && probe->transfer.error == 0)
+		return OUTCOME_OK;
+	/* An engine that gave up has already said why. */
 	if (*why && !result.gave_up)
 		report("%s", why);
-	return question->order.error == SOURCE_CHANGED ? OUTCOME_CHANGED : OUTCOME_FAILS;
+	return probe->transfer.error == SOURCE_CHANGED ? OUTCOME_CHANGED : OUTCOME_FAILED;
 }
 
 static bool is_cached(struct cs_slots *slots, uint64_t id)
 {
 	struct cs_slot slot;
 
-	return cs_slots_map(slots, id) == 0 && cs_slots_get(slots, id, &slot) == 0 &&
-	       slot.pack != CS_PACK_NONE;
+	if (cs_slots_map(slots, id) != 0 || cs_slots_get(slots, id, &slot) != 0)
+		return false;
+	return slot.pack != CS_PACK_NONE;
 }
 
-/* Stops at a file that has bytes; with `slots` at a cached one; and with `only` at one of those. */
-static int find_file(struct cs_scan *scan, const struct cs_index *index, struct cs_slots *slots,
-		     const struct cs_id_set *only)
+/* Returns whether a file has bytes, and is among the `allowed` ones unless that is NULL. */
+static bool is_candidate(const struct cs_entry *entry, const struct cs_id_set *allowed)
+{
+	return cs_entry_has_bytes(entry) && (!allowed || cs_id_set_has(allowed, entry->id));
+}
+
+/* Returns whether the scan has stopped at a candidate. */
+static bool find_any_file(struct cs_scan *scan, const struct cs_index *index,
+			  const struct cs_id_set *allowed)
 {
 	int rc = cs_scan_all(scan, index);
 
-	for (int seen = 0; rc > 0; rc = cs_scan_next(scan)) {
-		if (cs_entry_has_bytes(&scan->entry) &&
-		    (!only || cs_id_set_has(only, scan->entry.id)) &&
-		    (!slots || is_cached(slots, scan->entry.id)))
-			break;
-		if (slots && ++seen == NAMES_MAX)
-			return 0;
-	}
-	return rc;
+	while (rc > 0 && !is_candidate(&scan->entry, allowed))
+		rc = cs_scan_next(scan);
+	return rc > 0;
 }
 
-/*
- * Prefers a cached file, since the source may withhold others by right. Leaves the order empty if
- * the dataset has no bytes.
- */
-static void choose_file(struct question *question, const struct cs_dataset *dataset,
-			const struct cs_index *index, const struct cs_id_set *only)
+/* Returns whether the scan has stopped at a candidate that is cached. */
+static bool find_cached_file(struct cs_scan *scan, const struct cs_dataset *dataset,
+			     const struct cs_index *index, const struct cs_id_set *allowed)
 {
 	struct cs_slots slots = { 0 };
-	struct cs_shard shard;
-	struct cs_scan scan;
+	bool found = false;
 	int rc = 0;
 
 	if (cs_slots_open(&slots, dataset, index->next_id, false) == 0)
-		rc = find_file(&scan, index, &slots, only);
+		rc = cs_scan_all(scan, index);
+	for (int searched = 0; rc > 0 && searched < SEARCHED_NAMES_MAX; searched++) {
+		found = is_candidate(&scan->entry, allowed) && is_cached(&slots, scan->entry.id);
+		if (found)
+			break;
+		rc = cs_scan_next(scan);
+	}
 	cs_slots_close(&slots);
-	if (rc <= 0 && find_file(&scan, index, NULL, only) <= 0)
-		return;
-	shard.file = scan.entry;
-	rc = scan.entry.shard ? cs_shard_find(index, scan.entry.shard, &shard, question->path)
-			      : cs_scan_path(&scan, question->path);
-	if (rc == 0)
-		question->order = (struct transfer){ question->path, shard.file, 0, 1 };
+	return found;
 }
 
-/* The source is right to refuse a member of the group any file that is not shared. */
-static void choose_file_for_user(struct question *question, const struct cs_dataset *dataset,
+/*
+ * Sets the probe's transfer, unless the dataset has no bytes. A cached file is the best choice,
+ * since the source has let it be read before, and may be right to refuse any other.
+ */
+static void choose_file(struct probe *probe, const struct cs_dataset *dataset,
+			const struct cs_index *index, const struct cs_id_set *allowed)
+{
+	struct cs_shard shard;
+	struct cs_scan scan;
+	const struct cs_entry *file = &scan.entry;
+
+	if (!find_cached_file(&scan, dataset, index, allowed) &&
+	    !find_any_file(&scan, index, allowed))
+		return;
+	if (scan.entry.shard) {
+		/* The source has only the shard that holds this member. */
+		if (cs_shard_find(index, scan.entry.shard, &shard, probe->path) != 0)
+			return;
+		file = &shard.file;
+	} else if (cs_scan_path(&scan, probe->path) != 0) {
+		return;
+	}
+	probe->transfer = (struct transfer){ .path = probe->path, .file = *file, .length = 1 };
+}
+
+/*
+ * A user who reads the dataset through --share is held to the shared files, since the source is
+ * right to refuse that user the others.
+ */
+static void choose_file_for_user(struct probe *probe, const struct cs_dataset *dataset,
 				 const struct cs_index *index)
 {
+	const bool reads_by_share = cs_shared_group(&dataset->definition) != CS_NO_GROUP &&
+				    cs_grants_apply_to(index, geteuid());
 	struct cs_id_set shared = { 0 };
-	const bool is_member = cs_shared_group(&dataset->definition) != CS_NO_GROUP &&
-			       cs_grants_apply_to(index, geteuid());
 
-	if (!is_member || cs_permissions_find(&shared, dataset, index) == 0)
-		choose_file(question, dataset, index, is_member ? &shared : NULL);
+	if (!reads_by_share)
+		choose_file(probe, dataset, index, NULL);
+	else if (cs_permissions_find(&shared, dataset, index) == 0)
+		choose_file(probe, dataset, index, &shared);
 	cs_id_set_release(&shared);
 }
 
@@ -142,25 +182,28 @@ void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset
 			 const struct cs_index *index)
 {
 	const char *source = cs_definition_get(&dataset->definition, CS_KEY_SOURCE, NULL);
-	struct question question = { { next, put, end }, &dataset->definition };
+	struct probe probe = {
+		.queue = { .next = next_transfer, .put = ignore_data, .end = ignore_end },
+		.definition = &dataset->definition,
+	};
 	char output[DOCTOR_TEXT_MAX];
 	int rc;
 
-	choose_file_for_user(&question, dataset, index);
-	rc = doctor_try(ask, &question, PATIENCE_SECONDS, output);
-	*strchrnul(output, '\n') = '\0';
+	choose_file_for_user(&probe, dataset, index);
+	rc = doctor_try(run_probe, &probe, DEADLINE_SECONDS, output);
+	*strchrnul(output, '\n') = '\0'; /* only the first line is shown */
+
 	doctor->topic = "source";
-	if (rc == OUTCOME_ANSWERS)
-		doctor_ok(doctor,
-			  question.order.length ? "'%s' answers, and lets this user read"
-						: "'%s' opens, and has no bytes to ask for",
-			  source);
+	if (rc == OUTCOME_OK && probe.transfer.length > 0)
+		doctor_ok(doctor, "'%s' answers, and lets this user read", source);
+	else if (rc == OUTCOME_OK)
+		doctor_ok(doctor, "'%s' opens, and has no bytes to ask for", source);
 	else if (rc == OUTCOME_CHANGED)
 		doctor_say(
 			doctor, VERDICT_WARN,
 			"check that the source is the right one, and mounted; then run the fill again",
 			"'%s' answers, but no longer has the listed version of '%s'", source,
-			question.path);
+			probe.path);
 	else
 		doctor_say(doctor, VERDICT_FAIL, source_kind_of(source)->remedy,
 			   "'%s' cannot be read, so refills and misses fail: %s", source,

@@ -1,6 +1,9 @@
 /*
- * A source that was given through a symbolic link. The definition has where that led at the last
- * listing as its source, so that misses get the listed files, and the path as given beside it.
+ * Handles a source that was given through a symbolic link, such as /data/latest.
+ *
+ * The definition's source is where the link led at the last listing, so that a miss gets the file
+ * that was listed. The path as it was given is stored beside that, under LINK_KEY, so that the next
+ * fill can follow the link again.
  */
 #ifndef TOOLS_SOURCE_LINK_H
 #define TOOLS_SOURCE_LINK_H
@@ -11,18 +14,24 @@
 
 #define LINK_KEY "source-link"
 
-/* Makes a path absolute, and resolves nothing. */
+/* Makes a path absolute without resolving its links. Returns 0 or a negative errno. */
 int link_absolute(char out[PATH_MAX], const char *path);
-/* Whether an operand is a path that leads through a link. If so, `out` is as link_absolute()'s. */
+/*
+ * Returns whether an operand is a path that leads through a symbolic link. If so, `out` is set as
+ * link_absolute() sets it.
+ */
 bool link_find(char out[PATH_MAX], const char *operand);
 
 /*
- * Sets where a dataset's source is now, or reports why it cannot. A dataset that is served in place
- * stays with its own directory.
+ * Sets `out` to the address that a new listing of the dataset should read, or reports why it
+ * cannot. A dataset that is served in place keeps its own directory, wherever the link leads.
  */
 bool link_follow(char out[PATH_MAX], const struct cs_definition *definition);
 
-/* Reads the dataset in place that was last filled through a link. False if there is none. */
+/*
+ * Of the datasets that are served in place and were filled through `link`, reads the one that
+ * changed last. Returns false if there is none.
+ */
 bool link_find_dataset(struct cs_dataset *out, const struct cs_cache *cache, const char *link);
 
 #endif
