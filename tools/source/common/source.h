@@ -1,6 +1,13 @@
 /*
- * A place that datasets come from. A source lists names and fetches ranges of bytes, and knows
- * nothing of how they are stored.
+ * The interface of a source, which is the remote storage that a dataset comes from. A source lists
+ * names and fetches ranges of bytes, and knows nothing of how they are stored.
+ *
+ * To list, the caller hands the source a struct sink, to which the source adds every name. To
+ * fetch, it hands over a struct request_queue. The source takes each struct fetch from that, reads
+ * the range, and hands it back with a result. The transfer engine is behind the queue, and does all
+ * the retrying and rate limiting.
+ *
+ * source_open(), in tools/source/kinds.h, opens a source of any kind.
  */
 #ifndef TOOLS_SOURCE_COMMON_SOURCE_H
 #define TOOLS_SOURCE_COMMON_SOURCE_H
@@ -11,22 +18,26 @@
 #include "cachestore/host/read/entry.h"
 #include "cachestore/host/runtime/miss_protocol.h"
 
-#define SOURCE_KEY_ENDPOINT "endpoint-url"
+/* These are keys in a dataset's definition. */
+#define SOURCE_KEY_ENDPOINT "endpoint-url" /* the server, where the address does not name one */
 #define SOURCE_KEY_FOLLOW_LINKS "follow-links"
 #define SOURCE_KEY_MANIFEST "manifest"
 
-/* Results of a fetch, besides 0 and other negative errnos. */
+/* A fetch ends in 0, in one of these, or in any other negative errno. */
 #define SOURCE_CHANGED (-ECANCELED) /* the file is gone, or is not the version that was listed */
 #define SOURCE_THROTTLED (-EUSERS)  /* the source wants fewer requests */
-#define SOURCE_AGAIN (-ERESTART)    /* nothing is wrong, but the request is to be made anew */
-/* The source marks no versions, so a part cannot be had. No byte of it was taken. */
+#define SOURCE_AGAIN (-ERESTART)    /* nothing is wrong, but the request must be made again */
+#define SOURCE_FATAL (-ENOTRECOVERABLE) /* every other request would fail too */
+/* The source gives no versions, so the file can only be fetched whole. No byte was delivered. */
 #define SOURCE_ONLY_WHOLE (-ESPIPE)
-#define SOURCE_FATAL (-ENOTRECOVERABLE) /* no other request would fare better */
 
-#define SOURCE_JOBS_MAX 1024		     /* unless the user asks for more */
-#define SOURCE_NO_RANGES (UINT64_C(1) << 62) /* as `range_max` */
+/* The most requests that are in flight at once, unless the user asks for more. */
+#define SOURCE_JOBS_MAX 1024
+/* The `range_max` of a source whose files must not be divided into ranges. */
+#define SOURCE_NO_RANGES (UINT64_C(1) << 62)
 #define SOURCE_WHY_MAX 256
-#define SOURCE_UNKNOWN_TIME 946684800 /* the start of 2000; zip cannot store times before 1980 */
+/* The time of a file that has none. It is the start of 2000, as zip has no times before 1980. */
+#define SOURCE_UNKNOWN_TIME 946684800
 
 enum source_io {
 	SOURCE_IO_AUTO,
@@ -34,137 +45,186 @@ enum source_io {
 	SOURCE_IO_THREADS
 };
 
-/* What tunes one run. What defines the dataset is in its definition. */
+/* The options that affect only one run. Those that define the dataset are in its definition. */
 struct source_tuning {
-	unsigned jobs; /* requests in flight; 0 leaves it to the fill */
+	unsigned jobs; /* requests in flight; with 0, the fill chooses */
 	unsigned retries;
-	double timeout;	     /* seconds that a connection may stay silent */
-	double peer_timeout; /* and that a peer in a pool may take */
-	double max_rate;     /* bytes a second, or 0 */
+	double timeout;	     /* seconds for which a connection may stay silent */
+	double peer_timeout; /* seconds that a peer in a pool may take to respond */
+	double max_rate;     /* bytes a second, or 0 for no limit */
 	enum source_io io;
 };
 
 /*
- * Takes a listing. Its functions may be called from any number of threads. They report their own
- * errors, which end the listing.
+ * Receives a listing. Paths are relative to the source, and entries are copied. The functions may
+ * be called from any number of threads. They report their own errors, which must end the listing.
  */
 struct sink {
-	/* As cs_listing_add(), for a walk, which applies the filters itself. */
+	/*
+	 * Adds one name, as cs_listing_add() does. This is for a walk, which applies the filters
+	 * and adds each directory itself.
+	 */
 	int (*add)(struct sink *sink, const char *path, const struct cs_entry *entry);
-	/* Takes any text for a path, applies the filters, and adds the directories above it. */
+	/*
+	 * Checks the path, which may be any text, applies the filters, and adds the name with the
+	 * directories above it. Most sources need only this function.
+	 */
 	int (*add_key)(struct sink *sink, const char *path, const struct cs_entry *entry);
-	/* Takes a sound path as it is, and adds the directories above it. */
+	/* Adds a valid path, with no filtering, and the directories above it. */
 	int (*add_member)(struct sink *sink, const char *path, const struct cs_entry *entry);
 	/* Notes a name that cannot be in the dataset, for a reason such as "it is a socket". */
 	void (*skip)(struct sink *sink, const char *path, const char *reason);
-	/* Forgets all that has been added. No other call may overlap it. */
+	/* Forgets all that has been added. No other call may overlap this one. */
 	int (*restart)(struct sink *sink);
-	_Atomic bool failed; /* it has reported an error */
+	_Atomic bool failed; /* the sink has reported an error, so the source need not */
 };
 
-/* A file as the dataset has it. For the member of an archive, that is not as the source does. */
+/* A file under its name in the dataset. The source knows a member of a shard only as a range. */
 struct named_file {
 	const char *path;
 	const struct cs_entry *entry;
 };
 
-/* A range of one version of one file, to be read into `data`. */
+/* A request to read a range of one version of one file into `data`. */
 struct fetch {
-	const char *path;
-	struct cs_entry entry;
+	const char *path;      /* relative to the source */
+	struct cs_entry entry; /* the file as it was listed, which gives the version to read */
 	uint64_t offset, length;
 	char *data;
-	size_t room;		/* in `data`; less than `length` only for a source that `streams` */
-	bool describe;		/* read nothing, but set `entry`, with its tag in `data` */
-	unsigned attempts;	/* before this one */
-	_Atomic uint64_t *seen; /* shared by a file's ranges, to agree on a version: enum cs_seen */
-	struct named_file named; /* while its owner in a pool is yet to be asked, or has sent it */
+	/*
+	 * The size of `data`. It is less than `length` only if the source `streams`, or if the
+	 * file's version is a digest. The source then passes each full buffer to `spill`.
+	 */
+	size_t room;
+	/*
+	 * If this is set, the source reads nothing. It looks the file up and sets `entry`, whose
+	 * tag it may put in `data`. A fill asks this about an archive, or a name in a manifest.
+	 */
+	bool describe;
+	unsigned attempts; /* how many came before this one */
+	/* The version that the file's ranges have had so far. See source_check_seen(). */
+	_Atomic uint64_t *seen;
+	/* This has a path while the peer that owns the file is yet to be asked, or has sent it. */
+	struct named_file named;
 
-	/* Where the source marks no versions, the file is read from its start, in one reply. */
+	/* The source gives no versions, so the file is read from its start, in one response. */
 	bool in_one_reply;
-	uint64_t
-		spilled; /* the digest of the file up to `offset`, which a retry must match; or 0 */
+	/* In that case, the digest of the file up to `offset`, which a retry must match; or 0. */
+	uint64_t spilled;
 
-	/* A source may set these when it fails. */
-	char why[SOURCE_WHY_MAX];
-	double retry_after;
+	/* A source may set these when the fetch fails. */
+	char why[SOURCE_WHY_MAX]; /* the cause, for the user */
+	double retry_after;	  /* seconds for which the server asks to be left alone */
 };
 
-/* Hands out fetches and takes their results. Its functions may be called from any thread. */
+/* Hands out fetches, and receives their results. Its functions may be called from any thread. */
 struct request_queue {
 	/*
-	 * With `wait`, NULL means that all is done; the caller must hold no other fetch.
-	 * Without, it means that there is nothing for now.
+	 * Returns the next fetch. With `wait`, it blocks until there is one, and NULL means that
+	 * all are done; the caller must then hold no other fetch. Without `wait`, NULL means only
+	 * that there is none at the moment.
 	 */
-	struct fetch *(*take)(struct request_queue *feed, bool wait);
+	struct fetch *(*take)(struct request_queue *queue, bool wait);
 	/*
-	 * Takes a full `data` that is not the last, and moves the range past it. False if the rest
-	 * is no longer wanted.
+	 * Delivers a full `data` that is not the end of the range, and moves `offset` and `length`
+	 * past it. Returns false if the rest is not wanted any more.
 	 */
-	bool (*spill)(struct request_queue *feed, struct fetch *fetch);
-	/* The feed retries what is worth it. */
-	void (*give)(struct request_queue *feed, struct fetch *fetch, int rc);
+	bool (*spill)(struct request_queue *queue, struct fetch *fetch);
+	/* Ends a fetch, which the caller may not use again. A transient error is retried. */
+	void (*give)(struct request_queue *queue, struct fetch *fetch, int rc);
 
-	_Atomic unsigned jobs; /* how many it lets out at once, for now */
-	bool describes;	       /* every fetch does, or none */
-	int bell; /* an eventfd that is written when there is more, and is never read; or 0 */
+	_Atomic unsigned jobs; /* how many fetches may be in flight; the number keeps changing */
+	bool describes;	       /* every fetch has `describe` set; otherwise none has */
+	int bell; /* an eventfd that is written when there is more work, and is never read; or 0 */
 };
 
 struct cs_index;
 
+/* An open source. Each kind has this as the first field of a structure of its own. */
 struct source {
-	/* Lists everything, or reports why it cannot and fails. NULL if it needs a manifest. */
+	/*
+	 * Adds every name to the sink. If any part of the listing fails, it reports why and returns
+	 * a negative errno. This is NULL if the source needs a manifest.
+	 */
 	int (*list)(struct source *source, struct sink *sink);
-	/* Serves the feed until it is done. */
-	void (*fetch)(struct source *source, struct request_queue *feed);
+	/* Serves the queue, and returns once the queue has said that all fetches are done. */
+	void (*fetch)(struct source *source, struct request_queue *queue);
 	void (*close)(struct source *source);
 
-	const char *name;   /* what paths are relative to, for messages */
-	const char *engine; /* how it fetches, for the summary */
-	unsigned first_jobs;
-	unsigned most_jobs; /* that it can bear; or 0 */
-	unsigned batch;	    /* if not 0, a job is a request for so many fetches, and their number is
-			       fixed */
-	_Atomic uint64_t range_max; /* a multiple of CS_CHECKSUM_BLOCK */
-	bool streams;
+	/* The source sets these when it is opened. */
+	const char *name;    /* the address that paths are relative to, for messages */
+	const char *engine;  /* how it fetches, for the fill's summary */
+	unsigned first_jobs; /* how many requests to have in flight at the start */
+	unsigned most_jobs;  /* how many it can bear, or 0 if it has no limit */
+	/* If this is not 0, a request carries so many fetches, and the number of jobs is fixed. */
+	unsigned batch;
+	/* A large file is fetched in ranges of this size, a multiple of CS_CHECKSUM_BLOCK. */
+	_Atomic uint64_t range_max;
+	bool streams; /* it can fetch a range through a buffer that is smaller than the range */
+
+	/* The caller may set these. */
 	bool proven; /* an earlier fill has used it, so silence is an outage and not a mistake */
-	/* While it lists: the index before, whose measured sizes it may reuse; or NULL. */
+	/* During a listing, the previous index, whose measured sizes may be reused; or NULL. */
 	const struct cs_index *last_index;
-	bool measures_again;				/* it reuses none of them */
-	_Atomic uint64_t retries, replaced_connections; /* for the summary */
+	bool measures_again; /* none of those sizes may be reused */
+
+	/* These are counted for the fill's summary. */
+	_Atomic uint64_t retries, replaced_connections;
 };
 
 /* Accepts NULL. */
 void source_close(struct source *source);
 
-/* Stands for a dataset's source on any node. One bucket's name may mean another store at another
- * endpoint. */
+/*
+ * Returns a hash that stands for a dataset's source on any node. It covers the endpoint, since one
+ * address may mean other data at another endpoint.
+ */
 uint64_t source_identity(const struct cs_definition *definition);
 
-/* Whether the same request may well succeed a moment later. */
+/* Returns whether a request that failed with `rc` may well succeed a moment later. */
 bool source_error_is_transient(int rc);
 
+/* Counts the attempts at one request. It starts as zeros. */
 struct source_attempts {
-	unsigned failures, repeats; /* the latter after SOURCE_AGAIN */
+	unsigned failures; /* attempts that ended in a transient error */
+	unsigned repeats;  /* attempts that ended in SOURCE_AGAIN */
 };
 
 /*
- * Counts an attempt that ended in `rc`. Returns the seconds until the next, or -1 if it is the
- * last.
+ * Counts an attempt that ended in `rc`. Returns the seconds to wait before the next attempt, or -1
+ * if there is to be none.
  */
 double source_retry_pause(struct source_attempts *attempts, const struct source_tuning *tuning,
 			  int rc, double retry_after);
 
-/* SOURCE_CHANGED if another range of the file was read with another version than `seen`. */
+/*
+ * Records that a range was read from the version `seen`, which is an enum cs_seen or comes from
+ * source_seen_of(). Returns SOURCE_CHANGED if another range of the file had another version.
+ */
 int source_check_seen(struct fetch *fetch, uint64_t seen);
-/* The `seen` for a mark of a version, such as an ETag, that the listing does not have. */
-uint64_t source_seen_of(const void *mark, size_t length);
-/* Whether the listing of a file has anything but its size to tell its versions apart. */
+/* Returns the `seen` for a version that the listing does not have, such as a response's ETag. */
+uint64_t source_seen_of(const void *version, size_t length);
+/* Returns whether a listed file has anything besides its size to tell its versions apart. */
 bool source_marks_version(const struct cs_entry *file);
 
-/* An entry of the type S_IFREG or S_IFDIR, for a source that has no modes or owners. */
+/* Returns an entry of the type S_IFREG or S_IFDIR, for a source that has no modes or owners. */
 struct cs_entry source_entry(mode_t type);
-/* The share of the feed's jobs for one of `count` event loops. */
-unsigned source_share(const struct request_queue *feed, unsigned count);
+
+/* The rest is for the kinds of source. */
+
+/*
+ * Gives a source its name, and defaults for all but `list` and `fetch`. The default `close` calls
+ * free() on it.
+ */
+void source_init(struct source *source, const char *name);
+
+/* Serves one fetch with blocking calls, and returns its result. Calls may overlap. */
+typedef int source_read_fn(struct source *source, struct request_queue *queue, struct fetch *fetch);
+/* Serves a queue until it is done, with a thread for each fetch that may be in flight. */
+void source_fetch_on_threads(struct source *source, struct request_queue *queue,
+			     source_read_fn *read_one);
+
+/* Returns how many fetches each of `loop_count` event loops should have in flight. */
+unsigned source_jobs_per_loop(const struct request_queue *queue, unsigned loop_count);
 
 #endif

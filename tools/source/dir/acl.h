@@ -5,8 +5,9 @@
 #include <sys/types.h>
 
 /*
- * Returns the bits of R_OK, W_OK and X_OK that every member of `group` has, or an error. It follows
- * a link. -ENODATA: the file has no such ACL, so its mode decides.
+ * Returns those of R_OK, W_OK and X_OK that every user in `group` is sure to have, or a negative
+ * errno. `owning_group` is the file's own group. A symbolic link is followed.
+ * -ENODATA: the file has no POSIX ACL, so its mode decides.
  */
 int acl_grants(const char *path, gid_t owning_group, gid_t group);
 

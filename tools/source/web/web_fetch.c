@@ -104,7 +104,7 @@ static void start(struct worker *worker, struct fetch *fetch)
 
 static void start_more(struct worker *worker)
 {
-	const unsigned share = source_share(worker->feed, worker->fellows);
+	const unsigned share = source_jobs_per_loop(worker->feed, worker->fellows);
 	struct fetch *fetch;
 
 	loop_keep_connections(&worker->loop, 2 * share);
