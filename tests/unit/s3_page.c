@@ -48,12 +48,12 @@ Test(s3_page, keys_and_markers_are_decoded_but_tokens_are_not)
 {
 	cr_assert_eq(parse(PAGE(OBJECT("a+%2B%00b", "") "<NextMarker>+%2B</NextMarker>" ENCODED)),
 		     0);
-	cr_assert(page.is_old && page.objects[0].key_length == 5);
+	cr_assert(page.is_v1 && page.objects[0].key_length == 5);
 	cr_assert_arr_eq(page.objects[0].key, "a +\0b", 5);
 	cr_assert_str_eq(page.token, " +");
 
 	cr_assert_eq(parse(PAGE("<NextContinuationToken>+%2B</NextContinuationToken>" ENCODED)), 0);
-	cr_assert_not(page.is_old);
+	cr_assert_not(page.is_v1);
 	cr_assert_str_eq(page.token, "+%2B");
 }
 
@@ -62,7 +62,7 @@ Test(s3_page, common_prefixes_may_share_one_element_or_leave_it_empty)
 	cr_assert_eq(parse(PAGE("<Prefix>p</Prefix><CommonPrefixes/><CommonPrefixes>"
 				"<Prefix>a/</Prefix><Prefix>b/</Prefix></CommonPrefixes>")),
 		     0);
-	cr_assert(page.count == 2 && page.objects[0].is_group && page.objects[1].is_group);
+	cr_assert(page.count == 2 && page.objects[0].is_prefix && page.objects[1].is_prefix);
 	cr_assert_str_eq(page.objects[0].key, "a/");
 	cr_assert_str_eq(page.objects[1].key, "b/");
 }

@@ -1,3 +1,7 @@
+/*
+ * A plain web server as a source. A file's URL is the source's address with the file's path added.
+ * HTTP has no listing, so the names come from a manifest.
+ */
 #include "tools/source/http/http_source.h"
 
 #include <stdlib.h>
@@ -8,73 +12,98 @@
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-struct site {
+struct http_source {
 	struct web web;
 	char *token; /* or NULL */
 };
 
-static void begin(struct web *web, struct web_request *request, enum http_method method,
-		  const struct fetch *fetch)
+/*
+ * The request has no If-Match, since a redirect may lead to a server that has other ETags. The
+ * response's ETag is checked in any case.
+ */
+static void begin_request(struct web *web, struct web_request *request, enum http_method method,
+			  const struct fetch *fetch)
 {
-	const struct site *site = (const struct site *)web;
+	const struct http_source *server = (const struct http_source *)web;
 	struct url url;
 
 	url_start(&url, web->source.name);
 	url_add(&url, "/");
 	url_add_path(&url, fetch->path);
 	http_begin(&request->http, method, &url);
-	/*
-	 * No If-Match: a redirect may lead to a server that has other ETags. The reply's is
-	 * checked.
-	 */
 	http_header(&request->http, "Accept-Encoding", "identity");
-	if (site->token)
-		http_set_bearer(&request->http, site->token);
+	if (server->token)
+		http_set_bearer(&request->http, server->token);
 }
 
-static int explain(struct web *web, struct web_request *request, int rc)
+static int explain_refusal(struct web *web, struct web_request *request, int rc)
 {
-	const struct site *site = (const struct site *)web;
+	const struct http_source *server = (const struct http_source *)web;
 	const long status = request->http.reply.status;
+	const char *hint = "a token can go in " HTTP_SOURCE_TOKEN_VARIABLE;
 
-	if (status == 401 || status == 403)
-		snprintf(request->why, sizeof(request->why), "access denied (HTTP %ld; %s)", status,
-			 site->token ? "is " HTTP_SOURCE_TOKEN_VARIABLE " right?"
-				     : "a token can go in " HTTP_SOURCE_TOKEN_VARIABLE);
-	return status == 401 && !web->accepted ? SOURCE_FATAL : rc;
+	if (status != 401 && status != 403)
+		return rc;
+	if (server->token)
+		hint = "is " HTTP_SOURCE_TOKEN_VARIABLE " right?";
+	/* If no request has been accepted yet, the token is at fault and not one file. */
+	if (status == 401 && !web->has_succeeded)
+		rc = SOURCE_FATAL;
+	return web_fail(request, rc, "access denied (HTTP %ld; %s)", status, hint);
 }
 
-static void site_close(struct source *source)
+static void http_source_close(struct source *source)
 {
-	free(((struct site *)source)->token);
-	free(source);
+	struct http_source *server = (struct http_source *)source;
+
+	free(server->token);
+	free(server);
+}
+
+/* Takes the token from the environment, if there is one. It reports its errors. */
+static int read_token(struct http_source *server)
+{
+	const char *token = text_getenv(HTTP_SOURCE_TOKEN_VARIABLE);
+
+	if (!token)
+		return 0;
+	server->token = strdup(token);
+	if (!server->token) {
+		report_failed(-ENOMEM, "open source", server->web.source.name);
+		return -ENOMEM;
+	}
+	text_trim(server->token);
+	if (!text_is_printable(server->token)) {
+		report("cannot use " HTTP_SOURCE_TOKEN_VARIABLE
+		       ": it has a control character in it");
+		return -EINVAL;
+	}
+	return 0;
 }
 
 static int http_source_open(struct source **out, const char *url,
 			    const struct cs_definition *definition,
 			    const struct source_tuning *tuning)
 {
-	const char *token = text_getenv(HTTP_SOURCE_TOKEN_VARIABLE);
-	struct site *site = malloc(sizeof(*site));
+	struct http_source *server = calloc(1, sizeof(*server));
+	int rc;
 
 	(void)definition;
-	if (!site) {
+	if (!server) {
 		report_failed(-ENOMEM, "open source", url);
 		return -ENOMEM;
 	}
-	web_init(&site->web, url, tuning);
-	site->web.source.close = site_close;
-	site->web.settings.follow_redirects = true;
-	site->web.begin = begin;
-	site->web.explain = explain;
-	site->token = token ? strdup(token) : NULL;
-	if (token && (!site->token || !text_is_printable(text_trim(site->token)))) {
-		report("cannot use " HTTP_SOURCE_TOKEN_VARIABLE
-		       ": it has a control character in it");
-		site_close(&site->web.source);
-		return -EINVAL;
+	web_init(&server->web, url, tuning);
+	server->web.source.close = http_source_close;
+	server->web.settings.follow_redirects = true;
+	server->web.begin = begin_request;
+	server->web.explain = explain_refusal;
+	rc = read_token(server);
+	if (rc < 0) {
+		http_source_close(&server->web.source);
+		return rc;
 	}
-	*out = &site->web.source;
+	*out = &server->web.source;
 	return 0;
 }
 

@@ -1,8 +1,8 @@
-/* A web server as a source. It cannot be listed, so it needs a manifest. */
+/* What the rest of the program knows of a plain web server as a source. */
 #ifndef TOOLS_SOURCE_HTTP_HTTP_SOURCE_H
 #define TOOLS_SOURCE_HTTP_HTTP_SOURCE_H
 
-/* Not a flag, which other users could read in the process's command line. */
+/* The token has no flag, since other users can read a process's command line. */
 #define HTTP_SOURCE_TOKEN_VARIABLE "LARDER_BEARER_TOKEN"
 
 #endif

@@ -1,3 +1,4 @@
+/* Writes the body of a request for many ranges, and parses the response as it streams in. */
 #include "tools/source/larder/batch.h"
 
 #include <stdlib.h>
@@ -11,10 +12,11 @@ struct batch *batch_open(const struct http_settings *settings)
 	if (!batch)
 		return NULL;
 	batch_reset(batch, 0);
-	if (http_init(&batch->request.http, settings) == 0)
-		return batch;
-	batch_close(batch);
-	return NULL;
+	if (http_init(&batch->request.http, settings) != 0) {
+		batch_close(batch);
+		return NULL;
+	}
+	return batch;
 }
 
 void batch_close(struct batch *batch)
@@ -24,76 +26,93 @@ void batch_close(struct batch *batch)
 	free(batch);
 }
 
+static void append_to_body(struct batch *batch, const void *data, size_t length)
+{
+	memcpy(batch->body + batch->body_length, data, length);
+	batch->body_length += length;
+}
+
 void batch_reset(struct batch *batch, uint32_t flags)
 {
-	memcpy(batch->body, &WIRE_HEAD(flags), batch->length = sizeof(struct wire_head));
-	batch->count = batch->bytes = 0;
+	const struct wire_head head = WIRE_HEAD(flags);
+
+	batch->count = 0;
+	batch->bytes = 0;
+	batch->body_length = 0;
+	append_to_body(batch, &head, sizeof(head));
 }
 
 bool batch_has_room(const struct batch *batch)
 {
 	return batch->count < WIRE_WANTS_MAX && batch->bytes + WIRE_PIECE_MAX < WIRE_PIECES_MAX &&
-	       batch->length + sizeof(struct wire_want) + PATH_MAX <= WIRE_REQUEST_MAX;
+	       batch->body_length + sizeof(struct wire_want) + PATH_MAX <= WIRE_REQUEST_MAX;
 }
 
 void batch_add(struct batch *batch, struct batch_item item)
 {
-	char *at = batch->body + batch->length;
-
 	item.want.path_length = strlen(item.path);
-	item.status = -1;
-	at = stpcpy(mempcpy(at, &item.want, sizeof(item.want)), item.path) + 1;
-	batch->length = at - batch->body;
+	item.status = BATCH_NO_STATUS;
+	append_to_body(batch, &item.want, sizeof(item.want));
+	append_to_body(batch, item.path, item.want.path_length + 1);
 	batch->bytes += item.want.length;
 	batch->items[batch->count++] = item;
 }
 
-static int refuse(struct batch *batch, const char *why)
+static int fail_reply(struct batch *batch, const char *why)
 {
-	stpcpy(batch->request.why, why);
-	return -EREMOTEIO;
+	return web_fail(&batch->request, -EREMOTEIO, "%s", why);
 }
 
-/* A part has arrived whole. */
-static int advance(struct batch *batch)
+static bool is_intact(const struct wire_piece *header, const struct batch_item *item)
 {
-	struct batch_item *item = &batch->items[batch->done];
+	if (header->status != WIRE_SENT)
+		return header->status < WIRE_STATUS_COUNT;
+	return header->checksum == wire_checksum(&item->want, item->path, item->data);
+}
 
-	batch->filled = 0;
-	if (batch->part == BATCH_HEAD) {
-		batch->part = BATCH_PIECE;
-		return wire_head_is_known(&batch->head)
-			       ? 0
-			       : refuse(batch,
-					"the reply is not that of a 'larder serve' of this version");
-	}
-	if (batch->part == BATCH_PIECE && batch->piece.status == WIRE_SENT) {
-		batch->part = BATCH_DATA;
-		return 0;
-	}
-	if (batch->piece.status >= WIRE_STATUS_COUNT ||
-	    (batch->part == BATCH_DATA &&
-	     batch->piece.checksum != wire_checksum(&item->want, item->path, item->data)))
-		return refuse(batch, "the reply was damaged on its way");
-	item->status = (int)batch->piece.status;
-	batch->part = BATCH_PIECE;
-	batch->done++;
+static int end_item(struct batch *batch)
+{
+	struct batch_item *item = &batch->items[batch->items_done];
+
+	if (!is_intact(&batch->item_header, item))
+		return fail_reply(batch, "the reply was damaged on its way");
+	item->status = (int)batch->item_header.status;
+	batch->items_done++;
+	batch->part = BATCH_ITEM_HEADER;
 	return 0;
 }
 
-/* Returns its size, which is 0 past the end. */
-static size_t find_part(struct batch *batch, char **out)
+/* Handles a part that has arrived whole, and moves on to the next. */
+static int end_part(struct batch *batch)
+{
+	batch->part_filled = 0;
+	if (batch->part == BATCH_HEAD) {
+		batch->part = BATCH_ITEM_HEADER;
+		if (!wire_head_is_known(&batch->head))
+			return fail_reply(
+				batch, "the reply is not that of a 'larder serve' of this version");
+		return 0;
+	}
+	if (batch->part == BATCH_ITEM_HEADER && batch->item_header.status == WIRE_SENT) {
+		batch->part = BATCH_ITEM_DATA;
+		return 0;
+	}
+	return end_item(batch);
+}
+
+/* Finds the buffer for the part that is arriving. Returns its size, or 0 after the last item. */
+static size_t find_part_buffer(struct batch *batch, char **out)
 {
 	if (batch->part == BATCH_HEAD) {
 		*out = (char *)&batch->head;
 		return sizeof(batch->head);
 	}
-	if (batch->part == BATCH_PIECE) {
-		*out = (char *)&batch->piece;
-		return batch->done < batch->count ? sizeof(batch->piece) : 0;
+	if (batch->part == BATCH_ITEM_HEADER) {
+		*out = (char *)&batch->item_header;
+		return batch->items_done < batch->count ? sizeof(batch->item_header) : 0;
 	}
-	*out = batch->items[batch->done].data;
-	return batch->items[batch->done].want.length;
+	*out = batch->items[batch->items_done].data;
+	return batch->items[batch->items_done].want.length;
 }
 
 static int receive(struct http *http, const char *data, size_t length)
@@ -102,17 +121,19 @@ static int receive(struct http *http, const char *data, size_t length)
 	int rc = 0;
 
 	while (rc == 0 && length > 0) {
-		char *part;
-		const size_t size = find_part(batch, &part),
-			     count = MIN(length, size - batch->filled);
+		char *buffer;
+		const size_t size = find_part_buffer(batch, &buffer);
+		size_t count;
 
 		if (size == 0)
-			return refuse(batch, "the reply is longer than was asked for");
-		memcpy(part + batch->filled, data, count);
+			return fail_reply(batch, "the reply is longer than was asked for");
+		count = MIN(length, size - batch->part_filled);
+		memcpy(buffer + batch->part_filled, data, count);
 		data += count;
 		length -= count;
-		if ((batch->filled += count) == size)
-			rc = advance(batch);
+		batch->part_filled += count;
+		if (batch->part_filled == size)
+			rc = end_part(batch);
 	}
 	return rc;
 }
@@ -127,11 +148,13 @@ void batch_begin(struct batch *batch, const char *server, const char *prefix, co
 	url_add_path(&url, prefix);
 	http_begin(http, HTTP_POST, &url);
 	http_set_bearer(http, token);
-	http_set_body(http, batch->body, batch->length);
+	http_set_body(http, batch->body, batch->body_length);
 	http->receive = receive;
+
 	batch->request.why[0] = '\0';
 	batch->part = BATCH_HEAD;
-	batch->done = batch->filled = 0;
+	batch->part_filled = 0;
+	batch->items_done = 0;
 }
 
 int batch_perform(struct batch *batch)
@@ -139,8 +162,9 @@ int batch_perform(struct batch *batch)
 	struct http *http = &batch->request.http;
 	const int rc = http_perform(http);
 
-	if (rc == 0 && http_succeeded(http) &&
-	    (batch->part == BATCH_HEAD || batch->done < batch->count))
-		return refuse(batch, "the reply was cut short");
-	return rc;
+	if (rc != 0 || !http_succeeded(http))
+		return rc;
+	if (batch->part == BATCH_HEAD || batch->items_done < batch->count)
+		return fail_reply(batch, "the reply was cut short");
+	return 0;
 }

@@ -1,3 +1,7 @@
+/*
+ * A dataset that `larder serve` offers, as a source: larder://HOST:PORT/PREFIX, or larders:// for
+ * TLS. Each worker thread has one connection, and asks for a whole batch of ranges in one request.
+ */
 #include "tools/source/larder/larder_source.h"
 
 #include <stdlib.h>
@@ -9,45 +13,67 @@
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
 
-/* With up to 4 MiB in each request, that fills 2 GB/s at a distance of 30 ms. */
+/* With up to 4 MiB in each request, this many can carry 2 GB/s over a round trip of 30 ms. */
 #define CONNECTIONS 16
 
-struct crew {
+struct workers {
 	struct threads threads;
-	struct larder_source *served;
-	struct request_queue *feed;
-	atomic_uint busy;
+	struct larder_source *larder;
+	struct request_queue *queue;
+	atomic_uint busy_count;
 };
 
-static int explain(struct web *web, struct web_request *request, int rc)
+/* These three statuses concern the whole dataset, so no other request would succeed. */
+static int explain_refusal(struct web *web, struct web_request *request, int rc)
 {
-	const long status = request->http.reply.status;
-
 	(void)web;
-	if (status == 401)
-		stpcpy(request->why, "the server has another " WIRE_TOKEN_VARIABLE);
-	else if (status == 404)
-		stpcpy(request->why,
-		       "the server has no dataset at that prefix ('larder status' there lists them)");
-	else if (status == 422)
-		stpcpy(request->why,
-		       "the server's copy is damaged (run 'larder verify --repair' there)");
-	else
+	switch (request->http.reply.status) {
+	case 401:
+		return web_fail(request, SOURCE_FATAL,
+				"the server has another " WIRE_TOKEN_VARIABLE);
+	case 404:
+		return web_fail(
+			request, SOURCE_FATAL,
+			"the server has no dataset at that prefix ('larder status' there lists them)");
+	case 422:
+		return web_fail(
+			request, SOURCE_FATAL,
+			"the server's copy is damaged (run 'larder verify --repair' there)");
+	default:
 		return rc;
-	return SOURCE_FATAL;
+	}
 }
 
-static void add(struct batch *batch, struct fetch *fetch)
+static void add_fetch(struct batch *batch, struct fetch *fetch)
 {
-	struct wire_want want = { 0, fetch->offset, fetch->length };
+	struct batch_item item = {
+		.want = { .offset = fetch->offset, .length = fetch->length },
+		.path = fetch->path,
+		.data = fetch->data,
+		.owner = fetch,
+	};
 
 	if (fetch->entry.tag_length == LARDER_SOURCE_TAG_LENGTH)
-		memcpy(&want.version, fetch->entry.tag, LARDER_SOURCE_TAG_LENGTH);
-	batch_add(batch, (struct batch_item){ want, fetch->path, fetch->data, fetch });
+		memcpy(&item.want.version, fetch->entry.tag, LARDER_SOURCE_TAG_LENGTH);
+	batch_add(batch, item);
 }
 
-/* `rc` is the request's. */
-static int result_of(const struct batch *batch, const struct batch_item *item, int rc)
+/* Starts a batch with one fetch, and adds as many more as are ready and fit. */
+static void gather_batch(struct batch *batch, struct request_queue *queue, struct fetch *first)
+{
+	batch_reset(batch, WIRE_RELAY);
+	add_fetch(batch, first);
+	while (batch_has_room(batch)) {
+		struct fetch *fetch = queue->take(queue, false);
+
+		if (!fetch)
+			return;
+		add_fetch(batch, fetch);
+	}
+}
+
+/* Returns the result of one fetch in a batch, and sets its `why`. */
+static int item_result(const struct batch *batch, const struct batch_item *item, int request_rc)
 {
 	struct fetch *fetch = item->owner;
 
@@ -66,98 +92,132 @@ static int result_of(const struct batch *batch, const struct batch_item *item, i
 		stpcpy(fetch->why,
 		       "the server has not cached it, and cannot read it from the source");
 		return -EREMOTEIO;
-	default:
+	default: /* the request failed before the response reached this item */
 		stpcpy(fetch->why, batch->request.why);
-		return rc;
+		return request_rc;
 	}
 }
 
-static void exchange(struct crew *crew, struct batch *batch)
+/* Makes the request, and ends every fetch in the batch. */
+static void send_batch(struct workers *workers, struct batch *batch)
 {
-	struct larder_source *served = crew->served;
+	struct larder_source *larder = workers->larder;
+	struct request_queue *queue = workers->queue;
 	int rc;
 
-	web_note_request(&served->web);
-	batch_begin(batch, served->server, served->prefix, served->token);
-	rc = web_judge(&served->web, &batch->request, batch_perform(batch));
-	for (const struct batch_item *item = batch->items; item < batch->items + batch->count;
-	     item++)
-		crew->feed->give(crew->feed, item->owner, result_of(batch, item, rc));
+	web_note_request(&larder->web);
+	batch_begin(batch, larder->server, larder->prefix, larder->token);
+	rc = batch_perform(batch);
+	rc = web_result(&larder->web, &batch->request, rc);
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct batch_item *item = &batch->items[i];
+
+		queue->give(queue, item->owner, item_result(batch, item, rc));
+	}
 }
 
-static void *work(void *arg)
+static void *run_worker(void *arg)
 {
-	struct crew *crew = arg;
-	struct request_queue *feed = crew->feed;
+	struct workers *workers = arg;
+	struct request_queue *queue = workers->queue;
 	struct batch *batch = NULL;
+	struct fetch *fetch;
 
-	for (struct fetch *fetch; (fetch = feed->take(feed, true));) {
-		const unsigned busy = ++crew->busy;
+	while ((fetch = queue->take(queue, true))) {
+		const unsigned busy_count = ++workers->busy_count;
 
-		batch = batch ?: batch_open(&crew->served->web.settings);
+		if (!batch)
+			batch = batch_open(&workers->larder->web.settings);
 		if (batch) {
-			batch_reset(batch, WIRE_RELAY);
-			do
-				add(batch, fetch);
-			while (batch_has_room(batch) && (fetch = feed->take(feed, false)));
-			threads_grow(&crew->threads, MIN(busy + 1, feed->jobs / WIRE_WANTS_MAX));
-			exchange(crew, batch);
+			gather_batch(batch, queue, fetch);
+			/* Keep one worker idle for the next batch, up to one for each job. */
+			threads_grow(&workers->threads,
+				     MIN(busy_count + 1, queue->jobs / WIRE_WANTS_MAX));
+			send_batch(workers, batch);
 		} else {
-			feed->give(feed, fetch, -ENOMEM);
+			queue->give(queue, fetch, -ENOMEM);
 		}
-		crew->busy--;
+		workers->busy_count--;
 	}
 	batch_close(batch);
 	return NULL;
 }
 
-static void served_fetch(struct source *source, struct request_queue *feed)
+static void larder_source_fetch(struct source *source, struct request_queue *queue)
 {
-	struct crew crew = { { work, &crew }, (struct larder_source *)source, feed };
+	struct workers workers = {
+		.threads = { .work = run_worker, .arg = &workers },
+		.larder = (struct larder_source *)source,
+		.queue = queue,
+	};
 
 	http_start_library();
-	threads_run_and_join(&crew.threads);
+	threads_run_and_join(&workers.threads);
 }
 
-static void served_close(struct source *source)
-{
-	free(source);
-}
-
-static void locate(struct larder_source *served, const char *address)
+/* Parses the HOST:PORT of an address. Returns as host_parse(). */
+static const char *parse_host(struct host *out, const char *address)
 {
 	const char *start = strstr(address, "://") + strlen("://");
-	const bool secure = strncmp(address, "larders:", strlen("larders:")) == 0;
-	struct host host = { "", -1 };
 
-	served->prefix = url_path(address);
-	host_parse(&host, start, served->prefix - start);
-	host.port = host.port < 0 ? WIRE_PORT : host.port;
-	host_format(stpcpy(served->server, secure ? "https://" : "http://"), &host);
+	return host_parse(out, start, url_path(address) - start);
+}
+
+static const char *address_problem(const char *address)
+{
+	const char *prefix = url_path(address);
+	const bool has_prefix = prefix[strspn(prefix, "/")] != '\0';
+	struct host host;
+	const char *problem = parse_host(&host, address);
+
+	if (problem)
+		return problem;
+	if (!*host.name || !has_prefix)
+		return "write larder://HOST:PORT/PREFIX, with the prefix that the dataset has on that host";
+	return NULL;
+}
+
+static void set_server(struct larder_source *larder, const char *address)
+{
+	const bool uses_tls = strncmp(address, "larders:", strlen("larders:")) == 0;
+	char *after_scheme = stpcpy(larder->server, uses_tls ? "https://" : "http://");
+	struct host host = { .port = -1 };
+
+	parse_host(&host, address); /* address_problem() has checked it */
+	if (host.port < 0)
+		host.port = WIRE_PORT;
+	host_format(after_scheme, &host);
 }
 
 static int larder_source_open(struct source **out, const char *address,
 			      const struct cs_definition *definition,
 			      const struct source_tuning *tuning)
 {
-	const char *why = "out of memory", *token;
-	struct larder_source *served = malloc(sizeof(*served));
-	struct source *source = (struct source *)served;
+	const char *why;
+	const char *token = wire_token(&why);
+	struct larder_source *larder;
+	struct source *source;
 
 	(void)definition;
-	if (!served || !(token = wire_token(&why))) {
+	if (!token) {
 		report("cannot open source '%s': %s", address, why);
-		free(served);
 		return -EINVAL;
 	}
-	web_init(&served->web, address, tuning);
-	served->web.settings.direct = true;
-	served->web.explain = explain;
-	served->token = token;
-	locate(served, address);
+	larder = malloc(sizeof(*larder));
+	if (!larder) {
+		report("cannot open source '%s': out of memory", address);
+		return -ENOMEM;
+	}
+	web_init(&larder->web, address, tuning);
+	larder->web.settings.direct = true;
+	larder->web.explain = explain_refusal;
+	larder->prefix = url_path(address);
+	larder->token = token;
+	set_server(larder, address);
+
+	source = &larder->web.source;
 	source->list = larder_source_list;
-	source->fetch = served_fetch;
-	source->close = served_close;
+	source->fetch = larder_source_fetch;
 	source->engine = "larder";
 	source->first_jobs = CONNECTIONS;
 	source->batch = WIRE_WANTS_MAX;
@@ -165,21 +225,6 @@ static int larder_source_open(struct source **out, const char *address,
 	source->streams = false;
 	*out = source;
 	return 0;
-}
-
-static const char *address_problem(const char *address)
-{
-	const char *authority = strstr(address, "://") + strlen("://");
-	const char *prefix = url_path(address);
-	const bool has_prefix = prefix[strspn(prefix, "/")] != '\0';
-	struct host host;
-	const char *problem = host_parse(&host, authority, prefix - authority);
-
-	if (problem)
-		return problem;
-	if (!*host.name || !has_prefix)
-		return "write larder://HOST:PORT/PREFIX, with the prefix that the dataset has on that host";
-	return NULL;
 }
 
 const struct source_kind larder_source_kind = {

@@ -6,10 +6,10 @@
 #include <stddef.h>
 
 /*
- * Makes a key that starts with `place` bytes of `last`, and ends in one character that is later
- * than the one there. It sorts before `until`, unless that is empty, and is no longer than `last`.
- * False if there is none that is likely to have keys on both sides.
+ * Makes a key that has the first `position` bytes of `last`, and then one character that sorts
+ * after the one that `last` has there. The key is no longer than `last`, and sorts before `until`
+ * unless that is empty. Returns false if no such key is likely to have other keys on both sides.
  */
-bool s3_bound_guess(char *bound, const char *last, size_t place, const char *until);
+bool s3_bound_guess(char *bound, const char *last, size_t position, const char *until);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Reads the XML of a listing's page. Many servers imitate S3, so it passes over elements that it
+ * does not know, and insists only on each object's key and size, and on IsTruncated.
+ */
 #include "tools/source/s3/s3_page.h"
 
 #include <errno.h>
@@ -10,111 +14,151 @@
 #include "tools/util/parse.h"
 #include "tools/util/text.h"
 
-struct parse {
+struct parser {
 	struct s3_page *page;
-	struct s3_object object; /* being read */
-	bool has_size, has_end, encoded, token_is_marker;
+	struct s3_object object; /* the one that is being read */
+	bool has_size;		 /* of that object */
+	bool has_is_truncated;
+	bool is_url_encoded;
+	bool token_is_marker;
 };
 
-static int keep(char **out, const char *text)
+/* Replaces *out with a copy of `text`, or with NULL if that is empty. */
+static int set_string(char **out, const char *text)
 {
 	free(*out);
-	*out = *text ? strdup(text) : NULL;
-	return *out || !*text ? 0 : -ENOMEM;
+	*out = NULL;
+	if (*text == '\0')
+		return 0;
+	*out = strdup(text);
+	return *out ? 0 : -ENOMEM;
 }
 
-static int end_object(struct parse *parse, bool is_group)
+/* Moves the object that has been read into the page. */
+static int end_object(struct parser *parser, bool is_prefix)
 {
-	struct s3_page *page = parse->page;
+	struct s3_page *page = parser->page;
 
-	if (!parse->object.key || (!is_group && !parse->has_size))
+	if (!parser->object.key || (!is_prefix && !parser->has_size))
 		return -EBADMSG;
-	parse->object.is_group = is_group;
-	if (!array_append(page->objects, page->count, parse->object))
+	parser->object.is_prefix = is_prefix;
+	if (!array_append(page->objects, page->count, parser->object))
 		return -ENOMEM;
-	parse->object = (struct s3_object){ 0 };
-	parse->has_size = false;
+	parser->object = (struct s3_object){ 0 };
+	parser->has_size = false;
 	return 0;
 }
 
-static int read_object_field(struct parse *parse, const char *name, char *text)
+static int read_object_field(struct parser *parser, const char *name, char *text)
 {
-	struct s3_object *object = &parse->object;
+	struct s3_object *object = &parser->object;
 	char etag[HTTP_FIELD_MAX];
 
-	if (strcmp(name, "Key") == 0)
-		return object->key ? -EBADMSG : keep(&object->key, text);
-	text_trim(text);
+	if (strcmp(name, "Key") == 0) {
+		if (object->key)
+			return -EBADMSG;
+		return set_string(&object->key, text);
+	}
+	text_trim(text); /* white space counts only in a key */
 	if (strcmp(name, "ETag") == 0) {
 		http_bare_etag(etag, text);
-		return keep(&object->etag, etag);
+		return set_string(&object->etag, etag);
 	}
 	if (strcmp(name, "Size") == 0)
-		parse->has_size = parse_count(text, &object->size);
+		parser->has_size = parse_count(text, &object->size);
 	if (strcmp(name, "LastModified") == 0 && !parse_date(text, &object->mtime))
 		object->mtime = (struct timespec){ 0 };
 	return 0;
 }
 
-static int read_page_field(struct parse *parse, const char *name, char *text)
+static int add_common_prefix(struct parser *parser, const char *text)
 {
-	struct s3_page *page = parse->page;
+	const int rc = set_string(&parser->object.key, text);
+
+	if (rc < 0)
+		return rc;
+	return end_object(parser, true);
+}
+
+static int read_page_field(struct parser *parser, const char *name, char *text)
+{
+	struct s3_page *page = parser->page;
 
 	if (strcmp(name, "Contents") == 0)
-		return end_object(parse, false);
-	/* Each by itself, in case a server puts several in one element. */
+		return end_object(parser, false);
+	/* A prefix is added at once, in case a server puts several in one CommonPrefixes. */
 	if (strcmp(name, "CommonPrefixes/Prefix") == 0)
-		return keep(&parse->object.key, text) ?: end_object(parse, true);
+		return add_common_prefix(parser, text);
 	if (strcmp(name, "NextContinuationToken") == 0 && *text) {
-		parse->token_is_marker = false;
-		return keep(&page->token, text);
+		parser->token_is_marker = false;
+		return set_string(&page->token, text);
 	}
 	if (strcmp(name, "NextMarker") == 0 && *text && !page->token) {
-		parse->token_is_marker = true;
-		return keep(&page->token, text);
+		parser->token_is_marker = true;
+		return set_string(&page->token, text);
 	}
+
 	text_trim(text);
+	/* Text outside a Prefix may be a directory, which must not be left out unnoticed. */
 	if (strcmp(name, "CommonPrefixes") == 0 && *text)
 		return -EBADMSG;
 	if (strcmp(name, "IsTruncated") == 0) {
 		page->truncated = strcasecmp(text, "true") == 0;
-		parse->has_end = page->truncated || strcasecmp(text, "false") == 0;
+		parser->has_is_truncated = page->truncated || strcasecmp(text, "false") == 0;
 	}
-	page->is_old |= strcmp(name, "Marker") == 0;
-	parse->encoded |= strcmp(name, "EncodingType") == 0 && strcmp(text, "url") == 0;
+	if (strcmp(name, "Marker") == 0)
+		page->is_v1 = true;
+	if (strcmp(name, "EncodingType") == 0 && strcmp(text, "url") == 0)
+		parser->is_url_encoded = true;
 	return 0;
 }
 
 static int read_element(const char *path, char *text, void *arg)
 {
-	const char *name = strchr(path + 1, '/');
+	const char *below_root = strchr(path + 1, '/');
 
-	if (!name)
+	if (!below_root)
 		return strncmp(path, "/ListBucket", strlen("/ListBucket")) == 0 ? 0 : -EBADMSG;
-	if (strncmp(name, "/Contents/", strlen("/Contents/")) == 0)
-		return read_object_field(arg, name + strlen("/Contents/"), text);
-	return read_page_field(arg, name + 1, text);
+	if (strncmp(below_root, "/Contents/", strlen("/Contents/")) == 0)
+		return read_object_field(arg, below_root + strlen("/Contents/"), text);
+	return read_page_field(arg, below_root + 1, text);
+}
+
+/* Keys are decoded only at the end, since a page may name its encoding after them. */
+static void finish_page(const struct parser *parser)
+{
+	struct s3_page *page = parser->page;
+
+	for (size_t i = 0; i < page->count; i++) {
+		struct s3_object *object = &page->objects[i];
+
+		if (parser->is_url_encoded)
+			object->key_length = url_decode(object->key);
+		else
+			object->key_length = strlen(object->key);
+	}
+	if (!page->token)
+		return;
+	/* The kind of token settles the version. A marker is a key, and is encoded as one. */
+	page->is_v1 = parser->token_is_marker;
+	if (parser->token_is_marker && parser->is_url_encoded)
+		url_decode(page->token);
 }
 
 int s3_page_parse(struct s3_page *page, const char *xml, size_t length)
 {
-	struct parse parse = { page };
+	struct parser parser = { .page = page };
 	int rc;
 
 	*page = (struct s3_page){ 0 };
-	rc = xml_read(xml, length, read_element, &parse);
-	free(parse.object.key);
-	free(parse.object.etag);
-	if (rc < 0 || !parse.has_end)
-		return rc < 0 ? rc : -EBADMSG;
-	/* Only now, since the reply may name its encoding last. */
-	for (struct s3_object *object = page->objects;
-	     page->count && object < page->objects + page->count; object++)
-		object->key_length = parse.encoded ? url_decode(object->key) : strlen(object->key);
-	if (page->token)
-		page->is_old = parse.token_is_marker;
-	if (page->token && page->is_old && parse.encoded)
-		url_decode(page->token);
+	rc = xml_read(xml, length, read_element, &parser);
+	free(parser.object.key);
+	free(parser.object.etag);
+	if (rc < 0)
+		return rc;
+	if (!parser.has_is_truncated)
+		return -EBADMSG;
+	finish_page(&parser);
 	return 0;
 }
 

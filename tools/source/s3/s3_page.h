@@ -1,4 +1,4 @@
-/* One page of a bucket's listing, in either version of the protocol. */
+/* Parses one page of a bucket's listing, in either version of ListObjects. */
 #ifndef TOOLS_SOURCE_S3_S3_PAGE_H
 #define TOOLS_SOURCE_S3_S3_PAGE_H
 
@@ -10,23 +10,29 @@
 #define S3_PAGE_BYTES_MAX (16 << 20)
 
 struct s3_object {
-	char *key, *etag;  /* `etag` may be NULL */
-	size_t key_length; /* it may have a NUL in it */
+	char *key;
+	size_t key_length; /* this is more than strlen() if the key has a NUL in it */
+	char *etag;	   /* without its quotes; NULL if it is not given */
 	uint64_t size;
 	struct timespec mtime; /* zero if it is not given */
-	bool is_group;	       /* a common prefix, which has only a key */
+	bool is_prefix;	       /* it is a common prefix, which has only a key, and not an object */
 };
 
+/* A page owns all its strings. */
 struct s3_page {
 	struct s3_object *objects;
 	size_t count;
-	bool truncated;
-	bool is_old; /* version 1 */
-	char *token; /* for the next page, or NULL; in version 1, a marker */
+	bool truncated; /* more pages follow */
+	bool is_v1;
+	char *token; /* asks for the next page, or is NULL; in version 1 it is a marker */
 };
 
-/* Release it either way. -EBADMSG: it is not a whole and sound listing. */
+/*
+ * Returns 0 or a negative errno. Call s3_page_release() even if it fails.
+ * -EBADMSG: the text is not a whole and valid listing.
+ */
 int s3_page_parse(struct s3_page *page, const char *xml, size_t length);
+/* Leaves the page empty, so that it may be released again. */
 void s3_page_release(struct s3_page *page);
 
 #endif

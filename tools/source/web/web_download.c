@@ -1,73 +1,72 @@
+/*
+ * Fetches a range of a file with a GET. The headers are checked before the first byte is accepted.
+ *
+ * Two kinds of server need more care. One ignores the Range header and sends the whole file, so the
+ * bytes before the range are skipped. The other gives neither an ETag nor a time, so two responses
+ * might be of different versions. Such a file is fetched in one response, and a digest of its bytes
+ * stands for its version.
+ */
 #include "tools/source/web/web_download.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "cachestore/host/read/digest_tag.h"
 
-/* Ends a request whose reply has told all that is needed. */
-#define ENOUGH (-EINPROGRESS)
-#define COUNTED_BYTES_MAX (UINT64_C(1) << 30)
-
-static __attribute__((format(printf, 3, 4))) int refuse(struct web_download *transfer, int rc,
-							const char *format, ...)
+static int fail_changed(struct web_download *download, const char *why)
 {
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(transfer->request.why, sizeof(transfer->request.why), format, args);
-	va_end(args);
-	return rc;
+	return web_fail(&download->request, SOURCE_CHANGED, "%s", why);
 }
 
-static int refuse_size(struct web_download *transfer, int64_t size)
+static int fail_wrong_size(struct web_download *download, int64_t size)
 {
-	return refuse(transfer, SOURCE_CHANGED,
-		      "it has %" PRId64 " bytes, not the %" PRIu64 " that were listed", size,
-		      transfer->fetch->entry.size);
+	return web_fail(&download->request, SOURCE_CHANGED,
+			"it has %" PRId64 " bytes, not the %" PRIu64 " that were listed", size,
+			download->fetch->entry.size);
 }
 
-static bool has_content(const struct http_reply *reply)
+/* Returns the `seen` for a response that the listing has nothing to compare with. */
+static uint64_t version_of_reply(const struct http_reply *reply)
 {
-	return reply->status == 200 || reply->status == 203 || reply->status == 206;
+	if (*reply->etag)
+		return source_seen_of(reply->etag, strlen(reply->etag));
+	if (reply->modified >= 0)
+		return source_seen_of(&reply->modified, sizeof(reply->modified));
+	return CS_SEEN_NOTHING;
 }
 
-/* Sets `seen` to what the reply tells of its version. */
-static int find_version(struct web_download *transfer, uint64_t *seen)
+/* Compares the response's version with the listed one, and sets `seen` for source_check_seen(). */
+static int check_version(struct web_download *download, uint64_t *seen)
 {
-	const struct http_reply *reply = &transfer->request.http.reply;
-	const struct cs_entry *listed = &transfer->fetch->entry;
-	const size_t length = strlen(reply->etag);
-	const bool has_times = reply->modified >= 0 && !(listed->flags & CS_ENTRY_DECLARED) &&
-			       listed->mtime.tv_sec != SOURCE_UNKNOWN_TIME;
+	const struct http_reply *reply = &download->request.http.reply;
+	const struct cs_entry *listed = &download->fetch->entry;
+	const size_t etag_length = strlen(reply->etag);
+	const bool has_listed_time =
+		!(listed->flags & CS_ENTRY_DECLARED) && listed->mtime.tv_sec != SOURCE_UNKNOWN_TIME;
 
 	*seen = CS_SEEN_LISTED;
 	if (cs_digest_tag_is_on(listed))
-		return 0; /* that shows at the end */
-	if (listed->tag_length && length) {
-		if (length == listed->tag_length && memcmp(reply->etag, listed->tag, length) == 0)
-			return 0;
-		return refuse(transfer, SOURCE_CHANGED, "its ETag is not the one that was listed");
-	}
-	if (has_times && listed->mtime.tv_sec != reply->modified)
-		return refuse(transfer, SOURCE_CHANGED, "its time is not the one that was listed");
-	if (has_times)
+		return 0; /* check_digest() compares it at the end */
+	if (listed->tag_length > 0 && etag_length > 0) {
+		if (etag_length != listed->tag_length ||
+		    memcmp(reply->etag, listed->tag, etag_length) != 0)
+			return fail_changed(download, "its ETag is not the one that was listed");
 		return 0;
-	if (length)
-		*seen = source_seen_of(reply->etag, length);
-	else if (reply->modified >= 0)
-		*seen = source_seen_of(&reply->modified, sizeof(reply->modified));
-	else
-		*seen = CS_SEEN_NOTHING;
+	}
+	if (has_listed_time && reply->modified >= 0) {
+		if (reply->modified != listed->mtime.tv_sec)
+			return fail_changed(download, "its time is not the one that was listed");
+		return 0;
+	}
+	*seen = version_of_reply(reply);
 	return 0;
 }
 
-/* Without an ETag or a time, only the bytes of a single reply are sure to belong together. */
-static int join_other_ranges(struct web_download *transfer, uint64_t seen)
+/* Checks that this response is of the same version as those for the file's other ranges. */
+static int agree_with_other_ranges(struct web_download *download, uint64_t seen)
 {
-	struct fetch *fetch = transfer->fetch;
+	struct fetch *fetch = download->fetch;
 
 	if (fetch->in_one_reply)
 		return 0;
@@ -75,283 +74,268 @@ static int join_other_ranges(struct web_download *transfer, uint64_t seen)
 		return SOURCE_CHANGED;
 	if (seen != CS_SEEN_NOTHING)
 		return 0;
+	/* Without an ETag or a time, only the bytes of one response are sure to belong together. */
 	if (fetch->length < fetch->entry.size)
-		return refuse(
-			transfer, SOURCE_ONLY_WHOLE,
+		return web_fail(
+			&download->request, SOURCE_ONLY_WHOLE,
 			"the server gives no ETag or time, so a part might be of another version (run the fill again)");
 	fetch->in_one_reply = true;
 	return 0;
 }
 
-static int check_part(struct web_download *transfer)
+static bool is_requested_range(const struct web_body *body, const struct http_reply *reply)
 {
-	const struct http_reply *reply = &transfer->request.http.reply;
-	const struct fetch *fetch = transfer->fetch;
+	if ((uint64_t)reply->range_first != body->first)
+		return false;
+	if ((uint64_t)reply->range_last != body->first + body->length - 1)
+		return false;
+	return reply->length < 0 || (uint64_t)reply->length == body->length;
+}
 
-	if (reply->range_total >= 0 && (uint64_t)reply->range_total != fetch->entry.size)
-		return refuse_size(transfer, reply->range_total);
-	if ((uint64_t)reply->range_first != transfer->first ||
-	    (uint64_t)reply->range_last != transfer->first + transfer->length - 1 ||
-	    (reply->length >= 0 && (uint64_t)reply->length != transfer->length))
-		return refuse(transfer, -EREMOTEIO,
-			      "the server sent another range than was asked for");
+static int check_range_reply(struct web_download *download)
+{
+	const struct http_reply *reply = &download->request.http.reply;
+
+	if (reply->range_total >= 0 && (uint64_t)reply->range_total != download->fetch->entry.size)
+		return fail_wrong_size(download, reply->range_total);
+	if (!is_requested_range(&download->body, reply))
+		return web_fail(&download->request, -EREMOTEIO,
+				"the server sent another range than was asked for");
 	return 0;
 }
 
-static int check_whole(struct web_download *transfer)
+/* Checks a response that does not say that it has a range, and so should have the whole file. */
+static int check_whole_reply(struct web_download *download)
 {
-	const struct http_reply *reply = &transfer->request.http.reply;
-	const struct fetch *fetch = transfer->fetch;
-	const bool is_part = transfer->length < fetch->entry.size,
-		   spills = fetch->room < fetch->length;
+	const struct http_reply *reply = &download->request.http.reply;
+	const struct fetch *fetch = download->fetch;
+	struct web_body *body = &download->body;
+	const bool asked_for_part = body->length < fetch->entry.size;
+	const bool will_spill = fetch->room < fetch->length;
+	const bool etag_matched = fetch->entry.tag_length > 0 && *reply->etag;
 
-	if ((uint64_t)reply->length == transfer->length && fetch->entry.tag_length && *reply->etag)
-		return 0; /* The ETag shows that this is what was asked for, if only a part. */
+	/* The right version, at the length that was asked for, is the range even if unlabelled. */
+	if (etag_matched && (uint64_t)reply->length == body->length)
+		return 0;
 	if (reply->length >= 0 && (uint64_t)reply->length != fetch->entry.size)
-		return refuse_size(transfer, reply->length);
-	if (is_part)
-		transfer->web->source.range_max = SOURCE_NO_RANGES;
-	transfer->skip = fetch->offset;
-	transfer->expected = fetch->entry.size;
-	transfer->unsure = reply->length < 0 && (is_part || spills);
+		return fail_wrong_size(download, reply->length);
+	/* This server ignores ranges, so from here on each file is best asked for once. */
+	if (asked_for_part)
+		download->web->source.range_max = SOURCE_NO_RANGES;
+	body->to_skip = fetch->offset;
+	body->expected = fetch->entry.size;
+	body->length_unconfirmed = reply->length < 0 && (asked_for_part || will_spill);
 	return 0;
 }
 
-static int check_headers(struct web_download *transfer)
+static int check_headers(struct web_download *download)
 {
-	const struct http_reply *reply = &transfer->request.http.reply;
+	const struct http_reply *reply = &download->request.http.reply;
+	struct web_body *body = &download->body;
 	uint64_t seen;
 	int rc;
 
-	transfer->checked = true;
-	transfer->skip = transfer->fetch->offset - transfer->first;
-	transfer->expected = transfer->length;
-	if (!has_content(reply))
-		return refuse(transfer, -EINVAL, "the server sent no file (HTTP %ld)",
-			      reply->status);
-	rc = find_version(transfer, &seen);
+	body->headers_checked = true;
+	body->to_skip = download->fetch->offset - body->first;
+	body->expected = body->length;
+	if (!web_reply_has_file(reply))
+		return web_fail(&download->request, -EINVAL, "the server sent no file (HTTP %ld)",
+				reply->status);
+	rc = check_version(download, &seen);
 	if (rc < 0)
 		return rc;
-	rc = reply->status == 206 || reply->range_first >= 0 ? check_part(transfer)
-							     : check_whole(transfer);
-	return rc ?: join_other_ranges(transfer, seen);
+	if (web_reply_is_range(reply))
+		rc = check_range_reply(download);
+	else
+		rc = check_whole_reply(download);
+	if (rc < 0)
+		return rc;
+	return agree_with_other_ranges(download, seen);
 }
 
-static void note_taken(struct web_download *transfer, const char *data, size_t length)
+static void add_to_digest(struct web_download *download, const char *data, size_t length)
 {
-	if (transfer->fetch->in_one_reply)
-		digest_add(&transfer->digest, data, length);
+	if (download->fetch->in_one_reply)
+		digest_add(&download->body.digest, data, length);
 }
 
-/* What an earlier reply gave counts only if this one starts with the very same bytes. */
-static int pass_over(struct web_download *transfer, const char *data, size_t length)
+/*
+ * Takes bytes that come before the range. If an earlier attempt has delivered those, this response
+ * may go on from there only if it starts with the very same bytes.
+ */
+static int skip_bytes(struct web_download *download, const char *data, size_t length)
 {
-	const uint64_t spilled = transfer->fetch->spilled;
+	const uint64_t spilled_digest = download->fetch->spilled;
+	struct web_body *body = &download->body;
 
-	note_taken(transfer, data, length);
-	transfer->skip -= length;
-	if (length > 0 && transfer->skip == 0 && spilled &&
-	    digest_value(&transfer->digest) != spilled)
-		return refuse(transfer, SOURCE_CHANGED, "it changed while it was being fetched");
+	if (length == 0)
+		return 0;
+	add_to_digest(download, data, length);
+	body->to_skip -= length;
+	if (body->to_skip > 0 || spilled_digest == 0)
+		return 0;
+	if (digest_value(&body->digest) != spilled_digest)
+		return fail_changed(download, "it changed while it was being fetched");
 	return 0;
 }
 
-static int keep(struct web_download *transfer, const char *data, size_t length)
+/* Delivers the fetch's full buffer. Returns false if the rest of the range is not wanted. */
+static bool spill_buffer(struct web_download *download)
 {
-	struct fetch *fetch = transfer->fetch;
+	struct fetch *fetch = download->fetch;
 
-	while (length > 0 && !transfer->complete) {
-		const size_t count =
-			MIN(length, MIN(fetch->room, fetch->length) - transfer->filled);
+	download->body.filled = 0;
+	if (fetch->in_one_reply)
+		fetch->spilled = digest_value(&download->body.digest);
+	return download->queue->spill(download->queue, fetch);
+}
 
-		memcpy(fetch->data + transfer->filled, data, count);
-		note_taken(transfer, data, count);
+/* Copies bytes of the range into the fetch's buffer. Any that follow the range are only hashed. */
+static int store_bytes(struct web_download *download, const char *data, size_t length)
+{
+	struct fetch *fetch = download->fetch;
+	struct web_body *body = &download->body;
+
+	while (length > 0 && !body->is_complete) {
+		const size_t space = MIN(fetch->room, fetch->length) - body->filled;
+		const size_t count = MIN(length, space);
+
+		memcpy(fetch->data + body->filled, data, count);
+		add_to_digest(download, data, count);
 		data += count;
 		length -= count;
-		transfer->filled += count;
-		transfer->complete = transfer->filled == fetch->length;
-		if (transfer->complete || transfer->filled < fetch->room)
+		body->filled += count;
+		body->is_complete = body->filled == fetch->length;
+		if (body->is_complete || body->filled < fetch->room)
 			break;
-		transfer->filled = 0;
-		if (fetch->in_one_reply)
-			fetch->spilled = digest_value(&transfer->digest);
-		if (!transfer->feed->spill(transfer->feed, fetch))
+		if (!spill_buffer(download))
 			return SOURCE_CHANGED;
 	}
-	note_taken(transfer, data, length);
+	add_to_digest(download, data, length);
 	return 0;
 }
 
-static bool needs_whole_body(const struct web_download *transfer)
+/* Returns whether the range cannot be trusted until the body's end has been seen. */
+static bool needs_whole_body(const struct web_download *download)
 {
-	return transfer->unsure || transfer->fetch->in_one_reply;
+	return download->body.length_unconfirmed || download->fetch->in_one_reply;
 }
 
 static int receive_content(struct http *http, const char *data, size_t length)
 {
-	struct web_download *transfer = (struct web_download *)http;
-	int rc = transfer->checked ? 0 : check_headers(transfer);
-	const size_t skipped = MIN(length, transfer->skip);
+	struct web_download *download = (struct web_download *)http;
+	struct web_body *body = &download->body;
+	size_t skipped;
+	int rc;
 
+	if (!body->headers_checked) {
+		rc = check_headers(download);
+		if (rc < 0)
+			return rc;
+	}
+	body->received += length;
+	if (body->received > body->expected)
+		return fail_changed(download, "it is longer than it was listed");
+
+	skipped = MIN(length, body->to_skip);
+	rc = skip_bytes(download, data, skipped);
 	if (rc < 0)
 		return rc;
-	transfer->received += length;
-	if (transfer->received > transfer->expected)
-		return refuse(transfer, SOURCE_CHANGED, "it is longer than it was listed");
-	rc = pass_over(transfer, data, skipped) ?: keep(transfer, data + skipped, length - skipped);
-	if (rc == 0 && transfer->complete && transfer->received < transfer->expected &&
-	    !needs_whole_body(transfer))
-		return ENOUGH;
-	return rc;
-}
-
-static int refuse_sizeless(struct web_download *transfer, int rc)
-{
-	return refuse(transfer, rc,
-		      "the server does not tell its size (give sizes in the manifest)");
-}
-
-/* Where no header gives the size, the body has to be counted. */
-static int receive_description(struct http *http, const char *data, size_t length)
-{
-	struct web_download *transfer = (struct web_download *)http;
-
-	(void)data;
-	transfer->received += length;
-	if (transfer->received > COUNTED_BYTES_MAX)
-		return refuse_sizeless(transfer, -EINVAL);
-	return transfer->received > 1 && (http->reply.length >= 0 || http->reply.status == 206)
-		       ? ENOUGH
-		       : 0;
-}
-
-/* The reply to a HEAD cannot say why it failed, and some servers refuse one, so a GET follows. */
-static bool asks_by_head(const struct fetch *fetch)
-{
-	return fetch->describe && fetch->attempts == 0;
-}
-
-static void ask_for_content(struct web_download *transfer)
-{
-	struct fetch *fetch = transfer->fetch;
-
-	fetch->in_one_reply |= cs_digest_tag_is_on(&fetch->entry);
-	transfer->first = fetch->in_one_reply ? 0 : fetch->offset;
-	transfer->length = fetch->in_one_reply ? fetch->entry.size : fetch->length;
-	digest_init(&transfer->digest);
-	if (transfer->length < fetch->entry.size)
-		http_header(&transfer->request.http, "Range", "bytes=%" PRIu64 "-%" PRIu64,
-			    transfer->first, transfer->first + transfer->length - 1);
-}
-
-void web_download_begin(struct web_download *transfer, struct fetch *fetch)
-{
-	struct http *http = &transfer->request.http;
-	const size_t from = offsetof(struct web_download, received);
-
-	memset((char *)transfer + from, 0, sizeof(*transfer) - from);
-	transfer->fetch = fetch;
-	transfer->request.why[0] = '\0';
-	web_note_request(transfer->web);
-	transfer->web->begin(transfer->web, &transfer->request,
-			     asks_by_head(fetch) ? HTTP_HEAD : HTTP_GET, fetch);
-	http->receive = fetch->describe ? receive_description : receive_content;
-	if (fetch->describe && !asks_by_head(fetch))
-		http_header(http, "Range", "bytes=0-0");
-	else if (!fetch->describe)
-		ask_for_content(transfer);
-}
-
-static int describe(struct web_download *transfer, int64_t size)
-{
-	const struct http_reply *reply = &transfer->request.http.reply;
-	struct fetch *fetch = transfer->fetch;
-
-	if (size < 0)
-		return refuse_sizeless(transfer, asks_by_head(fetch) ? SOURCE_AGAIN : -EINVAL);
-	fetch->entry = source_entry(S_IFREG);
-	fetch->entry.size = size;
-	if (reply->modified >= 0)
-		fetch->entry.mtime.tv_sec = reply->modified;
-	fetch->entry.tag = fetch->data;
-	fetch->entry.tag_length = stpcpy(fetch->data, reply->etag) - fetch->data;
+	rc = store_bytes(download, data + skipped, length - skipped);
+	if (rc < 0)
+		return rc;
+	if (body->is_complete && body->received < body->expected && !needs_whole_body(download))
+		return WEB_RECEIVED_ENOUGH;
 	return 0;
 }
 
-/* Web servers answer for a directory by adding a slash to its name. */
-static bool led_to_directory(const struct web_download *transfer)
+static void begin_content(struct web_download *download)
 {
-	const char *reached = http_redirected_to(&transfer->request.http);
-	struct url tail;
+	struct http *http = &download->request.http;
+	struct fetch *fetch = download->fetch;
+	struct web_body *body = &download->body;
 
-	if (!reached)
-		return false;
-	url_start(&tail, "/");
-	url_add_path(&tail, basename(transfer->fetch->path));
-	url_add(&tail, "/");
-	return strlen(reached) >= tail.length &&
-	       strcmp(strchr(reached, '\0') - tail.length, tail.text) == 0;
-}
+	download->web->begin(download->web, &download->request, HTTP_GET, fetch);
+	http->receive = receive_content;
+	digest_init(&body->digest);
 
-static int end_description(struct web_download *transfer, int rc)
-{
-	const struct http_reply *reply = &transfer->request.http.reply;
-	const bool by_head = asks_by_head(transfer->fetch);
-
-	if (rc == 0 && led_to_directory(transfer)) {
-		transfer->fetch->entry = source_entry(S_IFDIR);
-		return 0;
+	if (cs_digest_tag_is_on(&fetch->entry))
+		fetch->in_one_reply = true;
+	if (fetch->in_one_reply) {
+		body->first = 0;
+		body->length = fetch->entry.size;
+	} else {
+		body->first = fetch->offset;
+		body->length = fetch->length;
 	}
-	if (rc == 0 && reply->status == 416 && !by_head)
-		return describe(transfer, 0); /* not even one byte */
-	if (rc == 0 && by_head && !has_content(reply) && reply->status != 429 &&
-	    reply->status != 503)
-		return SOURCE_AGAIN;
-	rc = web_judge(transfer->web, &transfer->request, rc);
-	if (rc < 0)
-		return rc;
-	if (reply->status == 206 || reply->range_first >= 0)
-		return describe(transfer, reply->range_total);
-	return describe(transfer, reply->length >= 0 || by_head ? reply->length
-								: (int64_t)transfer->received);
+	if (body->length < fetch->entry.size)
+		http_header(http, "Range", "bytes=%" PRIu64 "-%" PRIu64, body->first,
+			    body->first + body->length - 1);
 }
 
-/* The bytes of a whole file stand for its version. */
-static int check_digest(struct web_download *transfer)
+void web_download_begin(struct web_download *download, struct fetch *fetch)
 {
-	struct fetch *fetch = transfer->fetch;
-	const uint64_t digest = digest_value(&transfer->digest);
+	download->fetch = fetch;
+	download->body = (struct web_body){ 0 };
+	download->request.why[0] = '\0';
+	web_note_request(download->web);
+	if (fetch->describe)
+		web_describe_begin(download);
+	else
+		begin_content(download);
+}
+
+/* The digest of a whole file is its version. It must be the listed one, if one was listed. */
+static int check_digest(struct web_download *download)
+{
+	struct fetch *fetch = download->fetch;
+	const uint64_t digest = digest_value(&download->body.digest);
 
 	if (!cs_digest_tag_is_on(&fetch->entry)) {
 		*fetch->seen = source_seen_of(&digest, sizeof(digest));
 		return 0;
 	}
 	if (digest != cs_digest_tag_value(&fetch->entry))
-		return refuse(transfer, SOURCE_CHANGED, "its bytes are not those that were listed");
+		return fail_changed(download, "its bytes are not those that were listed");
 	return source_check_seen(fetch, CS_SEEN_LISTED);
 }
 
-static int end_content(struct web_download *transfer, int rc)
+static bool was_cut_short(const struct web_download *download)
 {
-	rc = web_judge(transfer->web, &transfer->request, rc);
-	if (rc == 0 && !transfer->checked)
-		rc = check_headers(transfer);
-	if (rc == 0 && (!transfer->complete ||
-			(needs_whole_body(transfer) && transfer->received < transfer->expected)))
-		rc = refuse(transfer, -ECONNRESET, "the reply was cut short");
-	if (rc == 0 && transfer->fetch->in_one_reply)
-		rc = check_digest(transfer);
-	/* What has been spilled cannot be vouched for, so no retry may build on it. */
-	return rc < 0 && transfer->unsure ? SOURCE_CHANGED : rc;
+	const struct web_body *body = &download->body;
+
+	if (!body->is_complete)
+		return true;
+	return needs_whole_body(download) && body->received < body->expected;
 }
 
-int web_download_end(struct web_download *transfer, int rc)
+static int end_content(struct web_download *download, int rc)
 {
-	struct fetch *fetch = transfer->fetch;
+	rc = web_result(download->web, &download->request, rc);
+	/* The headers of a response that had no body have not been checked yet. */
+	if (rc == 0 && !download->body.headers_checked)
+		rc = check_headers(download);
+	if (rc == 0 && was_cut_short(download))
+		rc = web_fail(&download->request, -ECONNRESET, "the reply was cut short");
+	if (rc == 0 && download->fetch->in_one_reply)
+		rc = check_digest(download);
+	/* Nothing has confirmed the bytes that were spilled, so no retry may build on them. */
+	if (rc < 0 && download->body.length_unconfirmed)
+		return SOURCE_CHANGED;
+	return rc;
+}
 
-	rc = rc == ENOUGH ? 0 : rc;
-	rc = fetch->describe ? end_description(transfer, rc) : end_content(transfer, rc);
-	stpcpy(fetch->why, transfer->request.why);
-	fetch->retry_after = transfer->request.http.reply.retry_after;
+int web_download_end(struct web_download *download, int rc)
+{
+	struct fetch *fetch = download->fetch;
+
+	if (rc == WEB_RECEIVED_ENOUGH)
+		rc = 0;
+	if (fetch->describe)
+		rc = web_describe_end(download, rc);
+	else
+		rc = end_content(download, rc);
+	stpcpy(fetch->why, download->request.why);
+	fetch->retry_after = download->request.http.reply.retry_after;
 	return rc;
 }
