@@ -46,7 +46,8 @@ struct source_kind {
 	/*
 	 * Checks an address that has one of the schemes, and is shorter than PATH_MAX. Returns
 	 * NULL, or what is wrong, as a phrase that repeats no part of the address, which may hold a
-	 * secret. It must refuse an address that has only slashes after the scheme.
+	 * secret. The address is as the user gave it, so its scheme may be in any case, and it may
+	 * end in slashes. One that has nothing but slashes after the scheme must be refused.
 	 */
 	const char *(*address_problem)(const char *address);
 	/*
