@@ -19,10 +19,11 @@
 
 #define IDLE_SECONDS 10.0
 #define EVENTS_MAX 64
-/* Those in the listener's queue hear from the agent after so long, well within a job's patience. */
+/* Those in the listener's queue receive_request from the agent after so long, well within a job's
+ * patience. */
 #define QUEUE_SILENCE_SECONDS 4.0
 
-/* One connection, which asks one question. */
+/* One connection, which asks one request. */
 struct client {
 	int fd;
 	struct chunk *chunk; /* that it waits for; NULL until it has asked */
@@ -34,7 +35,7 @@ struct agent {
 	struct cs_dataset dataset;
 	struct fetcher fetcher;
 	struct inflight table;
-	struct cache_writer *keeper;
+	struct cache_writer *writer;
 	TAILQ_HEAD(, client) clients;
 	size_t client_count, most_clients;
 	bool is_full; /* further clients wait in the listener's queue, which is not watched */
@@ -52,7 +53,7 @@ static bool is_awaited(const struct agent *agent, const struct chunk *chunk)
 	return false;
 }
 
-static void dismiss(struct agent *agent, struct client *client)
+static void close_client(struct agent *agent, struct client *client)
 {
 	struct chunk *chunk = client->chunk;
 
@@ -69,7 +70,7 @@ static void dismiss(struct agent *agent, struct client *client)
 }
 
 /* A client that cannot be told asks again, or has gone. */
-static void tell(const struct client *client, struct cs_miss_response *answer, int fd)
+static void send_response(const struct client *client, struct cs_miss_response *answer, int fd)
 {
 	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(fd))] = "";
 	struct iovec part = { answer, sizeof(*answer) };
@@ -96,8 +97,8 @@ static int error_for_job(int rc)
 static void answer(struct agent *agent, struct client *client)
 {
 	const struct chunk *chunk = client->chunk;
-	const int rc = chunk->order.error;
-	struct cs_miss_response answer = { 0, chunk->offset, chunk->length, chunk->order.seen };
+	const int rc = chunk->transfer.error;
+	struct cs_miss_response answer = { 0, chunk->offset, chunk->length, chunk->transfer.seen };
 
 	if (rc < 0) {
 		answer.error = error_for_job(rc);
@@ -108,21 +109,21 @@ static void answer(struct agent *agent, struct client *client)
 		stpcpy(answer.why, agent->fetcher.fault);
 	if (rc == 0)
 		stpcpy(answer.why, fetcher_complaint(&agent->fetcher));
-	tell(client, &answer, rc < 0 ? -1 : chunk->fd);
-	dismiss(agent, client);
+	send_response(client, &answer, rc < 0 ? -1 : chunk->fd);
+	close_client(agent, client);
 }
 
-static void hear(struct agent *agent, struct client *client)
+static void receive_request(struct agent *agent, struct client *client)
 {
-	struct cs_miss_request question;
+	struct cs_miss_request request;
 	char data[CS_MISS_REQUEST_MAX];
 	const ssize_t length = recv(client->fd, data, sizeof(data), 0);
 
 	if (length < 0 && errno == EAGAIN)
 		return;
-	if (length <= 0 || client->chunk || cs_miss_request_decode(&question, data, length) < 0 ||
-	    !(client->chunk = inflight_ask(&agent->table, &question)))
-		dismiss(agent, client);
+	if (length <= 0 || client->chunk || cs_miss_request_decode(&request, data, length) < 0 ||
+	    !(client->chunk = inflight_get(&agent->table, &request)))
+		close_client(agent, client);
 	else if (client->chunk->done)
 		answer(agent, client);
 }
@@ -167,7 +168,7 @@ static void add_client(struct agent *agent, int fd)
 	TAILQ_INSERT_TAIL(&agent->clients, client, link);
 	agent->client_count++;
 	agent->busy_at = clock_now();
-	hear(agent, client);
+	receive_request(agent, client);
 }
 
 static void admit(struct agent *agent)
@@ -191,9 +192,9 @@ static void reassure_queue(struct agent *agent)
 	int fd;
 
 	while (clock_now() < until && (fd = take_connection(agent)) >= 0) {
-		/* A close with the question unread would reset the connection, answer and all. */
+		/* A close with the request unread would reset the connection, answer and all. */
 		recv(fd, NULL, 0, 0);
-		tell(&(struct client){ fd }, &(struct cs_miss_response){ -EBUSY }, -1);
+		send_response(&(struct client){ fd }, &(struct cs_miss_response){ -EBUSY }, -1);
 		close(fd);
 	}
 	agent->queue_told_at = clock_now();
@@ -206,8 +207,8 @@ static void deliver(struct agent *agent, struct chunk *chunk)
 		if (client->chunk == chunk)
 			answer(agent, client);
 	}
-	if (!chunk->order.error && chunk->entry.id)
-		cache_writer_offer(agent->keeper, chunk);
+	if (!chunk->transfer.error && chunk->entry.id)
+		cache_writer_offer(agent->writer, chunk);
 }
 
 static void beat(struct agent *agent)
@@ -219,7 +220,7 @@ static void beat(struct agent *agent)
 	{
 		if (!client->chunk)
 			continue;
-		tell(client, &(struct cs_miss_response){ -EINPROGRESS }, -1);
+		send_response(client, &(struct cs_miss_response){ -EINPROGRESS }, -1);
 		agent->busy_at = agent->beat_at;
 	}
 	if (agent->beat_at >= agent->queue_told_at + QUEUE_SILENCE_SECONDS)
@@ -231,13 +232,13 @@ static void turn(struct agent *agent)
 	struct epoll_event events[EVENTS_MAX];
 	const int count = epoll_wait(agent->epoll, events, EVENTS_MAX, 250);
 
-	/* Clients come first, since the other steps may dismiss any of them. */
+	/* Clients come first, since the other steps may close_client any of them. */
 	for (int i = 0; i < count; i++)
 		if (events[i].data.ptr)
-			hear(agent, events[i].data.ptr);
-	eventfd_read(agent->fetcher.bell, &(eventfd_t){ 0 });
+			receive_request(agent, events[i].data.ptr);
+	eventfd_read(agent->fetcher.wakeup_fd, &(eventfd_t){ 0 });
 	for (struct chunk *chunk; (chunk = fetcher_collect(&agent->fetcher)); chunk_put(chunk))
-		if (inflight_settle(&agent->table, chunk))
+		if (inflight_finish(&agent->table, chunk))
 			deliver(agent, chunk);
 	inflight_trim(&agent->table);
 	admit(agent);
@@ -256,10 +257,10 @@ static int start(struct agent *agent, const struct agent_settings *settings)
 	agent->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (fetcher_start(&agent->fetcher, settings, exists ? &agent->dataset : NULL) < 0 ||
 	    watch(agent, agent->listener, NULL) != 0 ||
-	    watch(agent, agent->fetcher.bell, NULL) != 0)
+	    watch(agent, agent->fetcher.wakeup_fd, NULL) != 0)
 		return -EIO;
 	inflight_init(&agent->table, &agent->fetcher, most.recent);
-	agent->keeper = cache_writer_open(settings, most.waiting);
+	agent->writer = cache_writer_open(settings, most.waiting);
 	agent->most_clients = most.clients;
 	agent->busy_at = agent->queue_told_at = clock_now();
 	return 0;
@@ -278,7 +279,7 @@ void agent_run(const struct agent_settings *settings, int listener)
 
 	/* Whoever has just connected finds us gone, and starts the next. */
 	close(listener);
-	cache_writer_close(agent.keeper);
+	cache_writer_close(agent.writer);
 	/* The fetcher's threads are still running, so no library may be torn down. */
 	_exit(rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -20,29 +20,30 @@ static char *copy_tag(struct cs_entry *entry, char *text)
 	return text + entry->tag_length;
 }
 
-struct chunk *chunk_create(const struct cs_miss_request *question, uint64_t offset, uint64_t length)
+struct chunk *chunk_create(const struct cs_miss_request *request, uint64_t offset, uint64_t length)
 {
-	const struct cs_entry *entry = &question->entry;
-	const struct cs_shard *holder = &question->source_file;
-	struct chunk *chunk = malloc(sizeof(*chunk) + entry->tag_length + holder->file.tag_length +
-				     strlen(holder->path) + strlen(question->path) + 2);
+	const struct cs_entry *entry = &request->entry;
+	const struct cs_shard *source_file = &request->source_file;
+	struct chunk *chunk =
+		malloc(sizeof(*chunk) + entry->tag_length + source_file->file.tag_length +
+		       strlen(source_file->path) + strlen(request->path) + 2);
 	char *path, *name;
 
 	if (!chunk)
 		return NULL;
 	*chunk = (struct chunk){ .refs = 1,
 				 .entry = *entry,
-				 .holder = *holder,
+				 .source_file = *source_file,
 				 .offset = offset,
 				 .length = length,
 				 .fd = -1 };
-	path = copy_tag(&chunk->holder.file, copy_tag(&chunk->entry, chunk->text));
-	name = stpcpy(path, holder->path) + 1;
-	stpcpy(name, question->path);
-	chunk->holder.path = path;
+	path = copy_tag(&chunk->source_file.file, copy_tag(&chunk->entry, chunk->text));
+	name = stpcpy(path, source_file->path) + 1;
+	stpcpy(name, request->path);
+	chunk->source_file.path = path;
 	chunk_reset(chunk);
 	if (*name)
-		chunk->order.named = (struct named_file){ name, &chunk->entry };
+		chunk->transfer.named = (struct named_file){ name, &chunk->entry };
 	return chunk;
 }
 
@@ -52,9 +53,9 @@ void chunk_reset(struct chunk *chunk)
 		close(chunk->fd);
 	chunk->fd = -1;
 	chunk->in_memory = chunk->from_peer_only = false;
-	chunk->order = (struct transfer){ chunk->holder.path, chunk->holder.file,
-					  chunk->entry.locator + chunk->offset, chunk->length,
-					  chunk->why };
+	chunk->transfer = (struct transfer){ chunk->source_file.path, chunk->source_file.file,
+					     chunk->entry.locator + chunk->offset, chunk->length,
+					     chunk->why };
 }
 
 struct chunk *chunk_get(struct chunk *chunk)
@@ -77,7 +78,7 @@ int chunk_fail(struct chunk *chunk, int rc, const char *why)
 {
 	int none = 0;
 
-	if (rc < 0 && atomic_compare_exchange_strong(&chunk->order.error, &none, rc))
+	if (rc < 0 && atomic_compare_exchange_strong(&chunk->transfer.error, &none, rc))
 		snprintf(chunk->why, sizeof(chunk->why), "%s", why ?: cs_strerror(rc));
 	return rc;
 }

@@ -9,14 +9,14 @@
 #include "tools/transfer/engine.h"
 
 /* Large files are fetched in blocks of this size, unless all of one is needed at once. */
-#define CHUNK_BLOCK CS_CHECKSUM_BLOCK
+#define CHUNK_BLOCK_SIZE CS_CHECKSUM_BLOCK
 
 struct chunk {
-	struct transfer order; /* its `error` is the piece's, once that is done */
+	struct transfer transfer; /* its `error` is the piece's, once that is done */
 	atomic_uint refs;
 
 	struct cs_entry entry; /* with an id of 0 for a whole shard */
-	struct cs_shard holder;
+	struct cs_shard source_file;
 	uint64_t offset, length;
 	int fd;
 	bool in_memory;
@@ -31,17 +31,16 @@ struct chunk {
 	double used_at;
 	TAILQ_ENTRY(chunk) link;
 
-	/* For the fetcher, and then the keeper. */
+	/* For the fetcher, and then the writer. */
 	STAILQ_ENTRY(chunk) queue_link;
 	char text[];
 };
 
 STAILQ_HEAD(chunk_queue, chunk);
 
-/* Copies what the question points to, and takes its file but not its range. NULL if there is no
+/* Copies what the request points to, and takes its file but not its range. NULL if there is no
  * memory. */
-struct chunk *chunk_create(const struct cs_miss_request *question, uint64_t offset,
-			   uint64_t length);
+struct chunk *chunk_create(const struct cs_miss_request *request, uint64_t offset, uint64_t length);
 /* Readies one that has failed to be fetched anew. */
 void chunk_reset(struct chunk *chunk);
 struct chunk *chunk_get(struct chunk *chunk);

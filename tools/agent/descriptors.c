@@ -3,9 +3,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* For the event loops, the lease, the packs that are being written, and the libraries. */
+/* For the event loops, the write_lock, the packs that are being written, and the libraries. */
 #define RESERVED 32
-/* One each for clients, the table and drafts, two for the keeper, and three for fetches. */
+/* One each for clients, the table and drafts, two for the writer, and three for fetches. */
 #define SHARES 8
 /* With less, one slow file would hold up every other. */
 #define SHARE_MIN 2

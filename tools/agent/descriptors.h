@@ -11,7 +11,7 @@ struct descriptors {
 	size_t clients; /* connections from jobs */
 	size_t fetches; /* pieces under way. Each has a file, and may have two connections. */
 	size_t recent;	/* pieces in the table */
-	size_t waiting; /* pieces that the keeper has yet to store */
+	size_t waiting; /* pieces that the writer has yet to store */
 	size_t drafts;	/* large files that are being stored. Each may be open twice. */
 };
 

@@ -40,10 +40,10 @@ static struct chunk *pop(struct fetcher *fetcher, struct chunk_queue *queue)
 
 static void finish(struct fetcher *fetcher, struct chunk *chunk)
 {
-	if (!chunk->order.error && !chunk->in_memory && chunk->entry.id)
+	if (!chunk->transfer.error && !chunk->in_memory && chunk->entry.id)
 		cs_large_label(chunk->fd, fetcher->dataset, &chunk->entry);
 	push(fetcher, &fetcher->ended, chunk);
-	eventfd_write(fetcher->bell, 1);
+	eventfd_write(fetcher->wakeup_fd, 1);
 }
 
 static int next(struct transfer_queue *orders, struct transfer **out)
@@ -55,18 +55,18 @@ static int next(struct transfer_queue *orders, struct transfer **out)
 	return chunk ? 1 : TRANSFERS_LATER;
 }
 
-static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
-	       size_t length)
+static int put(struct transfer_queue *orders, struct transfer *transfer, uint64_t at,
+	       const char *data, size_t length)
 {
 	(void)orders;
-	chunk_write((struct chunk *)order, data, length, at);
+	chunk_write((struct chunk *)transfer, data, length, at);
 	return 0;
 }
 
-static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *transfer, bool whole)
 {
-	chunk_fail((struct chunk *)order, whole ? 0 : -EIO, NULL);
-	finish((struct fetcher *)orders, (struct chunk *)order);
+	chunk_fail((struct chunk *)transfer, whole ? 0 : -EIO, NULL);
+	finish((struct fetcher *)orders, (struct chunk *)transfer);
 	return 0;
 }
 
@@ -107,7 +107,7 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 	*fetcher = (struct fetcher){
 		.orders = { next, put, end },
 		.dataset = dataset,
-		.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.fault = "the dataset is no longer in the cache",
 		.job = { .tuning = &settings->tuning,
 			 .tuner = &fetcher->tuner,
@@ -119,7 +119,7 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 		.waiting = STAILQ_HEAD_INITIALIZER(fetcher->waiting),
 		.ended = STAILQ_HEAD_INITIALIZER(fetcher->ended),
 	};
-	if (fetcher->bell < 0)
+	if (fetcher->wakeup_fd < 0)
 		return -errno;
 	if (!dataset || open_source(fetcher, &settings->tuning) < 0)
 		return 0;
@@ -158,7 +158,7 @@ static int start_extraction(struct fetcher *fetcher, struct chunk *chunk)
 	return chunk_fail(chunk, rc, NULL);
 }
 
-/* With nothing under way, only the keeper or another program can return a descriptor. */
+/* With nothing under way, only the writer or another program can return a descriptor. */
 static bool may_wait(const struct fetcher *fetcher)
 {
 	return fetcher->under_way > 0 || clock_now() < fetcher->moved_at + fetcher->job.patience;
@@ -167,11 +167,11 @@ static bool may_wait(const struct fetcher *fetcher)
 /* False if the piece is to wait for a descriptor. Any other error is the piece's. */
 static bool open_or_fail(struct fetcher *fetcher, struct chunk *chunk)
 {
-	int rc = fetcher->engine ? chunk->order.error : chunk_fail(chunk, -EIO, fetcher->fault);
+	int rc = fetcher->engine ? chunk->transfer.error : chunk_fail(chunk, -EIO, fetcher->fault);
 
 	if (rc == 0)
 		rc = chunk_open(chunk, fetcher->dataset);
-	if (!chunk->order.error && rc < 0 && may_wait(fetcher))
+	if (!chunk->transfer.error && rc < 0 && may_wait(fetcher))
 		return false;
 	chunk_fail(chunk, rc, NULL);
 	return true;
@@ -179,7 +179,7 @@ static bool open_or_fail(struct fetcher *fetcher, struct chunk *chunk)
 
 static void dispatch(struct fetcher *fetcher, struct chunk *chunk)
 {
-	int rc = chunk->order.error;
+	int rc = chunk->transfer.error;
 
 	fetcher->under_way++;
 	if (rc == 0)

@@ -11,7 +11,7 @@ struct fetcher {
 	struct transfer_queue orders;
 	const struct cs_dataset *dataset;
 	const char *archive;	    /* as in struct fill */
-	int bell;		    /* an eventfd, written when a piece has ended */
+	int wakeup_fd;		    /* an eventfd, written when a piece has ended */
 	char fault[SOURCE_WHY_MAX]; /* if nothing can be fetched, why */
 
 	char tree[PATH_MAX], archive_name[PATH_MAX];

@@ -19,19 +19,19 @@ void inflight_init(struct inflight *table, struct fetcher *fetcher, size_t most)
 }
 
 static bool is_of(const struct chunk *chunk, const struct cs_entry *entry,
-		  const struct cs_shard *holder)
+		  const struct cs_shard *source_file)
 {
-	return chunk->entry.id == entry->id && chunk->holder.id == holder->id;
+	return chunk->entry.id == entry->id && chunk->source_file.id == source_file->id;
 }
 
 /* One that has all of that range, or may yet. */
 static struct chunk *find(const struct inflight *table, const struct cs_entry *entry,
-			  const struct cs_shard *holder, uint64_t offset, uint64_t length)
+			  const struct cs_shard *source_file, uint64_t offset, uint64_t length)
 {
 	struct chunk *chunk;
 
 	TAILQ_FOREACH(chunk, &table->chunks, link)
-	if (is_of(chunk, entry, holder) && !chunk->order.error && chunk->offset <= offset &&
+	if (is_of(chunk, entry, source_file) && !chunk->transfer.error && chunk->offset <= offset &&
 	    offset + length <= chunk->offset + chunk->length)
 		break;
 	return chunk;
@@ -43,28 +43,28 @@ static uint64_t version_seen(const struct inflight *table, const struct chunk *f
 	const struct chunk *chunk;
 
 	TAILQ_FOREACH(chunk, &table->chunks, link)
-	if (is_of(chunk, &fresh->entry, &fresh->holder) && chunk->order.seen)
-		return chunk->order.seen;
+	if (is_of(chunk, &fresh->entry, &fresh->source_file) && chunk->transfer.seen)
+		return chunk->transfer.seen;
 	return 0;
 }
 
-static struct chunk *provide(struct inflight *table, const struct cs_miss_request *question,
+static struct chunk *provide(struct inflight *table, const struct cs_miss_request *request,
 			     uint64_t offset, uint64_t length);
 
 static void start(struct inflight *table, struct chunk *chunk)
 {
 	const bool in_sequence = chunk->entry.locator & CS_LOCATOR_SEQUENTIAL;
-	const struct cs_shard *holder = &chunk->holder;
+	const struct cs_shard *source_file = &chunk->source_file;
 
 	if (chunk->length < chunk->entry.size)
-		chunk->order.seen = version_seen(table, chunk);
+		chunk->transfer.seen = version_seen(table, chunk);
 	chunk->from_peer_only =
-		in_sequence && peers_own(table->fetcher->job.peers, chunk->order.named);
+		in_sequence && peers_own(table->fetcher->job.peers, chunk->transfer.named);
 	if (in_sequence && !chunk->from_peer_only && !fetcher_is_local(table->fetcher)) {
-		const struct cs_miss_request whole = { { .size = holder->file.size },
-						       *holder,
+		const struct cs_miss_request whole = { { .size = source_file->file.size },
+						       *source_file,
 						       .path = "" };
-		struct chunk *shard = provide(table, &whole, 0, holder->file.size);
+		struct chunk *shard = provide(table, &whole, 0, source_file->file.size);
 
 		chunk->shard = shard ? chunk_get(shard) : NULL;
 		chunk_fail(chunk, shard ? 0 : -ENOMEM, NULL);
@@ -73,14 +73,14 @@ static void start(struct inflight *table, struct chunk *chunk)
 		fetcher_add(table->fetcher, chunk);
 }
 
-static struct chunk *provide(struct inflight *table, const struct cs_miss_request *question,
+static struct chunk *provide(struct inflight *table, const struct cs_miss_request *request,
 			     uint64_t offset, uint64_t length)
 {
-	struct chunk *chunk = find(table, &question->entry, &question->source_file, offset, length);
+	struct chunk *chunk = find(table, &request->entry, &request->source_file, offset, length);
 
 	if (chunk)
 		TAILQ_REMOVE(&table->chunks, chunk, link);
-	else if ((chunk = chunk_create(question, offset, length)))
+	else if ((chunk = chunk_create(request, offset, length)))
 		start(table, chunk);
 	else
 		return NULL;
@@ -89,39 +89,38 @@ static struct chunk *provide(struct inflight *table, const struct cs_miss_reques
 	return chunk;
 }
 
-static struct chunk *provide_block(struct inflight *table, const struct cs_miss_request *question,
+static struct chunk *provide_block(struct inflight *table, const struct cs_miss_request *request,
 				   uint64_t offset)
 {
-	return provide(table, question, offset, MIN(CHUNK_BLOCK, question->entry.size - offset));
+	return provide(table, request, offset, MIN(CHUNK_BLOCK_SIZE, request->entry.size - offset));
 }
 
-static struct chunk *read_block(struct inflight *table, const struct cs_miss_request *question)
+static struct chunk *read_block(struct inflight *table, const struct cs_miss_request *request)
 {
-	const uint64_t offset = question->offset - question->offset % CHUNK_BLOCK;
+	const uint64_t offset = request->offset - request->offset % CHUNK_BLOCK_SIZE;
 	const struct chunk *before =
-		offset ? find(table, &question->entry, &question->source_file, offset - 1, 1)
-		       : NULL;
-	struct chunk *chunk = provide_block(table, question, offset);
+		offset ? find(table, &request->entry, &request->source_file, offset - 1, 1) : NULL;
+	struct chunk *chunk = provide_block(table, request, offset);
 
 	if (!chunk || !before || before == chunk)
 		return chunk;
 	chunk->streak = MIN(before->streak + 1, AHEAD_MAX);
-	for (uint64_t i = 1; i <= chunk->streak && offset + i * CHUNK_BLOCK < question->entry.size;
-	     i++)
-		provide_block(table, question, offset + i * CHUNK_BLOCK);
+	for (uint64_t i = 1;
+	     i <= chunk->streak && offset + i * CHUNK_BLOCK_SIZE < request->entry.size; i++)
+		provide_block(table, request, offset + i * CHUNK_BLOCK_SIZE);
 	return chunk;
 }
 
-struct chunk *inflight_ask(struct inflight *table, const struct cs_miss_request *question)
+struct chunk *inflight_get(struct inflight *table, const struct cs_miss_request *request)
 {
-	const struct cs_entry *entry = &question->entry;
+	const struct cs_entry *entry = &request->entry;
 	struct chunk *chunk;
 
-	if (question->whole || entry->size < CS_LARGE_MIN ||
+	if (request->whole || entry->size < CS_LARGE_MIN ||
 	    (entry->locator & CS_LOCATOR_SEQUENTIAL))
-		chunk = provide(table, question, 0, entry->size);
+		chunk = provide(table, request, 0, entry->size);
 	else
-		chunk = read_block(table, question);
+		chunk = read_block(table, request);
 	return chunk ? chunk_get(chunk) : NULL;
 }
 
@@ -139,14 +138,14 @@ static void start_members(struct inflight *table, const struct chunk *shard)
 	{
 		if (member->shard != shard)
 			continue;
-		chunk_fail(member, shard->order.error, shard->why);
+		chunk_fail(member, shard->transfer.error, shard->why);
 		fetcher_add(table->fetcher, member);
 	}
 }
 
-bool inflight_settle(struct inflight *table, struct chunk *chunk)
+bool inflight_finish(struct inflight *table, struct chunk *chunk)
 {
-	if (chunk->from_peer_only && chunk->order.error) {
+	if (chunk->from_peer_only && chunk->transfer.error) {
 		chunk_reset(chunk);
 		start(table, chunk);
 		return false;
@@ -158,7 +157,7 @@ bool inflight_settle(struct inflight *table, struct chunk *chunk)
 	if (chunk->entry.id == 0)
 		start_members(table, chunk);
 	/* The next to ask tries again. */
-	if (chunk->order.error)
+	if (chunk->transfer.error)
 		forget(table, chunk);
 	return true;
 }

@@ -19,9 +19,9 @@ void inflight_init(struct inflight *table, struct fetcher *fetcher, size_t most)
  * Returns a reference on the piece that answers it, which may be done. NULL if there is no
  * memory.
  */
-struct chunk *inflight_ask(struct inflight *table, const struct cs_miss_request *question);
+struct chunk *inflight_get(struct inflight *table, const struct cs_miss_request *request);
 /* Call for each piece that the fetcher hands back. False if it has been started anew. */
-bool inflight_settle(struct inflight *table, struct chunk *chunk);
+bool inflight_finish(struct inflight *table, struct chunk *chunk);
 /* Forgets what is past the bounds on age, number and size. */
 void inflight_trim(struct inflight *table);
 

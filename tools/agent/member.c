@@ -17,7 +17,7 @@
 struct search {
 	struct extract extract;
 	struct chunk *chunk;
-	char block[CHUNK_BLOCK];
+	char block[CHUNK_BLOCK_SIZE];
 };
 
 static int offer(struct extract *extract, uint64_t place)
@@ -28,8 +28,8 @@ static int offer(struct extract *extract, uint64_t place)
 
 	if (place != chunk->entry.locator)
 		return 0;
-	for (uint64_t at = 0; rc == 0 && at < chunk->length; at += CHUNK_BLOCK) {
-		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK);
+	for (uint64_t at = 0; rc == 0 && at < chunk->length; at += CHUNK_BLOCK_SIZE) {
+		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK_SIZE);
 
 		rc = extract_read(extract, search->block, length, at + length == chunk->length)
 			     ?: chunk_write(chunk, search->block, length, at);
@@ -44,7 +44,7 @@ static int walk(const struct fetcher *fetcher, struct chunk *chunk, int fd)
 
 	if (!search)
 		return -ENOMEM;
-	search->extract = (struct extract){ &fetcher->dataset->definition, &chunk->holder, fd,
+	search->extract = (struct extract){ &fetcher->dataset->definition, &chunk->source_file, fd,
 					    fetcher->archive, .offer = offer };
 	search->chunk = chunk;
 	rc = extract_has_same_rules(&search->extract) ? extract_walk(&search->extract) : 0;
@@ -60,7 +60,7 @@ static bool is_as_listed(int fd, const struct chunk *chunk)
 {
 	struct stat st;
 
-	return fstat(fd, &st) == 0 && cs_entry_matches(&chunk->holder.file, &st);
+	return fstat(fd, &st) == 0 && cs_entry_matches(&chunk->source_file.file, &st);
 }
 
 static int walk_in_place(const struct fetcher *fetcher, struct chunk *chunk)
@@ -68,7 +68,7 @@ static int walk_in_place(const struct fetcher *fetcher, struct chunk *chunk)
 	char path[2 * PATH_MAX];
 	int fd, rc;
 
-	snprintf(path, sizeof(path), "%s/%s", fetcher->tree, chunk->holder.path);
+	snprintf(path, sizeof(path), "%s/%s", fetcher->tree, chunk->source_file.path);
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return errno == ENOENT ? SOURCE_CHANGED : -errno;

@@ -36,8 +36,8 @@ struct draft {
 };
 
 struct write_txn {
-	int lease;
-	struct cs_dataset_rw shelf;
+	int write_lock;
+	struct cs_dataset_rw rw;
 	struct cs_quota room;
 	struct ingest *store;
 	double claims_from; /* after a claim that was in vain, no other until then */
@@ -60,38 +60,38 @@ static struct cs_limits limits_for(const struct agent_settings *settings,
 
 int write_txn_open(struct write_txn **out, const struct agent_settings *settings)
 {
-	const int lease = cs_write_lock_borrow(settings->cache->dir, settings->name);
-	struct write_txn *session =
-		lease < 0 ? NULL : aligned_alloc(_Alignof(struct write_txn), sizeof(*session));
-	struct cs_dataset_rw *shelf;
+	const int write_lock = cs_write_lock_borrow(settings->cache->dir, settings->name);
+	struct write_txn *txn =
+		write_lock < 0 ? NULL : aligned_alloc(_Alignof(struct write_txn), sizeof(*txn));
+	struct cs_dataset_rw *rw;
 	int rc;
 
-	if (!session) {
-		if (lease >= 0)
-			close(lease);
-		return lease < 0 ? lease : -ENOMEM;
+	if (!txn) {
+		if (write_lock >= 0)
+			close(write_lock);
+		return write_lock < 0 ? write_lock : -ENOMEM;
 	}
-	memset(session, 0, offsetof(struct write_txn, buffer));
-	session->lease = lease;
-	session->most_drafts = MIN(descriptors_divide().drafts, DRAFTS_MAX);
-	shelf = &session->shelf;
-	rc = cs_dataset_rw_open(shelf, settings->cache, settings->name)
-		     ?: shelf->dataset.seed == settings->seed ? 0
-							      : -ESTALE;
+	memset(txn, 0, offsetof(struct write_txn, buffer));
+	txn->write_lock = write_lock;
+	txn->most_drafts = MIN(descriptors_divide().drafts, DRAFTS_MAX);
+	rw = &txn->rw;
+	rc = cs_dataset_rw_open(rw, settings->cache, settings->name)
+		     ?: rw->dataset.seed == settings->seed ? 0
+							   : -ESTALE;
 	if (rc < 0) {
-		write_txn_close(session);
+		write_txn_close(txn);
 		return rc;
 	}
-	cs_quota_init(&session->room, &shelf->dataset, &shelf->index,
-		      limits_for(settings, &shelf->dataset), lease);
-	*out = session;
+	cs_quota_init(&txn->room, &rw->dataset, &rw->index, limits_for(settings, &rw->dataset),
+		      write_lock);
+	*out = txn;
 	return 0;
 }
 
-static int end_draft(struct write_txn *session, struct draft *draft)
+static int end_draft(struct write_txn *txn, struct draft *draft)
 {
 	const int rc = draft->file.entry.id
-			       ? ingest_end(session->store, &draft->file, draft->lacking == 0)
+			       ? ingest_end(txn->store, &draft->file, draft->lacking == 0)
 			       : 0;
 
 	cs_id_set_release(&draft->blocks);
@@ -100,36 +100,36 @@ static int end_draft(struct write_txn *session, struct draft *draft)
 }
 
 /* An error loses only copies of what the source still has. */
-void write_txn_close(struct write_txn *session)
+void write_txn_close(struct write_txn *txn)
 {
 	uint64_t files, bytes;
 
-	if (!session)
+	if (!txn)
 		return;
 	for (int i = 0; i < DRAFTS_MAX; i++)
-		end_draft(session, &session->drafts[i]);
-	if (session->store)
-		ingest_close(session->store, &files, &bytes);
-	cs_dataset_rw_close(&session->shelf);
-	close(session->lease);
-	free(session);
+		end_draft(txn, &txn->drafts[i]);
+	if (txn->store)
+		ingest_close(txn->store, &files, &bytes);
+	cs_dataset_rw_close(&txn->rw);
+	close(txn->write_lock);
+	free(txn);
 }
 
-static uint64_t unwritten_of(const struct write_txn *session)
+static uint64_t unwritten_of(const struct write_txn *txn)
 {
 	uint64_t bytes = 0;
 
 	for (int i = 0; i < DRAFTS_MAX; i++)
-		bytes += session->drafts[i].lacking;
+		bytes += txn->drafts[i].lacking;
 	return bytes;
 }
 
-static int claim(struct write_txn *session, uint64_t cost)
+static int claim(struct write_txn *txn, uint64_t cost)
 {
-	struct cs_quota *room = &session->room;
-	const uint64_t unwritten = unwritten_of(session),
+	struct cs_quota *room = &txn->room;
+	const uint64_t unwritten = unwritten_of(txn),
 		       wanted = unwritten + cost + MIN(room->pack_size, STEP_MAX);
-	int rc = session->store ? ingest_commit(session->store, 0) : 0;
+	int rc = txn->store ? ingest_commit(txn->store, 0) : 0;
 
 	/* Nothing is evicted for a file that the dataset's own limit would keep out, nor for a
 	 * pool's copies. */
@@ -139,115 +139,115 @@ static int claim(struct write_txn *session, uint64_t cost)
 	if (rc == 0 && (rc = cs_quota_acquire(room, wanted)) == 0)
 		cs_quota_release(room, -(int64_t)unwritten);
 	if (cs_quota_left(room) < (int64_t)cost)
-		session->claims_from = clock_now() + CLAIM_SECONDS;
+		txn->claims_from = clock_now() + CLAIM_SECONDS;
 	return rc;
 }
 
 /* Returns 1 if the file has been begun, and 0 if it does not fit, though others may. */
-static int begin(struct write_txn *session, struct ingest_file *file, const struct cs_entry *entry)
+static int begin(struct write_txn *txn, struct ingest_file *file, const struct cs_entry *entry)
 {
 	const uint64_t cost = cs_file_cost(entry->size);
 	int rc = 0;
 
-	if (cs_quota_left(&session->room) < (int64_t)cost && clock_now() >= session->claims_from)
-		rc = claim(session, cost);
-	if (rc == 0 && !session->store)
-		rc = ingest_open(&session->store, &session->shelf.index, &session->shelf.slots,
-				 &session->room, INGEST_PROMPT);
+	if (cs_quota_left(&txn->room) < (int64_t)cost && clock_now() >= txn->claims_from)
+		rc = claim(txn, cost);
+	if (rc == 0 && !txn->store)
+		rc = ingest_open(&txn->store, &txn->rw.index, &txn->rw.slots, &txn->room,
+				 INGEST_PROMPT);
 	if (rc == 0)
-		rc = ingest_begin(session->store, file, entry);
+		rc = ingest_begin(txn->store, file, entry);
 	/* A large file's draft is still there while it is being synced. */
 	if (rc == -EEXIST ||
 	    (rc == INGEST_NO_ROOM &&
-	     (cs_quota_left(&session->room) >= CS_QUOTA_SLACK || unwritten_of(session) > 0)))
+	     (cs_quota_left(&txn->room) >= CS_QUOTA_SLACK || unwritten_of(txn) > 0)))
 		return 0;
 	return rc ?: 1;
 }
 
-static int put(struct write_txn *session, struct ingest_file *file, const struct chunk *chunk,
+static int put(struct write_txn *txn, struct ingest_file *file, const struct chunk *chunk,
 	       uint64_t at, size_t length)
 {
-	if (pread(chunk->fd, session->buffer, length, (off_t)at) != (ssize_t)length)
+	if (pread(chunk->fd, txn->buffer, length, (off_t)at) != (ssize_t)length)
 		return -EIO;
-	return ingest_put(session->store, file, chunk->offset + at, session->buffer, length);
+	return ingest_put(txn->store, file, chunk->offset + at, txn->buffer, length);
 }
 
-static int keep_small(struct write_txn *session, const struct chunk *chunk)
+static int keep_small(struct write_txn *txn, const struct chunk *chunk)
 {
 	struct ingest_file file;
-	int ended, rc = begin(session, &file, &chunk->entry);
+	int ended, rc = begin(txn, &file, &chunk->entry);
 
 	if (rc <= 0)
 		return rc;
-	rc = put(session, &file, chunk, 0, chunk->length);
-	ended = ingest_end(session->store, &file, rc == 0);
+	rc = put(txn, &file, chunk, 0, chunk->length);
+	ended = ingest_end(txn->store, &file, rc == 0);
 	return rc ?: ended ?: 1;
 }
 
 /* Returns as begin(). */
-static int find_draft(struct write_txn *session, const struct chunk *chunk, struct draft **out)
+static int find_draft(struct write_txn *txn, const struct chunk *chunk, struct draft **out)
 {
 	const struct cs_entry *entry = &chunk->entry;
-	struct draft *draft = session->drafts;
+	struct draft *draft = txn->drafts;
 	struct ingest_file file;
 	int rc;
 
-	for (struct draft *other = draft; other < session->drafts + session->most_drafts; other++) {
+	for (struct draft *other = draft; other < txn->drafts + txn->most_drafts; other++) {
 		*out = other;
 		if (other->file.entry.id == entry->id)
-			return other->version == chunk->order.seen;
+			return other->version == chunk->transfer.seen;
 		if (other->added_at < draft->added_at)
 			draft = other;
 	}
-	rc = end_draft(session, draft) ?: begin(session, &file, entry);
+	rc = end_draft(txn, draft) ?: begin(txn, &file, entry);
 	if (rc <= 0)
 		return rc;
-	*draft = (struct draft){ file, .lacking = entry->size, .version = chunk->order.seen };
+	*draft = (struct draft){ file, .lacking = entry->size, .version = chunk->transfer.seen };
 	*out = draft;
-	return cs_id_set_init(&draft->blocks, howmany(entry->size, CHUNK_BLOCK)) ?: 1;
+	return cs_id_set_init(&draft->blocks, howmany(entry->size, CHUNK_BLOCK_SIZE)) ?: 1;
 }
 
-static int keep_blocks(struct write_txn *session, const struct chunk *chunk)
+static int keep_blocks(struct write_txn *txn, const struct chunk *chunk)
 {
 	struct draft *draft;
-	int rc = find_draft(session, chunk, &draft);
+	int rc = find_draft(txn, chunk, &draft);
 
 	if (rc <= 0)
 		return rc;
 	draft->added_at = clock_now();
-	for (uint64_t at = 0; at < chunk->length && !write_txn_is_recalled(session);
-	     at += CHUNK_BLOCK) {
-		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK);
+	for (uint64_t at = 0; at < chunk->length && !write_txn_is_recalled(txn);
+	     at += CHUNK_BLOCK_SIZE) {
+		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK_SIZE);
 
-		if (!cs_id_set_assign(&draft->blocks, (chunk->offset + at) / CHUNK_BLOCK, true))
+		if (!cs_id_set_assign(&draft->blocks, (chunk->offset + at) / CHUNK_BLOCK_SIZE,
+				      true))
 			continue;
-		rc = put(session, &draft->file, chunk, at, length);
+		rc = put(txn, &draft->file, chunk, at, length);
 		if (rc < 0)
 			return rc;
 		draft->lacking -= length;
 	}
-	return (draft->lacking == 0 ? end_draft(session, draft) : 0) ?: 1;
+	return (draft->lacking == 0 ? end_draft(txn, draft) : 0) ?: 1;
 }
 
-int write_txn_keep(struct write_txn *session, const struct chunk *chunk)
+int write_txn_store(struct write_txn *txn, const struct chunk *chunk)
 {
-	struct cs_slots *slots = &session->shelf.slots;
+	struct cs_slots *slots = &txn->rw.slots;
 	struct cs_slot slot;
 
 	/* A reader of an old index may ask for an id whose segment has gone. */
 	if (cs_slots_map(slots, chunk->entry.id) < 0 ||
 	    cs_slots_get(slots, chunk->entry.id, &slot) < 0 || slot.pack != CS_PACK_NONE)
 		return 0;
-	return chunk->entry.size < CS_LARGE_MIN ? keep_small(session, chunk)
-						: keep_blocks(session, chunk);
+	return chunk->entry.size < CS_LARGE_MIN ? keep_small(txn, chunk) : keep_blocks(txn, chunk);
 }
 
-bool write_txn_has_drafts(const struct write_txn *session)
+bool write_txn_has_drafts(const struct write_txn *txn)
 {
-	return unwritten_of(session) > 0;
+	return unwritten_of(txn) > 0;
 }
 
-bool write_txn_is_recalled(const struct write_txn *session)
+bool write_txn_is_recalled(const struct write_txn *txn)
 {
-	return cs_write_lock_is_recalled(session->lease);
+	return cs_write_lock_is_recalled(txn->write_lock);
 }

@@ -10,7 +10,7 @@
 #include "tools/cluster/wire.h"
 
 struct entries {
-	struct exported *offer;
+	struct exported *exported;
 	enum {
 		NEXT_ROOT,
 		NEXT_NAME,
@@ -34,7 +34,7 @@ static void write_entry(struct entries *entries, const struct cs_entry *entry, c
 {
 	const struct wire_entry head = {
 		.size = entry->size,
-		.version = cs_entry_version(entry, entries->offer->identity),
+		.version = cs_entry_version(entry, entries->exported->identity),
 		.mtime_sec = entry->mtime.tv_sec,
 		.mtime_nsec = entry->mtime.tv_nsec,
 		.mode = entry->mode,
@@ -54,12 +54,12 @@ static int write_end(struct entries *entries)
 
 	entries->next = NEXT_NOTHING;
 	seal(entries, mempcpy(entries->record, &end, sizeof(end)));
-	return cs_index_verify(&entries->offer->index);
+	return cs_index_verify(&entries->exported->index);
 }
 
 static int write_next(struct entries *entries)
 {
-	const struct cs_index *index = &entries->offer->index;
+	const struct cs_index *index = &entries->exported->index;
 	char path[PATH_MAX];
 	int rc;
 
@@ -96,21 +96,21 @@ ssize_t entries_read(struct entries *entries, char *out, size_t room)
 	return (ssize_t)given;
 }
 
-struct entries *entries_open(struct exported *offer)
+struct entries *entries_open(struct exported *exported)
 {
 	struct entries *entries = calloc(1, sizeof(*entries));
 
 	if (!entries) {
-		export_close(offer);
+		export_close(exported);
 		return NULL;
 	}
-	entries->offer = offer;
+	entries->exported = exported;
 	seal(entries, mempcpy(entries->record, &WIRE_HEAD(0), sizeof(struct wire_head)));
 	return entries;
 }
 
 void entries_close(struct entries *entries)
 {
-	export_close(entries->offer);
+	export_close(entries->exported);
 	free(entries);
 }

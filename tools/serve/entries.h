@@ -8,8 +8,8 @@
 
 struct entries;
 
-/* Takes over the offer, even if there is no memory, and it returns NULL. */
-struct entries *entries_open(struct exported *offer);
+/* Takes over the exported, even if there is no memory, and it returns NULL. */
+struct entries *entries_open(struct exported *exported);
 void entries_close(struct entries *entries);
 /* Returns the bytes that it gave, 0 at the end, or -EBADMSG in place of the end of a damaged index.
  */

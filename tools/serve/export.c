@@ -35,39 +35,40 @@ static void note_use(const struct cs_dataset *dataset)
 
 int export_open(struct exported **out, const struct cs_cache *cache, const char *prefix)
 {
-	struct exported *offer = calloc(1, sizeof(*offer));
+	struct exported *exported = calloc(1, sizeof(*exported));
 	int rc;
 
-	if (!offer)
+	if (!exported)
 		return -ENOMEM;
-	offer->packs = cs_pack_cache_create(CS_PACK_CACHE_SMALL, NULL, NULL);
-	rc = offer->packs ? read_dataset(&offer->dataset, cache, prefix) : -ENOMEM;
+	exported->packs = cs_pack_cache_create(CS_PACK_CACHE_SMALL, NULL, NULL);
+	rc = exported->packs ? read_dataset(&exported->dataset, cache, prefix) : -ENOMEM;
 	if (rc == 0)
-		rc = cs_index_open(&offer->index, &offer->dataset);
+		rc = cs_index_open(&exported->index, &exported->dataset);
 	if (rc == 0)
-		rc = cs_slots_open(&offer->slots, &offer->dataset, offer->index.next_id, false);
+		rc = cs_slots_open(&exported->slots, &exported->dataset, exported->index.next_id,
+				   false);
 	if (rc != 0) {
-		export_close(offer);
+		export_close(exported);
 		return rc;
 	}
-	offer->identity = source_identity(&offer->dataset.definition);
-	note_use(&offer->dataset);
-	*out = offer;
+	exported->identity = source_identity(&exported->dataset.definition);
+	note_use(&exported->dataset);
+	*out = exported;
 	return 0;
 }
 
-void export_close(struct exported *offer)
+void export_close(struct exported *exported)
 {
-	if (!offer)
+	if (!exported)
 		return;
-	cs_pack_cache_destroy(offer->packs);
-	cs_slots_close(&offer->slots);
-	cs_index_close(&offer->index);
-	free(offer);
+	cs_pack_cache_destroy(exported->packs);
+	cs_slots_close(&exported->slots);
+	cs_index_close(&exported->index);
+	free(exported);
 }
 
-bool export_read(struct exported *offer, const struct cs_entry *entry, char *data, size_t length,
+bool export_read(struct exported *exported, const struct cs_entry *entry, char *data, size_t length,
 		 uint64_t offset)
 {
-	return cs_reader_read(offer->packs, &offer->slots, entry, data, length, offset) == 0;
+	return cs_reader_read(exported->packs, &exported->slots, entry, data, length, offset) == 0;
 }

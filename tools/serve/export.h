@@ -19,13 +19,13 @@ struct exported {
 /* -ENOENT: the cache has no dataset at that prefix that this user may read. */
 int export_open(struct exported **out, const struct cs_cache *cache, const char *prefix);
 /* Accepts NULL. */
-void export_close(struct exported *offer);
+void export_close(struct exported *exported);
 
 /*
  * Reads a range within a file. False if that is not cached, or is damaged: all of a file is checked
  * against its checksum.
  */
-bool export_read(struct exported *offer, const struct cs_entry *entry, char *data, size_t length,
+bool export_read(struct exported *exported, const struct cs_entry *entry, char *data, size_t length,
 		 uint64_t offset);
 
 #endif

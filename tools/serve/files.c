@@ -8,7 +8,7 @@
 #include "tools/util/array.h"
 
 /* Moves `*at` past it. */
-static int parse_want(struct files_piece *out, const char **at, const char *end)
+static int parse_want(struct files_chunk *out, const char **at, const char *end)
 {
 	const struct wire_want *want = &out->want;
 
@@ -36,15 +36,15 @@ int files_parse(struct files *files, const char *request, size_t length)
 	memcpy(&head, request, sizeof(head));
 	files->relays = head.flags & WIRE_RELAY;
 	for (const char *at = request + sizeof(head); at < request + length;) {
-		struct files_piece piece = { 0 };
-		const int rc = parse_want(&piece, &at, request + length);
+		struct files_chunk chunk = { 0 };
+		const int rc = parse_want(&chunk, &at, request + length);
 
 		if (rc < 0)
 			return rc;
 		if (files->count == WIRE_WANTS_MAX ||
-		    (bytes += piece.want.length) > WIRE_PIECES_MAX)
+		    (bytes += chunk.want.length) > WIRE_PIECES_MAX)
 			return -E2BIG;
-		if (!array_append(files->pieces, files->count, piece))
+		if (!array_append(files->chunks, files->count, chunk))
 			return -ENOMEM;
 	}
 	files->reply_length = sizeof(head) + files->count * sizeof(struct wire_piece) + bytes;
@@ -52,57 +52,58 @@ int files_parse(struct files *files, const char *request, size_t length)
 }
 
 /* The path is only ever a key of the index, and never reaches a file system. */
-static enum wire_status read_cached(struct exported *offer, struct files_piece *piece)
+static enum wire_status read_cached(struct exported *exported, struct files_chunk *chunk)
 {
-	const struct wire_want *want = &piece->want;
-	const struct cs_entry *entry = &piece->entry;
+	const struct wire_want *want = &chunk->want;
+	const struct cs_entry *entry = &chunk->entry;
 	uint64_t position;
-	const int rc = cs_index_locate(&offer->index, piece->path, &piece->entry, &position);
+	const int rc = cs_index_locate(&exported->index, chunk->path, &chunk->entry, &position);
 
 	if (rc == -EBADMSG)
 		return WIRE_FAILED;
 	if (rc != 0 || !S_ISREG(entry->mode) ||
-	    cs_entry_version(entry, offer->identity) != want->version ||
+	    cs_entry_version(entry, exported->identity) != want->version ||
 	    want->offset > entry->size || want->length > entry->size - want->offset)
 		return WIRE_CHANGED;
-	return export_read(offer, entry, piece->data, want->length, want->offset) ? WIRE_SENT
-										  : WIRE_UNCACHED;
+	return export_read(exported, entry, chunk->data, want->length, want->offset)
+		       ? WIRE_SENT
+		       : WIRE_UNCACHED;
 }
 
 /* Closes the gaps of those that are not sent. */
-static char *write_piece(char *at, const struct files_piece *piece)
+static char *write_chunk(char *at, const struct files_chunk *chunk)
 {
-	struct wire_piece head = { .status = piece->status };
-	const size_t length = piece->status == WIRE_SENT ? piece->want.length : 0;
+	struct wire_piece head = { .status = chunk->status };
+	const size_t length = chunk->status == WIRE_SENT ? chunk->want.length : 0;
 
 	if (length > 0)
-		head.checksum = wire_checksum(&piece->want, piece->path, piece->data);
+		head.checksum = wire_checksum(&chunk->want, chunk->path, chunk->data);
 	at = mempcpy(at, &head, sizeof(head));
-	if (at != piece->data)
-		memmove(at, piece->data, length);
+	if (at != chunk->data)
+		memmove(at, chunk->data, length);
 	return at + length;
 }
 
-void files_answer(struct files *files, struct exported *offer, char *reply)
+void files_respond(struct files *files, struct exported *exported, char *reply)
 {
 	char *const first = mempcpy(reply, &WIRE_HEAD(0), sizeof(struct wire_head)), *at = first;
 
 	for (size_t i = 0; i < files->count; i++) {
-		struct files_piece *piece = &files->pieces[i];
+		struct files_chunk *chunk = &files->chunks[i];
 
-		piece->data = at + sizeof(struct wire_piece);
-		piece->status = read_cached(offer, piece);
-		at = piece->data + piece->want.length;
+		chunk->data = at + sizeof(struct wire_piece);
+		chunk->status = read_cached(exported, chunk);
+		at = chunk->data + chunk->want.length;
 	}
 	if (files->relays)
-		files->relayed = relay_fetch(offer, files->pieces, files->count);
+		files->relayed = relay_fetch(exported, files->chunks, files->count);
 	at = first;
 	for (size_t i = 0; i < files->count; i++)
-		at = write_piece(at, &files->pieces[i]);
+		at = write_chunk(at, &files->chunks[i]);
 	files->reply_length = at - reply;
 }
 
 void files_release(struct files *files)
 {
-	free(files->pieces);
+	free(files->chunks);
 }

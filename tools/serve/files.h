@@ -5,7 +5,7 @@
 #include "tools/cluster/wire.h"
 #include "tools/serve/export.h"
 
-struct files_piece {
+struct files_chunk {
 	struct wire_want want;
 	const char *path; /* in the request */
 	char *data;	  /* in the reply */
@@ -17,14 +17,14 @@ struct files {
 	bool relays;
 	size_t count;
 	size_t reply_length; /* at most, until it is answered */
-	struct files_piece *pieces;
+	struct files_chunk *chunks;
 	size_t relayed; /* how many were sent from the source */
 };
 
 /* -EINVAL: it is malformed. -E2BIG: it is past a limit. Release it either way. */
 int files_parse(struct files *files, const char *request, size_t length);
 /* `reply` has room for `reply_length`. */
-void files_answer(struct files *files, struct exported *offer, char *reply);
+void files_respond(struct files *files, struct exported *exported, char *reply);
 void files_release(struct files *files);
 
 #endif

@@ -11,18 +11,18 @@
 
 #define JOBS 128
 /* The client retries, and must hear before it gives up on the server. */
-#define PATIENCE_SECONDS 10
+#define STALL_SECONDS 10
 
 struct call {
 	size_t pending, got;
 	pthread_cond_t ended;
 };
 
-struct slip {
-	struct transfer order;
-	struct files_piece *piece;
+struct relay_transfer {
+	struct transfer transfer;
+	struct files_chunk *chunk;
 	struct call *call;
-	STAILQ_ENTRY(slip) link;
+	STAILQ_ENTRY(relay_transfer) link;
 	char why[SOURCE_WHY_MAX], path[PATH_MAX];
 };
 
@@ -37,11 +37,11 @@ struct relay {
 	struct relay *next;
 
 	pthread_mutex_t lock; /* guards these, and their calls */
-	STAILQ_HEAD(, slip) slips;
+	STAILQ_HEAD(, relay_transfer) transfers;
 };
 
 static const struct source_tuning tuning = { .retries = 2,
-					     .timeout = PATIENCE_SECONDS,
+					     .timeout = STALL_SECONDS,
 					     .io = SOURCE_IO_THREADS };
 
 static int next(struct transfer_queue *orders, struct transfer **out)
@@ -49,35 +49,35 @@ static int next(struct transfer_queue *orders, struct transfer **out)
 	struct relay *relay = (struct relay *)orders;
 
 	pthread_mutex_lock(&relay->lock);
-	*out = (struct transfer *)STAILQ_FIRST(&relay->slips);
+	*out = (struct transfer *)STAILQ_FIRST(&relay->transfers);
 	if (*out)
-		STAILQ_REMOVE_HEAD(&relay->slips, link);
+		STAILQ_REMOVE_HEAD(&relay->transfers, link);
 	pthread_mutex_unlock(&relay->lock);
 	return *out ? 1 : TRANSFERS_LATER;
 }
 
-static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
-	       size_t length)
+static int put(struct transfer_queue *orders, struct transfer *transfer, uint64_t at,
+	       const char *data, size_t length)
 {
 	(void)orders;
-	memcpy(((struct slip *)order)->piece->data + at, data, length);
+	memcpy(((struct relay_transfer *)transfer)->chunk->data + at, data, length);
 	return 0;
 }
 
-static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
+static int end(struct transfer_queue *orders, struct transfer *transfer, bool whole)
 {
 	struct relay *relay = (struct relay *)orders;
-	struct slip *slip = (struct slip *)order;
+	struct relay_transfer *relay_transfer = (struct relay_transfer *)transfer;
 
 	pthread_mutex_lock(&relay->lock);
-	slip->piece->status = whole			       ? WIRE_SENT
-			      : order->error == SOURCE_CHANGED ? WIRE_CHANGED
-							       : WIRE_FAILED;
-	slip->call->got += whole;
-	if (--slip->call->pending == 0)
-		pthread_cond_signal(&slip->call->ended);
+	relay_transfer->chunk->status = whole				    ? WIRE_SENT
+					: transfer->error == SOURCE_CHANGED ? WIRE_CHANGED
+									    : WIRE_FAILED;
+	relay_transfer->call->got += whole;
+	if (--relay_transfer->call->pending == 0)
+		pthread_cond_signal(&relay_transfer->call->ended);
 	pthread_mutex_unlock(&relay->lock);
-	free(slip);
+	free(relay_transfer);
 	return 0;
 }
 
@@ -102,7 +102,7 @@ static bool relay_start(struct relay *relay)
 	return false;
 }
 
-static struct relay *relay_open(const struct exported *offer)
+static struct relay *relay_open(const struct exported *exported)
 {
 	struct relay *relay = malloc(sizeof(*relay));
 	char name[PATH_MAX];
@@ -111,13 +111,12 @@ static struct relay *relay_open(const struct exported *offer)
 		return NULL;
 	*relay = (struct relay){
 		{ next, put, end },
-		offer->dataset.seed,
-		offer->identity,
-		offer->dataset.definition,
-		.job = { NULL, &tuning, &relay->tuner, &relay->orders,
-			 .patience = PATIENCE_SECONDS },
+		exported->dataset.seed,
+		exported->identity,
+		exported->dataset.definition,
+		.job = { NULL, &tuning, &relay->tuner, &relay->orders, .patience = STALL_SECONDS },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.slips = STAILQ_HEAD_INITIALIZER(relay->slips),
+		.transfers = STAILQ_HEAD_INITIALIZER(relay->transfers),
 	};
 	address_split(cs_definition_get(&relay->definition, CS_KEY_SOURCE, NULL), relay->tree,
 		      name);
@@ -129,17 +128,17 @@ static struct relay *relay_open(const struct exported *offer)
 	return NULL;
 }
 
-static struct relay *relay_for(const struct exported *offer)
+static struct relay *relay_for(const struct exported *exported)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static struct relay *all;
 	struct relay *relay;
 
 	pthread_mutex_lock(&lock);
-	for (relay = all;
-	     relay && (relay->seed != offer->dataset.seed || relay->identity != offer->identity);)
+	for (relay = all; relay && (relay->seed != exported->dataset.seed ||
+				    relay->identity != exported->identity);)
 		relay = relay->next;
-	if (!relay && (relay = relay_open(offer))) {
+	if (!relay && (relay = relay_open(exported))) {
 		relay->next = all;
 		all = relay;
 	}
@@ -147,56 +146,56 @@ static struct relay *relay_for(const struct exported *offer)
 	return relay;
 }
 
-static bool can_relay(const struct files_piece *piece)
+static bool can_relay(const struct files_chunk *chunk)
 {
-	return piece->status == WIRE_UNCACHED && !(piece->entry.locator & CS_LOCATOR_SEQUENTIAL) &&
-	       wire_may_split(&piece->entry);
+	return chunk->status == WIRE_UNCACHED && !(chunk->entry.locator & CS_LOCATOR_SEQUENTIAL) &&
+	       wire_may_split(&chunk->entry);
 }
 
-static struct slip *slip_create(const struct exported *offer, struct files_piece *piece,
-				struct call *call)
+static struct relay_transfer *slip_create(const struct exported *exported,
+					  struct files_chunk *chunk, struct call *call)
 {
-	const struct cs_entry *entry = &piece->entry;
-	struct cs_shard holder = { 0, piece->path, *entry };
-	struct slip *slip = malloc(sizeof(*slip));
+	const struct cs_entry *entry = &chunk->entry;
+	struct cs_shard holder = { 0, chunk->path, *entry };
+	struct relay_transfer *relay_transfer = malloc(sizeof(*relay_transfer));
 
-	if (!slip ||
-	    (entry->shard && cs_shard_find(&offer->index, entry->shard, &holder, slip->path) < 0)) {
-		free(slip);
+	if (!relay_transfer || (entry->shard && cs_shard_find(&exported->index, entry->shard,
+							      &holder, relay_transfer->path) < 0)) {
+		free(relay_transfer);
 		return NULL;
 	}
-	slip->order =
-		(struct transfer){ holder.path, holder.file, entry->locator + piece->want.offset,
-				   piece->want.length, slip->why };
+	relay_transfer->transfer =
+		(struct transfer){ holder.path, holder.file, entry->locator + chunk->want.offset,
+				   chunk->want.length, relay_transfer->why };
 	/* The client joins it to other parts, of which nothing is known here but the listing. */
-	if (piece->want.length < entry->size)
-		slip->order.seen = CS_SEEN_LISTED;
-	slip->piece = piece;
-	slip->call = call;
-	return slip;
+	if (chunk->want.length < entry->size)
+		relay_transfer->transfer.seen = CS_SEEN_LISTED;
+	relay_transfer->chunk = chunk;
+	relay_transfer->call = call;
+	return relay_transfer;
 }
 
-size_t relay_fetch(const struct exported *offer, struct files_piece *pieces, size_t count)
+size_t relay_fetch(const struct exported *exported, struct files_chunk *chunks, size_t count)
 {
 	struct call call = { .ended = PTHREAD_COND_INITIALIZER };
 	struct relay *relay;
 	size_t first = 0;
 
-	while (first < count && !can_relay(&pieces[first]))
+	while (first < count && !can_relay(&chunks[first]))
 		first++;
 	if (first == count)
 		return 0;
-	relay = relay_for(offer);
-	for (struct files_piece *piece = pieces + first; piece < pieces + count; piece++) {
-		struct slip *slip;
+	relay = relay_for(exported);
+	for (struct files_chunk *chunk = chunks + first; chunk < chunks + count; chunk++) {
+		struct relay_transfer *relay_transfer;
 
-		if (!can_relay(piece))
+		if (!can_relay(chunk))
 			continue;
-		piece->status = WIRE_FAILED;
-		if (!relay || !(slip = slip_create(offer, piece, &call)))
+		chunk->status = WIRE_FAILED;
+		if (!relay || !(relay_transfer = slip_create(exported, chunk, &call)))
 			continue;
 		pthread_mutex_lock(&relay->lock);
-		STAILQ_INSERT_TAIL(&relay->slips, slip, link);
+		STAILQ_INSERT_TAIL(&relay->transfers, relay_transfer, link);
 		call.pending++;
 		pthread_mutex_unlock(&relay->lock);
 	}

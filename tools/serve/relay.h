@@ -5,9 +5,9 @@
 #include "tools/serve/files.h"
 
 /*
- * Tries the pieces that are WIRE_UNCACHED, sets their status, and returns how many it got. Calls
+ * Tries the chunks that are WIRE_UNCACHED, sets their status, and returns how many it got. Calls
  * may overlap. Each source that it opens stays open, with its connections and credentials.
  */
-size_t relay_fetch(const struct exported *offer, struct files_piece *pieces, size_t count);
+size_t relay_fetch(const struct exported *exported, struct files_chunk *chunks, size_t count);
 
 #endif

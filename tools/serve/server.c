@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "cachestore/write/cache_admin.h"
+#include "tools/serve/counters.h"
 #include "tools/serve/entries.h"
-#include "tools/serve/meter.h"
 #include "tools/util/parse.h"
 #include "tools/util/report.h"
 
@@ -23,7 +23,7 @@
 
 struct server {
 	struct server_settings settings;
-	struct meter meter;
+	struct counters counters;
 	_Atomic int64_t reply_memory;
 	atomic_bool has_seen_cache;
 	pthread_mutex_t describing;
@@ -93,7 +93,7 @@ static struct reply refusal(int rc)
 	}
 }
 
-static struct reply answer_health(struct request *request, const char *prefix)
+static struct reply handle_health(struct request *request, const char *prefix)
 {
 	struct server *server = request->server;
 	const int rc = cs_cache_check(server->settings.cache->dir);
@@ -107,7 +107,7 @@ static struct reply answer_health(struct request *request, const char *prefix)
 		       : plain(503, "the cache cannot be read\n");
 }
 
-static struct reply answer_metrics(struct request *request, const char *prefix)
+static struct reply handle_metrics(struct request *request, const char *prefix)
 {
 	struct server *server = request->server;
 	char *text = NULL;
@@ -117,7 +117,7 @@ static struct reply answer_metrics(struct request *request, const char *prefix)
 	(void)prefix;
 	if (!stream)
 		return refusal(-ENOMEM);
-	meter_print(stream, &server->meter);
+	counters_print(stream, &server->counters);
 	pthread_mutex_lock(&server->describing);
 	server->settings.describe(stream, server->settings.cache);
 	pthread_mutex_unlock(&server->describing);
@@ -142,14 +142,14 @@ static void close_entries(void *entries)
 	entries_close(entries);
 }
 
-static struct reply answer_entries(struct request *request, const char *prefix)
+static struct reply handle_entries(struct request *request, const char *prefix)
 {
 	struct MHD_Response *response;
 	struct entries *entries;
-	struct exported *offer;
-	const int rc = export_open(&offer, request->server->settings.cache, prefix);
+	struct exported *exported;
+	const int rc = export_open(&exported, request->server->settings.cache, prefix);
 
-	if (rc != 0 || !(entries = entries_open(offer)))
+	if (rc != 0 || !(entries = entries_open(exported)))
 		return refusal(rc ?: -ENOMEM);
 	response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_entries,
 						     entries, close_entries);
@@ -166,20 +166,20 @@ static char *allocate_reply(struct request *request, size_t length)
 	return before + request->reply_memory <= REPLY_MEMORY_MAX ? malloc(length) : NULL;
 }
 
-static struct reply answer_files(struct request *request, const char *prefix)
+static struct reply handle_files(struct request *request, const char *prefix)
 {
 	struct server *server = request->server;
-	struct exported *offer = NULL;
+	struct exported *exported = NULL;
 	struct files files;
 	const int rc = files_parse(&files, request->body, request->length)
-			       ?: export_open(&offer, server->settings.cache, prefix);
+			       ?: export_open(&exported, server->settings.cache, prefix);
 	char *data = rc == 0 ? allocate_reply(request, files.reply_length) : NULL;
 
 	if (data) {
-		files_answer(&files, offer, data);
-		meter_count_files(&server->meter, &files);
+		files_respond(&files, exported, data);
+		counters_add_files(&server->counters, &files);
 	}
-	export_close(offer);
+	export_close(exported);
 	files_release(&files);
 	return data ? allocated(data, files.reply_length, "application/octet-stream")
 		    : refusal(rc ?: -ENOMEM);
@@ -188,10 +188,10 @@ static struct reply answer_files(struct request *request, const char *prefix)
 static const struct route *find_route(const char *url)
 {
 	static const struct route routes[] = {
-		{ "GET", "/healthz", .is_public = true, .answer = answer_health },
-		{ "GET", "/metrics", .answer = answer_metrics },
-		{ "GET", WIRE_ENTRIES, .takes_prefix = true, .answer = answer_entries },
-		{ "POST", WIRE_FILES, .takes_prefix = true, .answer = answer_files },
+		{ "GET", "/healthz", .is_public = true, .answer = handle_health },
+		{ "GET", "/metrics", .answer = handle_metrics },
+		{ "GET", WIRE_ENTRIES, .takes_prefix = true, .answer = handle_entries },
+		{ "POST", WIRE_FILES, .takes_prefix = true, .answer = handle_files },
 	};
 
 	for (const struct route *route = routes; route < routes + sizeof(routes) / sizeof(*routes);
@@ -244,7 +244,7 @@ static struct reply admit(struct request **out, struct server *server,
 		return plain(411, "a body needs a Content-Length\n");
 	if (!parse_count(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH) ?: "0", &length))
 		return refusal(-EINVAL);
-	if (length > (route->answer == answer_files ? WIRE_REQUEST_MAX : 0))
+	if (length > (route->answer == handle_files ? WIRE_REQUEST_MAX : 0))
 		return refusal(-E2BIG);
 	*out = malloc(sizeof(**out) + length);
 	if (!*out)
@@ -260,7 +260,7 @@ static enum MHD_Result send_reply(struct server *server, struct MHD_Connection *
 
 	if (!reply.response)
 		return MHD_NO;
-	server->meter.replies[reply.status]++;
+	server->counters.replies[reply.status]++;
 	result = MHD_queue_response(connection, reply.status, reply.response);
 	MHD_destroy_response(reply.response);
 	return result;

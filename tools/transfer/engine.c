@@ -24,7 +24,7 @@
 
 struct request {
 	struct fetch fetch;
-	struct transfer *order;
+	struct transfer *transfer;
 	struct source_attempts attempts;
 	unsigned round; /* the tuner's */
 	bool is_with_peer;
@@ -88,8 +88,8 @@ static void note_failure(struct engine *engine, const struct request *request, i
 	const struct fetch *fetch = &request->fetch;
 	const struct engine_job *job = engine->job;
 
-	if (request->order->why) {
-		snprintf(request->order->why, SOURCE_WHY_MAX, "%s", reason(fetch, rc));
+	if (request->transfer->why) {
+		snprintf(request->transfer->why, SOURCE_WHY_MAX, "%s", reason(fetch, rc));
 	} else if (rc == SOURCE_CHANGED && !job->changes_are_failures) {
 		engine->changed++;
 	} else {
@@ -105,17 +105,18 @@ static void note_failure(struct engine *engine, const struct request *request, i
 		give_up(engine, " after 1000 failures in a row", reason(fetch, rc));
 }
 
-static void order_put(struct engine *engine, struct transfer *order)
+static void transfer_put(struct engine *engine, struct transfer *transfer)
 {
 	const struct engine_job *job = engine->job;
 
-	if (--order->refs > 0)
+	if (--transfer->refs > 0)
 		return;
 	if (job->progress)
 		job->progress->files++;
-	note_error(engine, job->orders->end(job->orders, order,
-					    !order->error && order->received == order->length &&
-						    !engine->error));
+	note_error(engine,
+		   job->orders->end(job->orders, transfer,
+				    !transfer->error && transfer->received == transfer->length &&
+					    !engine->error));
 }
 
 static struct request *undelay(struct engine *engine)
@@ -132,21 +133,21 @@ static void abandon_delayed(struct engine *engine)
 	while (engine->delayed) {
 		struct request *request = undelay(engine);
 
-		request->order->error = -ECANCELED;
-		order_put(engine, request->order);
+		request->transfer->error = -ECANCELED;
+		transfer_put(engine, request->transfer);
 		engine->buffered -= request->fetch.room;
 		free(request);
 	}
 }
 
-/* Returns the order to take the next range from, or NULL if there is none for now. */
-static struct transfer *current_order(struct engine *engine)
+/* Returns the transfer to take the next range from, or NULL if there is none for now. */
+static struct transfer *current_transfer(struct engine *engine)
 {
 	struct transfer_queue *orders = engine->job->orders;
 
 	if (engine->current &&
 	    (engine->current->error || engine->current->taken_over || is_stopping(engine))) {
-		order_put(engine, engine->current);
+		transfer_put(engine, engine->current);
 		engine->current = NULL;
 	}
 	if (!engine->current && !engine->exhausted && !is_stopping(engine)) {
@@ -166,55 +167,55 @@ static struct transfer *current_order(struct engine *engine)
 	return engine->current;
 }
 
-static uint64_t range_length(const struct engine_job *job, const struct transfer *order)
+static uint64_t range_length(const struct engine_job *job, const struct transfer *transfer)
 {
 	const uint64_t burst = (uint64_t)(job->tuning->max_rate * BURST_SECONDS);
 	uint64_t most = job->source->range_max;
 
-	if (order->length < CS_LARGE_MIN || cs_digest_tag_is_on(&order->file))
-		return order->length;
+	if (transfer->length < CS_LARGE_MIN || cs_digest_tag_is_on(&transfer->file))
+		return transfer->length;
 	if (job->tuning->max_rate > 0 && most != SOURCE_NO_RANGES)
 		most = MIN(most, roundup(burst + 1, CS_CHECKSUM_BLOCK));
-	return MIN(order->length - order->requested, most);
+	return MIN(transfer->length - transfer->requested, most);
 }
 
 static struct request *fresh_request(struct engine *engine)
 {
 	const struct engine_job *job = engine->job;
-	struct transfer *order = current_order(engine);
+	struct transfer *transfer = current_transfer(engine);
 	struct request *request;
 	uint64_t length;
 	size_t room, alignment;
 
-	if (!order)
+	if (!transfer)
 		return NULL;
-	length = range_length(job, order);
-	if ((job->source->streams || cs_digest_tag_is_on(&order->file)) &&
-	    order->length >= CS_LARGE_MIN)
+	length = range_length(job, transfer);
+	if ((job->source->streams || cs_digest_tag_is_on(&transfer->file)) &&
+	    transfer->length >= CS_LARGE_MIN)
 		room = CS_CHECKSUM_BLOCK;
 	else
 		room = length ?: CS_TAG_MAX + 1;
-	alignment = order->length >= CS_LARGE_MIN ? CS_LARGE_ALIGNMENT : 1;
+	alignment = transfer->length >= CS_LARGE_MIN ? CS_LARGE_ALIGNMENT : 1;
 	request = malloc(sizeof(*request) + room + alignment - 1);
 	if (!request) {
 		note_error(engine, -ENOMEM);
-		current_order(engine);
+		current_transfer(engine);
 		return NULL;
 	}
 	*request = (struct request){
-		.fetch = { order->path, order->file, order->offset + order->requested, length,
-			   request->buffer + -(uintptr_t)request->buffer % alignment, room,
-			   job->describes, .seen = &order->seen },
-		.order = order,
+		.fetch = { transfer->path, transfer->file, transfer->offset + transfer->requested,
+			   length, request->buffer + -(uintptr_t)request->buffer % alignment, room,
+			   job->describes, .seen = &transfer->seen },
+		.transfer = transfer,
 	};
-	if (peers_own(job->peers, order->named))
-		request->fetch.named = order->named;
+	if (peers_own(job->peers, transfer->named))
+		request->fetch.named = transfer->named;
 	engine->buffered += room;
-	order->requested += length;
-	if (order->requested == order->length)
+	transfer->requested += length;
+	if (transfer->requested == transfer->length)
 		engine->current = NULL; /* its reference goes with the last request */
 	else
-		order->refs++;
+		transfer->refs++;
 	return request;
 }
 
@@ -258,7 +259,7 @@ static struct request *next_request(struct engine *engine)
 {
 	if (is_stopping(engine)) {
 		abandon_delayed(engine);
-		current_order(engine);
+		current_transfer(engine);
 		return NULL;
 	}
 	if (engine->active >= engine->feed.jobs)
@@ -360,17 +361,17 @@ static void note_event(struct engine *engine, const struct request *request, enu
 static void put(struct engine *engine, struct request *request, size_t length)
 {
 	const struct engine_job *job = engine->job;
-	struct transfer *order = request->order;
+	struct transfer *transfer = request->transfer;
 
 	if (job->describes)
-		order->file = request->fetch.entry;
-	if (!order->error)
-		note_error(engine, job->orders->put(job->orders, order,
-						    request->fetch.offset - order->offset,
+		transfer->file = request->fetch.entry;
+	if (!transfer->error)
+		note_error(engine, job->orders->put(job->orders, transfer,
+						    request->fetch.offset - transfer->offset,
 						    request->fetch.data, length));
-	order->received += length;
+	transfer->received += length;
 	if (job->patience > 0)
-		order->deadline = clock_now() + job->patience;
+		transfer->deadline = clock_now() + job->patience;
 	if (job->progress)
 		job->progress->bytes += length;
 }
@@ -385,28 +386,28 @@ static bool spill(struct request_queue *feed, struct fetch *fetch)
 	fetch->length -= fetch->room;
 	request->attempts.failures = 0;
 	pthread_mutex_lock(&engine->lock);
-	note_event(engine, request, TUNER_PIECE, fetch->room);
+	note_event(engine, request, TUNER_CHUNK, fetch->room);
 	pthread_mutex_unlock(&engine->lock);
-	return !request->order->error && !is_stopping(engine);
+	return !request->transfer->error && !is_stopping(engine);
 }
 
 /* The first range to learn that the file can only be had whole becomes a request for all of it. */
 static bool take_over(struct source *source, struct request *request)
 {
-	struct transfer *order = request->order;
+	struct transfer *transfer = request->transfer;
 
-	if (order->length < order->file.size || atomic_exchange(&order->taken_over, true))
+	if (transfer->length < transfer->file.size || atomic_exchange(&transfer->taken_over, true))
 		return false;
 	source->range_max = SOURCE_NO_RANGES;
 	request->fetch.offset = 0;
-	request->fetch.length = order->length;
+	request->fetch.length = transfer->length;
 	request->fetch.in_one_reply = true;
 	return true;
 }
 
 static bool is_superseded(const struct request *request)
 {
-	return request->order->taken_over && !request->fetch.in_one_reply;
+	return request->transfer->taken_over && !request->fetch.in_one_reply;
 }
 
 static void conclude(struct engine *engine, struct request *request, int rc)
@@ -420,11 +421,11 @@ static void conclude(struct engine *engine, struct request *request, int rc)
 		engine->failures_in_a_row = 0;
 		engine->proven = true;
 	} else if (!is_superseded(request) &&
-		   atomic_compare_exchange_strong(&request->order->error, &none, rc) &&
+		   atomic_compare_exchange_strong(&request->transfer->error, &none, rc) &&
 		   !is_stopping(engine)) {
 		note_failure(engine, request, rc);
 	}
-	order_put(engine, request->order);
+	transfer_put(engine, request->transfer);
 }
 
 /* Returns the seconds until the next attempt, or -1 if there will be none. */
@@ -434,9 +435,9 @@ static double retry_pause(const struct engine_job *job, struct request *request,
 
 	/* The patience is with the source, whose turn has only now come. */
 	if (request->is_with_peer)
-		request->order->deadline = clock_now() + job->patience;
-	left = job->patience > 0 ? request->order->deadline - clock_now() : INFINITY;
-	if (request->order->error || is_superseded(request) || left <= 0)
+		request->transfer->deadline = clock_now() + job->patience;
+	left = job->patience > 0 ? request->transfer->deadline - clock_now() : INFINITY;
+	if (request->transfer->error || is_superseded(request) || left <= 0)
 		return -1;
 	pause = source_retry_pause(&request->attempts, job->tuning, rc, request->fetch.retry_after);
 	return MIN(pause, left);
@@ -505,7 +506,7 @@ int engine_serve(struct engine *engine, struct engine_result *out)
 	const struct engine_job *job = engine->job;
 
 	tuner_restart(job->tuner);
-	if (current_order(engine) || expects_orders(engine))
+	if (current_transfer(engine) || expects_orders(engine))
 		job->source->fetch(job->source, &engine->feed);
 	*out = (struct engine_result){ engine->failed, engine->changed, engine->gave_up };
 	return engine->error;

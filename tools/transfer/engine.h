@@ -27,25 +27,26 @@ struct transfer {
 	_Atomic double deadline;
 	atomic_uint refs;
 	atomic_bool taken_over; /* by one request, so its other ranges are not wanted */
-	atomic_int error;	/* `put` may set it, to end just this order */
+	atomic_int error;	/* `put` may set it, to end just this transfer */
 };
 
 #define TRANSFERS_LATER 2
-#define TRANSFERS_ENOUGH 3 /* the end, and no order is to be tried again or gone on with */
+#define TRANSFERS_ENOUGH 3 /* the end, and no transfer is to be tried again or gone on with */
 
 /* An error of any of these ends the run. */
 struct transfer_queue {
-	/* Returns 1 with an order, 0 at the end, or one of the above. Its calls do not overlap. */
+	/* Returns 1 with an transfer, 0 at the end, or one of the above. Its calls do not overlap.
+	 */
 	int (*next)(struct transfer_queue *orders, struct transfer **out);
 	/*
-	 * Takes each byte once, at its position in the order. Less than CS_LARGE_MIN comes whole,
-	 * and more in pieces that start at multiples of CS_CHECKSUM_BLOCK. A description comes as
-	 * `file`.
+	 * Takes each byte once, at its position in the transfer. Less than CS_LARGE_MIN comes
+	 * whole, and more in pieces that start at multiples of CS_CHECKSUM_BLOCK. A description
+	 * comes as `file`.
 	 */
-	int (*put)(struct transfer_queue *orders, struct transfer *order, uint64_t at,
+	int (*put)(struct transfer_queue *orders, struct transfer *transfer, uint64_t at,
 		   const char *data, size_t length);
-	/* The engine is done with the order. */
-	int (*end)(struct transfer_queue *orders, struct transfer *order, bool whole);
+	/* The engine is done with the transfer. */
+	int (*end)(struct transfer_queue *orders, struct transfer *transfer, bool whole);
 };
 
 struct engine_job {
@@ -57,7 +58,7 @@ struct engine_job {
 	struct peers *peers;	   /* or NULL */
 	double poll_seconds;	   /* after TRANSFERS_LATER; with 0, it waits for engine_wake() */
 	/*
-	 * If not 0, an order fails once nothing has come for so long, and the source is never
+	 * If not 0, an transfer fails once nothing has come for so long, and the source is never
 	 * given up.
 	 */
 	double patience;

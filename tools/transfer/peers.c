@@ -20,11 +20,11 @@
 #define REST_SECONDS 5.0
 #define REST_DOUBLINGS_MAX 4
 
-struct errand {
+struct peer_request {
 	struct request_queue *feed;
 	struct fetch *fetch;
 	unsigned owner;
-	TAILQ_ENTRY(errand) link;
+	TAILQ_ENTRY(peer_request) link;
 };
 
 struct peer {
@@ -49,7 +49,7 @@ struct peers {
 
 	pthread_mutex_t lock; /* guards the rest */
 	pthread_cond_t wake;
-	TAILQ_HEAD(, errand) errands;
+	TAILQ_HEAD(, peer_request) queue;
 	struct peer each[CS_POOL_MAX];
 	struct worker workers[WORKERS_MAX];
 	unsigned worker_count, idle;
@@ -72,7 +72,7 @@ static int exchange(const struct peers *peers, unsigned owner, struct batch *bat
 	return batch_perform(batch) ?: http_succeeded(http) ? 0 : -EREMOTEIO;
 }
 
-static void turn_back(struct request_queue *feed, struct fetch *fetch)
+static void return_to_source(struct request_queue *feed, struct fetch *fetch)
 {
 	const bool has_offset = !(fetch->named.entry->locator & CS_LOCATOR_SEQUENTIAL);
 
@@ -81,12 +81,12 @@ static void turn_back(struct request_queue *feed, struct fetch *fetch)
 }
 
 /* A long range comes a roomful at a time. */
-static void conclude(struct peers *peers, struct errand *errand, bool sent)
+static void conclude(struct peers *peers, struct peer_request *peer_request, bool sent)
 {
-	struct request_queue *feed = errand->feed;
-	struct fetch *fetch = errand->fetch;
+	struct request_queue *feed = peer_request->feed;
+	struct fetch *fetch = peer_request->fetch;
 
-	free(errand);
+	free(peer_request);
 	/* The source may have sent other ranges, of a version that the listing cannot confirm. */
 	sent = sent && source_check_seen(fetch, CS_SEEN_LISTED) == 0;
 	if (sent && fetch->length <= fetch->room)
@@ -96,35 +96,36 @@ static void conclude(struct peers *peers, struct errand *errand, bool sent)
 	else if (sent)
 		peers_fetch(peers, feed, fetch);
 	else
-		turn_back(feed, fetch);
+		return_to_source(feed, fetch);
 }
 
-static struct batch_item item_for(const struct peers *peers, struct errand *errand)
+static struct batch_item item_for(const struct peers *peers, struct peer_request *peer_request)
 {
-	const struct fetch *fetch = errand->fetch;
+	const struct fetch *fetch = peer_request->fetch;
 	const struct cs_entry *entry = fetch->named.entry;
 	const struct wire_want want = { cs_entry_version(entry, peers->identity),
 					fetch->offset - entry->locator,
 					MIN(fetch->length, fetch->room) };
 
-	return (struct batch_item){ want, fetch->named.path, fetch->data, errand };
+	return (struct batch_item){ want, fetch->named.path, fetch->data, peer_request };
 }
 
-/* Call with the lock. Moves errands for one owner into the batch, and returns the first, or NULL.
+/* Call with the lock. Moves queue for one owner into the batch, and returns the first, or NULL.
  */
-static struct errand *gather(struct peers *peers, struct batch *batch)
+static struct peer_request *gather(struct peers *peers, struct batch *batch)
 {
-	struct errand *first = TAILQ_FIRST(&peers->errands);
+	struct peer_request *first = TAILQ_FIRST(&peers->queue);
 
 	while (first && peers->each[first->owner].requests == REQUESTS_PER_PEER)
 		first = TAILQ_NEXT(first, link);
 	batch_reset(batch, 0);
-	for (struct errand *errand = first, *next; errand && batch_has_room(batch); errand = next) {
-		next = TAILQ_NEXT(errand, link);
-		if (errand->owner != first->owner)
+	for (struct peer_request *peer_request = first, *next;
+	     peer_request && batch_has_room(batch); peer_request = next) {
+		next = TAILQ_NEXT(peer_request, link);
+		if (peer_request->owner != first->owner)
 			continue;
-		TAILQ_REMOVE(&peers->errands, errand, link);
-		batch_add(batch, item_for(peers, errand));
+		TAILQ_REMOVE(&peers->queue, peer_request, link);
+		batch_add(batch, item_for(peers, peer_request));
 	}
 	return first;
 }
@@ -135,7 +136,7 @@ static bool is_resting(const struct peer *peer)
 }
 
 /* Call with the lock, which it lets go of meanwhile. */
-static void run_errands(struct peers *peers, unsigned owner, struct batch *batch)
+static void run_batch(struct peers *peers, unsigned owner, struct batch *batch)
 {
 	struct peer *peer = &peers->each[owner];
 
@@ -172,12 +173,12 @@ static void *work(void *arg)
 
 	pthread_mutex_lock(&peers->lock);
 	while (!peers->closing) {
-		const struct errand *first = gather(peers, worker->batch);
+		const struct peer_request *first = gather(peers, worker->batch);
 
 		if (first) {
-			if (!TAILQ_EMPTY(&peers->errands))
+			if (!TAILQ_EMPTY(&peers->queue))
 				call_worker(peers);
-			run_errands(peers, first->owner, worker->batch);
+			run_batch(peers, first->owner, worker->batch);
 			continue;
 		}
 		peers->idle++;
@@ -205,15 +206,15 @@ static void call_worker(struct peers *peers)
 		batch_close(worker->batch);
 }
 
-static bool enqueue(struct peers *peers, struct errand *errand)
+static bool enqueue(struct peers *peers, struct peer_request *peer_request)
 {
 	bool taken;
 
 	pthread_mutex_lock(&peers->lock);
 	call_worker(peers);
-	taken = peers->worker_count > 0 && !is_resting(&peers->each[errand->owner]);
+	taken = peers->worker_count > 0 && !is_resting(&peers->each[peer_request->owner]);
 	if (taken)
-		TAILQ_INSERT_TAIL(&peers->errands, errand, link);
+		TAILQ_INSERT_TAIL(&peers->queue, peer_request, link);
 	pthread_mutex_unlock(&peers->lock);
 	return taken;
 }
@@ -226,16 +227,18 @@ bool peers_own(const struct peers *peers, struct named_file file)
 
 void peers_fetch(struct peers *peers, struct request_queue *feed, struct fetch *fetch)
 {
-	struct errand *errand =
-		MIN(fetch->length, fetch->room) <= WIRE_PIECE_MAX ? malloc(sizeof(*errand)) : NULL;
+	struct peer_request *peer_request = MIN(fetch->length, fetch->room) <= WIRE_PIECE_MAX
+						    ? malloc(sizeof(*peer_request))
+						    : NULL;
 
-	if (errand)
-		*errand = (struct errand){ feed, fetch,
-					   cs_pool_owner(&peers->pool, fetch->named.path) };
-	if (errand && enqueue(peers, errand))
+	if (peer_request)
+		*peer_request =
+			(struct peer_request){ feed, fetch,
+					       cs_pool_owner(&peers->pool, fetch->named.path) };
+	if (peer_request && enqueue(peers, peer_request))
 		return;
-	free(errand);
-	turn_back(feed, fetch);
+	free(peer_request);
+	return_to_source(feed, fetch);
 }
 
 bool peers_refuse_token(const struct peers *peers)
@@ -284,7 +287,7 @@ struct peers *peers_open(const struct cs_definition *definition, double timeout)
 	peers->settings = (struct http_settings){ timeout, .direct = true };
 	pthread_mutex_init(&peers->lock, NULL);
 	pthread_cond_init(&peers->wake, NULL);
-	TAILQ_INIT(&peers->errands);
+	TAILQ_INIT(&peers->queue);
 	return peers;
 }
 

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 enum tuner_event {
-	TUNER_PIECE, /* part of a long reply */
+	TUNER_CHUNK, /* part of a long reply */
 	TUNER_DONE,
 	TUNER_FAILED,
 	TUNER_THROTTLED
