@@ -1,4 +1,7 @@
-/* Lists of hosts as Slurm writes them: "gpu[01-03,07],rack[1-2]n[1-4]", each with any port. */
+/*
+ * Parses lists of hosts as Slurm writes them, such as "gpu[01-03,07],rack[1-2]n[1-4]". Each host
+ * may have a port.
+ */
 #ifndef TOOLS_CLUSTER_HOSTLIST_H
 #define TOOLS_CLUSTER_HOSTLIST_H
 
@@ -11,11 +14,11 @@ struct hostlist {
 };
 
 /*
- * A host without a port gets that of the last host, or else `usual_port`. Repeats are dropped.
- * Returns what is wrong, as a phrase; or NULL.
+ * A host without a port gets the port of the list's last host, or else `default_port`. Duplicates
+ * are dropped. Returns NULL, or what is wrong, as a phrase such as "it names no host".
  */
-const char *hostlist_parse(struct hostlist *out, const char *text, int usual_port);
-/* Unless it is there already. False if there is no room. */
+const char *hostlist_parse(struct hostlist *out, const char *text, int default_port);
+/* Adds the host, unless the list has it already. Returns false if the list is full. */
 bool hostlist_add(struct hostlist *list, const struct host *host);
 
 #endif

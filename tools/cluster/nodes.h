@@ -1,26 +1,29 @@
-/* Who is in a pool. The launcher says, by a list of hosts or a DNS name; Larder only works it out.
+/*
+ * Works out the nodes of a pool. Nodes do not discover each other: whoever launches the job names
+ * them in --peers, as a list of hosts or as one DNS name that has all their addresses.
  */
 #ifndef TOOLS_CLUSTER_NODES_H
 #define TOOLS_CLUSTER_NODES_H
 
 #include "cachestore/host/read/dataset.h"
 
-/* As the user gave them. */
+/* These keys of a definition hold --peers and --node, as the user gave them. */
 #define NODES_KEY_PEERS "peers"
 #define NODES_KEY_NODE "node"
 
 struct nodes_spec {
-	bool secure;
-	const char *list;
+	bool uses_tls;
+	const char *hosts; /* points into the text that was parsed */
 };
 
-/* Takes any larder:// or larders:// from the start of --peers. */
-struct nodes_spec nodes_spec_of(const char *peers);
+/* Splits the value of --peers into its optional larder:// or larders://, and its hosts. */
+struct nodes_spec nodes_parse_spec(const char *peers);
 
 /*
- * If the definition has those keys, adds the members as they are now, and which of them this node
- * is. `known` is what the last fill stored, or empty. Reports what is wrong.
+ * If the definition has NODES_KEY_PEERS, adds the pool's present nodes as CS_KEY_NODES, and this
+ * node as CS_KEY_SELF. `previous` is what the last fill stored, or is empty. On failure, it reports
+ * what is wrong and returns false.
  */
-bool nodes_define(struct cs_definition *definition, const struct cs_definition *known);
+bool nodes_define(struct cs_definition *definition, const struct cs_definition *previous);
 
 #endif

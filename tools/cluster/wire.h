@@ -1,6 +1,6 @@
 /*
- * What `larder serve` and its clients say to each other, in the bodies of HTTP messages. Integers
- * are little-endian. docs/serving.md describes it for others.
+ * The bodies of the HTTP messages between `larder serve` and its clients. Integers are
+ * little-endian. docs/serving.md describes the same protocol for other implementations.
  */
 #ifndef TOOLS_CLUSTER_WIRE_H
 #define TOOLS_CLUSTER_WIRE_H
@@ -14,29 +14,32 @@
 #define WIRE_TOKEN_VARIABLE "LARDER_TOKEN"
 #define WIRE_TOKEN_MAX 1024
 
-/* Each is followed by a dataset's prefix. */
+/* In a URL, each of these routes is followed by a dataset's prefix. */
 #define WIRE_ENTRIES "/v1/entries"
 #define WIRE_FILES "/v1/files"
 
-/* The limits of a request for files: its body, its wants, and the bytes of one and of all. */
-#define WIRE_REQUEST_MAX (1 << 20)
-#define WIRE_WANTS_MAX 1024
-#define WIRE_PIECE_MAX (4 << 20)
-#define WIRE_PIECES_MAX (8 << 20)
+/* The limits of a request for files. */
+#define WIRE_REQUEST_MAX (1 << 20) /* bytes in its body */
+#define WIRE_WANTS_MAX 1024	   /* ranges that it asks for */
+#define WIRE_PIECE_MAX (4 << 20)   /* bytes in one range */
+#define WIRE_PIECES_MAX (8 << 20)  /* bytes in all ranges together */
 
-/* Starts every body. */
+/* Every body starts with this. */
 struct wire_head {
 	char magic[8];
 	uint32_t version;
 	uint32_t flags;
 };
-#define WIRE_HEAD(flags)                                                                           \
-	((struct wire_head){ { 'L', 'R', 'D', 'R', 'w', 'i', 'r', 'e' }, 1, flags })
-#define WIRE_RELAY 1 /* in a request: what is not cached is to be fetched from the source */
+#define WIRE_HEAD(head_flags)                                                                      \
+	((struct wire_head){ .magic = { 'L', 'R', 'D', 'R', 'w', 'i', 'r', 'e' },                  \
+			     .version = 1,                                                         \
+			     .flags = (head_flags) })
+/* A flag of a request: the server is to fetch from its source what it has not cached. */
+#define WIRE_RELAY 1
 
 /*
- * A listing has one for each name, followed by its path and a link's target. It ends in one with a
- * mode of 0, whose `version` is a hash of all before it.
+ * A listing has one of these for each name, followed by its path and, for a link, its target. The
+ * listing ends with an entry whose mode is 0, and whose `version` is a hash of all before it.
  */
 struct wire_entry {
 	uint64_t size, version;
@@ -45,9 +48,10 @@ struct wire_entry {
 	uint16_t mode, flags;
 	uint32_t path_length, target_length;
 };
-#define WIRE_REFUSED 1 /* a directory or empty file that the source withholds */
+/* A flag of an entry: the source refuses access to this directory or empty file. */
+#define WIRE_REFUSED 1
 
-/* A request has any number, each followed by its path and a NUL. */
+/* A range of one version of a file. In a request, each is followed by its path and a NUL. */
 struct wire_want {
 	uint64_t version, offset;
 	uint32_t length, path_length;
@@ -55,13 +59,13 @@ struct wire_want {
 
 enum wire_status {
 	WIRE_SENT,
-	WIRE_CHANGED, /* the dataset has no such file, or another version */
-	WIRE_UNCACHED,
-	WIRE_FAILED, /* the source could not be read just now */
+	WIRE_CHANGED,  /* the dataset has no such file, or has another version of it */
+	WIRE_UNCACHED, /* the server has not cached the file, and did not relay it */
+	WIRE_FAILED,   /* the source or the index could not be read, so the client may retry */
 	WIRE_STATUS_COUNT
 };
 
-/* The reply has one for each, in turn, followed by its bytes if they are sent. */
+/* A response has one of these for each want in turn, followed by the bytes if they are sent. */
 struct wire_piece {
 	uint64_t checksum;
 	uint32_t status, reserved;
@@ -71,17 +75,18 @@ static_assert(sizeof(struct wire_head) == 16 && sizeof(struct wire_entry) == 40 
 		      sizeof(struct wire_want) == 24 && sizeof(struct wire_piece) == 16,
 	      "no padding");
 
+/* Whether the bytes of a struct wire_head have this protocol's magic and version. */
 bool wire_head_is_known(const void *head);
-/* It also shows that the bytes are those of that very want. */
+/* The checksum covers the want and its path too, so the bytes of another range cannot pass. */
 uint64_t wire_checksum(const struct wire_want *want, const char *path, const char *data);
 
 /*
- * Whether ranges of a file may come from different places. They might not be of one version if the
- * listing has nothing to check each against.
+ * Whether the ranges of a file may come from different nodes, or from a node and the source. If the
+ * listing has no version to check each range against, they might be of different versions.
  */
 bool wire_may_split(const struct cs_entry *entry);
 
-/* The token from the environment. NULL if there is none, or it is unfit; then `why` says so. */
+/* Returns the token from the environment. If it is missing or invalid, returns NULL with `why`. */
 const char *wire_token(const char **why);
 
 #endif

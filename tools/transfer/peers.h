@@ -1,6 +1,8 @@
 /*
- * Asks the other nodes of a pool for the files that they own, on threads of its own. A peer that is
- * dead, slow or wrong is left alone for a while, and its files go to the source.
+ * Fetches files from the other nodes of a pool, each from the node that owns it. A peer that is
+ * down, slow or wrong is left alone for a while, and its files go to the source.
+ *
+ * Threads: everything but open and close may overlap. The fetching is done by workers of its own.
  */
 #ifndef TOOLS_TRANSFER_PEERS_H
 #define TOOLS_TRANSFER_PEERS_H
@@ -12,24 +14,31 @@
 
 struct peers;
 
-/* NULL if the dataset is in no pool, or there is no token. `definition` must outlive it. */
+/*
+ * Returns NULL if the dataset is in no pool, if there is no valid token, or if there is no memory.
+ * `definition` must outlive the result.
+ */
 struct peers *peers_open(const struct cs_definition *definition, double timeout);
-/* It must hold no fetch. Accepts NULL. */
+/* Every fetch must have been given back. Accepts NULL. */
 void peers_close(struct peers *peers);
 
-/* Whether a file is another node's to send. Accepts NULL, and a file without a path. */
+/* Whether the file should be fetched from a peer. Accepts NULL, and a file without a path. */
 bool peers_own(const struct peers *peers, struct named_file file);
 /*
- * Takes a fetch of such a file, and gives it back to the feed: with 0; or with `named` cleared, and
- * SOURCE_AGAIN for the source to try; or with -ENODATA for a member that has no offset in its
- * shard.
+ * Takes a fetch of such a file. It gives the fetch back to `requests`, on any thread and perhaps
+ * before it returns, with one of these results:
+ *
+ *   0               The peer has sent the bytes.
+ *   SOURCE_AGAIN    The peer has not. `named` is cleared, so that the source is tried next.
+ *   -ENODATA        The peer has not, and the file is a member that has no offset in its shard.
+ *   SOURCE_CHANGED  The rest of a long range was no longer wanted.
  */
-void peers_fetch(struct peers *peers, struct request_queue *feed, struct fetch *fetch);
+void peers_fetch(struct peers *peers, struct request_queue *requests, struct fetch *fetch);
 
-/* Whether any has answered that the token is wrong. */
+/* Whether any peer has responded that the token is wrong. */
 bool peers_refuse_token(const struct peers *peers);
 
-/* Asks one member for nothing. False, with `why` set, unless it would answer for this dataset. */
-bool peers_probe(struct peers *peers, unsigned member, char why[SOURCE_WHY_MAX]);
+/* Sends an empty request to one node. Returns false, with `why`, unless it serves this dataset. */
+bool peers_probe(struct peers *peers, unsigned node, char why[SOURCE_WHY_MAX]);
 
 #endif
