@@ -112,7 +112,7 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 		.job = { .tuning = &settings->tuning,
 			 .tuner = &fetcher->tuner,
 			 .orders = &fetcher->orders,
-			 .patience = settings->patience },
+			 .stall_timeout = settings->patience },
 		.deferred = STAILQ_HEAD_INITIALIZER(fetcher->deferred),
 		.most_under_way = descriptors_divide().fetches,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -161,7 +161,7 @@ static int start_extraction(struct fetcher *fetcher, struct chunk *chunk)
 /* With nothing under way, only the writer or another program can return a descriptor. */
 static bool may_wait(const struct fetcher *fetcher)
 {
-	return fetcher->under_way > 0 || clock_now() < fetcher->moved_at + fetcher->job.patience;
+	return fetcher->under_way > 0 || clock_now() < fetcher->moved_at + fetcher->job.stall_timeout;
 }
 
 /* False if the piece is to wait for a descriptor. Any other error is the piece's. */

@@ -114,7 +114,7 @@ static struct relay *relay_open(const struct exported *exported)
 		exported->dataset.seed,
 		exported->identity,
 		exported->dataset.definition,
-		.job = { NULL, &tuning, &relay->tuner, &relay->orders, .patience = STALL_SECONDS },
+		.job = { NULL, &tuning, &relay->tuner, &relay->orders, .stall_timeout = STALL_SECONDS },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.transfers = STAILQ_HEAD_INITIALIZER(relay->transfers),
 	};

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -12,48 +11,16 @@
 #include "cachestore/host/read/digest_tag.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/write/large_writer.h"
+#include "tools/transfer/engine_internal.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 
-#define BUFFERED_BYTES_MAX ((size_t)512 << 20)
-#define DELAYED_MAX 1024
+/* Counts and reports the engine's failures, and decides when the source as a whole is down. */
+
 /* When this many files in a row have used up their retries, it is the source that is down. */
 #define FAILURES_IN_A_ROW_MAX 1000
-/* Under a cap on bandwidth: the time that a request's bytes may take, and that may be saved up. */
-#define BURST_SECONDS 0.1
 
-struct request {
-	struct fetch fetch;
-	struct transfer *transfer;
-	struct source_attempts attempts;
-	unsigned round; /* the tuner's */
-	bool is_with_peer;
-	double due;
-	struct request *next;
-	char buffer[];
-};
-
-struct engine {
-	struct request_queue feed;
-	const struct engine_job *job;
-	_Atomic uint64_t failed, changed;
-	atomic_uint failures_in_a_row;
-	atomic_bool proven, gave_up, had_enough;
-	atomic_int error;
-
-	pthread_mutex_t lock; /* guards the rest, and the tuner */
-	pthread_cond_t wake;
-	bool polling;		  /* some thread will ask for orders again, unwoken */
-	bool exhausted;		  /* there are no more orders */
-	struct transfer *current; /* has ranges left to request */
-	struct request *delayed;  /* soonest first */
-	unsigned delayed_count, active;
-	size_t buffered; /* bytes, in all requests */
-	double paid_until, last_success;
-	uint64_t failed_attempts; /* since then */
-};
-
-static void note_error(struct engine *engine, int rc)
+void engine_note_error(struct engine *engine, int rc)
 {
 	int none = 0;
 
@@ -61,342 +28,509 @@ static void note_error(struct engine *engine, int rc)
 		atomic_compare_exchange_strong(&engine->error, &none, rc);
 }
 
-static bool is_stopping(const struct engine *engine)
+bool engine_is_stopping(const struct engine *engine)
 {
 	return engine->error || engine->gave_up || engine->had_enough;
 }
 
-static const char *reason(const struct fetch *fetch, int rc)
+void engine_give_up(struct engine *engine, const char *when, const char *why)
 {
-	if (*fetch->why)
-		return fetch->why;
-	if (rc == SOURCE_CHANGED && (fetch->entry.flags & CS_ENTRY_DECLARED))
-		return "it is not there, or is not as the manifest says";
-	return rc == SOURCE_CHANGED
-		       ? "it changed or was deleted after it was listed (run the fill again)"
-		       : cs_strerror(rc);
-}
+	bool was_reported;
 
-static void give_up(struct engine *engine, const char *when, const char *why)
-{
-	if (engine->job->patience == 0 && !atomic_exchange(&engine->gave_up, true))
+	if (engine->job->stall_timeout > 0)
+		return;
+	was_reported = atomic_exchange(&engine->gave_up, true);
+	if (!was_reported)
 		report("giving up on '%s'%s: %s", engine->job->source->name, when, why);
 }
 
-static void note_failure(struct engine *engine, const struct request *request, int rc)
+static const char *failure_reason(const struct fetch *fetch, int rc)
 {
-	const struct fetch *fetch = &request->fetch;
+	if (*fetch->why)
+		return fetch->why;
+	if (rc != SOURCE_CHANGED)
+		return cs_strerror(rc);
+	if (fetch->entry.flags & CS_ENTRY_DECLARED)
+		return "it is not there, or is not as the manifest says";
+	return "it changed or was deleted after it was listed (run the fill again)";
+}
+
+/* A permanent error, such as a refusal, concerns one file and shows that the source is up. */
+static bool may_be_outage(const struct engine *engine, int rc)
+{
+	if (source_error_is_transient(rc))
+		return true;
+	return engine->job->unproven && !engine->has_succeeded;
+}
+
+void engine_note_failed_transfer(struct engine *engine, const struct engine_request *request,
+				 int rc)
+{
 	const struct engine_job *job = engine->job;
+	const char *reason = failure_reason(&request->fetch, rc);
 
 	if (request->transfer->why) {
-		snprintf(request->transfer->why, SOURCE_WHY_MAX, "%s", reason(fetch, rc));
+		snprintf(request->transfer->why, SOURCE_WHY_MAX, "%s", reason);
 	} else if (rc == SOURCE_CHANGED && !job->changes_are_failures) {
 		engine->changed++;
 	} else {
 		engine->failed++;
 		report("cannot %s '%s/%s': %s", job->describes ? "find" : "fetch",
-		       job->source->name, fetch->path, reason(fetch, rc));
+		       job->source->name, request->fetch.path, reason);
 	}
 	if (job->all_or_nothing && rc != SOURCE_CHANGED)
 		engine->gave_up = true;
-	if (!source_error_is_transient(rc) && (engine->proven || !job->unproven))
+
+	if (!may_be_outage(engine, rc))
 		engine->failures_in_a_row = 0;
 	else if (++engine->failures_in_a_row >= FAILURES_IN_A_ROW_MAX)
-		give_up(engine, " after 1000 failures in a row", reason(fetch, rc));
+		engine_give_up(engine, " after 1000 failures in a row", reason);
 }
 
-static void transfer_put(struct engine *engine, struct transfer *transfer)
+/*
+ * One bad file must not end the run. So the failures have to be more than two files could have by
+ * themselves, and to last longer than one file's attempts could take.
+ */
+void engine_note_failed_attempt(struct engine *engine, const struct engine_request *request,
+				double now)
+{
+	const struct source_tuning *tuning = engine->job->tuning;
+	const unsigned attempts_per_file = tuning->retries + 1;
+
+	engine->failed_attempts++;
+	if (engine->failed_attempts > 2 * attempts_per_file &&
+	    now > engine->last_success + attempts_per_file * tuning->timeout)
+		engine_give_up(engine, ", since every request fails",
+			       failure_reason(&request->fetch, -EIO));
+}
+
+/*
+ * Takes transfers from the caller's queue, one at a time, and splits each into requests. A small
+ * file is one request, and a large one is a request for each range.
+ */
+
+void engine_release_transfer(struct engine *engine, struct transfer *transfer)
 {
 	const struct engine_job *job = engine->job;
+	bool is_whole;
 
 	if (--transfer->refs > 0)
 		return;
 	if (job->progress)
 		job->progress->files++;
-	note_error(engine,
-		   job->orders->end(job->orders, transfer,
-				    !transfer->error && transfer->received == transfer->length &&
-					    !engine->error));
+	is_whole = !transfer->error && transfer->received == transfer->length && !engine->error;
+	engine_note_error(engine, job->orders->end(job->orders, transfer, is_whole));
 }
 
-static struct request *undelay(struct engine *engine)
+bool engine_expects_transfers(const struct engine *engine)
 {
-	struct request *request = engine->delayed;
-
-	engine->delayed = request->next;
-	engine->delayed_count--;
-	return request;
+	return !engine->is_exhausted && !engine_is_stopping(engine);
 }
 
-static void abandon_delayed(struct engine *engine)
+static struct transfer *next_transfer(struct engine *engine)
 {
-	while (engine->delayed) {
-		struct request *request = undelay(engine);
+	const struct engine_job *job = engine->job;
+	struct transfer *transfer = NULL;
+	const int rc = job->orders->next(job->orders, &transfer);
 
-		request->transfer->error = -ECANCELED;
-		transfer_put(engine, request->transfer);
-		engine->buffered -= request->fetch.room;
-		free(request);
-	}
+	engine_note_error(engine, rc);
+	engine->is_exhausted = rc <= 0;
+	if (rc == TRANSFERS_ENOUGH)
+		engine->had_enough = true;
+	if (rc != TRANSFERS_READY)
+		return NULL;
+	transfer->refs = 1; /* for `engine->current` */
+	transfer->deadline = clock_now() + job->stall_timeout;
+	return transfer;
 }
 
-/* Returns the transfer to take the next range from, or NULL if there is none for now. */
-static struct transfer *current_transfer(struct engine *engine)
+/* Stops splitting the current transfer if its remaining ranges are not wanted. */
+static void drop_unwanted_transfer(struct engine *engine)
 {
-	struct transfer_queue *orders = engine->job->orders;
+	struct transfer *transfer = engine->current;
 
-	if (engine->current &&
-	    (engine->current->error || engine->current->taken_over || is_stopping(engine))) {
-		transfer_put(engine, engine->current);
+	if (!transfer)
+		return;
+	if (transfer->error || transfer->taken_over || engine_is_stopping(engine)) {
+		engine_release_transfer(engine, transfer);
 		engine->current = NULL;
 	}
-	if (!engine->current && !engine->exhausted && !is_stopping(engine)) {
-		const int rc = orders->next(orders, &engine->current);
+}
 
-		note_error(engine, rc);
-		engine->exhausted = rc <= 0;
-		if (rc == TRANSFERS_ENOUGH) {
-			engine->had_enough = true;
-			abandon_delayed(engine);
-		}
-		if (rc != 1)
-			return engine->current = NULL;
-		engine->current->refs = 1; /* until all of it has been requested */
-		engine->current->deadline = clock_now() + engine->job->patience;
-	}
+struct transfer *engine_current_transfer(struct engine *engine)
+{
+	drop_unwanted_transfer(engine);
+	if (!engine->current && engine_expects_transfers(engine))
+		engine->current = next_transfer(engine);
 	return engine->current;
 }
 
-static uint64_t range_length(const struct engine_job *job, const struct transfer *transfer)
+static uint64_t next_range_length(const struct engine_job *job, const struct transfer *transfer)
 {
-	const uint64_t burst = (uint64_t)(job->tuning->max_rate * BURST_SECONDS);
-	uint64_t most = job->source->range_max;
+	uint64_t limit = job->source->range_max;
 
+	/* A file whose version is a digest can be checked only if it is read from start to end. */
 	if (transfer->length < CS_LARGE_MIN || cs_digest_tag_is_on(&transfer->file))
 		return transfer->length;
-	if (job->tuning->max_rate > 0 && most != SOURCE_NO_RANGES)
-		most = MIN(most, roundup(burst + 1, CS_CHECKSUM_BLOCK));
-	return MIN(transfer->length - transfer->requested, most);
+	if (job->tuning->max_rate > 0 && limit != SOURCE_NO_RANGES) {
+		const uint64_t burst = (uint64_t)(job->tuning->max_rate * ENGINE_BURST_SECONDS);
+
+		limit = MIN(limit, roundup(burst + 1, CS_CHECKSUM_BLOCK));
+	}
+	return MIN(transfer->length - transfer->requested, limit);
 }
 
-static struct request *fresh_request(struct engine *engine)
+static size_t buffer_size(const struct engine_job *job, const struct transfer *transfer,
+			  uint64_t range_length)
 {
-	const struct engine_job *job = engine->job;
-	struct transfer *transfer = current_transfer(engine);
-	struct request *request;
-	uint64_t length;
-	size_t room, alignment;
+	const bool is_streamed = job->source->streams || cs_digest_tag_is_on(&transfer->file);
 
-	if (!transfer)
+	/* A streamed range passes through the buffer one block at a time; see engine_spill(). */
+	if (is_streamed && transfer->length >= CS_LARGE_MIN)
+		return CS_CHECKSUM_BLOCK;
+	/* A description has no bytes, but the source puts the file's tag in the buffer. */
+	if (range_length == 0)
+		return CS_TAG_MAX + 1;
+	return range_length;
+}
+
+static struct engine_request *create_request(const struct engine_job *job,
+					     struct transfer *transfer)
+{
+	const uint64_t length = next_range_length(job, transfer);
+	const size_t size = buffer_size(job, transfer, length);
+	/* A large file may be written straight from the buffer, with O_DIRECT. */
+	const size_t alignment = transfer->length >= CS_LARGE_MIN ? CS_LARGE_ALIGNMENT : 1;
+	struct engine_request *request = malloc(sizeof(*request) + size + alignment - 1);
+	size_t padding;
+
+	if (!request)
 		return NULL;
-	length = range_length(job, transfer);
-	if ((job->source->streams || cs_digest_tag_is_on(&transfer->file)) &&
-	    transfer->length >= CS_LARGE_MIN)
-		room = CS_CHECKSUM_BLOCK;
-	else
-		room = length ?: CS_TAG_MAX + 1;
-	alignment = transfer->length >= CS_LARGE_MIN ? CS_LARGE_ALIGNMENT : 1;
-	request = malloc(sizeof(*request) + room + alignment - 1);
-	if (!request) {
-		note_error(engine, -ENOMEM);
-		current_transfer(engine);
-		return NULL;
-	}
-	*request = (struct request){
-		.fetch = { transfer->path, transfer->file, transfer->offset + transfer->requested,
-			   length, request->buffer + -(uintptr_t)request->buffer % alignment, room,
-			   job->describes, .seen = &transfer->seen },
+	padding = -(uintptr_t)request->buffer % alignment;
+	*request = (struct engine_request){
+		.fetch = {
+			.path = transfer->path,
+			.entry = transfer->file,
+			.offset = transfer->offset + transfer->requested,
+			.length = length,
+			.data = request->buffer + padding,
+			.room = size,
+			.describe = job->describes,
+			.seen = &transfer->seen,
+		},
 		.transfer = transfer,
 	};
 	if (peers_own(job->peers, transfer->named))
 		request->fetch.named = transfer->named;
-	engine->buffered += room;
-	transfer->requested += length;
+	return request;
+}
+
+struct engine_request *engine_new_request(struct engine *engine)
+{
+	struct transfer *transfer = engine_current_transfer(engine);
+	struct engine_request *request;
+
+	if (!transfer)
+		return NULL;
+	request = create_request(engine->job, transfer);
+	if (!request) {
+		engine_note_error(engine, -ENOMEM);
+		drop_unwanted_transfer(engine);
+		return NULL;
+	}
+	engine->buffered += request->fetch.room;
+	transfer->requested += request->fetch.length;
 	if (transfer->requested == transfer->length)
-		engine->current = NULL; /* its reference goes with the last request */
+		engine->current = NULL; /* its reference passes to this last request */
 	else
 		transfer->refs++;
 	return request;
 }
 
-static void delay(struct engine *engine, struct request *request, double due)
+/*
+ * Decides which request starts next, and makes the source's threads wait while none may. A delayed
+ * request that is due goes before a new one. The limits are on the number of active requests, on
+ * the memory in their buffers, and on the rate in bytes.
+ */
+
+/* No new request is made while either of these is reached. */
+#define BUFFERED_BYTES_MAX ((size_t)512 << 20)
+#define DELAYED_MAX 1024
+
+void engine_delay(struct engine *engine, struct engine_request *request, double due)
 {
-	struct request **link = &engine->delayed;
+	struct engine_request **link = &engine->delayed;
 
 	request->due = due;
 	while (*link && (*link)->due <= due)
-		link = &(*link)->next;
-	request->next = *link;
+		link = &(*link)->next_delayed;
+	request->next_delayed = *link;
 	*link = request;
 	engine->delayed_count++;
+	/* A waiting thread has to work out its timeout again. */
 	pthread_cond_signal(&engine->wake);
 }
 
-/* Returns when a request's bytes will have been paid for. */
-static double pay(struct engine *engine, const struct request *request, double now)
+static struct engine_request *pop_delayed(struct engine *engine)
 {
-	return engine->paid_until = MAX(engine->paid_until, now - BURST_SECONDS) +
-				    (double)request->fetch.length / engine->job->tuning->max_rate;
+	struct engine_request *request = engine->delayed;
+
+	engine->delayed = request->next_delayed;
+	engine->delayed_count--;
+	return request;
+}
+
+static void cancel_delayed(struct engine *engine)
+{
+	while (engine->delayed) {
+		struct engine_request *request = pop_delayed(engine);
+
+		request->transfer->error = -ECANCELED;
+		engine_release_transfer(engine, request->transfer);
+		engine->buffered -= request->fetch.room;
+		free(request);
+	}
+}
+
+double engine_charge(struct engine *engine, const struct engine_request *request, double now)
+{
+	const double seconds = (double)request->fetch.length / engine->job->tuning->max_rate;
+
+	engine->paid_until = MAX(engine->paid_until, now - ENGINE_BURST_SECONDS) + seconds;
+	return engine->paid_until;
+}
+
+static bool goes_to_peer(const struct engine_request *request)
+{
+	return request->fetch.named.path != NULL;
 }
 
 /*
- * A request waits until its bytes are paid for, so that the cap holds at every moment. One for a
- * peer pays only if it is turned back, and need not wait behind those for the source.
+ * A request waits until the rate limit allows all of its bytes, so that the limit holds at every
+ * moment. A request for a peer is charged only if it falls back to the source, and must not wait
+ * behind those that are charged. So in a pool, new requests are made even while the limit is met.
  */
-static struct request *paced_request(struct engine *engine)
+static struct engine_request *new_request_within_rate(struct engine *engine)
 {
 	const double now = clock_now();
-	struct request *request =
-		engine->paid_until <= now || engine->job->peers ? fresh_request(engine) : NULL;
+	struct engine_request *request;
+	double due;
 
-	if (!request || request->fetch.named.path || pay(engine, request, now) <= now)
+	if (engine->paid_until > now && !engine->job->peers)
+		return NULL;
+	request = engine_new_request(engine);
+	if (!request || goes_to_peer(request))
 		return request;
-	delay(engine, request, engine->paid_until);
+	due = engine_charge(engine, request, now);
+	if (due <= now)
+		return request;
+	engine_delay(engine, request, due);
 	return NULL;
 }
 
-static struct request *next_request(struct engine *engine)
+static bool may_start_another(const struct engine *engine)
 {
-	if (is_stopping(engine)) {
-		abandon_delayed(engine);
-		current_transfer(engine);
+	return engine->active_count < engine->requests.jobs;
+}
+
+/* Returns a request that may start at once, or NULL. */
+static struct engine_request *next_request(struct engine *engine)
+{
+	struct engine_request *request;
+
+	if (engine_is_stopping(engine)) {
+		cancel_delayed(engine);
+		engine_current_transfer(engine); /* this releases it, and takes no other */
 		return NULL;
 	}
-	if (engine->active >= engine->feed.jobs)
+	if (!may_start_another(engine))
 		return NULL;
 	if (engine->delayed && engine->delayed->due <= clock_now())
-		return undelay(engine);
+		return pop_delayed(engine);
 	if (engine->buffered >= BUFFERED_BYTES_MAX || engine->delayed_count >= DELAYED_MAX)
 		return NULL;
-	return engine->job->tuning->max_rate > 0 ? paced_request(engine) : fresh_request(engine);
+
+	if (engine->job->tuning->max_rate > 0)
+		request = new_request_within_rate(engine);
+	else
+		request = engine_new_request(engine);
+	/* If the queue has just said that it has had enough, nobody should wait for a retry. */
+	if (engine->had_enough)
+		cancel_delayed(engine);
+	return request;
 }
 
-static bool expects_orders(const struct engine *engine)
+/* Waits for a wakeup, for a delayed request to be due, or for the time to poll the queue. */
+static void wait_for_work(struct engine *engine)
 {
-	return !engine->exhausted && !is_stopping(engine);
-}
-
-static void await_work(struct engine *engine)
-{
+	const double poll_seconds = engine->job->poll_seconds;
+	/* One thread that polls is enough. */
 	const bool polls =
-		engine->job->poll_seconds > 0 && expects_orders(engine) && !engine->polling;
-	double due = polls ? clock_now() + engine->job->poll_seconds : INFINITY;
+		poll_seconds > 0 && engine_expects_transfers(engine) && !engine->is_polling;
+	double due = INFINITY;
 
-	if (engine->delayed && engine->active < engine->feed.jobs)
+	if (polls) {
+		engine->is_polling = true;
+		due = clock_now() + poll_seconds;
+	}
+	if (engine->delayed && may_start_another(engine))
 		due = MIN(due, engine->delayed->due);
-	engine->polling |= polls;
+
 	if (isinf(due))
 		pthread_cond_wait(&engine->wake, &engine->lock);
 	else
 		clock_wait_until(&engine->wake, &engine->lock, due);
-	engine->polling &= !polls;
+	if (polls)
+		engine->is_polling = false;
 }
 
-static struct request *take_request(struct engine *engine, bool wait)
+/* Every request has a buffer, so with none buffered, no request is left that could be retried. */
+static bool is_finished(const struct engine *engine)
 {
-	struct request *request;
+	return engine->buffered == 0 && !engine_expects_transfers(engine);
+}
+
+static void begin_attempt(struct engine *engine, struct engine_request *request)
+{
+	engine->active_count++;
+	request->tuner_round = engine->job->tuner->round;
+	request->is_with_peer = goes_to_peer(request);
+	request->fetch.why[0] = '\0';
+	request->fetch.retry_after = 0;
+}
+
+/* Each thread that leaves wakes the next, so that all of them see new work, or the end. */
+static struct engine_request *take_request(struct engine *engine, bool wait)
+{
+	struct engine_request *request;
 
 	pthread_mutex_lock(&engine->lock);
-	while (!(request = next_request(engine)) && wait &&
-	       (engine->buffered > 0 || expects_orders(engine)))
-		await_work(engine);
-	if (request) {
-		engine->active++;
-		request->round = engine->job->tuner->round;
-		request->fetch.why[0] = '\0';
-		request->fetch.retry_after = 0;
+	request = next_request(engine);
+	while (!request && wait && !is_finished(engine)) {
+		wait_for_work(engine);
+		request = next_request(engine);
 	}
-	/* Each waiter wakes the next, so that they all see the end, or work that has freed up. */
-	if (request ? engine->active < engine->feed.jobs : wait)
+	if (request) {
+		begin_attempt(engine, request);
+		if (may_start_another(engine))
+			pthread_cond_signal(&engine->wake);
+	} else if (wait) {
 		pthread_cond_signal(&engine->wake);
+	}
 	pthread_mutex_unlock(&engine->lock);
 	return request;
 }
 
-static struct fetch *take(struct request_queue *feed, bool wait)
+/* The source's thread passes on the requests that are for peers, until it gets one for itself. */
+struct fetch *engine_take(struct request_queue *requests, bool wait)
 {
-	struct engine *engine = (struct engine *)feed;
-	struct request *request;
+	struct engine *engine = (struct engine *)requests;
 
-	while ((request = take_request(engine, wait)) &&
-	       (request->is_with_peer = request->fetch.named.path))
-		peers_fetch(engine->job->peers, feed, &request->fetch);
-	return request ? &request->fetch : NULL;
+	for (;;) {
+		struct engine_request *request = take_request(engine, wait);
+
+		if (!request)
+			return NULL;
+		if (!request->is_with_peer)
+			return &request->fetch;
+		peers_fetch(engine->job->peers, requests, &request->fetch);
+	}
 }
 
-static unsigned fetches_in(const struct engine_job *job, unsigned jobs)
+/* An idle thread of the source waits on the condition, and a busy event loop on the descriptor. */
+void engine_wake_locked(struct engine *engine)
+{
+	pthread_cond_signal(&engine->wake);
+	if (engine->requests.bell)
+		eventfd_write(engine->requests.bell, 1);
+}
+
+/*
+ * Takes the results of requests from the source and the peers. Bytes go to the caller's queue, a
+ * transient failure is scheduled for a retry, and the tuner is told of both.
+ */
+
+#define NO_RETRY (-1.0) /* in place of a pause, as from source_retry_pause() */
+
+unsigned engine_request_limit(const struct engine_job *job, unsigned jobs)
 {
 	return jobs * MAX(job->source->batch, 1);
 }
 
-/* Call with the lock. */
-static void wake(struct engine *engine)
+/* Tells the tuner of an event, and applies its new limit. Call with the lock. */
+static void note_event(struct engine *engine, const struct engine_request *request,
+		       enum tuner_event event, uint64_t bytes)
 {
-	pthread_cond_signal(&engine->wake);
-	if (engine->feed.bell)
-		eventfd_write(engine->feed.bell, 1);
-}
-
-/* Call with the lock. */
-static void note_event(struct engine *engine, const struct request *request, enum tuner_event event,
-		       uint64_t bytes)
-{
-	const struct source_tuning *tuning = engine->job->tuning;
 	struct tuner *tuner = engine->job->tuner;
 	const double now = clock_now();
+	unsigned limit;
 
-	tuner_note(tuner, now, request->round, event, bytes);
-	if (fetches_in(engine->job, tuner->jobs) > engine->feed.jobs)
+	tuner_note(tuner, now, request->tuner_round, event, bytes);
+	limit = engine_request_limit(engine->job, tuner->jobs);
+	if (limit > engine->requests.jobs)
 		pthread_cond_signal(&engine->wake);
-	engine->feed.jobs = fetches_in(engine->job, tuner->jobs);
-	if (event < TUNER_FAILED) {
+	engine->requests.jobs = limit;
+
+	if (tuner_is_failure(event)) {
+		engine_note_failed_attempt(engine, request, now);
+	} else {
 		engine->last_success = now;
 		engine->failed_attempts = 0;
-	} else if (++engine->failed_attempts > 2 * (tuning->retries + 1) &&
-		   now > engine->last_success + (tuning->retries + 1) * tuning->timeout) {
-		give_up(engine, ", since every request fails", reason(&request->fetch, -EIO));
 	}
 }
 
-static void put(struct engine *engine, struct request *request, size_t length)
+/* Passes the first `length` bytes of the request's buffer to the caller's queue. */
+static void deliver_bytes(struct engine *engine, struct engine_request *request, size_t length)
 {
 	const struct engine_job *job = engine->job;
+	const struct fetch *fetch = &request->fetch;
 	struct transfer *transfer = request->transfer;
 
 	if (job->describes)
-		transfer->file = request->fetch.entry;
-	if (!transfer->error)
-		note_error(engine, job->orders->put(job->orders, transfer,
-						    request->fetch.offset - transfer->offset,
-						    request->fetch.data, length));
+		transfer->file = fetch->entry;
+	if (!transfer->error) {
+		const uint64_t at = fetch->offset - transfer->offset;
+		const int rc = job->orders->put(job->orders, transfer, at, fetch->data, length);
+
+		engine_note_error(engine, rc);
+	}
 	transfer->received += length;
-	if (job->patience > 0)
-		transfer->deadline = clock_now() + job->patience;
+	if (job->stall_timeout > 0)
+		transfer->deadline = clock_now() + job->stall_timeout;
 	if (job->progress)
 		job->progress->bytes += length;
 }
 
-static bool spill(struct request_queue *feed, struct fetch *fetch)
+bool engine_spill(struct request_queue *requests, struct fetch *fetch)
 {
-	struct engine *engine = (struct engine *)feed;
-	struct request *request = (struct request *)fetch;
+	struct engine *engine = (struct engine *)requests;
+	struct engine_request *request = (struct engine_request *)fetch;
 
-	put(engine, request, fetch->room);
+	deliver_bytes(engine, request, fetch->room);
 	fetch->offset += fetch->room;
 	fetch->length -= fetch->room;
+	/* A request that makes progress gets all of its retries back. */
 	request->attempts.failures = 0;
+
 	pthread_mutex_lock(&engine->lock);
 	note_event(engine, request, TUNER_CHUNK, fetch->room);
 	pthread_mutex_unlock(&engine->lock);
-	return !request->transfer->error && !is_stopping(engine);
+	return !request->transfer->error && !engine_is_stopping(engine);
 }
 
-/* The first range to learn that the file can only be had whole becomes a request for all of it. */
-static bool take_over(struct source *source, struct request *request)
+/*
+ * The first range to learn that the source sends only whole files becomes a request for the whole
+ * file. Returns false for the other ranges, and for a transfer of just a part of a file.
+ */
+static bool take_over_transfer(struct source *source, struct engine_request *request)
 {
 	struct transfer *transfer = request->transfer;
+	bool was_taken_over;
 
-	if (transfer->length < transfer->file.size || atomic_exchange(&transfer->taken_over, true))
+	if (transfer->length < transfer->file.size)
+		return false;
+	was_taken_over = atomic_exchange(&transfer->taken_over, true);
+	if (was_taken_over)
 		return false;
 	source->range_max = SOURCE_NO_RANGES;
 	request->fetch.offset = 0;
@@ -405,80 +539,131 @@ static bool take_over(struct source *source, struct request *request)
 	return true;
 }
 
-static bool is_superseded(const struct request *request)
+/* Whether another request has taken over the transfer, so that this one's failure is harmless. */
+static bool is_superseded(const struct engine_request *request)
 {
 	return request->transfer->taken_over && !request->fetch.in_one_reply;
 }
 
-static void conclude(struct engine *engine, struct request *request, int rc)
+/* Returns the seconds until the next attempt, or NO_RETRY. */
+static double retry_pause(const struct engine_job *job, struct engine_request *request, int rc)
 {
-	int none = 0;
-
-	if (rc == SOURCE_FATAL)
-		give_up(engine, "", request->fetch.why);
-	if (rc == 0) {
-		put(engine, request, request->fetch.length);
-		engine->failures_in_a_row = 0;
-		engine->proven = true;
-	} else if (!is_superseded(request) &&
-		   atomic_compare_exchange_strong(&request->transfer->error, &none, rc) &&
-		   !is_stopping(engine)) {
-		note_failure(engine, request, rc);
-	}
-	transfer_put(engine, request->transfer);
-}
-
-/* Returns the seconds until the next attempt, or -1 if there will be none. */
-static double retry_pause(const struct engine_job *job, struct request *request, int rc)
-{
-	double left, pause;
-
-	/* The patience is with the source, whose turn has only now come. */
-	if (request->is_with_peer)
-		request->transfer->deadline = clock_now() + job->patience;
-	left = job->patience > 0 ? request->transfer->deadline - clock_now() : INFINITY;
-	if (request->transfer->error || is_superseded(request) || left <= 0)
-		return -1;
-	pause = source_retry_pause(&request->attempts, job->tuning, rc, request->fetch.retry_after);
-	return MIN(pause, left);
-}
-
-static void give(struct request_queue *feed, struct fetch *fetch, int rc)
-{
-	struct engine *engine = (struct engine *)feed;
-	struct request *request = (struct request *)fetch;
-	const bool widens = rc == SOURCE_ONLY_WHOLE && take_over(engine->job->source, request);
-	const bool is_unpaid = request->is_with_peer || widens;
+	struct transfer *transfer = request->transfer;
+	double time_left = INFINITY;
 	double pause;
 
-	if (widens)
+	/* The time that was spent on a peer does not count against the source. */
+	if (request->is_with_peer)
+		transfer->deadline = clock_now() + job->stall_timeout;
+	if (job->stall_timeout > 0)
+		time_left = transfer->deadline - clock_now();
+	if (transfer->error || is_superseded(request) || time_left <= 0)
+		return NO_RETRY;
+	pause = source_retry_pause(&request->attempts, job->tuning, rc, request->fetch.retry_after);
+	return MIN(pause, time_left);
+}
+
+/* Of several ranges that fail, only the first is counted and reported. */
+static void fail_transfer(struct engine *engine, const struct engine_request *request, int rc)
+{
+	int none = 0;
+	const bool is_first = atomic_compare_exchange_strong(&request->transfer->error, &none, rc);
+
+	if (is_first && !engine_is_stopping(engine))
+		engine_note_failed_transfer(engine, request, rc);
+}
+
+/* Counts the request as inactive, and tells the tuner how it went. Call with the lock. */
+static void end_attempt(struct engine *engine, const struct engine_request *request, int rc)
+{
+	engine->active_count--;
+	if (rc == 0)
+		note_event(engine, request, TUNER_DONE, request->fetch.length);
+	else if (rc == SOURCE_THROTTLED)
+		note_event(engine, request, TUNER_THROTTLED, 0);
+	else if (source_error_is_transient(rc) && rc != SOURCE_AGAIN)
+		note_event(engine, request, TUNER_FAILED, 0);
+
+	/* A source's thread comes back for the next request, but a peers' worker does not. */
+	if (request->is_with_peer)
+		engine_wake_locked(engine);
+}
+
+/* Ends a request that has succeeded, or has failed for good, and frees it. */
+static void finish_request(struct engine *engine, struct engine_request *request, int rc)
+{
+	if (rc == SOURCE_FATAL)
+		engine_give_up(engine, "", request->fetch.why);
+	if (rc == 0) {
+		deliver_bytes(engine, request, request->fetch.length);
+		engine->failures_in_a_row = 0;
+		engine->has_succeeded = true;
+	} else if (!is_superseded(request)) {
+		fail_transfer(engine, request, rc);
+	}
+	engine_release_transfer(engine, request->transfer);
+
+	pthread_mutex_lock(&engine->lock);
+	end_attempt(engine, request, rc);
+	engine->buffered -= request->fetch.room;
+	pthread_mutex_unlock(&engine->lock);
+	free(request);
+}
+
+/* `is_uncharged` says that the request's bytes have not been counted against the rate limit. */
+static void retry_request(struct engine *engine, struct engine_request *request, int rc,
+			  double pause, bool is_uncharged)
+{
+	double due;
+
+	pthread_mutex_lock(&engine->lock);
+	end_attempt(engine, request, rc);
+	request->fetch.attempts++;
+	if (rc != SOURCE_AGAIN)
+		engine->job->source->retries++;
+	if (is_uncharged && engine->job->tuning->max_rate > 0)
+		due = engine_charge(engine, request, clock_now());
+	else
+		due = clock_now() + pause;
+	engine_delay(engine, request, due);
+	pthread_mutex_unlock(&engine->lock);
+}
+
+void engine_give(struct request_queue *requests, struct fetch *fetch, int rc)
+{
+	struct engine *engine = (struct engine *)requests;
+	struct engine_request *request = (struct engine_request *)fetch;
+	bool is_uncharged = request->is_with_peer;
+	double pause;
+
+	if (rc == SOURCE_ONLY_WHOLE && take_over_transfer(engine->job->source, request)) {
 		rc = SOURCE_AGAIN;
+		is_uncharged = true;
+	}
 	pause = retry_pause(engine->job, request, rc);
 	if (pause < 0)
-		conclude(engine, request, rc);
-	pthread_mutex_lock(&engine->lock);
-	engine->active--;
-	if (rc == 0)
-		note_event(engine, request, TUNER_DONE, fetch->length);
-	else if (source_error_is_transient(rc) && rc != SOURCE_AGAIN)
-		note_event(engine, request, rc == SOURCE_THROTTLED ? TUNER_THROTTLED : TUNER_FAILED,
-			   0);
-	if (pause < 0) {
-		engine->buffered -= fetch->room;
-	} else {
-		fetch->attempts++;
-		engine->job->source->retries += rc != SOURCE_AGAIN;
-		delay(engine, request,
-		      is_unpaid && engine->job->tuning->max_rate > 0
-			      ? pay(engine, request, clock_now())
-			      : clock_now() + pause);
-	}
-	/* Unlike a source's thread, this one will not come to take the next. */
-	if (request->is_with_peer)
-		wake(engine);
-	pthread_mutex_unlock(&engine->lock);
-	if (pause < 0)
-		free(request);
+		finish_request(engine, request, rc);
+	else
+		retry_request(engine, request, rc, pause, is_uncharged);
+}
+
+/*
+ * Opens, runs and closes an engine. A run hands the source a request queue, and the source's
+ * threads then drive the engine by taking requests from it and giving results back.
+ */
+
+/*
+ * Returns an eventfd, or 0 for none. One is useful only if work can appear from outside the
+ * source's threads. If it cannot be made, a busy source just notices new work a little later.
+ */
+static int open_wakeup_fd(const struct engine_job *job)
+{
+	int fd;
+
+	if (job->stall_timeout == 0 && !job->peers)
+		return 0;
+	fd = eventfd(0, EFD_CLOEXEC);
+	return fd < 0 ? 0 : fd;
 }
 
 int engine_open(struct engine **out, const struct engine_job *job)
@@ -488,15 +673,19 @@ int engine_open(struct engine **out, const struct engine_job *job)
 	if (!engine)
 		return -ENOMEM;
 	*engine = (struct engine){
-		.feed = { take, spill, give, fetches_in(job, job->tuner->best), job->describes },
+		.requests = {
+			.take = engine_take,
+			.spill = engine_spill,
+			.give = engine_give,
+			.jobs = engine_request_limit(job, job->tuner->best),
+			.describes = job->describes,
+			.bell = open_wakeup_fd(job),
+		},
 		.job = job,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 		.last_success = clock_now(),
 	};
-	/* Without it, a busy source only notices a little later. */
-	if ((job->patience > 0 || job->peers) && (engine->feed.bell = eventfd(0, EFD_CLOEXEC)) < 0)
-		engine->feed.bell = 0;
 	*out = engine;
 	return 0;
 }
@@ -504,25 +693,35 @@ int engine_open(struct engine **out, const struct engine_job *job)
 int engine_serve(struct engine *engine, struct engine_result *out)
 {
 	const struct engine_job *job = engine->job;
+	bool has_work;
 
+	/* With an empty queue, the source is spared starting its threads. */
+	pthread_mutex_lock(&engine->lock);
 	tuner_restart(job->tuner);
-	if (current_transfer(engine) || expects_orders(engine))
-		job->source->fetch(job->source, &engine->feed);
-	*out = (struct engine_result){ engine->failed, engine->changed, engine->gave_up };
+	has_work = engine_current_transfer(engine) || engine_expects_transfers(engine);
+	pthread_mutex_unlock(&engine->lock);
+	if (has_work)
+		job->source->fetch(job->source, &engine->requests);
+
+	*out = (struct engine_result){
+		.failed = engine->failed,
+		.changed = engine->changed,
+		.gave_up = engine->gave_up,
+	};
 	return engine->error;
 }
 
 void engine_wake(struct engine *engine)
 {
 	pthread_mutex_lock(&engine->lock);
-	wake(engine);
+	engine_wake_locked(engine);
 	pthread_mutex_unlock(&engine->lock);
 }
 
 void engine_close(struct engine *engine)
 {
-	if (engine->feed.bell)
-		close(engine->feed.bell);
+	if (engine->requests.bell)
+		close(engine->requests.bell);
 	free(engine);
 }
 

@@ -1,54 +1,75 @@
 /*
- * The fetch engine: turns orders into requests for a source, keeps the right number in flight, and
- * retries what may pass. Whoever gives the orders knows what to do with the bytes.
+ * The fetch engine. It splits transfers into requests for a source, keeps the right number of them
+ * in flight, and retries those that fail for a transient reason. The caller supplies the transfers
+ * through a struct transfer_queue, and decides what becomes of the bytes.
+ *
+ * Errors:  0 or a negative errno. A transfer that fails is counted, and is not an error of the run.
+ * Threads: the engine has none of its own. Its work is done on the threads of the source and of
+ *          the peers. engine_internal.h has the locking rules.
  */
 #ifndef TOOLS_TRANSFER_ENGINE_H
 #define TOOLS_TRANSFER_ENGINE_H
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "tools/source/common/source.h"
 #include "tools/transfer/peers.h"
 #include "tools/transfer/tuner.h"
 #include "tools/util/progress.h"
 
-/* Part or all of one version of a file at the source; or, with a `length` of 0, its description. */
+/*
+ * Part or all of one version of a file at the source. With a `length` of 0, it asks for the file's
+ * description instead. The engine uses it from the queue's `next` until the queue's `end`. In that
+ * time, other threads may read it, but may change only `error`.
+ */
 struct transfer {
 	const char *path;
 	struct cs_entry file;
 	uint64_t offset, length;
-	char *why; /* if not NULL, SOURCE_WHY_MAX bytes that take the cause of a failure, unreported
-		    */
-	struct named_file named; /* if it has a path, its owner in a pool is asked first */
+	/* If not NULL, the cause of a failure goes in these SOURCE_WHY_MAX bytes, unreported. */
+	char *why;
+	/* If this has a path, the node that owns that path in a pool is tried before the source. */
+	struct named_file named;
 
-	/* For the engine; zero these. */
-	uint64_t requested;
-	_Atomic uint64_t received, seen;
-	_Atomic double deadline;
-	atomic_uint refs;
-	atomic_bool taken_over; /* by one request, so its other ranges are not wanted */
-	atomic_int error;	/* `put` may set it, to end just this transfer */
+	/* The rest starts as zeros. */
+	atomic_int error; /* the first error; the caller may set it, to end just this transfer */
+	_Atomic uint64_t seen; /* the version that all ranges must agree on; see enum cs_seen */
+
+	/* These are private. */
+	uint64_t requested;	     /* bytes; guarded by the engine's lock */
+	_Atomic uint64_t received;   /* bytes */
+	_Atomic double deadline;     /* when it fails, if the job has a `stall_timeout` */
+	atomic_uint refs;	     /* one for each request, and one until all are made */
+	atomic_bool taken_over;	     /* one request fetches all of it, so no other is wanted */
+	STAILQ_ENTRY(transfer) link; /* while it waits in an engine_thread */
 };
 
-#define TRANSFERS_LATER 2
-#define TRANSFERS_ENOUGH 3 /* the end, and no transfer is to be tried again or gone on with */
+/* What a queue's `next` returns, besides 0 at the end and a negative errno. */
+#define TRANSFERS_READY 1  /* *out is the next transfer */
+#define TRANSFERS_LATER 2  /* there is none yet; see `poll_seconds` */
+#define TRANSFERS_ENOUGH 3 /* this is the end, and no transfer is to be retried or continued */
 
-/* An error of any of these ends the run. */
+/*
+ * Supplies transfers and takes their results. If any of these functions returns an error, the run
+ * ends. They are called on any of the source's or the peers' threads. The engine may hold its lock
+ * when it calls `next` or `end`, so they must not call the engine.
+ */
 struct transfer_queue {
-	/* Returns 1 with an transfer, 0 at the end, or one of the above. Its calls do not overlap.
-	 */
-	int (*next)(struct transfer_queue *orders, struct transfer **out);
+	/* Calls of this function do not overlap one another. */
+	int (*next)(struct transfer_queue *queue, struct transfer **out);
 	/*
-	 * Takes each byte once, at its position in the transfer. Less than CS_LARGE_MIN comes
-	 * whole, and more in pieces that start at multiples of CS_CHECKSUM_BLOCK. A description
-	 * comes as `file`.
+	 * Takes each byte once. `at` counts from the start of the transfer. A transfer of less than
+	 * CS_LARGE_MIN bytes arrives in one call. A longer one arrives in chunks that start at
+	 * multiples of CS_CHECKSUM_BLOCK, in any sequence. A description arrives in `file`.
 	 */
-	int (*put)(struct transfer_queue *orders, struct transfer *transfer, uint64_t at,
+	int (*put)(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
 		   const char *data, size_t length);
-	/* The engine is done with the transfer. */
-	int (*end)(struct transfer_queue *orders, struct transfer *transfer, bool whole);
+	/* Gives the transfer back. `whole` is true if all of its bytes were put. */
+	int (*end)(struct transfer_queue *queue, struct transfer *transfer, bool whole);
 };
 
+/* The settings of one run. Only the engine may use the tuner during the run. */
 struct engine_job {
 	struct source *source;
 	const struct source_tuning *tuning;
@@ -56,32 +77,39 @@ struct engine_job {
 	struct transfer_queue *orders;
 	struct progress *progress; /* or NULL */
 	struct peers *peers;	   /* or NULL */
-	double poll_seconds;	   /* after TRANSFERS_LATER; with 0, it waits for engine_wake() */
+	/* How soon to call `next` again after TRANSFERS_LATER. With 0, engine_wake() says when. */
+	double poll_seconds;
 	/*
-	 * If not 0, an transfer fails once nothing has come for so long, and the source is never
-	 * given up.
+	 * If not 0, a transfer fails once it has received nothing for this many seconds, and the
+	 * engine never gives up on the source as a whole.
 	 */
-	double patience;
+	double stall_timeout;
+	/* Every transfer asks for a description. */
 	bool describes;
-	bool changes_are_failures; /* else they are only counted, for another listing to mend */
-	bool all_or_nothing;	   /* the first failure that is not a change ends the run */
-	bool unproven; /* if nothing at all can be fetched, it is the source that is wrong */
+	/* Without this, changed files are only counted, so that the caller can list them again. */
+	bool changes_are_failures;
+	/* The first failure ends the run, unless it is a changed file. */
+	bool all_or_nothing;
+	/* Until a request succeeds, even permanent errors count towards giving up. */
+	bool unproven;
 };
 
 struct engine_result {
-	uint64_t failed; /* each has been reported by name */
-	uint64_t changed;
-	bool gave_up; /* and has said why */
+	uint64_t failed;  /* transfers that failed, each of which has been reported by name */
+	uint64_t changed; /* transfers whose file is not the version that was listed */
+	bool gave_up;	  /* the run ended early, and the reason has been reported */
 };
 
-/* Returns the first error of the orders' own. */
+/* Runs until the queue ends. Returns the first error of the queue's functions, or -ENOMEM. */
 int engine_run(const struct engine_job *job, struct engine_result *out);
 
-/* The same in steps, for orders that come from another thread. `job` must outlive it. */
+/* These are the steps of engine_run(), for a queue that another thread adds to. */
 struct engine;
+
+/* `job` must outlive the engine. */
 int engine_open(struct engine **out, const struct engine_job *job);
 int engine_serve(struct engine *engine, struct engine_result *out);
-/* Says that `next` has more. Any thread may call it, but not from within the orders' functions. */
+/* Makes the engine call `next` again. Any thread may call it, but not the queue's functions. */
 void engine_wake(struct engine *engine);
 void engine_close(struct engine *engine);
 
