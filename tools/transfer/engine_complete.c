@@ -1,0 +1,207 @@
+/*
+ * Takes the results of requests from the source and the peers. Bytes go to the caller's queue, a
+ * transient failure is scheduled for a retry, and the tuner is told of both.
+ */
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "tools/transfer/engine_internal.h"
+#include "tools/util/clock.h"
+
+#define NO_RETRY (-1.0) /* in place of a pause, as from source_retry_pause() */
+
+unsigned engine_request_limit(const struct engine_job *job, unsigned jobs)
+{
+	return jobs * MAX(job->source->batch, 1);
+}
+
+/* Tells the tuner of an event, and applies its new limit. Call with the lock. */
+static void note_event(struct engine *engine, const struct engine_request *request,
+		       enum tuner_event event, uint64_t bytes)
+{
+	struct tuner *tuner = engine->job->tuner;
+	const double now = clock_now();
+	unsigned limit;
+
+	tuner_note(tuner, now, request->tuner_round, event, bytes);
+	limit = engine_request_limit(engine->job, tuner->jobs);
+	if (limit > engine->requests.jobs)
+		pthread_cond_signal(&engine->wake);
+	engine->requests.jobs = limit;
+
+	if (tuner_is_failure(event)) {
+		engine_note_failed_attempt(engine, request, now);
+	} else {
+		engine->last_success = now;
+		engine->failed_attempts = 0;
+	}
+}
+
+/* Passes the first `length` bytes of the request's buffer to the caller's queue. */
+static void deliver_bytes(struct engine *engine, struct engine_request *request, size_t length)
+{
+	const struct engine_job *job = engine->job;
+	const struct fetch *fetch = &request->fetch;
+	struct transfer *transfer = request->transfer;
+
+	if (job->describes)
+		transfer->file = fetch->entry;
+	if (!transfer->error) {
+		const uint64_t at = fetch->offset - transfer->offset;
+		const int rc = job->orders->put(job->orders, transfer, at, fetch->data, length);
+
+		engine_note_error(engine, rc);
+	}
+	transfer->received += length;
+	if (job->stall_timeout > 0)
+		transfer->deadline = clock_now() + job->stall_timeout;
+	if (job->progress)
+		job->progress->bytes += length;
+}
+
+bool engine_spill(struct request_queue *requests, struct fetch *fetch)
+{
+	struct engine *engine = (struct engine *)requests;
+	struct engine_request *request = (struct engine_request *)fetch;
+
+	deliver_bytes(engine, request, fetch->room);
+	fetch->offset += fetch->room;
+	fetch->length -= fetch->room;
+	/* A request that makes progress gets all of its retries back. */
+	request->attempts.failures = 0;
+
+	pthread_mutex_lock(&engine->lock);
+	note_event(engine, request, TUNER_CHUNK, fetch->room);
+	pthread_mutex_unlock(&engine->lock);
+	return !request->transfer->error && !engine_is_stopping(engine);
+}
+
+/*
+ * The first range to learn that the source sends only whole files becomes a request for the whole
+ * file. Returns false for the other ranges, and for a transfer of just a part of a file.
+ */
+static bool take_over_transfer(struct source *source, struct engine_request *request)
+{
+	struct transfer *transfer = request->transfer;
+	bool was_taken_over;
+
+	if (transfer->length < transfer->file.size)
+		return false;
+	was_taken_over = atomic_exchange(&transfer->taken_over, true);
+	if (was_taken_over)
+		return false;
+	source->range_max = SOURCE_NO_RANGES;
+	request->fetch.offset = 0;
+	request->fetch.length = transfer->length;
+	request->fetch.in_one_reply = true;
+	return true;
+}
+
+/* Whether another request has taken over the transfer, so that this one's failure is harmless. */
+static bool is_superseded(const struct engine_request *request)
+{
+	return request->transfer->taken_over && !request->fetch.in_one_reply;
+}
+
+/* Returns the seconds until the next attempt, or NO_RETRY. */
+static double retry_pause(const struct engine_job *job, struct engine_request *request, int rc)
+{
+	struct transfer *transfer = request->transfer;
+	double time_left = INFINITY;
+	double pause;
+
+	/* The time that was spent on a peer does not count against the source. */
+	if (request->is_with_peer)
+		transfer->deadline = clock_now() + job->stall_timeout;
+	if (job->stall_timeout > 0)
+		time_left = transfer->deadline - clock_now();
+	if (transfer->error || is_superseded(request) || time_left <= 0)
+		return NO_RETRY;
+	pause = source_retry_pause(&request->attempts, job->tuning, rc, request->fetch.retry_after);
+	return MIN(pause, time_left);
+}
+
+/* Of several ranges that fail, only the first is counted and reported. */
+static void fail_transfer(struct engine *engine, const struct engine_request *request, int rc)
+{
+	int none = 0;
+	const bool is_first = atomic_compare_exchange_strong(&request->transfer->error, &none, rc);
+
+	if (is_first && !engine_is_stopping(engine))
+		engine_note_failed_transfer(engine, request, rc);
+}
+
+/* Counts the request as inactive, and tells the tuner how it went. Call with the lock. */
+static void end_attempt(struct engine *engine, const struct engine_request *request, int rc)
+{
+	engine->active_count--;
+	if (rc == 0)
+		note_event(engine, request, TUNER_DONE, request->fetch.length);
+	else if (rc == SOURCE_THROTTLED)
+		note_event(engine, request, TUNER_THROTTLED, 0);
+	else if (source_error_is_transient(rc) && rc != SOURCE_AGAIN)
+		note_event(engine, request, TUNER_FAILED, 0);
+
+	/* A source's thread comes back for the next request, but a peers' worker does not. */
+	if (request->is_with_peer)
+		engine_wake_locked(engine);
+}
+
+/* Ends a request that has succeeded, or has failed for good, and frees it. */
+static void finish_request(struct engine *engine, struct engine_request *request, int rc)
+{
+	if (rc == SOURCE_FATAL)
+		engine_give_up(engine, "", request->fetch.why);
+	if (rc == 0) {
+		deliver_bytes(engine, request, request->fetch.length);
+		engine->failures_in_a_row = 0;
+		engine->has_succeeded = true;
+	} else if (!is_superseded(request)) {
+		fail_transfer(engine, request, rc);
+	}
+	engine_release_transfer(engine, request->transfer);
+
+	pthread_mutex_lock(&engine->lock);
+	end_attempt(engine, request, rc);
+	engine->buffered -= request->fetch.room;
+	pthread_mutex_unlock(&engine->lock);
+	free(request);
+}
+
+/* `is_uncharged` says that the request's bytes have not been counted against the rate limit. */
+static void retry_request(struct engine *engine, struct engine_request *request, int rc,
+			  double pause, bool is_uncharged)
+{
+	double due;
+
+	pthread_mutex_lock(&engine->lock);
+	end_attempt(engine, request, rc);
+	request->fetch.attempts++;
+	if (rc != SOURCE_AGAIN)
+		engine->job->source->retries++;
+	if (is_uncharged && engine->job->tuning->max_rate > 0)
+		due = engine_charge(engine, request, clock_now());
+	else
+		due = clock_now() + pause;
+	engine_delay(engine, request, due);
+	pthread_mutex_unlock(&engine->lock);
+}
+
+void engine_give(struct request_queue *requests, struct fetch *fetch, int rc)
+{
+	struct engine *engine = (struct engine *)requests;
+	struct engine_request *request = (struct engine_request *)fetch;
+	bool is_uncharged = request->is_with_peer;
+	double pause;
+
+	if (rc == SOURCE_ONLY_WHOLE && take_over_transfer(engine->job->source, request)) {
+		rc = SOURCE_AGAIN;
+		is_uncharged = true;
+	}
+	pause = retry_pause(engine->job, request, rc);
+	if (pause < 0)
+		finish_request(engine, request, rc);
+	else
+		retry_request(engine, request, rc, pause, is_uncharged);
+}

@@ -1,0 +1,151 @@
+/*
+ * Takes transfers from the caller's queue, one at a time, and splits each into requests. A small
+ * file is one request, and a large one is a request for each range.
+ */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cachestore/host/base/hash.h"
+#include "cachestore/host/read/digest_tag.h"
+#include "cachestore/host/read/large.h"
+#include "cachestore/write/large_writer.h"
+#include "tools/transfer/engine_internal.h"
+#include "tools/util/clock.h"
+
+void engine_release_transfer(struct engine *engine, struct transfer *transfer)
+{
+	const struct engine_job *job = engine->job;
+	bool is_whole;
+
+	if (--transfer->refs > 0)
+		return;
+	if (job->progress)
+		job->progress->files++;
+	is_whole = !transfer->error && transfer->received == transfer->length && !engine->error;
+	engine_note_error(engine, job->orders->end(job->orders, transfer, is_whole));
+}
+
+bool engine_expects_transfers(const struct engine *engine)
+{
+	return !engine->is_exhausted && !engine_is_stopping(engine);
+}
+
+static struct transfer *next_transfer(struct engine *engine)
+{
+	const struct engine_job *job = engine->job;
+	struct transfer *transfer = NULL;
+	const int rc = job->orders->next(job->orders, &transfer);
+
+	engine_note_error(engine, rc);
+	engine->is_exhausted = rc <= 0;
+	if (rc == TRANSFERS_ENOUGH)
+		engine->had_enough = true;
+	if (rc != TRANSFERS_READY)
+		return NULL;
+	transfer->refs = 1; /* for `engine->current` */
+	transfer->deadline = clock_now() + job->stall_timeout;
+	return transfer;
+}
+
+/* Stops splitting the current transfer if its remaining ranges are not wanted. */
+static void drop_unwanted_transfer(struct engine *engine)
+{
+	struct transfer *transfer = engine->current;
+
+	if (!transfer)
+		return;
+	if (transfer->error || transfer->taken_over || engine_is_stopping(engine)) {
+		engine_release_transfer(engine, transfer);
+		engine->current = NULL;
+	}
+}
+
+struct transfer *engine_current_transfer(struct engine *engine)
+{
+	drop_unwanted_transfer(engine);
+	if (!engine->current && engine_expects_transfers(engine))
+		engine->current = next_transfer(engine);
+	return engine->current;
+}
+
+static uint64_t next_range_length(const struct engine_job *job, const struct transfer *transfer)
+{
+	uint64_t limit = job->source->range_max;
+
+	/* A file whose version is a digest can be checked only if it is read from start to end. */
+	if (transfer->length < CS_LARGE_MIN || cs_digest_tag_is_on(&transfer->file))
+		return transfer->length;
+	if (job->tuning->max_rate > 0 && limit != SOURCE_NO_RANGES) {
+		const uint64_t burst = (uint64_t)(job->tuning->max_rate * ENGINE_BURST_SECONDS);
+
+		limit = MIN(limit, roundup(burst + 1, CS_CHECKSUM_BLOCK));
+	}
+	return MIN(transfer->length - transfer->requested, limit);
+}
+
+static size_t buffer_size(const struct engine_job *job, const struct transfer *transfer,
+			  uint64_t range_length)
+{
+	const bool is_streamed = job->source->streams || cs_digest_tag_is_on(&transfer->file);
+
+	/* A streamed range passes through the buffer one block at a time; see engine_spill(). */
+	if (is_streamed && transfer->length >= CS_LARGE_MIN)
+		return CS_CHECKSUM_BLOCK;
+	/* A description has no bytes, but the source puts the file's tag in the buffer. */
+	if (range_length == 0)
+		return CS_TAG_MAX + 1;
+	return range_length;
+}
+
+static struct engine_request *create_request(const struct engine_job *job,
+					     struct transfer *transfer)
+{
+	const uint64_t length = next_range_length(job, transfer);
+	const size_t size = buffer_size(job, transfer, length);
+	/* A large file may be written straight from the buffer, with O_DIRECT. */
+	const size_t alignment = transfer->length >= CS_LARGE_MIN ? CS_LARGE_ALIGNMENT : 1;
+	struct engine_request *request = malloc(sizeof(*request) + size + alignment - 1);
+	size_t padding;
+
+	if (!request)
+		return NULL;
+	padding = -(uintptr_t)request->buffer % alignment;
+	*request = (struct engine_request){
+		.fetch = {
+			.path = transfer->path,
+			.entry = transfer->file,
+			.offset = transfer->offset + transfer->requested,
+			.length = length,
+			.data = request->buffer + padding,
+			.room = size,
+			.describe = job->describes,
+			.seen = &transfer->seen,
+		},
+		.transfer = transfer,
+	};
+	if (peers_own(job->peers, transfer->named))
+		request->fetch.named = transfer->named;
+	return request;
+}
+
+struct engine_request *engine_new_request(struct engine *engine)
+{
+	struct transfer *transfer = engine_current_transfer(engine);
+	struct engine_request *request;
+
+	if (!transfer)
+		return NULL;
+	request = create_request(engine->job, transfer);
+	if (!request) {
+		engine_note_error(engine, -ENOMEM);
+		drop_unwanted_transfer(engine);
+		return NULL;
+	}
+	engine->buffered += request->fetch.room;
+	transfer->requested += request->fetch.length;
+	if (transfer->requested == transfer->length)
+		engine->current = NULL; /* its reference passes to this last request */
+	else
+		transfer->refs++;
+	return request;
+}
