@@ -1,11 +1,22 @@
+/*
+ * The agent's main thread, which is an event loop. A miss takes this path:
+ *
+ *   1. The shim connects, and sends one request.          accept_clients(), receive_request()
+ *   2. The request is matched to a chunk, which is a range of a file. A chunk that is being
+ *      fetched, or was recently, is shared. Otherwise a new one is made.        inflight_get()
+ *   3. Other threads fetch a new chunk into a file that has no name.             fetcher_add()
+ *   4. The main thread is woken, and takes the chunk back.                    collect_chunks()
+ *   5. Each client that waits for it is sent that file's descriptor.                 respond()
+ *   6. Another thread copies the chunk into the cache, if it fits.        cache_writer_offer()
+ *
+ * Threads: the main thread owns the clients, the listener and the table of chunks, so these have no
+ * lock. Chunks are all that passes between threads, and chunk.h says who may use one when.
+ */
 #include "tools/agent/agent.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -15,104 +26,79 @@
 #include "tools/agent/cache_writer.h"
 #include "tools/agent/descriptors.h"
 #include "tools/agent/inflight.h"
+#include "tools/agent/listener.h"
+#include "tools/agent/miss_response.h"
 #include "tools/util/clock.h"
 
 #define IDLE_SECONDS 10.0
+/* An agent that cannot open the source exits this soon, so that another can try. */
+#define FAILED_AGENT_SECONDS 1.0
+#define HEARTBEAT_SECONDS 1.0
+#define POLL_MILLISECONDS 250
 #define EVENTS_MAX 64
-/* Those in the listener's queue receive_request from the agent after so long, well within a job's
- * patience. */
-#define QUEUE_SILENCE_SECONDS 4.0
 
-/* One connection, which asks one request. */
+/* A connection from the shim. It carries one request, and is closed after the response. */
 struct client {
 	int fd;
-	struct chunk *chunk; /* that it waits for; NULL until it has asked */
+	struct chunk *chunk; /* a reference on what it waits for; NULL until its request arrives */
 	TAILQ_ENTRY(client) link;
 };
 
 struct agent {
-	int listener, epoll;
-	struct cs_dataset dataset;
-	struct fetcher fetcher;
-	struct inflight table;
-	struct cache_writer *writer;
+	int epoll; /* an event points to its client, or is NULL for the listener and the fetcher */
+	struct listener listener;
 	TAILQ_HEAD(, client) clients;
-	size_t client_count, most_clients;
-	bool is_full; /* further clients wait in the listener's queue, which is not watched */
-	double queue_told_at; /* when that queue was last empty, or answered */
-	double busy_at, beat_at;
+	size_t client_count, max_clients;
+
+	struct cs_dataset dataset; /* does not change, and the fetcher's threads read it */
+	struct inflight inflight;
+	struct fetcher fetcher;
+	struct cache_writer *writer; /* or NULL, and then nothing is stored */
+
+	double busy_at;	     /* when a client last connected, or was seen to be waiting */
+	double heartbeat_at; /* when heartbeats were last sent */
 };
 
-static bool is_awaited(const struct agent *agent, const struct chunk *chunk)
+static bool has_waiting_client(const struct agent *agent, const struct chunk *chunk)
 {
-	const struct client *client;
-
-	TAILQ_FOREACH(client, &agent->clients, link)
-	if (client->chunk == chunk)
-		return true;
+	for (const struct client *client = TAILQ_FIRST(&agent->clients); client;
+	     client = TAILQ_NEXT(client, link))
+		if (client->chunk == chunk)
+			return true;
 	return false;
+}
+
+/* A small chunk will soon be fetched anyway, but all of a large file may take hours. */
+static void cancel_if_unwanted(const struct agent *agent, struct chunk *chunk)
+{
+	if (!chunk->is_done && chunk->length >= CS_LARGE_MIN && !has_waiting_client(agent, chunk))
+		chunk_fail(chunk, -EIO, "nobody is waiting for it any more");
 }
 
 static void close_client(struct agent *agent, struct client *client)
 {
-	struct chunk *chunk = client->chunk;
-
-	/* A child that is fetching credentials may have a copy, which would keep it in the set. */
+	/*
+	 * A child process that fetches credentials may have a copy of the descriptor, and then
+	 * close() alone would leave it in the epoll set.
+	 */
 	epoll_ctl(agent->epoll, EPOLL_CTL_DEL, client->fd, NULL);
 	close(client->fd);
 	TAILQ_REMOVE(&agent->clients, client, link);
 	agent->client_count--;
-	/* A small piece is as good as fetched, but all of a large file may take hours. */
-	if (chunk && !chunk->done && chunk->length >= CS_LARGE_MIN && !is_awaited(agent, chunk))
-		chunk_fail(chunk, -EIO, "nobody is waiting for it any more");
-	chunk_put(chunk);
+	if (client->chunk)
+		cancel_if_unwanted(agent, client->chunk);
+	chunk_put(client->chunk);
 	free(client);
 }
 
-/* A client that cannot be told asks again, or has gone. */
-static void send_response(const struct client *client, struct cs_miss_response *answer, int fd)
+/* Sends the result of the client's chunk, which is done, and frees the client. */
+static void respond(struct agent *agent, struct client *client)
 {
-	_Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(fd))] = "";
-	struct iovec part = { answer, sizeof(*answer) };
-	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
-
-	if (fd >= 0) {
-		message.msg_control = rights;
-		message.msg_controllen = sizeof(rights);
-		*(struct cmsghdr *)rights =
-			(struct cmsghdr){ CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS };
-		memcpy(CMSG_DATA((struct cmsghdr *)rights), &fd, sizeof(fd));
-	}
-	sendmsg(client->fd, &message, MSG_NOSIGNAL);
-}
-
-/* The shim tells only these apart. */
-static int error_for_job(int rc)
-{
-	if (rc == SOURCE_CHANGED)
-		return -ESTALE;
-	return rc == -ENOMEM || rc == -EACCES ? rc : -EIO;
-}
-
-static void answer(struct agent *agent, struct client *client)
-{
-	const struct chunk *chunk = client->chunk;
-	const int rc = chunk->transfer.error;
-	struct cs_miss_response answer = { 0, chunk->offset, chunk->length, chunk->transfer.seen };
-
-	if (rc < 0) {
-		answer.error = error_for_job(rc);
-		snprintf(answer.why, sizeof(answer.why), "cannot fetch it from '%.200s': %s",
-			 agent->fetcher.tree, chunk->why);
-	}
-	if (rc < 0 && *agent->fetcher.fault)
-		stpcpy(answer.why, agent->fetcher.fault);
-	if (rc == 0)
-		stpcpy(answer.why, fetcher_complaint(&agent->fetcher));
-	send_response(client, &answer, rc < 0 ? -1 : chunk->fd);
+	miss_response_send(client->fd, client->chunk, &agent->fetcher);
 	close_client(agent, client);
 }
 
+/* Handles a client whose socket may be readable. This may free the client. */
 static void receive_request(struct agent *agent, struct client *client)
 {
 	struct cs_miss_request request;
@@ -121,45 +107,44 @@ static void receive_request(struct agent *agent, struct client *client)
 
 	if (length < 0 && errno == EAGAIN)
 		return;
-	if (length <= 0 || client->chunk || cs_miss_request_decode(&request, data, length) < 0 ||
-	    !(client->chunk = inflight_get(&agent->table, &request)))
+	/* The client has hung up, has sent a second request, or has sent a malformed one. */
+	if (length <= 0 || client->chunk || cs_miss_request_decode(&request, data, length) < 0) {
 		close_client(agent, client);
-	else if (client->chunk->done)
-		answer(agent, client);
+		return;
+	}
+	client->chunk = inflight_get(&agent->inflight, &request);
+	if (!client->chunk)
+		close_client(agent, client);
+	else if (client->chunk->is_done)
+		respond(agent, client);
 }
 
 static int watch(const struct agent *agent, int fd, struct client *client)
 {
-	return epoll_ctl(agent->epoll, EPOLL_CTL_ADD, fd,
-			 &(struct epoll_event){ EPOLLIN, .data.ptr = client });
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = client };
+
+	return epoll_ctl(agent->epoll, EPOLL_CTL_ADD, fd, &event) == 0 ? 0 : -errno;
 }
 
-/* It fetches with this user's credentials, so it answers nobody else. */
+/* The agent fetches with this user's credentials, so it must serve nobody else. */
 static bool is_same_user(int fd)
 {
 	struct ucred peer;
 	socklen_t length = sizeof(peer);
 
-	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-	       peer.uid == geteuid();
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
+		return false;
+	return peer.uid == geteuid();
 }
 
-/* Returns the next connection in the listener's queue, or -EAGAIN if there is none. */
-static int take_connection(struct agent *agent)
-{
-	const int fd = accept4(agent->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	const int rc = fd < 0 ? -errno : fd;
-
-	if (rc == -EAGAIN)
-		agent->queue_told_at = clock_now();
-	return rc;
-}
-
+/* Takes over `fd`. */
 static void add_client(struct agent *agent, int fd)
 {
-	struct client *client = is_same_user(fd) ? calloc(1, sizeof(*client)) : NULL;
+	struct client *client = NULL;
 
-	if (!client || watch(agent, fd, client) != 0) {
+	if (is_same_user(fd))
+		client = calloc(1, sizeof(*client));
+	if (!client || watch(agent, fd, client) < 0) {
 		close(fd);
 		free(client);
 		return;
@@ -168,118 +153,138 @@ static void add_client(struct agent *agent, int fd)
 	TAILQ_INSERT_TAIL(&agent->clients, client, link);
 	agent->client_count++;
 	agent->busy_at = clock_now();
+	/* The request has usually arrived already. */
 	receive_request(agent, client);
 }
 
-static void admit(struct agent *agent)
+static void accept_clients(struct agent *agent)
 {
-	int fd = 0;
-	bool is_full;
+	bool is_backlog_empty = false;
 
-	while (agent->client_count < agent->most_clients && (fd = take_connection(agent)) >= 0)
+	while (agent->client_count < agent->max_clients) {
+		const int fd = listener_accept(&agent->listener);
+
+		if (fd < 0) {
+			is_backlog_empty = fd == -EAGAIN;
+			break;
+		}
 		add_client(agent, fd);
-	is_full = fd != -EAGAIN;
-	if (is_full != agent->is_full)
-		epoll_ctl(agent->epoll, EPOLL_CTL_MOD, agent->listener,
-			  &(struct epoll_event){ is_full ? 0 : EPOLLIN });
-	agent->is_full = is_full;
-}
-
-/* A connection in the queue gets no beats, so its job would take a slow source for a dead agent. */
-static void reassure_queue(struct agent *agent)
-{
-	const double until = clock_now() + 1;
-	int fd;
-
-	while (clock_now() < until && (fd = take_connection(agent)) >= 0) {
-		/* A close with the request unread would reset the connection, answer and all. */
-		recv(fd, NULL, 0, 0);
-		send_response(&(struct client){ fd }, &(struct cs_miss_response){ -EBUSY }, -1);
-		close(fd);
 	}
-	agent->queue_told_at = clock_now();
+	/* Connections that cannot be accepted yet must not keep waking the loop. */
+	listener_set_paused(&agent->listener, !is_backlog_empty);
 }
 
-static void deliver(struct agent *agent, struct chunk *chunk)
+static void deliver_chunk(struct agent *agent, struct chunk *chunk)
 {
 	for (struct client *client = TAILQ_FIRST(&agent->clients), *next; client; client = next) {
 		next = TAILQ_NEXT(client, link);
 		if (client->chunk == chunk)
-			answer(agent, client);
+			respond(agent, client);
 	}
-	if (!chunk->transfer.error && chunk->entry.id)
+	if (!chunk->transfer.error && !chunk_is_shard(chunk))
 		cache_writer_offer(agent->writer, chunk);
 }
 
-static void beat(struct agent *agent)
+static void collect_chunks(struct agent *agent)
 {
-	const struct client *client;
+	fetcher_clear_wakeup(&agent->fetcher);
+	for (;;) {
+		struct chunk *chunk = fetcher_collect(&agent->fetcher);
 
-	agent->beat_at = clock_now();
-	TAILQ_FOREACH(client, &agent->clients, link)
-	{
-		if (!client->chunk)
-			continue;
-		send_response(client, &(struct cs_miss_response){ -EINPROGRESS }, -1);
-		agent->busy_at = agent->beat_at;
+		if (!chunk)
+			return;
+		inflight_finish(&agent->inflight, chunk);
+		if (chunk->is_done)
+			deliver_chunk(agent, chunk);
+		chunk_put(chunk);
 	}
-	if (agent->beat_at >= agent->queue_told_at + QUEUE_SILENCE_SECONDS)
-		reassure_queue(agent);
 }
 
-static void turn(struct agent *agent)
+/* A heartbeat lets the shim tell a slow source from an agent that has stopped. */
+static void send_heartbeats(struct agent *agent)
+{
+	agent->heartbeat_at = clock_now();
+	for (const struct client *client = TAILQ_FIRST(&agent->clients); client;
+	     client = TAILQ_NEXT(client, link)) {
+		if (!client->chunk)
+			continue;
+		miss_response_send_status(client->fd, -EINPROGRESS);
+		agent->busy_at = agent->heartbeat_at;
+	}
+	listener_reject_stale_backlog(&agent->listener);
+}
+
+static void handle_events(struct agent *agent)
 {
 	struct epoll_event events[EVENTS_MAX];
-	const int count = epoll_wait(agent->epoll, events, EVENTS_MAX, 250);
+	const int count = epoll_wait(agent->epoll, events, EVENTS_MAX, POLL_MILLISECONDS);
 
-	/* Clients come first, since the other steps may close_client any of them. */
+	/* The clients' events come first, since the later steps may free any client. */
 	for (int i = 0; i < count; i++)
 		if (events[i].data.ptr)
 			receive_request(agent, events[i].data.ptr);
-	eventfd_read(agent->fetcher.wakeup_fd, &(eventfd_t){ 0 });
-	for (struct chunk *chunk; (chunk = fetcher_collect(&agent->fetcher)); chunk_put(chunk))
-		if (inflight_finish(&agent->table, chunk))
-			deliver(agent, chunk);
-	inflight_trim(&agent->table);
-	admit(agent);
+	collect_chunks(agent);
+	inflight_trim(&agent->inflight);
+	accept_clients(agent);
 	fetcher_start_deferred(&agent->fetcher);
-	if (clock_now() >= agent->beat_at + 1)
-		beat(agent);
+	if (clock_now() >= agent->heartbeat_at + HEARTBEAT_SECONDS)
+		send_heartbeats(agent);
 }
 
-static int start(struct agent *agent, const struct agent_settings *settings)
+/* Returns NULL if the job's dataset has been removed, or replaced by another of the same name. */
+static const struct cs_dataset *read_dataset(struct cs_dataset *dataset,
+					     const struct agent_settings *settings)
 {
-	const bool exists =
-		cs_dataset_read(&agent->dataset, settings->cache, settings->name) == 0 &&
-		agent->dataset.seed == settings->seed;
-	const struct descriptors most = descriptors_divide();
+	if (cs_dataset_read(dataset, settings->cache, settings->name) != 0)
+		return NULL;
+	return dataset->seed == settings->seed ? dataset : NULL;
+}
+
+static int start(struct agent *agent, const struct agent_settings *settings, int listener)
+{
+	const struct cs_dataset *dataset = read_dataset(&agent->dataset, settings);
+	const struct descriptor_limits limits = descriptors_divide();
+	int rc;
 
 	agent->epoll = epoll_create1(EPOLL_CLOEXEC);
-	if (fetcher_start(&agent->fetcher, settings, exists ? &agent->dataset : NULL) < 0 ||
-	    watch(agent, agent->listener, NULL) != 0 ||
-	    watch(agent, agent->fetcher.wakeup_fd, NULL) != 0)
-		return -EIO;
-	inflight_init(&agent->table, &agent->fetcher, most.recent);
-	agent->writer = cache_writer_open(settings, most.waiting);
-	agent->most_clients = most.clients;
-	agent->busy_at = agent->queue_told_at = clock_now();
+	if (agent->epoll < 0)
+		return -errno;
+	rc = fetcher_start(&agent->fetcher, settings, dataset);
+	if (rc < 0)
+		return rc;
+	rc = watch(agent, agent->fetcher.wakeup_fd, NULL);
+	if (rc < 0)
+		return rc;
+	rc = listener_init(&agent->listener, listener, agent->epoll);
+	if (rc < 0)
+		return rc;
+
+	inflight_init(&agent->inflight, &agent->fetcher, limits.recent_chunks);
+	agent->writer = cache_writer_open(settings, limits.queued_chunks);
+	agent->max_clients = limits.clients;
+	agent->busy_at = clock_now();
 	return 0;
+}
+
+static bool should_exit(const struct agent *agent, double started_at)
+{
+	if (*agent->fetcher.open_error)
+		return clock_now() >= started_at + FAILED_AGENT_SECONDS;
+	return clock_now() >= agent->busy_at + IDLE_SECONDS;
 }
 
 void agent_run(const struct agent_settings *settings, int listener)
 {
-	struct agent agent = { listener, .clients = TAILQ_HEAD_INITIALIZER(agent.clients) };
-	const int rc = start(&agent, settings);
-	const double started = clock_now();
+	struct agent agent = { .clients = TAILQ_HEAD_INITIALIZER(agent.clients) };
+	const int rc = start(&agent, settings, listener);
+	const double started_at = clock_now();
 
-	/* One that could not open the source makes way soon, for another that may. */
-	while (rc == 0 &&
-	       clock_now() < (*agent.fetcher.fault ? started + 1 : agent.busy_at + IDLE_SECONDS))
-		turn(&agent);
+	while (rc == 0 && !should_exit(&agent, started_at))
+		handle_events(&agent);
 
-	/* Whoever has just connected finds us gone, and starts the next. */
+	/* A job that has only just connected finds its connection reset, and starts a new agent. */
 	close(listener);
 	cache_writer_close(agent.writer);
-	/* The fetcher's threads are still running, so no library may be torn down. */
+	/* The fetcher's threads are still running, so exit() must not tear down the libraries. */
 	_exit(rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -1,7 +1,7 @@
 /*
- * The agent: fetches the files of one dataset that a job finds missing, with the job's credentials.
- * The shim starts it, and it leaves when idle. cachestore/host/runtime/miss_protocol.h has what the
- * two say.
+ * The agent fetches the files of one dataset that a job finds missing from the cache. The shim
+ * starts it, so it has the job's credentials, and it exits when it is idle. Their messages are in
+ * cachestore/host/runtime/miss_protocol.h, and agent.c describes the path of a miss.
  */
 #ifndef TOOLS_AGENT_AGENT_H
 #define TOOLS_AGENT_AGENT_H
@@ -9,18 +9,20 @@
 #include "cachestore/host/read/dataset.h"
 #include "tools/source/common/source.h"
 
+/* All of the agent's threads read these, and none changes them. */
 struct agent_settings {
 	const struct cs_cache *cache;
-	const char *name; /* the dataset's */
-	uint64_t seed;
+	const char *name; /* of the dataset */
+	uint64_t seed;	  /* tells the job's dataset from a later one of the same name */
 	struct source_tuning tuning;
-	double patience; /* as in struct engine_job */
-	/* The job's own limits, which go before the stored ones. */
-	int64_t cache_size; /* negative if it has none */
+	double patience; /* a miss fails once nothing has arrived for this many seconds */
+
+	/* The job's own limits on space, which override the stored ones. */
+	int64_t cache_size; /* negative if the job sets none */
 	struct cs_definition limits;
 };
 
-/* Serves the listening socket until it is idle, and ends the process. */
+/* Serves the listening socket until the agent is idle, and then ends the process. */
 _Noreturn void agent_run(const struct agent_settings *settings, int listener);
 
 #endif

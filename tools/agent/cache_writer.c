@@ -1,3 +1,7 @@
+/*
+ * The cache writer's queue and thread. The thread opens a write transaction when a chunk arrives,
+ * and closes it when the job stops missing, or when another process wants the write lock.
+ */
 #include "tools/agent/cache_writer.h"
 
 #include <errno.h>
@@ -8,33 +12,39 @@
 #include "tools/agent/write_txn.h"
 #include "tools/util/clock.h"
 
-#define WAITING_MEMORY (256 << 20)
+#define QUEUED_MEMORY_MAX (256 << 20)
+/* How often the thread checks whether the write lock is free, or is wanted by another process. */
 #define POLL_SECONDS 0.02
-/* Each txn starts new packs, so one outlasts short pauses of the job. */
+/* Each transaction starts new packs, so one stays open through the job's short pauses. */
 #define IDLE_SECONDS 2.0
-/* Its end loses the large files that are half read, and a job may compute between two blocks. */
+/* Closing it loses the large files that are half read, and a job may compute between two blocks. */
 #define DRAFT_IDLE_SECONDS 30.0
 /*
- * After a failure, or with the dataset full, it leaves the cache alone until that changes or
- * for so long.
+ * After an error, or when the dataset is full, chunks are dropped for this long, or until the cache
+ * changes.
  */
-#define REST_SECONDS 10.0
+#define BACKOFF_SECONDS 10.0
 
 struct cache_writer {
+	/* These do not change. */
 	const struct agent_settings *settings;
-	size_t most;
+	size_t max_queued;
 	pthread_t thread;
-	struct write_txn *txn;
-	double kept_at, resting_until;
-	struct cs_watch watch;
-	uint64_t changes; /* the cache's count when the rest began */
 
-	pthread_mutex_t lock; /* guards the rest */
+	/* Only the writer's thread uses these. */
+	struct write_txn *txn; /* or NULL */
+	double stored_at;      /* when `txn` was opened, or last took a chunk */
+	double backoff_until;
+	struct cs_watch watch;
+	uint64_t changes_at_backoff; /* the watch's count when the backoff began */
+
+	/* The lock guards the rest. It is not held while a chunk is being stored. */
+	pthread_mutex_t lock;
 	pthread_cond_t wake;
-	struct chunk_queue waiting;
-	size_t count;
-	uint64_t memory;
-	bool closing;
+	struct chunk_queue queue; /* only the writer's thread removes chunks, while that runs */
+	size_t queued_count;
+	uint64_t queued_memory;
+	bool is_closing;
 };
 
 static uint64_t memory_of(const struct chunk *chunk)
@@ -47,113 +57,151 @@ void cache_writer_offer(struct cache_writer *writer, struct chunk *chunk)
 	if (!writer)
 		return;
 	pthread_mutex_lock(&writer->lock);
-	if (writer->count < writer->most && writer->memory < WAITING_MEMORY) {
+	if (writer->queued_count < writer->max_queued &&
+	    writer->queued_memory < QUEUED_MEMORY_MAX) {
 		chunk_get(chunk);
-		STAILQ_INSERT_TAIL(&writer->waiting, chunk, queue_link);
-		writer->count++;
-		writer->memory += memory_of(chunk);
+		STAILQ_INSERT_TAIL(&writer->queue, chunk, queue_link);
+		writer->queued_count++;
+		writer->queued_memory += memory_of(chunk);
 		pthread_cond_signal(&writer->wake);
 	}
 	pthread_mutex_unlock(&writer->lock);
 }
 
-static void end_session(struct cache_writer *writer)
+static void remove_first_chunk(struct cache_writer *writer)
+{
+	struct chunk *chunk = STAILQ_FIRST(&writer->queue);
+
+	STAILQ_REMOVE_HEAD(&writer->queue, queue_link);
+	writer->queued_count--;
+	writer->queued_memory -= memory_of(chunk);
+	chunk_put(chunk);
+}
+
+static void close_txn(struct cache_writer *writer)
 {
 	write_txn_close(writer->txn);
 	writer->txn = NULL;
 }
 
-/* False if the piece is to wait, since someone else has the write_lock. */
-static bool keep(struct cache_writer *writer, const struct chunk *chunk)
+static bool should_close_txn(const struct cache_writer *writer)
 {
-	int rc = 0;
+	double idle_limit = IDLE_SECONDS;
 
-	if (clock_now() < writer->resting_until &&
-	    cs_watch_count(&writer->watch) == writer->changes)
+	if (write_txn_is_recalled(writer->txn))
+		return true;
+	if (write_txn_has_drafts(writer->txn))
+		idle_limit = DRAFT_IDLE_SECONDS;
+	return clock_now() > writer->stored_at + idle_limit;
+}
+
+static void start_backoff(struct cache_writer *writer)
+{
+	close_txn(writer);
+	writer->backoff_until = clock_now() + BACKOFF_SECONDS;
+	cs_watch_attach(&writer->watch, writer->settings->cache->dir);
+	writer->changes_at_backoff = cs_watch_count(&writer->watch);
+}
+
+static bool is_backing_off(const struct cache_writer *writer)
+{
+	return clock_now() < writer->backoff_until &&
+	       cs_watch_count(&writer->watch) == writer->changes_at_backoff;
+}
+
+/* Stores the chunk or skips it. Returns false if it must wait, since the write lock is taken. */
+static bool handle_chunk(struct cache_writer *writer, const struct chunk *chunk)
+{
+	int rc;
+
+	if (is_backing_off(writer))
 		return true;
 	if (!writer->txn) {
 		rc = write_txn_open(&writer->txn, writer->settings);
-		writer->kept_at = clock_now();
+		if (rc == -EWOULDBLOCK)
+			return false;
+		if (rc < 0) {
+			start_backoff(writer);
+			return true;
+		}
+		writer->stored_at = clock_now();
 	}
-	if (rc == -EWOULDBLOCK)
-		return false;
-	if (rc == 0 && (rc = write_txn_store(writer->txn, chunk)) > 0)
-		writer->kept_at = clock_now();
-	if (rc < 0) {
-		end_session(writer);
-		writer->resting_until = clock_now() + REST_SECONDS;
-		cs_watch_attach(&writer->watch, writer->settings->cache->dir);
-		writer->changes = cs_watch_count(&writer->watch);
-	}
+	rc = write_txn_store(writer->txn, chunk);
+	if (rc < 0)
+		start_backoff(writer);
+	else if (rc == WRITE_TXN_TAKEN)
+		writer->stored_at = clock_now();
 	return true;
 }
 
-static void drop_first(struct cache_writer *writer)
+/*
+ * Handles the first chunk, if there is one, and closes the transaction if that is due. Returns
+ * whether to go on without waiting. Call with the lock, which this releases for a time.
+ */
+static bool do_work(struct cache_writer *writer)
 {
-	struct chunk *chunk = STAILQ_FIRST(&writer->waiting);
+	const struct chunk *chunk = STAILQ_FIRST(&writer->queue);
+	bool is_handled = false;
 
-	STAILQ_REMOVE_HEAD(&writer->waiting, queue_link);
-	writer->count--;
-	writer->memory -= memory_of(chunk);
-	chunk_put(chunk);
+	pthread_mutex_unlock(&writer->lock);
+	if (chunk)
+		is_handled = handle_chunk(writer, chunk);
+	if (writer->txn && should_close_txn(writer))
+		close_txn(writer);
+	pthread_mutex_lock(&writer->lock);
+
+	/* A chunk may have been queued while the lock was released. */
+	if (!chunk)
+		return writer->queued_count > 0;
+	if (is_handled)
+		remove_first_chunk(writer);
+	return is_handled;
 }
 
-static bool should_end_session(const struct cache_writer *writer)
+/* Nothing signals a change of the write lock, so the thread polls while it has or wants that. */
+static void wait_for_work(struct cache_writer *writer)
 {
-	const struct write_txn *txn = writer->txn;
-
-	return write_txn_is_recalled(txn) ||
-	       clock_now() > writer->kept_at + (write_txn_has_drafts(txn) ? DRAFT_IDLE_SECONDS
-									  : IDLE_SECONDS);
+	if (writer->txn || writer->queued_count > 0)
+		clock_wait_until(&writer->wake, &writer->lock, clock_now() + POLL_SECONDS);
+	else
+		pthread_cond_wait(&writer->wake, &writer->lock);
 }
 
-static void *run(void *arg)
+static void *run_writer(void *arg)
 {
 	struct cache_writer *writer = arg;
 
 	pthread_mutex_lock(&writer->lock);
-	for (bool moved = true; moved || !writer->closing;) {
-		const struct chunk *chunk;
-
-		if (!moved && (writer->txn || writer->count > 0))
-			clock_wait_until(&writer->wake, &writer->lock, clock_now() + POLL_SECONDS);
-		else if (!moved)
-			pthread_cond_wait(&writer->wake, &writer->lock);
-		chunk = STAILQ_FIRST(&writer->waiting);
-		pthread_mutex_unlock(&writer->lock);
-
-		moved = chunk && keep(writer, chunk);
-		if (writer->txn && should_end_session(writer))
-			end_session(writer);
-
-		pthread_mutex_lock(&writer->lock);
-		if (moved)
-			drop_first(writer);
-		/* One may have come while the lock was free. */
-		moved |= !chunk && writer->count > 0;
+	for (;;) {
+		if (do_work(writer))
+			continue;
+		if (writer->is_closing)
+			break;
+		wait_for_work(writer);
 	}
 	pthread_mutex_unlock(&writer->lock);
-	end_session(writer);
+	close_txn(writer);
 	return NULL;
 }
 
-struct cache_writer *cache_writer_open(const struct agent_settings *settings, size_t most)
+struct cache_writer *cache_writer_open(const struct agent_settings *settings, size_t max_queued)
 {
 	struct cache_writer *writer = malloc(sizeof(*writer));
 
 	if (!writer)
 		return NULL;
 	*writer = (struct cache_writer){
-		settings,
-		most,
+		.settings = settings,
+		.max_queued = max_queued,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
-		.waiting = STAILQ_HEAD_INITIALIZER(writer->waiting),
+		.queue = STAILQ_HEAD_INITIALIZER(writer->queue),
 	};
-	if (pthread_create(&writer->thread, NULL, run, writer) == 0)
-		return writer;
-	free(writer);
-	return NULL;
+	if (pthread_create(&writer->thread, NULL, run_writer, writer) != 0) {
+		free(writer);
+		return NULL;
+	}
+	return writer;
 }
 
 void cache_writer_close(struct cache_writer *writer)
@@ -161,11 +209,11 @@ void cache_writer_close(struct cache_writer *writer)
 	if (!writer)
 		return;
 	pthread_mutex_lock(&writer->lock);
-	writer->closing = true;
+	writer->is_closing = true;
 	pthread_cond_signal(&writer->wake);
 	pthread_mutex_unlock(&writer->lock);
 	pthread_join(writer->thread, NULL);
-	while (writer->count > 0)
-		drop_first(writer);
+	while (writer->queued_count > 0)
+		remove_first_chunk(writer);
 	free(writer);
 }

@@ -1,7 +1,9 @@
 /*
- * Puts what the agent has fetched into the cache, while there is room. It has a thread of its own,
- * so that no miss waits for a sync, a write_lock or an eviction: what it cannot take in time is not
- * kept.
+ * Stores the chunks that the agent has fetched in the cache, as long as they fit. It has a thread
+ * of its own, so that no miss waits for a sync, the write lock or an eviction. A chunk that it
+ * cannot take in time is not stored.
+ *
+ * Threads: only the agent's main thread calls these functions.
  */
 #ifndef TOOLS_AGENT_CACHE_WRITER_H
 #define TOOLS_AGENT_CACHE_WRITER_H
@@ -11,12 +13,12 @@
 
 struct cache_writer;
 
-/* `most` pieces may wait. NULL if it cannot be started; the other functions accept that. */
-struct cache_writer *cache_writer_open(const struct agent_settings *settings, size_t most);
-/* Keeps what is waiting, if it can do that at once. */
+/* Up to `max_queued` chunks may wait. Returns NULL on failure, which the other functions accept. */
+struct cache_writer *cache_writer_open(const struct agent_settings *settings, size_t max_queued);
+/* First stores the queued chunks, unless it would have to wait for the write lock. */
 void cache_writer_close(struct cache_writer *writer);
 
-/* Takes a reference on a piece that was fetched whole. */
+/* Queues a chunk that was fetched without error, with a reference of its own, unless it is full. */
 void cache_writer_offer(struct cache_writer *writer, struct chunk *chunk);
 
 #endif

@@ -1,3 +1,4 @@
+/* Makes and frees chunks, and the files that hold their bytes. */
 #include "tools/agent/chunk.h"
 
 #include <errno.h>
@@ -11,39 +12,58 @@
 #include "cachestore/host/read/large.h"
 #include "cachestore/write/large_writer.h"
 
-/* A file that has no room on the disk may take this share of the machine's memory. */
+/* A large chunk that does not fit on the disk may take up to a quarter of the machine's memory. */
 #define MEMORY_DIVISOR 4
 
+/* Points the entry at a copy of its tag in `text`, and returns the end of that copy. */
 static char *copy_tag(struct cs_entry *entry, char *text)
 {
-	entry->tag = memcpy(text, entry->tag ?: "", entry->tag_length);
+	if (entry->tag_length > 0)
+		memcpy(text, entry->tag, entry->tag_length);
+	entry->tag = text;
 	return text + entry->tag_length;
+}
+
+/* This leaves `named` empty, so the transfer does not go to a peer. */
+static void init_transfer(struct chunk *chunk)
+{
+	chunk->transfer = (struct transfer){
+		.path = chunk->source_file.path,
+		.file = chunk->source_file.file,
+		.offset = chunk->entry.locator + chunk->offset,
+		.length = chunk->length,
+		.why = chunk->why,
+	};
 }
 
 struct chunk *chunk_create(const struct cs_miss_request *request, uint64_t offset, uint64_t length)
 {
-	const struct cs_entry *entry = &request->entry;
 	const struct cs_shard *source_file = &request->source_file;
-	struct chunk *chunk =
-		malloc(sizeof(*chunk) + entry->tag_length + source_file->file.tag_length +
-		       strlen(source_file->path) + strlen(request->path) + 2);
-	char *path, *name;
+	const size_t tags_size = request->entry.tag_length + source_file->file.tag_length;
+	const size_t paths_size = strlen(source_file->path) + 1 + strlen(request->path) + 1;
+	struct chunk *chunk = malloc(sizeof(*chunk) + tags_size + paths_size);
+	char *text;
 
 	if (!chunk)
 		return NULL;
-	*chunk = (struct chunk){ .refs = 1,
-				 .entry = *entry,
-				 .source_file = *source_file,
-				 .offset = offset,
-				 .length = length,
-				 .fd = -1 };
-	path = copy_tag(&chunk->source_file.file, copy_tag(&chunk->entry, chunk->text));
-	name = stpcpy(path, source_file->path) + 1;
-	stpcpy(name, request->path);
-	chunk->source_file.path = path;
-	chunk_reset(chunk);
-	if (*name)
-		chunk->transfer.named = (struct named_file){ name, &chunk->entry };
+	*chunk = (struct chunk){
+		.refs = 1,
+		.entry = request->entry,
+		.source_file = *source_file,
+		.offset = offset,
+		.length = length,
+		.fd = -1,
+	};
+	text = copy_tag(&chunk->entry, chunk->text);
+	text = copy_tag(&chunk->source_file.file, text);
+	chunk->source_file.path = text;
+	text = stpcpy(text, source_file->path) + 1;
+	stpcpy(text, request->path);
+
+	init_transfer(chunk);
+	/* A peer knows a file by its path in the dataset, which the request may lack. */
+	if (*request->path)
+		chunk->transfer.named = (struct named_file){ .path = text, .entry = &chunk->entry };
 	return chunk;
 }
 
@@ -52,10 +72,9 @@ void chunk_reset(struct chunk *chunk)
 	if (chunk->fd >= 0)
 		close(chunk->fd);
 	chunk->fd = -1;
-	chunk->in_memory = chunk->from_peer_only = false;
-	chunk->transfer = (struct transfer){ chunk->source_file.path, chunk->source_file.file,
-					     chunk->entry.locator + chunk->offset, chunk->length,
-					     chunk->why };
+	chunk->in_memory = false;
+	chunk->from_peer_only = false;
+	init_transfer(chunk);
 }
 
 struct chunk *chunk_get(struct chunk *chunk)
@@ -66,7 +85,9 @@ struct chunk *chunk_get(struct chunk *chunk)
 
 void chunk_put(struct chunk *chunk)
 {
-	if (!chunk || --chunk->refs > 0)
+	if (!chunk)
+		return;
+	if (--chunk->refs > 0)
 		return;
 	if (chunk->fd >= 0)
 		close(chunk->fd);
@@ -78,12 +99,15 @@ int chunk_fail(struct chunk *chunk, int rc, const char *why)
 {
 	int none = 0;
 
-	if (rc < 0 && atomic_compare_exchange_strong(&chunk->transfer.error, &none, rc))
-		snprintf(chunk->why, sizeof(chunk->why), "%s", why ?: cs_strerror(rc));
+	if (rc >= 0)
+		return rc;
+	/* Only the thread that sets the error writes `why`. The engine keeps to the same rule. */
+	if (atomic_compare_exchange_strong(&chunk->transfer.error, &none, rc))
+		snprintf(chunk->why, sizeof(chunk->why), "%s", why ? why : cs_strerror(rc));
 	return rc;
 }
 
-static bool lacks_descriptors(int rc)
+static bool is_out_of_descriptors(int rc)
 {
 	return rc == -EMFILE || rc == -ENFILE;
 }
@@ -98,24 +122,39 @@ static int open_in_memory(struct chunk *chunk)
 			chunk, -ENOMEM,
 			"all of it is needed at once, and neither the disk nor the memory has room for that");
 	fd = memfd_create("larder-fetched", MFD_CLOEXEC);
-	chunk->in_memory = fd >= 0;
-	return fd < 0 ? -errno : fd;
+	if (fd < 0)
+		return -errno;
+	chunk->in_memory = true;
+	return fd;
+}
+
+/* Returns a descriptor. A large chunk goes in memory only if the disk will not take it. */
+static int open_file(struct chunk *chunk, const struct cs_dataset *dataset)
+{
+	if (chunk->length >= CS_LARGE_MIN) {
+		const int fd = cs_large_begin_nameless(dataset, chunk->length);
+
+		if (fd >= 0 || is_out_of_descriptors(fd))
+			return fd;
+	}
+	return open_in_memory(chunk);
 }
 
 int chunk_open(struct chunk *chunk, const struct cs_dataset *dataset)
 {
-	int fd = chunk->length >= CS_LARGE_MIN ? cs_large_begin_nameless(dataset, chunk->length)
-					       : -ENOSPC;
+	const int fd = open_file(chunk, dataset);
 
-	if (fd < 0 && !lacks_descriptors(fd))
-		fd = open_in_memory(chunk);
+	if (is_out_of_descriptors(fd))
+		return fd;
 	if (fd < 0)
-		return lacks_descriptors(fd) ? fd : chunk_fail(chunk, fd, NULL);
+		return chunk_fail(chunk, fd, NULL);
 	chunk->fd = fd;
 	return 0;
 }
 
 int chunk_write(struct chunk *chunk, const char *data, size_t length, uint64_t at)
 {
-	return chunk_fail(chunk, cs_large_write(chunk->fd, data, length, at), NULL);
+	const int rc = cs_large_write(chunk->fd, data, length, at);
+
+	return chunk_fail(chunk, rc, NULL);
 }

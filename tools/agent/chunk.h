@@ -1,4 +1,14 @@
-/* A range of a file that is being fetched, or has been: a file in memory, as a rule. */
+/*
+ * A chunk is a range of a file that the agent is fetching, or has fetched. Its bytes are in a file
+ * that has no name: in memory as a rule, or on the cache's disk if it is large.
+ *
+ * Threads: a chunk has no lock. It passes between threads through queues that have one.
+ *   1. The main thread makes it, and opens its file.
+ *   2. The fetcher's threads write its bytes, or fail it.
+ *   3. Once it is done, its bytes and its error never change. The main thread sends its descriptor
+ *      to jobs, while the cache writer's thread reads the bytes.
+ * Any thread that holds a reference may call chunk_get(), chunk_put() and chunk_fail().
+ */
 #ifndef TOOLS_AGENT_CHUNK_H
 #define TOOLS_AGENT_CHUNK_H
 
@@ -8,52 +18,75 @@
 #include "cachestore/host/runtime/miss_protocol.h"
 #include "tools/transfer/engine.h"
 
-/* Large files are fetched in blocks of this size, unless all of one is needed at once. */
+/* A large file is fetched in blocks of this size, unless all of it is needed at once. */
 #define CHUNK_BLOCK_SIZE CS_CHECKSUM_BLOCK
 
 struct chunk {
-	struct transfer transfer; /* its `error` is the piece's, once that is done */
+	/* This comes first, since it is what the engine passes back. Its `error` is the chunk's. */
+	struct transfer transfer;
+	char why[SOURCE_WHY_MAX]; /* the cause of that error; read it only once the chunk is done */
 	atomic_uint refs;
 
-	struct cs_entry entry; /* with an id of 0 for a whole shard */
-	struct cs_shard source_file;
-	uint64_t offset, length;
-	int fd;
+	/* These never change. */
+	struct cs_entry entry;	     /* the dataset's file; see also chunk_is_shard() */
+	struct cs_shard source_file; /* the same file at the source, or for a member its shard */
+	uint64_t offset, length;     /* in the dataset's file */
+
+	/* The main thread sets these, but never while the fetcher's threads have the chunk. */
+	int fd; /* the file with the bytes, which start at its offset 0; or -1 */
 	bool in_memory;
-	struct chunk *shard; /* that a member without an offset is to be taken from */
-	char why[SOURCE_WHY_MAX];
+	/*
+	 * A sequential member is either extracted from `shard`, on which this holds a reference, or
+	 * is fetched from a peer. With neither of these set, its shard is in a directory source.
+	 */
+	struct chunk *shard;
+	bool from_peer_only;
 
-	/* For the agent's main thread. */
-	bool done;
-	bool from_peer_only; /* it is a member without an offset, whose shard is fetched if this
-				fails */
-	unsigned streak;     /* how many blocks before it were read in turn */
+	/* Only the main thread uses these. */
+	bool is_done;		    /* it has been fetched, or has failed for good */
+	unsigned sequential_blocks; /* how many blocks before it were read in sequence */
 	double used_at;
-	TAILQ_ENTRY(chunk) link;
+	TAILQ_ENTRY(chunk) inflight_link;
 
-	/* For the fetcher, and then the writer. */
+	/* The fetcher's queues use this, and then the cache writer's. Their locks guard it. */
 	STAILQ_ENTRY(chunk) queue_link;
-	char text[];
+	char text[]; /* the tags and paths that the fields above point to */
 };
 
 STAILQ_HEAD(chunk_queue, chunk);
 
-/* Copies what the request points to, and takes its file but not its range. NULL if there is no
- * memory. */
+/* Whether it is a whole shard that is fetched for its members, and not a file of the dataset. */
+static inline bool chunk_is_shard(const struct chunk *chunk)
+{
+	return chunk->entry.id == 0;
+}
+
+/* Whether it is a member that has no offset in its shard, as a compressed member has none. */
+static inline bool chunk_is_sequential_member(const struct chunk *chunk)
+{
+	return chunk->entry.locator & CS_LOCATOR_SEQUENTIAL;
+}
+
+/*
+ * Returns a chunk for that range of the request's file, with one reference, or NULL if there is no
+ * memory. It copies all that it needs from the request.
+ */
 struct chunk *chunk_create(const struct cs_miss_request *request, uint64_t offset, uint64_t length);
-/* Readies one that has failed to be fetched anew. */
+/* Prepares a chunk that a peer has failed to send, so that it can be fetched from the source. */
 void chunk_reset(struct chunk *chunk);
+/* Adds a reference, and returns the chunk. */
 struct chunk *chunk_get(struct chunk *chunk);
-/* Accepts NULL. */
+/* Drops a reference. Accepts NULL. */
 void chunk_put(struct chunk *chunk);
 
 /*
- * Gives it somewhere to put its bytes. These two make an error the piece's too, except for a lack
- * of descriptors, after which it can be opened again.
+ * Makes the file for its bytes. An error also fails the chunk, except for -EMFILE and -ENFILE,
+ * after which this may be called again.
  */
 int chunk_open(struct chunk *chunk, const struct cs_dataset *dataset);
+/* `at` counts from the start of the chunk. An error also fails the chunk. */
 int chunk_write(struct chunk *chunk, const char *data, size_t length, uint64_t at);
-/* Keeps the first error. `why` may be NULL. Returns `rc`. */
+/* If `rc` is an error, and the chunk's first, records it. `why` may be NULL. Returns `rc`. */
 int chunk_fail(struct chunk *chunk, int rc, const char *why);
 
 #endif

@@ -1,29 +1,33 @@
+/* Works out the agent's limits from RLIMIT_NOFILE. */
 #include "tools/agent/descriptors.h"
 
 #include <sys/param.h>
 #include <unistd.h>
 
-/* For the event loops, the write_lock, the packs that are being written, and the libraries. */
+/* These are for the event loops, the write lock, the packs being written, and the libraries. */
 #define RESERVED 32
-/* One each for clients, the table and drafts, two for the writer, and three for fetches. */
-#define SHARES 8
-/* With less, one slow file would hold up every other. */
-#define SHARE_MIN 2
-#define RECENT_MAX 512
-#define WAITING_MIN 8
-#define WAITING_MAX 16384
+/*
+ * The rest is cut into equal portions: one each for clients, recent chunks and drafts, two for
+ * queued chunks, and three for fetches.
+ */
+#define PORTIONS 8
+/* With a smaller portion, one slow file would hold up every other. */
+#define PORTION_MIN 2
+#define RECENT_CHUNKS_MAX 512
+#define QUEUED_CHUNKS_MIN 8
+#define QUEUED_CHUNKS_MAX 16384
 
-struct descriptors descriptors_divide(void)
+struct descriptor_limits descriptors_divide(void)
 {
-	const long spare = sysconf(_SC_OPEN_MAX) - RESERVED;
-	const size_t share = MAX(spare / SHARES, SHARE_MIN);
-	const size_t waiting = MAX(2 * share, WAITING_MIN);
+	const long available = sysconf(_SC_OPEN_MAX) - RESERVED;
+	const size_t portion = MAX(available / PORTIONS, PORTION_MIN);
+	const size_t queued_chunks = MAX(2 * portion, QUEUED_CHUNKS_MIN);
 
-	return (struct descriptors){
-		.clients = share,
-		.fetches = share,
-		.recent = MIN(share, RECENT_MAX),
-		.waiting = MIN(waiting, WAITING_MAX),
-		.drafts = share / 2,
+	return (struct descriptor_limits){
+		.clients = portion,
+		.fetches = portion,
+		.recent_chunks = MIN(portion, RECENT_CHUNKS_MAX),
+		.queued_chunks = MIN(queued_chunks, QUEUED_CHUNKS_MAX),
+		.drafts = portion / 2,
 	};
 }

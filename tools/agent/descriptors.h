@@ -1,21 +1,20 @@
 /*
- * How the agent divides its descriptors, so that no part of it can take those of another. Misses
- * beyond these bounds wait their turn.
+ * Divides the agent's limit on open files among its parts, so that no part can use up the
+ * descriptors of another. A miss that would exceed one of these limits waits its turn.
  */
 #ifndef TOOLS_AGENT_DESCRIPTORS_H
 #define TOOLS_AGENT_DESCRIPTORS_H
 
 #include <stddef.h>
 
-struct descriptors {
-	size_t clients; /* connections from jobs */
-	size_t fetches; /* pieces under way. Each has a file, and may have two connections. */
-	size_t recent;	/* pieces in the table */
-	size_t waiting; /* pieces that the writer has yet to store */
-	size_t drafts;	/* large files that are being stored. Each may be open twice. */
+struct descriptor_limits {
+	size_t clients;	      /* connections from jobs */
+	size_t fetches;	      /* chunks being fetched; each has a file and up to two connections */
+	size_t recent_chunks; /* chunks in the table of inflight.h */
+	size_t queued_chunks; /* chunks that the cache writer has yet to store */
+	size_t drafts;	      /* large files that are being stored; each may be open twice */
 };
 
-/* By the process's limit on open files. */
-struct descriptors descriptors_divide(void);
+struct descriptor_limits descriptors_divide(void);
 
 #endif

@@ -1,3 +1,8 @@
+/*
+ * A chunk waits in `deferred` until it can have its descriptors. It then goes to the engine, or if
+ * it is a sequential member, to a thread that extracts it. Whichever thread finishes the chunk puts
+ * it in `ended`, and wakes the main thread.
+ */
 #include "tools/agent/fetcher.h"
 
 #include <errno.h>
@@ -11,135 +16,123 @@
 #include "cachestore/host/read/source.h"
 #include "cachestore/write/large_writer.h"
 #include "tools/agent/descriptors.h"
+#include "tools/agent/member.h"
 #include "tools/cluster/wire.h"
 #include "tools/source/address.h"
+#include "tools/transfer/engine_thread.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 
-/* The job sets the pace, so this is only a bound. */
-#define JOBS 256
+/* The job's misses decide how many requests are in flight, so this is only an upper limit. */
+#define JOBS_MAX 256
 
-static void push(struct fetcher *fetcher, struct chunk_queue *queue, struct chunk *chunk)
+/* Hands a chunk back to the main thread. Any thread may call this. */
+static void end_chunk(struct fetcher *fetcher, struct chunk *chunk)
 {
-	pthread_mutex_lock(&fetcher->lock);
-	STAILQ_INSERT_TAIL(queue, chunk, queue_link);
-	pthread_mutex_unlock(&fetcher->lock);
-}
-
-static struct chunk *pop(struct fetcher *fetcher, struct chunk_queue *queue)
-{
-	struct chunk *chunk;
-
-	pthread_mutex_lock(&fetcher->lock);
-	chunk = STAILQ_FIRST(queue);
-	if (chunk)
-		STAILQ_REMOVE_HEAD(queue, queue_link);
-	pthread_mutex_unlock(&fetcher->lock);
-	return chunk;
-}
-
-static void finish(struct fetcher *fetcher, struct chunk *chunk)
-{
-	if (!chunk->transfer.error && !chunk->in_memory && chunk->entry.id)
+	/* With the label, the shim can tell which file this is from its descriptor alone. */
+	if (!chunk->transfer.error && !chunk->in_memory && !chunk_is_shard(chunk))
 		cs_large_label(chunk->fd, fetcher->dataset, &chunk->entry);
-	push(fetcher, &fetcher->ended, chunk);
+
+	pthread_mutex_lock(&fetcher->lock);
+	STAILQ_INSERT_TAIL(&fetcher->ended, chunk, queue_link);
+	pthread_mutex_unlock(&fetcher->lock);
 	eventfd_write(fetcher->wakeup_fd, 1);
 }
 
-static int next(struct transfer_queue *orders, struct transfer **out)
+/* If the write fails, so does the chunk's transfer, and the engine then ends it. */
+static void put_bytes(struct transfer *transfer, uint64_t at, const char *data, size_t length)
 {
-	struct fetcher *fetcher = (struct fetcher *)orders;
-	struct chunk *chunk = pop(fetcher, &fetcher->waiting);
-
-	*out = (struct transfer *)chunk;
-	return chunk ? 1 : TRANSFERS_LATER;
-}
-
-static int put(struct transfer_queue *orders, struct transfer *transfer, uint64_t at,
-	       const char *data, size_t length)
-{
-	(void)orders;
 	chunk_write((struct chunk *)transfer, data, length, at);
-	return 0;
 }
 
-static int end(struct transfer_queue *orders, struct transfer *transfer, bool whole)
+static void end_transfer(void *fetcher, struct transfer *transfer, bool whole)
 {
-	chunk_fail((struct chunk *)transfer, whole ? 0 : -EIO, NULL);
-	finish((struct fetcher *)orders, (struct chunk *)transfer);
-	return 0;
+	struct chunk *chunk = (struct chunk *)transfer;
+
+	if (!whole)
+		chunk_fail(chunk, -EIO, NULL);
+	end_chunk(fetcher, chunk);
 }
 
-/* The engine stops only for want of memory. Whoever is waiting then starts another agent. */
-static void *serve(void *arg)
+/* The jobs that were waiting find their connections closed, and start another agent. */
+static void exit_agent(void)
 {
-	engine_serve(arg, &(struct engine_result){ 0 });
 	_exit(EXIT_FAILURE);
 }
 
-static int start_thread(void *(*work)(void *arg), void *arg)
-{
-	pthread_t thread;
-
-	return -pthread_create(&thread, NULL, work, arg) ?: -pthread_detach(thread);
-}
-
-static int open_source(struct fetcher *fetcher, const struct source_tuning *tuning)
+/* On failure, `open_error` gets the message that source_open() reports, for the job to show. */
+static int open_source(struct source **out, struct fetcher *fetcher,
+		       const struct source_tuning *tuning)
 {
 	const struct cs_definition *definition = &fetcher->dataset->definition;
+	const char *address = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
+	char archive_name[PATH_MAX];
 	int rc;
 
-	fetcher->archive = address_split(cs_definition_get(definition, CS_KEY_SOURCE, NULL),
-					 fetcher->tree, fetcher->archive_name);
-	report_into(fetcher->fault, sizeof(fetcher->fault));
-	rc = source_open(&fetcher->job.source, fetcher->tree, definition, tuning);
+	fetcher->source_is_archive = address_split(address, fetcher->tree, archive_name) != NULL;
+	report_into(fetcher->open_error, sizeof(fetcher->open_error));
+	rc = source_open(out, fetcher->tree, definition, tuning);
 	report_into(NULL, 0);
-	if (rc == 0) {
-		*fetcher->fault = '\0';
-		fetcher->job.source->proven = true;
-	}
+	if (rc == 0)
+		*fetcher->open_error = '\0';
 	return rc;
+}
+
+static int start_engine(struct fetcher *fetcher, struct source *source,
+			const struct source_tuning *tuning)
+{
+	const struct engine_thread_settings settings = {
+		.source = source,
+		.tuning = tuning,
+		.peers = fetcher->peers,
+		.jobs = MIN(fetcher->max_active, JOBS_MAX),
+		.stall_timeout = fetcher->stall_timeout,
+		.put = put_bytes,
+		.end = end_transfer,
+		.context = fetcher,
+		.die = exit_agent,
+	};
+
+	return engine_thread_start(&fetcher->engine, &settings);
 }
 
 int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings,
 		  const struct cs_dataset *dataset)
 {
+	struct source *source;
+
 	*fetcher = (struct fetcher){
-		.orders = { next, put, end },
 		.dataset = dataset,
-		.wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-		.fault = "the dataset is no longer in the cache",
-		.job = { .tuning = &settings->tuning,
-			 .tuner = &fetcher->tuner,
-			 .orders = &fetcher->orders,
-			 .stall_timeout = settings->patience },
+		.open_error = "the dataset is no longer in the cache",
+		.stall_timeout = settings->patience,
 		.deferred = STAILQ_HEAD_INITIALIZER(fetcher->deferred),
-		.most_under_way = descriptors_divide().fetches,
+		.max_active = descriptors_divide().fetches,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.waiting = STAILQ_HEAD_INITIALIZER(fetcher->waiting),
 		.ended = STAILQ_HEAD_INITIALIZER(fetcher->ended),
 	};
+	fetcher->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (fetcher->wakeup_fd < 0)
 		return -errno;
-	if (!dataset || open_source(fetcher, &settings->tuning) < 0)
+	if (!dataset || open_source(&source, fetcher, &settings->tuning) < 0)
 		return 0;
-	fetcher->job.peers = peers_open(&dataset->definition, settings->tuning.peer_timeout);
-	tuner_init(&fetcher->tuner, MIN(fetcher->most_under_way, JOBS),
-		   fetcher->job.source->most_jobs, true);
-	return engine_open(&fetcher->engine, &fetcher->job) ?: start_thread(serve, fetcher->engine);
+	fetcher->peers = peers_open(&dataset->definition, settings->tuning.peer_timeout);
+	return start_engine(fetcher, source, &settings->tuning);
 }
 
+/* The argument of a thread that extracts one member. That thread frees it. */
 struct extraction {
 	struct fetcher *fetcher;
 	struct chunk *chunk;
 };
 
-static void *extract(void *arg)
+static void *run_extraction(void *arg)
 {
 	struct extraction *extraction = arg;
+	struct fetcher *fetcher = extraction->fetcher;
 
-	member_extract(extraction->fetcher, extraction->chunk);
-	finish(extraction->fetcher, extraction->chunk);
+	member_extract(extraction->chunk, &fetcher->dataset->definition, fetcher->tree,
+		       fetcher->source_is_archive);
+	end_chunk(fetcher, extraction->chunk);
 	free(extraction);
 	return NULL;
 }
@@ -147,97 +140,133 @@ static void *extract(void *arg)
 static int start_extraction(struct fetcher *fetcher, struct chunk *chunk)
 {
 	struct extraction *extraction = malloc(sizeof(*extraction));
-	int rc = -ENOMEM;
+	pthread_t thread;
+	int rc;
 
-	if (extraction) {
-		*extraction = (struct extraction){ fetcher, chunk };
-		rc = start_thread(extract, extraction);
-	}
-	if (rc < 0)
+	if (!extraction)
+		return -ENOMEM;
+	*extraction = (struct extraction){ .fetcher = fetcher, .chunk = chunk };
+	rc = -pthread_create(&thread, NULL, run_extraction, extraction);
+	if (rc < 0) {
 		free(extraction);
-	return chunk_fail(chunk, rc, NULL);
+		return rc;
+	}
+	pthread_detach(thread);
+	return 0;
 }
 
-/* With nothing under way, only the writer or another program can return a descriptor. */
-static bool may_wait(const struct fetcher *fetcher)
+/*
+ * An active chunk will free descriptors when it ends. With none active, only the cache writer or
+ * another program can free one, so then the wait has a deadline.
+ */
+static bool may_wait_for_descriptors(const struct fetcher *fetcher)
 {
-	return fetcher->under_way > 0 || clock_now() < fetcher->moved_at + fetcher->job.stall_timeout;
+	if (fetcher->active_count > 0)
+		return true;
+	return clock_now() < fetcher->progress_at + fetcher->stall_timeout;
 }
 
-/* False if the piece is to wait for a descriptor. Any other error is the piece's. */
-static bool open_or_fail(struct fetcher *fetcher, struct chunk *chunk)
+/* Returns false if the chunk has to wait for a descriptor. Otherwise it is open, or has failed. */
+static bool try_open(struct fetcher *fetcher, struct chunk *chunk)
 {
-	int rc = fetcher->engine ? chunk->transfer.error : chunk_fail(chunk, -EIO, fetcher->fault);
+	int rc;
 
-	if (rc == 0)
-		rc = chunk_open(chunk, fetcher->dataset);
-	if (!chunk->transfer.error && rc < 0 && may_wait(fetcher))
+	if (!fetcher->engine)
+		chunk_fail(chunk, -EIO, fetcher->open_error);
+	if (chunk->transfer.error)
+		return true;
+	rc = chunk_open(chunk, fetcher->dataset);
+	if (rc == 0 || chunk->transfer.error)
+		return true;
+	if (may_wait_for_descriptors(fetcher))
 		return false;
 	chunk_fail(chunk, rc, NULL);
 	return true;
 }
 
-static void dispatch(struct fetcher *fetcher, struct chunk *chunk)
+/* A chunk that has failed already takes the same way back as one that is fetched. */
+static void start_chunk(struct fetcher *fetcher, struct chunk *chunk)
 {
-	int rc = chunk->transfer.error;
+	int rc;
 
-	fetcher->under_way++;
-	if (rc == 0)
-		fetcher->moved_at = clock_now();
-	if (rc == 0 && (chunk->entry.locator & CS_LOCATOR_SEQUENTIAL) && !chunk->from_peer_only) {
-		rc = start_extraction(fetcher, chunk);
-	} else if (rc == 0) {
-		push(fetcher, &fetcher->waiting, chunk);
-		engine_wake(fetcher->engine);
+	fetcher->active_count++;
+	if (chunk->transfer.error) {
+		end_chunk(fetcher, chunk);
+		return;
 	}
-	if (rc < 0)
-		finish(fetcher, chunk);
+	fetcher->progress_at = clock_now();
+	if (!chunk_is_sequential_member(chunk) || chunk->from_peer_only) {
+		engine_thread_add(fetcher->engine, &chunk->transfer);
+		engine_thread_wake(fetcher->engine);
+		return;
+	}
+	rc = start_extraction(fetcher, chunk);
+	if (rc < 0) {
+		chunk_fail(chunk, rc, NULL);
+		end_chunk(fetcher, chunk);
+	}
 }
 
 void fetcher_start_deferred(struct fetcher *fetcher)
 {
-	struct chunk *chunk;
+	while (fetcher->active_count < fetcher->max_active) {
+		struct chunk *chunk = STAILQ_FIRST(&fetcher->deferred);
 
-	while (fetcher->under_way < fetcher->most_under_way &&
-	       (chunk = STAILQ_FIRST(&fetcher->deferred)) && open_or_fail(fetcher, chunk)) {
+		if (!chunk || !try_open(fetcher, chunk))
+			return;
 		STAILQ_REMOVE_HEAD(&fetcher->deferred, queue_link);
-		dispatch(fetcher, chunk);
+		start_chunk(fetcher, chunk);
 	}
 }
 
 void fetcher_add(struct fetcher *fetcher, struct chunk *chunk)
 {
 	if (STAILQ_EMPTY(&fetcher->deferred))
-		fetcher->moved_at = clock_now();
+		fetcher->progress_at = clock_now();
 	chunk_get(chunk);
 	STAILQ_INSERT_TAIL(&fetcher->deferred, chunk, queue_link);
 	fetcher_start_deferred(fetcher);
 }
 
-bool fetcher_is_local(const struct fetcher *fetcher)
+void fetcher_clear_wakeup(struct fetcher *fetcher)
 {
-	return cs_source_is_path(fetcher->tree);
-}
+	eventfd_t count;
 
-const char *fetcher_complaint(const struct fetcher *fetcher)
-{
-	const char *why;
-
-	if (fetcher->job.peers)
-		return peers_refuse_token(fetcher->job.peers)
-			       ? "a peer has another " WIRE_TOKEN_VARIABLE
-			       : "";
-	return cs_definition_get(&fetcher->dataset->definition, CS_KEY_NODES, NULL) &&
-			       !wire_token(&why)
-		       ? why
-		       : "";
+	eventfd_read(fetcher->wakeup_fd, &count);
 }
 
 struct chunk *fetcher_collect(struct fetcher *fetcher)
 {
-	struct chunk *chunk = pop(fetcher, &fetcher->ended);
+	struct chunk *chunk;
+
+	pthread_mutex_lock(&fetcher->lock);
+	chunk = STAILQ_FIRST(&fetcher->ended);
+	if (chunk)
+		STAILQ_REMOVE_HEAD(&fetcher->ended, queue_link);
+	pthread_mutex_unlock(&fetcher->lock);
 
 	if (chunk)
-		fetcher->under_way--;
+		fetcher->active_count--;
 	return chunk;
+}
+
+bool fetcher_reads_directory(const struct fetcher *fetcher)
+{
+	return cs_source_is_path(fetcher->tree);
+}
+
+const char *fetcher_pool_warning(const struct fetcher *fetcher)
+{
+	const char *why;
+
+	if (fetcher->peers) {
+		if (peers_refuse_token(fetcher->peers))
+			return "a peer has another " WIRE_TOKEN_VARIABLE;
+		return "";
+	}
+	if (!cs_definition_get(&fetcher->dataset->definition, CS_KEY_NODES, NULL))
+		return "";
+	if (!wire_token(&why))
+		return why;
+	return "";
 }

@@ -1,4 +1,9 @@
-/* Fetches pieces, on threads of its own. It lasts as long as the process. */
+/*
+ * Fills chunks with their bytes, on other threads, and hands them back to the main thread. It lasts
+ * as long as the process.
+ *
+ * Threads: only the agent's main thread calls these functions.
+ */
 #ifndef TOOLS_AGENT_FETCHER_H
 #define TOOLS_AGENT_FETCHER_H
 
@@ -8,45 +13,45 @@
 #include "tools/agent/chunk.h"
 
 struct fetcher {
-	struct transfer_queue orders;
+	/* These do not change after fetcher_start(), and any thread may read them. */
 	const struct cs_dataset *dataset;
-	const char *archive;	    /* as in struct fill */
-	int wakeup_fd;		    /* an eventfd, written when a piece has ended */
-	char fault[SOURCE_WHY_MAX]; /* if nothing can be fetched, why */
+	char tree[PATH_MAX];		 /* the source, or what it lies in if it is an archive */
+	bool source_is_archive;		 /* the dataset is the members of that one archive */
+	char open_error[SOURCE_WHY_MAX]; /* why nothing can be fetched, or "" */
+	struct peers *peers;		 /* or NULL */
+	struct engine_thread *engine;	 /* NULL if there is an `open_error` */
+	double stall_timeout;
+	int wakeup_fd; /* an eventfd, which is readable when there may be a chunk to collect */
 
-	char tree[PATH_MAX], archive_name[PATH_MAX];
-	struct tuner tuner;
-	struct engine_job job;
-	struct engine *engine;
+	/* Only the main thread uses these. */
+	struct chunk_queue deferred;	 /* chunks that wait for descriptors */
+	size_t active_count, max_active; /* chunks that were started, and not yet collected */
+	double progress_at; /* when a chunk was last started, or `deferred` was last empty */
 
-	/* For the agent's main thread. */
-	struct chunk_queue deferred; /* for want of descriptors */
-	size_t under_way, most_under_way;
-	double moved_at; /* when a piece was last started, or none was waiting to be */
-
-	pthread_mutex_t lock; /* guards the rest */
-	struct chunk_queue waiting, ended;
+	pthread_mutex_t lock; /* guards `ended` */
+	struct chunk_queue ended;
 };
 
-/* With a NULL dataset, or a source that cannot be opened, every piece fails. */
+/*
+ * Returns 0 or a negative errno. If `dataset` is NULL, or its source cannot be opened, this still
+ * succeeds, but every chunk then fails with `open_error`.
+ */
 int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings,
 		  const struct cs_dataset *dataset);
 
-/*
- * Takes a reference on it. A member without an offset has its `shard`, fetched, unless that is
- * local.
- */
+/* Takes a reference on the chunk, and fetches it. If it has a `shard`, that must be done. */
 void fetcher_add(struct fetcher *fetcher, struct chunk *chunk);
-/* Starts the pieces that have had to wait for descriptors. Call whenever some may have returned. */
+/* Starts the chunks that have had to wait for descriptors. Call it whenever some may be free. */
 void fetcher_start_deferred(struct fetcher *fetcher);
-/* Whether the source's files can be opened as they are. */
-bool fetcher_is_local(const struct fetcher *fetcher);
-/* A mistake that keeps it from using the pool, or "". */
-const char *fetcher_complaint(const struct fetcher *fetcher);
-/* Hands back a piece that has ended, well or not, with that reference. NULL if there is none. */
+
+/* Resets `wakeup_fd`. Call it before collecting chunks, so that no wakeup is lost. */
+void fetcher_clear_wakeup(struct fetcher *fetcher);
+/* Returns a chunk that was fetched or has failed, with the fetcher's reference on it; or NULL. */
 struct chunk *fetcher_collect(struct fetcher *fetcher);
 
-/* In member.c: reads a shard up to such a member. Any error is the piece's. */
-void member_extract(const struct fetcher *fetcher, struct chunk *chunk);
+/* Whether the source is a directory, whose shards can be read without fetching them first. */
+bool fetcher_reads_directory(const struct fetcher *fetcher);
+/* Returns the mistake in the job's settings that keeps the agent from using the pool, or "". */
+const char *fetcher_pool_warning(const struct fetcher *fetcher);
 
 #endif

@@ -1,3 +1,8 @@
+/*
+ * Decides which chunks a request needs. A small file is one chunk. A large file is a chunk for each
+ * block, and a sequential reader gets readahead. A sequential member needs a second chunk, for its
+ * whole shard, unless a peer sends the member or the shard is in a directory.
+ */
 #include "tools/agent/inflight.h"
 
 #include <errno.h>
@@ -7,135 +12,171 @@
 #include "cachestore/host/read/large.h"
 #include "tools/util/clock.h"
 
+/* The limits on chunks that are kept after they are done. */
 #define RECENT_SECONDS 30
-#define RECENT_MEMORY (256 << 20)
-#define RECENT_ON_DISK 4
-/* A reader that takes one block after another gets as many more fetched ahead, up to this. */
-#define AHEAD_MAX 16
+#define RECENT_MEMORY_MAX (256 << 20)
+#define RECENT_ON_DISK_MAX 4
+/* The readahead is as many blocks as have been read in sequence, up to this. */
+#define READAHEAD_BLOCKS_MAX 16
 
-void inflight_init(struct inflight *table, struct fetcher *fetcher, size_t most)
+void inflight_init(struct inflight *table, struct fetcher *fetcher, size_t max_chunks)
 {
-	*table = (struct inflight){ fetcher, most, TAILQ_HEAD_INITIALIZER(table->chunks) };
+	*table = (struct inflight){
+		.fetcher = fetcher,
+		.max_chunks = max_chunks,
+		.chunks = TAILQ_HEAD_INITIALIZER(table->chunks),
+	};
 }
 
-static bool is_of(const struct chunk *chunk, const struct cs_entry *entry,
-		  const struct cs_shard *source_file)
+/* A whole shard has no id in its entry, so the ids of the source's files are compared too. */
+static bool is_of_file(const struct chunk *chunk, const struct cs_entry *entry,
+		       const struct cs_shard *source_file)
 {
 	return chunk->entry.id == entry->id && chunk->source_file.id == source_file->id;
 }
 
-/* One that has all of that range, or may yet. */
-static struct chunk *find(const struct inflight *table, const struct cs_entry *entry,
-			  const struct cs_shard *source_file, uint64_t offset, uint64_t length)
+static bool covers(const struct chunk *chunk, uint64_t offset, uint64_t length)
 {
-	struct chunk *chunk;
-
-	TAILQ_FOREACH(chunk, &table->chunks, link)
-	if (is_of(chunk, entry, source_file) && !chunk->transfer.error && chunk->offset <= offset &&
-	    offset + length <= chunk->offset + chunk->length)
-		break;
-	return chunk;
+	return chunk->offset <= offset && offset + length <= chunk->offset + chunk->length;
 }
 
-/* For a source that was listed without version tags, the blocks of a file must at least agree. */
-static uint64_t version_seen(const struct inflight *table, const struct chunk *fresh)
+/* Returns a chunk that covers that range of the request's file and has not failed, or NULL. */
+static struct chunk *find_chunk(const struct inflight *table, const struct cs_miss_request *request,
+				uint64_t offset, uint64_t length)
 {
-	const struct chunk *chunk;
+	for (struct chunk *chunk = TAILQ_FIRST(&table->chunks); chunk;
+	     chunk = TAILQ_NEXT(chunk, inflight_link))
+		if (is_of_file(chunk, &request->entry, &request->source_file) &&
+		    !chunk->transfer.error && covers(chunk, offset, length))
+			return chunk;
+	return NULL;
+}
 
-	TAILQ_FOREACH(chunk, &table->chunks, link)
-	if (is_of(chunk, &fresh->entry, &fresh->source_file) && chunk->transfer.seen)
-		return chunk->transfer.seen;
+/* Returns the version that other blocks of the same file came from, or 0 if there are none. */
+static uint64_t version_of_other_blocks(const struct inflight *table, const struct chunk *block)
+{
+	for (const struct chunk *chunk = TAILQ_FIRST(&table->chunks); chunk;
+	     chunk = TAILQ_NEXT(chunk, inflight_link))
+		if (is_of_file(chunk, &block->entry, &block->source_file) && chunk->transfer.seen)
+			return chunk->transfer.seen;
 	return 0;
 }
 
-static struct chunk *provide(struct inflight *table, const struct cs_miss_request *request,
-			     uint64_t offset, uint64_t length);
+static struct chunk *find_or_start(struct inflight *table, const struct cs_miss_request *request,
+				   uint64_t offset, uint64_t length);
 
-static void start(struct inflight *table, struct chunk *chunk)
+static void attach_shard(struct inflight *table, struct chunk *member)
 {
-	const bool in_sequence = chunk->entry.locator & CS_LOCATOR_SEQUENTIAL;
-	const struct cs_shard *source_file = &chunk->source_file;
+	const uint64_t size = member->source_file.file.size;
+	const struct cs_miss_request request = {
+		.entry = { .size = size },
+		.source_file = member->source_file,
+		.path = "",
+	};
+	struct chunk *shard = find_or_start(table, &request, 0, size);
 
-	if (chunk->length < chunk->entry.size)
-		chunk->transfer.seen = version_seen(table, chunk);
-	chunk->from_peer_only =
-		in_sequence && peers_own(table->fetcher->job.peers, chunk->transfer.named);
-	if (in_sequence && !chunk->from_peer_only && !fetcher_is_local(table->fetcher)) {
-		const struct cs_miss_request whole = { { .size = source_file->file.size },
-						       *source_file,
-						       .path = "" };
-		struct chunk *shard = provide(table, &whole, 0, source_file->file.size);
-
-		chunk->shard = shard ? chunk_get(shard) : NULL;
-		chunk_fail(chunk, shard ? 0 : -ENOMEM, NULL);
-	}
-	if (!chunk->shard || chunk->shard->done)
-		fetcher_add(table->fetcher, chunk);
+	if (shard)
+		member->shard = chunk_get(shard);
+	else
+		chunk_fail(member, -ENOMEM, NULL);
 }
 
-static struct chunk *provide(struct inflight *table, const struct cs_miss_request *request,
-			     uint64_t offset, uint64_t length)
+static void start_chunk(struct inflight *table, struct chunk *chunk)
 {
-	struct chunk *chunk = find(table, &request->entry, &request->source_file, offset, length);
+	struct fetcher *fetcher = table->fetcher;
 
-	if (chunk)
-		TAILQ_REMOVE(&table->chunks, chunk, link);
-	else if ((chunk = chunk_create(request, offset, length)))
-		start(table, chunk);
-	else
-		return NULL;
-	TAILQ_INSERT_HEAD(&table->chunks, chunk, link);
+	/* Even if the listing has no version for a file, its blocks must agree on one. */
+	if (chunk->length < chunk->entry.size)
+		chunk->transfer.seen = version_of_other_blocks(table, chunk);
+
+	if (chunk_is_sequential_member(chunk)) {
+		chunk->from_peer_only = peers_own(fetcher->peers, chunk->transfer.named);
+		if (!chunk->from_peer_only && !fetcher_reads_directory(fetcher))
+			attach_shard(table, chunk);
+	}
+	/* A member whose shard is still being fetched is started later, by start_members(). */
+	if (!chunk->shard || chunk->shard->is_done)
+		fetcher_add(fetcher, chunk);
+}
+
+/* Returns NULL if there is no memory. The caller gets no reference of its own. */
+static struct chunk *find_or_start(struct inflight *table, const struct cs_miss_request *request,
+				   uint64_t offset, uint64_t length)
+{
+	struct chunk *chunk = find_chunk(table, request, offset, length);
+
+	if (chunk) {
+		TAILQ_REMOVE(&table->chunks, chunk, inflight_link);
+	} else {
+		chunk = chunk_create(request, offset, length);
+		if (!chunk)
+			return NULL;
+		start_chunk(table, chunk);
+	}
+	TAILQ_INSERT_HEAD(&table->chunks, chunk, inflight_link);
 	chunk->used_at = clock_now();
 	return chunk;
 }
 
-static struct chunk *provide_block(struct inflight *table, const struct cs_miss_request *request,
-				   uint64_t offset)
+static struct chunk *find_or_start_block(struct inflight *table,
+					 const struct cs_miss_request *request, uint64_t offset)
 {
-	return provide(table, request, offset, MIN(CHUNK_BLOCK_SIZE, request->entry.size - offset));
+	const uint64_t length = MIN(CHUNK_BLOCK_SIZE, request->entry.size - offset);
+
+	return find_or_start(table, request, offset, length);
 }
 
-static struct chunk *read_block(struct inflight *table, const struct cs_miss_request *request)
+static void read_ahead(struct inflight *table, const struct cs_miss_request *request,
+		       uint64_t offset, unsigned blocks)
+{
+	for (unsigned i = 0; i < blocks && offset < request->entry.size; i++) {
+		find_or_start_block(table, request, offset);
+		offset += CHUNK_BLOCK_SIZE;
+	}
+}
+
+/* A reader counts as sequential if the block before the one that it wants is in the table. */
+static struct chunk *block_for(struct inflight *table, const struct cs_miss_request *request)
 {
 	const uint64_t offset = request->offset - request->offset % CHUNK_BLOCK_SIZE;
-	const struct chunk *before =
-		offset ? find(table, &request->entry, &request->source_file, offset - 1, 1) : NULL;
-	struct chunk *chunk = provide_block(table, request, offset);
+	const struct chunk *previous = NULL;
+	struct chunk *chunk;
 
-	if (!chunk || !before || before == chunk)
+	if (offset > 0)
+		previous = find_chunk(table, request, offset - 1, 1);
+	chunk = find_or_start_block(table, request, offset);
+	/* If the two are the same chunk, that has the whole file. */
+	if (!chunk || !previous || previous == chunk)
 		return chunk;
-	chunk->streak = MIN(before->streak + 1, AHEAD_MAX);
-	for (uint64_t i = 1;
-	     i <= chunk->streak && offset + i * CHUNK_BLOCK_SIZE < request->entry.size; i++)
-		provide_block(table, request, offset + i * CHUNK_BLOCK_SIZE);
+	chunk->sequential_blocks = MIN(previous->sequential_blocks + 1, READAHEAD_BLOCKS_MAX);
+	read_ahead(table, request, offset + CHUNK_BLOCK_SIZE, chunk->sequential_blocks);
 	return chunk;
 }
 
 struct chunk *inflight_get(struct inflight *table, const struct cs_miss_request *request)
 {
 	const struct cs_entry *entry = &request->entry;
+	const bool is_sequential_member = entry->locator & CS_LOCATOR_SEQUENTIAL;
 	struct chunk *chunk;
 
-	if (request->whole || entry->size < CS_LARGE_MIN ||
-	    (entry->locator & CS_LOCATOR_SEQUENTIAL))
-		chunk = provide(table, request, 0, entry->size);
+	if (request->whole || entry->size < CS_LARGE_MIN || is_sequential_member)
+		chunk = find_or_start(table, request, 0, entry->size);
 	else
-		chunk = read_block(table, request);
+		chunk = block_for(table, request);
 	return chunk ? chunk_get(chunk) : NULL;
 }
 
-static void forget(struct inflight *table, struct chunk *chunk)
+static void remove_chunk(struct inflight *table, struct chunk *chunk)
 {
-	TAILQ_REMOVE(&table->chunks, chunk, link);
+	TAILQ_REMOVE(&table->chunks, chunk, inflight_link);
 	chunk_put(chunk);
 }
 
+/* Starts the members that have been waiting for this shard. If it has failed, they fail too. */
 static void start_members(struct inflight *table, const struct chunk *shard)
 {
-	struct chunk *member;
-
-	TAILQ_FOREACH(member, &table->chunks, link)
-	{
+	for (struct chunk *member = TAILQ_FIRST(&table->chunks); member;
+	     member = TAILQ_NEXT(member, inflight_link)) {
 		if (member->shard != shard)
 			continue;
 		chunk_fail(member, shard->transfer.error, shard->why);
@@ -143,42 +184,57 @@ static void start_members(struct inflight *table, const struct chunk *shard)
 	}
 }
 
-bool inflight_finish(struct inflight *table, struct chunk *chunk)
+void inflight_finish(struct inflight *table, struct chunk *chunk)
 {
+	/* If a peer did not send the member, it is extracted from its shard instead. */
 	if (chunk->from_peer_only && chunk->transfer.error) {
 		chunk_reset(chunk);
-		start(table, chunk);
-		return false;
+		start_chunk(table, chunk);
+		return;
 	}
-	chunk->done = true;
+	chunk->is_done = true;
 	chunk->used_at = clock_now();
 	chunk_put(chunk->shard);
 	chunk->shard = NULL;
-	if (chunk->entry.id == 0)
+	if (chunk_is_shard(chunk))
 		start_members(table, chunk);
-	/* The next to ask tries again. */
+	/* A failure is not remembered, so the next request for these bytes tries again. */
 	if (chunk->transfer.error)
-		forget(table, chunk);
-	return true;
+		remove_chunk(table, chunk);
+}
+
+/* What the more recently used chunks take up. */
+struct usage {
+	size_t chunks, on_disk;
+	uint64_t memory;
+};
+
+static bool exceeds_limits(const struct inflight *table, const struct usage *newer,
+			   const struct chunk *chunk)
+{
+	if (newer->chunks >= table->max_chunks)
+		return true;
+	if (chunk->in_memory)
+		return newer->memory > RECENT_MEMORY_MAX;
+	return newer->on_disk >= RECENT_ON_DISK_MAX;
 }
 
 void inflight_trim(struct inflight *table)
 {
 	const double oldest = clock_now() - RECENT_SECONDS;
-	size_t count = 0, on_disk = 0;
-	uint64_t memory = 0;
+	struct usage newer = { 0 };
 
 	for (struct chunk *chunk = TAILQ_FIRST(&table->chunks), *next; chunk; chunk = next) {
-		const bool over =
-			++count > table->most ||
-			(chunk->in_memory ? memory > RECENT_MEMORY : on_disk >= RECENT_ON_DISK);
+		const bool is_excess =
+			exceeds_limits(table, &newer, chunk) || chunk->used_at < oldest;
 
-		next = TAILQ_NEXT(chunk, link);
-		if (chunk->done && (over || chunk->used_at < oldest))
-			forget(table, chunk);
+		next = TAILQ_NEXT(chunk, inflight_link);
+		newer.chunks++;
+		if (chunk->is_done && is_excess)
+			remove_chunk(table, chunk);
 		else if (chunk->in_memory)
-			memory += chunk->length;
-		else
-			on_disk += chunk->fd >= 0;
+			newer.memory += chunk->length;
+		else if (chunk->fd >= 0)
+			newer.on_disk++;
 	}
 }

@@ -1,4 +1,9 @@
-/* A compressed member has no offset, so the only way to its bytes is through those before it. */
+/*
+ * Extracts a sequential member. Such a member is compressed, so the only way to its bytes is to
+ * walk its shard from the start, past all the members before it.
+ */
+#include "tools/agent/member.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,83 +13,108 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tools/agent/fetcher.h"
 #include "tools/archive/extract.h"
 
-/* Ends a walk that has found its member. */
+/* A walk can only be ended early by an error, so this one stands for success. */
 #define FOUND (-EALREADY)
 
 struct search {
-	struct extract extract;
+	struct extract extract; /* comes first, since it is what the walk passes back */
 	struct chunk *chunk;
 	char block[CHUNK_BLOCK_SIZE];
 };
 
-static int offer(struct extract *extract, uint64_t place)
+static int copy_if_wanted(struct extract *extract, uint64_t locator)
 {
 	struct search *search = (struct search *)extract;
 	struct chunk *chunk = search->chunk;
+
+	if (locator != chunk->entry.locator)
+		return 0;
+	for (uint64_t at = 0; at < chunk->length; at += CHUNK_BLOCK_SIZE) {
+		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK_SIZE);
+		const bool is_last = at + length == chunk->length;
+		int rc = extract_read(extract, search->block, length, is_last);
+
+		if (rc != 0)
+			return rc;
+		rc = chunk_write(chunk, search->block, length, at);
+		if (rc != 0)
+			return rc;
+	}
+	return FOUND;
+}
+
+/* Where the walk has a better reason for a failure than its errno, this fails the chunk with it. */
+static int search_shard(struct search *search, int fd)
+{
 	int rc = 0;
 
-	if (place != chunk->entry.locator)
+	search->extract.fd = fd;
+	if (extract_has_same_rules(&search->extract))
+		rc = extract_walk(&search->extract);
+	if (rc == FOUND)
 		return 0;
-	for (uint64_t at = 0; rc == 0 && at < chunk->length; at += CHUNK_BLOCK_SIZE) {
-		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK_SIZE);
-
-		rc = extract_read(extract, search->block, length, at + length == chunk->length)
-			     ?: chunk_write(chunk, search->block, length, at);
-	}
-	return rc ?: FOUND;
-}
-
-static int walk(const struct fetcher *fetcher, struct chunk *chunk, int fd)
-{
-	struct search *search = malloc(sizeof(*search));
-	int rc;
-
-	if (!search)
-		return -ENOMEM;
-	search->extract = (struct extract){ &fetcher->dataset->definition, &chunk->source_file, fd,
-					    fetcher->archive, .offer = offer };
-	search->chunk = chunk;
-	rc = extract_has_same_rules(&search->extract) ? extract_walk(&search->extract) : 0;
 	if (rc == 0)
-		chunk_fail(chunk, SOURCE_CHANGED, "its archive is not as it was listed");
-	else if (rc != FOUND && *search->extract.why)
-		chunk_fail(chunk, -EIO, search->extract.why);
-	free(search);
-	return rc == FOUND ? 0 : rc;
+		return chunk_fail(search->chunk, SOURCE_CHANGED,
+				  "its archive is not as it was listed");
+	if (*search->extract.why)
+		return chunk_fail(search->chunk, -EIO, search->extract.why);
+	return rc;
 }
 
-static bool is_as_listed(int fd, const struct chunk *chunk)
+static bool is_listed_version(int fd, const struct cs_shard *shard)
 {
 	struct stat st;
 
-	return fstat(fd, &st) == 0 && cs_entry_matches(&chunk->source_file.file, &st);
+	return fstat(fd, &st) == 0 && cs_entry_matches(&shard->file, &st);
 }
 
-static int walk_in_place(const struct fetcher *fetcher, struct chunk *chunk)
+static int search_shard_in_directory(struct search *search, const char *tree)
 {
+	const struct cs_shard *shard = &search->chunk->source_file;
 	char path[2 * PATH_MAX];
-	int fd, rc;
+	int fd, rc = SOURCE_CHANGED;
 
-	snprintf(path, sizeof(path), "%s/%s", fetcher->tree, chunk->source_file.path);
+	snprintf(path, sizeof(path), "%s/%s", tree, shard->path);
+	/* O_NONBLOCK is for a shard that has become a FIFO since it was listed. */
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return errno == ENOENT ? SOURCE_CHANGED : -errno;
-	rc = is_as_listed(fd, chunk) ? walk(fetcher, chunk, fd) : SOURCE_CHANGED;
-	if (rc == 0 && !is_as_listed(fd, chunk))
+	if (is_listed_version(fd, shard))
+		rc = search_shard(search, fd);
+	/* The second check finds a change that was made during the walk. */
+	if (rc == 0 && !is_listed_version(fd, shard))
 		rc = SOURCE_CHANGED;
 	close(fd);
 	return rc;
 }
 
-void member_extract(const struct fetcher *fetcher, struct chunk *chunk)
+void member_extract(struct chunk *chunk, const struct cs_definition *definition, const char *tree,
+		    bool is_root)
 {
-	const int rc = chunk->shard ? walk(fetcher, chunk, chunk->shard->fd)
-				    : walk_in_place(fetcher, chunk);
+	struct search *search = malloc(sizeof(*search));
+	int rc;
 
-	chunk_fail(chunk, rc,
-		   rc == SOURCE_CHANGED ? "its archive changed or was deleted after it was listed"
-					: NULL);
+	if (!search) {
+		chunk_fail(chunk, -ENOMEM, NULL);
+		return;
+	}
+	search->extract = (struct extract){
+		.rules = definition,
+		.shard = &chunk->source_file,
+		.is_root = is_root,
+		.offer = copy_if_wanted,
+	};
+	search->chunk = chunk;
+	if (chunk->shard)
+		rc = search_shard(search, chunk->shard->fd);
+	else
+		rc = search_shard_in_directory(search, tree);
+	free(search);
+
+	if (rc == SOURCE_CHANGED)
+		chunk_fail(chunk, rc, "its archive changed or was deleted after it was listed");
+	else
+		chunk_fail(chunk, rc, NULL);
 }

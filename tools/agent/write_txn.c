@@ -1,3 +1,7 @@
+/*
+ * Copies chunks into the cache. A small file is one chunk, and is stored at once. A large file
+ * collects in a draft, block by block and in any sequence, and is stored when it has them all.
+ */
 #include "tools/agent/write_txn.h"
 
 #include <errno.h>
@@ -18,30 +22,29 @@
 #include "tools/ingest/ingest.h"
 #include "tools/util/clock.h"
 
-/*
- * Large files that are being read at once. A further one replaces the one least recently added
- * to.
- */
+/* When all drafts are in use, a new one replaces the one that was least recently added to. */
 #define DRAFTS_MAX 64
-/* Room is claimed, and others are evicted, in steps of a pack or at most this. */
-#define STEP_MAX (1 << 30)
-#define CLAIM_SECONDS 10.0
+/* The quota grows, and other datasets are evicted, by the size of a pack or at most by this. */
+#define QUOTA_STEP_MAX (1 << 30)
+/* If the quota could not grow enough, that is not tried again for this long. */
+#define QUOTA_RETRY_SECONDS 10.0
 
+/* A large file of which some blocks have been stored. It is all zeros while it is unused. */
 struct draft {
-	struct ingest_file file; /* its id is 0 if this is unused */
-	struct cs_id_set blocks;
-	uint64_t lacking; /* bytes */
-	uint64_t version; /* as `seen` in struct transfer */
+	struct ingest_file file;
+	struct cs_id_set blocks; /* those that it has */
+	uint64_t missing_bytes;
+	uint64_t version; /* that its blocks came from, as `seen` in struct transfer */
 	double added_at;
 };
 
 struct write_txn {
 	int write_lock;
 	struct cs_dataset_rw rw;
-	struct cs_quota room;
-	struct ingest *store;
-	double claims_from; /* after a claim that was in vain, no other until then */
-	size_t most_drafts;
+	struct cs_quota quota;
+	double quota_retry_at;
+	struct ingest *ingest; /* NULL until the first file is begun */
+	size_t max_drafts;
 	struct draft drafts[DRAFTS_MAX];
 	_Alignas(CS_LARGE_ALIGNMENT) char buffer[CS_LARGE_MIN];
 };
@@ -58,48 +61,60 @@ static struct cs_limits limits_for(const struct agent_settings *settings,
 	return limits;
 }
 
+static int open_dataset(struct write_txn *txn, const struct agent_settings *settings)
+{
+	const struct cs_dataset *dataset = &txn->rw.dataset;
+	const int rc = cs_dataset_rw_open(&txn->rw, settings->cache, settings->name);
+
+	if (rc < 0)
+		return rc;
+	if (dataset->seed != settings->seed)
+		return -ESTALE;
+	cs_quota_init(&txn->quota, dataset, &txn->rw.index, limits_for(settings, dataset),
+		      txn->write_lock);
+	return 0;
+}
+
 int write_txn_open(struct write_txn **out, const struct agent_settings *settings)
 {
 	const int write_lock = cs_write_lock_borrow(settings->cache->dir, settings->name);
-	struct write_txn *txn =
-		write_lock < 0 ? NULL : aligned_alloc(_Alignof(struct write_txn), sizeof(*txn));
-	struct cs_dataset_rw *rw;
+	struct write_txn *txn;
 	int rc;
 
+	if (write_lock < 0)
+		return write_lock;
+	txn = aligned_alloc(_Alignof(struct write_txn), sizeof(*txn));
 	if (!txn) {
-		if (write_lock >= 0)
-			close(write_lock);
-		return write_lock < 0 ? write_lock : -ENOMEM;
+		close(write_lock);
+		return -ENOMEM;
 	}
+	/* The buffer is left untouched, so that its pages take no memory until they are used. */
 	memset(txn, 0, offsetof(struct write_txn, buffer));
 	txn->write_lock = write_lock;
-	txn->most_drafts = MIN(descriptors_divide().drafts, DRAFTS_MAX);
-	rw = &txn->rw;
-	rc = cs_dataset_rw_open(rw, settings->cache, settings->name)
-		     ?: rw->dataset.seed == settings->seed ? 0
-							   : -ESTALE;
+	txn->max_drafts = MIN(descriptors_divide().drafts, DRAFTS_MAX);
+
+	rc = open_dataset(txn, settings);
 	if (rc < 0) {
 		write_txn_close(txn);
 		return rc;
 	}
-	cs_quota_init(&txn->room, &rw->dataset, &rw->index, limits_for(settings, &rw->dataset),
-		      write_lock);
 	*out = txn;
 	return 0;
 }
 
+/* Stores the draft's file if that is complete, or else discards it. The draft may be unused. */
 static int end_draft(struct write_txn *txn, struct draft *draft)
 {
-	const int rc = draft->file.entry.id
-			       ? ingest_end(txn->store, &draft->file, draft->lacking == 0)
-			       : 0;
+	int rc = 0;
 
+	if (draft->file.entry.id != 0)
+		rc = ingest_end(txn->ingest, &draft->file, draft->missing_bytes == 0);
 	cs_id_set_release(&draft->blocks);
 	*draft = (struct draft){ 0 };
 	return rc;
 }
 
-/* An error loses only copies of what the source still has. */
+/* Errors are ignored here, since they lose only copies of files that the source still has. */
 void write_txn_close(struct write_txn *txn)
 {
 	uint64_t files, bytes;
@@ -108,143 +123,219 @@ void write_txn_close(struct write_txn *txn)
 		return;
 	for (int i = 0; i < DRAFTS_MAX; i++)
 		end_draft(txn, &txn->drafts[i]);
-	if (txn->store)
-		ingest_close(txn->store, &files, &bytes);
+	if (txn->ingest)
+		ingest_close(txn->ingest, &files, &bytes);
 	cs_dataset_rw_close(&txn->rw);
 	close(txn->write_lock);
 	free(txn);
 }
 
-static uint64_t unwritten_of(const struct write_txn *txn)
+/* Returns the bytes that are reserved for drafts, but are not on the disk yet. */
+static uint64_t unwritten_bytes(const struct write_txn *txn)
 {
 	uint64_t bytes = 0;
 
 	for (int i = 0; i < DRAFTS_MAX; i++)
-		bytes += txn->drafts[i].lacking;
+		bytes += txn->drafts[i].missing_bytes;
 	return bytes;
 }
 
-static int claim(struct write_txn *txn, uint64_t cost)
+/*
+ * Other datasets are not evicted for a file that this dataset's own limit would keep out. Nor are
+ * they in a pool, where a miss is as a rule a copy of another node's file.
+ */
+static bool may_evict_others(const struct write_txn *txn, uint64_t needed)
 {
-	struct cs_quota *room = &txn->room;
-	const uint64_t unwritten = unwritten_of(txn),
-		       wanted = unwritten + cost + MIN(room->pack_size, STEP_MAX);
-	int rc = txn->store ? ingest_commit(txn->store, 0) : 0;
-
-	/* Nothing is evicted for a file that the dataset's own limit would keep out, nor for a
-	 * pool's copies. */
-	if (rc == 0 && !cs_definition_get(&room->dataset->definition, CS_KEY_NODES, NULL) &&
-	    cs_quota_measure(room).dataset >= (int64_t)(unwritten + cost))
-		budget_evict_others(room, wanted, false);
-	if (rc == 0 && (rc = cs_quota_acquire(room, wanted)) == 0)
-		cs_quota_release(room, -(int64_t)unwritten);
-	if (cs_quota_left(room) < (int64_t)cost)
-		txn->claims_from = clock_now() + CLAIM_SECONDS;
-	return rc;
+	if (cs_definition_get(&txn->rw.dataset.definition, CS_KEY_NODES, NULL))
+		return false;
+	return cs_quota_measure(&txn->quota).dataset >= (int64_t)needed;
 }
 
-/* Returns 1 if the file has been begun, and 0 if it does not fit, though others may. */
-static int begin(struct write_txn *txn, struct ingest_file *file, const struct cs_entry *entry)
+/* Acquires a new quota, for the drafts, a file of that cost, and a step more if there is space. */
+static int renew_quota(struct write_txn *txn, uint64_t cost)
+{
+	const uint64_t unwritten = unwritten_bytes(txn);
+	const uint64_t needed = unwritten + cost;
+	const uint64_t wanted = needed + MIN(txn->quota.pack_size, QUOTA_STEP_MAX);
+	int rc;
+
+	/* A quota comes from measuring the disk, so what has been stored must be there first. */
+	if (txn->ingest) {
+		rc = ingest_commit(txn->ingest, 0);
+		if (rc < 0)
+			return rc;
+	}
+	if (may_evict_others(txn, needed))
+		budget_evict_others(&txn->quota, wanted, false);
+	rc = cs_quota_acquire(&txn->quota, wanted);
+	if (rc < 0)
+		return rc;
+	/* A negative release reserves the drafts' bytes again, whether they fit or not. */
+	cs_quota_release(&txn->quota, -(int64_t)unwritten);
+	if (cs_quota_left(&txn->quota) < (int64_t)cost)
+		txn->quota_retry_at = clock_now() + QUOTA_RETRY_SECONDS;
+	return 0;
+}
+
+/* Whether to go on after a file did not fit: a smaller one may, or a draft may yet be completed. */
+static bool has_room_for_others(struct write_txn *txn)
+{
+	return cs_quota_left(&txn->quota) >= CS_QUOTA_SLACK || unwritten_bytes(txn) > 0;
+}
+
+/* Reserves space for a file, and begins it. Returns as write_txn_store(). */
+static int begin_file(struct write_txn *txn, struct ingest_file *file, const struct cs_entry *entry)
 {
 	const uint64_t cost = cs_file_cost(entry->size);
 	int rc = 0;
 
-	if (cs_quota_left(&txn->room) < (int64_t)cost && clock_now() >= txn->claims_from)
-		rc = claim(txn, cost);
-	if (rc == 0 && !txn->store)
-		rc = ingest_open(&txn->store, &txn->rw.index, &txn->rw.slots, &txn->room,
+	if (cs_quota_left(&txn->quota) < (int64_t)cost && clock_now() >= txn->quota_retry_at)
+		rc = renew_quota(txn, cost);
+	if (rc == 0 && !txn->ingest)
+		rc = ingest_open(&txn->ingest, &txn->rw.index, &txn->rw.slots, &txn->quota,
 				 INGEST_PROMPT);
 	if (rc == 0)
-		rc = ingest_begin(txn->store, file, entry);
-	/* A large file's draft is still there while it is being synced. */
-	if (rc == -EEXIST ||
-	    (rc == INGEST_NO_ROOM &&
-	     (cs_quota_left(&txn->room) >= CS_QUOTA_SLACK || unwritten_of(txn) > 0)))
-		return 0;
-	return rc ?: 1;
+		rc = ingest_begin(txn->ingest, file, entry);
+	if (rc == 0)
+		return WRITE_TXN_TAKEN;
+	/* A large file that has just been completed still has its draft, while that is synced. */
+	if (rc == -EEXIST)
+		return WRITE_TXN_SKIPPED;
+	if (rc == INGEST_NO_ROOM && has_room_for_others(txn))
+		return WRITE_TXN_SKIPPED;
+	return rc;
 }
 
-static int put(struct write_txn *txn, struct ingest_file *file, const struct chunk *chunk,
-	       uint64_t at, size_t length)
+/* `at` counts from the start of the chunk. */
+static int copy_range(struct write_txn *txn, struct ingest_file *file, const struct chunk *chunk,
+		      uint64_t at, size_t length)
 {
-	if (pread(chunk->fd, txn->buffer, length, (off_t)at) != (ssize_t)length)
+	const ssize_t count = pread(chunk->fd, txn->buffer, length, (off_t)at);
+
+	if (count != (ssize_t)length)
 		return -EIO;
-	return ingest_put(txn->store, file, chunk->offset + at, txn->buffer, length);
+	return ingest_put(txn->ingest, file, chunk->offset + at, txn->buffer, length);
 }
 
-static int keep_small(struct write_txn *txn, const struct chunk *chunk)
+static int store_small_file(struct write_txn *txn, const struct chunk *chunk)
 {
 	struct ingest_file file;
-	int ended, rc = begin(txn, &file, &chunk->entry);
+	int rc = begin_file(txn, &file, &chunk->entry);
 
-	if (rc <= 0)
+	if (rc != WRITE_TXN_TAKEN)
 		return rc;
-	rc = put(txn, &file, chunk, 0, chunk->length);
-	ended = ingest_end(txn->store, &file, rc == 0);
-	return rc ?: ended ?: 1;
+	rc = copy_range(txn, &file, chunk, 0, chunk->length);
+	if (rc < 0) {
+		ingest_end(txn->ingest, &file, false);
+		return rc;
+	}
+	rc = ingest_end(txn->ingest, &file, true);
+	return rc < 0 ? rc : WRITE_TXN_TAKEN;
 }
 
-/* Returns as begin(). */
-static int find_draft(struct write_txn *txn, const struct chunk *chunk, struct draft **out)
+static struct draft *find_draft(struct write_txn *txn, uint64_t id)
+{
+	for (size_t i = 0; i < txn->max_drafts; i++)
+		if (txn->drafts[i].file.entry.id == id)
+			return &txn->drafts[i];
+	return NULL;
+}
+
+/* An unused draft has a time of 0, so it is chosen before any that is in use. */
+static struct draft *oldest_draft(struct write_txn *txn)
+{
+	struct draft *oldest = &txn->drafts[0];
+
+	for (size_t i = 1; i < txn->max_drafts; i++)
+		if (txn->drafts[i].added_at < oldest->added_at)
+			oldest = &txn->drafts[i];
+	return oldest;
+}
+
+/* Ends what `draft` holds, and uses it for the chunk's file. Returns as write_txn_store(). */
+static int begin_draft(struct write_txn *txn, struct draft *draft, const struct chunk *chunk)
 {
 	const struct cs_entry *entry = &chunk->entry;
-	struct draft *draft = txn->drafts;
 	struct ingest_file file;
-	int rc;
+	int rc = end_draft(txn, draft);
 
-	for (struct draft *other = draft; other < txn->drafts + txn->most_drafts; other++) {
-		*out = other;
-		if (other->file.entry.id == entry->id)
-			return other->version == chunk->transfer.seen;
-		if (other->added_at < draft->added_at)
-			draft = other;
-	}
-	rc = end_draft(txn, draft) ?: begin(txn, &file, entry);
-	if (rc <= 0)
+	if (rc < 0)
 		return rc;
-	*draft = (struct draft){ file, .lacking = entry->size, .version = chunk->transfer.seen };
-	*out = draft;
-	return cs_id_set_init(&draft->blocks, howmany(entry->size, CHUNK_BLOCK_SIZE)) ?: 1;
+	rc = begin_file(txn, &file, entry);
+	if (rc != WRITE_TXN_TAKEN)
+		return rc;
+	*draft = (struct draft){
+		.file = file,
+		.missing_bytes = entry->size,
+		.version = chunk->transfer.seen,
+	};
+	rc = cs_id_set_init(&draft->blocks, howmany(entry->size, CHUNK_BLOCK_SIZE));
+	return rc < 0 ? rc : WRITE_TXN_TAKEN;
 }
 
-static int keep_blocks(struct write_txn *txn, const struct chunk *chunk)
+/* A chunk may be all of a huge file, so this stops early if the write lock is wanted. */
+static int add_blocks(struct write_txn *txn, struct draft *draft, const struct chunk *chunk)
 {
-	struct draft *draft;
-	int rc = find_draft(txn, chunk, &draft);
-
-	if (rc <= 0)
-		return rc;
-	draft->added_at = clock_now();
 	for (uint64_t at = 0; at < chunk->length && !write_txn_is_recalled(txn);
 	     at += CHUNK_BLOCK_SIZE) {
 		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK_SIZE);
+		const uint64_t block = (chunk->offset + at) / CHUNK_BLOCK_SIZE;
+		const bool is_new = cs_id_set_assign(&draft->blocks, block, true);
+		int rc;
 
-		if (!cs_id_set_assign(&draft->blocks, (chunk->offset + at) / CHUNK_BLOCK_SIZE,
-				      true))
+		if (!is_new)
 			continue;
-		rc = put(txn, &draft->file, chunk, at, length);
+		rc = copy_range(txn, &draft->file, chunk, at, length);
 		if (rc < 0)
 			return rc;
-		draft->lacking -= length;
+		draft->missing_bytes -= length;
 	}
-	return (draft->lacking == 0 ? end_draft(txn, draft) : 0) ?: 1;
+	return 0;
+}
+
+static int store_blocks(struct write_txn *txn, const struct chunk *chunk)
+{
+	struct draft *draft = find_draft(txn, chunk->entry.id);
+	int rc;
+
+	/* Blocks of two versions must never end up in one file. */
+	if (draft && draft->version != chunk->transfer.seen)
+		return WRITE_TXN_SKIPPED;
+	if (!draft) {
+		draft = oldest_draft(txn);
+		rc = begin_draft(txn, draft, chunk);
+		if (rc != WRITE_TXN_TAKEN)
+			return rc;
+	}
+	draft->added_at = clock_now();
+	rc = add_blocks(txn, draft, chunk);
+	if (rc == 0 && draft->missing_bytes == 0)
+		rc = end_draft(txn, draft);
+	return rc < 0 ? rc : WRITE_TXN_TAKEN;
+}
+
+static bool has_empty_slot(struct write_txn *txn, uint64_t id)
+{
+	struct cs_slot slot;
+
+	/* A job that reads an old index may miss a file whose segment of slots has been removed. */
+	if (cs_slots_map(&txn->rw.slots, id) < 0 || cs_slots_get(&txn->rw.slots, id, &slot) < 0)
+		return false;
+	return slot.pack == CS_PACK_NONE;
 }
 
 int write_txn_store(struct write_txn *txn, const struct chunk *chunk)
 {
-	struct cs_slots *slots = &txn->rw.slots;
-	struct cs_slot slot;
-
-	/* A reader of an old index may ask for an id whose segment has gone. */
-	if (cs_slots_map(slots, chunk->entry.id) < 0 ||
-	    cs_slots_get(slots, chunk->entry.id, &slot) < 0 || slot.pack != CS_PACK_NONE)
-		return 0;
-	return chunk->entry.size < CS_LARGE_MIN ? keep_small(txn, chunk) : keep_blocks(txn, chunk);
+	if (!has_empty_slot(txn, chunk->entry.id))
+		return WRITE_TXN_SKIPPED;
+	if (chunk->entry.size < CS_LARGE_MIN)
+		return store_small_file(txn, chunk);
+	return store_blocks(txn, chunk);
 }
 
 bool write_txn_has_drafts(const struct write_txn *txn)
 {
-	return unwritten_of(txn) > 0;
+	return unwritten_bytes(txn) > 0;
 }
 
 bool write_txn_is_recalled(const struct write_txn *txn)

@@ -1,23 +1,37 @@
-/* A stretch of time in which the agent has borrowed a dataset's write_lock, and stores pieces. */
+/*
+ * A write transaction: a period in which the agent has borrowed a dataset's write lock, and stores
+ * chunks. It is not atomic, since each file is committed soon after it is complete.
+ *
+ * Errors:  0 or a negative errno, unless stated.
+ * Threads: it belongs to the cache writer's thread.
+ */
 #ifndef TOOLS_AGENT_WRITE_TXN_H
 #define TOOLS_AGENT_WRITE_TXN_H
 
 #include "tools/agent/agent.h"
 #include "tools/agent/chunk.h"
 
+#define WRITE_TXN_SKIPPED 0 /* the chunk is not needed or does not fit, though others may */
+#define WRITE_TXN_TAKEN 1
+
 struct write_txn;
 
-/* -EWOULDBLOCK: someone has or wants the write_lock. -ESTALE: it is another dataset now. */
+/*
+ * -EWOULDBLOCK: another process has the write lock, or wants it.
+ * -ESTALE: the job's dataset has been replaced by another of the same name.
+ */
 int write_txn_open(struct write_txn **out, const struct agent_settings *settings);
-/* A large file that lacks any block is given up. Accepts NULL. */
+/* Discards each large file that still lacks a block, and commits the rest. Accepts NULL. */
 void write_txn_close(struct write_txn *txn);
 
-/* Returns 1 if the piece was taken, and 0 if not. An error, INGEST_NO_ROOM too, ends the txn.
+/*
+ * Returns WRITE_TXN_TAKEN, WRITE_TXN_SKIPPED or an error, which is INGEST_NO_ROOM if the dataset is
+ * full. After any error, the transaction must be closed.
  */
 int write_txn_store(struct write_txn *txn, const struct chunk *chunk);
-/* Whether a large file still lacks blocks. */
+/* Whether any large file still lacks blocks. */
 bool write_txn_has_drafts(const struct write_txn *txn);
-/* Whether it is to be closed, for someone who wants the write_lock. */
+/* Whether another process wants the write lock. The transaction should then be closed. */
 bool write_txn_is_recalled(const struct write_txn *txn);
 
 #endif
