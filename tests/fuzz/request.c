@@ -3,7 +3,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	size_t reply_length = sizeof(struct wire_head);
+	size_t response_length = sizeof(struct wire_head);
 	struct files files;
 
 	if (files_parse(&files, (const char *)data, size) == 0) {
@@ -12,9 +12,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 			assert(strlen(chunk->path) == chunk->want.path_length);
 			assert(chunk->want.length > 0 && chunk->want.length <= WIRE_PIECE_MAX);
-			reply_length += sizeof(struct wire_piece) + chunk->want.length;
+			response_length += sizeof(struct wire_piece) + chunk->want.length;
 		}
-		assert(files.count <= WIRE_WANTS_MAX && files.reply_length == reply_length);
+		assert(files.count <= WIRE_WANTS_MAX && files.response_length == response_length);
 	}
 	files_release(&files);
 	return 0;

@@ -1,4 +1,9 @@
-/* Turns an index into a stream of entries, a buffer at a time. */
+/*
+ * The response to a request for a listing: an index as a stream of struct wire_entry, which is read
+ * one buffer at a time.
+ *
+ * Threads: a stream belongs to the thread of its request's connection.
+ */
 #ifndef TOOLS_SERVE_ENTRIES_H
 #define TOOLS_SERVE_ENTRIES_H
 
@@ -8,11 +13,13 @@
 
 struct entries;
 
-/* Takes over the exported, even if there is no memory, and it returns NULL. */
+/* Takes over `exported`, even when it returns NULL because there is no memory. */
 struct entries *entries_open(struct exported *exported);
 void entries_close(struct entries *entries);
-/* Returns the bytes that it gave, 0 at the end, or -EBADMSG in place of the end of a damaged index.
+/*
+ * Copies up to `size` bytes, and returns how many, or 0 at the end. If the index is damaged, it
+ * returns -EBADMSG before the record that ends the listing, so that no client accepts that.
  */
-ssize_t entries_read(struct entries *entries, char *out, size_t room);
+ssize_t entries_read(struct entries *entries, char *out, size_t size);
 
 #endif

@@ -1,3 +1,4 @@
+/* Opens the dataset that a request names by its prefix, and reads its cached files. */
 #include "tools/serve/export.h"
 
 #include <stdlib.h>
@@ -16,21 +17,40 @@ static int read_dataset(struct cs_dataset *dataset, const struct cs_cache *cache
 		return -ENOENT;
 	cs_cache_name_of(name, prefix);
 	rc = cs_dataset_read(dataset, cache, name);
-	if (rc == -ENOTDIR || rc == -EACCES ||
-	    (rc == 0 &&
-	     strcmp(cs_definition_get(&dataset->definition, CS_KEY_PREFIX, NULL), prefix) != 0))
+	if (rc == -ENOTDIR || rc == -EACCES)
 		return -ENOENT;
-	return rc;
+	if (rc != 0)
+		return rc;
+	/* The name of a long prefix is a hash, which another prefix may have too. */
+	if (strcmp(cs_definition_get(&dataset->definition, CS_KEY_PREFIX, NULL), prefix) != 0)
+		return -ENOENT;
+	return 0;
 }
 
-/* So that it is not evicted as idle. */
-static void note_use(const struct cs_dataset *dataset)
+/* This keeps a dataset that only other nodes read from being evicted as idle. */
+static void note_access(const struct cs_dataset *dataset)
 {
-	struct cs_access_stats usage = { 0 };
+	struct cs_access_stats stats = { 0 };
 
-	cs_access_stats_open(&usage, dataset);
-	cs_access_stats_touch(&usage);
-	cs_access_stats_close(&usage);
+	cs_access_stats_open(&stats, dataset);
+	cs_access_stats_touch(&stats);
+	cs_access_stats_close(&stats);
+}
+
+static int open_parts(struct exported *exported, const struct cs_cache *cache, const char *prefix)
+{
+	int rc;
+
+	exported->packs = cs_pack_cache_create(CS_PACK_CACHE_SMALL, NULL, NULL);
+	if (!exported->packs)
+		return -ENOMEM;
+	rc = read_dataset(&exported->dataset, cache, prefix);
+	if (rc != 0)
+		return rc;
+	rc = cs_index_open(&exported->index, &exported->dataset);
+	if (rc != 0)
+		return rc;
+	return cs_slots_open(&exported->slots, &exported->dataset, exported->index.next_id, false);
 }
 
 int export_open(struct exported **out, const struct cs_cache *cache, const char *prefix)
@@ -40,19 +60,13 @@ int export_open(struct exported **out, const struct cs_cache *cache, const char 
 
 	if (!exported)
 		return -ENOMEM;
-	exported->packs = cs_pack_cache_create(CS_PACK_CACHE_SMALL, NULL, NULL);
-	rc = exported->packs ? read_dataset(&exported->dataset, cache, prefix) : -ENOMEM;
-	if (rc == 0)
-		rc = cs_index_open(&exported->index, &exported->dataset);
-	if (rc == 0)
-		rc = cs_slots_open(&exported->slots, &exported->dataset, exported->index.next_id,
-				   false);
+	rc = open_parts(exported, cache, prefix);
 	if (rc != 0) {
 		export_close(exported);
 		return rc;
 	}
-	exported->identity = source_identity(&exported->dataset.definition);
-	note_use(&exported->dataset);
+	exported->source_identity = source_identity(&exported->dataset.definition);
+	note_access(&exported->dataset);
 	*out = exported;
 	return 0;
 }

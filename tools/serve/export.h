@@ -1,6 +1,8 @@
 /*
- * A dataset as one request sees it. Each opens its own, so a server never holds on to an old index
- * or a removed pack.
+ * A dataset, opened for one request. Since each request opens its own, the server never holds on to
+ * an old index or a removed pack.
+ *
+ * Threads: an export belongs to the thread of its request's connection.
  */
 #ifndef TOOLS_SERVE_EXPORT_H
 #define TOOLS_SERVE_EXPORT_H
@@ -12,18 +14,18 @@ struct exported {
 	struct cs_dataset dataset;
 	struct cs_index index;
 	struct cs_slots slots;
-	uint64_t identity; /* of its source */
 	struct cs_pack_cache *packs;
+	uint64_t source_identity; /* the seed of its files' versions */
 };
 
-/* -ENOENT: the cache has no dataset at that prefix that this user may read. */
+/* Returns 0 or a negative errno. -ENOENT: this user can read no dataset at that prefix. */
 int export_open(struct exported **out, const struct cs_cache *cache, const char *prefix);
 /* Accepts NULL. */
 void export_close(struct exported *exported);
 
 /*
- * Reads a range within a file. False if that is not cached, or is damaged: all of a file is checked
- * against its checksum.
+ * Reads a range within a file. Returns false if the file is not cached, or is damaged. Damage is
+ * found only if the range is the whole file, which is then checked against its checksum.
  */
 bool export_read(struct exported *exported, const struct cs_entry *entry, char *data, size_t length,
 		 uint64_t offset);

@@ -1,30 +1,41 @@
-/* Answers a request for files. */
+/*
+ * Parses a request for files, and builds its response.
+ *
+ * Threads: a struct files belongs to the thread of its request's connection. While that thread
+ * waits in relay_fetch(), the relay's threads write the `data` and `status` of its chunks.
+ */
 #ifndef TOOLS_SERVE_FILES_H
 #define TOOLS_SERVE_FILES_H
 
 #include "tools/cluster/wire.h"
 #include "tools/serve/export.h"
 
+/* One range that the client wants. */
 struct files_chunk {
 	struct wire_want want;
-	const char *path; /* in the request */
-	char *data;	  /* in the reply */
+	const char *path; /* points into the request */
+
+	/* files_respond() sets the rest. */
+	char *data; /* points into the response */
 	enum wire_status status;
 	struct cs_entry entry;
 };
 
 struct files {
-	bool relays;
-	size_t count;
-	size_t reply_length; /* at most, until it is answered */
+	bool may_relay; /* the client wants uncached files fetched from the source */
 	struct files_chunk *chunks;
-	size_t relayed; /* how many were sent from the source */
+	size_t count;
+	size_t response_length; /* the most that it can be, until files_respond() sets it */
+	size_t relayed;		/* how many chunks were fetched from the source */
 };
 
-/* -EINVAL: it is malformed. -E2BIG: it is past a limit. Release it either way. */
+/*
+ * `request` must outlive `files`, which is to be released even after an error.
+ * -EINVAL: the request is malformed. -E2BIG: it exceeds a limit in wire.h.
+ */
 int files_parse(struct files *files, const char *request, size_t length);
-/* `reply` has room for `reply_length`. */
-void files_respond(struct files *files, struct exported *exported, char *reply);
+/* `response` must have space for `response_length` bytes. */
+void files_respond(struct files *files, struct exported *exported, char *response);
 void files_release(struct files *files);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Each dataset that is relayed has an open source, with an engine thread that all connections
+ * share. A connection's thread adds a transfer for each of its chunks, and waits for them to end.
+ */
 #include "tools/serve/relay.h"
 
 #include <pthread.h>
@@ -7,204 +11,232 @@
 
 #include "cachestore/host/read/shard.h"
 #include "tools/source/address.h"
-#include "tools/transfer/engine.h"
+#include "tools/transfer/engine_thread.h"
 
 #define JOBS 128
-/* The client retries, and must hear before it gives up on the server. */
+/* The client retries by itself, and must get a response before it gives up on the server. */
 #define STALL_SECONDS 10
 
+/* One call of relay_fetch(). It is on the stack of the connection's thread. */
 struct call {
-	size_t pending, got;
-	pthread_cond_t ended;
+	pthread_mutex_t lock; /* guards the rest, and the status of the chunks that are pending */
+	pthread_cond_t all_ended;
+	size_t pending, fetched;
 };
 
+/* The transfer of one chunk. It belongs to the engine from when it is added, and frees itself. */
 struct relay_transfer {
-	struct transfer transfer;
+	struct transfer transfer; /* comes first, since it is what the engine passes back */
 	struct files_chunk *chunk;
 	struct call *call;
-	STAILQ_ENTRY(relay_transfer) link;
-	char why[SOURCE_WHY_MAX], path[PATH_MAX];
+	char why[SOURCE_WHY_MAX]; /* keeps the engine from reporting a failure */
+	char shard_path[PATH_MAX];
 };
 
+/* A dataset's open source. */
 struct relay {
-	struct transfer_queue orders;
-	uint64_t seed, identity;
+	/* These do not change. The source points to `definition` and `tree`. */
+	uint64_t seed, source_identity;
 	struct cs_definition definition;
 	char tree[PATH_MAX];
-	struct tuner tuner;
-	struct engine_job job;
-	struct engine *engine;
-	struct relay *next;
+	struct source *source;
+	struct engine_thread *engine;
 
-	pthread_mutex_t lock; /* guards these, and their calls */
-	STAILQ_HEAD(, relay_transfer) transfers;
+	LIST_ENTRY(relay) link; /* guarded by `relays_lock` */
 };
 
-static const struct source_tuning tuning = { .retries = 2,
-					     .timeout = STALL_SECONDS,
-					     .io = SOURCE_IO_THREADS };
+static pthread_mutex_t relays_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, relay) relays; /* guarded by `relays_lock` */
 
-static int next(struct transfer_queue *orders, struct transfer **out)
+static const struct source_tuning tuning = {
+	.retries = 2,
+	.timeout = STALL_SECONDS,
+	.io = SOURCE_IO_THREADS, /* an io_uring would not notice a new transfer while it waits */
+};
+
+static void put_bytes(struct transfer *transfer, uint64_t at, const char *data, size_t length)
 {
-	struct relay *relay = (struct relay *)orders;
+	const struct relay_transfer *relayed = (struct relay_transfer *)transfer;
 
-	pthread_mutex_lock(&relay->lock);
-	*out = (struct transfer *)STAILQ_FIRST(&relay->transfers);
-	if (*out)
-		STAILQ_REMOVE_HEAD(&relay->transfers, link);
-	pthread_mutex_unlock(&relay->lock);
-	return *out ? 1 : TRANSFERS_LATER;
+	memcpy(relayed->chunk->data + at, data, length);
 }
 
-static int put(struct transfer_queue *orders, struct transfer *transfer, uint64_t at,
-	       const char *data, size_t length)
+static void end_transfer(void *unused, struct transfer *transfer, bool whole)
 {
-	(void)orders;
-	memcpy(((struct relay_transfer *)transfer)->chunk->data + at, data, length);
-	return 0;
+	struct relay_transfer *relayed = (struct relay_transfer *)transfer;
+	struct call *call = relayed->call;
+
+	(void)unused;
+	pthread_mutex_lock(&call->lock);
+	if (whole) {
+		relayed->chunk->status = WIRE_SENT;
+		call->fetched++;
+	} else if (transfer->error == SOURCE_CHANGED) {
+		relayed->chunk->status = WIRE_CHANGED;
+	}
+	call->pending--;
+	if (call->pending == 0)
+		pthread_cond_signal(&call->all_ended);
+	pthread_mutex_unlock(&call->lock);
+	free(relayed);
 }
 
-static int end(struct transfer_queue *orders, struct transfer *transfer, bool whole)
+static int start_engine(struct relay *relay)
 {
-	struct relay *relay = (struct relay *)orders;
-	struct relay_transfer *relay_transfer = (struct relay_transfer *)transfer;
+	const struct engine_thread_settings settings = {
+		.source = relay->source,
+		.tuning = &tuning,
+		.jobs = JOBS,
+		.stall_timeout = STALL_SECONDS,
+		.put = put_bytes,
+		.end = end_transfer,
+		.die = abort,
+	};
 
-	pthread_mutex_lock(&relay->lock);
-	relay_transfer->chunk->status = whole				    ? WIRE_SENT
-					: transfer->error == SOURCE_CHANGED ? WIRE_CHANGED
-									    : WIRE_FAILED;
-	relay_transfer->call->got += whole;
-	if (--relay_transfer->call->pending == 0)
-		pthread_cond_signal(&relay_transfer->call->ended);
-	pthread_mutex_unlock(&relay->lock);
-	free(relay_transfer);
-	return 0;
-}
-
-/* The engine stops only for want of memory, and then whoever waits for it would wait for ever. */
-static void *serve(void *engine)
-{
-	engine_serve(engine, &(struct engine_result){ 0 });
-	abort();
-}
-
-static bool relay_start(struct relay *relay)
-{
-	pthread_t thread;
-
-	relay->job.source->proven = true;
-	tuner_init(&relay->tuner, JOBS, relay->job.source->most_jobs, true);
-	if (engine_open(&relay->engine, &relay->job) != 0)
-		return false;
-	if (pthread_create(&thread, NULL, serve, relay->engine) == 0)
-		return true;
-	engine_close(relay->engine);
-	return false;
+	return engine_thread_start(&relay->engine, &settings);
 }
 
 static struct relay *relay_open(const struct exported *exported)
 {
-	struct relay *relay = malloc(sizeof(*relay));
-	char name[PATH_MAX];
+	struct relay *relay = calloc(1, sizeof(*relay));
+	char archive_name[PATH_MAX];
+	int rc;
 
 	if (!relay)
 		return NULL;
-	*relay = (struct relay){
-		{ next, put, end },
-		exported->dataset.seed,
-		exported->identity,
-		exported->dataset.definition,
-		.job = { NULL, &tuning, &relay->tuner, &relay->orders, .stall_timeout = STALL_SECONDS },
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.transfers = STAILQ_HEAD_INITIALIZER(relay->transfers),
-	};
+	relay->seed = exported->dataset.seed;
+	relay->source_identity = exported->source_identity;
+	relay->definition = exported->dataset.definition;
 	address_split(cs_definition_get(&relay->definition, CS_KEY_SOURCE, NULL), relay->tree,
-		      name);
-	if (source_open(&relay->job.source, relay->tree, &relay->definition, &tuning) == 0 &&
-	    relay_start(relay))
-		return relay;
-	source_close(relay->job.source);
-	free(relay);
-	return NULL;
-}
-
-static struct relay *relay_for(const struct exported *exported)
-{
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	static struct relay *all;
-	struct relay *relay;
-
-	pthread_mutex_lock(&lock);
-	for (relay = all; relay && (relay->seed != exported->dataset.seed ||
-				    relay->identity != exported->identity);)
-		relay = relay->next;
-	if (!relay && (relay = relay_open(exported))) {
-		relay->next = all;
-		all = relay;
+		      archive_name);
+	rc = source_open(&relay->source, relay->tree, &relay->definition, &tuning);
+	if (rc == 0)
+		rc = start_engine(relay);
+	if (rc != 0) {
+		source_close(relay->source);
+		free(relay);
+		return NULL;
 	}
-	pthread_mutex_unlock(&lock);
 	return relay;
 }
 
-static bool can_relay(const struct files_chunk *chunk)
+/* Call with `relays_lock`. */
+static struct relay *find_relay(const struct exported *exported)
 {
-	return chunk->status == WIRE_UNCACHED && !(chunk->entry.locator & CS_LOCATOR_SEQUENTIAL) &&
-	       wire_may_split(&chunk->entry);
+	for (struct relay *relay = LIST_FIRST(&relays); relay; relay = LIST_NEXT(relay, link))
+		if (relay->seed == exported->dataset.seed &&
+		    relay->source_identity == exported->source_identity)
+			return relay;
+	return NULL;
 }
 
-static struct relay_transfer *slip_create(const struct exported *exported,
-					  struct files_chunk *chunk, struct call *call)
+/* Returns the dataset's relay, or NULL if its source cannot be opened. */
+static struct relay *relay_get(const struct exported *exported)
+{
+	struct relay *relay;
+
+	pthread_mutex_lock(&relays_lock);
+	relay = find_relay(exported);
+	if (!relay) {
+		relay = relay_open(exported);
+		if (relay)
+			LIST_INSERT_HEAD(&relays, relay, link);
+	}
+	pthread_mutex_unlock(&relays_lock);
+	return relay;
+}
+
+/* A range can be fetched only if it has an offset at the source, and a version to be checked by. */
+static bool can_relay(const struct files_chunk *chunk)
+{
+	if (chunk->status != WIRE_UNCACHED || (chunk->entry.locator & CS_LOCATOR_SEQUENTIAL))
+		return false;
+	return wire_may_split(&chunk->entry);
+}
+
+static bool can_relay_any(const struct files_chunk *chunks, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (can_relay(&chunks[i]))
+			return true;
+	return false;
+}
+
+/* Returns NULL if there is no memory, or the index is damaged. */
+static struct transfer *create_transfer(const struct exported *exported, struct files_chunk *chunk,
+					struct call *call)
 {
 	const struct cs_entry *entry = &chunk->entry;
-	struct cs_shard holder = { 0, chunk->path, *entry };
-	struct relay_transfer *relay_transfer = malloc(sizeof(*relay_transfer));
+	struct cs_shard source_file = { .path = chunk->path, .file = *entry };
+	struct relay_transfer *relayed = malloc(sizeof(*relayed));
 
-	if (!relay_transfer || (entry->shard && cs_shard_find(&exported->index, entry->shard,
-							      &holder, relay_transfer->path) < 0)) {
-		free(relay_transfer);
+	if (!relayed)
+		return NULL;
+	if (entry->shard &&
+	    cs_shard_find(&exported->index, entry->shard, &source_file, relayed->shard_path) < 0) {
+		free(relayed);
 		return NULL;
 	}
-	relay_transfer->transfer =
-		(struct transfer){ holder.path, holder.file, entry->locator + chunk->want.offset,
-				   chunk->want.length, relay_transfer->why };
-	/* The client joins it to other parts, of which nothing is known here but the listing. */
+	relayed->transfer = (struct transfer){
+		.path = source_file.path,
+		.file = source_file.file,
+		.offset = entry->locator + chunk->want.offset,
+		.length = chunk->want.length,
+		.why = relayed->why,
+	};
+	/* The client joins this range to others, so it must be of the listed version. */
 	if (chunk->want.length < entry->size)
-		relay_transfer->transfer.seen = CS_SEEN_LISTED;
-	relay_transfer->chunk = chunk;
-	relay_transfer->call = call;
-	return relay_transfer;
+		relayed->transfer.seen = CS_SEEN_LISTED;
+	relayed->chunk = chunk;
+	relayed->call = call;
+	return &relayed->transfer;
+}
+
+static void add_transfer(struct relay *relay, const struct exported *exported,
+			 struct files_chunk *chunk, struct call *call)
+{
+	struct transfer *transfer = create_transfer(exported, chunk, call);
+
+	if (!transfer)
+		return;
+	pthread_mutex_lock(&call->lock);
+	call->pending++;
+	pthread_mutex_unlock(&call->lock);
+	engine_thread_add(relay->engine, transfer);
+}
+
+static void wait_for_transfers(struct call *call)
+{
+	pthread_mutex_lock(&call->lock);
+	while (call->pending > 0)
+		pthread_cond_wait(&call->all_ended, &call->lock);
+	pthread_mutex_unlock(&call->lock);
 }
 
 size_t relay_fetch(const struct exported *exported, struct files_chunk *chunks, size_t count)
 {
-	struct call call = { .ended = PTHREAD_COND_INITIALIZER };
+	struct call call = {
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.all_ended = PTHREAD_COND_INITIALIZER,
+	};
 	struct relay *relay;
-	size_t first = 0;
 
-	while (first < count && !can_relay(&chunks[first]))
-		first++;
-	if (first == count)
+	if (!can_relay_any(chunks, count))
 		return 0;
-	relay = relay_for(exported);
-	for (struct files_chunk *chunk = chunks + first; chunk < chunks + count; chunk++) {
-		struct relay_transfer *relay_transfer;
-
-		if (!can_relay(chunk))
+	relay = relay_get(exported);
+	for (size_t i = 0; i < count; i++) {
+		if (!can_relay(&chunks[i]))
 			continue;
-		chunk->status = WIRE_FAILED;
-		if (!relay || !(relay_transfer = slip_create(exported, chunk, &call)))
-			continue;
-		pthread_mutex_lock(&relay->lock);
-		STAILQ_INSERT_TAIL(&relay->transfers, relay_transfer, link);
-		call.pending++;
-		pthread_mutex_unlock(&relay->lock);
+		/* This status stands, unless the chunk's transfer ends with a better one. */
+		chunks[i].status = WIRE_FAILED;
+		if (relay)
+			add_transfer(relay, exported, &chunks[i], &call);
 	}
-	if (!relay)
-		return 0;
-	engine_wake(relay->engine);
-	pthread_mutex_lock(&relay->lock);
-	while (call.pending > 0)
-		pthread_cond_wait(&call.ended, &relay->lock);
-	pthread_mutex_unlock(&relay->lock);
-	return call.got;
+	if (relay) {
+		engine_thread_wake(relay->engine);
+		wait_for_transfers(&call);
+	}
+	pthread_cond_destroy(&call.all_ended);
+	pthread_mutex_destroy(&call.lock);
+	return call.fetched;
 }

@@ -1,12 +1,17 @@
-/* Fetches for a client what the server has listed but not cached. Nothing of it is kept. */
+/*
+ * Fetches from a dataset's source, for a client, the files that the server has listed but has not
+ * cached. The server does not store them.
+ *
+ * Threads: calls may overlap.
+ */
 #ifndef TOOLS_SERVE_RELAY_H
 #define TOOLS_SERVE_RELAY_H
 
 #include "tools/serve/files.h"
 
 /*
- * Tries the chunks that are WIRE_UNCACHED, sets their status, and returns how many it got. Calls
- * may overlap. Each source that it opens stays open, with its connections and credentials.
+ * Fetches the chunks whose status is WIRE_UNCACHED, sets their status, and returns how many it got.
+ * The source stays open for later calls, with its connections and credentials.
  */
 size_t relay_fetch(const struct exported *exported, struct files_chunk *chunks, size_t count);
 
