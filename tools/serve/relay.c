@@ -33,15 +33,17 @@ struct relay_transfer {
 	char shard_path[PATH_MAX];
 };
 
-/* A dataset's open source. */
+/* A dataset's open source, as of one fill. */
 struct relay {
 	/* These do not change. The source points to `definition` and `tree`. */
-	uint64_t seed, source_identity;
+	char name[CS_NAME_MAX]; /* of the dataset */
+	uint64_t snapshot_id;
 	struct cs_definition definition;
 	char tree[PATH_MAX];
 	struct source *source;
 	struct engine_thread *engine;
 
+	atomic_uint refs;	/* one for `relays`, and one for each call that is using it */
 	LIST_ENTRY(relay) link; /* guarded by `relays_lock` */
 };
 
@@ -104,8 +106,9 @@ static struct relay *relay_open(const struct exported *exported)
 
 	if (!relay)
 		return NULL;
-	relay->seed = exported->dataset.seed;
-	relay->source_identity = exported->source_identity;
+	relay->refs = 1;
+	stpcpy(relay->name, exported->dataset.name);
+	relay->snapshot_id = exported->index.snapshot_id;
 	relay->definition = exported->dataset.definition;
 	address_split(cs_definition_get(&relay->definition, CS_KEY_SOURCE, NULL), relay->tree,
 		      archive_name);
@@ -120,29 +123,62 @@ static struct relay *relay_open(const struct exported *exported)
 	return relay;
 }
 
+/* Drops a reference. Accepts NULL. */
+static void relay_put(struct relay *relay)
+{
+	if (!relay)
+		return;
+	if (--relay->refs > 0)
+		return;
+	engine_thread_stop(relay->engine);
+	source_close(relay->source);
+	free(relay);
+}
+
 /* Call with `relays_lock`. */
-static struct relay *find_relay(const struct exported *exported)
+static struct relay *find_relay(const char *name)
 {
 	for (struct relay *relay = LIST_FIRST(&relays); relay; relay = LIST_NEXT(relay, link))
-		if (relay->seed == exported->dataset.seed &&
-		    relay->source_identity == exported->source_identity)
+		if (strcmp(relay->name, name) == 0)
 			return relay;
 	return NULL;
 }
 
-/* Returns the dataset's relay, or NULL if its source cannot be opened. */
+/*
+ * A new definition may change how the source is read. A new index may come from another directory
+ * at the same path, while the open source would go on reading the old one.
+ */
+static bool is_current(const struct relay *relay, const struct exported *exported)
+{
+	const struct cs_definition *definition = &exported->dataset.definition;
+
+	return relay->snapshot_id == exported->index.snapshot_id &&
+	       relay->definition.length == definition->length &&
+	       memcmp(relay->definition.text, definition->text, definition->length) == 0;
+}
+
+/* Returns a reference on the dataset's relay, or NULL if its source cannot be opened. */
 static struct relay *relay_get(const struct exported *exported)
 {
-	struct relay *relay;
+	struct relay *relay, *outdated = NULL;
 
 	pthread_mutex_lock(&relays_lock);
-	relay = find_relay(exported);
+	relay = find_relay(exported->dataset.name);
+	if (relay && !is_current(relay, exported)) {
+		LIST_REMOVE(relay, link);
+		outdated = relay;
+		relay = NULL;
+	}
 	if (!relay) {
 		relay = relay_open(exported);
 		if (relay)
 			LIST_INSERT_HEAD(&relays, relay, link);
 	}
+	if (relay)
+		relay->refs++;
 	pthread_mutex_unlock(&relays_lock);
+
+	relay_put(outdated);
 	return relay;
 }
 
@@ -235,6 +271,7 @@ size_t relay_fetch(const struct exported *exported, struct files_chunk *chunks, 
 	if (relay) {
 		engine_thread_wake(relay->engine);
 		wait_for_transfers(&call);
+		relay_put(relay);
 	}
 	pthread_cond_destroy(&call.all_ended);
 	pthread_mutex_destroy(&call.lock);

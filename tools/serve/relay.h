@@ -11,7 +11,7 @@
 
 /*
  * Fetches the chunks whose status is WIRE_UNCACHED, sets their status, and returns how many it got.
- * The source stays open for later calls, with its connections and credentials.
+ * The source stays open, with its connections and credentials, until a fill changes the dataset.
  */
 size_t relay_fetch(const struct exported *exported, struct files_chunk *chunks, size_t count);
 

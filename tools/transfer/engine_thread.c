@@ -15,6 +15,7 @@ struct engine_thread {
 	/* The lock guards the rest. The engine takes it while it holds its own. */
 	pthread_mutex_t lock;
 	STAILQ_HEAD(, transfer) queue;
+	bool is_stopping;
 };
 
 static int next_transfer(struct transfer_queue *callbacks, struct transfer **out)
@@ -27,6 +28,8 @@ static int next_transfer(struct transfer_queue *callbacks, struct transfer **out
 		*out = STAILQ_FIRST(&thread->queue);
 		STAILQ_REMOVE_HEAD(&thread->queue, link);
 		rc = TRANSFERS_READY;
+	} else if (thread->is_stopping) {
+		rc = 0;
 	}
 	pthread_mutex_unlock(&thread->lock);
 	return rc;
@@ -54,8 +57,8 @@ static void *run_engine(void *arg)
 	struct engine_thread *thread = arg;
 	struct engine_result result;
 
-	engine_serve(thread->engine, &result);
-	thread->settings.die();
+	if (engine_serve(thread->engine, &result) < 0)
+		thread->settings.die();
 	return NULL;
 }
 
@@ -103,6 +106,17 @@ int engine_thread_start(struct engine_thread **out, const struct engine_thread_s
 	}
 	*out = thread;
 	return 0;
+}
+
+void engine_thread_stop(struct engine_thread *thread)
+{
+	pthread_mutex_lock(&thread->lock);
+	thread->is_stopping = true;
+	pthread_mutex_unlock(&thread->lock);
+	engine_wake(thread->engine);
+	pthread_join(thread->id, NULL);
+	engine_close(thread->engine);
+	free(thread);
 }
 
 void engine_thread_add(struct engine_thread *thread, struct transfer *transfer)

@@ -33,6 +33,8 @@ struct engine_thread;
 
 /* Copies the settings. Returns 0 or a negative errno. */
 int engine_thread_start(struct engine_thread **out, const struct engine_thread_settings *settings);
+/* Ends the thread, and frees it. Every transfer that was added must have ended. */
+void engine_thread_stop(struct engine_thread *thread);
 
 /* Queues a transfer, which the caller gets back through `end`. Call engine_thread_wake() next. */
 void engine_thread_add(struct engine_thread *thread, struct transfer *transfer);

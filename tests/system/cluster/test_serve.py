@@ -3,6 +3,9 @@
 import json
 import os
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -106,6 +109,55 @@ def test_what_the_server_lacks_comes_from_its_source_and_is_not_kept(origin, ser
 
     assert client.contents() == described({**FILES, "shard/member": b"1"})
     assert server.counts()["cached"] == origin.larder.status(origin.prefix)["cached_files"] == 0
+
+
+def test_the_server_fetches_by_the_definition_of_its_last_fill(origin, client):
+    origin.fill("--index-only")
+    client.fill()
+    (origin.root / "link").symlink_to(SMALL)
+    origin.fill("--index-only", "--follow-links")
+    client.fill()
+
+    assert client.contents() == described({**FILES, "link": FILES[SMALL]})
+
+
+def test_the_server_fetches_from_the_directory_that_its_last_fill_listed(origin, client):
+    """A size in a manifest is all that a fetch can check, and both versions have the same."""
+    for year in (2001, 2002):
+        files = {"file": f"written in {year}".encode()}
+        origin.root.rename(origin.root.with_name(f"before-{year}"))
+        origin.put(files)
+        origin.fill("--index-only", origin.listed_in(f"path,size,etag\nfile,15,{year}\n"))
+        client.fill()
+
+        assert client.contents() == described(files)
+
+
+def test_the_server_keeps_only_the_source_of_its_last_fill_open(origin, server, client):
+    def open_sources():
+        descriptors = Path(f"/proc/{server.process.pid}/fd").iterdir()
+        return sum(os.path.realpath(fd) == os.path.realpath(origin.root) for fd in descriptors)
+
+    for number in range(3):
+        origin.put({f"new{number}": b"new"})
+        origin.fill("--index-only")
+        client.fill()
+        assert open_sources() == 1
+
+
+def test_clients_that_fill_at_once_are_served_while_the_server_refills(origin, server, tmp_path):
+    origin.fill("--index-only")
+    clients = [Origin(Larder(tmp_path / f"cache{n}"), tmp_path / f"client{n}") for n in range(3)]
+    for client in clients:
+        client.address, client.env = server.address(origin.prefix), TOKEN
+    with ThreadPoolExecutor() as threads:
+        fills = [threads.submit(client.fill, "--max-rate=20M") for client in clients]
+        while not all(fill.done() for fill in fills):
+            origin.put({f"empty/{time.monotonic_ns()}": b""})
+            origin.fill("--index-only")
+
+    assert [fill.result()["failed_files"] for fill in fills] == [0, 0, 0]
+    assert all(client.contents().items() >= described(FILES).items() for client in clients)
 
 
 def test_a_compressed_member_that_the_server_lacks_is_named(origin, client):
