@@ -55,7 +55,7 @@ static void review_file(const struct cs_annotator *annotator, struct cs_merge_ro
 		entry->flags |= CS_ENTRY_UNSETTLED;
 }
 
-int cs_annotator_row(struct cs_annotator *annotator, struct cs_merge_row *row)
+int cs_annotator_apply(struct cs_annotator *annotator, struct cs_merge_row *row)
 {
 	struct cs_entry entry;
 	int rc;

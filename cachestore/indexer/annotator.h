@@ -20,6 +20,6 @@ struct cs_annotator {
 };
 
 /* Takes each row of a merge in turn. What it puts in one lasts until the next call. */
-int cs_annotator_row(struct cs_annotator *annotator, struct cs_merge_row *row);
+int cs_annotator_apply(struct cs_annotator *annotator, struct cs_merge_row *row);
 
 #endif

@@ -112,7 +112,7 @@ int cs_merge(const struct cs_merge_input *input,
 			row.listed = side.value;
 		if (order >= 0)
 			row.indexed = cursor.value;
-		rc = input->annotator ? cs_annotator_row(input->annotator, &row) : 0;
+		rc = input->annotator ? cs_annotator_apply(input->annotator, &row) : 0;
 		if (rc == 0)
 			rc = visit(&row, arg);
 		if (rc < 0)

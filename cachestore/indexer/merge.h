@@ -24,8 +24,4 @@ struct cs_merge_input {
 int cs_merge(const struct cs_merge_input *input,
 	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg);
 
-/* Writes the merge as a new index, and renames it into place. `bytes` is the listing's size. */
-int cs_merge_publish(const struct cs_merge_input *input, uint64_t bytes,
-		     const struct cs_dataset *dataset);
-
 #endif

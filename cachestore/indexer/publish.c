@@ -1,4 +1,6 @@
 /* Turns the merge of a listing and the old index into the next index. */
+#include "cachestore/indexer/publish.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -13,7 +15,6 @@
 #include "cachestore/host/read/slots.h"
 #include "cachestore/indexer/hash_index_writer.h"
 #include "cachestore/indexer/lmdb_builder.h"
-#include "cachestore/indexer/merge.h"
 #include "cachestore/util/fs.h"
 #include "cachestore/write/retired.h"
 #include "cachestore/write/slot_update.h"
@@ -189,7 +190,7 @@ static int provide_slots(const struct cs_dataset *dataset, uint64_t first_id, ui
 	return rc < 0 ? rc : 0;
 }
 
-int cs_merge_publish(const struct cs_merge_input *input, uint64_t bytes,
+int cs_publish_index(const struct cs_merge_input *input, uint64_t bytes,
 		     const struct cs_dataset *dataset)
 {
 	const struct cs_index *old = input->old;

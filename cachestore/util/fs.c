@@ -14,7 +14,7 @@ int cs_append_at(int fd, const void *data, size_t length, uint64_t offset)
 	return cs_write_at(fd, data, length, offset);
 }
 
-int cs_make_ancestors(const char *dir)
+int cs_mkdir_parents(const char *dir)
 {
 	char path[CS_PATH_MAX];
 

@@ -15,7 +15,7 @@
 int cs_append_at(int fd, const void *data, size_t length, uint64_t offset);
 
 /* Makes the directories above `dir`. They are the user's, so they get the usual mode. */
-int cs_make_ancestors(const char *dir);
+int cs_mkdir_parents(const char *dir);
 
 /* Removes a file or a tree. Succeeds if there is none. */
 int cs_remove(const char *path);

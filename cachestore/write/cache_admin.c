@@ -61,7 +61,7 @@ int cs_cache_prepare(const char *cache)
 	if (found == -EBADMSG && !cs_cache_dir_has(cache, CS_DIR_WRITE_LOCKS))
 		return -EEXIST;
 
-	rc = cs_make_ancestors(cache);
+	rc = cs_mkdir_parents(cache);
 	for (size_t i = 0; rc == 0 && i < sizeof(dirs) / sizeof(*dirs); i++)
 		rc = cs_mkdir(cs_path(path, "%s/%s", cache, dirs[i]));
 	if (rc < 0 || found == 0)
@@ -74,7 +74,7 @@ int cs_cache_prepare(const char *cache)
 int cs_cache_prepare_drive(const char *dir)
 {
 	char path[CS_PATH_MAX];
-	int rc = cs_make_ancestors(dir) ?: cs_mkdir(dir);
+	int rc = cs_mkdir_parents(dir) ?: cs_mkdir(dir);
 
 	rc = rc ?: cs_mkdir(cs_path(path, "%s/" CS_DIR_DATASETS, dir));
 	return rc < 0 || access(path, W_OK) == 0 ? rc : -errno;
