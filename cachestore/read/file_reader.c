@@ -1,6 +1,7 @@
 /*
- * Gives the reader a cache of packs with plain descriptors and no lock, and builds whole reads on
- * it.
+ * Sets up the reader for the tools. The reader's pack cache locks, adopts and closes descriptors
+ * through hooks, because the shim has to do those things in its own way. The hooks here are the
+ * plain ones: they take no lock, and use ordinary descriptors.
  */
 #include "cachestore/read/file_reader.h"
 
@@ -12,7 +13,7 @@
 #include "cachestore/host/base/io.h"
 
 struct plain_cache {
-	struct cs_pack_cache cache; /* first, so that the hooks can find the rest */
+	struct cs_pack_cache cache; /* comes first, so a hook can cast its argument to this type */
 	unsigned capacity;
 	void (*prepare)(int fd, void *arg);
 	void *arg;
@@ -32,7 +33,7 @@ static int adopt_fd(const struct cs_pack_cache *cache, struct cs_private_fd *out
 {
 	const struct plain_cache *plain = (const struct plain_cache *)cache;
 
-	/* A pack gets number 0 if stdin is closed, but a private descriptor of 0 means none. */
+	/* If stdin is closed, a pack may get descriptor 0, which in a cs_private_fd means none. */
 	if (fd == 0) {
 		fd = SYS(fcntl, 0, F_DUPFD_CLOEXEC, 1);
 		close(0);
@@ -96,6 +97,7 @@ int cs_reader_read(const struct cs_pack_cache *packs, struct cs_slots *slots,
 		   const struct cs_entry *entry, void *data, size_t length, uint64_t offset)
 {
 	struct cs_extent extent;
+	uint64_t checksum;
 	int rc = cs_reader_open(&extent, packs, slots, entry, O_CLOEXEC, false);
 
 	if (rc < 0)
@@ -104,7 +106,6 @@ int cs_reader_read(const struct cs_pack_cache *packs, struct cs_slots *slots,
 	cs_reader_close(&extent, packs);
 	if (rc < 0 || length < entry->size)
 		return rc;
-	if (cs_checksum(slots->dataset->seed, entry->id, 0, data, length) != extent.slot.checksum)
-		return -EBADMSG;
-	return 0;
+	checksum = cs_checksum(slots->dataset->seed, entry->id, 0, data, length);
+	return checksum == extent.slot.checksum ? 0 : -EBADMSG;
 }

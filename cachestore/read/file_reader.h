@@ -1,37 +1,43 @@
 /*
- * The reader of cachestore/host/read/reader.h, as a tool uses it.
+ * Reads cached files in the tools. It supplies the cache of open packs that the reader in
+ * cachestore/host/read/reader.h needs, and has shortcuts for the reader's common uses.
  *
- * Threads: a cache of packs that is made here has no lock, so calls on it must not overlap.
+ * Threads: a pack cache that is created here has no lock, so calls that use it must not overlap.
  */
 #ifndef CACHESTORE_READ_FILE_READER_H
 #define CACHESTORE_READ_FILE_READER_H
 
 #include "cachestore/host/read/reader.h"
 
-/* Enough for a reader that goes through one directory, or serves one request. */
+/* This capacity is enough for a reader that goes through one directory, or serves one request. */
 #define CS_PACK_CACHE_SMALL 16
 
 /*
- * Makes a cache of up to `capacity` packs, which is at most CS_PACK_CACHE_MAX. `prepare` may be
- * NULL, and is given the descriptor of each pack that enters the cache. NULL: there is no memory.
+ * Creates a cache that keeps up to `capacity` packs open, which must be at most CS_PACK_CACHE_MAX.
+ * Unless `prepare` is NULL, it is called with the descriptor of each pack that enters the cache.
+ * Returns NULL if there is no memory.
  */
 struct cs_pack_cache *cs_pack_cache_create(unsigned capacity, void (*prepare)(int fd, void *arg),
 					   void *arg);
-/* Every extent must have been closed. Accepts NULL. */
+/* Closes the packs and frees the cache. Every extent must be closed first. Accepts NULL. */
 void cs_pack_cache_destroy(struct cs_pack_cache *cache);
 
-/* The descriptor that has an open extent's bytes. It stays open for as long as the extent does. */
+/* Returns the descriptor from which to read an extent. It is valid until the extent is closed. */
 static inline int cs_extent_fd(const struct cs_extent *extent)
 {
 	return extent->pack ? cs_private_fd_get(&extent->pack->descriptor) : extent->fd;
 }
 
-/* Whether a file's bytes can be opened. Its slot alone may name a pack or a drive that is lost. */
+/*
+ * Returns whether a file's cached bytes can be opened. The slot alone cannot tell that, because it
+ * may point to a pack or a drive that has been lost.
+ */
 bool cs_reader_has(const struct cs_pack_cache *packs, struct cs_slots *slots,
 		   const struct cs_entry *entry);
 /*
- * Reads a range within a file. If that is all of the file, it is also checked against its checksum.
- * Errors are those of cs_reader_open().
+ * Reads a range, which must lie within the file. A read of the whole file is also checked against
+ * the file's checksum, and fails with -EBADMSG if they differ. Other errors are those of
+ * cs_reader_open() and of the read.
  */
 int cs_reader_read(const struct cs_pack_cache *packs, struct cs_slots *slots,
 		   const struct cs_entry *entry, void *data, size_t length, uint64_t offset);

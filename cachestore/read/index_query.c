@@ -1,6 +1,6 @@
 /*
- * Checks a whole index, and spells out the path of a name. A key has only its directory's id, so
- * the path comes from the item that heads that directory's names.
+ * Verifies an index, and builds the paths of its names. A name's key has only the id of its
+ * directory. The directory's path comes from its header, which is the key that has that id alone.
  */
 #include "cachestore/read/index_query.h"
 
@@ -21,39 +21,50 @@ int cs_index_verify(const struct cs_index *index)
 	return 0;
 }
 
+/* Joins a directory's path, which is empty for the root, and a name. */
+static int join_path(char path[PATH_MAX], struct cs_bytes dir, struct cs_bytes name)
+{
+	const size_t slash_length = dir.length > 0 ? 1 : 0;
+	char *end;
+
+	if (dir.length + slash_length + name.length >= PATH_MAX)
+		return -EBADMSG;
+	end = mempcpy(path, dir.data, dir.length);
+	if (slash_length > 0)
+		*end++ = '/';
+	end = mempcpy(end, name.data, name.length);
+	*end = '\0';
+	return 0;
+}
+
+static int path_of_key(const struct cs_index *index, struct cs_bytes key, char path[PATH_MAX])
+{
+	char buffer[CS_KEY_MAX];
+	const struct cs_bytes header_key = cs_key_make(buffer, cs_key_dir(key), "", 0);
+	struct cs_btree_cursor header;
+
+	if (cs_btree_seek(&header, &index->tree, header_key) <= 0)
+		return -EBADMSG;
+	if (cs_bytes_compare(header.key, header_key) != 0)
+		return -EBADMSG;
+	return join_path(path, header.value, cs_key_name(key));
+}
+
 int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry *out,
 		char path[PATH_MAX])
 {
 	struct cs_btree_cursor cursor;
-	char key[CS_KEY_MAX];
-	struct cs_scan scan;
-	struct cs_bytes head;
 
-	if (cs_btree_peek(&cursor, &index->tree, position) <= 0 ||
-	    cursor.key.length <= CS_KEY_HEAD ||
-	    cs_entry_decode(out, cursor.value.data, cursor.value.length) < 0)
+	if (cs_btree_peek(&cursor, &index->tree, position) <= 0)
 		return -EBADMSG;
-	if (!path)
-		return 0;
-
-	scan.name = cs_key_name(cursor.key);
-	head = cs_key_make(key, cs_key_dir(cursor.key), "", 0);
-	if (cs_btree_seek(&cursor, &index->tree, head) <= 0 ||
-	    cs_bytes_compare(cursor.key, head) != 0)
+	if (cursor.key.length <= CS_KEY_HEAD)
 		return -EBADMSG;
-	scan.dir_path = cursor.value;
-	return cs_scan_path(&scan, path);
+	if (cs_entry_decode(out, cursor.value.data, cursor.value.length) < 0)
+		return -EBADMSG;
+	return path ? path_of_key(index, cursor.key, path) : 0;
 }
 
 int cs_scan_path(const struct cs_scan *scan, char path[PATH_MAX])
 {
-	size_t dir_length = scan->dir_path.length;
-
-	if (dir_length + (dir_length > 0) + scan->name.length >= PATH_MAX)
-		return -EBADMSG;
-	path = mempcpy(path, scan->dir_path.data, dir_length);
-	if (dir_length > 0)
-		*path++ = '/';
-	*(char *)mempcpy(path, scan->name.data, scan->name.length) = '\0';
-	return 0;
+	return join_path(path, scan->dir_path, scan->name);
 }

@@ -1,20 +1,26 @@
 /*
- * What only the tools ask of an index: the paths of its names, and whether all of it is valid.
- * These calls may overlap, as those in cachestore/host/read/index.h may.
+ * The queries on an index that only the tools need: the full path of a name, and whether the whole
+ * index is valid.
+ *
+ * Errors:  0, or -EBADMSG if the index is damaged.
+ * Threads: calls may overlap each other, and the look-ups of cachestore/host/read/index.h.
  */
 #ifndef CACHESTORE_READ_INDEX_QUERY_H
 #define CACHESTORE_READ_INDEX_QUERY_H
 
 #include "cachestore/host/read/index.h"
 
-/* Reads all of the index against its checksum. */
+/* Reads the whole index, and compares it with its checksum. */
 int cs_index_verify(const struct cs_index *index);
 
-/* Finds the name at a position from cs_scan_tell() or cs_index_locate(). `path` may be NULL. */
+/*
+ * Gets the entry at a position that came from cs_scan_tell() or cs_index_locate(). It also gets the
+ * entry's path from the root, unless `path` is NULL.
+ */
 int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry *out,
 		char path[PATH_MAX]);
 
-/* The current name's path from the root, in a scan of everything. */
+/* Gets the current name's path from the root. The scan must have begun with cs_scan_all(). */
 int cs_scan_path(const struct cs_scan *scan, char path[PATH_MAX]);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * Walks a path through an index, one name at a time. The part that has been walked is kept
- * canonical, so ".." just drops its last name, and the index can find any part of it by its text.
+ * canonical, so ".." only has to drop its last name, and the index can look it up as it stands.
  */
 #include "cachestore/read/resolve.h"
 
@@ -8,14 +8,14 @@
 
 struct walk {
 	struct cs_resolver *resolver;
-	char done[PATH_MAX]; /* the part that has been walked; "" for the root */
-	bool is_inside;	     /* that is in the dataset, so the resolver's entry describes it */
-	const char *rest;
-	char spliced[2 * PATH_MAX]; /* holds `rest` once a link has been followed */
+	char resolved[PATH_MAX]; /* the part that has been walked, or "" for the root */
+	bool is_inside;		 /* `resolved` is in the dataset, so the resolver has its entry */
+	const char *rest;	 /* the part that is still to be walked */
+	char spliced[2 * PATH_MAX]; /* the storage for `rest`, once a link has been followed */
 };
 
-/* Finds the entry for a path in the dataset that has no link, "." or ".." on the way. */
-static int locate(struct cs_resolver *resolver, const char *path)
+/* Sets the resolver's entry from a path in the dataset that has no link, "." or ".." on the way. */
+static int look_up(struct cs_resolver *resolver, const char *path)
 {
 	const char *below = path + strlen(resolver->prefix);
 
@@ -27,22 +27,23 @@ static int locate(struct cs_resolver *resolver, const char *path)
 	return 0;
 }
 
-/* Call whenever `done` has changed. */
-static int arrive(struct walk *walk)
+/* Brings `is_inside` and the resolver's entry up to date, after `resolved` has changed. */
+static int update_entry(struct walk *walk)
 {
-	walk->is_inside = cs_path_within(walk->done, walk->resolver->prefix);
-	return walk->is_inside ? locate(walk->resolver, walk->done) : 0;
+	walk->is_inside = cs_path_within(walk->resolved, walk->resolver->prefix);
+	return walk->is_inside ? look_up(walk->resolver, walk->resolved) : 0;
 }
 
 static int go_up(struct walk *walk)
 {
-	char *slash = strrchr(walk->done, '/');
+	char *slash = strrchr(walk->resolved, '/');
 
 	if (slash)
 		*slash = '\0';
-	return arrive(walk);
+	return update_entry(walk);
 }
 
+/* Puts the target of the link that `resolved` names in front of `rest`. */
 static int follow_link(struct walk *walk)
 {
 	struct cs_resolver *resolver = walk->resolver;
@@ -54,22 +55,23 @@ static int follow_link(struct walk *walk)
 				    link->target_length);
 	if (rc < 0)
 		return rc;
+	/* An absolute target starts from the root, and any other from the link's directory. */
 	if (*walk->rest == '/')
-		*walk->done = '\0';
+		*walk->resolved = '\0';
 	return go_up(walk);
 }
 
 static int go_down(struct walk *walk, const char *name, size_t length)
 {
-	char *end = strchr(walk->done, '\0');
+	char *end = strchr(walk->resolved, '\0');
 	int rc;
 
-	if (end - walk->done + length + sizeof("/") > sizeof(walk->done))
+	if (end - walk->resolved + length + sizeof("/") > sizeof(walk->resolved))
 		return -ENAMETOOLONG;
 	*end++ = '/';
 	memcpy(end, name, length);
 	end[length] = '\0';
-	rc = arrive(walk);
+	rc = update_entry(walk);
 	if (rc == 0 && walk->is_inside && S_ISLNK(walk->resolver->entry.mode))
 		return follow_link(walk);
 	return rc;
@@ -82,19 +84,22 @@ static int check_search(const struct cs_resolver *resolver)
 		return -ENOTDIR;
 	if (resolver->group == CS_NO_GROUP)
 		return 0;
-	return cs_grants_of(&resolver->entry, resolver->group) & X_OK ? 0 : -EACCES;
+	return (cs_grants_of(&resolver->entry, resolver->group) & X_OK) ? 0 : -EACCES;
 }
 
-/* Takes the name at the start of `rest`. */
-static int step(struct walk *walk)
+/* Walks the name at the start of `rest`. */
+static int walk_name(struct walk *walk)
 {
 	const char *name = walk->rest;
 	const size_t length = strcspn(name, "/");
-	const int rc = walk->is_inside ? check_search(walk->resolver) : 0;
 
 	walk->rest += length;
-	if (rc < 0)
-		return rc;
+	if (walk->is_inside) {
+		const int rc = check_search(walk->resolver);
+
+		if (rc < 0)
+			return rc;
+	}
 	if (length == 1 && name[0] == '.')
 		return 0;
 	if (length == 2 && name[0] == '.' && name[1] == '.')
@@ -102,11 +107,17 @@ static int step(struct walk *walk)
 	return go_down(walk, name, length);
 }
 
-/* Most paths have no link in them, and then one look-up does, unless grants are to be checked. */
-static bool resolve_at_once(struct cs_resolver *resolver, const char *path)
+/*
+ * Tries to resolve the whole path with one look-up, which works for most paths because they have no
+ * link in them. That look-up skips the directories on the way, so it cannot check a group's rights.
+ */
+static bool resolve_directly(struct cs_resolver *resolver, const char *path)
 {
-	return resolver->group == CS_NO_GROUP && cs_path_within(path, resolver->prefix) &&
-	       locate(resolver, path) == 0 && !S_ISLNK(resolver->entry.mode);
+	if (resolver->group != CS_NO_GROUP || !cs_path_within(path, resolver->prefix))
+		return false;
+	if (look_up(resolver, path) != 0)
+		return false;
+	return !S_ISLNK(resolver->entry.mode);
 }
 
 static int walk_path(struct cs_resolver *resolver, char path[PATH_MAX])
@@ -119,17 +130,19 @@ static int walk_path(struct cs_resolver *resolver, char path[PATH_MAX])
 		walk.rest += strspn(walk.rest, "/");
 		if (*walk.rest == '\0')
 			break;
-		rc = step(&walk);
+		rc = walk_name(&walk);
 		if (rc < 0)
 			return rc;
 	}
 	if (walk.is_inside)
 		return 0;
-	stpcpy(path, *walk.done ? walk.done : "/");
+	stpcpy(path, *walk.resolved ? walk.resolved : "/");
 	return -EXDEV;
 }
 
 int cs_resolve(struct cs_resolver *resolver, char path[PATH_MAX])
 {
-	return resolve_at_once(resolver, path) ? 0 : walk_path(resolver, path);
+	if (resolve_directly(resolver, path))
+		return 0;
+	return walk_path(resolver, path);
 }

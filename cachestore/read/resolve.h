@@ -7,22 +7,23 @@
 
 #include "cachestore/host/read/grants.h"
 
-/* Set the first three fields, and zero the rest. */
+/* The caller sets the first three fields, and zeroes the rest. */
 struct cs_resolver {
 	const struct cs_index *index;
 	const char *prefix;
-	gid_t group; /* whose grants must allow each directory to be searched, or CS_NO_GROUP */
+	gid_t group; /* must be allowed to search each directory, unless it is CS_NO_GROUP */
 
-	unsigned links;	       /* followed so far; a further call goes on counting */
-	struct cs_entry entry; /* what the path names, which is never a link */
-	uint64_t position;     /* of that, for cs_index_at(); 0 for the root */
+	unsigned links;	       /* the number followed so far; a later call adds to it */
+	struct cs_entry entry; /* the result, which is never a link */
+	uint64_t position;     /* the result's position for cs_index_at(), or 0 for the root */
 };
 
 /*
- * Resolves an absolute path. Outside the prefix it takes every name for a directory.
+ * Resolves an absolute path, and sets the resolver's `entry` and `position`. The index knows
+ * nothing outside the prefix, so every name there is assumed to be a directory.
  *
  * -EXDEV: the path leads out of the dataset, and `path` has been replaced with where it leads.
- * Other errors are the kernel's, or -EBADMSG.
+ * -EBADMSG: the index is damaged. Any other error is the one that the kernel would give.
  */
 int cs_resolve(struct cs_resolver *resolver, char path[PATH_MAX]);
 

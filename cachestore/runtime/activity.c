@@ -1,4 +1,7 @@
-/* Reads the counts that jobs keep. Jobs go on counting meanwhile, so a sum is only a sample. */
+/*
+ * Reads the counts that jobs keep of their opens. It takes no lock, and jobs go on counting while
+ * it reads, so each result is approximate.
+ */
 #include "cachestore/runtime/activity.h"
 
 #include <fcntl.h>
@@ -13,13 +16,17 @@ bool cs_access_stats_any(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 	const int fd = cs_open(cs_access_stats_users_path(path, dataset), O_RDONLY);
-	const bool any = fd >= 0 && cs_locked_range(fd, 0, 1);
+	bool in_use;
 
-	if (fd >= 0)
-		close(fd);
-	return any;
+	if (fd < 0)
+		return false;
+	/* Each process that uses the dataset holds a lock on the file's first byte. */
+	in_use = cs_locked_range(fd, 0, 1) > 0;
+	close(fd);
+	return in_use;
 }
 
+/* Adds the counts in the file at `path`, which may be NULL, missing or damaged. */
 static void add_counts(struct cs_counts *counts, const char *path, uint64_t seed)
 {
 	struct cs_access_stats_file *file;
@@ -34,19 +41,35 @@ static void add_counts(struct cs_counts *counts, const char *path, uint64_t seed
 	munmap(file, sizeof(*file));
 }
 
+/*
+ * Returns when any user last used the dataset, or 0 if that is unknown. Other users cannot write to
+ * the cache. But each of their jobs reads the `users` file, and the kernel records that as the
+ * file's access time.
+ */
+static uint64_t last_use_by_anyone(const struct cs_dataset *dataset)
+{
+	char path[CS_PATH_MAX];
+	uint64_t read_at;
+	struct stat st;
+
+	if (stat(cs_access_stats_users_path(path, dataset), &st) != 0)
+		return 0;
+	read_at = cs_nanoseconds(st.st_atim);
+	return read_at > cs_nanoseconds(st.st_mtim) ? read_at : 0;
+}
+
 struct cs_counts cs_access_stats_read(const struct cs_dataset *dataset)
 {
 	struct cs_counts counts = { 0 };
 	char path[CS_PATH_MAX];
-	struct stat st;
 
 	add_counts(&counts, cs_access_stats_path(path, dataset), dataset->seed);
 	add_counts(&counts, cs_access_stats_fallback_path(path, dataset), dataset->seed);
-	/* Others can write nothing here, but the kernel notes when they read that file. */
-	if (cs_definition_get(&dataset->definition, CS_KEY_SHARE, NULL) &&
-	    stat(cs_access_stats_users_path(path, dataset), &st) == 0 &&
-	    cs_nanoseconds(st.st_atim) > cs_nanoseconds(st.st_mtim))
-		counts.used_at = MAX(counts.used_at, cs_nanoseconds(st.st_atim));
+	if (cs_definition_get(&dataset->definition, CS_KEY_SHARE, NULL)) {
+		const uint64_t used_at = last_use_by_anyone(dataset);
+
+		counts.used_at = MAX(counts.used_at, used_at);
+	}
 	return counts;
 }
 
@@ -54,12 +77,19 @@ unsigned cs_recent_opens_read(struct cs_recent_opens *recent, const struct cs_ac
 {
 	unsigned count = 0;
 
-	for (int i = 0; stats->file && i < CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT; i++) {
-		const uint64_t id = stats->file->stripes[i / CS_ACCESS_STATS_RECENT]
-					    .recent[i % CS_ACCESS_STATS_RECENT];
+	if (!stats->file)
+		return 0;
+	for (int stripe = 0; stripe < CS_ACCESS_STATS_STRIPES; stripe++) {
+		uint64_t *seen = &recent->seen[stripe * CS_ACCESS_STATS_RECENT];
 
-		if (id != recent->seen[i])
-			recent->fresh[count++] = recent->seen[i] = id;
+		for (int i = 0; i < CS_ACCESS_STATS_RECENT; i++) {
+			const uint64_t id = stats->file->stripes[stripe].recent[i];
+
+			if (id == seen[i])
+				continue;
+			seen[i] = id;
+			recent->fresh[count++] = id;
+		}
 	}
 	return count;
 }

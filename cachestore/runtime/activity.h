@@ -1,30 +1,39 @@
 /*
- * What jobs are doing with a dataset, as the tools read it from the counts that jobs keep; see
- * cachestore/host/runtime/access_stats.h.
+ * Tells the tools what jobs are doing with a dataset. It reads the counts that jobs keep, which
+ * cachestore/host/runtime/access_stats.h describes, and never creates or changes a file.
  */
 #ifndef CACHESTORE_RUNTIME_ACTIVITY_H
 #define CACHESTORE_RUNTIME_ACTIVITY_H
 
 #include "cachestore/host/runtime/access_stats.h"
 
-/* Whether any process, of any user, is using the dataset. */
+/* Returns whether any process, of any user, is using the dataset. */
 bool cs_access_stats_any(const struct cs_dataset *dataset);
 
 struct cs_counts {
 	uint64_t hits, misses;
-	uint64_t used_at; /* nanoseconds since 1970, or 0 */
+	uint64_t used_at; /* the last use, in nanoseconds since 1970, or 0 if none is known */
 };
 
-/* The calling user's, but for the time of a shared dataset. Makes nothing. */
+/*
+ * Returns the counts of the calling user's jobs, or zeros if there are none. For a shared dataset,
+ * `used_at` covers the jobs of other users too.
+ */
 struct cs_counts cs_access_stats_read(const struct cs_dataset *dataset);
 
-/* A sample of what readers open: the last few files on each processor. Zero it first. */
+/*
+ * A sample of the files that jobs open: the ids of the last few on each processor. Zero it before
+ * its first use.
+ */
 struct cs_recent_opens {
-	uint64_t seen[CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT];
-	uint64_t fresh[CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT];
+	uint64_t seen[CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT];  /* the previous sample */
+	uint64_t fresh[CS_ACCESS_STATS_STRIPES * CS_ACCESS_STATS_RECENT]; /* the result */
 };
 
-/* Puts the ids that are new since the last call in `fresh`, in no order, and returns how many. */
+/*
+ * Takes a new sample, and puts the ids that differ from the previous one in `fresh`, in no
+ * particular order. Returns how many there are.
+ */
 unsigned cs_recent_opens_read(struct cs_recent_opens *recent, const struct cs_access_stats *stats);
 
 #endif

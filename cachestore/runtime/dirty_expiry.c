@@ -1,6 +1,7 @@
 /*
- * Expires dirty marks. A listing starts a new round, unless a write is under way, and the marks of
- * earlier rounds stop counting once that listing is published.
+ * Expires dirty marks. Each mark carries the number of the round in which it was made. A listing
+ * starts a new round, whose number is its ticket. Once the listing is published, that round becomes
+ * the oldest that counts, which drops all earlier marks at once.
  */
 #include "cachestore/runtime/dirty_expiry.h"
 
@@ -12,11 +13,18 @@
 
 uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *dirty)
 {
-	int fd = dirty->writable ? cs_open(dirty->path, O_RDONLY) : -1;
 	uint32_t ticket = 0;
+	int fd;
 
+	if (!dirty->writable)
+		return 0;
+	fd = cs_open(dirty->path, O_RDONLY);
 	if (fd < 0)
 		return 0;
+	/*
+	 * A job holds a shared lock while it writes. The listing could miss that write, so no round
+	 * starts then, and every mark stays.
+	 */
 	if (cs_flock(fd, LOCK_EX | LOCK_NB) == 0)
 		ticket = ++dirty->table->head.round;
 	close(fd);
@@ -25,6 +33,6 @@ uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *dirty)
 
 void cs_dirty_set_expire(struct cs_dirty_set *dirty, uint32_t ticket)
 {
-	if (ticket)
+	if (ticket != 0)
 		dirty->table->head.oldest_round = ticket;
 }

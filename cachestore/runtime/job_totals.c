@@ -1,5 +1,6 @@
 /*
- * Makes and sums a job's counts. They are in a memfd, which the job's processes open through /proc.
+ * Creates and sums a job's counts. They are kept in a memfd, which the job's processes open through
+ * the launcher's directory in /proc.
  */
 #include "cachestore/runtime/job_totals.h"
 
@@ -18,24 +19,33 @@ int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_M
 	if (fd < 0)
 		return -errno;
 	snprintf(path, CS_JOB_STATS_PATH_MAX, "/proc/%d/fd/%d", getpid(), fd);
-	rc = ftruncate(fd, sizeof(**out)) == 0
-		     ? cs_map((void **)out, path, sizeof(**out), PROT_READ | PROT_WRITE)
-		     : -errno;
-	if (rc == 0)
-		(*out)->magic = CS_JOB_STATS_MAGIC;
+	if (ftruncate(fd, sizeof(**out)) == 0)
+		rc = cs_map((void **)out, path, sizeof(**out), PROT_READ | PROT_WRITE);
 	else
+		rc = -errno;
+	if (rc != 0) {
 		close(fd);
-	return rc;
+		return rc;
+	}
+	/* The descriptor stays open, because `path` leads through it. */
+	(*out)->magic = CS_JOB_STATS_MAGIC;
+	return 0;
+}
+
+/* Any stripe would do, since a read sums them all. */
+static void add_to_first_stripe(struct cs_job_stats *stats, const struct cs_job_stats *more,
+				bool hits)
+{
+	const struct cs_opened opened = cs_job_stats_read(more, hits);
+
+	stats->stripes[0].files[hits] += opened.files;
+	stats->stripes[0].bytes[hits] += opened.bytes;
 }
 
 void cs_job_stats_add(struct cs_job_stats *stats, const struct cs_job_stats *more)
 {
-	for (int hits = 0; hits < 2; hits++) {
-		const struct cs_opened opened = cs_job_stats_read(more, hits);
-
-		stats->stripes->files[hits] += opened.files;
-		stats->stripes->bytes[hits] += opened.bytes;
-	}
+	add_to_first_stripe(stats, more, false);
+	add_to_first_stripe(stats, more, true);
 }
 
 struct cs_opened cs_job_stats_read(const struct cs_job_stats *stats, bool hits)

@@ -1,6 +1,6 @@
 /*
- * The launcher's side of cachestore/host/runtime/job_stats.h: it makes a job's counts, and sums
- * them.
+ * Creates and sums the counts of what one job opens. This is the launcher's side of
+ * cachestore/host/runtime/job_stats.h.
  */
 #ifndef CACHESTORE_RUNTIME_JOB_TOTALS_H
 #define CACHESTORE_RUNTIME_JOB_TOTALS_H
@@ -9,16 +9,20 @@
 
 #define CS_JOB_STATS_PATH_MAX sizeof("/proc/2147483647/fd/2147483647")
 
-/* It lasts as long as this process, and others can open it at `path`. */
+/*
+ * Creates counts that start at zero, and sets `path` to where other processes can open them. They
+ * are never closed, and last as long as this process. Returns 0 or a negative errno.
+ */
 int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_MAX]);
 
-/* Adds all the counts of another. */
+/* Adds all the counts of `more` to `stats`. */
 void cs_job_stats_add(struct cs_job_stats *stats, const struct cs_job_stats *more);
 
 struct cs_opened {
 	uint64_t files, bytes;
 };
 
+/* Returns the sum of the job's hits if `hits` is true, and of its misses otherwise. */
 struct cs_opened cs_job_stats_read(const struct cs_job_stats *stats, bool hits);
 
 #endif

@@ -1,10 +1,13 @@
-/* The agent's side of cachestore/host/runtime/miss_protocol.h. */
+/* Decodes a request for the agent. cachestore/host/runtime/miss_protocol.h has the protocol. */
 #ifndef CACHESTORE_RUNTIME_MISS_DECODE_H
 #define CACHESTORE_RUNTIME_MISS_DECODE_H
 
 #include "cachestore/host/runtime/miss_protocol.h"
 
-/* The request will point into `data`. -EBADMSG: it is malformed. */
+/*
+ * Fills in `request` from the bytes of one message. Its pointers lead into `data`, which must
+ * outlive it. -EBADMSG: the message is malformed.
+ */
 int cs_miss_request_decode(struct cs_miss_request *request, const char *data, size_t length);
 
 #endif

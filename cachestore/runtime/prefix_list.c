@@ -1,4 +1,4 @@
-/* Builds the list of mapped prefixes that a launcher hands on to a job. */
+/* Builds the list of mapped prefixes that a launcher passes to a job. */
 #include "cachestore/runtime/prefix_list.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@ void cs_prefixes_init(struct cs_prefixes *prefixes, const char *drives)
 	prefixes->length = CS_PREFIXES_HEAD_LENGTH;
 }
 
-static bool has(const struct cs_prefixes *prefixes, const char *prefix)
+static bool has_prefix(const struct cs_prefixes *prefixes, const char *prefix)
 {
 	const char *rest = prefixes->text + CS_PREFIXES_HEAD_LENGTH;
 	char other[PATH_MAX];
@@ -22,18 +22,24 @@ static bool has(const struct cs_prefixes *prefixes, const char *prefix)
 	return false;
 }
 
+static bool needs_escape(unsigned char byte)
+{
+	return byte < ' ' || byte > '~' || byte == ':' || byte == '%';
+}
+
 int cs_prefixes_add(struct cs_prefixes *prefixes, const char *prefix)
 {
+	/* At worst every byte is escaped. A colon comes before the prefix, and a NUL after it. */
+	const size_t size_max = strlen(prefix) * strlen("%XX") + sizeof(":");
 	char *end = prefixes->text + prefixes->length;
 
-	if (has(prefixes, prefix))
+	if (has_prefix(prefixes, prefix))
 		return 0;
-	if (prefixes->length + strlen(prefix) * strlen("%XX") + sizeof(":") >
-	    sizeof(prefixes->text))
+	if (prefixes->length + size_max > sizeof(prefixes->text))
 		return -E2BIG;
 	*end++ = ':';
 	for (const unsigned char *byte = (const void *)prefix; *byte; byte++) {
-		if (*byte < ' ' || *byte > '~' || *byte == ':' || *byte == '%')
+		if (needs_escape(*byte))
 			end += sprintf(end, "%%%02X", *byte);
 		else
 			*end++ = (char)*byte;

@@ -1,4 +1,7 @@
-/* The launcher's side of cachestore/host/runtime/prefixes.h: it builds the list for a job. */
+/*
+ * Builds the list of mapped prefixes that a launcher passes to a job in a variable.
+ * cachestore/host/runtime/prefixes.h describes the text, and reads it.
+ */
 #ifndef CACHESTORE_RUNTIME_PREFIX_LIST_H
 #define CACHESTORE_RUNTIME_PREFIX_LIST_H
 
@@ -6,12 +9,13 @@
 
 struct cs_prefixes {
 	size_t length;
-	char text[64 << 10]; /* half of what the kernel takes in one variable */
+	char text[64 << 10]; /* half of the kernel's limit on one environment variable */
 };
 
+/* Starts an empty list for the cache on `drives`, which is in the form that LARDER_CACHE has. */
 void cs_prefixes_init(struct cs_prefixes *prefixes, const char *drives);
 
-/* Ignores one that it has. -E2BIG: the list is full. */
+/* Adds a prefix, unless the list already has it. -E2BIG: the list is full. */
 int cs_prefixes_add(struct cs_prefixes *prefixes, const char *prefix);
 
 #endif

@@ -1,4 +1,4 @@
-/* File operations that only the tools need. */
+/* Appends to files, creates and removes directory trees, and looks for range locks. */
 #include "cachestore/util/fs.h"
 
 #include <errno.h>
@@ -18,10 +18,11 @@ int cs_mkdir_parents(const char *dir)
 {
 	char path[CS_PATH_MAX];
 
-	for (const char *slash = dir; (slash = strchr(slash + 1, '/'));)
-		if (mkdir(cs_path(path, "%.*s", (int)(slash - dir), dir), 0777) != 0 &&
-		    errno != EEXIST)
+	for (const char *slash = strchr(dir + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		cs_path(path, "%.*s", (int)(slash - dir), dir);
+		if (mkdir(path, 0777) != 0 && errno != EEXIST)
 			return -errno;
+	}
 	return 0;
 }
 
@@ -50,5 +51,8 @@ uint64_t cs_locked_range(int fd, uint64_t start, uint64_t length)
 {
 	struct flock range = { .l_type = F_WRLCK, .l_start = (off_t)start, .l_len = (off_t)length };
 
-	return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK ? range.l_len : 0;
+	/* The kernel describes a lock that would block an exclusive one, which any lock does. */
+	if (fcntl(fd, F_OFD_GETLK, &range) != 0 || range.l_type == F_UNLCK)
+		return 0;
+	return range.l_len;
 }

@@ -9,18 +9,25 @@
 #include "cachestore/host/base/io.h"
 
 /*
- * Writes the new end of a file. It sets the size first, since XFS answers a write past the end by
- * taking up to twice the room, which no budget allows for.
+ * Writes `data` at `offset`, and makes the file end there. It sets the size before it writes,
+ * because XFS meets a write past the end of a file by allocating up to twice the space, and no
+ * quota allows for that.
  */
 int cs_append_at(int fd, const void *data, size_t length, uint64_t offset);
 
-/* Makes the directories above `dir`. They are the user's, so they get the usual mode. */
+/*
+ * Creates the directories above `dir`, but not `dir` itself. They belong to the user and not to the
+ * cache, so the umask decides their mode.
+ */
 int cs_mkdir_parents(const char *dir);
 
-/* Removes a file or a tree. Succeeds if there is none. */
+/* Removes a file, or a directory with everything in it. A missing path is not an error. */
 int cs_remove(const char *path);
 
-/* The length of a lock that someone else has taken in the range with cs_lock_range(), or 0. */
+/*
+ * Looks for a lock that was taken in the range with cs_lock_range(), through another open of the
+ * file than `fd`. Returns the whole length of one such lock, or 0 if it finds none.
+ */
 uint64_t cs_locked_range(int fd, uint64_t start, uint64_t length);
 
 #endif

@@ -1,4 +1,8 @@
-/* A set of the ids of files, at one bit each. Threads: calls that change it must not overlap. */
+/*
+ * A set of file ids, stored as a bitmap.
+ *
+ * Threads: a call that changes the set must not overlap any other.
+ */
 #ifndef CACHESTORE_UTIL_ID_SET_H
 #define CACHESTORE_UTIL_ID_SET_H
 
@@ -7,44 +11,56 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-/* Empty when zeroed. */
+#define CS_ID_SET_WORD_BITS 64
+
+/* A zeroed set is empty, and stays so until it is initialised. */
 struct cs_id_set {
 	uint64_t *words;
-	uint64_t limit;
+	uint64_t limit; /* ids from this one up are never in the set */
 };
 
-/* Makes room for the ids below `limit`. Others are never in it. */
+/* Makes an empty set that can hold the ids below `limit`. After -ENOMEM, the set is zeroed. */
 static inline int cs_id_set_init(struct cs_id_set *ids, uint64_t limit)
 {
-	ids->words = calloc(limit / 64 + 1, sizeof(*ids->words));
-	ids->limit = ids->words ? limit : 0;
-	return ids->words ? 0 : -ENOMEM;
+	ids->limit = 0;
+	ids->words = calloc(limit / CS_ID_SET_WORD_BITS + 1, sizeof(*ids->words));
+	if (!ids->words)
+		return -ENOMEM;
+	ids->limit = limit;
+	return 0;
 }
 
+/* Frees the set's memory, and zeroes it. */
 static inline void cs_id_set_release(struct cs_id_set *ids)
 {
 	free(ids->words);
 	*ids = (struct cs_id_set){ 0 };
 }
 
-static inline bool cs_id_set_has(const struct cs_id_set *ids, uint64_t id)
+/* Returns the bit that stands for `id` in its word. */
+static inline uint64_t cs_id_set_bit(uint64_t id)
 {
-	return id < ids->limit && (ids->words[id / 64] >> id % 64 & 1);
+	return UINT64_C(1) << (id % CS_ID_SET_WORD_BITS);
 }
 
-/* Returns whether that changed it. */
+static inline bool cs_id_set_has(const struct cs_id_set *ids, uint64_t id)
+{
+	return id < ids->limit && (ids->words[id / CS_ID_SET_WORD_BITS] & cs_id_set_bit(id));
+}
+
+/* Adds `id` if `present` is true, and removes it otherwise. Returns whether the set changed. */
 static inline bool cs_id_set_assign(struct cs_id_set *ids, uint64_t id, bool present)
 {
 	if (id >= ids->limit || cs_id_set_has(ids, id) == present)
 		return false;
-	ids->words[id / 64] ^= UINT64_C(1) << id % 64;
+	ids->words[id / CS_ID_SET_WORD_BITS] ^= cs_id_set_bit(id);
 	return true;
 }
 
-/* Both have the same limit. */
+/* Adds every id of `more` to `ids`. Both sets must have been initialised with the same limit. */
 static inline void cs_id_set_add_all(struct cs_id_set *ids, const struct cs_id_set *more)
 {
-	for (uint64_t i = 0; i <= more->limit / 64; i++)
+	for (uint64_t i = 0; i <= more->limit / CS_ID_SET_WORD_BITS; i++)
 		ids->words[i] |= more->words[i];
 }
 

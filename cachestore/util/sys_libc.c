@@ -1,12 +1,12 @@
 /*
- * The tools' side of cachestore/host/base/sys.h: the store's system calls go through libc.
+ * Implements sys_call() of cachestore/host/base/sys.h for the tools, by calling libc.
  *
- * Two kinds of observer wrap libc's functions by name. ThreadSanitizer must see memory and
- * descriptors come and go, or it takes their reuse for a race, and AddressSanitizer checks the
- * buffers of reads and writes. tests/programs/libfault.c fails the calls that read, write, sync,
- * rename and remove. So those calls use their own functions, and all others use syscall().
+ * The sanitizers and the tests wrap libc's functions by name, and would not see a raw system call.
+ * ThreadSanitizer must see memory and descriptors come and go, or it reports their reuse as a race.
+ * AddressSanitizer checks the buffers of reads and writes. tests/programs/libfault.c injects errors
+ * into the calls that read, write, sync, rename and remove. So each of those calls goes through its
+ * own function in libc, and all other calls go through syscall().
  */
-
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -14,14 +14,14 @@
 
 #include "cachestore/host/base/sys.h"
 
-/* The store only ever asks for mode 0, which is what posix_fallocate() does. */
+/* cachestore/ calls fallocate only with mode 0, and posix_fallocate() does the same thing. */
 static long allocate(int fd, off_t offset, off_t length)
 {
 	errno = posix_fallocate(fd, offset, length);
 	return errno == 0 ? 0 : -1;
 }
 
-/* Returns as libc does: -1, with errno set, on failure. */
+/* On failure this returns -1 and sets errno, as libc does. */
 static long call_libc(long number, long a, long b, long c, long d, long e, long f)
 {
 	switch (number) {
