@@ -1,6 +1,6 @@
 /*
- * Writes a dataset's identity and definition. They are stored twice, because nothing else says
- * where a dataset comes from.
+ * Writes a dataset's UUID and definition. They are stored twice, because nothing else in the cache
+ * says where a dataset comes from, and so nothing else could repair them.
  */
 #include "cachestore/write/dataset_file.h"
 
@@ -19,8 +19,9 @@ int cs_definition_replace(struct cs_definition *definition, const char *key, con
 	const char *old = cs_definition_get(definition, key, NULL);
 
 	if (old) {
-		const size_t start = old - definition->text - strlen(key) - 1,
-			     end = old + strlen(old) + 1 - definition->text;
+		/* These are the offsets of the whole "key=value" string, with its NUL. */
+		const size_t start = old - definition->text - strlen("=") - strlen(key);
+		const size_t end = old - definition->text + strlen(old) + 1;
 
 		memmove(definition->text + start, definition->text + end, definition->length - end);
 		definition->length -= end - start;
@@ -40,8 +41,9 @@ int cs_dataset_read_copy(struct cs_dataset *dataset, const struct cs_cache *cach
 
 int cs_dataset_check_at(const char *path)
 {
+	const int fd = cs_open(path, O_RDONLY);
 	struct cs_dataset dataset;
-	int rc, fd = cs_open(path, O_RDONLY);
+	int rc;
 
 	if (fd < 0)
 		return fd == -ENOENT ? 0 : fd;
@@ -59,10 +61,10 @@ int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, co
 	return 0;
 }
 
-static int write_to(const struct cs_dataset *dataset, const char *name)
+static int write_file(const struct cs_dataset *dataset, const char *name)
 {
 	const struct cs_definition *definition = &dataset->definition;
-	size_t size = sizeof(struct cs_disk_dataset) + definition->length;
+	const size_t size = sizeof(struct cs_disk_dataset) + definition->length;
 	char path[CS_PATH_MAX];
 	struct {
 		struct cs_disk_dataset head;
@@ -80,5 +82,10 @@ static int write_to(const struct cs_dataset *dataset, const char *name)
 
 int cs_dataset_write(const struct cs_dataset *dataset)
 {
-	return write_to(dataset, CS_FILE_DATASET_COPY) ?: write_to(dataset, CS_FILE_DATASET);
+	/* Readers use the main file, so the change takes effect only once its copy is safe. */
+	const int rc = write_file(dataset, CS_FILE_DATASET_COPY);
+
+	if (rc != 0)
+		return rc;
+	return write_file(dataset, CS_FILE_DATASET);
 }

@@ -1,3 +1,4 @@
+/* Opens a dataset's definition, index and writable slots together, for a writer. */
 #include "cachestore/write/dataset_rw.h"
 
 #include "cachestore/write/drive_files.h"
@@ -8,10 +9,14 @@ int cs_dataset_rw_open(struct cs_dataset_rw *rw, const struct cs_cache *cache, c
 
 	rw->index = (struct cs_index){ 0 };
 	rw->slots = (struct cs_slots){ 0 };
-	rc = cs_dataset_read(&rw->dataset, cache, name) ?: cs_index_open(&rw->index, &rw->dataset);
+	rc = cs_dataset_read(&rw->dataset, cache, name);
+	if (rc == 0)
+		rc = cs_index_open(&rw->index, &rw->dataset);
 	if (rc == 0)
 		rc = cs_drives_prepare(&rw->dataset);
-	return rc ?: cs_slots_open(&rw->slots, &rw->dataset, rw->index.next_id, true);
+	if (rc == 0)
+		rc = cs_slots_open(&rw->slots, &rw->dataset, rw->index.next_id, true);
+	return rc;
 }
 
 void cs_dataset_rw_close(struct cs_dataset_rw *rw)

@@ -1,4 +1,7 @@
-/* A published dataset, opened by the holder of its lease to add bytes or to take them away. */
+/*
+ * A published dataset that is open for storing or evicting files. Its index stays as it is; see
+ * cachestore/indexer/update.h for changing that. The caller holds the dataset's write lock.
+ */
 #ifndef CACHESTORE_WRITE_DATASET_RW_H
 #define CACHESTORE_WRITE_DATASET_RW_H
 
@@ -11,7 +14,10 @@ struct cs_dataset_rw {
 	struct cs_slots slots; /* writable */
 };
 
-/* Clears away the drafts of a writer that was killed. Close it regardless. */
+/*
+ * Opens the dataset, and removes any unfinished files that a killed writer left in it. Returns 0 or
+ * a negative errno. Close `rw` even after a failure.
+ */
 int cs_dataset_rw_open(struct cs_dataset_rw *rw, const struct cs_cache *cache, const char *name);
 void cs_dataset_rw_close(struct cs_dataset_rw *rw);
 

@@ -1,6 +1,6 @@
 /*
- * Writes the drive list. Under a lock on the home, it searches for the recorded drives, draws up
- * the next list from what it found, and writes a copy of that to each drive.
+ * Writes the drive list. With the home locked, it searches for the recorded drives, builds the next
+ * list from what it found, and writes a copy of that list to each drive.
  */
 #include "cachestore/write/drive_list_update.h"
 
@@ -35,18 +35,20 @@ static int make_random(void *data, size_t length)
 	return syscall(SYS_getrandom, data, length, 0) < 0 ? -errno : 0;
 }
 
-/* Adds a drive to the next roster. With an id of 0 it is a new one. */
-static int enrol(struct cs_drive_search *search, uint64_t id, const char *dir)
+/* Adds a drive to the next list. If `id` is 0, the drive is new, and gets a random id. */
+static int add_drive(struct cs_drive_search *search, uint64_t id, const char *dir)
 {
 	struct cs_disk_drive_list *next = &search->next;
-	struct cs_disk_drive *drive = &next->drives[next->count];
+	struct cs_disk_drive *drive;
 
 	if (next->count == CS_DRIVES_MAX)
 		return -E2BIG;
-	next->count++;
-	*drive = (struct cs_disk_drive){ id };
+	drive = &next->drives[next->count++];
+	*drive = (struct cs_disk_drive){ .id = id };
 	stpcpy(drive->path, dir);
-	return id ? 0 : make_random(&drive->id, sizeof(drive->id));
+	if (id == 0)
+		return make_random(&drive->id, sizeof(drive->id));
+	return 0;
 }
 
 static bool is_prepared(const char *dir)
@@ -56,13 +58,18 @@ static bool is_prepared(const char *dir)
 	return access(cs_path(path, "%s/" CS_DIR_DATASETS, dir), F_OK) == 0;
 }
 
-/* Another home makes another cache, so that the former one finds no drives if it comes back. */
-static int begin_next(struct cs_drive_search *search)
+/*
+ * Starts the next list with no drives. If another drive has become the home, the old list is
+ * dropped and the cache gets a new UUID. So if the former home comes back, it finds none of these
+ * drives.
+ */
+static int start_next_list(struct cs_drive_search *search)
 {
+	const char *recorded_home = search->dirs[0];
 	uint8_t uuid[sizeof(search->list.header.uuid)];
 	int rc = 0;
 
-	if (search->dirs[0] && strcmp(search->dirs[0], search->given->dir) == 0) {
+	if (recorded_home && strcmp(recorded_home, search->given->dir) == 0) {
 		memcpy(uuid, search->list.header.uuid, sizeof(uuid));
 	} else {
 		search->list.count = 0;
@@ -73,28 +80,33 @@ static int begin_next(struct cs_drive_search *search)
 	return rc;
 }
 
-static int draw_up_next(struct cs_drive_search *search, bool keeps_absent)
+/* Lists the recorded drives first, in their old order, and then the given drives that are new. */
+static int build_next_list(struct cs_drive_search *search, bool keep_absent)
 {
 	const struct cs_cache *given = search->given;
-	int rc = begin_next(search);
+	int rc = start_next_list(search);
 
 	for (unsigned i = 0; rc == 0 && i < search->list.count; i++) {
 		const struct cs_disk_drive *drive = &search->list.drives[i];
+		const char *found_at = search->dirs[i];
 
-		if (keeps_absent || (search->dirs[i] && is_prepared(search->dirs[i])))
-			rc = enrol(search, drive->id, search->dirs[i] ?: drive->path);
+		if (keep_absent || (found_at && is_prepared(found_at)))
+			rc = add_drive(search, drive->id, found_at ? found_at : drive->path);
 	}
-	for (unsigned i = 0; rc == 0 && i < given->drive_count; i++)
-		if (!cs_drive_search_found(search, given->drives[i]) &&
-		    is_prepared(given->drives[i]))
-			rc = enrol(search, 0, given->drives[i]);
+	for (unsigned i = 0; rc == 0 && i < given->drive_count; i++) {
+		const char *dir = given->drives[i];
+
+		if (!cs_drive_search_found(search, dir) && is_prepared(dir))
+			rc = add_drive(search, 0, dir);
+	}
 	return rc;
 }
 
-/* The drive may have been shared since the copy was written. */
-static int share_copy(const char *path)
+/* Lets others read a copy, if its drive has been opened to a group since the copy was written. */
+static int update_copy_mode(const char *path)
 {
-	int rc, fd = cs_open(path, O_RDONLY);
+	const int fd = cs_open(path, O_RDONLY);
+	int rc;
 
 	if (fd < 0)
 		return fd;
@@ -103,6 +115,7 @@ static int share_copy(const char *path)
 	return rc;
 }
 
+/* Writes the next list to one of its drives, unless that drive already has the same. */
 static int write_copy(struct cs_drive_search *search, unsigned drive)
 {
 	struct cs_disk_drive_list *next = &search->next;
@@ -114,64 +127,80 @@ static int write_copy(struct cs_drive_search *search, unsigned drive)
 	next->self = drive;
 	next->checksum = cs_drive_list_checksum(next);
 	if (cs_drive_list_read(&search->copy, dir) == 0 && memcmp(&search->copy, next, size) == 0)
-		return share_copy(path);
+		return update_copy_mode(path);
 	return cs_install(path, next, size, size, 0);
 }
 
 static bool is_away(const struct cs_drive_search *search, uint64_t id)
 {
-	const int place = cs_drive_list_find(&search->list, id);
+	const int number = cs_drive_list_find(&search->list, id);
 
-	return place >= 0 && !search->dirs[place];
+	return number >= 0 && !search->dirs[number];
 }
 
-/*
- * The home comes last, so that a crash leaves it listing no drive that has yet to hear of it. A
- * further drive that cannot be written is found only when it is named, and holds nothing up.
- */
-static int write_next(struct cs_drive_search *search)
+static int write_next_list(struct cs_drive_search *search)
 {
 	char path[CS_PATH_MAX];
 
+	/* A cache of one drive has no list. */
 	if (search->next.count <= 1)
 		return cs_remove(cs_drive_list_path(path, search->given->dir));
-	for (unsigned i = 1; i < search->next.count; i++)
-		if (!is_away(search, search->next.drives[i].id) &&
-		    is_prepared(search->next.drives[i].path))
+	/*
+	 * A failure on another drive than the home is ignored. It only means that the drive will
+	 * not be found unless the user names it.
+	 */
+	for (unsigned i = 1; i < search->next.count; i++) {
+		const struct cs_disk_drive *drive = &search->next.drives[i];
+
+		if (!is_away(search, drive->id) && is_prepared(drive->path))
 			write_copy(search, i);
+	}
+	/* The home comes last, so after a crash it never lists a drive that has no copy yet. */
 	return write_copy(search, 0);
 }
 
-static int record(const struct cs_cache *cache, bool keeps_absent)
+static int rewrite_list_locked(const struct cs_cache *cache, bool keep_absent)
+{
+	struct cs_drive_search *search = cs_drive_search_open(cache);
+	int rc = 0;
+
+	if (!search)
+		return -ENOMEM;
+	/*
+	 * If every copy is damaged, the cache may have more drives than were given. The damaged
+	 * copy is the only sign of that, so it stays until the user asks to forget the absent
+	 * drives.
+	 */
+	if (search->damaged && keep_absent)
+		goto out;
+	rc = build_next_list(search, keep_absent);
+	if (rc == 0)
+		rc = write_next_list(search);
+out:
+	cs_drive_search_close(search);
+	return rc;
+}
+
+static int rewrite_list(const struct cs_cache *cache, bool keep_absent)
 {
 	const int lock = cs_open_locked(cache->dir, O_RDONLY, LOCK_EX);
-	struct cs_drive_search *search = lock < 0 ? NULL : cs_drive_search_open(cache);
-	int rc = lock < 0 ? lock : -ENOMEM;
+	int rc;
 
-	if (search) {
-		/*
-		 * The given drives may not be all, and the damaged copy is the only
-		 * sign of that.
-		 */
-		if (search->damaged && keeps_absent)
-			rc = 0;
-		else
-			rc = draw_up_next(search, keeps_absent) ?: write_next(search);
-		cs_drive_search_close(search);
-	}
-	if (lock >= 0)
-		close(lock);
+	if (lock < 0)
+		return lock;
+	rc = rewrite_list_locked(cache, keep_absent);
+	close(lock);
 	return rc;
 }
 
 int cs_drive_list_update(const struct cs_cache *cache)
 {
-	return cache->drive_count > 1 ? record(cache, true) : 0;
+	return cache->drive_count > 1 ? rewrite_list(cache, true) : 0;
 }
 
 int cs_drive_list_forget_absent(const struct cs_cache *cache)
 {
-	return record(cache, false);
+	return rewrite_list(cache, false);
 }
 
 int cs_drive_list_check(char path[CS_PATH_MAX], const char *dir)

@@ -1,3 +1,7 @@
+/*
+ * Keeps the mirror of a dataset up to date. The index is copied only when it has changed, since it
+ * can be large.
+ */
 #include "cachestore/write/mirror.h"
 
 #include <unistd.h>
@@ -8,24 +12,48 @@
 #include "cachestore/util/fs.h"
 #include "cachestore/write/dataset_file.h"
 
-static int copy_to(const struct cs_dataset *dataset, const struct cs_index *index, unsigned drive)
+static bool has_same_index(const struct cs_dataset *mirror, const struct cs_index *index)
 {
-	struct cs_dataset copy = *dataset;
 	struct cs_index found;
+	bool is_same;
+
+	if (cs_index_open(&found, mirror) != 0)
+		return false;
+	is_same = found.snapshot_id == index->snapshot_id;
+	cs_index_close(&found);
+	return is_same;
+}
+
+static int write_mirror(const struct cs_dataset *dataset, const struct cs_index *index,
+			unsigned drive)
+{
+	struct cs_dataset mirror = *dataset;
 	char path[CS_PATH_MAX];
-	bool is_current;
 	int rc;
 
-	cs_drive_path(copy.dir, dataset, drive, "", "");
-	is_current = cs_index_open(&found, &copy) == 0 && found.snapshot_id == index->snapshot_id;
-	cs_index_close(&found);
+	cs_drive_path(mirror.dir, dataset, drive, "", "");
+	if (has_same_index(&mirror, index))
+		return cs_dataset_write(&mirror);
 
-	/* The old copy goes first: no index is better than an outdated one, and takes no room. */
-	cs_drive_path(path, dataset, drive, CS_FILE_INDEX, "");
-	rc = (is_current ? 0 : cs_remove(path)) ?: cs_dataset_write(&copy);
-	if (rc < 0 || is_current)
-		return rc;
-	return cs_install(path, index->tree.map, index->map_length, index->map_length, 0);
+	/*
+	 * The old index is removed first. If a later step fails, a mirror without an index is safer
+	 * than one with an outdated index. And the drive never needs space for both.
+	 */
+	rc = cs_remove(cs_drive_path(path, dataset, drive, CS_FILE_INDEX, ""));
+	if (rc == 0)
+		rc = cs_dataset_write(&mirror);
+	if (rc == 0)
+		rc = cs_install(path, index->tree.map, index->map_length, index->map_length, 0);
+	return rc;
+}
+
+static void remove_mirror(const struct cs_dataset *dataset, unsigned drive)
+{
+	char path[CS_PATH_MAX];
+
+	unlink(cs_drive_path(path, dataset, drive, CS_FILE_INDEX, ""));
+	unlink(cs_drive_path(path, dataset, drive, CS_FILE_DATASET, ""));
+	unlink(cs_drive_path(path, dataset, drive, CS_FILE_DATASET_COPY, ""));
 }
 
 unsigned cs_mirror_drive(const struct cs_dataset *dataset)
@@ -41,16 +69,12 @@ unsigned cs_mirror_drive(const struct cs_dataset *dataset)
 int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index,
 		     unsigned *drive)
 {
-	char path[CS_PATH_MAX];
-
 	*drive = cs_mirror_drive(dataset);
-	/* A drive that was once the second has a copy that nothing keeps up to date. */
-	for (unsigned other = 1; other < dataset->cache->drive_count; other++) {
-		if (other == *drive)
-			continue;
-		unlink(cs_drive_path(path, dataset, other, CS_FILE_INDEX, ""));
-		unlink(cs_drive_path(path, dataset, other, CS_FILE_DATASET, ""));
-		unlink(cs_drive_path(path, dataset, other, CS_FILE_DATASET_COPY, ""));
-	}
-	return dataset->cache->drive_count > 1 ? copy_to(dataset, index, *drive) : 0;
+	if (dataset->cache->drive_count <= 1)
+		return 0;
+	/* Another drive may once have been the second, and nothing keeps its mirror up to date. */
+	for (unsigned other = 1; other < dataset->cache->drive_count; other++)
+		if (other != *drive)
+			remove_mirror(dataset, other);
+	return write_mirror(dataset, index, *drive);
 }

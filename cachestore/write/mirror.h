@@ -1,6 +1,8 @@
 /*
- * A copy of a dataset's header and index on the cache's second drive. If the home is lost, readers
- * find that, and every file is a miss rather than a name that does not exist.
+ * The mirror: a copy of a dataset's definition and index on the cache's second drive.
+ *
+ * If the home is lost, readers use the mirror. Every file is then a miss, but its name still
+ * exists.
  */
 #ifndef CACHESTORE_WRITE_MIRROR_H
 #define CACHESTORE_WRITE_MIRROR_H
@@ -8,13 +10,16 @@
 #include "cachestore/host/read/index.h"
 
 /*
- * Brings it up to date, if there is a second drive; one that cannot be written does not count. Sets
- * `drive`, also on failure. The caller holds the dataset's lease.
+ * Brings the mirror up to date, unless the cache has only one drive. Returns 0 or a negative errno,
+ * and in either case sets *drive to cs_mirror_drive(). The caller holds the dataset's write lock.
  */
 int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index,
 		     unsigned *drive);
 
-/* The drive that is to have the copy, since it would become the home. */
+/*
+ * Returns the drive that should have the mirror, because it would become the home: the first after
+ * the home that can be written. If there is none the result is 1, which may not be a drive at all.
+ */
 unsigned cs_mirror_drive(const struct cs_dataset *dataset);
 
 #endif

@@ -1,4 +1,10 @@
-/* Lists the members of shards that a fill has yet to store, in the order in which to read them. */
+/*
+ * Lists the members of shards that a fill has yet to store. They are sorted by shard and then by
+ * locator, so that the fill can read each shard once, from start to end. Memory use is bounded.
+ *
+ * Errors:  a negative errno.
+ * Threads: calls on one list must not overlap.
+ */
 #ifndef CACHESTORE_WRITE_MISSING_MEMBERS_H
 #define CACHESTORE_WRITE_MISSING_MEMBERS_H
 
@@ -6,24 +12,27 @@
 #include "cachestore/host/read/slots.h"
 #include "cachestore/util/id_set.h"
 
-/* Whether the index has any shard. */
+/* Returns whether the index has any shard. If it has none, there can be no members to list. */
 bool cs_shard_any(const struct cs_index *index);
 
-/* The members that are not cached, by shard and then by place. Memory is bounded. */
 struct cs_members;
 
 struct cs_member {
-	uint64_t shard, locator, size;
-	uint64_t position; /* for cs_index_at() */
+	uint64_t shard, locator, size; /* as in the member's entry */
+	uint64_t position;	       /* of that entry, for cs_index_at() */
 };
 
-/* Of those in `only`, unless that is NULL. */
+/*
+ * Lists the members that are not cached. Unless `only` is NULL, it lists only those whose ids are
+ * in that set. The sort may spill to the dataset's scratch directory.
+ */
 int cs_members_open(struct cs_members **out, const struct cs_index *index,
 		    const struct cs_slots *slots, const struct cs_id_set *only);
 /* Accepts NULL. */
 void cs_members_close(struct cs_members *members);
+/* Goes back to the first member. */
 int cs_members_rewind(struct cs_members *members);
-/* Returns 1 with a member, 0 at the end, or an error. */
+/* Returns 1 with the next member, 0 at the end, or an error. */
 int cs_members_next(struct cs_members *members, struct cs_member *out);
 
 #endif

@@ -1,6 +1,9 @@
 /*
- * Makes and removes packs. Their numbers come from a counter file, which is locked while one is
- * taken.
+ * Creates and removes packs.
+ *
+ * A reader may still have a removed pack open, and knows it by its number. So a number must never
+ * be used twice, even after a crash. The numbers come from a counter, the file `next-pack`, which
+ * is advanced and synced before a pack is created.
  */
 #include "cachestore/write/pack_files.h"
 
@@ -18,18 +21,26 @@
 #include "cachestore/host/read/slots.h"
 #include "cachestore/write/drive_files.h"
 
+#define FIRST_PACK_NUMBER (CS_PACK_NONE + 1)
+#define PACK_MODE_PRIVATE 0600
+#define PACK_MODE_SHARED 0644
+
 uint32_t cs_pack_number_of(const char *name)
 {
-	bool well_formed = strspn(name, "0123456789abcdef") == CS_PACK_DIGITS &&
-			   strcmp(name + CS_PACK_DIGITS, CS_PACK_SUFFIX) == 0;
-
-	return well_formed ? strtoul(name, NULL, 16) : CS_PACK_NONE;
+	if (strspn(name, "0123456789abcdef") != CS_PACK_DIGITS)
+		return CS_PACK_NONE;
+	if (strcmp(name + CS_PACK_DIGITS, CS_PACK_SUFFIX) != 0)
+		return CS_PACK_NONE;
+	return strtoul(name, NULL, 16);
 }
 
-static int count_pack(const char *path, const char *name, void *count)
+static int count_pack(const char *path, const char *name, void *arg)
 {
+	unsigned *count = arg;
+
 	(void)path;
-	*(unsigned *)count += cs_pack_number_of(name) != CS_PACK_NONE;
+	if (cs_pack_number_of(name) != CS_PACK_NONE)
+		(*count)++;
 	return 0;
 }
 
@@ -48,15 +59,18 @@ static char *counter_path(char path[CS_PATH_MAX], const struct cs_dataset *datas
 
 static struct cs_disk_counter counter_make(const struct cs_dataset *dataset, uint32_t next)
 {
-	return (struct cs_disk_counter){ cs_header_make(CS_MAGIC_COUNTER, dataset->uuid), next,
-					 ~next };
+	return (struct cs_disk_counter){
+		.header = cs_header_make(CS_MAGIC_COUNTER, dataset->uuid),
+		.next_pack = next,
+		.complement = ~next,
+	};
 }
 
-/* Returns the counter's descriptor, locked. */
+/* Locks and reads the counter. Returns its descriptor, which holds the lock until it is closed. */
 static int counter_open(const struct cs_dataset *dataset, int flags, uint32_t *next)
 {
 	char path[CS_PATH_MAX];
-	int fd = cs_open_locked(counter_path(path, dataset), flags, LOCK_EX);
+	const int fd = cs_open_locked(counter_path(path, dataset), flags, LOCK_EX);
 	struct cs_disk_counter counter;
 	int rc;
 
@@ -77,17 +91,17 @@ static int counter_open(const struct cs_dataset *dataset, int flags, uint32_t *n
 
 int cs_pack_counter_create(const struct cs_dataset *dataset)
 {
-	const struct cs_disk_counter counter = counter_make(dataset, CS_PACK_NONE + 1);
+	const struct cs_disk_counter counter = counter_make(dataset, FIRST_PACK_NUMBER);
 	char path[CS_PATH_MAX];
 
-	return cs_install(counter_path(path, dataset), &counter, sizeof(counter), sizeof(counter),
-			  0);
+	counter_path(path, dataset);
+	return cs_install(path, &counter, sizeof(counter), sizeof(counter), 0);
 }
 
 int cs_pack_counter_check(const struct cs_dataset *dataset)
 {
 	uint32_t next;
-	int fd = counter_open(dataset, O_RDONLY, &next);
+	const int fd = counter_open(dataset, O_RDONLY, &next);
 
 	if (fd < 0)
 		return fd;
@@ -95,35 +109,45 @@ int cs_pack_counter_check(const struct cs_dataset *dataset)
 	return 0;
 }
 
-/* A reader may hold a removed pack open under its number, so a number is never used twice. */
-static int take_number(const struct cs_dataset *dataset, uint32_t *number)
+/* Gets the next pack number, and advances the counter durably. */
+static int allocate_number(const struct cs_dataset *dataset, uint32_t *number)
 {
-	int fd = counter_open(dataset, O_RDWR, number);
+	const int fd = counter_open(dataset, O_RDWR, number);
 	struct cs_disk_counter counter;
+	int rc;
 
 	if (fd < 0)
 		return fd;
-	if (*number == CS_PACK_LARGE)
-		return cs_sync_close(fd, -EOVERFLOW);
+	/* In a slot, the highest number stands for a large file, so no pack may have it. */
+	if (*number == CS_PACK_LARGE) {
+		close(fd);
+		return -EOVERFLOW;
+	}
 	counter = counter_make(dataset, *number + 1);
-	return cs_sync_close(fd, cs_write_at(fd, &counter, sizeof(counter), 0));
+	rc = cs_write_at(fd, &counter, sizeof(counter), 0);
+	return cs_sync_close(fd, rc);
 }
 
 int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_dataset *dataset,
 		   uint32_t alignment, uint64_t size)
 {
-	struct cs_disk_pack head = { .alignment = alignment };
-	int fd, rc = take_number(dataset, &head.number);
+	struct cs_disk_pack head = {
+		.header = cs_header_make(CS_MAGIC_PACK, dataset->uuid),
+		.alignment = alignment,
+	};
 	char path[CS_PATH_MAX];
+	unsigned drive;
+	int fd, rc;
 
+	rc = allocate_number(dataset, &head.number);
 	if (rc < 0)
 		return rc;
-	cs_pack_path(path, dataset, cs_drive_choose(dataset, head.number, size), head.number);
-	fd = cs_open(path, O_WRONLY | O_CREAT | O_EXCL);
+	drive = cs_drive_choose(dataset, head.number, size);
+	fd = cs_open(cs_pack_path(path, dataset, drive, head.number), O_WRONLY | O_CREAT | O_EXCL);
 	if (fd < 0)
 		return fd;
-	head.header = cs_header_make(CS_MAGIC_PACK, dataset->uuid);
 	rc = cs_write_at(fd, &head, sizeof(head), 0);
+	/* A commit syncs only the pack's content, so its name has to be made durable here. */
 	if (rc == 0)
 		rc = cs_sync_parent(path);
 	if (rc < 0) {
@@ -131,7 +155,11 @@ int cs_pack_create(struct cs_pack *out, uint32_t *number, const struct cs_datase
 		close(fd);
 		return rc;
 	}
-	*out = (struct cs_pack){ fd, alignment, roundup(sizeof(head), alignment) };
+	*out = (struct cs_pack){
+		.fd = fd,
+		.alignment = alignment,
+		.size = roundup(sizeof(head), alignment),
+	};
 	*number = head.number;
 	return 0;
 }
@@ -143,7 +171,8 @@ int cs_pack_set_shared(const struct cs_dataset *dataset, uint32_t number, bool s
 
 	if (rc != 0)
 		return rc;
-	rc = fchmod(pack.fd, shared ? 0644 : 0600) == 0 ? 0 : -errno;
+	if (fchmod(pack.fd, shared ? PACK_MODE_SHARED : PACK_MODE_PRIVATE) != 0)
+		rc = -errno;
 	close(pack.fd);
 	return rc;
 }
@@ -153,9 +182,11 @@ int cs_pack_remove(const struct cs_dataset *dataset, uint32_t number)
 	char path[CS_PATH_MAX];
 	int rc = 0;
 
-	/* A drive that has failed is no reason to keep the others' space. */
-	for (unsigned drive = 0; rc == 0 && drive < dataset->cache->drive_count; drive++)
-		if (access(cs_pack_path(path, dataset, drive, number), F_OK) == 0)
+	for (unsigned drive = 0; rc == 0 && drive < dataset->cache->drive_count; drive++) {
+		cs_pack_path(path, dataset, drive, number);
+		/* This also skips a failed drive, which must not stop the removal elsewhere. */
+		if (access(path, F_OK) == 0)
 			rc = cs_drive_remove(path);
+	}
 	return rc;
 }

@@ -1,3 +1,11 @@
+/*
+ * Appends small files to packs.
+ *
+ * Files that cannot be in the same pack go to different lanes, and each lane fills one pack at a
+ * time. A file is copied to its lane's buffer, and the buffer is written out in large, aligned
+ * blocks. The file is pending until the lane commits. That writes the rest of the buffer, syncs the
+ * pack, and only then changes the slots of the pending files.
+ */
 #include "cachestore/write/pack_writer.h"
 
 #include <errno.h>
@@ -14,97 +22,117 @@
 #include "cachestore/write/pack_files.h"
 #include "cachestore/write/slot_update.h"
 
-#define PACKS_PER_DATASET 256
-#define PACK_SIZE_USUAL (UINT64_C(32) << 20)
-/* Space is returned, and spread over drives, by the pack. So even a small dataset has several. */
-#define PACKS_AT_LEAST 16
+/*
+ * A pack normally has the usual size. A huge dataset gets larger packs, so that it has about
+ * PACK_COUNT_HUGE of them. A small one gets smaller packs, so that it has about PACK_COUNT_SMALL,
+ * because space is freed, and spread over the drives, a whole pack at a time.
+ */
 #define PACK_SIZE_MIN (UINT64_C(256) << 10)
+#define PACK_SIZE_USUAL (UINT64_C(32) << 20)
 #define PACK_SIZE_MAX (UINT64_C(32) << 30)
-/* Writes that are aligned like this get the page cache's largest folios, which are read faster. */
+#define PACK_COUNT_SMALL 16
+#define PACK_COUNT_HUGE 256
+
+/* Writes that are aligned to this get the page cache's largest folios, which are read faster. */
 #define FLUSH_SIZE (2 << 20)
+/* A lane commits once it has this many pending files. */
 #define PENDING_MAX 65536
-#define SMALL_PAGE 4096
-/* A file's padding and its pack's header take under two pages, which is a tenth of this. */
-#define ALIGNED_LARGE_PAGES_MIN 20
+
+/*
+ * Where a page is larger than SMALL_PAGE_SIZE, a file is page-aligned only if it fills this many
+ * pages. Its padding and its pack's header waste under two pages, which is then under a tenth.
+ */
+#define ALIGNED_PAGES_MIN 20
+#define SMALL_PAGE_SIZE 4096
 
 static_assert((PACK_SIZE_MAX + CS_LARGE_MIN) / CS_OFFSET_UNIT < UINT32_MAX, "offsets fit a slot");
 
-struct pending {
+/* A file that has been added but not committed. The commit changes its slot from `from` to `to`. */
+struct pending_file {
 	uint64_t id, length;
 	struct cs_slot from, to;
 };
 
-/* A lane's number is a sum of these. */
+/*
+ * A lane's number is a combination of these flags. Page-aligned files have their own packs, so that
+ * a pack has no gaps. So do shared files, because the group can read all of a pack or none of it.
+ */
 enum {
-	LANE_PAGE_ALIGNED = 1,
-	LANE_SHARED = 2,
-	LANES = 4
+	LANE_PAGE_ALIGNED = 1 << 0,
+	LANE_SHARED = 1 << 1,
+	LANE_COUNT = 1 << 2
 };
 
-/*
- * One pack being written. Files of each alignment have their own, so that packs have no gaps. So do
- * shared files, since the group can read all of a pack or none of it.
- */
 struct lane {
 	bool shared;
 	uint32_t alignment;
-	uint32_t number;
-	struct cs_pack pack; /* `size` is what has been written; `fd` is -1 between packs */
-	char *buffer;
+	uint32_t pack_number;
+	struct cs_pack pack; /* `size` is what has been written, and `fd` is -1 between packs */
+	char *buffer;	     /* the bytes that come after `pack.size` */
 	size_t buffered;
-	struct pending *pending;
+	struct pending_file *pending; /* in the order of their offsets */
 	size_t pending_count;
 };
 
 struct cs_pack_writer {
 	struct cs_slots *slots;
 	uint64_t pack_size;
-	const struct cs_id_set *shared; /* or NULL */
-	struct lane lanes[LANES];
+	const struct cs_id_set *shared; /* NULL if no file is shared */
+	struct lane lanes[LANE_COUNT];
 	uint32_t latest_pack;
-	uint64_t files, bytes;
-	int error;
+	uint64_t committed_files, committed_bytes;
+	int error; /* the first one */
 };
 
 uint64_t cs_pack_writer_pack_size(uint64_t dataset_bytes)
 {
-	const uint64_t least =
-		MIN(MAX(dataset_bytes / PACKS_AT_LEAST, PACK_SIZE_MIN), PACK_SIZE_USUAL);
-
-	return MIN(MAX(dataset_bytes / PACKS_PER_DATASET, least), PACK_SIZE_MAX);
+	if (dataset_bytes / PACK_COUNT_SMALL < PACK_SIZE_USUAL)
+		return MAX(dataset_bytes / PACK_COUNT_SMALL, PACK_SIZE_MIN);
+	if (dataset_bytes / PACK_COUNT_HUGE > PACK_SIZE_USUAL)
+		return MIN(dataset_bytes / PACK_COUNT_HUGE, PACK_SIZE_MAX);
+	return PACK_SIZE_USUAL;
 }
 
-/* A file that starts on a page boundary can be mapped without a copy. */
+/* Returns whether a file should start on a page boundary, where it can be mapped without a copy. */
 static bool is_page_aligned(uint64_t length)
 {
-	const uint64_t page = getpagesize();
+	const uint64_t page_size = getpagesize();
 
-	return length >= (page <= SMALL_PAGE ? CS_ALIGNED_MIN : ALIGNED_LARGE_PAGES_MIN * page);
-}
-
-static uint32_t alignment_of(uint64_t length)
-{
-	return is_page_aligned(length) ? getpagesize() : CS_OFFSET_UNIT;
+	if (page_size <= SMALL_PAGE_SIZE)
+		return length >= CS_ALIGNED_MIN;
+	return length >= ALIGNED_PAGES_MIN * page_size;
 }
 
 uint64_t cs_file_cost(uint64_t length)
 {
-	return roundup(length, alignment_of(length)) +
-	       (length >= CS_LARGE_MIN ? CS_FILE_OVERHEAD : 0);
+	const uint64_t alignment = is_page_aligned(length) ? getpagesize() : CS_OFFSET_UNIT;
+	uint64_t cost = roundup(length, alignment);
+
+	if (length >= CS_LARGE_MIN)
+		cost += CS_FILE_OVERHEAD;
+	return cost;
 }
 
-static void lane_init(struct lane *lane, unsigned kind)
+static void lane_init(struct lane *lane, unsigned flags)
 {
-	lane->shared = kind & LANE_SHARED;
-	lane->alignment = kind & LANE_PAGE_ALIGNED ? getpagesize() : CS_OFFSET_UNIT;
+	lane->shared = flags & LANE_SHARED;
+	lane->alignment = (flags & LANE_PAGE_ALIGNED) ? getpagesize() : CS_OFFSET_UNIT;
 	lane->pack.fd = -1;
 }
 
+/* A lane gets its memory with its first file, since most writers never use some of the lanes. */
 static int lane_allocate(struct lane *lane)
 {
+	/* A file is added to less than FLUSH_SIZE bytes, and pads to at most CS_LARGE_MIN. */
 	lane->buffer = malloc(FLUSH_SIZE + CS_LARGE_MIN);
 	lane->pending = malloc(PENDING_MAX * sizeof(*lane->pending));
 	return lane->buffer && lane->pending ? 0 : -ENOMEM;
+}
+
+/* Returns the offset in the pack at which the lane's next file will start. */
+static uint64_t lane_end(const struct lane *lane)
+{
+	return lane->pack.size + lane->buffered;
 }
 
 int cs_pack_writer_open(struct cs_pack_writer **out, struct cs_slots *slots, uint64_t pack_size)
@@ -115,8 +143,8 @@ int cs_pack_writer_open(struct cs_pack_writer **out, struct cs_slots *slots, uin
 		return -ENOMEM;
 	writer->slots = slots;
 	writer->pack_size = pack_size;
-	for (unsigned kind = 0; kind < LANES; kind++)
-		lane_init(&writer->lanes[kind], kind);
+	for (unsigned flags = 0; flags < LANE_COUNT; flags++)
+		lane_init(&writer->lanes[flags], flags);
 	*out = writer;
 	return 0;
 }
@@ -130,7 +158,9 @@ void cs_pack_writer_close(struct cs_pack_writer *writer)
 {
 	if (!writer)
 		return;
-	for (struct lane *lane = writer->lanes; lane < writer->lanes + LANES; lane++) {
+	for (int i = 0; i < LANE_COUNT; i++) {
+		struct lane *lane = &writer->lanes[i];
+
 		if (lane->pack.fd >= 0)
 			close(lane->pack.fd);
 		free(lane->buffer);
@@ -139,42 +169,55 @@ void cs_pack_writer_close(struct cs_pack_writer *writer)
 	free(writer);
 }
 
-/* Writes what is buffered up to that offset in the pack. */
+/* Writes the buffer up to the offset `end` in the pack. A failure drops the whole buffer. */
 static int flush(struct lane *lane, uint64_t end)
 {
 	const size_t length = end - lane->pack.size;
-	int rc = cs_append_at(lane->pack.fd, lane->buffer, length, lane->pack.size);
+	int rc;
 
-	if (rc == 0 && length > 0) {
-		/* Only a head start for the sync, which reports any error. */
-		sync_file_range(lane->pack.fd, (off_t)lane->pack.size, (off_t)length,
-				SYNC_FILE_RANGE_WRITE);
-		lane->pack.size = end;
+	if (length == 0)
+		return 0;
+	rc = cs_append_at(lane->pack.fd, lane->buffer, length, lane->pack.size);
+	if (rc != 0) {
+		lane->buffered = 0;
+		return rc;
 	}
-	lane->buffered = rc == 0 ? lane->buffered - length : 0;
+	/* This only starts the writeback early. The commit's sync reports any error. */
+	sync_file_range(lane->pack.fd, (off_t)lane->pack.size, (off_t)length,
+			SYNC_FILE_RANGE_WRITE);
+	lane->pack.size = end;
+	lane->buffered -= length;
 	memmove(lane->buffer, lane->buffer + length, lane->buffered);
-	return rc;
+	return 0;
 }
 
+/*
+ * Commits the lane's pending files. The sync must come before the slots change, or a crash could
+ * leave a slot that points to bytes which never reached the disk.
+ */
 static int commit_lane(struct cs_pack_writer *writer, struct lane *lane)
 {
-	size_t count = lane->pending_count;
+	const size_t count = lane->pending_count;
 	int rc;
 
 	if (count == 0)
 		return 0;
 	lane->pending_count = 0;
-	rc = flush(lane, lane->pack.size + lane->buffered);
-	/* After a failed sync nothing is known about the pages, so no slot may point at them. */
+	/* If this write fails, the files that were written before it are still committed. */
+	rc = flush(lane, lane_end(lane));
+	/* After a failed sync, any of the pages may be lost, so no slot may point to them. */
 	if (fdatasync(lane->pack.fd) != 0)
 		return -errno;
-	for (const struct pending *file = lane->pending; file < lane->pending + count; file++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct pending_file *file = &lane->pending[i];
+
+		/* A failed write has lost this file, and all the later ones. */
 		if (file->to.offset + file->length > lane->pack.size)
 			break;
 		if (!cs_slots_swap(writer->slots, file->id, file->from, file->to))
 			continue;
-		writer->files++;
-		writer->bytes += file->length;
+		writer->committed_files++;
+		writer->committed_bytes += file->length;
 	}
 	return rc;
 }
@@ -185,7 +228,8 @@ static int close_pack(struct cs_pack_writer *writer, struct lane *lane)
 
 	if (rc < 0 || lane->pack.fd < 0)
 		return rc;
-	rc = close(lane->pack.fd) == 0 ? 0 : -errno;
+	if (close(lane->pack.fd) != 0)
+		rc = -errno;
 	lane->pack.fd = -1;
 	return rc;
 }
@@ -193,64 +237,88 @@ static int close_pack(struct cs_pack_writer *writer, struct lane *lane)
 static int open_pack(const struct cs_pack_writer *writer, struct lane *lane)
 {
 	const struct cs_dataset *dataset = writer->slots->dataset;
-	int rc = lane->buffer ? 0 : lane_allocate(lane);
+	int rc = 0;
 
+	if (!lane->buffer)
+		rc = lane_allocate(lane);
 	if (rc == 0)
-		rc = cs_pack_create(&lane->pack, &lane->number, dataset, lane->alignment,
+		rc = cs_pack_create(&lane->pack, &lane->pack_number, dataset, lane->alignment,
 				    writer->pack_size);
-	return rc == 0 && lane->shared ? cs_pack_set_shared(dataset, lane->number, true) : rc;
+	if (rc == 0 && lane->shared)
+		rc = cs_pack_set_shared(dataset, lane->pack_number, true);
+	return rc;
 }
 
-static int make_room(struct cs_pack_writer *writer, struct lane *lane)
+/* Makes the lane ready for one more file: it has an open pack, and space in its buffer and list. */
+static int prepare_lane(struct cs_pack_writer *writer, struct lane *lane)
 {
-	const uint64_t end = lane->pack.size + lane->buffered;
+	const uint64_t end = lane_end(lane);
+	const uint64_t aligned_end = end - end % FLUSH_SIZE;
 	int rc = 0;
 
 	if (lane->pack.fd >= 0 && end >= writer->pack_size)
 		rc = close_pack(writer, lane);
 	else if (lane->pending_count == PENDING_MAX)
 		rc = commit_lane(writer, lane);
-	else if (end - end % FLUSH_SIZE > lane->pack.size)
-		rc = flush(lane, end - end % FLUSH_SIZE);
-	return rc == 0 && lane->pack.fd < 0 ? open_pack(writer, lane) : rc;
+	else if (aligned_end > lane->pack.size)
+		rc = flush(lane, aligned_end);
+
+	if (rc == 0 && lane->pack.fd < 0)
+		rc = open_pack(writer, lane);
+	return rc;
 }
 
 static struct lane *lane_for(struct cs_pack_writer *writer, uint64_t id, size_t length)
 {
-	const bool shared = writer->shared && cs_id_set_has(writer->shared, id);
+	unsigned flags = 0;
 
-	return &writer->lanes[(is_page_aligned(length) ? LANE_PAGE_ALIGNED : 0) +
-			      (shared ? LANE_SHARED : 0)];
+	if (is_page_aligned(length))
+		flags |= LANE_PAGE_ALIGNED;
+	if (writer->shared && cs_id_set_has(writer->shared, id))
+		flags |= LANE_SHARED;
+	return &writer->lanes[flags];
+}
+
+/* Copies a file to the lane's buffer, and pads it with zeros to the lane's alignment. */
+static void append_padded(struct lane *lane, const void *data, size_t length)
+{
+	const size_t padded_length = roundup(length, lane->alignment);
+	char *start = lane->buffer + lane->buffered;
+
+	memcpy(start, data, length);
+	memset(start + length, 0, padded_length - length);
+	lane->buffered += padded_length;
 }
 
 int cs_pack_writer_add(struct cs_pack_writer *writer, uint64_t id, struct cs_slot from,
 		       const void *data, size_t length)
 {
 	struct lane *lane = lane_for(writer, id, length);
-	size_t padded = roundup(length, lane->alignment);
 
 	if (length == 0 || length >= CS_LARGE_MIN)
 		return -EINVAL;
 	if (writer->error == 0)
-		writer->error = make_room(writer, lane);
+		writer->error = prepare_lane(writer, lane);
 	if (writer->error < 0)
 		return writer->error;
-	lane->pending[lane->pending_count++] = (struct pending){
+	lane->pending[lane->pending_count++] = (struct pending_file){
 		.id = id,
 		.length = length,
 		.from = from,
-		.to = { lane->number, lane->pack.size + lane->buffered, from.checksum },
+		.to.pack = lane->pack_number,
+		.to.offset = lane_end(lane),
+		.to.checksum = from.checksum,
 	};
-	memset(mempcpy(lane->buffer + lane->buffered, data, length), 0, padded - length);
-	lane->buffered += padded;
-	writer->latest_pack = lane->number;
+	append_padded(lane, data, length);
+	writer->latest_pack = lane->pack_number;
 	return 0;
 }
 
 int cs_pack_writer_commit(struct cs_pack_writer *writer)
 {
-	for (struct lane *lane = writer->lanes; lane < writer->lanes + LANES; lane++) {
-		int rc = commit_lane(writer, lane);
+	/* Every lane is committed even after an error, to save as many files as possible. */
+	for (int i = 0; i < LANE_COUNT; i++) {
+		const int rc = commit_lane(writer, &writer->lanes[i]);
 
 		if (writer->error == 0)
 			writer->error = rc;
@@ -261,9 +329,8 @@ int cs_pack_writer_commit(struct cs_pack_writer *writer)
 int cs_pack_writer_resize(struct cs_pack_writer *writer, uint64_t pack_size)
 {
 	writer->pack_size = pack_size;
-	for (struct lane *lane = writer->lanes; !writer->error && lane < writer->lanes + LANES;
-	     lane++)
-		writer->error = close_pack(writer, lane);
+	for (int i = 0; writer->error == 0 && i < LANE_COUNT; i++)
+		writer->error = close_pack(writer, &writer->lanes[i]);
 	return writer->error;
 }
 
@@ -274,14 +341,17 @@ uint32_t cs_pack_writer_latest_pack(const struct cs_pack_writer *writer)
 
 bool cs_pack_writer_has_open(const struct cs_pack_writer *writer, uint32_t pack)
 {
-	for (const struct lane *lane = writer->lanes; lane < writer->lanes + LANES; lane++)
-		if (lane->pack.fd >= 0 && lane->number == pack)
+	for (int i = 0; i < LANE_COUNT; i++) {
+		const struct lane *lane = &writer->lanes[i];
+
+		if (lane->pack.fd >= 0 && lane->pack_number == pack)
 			return true;
+	}
 	return false;
 }
 
 void cs_pack_writer_totals(const struct cs_pack_writer *writer, uint64_t *files, uint64_t *bytes)
 {
-	*files = writer->files;
-	*bytes = writer->bytes;
+	*files = writer->committed_files;
+	*bytes = writer->committed_bytes;
 }

@@ -1,9 +1,12 @@
 /*
- * Appends small files to new packs. A file reaches its slot, and so its readers, only after its
- * bytes are synced; a writer that dies leaves nothing but unused space.
+ * Appends small files to new packs.
  *
- * Threads: calls must not overlap.
- * Errors:  after one, no more can be added, but a commit still saves what reached the disk.
+ * A file is first added, and later committed. A commit syncs the file's bytes, and only then points
+ * its slot at them, which is when readers see it. So a writer that dies leaves only unused space.
+ *
+ * Threads: calls on one writer must not overlap.
+ * Errors:  0 or a negative errno. After a failure to write, no more files can be added, but a
+ * commit still saves those that reached the disk.
  */
 #ifndef CACHESTORE_WRITE_PACK_WRITER_H
 #define CACHESTORE_WRITE_PACK_WRITER_H
@@ -13,36 +16,47 @@
 
 struct cs_pack_writer;
 
-/* The size at which a pack is full: a dataset has hundreds of packs, not tens of thousands. */
+/*
+ * Returns the size at which a pack is full, for a dataset of that size. It grows with the dataset,
+ * so that even a huge one has hundreds of packs and not tens of thousands.
+ */
 uint64_t cs_pack_writer_pack_size(uint64_t dataset_bytes);
 
-/* What a pack or a large file may take on the disk, beyond its content. */
+/* A pack or a large file may use this much disk space beyond its content. */
 #define CS_FILE_OVERHEAD 8192
-/* The room that a file of any length takes once it is cached. */
+/* Returns the disk space that a file uses once it is cached, be it in a pack or as a large file. */
 uint64_t cs_file_cost(uint64_t length);
 
-/* `slots` is writable, has every id provided, and outlives the writer. */
+/*
+ * `slots` must be writable and outlive the writer. The slot of each file must be mapped before the
+ * file is added; see cs_slots_ensure().
+ */
 int cs_pack_writer_open(struct cs_pack_writer **out, struct cs_slots *slots, uint64_t pack_size);
-/* Puts those files in packs that the group may read, and no others. `ids` outlives the writer. */
+/*
+ * Makes the writer put the files in `ids`, and no others, in packs that the dataset's group may
+ * read. `ids` must outlive the writer.
+ */
 void cs_pack_writer_share(struct cs_pack_writer *writer, const struct cs_id_set *ids);
-/* Discards what is not committed. Accepts NULL. */
+/* Frees the writer, and drops the files that are not committed. Accepts NULL. */
 void cs_pack_writer_close(struct cs_pack_writer *writer);
 
 /*
- * Copies a file of 1 to CS_LARGE_MIN - 1 bytes. `from` has its checksum, and the location that this
- * copy replaces, if any. It may commit.
+ * Adds a copy of a file of 1 to CS_LARGE_MIN - 1 bytes, and may commit earlier files on the way.
+ * `from` has the file's checksum. If the file is being moved, `from` also has its present location;
+ * otherwise that is zero. The commit skips the file if its slot has another location by then.
  */
 int cs_pack_writer_add(struct cs_pack_writer *writer, uint64_t id, struct cs_slot from,
 		       const void *data, size_t length);
+/* Commits every file that has been added. Returns the writer's first error, if it has had one. */
 int cs_pack_writer_commit(struct cs_pack_writer *writer);
 
-/* Commits and ends the open packs. The next will have another size. */
+/* Commits and closes the open packs, and sets the size at which later packs are full. */
 int cs_pack_writer_resize(struct cs_pack_writer *writer, uint64_t pack_size);
-/* The pack that took the latest file. */
+/* Returns the number of the pack to which the latest file was added. */
 uint32_t cs_pack_writer_latest_pack(const struct cs_pack_writer *writer);
-/* Whether it may still add to that pack. The files in its other packs are all committed. */
+/* Returns whether the writer may still add to that pack. Its other packs are fully committed. */
 bool cs_pack_writer_has_open(const struct cs_pack_writer *writer, uint32_t pack);
-/* How much of what was added has been committed. */
+/* Gets the number of files that have been committed, and their total size. */
 void cs_pack_writer_totals(const struct cs_pack_writer *writer, uint64_t *files, uint64_t *bytes);
 
 #endif

@@ -1,4 +1,7 @@
-/* Stores an in-place prefix's ancestors and mounts in its dataset's definition. */
+/*
+ * Records the ancestors and the mounts of an in-place prefix as text in its dataset's definition.
+ * docs/format.md describes both values.
+ */
 #include "cachestore/write/prefix_record.h"
 
 #include <inttypes.h>
@@ -10,16 +13,24 @@
 #include "cachestore/write/dataset_file.h"
 
 #define ANCESTORS_MAX 32
-#define ANCESTOR_VALUE_MAX (13 * sizeof(":0123456789abcdef"))
-/* A job checks any further mounts at the source. */
+/* An ancestor's value has the length of its path, and the twelve CS_ANCESTOR_FIELDS. */
+#define ANCESTOR_NUMBERS 13
+#define ANCESTOR_VALUE_MAX (ANCESTOR_NUMBERS * sizeof(":0123456789abcdef"))
+
+/* No more mounts are recorded than this. A job checks any others at the source. */
 #define MOUNTS_MAX 256
+#define MOUNT_WORD_LENGTH (CS_MOUNT_WORD_SIZE - 1)
 
-static int store_ancestor(struct cs_definition *definition, size_t length, struct cs_entry entry)
+static int add_ancestor(struct cs_definition *definition, size_t path_length, const struct stat *st)
 {
-	char value[ANCESTOR_VALUE_MAX], *at = value + sprintf(value, "%zx", length);
+	const struct cs_entry entry = cs_entry_from_stat(st);
+	char value[ANCESTOR_VALUE_MAX];
+	char *end = value;
 
-#define PUT(field) (at += sprintf(at, ":%" PRIx64, (uint64_t)entry.field))
-	CS_ANCESTOR_FIELDS(PUT);
+	end += sprintf(end, "%zx", path_length);
+#define APPEND_FIELD(field) (end += sprintf(end, ":%" PRIx64, (uint64_t)entry.field))
+	CS_ANCESTOR_FIELDS(APPEND_FIELD);
+#undef APPEND_FIELD
 	return cs_definition_add(definition, CS_KEY_ANCESTOR, value);
 }
 
@@ -30,39 +41,50 @@ int cs_ancestors_store(struct cs_definition *definition)
 	int rc = 0;
 
 	snprintf(path, sizeof(path), "%s", cs_definition_get(definition, CS_KEY_PREFIX, NULL));
-	if (stat("/", &root) != 0 || stat(path, &prefix) != 0 || prefix.st_dev == root.st_dev)
+	if (stat("/", &root) != 0 || stat(path, &prefix) != 0)
+		return 0;
+	if (prefix.st_dev == root.st_dev)
 		return 0;
 	for (int count = 0; rc == 0 && count < ANCESTORS_MAX; count++) {
-		*strrchr(path, '/') = '\0';
+		char *last_slash = strrchr(path, '/');
+
+		/* At the root this leaves an empty path, on which stat fails. */
+		*last_slash = '\0';
 		if (stat(path, &st) != 0 || st.st_dev != prefix.st_dev)
 			break;
-		rc = store_ancestor(definition, strlen(path), cs_entry_from_stat(&st));
+		rc = add_ancestor(definition, strlen(path), &st);
 	}
 	return rc;
 }
 
-struct words {
+/* The value of CS_KEY_MOUNTS, which has a word of fixed length for each mount. */
+struct mount_list {
 	unsigned count;
 	char text[MOUNTS_MAX * CS_MOUNT_WORD_SIZE];
 };
 
-static void add_word(const struct cs_prefix_mount *mount, void *arg)
+static void add_mount(const struct cs_prefix_mount *mount, void *arg)
 {
-	struct words *words = arg;
+	struct mount_list *list = arg;
+	char *word;
 
-	/* The mount that holds the prefix comes last, and must have room. */
-	if (words->count == MOUNTS_MAX)
-		words->count--;
-	sprintf(words->text + words->count++ * (CS_MOUNT_WORD_SIZE - 1),
-		"%016" PRIx64 ":%016" PRIx64 ",", mount->fingerprint, mount->dev);
+	/*
+	 * In a full list, each mount replaces the last one. The mount that holds the prefix is
+	 * visited last, so it is always recorded.
+	 */
+	if (list->count == MOUNTS_MAX)
+		list->count--;
+	word = list->text + list->count * MOUNT_WORD_LENGTH;
+	sprintf(word, "%016" PRIx64 ":%016" PRIx64 ",", mount->fingerprint, mount->dev);
+	list->count++;
 }
 
 int cs_prefix_mounts_store(struct cs_definition *definition)
 {
 	const char *prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
-	struct words words = { 0 };
+	struct mount_list list = { 0 };
 	char buffer[CS_LINE_MAX];
-	const int rc = cs_prefix_mounts_each(prefix, buffer, add_word, &words);
+	const int rc = cs_prefix_mounts_each(prefix, buffer, add_mount, &list);
 
-	return cs_definition_replace(definition, CS_KEY_MOUNTS, rc == 0 ? words.text : NULL);
+	return cs_definition_replace(definition, CS_KEY_MOUNTS, rc == 0 ? list.text : NULL);
 }

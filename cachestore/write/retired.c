@@ -1,6 +1,7 @@
 /*
- * Retired indexes. A fill gives the published index a second name before it replaces that, and a
- * later sweep removes the name once an exclusive flock shows that no job has a pin on it.
+ * Keeps and removes retired indexes. Before a fill replaces the published index, it gives that a
+ * hard link in `retired`. A pin is a shared flock on an index, so a later sweep removes each link
+ * on which it can take an exclusive flock.
  */
 #include "cachestore/write/retired.h"
 
@@ -14,22 +15,29 @@
 #include "cachestore/util/fs.h"
 #include "cachestore/write/drive_files.h"
 
-static int is_pinned(const char *path, const char *name, void *unused)
+static bool is_pinned(const char *path)
 {
-	int fd = cs_open_locked(path, O_RDONLY, LOCK_EX | LOCK_NB);
+	const int fd = cs_open_locked(path, O_RDONLY, LOCK_EX | LOCK_NB);
 
-	(void)name, (void)unused;
 	if (fd >= 0)
 		close(fd);
 	return fd == -EWOULDBLOCK;
+}
+
+static int stop_if_pinned(const char *path, const char *name, void *unused)
+{
+	(void)name;
+	(void)unused;
+	return is_pinned(path) ? 1 : 0;
 }
 
 bool cs_pin_any(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 
-	return is_pinned(cs_pin_published_path(path, dataset), NULL, NULL) ||
-	       cs_drive_each(dataset, CS_DIR_RETIRED, is_pinned, NULL) > 0;
+	if (is_pinned(cs_pin_published_path(path, dataset)))
+		return true;
+	return cs_drive_each(dataset, CS_DIR_RETIRED, stop_if_pinned, NULL) > 0;
 }
 
 int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *published)
@@ -37,35 +45,48 @@ int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *publi
 	char from[CS_PATH_MAX], to[CS_PATH_MAX];
 	int rc;
 
-	if (link(cs_pin_published_path(from, dataset),
-		 cs_pin_retired_path(to, dataset, published->snapshot_id)) == 0 ||
-	    errno == EEXIST)
+	cs_pin_published_path(from, dataset);
+	cs_pin_retired_path(to, dataset, published->snapshot_id);
+	/* The link exists if an earlier fill was killed before it could replace the index. */
+	if (link(from, to) == 0 || errno == EEXIST)
 		return 0;
 	rc = -errno;
-	/* A file system without hard links does for everything but pins. */
-	return is_pinned(from, NULL, NULL) ? rc : 0;
+	/* The file system may lack hard links, which matters only if the index is pinned. */
+	return is_pinned(from) ? rc : 0;
 }
 
+/* The arguments of cs_pin_sweep(). */
 struct sweep {
 	const struct cs_dataset *dataset;
 	int (*keep)(struct cs_index *index, void *arg);
 	void *arg;
 };
 
-static int sweep_one(const char *path, const char *name, void *arg)
+static int keep_index(const struct sweep *sweep, int fd)
+{
+	struct cs_index index;
+	const int rc = cs_index_map(&index, sweep->dataset, fd);
+
+	if (rc != 0)
+		return rc;
+	return sweep->keep(&index, sweep->arg);
+}
+
+static int sweep_index(const char *path, const char *name, void *arg)
 {
 	const struct sweep *sweep = arg;
-	int rc, fd = cs_open(path, O_RDONLY);
-	struct cs_index index;
+	const int fd = cs_open(path, O_RDONLY);
+	int rc;
 
 	(void)name;
 	if (fd < 0)
 		return fd;
+	/* The lock is held across the removal, so that no job can pin the index in between. */
 	rc = cs_flock(fd, LOCK_EX | LOCK_NB);
 	if (rc == 0)
 		rc = cs_remove(path);
-	else if (rc == -EWOULDBLOCK && (rc = cs_index_map(&index, sweep->dataset, fd)) == 0)
-		rc = sweep->keep(&index, sweep->arg);
+	else if (rc == -EWOULDBLOCK)
+		rc = keep_index(sweep, fd);
 	close(fd);
 	return rc == -EBADMSG ? 0 : rc;
 }
@@ -73,6 +94,7 @@ static int sweep_one(const char *path, const char *name, void *arg)
 int cs_pin_sweep(const struct cs_dataset *dataset, int (*keep)(struct cs_index *index, void *arg),
 		 void *arg)
 {
-	return cs_drive_each(dataset, CS_DIR_RETIRED, sweep_one,
-			     &(struct sweep){ dataset, keep, arg });
+	struct sweep sweep = { .dataset = dataset, .keep = keep, .arg = arg };
+
+	return cs_drive_each(dataset, CS_DIR_RETIRED, sweep_index, &sweep);
 }

@@ -1,3 +1,8 @@
+/*
+ * Keeps copies of shards in `spool/NAME`, each named after its shard's id. A copy is written under
+ * a name with a suffix, and is renamed only after a sync. So a copy without the suffix is complete,
+ * even after a crash, and the next fill can use it.
+ */
 #include "cachestore/write/spool.h"
 
 #include <errno.h>
@@ -11,10 +16,10 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/util/fs.h"
 
-#define UNFINISHED ".part"
+#define DRAFT_SUFFIX ".part"
 
-static char *path_of(char path[CS_PATH_MAX], const struct cs_spool *spool, uint64_t shard,
-		     const char *suffix)
+static char *copy_path(char path[CS_PATH_MAX], const struct cs_spool *spool, uint64_t shard,
+		       const char *suffix)
 {
 	return cs_path(path, "%s/%016" PRIx64 "%s", spool->dir, shard, suffix);
 }
@@ -24,57 +29,73 @@ void cs_spool_init(struct cs_spool *spool, const struct cs_dataset *dataset)
 	cs_path(spool->dir, "%s/" CS_DIR_SPOOL "/%s", dataset->cache->dir, dataset->name);
 }
 
-int cs_spool_begin(const struct cs_spool *spool, uint64_t shard)
+static int create_dirs(const struct cs_spool *spool)
 {
-	char path[CS_PATH_MAX];
-	int rc;
+	char parent[CS_PATH_MAX];
+	const int parent_length = (int)(strrchr(spool->dir, '/') - spool->dir);
+	const int rc = cs_mkdir(cs_path(parent, "%.*s", parent_length, spool->dir));
 
-	*strrchr(cs_path(path, "%s", spool->dir), '/') = '\0';
-	rc = cs_mkdir(path);
-	if (rc == 0)
-		rc = cs_mkdir(spool->dir);
 	if (rc < 0)
 		return rc;
-	return cs_open(path_of(path, spool, shard, UNFINISHED), O_WRONLY | O_CREAT | O_TRUNC);
+	return cs_mkdir(spool->dir);
 }
 
-int cs_spool_end(const struct cs_spool *spool, uint64_t shard, int fd, bool whole)
+int cs_spool_begin(const struct cs_spool *spool, uint64_t shard)
+{
+	const int rc = create_dirs(spool);
+	char draft[CS_PATH_MAX];
+
+	if (rc < 0)
+		return rc;
+	return cs_open(copy_path(draft, spool, shard, DRAFT_SUFFIX), O_WRONLY | O_CREAT | O_TRUNC);
+}
+
+int cs_spool_end(const struct cs_spool *spool, uint64_t shard, int fd, bool is_complete)
 {
 	char draft[CS_PATH_MAX], path[CS_PATH_MAX];
-	int rc = cs_sync_close(fd, whole ? 0 : -ECANCELED);
+	int rc;
 
-	path_of(draft, spool, shard, UNFINISHED);
+	copy_path(draft, spool, shard, DRAFT_SUFFIX);
+	if (!is_complete) {
+		close(fd);
+		unlink(draft);
+		return 0;
+	}
+	rc = cs_sync_close(fd, 0);
 	if (rc == 0)
-		rc = cs_rename(draft, path_of(path, spool, shard, ""), 0);
+		rc = cs_rename(draft, copy_path(path, spool, shard, ""), 0);
 	if (rc < 0)
 		unlink(draft);
-	return whole ? rc : 0;
+	return rc;
 }
 
 int cs_spool_open(const struct cs_spool *spool, const struct cs_shard *shard)
 {
 	char path[CS_PATH_MAX];
-	int fd = cs_open(path_of(path, spool, shard->id, ""), O_RDONLY);
+	const int fd = cs_open(copy_path(path, spool, shard->id, ""), O_RDONLY);
 	struct stat st;
 
-	if (fd < 0 || (fstat(fd, &st) == 0 && (uint64_t)st.st_size == shard->file.size))
+	if (fd < 0)
 		return fd;
-	close(fd);
-	return -ENOENT;
+	if (fstat(fd, &st) != 0 || (uint64_t)st.st_size != shard->file.size) {
+		close(fd);
+		return -ENOENT;
+	}
+	return fd;
 }
 
 int cs_spool_rename(const struct cs_spool *spool, uint64_t shard, uint64_t new_id)
 {
 	char from[CS_PATH_MAX], to[CS_PATH_MAX];
 
-	return cs_rename(path_of(from, spool, shard, ""), path_of(to, spool, new_id, ""), 0);
+	return cs_rename(copy_path(from, spool, shard, ""), copy_path(to, spool, new_id, ""), 0);
 }
 
 int cs_spool_remove(const struct cs_spool *spool, uint64_t shard)
 {
 	char path[CS_PATH_MAX];
 
-	return cs_remove(path_of(path, spool, shard, ""));
+	return cs_remove(copy_path(path, spool, shard, ""));
 }
 
 struct pruning {
@@ -83,12 +104,13 @@ struct pruning {
 	void *arg;
 };
 
-static int prune_name(const char *name, void *arg)
+static int prune_copy(const char *name, void *arg)
 {
 	const struct pruning *pruning = arg;
+	const uint64_t shard = strtoull(name, NULL, 16);
 	char path[CS_PATH_MAX];
 
-	if (!strstr(name, UNFINISHED) && pruning->wanted(strtoull(name, NULL, 16), pruning->arg))
+	if (!strstr(name, DRAFT_SUFFIX) && pruning->wanted(shard, pruning->arg))
 		return 0;
 	return cs_remove(cs_path(path, "%s/%s", pruning->spool->dir, name));
 }
@@ -96,8 +118,12 @@ static int prune_name(const char *name, void *arg)
 int cs_spool_prune(const struct cs_spool *spool, bool (*wanted)(uint64_t shard, void *arg),
 		   void *arg)
 {
-	struct pruning pruning = { spool, wanted, arg };
-	int rc = wanted ? cs_each_name(spool->dir, prune_name, &pruning) : cs_remove(spool->dir);
+	struct pruning pruning = { .spool = spool, .wanted = wanted, .arg = arg };
+	int rc;
 
+	if (wanted)
+		rc = cs_each_name(spool->dir, prune_copy, &pruning);
+	else
+		rc = cs_remove(spool->dir);
 	return rc == -ENOENT ? 0 : rc;
 }

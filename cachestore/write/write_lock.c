@@ -1,3 +1,10 @@
+/*
+ * The write lock is an exclusive flock on the dataset's file in the cache's `leases` directory.
+ *
+ * The holder and the waiters also signal to each other, with shared locks on byte ranges of the
+ * same file. Those are independent of the flock, and may lie far past the file's end. They need no
+ * disk space, and they disappear when their process dies, so nothing ever has to be cleaned up.
+ */
 #include "cachestore/write/write_lock.h"
 
 #include <errno.h>
@@ -10,49 +17,72 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/util/fs.h"
 
-/*
- * The lease itself is a flock. All else is said by shared locks on ranges of the same file, which
- * need no room on the disk and vanish with their holders.
- */
-#define AT_BORROWED 0
-#define AT_RECALLED 1
-#define AT_WAITERS 2				    /* plus the purpose */
-#define AT_CLAIM (AT_WAITERS + (UINT64_C(1) << 33)) /* the lock's length is the claim */
-#define CLAIM_MAX (UINT64_C(1) << 61)
+/* A borrower locks this byte for as long as it holds the write lock. */
+#define OFFSET_BORROWED 0
+/* cs_write_lock_try() locks this byte while it tries, to recall the lock from a borrower. */
+#define OFFSET_RECALLED 1
+/* A waiter locks the byte at this offset plus its purpose. */
+#define OFFSET_WAITERS 2
+/* The holder locks a range that starts here, and whose length is its quota. */
+#define OFFSET_QUOTA (OFFSET_WAITERS + (UINT64_C(1) << 33))
+#define QUOTA_MAX (UINT64_C(1) << 61)
 
+/* A borrower gets five seconds in all to release the lock. */
 #define RECALL_PAUSE_MICROSECONDS 2000
-#define RECALL_PAUSES 2500
+#define RECALL_PAUSES_MAX 2500
 
-static int open_lease(const char *cache, const char *name, int flags)
+static int open_lock_file(const char *cache, const char *name, int flags)
 {
 	char path[CS_PATH_MAX];
 
 	return cs_open(cs_path(path, "%s/" CS_DIR_WRITE_LOCKS "/%s", cache, name), flags);
 }
 
-/* Runs `lock` on the lease's file, with one of its bytes marked meanwhile, or for good. */
-static int take(const char *cache, const char *name, uint64_t byte, int (*lock)(int fd))
+static bool is_range_locked(int fd, uint64_t start, uint64_t end)
 {
-	int rc, fd = open_lease(cache, name, O_RDWR | O_CREAT);
+	/* To the kernel, a length of 0 would mean everything from `start` on. */
+	return start < end && cs_locked_range(fd, start, end - start) > 0;
+}
+
+/*
+ * Opens the lock file, takes the flock by calling `lock`, and returns the descriptor. Meanwhile it
+ * locks the byte at `signal_offset`, to tell others what it wants. A borrower keeps its byte
+ * locked.
+ */
+static int acquire(const char *cache, const char *name, uint64_t signal_offset, int (*lock)(int fd))
+{
+	const int fd = open_lock_file(cache, name, O_RDWR | O_CREAT);
+	int rc;
 
 	if (fd < 0)
 		return fd;
-	rc = cs_lock_range(fd, F_RDLCK, byte, 1) ?: lock(fd);
-	if (rc == 0 && byte != AT_BORROWED)
-		rc = cs_lock_range(fd, F_UNLCK, byte, 1);
-	if (rc < 0)
+	rc = cs_lock_range(fd, F_RDLCK, signal_offset, 1);
+	if (rc == 0)
+		rc = lock(fd);
+	if (rc == 0 && signal_offset != OFFSET_BORROWED)
+		rc = cs_lock_range(fd, F_UNLCK, signal_offset, 1);
+	if (rc < 0) {
 		close(fd);
-	return rc < 0 ? rc : fd;
+		return rc;
+	}
+	return fd;
 }
 
+/* Takes the flock, and waits for it only while its holder is a borrower. */
 static int lock_unless_held(int fd)
 {
 	for (int pauses = 0;; pauses++) {
-		/* In this order, since a borrower that lets go drops both at once. */
-		const bool borrowed = cs_locked_range(fd, AT_BORROWED, 1);
+		/*
+		 * A borrower drops its byte and the flock together. If the byte were tested second,
+		 * a borrower that left between the two calls would look like an ordinary holder.
+		 */
+		const bool is_borrowed = is_range_locked(fd, OFFSET_BORROWED, OFFSET_BORROWED + 1);
 		const int rc = cs_flock(fd, LOCK_EX | LOCK_NB);
 
-		if (rc != -EWOULDBLOCK || (!borrowed && pauses > 0) || pauses == RECALL_PAUSES)
+		if (rc != -EWOULDBLOCK || pauses == RECALL_PAUSES_MAX)
+			return rc;
+		/* There is always a second try, in case a borrower was just leaving. */
+		if (!is_borrowed && pauses > 0)
 			return rc;
 		usleep(RECALL_PAUSE_MICROSECONDS);
 	}
@@ -60,7 +90,7 @@ static int lock_unless_held(int fd)
 
 int cs_write_lock_try(const char *cache, const char *name)
 {
-	return take(cache, name, AT_RECALLED, lock_unless_held);
+	return acquire(cache, name, OFFSET_RECALLED, lock_unless_held);
 }
 
 static int lock_when_free(int fd)
@@ -68,50 +98,64 @@ static int lock_when_free(int fd)
 	return cs_flock(fd, LOCK_EX);
 }
 
+static uint64_t waiter_offset(uint32_t purpose)
+{
+	return OFFSET_WAITERS + (uint64_t)purpose;
+}
+
 int cs_write_lock_wait(const char *cache, const char *name, uint32_t purpose)
 {
-	return take(cache, name, AT_WAITERS + (uint64_t)purpose, lock_when_free);
+	return acquire(cache, name, waiter_offset(purpose), lock_when_free);
 }
 
 bool cs_write_lock_is_awaited(int write_lock, uint32_t purpose)
 {
-	const uint64_t after = AT_WAITERS + (uint64_t)purpose + 1;
+	const uint64_t same_purpose = waiter_offset(purpose);
 
-	return (purpose > 0 && cs_locked_range(write_lock, AT_WAITERS, purpose)) ||
-	       cs_locked_range(write_lock, after, AT_CLAIM - after);
+	return is_range_locked(write_lock, OFFSET_WAITERS, same_purpose) ||
+	       is_range_locked(write_lock, same_purpose + 1, OFFSET_QUOTA);
 }
 
 static int lock_unless_wanted(int fd)
 {
-	return cs_write_lock_is_recalled(fd) ? -EWOULDBLOCK : cs_flock(fd, LOCK_EX | LOCK_NB);
+	if (cs_write_lock_is_recalled(fd))
+		return -EWOULDBLOCK;
+	return cs_flock(fd, LOCK_EX | LOCK_NB);
 }
 
 int cs_write_lock_borrow(const char *cache, const char *name)
 {
 	if (cs_cache_owner_of(cache, name) != geteuid())
 		return -EACCES;
-	return take(cache, name, AT_BORROWED, lock_unless_wanted);
+	return acquire(cache, name, OFFSET_BORROWED, lock_unless_wanted);
 }
 
 bool cs_write_lock_is_recalled(int write_lock)
 {
-	return cs_locked_range(write_lock, AT_RECALLED, AT_CLAIM - AT_RECALLED);
+	/* This range covers the bytes of all waiters too. */
+	return is_range_locked(write_lock, OFFSET_RECALLED, OFFSET_QUOTA);
 }
 
 int cs_write_lock_set_quota(int write_lock, uint64_t bytes)
 {
-	bytes = MIN(MAX(bytes, 1), CLAIM_MAX);
-	return cs_lock_range(write_lock, F_RDLCK, AT_CLAIM, bytes)
-		       ?: cs_lock_range(write_lock, F_UNLCK, AT_CLAIM + bytes, CLAIM_MAX);
+	const uint64_t length = MIN(MAX(bytes, 1), QUOTA_MAX);
+	const int rc = cs_lock_range(write_lock, F_RDLCK, OFFSET_QUOTA, length);
+
+	if (rc != 0)
+		return rc;
+	/* The rest of an earlier quota is unlocked second, so others never see too small a one. */
+	return cs_lock_range(write_lock, F_UNLCK, OFFSET_QUOTA + length, QUOTA_MAX);
 }
 
 uint64_t cs_write_lock_get_quota(const char *cache, const char *name)
 {
-	int fd = open_lease(cache, name, O_RDONLY);
-	const uint64_t bytes = fd < 0 ? 0 : cs_locked_range(fd, AT_CLAIM, 1);
+	const int fd = open_lock_file(cache, name, O_RDONLY);
+	uint64_t bytes;
 
-	if (fd >= 0)
-		close(fd);
+	if (fd < 0)
+		return 0;
+	bytes = cs_locked_range(fd, OFFSET_QUOTA, 1);
+	close(fd);
 	return bytes;
 }
 

@@ -1,33 +1,53 @@
 /*
- * The right to change one dataset. It is made of file locks, so it ends with its process.
+ * The write lock: the right to change one dataset, which only one writer has at a time.
  *
- * A lease is a descriptor: closing it ends the lease. `name` is the dataset's.
+ * The functions that take the lock return a descriptor, or a negative errno. Closing the descriptor
+ * releases the lock, and so does the end of the process. `cache` is the path of the cache's home,
+ * and `name` is the dataset's name.
+ *
+ * A command keeps the lock until its work is done. The agent only borrows it, and releases it as
+ * soon as anyone else asks for it.
  */
 #ifndef CACHESTORE_WRITE_WRITE_LOCK_H
 #define CACHESTORE_WRITE_WRITE_LOCK_H
 
 #include "cachestore/host/read/cache.h"
 
-/* -EWOULDBLOCK: it is held. A borrower is asked for it, and given a moment. */
+/*
+ * Takes the lock if it is free. If it is borrowed, this asks for it back, and waits a few seconds.
+ * -EWOULDBLOCK: someone else holds it.
+ */
 int cs_write_lock_try(const char *cache, const char *name);
-/* `purpose` stands for what the caller means to do, so that the holder can tell its like. */
+/*
+ * Takes the lock, and waits as long as that needs. `purpose` is a hash of what the caller means to
+ * do, by which the holder can tell whether the caller wants the same work done.
+ */
 int cs_write_lock_wait(const char *cache, const char *name, uint32_t purpose);
-/* Whether anyone waits for it with another purpose. */
+/* Tells the holder whether anyone is waiting for the lock with a purpose other than `purpose`. */
 bool cs_write_lock_is_awaited(int write_lock, uint32_t purpose);
 
-/* Takes it for the dataset's owner, while nobody else wants it. -EWOULDBLOCK: somebody does. */
+/*
+ * Borrows the lock. -EWOULDBLOCK: someone else holds it or is waiting for it.
+ * -EACCES: the dataset belongs to another user.
+ */
 int cs_write_lock_borrow(const char *cache, const char *name);
-/* A borrower asks this several times a second, and then lets go. */
+/*
+ * Returns whether anyone else wants the lock. A borrower must call this several times a second, and
+ * release the lock once it returns true.
+ */
 bool cs_write_lock_is_recalled(int write_lock);
 
-/* Tells the writers of other datasets that this one may grow to that size. */
+/*
+ * Tells the writers of other datasets that this dataset may grow to `bytes`, so that they leave it
+ * that space. The quota replaces any earlier one, and ends with the lock.
+ */
 int cs_write_lock_set_quota(int write_lock, uint64_t bytes);
-/* What the present holder has claimed, or 0. */
+/* Returns the quota that the lock's holder has set, or 0 if there is no holder or no quota. */
 uint64_t cs_write_lock_get_quota(const char *cache, const char *name);
 
-/* A holder may leave a note for whoever is waiting behind it. */
+/* Leaves a note for later holders of the lock. A fill passes on its result this way. */
 int cs_write_lock_write_note(int write_lock, const void *note, size_t length);
-/* False unless the latest note has at least that length. */
+/* Reads the latest note. Returns false if there are not `length` bytes to read. */
 bool cs_write_lock_read_note(int write_lock, void *note, size_t length);
 
 #endif
