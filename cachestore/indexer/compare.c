@@ -1,111 +1,175 @@
-/* Finds how a listing differs from the previous index. */
+/*
+ * Compares a listing with the previous index, by looking at each row of their merge.
+ *
+ * There are two levels of difference. A file is added, changed or removed if its bytes may be
+ * affected, and those are what the user is told of. But any difference at all, such as a new mode
+ * or a directory's time, means that a new index has to be published.
+ */
 #include "cachestore/indexer/compare.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-/* Whether the records agree in all that a listing says. Ids and aliases are the index's own. */
-static bool same_record(struct cs_entry indexed, const struct cs_entry *listed,
-			struct cs_bytes bytes)
-{
-	char record[CS_RECORD_MAX];
-
-	indexed.id = listed->id;
-	indexed.flags &= ~CS_ENTRY_ALIAS;
-	return cs_entry_encode(&indexed, record) == bytes.length &&
-	       memcmp(record, bytes.data, bytes.length) == 0;
-}
-
-/* The key says that it is the same version, whatever else the source tells of it. */
-static bool same_shard(const struct cs_merge_row *row)
-{
+/* The two records of a row. A side that lacks the name has a blank directory, which is no file. */
+struct entry_pair {
 	struct cs_entry listed, indexed;
+};
 
-	return cs_entry_decode(&listed, row->listed.data, row->listed.length) == 0 &&
-	       cs_entry_decode(&indexed, row->indexed.data, row->indexed.length) == 0 &&
-	       listed.id == indexed.id && listed.shard == indexed.shard;
+static int decode_side(struct cs_entry *out, struct cs_bytes record)
+{
+	if (record.data)
+		return cs_entry_decode(out, record.data, record.length);
+	*out = (struct cs_entry){ .mode = S_IFDIR };
+	return 0;
 }
 
-/* Returns an enum cs_change, or an error. A side that lacks the name is given a directory. */
-static int change_in(const struct cs_merge_row *row, struct cs_entry *listed,
-		     struct cs_entry *indexed)
+static int decode_pair(struct entry_pair *out, const struct cs_merge_row *row)
 {
-	*listed = *indexed = (struct cs_entry){ .mode = S_IFDIR };
-	if ((row->listed.data && cs_entry_decode(listed, row->listed.data, row->listed.length)) ||
-	    (row->indexed.data && cs_entry_decode(indexed, row->indexed.data, row->indexed.length)))
-		return -EBADMSG;
-	if (S_ISDIR(indexed->mode))
-		return S_ISDIR(listed->mode) ? CS_CHANGE_NONE : CS_CHANGE_ADDED;
-	if (S_ISDIR(listed->mode))
+	const int rc = decode_side(&out->listed, row->listed);
+
+	if (rc < 0)
+		return rc;
+	return decode_side(&out->indexed, row->indexed);
+}
+
+static enum cs_change change_of(const struct cs_merge_row *row, const struct entry_pair *pair)
+{
+	const bool was_file = !S_ISDIR(pair->indexed.mode);
+	const bool is_file = !S_ISDIR(pair->listed.mode);
+
+	if (!was_file)
+		return is_file ? CS_CHANGE_ADDED : CS_CHANGE_NONE;
+	if (!is_file)
 		return CS_CHANGE_REMOVED;
-	if (row->is_rewritten || !cs_entry_same_version(listed, indexed))
+	if (row->is_rewritten || !cs_entry_same_version(&pair->listed, &pair->indexed))
 		return CS_CHANGE_CHANGED;
 	return CS_CHANGE_NONE;
 }
 
-static int compare_row(const struct cs_merge_row *row, void *arg)
+/* Returns whether both sides have the name, and agree in everything that a listing records. */
+static bool is_same_record(const struct cs_merge_row *row, const struct entry_pair *pair)
 {
-	struct cs_entry listed, indexed;
+	struct cs_entry indexed = pair->indexed;
+	char record[CS_RECORD_MAX];
+	size_t length;
+
+	if (!row->listed.data || !row->indexed.data)
+		return false;
+	/* Ids and the flag for hard links are assigned only when an index is written. */
+	indexed.id = pair->listed.id;
+	indexed.flags &= ~CS_ENTRY_ALIAS;
+	length = cs_entry_encode(&indexed, record);
+	return length == row->listed.length && memcmp(record, row->listed.data, length) == 0;
+}
+
+/*
+ * Returns whether both sides have the shard, with the same members. Its key already says that it is
+ * the same version, so its other attributes at the source do not matter.
+ */
+static bool is_same_shard(const struct cs_merge_row *row)
+{
+	struct entry_pair pair;
+
+	if (!row->listed.data || !row->indexed.data || decode_pair(&pair, row) < 0)
+		return false;
+	/* A shard's record has the number of its members in `id`, and its filters in `shard`. */
+	return pair.listed.id == pair.indexed.id && pair.listed.shard == pair.indexed.shard;
+}
+
+static void count_change(struct cs_changes *changes, enum cs_change change)
+{
+	switch (change) {
+	case CS_CHANGE_ADDED:
+		changes->added++;
+		break;
+	case CS_CHANGE_CHANGED:
+		changes->changed++;
+		break;
+	case CS_CHANGE_REMOVED:
+		changes->removed++;
+		break;
+	case CS_CHANGE_NONE:
+		break;
+	}
+}
+
+static int count_row(const struct cs_merge_row *row, void *arg)
+{
 	struct cs_changes *changes = arg;
-	int change;
+	struct entry_pair pair;
+	enum cs_change change;
+	int rc;
 
-	if (row->key.length == CS_KEY_HEAD)
+	if (row->type == CS_ROW_DIR_HEADER)
 		return 0;
-	if (cs_key_is_shard(row->key)) {
-		changes->any |= !row->listed.data || !row->indexed.data || !same_shard(row);
+	if (row->type == CS_ROW_SHARD) {
+		if (!is_same_shard(row))
+			changes->any = true;
 		return 0;
 	}
-	change = change_in(row, &listed, &indexed);
-	if (change < 0)
-		return change;
-	if (change != CS_CHANGE_NONE || !row->listed.data || !row->indexed.data ||
-	    !same_record(indexed, &listed, row->listed))
+	rc = decode_pair(&pair, row);
+	if (rc < 0)
+		return rc;
+	change = change_of(row, &pair);
+	count_change(changes, change);
+	if (change != CS_CHANGE_NONE || !is_same_record(row, &pair))
 		changes->any = true;
-	changes->names += row->listed.data && cs_key_dir(row->key) != 0;
-	changes->added += change == CS_CHANGE_ADDED;
-	changes->changed += change == CS_CHANGE_CHANGED;
-	changes->removed += change == CS_CHANGE_REMOVED;
+	if (row->type == CS_ROW_NAME && row->listed.data)
+		changes->names++;
 	return 0;
-}
-
-struct differing {
-	struct cs_differences *differences;
-	char path[PATH_MAX + NAME_MAX + 1];
-	char *name; /* in that, after the path of the directory whose names these are */
-};
-
-static int differ_row(const struct cs_merge_row *row, void *arg)
-{
-	const struct cs_bytes name = cs_key_name(row->key),
-			      dir = row->listed.data ? row->listed : row->indexed;
-	struct differing *differing = arg;
-	struct cs_entry listed, indexed;
-	int change;
-
-	if (name.length == 0) {
-		differing->name = mempcpy(differing->path, dir.data, MIN(dir.length, PATH_MAX - 1));
-		if (dir.length > 0)
-			*differing->name++ = '/';
-		return 0;
-	}
-	change = cs_key_dir(row->key) == 0 ? CS_CHANGE_NONE : change_in(row, &listed, &indexed);
-	if (change > CS_CHANGE_NONE) {
-		*(char *)mempcpy(differing->name, name.data, MIN(name.length, NAME_MAX)) = '\0';
-		differing->differences->found(differing->differences, differing->path, change);
-	}
-	return MIN(change, 0);
-}
-
-int cs_compare_report(const struct cs_merge_input *input, struct cs_differences *differences)
-{
-	struct differing differing = { differences };
-
-	differing.name = differing.path;
-	return cs_merge(input, differ_row, &differing);
 }
 
 int cs_compare_count(const struct cs_merge_input *input, struct cs_changes *out)
 {
 	*out = (struct cs_changes){ 0 };
-	return cs_merge(input, compare_row, out);
+	return cs_merge(input, count_row, out);
+}
+
+struct reporter {
+	struct cs_differences *differences;
+	char path[PATH_MAX + NAME_MAX + 1];
+	char *name; /* where a name goes in `path`, after the path of the current directory */
+};
+
+static void enter_directory(struct reporter *reporter, struct cs_bytes path)
+{
+	reporter->name = mempcpy(reporter->path, path.data, MIN(path.length, PATH_MAX - 1));
+	if (path.length > 0)
+		*reporter->name++ = '/';
+}
+
+static void report_name(struct reporter *reporter, struct cs_bytes name, enum cs_change change)
+{
+	char *end = mempcpy(reporter->name, name.data, MIN(name.length, NAME_MAX));
+
+	*end = '\0';
+	reporter->differences->found(reporter->differences, reporter->path, change);
+}
+
+static int report_row(const struct cs_merge_row *row, void *arg)
+{
+	struct reporter *reporter = arg;
+	struct entry_pair pair;
+	enum cs_change change;
+	int rc;
+
+	if (row->type == CS_ROW_DIR_HEADER)
+		enter_directory(reporter, row->listed.data ? row->listed : row->indexed);
+	if (row->type != CS_ROW_NAME)
+		return 0;
+	rc = decode_pair(&pair, row);
+	if (rc < 0)
+		return rc;
+	change = change_of(row, &pair);
+	if (change != CS_CHANGE_NONE)
+		report_name(reporter, cs_key_name(row->key), change);
+	return 0;
+}
+
+int cs_compare_report(const struct cs_merge_input *input, struct cs_differences *differences)
+{
+	struct reporter reporter = { .differences = differences };
+
+	reporter.name = reporter.path;
+	return cs_merge(input, report_row, &reporter);
 }

@@ -1,16 +1,20 @@
 /*
- * Sorts the names of a listing into two kinds. Private to cachestore/.
+ * Decides whether each name of an in-place dataset is bulk or live. Private to cachestore/.
  *
- * Bulk names are the samples, which a job is served as of the last fill. Live names are the rest,
- * which it checks at the source. So a name that is wrongly live costs time, and one that is wrongly
- * bulk can be stale: whatever there is no memory to count is live.
+ * Bulk names are the samples, and a job sees them as they were at the last fill. Live names are all
+ * the others, and a job checks them at the source. A name that is wrongly live only costs time, but
+ * one that is wrongly bulk can be stale. So whatever there is no memory to count is live.
  *
- * - A directory is wide if it has CS_BULK_MIN subdirectories or more.
+ * The rules are these:
+ *
+ * - A directory is wide if it has at least CS_BULK_MIN subdirectories.
  * - A file's scope is the nearest wide directory above it, or else its own directory.
- * - A file is bulk if its scope has CS_BULK_MIN files with its suffix at its depth.
- * - If that leaves over CS_LIVE_MAX small files live, all those from some depth on are bulk too.
- * - A directory is bulk if it is wide or has a bulk file. So is one that has only directories, if
- *   its scope has CS_BULK_MIN such at its depth.
+ * - A file is bulk if its scope has at least CS_BULK_MIN files with its suffix at its depth.
+ * - If that would leave more than CS_LIVE_MAX small files live, then all the small files from some
+ *   depth down are bulk too. A small file is one under CS_LARGE_MIN bytes.
+ * - A directory is bulk if it is wide, or has a bulk file. A directory that has only subdirectories
+ *   is also bulk, if its scope has at least CS_BULK_MIN such directories at its depth.
+ * - A name that matches one of the user's live patterns is live, and so is everything below it.
  */
 #ifndef CACHESTORE_INDEXER_KINDS_H
 #define CACHESTORE_INDEXER_KINDS_H
@@ -23,14 +27,18 @@
 
 struct cs_kinds;
 
-/* Reads the listing three times. `patterns` may be NULL, and must outlive the result. */
+/*
+ * Reads the listing three times, to collect the counts that the rules need. `patterns` may be NULL,
+ * and must outlive the result. Returns 0 or a negative errno.
+ */
 int cs_kinds_open(struct cs_kinds **out, struct cs_sorter *listing,
 		  struct cs_live_patterns *patterns);
 /* Accepts NULL. */
 void cs_kinds_close(struct cs_kinds *kinds);
 
-/* Names the directory that the next questions are about, by its path from the root. */
+/* Sets the current directory, by its path from the root. */
 void cs_kinds_enter(struct cs_kinds *kinds, struct cs_bytes path);
+/* Returns whether a name in the current directory is bulk. */
 bool cs_kinds_is_bulk(struct cs_kinds *kinds, struct cs_bytes name, const struct cs_entry *entry);
 bool cs_kinds_root_is_bulk(const struct cs_kinds *kinds);
 

@@ -1,3 +1,10 @@
+/*
+ * Joins a sorted listing with the previous index, key by key.
+ *
+ * The index has each key once, but the listing may have a key several times: a directory may be
+ * both listed and implied by a path, and two shards may have a member with the same path. So the
+ * listing is read through a cursor that keeps one entry for each key.
+ */
 #include "cachestore/indexer/merge.h"
 
 #include <errno.h>
@@ -5,122 +12,218 @@
 
 #include "cachestore/indexer/annotator.h"
 
-/* The listing's side. It reads one item ahead, to choose among those with the same key. */
-struct side {
+/* Reads the listing one item ahead, so that it can choose among the items that share a key. */
+struct listing_cursor {
 	struct cs_sorter *sorter;
 	struct cs_clashes *clashes;
+
+	/* The current item is a copy, because reading ahead invalidates the sorter's own. */
 	struct cs_bytes key, value;
-	struct cs_bytes next_key, next_value;
-	int next; /* the sorter's result for those */
 	char copy[CS_SORTER_ITEM_MAX];
-	char dir[PATH_MAX]; /* the path of the directory whose names these are */
+	char dir_path[PATH_MAX]; /* of the directory that the current item is in */
+
+	struct cs_bytes next_key, next_value;
+	int next_rc; /* what cs_sorter_next() returned for those */
 };
 
-static void take_next(struct side *side)
-{
-	char *rest = mempcpy(side->copy, side->next_key.data, side->next_key.length);
+/* Of two entries with the same path, the one with the higher rank wins. */
+enum rank {
+	RANK_FILE,
+	RANK_IMPLIED_DIR,
+	RANK_LISTED_DIR,
+};
 
-	memcpy(rest, side->next_value.data, side->next_value.length);
-	side->key = (struct cs_bytes){ side->copy, side->next_key.length };
-	side->value = (struct cs_bytes){ rest, side->next_value.length };
+static enum cs_row_type row_type_of(struct cs_bytes key)
+{
+	if (key.length == CS_KEY_HEAD)
+		return CS_ROW_DIR_HEADER;
+	if (cs_key_is_shard(key))
+		return CS_ROW_SHARD;
+	return cs_key_dir(key) == 0 ? CS_ROW_ROOT : CS_ROW_NAME;
 }
 
-static int rank(const struct cs_entry *entry)
+static void read_ahead(struct listing_cursor *cursor)
 {
-	return !S_ISDIR(entry->mode) ? 0 : entry->flags & CS_ENTRY_IMPLIED ? 1 : 2;
+	cursor->next_rc = cs_sorter_next(cursor->sorter, &cursor->next_key, &cursor->next_value);
 }
 
-static void report_loss(const struct side *side, const struct cs_entry *loser,
-			const struct cs_entry *winner)
+/* Makes the item that was read ahead the current one. */
+static void take_next(struct listing_cursor *cursor)
 {
+	char *value = mempcpy(cursor->copy, cursor->next_key.data, cursor->next_key.length);
+
+	memcpy(value, cursor->next_value.data, cursor->next_value.length);
+	cursor->key = (struct cs_bytes){ .data = cursor->copy, .length = cursor->next_key.length };
+	cursor->value = (struct cs_bytes){ .data = value, .length = cursor->next_value.length };
+}
+
+static enum rank rank_of(const struct cs_entry *entry)
+{
+	if (!S_ISDIR(entry->mode))
+		return RANK_FILE;
+	return (entry->flags & CS_ENTRY_IMPLIED) ? RANK_IMPLIED_DIR : RANK_LISTED_DIR;
+}
+
+/* Returns whether `a` wins over `b`, which has the same path, or `on_tie` if neither is better. */
+static bool wins_over(const struct cs_entry *a, const struct cs_entry *b, bool on_tie)
+{
+	if (rank_of(a) != rank_of(b))
+		return rank_of(a) > rank_of(b);
+	/* A file that is not a member has a shard of 0, so any member wins over it. */
+	if (a->shard != b->shard)
+		return a->shard > b->shard;
+	/* In a listing, a member's id is its number in its shard. */
+	if (a->id != b->id)
+		return a->id > b->id;
+	if (a->locator != b->locator)
+		return a->locator > b->locator;
+	return on_tie;
+}
+
+static void report_clash(const struct listing_cursor *cursor, const struct cs_entry *loser,
+			 const struct cs_entry *winner)
+{
+	const struct cs_bytes name = cs_key_name(cursor->key);
+	const char *slash = *cursor->dir_path ? "/" : "";
 	char path[PATH_MAX + NAME_MAX + 1];
 
-	if (!side->clashes || S_ISDIR(loser->mode))
+	if (!cursor->clashes || S_ISDIR(loser->mode))
 		return;
-	snprintf(path, sizeof(path), "%s%s%.*s", side->dir, *side->dir ? "/" : "",
-		 (int)(side->key.length - CS_KEY_HEAD), side->key.data + CS_KEY_HEAD);
-	side->clashes->lost(side->clashes, path, loser, winner);
+	snprintf(path, sizeof(path), "%s%s%.*s", cursor->dir_path, slash, (int)name.length,
+		 name.data);
+	cursor->clashes->lost(cursor->clashes, path, loser, winner);
 }
 
-/* Keeps the better of the current item and the next, whatever order they were added in. */
-static int choose(struct side *side)
+/*
+ * Keeps the better of the current item and the next, which have the same key. Their bytes settle a
+ * tie, so the result never depends on the order in which they were added.
+ */
+static int resolve_clash(struct listing_cursor *cursor)
 {
-	int order = cs_bytes_compare(side->next_value, side->value);
-	struct cs_entry kept, next;
+	const int comparison = cs_bytes_compare(cursor->next_value, cursor->value);
+	struct cs_entry current, next;
 
-	if (order == 0)
+	if (comparison == 0)
 		return 0;
-	if (side->key.length == CS_KEY_HEAD)
+	/* Two different paths have hashed to the same directory id. */
+	if (row_type_of(cursor->key) == CS_ROW_DIR_HEADER)
 		return -ENOTUNIQ;
-	if (cs_entry_decode(&kept, side->value.data, side->value.length) < 0 ||
-	    cs_entry_decode(&next, side->next_value.data, side->next_value.length) < 0)
+	if (cs_entry_decode(&current, cursor->value.data, cursor->value.length) < 0)
 		return -EBADMSG;
-	if (rank(&next) != rank(&kept))
-		order = rank(&next) - rank(&kept);
-	else if (next.shard != kept.shard)
-		order = next.shard > kept.shard ? 1 : -1;
-	else if (next.id != kept.id)
-		order = next.id > kept.id ? 1 : -1;
-	else if (next.locator != kept.locator)
-		order = next.locator > kept.locator ? 1 : -1;
-	report_loss(side, order > 0 ? &kept : &next, order > 0 ? &next : &kept);
-	if (order > 0)
-		take_next(side);
+	if (cs_entry_decode(&next, cursor->next_value.data, cursor->next_value.length) < 0)
+		return -EBADMSG;
+	if (wins_over(&next, &current, comparison > 0)) {
+		report_clash(cursor, &current, &next);
+		take_next(cursor);
+	} else {
+		report_clash(cursor, &next, &current);
+	}
 	return 0;
 }
 
-static int read_ahead(struct side *side)
+/* Moves to the listing's next key. Returns 1 if there is one, 0 at the end, or an error. */
+static int advance_listing(struct listing_cursor *cursor)
 {
-	return side->next = cs_sorter_next(side->sorter, &side->next_key, &side->next_value);
+	if (cursor->next_rc <= 0)
+		return cursor->next_rc;
+	take_next(cursor);
+	if (row_type_of(cursor->key) == CS_ROW_DIR_HEADER) {
+		memcpy(cursor->dir_path, cursor->value.data, cursor->value.length);
+		cursor->dir_path[cursor->value.length] = '\0';
+	}
+	read_ahead(cursor);
+	while (cursor->next_rc > 0 && cs_bytes_compare(cursor->next_key, cursor->key) == 0) {
+		const int rc = resolve_clash(cursor);
+
+		if (rc < 0)
+			return rc;
+		read_ahead(cursor);
+	}
+	return 1;
 }
 
-static int advance(struct side *side)
-{
-	int rc = 0;
+/* The two sides of a merge. Each `rc` is 1 while its cursor is on an item, and 0 at its end. */
+struct sides {
+	struct listing_cursor listing;
+	struct cs_btree_cursor index;
+	int listing_rc, index_rc;
+};
 
-	if (side->next <= 0)
-		return side->next;
-	take_next(side);
-	if (side->key.length == CS_KEY_HEAD)
-		*(char *)mempcpy(side->dir, side->value.data, side->value.length) = '\0';
-	while (rc == 0 && read_ahead(side) > 0 && cs_bytes_compare(side->next_key, side->key) == 0)
-		rc = choose(side);
-	return rc < 0 ? rc : 1;
+/* Returns whether a side has an item left, and neither side has failed. */
+static bool has_row(const struct sides *sides)
+{
+	if (sides->listing_rc < 0 || sides->index_rc < 0)
+		return false;
+	return sides->listing_rc > 0 || sides->index_rc > 0;
+}
+
+/* Makes the row for the lower of the two current keys. */
+static struct cs_merge_row current_row(const struct sides *sides)
+{
+	bool is_listed = sides->listing_rc > 0;
+	bool is_indexed = sides->index_rc > 0;
+	struct cs_merge_row row = { 0 };
+
+	if (is_listed && is_indexed) {
+		const int comparison = cs_bytes_compare(sides->listing.key, sides->index.key);
+
+		is_listed = comparison <= 0;
+		is_indexed = comparison >= 0;
+	}
+	row.key = is_listed ? sides->listing.key : sides->index.key;
+	row.type = row_type_of(row.key);
+	if (is_listed)
+		row.listed = sides->listing.value;
+	if (is_indexed)
+		row.indexed = sides->index.value;
+	return row;
 }
 
 int cs_merge(const struct cs_merge_input *input,
 	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg)
 {
-	const struct cs_index *old = input->old;
-	struct side side = { .sorter = input->listing,
-			     .clashes = input->clashes,
-			     .key = { "", 0 } };
-	struct cs_btree_cursor cursor;
-	int rc = cs_sorter_rewind(input->listing), listed, indexed;
+	const struct cs_bytes lowest_key = { .data = "", .length = 0 };
+	struct sides sides = { .listing.sorter = input->listing,
+			       .listing.clashes = input->clashes };
+	int rc = cs_sorter_rewind(input->listing);
 
 	if (rc < 0)
 		return rc;
-	indexed = old ? cs_btree_seek(&cursor, &old->tree, side.key) : 0;
-	read_ahead(&side);
-	listed = advance(&side);
-	while (listed >= 0 && indexed >= 0 && (listed || indexed)) {
-		int order = listed && indexed ? cs_bytes_compare(side.key, cursor.key)
-					      : indexed - listed;
-		struct cs_merge_row row = { .key = order <= 0 ? side.key : cursor.key };
+	if (input->old)
+		sides.index_rc = cs_btree_seek(&sides.index, &input->old->tree, lowest_key);
+	read_ahead(&sides.listing);
+	sides.listing_rc = advance_listing(&sides.listing);
 
-		if (order <= 0)
-			row.listed = side.value;
-		if (order >= 0)
-			row.indexed = cursor.value;
+	while (has_row(&sides)) {
+		struct cs_merge_row row = current_row(&sides);
+
 		rc = input->annotator ? cs_annotator_apply(input->annotator, &row) : 0;
 		if (rc == 0)
 			rc = visit(&row, arg);
 		if (rc < 0)
 			return rc;
-		if (order <= 0)
-			listed = advance(&side);
-		if (order >= 0)
-			indexed = cs_btree_next(&cursor);
+		if (row.listed.data)
+			sides.listing_rc = advance_listing(&sides.listing);
+		if (row.indexed.data)
+			sides.index_rc = cs_btree_next(&sides.index);
 	}
-	return listed < 0 ? listed : indexed;
+	return sides.listing_rc < 0 ? sides.listing_rc : sides.index_rc;
+}
+
+bool cs_dir_path_next(struct cs_bytes *path, struct cs_bytes *name)
+{
+	const char *slash;
+
+	if (path->length == 0)
+		return false;
+	*name = *path;
+	slash = memchr(path->data, '/', path->length);
+	if (!slash) {
+		path->length = 0;
+		return true;
+	}
+	name->length = slash - path->data;
+	path->data = slash + 1;
+	path->length -= name->length + 1;
+	return true;
 }

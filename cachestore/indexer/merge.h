@@ -1,4 +1,7 @@
-/* Walks a sorted listing beside the index before it. Private to cachestore/. */
+/*
+ * Walks a sorted listing and the previous index side by side, in the order of their keys. Every use
+ * of a finished listing is such a walk. Private to cachestore/.
+ */
 #ifndef CACHESTORE_INDEXER_MERGE_H
 #define CACHESTORE_INDEXER_MERGE_H
 
@@ -6,22 +9,44 @@
 #include "cachestore/indexer/listing.h"
 #include "cachestore/util/sorter.h"
 
-/* One key, from either side or both. A value's `data` is NULL on a side that lacks the key. */
-struct cs_merge_row {
-	struct cs_bytes key, listed, indexed;
-	bool is_rewritten; /* it is a new version, however like the indexed one it looks */
+/* What a row's key stands for; see cachestore/host/base/key.h. */
+enum cs_row_type {
+	CS_ROW_ROOT,	   /* the root directory's record */
+	CS_ROW_SHARD,	   /* a shard's record */
+	CS_ROW_DIR_HEADER, /* a directory's path; the rows of the names in it come next */
+	CS_ROW_NAME,	   /* the record of a name in a directory */
 };
 
-/* All but the listing may be NULL. */
+/* One key, with its value on each side. A value's `data` is NULL if that side lacks the key. */
+struct cs_merge_row {
+	enum cs_row_type type;
+	struct cs_bytes key;
+	struct cs_bytes listed, indexed;
+	bool is_rewritten; /* the file counts as a new version, even if both records agree */
+};
+
+/* Every field but `listing` may be NULL. */
 struct cs_merge_input {
 	struct cs_sorter *listing;
 	const struct cs_index *old;
-	struct cs_annotator *annotator;
+	struct cs_annotator *annotator; /* may change each row before it is visited */
 	struct cs_clashes *clashes;
 };
 
-/* Calls `visit` for each distinct key in order, until it fails. */
+/*
+ * Calls `visit` once for each key on either side, and stops if that returns an error. A row is
+ * valid only during the call. If the listing has several entries for a key, the row has the one
+ * that wins by the rules of cs_listing_add().
+ *
+ * -ENOTUNIQ: two directories of the listing have the same id.
+ */
 int cs_merge(const struct cs_merge_input *input,
 	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg);
+
+/*
+ * Splits the first name off a directory's path, as a header row has it, and leaves the rest in
+ * `path`. Returns false if the path is empty.
+ */
+bool cs_dir_path_next(struct cs_bytes *path, struct cs_bytes *name);
 
 #endif

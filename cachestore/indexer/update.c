@@ -1,3 +1,9 @@
+/*
+ * Opens or stages a dataset for a fill, and publishes its new index and definition.
+ *
+ * A dataset that exists is changed where it is, by replacing one file at a time. A staged dataset
+ * is written in the same way, and then its whole directory is renamed into `datasets`.
+ */
 #include "cachestore/indexer/update.h"
 
 #include <errno.h>
@@ -18,7 +24,8 @@
 #include "cachestore/write/pack_files.h"
 #include "cachestore/write/permissions.h"
 
-static char *place_in(char path[CS_PATH_MAX], const struct cs_update *update, const char *dir)
+/* Returns the path that the dataset has in `dir`, which is CS_DIR_STAGING or CS_DIR_DATASETS. */
+static char *dataset_path(char path[CS_PATH_MAX], const struct cs_update *update, const char *dir)
 {
 	char name[CS_NAME_MAX];
 
@@ -26,6 +33,7 @@ static char *place_in(char path[CS_PATH_MAX], const struct cs_update *update, co
 	return cs_path(path, "%s/%s/%s", update->cache->dir, dir, name);
 }
 
+/* Opens the published dataset, and checks the files without which it cannot be updated. */
 static int open_published(struct cs_update *update)
 {
 	char name[CS_NAME_MAX];
@@ -44,18 +52,24 @@ static int open_published(struct cs_update *update)
 	return rc;
 }
 
+/* Creates whichever of the dataset's directories are missing, and its empty `users` file. */
 static int prepare_dirs(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
-	int rc = cs_drives_prepare(dataset)
-			 ?: cs_mkdir(cs_path(path, "%s/" CS_DIR_RETIRED, dataset->dir));
+	int rc = cs_drives_prepare(dataset);
 
-	if (rc < 0 || access(cs_path(path, "%s/" CS_FILE_USERS, dataset->dir), F_OK) == 0)
+	if (rc == 0)
+		rc = cs_mkdir(cs_path(path, "%s/" CS_DIR_RETIRED, dataset->dir));
+	if (rc < 0)
 		return rc;
+	/* An existing `users` file must not be replaced, because running jobs hold locks on it. */
+	cs_path(path, "%s/" CS_FILE_USERS, dataset->dir);
+	if (access(path, F_OK) == 0)
+		return 0;
 	return cs_install(path, "", 0, 0, 0);
 }
 
-static int stage(struct cs_update *update, bool replacing)
+static int stage_dataset(struct cs_update *update, bool replacing)
 {
 	char name[CS_NAME_MAX];
 	int rc;
@@ -69,7 +83,9 @@ static int stage(struct cs_update *update, bool replacing)
 	rc = cs_mkdir(update->dataset.dir);
 	if (rc == 0)
 		rc = cs_pack_counter_create(&update->dataset);
-	return rc < 0 ? rc : prepare_dirs(&update->dataset);
+	if (rc == 0)
+		rc = prepare_dirs(&update->dataset);
+	return rc;
 }
 
 int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const char *prefix)
@@ -78,20 +94,27 @@ int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const
 	int rc;
 
 	*update = (struct cs_update){ .cache = cache, .prefix = prefix };
-	rc = cs_remove(place_in(staging, update, CS_DIR_STAGING));
+	rc = cs_remove(dataset_path(staging, update, CS_DIR_STAGING));
 	if (rc < 0)
 		return rc;
 	rc = open_published(update);
-	/* Without its index or counter, a dataset cannot promise never to reuse a number. */
-	if (rc == -ENOENT || rc == -EBADMSG)
-		return stage(update, rc == -EBADMSG);
-	return rc < 0 ? rc : prepare_dirs(&update->dataset);
+	if (rc == -ENOENT)
+		return stage_dataset(update, false);
+	/*
+	 * Without its index and its pack counter, a dataset cannot tell which ids and pack numbers
+	 * it has used. It must never reuse one, so it starts again under a new UUID.
+	 */
+	if (rc == -EBADMSG)
+		return stage_dataset(update, true);
+	if (rc < 0)
+		return rc;
+	return prepare_dirs(&update->dataset);
 }
 
 int cs_update_start_afresh(struct cs_update *update)
 {
 	cs_index_close(&update->index);
-	return stage(update, true);
+	return stage_dataset(update, true);
 }
 
 void cs_update_close(struct cs_update *update)
@@ -110,23 +133,34 @@ const struct cs_index *cs_update_index(const struct cs_update *update)
 struct overlap_search {
 	const struct cs_cache *cache;
 	const char *prefix;
-	char *other;
-	struct cs_dataset dataset;
+	char *other;		   /* the prefix of the dataset that is being checked */
+	struct cs_dataset dataset; /* space in which to read that dataset */
 };
 
-static int check_overlap(const char *name, void *arg)
+/* Sets `other` to the prefix of the dataset with that name. Returns false if it cannot be read. */
+static bool find_prefix(struct overlap_search *search, const char *name)
+{
+	if (cs_cache_prefix_of(search->other, name))
+		return true;
+	/* The name of a very long prefix is a hash, so only the definition has the prefix. */
+	if (cs_dataset_read(&search->dataset, search->cache, name) < 0)
+		return false;
+	snprintf(search->other, PATH_MAX, "%s",
+		 cs_definition_get(&search->dataset.definition, CS_KEY_PREFIX, NULL));
+	return true;
+}
+
+static int stop_if_overlapping(const char *name, void *arg)
 {
 	struct overlap_search *search = arg;
+	bool is_below, is_above;
 
-	if (!cs_cache_prefix_of(search->other, name)) {
-		if (cs_dataset_read(&search->dataset, search->cache, name) < 0)
-			return 0;
-		snprintf(search->other, PATH_MAX, "%s",
-			 cs_definition_get(&search->dataset.definition, CS_KEY_PREFIX, NULL));
-	}
-	/* A prefix is within itself both ways, and is no overlap. */
-	return cs_path_within(search->prefix, search->other) !=
-	       cs_path_within(search->other, search->prefix);
+	if (!find_prefix(search, name))
+		return 0;
+	is_below = cs_path_within(search->other, search->prefix);
+	is_above = cs_path_within(search->prefix, search->other);
+	/* If both are true, this is the dataset itself, which does not count. */
+	return is_below != is_above ? 1 : 0;
 }
 
 int cs_update_find_overlap(const struct cs_cache *cache, const char *prefix, char other[PATH_MAX])
@@ -135,60 +169,101 @@ int cs_update_find_overlap(const struct cs_cache *cache, const char *prefix, cha
 	int rc;
 
 	search.other = other;
-	rc = cs_cache_each(cache->dir, check_overlap, &search);
+	rc = cs_cache_each(cache->dir, stop_if_overlapping, &search);
 	return rc == -ENOENT ? 0 : rc;
 }
 
-static int take_place(const struct cs_update *update, const char *path)
+/* Renames the staged dataset to `path`. The dataset that it replaces may end up in `staging`. */
+static int move_staged(const struct cs_update *update, const char *path)
 {
-	/* An exchange leaves no moment in which readers would find no dataset. */
-	int rc = cs_rename(update->dataset.dir, path, update->replacing ? RENAME_EXCHANGE : 0);
+	const char *staged = update->dataset.dir;
+	int rc;
 
-	if ((rc != -EINVAL && rc != -EXDEV) || !update->replacing)
+	if (!update->replacing)
+		return cs_rename(staged, path, 0);
+	/* An exchange leaves no moment in which readers would find no dataset. */
+	rc = cs_rename(staged, path, RENAME_EXCHANGE);
+	if (rc != -EINVAL && rc != -EXDEV)
 		return rc;
-	/* Not every file system can exchange, nor overlayfs a directory that came with the image.
+	/*
+	 * Some file systems cannot exchange two names, and overlayfs cannot move a directory that
+	 * came with the image. Then the old dataset has to be removed first.
 	 */
 	rc = cs_remove(path);
-	return rc < 0 ? rc : cs_rename(update->dataset.dir, path, 0);
+	if (rc < 0)
+		return rc;
+	return cs_rename(staged, path, 0);
 }
 
-/* Moves the staged dataset into the cache. A lock on the directory makes the check hold. */
-static int enter_cache(struct cs_update *update)
+/*
+ * Moves the staged dataset to `path`, unless its prefix overlaps another's. Fills of different
+ * datasets run at once, so a lock on `datasets` keeps them from adding one after the check.
+ */
+static int move_unless_overlapping(const struct cs_update *update, const char *path)
 {
-	char path[CS_PATH_MAX], other[PATH_MAX];
-	int lock = cs_open_locked(cs_path(path, "%s/" CS_DIR_DATASETS, update->cache->dir),
-				  O_RDONLY, LOCK_EX);
-	int rc = lock < 0 ? lock : cs_update_find_overlap(update->cache, update->prefix, other);
+	char datasets[CS_PATH_MAX], other[PATH_MAX];
+	int lock, rc;
 
+	cs_path(datasets, "%s/" CS_DIR_DATASETS, update->cache->dir);
+	lock = cs_open_locked(datasets, O_RDONLY, LOCK_EX);
+	if (lock < 0)
+		return lock;
+	rc = cs_update_find_overlap(update->cache, update->prefix, other);
 	if (rc > 0)
 		rc = -EADDRINUSE;
 	if (rc == 0)
-		rc = take_place(update, place_in(path, update, CS_DIR_DATASETS));
-	if (lock >= 0)
-		close(lock);
-	if (rc < 0)
-		return rc;
-	rc = cs_remove(update->dataset.dir);
-	cs_path(update->dataset.dir, "%s", path);
-	update->staged = update->replacing = false;
+		rc = move_staged(update, path);
+	close(lock);
 	return rc;
 }
 
-/* The next index has another group's grants, which must never count for this one. */
+static int publish_staged(struct cs_update *update)
+{
+	char path[CS_PATH_MAX];
+	int rc = move_unless_overlapping(update, dataset_path(path, update, CS_DIR_DATASETS));
+
+	if (rc < 0)
+		return rc;
+	/* After an exchange, the staging directory holds the dataset that was replaced. */
+	rc = cs_remove(update->dataset.dir);
+	cs_path(update->dataset.dir, "%s", path);
+	update->staged = false;
+	update->replacing = false;
+	return rc;
+}
+
+/* Returns whether `definition` takes a published dataset away from the group that has it. */
+static bool drops_group(const struct cs_update *update, const struct cs_definition *definition)
+{
+	const gid_t group = cs_shared_group(&update->dataset.definition);
+
+	return !update->staged && group != CS_NO_GROUP && group != cs_shared_group(definition);
+}
+
+/* Locks the dataset's group out, and then stores the definition without that group. */
 static int end_sharing(struct cs_dataset *dataset)
 {
-	const int rc = cs_definition_replace(&dataset->definition, CS_KEY_SHARE, NULL);
+	int rc = cs_definition_replace(&dataset->definition, CS_KEY_SHARE, NULL);
 
-	return rc ?: cs_permissions_apply(dataset) ?: cs_dataset_write(dataset);
+	if (rc == 0)
+		rc = cs_permissions_apply(dataset);
+	if (rc == 0)
+		rc = cs_dataset_write(dataset);
+	return rc;
 }
 
 int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		      const struct cs_definition *definition)
 {
-	const gid_t group = cs_shared_group(&update->dataset.definition);
-	int announced, rc = 0;
+	int announce_rc;
+	int rc = 0;
 
-	if (!update->staged && group != CS_NO_GROUP && group != cs_shared_group(definition))
+	/*
+	 * An index records what a group may read, but not which group. So the old group is locked
+	 * out before the new index appears, and the new group is named and let in only after that.
+	 * Wherever a crash comes, no group gets the rights that were meant for another.
+	 */
+	if (drops_group(update, definition))
 		rc = end_sharing(&update->dataset);
 	if (rc == 0 && listing)
 		rc = cs_listing_publish(listing, cs_update_index(update));
@@ -199,12 +274,15 @@ int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 	if (rc == 0)
 		rc = cs_permissions_apply(&update->dataset);
 	if (rc == 0 && update->staged)
-		rc = enter_cache(update);
+		rc = publish_staged(update);
 	if (rc == 0 && listing) {
 		cs_index_close(&update->index);
 		rc = cs_index_open(&update->index, &update->dataset);
 	}
-	/* Always: this or an earlier update may have failed just after a rename. */
-	announced = cs_cache_announce(update->cache->dir);
-	return rc < 0 ? rc : announced;
+	/*
+	 * Readers are told even after a failure, and even if nothing has changed. This update, or
+	 * an earlier one, may have stopped just after a rename that readers have not heard of.
+	 */
+	announce_rc = cs_cache_announce(update->cache->dir);
+	return rc < 0 ? rc : announce_rc;
 }

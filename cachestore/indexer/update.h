@@ -1,8 +1,11 @@
 /*
- * A dataset opened for change, by the holder of its lease.
+ * An update: one change to a dataset's index or definition. The caller holds its write lock.
  *
- * A new dataset is built aside, and appears in the cache together with its first index. So is the
- * replacement of one that is too damaged to go on with.
+ * A new dataset is staged: it is built in the cache's `staging` directory, and appears to readers
+ * only when it is complete, with its first index. The same goes for the replacement of a dataset
+ * that is too damaged to keep.
+ *
+ * Errors: 0 or a negative errno.
  */
 #ifndef CACHESTORE_INDEXER_UPDATE_H
 #define CACHESTORE_INDEXER_UPDATE_H
@@ -13,32 +16,37 @@ struct cs_update {
 	const struct cs_cache *cache;
 	const char *prefix;
 	struct cs_dataset dataset;
-	struct cs_index index; /* unless `staged` */
-	bool staged;	       /* nothing is published yet */
-	bool replacing;	       /* and another dataset is in its place */
+	struct cs_index index; /* the published index; open only if the dataset is not staged */
+	bool staged;	       /* `dataset` is new, and readers cannot see it yet */
+	bool replacing;	       /* the staged dataset will replace one that has the same prefix */
 };
 
 /*
- * Clears away what an interrupted update left. Its arguments must outlive it. Close it
- * regardless.
+ * Opens the dataset at `prefix`, or stages a new one if that is missing or too damaged. It also
+ * removes what an interrupted update left behind. `cache` and `prefix` must outlive the update.
+ * Close the update even after a failure.
  */
 int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const char *prefix);
 /* Stages a new dataset, which will replace the published one and keep nothing of it. */
 int cs_update_start_afresh(struct cs_update *update);
-/* Discards a dataset that is still staged. Accepts a zeroed update. */
+/* Closes the index, and removes the dataset if it is still staged. Accepts a zeroed update. */
 void cs_update_close(struct cs_update *update);
 
-/* The published index, or NULL. */
+/* Returns the published index, or NULL while the dataset is staged. */
 const struct cs_index *cs_update_index(const struct cs_update *update);
 
 /*
- * Publishes `listing`, unless that is NULL, and `definition`, then tells readers.
- * -EADDRINUSE: a dataset with an overlapping prefix appeared meanwhile.
+ * Publishes `definition` and, unless it is NULL, `listing`. It then announces the change to
+ * readers. -EADDRINUSE: a dataset with an overlapping prefix has appeared since the update was
+ * opened.
  */
 int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		      const struct cs_definition *definition);
 
-/* Returns 1, with its prefix in `other`, if a dataset lies above or below `prefix`. */
+/*
+ * Looks for a dataset whose prefix lies above or below `prefix`. Returns 1 with that dataset's
+ * prefix in `other`, 0 if there is none, or an error.
+ */
 int cs_update_find_overlap(const struct cs_cache *cache, const char *prefix, char other[PATH_MAX]);
 
 #endif
