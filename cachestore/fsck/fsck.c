@@ -1,8 +1,15 @@
+/*
+ * Checks each kind of metadata file in turn, for `larder verify`.
+ *
+ * Almost every file can be made again from the source, so the usual repair is to discard the file
+ * and leave the rest to the next fill. A check that does not repair holds no write lock. So it must
+ * not mistake the work of a running fill for damage, and several checks here allow for that.
+ */
 #include "cachestore/fsck/fsck.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
@@ -21,24 +28,36 @@
 #include "cachestore/write/slot_update.h"
 #include "cachestore/write/write_lock.h"
 
-struct tour {
+/* The argument for the checks that cs_drive_each() calls. */
+struct dataset_check {
 	struct cs_fsck *fsck;
 	const struct cs_dataset *dataset;
 };
 
-/* A newer Larder would have changed the dataset's header first, so below that it is all damage. */
+/*
+ * An unknown version counts as damage too. A newer Larder would have changed the version in the
+ * `dataset` file before that of any other file in the dataset.
+ */
 static bool is_damage(int rc)
 {
 	return rc == -EBADMSG || rc == -EPROTO || rc == -EIO;
 }
 
-/* Passes on any other error. */
-static int condemn(struct cs_fsck *fsck, const char *path, int rc)
+/*
+ * Handles `rc`, the result of checking the file at `path`. A damaged file is reported, and a repair
+ * removes it. Any other result is returned as it is.
+ */
+static int discard_if_damaged(struct cs_fsck *fsck, const char *path, int rc)
 {
 	if (!is_damage(rc))
 		return rc;
 	fsck->found(fsck, path);
 	return fsck->repairs ? cs_drive_remove(path) : 0;
+}
+
+static char *file_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, const char *name)
+{
+	return cs_path(path, "%s/%s", dataset->dir, name);
 }
 
 int cs_fsck_cache(struct cs_fsck *fsck, const char *cache)
@@ -55,111 +74,143 @@ int cs_fsck_cache(struct cs_fsck *fsck, const char *cache)
 int cs_fsck_dataset(struct cs_fsck *fsck, struct cs_dataset *dataset, const struct cs_cache *cache,
 		    const char *name)
 {
-	const int copy = cs_dataset_read_copy(dataset, cache, name);
+	/* Both reads go to `dataset`, so the main file is read second, to be the one that stays. */
+	const int copy_rc = cs_dataset_read_copy(dataset, cache, name);
 	int rc = cs_dataset_read(dataset, cache, name);
 	char path[CS_PATH_MAX];
 
-	if (is_damage(rc) && (rc != -EPROTO || copy == 0))
-		fsck->found(fsck, cs_path(path, "%s/" CS_FILE_DATASET, dataset->dir));
-	else if (rc == 0 && is_damage(copy))
-		fsck->found(fsck, cs_path(path, "%s/" CS_FILE_DATASET_COPY, dataset->dir));
-	else
+	/* A newer Larder may have written the main file, unless the copy is in our own version. */
+	if (rc == -EPROTO && copy_rc != 0)
 		return rc;
-	if (rc < 0)
+	if (is_damage(rc)) {
+		fsck->found(fsck, file_path(path, dataset, CS_FILE_DATASET));
 		rc = cs_dataset_read_copy(dataset, cache, name);
-	if (rc == 0 && fsck->repairs)
-		rc = cs_dataset_write(dataset) ?: cs_cache_announce(cache->dir);
-	return rc;
+	} else if (rc == 0 && is_damage(copy_rc)) {
+		fsck->found(fsck, file_path(path, dataset, CS_FILE_DATASET_COPY));
+	} else {
+		return rc;
+	}
+	if (rc != 0 || !fsck->repairs)
+		return rc;
+	rc = cs_dataset_write(dataset);
+	if (rc != 0)
+		return rc;
+	return cs_cache_announce(cache->dir);
 }
 
+/* Checks the whole of the index at `path`. A missing file is not an error. */
 static int check_index_at(const char *path, const struct cs_dataset *dataset)
 {
+	const int fd = cs_open(path, O_RDONLY);
 	struct cs_index index = { 0 };
-	int rc, fd = cs_open(path, O_RDONLY);
+	int rc;
 
 	if (fd < 0)
 		return fd == -ENOENT ? 0 : fd;
-	rc = cs_index_map(&index, dataset, fd) ?: cs_index_verify(&index);
+	rc = cs_index_map(&index, dataset, fd);
+	if (rc == 0)
+		rc = cs_index_verify(&index);
 	cs_index_close(&index);
 	close(fd);
 	return rc;
 }
 
-static int audit_retired(const char *path, const char *name, void *arg)
+static int check_retired_index(const char *path, const char *name, void *arg)
 {
-	const struct tour *tour = arg;
+	const struct dataset_check *check = arg;
 
 	(void)name;
-	return condemn(tour->fsck, path, check_index_at(path, tour->dataset));
+	return discard_if_damaged(check->fsck, path, check_index_at(path, check->dataset));
 }
 
-static int audit_pack(const char *path, const char *name, void *arg)
+static int check_pack_header(const char *path, const char *name, void *arg)
 {
 	const uint32_t number = cs_pack_number_of(name);
-	const struct tour *tour = arg;
+	const struct dataset_check *check = arg;
 	struct cs_pack pack;
 	struct stat st;
 	int rc;
 
-	/* One that has only just been made has no header yet. */
-	if (number == CS_PACK_NONE || stat(path, &st) != 0 || st.st_size == 0)
+	if (number == CS_PACK_NONE)
 		return 0;
-	rc = cs_pack_open_at(&pack, tour->dataset, number, path);
+	/* A writer may have just removed the pack, or created it and not yet written its header. */
+	if (stat(path, &st) != 0 || st.st_size == 0)
+		return 0;
+	rc = cs_pack_open_at(&pack, check->dataset, number, path);
+	if (rc == -ENOENT)
+		return 0;
 	if (rc == 0)
 		close(pack.fd);
-	return rc == -ENOENT ? 0 : condemn(tour->fsck, path, rc);
+	return discard_if_damaged(check->fsck, path, rc);
 }
 
-/* A fill takes the copy of the index away for a moment, so a gap counts only while none runs. */
+/*
+ * Returns whether a file of the mirror is lost. A fill removes the mirror's index for a moment
+ * while it replaces that, so a file counts as lost only if it is missing while we hold the write
+ * lock.
+ */
 static bool is_lost(const struct cs_fsck *fsck, const struct cs_dataset *dataset, const char *path)
 {
-	int write_lock = -1;
-	bool lost;
+	int write_lock;
+	bool is_missing;
 
-	if (access(path, F_OK) == 0 ||
-	    (!fsck->repairs &&
-	     (write_lock = cs_write_lock_try(dataset->cache->dir, dataset->name)) < 0))
+	if (access(path, F_OK) == 0)
 		return false;
-	lost = access(path, F_OK) != 0;
-	if (write_lock >= 0)
-		close(write_lock);
-	return lost;
+	if (fsck->repairs)
+		return true;
+	write_lock = cs_write_lock_try(dataset->cache->dir, dataset->name);
+	if (write_lock < 0)
+		return false;
+	is_missing = access(path, F_OK) != 0;
+	close(write_lock);
+	return is_missing;
 }
 
-static int audit_mirror(struct cs_fsck *fsck, const struct cs_dataset *dataset)
+static int check_mirror_file(struct cs_fsck *fsck, const struct cs_dataset *dataset, unsigned drive,
+			     const char *name)
 {
-	static const char *const files[] = { CS_FILE_INDEX, CS_FILE_DATASET, CS_FILE_DATASET_COPY };
-	const unsigned drive = cs_mirror_drive(dataset);
 	char path[CS_PATH_MAX];
+	int rc;
+
+	cs_drive_path(path, dataset, drive, name, "");
+	if (is_lost(fsck, dataset, path))
+		rc = -EBADMSG;
+	else if (strcmp(name, CS_FILE_INDEX) == 0)
+		rc = check_index_at(path, dataset);
+	else
+		rc = cs_dataset_check_at(path);
+	return discard_if_damaged(fsck, path, rc);
+}
+
+static int check_mirror(struct cs_fsck *fsck, const struct cs_dataset *dataset)
+{
+	static const char *const names[] = { CS_FILE_INDEX, CS_FILE_DATASET, CS_FILE_DATASET_COPY };
+	const unsigned drive = cs_mirror_drive(dataset);
+	char dir[CS_PATH_MAX];
 	int rc = 0;
 
-	/* The copies may be on a drive that is away. One that has just been added has none yet. */
-	if (dataset->cache->may_lack_drives || drive >= dataset->cache->drive_count ||
-	    access(cs_drive_path(path, dataset, drive, "", ""), F_OK) != 0)
+	/* The mirror may be on a drive that is away, and a cache of one drive has none. */
+	if (dataset->cache->may_lack_drives || drive >= dataset->cache->drive_count)
 		return 0;
-	for (size_t i = 0; rc == 0 && i < sizeof(files) / sizeof(*files); i++) {
-		cs_drive_path(path, dataset, drive, files[i], "");
-		rc = is_lost(fsck, dataset, path) ? -EBADMSG
-		     : i == 0			  ? check_index_at(path, dataset)
-						  : cs_dataset_check_at(path);
-		rc = condemn(fsck, path, rc);
-	}
+	/* A drive that has only just been added has no mirror yet. */
+	if (access(cs_drive_path(dir, dataset, drive, "", ""), F_OK) != 0)
+		return 0;
+	for (size_t i = 0; rc == 0 && i < sizeof(names) / sizeof(*names); i++)
+		rc = check_mirror_file(fsck, dataset, drive, names[i]);
 	return rc;
 }
 
-/* A damaged copy stays until the next fill replaces it, as a sign that there are other drives. */
-static void audit_rosters(struct cs_fsck *fsck, const struct cs_cache *cache)
+/*
+ * A damaged drive list is reported but not removed, because it may be the only sign that the cache
+ * has other drives. The next fill replaces it.
+ */
+static void check_drive_lists(struct cs_fsck *fsck, const struct cs_cache *cache)
 {
 	char path[CS_PATH_MAX];
 
 	for (unsigned drive = 0; drive < cache->drive_count; drive++)
 		if (cs_drive_list_check(path, cache->drives[drive]) < 0)
 			fsck->found(fsck, path);
-}
-
-static char *segment_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, uint64_t id)
-{
-	return cs_path(path, "%s/" CS_DIR_SLOTS "/%08" PRIx64, dataset->dir, id / CS_SEGMENT_SLOTS);
 }
 
 uint64_t cs_fsck_segment_end(uint64_t id)
@@ -172,85 +223,136 @@ int cs_fsck_segment(struct cs_fsck *fsck, struct cs_slots *slots, uint64_t id)
 	const int rc = cs_slots_map(slots, id);
 	char path[CS_PATH_MAX];
 
-	return rc == 0 ? 1 : condemn(fsck, segment_path(path, slots->dataset, id), rc);
+	if (rc == 0)
+		return 1;
+	cs_slots_segment_path(path, slots, id / CS_SEGMENT_SLOTS);
+	return discard_if_damaged(fsck, path, rc);
 }
 
-static uint64_t published_next_id(const struct cs_dataset *dataset)
+/* Returns whether the latest index has used an id. If it cannot be read, it may have. */
+static bool is_id_assigned(const struct cs_dataset *dataset, uint64_t id)
 {
 	struct cs_index index;
-	const uint64_t next_id = cs_index_open(&index, dataset) == 0 ? index.next_id : UINT64_MAX;
+	bool is_assigned;
 
+	if (cs_index_open(&index, dataset) != 0)
+		return true;
+	is_assigned = id < index.next_id;
 	cs_index_close(&index);
-	return next_id;
+	return is_assigned;
 }
 
-/* A file that is added later would be taken for cached, with another's bytes. */
-static int audit_unused_slots(struct cs_fsck *fsck, const struct cs_dataset *dataset,
-			      uint64_t first)
+/* Returns whether the slot of an unused id has a location. A repair empties such a slot. */
+static bool check_unused_slot(const struct cs_fsck *fsck, struct cs_slots *slots, uint64_t id)
+{
+	const struct cs_slot empty = { .pack = CS_PACK_NONE };
+	struct cs_slot slot;
+
+	if (cs_slots_get(slots, id, &slot) < 0)
+		return false;
+	if (slot.pack == CS_PACK_NONE && slot.offset == 0)
+		return false;
+	/* A fill may have published a newer index, and used the id, since we opened ours. */
+	if (is_id_assigned(slots->dataset, id))
+		return false;
+	if (fsck->repairs)
+		cs_slots_swap(slots, id, slot, empty);
+	return true;
+}
+
+/*
+ * Checks that the slots from `next_id` to the end of its segment are empty. If one is not, the file
+ * that later gets its id would seem to be cached, and readers would get another file's bytes.
+ */
+static int check_unused_slots(struct cs_fsck *fsck, const struct cs_dataset *dataset,
+			      uint64_t next_id)
 {
 	struct cs_slots slots = { 0 };
 	char path[CS_PATH_MAX];
-	bool damaged = false;
-	int rc = cs_slots_open(&slots, dataset, first, fsck->repairs);
+	bool is_damaged = false;
+	int rc = cs_slots_open(&slots, dataset, next_id, fsck->repairs);
 
 	if (rc < 0)
 		return rc;
-	cs_slots_map(&slots, first);
-	for (uint64_t id = first; id < cs_fsck_segment_end(first); id++) {
-		struct cs_slot slot;
-
-		/* A fill may have given the id out since. */
-		if (cs_slots_get(&slots, id, &slot) < 0 || (!slot.pack && !slot.offset) ||
-		    id < published_next_id(dataset))
-			continue;
-		damaged = true;
+	/* The segment need not exist yet. If it is not mapped, the loop finds nothing. */
+	cs_slots_map(&slots, next_id);
+	for (uint64_t id = next_id; id < cs_fsck_segment_end(next_id); id++)
+		if (check_unused_slot(fsck, &slots, id))
+			is_damaged = true;
+	if (is_damaged) {
+		fsck->found(fsck, cs_slots_segment_path(path, &slots, next_id / CS_SEGMENT_SLOTS));
 		if (fsck->repairs)
-			cs_slots_swap(&slots, id, slot, (struct cs_slot){ 0 });
+			rc = cs_slots_sync(&slots);
 	}
-	if (damaged)
-		fsck->found(fsck, segment_path(path, dataset, first));
-	rc = damaged && fsck->repairs ? cs_slots_sync(&slots) : 0;
 	cs_slots_close(&slots);
 	return rc;
 }
 
-/* A fill that finds either of these missing starts afresh. */
-static int audit_vital(struct cs_fsck *fsck, const struct cs_dataset *dataset, const char *file,
-		       int rc)
+/*
+ * Works like discard_if_damaged(), for the index or the pack counter. A fill that finds either of
+ * those missing has to build the dataset anew.
+ */
+static int discard_essential_if_damaged(struct cs_fsck *fsck, const struct cs_dataset *dataset,
+					const char *name, int rc)
 {
 	char path[CS_PATH_MAX];
 
-	fsck->needs_listing |= is_damage(rc);
-	return condemn(fsck, cs_path(path, "%s/%s", dataset->dir, file), rc);
+	if (is_damage(rc))
+		fsck->needs_listing = true;
+	return discard_if_damaged(fsck, file_path(path, dataset, name), rc);
 }
 
-static int audit_others(struct cs_fsck *fsck, const struct cs_dataset *dataset)
+/* Checks the metadata that does not depend on the published index. */
+static int check_other_metadata(struct cs_fsck *fsck, const struct cs_dataset *dataset)
 {
-	struct tour tour = { fsck, dataset };
+	struct dataset_check check = { .fsck = fsck, .dataset = dataset };
+	const int counter_rc = cs_pack_counter_check(dataset);
+	int rc = discard_essential_if_damaged(fsck, dataset, CS_FILE_COUNTER, counter_rc);
 	char path[CS_PATH_MAX];
-	int rc = audit_vital(fsck, dataset, CS_FILE_COUNTER, cs_pack_counter_check(dataset));
 
-	if (rc == 0 && cs_fill_stats_is_damaged(dataset))
-		rc = condemn(fsck, cs_path(path, "%s/" CS_FILE_FILL_STATS, dataset->dir), -EBADMSG);
-	audit_rosters(fsck, dataset->cache);
-	rc = rc ?: audit_mirror(fsck, dataset);
-	rc = rc ?: cs_drive_each(dataset, CS_DIR_RETIRED, audit_retired, &tour);
-	return rc ?: cs_drive_each(dataset, CS_DIR_PACKS, audit_pack, &tour);
+	if (rc == 0 && cs_fill_stats_is_damaged(dataset)) {
+		file_path(path, dataset, CS_FILE_FILL_STATS);
+		rc = discard_if_damaged(fsck, path, -EBADMSG);
+	}
+	check_drive_lists(fsck, dataset->cache);
+	if (rc == 0)
+		rc = check_mirror(fsck, dataset);
+	if (rc == 0)
+		rc = cs_drive_each(dataset, CS_DIR_RETIRED, check_retired_index, &check);
+	if (rc == 0)
+		rc = cs_drive_each(dataset, CS_DIR_PACKS, check_pack_header, &check);
+	return rc;
+}
+
+/* Checks the published index. `pin` is what cs_pin_open() returned for it. */
+static int check_pinned_index(const struct cs_index *index, int pin)
+{
+	/* A dataset always has an index, so one that is gone counts as damage. */
+	if (pin == -ESTALE)
+		return -EBADMSG;
+	if (pin < 0)
+		return pin;
+	return cs_index_verify(index);
 }
 
 int cs_fsck_records(struct cs_fsck *fsck, const struct cs_dataset *dataset, struct cs_index *index,
 		    int *pin)
 {
 	const int fd = cs_pin_open(index, dataset, 0);
-	const int found = fd == -ESTALE ? -EBADMSG : fd < 0 ? fd : cs_index_verify(index);
-	int rc = audit_vital(fsck, dataset, CS_FILE_INDEX, found) ?: audit_others(fsck, dataset);
+	const int index_rc = check_pinned_index(index, fd);
+	int rc = discard_essential_if_damaged(fsck, dataset, CS_FILE_INDEX, index_rc);
 
-	if (rc == 0 && found == 0)
-		rc = audit_unused_slots(fsck, dataset, index->next_id);
-	if (rc == 0 && found == 0) {
-		*pin = fd;
-		return 1;
-	}
+	if (rc == 0)
+		rc = check_other_metadata(fsck, dataset);
+	if (rc != 0 || index_rc != 0)
+		goto close_index;
+	rc = check_unused_slots(fsck, dataset, index->next_id);
+	if (rc != 0)
+		goto close_index;
+	*pin = fd;
+	return 1;
+
+close_index:
 	if (fd >= 0)
 		close(fd);
 	cs_index_close(index);

@@ -1,6 +1,9 @@
 /*
- * Looks for damage in the files that describe a dataset. The bytes of its cached files are the
- * caller's to check. Readers and writers may run throughout.
+ * Finds, and can repair, damage in the files that describe a cache and its datasets. Checking the
+ * bytes of the cached files is left to the caller. Readers and writers may run meanwhile.
+ *
+ * Errors: a negative errno. Damage is reported through `found`, and is an error only where a
+ * function says so.
  */
 #ifndef CACHESTORE_FSCK_FSCK_H
 #define CACHESTORE_FSCK_FSCK_H
@@ -8,35 +11,45 @@
 #include "cachestore/host/read/index.h"
 #include "cachestore/host/read/slots.h"
 
+/* The caller sets the first two fields, and zeroes the last. */
 struct cs_fsck {
 	/*
-	 * The caller holds the dataset's lease, and each damaged file is replaced, or else removed
-	 * for the next fill to make again.
+	 * Whether to repair damage, for which the caller must hold the dataset's write lock. A
+	 * damaged file is replaced if that is possible. Otherwise it is removed, and the next fill
+	 * creates it again.
 	 */
 	bool repairs;
-	/* Told of each, by its path in the cache. */
+	/* This is called with the path of each damaged file. */
 	void (*found)(struct cs_fsck *fsck, const char *path);
 
-	bool needs_listing; /* set if that fill has to start afresh */
+	/* This is set if the damage is such that the next fill has to build the dataset anew. */
+	bool needs_listing;
 };
 
-/* The cache's own file. -EPROTO: a newer Larder's, as far as can be told. */
+/* Checks the `cache` file. -EPROTO: it seems to have been written by a newer Larder. */
 int cs_fsck_cache(struct cs_fsck *fsck, const char *cache);
 
-/* As cs_dataset_read(), from whichever copy is sound. */
+/*
+ * Checks both copies of a dataset's definition, and reads one that is valid into `dataset`. If
+ * neither is valid, it fails as cs_dataset_read() does.
+ */
 int cs_fsck_dataset(struct cs_fsck *fsck, struct cs_dataset *dataset, const struct cs_cache *cache,
 		    const char *name);
 
 /*
- * Opens and pins the index, and reads all of it and of the dataset's other records. Returns 1 if it
- * is sound, and then the caller closes it and the descriptor *pin; 0 if it is not; or an error.
+ * Checks the whole index, and the dataset's other metadata. Returns 1 if the index is valid, 0 if
+ * it is damaged, or an error. After a 1 the index is open and pinned, and the caller closes both
+ * `index` and the descriptor *pin.
  */
 int cs_fsck_records(struct cs_fsck *fsck, const struct cs_dataset *dataset, struct cs_index *index,
 		    int *pin);
 
-/* As cs_slots_map(), but returns 1 if the segment is sound, and 0 if it is not. */
+/*
+ * Checks and maps the segment that has the slot of `id`. Returns 1 if the segment is valid, 0 if it
+ * is damaged, or an error.
+ */
 int cs_fsck_segment(struct cs_fsck *fsck, struct cs_slots *slots, uint64_t id);
-/* The first id of the segment after that of `id`. */
+/* Returns the first id of the segment after the one that has `id`. */
 uint64_t cs_fsck_segment_end(uint64_t id);
 
 #endif
