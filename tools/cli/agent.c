@@ -73,8 +73,8 @@ const struct command command_agent = {
 		"Fetches the files that a job finds missing. liblarder.so starts it when there is\n"
 		"need, and it leaves when idle. It is not for use by hand.\n",
 	.scope = SCOPE_AGENT,
-	.least_operands = 3,
-	.most_operands = 3,
+	.min_operands = 3,
+	.max_operands = 3,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

@@ -14,7 +14,7 @@ struct command {
 	const char *summary; /* NULL for one that is not for users */
 	const char *details; /* more of the help, with an example */
 	unsigned scope;
-	int least_operands, most_operands;
+	int min_operands, max_operands;
 	int usage_status; /* the exit status for a wrong command line */
 	/* Returns the exit status. */
 	int (*run)(const struct options *options);

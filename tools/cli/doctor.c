@@ -29,22 +29,23 @@ struct visit {
 
 static void check_share(struct visit *visit, const struct cs_index *index, const char *prefix)
 {
-	struct cs_fill_stats tally = { 0 };
+	struct cs_fill_stats fill_stats = { 0 };
 
-	if (cs_fill_stats_read(&visit->dataset, index, &tally) == 0 && tally.missing_files == 0)
+	if (cs_fill_stats_read(&visit->dataset, index, &fill_stats) == 0 &&
+	    fill_stats.missing_files == 0)
 		doctor_ok(&visit->doctor, "'%s' is all cached: %s", prefix,
 			  text_count(index->totals.files, "file").text);
 	else if (visit->misses_fail)
 		doctor_say(&visit->doctor, VERDICT_FAIL,
 			   "run 'larder fill' with that prefix, or unset LARDER_ON_MISS",
 			   "'%s' lacks %s, which a job cannot read with LARDER_ON_MISS=error",
-			   prefix, text_count(tally.missing_files, "file").text);
+			   prefix, text_count(fill_stats.missing_files, "file").text);
 	else
 		doctor_say(&visit->doctor, VERDICT_WARN,
 			   "unless it is meant not to fit, run 'larder fill' with that prefix",
 			   "'%s' lacks %s, %s, which a job gets from the source", prefix,
-			   text_count(tally.missing_files, "file").text,
-			   text_size((double)tally.missing_bytes).text);
+			   text_count(fill_stats.missing_files, "file").text,
+			   text_size((double)fill_stats.missing_bytes).text);
 }
 
 static int check_dataset(const char *name, void *arg)
@@ -119,8 +120,8 @@ static void check_cache(struct visit *visit, const char *list)
 			   *output ? output : "its disk does not answer");
 		return;
 	}
-	if (locate_is_barred(&visit->cache)) {
-		doctor_say(doctor, VERDICT_FAIL, LOCATE_BARRED_REMEDY,
+	if (locate_is_denied(&visit->cache)) {
+		doctor_say(doctor, VERDICT_FAIL, LOCATE_DENIED_REMEDY,
 			   "cannot read '%s': Permission denied", visit->cache.dir);
 		return;
 	}
@@ -191,7 +192,7 @@ const struct command command_doctor = {
 		"run: in its container, as its user. The exit status is 1 if any check fails.\n\n"
 		"Example:\n"
 		"  larder run -- larder doctor\n",
-	.scope = SCOPE_REPORT,
+	.scope = SCOPE_ADMIN,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

@@ -23,9 +23,9 @@ const struct command command_evict = {
 		"seeing every file, and read them from the source.\n\n"
 		"Example:\n"
 		"  larder evict /data/coco\n",
-	.scope = SCOPE_REPORT,
-	.least_operands = 1,
-	.most_operands = 1,
+	.scope = SCOPE_ADMIN,
+	.min_operands = 1,
+	.max_operands = 1,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

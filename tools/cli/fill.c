@@ -104,8 +104,8 @@ const struct command command_fill = {
 		"  larder fill s3://bucket/laion /data/laion --unpack '*.tar' --max-size 2T\n"
 		"  larder fill /data/laion --no-list --order epoch3.txt --follow &\n",
 	.scope = SCOPE_FILL,
-	.least_operands = 1,
-	.most_operands = 2,
+	.min_operands = 1,
+	.max_operands = 2,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

@@ -100,7 +100,7 @@ const struct command command_gc = {
 		"using, and never waits, so it suits a job's epilog.\n\n"
 		"Example:\n"
 		"  larder gc --idle 7d\n",
-	.scope = SCOPE_REPORT | SCOPE_GC,
+	.scope = SCOPE_ADMIN | SCOPE_GC,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

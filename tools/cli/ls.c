@@ -204,9 +204,9 @@ const struct command command_ls = {
 		   "  larder ls /data/coco/train2017\n"
 		   "  larder ls --kind /mnt/nfs/imagenet\n"
 		   "  larder ls --uncached /data/coco | wc -l\n",
-	.scope = SCOPE_REPORT | SCOPE_LS,
-	.least_operands = 1,
-	.most_operands = 1,
+	.scope = SCOPE_ADMIN | SCOPE_LS,
+	.min_operands = 1,
+	.max_operands = 1,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

@@ -59,15 +59,15 @@ static int dispatch(const struct command *command, int argc, char **argv)
 	if (option_is_on(&options, OPTION_HELP)) {
 		print_help(command);
 		status = EXIT_SUCCESS;
-	} else if (options.operand_count < command->least_operands) {
+	} else if (options.operand_count < command->min_operands) {
 		report("missing operand");
 		print_usage(stderr, command);
-	} else if (options.operand_count > command->most_operands) {
-		report("extra operand '%s'", options.operands[command->most_operands]);
+	} else if (options.operand_count > command->max_operands) {
+		report("extra operand '%s'", options.operands[command->max_operands]);
 		print_usage(stderr, command);
 	} else {
 		if (command != &command_doctor)
-			variables_warn_of_slips();
+			variables_warn_of_typos();
 		status = command->run(&options);
 	}
 out:

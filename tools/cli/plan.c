@@ -146,8 +146,8 @@ const struct command command_plan = {
 		"Example:\n"
 		"  larder plan jobs.csv --capacity 2T --bandwidth 400MB/s\n",
 	.scope = SCOPE_PLAN,
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

@@ -53,8 +53,8 @@ const struct command command_run = {
 		"Example:\n"
 		"  larder run --report -- python train.py --data /mnt/nfs/imagenet\n",
 	.scope = SCOPE_RUN | SCOPE_JOB,
-	.least_operands = 1,
-	.most_operands = INT_MAX,
+	.min_operands = 1,
+	.max_operands = INT_MAX,
 	.usage_status = EXIT_CANNOT_START,
 	.run = run,
 };

@@ -75,11 +75,11 @@ static int open_listener(struct host *host)
 
 static void describe(FILE *stream, const struct cs_cache *cache)
 {
-	struct status_list standings = { 0 };
+	struct status_list statuses = { 0 };
 
-	if (status_list_read(&standings, cache, NULL) == 0)
-		metrics_print(stream, &standings, cache);
-	status_list_release(&standings);
+	if (status_list_read(&statuses, cache, NULL) == 0)
+		metrics_print(stream, &statuses, cache);
+	status_list_release(&statuses);
 }
 
 static bool read_pem(const char **out, const char *path)

@@ -13,13 +13,13 @@
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-static bool print_json(const struct status_list *standings, const struct cs_cache *cache)
+static bool print_json(const struct status_list *statuses, const struct cs_cache *cache)
 {
 	char drives[sizeof(cache->drives)];
 	json_t *list = json_array();
 
-	for (size_t i = 0; i < standings->count; i++)
-		json_array_append_new(list, dataset_status_json(&standings->items[i]));
+	for (size_t i = 0; i < statuses->count; i++)
+		json_array_append_new(list, dataset_status_json(&statuses->items[i]));
 	return command_print_json(json_pack(
 		"{so so so so}", "cache", text_json(cs_cache_format(drives, cache)), "disk_bytes",
 		text_json_count(cs_disk_usage_of_cache(cache)), "cache_size",
@@ -33,61 +33,61 @@ static void print_text(const char *label, const char *text)
 	putchar('\n');
 }
 
-static void print_figures(const struct dataset_status *standing)
+static void print_figures(const struct dataset_status *status)
 {
-	const struct cs_counts *counts = &standing->counts;
-	const struct cs_totals *totals = &standing->totals;
+	const struct cs_counts *counts = &status->counts;
+	const struct cs_totals *totals = &status->totals;
 
 	printf("  listed     %s, %s\n", text_count(totals->files, "file").text,
 	       text_size((double)totals->bytes).text);
 	printf("  cached     %s, %s (%.1f%%)\n",
-	       text_count(dataset_status_cached_files(standing), "file").text,
-	       text_size((double)dataset_status_cached_bytes(standing)).text,
-	       dataset_status_percent(dataset_status_cached_bytes(standing), totals->bytes));
+	       text_count(dataset_status_cached_files(status), "file").text,
+	       text_size((double)dataset_status_cached_bytes(status)).text,
+	       dataset_status_percent(dataset_status_cached_bytes(status), totals->bytes));
 	printf("  opens      %s, %" PRIu64 " miss%s", text_count(counts->hits, "hit").text,
 	       counts->misses, counts->misses == 1 ? "" : "es");
 	if (counts->hits + counts->misses > 0)
 		printf(" (%.1f%% hits)",
 		       dataset_status_percent(counts->hits, counts->hits + counts->misses));
 	printf("\n  snapshot   %s%s\n", text_digest(totals->digest).text,
-	       standing->pinned ? " (a job has pinned this or an earlier one)" : "");
+	       status->pinned ? " (a job has pinned this or an earlier one)" : "");
 	printf("  last fill  %s\n",
-	       text_time(standing->tally.filled_at, "%F %T", localtime_r).text);
+	       text_time(status->fill_stats.filled_at, "%F %T", localtime_r).text);
 	printf("  last use   %s\n",
-	       standing->in_use ? "now" : text_time(counts->used_at, "%F %T", localtime_r).text);
+	       status->in_use ? "now" : text_time(counts->used_at, "%F %T", localtime_r).text);
 }
 
-static void print_dataset(const struct dataset_status *standing)
+static void print_dataset(const struct dataset_status *status)
 {
-	print_text("", standing->prefix);
-	if (standing->source)
-		print_text("  source     ", standing->source);
-	if (standing->error)
-		print_text("  error      ", cs_strerror(standing->error));
+	print_text("", status->prefix);
+	if (status->source)
+		print_text("  source     ", status->source);
+	if (status->error)
+		print_text("  error      ", cs_strerror(status->error));
 	else
-		print_figures(standing);
-	printf("  on disk    %s", text_size((double)standing->disk_bytes).text);
-	if (standing->limits.dataset < CS_UNLIMITED)
-		printf(" of at most %s", text_size((double)standing->limits.dataset).text);
+		print_figures(status);
+	printf("  on disk    %s", text_size((double)status->disk_bytes).text);
+	if (status->limits.dataset < CS_UNLIMITED)
+		printf(" of at most %s", text_size((double)status->limits.dataset).text);
 	putchar('\n');
-	if (standing->node) {
-		printf("  pool       %s, as ", text_count(standing->peers, "node").text);
-		print_text("", standing->node);
+	if (status->node) {
+		printf("  pool       %s, as ", text_count(status->peers, "node").text);
+		print_text("", status->node);
 	}
-	if (standing->group)
-		print_text("  shared     with the group ", standing->group);
+	if (status->group)
+		print_text("  shared     with the group ", status->group);
 }
 
-static void print_all(const struct status_list *standings, const struct cs_cache *cache)
+static void print_all(const struct status_list *statuses, const struct cs_cache *cache)
 {
 	const int64_t limit = cs_cache_limit(cache->dir);
 
-	if (standings->count == 0)
+	if (statuses->count == 0)
 		print_text("no datasets in ", cache->dir);
-	for (size_t i = 0; i < standings->count; i++) {
+	for (size_t i = 0; i < statuses->count; i++) {
 		if (i > 0)
 			putchar('\n');
-		print_dataset(&standings->items[i]);
+		print_dataset(&statuses->items[i]);
 	}
 	if (limit < CS_UNLIMITED)
 		printf("\nthe whole cache takes %s of at most %s\n",
@@ -97,17 +97,17 @@ static void print_all(const struct status_list *standings, const struct cs_cache
 
 static bool show(const struct options *options, const struct cs_cache *cache, const char *name)
 {
-	struct status_list standings = { 0 };
-	bool done = !report_failed(status_list_read(&standings, cache, name), "read the cache",
+	struct status_list statuses = { 0 };
+	bool done = !report_failed(status_list_read(&statuses, cache, name), "read the cache",
 				   cache->dir);
 
 	if (done && option_is_on(options, OPTION_JSON))
-		done = print_json(&standings, cache);
+		done = print_json(&statuses, cache);
 	else if (done && option_is_on(options, OPTION_PROMETHEUS))
-		metrics_print(stdout, &standings, cache);
+		metrics_print(stdout, &statuses, cache);
 	else if (done)
-		print_all(&standings, cache);
-	status_list_release(&standings);
+		print_all(&statuses, cache);
+	status_list_release(&statuses);
 	return done;
 }
 
@@ -153,8 +153,8 @@ const struct command command_status = {
 		"Examples:\n"
 		"  larder status --watch\n"
 		"  larder status --prometheus >larder.prom.new && mv larder.prom.new larder.prom\n",
-	.scope = SCOPE_REPORT | SCOPE_STATUS,
-	.most_operands = 1,
+	.scope = SCOPE_ADMIN | SCOPE_STATUS,
+	.max_operands = 1,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

@@ -131,7 +131,7 @@ static bool check_dataset(struct check *check, const char *name)
 		return check_cached(check, name);
 	if (!fill_may_write(check->verify->cache.dir, name, check->findings.prefix))
 		return false;
-	lease = locate_lease(&check->verify->cache, name, check->findings.prefix);
+	lease = locate_write_lock(&check->verify->cache, name, check->findings.prefix);
 	if (lease < 0)
 		return false;
 	done = check_cached(check, name);
@@ -302,8 +302,8 @@ const struct command command_verify = {
 		"Examples:\n"
 		"  larder verify --repair\n"
 		"  larder verify /data/coco --source\n",
-	.scope = SCOPE_REPORT | SCOPE_VERIFY,
-	.most_operands = 1,
+	.scope = SCOPE_ADMIN | SCOPE_VERIFY,
+	.max_operands = 1,
 	.usage_status = EXIT_USAGE,
 	.run = run,
 };

@@ -12,17 +12,17 @@
 #include "tools/util/text.h"
 
 struct reading {
-	struct status_list *standings;
+	struct status_list *statuses;
 	const struct cs_cache *cache;
 	struct cs_dataset dataset;
 };
 
-static void dataset_status_release(struct dataset_status *standing)
+static void dataset_status_release(struct dataset_status *status)
 {
-	free(standing->prefix);
-	free(standing->source);
-	free(standing->group);
-	free(standing->node);
+	free(status->prefix);
+	free(status->source);
+	free(status->group);
+	free(status->node);
 }
 
 static char *group_of(const struct cs_definition *definition)
@@ -33,58 +33,58 @@ static char *group_of(const struct cs_definition *definition)
 	return number ? strdup(group ? group->gr_name : number) : NULL;
 }
 
-static int read_figures(struct dataset_status *standing, const struct cs_dataset *dataset)
+static int read_figures(struct dataset_status *status, const struct cs_dataset *dataset)
 {
 	struct cs_index index;
-	struct cs_fill_stats tally;
-	int rc = cs_index_open(&index, dataset) ?: cs_fill_stats_read(dataset, &index, &tally);
+	struct cs_fill_stats fill_stats;
+	int rc = cs_index_open(&index, dataset) ?: cs_fill_stats_read(dataset, &index, &fill_stats);
 
 	if (rc == 0) {
-		standing->totals = index.totals;
-		standing->tally = tally;
+		status->totals = index.totals;
+		status->fill_stats = fill_stats;
 	}
 	cs_index_close(&index);
 	return rc;
 }
 
-static void describe(struct dataset_status *standing, const struct cs_dataset *dataset)
+static void describe(struct dataset_status *status, const struct cs_dataset *dataset)
 {
 	const struct cs_definition *definition = &dataset->definition;
 	struct cs_pool pool;
 
-	standing->prefix = strdup(cs_definition_get(definition, CS_KEY_PREFIX, NULL));
-	standing->source = strdup(cs_definition_get(definition, CS_KEY_SOURCE, NULL));
-	standing->group = group_of(definition);
+	status->prefix = strdup(cs_definition_get(definition, CS_KEY_PREFIX, NULL));
+	status->source = strdup(cs_definition_get(definition, CS_KEY_SOURCE, NULL));
+	status->group = group_of(definition);
 	if (cs_pool_read(&pool, definition)) {
-		standing->node = strdup(cs_definition_get(definition, CS_KEY_SELF, NULL));
-		standing->peers = pool.count;
+		status->node = strdup(cs_definition_get(definition, CS_KEY_SELF, NULL));
+		status->peers = pool.count;
 	}
-	standing->counts = cs_access_stats_read(dataset);
-	standing->in_use = cs_access_stats_any(dataset);
-	standing->pinned = cs_pin_any(dataset);
-	standing->error = read_figures(standing, dataset);
+	status->counts = cs_access_stats_read(dataset);
+	status->in_use = cs_access_stats_any(dataset);
+	status->pinned = cs_pin_any(dataset);
+	status->error = read_figures(status, dataset);
 }
 
 static int add_dataset(const char *name, void *arg)
 {
 	struct reading *reading = arg;
-	struct status_list *standings = reading->standings;
-	struct dataset_status standing = { .error = cs_dataset_read(&reading->dataset,
-								    reading->cache, name) };
+	struct status_list *statuses = reading->statuses;
+	struct dataset_status status = { .error = cs_dataset_read(&reading->dataset, reading->cache,
+								  name) };
 	char spelled[CS_NAME_MAX];
 
-	if (standing.error == -ENOENT || standing.error == -ENOTDIR || standing.error == -EACCES)
+	if (status.error == -ENOENT || status.error == -ENOTDIR || status.error == -EACCES)
 		return 0;
-	standing.limits = cs_limits_of(reading->cache, &reading->dataset.definition);
-	standing.disk_bytes = cs_disk_usage_of_dataset(reading->cache, name);
-	if (standing.error == 0)
-		describe(&standing, &reading->dataset);
+	status.limits = cs_limits_of(reading->cache, &reading->dataset.definition);
+	status.disk_bytes = cs_disk_usage_of_dataset(reading->cache, name);
+	if (status.error == 0)
+		describe(&status, &reading->dataset);
 	else
-		standing.prefix = strdup(cs_cache_prefix_of(spelled, name) ? spelled : name);
+		status.prefix = strdup(cs_cache_prefix_of(spelled, name) ? spelled : name);
 
-	if (standing.prefix && array_append(standings->items, standings->count, standing))
+	if (status.prefix && array_append(statuses->items, statuses->count, status))
 		return 0;
-	dataset_status_release(&standing);
+	dataset_status_release(&status);
 	return -ENOMEM;
 }
 
@@ -105,11 +105,11 @@ int status_list_read(struct status_list *out, const struct cs_cache *cache, cons
 	return rc == -ENOENT ? 0 : rc;
 }
 
-void status_list_release(struct status_list *standings)
+void status_list_release(struct status_list *statuses)
 {
-	for (size_t i = 0; i < standings->count; i++)
-		dataset_status_release(&standings->items[i]);
-	free(standings->items);
+	for (size_t i = 0; i < statuses->count; i++)
+		dataset_status_release(&statuses->items[i]);
+	free(statuses->items);
 }
 
 static json_t *json_time(uint64_t nanoseconds)
@@ -123,33 +123,33 @@ static json_t *json_text(const char *text)
 	return text ? text_json(text) : json_null();
 }
 
-json_t *dataset_status_json(const struct dataset_status *standing)
+json_t *dataset_status_json(const struct dataset_status *status)
 {
 	const struct {
 		const char *name;
 		json_t *value;
 	} fields[] = {
-		{ "prefix", json_text(standing->prefix) },
-		{ "source", json_text(standing->source) },
-		{ "files", text_json_count(standing->totals.files) },
-		{ "directories", text_json_count(standing->totals.directories) },
-		{ "bytes", text_json_count(standing->totals.bytes) },
-		{ "cached_files", text_json_count(dataset_status_cached_files(standing)) },
-		{ "cached_bytes", text_json_count(dataset_status_cached_bytes(standing)) },
-		{ "disk_bytes", text_json_count(standing->disk_bytes) },
-		{ "max_size", text_json_count(standing->limits.dataset) },
-		{ "hits", text_json_count(standing->counts.hits) },
-		{ "misses", text_json_count(standing->counts.misses) },
+		{ "prefix", json_text(status->prefix) },
+		{ "source", json_text(status->source) },
+		{ "files", text_json_count(status->totals.files) },
+		{ "directories", text_json_count(status->totals.directories) },
+		{ "bytes", text_json_count(status->totals.bytes) },
+		{ "cached_files", text_json_count(dataset_status_cached_files(status)) },
+		{ "cached_bytes", text_json_count(dataset_status_cached_bytes(status)) },
+		{ "disk_bytes", text_json_count(status->disk_bytes) },
+		{ "max_size", text_json_count(status->limits.dataset) },
+		{ "hits", text_json_count(status->counts.hits) },
+		{ "misses", text_json_count(status->counts.misses) },
 		{ "snapshot",
-		  json_text(standing->error ? NULL : text_digest(standing->totals.digest).text) },
-		{ "last_fill", json_time(standing->tally.filled_at) },
-		{ "last_use", json_time(standing->counts.used_at) },
-		{ "in_use", json_boolean(standing->in_use) },
-		{ "pinned", json_boolean(standing->pinned) },
-		{ "shared_with", json_text(standing->group) },
-		{ "peers", json_integer(standing->peers) },
-		{ "node", json_text(standing->node) },
-		{ "error", json_text(standing->error ? cs_strerror(standing->error) : NULL) },
+		  json_text(status->error ? NULL : text_digest(status->totals.digest).text) },
+		{ "last_fill", json_time(status->fill_stats.filled_at) },
+		{ "last_use", json_time(status->counts.used_at) },
+		{ "in_use", json_boolean(status->in_use) },
+		{ "pinned", json_boolean(status->pinned) },
+		{ "shared_with", json_text(status->group) },
+		{ "peers", json_integer(status->peers) },
+		{ "node", json_text(status->node) },
+		{ "error", json_text(status->error ? cs_strerror(status->error) : NULL) },
 	};
 	json_t *object = json_object();
 

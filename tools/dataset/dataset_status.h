@@ -14,9 +14,9 @@ struct dataset_status {
 	char *group;	       /* that it is shared with, or NULL */
 	char *node;	       /* what this node is called in its pool, or NULL */
 	unsigned peers;
-	int error; /* then the totals and the tally are zeros */
+	int error; /* then the totals and the fill_stats are zeros */
 	struct cs_totals totals;
-	struct cs_fill_stats tally;
+	struct cs_fill_stats fill_stats;
 	struct cs_counts counts;
 	struct cs_limits limits;
 	uint64_t disk_bytes;
@@ -34,20 +34,20 @@ struct status_list {
  * way.
  */
 int status_list_read(struct status_list *out, const struct cs_cache *cache, const char *name);
-void status_list_release(struct status_list *standings);
+void status_list_release(struct status_list *statuses);
 
-json_t *dataset_status_json(const struct dataset_status *standing);
+json_t *dataset_status_json(const struct dataset_status *status);
 /* Rounded down, so that 100% means all. */
 double dataset_status_percent(uint64_t part, uint64_t whole);
 
-static inline uint64_t dataset_status_cached_files(const struct dataset_status *standing)
+static inline uint64_t dataset_status_cached_files(const struct dataset_status *status)
 {
-	return standing->totals.files - standing->tally.missing_files;
+	return status->totals.files - status->fill_stats.missing_files;
 }
 
-static inline uint64_t dataset_status_cached_bytes(const struct dataset_status *standing)
+static inline uint64_t dataset_status_cached_bytes(const struct dataset_status *status)
 {
-	return standing->totals.bytes - standing->tally.missing_bytes;
+	return status->totals.bytes - status->fill_stats.missing_bytes;
 }
 
 #endif

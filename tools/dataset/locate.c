@@ -115,15 +115,15 @@ static int stop_at_first(const char *name, void *unused)
 	return 1;
 }
 
-bool locate_is_barred(const struct cs_cache *cache)
+bool locate_is_denied(const struct cs_cache *cache)
 {
 	return access(cache->dir, X_OK) != 0 && errno == EACCES;
 }
 
 bool locate_existing(const struct cs_cache *cache)
 {
-	if (locate_is_barred(cache)) {
-		report("cannot read the cache '%s': Permission denied (" LOCATE_BARRED_REMEDY ")",
+	if (locate_is_denied(cache)) {
+		report("cannot read the cache '%s': Permission denied (" LOCATE_DENIED_REMEDY ")",
 		       cache->dir);
 		return false;
 	}
@@ -210,7 +210,7 @@ bool locate_prefix_of(char prefix[PATH_MAX], const struct cs_cache *cache, const
 	return rc != -ENOENT && rc != -ENOTDIR && rc != -EACCES;
 }
 
-int locate_lease(const struct cs_cache *cache, const char *name, const char *prefix)
+int locate_write_lock(const struct cs_cache *cache, const char *name, const char *prefix)
 {
 	int lease;
 
@@ -231,6 +231,6 @@ int locate_lease(const struct cs_cache *cache, const char *name, const char *pre
 int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
 		     const char *operand)
 {
-	return locate_dataset(name, prefix, cache, operand) ? locate_lease(cache, name, prefix)
+	return locate_dataset(name, prefix, cache, operand) ? locate_write_lock(cache, name, prefix)
 							    : -ENOENT;
 }

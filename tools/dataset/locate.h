@@ -12,9 +12,9 @@ bool locate_drives(struct cs_cache *out, const char *list);
 bool locate_cache(struct cs_cache *out, const char *list);
 /* False if its home is away. */
 bool locate_may_write(const struct cs_cache *cache);
-#define LOCATE_BARRED_REMEDY "run as the user who filled it, or have them fill with --share GROUP"
+#define LOCATE_DENIED_REMEDY "run as the user who filled it, or have them fill with --share GROUP"
 /* Whether the cache is closed to this user. It reports nothing. */
-bool locate_is_barred(const struct cs_cache *cache);
+bool locate_is_denied(const struct cs_cache *cache);
 /* Whether a fill has ever made that cache. */
 bool locate_existing(const struct cs_cache *cache);
 
@@ -34,6 +34,6 @@ bool locate_any_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const str
  * see. */
 bool locate_prefix_of(char prefix[PATH_MAX], const struct cs_cache *cache, const char *name);
 /* Returns a dataset's lease once that is free, or an error. */
-int locate_lease(const struct cs_cache *cache, const char *name, const char *prefix);
+int locate_write_lock(const struct cs_cache *cache, const char *name, const char *prefix);
 
 #endif

@@ -47,7 +47,7 @@ bool doctor_check_variables(struct doctor *doctor)
 
 	doctor->topic = "variables";
 	for (char **item = environ; *item; item++) {
-		const struct variable variable = variable_judge(*item);
+		const struct variable variable = variable_classify(*item);
 
 		all_sound &= check_variable(doctor, &variable);
 	}

@@ -13,8 +13,8 @@ struct cache_contents {
 };
 
 /* Within a job on the same cache, `mapped` also has what that job started with. */
-void cache_contents_read(struct cache_contents *survey, const struct cs_cache *cache);
+void cache_contents_read(struct cache_contents *contents, const struct cs_cache *cache);
 /* Says so if the job will read nothing from the cache, or `mapped` is not whole. */
-void cache_contents_warn(const struct cache_contents *survey);
+void cache_contents_warn(const struct cache_contents *contents);
 
 #endif

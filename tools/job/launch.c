@@ -65,13 +65,13 @@ static const char *name_job(char out[PATH_MAX])
 static bool set_mapped(const struct options *options, const struct cs_cache *cache,
 		       bool (*set)(const char *name, const char *value, void *arg), void *arg)
 {
-	struct cache_contents survey;
+	struct cache_contents contents;
 
-	cache_contents_read(&survey, cache);
+	cache_contents_read(&contents, cache);
 	/* Pinning has a warning of its own. */
 	if (!option_is_on(options, OPTION_PIN))
-		cache_contents_warn(&survey);
-	return !survey.has_mapped || set(CS_PREFIXES_VARIABLE, survey.mapped.text, arg);
+		cache_contents_warn(&contents);
+	return !contents.has_mapped || set(CS_PREFIXES_VARIABLE, contents.mapped.text, arg);
 }
 
 bool launch_each_variable(const struct options *options,

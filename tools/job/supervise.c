@@ -43,8 +43,8 @@ static void warn_of_nothing(const struct cs_cache *cache)
 		return;
 	cs_cache_each(cache->dir, add_prefix, &prefixes);
 	fclose(prefixes.text);
-	if (locate_is_barred(cache))
-		report("warning: nothing was served: the cache '%s' is closed to this user (" LOCATE_BARRED_REMEDY
+	if (locate_is_denied(cache))
+		report("warning: nothing was served: the cache '%s' is closed to this user (" LOCATE_DENIED_REMEDY
 		       ")",
 		       cache->dir);
 	else if (prefixes.count == 0)

@@ -47,7 +47,7 @@ static bool verify_needs_no_source(const struct options *options)
 	return true;
 }
 
-bool option_rules_hold(const struct options *options, unsigned scope)
+bool option_rules_check(const struct options *options, unsigned scope)
 {
 	for (size_t i = 0; i < sizeof(clashes) / sizeof(*clashes); i++)
 		if (!is_avoided(options, &clashes[i]))

@@ -5,6 +5,6 @@
 #include "tools/options/options.h"
 
 /* Reports the first such flag. A variable is set for many commands, so it may well do nothing. */
-bool option_rules_hold(const struct options *options, unsigned scope);
+bool option_rules_check(const struct options *options, unsigned scope);
 
 #endif

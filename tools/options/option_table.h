@@ -11,8 +11,8 @@ enum option_kind {
 	KIND_INTEGER,
 	KIND_REAL,
 	KIND_SIZE,
-	KIND_LIMIT, /* a size, or OPTION_NONE */
-	KIND_FLOOR, /* a size, a percentage, or OPTION_NONE */
+	KIND_LIMIT,    /* a size, or OPTION_NONE */
+	KIND_MIN_FREE, /* a size, a percentage, or OPTION_NONE */
 	KIND_DURATION,
 	KIND_CHOICE
 };
@@ -23,7 +23,7 @@ struct option_spec {
 	enum option_kind kind;
 	const char *argument; /* for a choice, the words, the first being the default */
 	const char *help;
-	double initial, least, most;
+	double default_number, min, max;
 	bool flag_only; /* it shapes one command's output, so a variable would surprise scripts */
 	bool once;	/* it names an input, so a second would not be taken for a correction */
 };

@@ -81,10 +81,10 @@ static bool set_number(struct option_value *value, const struct option_spec *spe
 
 	value->number = strtod(text, &end);
 	if (text[strspn(text, whole ? "0123456789" : "0123456789.")] == '\0' && *end == '\0' &&
-	    value->number >= spec->least && value->number <= spec->most)
+	    value->number >= spec->min && value->number <= spec->max)
 		return true;
 	report("bad value '%s' for %s: expected a %snumber from %g to %g", text, origin,
-	       whole ? "whole " : "", spec->least, spec->most);
+	       whole ? "whole " : "", spec->min, spec->max);
 	return false;
 }
 
@@ -93,9 +93,9 @@ static bool set_size(struct option_value *value, const struct option_spec *spec,
 	if (!cs_parse_size(value->text, &value->number))
 		report("bad value '%s' for %s: expected a size such as 4096, 200M, 1.5GiB or 500GB%s",
 		       value->text, origin, value->number >= (double)INT64_MAX ? ", below 8E" : "");
-	else if (value->number < spec->least)
+	else if (value->number < spec->min)
 		report("bad value '%s' for %s: expected at least %s (a bare number is bytes)",
-		       value->text, origin, text_size(spec->least).text);
+		       value->text, origin, text_size(spec->min).text);
 	else
 		return true;
 	return false;
@@ -120,9 +120,9 @@ static bool set_duration(struct option_value *value, const struct option_spec *s
 	if (!parse_duration(value->text, &value->number))
 		report("bad value '%s' for %s: expected a duration such as 90s, 30m, 12h or 7d",
 		       value->text, origin);
-	else if (value->number < spec->least)
+	else if (value->number < spec->min)
 		report("bad value '%s' for %s: expected at least %gs", value->text, origin,
-		       spec->least);
+		       spec->min);
 	else
 		return true;
 	return false;
@@ -164,7 +164,7 @@ static bool set_value(struct options *options, enum option_id id, const char *te
 	case KIND_LIMIT:
 		value->number = (double)CS_UNLIMITED;
 		return strcmp(text, OPTION_NONE) == 0 || set_size(value, spec, origin);
-	case KIND_FLOOR:
+	case KIND_MIN_FREE:
 		/* Left out of the definition, it would be the default. */
 		if (strcmp(text, OPTION_NONE) == 0)
 			value->text = "0";
@@ -296,7 +296,7 @@ bool options_parse(struct options *options, unsigned scope, int argc, char **arg
 {
 	*options = (struct options){ 0 };
 	for (int id = 0; id < OPTION_COUNT; id++)
-		options->values[id].number = option_specs[id].initial;
+		options->values[id].number = option_specs[id].default_number;
 	if (!parse_flags(options, scope, argc, argv))
 		return false;
 	for (int id = 0; id < OPTION_COUNT && !option_is_on(options, OPTION_HELP); id++) {
@@ -305,9 +305,10 @@ bool options_parse(struct options *options, unsigned scope, int argc, char **arg
 			continue;
 		if (scope != SCOPE_AGENT)
 			return false;
-		options->values[id] = (struct option_value){ .number = option_specs[id].initial };
+		options->values[id] =
+			(struct option_value){ .number = option_specs[id].default_number };
 	}
-	return option_is_on(options, OPTION_HELP) || option_rules_hold(options, scope);
+	return option_is_on(options, OPTION_HELP) || option_rules_check(options, scope);
 }
 
 void options_release(struct options *options)

@@ -78,7 +78,7 @@ enum option_scope {
 	SCOPE_JOB = 1 << 1, /* read by the shim or its agent, so `run` and `env` hand it on */
 	SCOPE_RUN = 1 << 2,
 	SCOPE_ENV = 1 << 3,
-	SCOPE_REPORT = 1 << 4, /* the commands that look after a cache */
+	SCOPE_ADMIN = 1 << 4, /* the commands that look after a cache */
 	SCOPE_GC = 1 << 5,
 	SCOPE_AGENT = 1 << 6, /* it has nobody to tell of a bad variable, so ignores that */
 	SCOPE_VERIFY = 1 << 7,

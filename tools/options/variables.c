@@ -36,7 +36,7 @@ static bool is_meant_for_us(const char *name, const struct suggestion *rest)
 	       (*start.best && start.distance == 1 && *rest->best && rest->distance == 0);
 }
 
-struct variable variable_judge(const char *setting)
+struct variable variable_classify(const char *setting)
 {
 	struct variable variable = { .kind = VARIABLE_KNOWN };
 	const char *name = variable.name, *rest;
@@ -58,14 +58,14 @@ struct variable variable_judge(const char *setting)
 	return variable;
 }
 
-void variables_warn_of_slips(void)
+void variables_warn_of_typos(void)
 {
 	for (char **item = environ; *item; item++) {
 		struct variable variable;
 
 		if (strncasecmp(*item, VARIABLE_START, strlen(VARIABLE_START)) != 0)
 			continue;
-		variable = variable_judge(*item);
+		variable = variable_classify(*item);
 		if (variable.kind == VARIABLE_UNKNOWN && *variable.meant)
 			report("warning: %s does nothing (did you mean " VARIABLE_START "%s?)",
 			       variable.name, variable.meant);

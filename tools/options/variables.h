@@ -19,8 +19,8 @@ struct variable {
 };
 
 /* `setting` is NAME=value. */
-struct variable variable_judge(const char *setting);
+struct variable variable_classify(const char *setting);
 /* Warns of each in the environment that is close to one of ours. */
-void variables_warn_of_slips(void);
+void variables_warn_of_typos(void);
 
 #endif

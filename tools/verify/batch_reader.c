@@ -93,7 +93,7 @@ static struct request *idle_request(struct batch_reader *reader)
 	return request;
 }
 
-void batch_reader_ready_file(struct batch_reader *reader, int fd)
+void batch_reader_prepare_fd(struct batch_reader *reader, int fd)
 {
 	/* A file system may take the flag, and then refuse reads of that alignment. */
 	if (fcntl(fd, F_SETFL, O_DIRECT) == 0 &&

@@ -32,7 +32,7 @@ struct batch_reader *batch_reader_open(bool may_use_uring, batch_reader_done_fn 
 void batch_reader_close(struct batch_reader *reader);
 
 /* Call once for each descriptor, before its first range. */
-void batch_reader_ready_file(struct batch_reader *reader, int fd);
+void batch_reader_prepare_fd(struct batch_reader *reader, int fd);
 /* The descriptor must stay open until the range is done, which may be at once. */
 void batch_reader_add(struct batch_reader *reader, struct range range);
 void batch_reader_drain(struct batch_reader *reader);

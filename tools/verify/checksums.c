@@ -96,7 +96,7 @@ static void prepare_fd(int fd, void *arg)
 {
 	const struct check *check = arg;
 
-	batch_reader_ready_file(check->reader, fd);
+	batch_reader_prepare_fd(check->reader, fd);
 }
 
 /* Starts to read the file's bytes, and the zeros that follow them in a pack. */

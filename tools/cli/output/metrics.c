@@ -21,30 +21,30 @@ static uint64_t limit_value(int64_t limit)
 }
 
 /* Returns one of a dataset's samples, or past the last, one with no name. */
-static struct sample dataset_sample(const struct dataset_status *standing, size_t number)
+static struct sample dataset_sample(const struct dataset_status *status, size_t number)
 {
-	const bool known = !standing->error;
+	const bool known = !status->error;
 	/* clang-format off */
 	const struct sample samples[] = {
 		{ "dataset_readable", "Whether the dataset's index can be read.", known },
-		{ "dataset_files", "Files in the index.", known ? standing->totals.files : NO_VALUE },
-		{ "dataset_bytes", "Their size.", known ? standing->totals.bytes : NO_VALUE },
+		{ "dataset_files", "Files in the index.", known ? status->totals.files : NO_VALUE },
+		{ "dataset_bytes", "Their size.", known ? status->totals.bytes : NO_VALUE },
 		{ "dataset_cached_files", "Files that are cached.",
-		  known ? dataset_status_cached_files(standing) : NO_VALUE },
+		  known ? dataset_status_cached_files(status) : NO_VALUE },
 		{ "dataset_cached_bytes", "Their size.",
-		  known ? dataset_status_cached_bytes(standing) : NO_VALUE },
-		{ "dataset_disk_bytes", "What the dataset takes of the disk.", standing->disk_bytes },
-		{ "dataset_limit_bytes", "What it may take.", limit_value(standing->limits.dataset) },
+		  known ? dataset_status_cached_bytes(status) : NO_VALUE },
+		{ "dataset_disk_bytes", "What the dataset takes of the disk.", status->disk_bytes },
+		{ "dataset_limit_bytes", "What it may take.", limit_value(status->limits.dataset) },
 		{ "dataset_hits_total", "Opens by this user's jobs that the cache served.",
-		  standing->counts.hits },
+		  status->counts.hits },
 		{ "dataset_misses_total", "Opens by this user's jobs that went to the source.",
-		  standing->counts.misses },
-		{ "dataset_in_use", "Whether a running process has touched it.", standing->in_use },
-		{ "dataset_pinned", "Whether a job has it pinned.", standing->pinned },
+		  status->counts.misses },
+		{ "dataset_in_use", "Whether a running process has touched it.", status->in_use },
+		{ "dataset_pinned", "Whether a job has it pinned.", status->pinned },
 		{ "dataset_last_fill_timestamp_seconds", "When a fill last ended.",
-		  standing->tally.filled_at / NANOSECONDS ?: NO_VALUE },
+		  status->fill_stats.filled_at / NANOSECONDS ?: NO_VALUE },
 		{ "dataset_last_use_timestamp_seconds", "When a job last touched it.",
-		  standing->counts.used_at / NANOSECONDS ?: NO_VALUE },
+		  status->counts.used_at / NANOSECONDS ?: NO_VALUE },
 		{ NULL },
 	};
 	/* clang-format on */
@@ -87,7 +87,7 @@ static void print_sample(FILE *stream, struct sample sample, const char *cache, 
 	fprintf(stream, "} %" PRIu64 "\n", sample.value);
 }
 
-void metrics_print(FILE *stream, const struct status_list *standings, const struct cs_cache *cache)
+void metrics_print(FILE *stream, const struct status_list *statuses, const struct cs_cache *cache)
 {
 	const struct sample own[] = {
 		{ "cache_disk_bytes", "What the cache takes of the disk.",
@@ -95,7 +95,7 @@ void metrics_print(FILE *stream, const struct status_list *standings, const stru
 		{ "cache_limit_bytes", "What it may take.",
 		  limit_value(cs_cache_limit(cache->dir)) },
 	};
-	const struct dataset_status *first = standings->items, *end = first + standings->count;
+	const struct dataset_status *first = statuses->items, *end = first + statuses->count;
 
 	for (size_t i = 0; i < sizeof(own) / sizeof(*own); i++) {
 		print_head(stream, own[i]);
@@ -103,8 +103,7 @@ void metrics_print(FILE *stream, const struct status_list *standings, const stru
 	}
 	for (size_t i = 0; first != end && dataset_sample(first, i).name; i++) {
 		print_head(stream, dataset_sample(first, i));
-		for (const struct dataset_status *standing = first; standing != end; standing++)
-			print_sample(stream, dataset_sample(standing, i), cache->dir,
-				     standing->prefix);
+		for (const struct dataset_status *status = first; status != end; status++)
+			print_sample(stream, dataset_sample(status, i), cache->dir, status->prefix);
 	}
 }

@@ -6,6 +6,6 @@
 #include "tools/dataset/dataset_status.h"
 
 /* Writes how a cache stands in Prometheus's text format. */
-void metrics_print(FILE *stream, const struct status_list *standings, const struct cs_cache *cache);
+void metrics_print(FILE *stream, const struct status_list *statuses, const struct cs_cache *cache);
 
 #endif

@@ -12,7 +12,7 @@
 #define CLEAR_SCREEN "\033[H\033[J"
 
 struct look {
-	struct status_list standings;
+	struct status_list statuses;
 	double at;
 };
 
@@ -33,9 +33,9 @@ static struct rates rates_of(const struct dataset_status *now, const struct look
 	static const struct dataset_status absent;
 	const struct dataset_status *before = &absent;
 
-	for (size_t i = 0; i < last->standings.count; i++)
-		if (strcmp(last->standings.items[i].prefix, now->prefix) == 0)
-			before = &last->standings.items[i];
+	for (size_t i = 0; i < last->statuses.count; i++)
+		if (strcmp(last->statuses.items[i].prefix, now->prefix) == 0)
+			before = &last->statuses.items[i];
 	return (struct rates){ rate_of(before->counts.hits, now->counts.hits, seconds),
 			       rate_of(before->counts.misses, now->counts.misses, seconds),
 			       rate_of(dataset_status_cached_bytes(before),
@@ -58,19 +58,19 @@ static void print_table(const struct look *last, const struct look *look)
 		fputs(CLEAR_SCREEN, stdout);
 		print_heading();
 	}
-	if (look->standings.count == 0)
+	if (look->statuses.count == 0)
 		printf("%-8s  no datasets\n", stamp);
-	for (size_t i = 0; i < look->standings.count; i++) {
-		const struct dataset_status *standing = &look->standings.items[i];
-		const struct rates rates = rates_of(standing, last, look->at - last->at);
+	for (size_t i = 0; i < look->statuses.count; i++) {
+		const struct dataset_status *status = &look->statuses.items[i];
+		const struct rates rates = rates_of(status, last, look->at - last->at);
 
 		printf("%-8s  ", stamp);
-		printf(standing->error ? "damaged" : "%6.1f%%",
-		       dataset_status_percent(dataset_status_cached_bytes(standing),
-					      standing->totals.bytes));
+		printf(status->error ? "damaged" : "%6.1f%%",
+		       dataset_status_percent(dataset_status_cached_bytes(status),
+					      status->totals.bytes));
 		printf("  %10.1f  %10.1f  %12s  ", rates.hits, rates.misses,
 		       text_size(rates.stored_bytes).text);
-		report_escaped(stdout, standing->prefix);
+		report_escaped(stdout, status->prefix);
 		putchar('\n');
 	}
 }
@@ -79,10 +79,10 @@ static void print_json(const struct look *last, const struct look *look)
 {
 	json_t *list = json_array();
 
-	for (size_t i = 0; i < look->standings.count; i++) {
-		const struct dataset_status *standing = &look->standings.items[i];
-		const struct rates rates = rates_of(standing, last, look->at - last->at);
-		json_t *object = dataset_status_json(standing);
+	for (size_t i = 0; i < look->statuses.count; i++) {
+		const struct dataset_status *status = &look->statuses.items[i];
+		const struct rates rates = rates_of(status, last, look->at - last->at);
+		json_t *object = dataset_status_json(status);
 
 		json_object_set_new(object, "hits_per_second", json_real(rates.hits));
 		json_object_set_new(object, "misses_per_second", json_real(rates.misses));
@@ -96,7 +96,7 @@ static void print_json(const struct look *last, const struct look *look)
 static bool take_look(struct look *out, const struct cs_cache *cache, const char *name)
 {
 	*out = (struct look){ .at = clock_now() };
-	return !report_failed(status_list_read(&out->standings, cache, name), "read the cache",
+	return !report_failed(status_list_read(&out->statuses, cache, name), "read the cache",
 			      cache->dir);
 }
 
@@ -112,8 +112,8 @@ void watch_cache(const struct cs_cache *cache, const char *name, double interval
 		goes_on = take_look(&look, cache, name);
 		if (goes_on)
 			(as_json ? print_json : print_table)(&last, &look);
-		status_list_release(&last.standings);
+		status_list_release(&last.statuses);
 		last = look;
 	}
-	status_list_release(&last.standings);
+	status_list_release(&last.statuses);
 }
