@@ -70,8 +70,9 @@ const struct command command_agent = {
 	.name = "agent",
 	.operands = "CACHE NAME SEED",
 	.details =
-		"Fetches the files that a job finds missing. liblarder.so starts it when there is\n"
-		"need, and it leaves when idle. It is not for use by hand.\n",
+		"Fetches the files that a job opens and that are not cached. Larder starts the\n"
+		"agent when a job needs it, and it exits when it is idle. You never need to run\n"
+		"it yourself.\n",
 	.scope = SCOPE_AGENT,
 	.min_operands = 3,
 	.max_operands = 3,

@@ -185,11 +185,14 @@ static int run(const struct options *options)
 const struct command command_doctor = {
 	.name = "doctor",
 	.operands = "",
-	.summary = "check that jobs here will be served, and say what is in the way",
+	.summary = "check that jobs on this node will read from the cache",
 	.details =
-		"Checks the variables, the shim, each dataset and its source, the cache's disks\n"
-		"and the node's limits, and gives a remedy for each fault. Run it as the job is\n"
-		"run: in its container, as its user. The exit status is 1 if any check fails.\n\n"
+		"Checks that jobs on this node will read from the cache, and says how to fix each\n"
+		"problem that it finds. It looks at the LARDER_ variables, the library in\n"
+		"LD_PRELOAD, each dataset and its source, the cache's disks, and the node's\n"
+		"limits.\n\n"
+		"Run it in the same way as your job: in the same container, and as the same user.\n"
+		"The exit status is 1 if any check fails.\n\n"
 		"Example:\n"
 		"  larder run -- larder doctor\n",
 	.scope = SCOPE_ADMIN,

@@ -63,11 +63,14 @@ static int run(const struct options *options)
 const struct command command_env = {
 	.name = "env",
 	.operands = "",
-	.summary = "print the environment that 'run' would set",
-	.details =
-		"Prints the variables that make a job read through the cache, as shell commands.\n\n"
-		"Example:\n"
-		"  eval \"$(larder env --cache /nvme/larder)\"\n",
+	.summary = "print the variables that 'run' sets, for use with another launcher",
+	.details = "Prints the environment variables that make a job read its datasets from the\n"
+		   "cache, as shell commands. Use it instead of 'larder run' when something else\n"
+		   "starts the job, such as a container runtime or a batch script.\n\n"
+		   "When the job opens a file of a dataset that is not cached, that is a miss. By\n"
+		   "default, Larder then fetches the file from the dataset's source.\n\n"
+		   "Example:\n"
+		   "  eval \"$(larder env --cache /nvme/larder)\"\n",
 	.scope = SCOPE_ENV | SCOPE_JOB,
 	.usage_status = EXIT_USAGE,
 	.run = run,

@@ -17,10 +17,12 @@ static int run(const struct options *options)
 const struct command command_evict = {
 	.name = "evict",
 	.operands = "PREFIX",
-	.summary = "free a dataset's cached bytes, and keep its names",
+	.summary = "free a dataset's cached bytes, but keep its list of files",
 	.details =
-		"Frees the cached bytes of the dataset at PREFIX. Its index stays, so jobs go on\n"
-		"seeing every file, and read them from the source.\n\n"
+		"Frees the disk space that holds a dataset's cached files. PREFIX is the path at\n"
+		"which jobs read the dataset. Larder keeps the list of its files, so jobs still\n"
+		"see every file, and read it from the source. To remove the dataset from the\n"
+		"cache altogether, use 'larder rm'.\n\n"
 		"Example:\n"
 		"  larder evict /data/coco\n",
 	.scope = SCOPE_ADMIN,

@@ -89,16 +89,22 @@ static int run(const struct options *options)
 const struct command command_fill = {
 	.name = "fill",
 	.operands = "SOURCE [PREFIX]",
-	.summary = "cache a dataset, or bring its cached copy up to date",
+	.summary = "copy a dataset into the cache, or bring its copy up to date",
 	.details =
-		"Caches SOURCE, to be served at PREFIX. SOURCE is a directory, s3://BUCKET/KEY,\n"
-		"an HTTP URL with a manifest, an archive in any of those, or what 'larder serve'\n"
-		"offers at larder://HOST:PORT/PREFIX. That and a directory need no PREFIX, and\n"
-		"are then served at their own paths.\n"
-		"Given only the prefix of a known dataset, it keeps that dataset's source,\n"
-		"filters and limits, and fetches only what has changed. It is safe to interrupt,\n"
-		"to repeat, and to start from many processes at once. What does not fit is\n"
-		"fetched when a job reads it.\n\n"
+		"Copies the dataset at SOURCE into the cache. Jobs that you start with\n"
+		"'larder run' then read it from the cache, at the path PREFIX. If the dataset\n"
+		"does not fit, the remaining files are fetched when a job reads them.\n\n"
+		"SOURCE can be a directory, s3://BUCKET/KEY, an HTTP URL with a --manifest, or an\n"
+		"archive in any of those. It can also be larder://HOST:PORT/PREFIX, a dataset\n"
+		"that 'larder serve' offers on another node, and PREFIX then defaults to the path\n"
+		"that it has there.\n\n"
+		"A directory needs no PREFIX either. It is then served \"in place\": jobs go on\n"
+		"using its own path, and can still write to it. At any other PREFIX, a dataset is\n"
+		"\"mapped\", and is read-only.\n\n"
+		"To bring a dataset up to date, give just its prefix. Larder remembers the source\n"
+		"and the options from --include to --node below, and fetches only what has\n"
+		"changed. It is safe to interrupt a fill, to repeat it, and to start it from many\n"
+		"processes at once.\n\n"
 		"Examples:\n"
 		"  larder fill /mnt/nfs/imagenet --exclude '*.xml'\n"
 		"  larder fill s3://bucket/laion /data/laion --unpack '*.tar' --max-size 2T\n"

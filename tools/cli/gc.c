@@ -92,12 +92,15 @@ static int run(const struct options *options)
 const struct command command_gc = {
 	.name = "gc",
 	.operands = "",
-	.summary = "free the space that nobody is using",
+	.summary = "free the cache space that nobody is using",
 	.details =
-		"Removes what killed fills and ended pins have left. With --idle, it also evicts\n"
-		"the datasets that have not been read or filled for that long. With a limit, it\n"
-		"evicts from the idlest until that holds. It passes over what a job or a fill is\n"
-		"using, and never waits, so it suits a job's epilog.\n\n"
+		"Removes the data that killed fills have left behind, and old versions of files\n"
+		"that no job needs any more.\n\n"
+		"It also evicts datasets if you give --idle, or if the cache is over a limit,\n"
+		"starting with the one that has been idle longest. To evict a dataset is to free\n"
+		"its cached bytes. Jobs still see its files, and read them from the source.\n\n"
+		"It skips any dataset that a job or a fill is using, and never waits, so it is\n"
+		"safe to run at the end of each job.\n\n"
 		"Example:\n"
 		"  larder gc --idle 7d\n",
 	.scope = SCOPE_ADMIN | SCOPE_GC,

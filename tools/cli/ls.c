@@ -197,13 +197,16 @@ static int run(const struct options *options)
 const struct command command_ls = {
 	.name = "ls",
 	.operands = "PATH",
-	.summary = "list a directory of a dataset from the index",
-	.details = "Lists the names in PATH as of the last fill, without asking the source. Paths\n"
-		   "are relative to PATH, so those of a prefix can be given to 'fill --order'.\n\n"
-		   "Examples:\n"
-		   "  larder ls /data/coco/train2017\n"
-		   "  larder ls --kind /mnt/nfs/imagenet\n"
-		   "  larder ls --uncached /data/coco | wc -l\n",
+	.summary = "list a directory of a dataset, without contacting the source",
+	.details =
+		"Lists the names in PATH, a directory of a dataset, as the last 'larder fill'\n"
+		"found them. It reads only the cache, and does not contact the source.\n\n"
+		"Names are printed relative to PATH. So if PATH is the top of a dataset, you can\n"
+		"give the output of --recursive or --uncached to 'larder fill --order'.\n\n"
+		"Examples:\n"
+		"  larder ls /data/coco/train2017\n"
+		"  larder ls --kind /mnt/nfs/imagenet\n"
+		"  larder ls --uncached /data/coco | wc -l\n",
 	.scope = SCOPE_ADMIN | SCOPE_LS,
 	.min_operands = 1,
 	.max_operands = 1,

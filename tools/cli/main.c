@@ -4,6 +4,7 @@
 
 #include "tools/cli/command.h"
 #include "tools/cli/version.h"
+#include "tools/options/option_help.h"
 #include "tools/options/variables.h"
 #include "tools/util/report.h"
 #include "tools/util/suggest.h"
@@ -22,8 +23,11 @@ static const struct command *const commands[] = {
 static void print_overview(FILE *stream)
 {
 	fputs("Usage: larder COMMAND [OPTION]...\n\n"
-	      "Caches datasets of many small files on a local disk, and serves them to\n"
-	      "unmodified programs through LD_PRELOAD.\n\nCommands:\n",
+	      "Larder speeds up training jobs that read many small files from remote storage,\n"
+	      "such as NFS or S3. It copies a dataset from that storage, which is called its\n"
+	      "source, into a cache on a local disk. Your program needs no changes: it opens\n"
+	      "files as usual, and a library in LD_PRELOAD serves them from the cache.\n\n"
+	      "Commands:\n",
 	      stream);
 	for (const struct command *const *command = commands; *command; command++)
 		if ((*command)->summary)
@@ -31,7 +35,8 @@ static void print_overview(FILE *stream)
 	fputs("\nExample:\n"
 	      "  larder fill /mnt/nfs/imagenet\n"
 	      "  larder run -- python train.py --data /mnt/nfs/imagenet\n\n"
-	      "'larder COMMAND --help' describes a command; 'larder --version', the release.\n",
+	      "Run 'larder COMMAND --help' to learn about a command, and 'larder --version' to\n"
+	      "see which version you have.\n",
 	      stream);
 }
 
@@ -44,9 +49,8 @@ static void print_usage(FILE *stream, const struct command *command)
 static void print_help(const struct command *command)
 {
 	print_usage(stdout, command);
-	printf("\n%s\nOptions:\n", command->details);
-	options_print_help(stdout, command->scope);
-	puts("\nA tuning option is also a variable: --foo-bar is LARDER_FOO_BAR. The flag wins.");
+	printf("\n%s\n", command->details);
+	option_help_print(command->scope);
 }
 
 static int dispatch(const struct command *command, int argc, char **argv)

@@ -137,12 +137,16 @@ static int run(const struct options *options)
 const struct command command_plan = {
 	.name = "plan",
 	.operands = "JOBS.csv",
-	.summary = "share cache and source bandwidth among jobs",
+	.summary = "work out how to divide cache space and source bandwidth among jobs",
 	.details =
-		"Prints the --max-size for each dataset and the --max-rate for each job that give\n"
-		"the most throughput in all. JOBS.csv has the columns job,dataset,size,demand.\n"
-		"Demand is the bytes a second that a job consumes when nothing stalls; the\n"
-		"columns batch, sample_size and step_seconds may give it instead.\n\n"
+		"Works out how to divide one cache and one source's bandwidth among several jobs,\n"
+		"so that their total throughput is highest. It changes nothing: it prints the\n"
+		"--max-size to give 'larder fill' for each dataset, and the --max-rate to give\n"
+		"'larder run' for each job.\n\n"
+		"JOBS.csv has a row for each job, with the columns job, dataset, size and demand.\n"
+		"The size is that of the dataset. The demand is the rate at which the job reads\n"
+		"data when it never has to wait, such as 330 MB/s. Instead of the demand, you can\n"
+		"give the columns batch, sample_size and step_seconds.\n\n"
 		"Example:\n"
 		"  larder plan jobs.csv --capacity 2T --bandwidth 400MB/s\n",
 	.scope = SCOPE_PLAN,

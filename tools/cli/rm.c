@@ -28,11 +28,11 @@ const struct command command_rm = {
 	.name = "rm",
 	.operands = "PREFIX",
 	.summary = "remove a dataset from the cache",
-	.details =
-		"Removes the dataset at PREFIX from the cache, index and all. The source is not\n"
-		"touched.\n\n"
-		"Example:\n"
-		"  larder rm /data/coco\n",
+	.details = "Removes a dataset from the cache: its cached files, its list of files and its\n"
+		   "stored options. PREFIX is the path at which jobs read the dataset. Nothing at\n"
+		   "the source is changed or deleted.\n\n"
+		   "Example:\n"
+		   "  larder rm /data/coco\n",
 	.scope = SCOPE_ADMIN,
 	.min_operands = 1,
 	.max_operands = 1,

@@ -45,11 +45,16 @@ static int run(const struct options *options)
 const struct command command_run = {
 	.name = "run",
 	.operands = "[--] COMMAND [ARG]...",
-	.summary = "run a command that reads through the cache",
+	.summary = "run a command so that it reads its datasets from the cache",
 	.details =
-		"Sets LD_PRELOAD and LARDER_CACHE, then becomes COMMAND. The exit status is the\n"
-		"command's, or 125 if larder failed, 126 if the command cannot be run, and 127\n"
-		"if it was not found.\n\n"
+		"Runs COMMAND so that it reads its datasets from the cache on the local disk.\n"
+		"Copy them there first with 'larder fill'. Larder sets LD_PRELOAD and\n"
+		"LARDER_CACHE, and then executes COMMAND. That process, together with all those\n"
+		"that it starts, is called the job.\n\n"
+		"When the job opens a file of a dataset that is not cached, that is a miss. By\n"
+		"default, Larder then fetches the file from the dataset's source.\n\n"
+		"The exit status is that of COMMAND. It is 125 if Larder itself failed, 126 if\n"
+		"COMMAND cannot be run, and 127 if COMMAND was not found.\n\n"
 		"Example:\n"
 		"  larder run --report -- python train.py --data /mnt/nfs/imagenet\n",
 	.scope = SCOPE_RUN | SCOPE_JOB,

@@ -148,9 +148,13 @@ const struct command command_serve = {
 	.operands = "",
 	.summary = "offer the cache's datasets to other nodes",
 	.details =
-		"Offers each dataset, read-only, to whoever has the same LARDER_TOKEN: to a fill\n"
-		"from larder://HOST:PORT/PREFIX, and to the peers of a pool. It listens on\n"
-		"loopback unless told otherwise, and runs until SIGTERM or SIGINT.\n\n"
+		"Lets other nodes read this cache's datasets over the network. Another node can\n"
+		"then fill from larder://HOST:PORT/PREFIX, and the nodes of a pool (see --peers\n"
+		"in 'larder fill --help') can fetch files from each other.\n\n"
+		"Set LARDER_TOKEN to the same secret here and on those nodes. Whoever has it can\n"
+		"read every dataset, but cannot change any. Only this machine can connect, unless\n"
+		"you give another address with --listen. The server runs until it gets SIGTERM or\n"
+		"SIGINT.\n\n"
 		"Example:\n"
 		"  LARDER_TOKEN=$(cat token) larder serve --listen 0.0.0.0:7457\n",
 	.scope = SCOPE_SERVE,

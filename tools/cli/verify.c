@@ -294,11 +294,15 @@ static int run(const struct options *options)
 const struct command command_verify = {
 	.name = "verify",
 	.operands = "[PREFIX]",
-	.summary = "check the cache against its checksums, or against the source",
+	.summary = "check the cache for damage, or compare it with the source",
 	.details =
-		"Reads the index and every cached file of each dataset, or of the one at PREFIX,\n"
-		"and names what is damaged. Jobs and fills may run meanwhile. The exit status is\n"
-		"1 if damage or a change at the source was found, and was not repaired.\n\n"
+		"Checks every cached file against its checksum, checks the cache's own records,\n"
+		"and names whatever is damaged. It checks all datasets, or only the one that jobs\n"
+		"read at the path PREFIX. Jobs and fills may keep running meanwhile.\n\n"
+		"The options from --jobs to --retries below control requests to the source, so\n"
+		"they need --source or --repair.\n\n"
+		"The exit status is 1 if it found damage, or a change at the source, that it did\n"
+		"not repair.\n\n"
 		"Examples:\n"
 		"  larder verify --repair\n"
 		"  larder verify /data/coco --source\n",

@@ -320,26 +320,6 @@ void options_release(struct options *options)
 	}
 }
 
-void options_print_help(FILE *stream, unsigned scope)
-{
-	const int column = 20;
-
-	for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
-	     spec++) {
-		int width;
-
-		if (!(spec->scope & scope))
-			continue;
-		width = fprintf(stream, "  --%s%s%s", spec->name, spec->argument ? " " : "",
-				spec->argument ? spec->argument : "");
-		if (width >= column - 1) {
-			fputc('\n', stream);
-			width = 0;
-		}
-		fprintf(stream, "%*s%s\n", column - width, "", spec->help);
-	}
-}
-
 struct source_tuning options_tuning(const struct options *options)
 {
 	const struct option_value *values = options->values;

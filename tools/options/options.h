@@ -88,6 +88,12 @@ enum option_scope {
 	SCOPE_PLAN = 1 << 11,
 };
 
+/* The `number` of --on-miss. */
+enum option_on_miss {
+	ON_MISS_FETCH,
+	ON_MISS_ERROR
+};
+
 #define OPTION_VARIABLE_MAX 48
 #define OPTION_NONE "none" /* lifts a limit, or ends sharing */
 
@@ -107,7 +113,6 @@ struct options {
 /* `argv[0]` is the command's name. Reports what is wrong. Release it either way. */
 bool options_parse(struct options *options, unsigned scope, int argc, char **argv);
 void options_release(struct options *options);
-void options_print_help(FILE *stream, unsigned scope);
 
 static inline bool option_is_on(const struct options *options, enum option_id id)
 {

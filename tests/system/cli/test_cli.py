@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -78,6 +79,25 @@ def test_wrong_usage_is_explained_and_has_status_2(larder, args, words):
     result = larder.command(*args, status=2)
     assert words in result.stderr and result.stdout == ""
     assert not larder.cache.exists()
+
+
+@pytest.mark.parametrize("command, flag, words", [
+    ("fill", "--verify", "fetch the damaged ones again"),
+    ("run", "--verify", "when the job opens it"),
+    ("fill", "--cache-size", "limit the whole cache's size"),
+    ("env", "--cache-size", "this job's misses"),
+    ("gc", "--cache-size", "evict datasets until"),
+])
+def test_help_says_what_a_shared_flag_means_for_that_command(larder, command, flag, words):
+    text = larder.command(command, "--help").stdout
+    (entry,) = re.findall(rf"^  {flag}\b.*\n(?:   .*\n)*", text, re.M)
+    assert words in " ".join(entry.split())
+
+
+@pytest.mark.parametrize("command, flags", [
+    ("run", "--help"), ("verify", "--repair, --source, --json, --help")])
+def test_help_names_the_flags_that_have_no_variable(larder, command, flags):
+    assert larder.command(command, "--help").stdout.endswith(f"no variable are:\n{flags}.\n")
 
 
 def test_a_variable_stands_for_its_flag_and_the_flag_wins(data):
