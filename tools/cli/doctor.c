@@ -149,10 +149,8 @@ static void take_jobs_settings(struct visit *visit)
 	struct options options;
 
 	if (options_parse(&options, SCOPE_JOB, 1, (char *[]){ "doctor", NULL })) {
-		const char *on_miss = options.values[OPTION_ON_MISS].text;
-
 		options_add_limit(&options, OPTION_MIN_FREE, &visit->limits);
-		visit->misses_fail = on_miss && strcmp(on_miss, "error") == 0;
+		visit->misses_fail = options.values[OPTION_ON_MISS].number == ON_MISS_ERROR;
 	}
 	options_release(&options);
 }

@@ -114,6 +114,12 @@ def test_a_bad_variable_is_named_unless_a_flag_overrides_it(data):
     data.fill("--jobs=2", env=env)
 
 
+def test_doctor_reads_a_choice_in_any_case_as_the_shim_does(data):
+    data.fill("--index-only")
+    result = data.larder.command("doctor", env={**SANITIZED, "LARDER_ON_MISS": "ERROR"}, status=1)
+    assert "which a job cannot read with LARDER_ON_MISS=error" in result.stdout
+
+
 def test_a_mistyped_variable_gets_a_warning(data):
     said = data.fill(env={"LARDER_MAXSIZE": "1M", "LARDER_OF_MY_OWN": "1"})["messages"]
     assert said == "larder: warning: LARDER_MAXSIZE does nothing (did you mean LARDER_MAX_SIZE?)\n"
