@@ -27,10 +27,10 @@ static bool check_variable(struct doctor *doctor, const struct variable *variabl
 	if (variable->kind == VARIABLE_UNKNOWN) {
 		snprintf(
 			text, sizeof(text),
-			*variable->meant
+			*variable->suggestion
 				? "did you mean " VARIABLE_START "%s?"
 				: "unset it; each is named after a flag, as in 'larder fill --help'",
-			variable->meant);
+			variable->suggestion);
 		doctor_say(doctor, VERDICT_FAIL, text,
 			   "%s is not a variable of Larder's, so it does nothing", variable->name);
 		return false;

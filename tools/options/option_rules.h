@@ -1,10 +1,13 @@
-/* The flags that would do nothing without another, or beside one. Private to options.c. */
+/* Refuses flags that would have no effect. It is private to this folder. */
 #ifndef TOOLS_OPTIONS_OPTION_RULES_H
 #define TOOLS_OPTIONS_OPTION_RULES_H
 
 #include "tools/options/options.h"
 
-/* Reports the first such flag. A variable is set for many commands, so it may well do nothing. */
+/*
+ * Reports the first flag that conflicts with another, or that needs another, and returns false. A
+ * variable is never refused here, because it may have been set for a different command.
+ */
 bool option_rules_check(const struct options *options, unsigned scope);
 
 #endif

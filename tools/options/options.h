@@ -1,6 +1,6 @@
 /*
- * The command line. One table drives parsing, the environment and --help:
- * the flag --foo-bar is also the variable LARDER_FOO_BAR, and the flag wins.
+ * Parses a command's options. Most can be given in two ways: as the flag --foo-bar, or as the
+ * variable LARDER_FOO_BAR. If both are given, the flag wins. option_table.c describes each option.
  */
 #ifndef TOOLS_OPTIONS_OPTIONS_H
 #define TOOLS_OPTIONS_OPTIONS_H
@@ -8,8 +8,10 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "cachestore/write/min_free.h"
 #include "tools/source/common/source.h"
 
+/* --help lists the options in this order, and the help of `fill` and `verify` relies on it. */
 enum option_id {
 	OPTION_CACHE,
 	OPTION_INCLUDE,
@@ -73,14 +75,15 @@ enum option_id {
 	OPTION_COUNT
 };
 
+/* A command takes each option whose scope has a bit in common with its own. */
 enum option_scope {
 	SCOPE_FILL = 1 << 0,
-	SCOPE_JOB = 1 << 1, /* read by the shim or its agent, so `run` and `env` hand it on */
+	SCOPE_JOB = 1 << 1, /* for the shim or its agent, so `run` and `env` pass it on */
 	SCOPE_RUN = 1 << 2,
 	SCOPE_ENV = 1 << 3,
-	SCOPE_ADMIN = 1 << 4, /* the commands that look after a cache */
+	SCOPE_ADMIN = 1 << 4, /* for the commands that inspect or maintain a cache */
 	SCOPE_GC = 1 << 5,
-	SCOPE_AGENT = 1 << 6, /* it has nobody to tell of a bad variable, so ignores that */
+	SCOPE_AGENT = 1 << 6,
 	SCOPE_VERIFY = 1 << 7,
 	SCOPE_STATUS = 1 << 8,
 	SCOPE_LS = 1 << 9,
@@ -95,49 +98,67 @@ enum option_on_miss {
 };
 
 #define OPTION_VARIABLE_MAX 48
-#define OPTION_NONE "none" /* lifts a limit, or ends sharing */
+#define OPTION_NONE "none" /* the value that lifts a limit, or ends sharing or a pool */
 
 struct option_value {
-	const char *text; /* NULL if it was not given */
-	double number;	  /* or the default; 0 or 1 for a switch, and the place of a choice */
-	char **items;	  /* of an option that may be repeated, ended by NULL */
-	bool is_flag;	  /* it came from the command line, and not from a variable */
+	const char *text; /* points into argv or the environment; NULL if it was not given */
+	/*
+	 * The parsed value, or else the default. A switch has 0 or 1, and a choice has the index of
+	 * its word. A size is in bytes, and a duration is in seconds.
+	 */
+	double number;
+	char **items; /* the values of an option that may be repeated, ended by NULL */
+	bool is_flag; /* it came from the command line, and not from a variable */
 };
 
 struct options {
 	struct option_value values[OPTION_COUNT];
-	char **operands; /* ended by NULL */
+	char **operands; /* the arguments that are not options, ended by NULL */
 	int operand_count;
 };
 
-/* `argv[0]` is the command's name. Reports what is wrong. Release it either way. */
+/*
+ * Reads the options in `scope` from the command line, and then from the environment. `argv[0]` is
+ * the command's name. If anything is wrong, it reports that and returns false. Call
+ * options_release() in either case. It uses getopt, so only one thread may call it.
+ */
 bool options_parse(struct options *options, unsigned scope, int argc, char **argv);
 void options_release(struct options *options);
 
+/* Returns whether a switch is on, by a flag or by a variable. */
 static inline bool option_is_on(const struct options *options, enum option_id id)
 {
 	return options->values[id].number != 0;
 }
 
-/* Whether the command line itself asks for it. A switch that it turns off does not count. */
+/* Returns whether the command line itself has the option. A switch set to 0 does not count. */
 bool option_is_flagged(const struct options *options, enum option_id id);
 
+/* Returns the option's name without the dashes, such as "max-size". */
 const char *option_name(enum option_id id);
 bool option_in_scope(enum option_id id, unsigned scope);
+bool option_has_variable(enum option_id id);
+/* Writes the name of the option's variable, such as "LARDER_MAX_SIZE". Returns `out`. */
 char *option_variable(char out[OPTION_VARIABLE_MAX], enum option_id id);
 
-bool option_has_variable(enum option_id id);
-/* Reports what is wrong with the value of its variable. True if there is none. */
+/* Returns true if the option's variable is unset or valid. Otherwise it reports what is wrong. */
 bool option_check_variable(enum option_id id);
-/* The same for a switch that has no flag. */
+/* Does the same for a variable that is a switch, and has no flag. */
 bool option_check_switch(const char *variable);
 
+/* These give parsed options in the forms that other modules take. They are in option_settings.c. */
+
 struct source_tuning options_tuning(const struct options *options);
-/* As progress_start() takes it. */
+/* Returns the interval for progress_start(), which is 0 if no progress is to be shown. */
 double options_progress_interval(const struct options *options);
-/* As given, which may be CS_UNLIMITED; or -1. */
+/* Returns --cache-size in bytes, CS_UNLIMITED for "none", or -1 if it was not given. */
 int64_t options_cache_size(const struct options *options);
-/* Adds a limit that was given to `definition`, as cs_limits_of() takes it. -E2BIG: that is full. */
+/* Sets *out to --min-free. Returns false, and leaves *out alone, if that was not given. */
+bool options_min_free(const struct options *options, struct cs_min_free *out);
+/*
+ * Adds a limit such as --max-size to `definition`, in the form that cs_limits_of() reads. It adds
+ * nothing if the limit was not given, or was lifted. Returns 0, or -E2BIG if there is no space.
+ */
 int options_add_limit(const struct options *options, enum option_id id,
 		      struct cs_definition *definition);
 
