@@ -1,3 +1,4 @@
+/* Collects the prefixes of a cache's mapped datasets, and warns of a cache that is of no use. */
 #include "tools/job/cache_contents.h"
 
 #include <errno.h>
@@ -13,7 +14,8 @@
 static void add_mapped(struct cache_contents *contents, const char *prefix)
 {
 	contents->has_mapped = true;
-	contents->is_cut_short |= cs_prefixes_add(&contents->mapped, prefix) < 0;
+	if (cs_prefixes_add(&contents->mapped, prefix) < 0)
+		contents->mapped_is_full = true;
 }
 
 static int add_dataset(const char *name, void *arg)
@@ -23,6 +25,7 @@ static int add_dataset(const char *name, void *arg)
 	const char *prefix;
 
 	contents->has_datasets = true;
+	/* If the dataset's header is damaged, its second copy may still give the prefix. */
 	if (cs_dataset_read(&dataset, contents->cache, name) < 0 &&
 	    cs_dataset_read_copy(&dataset, contents->cache, name) < 0)
 		return 0;
@@ -59,7 +62,7 @@ void cache_contents_warn(const struct cache_contents *contents)
 	else if (!contents->has_datasets)
 		report("warning: the cache '%s' is empty (name another with --cache or LARDER_CACHE, or run 'larder fill')",
 		       dir);
-	else if (contents->is_cut_short)
+	else if (contents->mapped_is_full)
 		report("warning: the cache '%s' has too many mapped datasets for " CS_PREFIXES_VARIABLE
 		       ", so the job may not notice if one is removed",
 		       dir);

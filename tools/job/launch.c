@@ -1,3 +1,7 @@
+/*
+ * Makes a job's variables, which `run` sets and `env` prints: LD_PRELOAD, the options that the shim
+ * and its agent read, a name for the job, and the prefixes of the mapped datasets.
+ */
 #include "tools/job/launch.h"
 
 #include <stdlib.h>
@@ -8,100 +12,141 @@
 #include "tools/dataset/locate.h"
 #include "tools/job/cache_contents.h"
 #include "tools/util/clock.h"
+#include "tools/util/macros.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
+#include "tools/util/split.h"
 #include "tools/util/text.h"
+
+#define MICROSECONDS_PER_SECOND 1e6
+
+struct launch {
+	const struct options *options;
+	struct cs_cache cache;
+	launch_set_fn *set;
+	void *arg;
+};
 
 bool launch_find_shim(char shim[PATH_MAX])
 {
-	static const char *const places[] = { "/proc/self/exe/../" SHIM_NAME,
-					      "/proc/self/exe/../../lib/" SHIM_NAME };
+	static const char *const candidates[] = { "/proc/self/exe/../" SHIM_NAME,
+						  "/proc/self/exe/../../lib/" SHIM_NAME };
 
-	for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++) {
-		if (path_canonical(shim, places[i]) < 0 || access(shim, R_OK) != 0)
+	for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+		if (path_canonical(shim, candidates[i]) < 0 || access(shim, R_OK) != 0)
 			continue;
-		if (!strpbrk(shim, PRELOAD_SEPARATORS))
-			return true;
-		report("cannot preload '%s': LD_PRELOAD cannot hold a space or a colon (move it)",
-		       shim);
-		return false;
+		if (strpbrk(shim, PRELOAD_SEPARATORS)) {
+			report("cannot preload '%s': LD_PRELOAD cannot hold a space or a colon (move it)",
+			       shim);
+			return false;
+		}
+		return true;
 	}
 	report("cannot find " SHIM_NAME
 	       " beside this program or in ../lib (run make, or install Larder again)");
 	return false;
 }
 
-/* Others keep their place, since some, like a sanitizer's run-time, insist on being first. */
+/* The shim goes last, because some libraries, such as a sanitizer's run-time, must come first. */
 char *launch_preload_with(const char *shim)
 {
 	const char *old = getenv("LD_PRELOAD");
-	char *list = malloc((old ? strlen(old) : 0) + strlen(shim) + sizeof(":")), *end = list;
+	struct split libraries = { .rest = old ? old : "", .separators = PRELOAD_SEPARATORS };
+	char *list = malloc(strlen(libraries.rest) + strlen(shim) + sizeof(":"));
+	char *end = list;
 
 	if (!list)
 		return NULL;
-	for (size_t length; old && *(old += strspn(old, PRELOAD_SEPARATORS)); old += length) {
-		length = strcspn(old, PRELOAD_SEPARATORS);
-		*(char *)mempcpy(end, old, length) = '\0';
-		/* Two shims would each serve the other's calls. */
+	while (split_next(&libraries)) {
+		memcpy(end, libraries.item, libraries.length);
+		end[libraries.length] = '\0';
+		/* Another shim is dropped, because the two would serve each other's calls. */
 		if (strcmp(basename(end), SHIM_NAME) != 0)
-			end = stpcpy(end + length, ":");
+			end = stpcpy(end + libraries.length, ":");
 	}
 	stpcpy(end, shim);
 	return list;
 }
 
-/* The steps of a Slurm job share its name, and so does a launch within a launch. */
-static const char *name_job(char out[PATH_MAX])
+static bool set_preload(const struct launch *launch)
 {
-	const char *slurm = text_getenv("SLURM_JOB_ID");
+	char shim[PATH_MAX];
+	char *preload;
+	bool ok;
 
-	if (slurm)
-		snprintf(out, PATH_MAX, "slurm-%s", slurm);
-	else
-		snprintf(out, PATH_MAX, "%d-%.0f", getpid(), 1e6 * clock_now());
-	return text_getenv(CS_JOB_VARIABLE) ?: out;
+	if (!launch_find_shim(shim))
+		return false;
+	preload = launch_preload_with(shim);
+	if (!preload) {
+		report("out of memory");
+		return false;
+	}
+	ok = launch->set("LD_PRELOAD", preload, launch->arg);
+	free(preload);
+	return ok;
 }
 
-static bool set_mapped(const struct options *options, const struct cs_cache *cache,
-		       bool (*set)(const char *name, const char *value, void *arg), void *arg)
+/* Paths are made absolute, since each of the job's processes may have another working directory. */
+static bool set_option(const struct launch *launch, enum option_id id)
+{
+	char drives[sizeof(launch->cache.drives)], path[PATH_MAX], name[OPTION_VARIABLE_MAX];
+	const char *value = launch->options->values[id].text;
+
+	if (id == OPTION_CACHE)
+		value = cs_cache_format(drives, &launch->cache);
+	if (!value)
+		return true;
+	if (id == OPTION_LOG_FILE && *value != '/' && path_canonical(path, value) == 0)
+		value = path;
+	return launch->set(option_variable(name, id), value, launch->arg);
+}
+
+/*
+ * Processes with the same job name draw on one --max-rate together. So a launch inside a job keeps
+ * that job's name, and all the steps of a Slurm job get the same name.
+ */
+static bool set_job_name(const struct launch *launch)
+{
+	const char *inherited = text_getenv(CS_JOB_VARIABLE);
+	const char *slurm_id = text_getenv("SLURM_JOB_ID");
+	char name[PATH_MAX];
+
+	if (inherited)
+		return launch->set(CS_JOB_VARIABLE, inherited, launch->arg);
+	if (slurm_id)
+		snprintf(name, sizeof(name), "slurm-%s", slurm_id);
+	else
+		snprintf(name, sizeof(name), "%d-%.0f", getpid(),
+			 MICROSECONDS_PER_SECOND * clock_now());
+	return launch->set(CS_JOB_VARIABLE, name, launch->arg);
+}
+
+static bool set_mapped_prefixes(const struct launch *launch)
 {
 	struct cache_contents contents;
 
-	cache_contents_read(&contents, cache);
-	/* Pinning has a warning of its own. */
-	if (!option_is_on(options, OPTION_PIN))
+	cache_contents_read(&contents, &launch->cache);
+	/* With --pin, pin_datasets() warns of a missing or empty cache, and once is enough. */
+	if (!option_is_on(launch->options, OPTION_PIN))
 		cache_contents_warn(&contents);
-	return !contents.has_mapped || set(CS_PREFIXES_VARIABLE, contents.mapped.text, arg);
+	if (!contents.has_mapped)
+		return true;
+	return launch->set(CS_PREFIXES_VARIABLE, contents.mapped.text, launch->arg);
 }
 
-bool launch_each_variable(const struct options *options,
-			  bool (*set)(const char *name, const char *value, void *arg), void *arg)
+bool launch_each_variable(const struct options *options, launch_set_fn *set, void *arg)
 {
-	struct cs_cache cache;
-	char drives[sizeof(cache.drives)], path[PATH_MAX], name[OPTION_VARIABLE_MAX];
-	char *preload;
-	bool done;
+	struct launch launch = { .options = options, .set = set, .arg = arg };
 
-	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) || !launch_find_shim(path))
+	if (!locate_cache(&launch.cache, options->values[OPTION_CACHE].text))
 		return false;
-	preload = launch_preload_with(path);
-	if (!preload)
-		report("out of memory");
-	done = preload && set("LD_PRELOAD", preload, arg);
-	free(preload);
-
-	for (int id = 0; done && id < OPTION_COUNT; id++) {
-		const char *value = id == OPTION_CACHE ? cs_cache_format(drives, &cache)
-						       : options->values[id].text;
-
-		if (!value || !option_in_scope(id, SCOPE_JOB))
-			continue;
-		/* The job's processes may each have another working directory. */
-		if (id == OPTION_LOG_FILE && *value != '/' && path_canonical(path, value) == 0)
-			value = path;
-		done = set(option_variable(name, id), value, arg);
+	if (!set_preload(&launch))
+		return false;
+	for (int id = 0; id < OPTION_COUNT; id++) {
+		if (option_in_scope(id, SCOPE_JOB) && !set_option(&launch, id))
+			return false;
 	}
-	if (done && options->values[OPTION_MAX_RATE].text)
-		done = set(CS_JOB_VARIABLE, name_job(path), arg);
-	return done && set_mapped(options, &cache, set, arg);
+	if (options->values[OPTION_MAX_RATE].text && !set_job_name(&launch))
+		return false;
+	return set_mapped_prefixes(&launch);
 }

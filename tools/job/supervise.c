@@ -1,6 +1,11 @@
+/*
+ * Runs a job as a child of this process, the supervisor, which owns the shared memory in which the
+ * job counts its opens. To the shell or scheduler above it, the supervisor must behave just like
+ * the job: it forwards signals, stops when the job is stopped, and ends with the job's status.
+ */
 #include "tools/job/supervise.h"
 
-#include <inttypes.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -11,148 +16,166 @@
 #include "cachestore/host/runtime/job_stats.h"
 #include "cachestore/runtime/job_totals.h"
 #include "tools/dataset/locate.h"
+#include "tools/job/job_report.h"
 #include "tools/util/clock.h"
+#include "tools/util/process.h"
 #include "tools/util/report.h"
-#include "tools/util/text.h"
 
-#define NAMED_PREFIXES_MAX 4
-
-struct prefixes {
-	const struct cs_cache *cache;
-	unsigned count;
-	FILE *text;
+/* The signal state that this process started with, which the job must inherit. */
+struct signal_state {
+	sigset_t mask;
+	struct sigaction on_child;
 };
 
-static int add_prefix(const char *name, void *arg)
+/* Blocks every signal, so that wait_for_job() can take them one at a time. */
+static void take_over_signals(struct signal_state *saved)
 {
-	struct prefixes *prefixes = arg;
-	char prefix[PATH_MAX];
+	const struct sigaction default_action = { .sa_handler = SIG_DFL };
+	sigset_t all;
 
-	if (locate_prefix_of(prefix, prefixes->cache, name) &&
-	    prefixes->count++ < NAMED_PREFIXES_MAX)
-		fprintf(prefixes->text, "%s'%s'", prefixes->count > 1 ? ", " : "", prefix);
-	return 0;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &saved->mask);
+	/* If SIGCHLD were ignored, the kernel would discard the job's exit status. */
+	sigaction(SIGCHLD, &default_action, &saved->on_child);
 }
 
-static void warn_of_nothing(const struct cs_cache *cache)
+static void restore_signals(const struct signal_state *saved)
 {
-	char text[NAMED_PREFIXES_MAX * (PATH_MAX + sizeof(", ''"))] = "";
-	struct prefixes prefixes = { cache, 0, fmemopen(text, sizeof(text), "w") };
-
-	if (!prefixes.text)
-		return;
-	cs_cache_each(cache->dir, add_prefix, &prefixes);
-	fclose(prefixes.text);
-	if (locate_is_denied(cache))
-		report("warning: nothing was served: the cache '%s' is closed to this user (" LOCATE_DENIED_REMEDY
-		       ")",
-		       cache->dir);
-	else if (prefixes.count == 0)
-		report("warning: nothing was served: the cache '%s' has no datasets (is --cache or LARDER_CACHE right?)",
-		       cache->dir);
-	else
-		report("warning: nothing was served: no file under %s%s was opened through the cache (is the job's path right? 'larder doctor' checks the rest)",
-		       text,
-		       prefixes.count > NAMED_PREFIXES_MAX ? " or the cache's other prefixes" : "");
+	sigaction(SIGCHLD, &saved->on_child, NULL);
+	sigprocmask(SIG_SETMASK, &saved->mask, NULL);
 }
 
-static void report_receipt(const struct cs_job_stats *receipt, const struct cs_cache *cache,
-			   double seconds)
-{
-	const struct cs_opened hits = cs_job_stats_read(receipt, true),
-			       misses = cs_job_stats_read(receipt, false);
-
-	report("%s (%s), %" PRIu64 " miss%s (%s) in %s", text_count(hits.files, "hit").text,
-	       text_size((double)hits.bytes).text, misses.files, misses.files == 1 ? "" : "es",
-	       text_size((double)misses.bytes).text, text_duration(seconds).text);
-	if (hits.files + misses.files == 0)
-		warn_of_nothing(cache);
-	else if (hits.files == 0)
-		report("warning: nothing was served from the cache: each file had to come from its source or a peer ('larder status' shows what is cached)");
-}
-
-/* So that a shell sees the job stop. */
-static void stop_by(int number)
+/* Stops this process by a blocked signal, so that a shell sees the job as stopped. */
+static void stop_self(int signal_number)
 {
 	sigset_t only;
 
 	sigemptyset(&only);
-	sigaddset(&only, number);
-	raise(number);
+	sigaddset(&only, signal_number);
+	raise(signal_number);
 	sigprocmask(SIG_UNBLOCK, &only, NULL);
 	sigprocmask(SIG_BLOCK, &only, NULL);
 }
 
-static int await_job(pid_t job, const sigset_t *signals)
+static bool should_forward(const siginfo_t *info)
 {
+	if (info->si_signo == SIGCHLD)
+		return false;
+	/*
+	 * A terminal sends its signals to the whole process group, so the job has had them already.
+	 * The exception is a hang-up, which may go only to the leader of the session.
+	 */
+	return info->si_code != SI_KERNEL || info->si_signo == SIGHUP;
+}
+
+/* Returns the job's status, in the form that waitpid() gives. */
+static int wait_for_job(pid_t job)
+{
+	sigset_t all;
 	int status;
 
+	sigfillset(&all);
 	while (waitpid(job, &status, WNOHANG) != job) {
 		siginfo_t info;
-		const int number = sigwaitinfo(signals, &info);
+		const int signal_number = sigwaitinfo(&all, &info);
 
-		/* What the terminal sends, the job has had too. A hang-up may be for its leader
-		 * alone. */
-		if (number > 0 && number != SIGCHLD &&
-		    (info.si_code != SI_KERNEL || number == SIGHUP))
-			kill(job, number);
-		if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
-			stop_by(number);
+		if (signal_number <= 0)
+			continue;
+		if (should_forward(&info))
+			kill(job, signal_number);
+		if (signal_number == SIGTSTP || signal_number == SIGTTIN ||
+		    signal_number == SIGTTOU)
+			stop_self(signal_number);
 	}
 	return status;
 }
 
-static _Noreturn void end_like(int status)
+/* Exits with the job's exit status, or dies of the signal that killed the job. */
+static _Noreturn void end_like_job(int status)
 {
+	const struct rlimit no_core = { 0 };
+	int signal_number;
 	sigset_t others;
 
 	if (WIFEXITED(status))
 		exit(WEXITSTATUS(status));
-	/* The job has left its own core, if any. */
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-	signal(WTERMSIG(status), SIG_DFL);
-	raise(WTERMSIG(status));
+
+	/* A core dump of this process would be of no use, and might replace that of the job. */
+	setrlimit(RLIMIT_CORE, &no_core);
+	signal_number = WTERMSIG(status);
+	signal(signal_number, SIG_DFL);
+	raise(signal_number);
 	sigfillset(&others);
-	sigdelset(&others, WTERMSIG(status));
+	sigdelset(&others, signal_number);
 	sigprocmask(SIG_SETMASK, &others, NULL);
-	_exit(128 + WTERMSIG(status));
+	/* The first process of a container survives its own signals. */
+	_exit(process_exit_status(status));
+}
+
+/*
+ * Has the kernel kill the job if the supervisor dies. SIGKILL cannot be forwarded, and whoever
+ * sends it to the supervisor means it for the job. Returns false if the supervisor is dead already.
+ */
+static bool die_with_supervisor(pid_t supervisor)
+{
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+		return false;
+	return getppid() == supervisor;
+}
+
+/* Returns the counts of the supervised job that this launch is inside, or NULL if there is none. */
+static struct cs_job_stats *open_outer_stats(void)
+{
+	const char *path = getenv(CS_JOB_STATS_VARIABLE);
+
+	return path ? cs_job_stats_open(path) : NULL;
+}
+
+/* Makes the job's counts, and sets the variable by which its processes find them. */
+static int create_stats(struct cs_job_stats **out)
+{
+	char path[CS_JOB_STATS_PATH_MAX];
+	const int rc = cs_job_stats_create(out, path);
+
+	if (rc < 0)
+		return rc;
+	return setenv(CS_JOB_STATS_VARIABLE, path, 1) == 0 ? 0 : -errno;
 }
 
 bool supervise_job(const struct options *options)
 {
+	const char *command = options->operands[0];
 	const double started = clock_now();
 	const pid_t supervisor = getpid();
-	char path[CS_JOB_STATS_PATH_MAX];
-	struct cs_job_stats *receipt,
-		*outer = cs_job_stats_open(getenv(CS_JOB_STATS_VARIABLE) ?: "");
-	struct sigaction on_child;
-	sigset_t signals, before;
+	struct cs_job_stats *outer_stats = open_outer_stats();
+	struct cs_job_stats *stats;
+	struct signal_state saved;
 	struct cs_cache cache;
 	int status;
 	pid_t job;
 
-	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) ||
-	    report_failed(cs_job_stats_create(&receipt, path)
-				  ?: setenv(CS_JOB_STATS_VARIABLE, path, 1) ? -errno
-									    : 0,
-			  "count the opens of", options->operands[0]))
+	if (!locate_cache(&cache, options->values[OPTION_CACHE].text))
 		return false;
-	sigfillset(&signals);
-	sigprocmask(SIG_BLOCK, &signals, &before);
-	/* If that was inherited as ignored, there would be no status to wait for. */
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &on_child);
+	if (report_failed(create_stats(&stats), "count the opens of", command))
+		return false;
 
+	take_over_signals(&saved);
 	job = fork();
-	if (job <= 0) {
-		sigaction(SIGCHLD, &on_child, NULL);
-		sigprocmask(SIG_SETMASK, &before, NULL);
-		/* SIGKILL cannot be passed on, and whoever sends it means the job. */
-		return !report_failed(job == 0 ? 0 : -errno, "start", options->operands[0]) &&
-		       prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == supervisor;
+	if (job < 0) {
+		const int rc = -errno;
+
+		restore_signals(&saved);
+		report_failed(rc, "start", command);
+		return false;
 	}
-	status = await_job(job, &signals);
-	if (outer)
-		cs_job_stats_add(outer, receipt);
-	report_receipt(receipt, &cache, clock_now() - started);
-	end_like(status);
+	if (job == 0) {
+		restore_signals(&saved);
+		return die_with_supervisor(supervisor);
+	}
+
+	status = wait_for_job(job);
+	if (outer_stats)
+		cs_job_stats_add(outer_stats, stats);
+	job_report_print(stats, &cache, clock_now() - started);
+	end_like_job(status);
 }

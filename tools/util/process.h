@@ -1,0 +1,14 @@
+/* Sets up this process, and interprets how another one ended. */
+#ifndef TOOLS_UTIL_PROCESS_H
+#define TOOLS_UTIL_PROCESS_H
+
+/*
+ * Prepares this process to write to a cache, and to have many requests in flight. A program that it
+ * executes would inherit some of these changes, so `larder run` must not call this.
+ */
+void process_prepare_for_io(void);
+
+/* Turns a status from waitpid() into the exit status that a shell would show. */
+int process_exit_status(int wait_status);
+
+#endif
