@@ -1,3 +1,7 @@
+/*
+ * Keeps a fixed number of requests, each with its own buffer. A read with O_DIRECT must cover whole
+ * blocks, so each range is widened to block boundaries, and the callback gets the part in between.
+ */
 #include "tools/verify/batch_reader.h"
 
 #include <errno.h>
@@ -9,18 +13,18 @@
 
 #include "tools/source/dir/directory.h"
 
-#define DEPTH 32
-#define BLOCK 4096 /* a direct read starts and ends at a multiple of this */
+#define QUEUE_DEPTH 32
+#define DIRECT_BLOCK 4096 /* the alignment of a direct read's offset, length and buffer */
 
 struct request {
-	_Alignas(BLOCK) char buffer[BATCH_READER_RANGE_MAX + 2 * BLOCK];
-	struct range range;
+	_Alignas(DIRECT_BLOCK) char buffer[BATCH_READER_RANGE_MAX + 2 * DIRECT_BLOCK];
+	struct batch_range range;
 	bool busy;
 };
 
 struct batch_reader {
-	struct request requests[DEPTH];
-	unsigned busy;
+	struct request requests[QUEUE_DEPTH];
+	unsigned busy_count;
 	batch_reader_done_fn *done;
 	void *arg;
 	bool has_uring;
@@ -33,61 +37,83 @@ struct batch_reader *batch_reader_open(bool may_use_uring, batch_reader_done_fn 
 
 	if (!reader)
 		return NULL;
-	for (int i = 0; i < DEPTH; i++)
+	/* The fields are set one by one, so that the large buffers need not be cleared. */
+	for (int i = 0; i < QUEUE_DEPTH; i++)
 		reader->requests[i].busy = false;
-	reader->busy = 0;
+	reader->busy_count = 0;
 	reader->done = done;
 	reader->arg = arg;
-	reader->has_uring = may_use_uring && directory_probe_uring() == 0 &&
-			    io_uring_queue_init(DEPTH, &reader->uring, 0) == 0;
+	reader->has_uring = false;
+	if (may_use_uring && directory_probe_uring() == 0)
+		reader->has_uring = io_uring_queue_init(QUEUE_DEPTH, &reader->uring, 0) == 0;
 	return reader;
 }
 
-static size_t lead_of(const struct range *range)
+/* Returns how far into its first block the range starts. */
+static size_t offset_in_block(const struct batch_range *range)
 {
-	return range->offset % BLOCK;
+	return range->offset % DIRECT_BLOCK;
 }
 
-static size_t span_of(const struct range *range)
+static uint64_t aligned_offset(const struct batch_range *range)
 {
-	return roundup(lead_of(range) + range->length, BLOCK);
+	return range->offset - offset_in_block(range);
 }
 
-/* Goes on from what the ring has read, which may be short for other reasons than the file's end. */
-static void finish(struct batch_reader *reader, struct request *request, size_t got)
+static size_t aligned_length(const struct batch_range *range)
 {
-	const struct range *range = &request->range;
-	const size_t lead = lead_of(range), wanted = lead + range->length;
+	return roundup(offset_in_block(range) + range->length, DIRECT_BLOCK);
+}
 
-	for (ssize_t n = 1; got < wanted && n > 0; got += MAX(n, 0))
-		n = pread(range->fd, request->buffer + got, span_of(range) - got,
-			  (off_t)(range->offset - lead + got));
-	reader->done(range, got >= wanted ? request->buffer + lead : NULL, reader->arg);
+/*
+ * Reads whatever the request still lacks after its first `filled` bytes, and runs the callback. A
+ * read through io_uring may be short, or fail, even though the file has more to give.
+ */
+static void finish_request(struct batch_reader *reader, struct request *request, size_t filled)
+{
+	const struct batch_range *range = &request->range;
+	const char *data = request->buffer + offset_in_block(range);
+	const size_t needed = offset_in_block(range) + range->length;
+
+	while (filled < needed) {
+		const ssize_t length =
+			pread(range->fd, request->buffer + filled, aligned_length(range) - filled,
+			      (off_t)(aligned_offset(range) + filled));
+
+		if (length <= 0) {
+			data = NULL;
+			break;
+		}
+		filled += length;
+	}
+	reader->done(range, data, reader->arg);
 	request->busy = false;
-	reader->busy--;
+	reader->busy_count--;
 }
 
-/* Waits until no more than `most` are under way. */
-static void settle(struct batch_reader *reader, unsigned most)
+/* Waits until at most `busy_max` requests are still busy. */
+static void wait_for_requests(struct batch_reader *reader, unsigned busy_max)
 {
-	while (reader->busy > most) {
+	while (reader->busy_count > busy_max) {
 		struct io_uring_cqe *result;
 
-		/* Whatever makes this fail is a shortage that passes: the ring has been tried. */
-		io_uring_submit_and_wait(&reader->uring, reader->busy - most);
+		/* io_uring has been probed, so any failure here is transient, and the loop retries.
+		 */
+		io_uring_submit_and_wait(&reader->uring, reader->busy_count - busy_max);
 		while (io_uring_peek_cqe(&reader->uring, &result) == 0) {
-			finish(reader, io_uring_cqe_get_data(result), MAX(result->res, 0));
+			finish_request(reader, io_uring_cqe_get_data(result), MAX(result->res, 0));
 			io_uring_cqe_seen(&reader->uring, result);
 		}
 	}
 }
 
-static struct request *idle_request(struct batch_reader *reader)
+static struct request *get_idle_request(struct batch_reader *reader)
 {
 	struct request *request = reader->requests;
 
-	if (reader->busy == DEPTH)
-		settle(reader, DEPTH / 2);
+	/* Freeing half of the queue at once lets each system call submit many reads. */
+	if (reader->busy_count == QUEUE_DEPTH)
+		wait_for_requests(reader, QUEUE_DEPTH / 2);
 	while (request->busy)
 		request++;
 	return request;
@@ -95,37 +121,36 @@ static struct request *idle_request(struct batch_reader *reader)
 
 void batch_reader_prepare_fd(struct batch_reader *reader, int fd)
 {
-	/* A file system may take the flag, and then refuse reads of that alignment. */
-	if (fcntl(fd, F_SETFL, O_DIRECT) == 0 &&
-	    pread(fd, idle_request(reader)->buffer, BLOCK, 0) < 0 && errno == EINVAL)
+	char *buffer;
+
+	if (fcntl(fd, F_SETFL, O_DIRECT) != 0)
+		return;
+	/* A file system may accept the flag, and then refuse reads with our alignment. */
+	buffer = get_idle_request(reader)->buffer;
+	if (pread(fd, buffer, DIRECT_BLOCK, 0) < 0 && errno == EINVAL)
 		fcntl(fd, F_SETFL, 0);
 }
 
-void batch_reader_add(struct batch_reader *reader, struct range range)
+void batch_reader_add(struct batch_reader *reader, struct batch_range range)
 {
-	struct request *request = idle_request(reader);
+	struct request *request = get_idle_request(reader);
 	struct io_uring_sqe *entry = reader->has_uring ? io_uring_get_sqe(&reader->uring) : NULL;
 
 	request->range = range;
 	request->busy = true;
-	reader->busy++;
+	reader->busy_count++;
 	if (!entry) {
-		finish(reader, request, 0);
+		finish_request(reader, request, 0);
 		return;
 	}
-	io_uring_prep_read(entry, range.fd, request->buffer, span_of(&range),
-			   range.offset - lead_of(&range));
+	io_uring_prep_read(entry, range.fd, request->buffer, aligned_length(&range),
+			   aligned_offset(&range));
 	io_uring_sqe_set_data(entry, request);
-}
-
-void batch_reader_drain(struct batch_reader *reader)
-{
-	settle(reader, 0);
 }
 
 void batch_reader_close(struct batch_reader *reader)
 {
-	batch_reader_drain(reader);
+	wait_for_requests(reader, 0);
 	if (reader->has_uring)
 		io_uring_queue_exit(&reader->uring);
 	free(reader);

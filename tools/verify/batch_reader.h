@@ -1,7 +1,9 @@
 /*
- * Reads ranges of files, many at a time: through io_uring where that is allowed, and else one by
- * one. It goes past the page cache where it can, since that would hide what is on the disk, and a
- * running job has better uses for it. Threads: calls must not overlap.
+ * Reads ranges of files: many at a time through io_uring where that is allowed, and otherwise one
+ * by one. It bypasses the page cache where it can, because cached pages would hide damage on the
+ * disk, and because a running job has better uses for that memory.
+ *
+ * Threads: calls on one reader must not overlap. Callbacks run on the calling thread.
  */
 #ifndef TOOLS_VERIFY_BATCH_READER_H
 #define TOOLS_VERIFY_BATCH_READER_H
@@ -14,27 +16,32 @@
 
 #define BATCH_READER_RANGE_MAX CS_CHECKSUM_BLOCK
 
-struct range {
+struct batch_range {
 	int fd;
 	uint64_t offset;
-	size_t length;
-	void *owner;
+	size_t length; /* at most BATCH_READER_RANGE_MAX */
+	void *owner;   /* for the caller's own use */
 };
 
-/* `data` is NULL if not all of it could be read. It must not call the reader. */
-typedef void batch_reader_done_fn(const struct range *range, const char *data, void *arg);
+/*
+ * Takes the bytes of a range, which last only for the call. `data` is NULL if the range could not
+ * be read whole. The function must not call the reader.
+ */
+typedef void batch_reader_done_fn(const struct batch_range *range, const char *data, void *arg);
 
 struct batch_reader;
 
-/* NULL if there is no memory. */
+/* Returns NULL if there is no memory. */
 struct batch_reader *batch_reader_open(bool may_use_uring, batch_reader_done_fn *done, void *arg);
-/* Drains it first. */
+/* Finishes the ranges that are still being read, and frees the reader. */
 void batch_reader_close(struct batch_reader *reader);
 
-/* Call once for each descriptor, before its first range. */
+/* Turns on O_DIRECT if it works. Call this once for each descriptor, before its first range. */
 void batch_reader_prepare_fd(struct batch_reader *reader, int fd);
-/* The descriptor must stay open until the range is done, which may be at once. */
-void batch_reader_add(struct batch_reader *reader, struct range range);
-void batch_reader_drain(struct batch_reader *reader);
+/*
+ * Starts to read a range, whose descriptor must stay open until it is done. This call and the one
+ * above may run the callback for any range that has been added.
+ */
+void batch_reader_add(struct batch_reader *reader, struct batch_range range);
 
 #endif

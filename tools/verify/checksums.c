@@ -1,6 +1,11 @@
+/*
+ * Goes through a dataset's index, and reads each cached file in ranges, many at a time. The ranges
+ * may finish in any order, because a file's checksum is the sum of the checksums of its blocks.
+ */
 #include "tools/verify/checksums.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -11,84 +16,104 @@
 #include "cachestore/write/slot_update.h"
 #include "tools/verify/batch_reader.h"
 
-#define CUT_SHORT "it is cut short, or the disk cannot read it"
+#define DAMAGE_CUT_SHORT "it is cut short, or the disk cannot read it"
 
 /* A file that is being read. */
 struct file {
-	uint64_t id, size, position;
+	uint64_t id, size;
+	uint64_t position; /* in the index, from which its path is found if it is damaged */
 	struct cs_extent extent;
-	uint64_t sum;
-	unsigned refs; /* one for each range, and one while they are being added */
-	const char *fault;
+	uint64_t checksum; /* of the ranges that have been read so far */
+	unsigned refs; /* one for each range that is being read, and one while ranges are added */
+	const char *damage; /* what is wrong with it, or NULL */
 };
 
 struct check {
-	struct checksums *job;
+	struct checksums *checksums;
 	struct batch_reader *reader;
-	struct cs_id_set bad_segments; /* the last id of each */
-	int error;
 	struct cs_pack_cache *packs;
+	struct cs_id_set bad_segments; /* the last id of each damaged segment of the slots */
+	int error; /* the first error from a callback of the reader, which cannot return one */
 };
 
-static void note_loss(struct checksums *job, uint64_t id, uint64_t size)
+static void record_loss(struct checksums *checksums, uint64_t id, uint64_t size)
 {
-	if (job->lost && cs_id_set_assign(job->lost, id, true))
-		job->lost_cost += cs_file_cost(size);
+	bool is_new;
+
+	if (!checksums->lost)
+		return;
+	is_new = cs_id_set_assign(checksums->lost, id, true);
+	if (is_new)
+		checksums->lost_cost += cs_file_cost(size);
 }
 
-static int condemn(struct checksums *job, const struct file *file)
+/* Tells the caller of a damaged file, and discards the file if the slots are writable. */
+static int handle_damage(struct checksums *checksums, const struct file *file)
 {
 	char path[PATH_MAX];
 	struct cs_entry entry;
-	struct cs_slot now;
-	int rc = cs_slots_get(job->slots, file->id, &now)
-			 ?: cs_index_at(job->index, file->position, &entry, path);
+	struct cs_slot slot;
+	int rc;
 
-	/* A writer has moved or evicted it meanwhile. */
-	if (rc < 0 || now.pack != file->extent.slot.pack || now.offset != file->extent.slot.offset)
+	rc = cs_slots_get(checksums->slots, file->id, &slot);
+	if (rc < 0)
 		return rc;
-	if (job->slots->writable) {
-		cs_fill_stats_forget(job->slots->dataset);
-		cs_slots_swap(job->slots, file->id, now, (struct cs_slot){ 0 });
+	rc = cs_index_at(checksums->index, file->position, &entry, path);
+	if (rc < 0)
+		return rc;
+	/* If a writer has moved or evicted the file meanwhile, the bytes that we read were stale.
+	 */
+	if (slot.pack != file->extent.slot.pack || slot.offset != file->extent.slot.offset)
+		return 0;
+
+	if (checksums->slots->writable) {
+		cs_fill_stats_forget(checksums->slots->dataset);
+		cs_slots_swap(checksums->slots, file->id, slot, (struct cs_slot){ 0 });
 	}
-	note_loss(job, file->id, file->size);
-	job->found(path, file->fault, job->arg);
+	record_loss(checksums, file->id, file->size);
+	checksums->found(path, file->damage, checksums->arg);
 	return 0;
 }
 
+/* Drops a reference. With the last one, the file is judged and freed. */
 static void file_put(struct check *check, struct file *file)
 {
-	if (--file->refs > 0)
+	file->refs--;
+	if (file->refs > 0)
 		return;
-	if (!file->fault && file->sum != file->extent.slot.checksum)
-		file->fault = "its checksum is wrong";
-	if (file->fault && check->error == 0)
-		check->error = condemn(check->job, file);
-	check->job->progress->files++;
-	check->job->progress->bytes += file->size;
+	if (!file->damage && file->checksum != file->extent.slot.checksum)
+		file->damage = "its checksum is wrong";
+	if (file->damage && check->error == 0)
+		check->error = handle_damage(check->checksums, file);
+	check->checksums->progress->files++;
+	check->checksums->progress->bytes += file->size;
 	cs_reader_close(&file->extent, check->packs);
 	free(file);
 }
 
 static bool is_zeros(const char *data, size_t length)
 {
-	return length == 0 || (*data == 0 && memcmp(data, data + 1, length - 1) == 0);
+	if (length == 0)
+		return true;
+	/* The first byte is zero, and each byte equals the next. */
+	return *data == 0 && memcmp(data, data + 1, length - 1) == 0;
 }
 
-static void take_range(const struct range *range, const char *data, void *arg)
+/* Takes a range from the reader. The end of a file's last range may be padding. */
+static void check_range(const struct batch_range *range, const char *data, void *arg)
 {
 	struct check *check = arg;
 	struct file *file = range->owner;
+	const uint64_t seed = check->checksums->slots->dataset->seed;
 	const uint64_t at = range->offset - file->extent.slot.offset;
 	const size_t length = at < file->size ? MIN(range->length, file->size - at) : 0;
 
 	if (!data)
-		file->fault = CUT_SHORT;
+		file->damage = DAMAGE_CUT_SHORT;
 	else if (!is_zeros(data + length, range->length - length))
-		file->fault = "the zeros after it, which mmap shows, are not zeros";
+		file->damage = "the zeros after it, which mmap shows, are not zeros";
 	else
-		file->sum +=
-			cs_checksum(check->job->slots->dataset->seed, file->id, at, data, length);
+		file->checksum += cs_checksum(seed, file->id, at, data, length);
 	file_put(check, file);
 }
 
@@ -105,10 +130,11 @@ static void add_ranges(struct check *check, struct file *file)
 	const struct cs_extent *extent = &file->extent;
 	const uint64_t length = roundup(file->size, extent->alignment);
 
+	/* The pack cache prepares the descriptor of a pack, but a large file has its own. */
 	if (!extent->pack)
 		prepare_fd(extent->fd, check);
-	for (uint64_t at = 0; !file->fault && at < length; at += BATCH_READER_RANGE_MAX) {
-		const struct range range = {
+	for (uint64_t at = 0; !file->damage && at < length; at += BATCH_READER_RANGE_MAX) {
+		const struct batch_range range = {
 			.fd = cs_extent_fd(extent),
 			.offset = extent->slot.offset + at,
 			.length = MIN(length - at, BATCH_READER_RANGE_MAX),
@@ -120,14 +146,14 @@ static void add_ranges(struct check *check, struct file *file)
 	}
 }
 
-/* Says what is wrong with a file that failed to open with `rc`. NULL: the error is no damage. */
-static const char *fault_of(const struct cs_extent *extent, int rc)
+/* Returns what is wrong with a file that failed to open with `rc`, or NULL if it is not damaged. */
+static const char *describe_damage(const struct cs_extent *extent, int rc)
 {
-	/* An empty slot is all zeros. */
+	/* The slot of a file that is not cached is all zeros. */
 	if (extent->slot.pack == CS_PACK_NONE)
 		return extent->slot.offset != 0 ? "its slot is damaged" : NULL;
 	if (extent->is_cut_short)
-		return CUT_SHORT;
+		return DAMAGE_CUT_SHORT;
 	if (rc == -ENOENT)
 		return "the file that held it is missing";
 	if (rc == -EBADMSG || rc == -EPROTO || rc == -EIO)
@@ -135,19 +161,19 @@ static const char *fault_of(const struct cs_extent *extent, int rc)
 	return NULL;
 }
 
-/* Maps the segment that has the file's slot. Returns 1, 0 if that is damaged, or an error. */
+/* Maps the segment that has a file's slot. Returns 1 if it is valid, 0 if damaged, or an error. */
 static int map_segment(struct check *check, uint64_t id)
 {
-	struct checksums *job = check->job;
+	struct checksums *checksums = check->checksums;
 	const uint64_t last = cs_fsck_segment_end(id) - 1;
 	int rc;
 
 	if (cs_id_set_has(&check->bad_segments, last))
 		return 0;
-	if (job->audit)
-		rc = cs_fsck_segment(job->audit, job->slots, id);
+	if (checksums->audit)
+		rc = cs_fsck_segment(checksums->audit, checksums->slots, id);
 	else
-		rc = cs_slots_map(job->slots, id) == 0 ? 1 : 0;
+		rc = cs_slots_map(checksums->slots, id) == 0 ? 1 : 0;
 	if (rc == 0)
 		cs_id_set_assign(&check->bad_segments, last, true);
 	return rc;
@@ -156,20 +182,22 @@ static int map_segment(struct check *check, uint64_t id)
 static int check_entry(struct check *check, const struct cs_scan *scan)
 {
 	const struct cs_entry *entry = &scan->entry;
-	const char *fault = NULL;
+	const char *damage = NULL;
 	struct cs_extent extent;
 	struct file *file;
 	int rc = map_segment(check, entry->id);
 
 	if (rc == 0)
-		note_loss(check->job, entry->id, entry->size);
+		record_loss(check->checksums, entry->id, entry->size);
 	if (rc <= 0)
 		return rc;
 
-	rc = cs_reader_open(&extent, check->packs, check->job->slots, entry, O_CLOEXEC, false);
+	rc = cs_reader_open(&extent, check->packs, check->checksums->slots, entry, O_CLOEXEC,
+			    false);
 	if (rc < 0) {
-		fault = fault_of(&extent, rc);
-		if (!fault)
+		damage = describe_damage(&extent, rc);
+		/* -ENODATA means only that the file is not cached. */
+		if (!damage)
 			return rc == -ENODATA ? 0 : rc;
 	}
 	file = malloc(sizeof(*file));
@@ -183,9 +211,9 @@ static int check_entry(struct check *check, const struct cs_scan *scan)
 		.position = cs_scan_tell(scan),
 		.extent = extent,
 		.refs = 1,
-		.fault = fault,
+		.damage = damage,
 	};
-	if (!fault)
+	if (!damage)
 		add_ranges(check, file);
 	file_put(check, file);
 	return check->error;
@@ -196,7 +224,7 @@ static int check_all(struct check *check)
 	struct cs_scan scan;
 	int rc;
 
-	for (rc = cs_scan_all(&scan, check->job->index); rc > 0; rc = cs_scan_next(&scan)) {
+	for (rc = cs_scan_all(&scan, check->checksums->index); rc > 0; rc = cs_scan_next(&scan)) {
 		if (!cs_entry_has_bytes(&scan.entry))
 			continue;
 		rc = check_entry(check, &scan);
@@ -206,17 +234,18 @@ static int check_all(struct check *check)
 	return rc;
 }
 
-int checksums_check(struct checksums *job)
+int checksums_check(struct checksums *checksums)
 {
-	struct check check = { .job = job };
+	struct check check = { .checksums = checksums };
 	int rc = -ENOMEM;
 
-	check.reader = batch_reader_open(job->may_use_uring, take_range, &check);
+	check.reader = batch_reader_open(checksums->may_use_uring, check_range, &check);
 	if (!check.reader)
 		return -ENOMEM;
 	check.packs = cs_pack_cache_create(CS_PACK_CACHE_MAX, prepare_fd, &check);
 	if (check.packs)
-		rc = cs_id_set_init(&check.bad_segments, cs_fsck_segment_end(job->index->next_id));
+		rc = cs_id_set_init(&check.bad_segments,
+				    cs_fsck_segment_end(checksums->index->next_id));
 	if (rc == 0)
 		rc = check_all(&check);
 	/* This finishes the files that are still being read, which closes their extents. */

@@ -1,5 +1,7 @@
-/* Reads every cached file of a dataset against its checksum. Readers and writers may run
- * throughout. */
+/*
+ * Checks every cached file of a dataset against its checksum. Jobs and fills may use the dataset
+ * meanwhile.
+ */
 #ifndef TOOLS_VERIFY_CHECKSUMS_H
 #define TOOLS_VERIFY_CHECKSUMS_H
 
@@ -9,22 +11,29 @@
 
 struct checksums {
 	const struct cs_index *index;
-	/* If they are writable, the caller holds the lease, and a damaged file is no longer cached.
+	/*
+	 * If the slots are writable, each damaged file is discarded from the cache. The caller must
+	 * then hold the dataset's write lock.
 	 */
 	struct cs_slots *slots;
-	struct cs_fsck *audit; /* hears of damaged segments; may be NULL */
+	struct cs_fsck *audit; /* is told of damaged segments of the slots; it may be NULL */
 	bool may_use_uring;
-	struct progress *progress; /* counts what has been read */
+	struct progress *progress; /* counts the files and bytes that have been read */
 
-	/* Told of each damaged file. `why` is like "its checksum is wrong". */
+	/*
+	 * Is called for each damaged file, with its path below the prefix, and a phrase such as
+	 * "its checksum is wrong".
+	 */
 	void (*found)(const char *path, const char *why, void *arg);
 	void *arg;
 
-	/* If not NULL, these gain the damaged files, and those whose segments are. */
+	/* If not NULL, this gets the id of each file that is damaged, or is in a damaged segment.
+	 */
 	struct cs_id_set *lost;
-	uint64_t lost_cost; /* as from cs_file_cost() */
+	uint64_t lost_cost; /* a result: the sum of cs_file_cost() over those files */
 };
 
-int checksums_check(struct checksums *job);
+/* Returns 0 or a negative errno. Finding damage is not an error. */
+int checksums_check(struct checksums *checksums);
 
 #endif
