@@ -1,4 +1,4 @@
-/* Checks that the other nodes of a pool answer for a dataset. */
+/* Checks that the other nodes of a dataset's pool respond, by probing many of them at once. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -9,63 +9,83 @@
 #include "tools/util/text.h"
 #include "tools/util/threads.h"
 
-#define AT_ONCE 64
-#define PATIENCE_SECONDS 10
+#define WORKERS_MAX 64
+#define PEER_TIMEOUT_SECONDS 10
 
-struct round {
+struct pool_check {
 	struct cs_pool pool;
 	struct peers *peers;
-	atomic_uint next;
-	char faults[CS_POOL_MAX][SOURCE_WHY_MAX];
+	atomic_uint next_node;			  /* the first that no worker has taken yet */
+	char errors[CS_POOL_MAX][SOURCE_WHY_MAX]; /* for each node; "" if it responded */
 };
 
-static void *probe(void *arg)
+static void *probe_nodes(void *arg)
 {
-	struct round *round = arg;
+	struct pool_check *check = arg;
 
-	for (unsigned i; (i = round->next++) < round->pool.count;)
-		if (i == round->pool.self || peers_probe(round->peers, i, round->faults[i]))
-			*round->faults[i] = '\0';
-	return NULL;
+	for (;;) {
+		const unsigned node = atomic_fetch_add(&check->next_node, 1);
+
+		if (node >= check->pool.count)
+			return NULL;
+		if (node == check->pool.self)
+			continue;
+		if (peers_probe(check->peers, node, check->errors[node]))
+			check->errors[node][0] = '\0';
+	}
 }
 
-static void check(struct doctor *doctor, struct round *round, const char *prefix)
+static void check_peers(struct doctor *doctor, struct pool_check *check, const char *prefix)
 {
-	const struct cs_pool *pool = &round->pool;
-	bool all_answer = true;
+	const struct cs_pool *pool = &check->pool;
+	bool all_respond = true;
 
-	threads_run(MIN(pool->count, AT_ONCE), probe, round);
+	threads_run(MIN(pool->count, WORKERS_MAX), probe_nodes, check);
 	for (unsigned i = 0; i < pool->count; i++) {
-		if (!*round->faults[i])
+		if (!*check->errors[i])
 			continue;
-		all_answer = false;
+		all_respond = false;
 		doctor_say(
 			doctor, VERDICT_WARN,
 			"run the same fill there, and 'larder serve --listen' with this token; or fill again with other --peers",
 			"the share of '%s' that '%.*s' owns comes from the source: %s", prefix,
-			(int)pool->nodes[i].length, pool->nodes[i].name, round->faults[i]);
+			(int)pool->nodes[i].length, pool->nodes[i].name, check->errors[i]);
 	}
-	if (all_answer)
+	if (all_respond)
 		doctor_ok(doctor, "'%s' has %s, and each answers", prefix,
 			  text_count(pool->count - 1, "peer").text);
 }
 
+/* Returns NULL, and sets *why, if no peer can be called. */
+static struct peers *open_peers(const struct cs_definition *definition, const char **why)
+{
+	struct peers *peers;
+
+	if (!wire_token(why))
+		return NULL;
+	peers = peers_open(definition, PEER_TIMEOUT_SECONDS);
+	if (!peers)
+		*why = "out of memory";
+	return peers;
+}
+
 void doctor_check_pool(struct doctor *doctor, const struct cs_definition *definition)
 {
-	const char *prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL), *why = "";
-	struct round *round = calloc(1, sizeof(*round));
+	const char *prefix = cs_definition_get(definition, CS_KEY_PREFIX, NULL);
+	struct pool_check *check = calloc(1, sizeof(*check));
+	const char *why = "";
 
 	doctor->topic = "peers";
-	if (round && cs_pool_read(&round->pool, definition)) {
-		if (wire_token(&why) && !(round->peers = peers_open(definition, PATIENCE_SECONDS)))
-			why = "out of memory";
-		if (round->peers)
-			check(doctor, round, prefix);
-		else
-			doctor_say(doctor, VERDICT_WARN,
-				   "give the job the token that the servers have",
-				   "no peer is asked for '%s': %s", prefix, why);
-		peers_close(round->peers);
+	if (!check || !cs_pool_read(&check->pool, definition))
+		goto out;
+	check->peers = open_peers(definition, &why);
+	if (!check->peers) {
+		doctor_say(doctor, VERDICT_WARN, "give the job the token that the servers have",
+			   "no peer is asked for '%s': %s", prefix, why);
+		goto out;
 	}
-	free(round);
+	check_peers(doctor, check, prefix);
+	peers_close(check->peers);
+out:
+	free(check);
 }

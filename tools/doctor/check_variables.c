@@ -1,58 +1,79 @@
-/* Checks the names and values of the LARDER_ variables. A value is shown only where it is refused.
+/*
+ * Checks the names and the values of the LARDER_ variables. Some values are secrets, so a value is
+ * shown only if the option parser refuses it.
  */
 #include "tools/options/variables.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tools/doctor/doctor.h"
 
-#define PATIENCE_SECONDS 20
-
-static int check_value(const void *variable)
+/* The other variables that have no flag take any text. */
+static bool has_checkable_value(const struct variable *variable)
 {
-	const enum option_id id = ((const struct variable *)variable)->option;
-
-	return id < OPTION_COUNT ? !option_check_variable(id)
-				 : !option_check_switch("LARDER_DISABLE");
+	return variable->option != OPTION_COUNT || strcmp(variable->name, VARIABLE_DISABLE) == 0;
 }
 
-/* Returns whether it is sound, or none of ours. */
+/* This runs as a trial, so that the parser's message can become the finding. */
+static int try_to_parse(const void *arg)
+{
+	const struct variable *variable = arg;
+	bool is_valid;
+
+	if (variable->option != OPTION_COUNT)
+		is_valid = option_check_variable(variable->option);
+	else
+		is_valid = option_check_switch(VARIABLE_DISABLE);
+	return is_valid ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void fail_unknown_variable(struct doctor *doctor, const struct variable *variable)
+{
+	const char *remedy = "unset it; each is named after a flag, as in 'larder fill --help'";
+	char question[DOCTOR_TEXT_MAX];
+
+	if (*variable->suggestion) {
+		snprintf(question, sizeof(question), "did you mean " VARIABLE_START "%s?",
+			 variable->suggestion);
+		remedy = question;
+	}
+	doctor_say(doctor, VERDICT_FAIL, remedy,
+		   "%s is not a variable of Larder's, so it does nothing", variable->name);
+}
+
+/* Returns true if the variable is valid, or has nothing to do with Larder. */
 static bool check_variable(struct doctor *doctor, const struct variable *variable)
 {
-	const bool has_form =
-		variable->option < OPTION_COUNT || strcmp(variable->name, "LARDER_DISABLE") == 0;
-	char text[DOCTOR_TEXT_MAX];
+	char output[DOCTOR_TEXT_MAX];
 
 	if (variable->kind == VARIABLE_UNKNOWN) {
-		snprintf(
-			text, sizeof(text),
-			*variable->suggestion
-				? "did you mean " VARIABLE_START "%s?"
-				: "unset it; each is named after a flag, as in 'larder fill --help'",
-			variable->suggestion);
-		doctor_say(doctor, VERDICT_FAIL, text,
-			   "%s is not a variable of Larder's, so it does nothing", variable->name);
+		fail_unknown_variable(doctor, variable);
 		return false;
 	}
-	if (!has_form || doctor_try(check_value, variable, PATIENCE_SECONDS, text) == 0)
+	if (!has_checkable_value(variable))
 		return true;
-	doctor_say(doctor, VERDICT_FAIL, "correct it, or unset it", "%s", text);
+	if (doctor_try(try_to_parse, variable, DOCTOR_TRY_SECONDS, output) == EXIT_SUCCESS)
+		return true;
+	doctor_say(doctor, VERDICT_FAIL, "correct it, or unset it", "%s", output);
 	return false;
 }
 
 bool doctor_check_variables(struct doctor *doctor)
 {
-	bool all_sound = true;
+	bool all_valid = true;
 
 	doctor->topic = "variables";
-	for (char **item = environ; *item; item++) {
-		const struct variable variable = variable_classify(*item);
+	for (char **setting = environ; *setting; setting++) {
+		const struct variable variable = variable_classify(*setting);
 
-		all_sound &= check_variable(doctor, &variable);
+		if (!check_variable(doctor, &variable))
+			all_valid = false;
 	}
-	if (all_sound)
+	if (all_valid)
 		doctor_ok(doctor,
 			  "each " VARIABLE_START " variable is known, and has a sound value");
-	return all_sound;
+	return all_valid;
 }
