@@ -97,8 +97,7 @@ static void wait_for_requests(struct batch_reader *reader, unsigned busy_max)
 	while (reader->busy_count > busy_max) {
 		struct io_uring_cqe *result;
 
-		/* io_uring has been probed, so any failure here is transient, and the loop retries.
-		 */
+		/* io_uring has been probed, so a failure is transient, and the loop retries. */
 		io_uring_submit_and_wait(&reader->uring, reader->busy_count - busy_max);
 		while (io_uring_peek_cqe(&reader->uring, &result) == 0) {
 			finish_request(reader, io_uring_cqe_get_data(result), MAX(result->res, 0));

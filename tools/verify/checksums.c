@@ -61,8 +61,7 @@ static int handle_damage(struct checksums *checksums, const struct file *file)
 	rc = cs_index_at(checksums->index, file->position, &entry, path);
 	if (rc < 0)
 		return rc;
-	/* If a writer has moved or evicted the file meanwhile, the bytes that we read were stale.
-	 */
+	/* If a writer has moved or evicted the file meanwhile, what we read proves nothing. */
 	if (slot.pack != file->extent.slot.pack || slot.offset != file->extent.slot.offset)
 		return 0;
 

@@ -27,8 +27,7 @@ struct checksums {
 	void (*found)(const char *path, const char *why, void *arg);
 	void *arg;
 
-	/* If not NULL, this gets the id of each file that is damaged, or is in a damaged segment.
-	 */
+	/* If not NULL, this gets the id of each file that is damaged, or whose segment is. */
 	struct cs_id_set *lost;
 	uint64_t lost_cost; /* a result: the sum of cs_file_cost() over those files */
 };

@@ -1,3 +1,4 @@
+/* The lines and the JSON fields of `larder verify`. */
 #include "tools/cli/output/verify_report.h"
 
 #include <inttypes.h>
@@ -7,75 +8,104 @@
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-/* A lost drive may take millions of files with it. The counts go on past this. */
-#define LISTED_MAX 100000
+/* A lost drive may take millions of files with it. JSON names only this many, but counts all. */
+#define JSON_FINDINGS_MAX 100000
 
-static const char *const words[FINDING_KINDS] = { "damaged", "damaged", "added", "changed",
-						  "removed" };
+static const char *const finding_words[FINDING_KINDS] = {
+	[FINDING_DAMAGED_RECORD] = "damaged",
+	[FINDING_DAMAGED_FILE] = "damaged",
+	[FINDING_ADDED] = "added",
+	[FINDING_CHANGED] = "changed",
+	[FINDING_REMOVED] = "removed",
+};
 
-void verify_report_add(struct verify_report *findings, enum finding kind, const char *path,
-		       const char *why)
+static void print_finding(enum finding kind, const char *path, const char *why)
 {
-	char whole[2 * PATH_MAX];
-
-	findings->counts[kind]++;
-	if (kind != FINDING_RECORD) {
-		snprintf(whole, sizeof(whole), "%s/%s", findings->prefix, path);
-		path = whole;
-	}
-	if (!findings->as_json) {
-		report_status("");
-		printf("%-9s", words[kind]);
-		report_escaped(stdout, path);
-		printf(why ? " (%s)\n" : "\n", why);
-	} else if (json_array_size(findings->list) < LISTED_MAX) {
-		findings->list = findings->list ?: json_array();
-		json_array_append_new(findings->list,
-				      json_pack("{ss so ss?}", "finding", words[kind], "path",
-						text_json(path), "why", why));
-	}
+	report_status(""); /* erases the progress bar */
+	printf("%-9s", finding_words[kind]);
+	report_escaped(stdout, path);
+	if (why)
+		printf(" (%s)", why);
+	putchar('\n');
 }
 
-void verify_report_print_summary(struct verify_report *findings)
+static void collect_finding(json_t *findings, enum finding kind, const char *path, const char *why)
 {
-	const char *other = findings->by_manifest ? "manifest" : "source";
-	const uint64_t *counts = findings->counts;
+	if (json_array_size(findings) >= JSON_FINDINGS_MAX)
+		return;
+	json_array_append_new(findings, json_pack("{ss so ss?}", "finding", finding_words[kind],
+						  "path", text_json(path), "why", why));
+}
 
-	report_escaped(stdout, findings->prefix);
-	printf(": checked %s, %s; ", text_count(findings->files, "file").text,
-	       text_size((double)findings->bytes).text);
-	if (verify_report_damage(findings) > 0)
-		printf("%" PRIu64 " damaged", verify_report_damage(findings));
+void verify_report_add(enum finding kind, const char *path, const char *why, void *arg)
+{
+	const struct verify_report *report = arg;
+	char absolute[2 * PATH_MAX];
+
+	if (kind != FINDING_DAMAGED_RECORD) {
+		snprintf(absolute, sizeof(absolute), "%s/%s", report->prefix, path);
+		path = absolute;
+	}
+	if (report->findings)
+		collect_finding(report->findings, kind, path, why);
 	else
-		fputs(findings->failed ? "not finished" : "no damage", stdout);
-	if (findings->compared && verify_report_changes(findings) == 0)
-		printf("; the %s is unchanged", other);
-	else if (findings->compared)
+		print_finding(kind, path, why);
+}
+
+static void print_comparison(const struct verify_result *result)
+{
+	const char *compared_with = result->by_manifest ? "manifest" : "source";
+	const uint64_t *counts = result->counts;
+
+	if (verify_count_changes(result) == 0)
+		printf("; the %s is unchanged", compared_with);
+	else
 		printf("; in the %s %" PRIu64 " added, %" PRIu64 " changed, %" PRIu64 " removed",
-		       other, counts[FINDING_ADDED], counts[FINDING_CHANGED],
+		       compared_with, counts[FINDING_ADDED], counts[FINDING_CHANGED],
 		       counts[FINDING_REMOVED]);
-	if (findings->compared && findings->by_manifest)
+	if (result->by_manifest)
 		fputs(" (it gives sizes, so the source was not asked)", stdout);
-	puts(findings->repaired ? "; repaired" : "");
 }
 
-static json_t *json_changes(const struct verify_report *findings, enum finding kind)
+void verify_report_print_summary(const struct verify_report *report,
+				 const struct verify_result *result)
 {
-	return findings->compared ? json_integer((json_int_t)findings->counts[kind]) : json_null();
+	report_escaped(stdout, report->prefix);
+	printf(": checked %s, %s; ", text_count(result->files, "file").text,
+	       text_size((double)result->bytes).text);
+	if (verify_count_damage(result) > 0)
+		printf("%" PRIu64 " damaged", verify_count_damage(result));
+	else if (result->failed)
+		fputs("not finished", stdout);
+	else
+		fputs("no damage", stdout);
+	if (result->compared)
+		print_comparison(result);
+	if (result->repaired)
+		fputs("; repaired", stdout);
+	putchar('\n');
 }
 
-json_t *verify_report_json(struct verify_report *findings)
+static json_t *change_count_or_null(const struct verify_result *result, enum finding kind)
 {
-	json_t *list = findings->list ?: json_array();
+	if (!result->compared)
+		return json_null();
+	return json_integer((json_int_t)result->counts[kind]);
+}
 
-	if (!findings->prefix)
-		return list;
-	return json_pack("{so sI sI sI so so so sb sb so}", "prefix", text_json(findings->prefix),
-			 "checked_files", (json_int_t)findings->files, "checked_bytes",
-			 (json_int_t)findings->bytes, "damaged_files",
-			 (json_int_t)verify_report_damage(findings), "added_files",
-			 json_changes(findings, FINDING_ADDED), "changed_files",
-			 json_changes(findings, FINDING_CHANGED), "removed_files",
-			 json_changes(findings, FINDING_REMOVED), "repaired", findings->repaired,
-			 "failed", findings->failed, "findings", list);
+json_t *verify_report_json(const struct verify_report *report, const struct verify_result *result)
+{
+	/* clang-format off */
+	return json_pack("{so sI sI sI so so so sb sb so}",
+			 "prefix", text_json(report->prefix),
+			 "checked_files", (json_int_t)result->files,
+			 "checked_bytes", (json_int_t)result->bytes,
+			 "damaged_files", (json_int_t)verify_count_damage(result),
+			 "added_files", change_count_or_null(result, FINDING_ADDED),
+			 "changed_files", change_count_or_null(result, FINDING_CHANGED),
+			 "removed_files", change_count_or_null(result, FINDING_REMOVED),
+			 "repaired", result->repaired,
+			 "failed", result->failed,
+			 "findings", report->findings);
+	/* clang-format on */
 }
