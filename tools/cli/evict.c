@@ -1,17 +1,26 @@
-/* larder evict */
-#include "cachestore/space/reclaim.h"
+/* `larder evict` frees one dataset's cached bytes. tools/dataset/evict.c does the work. */
+#include "tools/dataset/evict.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output/evict_report.h"
-#include "tools/util/report.h"
-
-static bool evict(const struct cs_cache *cache, const char *name, const char *prefix)
-{
-	return !report_failed(cs_evict(cache, name, CS_TRIM_ALL), "evict", prefix);
-}
+#include "tools/dataset/locate.h"
+#include "tools/util/process.h"
 
 static int run(const struct options *options)
 {
-	return evict_report_run(options, evict);
+	char name[CS_NAME_MAX], prefix[PATH_MAX];
+	struct cs_cache cache;
+	uint64_t freed;
+
+	process_prepare_for_io();
+	if (!locate_cache(&cache, options->values[OPTION_CACHE].text))
+		return EXIT_FAILURE;
+	if (!locate_dataset(name, prefix, &cache, options->operands[0]))
+		return EXIT_FAILURE;
+	if (!dataset_evict(&cache, name, prefix, &freed))
+		return EXIT_FAILURE;
+	if (!evict_report_print_one(prefix, freed, option_is_on(options, OPTION_JSON)))
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
 }
 
 const struct command command_evict = {

@@ -1,27 +1,26 @@
-/* larder rm */
-#include <errno.h>
-
-#include "cachestore/write/retired.h"
+/* `larder rm` removes one dataset from the cache. tools/dataset/evict.c does the work. */
 #include "tools/cli/command.h"
 #include "tools/cli/output/evict_report.h"
-#include "tools/util/report.h"
-
-static bool remove_dataset(const struct cs_cache *cache, const char *name, const char *prefix)
-{
-	struct cs_dataset dataset;
-
-	/* A worker that the job started later would find no such files, and might go on without. */
-	if (cs_dataset_read(&dataset, cache, name) != -ENOENT && cs_pin_any(&dataset)) {
-		report("cannot remove '%s': a job has it pinned ('larder evict' frees its bytes)",
-		       prefix);
-		return false;
-	}
-	return !report_failed(cs_evict_dataset(cache, name), "remove", prefix);
-}
+#include "tools/dataset/evict.h"
+#include "tools/dataset/locate.h"
+#include "tools/util/process.h"
 
 static int run(const struct options *options)
 {
-	return evict_report_run(options, remove_dataset);
+	char name[CS_NAME_MAX], prefix[PATH_MAX];
+	struct cs_cache cache;
+	uint64_t freed;
+
+	process_prepare_for_io();
+	if (!locate_cache(&cache, options->values[OPTION_CACHE].text))
+		return EXIT_FAILURE;
+	if (!locate_dataset(name, prefix, &cache, options->operands[0]))
+		return EXIT_FAILURE;
+	if (!dataset_remove(&cache, name, prefix, &freed))
+		return EXIT_FAILURE;
+	if (!evict_report_print_one(prefix, freed, option_is_on(options, OPTION_JSON)))
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
 }
 
 const struct command command_rm = {

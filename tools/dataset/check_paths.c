@@ -1,3 +1,7 @@
+/*
+ * Refuses a fill whose source, prefix and cache lie inside one another. A cache inside its source
+ * would be listed as part of the dataset, and a prefix hides whatever is below it from a job.
+ */
 #include "tools/dataset/check_paths.h"
 
 #include <dirent.h>
@@ -10,53 +14,55 @@
 #include "cachestore/indexer/update.h"
 #include "tools/util/report.h"
 
-struct place {
-	const char *role, *path;
+#define DOT_ENTRIES 2 /* "." and "..", which even an empty directory has */
+
+struct named_path {
+	const char *role; /* what a message calls it */
+	const char *path;
 };
 
-static bool are_apart(struct place a, struct place b, const char *remedy)
+static bool check_not_inside(struct named_path inner, struct named_path outer, const char *remedy)
 {
-	if (!cs_path_within(a.path, b.path)) {
-		const struct place swap = a;
-
-		a = b;
-		b = swap;
-	}
-	if (!cs_path_within(a.path, b.path))
+	if (!cs_path_within(inner.path, outer.path))
 		return true;
-	report("the %s '%s' is inside the %s '%s' (%s)", a.role, a.path, b.role, b.path, remedy);
+	report("the %s '%s' is inside the %s '%s' (%s)", inner.role, inner.path, outer.role,
+	       outer.path, remedy);
 	return false;
 }
 
-static bool can_be_directory(const char *prefix)
+static bool check_apart(struct named_path a, struct named_path b, const char *remedy)
+{
+	return check_not_inside(a, b, remedy) && check_not_inside(b, a, remedy);
+}
+
+/* Returns whether the path, or any of the components above it, exists and is not a directory. */
+static bool has_file_in_the_way(const char *path)
 {
 	struct stat st;
 
-	if (stat(prefix, &st) == 0 ? S_ISDIR(st.st_mode) : errno != ENOTDIR)
-		return true;
-	report("cannot serve a dataset at '%s': a file is in the way (choose another prefix)",
-	       prefix);
-	return false;
+	if (stat(path, &st) != 0)
+		return errno == ENOTDIR;
+	return !S_ISDIR(st.st_mode);
 }
 
-static void warn_if_hiding(const char *prefix)
+static bool is_nonempty_directory(const char *path)
 {
-	DIR *dir = opendir(prefix);
-	int names = 0;
+	DIR *dir = opendir(path);
+	int entries = 0;
 
-	while (dir && names <= 2 && readdir(dir))
-		names++;
-	if (dir)
-		closedir(dir);
-	if (names > 2)
-		report("'%s' already holds files; under the shim, the dataset hides them", prefix);
+	if (!dir)
+		return false;
+	while (entries <= DOT_ENTRIES && readdir(dir))
+		entries++;
+	closedir(dir);
+	return entries > DOT_ENTRIES;
 }
 
-static bool is_free(const struct cs_cache *cache, const char *prefix)
+static bool check_no_overlap(const struct cs_cache *cache, const char *prefix)
 {
 	char other[PATH_MAX];
 
-	/* A cache that cannot be read gets its own message, when it is opened. */
+	/* An error is not reported here. It will be when the fill opens the cache. */
 	if (cs_update_find_overlap(cache, prefix, other) <= 0)
 		return true;
 	report("the prefix '%s' overlaps the dataset at '%s' (choose another prefix or cache)",
@@ -64,38 +70,60 @@ static bool is_free(const struct cs_cache *cache, const char *prefix)
 	return false;
 }
 
-bool check_paths(const struct cs_cache *cache, const char *source, const char *prefix)
+static bool check_mapped_prefix(struct named_path prefix, struct named_path source)
 {
-	const struct place from = { "source", source }, to = { "prefix", prefix };
-	const char *move_cache = "move the cache with --cache or LARDER_CACHE";
-	const bool mapped = !cs_is_in_place(source, prefix);
-
-	for (unsigned i = 0; i < cache->drive_count; i++) {
-		const struct place drive = { "cache", cache->drives[i] };
-
-		if ((cs_source_is_path(source) && !are_apart(drive, from, move_cache)) ||
-		    (mapped && !are_apart(drive, to, move_cache)))
-			return false;
+	if (cs_source_is_path(source.path) && !check_apart(prefix, source, "choose another prefix"))
+		return false;
+	if (has_file_in_the_way(prefix.path)) {
+		report("cannot serve a dataset at '%s': a file is in the way (choose another prefix)",
+		       prefix.path);
+		return false;
 	}
-	if (mapped &&
-	    ((cs_source_is_path(source) && !are_apart(to, from, "choose another prefix")) ||
-	     !can_be_directory(prefix)))
-		return false;
-	if (!is_free(cache, prefix))
-		return false;
-	if (mapped)
-		warn_if_hiding(prefix);
 	return true;
 }
 
-static void check_way_to(const char *drive, gid_t group)
+bool check_paths(const struct cs_cache *cache, const char *source, const char *prefix)
+{
+	const struct named_path named_source = { .role = "source", .path = source };
+	const struct named_path named_prefix = { .role = "prefix", .path = prefix };
+	const char *move_cache = "move the cache with --cache or LARDER_CACHE";
+	const bool is_mapped = !cs_is_in_place(source, prefix);
+
+	for (unsigned i = 0; i < cache->drive_count; i++) {
+		const struct named_path drive = { .role = "cache", .path = cache->drives[i] };
+
+		if (cs_source_is_path(source) && !check_apart(drive, named_source, move_cache))
+			return false;
+		if (is_mapped && !check_apart(drive, named_prefix, move_cache))
+			return false;
+	}
+	if (is_mapped && !check_mapped_prefix(named_prefix, named_source))
+		return false;
+	if (!check_no_overlap(cache, prefix))
+		return false;
+	if (is_mapped && is_nonempty_directory(prefix))
+		report("'%s' already holds files; under the shim, the dataset hides them", prefix);
+	return true;
+}
+
+static bool keeps_group_out(const char *dir, gid_t group)
+{
+	struct stat st;
+	mode_t search_bit;
+
+	if (stat(dir, &st) != 0)
+		return false;
+	search_bit = st.st_gid == group ? S_IXGRP : S_IXOTH;
+	return !(st.st_mode & search_bit);
+}
+
+static void check_directories_above(const char *drive, gid_t group)
 {
 	char dir[CS_CACHE_PATH_MAX];
-	struct stat st;
 
-	for (const char *slash = drive; (slash = strchr(slash + 1, '/'));) {
+	for (const char *slash = strchr(drive + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
 		snprintf(dir, sizeof(dir), "%.*s", (int)(slash - drive), drive);
-		if (stat(dir, &st) == 0 && !(st.st_mode & (st.st_gid == group ? S_IXGRP : S_IXOTH)))
+		if (keeps_group_out(dir, group))
 			report("the group may not get through '%s' to the cache (chmod go+x that)",
 			       dir);
 	}
@@ -103,8 +131,10 @@ static void check_way_to(const char *drive, gid_t group)
 
 void check_paths_for_sharing(const struct cs_cache *cache, const struct cs_definition *definition)
 {
-	const char *group = cs_definition_get(definition, CS_KEY_SHARE, NULL);
+	const char *gid = cs_definition_get(definition, CS_KEY_SHARE, NULL);
 
-	for (unsigned drive = 0; group && drive < cache->drive_count; drive++)
-		check_way_to(cache->drives[drive], strtoul(group, NULL, 10));
+	if (!gid)
+		return;
+	for (unsigned i = 0; i < cache->drive_count; i++)
+		check_directories_above(cache->drives[i], strtoul(gid, NULL, 10));
 }

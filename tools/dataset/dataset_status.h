@@ -1,8 +1,6 @@
-/* How a dataset stands, as `larder status` shows it. */
+/* Reads the status of datasets: their totals, what is cached, and how jobs have used them. */
 #ifndef TOOLS_DATASET_DATASET_STATUS_H
 #define TOOLS_DATASET_DATASET_STATUS_H
-
-#include <jansson.h>
 
 #include "cachestore/host/runtime/access_stats.h"
 #include "cachestore/runtime/activity.h"
@@ -10,35 +8,33 @@
 #include "cachestore/space/fill_stats.h"
 
 struct dataset_status {
-	char *prefix, *source; /* the source is NULL if the dataset's header cannot be read */
-	char *group;	       /* that it is shared with, or NULL */
-	char *node;	       /* what this node is called in its pool, or NULL */
-	unsigned peers;
-	int error; /* then the totals and the fill_stats are zeros */
+	char *prefix;
+	char *source;	    /* NULL if the dataset's header cannot be read */
+	char *group;	    /* the group that it is shared with, or NULL */
+	char *node;	    /* this node's name in the dataset's pool, or NULL */
+	unsigned pool_size; /* the number of nodes in that pool, or 0 */
+	int error; /* 0, or why it cannot be read; `totals` and `fill_stats` are then zeros */
 	struct cs_totals totals;
 	struct cs_fill_stats fill_stats;
-	struct cs_counts counts;
+	struct cs_counts counts; /* the hits and misses of this user's jobs */
 	struct cs_limits limits;
 	uint64_t disk_bytes;
 	bool in_use, pinned;
 };
 
-/* By prefix. Empty when zeroed. */
+/* The items are sorted by prefix. The list owns them, and their strings. */
 struct status_list {
 	struct dataset_status *items;
 	size_t count;
 };
 
 /*
- * Of the dataset of that name, or with NULL of all that the user may read. Release it either
- * way.
+ * Fills a zeroed list with the status of the dataset called `name`. If `name` is NULL, it gives all
+ * the datasets that the user may read. A cache that does not exist gives an empty list. Returns 0
+ * or a negative errno. Call status_list_release() in either case.
  */
 int status_list_read(struct status_list *out, const struct cs_cache *cache, const char *name);
 void status_list_release(struct status_list *statuses);
-
-json_t *dataset_status_json(const struct dataset_status *status);
-/* Rounded down, so that 100% means all. */
-double dataset_status_percent(uint64_t part, uint64_t whole);
 
 static inline uint64_t dataset_status_cached_files(const struct dataset_status *status)
 {

@@ -1,3 +1,4 @@
+/* Turns the paths that a user gives into a cache and a dataset, or explains why it cannot. */
 #include "tools/dataset/locate.h"
 
 #include <errno.h>
@@ -13,38 +14,52 @@
 #include "cachestore/write/write_lock.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
+#include "tools/util/split.h"
 
-/* Each drive's files would seem to the other's fills to be of no use. */
-static bool may_join(const struct cs_cache *cache, const char *dir)
+/*
+ * Refuses two drives that are nested, or that are separate caches. A fill would take the files of
+ * the one for garbage of the other, and remove them.
+ */
+static bool check_drive_pair(const char *first, const char *second)
 {
-	for (unsigned i = 0; i < cache->drive_count; i++) {
-		const char *other = cache->drives[i];
-
-		if (cs_path_within(dir, other) != cs_path_within(other, dir))
-			report("cannot use both '%s' and '%s' as drives: one is inside the other",
-			       other, dir);
-		else if (strcmp(dir, other) != 0 && cs_cache_is_home(dir) &&
-			 cs_cache_is_home(other))
-			report("cannot use both '%s' and '%s' as drives: each is a cache of its own (delete one)",
-			       other, dir);
-		else
-			continue;
+	if (strcmp(first, second) == 0)
+		return true;
+	if (cs_path_within(first, second) || cs_path_within(second, first)) {
+		report("cannot use both '%s' and '%s' as drives: one is inside the other", first,
+		       second);
+		return false;
+	}
+	if (cs_cache_is_home(second) && cs_cache_is_home(first)) {
+		report("cannot use both '%s' and '%s' as drives: each is a cache of its own (delete one)",
+		       first, second);
 		return false;
 	}
 	return true;
 }
 
-static bool add_drive(struct cs_cache *cache, const char *text, size_t length)
+static bool resolve_drive(char dir[PATH_MAX], const char *text, size_t length)
 {
-	char given[PATH_MAX], dir[PATH_MAX];
-	int rc;
+	char given[PATH_MAX];
+	int rc = -ENAMETOOLONG;
 
 	snprintf(given, sizeof(given), "%.*s", (int)length, text);
-	if (report_failed(length < sizeof(given) ? path_canonical(dir, given) : -ENAMETOOLONG,
-			  "find the cache", given) ||
-	    !may_join(cache, dir))
-		return false;
-	rc = strstr(dir, CS_DRIVE_SEPARATOR) ? -EINVAL : cs_cache_add_drive(cache, dir);
+	if (length < sizeof(given))
+		rc = path_canonical(dir, given);
+	report_failed(rc, "find the cache", given);
+	return rc >= 0;
+}
+
+static bool add_drive(struct cs_cache *cache, const char *dir)
+{
+	int rc = -EINVAL;
+
+	for (unsigned i = 0; i < cache->drive_count; i++) {
+		if (!check_drive_pair(cache->drives[i], dir))
+			return false;
+	}
+	/* The canonical path may have gained a separator, from a link or the working directory. */
+	if (!strstr(dir, CS_DRIVE_SEPARATOR))
+		rc = cs_cache_add_drive(cache, dir);
 	if (rc == -E2BIG)
 		report("cannot use more than %d drives for one cache", CS_DRIVES_MAX);
 	else if (rc < 0)
@@ -55,25 +70,33 @@ static bool add_drive(struct cs_cache *cache, const char *text, size_t length)
 
 bool locate_drives(struct cs_cache *out, const char *list)
 {
-	char usual[CS_CACHE_PATH_MAX];
-	const char *rest = list ?: usual;
+	char default_cache[CS_CACHE_PATH_MAX], dir[PATH_MAX];
+	struct split drives = { .separators = CS_DRIVE_SEPARATOR };
 
 	out->drive_count = 0;
-	if (!list && cs_cache_default(usual) < 0) {
-		report("the default cache '%s' belongs to another user (name your own with --cache or LARDER_CACHE)",
-		       usual);
+	if (!list) {
+		if (cs_cache_default(default_cache) < 0) {
+			report("the default cache '%s' belongs to another user (name your own with --cache or LARDER_CACHE)",
+			       default_cache);
+			return false;
+		}
+		list = default_cache;
+	}
+
+	drives.rest = list;
+	while (split_next(&drives)) {
+		if (!resolve_drive(dir, drives.item, drives.length) || !add_drive(out, dir))
+			return false;
+	}
+	if (out->drive_count == 0) {
+		report("cannot use '%s' as a cache: it names no directory", list);
 		return false;
 	}
-	for (size_t length; *(rest += strspn(rest, CS_DRIVE_SEPARATOR)); rest += length)
-		if (!add_drive(out, rest, length = strcspn(rest, CS_DRIVE_SEPARATOR)))
-			return false;
-	if (out->drive_count == 0)
-		report("cannot use '%s' as a cache: it names no directory", list);
 	cs_cache_find_home(out);
-	return out->drive_count > 0;
+	return true;
 }
 
-static void report_away(const char *dir, void *unused)
+static void report_away_drive(const char *dir, void *unused)
 {
 	(void)unused;
 	report("the drive '%s' is not there, so its files are misses (" LOCATE_AWAY_REMEDY ")",
@@ -82,22 +105,22 @@ static void report_away(const char *dir, void *unused)
 
 bool locate_cache(struct cs_cache *out, const char *list)
 {
-	static bool reported;
+	static bool has_warned;
 
 	if (!locate_drives(out, list))
 		return false;
-	if (!out->may_lack_drives || reported)
+	if (!out->may_lack_drives || has_warned)
 		return true;
-	reported = true;
-	if (cs_drive_list_each_away(out, report_away, NULL) == -EBADMSG)
+	has_warned = true;
+	if (cs_drive_list_each_away(out, report_away_drive, NULL) == -EBADMSG)
 		report("the record of the drives of '%s' is damaged (give all of them to 'larder gc --forget-drives')",
 		       out->dir);
 	return true;
 }
 
 /*
- * The drive that stands in would become a home of its own, and give up all the bytes
- * that it has.
+ * A write without the home would make another drive the home of a new cache. No index there would
+ * know of the bytes on that drive, so they would all be removed.
  */
 bool locate_may_write(const struct cs_cache *cache)
 {
@@ -109,15 +132,21 @@ bool locate_may_write(const struct cs_cache *cache)
 	return false;
 }
 
-static int stop_at_first(const char *name, void *unused)
-{
-	(void)name, (void)unused;
-	return 1;
-}
-
 bool locate_is_denied(const struct cs_cache *cache)
 {
 	return access(cache->dir, X_OK) != 0 && errno == EACCES;
+}
+
+static int stop_at_first(const char *name, void *unused)
+{
+	(void)name;
+	(void)unused;
+	return 1;
+}
+
+static bool has_any_dataset(const struct cs_cache *cache)
+{
+	return cs_cache_each(cache->dir, stop_at_first, NULL) > 0;
 }
 
 bool locate_existing(const struct cs_cache *cache)
@@ -127,43 +156,57 @@ bool locate_existing(const struct cs_cache *cache)
 		       cache->dir);
 		return false;
 	}
-	if (cs_cache_is_home(cache->dir) || cs_cache_each(cache->dir, stop_at_first, NULL) > 0)
+	if (cs_cache_is_home(cache->dir) || has_any_dataset(cache))
 		return true;
 	report("there is no cache at '%s' (name it with --cache or LARDER_CACHE, or run 'larder fill')",
 	       cache->dir);
 	return false;
 }
 
-struct holder_search {
+struct path_search {
 	const struct cs_cache *cache;
 	const char *path;
 };
 
-static int stop_at_holder(const char *name, void *arg)
+static int stop_if_containing(const char *name, void *arg)
 {
-	const struct holder_search *search = arg;
+	const struct path_search *search = arg;
 	char prefix[PATH_MAX];
 
-	return locate_prefix_of(prefix, search->cache, name) &&
-	       cs_path_within(search->path, prefix);
+	if (locate_prefix_of(prefix, search->cache, name) && cs_path_within(search->path, prefix))
+		return 1;
+	return 0;
+}
+
+/* Makes the operand absolute from its text alone, and returns whether that lies in a dataset. */
+static bool spells_path_in_dataset(char out[PATH_MAX], const struct cs_cache *cache,
+				   const char *operand)
+{
+	struct path_search search = { .cache = cache, .path = out };
+	char cwd[PATH_MAX] = "/";
+
+	/* Where ".." leads depends on the links before it, which the text does not show. */
+	if (!*operand || strstr(operand, ".."))
+		return false;
+	if (*operand != '/' && !getcwd(cwd, sizeof(cwd)))
+		return false;
+	if (path_follow_text(out, cwd, operand) != 0)
+		return false;
+	return cs_cache_each(cache->dir, stop_if_containing, &search) > 0;
 }
 
 bool locate_path(char out[PATH_MAX], const struct cs_cache *cache, const char *operand)
 {
-	char cwd[PATH_MAX] = "/";
-
 	/*
-	 * A prefix is canonical, so a path that spells one needs no look at a source
-	 * that may hang.
+	 * Resolving a path may hang, if it is on a source whose server is down. Prefixes are
+	 * canonical, so a path that already starts with one does not need resolving.
 	 */
-	if (*operand && !strstr(operand, "..") && (*operand == '/' || getcwd(cwd, sizeof(cwd))) &&
-	    path_follow_text(out, cwd, operand) == 0 &&
-	    cs_cache_each(cache->dir, stop_at_holder, &(struct holder_search){ cache, out }) > 0)
+	if (spells_path_in_dataset(out, cache, operand))
 		return true;
 	return !report_failed(path_canonical(out, operand), "resolve", operand);
 }
 
-/* Returns as cs_dataset_read(), and has reported -ENOENT. */
+/* Returns as cs_dataset_read() does. It has reported -ENOENT, but no other error. */
 static int find_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
 			const char *operand)
 {
@@ -175,13 +218,16 @@ static int find_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const str
 		return -ENOENT;
 	cs_cache_name_of(name, prefix);
 	rc = cs_dataset_read(&dataset, cache, name);
-	if (rc == -ENOENT && cs_update_find_overlap(cache, prefix, other) > 0)
+	if (rc != -ENOENT)
+		return rc;
+
+	if (cs_update_find_overlap(cache, prefix, other) > 0)
 		report("there is no dataset at '%s' in the cache '%s' (there is one at '%s')",
 		       prefix, cache->dir, other);
-	else if (rc == -ENOENT)
+	else
 		report("there is no dataset at '%s' in the cache '%s' ('larder status' lists them)",
 		       prefix, cache->dir);
-	return rc;
+	return -ENOENT;
 }
 
 bool locate_any_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
@@ -195,7 +241,17 @@ bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct 
 {
 	const int rc = find_dataset(name, prefix, cache, operand);
 
-	return rc == -EBADMSG || (rc != -ENOENT && !report_failed(rc, "open the dataset", prefix));
+	if (rc == -ENOENT)
+		return false;
+	/* The user must be able to inspect or remove a damaged dataset. */
+	if (rc == -EBADMSG)
+		return true;
+	return !report_failed(rc, "open the dataset", prefix);
+}
+
+bool locate_error_hides_dataset(int rc)
+{
+	return rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES;
 }
 
 bool locate_prefix_of(char prefix[PATH_MAX], const struct cs_cache *cache, const char *name)
@@ -203,34 +259,38 @@ bool locate_prefix_of(char prefix[PATH_MAX], const struct cs_cache *cache, const
 	struct cs_dataset dataset;
 	const int rc = cs_dataset_read(&dataset, cache, name);
 
+	/* The best guesses are the header's second copy, what the name spells, and the name. */
 	if (rc == 0 || cs_dataset_read_copy(&dataset, cache, name) == 0)
 		stpcpy(prefix, cs_definition_get(&dataset.definition, CS_KEY_PREFIX, NULL));
 	else if (!cs_cache_prefix_of(prefix, name))
 		stpcpy(prefix, name);
-	return rc != -ENOENT && rc != -ENOTDIR && rc != -EACCES;
+	return !locate_error_hides_dataset(rc);
+}
+
+static int take_write_lock(const struct cs_cache *cache, const char *name, const char *prefix)
+{
+	int rc;
+
+	/* If the home has been lost, the drive that replaces it has no lock files yet. */
+	if (!cs_cache_is_home(cache->dir)) {
+		rc = cs_cache_prepare(cache->dir);
+		if (rc < 0)
+			return rc;
+	}
+	rc = cs_write_lock_try(cache->dir, name);
+	if (rc != -EWOULDBLOCK)
+		return rc;
+	report("waiting for a fill of '%s'", prefix);
+	return cs_write_lock_wait(cache->dir, name, 0);
 }
 
 int locate_write_lock(const struct cs_cache *cache, const char *name, const char *prefix)
 {
-	int lease;
+	int write_lock;
 
 	if (!locate_may_write(cache))
 		return -ENODEV;
-	/* With the home lost, the drive that stands in for it has no leases yet. */
-	lease = cs_cache_is_home(cache->dir) ? 0 : cs_cache_prepare(cache->dir);
-	if (lease == 0)
-		lease = cs_write_lock_try(cache->dir, name);
-	if (lease == -EWOULDBLOCK) {
-		report("waiting for a fill of '%s'", prefix);
-		lease = cs_write_lock_wait(cache->dir, name, 0);
-	}
-	report_failed(lease, "write to the cache", cache->dir);
-	return lease;
-}
-
-int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
-		     const char *operand)
-{
-	return locate_dataset(name, prefix, cache, operand) ? locate_write_lock(cache, name, prefix)
-							    : -ENOENT;
+	write_lock = take_write_lock(cache, name, prefix);
+	report_failed(write_lock, "write to the cache", cache->dir);
+	return write_lock;
 }

@@ -1,39 +1,58 @@
-/* Finds the cache and the dataset that a command line names. These report what is wrong. */
+/*
+ * Finds the cache and the dataset that a command line names.
+ *
+ * A dataset has a `prefix`, which is the path at which jobs read it, and a `name`, which is that of
+ * its directory in the cache. An `operand` is a path as the user typed it.
+ *
+ * Errors: a function that fails has reported why, unless its comment says that it is silent.
+ */
 #ifndef TOOLS_DATASET_LOCATE_H
 #define TOOLS_DATASET_LOCATE_H
 
-#include "tools/options/options.h"
+#include "cachestore/host/read/dataset.h"
 
-/* `list` is as LARDER_CACHE has it, or NULL for the default cache. The paths become canonical. */
-bool locate_drives(struct cs_cache *out, const char *list);
+/* The advice for a recorded drive that cannot be found, and for a cache that is closed to us. */
 #define LOCATE_AWAY_REMEDY                                                                         \
 	"mount it, or add its present path to LARDER_CACHE; if it is gone for good, run 'larder gc --forget-drives'"
-/* The same, and warns once of each recorded drive that is away. */
-bool locate_cache(struct cs_cache *out, const char *list);
-/* False if its home is away. */
-bool locate_may_write(const struct cs_cache *cache);
 #define LOCATE_DENIED_REMEDY "run as the user who filled it, or have them fill with --share GROUP"
-/* Whether the cache is closed to this user. It reports nothing. */
-bool locate_is_denied(const struct cs_cache *cache);
-/* Whether a fill has ever made that cache. */
-bool locate_existing(const struct cs_cache *cache);
 
-/* Makes an operand absolute and canonical, as far as the prefix of a dataset that it lies in. */
+/*
+ * Sets *out to the drives in `list`, with canonical paths. The list has the form of LARDER_CACHE,
+ * or is NULL for the default cache. The cache need not exist yet.
+ */
+bool locate_drives(struct cs_cache *out, const char *list);
+/* Does the same, and warns, once in each process, of the recorded drives that cannot be found. */
+bool locate_cache(struct cs_cache *out, const char *list);
+
+/* Fails if the cache's home, the drive that has its indexes, cannot be found. */
+bool locate_may_write(const struct cs_cache *cache);
+/* Fails unless a fill has made the cache, and this user may enter it. */
+bool locate_existing(const struct cs_cache *cache);
+/* Returns whether this user may not enter the cache. It is silent. */
+bool locate_is_denied(const struct cs_cache *cache);
+
+/* Makes an operand absolute, and canonical at least as far as the prefix of its dataset. */
 bool locate_path(char out[PATH_MAX], const struct cs_cache *cache, const char *operand);
-/* The dataset at a prefix, which must exist, though it may be damaged. */
+
+/* Finds the dataset whose prefix is the operand. Its header must be either readable or damaged. */
 bool locate_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
 		    const char *operand);
-/* The same, and returns its lease once that is free, or an error. */
-int locate_and_lease(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
-		     const char *operand);
-/* As locate_dataset(), whatever is wrong with it. */
+/* Does the same, but accepts any dataset that exists, whatever error its header gives. */
 bool locate_any_dataset(char name[CS_NAME_MAX], char prefix[PATH_MAX], const struct cs_cache *cache,
 			const char *operand);
 
-/* The best that can be said of a dataset's prefix. False, and silent, if it is not the user's to
- * see. */
+/* Returns whether an error from cs_dataset_read() means that this user has no such dataset. */
+bool locate_error_hides_dataset(int rc);
+/*
+ * Gives the prefix of the dataset called `name`, or the best guess at it if the dataset is damaged.
+ * Returns false, silently, if the dataset is gone or this user may not see it.
+ */
 bool locate_prefix_of(char prefix[PATH_MAX], const struct cs_cache *cache, const char *name);
-/* Returns a dataset's lease once that is free, or an error. */
+
+/*
+ * Takes a dataset's write lock, and waits for it if need be. Returns a descriptor, which the caller
+ * closes to release the lock, or a negative errno.
+ */
 int locate_write_lock(const struct cs_cache *cache, const char *name, const char *prefix);
 
 #endif

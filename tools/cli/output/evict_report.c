@@ -1,92 +1,89 @@
+/* Adds up the freed bytes by prefix, because `gc` may free space from one dataset several times. */
 #include "tools/cli/output/evict_report.h"
 
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
-#include <unistd.h>
 
-#include "cachestore/space/disk_usage.h"
-#include "tools/cli/command.h"
-#include "tools/dataset/locate.h"
+#include "tools/cli/output/json_line.h"
+#include "tools/util/macros.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-static void note(struct cs_eviction *eviction, const char *prefix, uint64_t bytes, int rc)
+static void add_bytes(struct evict_report *report, const char *prefix, uint64_t bytes)
 {
-	struct evict_report *freed = (struct evict_report *)eviction;
-	const json_int_t before = json_integer_value(json_object_get(freed->datasets, prefix));
+	/* A prefix that is not in the map yet gives 0. */
+	const json_int_t before =
+		json_integer_value(json_object_get(report->bytes_by_prefix, prefix));
 
-	freed->failed |= report_failed(rc, "free the space of", prefix);
-	if (rc == 0)
-		json_object_set_new_nocheck(freed->datasets, prefix,
-					    json_integer(before + (json_int_t)bytes));
+	/* The prefix need not be UTF-8, so jansson must not check it. */
+	json_object_set_new_nocheck(report->bytes_by_prefix, prefix,
+				    json_integer(before + (json_int_t)bytes));
 }
 
-void evict_report_init(struct evict_report *freed)
+static void on_evicted(struct cs_eviction *eviction, const char *prefix, uint64_t bytes, int rc)
 {
-	*freed = (struct evict_report){ .eviction.done = note, .datasets = json_object() };
+	struct evict_report *report = CONTAINER_OF(eviction, struct evict_report, eviction);
+
+	if (report_failed(rc, "free the space of", prefix))
+		report->failed = true;
+	else
+		add_bytes(report, prefix, bytes);
 }
 
-static bool print_json(const struct evict_report *freed)
+void evict_report_init(struct evict_report *report)
 {
-	json_t *list = json_array(), *bytes;
+	*report = (struct evict_report){
+		.eviction.done = on_evicted,
+		.bytes_by_prefix = json_object(),
+	};
+}
+
+static bool print_json(const struct evict_report *report)
+{
+	json_t *datasets = json_array();
 	const char *prefix;
+	json_t *bytes;
 
-	json_object_foreach(freed->datasets, prefix, bytes) json_array_append_new(
-		list, json_pack("{so sO}", "prefix", text_json(prefix), "freed_bytes", bytes));
-	return command_print_json(json_pack("{sI so}", "freed_bytes",
-					    (json_int_t)freed->eviction.freed, "datasets", list));
+	json_object_foreach(report->bytes_by_prefix, prefix, bytes)
+	{
+		json_array_append_new(datasets, json_pack("{so sO}", "prefix", text_json(prefix),
+							  "freed_bytes", bytes));
+	}
+	return print_json_line(json_pack("{sI so}", "freed_bytes",
+					 (json_int_t)report->eviction.freed, "datasets", datasets));
 }
 
-static void print_lines(const struct evict_report *freed)
+static void print_lines(const struct evict_report *report)
 {
 	const char *prefix;
 	json_t *bytes;
 
-	json_object_foreach(freed->datasets, prefix, bytes)
+	json_object_foreach(report->bytes_by_prefix, prefix, bytes)
 	{
 		report_escaped(stdout, prefix);
 		printf(": freed %s\n", text_size((double)json_integer_value(bytes)).text);
 	}
-	if (json_object_size(freed->datasets) == 0 && !freed->failed)
+	if (json_object_size(report->bytes_by_prefix) == 0 && !report->failed)
 		puts("nothing to free");
 }
 
-int evict_report_print(struct evict_report *freed, const struct options *options)
+bool evict_report_finish(struct evict_report *report, bool as_json)
 {
-	if (option_is_on(options, OPTION_JSON))
-		freed->failed |= !print_json(freed);
+	bool printed = true;
+
+	if (as_json)
+		printed = print_json(report);
 	else
-		print_lines(freed);
-	json_decref(freed->datasets);
-	return freed->failed ? EXIT_FAILURE : EXIT_SUCCESS;
+		print_lines(report);
+	json_decref(report->bytes_by_prefix);
+	return printed && !report->failed;
 }
 
-int evict_report_run(const struct options *options,
-		     bool (*act)(const struct cs_cache *cache, const char *name,
-				 const char *prefix))
+bool evict_report_print_one(const char *prefix, uint64_t bytes, bool as_json)
 {
-	char name[CS_NAME_MAX], prefix[PATH_MAX];
-	struct cs_cache cache;
-	struct evict_report freed;
-	uint64_t before, after;
-	bool done;
-	int lease;
+	struct evict_report report;
 
-	command_prepare_process();
-	if (!locate_cache(&cache, options->values[OPTION_CACHE].text) ||
-	    (lease = locate_and_lease(name, prefix, &cache, options->operands[0])) < 0)
-		return EXIT_FAILURE;
-	before = cs_disk_usage_of_dataset(&cache, name);
-	done = act(&cache, name, prefix);
-	after = cs_disk_usage_of_dataset(&cache, name);
-	close(lease);
-	if (!done)
-		return EXIT_FAILURE;
-
-	evict_report_init(&freed);
-	freed.eviction.freed = before - MIN(after, before);
-	note(&freed.eviction, prefix, freed.eviction.freed, 0);
-	return evict_report_print(&freed, options);
+	evict_report_init(&report);
+	report.eviction.freed = bytes;
+	add_bytes(&report, prefix, bytes);
+	return evict_report_finish(&report, as_json);
 }

@@ -1,25 +1,22 @@
-/* What `evict`, `rm` and `gc` print: the space that each dataset gave up. */
+/* Prints the result of `evict`, `rm` and `gc`: how much space each dataset gave up. */
 #ifndef TOOLS_CLI_OUTPUT_EVICT_REPORT_H
 #define TOOLS_CLI_OUTPUT_EVICT_REPORT_H
 
 #include <jansson.h>
 
 #include "cachestore/space/evict.h"
-#include "tools/options/options.h"
 
 struct evict_report {
-	struct cs_eviction eviction; /* its `done` adds to the rest */
-	json_t *datasets;	     /* their bytes, by prefix */
-	bool failed;
+	struct cs_eviction eviction; /* whatever is freed through this is added to the report */
+	json_t *bytes_by_prefix;     /* a JSON object, used as a map */
+	bool failed;		     /* an error has been reported */
 };
 
-void evict_report_init(struct evict_report *freed);
-/* Prints it and releases it. Returns the exit status. */
-int evict_report_print(struct evict_report *freed, const struct options *options);
+void evict_report_init(struct evict_report *report);
+/* Prints the report, and releases it. Returns false if anything failed, here or before. */
+bool evict_report_finish(struct evict_report *report, bool as_json);
 
-/* All of a command that does `act` to the dataset at its operand. That reports its own errors. */
-int evict_report_run(const struct options *options,
-		     bool (*act)(const struct cs_cache *cache, const char *name,
-				 const char *prefix));
+/* Prints the report for a single dataset. Returns false after reporting an error. */
+bool evict_report_print_one(const char *prefix, uint64_t bytes, bool as_json);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Writes Prometheus's text format. That has all the values of one metric together, under one
+ * heading, so the outer loop is over the metrics and the inner one is over the datasets.
+ */
 #include "tools/cli/output/metrics.h"
 
 #include <inttypes.h>
@@ -7,12 +11,63 @@
 #include "cachestore/write/cache_admin.h"
 #include "tools/util/report.h"
 
-#define NANOSECONDS 1000000000
-#define NO_VALUE UINT64_MAX
+#define NANOSECONDS_PER_SECOND 1000000000
+#define NO_VALUE UINT64_MAX /* the value is unknown or unlimited, so its line is left out */
 
-struct sample {
-	const char *name, *help;
-	uint64_t value;
+struct metric {
+	const char *name; /* without "larder_"; that of a counter ends in "_total" */
+	const char *help;
+};
+
+enum dataset_metric {
+	METRIC_READABLE,
+	METRIC_FILES,
+	METRIC_BYTES,
+	METRIC_CACHED_FILES,
+	METRIC_CACHED_BYTES,
+	METRIC_DISK_BYTES,
+	METRIC_LIMIT_BYTES,
+	METRIC_HITS,
+	METRIC_MISSES,
+	METRIC_IN_USE,
+	METRIC_PINNED,
+	METRIC_LAST_FILL,
+	METRIC_LAST_USE,
+	METRIC_COUNT
+};
+
+static const struct metric dataset_metrics[METRIC_COUNT] = {
+	[METRIC_READABLE] = { .name = "dataset_readable",
+			      .help = "Whether the dataset's index can be read." },
+	[METRIC_FILES] = { .name = "dataset_files", .help = "Files in the index." },
+	[METRIC_BYTES] = { .name = "dataset_bytes", .help = "Their size." },
+	[METRIC_CACHED_FILES] = { .name = "dataset_cached_files",
+				  .help = "Files that are cached." },
+	[METRIC_CACHED_BYTES] = { .name = "dataset_cached_bytes", .help = "Their size." },
+	[METRIC_DISK_BYTES] = { .name = "dataset_disk_bytes",
+				.help = "What the dataset takes of the disk." },
+	[METRIC_LIMIT_BYTES] = { .name = "dataset_limit_bytes", .help = "What it may take." },
+	[METRIC_HITS] = { .name = "dataset_hits_total",
+			  .help = "Opens by this user's jobs that the cache served." },
+	[METRIC_MISSES] = { .name = "dataset_misses_total",
+			    .help = "Opens by this user's jobs that went to the source." },
+	[METRIC_IN_USE] = { .name = "dataset_in_use",
+			    .help = "Whether a running process has touched it." },
+	[METRIC_PINNED] = { .name = "dataset_pinned", .help = "Whether a job has it pinned." },
+	[METRIC_LAST_FILL] = { .name = "dataset_last_fill_timestamp_seconds",
+			       .help = "When a fill last ended." },
+	[METRIC_LAST_USE] = { .name = "dataset_last_use_timestamp_seconds",
+			      .help = "When a job last touched it." },
+};
+
+static const struct metric cache_disk_bytes = {
+	.name = "cache_disk_bytes",
+	.help = "What the cache takes of the disk.",
+};
+
+static const struct metric cache_limit_bytes = {
+	.name = "cache_limit_bytes",
+	.help = "What it may take.",
 };
 
 static uint64_t limit_value(int64_t limit)
@@ -20,90 +75,114 @@ static uint64_t limit_value(int64_t limit)
 	return limit < CS_UNLIMITED ? (uint64_t)limit : NO_VALUE;
 }
 
-/* Returns one of a dataset's samples, or past the last, one with no name. */
-static struct sample dataset_sample(const struct dataset_status *status, size_t number)
+static uint64_t time_value(uint64_t nanoseconds)
 {
-	const bool known = !status->error;
-	/* clang-format off */
-	const struct sample samples[] = {
-		{ "dataset_readable", "Whether the dataset's index can be read.", known },
-		{ "dataset_files", "Files in the index.", known ? status->totals.files : NO_VALUE },
-		{ "dataset_bytes", "Their size.", known ? status->totals.bytes : NO_VALUE },
-		{ "dataset_cached_files", "Files that are cached.",
-		  known ? dataset_status_cached_files(status) : NO_VALUE },
-		{ "dataset_cached_bytes", "Their size.",
-		  known ? dataset_status_cached_bytes(status) : NO_VALUE },
-		{ "dataset_disk_bytes", "What the dataset takes of the disk.", status->disk_bytes },
-		{ "dataset_limit_bytes", "What it may take.", limit_value(status->limits.dataset) },
-		{ "dataset_hits_total", "Opens by this user's jobs that the cache served.",
-		  status->counts.hits },
-		{ "dataset_misses_total", "Opens by this user's jobs that went to the source.",
-		  status->counts.misses },
-		{ "dataset_in_use", "Whether a running process has touched it.", status->in_use },
-		{ "dataset_pinned", "Whether a job has it pinned.", status->pinned },
-		{ "dataset_last_fill_timestamp_seconds", "When a fill last ended.",
-		  status->fill_stats.filled_at / NANOSECONDS ?: NO_VALUE },
-		{ "dataset_last_use_timestamp_seconds", "When a job last touched it.",
-		  status->counts.used_at / NANOSECONDS ?: NO_VALUE },
-		{ NULL },
-	};
-	/* clang-format on */
+	const uint64_t seconds = nanoseconds / NANOSECONDS_PER_SECOND;
 
-	return samples[number];
+	return seconds > 0 ? seconds : NO_VALUE;
 }
 
-/* The format has no escape for most control characters, so they go as on a terminal. */
-static void print_label(FILE *stream, const char *before, const char *name, const char *value)
+static uint64_t dataset_value(const struct dataset_status *status, enum dataset_metric metric)
 {
-	char *shown = NULL;
-	size_t length = 0;
-	FILE *text = open_memstream(&shown, &length);
+	const bool is_readable = status->error == 0;
 
-	if (text) {
-		report_escaped(text, value);
-		fclose(text);
+	switch (metric) {
+	case METRIC_READABLE:
+		return is_readable;
+	case METRIC_FILES:
+		return is_readable ? status->totals.files : NO_VALUE;
+	case METRIC_BYTES:
+		return is_readable ? status->totals.bytes : NO_VALUE;
+	case METRIC_CACHED_FILES:
+		return is_readable ? dataset_status_cached_files(status) : NO_VALUE;
+	case METRIC_CACHED_BYTES:
+		return is_readable ? dataset_status_cached_bytes(status) : NO_VALUE;
+	case METRIC_DISK_BYTES:
+		return status->disk_bytes;
+	case METRIC_LIMIT_BYTES:
+		return limit_value(status->limits.dataset);
+	case METRIC_HITS:
+		return status->counts.hits;
+	case METRIC_MISSES:
+		return status->counts.misses;
+	case METRIC_IN_USE:
+		return status->in_use;
+	case METRIC_PINNED:
+		return status->pinned;
+	case METRIC_LAST_FILL:
+		return time_value(status->fill_stats.filled_at);
+	case METRIC_LAST_USE:
+		return time_value(status->counts.used_at);
+	case METRIC_COUNT:
+		break;
 	}
-	fprintf(stream, "%s%s=\"", before, name);
-	for (size_t i = 0; shown && i < length; i++)
-		fprintf(stream, shown[i] == '\\' || shown[i] == '"' ? "\\%c" : "%c", shown[i]);
+	return NO_VALUE;
+}
+
+/*
+ * Prints name="value". The format has no escape for most control characters, so the value is first
+ * escaped as it would be for a terminal, and then quoted.
+ */
+static void print_label(FILE *stream, const char *name, const char *value)
+{
+	char *escaped = NULL;
+	size_t length = 0;
+	FILE *memory = open_memstream(&escaped, &length);
+
+	if (memory) {
+		report_escaped(memory, value);
+		fclose(memory);
+	}
+	fprintf(stream, "%s=\"", name);
+	for (size_t i = 0; escaped && i < length; i++) {
+		if (escaped[i] == '\\' || escaped[i] == '"')
+			fputc('\\', stream);
+		fputc(escaped[i], stream);
+	}
 	fputc('"', stream);
-	free(shown);
+	free(escaped);
 }
 
-static void print_head(FILE *stream, struct sample sample)
+static void print_heading(FILE *stream, const struct metric *metric)
 {
-	fprintf(stream, "# HELP larder_%s %s\n# TYPE larder_%s %s\n", sample.name, sample.help,
-		sample.name, strstr(sample.name, "_total") ? "counter" : "gauge");
+	const char *type = strstr(metric->name, "_total") ? "counter" : "gauge";
+
+	fprintf(stream, "# HELP larder_%s %s\n", metric->name, metric->help);
+	fprintf(stream, "# TYPE larder_%s %s\n", metric->name, type);
 }
 
-static void print_sample(FILE *stream, struct sample sample, const char *cache, const char *prefix)
+/* `prefix` is NULL for a metric of the whole cache. */
+static void print_value(FILE *stream, const struct metric *metric, const char *cache,
+			const char *prefix, uint64_t value)
 {
-	if (sample.value == NO_VALUE)
+	if (value == NO_VALUE)
 		return;
-	fprintf(stream, "larder_%s", sample.name);
-	print_label(stream, "{", "cache", cache);
-	if (prefix)
-		print_label(stream, ",", "prefix", prefix);
-	fprintf(stream, "} %" PRIu64 "\n", sample.value);
+	fprintf(stream, "larder_%s{", metric->name);
+	print_label(stream, "cache", cache);
+	if (prefix) {
+		fputc(',', stream);
+		print_label(stream, "prefix", prefix);
+	}
+	fprintf(stream, "} %" PRIu64 "\n", value);
 }
 
 void metrics_print(FILE *stream, const struct status_list *statuses, const struct cs_cache *cache)
 {
-	const struct sample own[] = {
-		{ "cache_disk_bytes", "What the cache takes of the disk.",
-		  cs_disk_usage_of_cache(cache) },
-		{ "cache_limit_bytes", "What it may take.",
-		  limit_value(cs_cache_limit(cache->dir)) },
-	};
-	const struct dataset_status *first = statuses->items, *end = first + statuses->count;
+	print_heading(stream, &cache_disk_bytes);
+	print_value(stream, &cache_disk_bytes, cache->dir, NULL, cs_disk_usage_of_cache(cache));
+	print_heading(stream, &cache_limit_bytes);
+	print_value(stream, &cache_limit_bytes, cache->dir, NULL,
+		    limit_value(cs_cache_limit(cache->dir)));
+	if (statuses->count == 0)
+		return;
 
-	for (size_t i = 0; i < sizeof(own) / sizeof(*own); i++) {
-		print_head(stream, own[i]);
-		print_sample(stream, own[i], cache->dir, NULL);
-	}
-	for (size_t i = 0; first != end && dataset_sample(first, i).name; i++) {
-		print_head(stream, dataset_sample(first, i));
-		for (const struct dataset_status *status = first; status != end; status++)
-			print_sample(stream, dataset_sample(status, i), cache->dir, status->prefix);
+	for (int id = 0; id < METRIC_COUNT; id++) {
+		print_heading(stream, &dataset_metrics[id]);
+		for (size_t i = 0; i < statuses->count; i++) {
+			const struct dataset_status *status = &statuses->items[i];
+
+			print_value(stream, &dataset_metrics[id], cache->dir, status->prefix,
+				    dataset_value(status, id));
+		}
 	}
 }

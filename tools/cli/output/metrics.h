@@ -1,3 +1,4 @@
+/* The metrics of a cache, which `larder status --prometheus` prints and `larder serve` offers. */
 #ifndef TOOLS_CLI_OUTPUT_METRICS_H
 #define TOOLS_CLI_OUTPUT_METRICS_H
 
@@ -5,7 +6,7 @@
 
 #include "tools/dataset/dataset_status.h"
 
-/* Writes how a cache stands in Prometheus's text format. */
+/* Writes the metrics of the cache and of those datasets, in Prometheus's text format. */
 void metrics_print(FILE *stream, const struct status_list *statuses, const struct cs_cache *cache);
 
 #endif

@@ -1,45 +1,58 @@
+/* Samples the datasets' counts at intervals, and prints the rates between each two samples. */
 #include "tools/cli/output/watch.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "tools/cli/command.h"
+#include "tools/cli/output/json_line.h"
+#include "tools/cli/output/status_report.h"
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
 
-struct look {
+struct sample {
 	struct status_list statuses;
-	double at;
+	double time; /* from clock_now() */
 };
 
-/* For each second between two looks. */
+/* Each of these is for one second. */
 struct rates {
 	double hits, misses, stored_bytes;
 };
 
-/* A count falls when its dataset is made anew or evicted, and that is no rate. */
+/* A count falls when its dataset is evicted or made again. That must not show as a rate. */
 static double rate_of(uint64_t before, uint64_t now, double seconds)
 {
 	return now > before ? (double)(now - before) / seconds : 0;
 }
 
-static struct rates rates_of(const struct dataset_status *now, const struct look *last,
+/* A dataset that is not in the sample gets a status of zeros. */
+static const struct dataset_status *find_status(const struct sample *sample, const char *prefix)
+{
+	static const struct dataset_status zeros;
+
+	for (size_t i = 0; i < sample->statuses.count; i++) {
+		if (strcmp(sample->statuses.items[i].prefix, prefix) == 0)
+			return &sample->statuses.items[i];
+	}
+	return &zeros;
+}
+
+static struct rates rates_of(const struct dataset_status *now, const struct sample *previous,
 			     double seconds)
 {
-	static const struct dataset_status absent;
-	const struct dataset_status *before = &absent;
+	const struct dataset_status *before = find_status(previous, now->prefix);
 
-	for (size_t i = 0; i < last->statuses.count; i++)
-		if (strcmp(last->statuses.items[i].prefix, now->prefix) == 0)
-			before = &last->statuses.items[i];
-	return (struct rates){ rate_of(before->counts.hits, now->counts.hits, seconds),
-			       rate_of(before->counts.misses, now->counts.misses, seconds),
-			       rate_of(dataset_status_cached_bytes(before),
-				       dataset_status_cached_bytes(now), seconds) };
+	return (struct rates){
+		.hits = rate_of(before->counts.hits, now->counts.hits, seconds),
+		.misses = rate_of(before->counts.misses, now->counts.misses, seconds),
+		.stored_bytes = rate_of(dataset_status_cached_bytes(before),
+					dataset_status_cached_bytes(now), seconds),
+	};
 }
 
 static void print_heading(void)
@@ -48,72 +61,93 @@ static void print_heading(void)
 	       "stored/s", "prefix");
 }
 
-static void print_table(const struct look *last, const struct look *look)
+static void print_row(const char *time_of_day, const struct dataset_status *status,
+		      struct rates rates)
 {
-	const time_t now = time(NULL);
-	char stamp[sizeof("23:59:59")];
+	printf("%-8s  ", time_of_day);
+	if (status->error)
+		fputs("damaged", stdout);
+	else
+		printf("%6.1f%%", status_report_cached_percent(status));
+	printf("  %10.1f  %10.1f  %12s  ", rates.hits, rates.misses,
+	       text_size(rates.stored_bytes).text);
+	report_escaped(stdout, status->prefix);
+	putchar('\n');
+}
 
-	strftime(stamp, sizeof(stamp), "%T", localtime_r(&now, &(struct tm){ 0 }));
+static void print_table(const struct sample *previous, const struct sample *current)
+{
+	const double seconds = current->time - previous->time;
+	const time_t now = time(NULL);
+	char time_of_day[sizeof("23:59:59")];
+	struct tm local = { 0 };
+
+	strftime(time_of_day, sizeof(time_of_day), "%T", localtime_r(&now, &local));
+	/* On a terminal, each table replaces the last. In a log, the rows follow one heading. */
 	if (isatty(STDOUT_FILENO)) {
 		fputs(CLEAR_SCREEN, stdout);
 		print_heading();
 	}
-	if (look->statuses.count == 0)
-		printf("%-8s  no datasets\n", stamp);
-	for (size_t i = 0; i < look->statuses.count; i++) {
-		const struct dataset_status *status = &look->statuses.items[i];
-		const struct rates rates = rates_of(status, last, look->at - last->at);
+	if (current->statuses.count == 0)
+		printf("%-8s  no datasets\n", time_of_day);
+	for (size_t i = 0; i < current->statuses.count; i++) {
+		const struct dataset_status *status = &current->statuses.items[i];
 
-		printf("%-8s  ", stamp);
-		printf(status->error ? "damaged" : "%6.1f%%",
-		       dataset_status_percent(dataset_status_cached_bytes(status),
-					      status->totals.bytes));
-		printf("  %10.1f  %10.1f  %12s  ", rates.hits, rates.misses,
-		       text_size(rates.stored_bytes).text);
-		report_escaped(stdout, status->prefix);
-		putchar('\n');
+		print_row(time_of_day, status, rates_of(status, previous, seconds));
 	}
 }
 
-static void print_json(const struct look *last, const struct look *look)
+static void print_json(const struct sample *previous, const struct sample *current)
 {
-	json_t *list = json_array();
+	const double seconds = current->time - previous->time;
+	json_t *datasets = json_array();
 
-	for (size_t i = 0; i < look->statuses.count; i++) {
-		const struct dataset_status *status = &look->statuses.items[i];
-		const struct rates rates = rates_of(status, last, look->at - last->at);
-		json_t *object = dataset_status_json(status);
+	for (size_t i = 0; i < current->statuses.count; i++) {
+		const struct dataset_status *status = &current->statuses.items[i];
+		const struct rates rates = rates_of(status, previous, seconds);
+		json_t *object = status_report_dataset_json(status);
 
 		json_object_set_new(object, "hits_per_second", json_real(rates.hits));
 		json_object_set_new(object, "misses_per_second", json_real(rates.misses));
 		json_object_set_new(object, "stored_bytes_per_second",
 				    json_real(rates.stored_bytes));
-		json_array_append_new(list, object);
+		json_array_append_new(datasets, object);
 	}
-	command_print_json(json_pack("{sf so}", "seconds", look->at - last->at, "datasets", list));
+	print_json_line(json_pack("{sf so}", "seconds", seconds, "datasets", datasets));
 }
 
-static bool take_look(struct look *out, const struct cs_cache *cache, const char *name)
+/* If this fails, it has reported why, and there is nothing to release. */
+static bool take_sample(struct sample *out, const struct cs_cache *cache, const char *name)
 {
-	*out = (struct look){ .at = clock_now() };
-	return !report_failed(status_list_read(&out->statuses, cache, name), "read the cache",
-			      cache->dir);
+	int rc;
+
+	*out = (struct sample){ .time = clock_now() };
+	rc = status_list_read(&out->statuses, cache, name);
+	if (report_failed(rc, "read the cache", cache->dir)) {
+		status_list_release(&out->statuses);
+		return false;
+	}
+	return true;
 }
 
 void watch_cache(const struct cs_cache *cache, const char *name, double interval, bool as_json)
 {
-	struct look last, look;
-	bool goes_on = take_look(&last, cache, name);
+	struct sample previous, current;
 
-	if (goes_on && !as_json)
+	if (!take_sample(&previous, cache, name))
+		return;
+	if (!as_json)
 		print_heading();
-	while (goes_on && fflush(stdout) == 0) {
-		clock_sleep_until(last.at + interval);
-		goes_on = take_look(&look, cache, name);
-		if (goes_on)
-			(as_json ? print_json : print_table)(&last, &look);
-		status_list_release(&last.statuses);
-		last = look;
+	while (fflush(stdout) == 0) {
+		clock_sleep_until(previous.time + interval);
+		if (!take_sample(&current, cache, name))
+			break;
+		if (as_json)
+			print_json(&previous, &current);
+		else
+			print_table(&previous, &current);
+		status_list_release(&previous.statuses);
+		previous = current;
 	}
-	status_list_release(&last.statuses);
+	status_list_release(&previous.statuses);
 }

@@ -1,0 +1,174 @@
+/* The lines and the JSON fields of `larder status`. */
+#include "tools/cli/output/status_report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "cachestore/write/cache_admin.h"
+#include "tools/cli/output/json_line.h"
+#include "tools/util/macros.h"
+#include "tools/util/report.h"
+#include "tools/util/text.h"
+
+/* Rounds down to a tenth of a percent. */
+static double percent(uint64_t part, uint64_t whole)
+{
+	if (part == whole)
+		return 100;
+	return floor(1000 * (double)part / (double)whole) / 10;
+}
+
+double status_report_cached_percent(const struct dataset_status *status)
+{
+	return percent(dataset_status_cached_bytes(status), status->totals.bytes);
+}
+
+static void print_escaped_line(const char *label, const char *text)
+{
+	fputs(label, stdout);
+	report_escaped(stdout, text);
+	putchar('\n');
+}
+
+static struct short_text local_time(uint64_t nanoseconds)
+{
+	return text_time(nanoseconds, "%F %T", localtime_r);
+}
+
+static void print_opens(const struct cs_counts *counts)
+{
+	const uint64_t opens = counts->hits + counts->misses;
+
+	printf("  opens      %s, %" PRIu64 " miss%s", text_count(counts->hits, "hit").text,
+	       counts->misses, counts->misses == 1 ? "" : "es");
+	if (opens > 0)
+		printf(" (%.1f%% hits)", percent(counts->hits, opens));
+	putchar('\n');
+}
+
+static void print_figures(const struct dataset_status *status)
+{
+	const struct cs_totals *totals = &status->totals;
+
+	printf("  listed     %s, %s\n", text_count(totals->files, "file").text,
+	       text_size((double)totals->bytes).text);
+	printf("  cached     %s, %s (%.1f%%)\n",
+	       text_count(dataset_status_cached_files(status), "file").text,
+	       text_size((double)dataset_status_cached_bytes(status)).text,
+	       status_report_cached_percent(status));
+	print_opens(&status->counts);
+	printf("  snapshot   %s%s\n", text_digest(totals->digest).text,
+	       status->pinned ? " (a job has pinned this or an earlier one)" : "");
+	printf("  last fill  %s\n", local_time(status->fill_stats.filled_at).text);
+	if (status->in_use)
+		puts("  last use   now");
+	else
+		printf("  last use   %s\n", local_time(status->counts.used_at).text);
+}
+
+static void print_dataset(const struct dataset_status *status)
+{
+	print_escaped_line("", status->prefix);
+	if (status->source)
+		print_escaped_line("  source     ", status->source);
+	if (status->error)
+		print_escaped_line("  error      ", cs_strerror(status->error));
+	else
+		print_figures(status);
+	printf("  on disk    %s", text_size((double)status->disk_bytes).text);
+	if (status->limits.dataset < CS_UNLIMITED)
+		printf(" of at most %s", text_size((double)status->limits.dataset).text);
+	putchar('\n');
+	if (status->node) {
+		printf("  pool       %s, as ", text_count(status->pool_size, "node").text);
+		print_escaped_line("", status->node);
+	}
+	if (status->group)
+		print_escaped_line("  shared     with the group ", status->group);
+}
+
+void status_report_print_text(const struct status_list *statuses, const struct cs_cache *cache)
+{
+	const int64_t limit = cs_cache_limit(cache->dir);
+
+	if (statuses->count == 0)
+		print_escaped_line("no datasets in ", cache->dir);
+	for (size_t i = 0; i < statuses->count; i++) {
+		if (i > 0)
+			putchar('\n');
+		print_dataset(&statuses->items[i]);
+	}
+	if (limit < CS_UNLIMITED)
+		printf("\nthe whole cache takes %s of at most %s\n",
+		       text_size((double)cs_disk_usage_of_cache(cache)).text,
+		       text_size((double)limit).text);
+}
+
+static json_t *time_or_null(uint64_t nanoseconds)
+{
+	if (nanoseconds == 0)
+		return json_null();
+	return json_string(text_time(nanoseconds, "%FT%TZ", gmtime_r).text);
+}
+
+static json_t *text_or_null(const char *text)
+{
+	return text ? text_json(text) : json_null();
+}
+
+json_t *status_report_dataset_json(const struct dataset_status *status)
+{
+	const struct short_text digest = text_digest(status->totals.digest);
+	const char *snapshot = status->error ? NULL : digest.text;
+	const char *error = status->error ? cs_strerror(status->error) : NULL;
+	const struct {
+		const char *name;
+		json_t *value;
+	} fields[] = {
+		{ "prefix", text_or_null(status->prefix) },
+		{ "source", text_or_null(status->source) },
+		{ "files", text_json_count(status->totals.files) },
+		{ "directories", text_json_count(status->totals.directories) },
+		{ "bytes", text_json_count(status->totals.bytes) },
+		{ "cached_files", text_json_count(dataset_status_cached_files(status)) },
+		{ "cached_bytes", text_json_count(dataset_status_cached_bytes(status)) },
+		{ "disk_bytes", text_json_count(status->disk_bytes) },
+		{ "max_size", text_json_count(status->limits.dataset) },
+		{ "hits", text_json_count(status->counts.hits) },
+		{ "misses", text_json_count(status->counts.misses) },
+		{ "snapshot", text_or_null(snapshot) },
+		{ "last_fill", time_or_null(status->fill_stats.filled_at) },
+		{ "last_use", time_or_null(status->counts.used_at) },
+		{ "in_use", json_boolean(status->in_use) },
+		{ "pinned", json_boolean(status->pinned) },
+		{ "shared_with", text_or_null(status->group) },
+		{ "peers", json_integer(status->pool_size) },
+		{ "node", text_or_null(status->node) },
+		{ "error", text_or_null(error) },
+	};
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < COUNT_OF(fields); i++)
+		json_object_set_new(object, fields[i].name, fields[i].value);
+	return object;
+}
+
+bool status_report_print_json(const struct status_list *statuses, const struct cs_cache *cache)
+{
+	char drives[sizeof(cache->drives)];
+	json_t *datasets = json_array();
+	json_t *object;
+
+	for (size_t i = 0; i < statuses->count; i++)
+		json_array_append_new(datasets, status_report_dataset_json(&statuses->items[i]));
+	/* clang-format off */
+	object = json_pack("{so so so so}",
+			   "cache", text_json(cs_cache_format(drives, cache)),
+			   "disk_bytes", text_json_count(cs_disk_usage_of_cache(cache)),
+			   "cache_size", text_json_count(cs_cache_limit(cache->dir)),
+			   "datasets", datasets);
+	/* clang-format on */
+	return print_json_line(object);
+}
