@@ -1,7 +1,9 @@
-/* larder serve */
+/*
+ * `larder serve` offers the cache's datasets to other nodes. The threads of tools/serve/ do the
+ * work, while the main thread waits for a signal to stop.
+ */
 #include <malloc.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -9,25 +11,33 @@
 #include "tools/cli/output/metrics.h"
 #include "tools/cluster/wire.h"
 #include "tools/dataset/locate.h"
-#include "tools/net/host.h"
+#include "tools/serve/listen.h"
 #include "tools/serve/server.h"
 #include "tools/util/file.h"
+#include "tools/util/process.h"
 #include "tools/util/report.h"
 
-#define PEM_MAX (1 << 20)
-#define TRIM_SECONDS 2
+#define PEM_BYTES_MAX (1 << 20)
+#define MALLOC_TRIM_SECONDS 2
 
+static bool is_number(const char *text)
+{
+	return *text && strspn(text, "0123456789") == strlen(text);
+}
+
+/* `given` is the value of --listen, or NULL. Either part of ADDR:PORT may be left out. */
 static bool parse_listen(struct host *out, const char *given)
 {
 	char text[HOST_TEXT_MAX + 1];
-	const char *fault;
+	const char *problem;
 
+	if (!given)
+		given = "";
 	/* A bare number is a port. */
-	snprintf(text, sizeof(text), "%s%s",
-		 *given && !given[strspn(given, "0123456789")] ? ":" : "", given);
-	fault = host_parse(out, text, strlen(text));
-	if (fault) {
-		report("bad value '%s' for --listen: %s", given, fault);
+	snprintf(text, sizeof(text), "%s%s", is_number(given) ? ":" : "", given);
+	problem = host_parse(out, text, strlen(text));
+	if (problem) {
+		report("bad value '%s' for --listen: %s", given, problem);
 		return false;
 	}
 	if (!*out->name)
@@ -37,43 +47,7 @@ static bool parse_listen(struct host *out, const char *given)
 	return true;
 }
 
-static int listen_at(const struct addrinfo *address)
-{
-	const int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	int rc;
-
-	if (fd < 0)
-		return -errno;
-	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
-	    bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
-		return fd;
-	rc = -errno;
-	close(fd);
-	return rc;
-}
-
-/* Returns a descriptor, and makes `host` the address and port that it has. */
-static int open_listener(struct host *host)
-{
-	struct sockaddr_storage bound = { 0 };
-	socklen_t length = sizeof(bound);
-	char text[HOST_TEXT_MAX];
-	struct addrinfo *addresses;
-	int fd = host_resolve(&addresses, host);
-
-	if (fd != 0) {
-		report("cannot listen on '%s': %s", host_format(text, host), gai_strerror(fd));
-		return -EINVAL;
-	}
-	fd = listen_at(addresses);
-	freeaddrinfo(addresses);
-	if (!report_failed(fd, "listen on", host_format(text, host)) &&
-	    getsockname(fd, (struct sockaddr *)&bound, &length) == 0)
-		*host = host_from_address((struct sockaddr *)&bound, length);
-	return fd;
-}
-
-static void describe(FILE *stream, const struct cs_cache *cache)
+static void print_metrics(FILE *stream, const struct cs_cache *cache)
 {
 	struct status_list statuses = { 0 };
 
@@ -82,64 +56,97 @@ static void describe(FILE *stream, const struct cs_cache *cache)
 	status_list_release(&statuses);
 }
 
-static bool read_pem(const char **out, const char *path)
+/* Does nothing if `path` is NULL. The caller frees *out. */
+static bool read_pem(char **out, const char *path)
 {
-	return !path || !report_failed(file_read((char **)out, path, PEM_MAX), "read", path);
+	if (!path)
+		return true;
+	return !report_failed(file_read(out, path, PEM_BYTES_MAX), "read", path);
 }
 
-/* Says where it listens, and serves until it is told to end. Returns only if it cannot. */
-static void serve(const struct server_settings *settings, struct host host)
+static void announce(const struct server_settings *settings, const struct host *host)
 {
-	const int listener = open_listener(&host);
+	const bool has_tls = settings->certificate != NULL;
 	char text[HOST_TEXT_MAX];
-	sigset_t endings;
 
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGINT);
-	sigprocmask(SIG_BLOCK, &endings, NULL);
-	if (listener < 0 || !server_start(settings, listener))
-		return;
-	if (!settings->certificate && strncmp(host.name, "127.", strlen("127.")) != 0 &&
-	    strcmp(host.name, "::1") != 0)
+	if (!has_tls && !listen_is_loopback(host))
 		report("warning: without --tls-cert, the token and the files cross the network in the clear");
 	if (!cs_cache_is_home(settings->cache->dir))
 		report("there is no cache at '%s' yet; it will be offered once a fill has made it",
 		       settings->cache->dir);
-	printf("listening on larder%s://%s\n", settings->certificate ? "s" : "",
-	       host_format(text, &host));
+	printf("listening on larder%s://%s\n", has_tls ? "s" : "", host_format(text, host));
 	fflush(stdout);
-	/* The buffers of replies are reused while it is busy, and must not outlast a burst. */
-	while (sigtimedwait(&endings, NULL, &(struct timespec){ TRIM_SECONDS }) < 0)
+}
+
+static void wait_for_signal(const sigset_t *signals)
+{
+	const struct timespec interval = { .tv_sec = MALLOC_TRIM_SECONDS };
+
+	/* malloc keeps the buffers of responses for reuse. After a burst, this gives them back. */
+	while (sigtimedwait(signals, NULL, &interval) < 0)
 		malloc_trim(0);
-	/* It has nothing to save, and clients repeat what they were asking. Its threads are still
-	 * running. */
+}
+
+/* Serves until SIGTERM or SIGINT, and then ends the process. Returns only if it cannot start. */
+static void serve(const struct server_settings *settings, struct host host)
+{
+	const int listener = listen_open(&host);
+	sigset_t stop_signals;
+
+	if (listener < 0)
+		return;
+	/* The server's threads inherit this mask, so only this thread will take the signals. */
+	sigemptyset(&stop_signals);
+	sigaddset(&stop_signals, SIGTERM);
+	sigaddset(&stop_signals, SIGINT);
+	sigprocmask(SIG_BLOCK, &stop_signals, NULL);
+	if (!server_start(settings, listener))
+		return;
+	announce(settings, &host);
+	wait_for_signal(&stop_signals);
+	/*
+	 * The server has nothing to save, and clients retry the requests that are cut off. exit()
+	 * would not be safe, because the server's threads are still running.
+	 */
 	_exit(EXIT_SUCCESS);
 }
 
 static int run(const struct options *options)
 {
-	const char *certificate = options->values[OPTION_TLS_CERT].text,
-		   *key = options->values[OPTION_TLS_KEY].text, *why;
+	const char *certificate_path = options->values[OPTION_TLS_CERT].text;
+	const char *key_path = options->values[OPTION_TLS_KEY].text;
 	struct cs_cache cache;
-	struct server_settings settings = { &cache, wire_token(&why), .describe = describe };
+	struct server_settings settings = { .cache = &cache, .describe = print_metrics };
+	char *certificate = NULL, *key = NULL;
 	struct host host;
+	const char *why;
 
-	if (!parse_listen(&host, options->values[OPTION_LISTEN].text ?: ""))
+	if (!parse_listen(&host, options->values[OPTION_LISTEN].text))
 		return EXIT_USAGE;
-	if (!settings.token || (key && !certificate)) {
-		report("%s", settings.token ? "--tls-key needs --tls-cert" : why);
+	settings.token = wire_token(&why);
+	if (!settings.token) {
+		report("%s", why);
 		return EXIT_USAGE;
 	}
-	command_prepare_process();
-	/* malloc_trim() does not shrink the arenas of other threads. */
+	if (key_path && !certificate_path) {
+		report("--tls-key needs --tls-cert");
+		return EXIT_USAGE;
+	}
+	if (!key_path)
+		key_path = certificate_path;
+
+	process_prepare_for_io();
+	/* All threads must use one arena, because malloc_trim() does not shrink the others. */
 	mallopt(M_ARENA_MAX, 1);
-	if (locate_cache(&cache, options->values[OPTION_CACHE].text) &&
-	    read_pem(&settings.certificate, certificate) &&
-	    read_pem(&settings.key, key ?: certificate))
+	if (!locate_cache(&cache, options->values[OPTION_CACHE].text))
+		return EXIT_FAILURE;
+	if (read_pem(&certificate, certificate_path) && read_pem(&key, key_path)) {
+		settings.certificate = certificate;
+		settings.key = key;
 		serve(&settings, host);
-	free((char *)settings.certificate);
-	free((char *)settings.key);
+	}
+	free(certificate);
+	free(key);
 	return EXIT_FAILURE;
 }
 

@@ -1,19 +1,26 @@
+/* Prints a table of the datasets, a table of the jobs, and then what the plan uses in all. */
 #include "tools/cli/output/plan_table.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "tools/plan/flags.h"
 #include "tools/util/report.h"
 
-#define NAME_WIDTH_MAX 40 /* a longer name pushes just its own row to the right */
+#define NAME_WIDTH_MAX 40 /* a longer name pushes only its own row to the right */
 
+/* Counts a name's characters, up to NAME_WIDTH_MAX. A byte that is not UTF-8 counts as one. */
 static int width_of(const char *name)
 {
 	int width = 0;
 
-	for (; *name; width++)
-		name += text_char_length(name) ?: 1;
+	while (*name) {
+		const size_t length = text_char_length(name);
+
+		name += length > 0 ? length : 1;
+		width++;
+	}
 	return MIN(width, NAME_WIDTH_MAX);
 }
 
@@ -23,7 +30,7 @@ static void print_name(const char *name, int width)
 	printf("%*s", width - width_of(name), "");
 }
 
-static struct short_text rate(double bytes)
+static struct short_text rate_text(double bytes)
 {
 	struct short_text out;
 
@@ -31,12 +38,14 @@ static struct short_text rate(double bytes)
 	return out;
 }
 
-/* Only nothing is 0%, and only all is 100%. */
+/* Rounds to a whole percentage, but gives 0 only for nothing, and 100 only for everything. */
 static double percent(double part, double all)
 {
 	const double rounded = round(100 * part / all);
 
-	return part > 0 && part < all ? fmin(fmax(rounded, 1), 99) : rounded;
+	if (part > 0 && part < all)
+		return fmin(fmax(rounded, 1), 99);
+	return rounded;
 }
 
 static void print_datasets(const struct plan *plan, int width)
@@ -45,7 +54,8 @@ static void print_datasets(const struct plan *plan, int width)
 	printf("  %12s  %12s  %5s  %s\n", "SIZE", "CACHE", "SHARE", "FILL WITH");
 	for (size_t i = 0; i < plan->workload->dataset_count; i++) {
 		const struct workload_dataset *dataset = &plan->workload->datasets[i];
-		const double size = (double)dataset->size, cache = (double)plan->caches[i];
+		const double size = (double)dataset->size;
+		const double cache = (double)plan->caches[i];
 
 		print_name(dataset->name, width);
 		printf("  %12s  %12s  %4.0f%%  %s\n", text_size(size).text, text_size(cache).text,
@@ -57,41 +67,52 @@ static struct short_text how_to_run(const struct plan *plan, size_t job, uint64_
 {
 	if (plan->bandwidths[job] > 0)
 		return flags_max_rate(plan->bandwidths[job] + margin);
-	return plan_throughput(plan, job) > 0 ? (struct short_text){ "(no limit: it never misses)" }
-					      : (struct short_text){ "(must wait: no bandwidth)" };
+	if (plan_throughput(plan, job) > 0)
+		return (struct short_text){ .text = "(no limit: it never misses)" };
+	return (struct short_text){ .text = "(must wait: no bandwidth)" };
 }
 
-static void print_speeds(double demand, double planned, double equal)
+/* A job's demand, and its throughput under the plan and under the equal split. */
+struct speeds {
+	double demand, planned, equal;
+};
+
+static void print_speeds(struct speeds speeds)
 {
-	printf("  %12s  %12s  %10.0f%%  %10.0f%%", rate(demand).text, rate(planned).text,
-	       percent(planned, demand), percent(equal, demand));
+	printf("  %12s  %12s  %10.0f%%  %10.0f%%", rate_text(speeds.demand).text,
+	       rate_text(speeds.planned).text, percent(speeds.planned, speeds.demand),
+	       percent(speeds.equal, speeds.demand));
 }
 
 static void print_jobs(const struct plan *plan, const struct plan *equal, int width)
 {
 	const uint64_t margin = flags_margin(plan);
-	double demand = 0, planned = 0, equally = 0;
+	struct speeds total = { 0 };
 
 	print_name("JOB", width);
 	printf("  %12s  %12s  %11s  %11s  %s\n", "DEMAND", "THROUGHPUT", "UTILISATION",
 	       "EQUAL SPLIT", "RUN WITH");
 	for (size_t i = 0; i < plan->workload->job_count; i++) {
 		const struct workload_job *job = &plan->workload->jobs[i];
+		const struct speeds speeds = {
+			.demand = (double)job->demand,
+			.planned = (double)plan_throughput(plan, i),
+			.equal = (double)plan_throughput(equal, i),
+		};
 
 		print_name(job->name, width);
-		print_speeds((double)job->demand, (double)plan_throughput(plan, i),
-			     (double)plan_throughput(equal, i));
+		print_speeds(speeds);
 		printf("  %s\n", how_to_run(plan, i, margin).text);
-		demand += (double)job->demand;
-		planned += (double)plan_throughput(plan, i);
-		equally += (double)plan_throughput(equal, i);
+		total.demand += speeds.demand;
+		total.planned += speeds.planned;
+		total.equal += speeds.equal;
 	}
 	print_name("(all)", width);
-	print_speeds(demand, planned, equally);
+	print_speeds(total);
 	putchar('\n');
 }
 
-static void print_use(const struct plan *plan)
+static void print_totals(const struct plan *plan)
 {
 	double cache = 0, overhead = 0, bandwidth = 0;
 
@@ -104,7 +125,8 @@ static void print_use(const struct plan *plan)
 	printf("Cache: %s of %s, and about %s more for indexes and padding.\n",
 	       text_size(cache).text, text_size((double)plan->capacity).text,
 	       text_size(overhead).text);
-	printf("Bandwidth: %s of %s.\n", rate(bandwidth).text, rate((double)plan->bandwidth).text);
+	printf("Bandwidth: %s of %s.\n", rate_text(bandwidth).text,
+	       rate_text((double)plan->bandwidth).text);
 }
 
 void plan_table_print(const struct plan *plan, const struct plan *equal)
@@ -120,5 +142,5 @@ void plan_table_print(const struct plan *plan, const struct plan *equal)
 	putchar('\n');
 	print_jobs(plan, equal, width);
 	putchar('\n');
-	print_use(plan);
+	print_totals(plan);
 }
