@@ -1,20 +1,32 @@
-/* larder agent */
+/*
+ * `larder agent` is the process that fetches a job's misses. Only the shim starts it, and hands it
+ * a listening socket. tools/agent/ does the work.
+ */
+#include "tools/agent/agent.h"
+
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
 #include "cachestore/host/runtime/miss_protocol.h"
-#include "tools/agent/agent.h"
 #include "tools/cli/command.h"
 #include "tools/dataset/locate.h"
+#include "tools/util/process.h"
 #include "tools/util/report.h"
 
-/* A connection that has stalled is replaced in good time. */
+/* A stalled connection is dropped early enough for this many attempts within --miss-timeout. */
 #define ATTEMPTS_MIN 3
+/* A miss is retried until its deadline. The engine adds 1 to this, which must not overflow. */
+#define RETRIES_UNLIMITED (UINT_MAX - 1)
 
-/* The shim starts it with every signal blocked, and the job may have ignored some. */
+enum {
+	OPERAND_CACHE,
+	OPERAND_NAME,
+	OPERAND_SEED /* in hexadecimal */
+};
+
+/* The shim starts the agent with every signal blocked, and the job may have ignored some. */
 static void restore_signals(void)
 {
 	sigset_t none;
@@ -27,29 +39,30 @@ static void restore_signals(void)
 
 static bool is_listening(int fd)
 {
-	int listens = 0;
+	int accepts = 0;
+	socklen_t length = sizeof(accepts);
 
-	return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens,
-			  &(socklen_t){ sizeof(listens) }) == 0 &&
-	       listens;
+	if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &accepts, &length) != 0)
+		return false;
+	return accepts != 0;
 }
 
 static int run(const struct options *options)
 {
 	const struct option_value *values = options->values;
-	const double patience = values[OPTION_MISS_TIMEOUT].number;
+	const double miss_timeout = values[OPTION_MISS_TIMEOUT].number;
 	struct cs_cache cache;
 	struct agent_settings settings = {
 		.cache = &cache,
-		.name = options->operands[1],
-		.seed = strtoull(options->operands[2], NULL, 16),
-		.tuning.retries = UINT_MAX - 1,
-		.tuning.timeout = MIN(values[OPTION_TIMEOUT].number, patience / ATTEMPTS_MIN),
+		.name = options->operands[OPERAND_NAME],
+		.seed = strtoull(options->operands[OPERAND_SEED], NULL, 16),
+		.tuning.retries = RETRIES_UNLIMITED,
+		.tuning.timeout = MIN(values[OPTION_TIMEOUT].number, miss_timeout / ATTEMPTS_MIN),
 		.tuning.peer_timeout = values[OPTION_PEER_TIMEOUT].number,
 		.tuning.max_rate = values[OPTION_MAX_RATE].number,
-		/* A ring would not notice a new order while it waits for another. */
+		/* While it waits for one read, the io_uring code would not notice a new miss. */
 		.tuning.io = SOURCE_IO_THREADS,
-		.patience = patience,
+		.patience = miss_timeout,
 		.cache_size = options_cache_size(options),
 	};
 
@@ -57,11 +70,12 @@ static int run(const struct options *options)
 		report("the agent is started by liblarder.so, when a job needs it");
 		return EXIT_USAGE;
 	}
-	if (fcntl(CS_MISS_LISTENER, F_SETFD, FD_CLOEXEC) != 0 ||
-	    !locate_cache(&cache, options->operands[0]))
+	if (fcntl(CS_MISS_LISTENER, F_SETFD, FD_CLOEXEC) != 0)
+		return EXIT_FAILURE;
+	if (!locate_cache(&cache, options->operands[OPERAND_CACHE]))
 		return EXIT_FAILURE;
 	restore_signals();
-	command_prepare_process();
+	process_prepare_for_io();
 	options_add_limit(options, OPTION_MIN_FREE, &settings.limits);
 	agent_run(&settings, CS_MISS_LISTENER);
 }

@@ -1,8 +1,14 @@
-/* The commands of `larder`, each in a file of its own. */
+/*
+ * The commands of `larder`, each in a file of its own.
+ *
+ * A command only checks its options, calls the module that does the work, and prints the result,
+ * with the help of output/. To add one, define its struct command, declare that here, and list it
+ * in main.c.
+ */
 #ifndef TOOLS_CLI_COMMAND_H
 #define TOOLS_CLI_COMMAND_H
 
-#include <jansson.h>
+#include <stdlib.h>
 
 #include "tools/options/options.h"
 
@@ -10,24 +16,30 @@
 
 struct command {
 	const char *name;
-	const char *operands;
-	const char *summary; /* NULL for one that is not for users */
-	const char *details; /* more of the help, with an example */
-	unsigned scope;
+	const char *operands; /* as the line of usage shows them */
+	/* Its line in `larder --help`. NULL hides a command that is not for users. */
+	const char *summary;
+	/* The text of its own --help, in lines of up to 80 characters, ending with an example. */
+	const char *details;
+	unsigned scope; /* which options it takes, as bits of enum option_scope */
 	int min_operands, max_operands;
 	int usage_status; /* the exit status for a wrong command line */
-	/* Returns the exit status. */
+	/* Returns the exit status. The number of operands has been checked already. */
 	int (*run)(const struct options *options);
 };
 
-extern const struct command command_fill, command_run, command_env, command_status, command_evict,
-	command_rm, command_gc, command_ls, command_verify, command_doctor, command_serve,
-	command_plan, command_agent;
-
-/* Readies the process to write to a cache, and to have many requests in flight. */
-void command_prepare_process(void);
-
-/* Prints a line of JSON, and releases it. NULL stands for a failed allocation. */
-bool command_print_json(json_t *value);
+extern const struct command command_agent;
+extern const struct command command_doctor;
+extern const struct command command_env;
+extern const struct command command_evict;
+extern const struct command command_fill;
+extern const struct command command_gc;
+extern const struct command command_ls;
+extern const struct command command_plan;
+extern const struct command command_rm;
+extern const struct command command_run;
+extern const struct command command_serve;
+extern const struct command command_status;
+extern const struct command command_verify;
 
 #endif

@@ -1,8 +1,8 @@
-/* larder env */
-#include <stdlib.h>
+/* `larder env` prints the variables that tools/job/launch.c makes for a job. */
 #include <string.h>
 
 #include "tools/cli/command.h"
+#include "tools/cli/output/json_line.h"
 #include "tools/job/launch.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
@@ -12,6 +12,7 @@ static bool print_export(const char *name, const char *value, void *unused)
 	(void)unused;
 	printf("export %s='", name);
 	for (; *value; value++) {
+		/* A quote cannot be escaped inside quotes, so they are closed and opened again. */
 		if (*value == '\'')
 			fputs("'\\''", stdout);
 		else
@@ -32,7 +33,7 @@ static bool print_plain(const char *name, const char *value, void *unused)
 	return true;
 }
 
-static bool add_member(const char *name, const char *value, void *object)
+static bool add_to_json(const char *name, const char *value, void *object)
 {
 	return json_object_set_new(object, name, text_json(value)) == 0;
 }
@@ -41,23 +42,24 @@ static bool print_json(const struct options *options)
 {
 	json_t *object = json_object();
 
-	if (!object || launch_each_variable(options, add_member, object))
-		return command_print_json(object);
-	json_decref(object);
-	return false;
+	if (object && !launch_each_variable(options, add_to_json, object)) {
+		json_decref(object);
+		return false;
+	}
+	return print_json_line(object);
 }
 
 static int run(const struct options *options)
 {
-	bool done;
+	bool ok;
 
 	if (option_is_on(options, OPTION_JSON))
-		done = print_json(options);
+		ok = print_json(options);
 	else if (option_is_on(options, OPTION_PLAIN))
-		done = launch_each_variable(options, print_plain, NULL);
+		ok = launch_each_variable(options, print_plain, NULL);
 	else
-		done = launch_each_variable(options, print_export, NULL);
-	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+		ok = launch_each_variable(options, print_export, NULL);
+	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command command_env = {

@@ -1,55 +1,77 @@
-/* larder fill */
-#include <stdlib.h>
-
+/* `larder fill` copies a dataset into the cache. tools/fill/ does the work. */
 #include "tools/cli/command.h"
 #include "tools/cli/output/fill_summary.h"
 #include "tools/dataset/locate.h"
 #include "tools/fill/define.h"
 #include "tools/ingest/budget.h"
 #include "tools/util/clock.h"
+#include "tools/util/process.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-static bool is_coherent(const struct options *options)
+/* Unlike the rules in tools/options/option_rules.c, these apply to variables as well as flags. */
+static bool check_options(const struct options *options)
 {
 	const bool index_only = option_is_on(options, OPTION_INDEX_ONLY);
-	const bool has_order = options->values[OPTION_ORDER].text;
+	const bool has_order = options->values[OPTION_ORDER].text != NULL;
 
-	if (index_only && option_is_on(options, OPTION_NO_LIST))
+	if (index_only && option_is_on(options, OPTION_NO_LIST)) {
 		report("--index-only and --no-list together leave nothing to do");
-	else if (index_only && (has_order || option_is_on(options, OPTION_REQUIRE_COMPLETE)))
+		return false;
+	}
+	if (index_only && (has_order || option_is_on(options, OPTION_REQUIRE_COMPLETE))) {
 		report("--index-only fetches nothing, so it does not go with --%s",
 		       option_name(has_order ? OPTION_ORDER : OPTION_REQUIRE_COMPLETE));
-	else if (option_is_on(options, OPTION_FOLLOW) && !has_order)
+		return false;
+	}
+	if (option_is_on(options, OPTION_FOLLOW) && !has_order) {
 		report("--follow needs --order, to know what the job will read (--follow-links is for symbolic links)");
-	else
-		return true;
-	return false;
+		return false;
+	}
+	return true;
 }
 
-static bool is_complete(const struct fill_result *result)
+/* Enforces --require-complete. A node of a pool needs to have only its own partition. */
+static bool check_complete(const struct fill_result *result)
 {
-	if ((result->peers > 0 ? result->share_missing_files : result->missing_files) == 0)
+	const bool in_pool = result->peers > 0;
+	const uint64_t missing = in_pool ? result->share_missing_files : result->missing_files;
+
+	if (missing == 0)
 		return true;
-	if (result->peers > 0)
+	if (in_pool)
 		report("%s of this node's share not cached, and --require-complete was given",
-		       text_count(result->share_missing_files, "file").text);
+		       text_count(missing, "file").text);
 	else if (result->limit)
 		report("%s, %s, did not fit within --%s, and --require-complete was given",
-		       text_count(result->missing_files, "file").text,
+		       text_count(missing, "file").text,
 		       text_size((double)result->missing_bytes).text,
 		       budget_limit_name(result->limit));
 	else
 		report("%s not cached, and --require-complete was given",
-		       text_count(result->missing_files, "file").text);
+		       text_count(missing, "file").text);
 	return false;
+}
+
+/* `order_path` is NULL without --order. */
+static bool open_order_and_fill(struct fill_request *request, const char *order_path,
+				struct fill_result *result)
+{
+	const char *prefix = cs_definition_get(&request->definition, CS_KEY_PREFIX, NULL);
+	bool ok = true;
+
+	if (order_path)
+		ok = read_order_file_open(&request->order, order_path, prefix);
+	if (ok)
+		ok = fill_run(request, result);
+	read_order_file_close(&request->order);
+	return ok;
 }
 
 static int run(const struct options *options)
 {
 	const struct option_value *values = options->values;
 	const double started = clock_now();
-	const char *order = values[OPTION_ORDER].text;
 	struct fill_result result = { 0 };
 	struct cs_cache cache;
 	struct fill_request request = {
@@ -64,26 +86,24 @@ static int run(const struct options *options)
 		.index_only = option_is_on(options, OPTION_INDEX_ONLY),
 		.no_list = option_is_on(options, OPTION_NO_LIST),
 	};
-	bool done;
+	bool ok;
 
-	if (!is_coherent(options))
+	if (!check_options(options))
 		return EXIT_USAGE;
-	if (!locate_cache(&cache, values[OPTION_CACHE].text) || !locate_may_write(&cache) ||
-	    !define_dataset(&request, options))
+	if (!locate_cache(&cache, values[OPTION_CACHE].text) || !locate_may_write(&cache))
+		return EXIT_FAILURE;
+	if (!define_dataset(&request, options))
 		return EXIT_FAILURE;
 
-	command_prepare_process();
-	done = (!order || read_order_file_open(
-				  &request.order, order,
-				  cs_definition_get(&request.definition, CS_KEY_PREFIX, NULL))) &&
-	       fill_run(&request, &result);
-	read_order_file_close(&request.order);
+	process_prepare_for_io();
+	ok = open_order_and_fill(&request, values[OPTION_ORDER].text, &result);
+	/* Even a fill that failed gets a summary, if it got far enough to have figures. */
 	if (result.surveyed &&
 	    !fill_summary_print(options, &request, &result, clock_now() - started))
-		done = false;
-	if (done && option_is_on(options, OPTION_REQUIRE_COMPLETE))
-		done = is_complete(&result);
-	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+		return EXIT_FAILURE;
+	if (ok && option_is_on(options, OPTION_REQUIRE_COMPLETE))
+		ok = check_complete(&result);
+	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command command_fill = {

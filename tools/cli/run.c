@@ -1,6 +1,5 @@
-/* larder run */
+/* `larder run` sets up a job's environment with tools/job/, and then executes the job. */
 #include <errno.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "tools/cli/command.h"
@@ -10,7 +9,7 @@
 #include "tools/util/program.h"
 #include "tools/util/report.h"
 
-/* As env(1) has them, so that they are unlikely to be the command's own. */
+/* These are the statuses that env(1) uses, so the job is unlikely to use them itself. */
 enum {
 	EXIT_CANNOT_START = 125,
 	EXIT_CANNOT_EXECUTE = 126,
@@ -20,25 +19,34 @@ enum {
 static bool set_variable(const char *name, const char *value, void *unused)
 {
 	(void)unused;
-	return !report_failed(setenv(name, value, 1) == 0 ? 0 : -errno, "set", name);
+	if (setenv(name, value, 1) != 0) {
+		report_failed(-errno, "set", name);
+		return false;
+	}
+	return true;
 }
 
 static int run(const struct options *options)
 {
-	const char *name = options->operands[0], *obstacle;
+	const char *program = options->operands[0];
+	const char *obstacle;
 	int rc;
 
-	if (!launch_each_variable(options, set_variable, NULL) ||
-	    (option_is_on(options, OPTION_PIN) && !pin_datasets(options)))
+	if (!launch_each_variable(options, set_variable, NULL))
 		return EXIT_CANNOT_START;
-	obstacle = program_preload_obstacle(name);
+	if (option_is_on(options, OPTION_PIN) && !pin_datasets(options))
+		return EXIT_CANNOT_START;
+	obstacle = program_preload_obstacle(program);
 	if (obstacle)
-		report("warning: '%s' %s, so it will not read through the cache", name, obstacle);
+		report("warning: '%s' %s, so it will not read through the cache", program,
+		       obstacle);
+	/* With --report, this forks, and only the child goes on. */
 	if (option_is_on(options, OPTION_REPORT) && !supervise_job(options))
 		return EXIT_CANNOT_START;
-	execvp(name, options->operands);
+
+	execvp(program, options->operands);
 	rc = -errno;
-	report_failed(rc, "run", name);
+	report_failed(rc, "run", program);
 	return rc == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 

@@ -1,4 +1,4 @@
-/* The one place that has the version. The Makefile reads it from here. */
+/* The version of this release. It is defined only here, and the Makefile reads it from here. */
 #ifndef TOOLS_CLI_VERSION_H
 #define TOOLS_CLI_VERSION_H
 

@@ -66,8 +66,7 @@ static void keep_dirty_marks(const struct cs_dataset *dataset, const char *prefi
 
 static int pin_index(struct pins *pins, const struct cs_dataset *dataset, const char *name)
 {
-	/* A launch inside a pinned job keeps that job's snapshot. Otherwise this is 0: the latest.
-	 */
+	/* A launch inside a pinned job keeps that job's snapshot. 0 stands for the latest. */
 	const uint64_t snapshot_id = cs_pin_find(pins->inherited, name);
 	struct cs_index index;
 	int rc = keep_open_for_job(cs_pin_open(&index, dataset, snapshot_id));

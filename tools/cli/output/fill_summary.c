@@ -1,13 +1,18 @@
+/* The summary line and the JSON fields of `larder fill`. */
 #include "tools/cli/output/fill_summary.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <time.h>
 
 #include "cachestore/host/read/source.h"
-#include "tools/cli/command.h"
+#include "tools/cli/output/json_line.h"
 #include "tools/ingest/budget.h"
+#include "tools/util/macros.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
+
+#define BYTES_PER_GB 1e9
 
 static double cpu_seconds(void)
 {
@@ -16,16 +21,15 @@ static double cpu_seconds(void)
 
 static double cpu_seconds_per_gb(const struct fill_result *result)
 {
-	return result->fetched_bytes ? cpu_seconds() * 1e9 / (double)result->fetched_bytes : 0;
+	if (result->fetched_bytes == 0)
+		return 0;
+	return cpu_seconds() * BYTES_PER_GB / (double)result->fetched_bytes;
 }
 
-static void print_summary(const char *prefix, const struct fill_result *result, double seconds)
+static void print_work_done(const struct fill_result *result, double seconds)
 {
 	const struct cs_changes *changes = &result->changes;
 
-	report_escaped(stdout, prefix);
-	printf(": %s, %s", text_count(result->totals.files, "file").text,
-	       text_size((double)result->totals.bytes).text);
 	if (result->waited) {
 		printf("; filled by another process in %s", text_duration(seconds).text);
 	} else {
@@ -40,16 +44,35 @@ static void print_summary(const char *prefix, const struct fill_result *result, 
 		       cpu_seconds_per_gb(result));
 	if (result->dropped_bytes > 0)
 		printf("; dropped %s", text_size((double)result->dropped_bytes).text);
+}
+
+static void print_what_is_missing(const struct fill_result *result)
+{
+	/*
+	 * A failed file is also a missing one, unless the source lacks it altogether. The missing
+	 * files are mentioned only if the failures do not account for them all.
+	 */
+	const uint64_t missing_by_failure = result->failed_files - result->absent_files;
+
 	if (result->failed_files > 0)
 		printf("; %" PRIu64 " failed", result->failed_files);
 	if (result->peers > 0)
 		printf("; in a pool of %" PRIu64 ", it has %" PRIu64 " of the %s that it owns",
 		       result->peers, result->share_files - result->share_missing_files,
 		       text_count(result->share_files, "file").text);
-	else if (result->missing_files > result->failed_files - result->absent_files)
+	else if (result->missing_files > missing_by_failure)
 		printf("; %s not cached", text_count(result->missing_files, "file").text);
 	if (result->limit)
 		printf(" (reached the budget of --%s)", budget_limit_name(result->limit));
+}
+
+static void print_line(const char *prefix, const struct fill_result *result, double seconds)
+{
+	report_escaped(stdout, prefix);
+	printf(": %s, %s", text_count(result->totals.files, "file").text,
+	       text_size((double)result->totals.bytes).text);
+	print_work_done(result, seconds);
+	print_what_is_missing(result);
 	putchar('\n');
 }
 
@@ -85,16 +108,39 @@ static bool print_json(const char *prefix, const char *source, const struct fill
 	};
 	json_t *object;
 
-	object = json_pack(
-		"{so so ss ss? sb sb ss sf sf sf}", "prefix", text_json(prefix), "source",
-		text_json(source), "snapshot", text_digest(result->totals.digest).text,
-		"limited_by", budget_limit_name(result->limit), "published", result->changes.any,
-		"waited", result->waited, "engine", result->engine, "seconds", seconds,
-		"cpu_seconds", cpu_seconds(), "cpu_seconds_per_gb", cpu_seconds_per_gb(result));
-	for (size_t i = 0; object && i < sizeof(counts) / sizeof(*counts); i++)
+	/* clang-format off */
+	object = json_pack("{so so ss ss? sb sb ss sf sf sf}",
+			   "prefix", text_json(prefix),
+			   "source", text_json(source),
+			   "snapshot", text_digest(result->totals.digest).text,
+			   "limited_by", budget_limit_name(result->limit),
+			   "published", result->changes.any,
+			   "waited", result->waited,
+			   "engine", result->engine,
+			   "seconds", seconds,
+			   "cpu_seconds", cpu_seconds(),
+			   "cpu_seconds_per_gb", cpu_seconds_per_gb(result));
+	/* clang-format on */
+	for (size_t i = 0; object && i < COUNT_OF(counts); i++)
 		json_object_set_new(object, counts[i].name,
 				    json_integer((json_int_t)counts[i].value));
-	return command_print_json(object);
+	return print_json_line(object);
+}
+
+static void warn_of_links_leaving(const struct cs_definition *definition,
+				  const struct fill_result *result)
+{
+	const char *source = cs_definition_get(definition, CS_KEY_SOURCE, NULL);
+	const uint64_t count = result->links_leaving;
+	const char *advice = "";
+
+	if (count == 0 || cs_definition_get(definition, SOURCE_KEY_FOLLOW_LINKS, NULL))
+		return;
+	/* The flag applies only to the links in a directory, and not to those in a shard. */
+	if (cs_source_is_path(source) && !result->has_shards)
+		advice = " (--follow-links would cache the targets)";
+	report("%s %s the dataset%s", text_count(count, "link").text,
+	       count == 1 ? "leaves" : "leave", advice);
 }
 
 bool fill_summary_print(const struct options *options, const struct fill_request *request,
@@ -103,19 +149,13 @@ bool fill_summary_print(const struct options *options, const struct fill_request
 	const char *prefix = cs_definition_get(&request->definition, CS_KEY_PREFIX, NULL);
 	const char *source = cs_definition_get(&request->definition, CS_KEY_SOURCE, NULL);
 
-	if (result->links_leaving > 0 &&
-	    !cs_definition_get(&request->definition, SOURCE_KEY_FOLLOW_LINKS, NULL))
-		report("%s %s the dataset%s", text_count(result->links_leaving, "link").text,
-		       result->links_leaving == 1 ? "leaves" : "leave",
-		       cs_source_is_path(source) && !result->has_shards
-			       ? " (--follow-links would cache the targets)"
-			       : "");
+	warn_of_links_leaving(&request->definition, result);
 	if (result->limit && result->missing_bytes == result->totals.bytes && !request->follow)
 		report("--%s leaves no room for any file (in a size, a bare number is bytes)",
 		       budget_limit_name(result->limit));
 	if (option_is_on(options, OPTION_JSON))
 		return print_json(prefix, source, result, seconds);
 	if (!option_is_on(options, OPTION_QUIET))
-		print_summary(prefix, result, seconds);
+		print_line(prefix, result, seconds);
 	return true;
 }

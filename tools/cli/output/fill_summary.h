@@ -5,7 +5,10 @@
 #include "tools/fill/fill.h"
 #include "tools/options/options.h"
 
-/* As a line, as JSON or not at all, by the options. Reports its own errors. */
+/*
+ * Prints any warnings about the result, and then the summary: as a line, as JSON with --json, or
+ * not at all with --quiet. Returns false after reporting an error.
+ */
 bool fill_summary_print(const struct options *options, const struct fill_request *request,
 			const struct fill_result *result, double seconds);
 
