@@ -1,4 +1,4 @@
-"""The command line, `larder run` and `larder env`."""
+"""How `larder` reads its flags and variables, and how `run` and `env` set up a job."""
 
 import json
 import os
@@ -17,12 +17,14 @@ from harness.product import LARDER, PROGRAMS, SANITIZED, SHIM, Larder, plain_env
 
 @pytest.fixture
 def data(larder, tmp_path):
+    """A mapped dataset of three small files, which has not been filled yet."""
     data = Mapped(larder, tmp_path)
     data.write({"a.png": 10, "b.xml": 10, "c.txt": 10})
     return data
 
 
 def variables(larder, *flags, **kwargs):
+    """Returns the variables that `larder env` gives a job, as a dict."""
     return json.loads(larder.command("env", "--json", *flags, **kwargs).stdout)
 
 
@@ -121,8 +123,9 @@ def test_doctor_reads_a_choice_in_any_case_as_the_shim_does(data):
 
 
 def test_a_mistyped_variable_gets_a_warning(data):
-    said = data.fill(env={"LARDER_MAXSIZE": "1M", "LARDER_OF_MY_OWN": "1"})["messages"]
-    assert said == "larder: warning: LARDER_MAXSIZE does nothing (did you mean LARDER_MAX_SIZE?)\n"
+    summary = data.fill(env={"LARDER_MAXSIZE": "1M", "LARDER_OF_MY_OWN": "1"})
+    assert summary["messages"] == (
+        "larder: warning: LARDER_MAXSIZE does nothing (did you mean LARDER_MAX_SIZE?)\n")
 
 
 def test_a_variable_holds_a_pattern_on_each_line(data):
@@ -155,7 +158,7 @@ def test_a_fill_inside_a_job_lists_the_source_and_not_the_index(data):
     (["sh", "-c", "exit 42"], 42), (["--", "sh", "-c", "kill -TERM $$"], -signal.SIGTERM),
     ([], 125), (["--nope", "true"], 125), (["--cache=/a:/a/b", "true"], 125), (["/dev/null"], 126),
     (["no-such-command"], 127)])
-def test_run_exits_as_env_does(larder, data, args, status):
+def test_run_has_the_same_exit_statuses_as_the_env_program(larder, data, args, status):
     data.fill()
     result = larder.command("run", *args, env=SANITIZED, status=status)
     assert result.stderr.startswith("larder: ") == (status >= 125)
@@ -174,7 +177,8 @@ def test_a_launch_says_once_that_its_cache_is_missing_or_empty(larder, data, com
 
     assert all(line.startswith("larder: warning: ") and f"'{larder.cache}'" in line
                for line in [missing, empty])
-    assert "--pin" in command or ("there is no cache" in missing and "is empty" in empty)
+    if "--pin" not in command:
+        assert "there is no cache" in missing and "is empty" in empty
 
 
 def test_the_flags_after_a_command_are_its_own(larder):
@@ -189,7 +193,7 @@ def test_other_preloaded_libraries_are_kept_and_the_shim_comes_once(larder):
     assert variables(larder, env=env)["LD_PRELOAD"] == f"{other}:libm.so.6:{SHIM.resolve()}"
 
 
-def test_env_hands_on_the_jobs_options_with_absolute_paths(larder, tmp_path):
+def test_env_passes_on_the_jobs_options_with_absolute_paths(larder, tmp_path):
     found = variables(larder, "--cache=c", "--log-file=log", "--log=debug", cwd=tmp_path,
                       env={"LARDER_LOG": "off", "LARDER_VERIFY": "1", "LARDER_JOBS": "3"})
     assert found == {"LD_PRELOAD": str(SHIM.resolve()), "LARDER_CACHE": f"{tmp_path}/c",
@@ -204,7 +208,7 @@ def test_env_is_quoted_for_a_shell_or_plain(tmp_path):
     assert f"LARDER_CACHE={larder.cache}" in larder.command("env", "--plain").stdout.splitlines()
 
 
-def test_the_shim_is_found_in_an_installed_tree_or_missed_aloud(tmp_path):
+def test_the_shim_is_found_in_an_installed_tree_or_reported_as_missing(tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "lib").mkdir()
     program = shutil.copy(LARDER, tmp_path / "bin")
@@ -215,7 +219,8 @@ def test_the_shim_is_found_in_an_installed_tree_or_missed_aloud(tmp_path):
 
 
 def test_the_default_cache_is_refused_if_another_user_owns_it():
-    # In a namespace of an ordinary user, chown fails, and root's directories are a stranger's.
+    # In an ordinary user's namespace, chown fails. The script then mounts /usr over the cache,
+    # since the real root, who owns that, counts as another user there.
     script = """mount --bind "$0" /mnt && mount -t tmpfs none /var/tmp || exit
                 mkdir /var/tmp/larder-0
                 /mnt/larder env --plain
