@@ -19,9 +19,10 @@ struct command {
 	const char *operands; /* as the line of usage shows them */
 	/* Its line in `larder --help`. NULL hides a command that is not for users. */
 	const char *summary;
-	/* The text of its own --help, in lines of up to 80 characters, ending with an example. */
+	/* These two are the text of its own --help, in lines of up to 80 characters. */
 	const char *details;
-	unsigned scope; /* which options it takes, as bits of enum option_scope */
+	const char *examples; /* starts with the heading; NULL only for a hidden command */
+	unsigned scope;	      /* which options it takes, as bits of enum option_scope */
 	int min_operands, max_operands;
 	int usage_status; /* the exit status for a wrong command line */
 	/* Returns the exit status. The number of operands has been checked already. */

@@ -40,9 +40,9 @@ const struct command command_doctor = {
 		"LD_PRELOAD, each dataset and its source, the cache's disks, and the node's\n"
 		"limits.\n\n"
 		"Run it in the same way as your job: in the same container, and as the same user.\n"
-		"The exit status is 1 if any check fails.\n\n"
-		"Example:\n"
-		"  larder run -- larder doctor\n",
+		"The exit status is 1 if any check fails.\n",
+	.examples = "Example:\n"
+		    "  larder run -- larder doctor\n",
 	.scope = SCOPE_ADMIN,
 	.usage_status = EXIT_USAGE,
 	.run = run,

@@ -70,9 +70,9 @@ const struct command command_env = {
 		   "cache, as shell commands. Use it instead of 'larder run' when something else\n"
 		   "starts the job, such as a container runtime or a batch script.\n\n"
 		   "When the job opens a file of a dataset that is not cached, that is a miss. By\n"
-		   "default, Larder then fetches the file from the dataset's source.\n\n"
-		   "Example:\n"
-		   "  eval \"$(larder env --cache /nvme/larder)\"\n",
+		   "default, Larder then fetches the file from the dataset's source.\n",
+	.examples = "Example:\n"
+		    "  eval \"$(larder env --cache /nvme/larder)\"\n",
 	.scope = SCOPE_ENV | SCOPE_JOB,
 	.usage_status = EXIT_USAGE,
 	.run = run,

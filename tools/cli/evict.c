@@ -31,9 +31,9 @@ const struct command command_evict = {
 		"Frees the disk space that holds a dataset's cached files. PREFIX is the path at\n"
 		"which jobs read the dataset. Larder keeps the list of its files, so jobs still\n"
 		"see every file, and read it from the source. To remove the dataset from the\n"
-		"cache altogether, use 'larder rm'.\n\n"
-		"Example:\n"
-		"  larder evict /data/coco\n",
+		"cache altogether, use 'larder rm'.\n",
+	.examples = "Example:\n"
+		    "  larder evict /data/coco\n",
 	.scope = SCOPE_ADMIN,
 	.min_operands = 1,
 	.max_operands = 1,

@@ -124,11 +124,11 @@ const struct command command_fill = {
 		"To bring a dataset up to date, give just its prefix. Larder remembers the source\n"
 		"and the options from --include to --node below, and fetches only what has\n"
 		"changed. It is safe to interrupt a fill, to repeat it, and to start it from many\n"
-		"processes at once.\n\n"
-		"Examples:\n"
-		"  larder fill /mnt/nfs/imagenet --exclude '*.xml'\n"
-		"  larder fill s3://bucket/laion /data/laion --unpack '*.tar' --max-size 2T\n"
-		"  larder fill /data/laion --no-list --order epoch3.txt --follow &\n",
+		"processes at once.\n",
+	.examples = "Examples:\n"
+		    "  larder fill /mnt/nfs/imagenet --exclude '*.xml'\n"
+		    "  larder fill s3://bucket/laion /data/laion --unpack '*.tar' --max-size 2T\n"
+		    "  larder fill /data/laion --no-list --order epoch3.txt --follow &\n",
 	.scope = SCOPE_FILL,
 	.min_operands = 1,
 	.max_operands = 2,

@@ -56,9 +56,9 @@ const struct command command_gc = {
 		"starting with the one that has been idle longest. To evict a dataset is to free\n"
 		"its cached bytes. Jobs still see its files, and read them from the source.\n\n"
 		"It skips any dataset that a job or a fill is using, and never waits, so it is\n"
-		"safe to run at the end of each job.\n\n"
-		"Example:\n"
-		"  larder gc --idle 7d\n",
+		"safe to run at the end of each job.\n",
+	.examples = "Example:\n"
+		    "  larder gc --idle 7d\n",
 	.scope = SCOPE_ADMIN | SCOPE_GC,
 	.usage_status = EXIT_USAGE,
 	.run = run,

@@ -130,11 +130,11 @@ const struct command command_ls = {
 		"Lists the names in PATH, a directory of a dataset, as the last 'larder fill'\n"
 		"found them. It reads only the cache, and does not contact the source.\n\n"
 		"Names are printed relative to PATH. So if PATH is the top of a dataset, you can\n"
-		"give the output of --recursive or --uncached to 'larder fill --order'.\n\n"
-		"Examples:\n"
-		"  larder ls /data/coco/train2017\n"
-		"  larder ls --kind /mnt/nfs/imagenet\n"
-		"  larder ls --uncached /data/coco | wc -l\n",
+		"give the output of --recursive or --uncached to 'larder fill --order'.\n",
+	.examples = "Examples:\n"
+		    "  larder ls /data/coco/train2017\n"
+		    "  larder ls --kind /mnt/nfs/imagenet\n"
+		    "  larder ls --uncached /data/coco | wc -l\n",
 	.scope = SCOPE_ADMIN | SCOPE_LS,
 	.min_operands = 1,
 	.max_operands = 1,

@@ -55,6 +55,9 @@ static void print_help(const struct command *command)
 	print_usage(stdout, command);
 	printf("\n%s\n", command->details);
 	option_help_print(command->scope);
+	/* The examples come last, so that a long help does not scroll them off the screen. */
+	if (command->examples)
+		printf("\n%s", command->examples);
 }
 
 static bool check_operand_count(const struct command *command, const struct options *options)

@@ -121,9 +121,9 @@ const struct command command_plan = {
 		"JOBS.csv has a row for each job, with the columns job, dataset, size and demand.\n"
 		"The size is that of the dataset. The demand is the rate at which the job reads\n"
 		"data when it never has to wait, such as 330 MB/s. Instead of the demand, you can\n"
-		"give the columns batch, sample_size and step_seconds.\n\n"
-		"Example:\n"
-		"  larder plan jobs.csv --capacity 2T --bandwidth 400MB/s\n",
+		"give the columns batch, sample_size and step_seconds.\n",
+	.examples = "Example:\n"
+		    "  larder plan jobs.csv --capacity 2T --bandwidth 400MB/s\n",
 	.scope = SCOPE_PLAN,
 	.min_operands = 1,
 	.max_operands = 1,

@@ -29,9 +29,9 @@ const struct command command_rm = {
 	.summary = "remove a dataset from the cache",
 	.details = "Removes a dataset from the cache: its cached files, its list of files and its\n"
 		   "stored options. PREFIX is the path at which jobs read the dataset. Nothing at\n"
-		   "the source is changed or deleted.\n\n"
-		   "Example:\n"
-		   "  larder rm /data/coco\n",
+		   "the source is changed or deleted.\n",
+	.examples = "Example:\n"
+		    "  larder rm /data/coco\n",
 	.scope = SCOPE_ADMIN,
 	.min_operands = 1,
 	.max_operands = 1,

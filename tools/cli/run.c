@@ -62,9 +62,9 @@ const struct command command_run = {
 		"When the job opens a file of a dataset that is not cached, that is a miss. By\n"
 		"default, Larder then fetches the file from the dataset's source.\n\n"
 		"The exit status is that of COMMAND. It is 125 if Larder itself failed, 126 if\n"
-		"COMMAND cannot be run, and 127 if COMMAND was not found.\n\n"
-		"Example:\n"
-		"  larder run --report -- python train.py --data /mnt/nfs/imagenet\n",
+		"COMMAND cannot be run, and 127 if COMMAND was not found.\n",
+	.examples = "Example:\n"
+		    "  larder run --report -- python train.py --data /mnt/nfs/imagenet\n",
 	.scope = SCOPE_RUN | SCOPE_JOB,
 	.min_operands = 1,
 	.max_operands = INT_MAX,

@@ -161,9 +161,9 @@ const struct command command_serve = {
 		"Set LARDER_TOKEN to the same secret here and on those nodes. Whoever has it can\n"
 		"read every dataset, but cannot change any. Only this machine can connect, unless\n"
 		"you give another address with --listen. The server runs until it gets SIGTERM or\n"
-		"SIGINT.\n\n"
-		"Example:\n"
-		"  LARDER_TOKEN=$(cat token) larder serve --listen 0.0.0.0:7457\n",
+		"SIGINT.\n",
+	.examples = "Example:\n"
+		    "  LARDER_TOKEN=$(cat token) larder serve --listen 0.0.0.0:7457\n",
 	.scope = SCOPE_SERVE,
 	.usage_status = EXIT_USAGE,
 	.run = run,

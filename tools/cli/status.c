@@ -69,11 +69,11 @@ const struct command command_status = {
 	.name = "status",
 	.operands = "[PREFIX]",
 	.summary = "show what is cached, and how often your jobs found files there",
-	.details =
-		"Shows each dataset in the cache, or only the one that jobs read at the path\n"
-		"PREFIX. It gives the dataset's files and bytes, how much of it is cached, and\n"
-		"the hits and misses of your jobs. A hit is an open of a file that was cached,\n"
-		"and a miss is an open of one that was not.\n\n"
+	.details = "Shows each dataset in the cache, or only the one that jobs read at the path\n"
+		   "PREFIX. It gives the dataset's files and bytes, how much of it is cached, and\n"
+		   "the hits and misses of your jobs. A hit is an open of a file that was cached,\n"
+		   "and a miss is an open of one that was not.\n",
+	.examples =
 		"Examples:\n"
 		"  larder status --watch\n"
 		"  larder status --prometheus >larder.prom.new && mv larder.prom.new larder.prom\n",

@@ -131,10 +131,10 @@ const struct command command_verify = {
 		"The options from --jobs to --retries below control requests to the source, so\n"
 		"they need --source or --repair.\n\n"
 		"The exit status is 1 if it found damage, or a change at the source, that it did\n"
-		"not repair.\n\n"
-		"Examples:\n"
-		"  larder verify --repair\n"
-		"  larder verify /data/coco --source\n",
+		"not repair.\n",
+	.examples = "Examples:\n"
+		    "  larder verify --repair\n"
+		    "  larder verify /data/coco --source\n",
 	.scope = SCOPE_ADMIN | SCOPE_VERIFY,
 	.max_operands = 1,
 	.usage_status = EXIT_USAGE,

@@ -99,7 +99,7 @@ def test_help_says_what_a_shared_flag_means_for_that_command(larder, command, fl
 @pytest.mark.parametrize("command, flags", [
     ("run", "--help"), ("verify", "--repair, --source, --json, --help")])
 def test_help_names_the_flags_that_have_no_variable(larder, command, flags):
-    assert larder.command(command, "--help").stdout.endswith(f"no variable are:\n{flags}.\n")
+    assert f"no variable are:\n{flags}.\n" in larder.command(command, "--help").stdout
 
 
 def test_a_variable_stands_for_its_flag_and_the_flag_wins(data):
