@@ -1,4 +1,4 @@
-#include "cachestore/read/pool_partition.h"
+#include "cachestore/space/pool_partition.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

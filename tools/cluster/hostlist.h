@@ -5,7 +5,7 @@
 #ifndef TOOLS_CLUSTER_HOSTLIST_H
 #define TOOLS_CLUSTER_HOSTLIST_H
 
-#include "cachestore/read/pool_partition.h"
+#include "cachestore/space/pool_partition.h"
 #include "tools/net/host.h"
 
 struct hostlist {

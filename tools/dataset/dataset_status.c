@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachestore/read/pool_partition.h"
+#include "cachestore/space/pool_partition.h"
 #include "cachestore/write/retired.h"
 #include "tools/dataset/locate.h"
 #include "tools/util/array.h"

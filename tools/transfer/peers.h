@@ -7,7 +7,7 @@
 #ifndef TOOLS_TRANSFER_PEERS_H
 #define TOOLS_TRANSFER_PEERS_H
 
-#include "cachestore/read/pool_partition.h"
+#include "cachestore/space/pool_partition.h"
 #include "tools/source/common/source.h"
 
 #define PEERS_TIMEOUT 2.0 /* seconds, by default */

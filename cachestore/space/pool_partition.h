@@ -3,8 +3,8 @@
  * so nodes that have the same members agree without a word, and a member that joins or leaves moves
  * only its own share.
  */
-#ifndef CACHESTORE_READ_POOL_PARTITION_H
-#define CACHESTORE_READ_POOL_PARTITION_H
+#ifndef CACHESTORE_SPACE_POOL_PARTITION_H
+#define CACHESTORE_SPACE_POOL_PARTITION_H
 
 #include "cachestore/host/read/index.h"
 #include "cachestore/util/id_set.h"
