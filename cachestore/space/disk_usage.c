@@ -1,3 +1,4 @@
+/* Adds up the blocks of a cache's files, and asks its file systems how much is free. */
 #include "cachestore/space/disk_usage.h"
 
 #include <sys/param.h>
@@ -9,79 +10,89 @@
 #include "cachestore/host/runtime/run_dir.h"
 #include "cachestore/write/cache_admin.h"
 
-#define BLOCK_UNIT 512
+#define STAT_BLOCK_SIZE 512 /* the unit of st_blocks */
 
 struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition)
 {
-	return (struct cs_limits){ cs_definition_size(definition, CS_KEY_MAX_SIZE),
-				   cs_cache_limit(cache->dir), cs_min_free_of(definition) };
+	return (struct cs_limits){
+		.dataset = cs_definition_size(definition, CS_KEY_MAX_SIZE),
+		.cache = cs_cache_limit(cache->dir),
+		.min_free = cs_min_free_of(definition),
+	};
 }
 
-struct sum {
+struct dir_usage {
 	const char *dir;
 	uint64_t bytes;
 };
 
-static uint64_t space_of(const char *path);
+static uint64_t usage_of(const char *path);
+
+static uint64_t usage_of_child(const char *dir, const char *name)
+{
+	char path[CS_PATH_MAX];
+
+	return usage_of(cs_path(path, "%s/%s", dir, name));
+}
 
 static int add_child(const char *name, void *arg)
 {
-	struct sum *sum = arg;
-	char path[CS_PATH_MAX];
+	struct dir_usage *usage = arg;
 
-	sum->bytes += space_of(cs_path(path, "%s/%s", sum->dir, name));
+	usage->bytes += usage_of_child(usage->dir, name);
 	return 0;
 }
 
-static uint64_t space_of(const char *path)
+/* Returns the space of a file, or of a directory and all that is below it. */
+static uint64_t usage_of(const char *path)
 {
-	struct sum sum = { path };
+	struct dir_usage children = { .dir = path };
 	struct stat st;
 
 	if (lstat(path, &st) != 0)
 		return 0;
 	if (S_ISDIR(st.st_mode))
-		cs_each_name(path, add_child, &sum);
-	return sum.bytes + (uint64_t)st.st_blocks * BLOCK_UNIT;
+		cs_each_name(path, add_child, &children);
+	return children.bytes + (uint64_t)st.st_blocks * STAT_BLOCK_SIZE;
 }
 
-static uint64_t space_on_drives(const struct cs_cache *cache, const char *name)
+/* Measures one dataset's directories, or with an empty name those of all datasets. */
+static uint64_t usage_on_drives(const struct cs_cache *cache, const char *name)
 {
-	static const char *const parts[] = { CS_DIR_DATASETS, CS_DIR_STAGING, CS_DIR_SPOOL,
-					     CS_DIR_WRITE_LOCKS };
+	static const char *const parents[] = { CS_DIR_DATASETS, CS_DIR_STAGING, CS_DIR_SPOOL,
+					       CS_DIR_WRITE_LOCKS };
 	char path[CS_PATH_MAX];
 	uint64_t bytes = 0;
 
-	for (unsigned drive = 0; drive < cache->drive_count; drive++)
-		for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++)
-			bytes += space_of(
-				cs_path(path, "%s/%s/%s", cache->drives[drive], parts[i], name));
+	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
+		for (size_t i = 0; i < sizeof(parents) / sizeof(*parents); i++) {
+			cs_path(path, "%s/%s/%s", cache->drives[drive], parents[i], name);
+			bytes += usage_of(path);
+		}
+	}
 	return bytes;
 }
 
 uint64_t cs_disk_usage_of_dataset(const struct cs_cache *cache, const char *name)
 {
-	static const char *const suffixes[] = { CS_SUFFIX_DIRTY_SET, CS_SUFFIX_ACCESS_STATS };
-	uint64_t bytes = space_on_drives(cache, name);
+	uint64_t bytes = usage_on_drives(cache, name);
 	char path[CS_PATH_MAX];
 
-	for (size_t i = 0; i < sizeof(suffixes) / sizeof(*suffixes); i++)
-		bytes += space_of(cs_run_path(path, cache->dir, name, suffixes[i]));
+	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_DIRTY_SET));
+	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_ACCESS_STATS));
 	return bytes;
 }
 
-/* The user may keep other things in the same directory. */
+/* Only Larder's own names are counted, since the user may keep other things in the directory. */
 uint64_t cs_disk_usage_of_cache(const struct cs_cache *cache)
 {
-	struct sum sum = { cache->dir, space_on_drives(cache, "") };
+	uint64_t bytes = usage_on_drives(cache, "");
 
-	add_child(CS_FILE_CACHE, &sum);
-	add_child(CS_DIR_RUN, &sum);
-	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
-		sum.dir = cache->drives[drive];
-		add_child(CS_FILE_DRIVE_LIST, &sum);
-	}
-	return sum.bytes;
+	bytes += usage_of_child(cache->dir, CS_FILE_CACHE);
+	bytes += usage_of_child(cache->dir, CS_DIR_RUN);
+	for (unsigned drive = 0; drive < cache->drive_count; drive++)
+		bytes += usage_of_child(cache->drives[drive], CS_FILE_DRIVE_LIST);
+	return bytes;
 }
 
 static bool is_writable_dir(const char *path, struct stat *st)
@@ -89,47 +100,52 @@ static bool is_writable_dir(const char *path, struct stat *st)
 	return stat(path, st) == 0 && S_ISDIR(st->st_mode) && access(path, W_OK) == 0;
 }
 
-static bool is_first_of_its_disk(const struct cs_cache *cache, unsigned drive)
+/* Several drives may lie on one file system, whose free space must count only once. */
+static bool is_first_writable_on_its_disk(const struct cs_cache *cache, unsigned drive)
 {
 	struct stat st, other;
 
 	if (!is_writable_dir(cache->drives[drive], &st))
 		return false;
-	while (drive-- > 0)
-		if (is_writable_dir(cache->drives[drive], &other) && other.st_dev == st.st_dev)
+	for (unsigned earlier = 0; earlier < drive; earlier++)
+		if (is_writable_dir(cache->drives[earlier], &other) && other.st_dev == st.st_dev)
 			return false;
 	return true;
 }
 
-struct spare {
-	int64_t sum, most;
+/* The space that is free beyond min_free. */
+struct free_space {
+	int64_t sum;	 /* over the disks that have any */
+	int64_t largest; /* on any one disk; negative if all are below min_free */
 };
 
-static struct spare spare_of(const struct cs_cache *cache, struct cs_min_free min_free)
+static struct free_space measure_free(const struct cs_cache *cache, struct cs_min_free min_free)
 {
-	struct spare spare = { 0, -CS_UNLIMITED };
-	int64_t above = 0;
+	struct free_space space = { .sum = 0, .largest = -CS_UNLIMITED };
 
 	if (min_free.bytes == 0 && min_free.percent == 0)
-		return (struct spare){ CS_UNLIMITED, CS_UNLIMITED };
+		return (struct free_space){ .sum = CS_UNLIMITED, .largest = CS_UNLIMITED };
 	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
-		if (!is_first_of_its_disk(cache, drive) ||
-		    cs_min_free_headroom(cache->drives[drive], min_free, &above) < 0)
+		int64_t headroom = 0;
+
+		if (!is_first_writable_on_its_disk(cache, drive))
 			continue;
-		spare.sum += MAX(above, 0);
-		spare.most = MAX(spare.most, above);
+		if (cs_min_free_headroom(cache->drives[drive], min_free, &headroom) < 0)
+			continue;
+		space.sum += MAX(headroom, 0);
+		space.largest = MAX(space.largest, headroom);
 	}
-	return spare;
+	return space;
 }
 
 int64_t cs_disk_free(const struct cs_cache *cache, struct cs_min_free min_free)
 {
-	const struct spare spare = spare_of(cache, min_free);
+	const struct free_space space = measure_free(cache, min_free);
 
-	return spare.sum > 0 ? spare.sum : spare.most;
+	return space.sum > 0 ? space.sum : space.largest;
 }
 
 int64_t cs_disk_free_in_one(const struct cs_cache *cache, struct cs_min_free min_free)
 {
-	return spare_of(cache, min_free).most;
+	return measure_free(cache, min_free).largest;
 }

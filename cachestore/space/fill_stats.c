@@ -1,3 +1,10 @@
+/*
+ * Reads and writes a dataset's stored count of missing files.
+ *
+ * The count carries a fingerprint of the index and of the names and sizes of the dataset's files,
+ * and is believed only while that matches. While a writer adds files, no fingerprint would hold. So
+ * a running count has a special one, and is believed for as long as its writer holds a lock on it.
+ */
 #include "cachestore/space/fill_stats.h"
 
 #include <errno.h>
@@ -15,12 +22,15 @@
 #include "cachestore/util/fs.h"
 #include "cachestore/write/drive_files.h"
 
-/* A shared lock on this byte says that a writer is still keeping a running count. */
-#define AT_RUNNING 0
-/* A read may overlap that writer's write, but hardly again and again. */
+/* A shared lock on this byte of the file says that a writer is keeping a running count. */
+#define RUNNING_LOCK_OFFSET 0
+/* A read may overlap that writer's write, but hardly several times in a row. */
 #define READ_ATTEMPTS 3
+/* This stands in for the fingerprint of a count that is out of date. */
+#define NO_FINGERPRINT 0
 
-static int add_file(const char *path, const char *name, void *sum)
+/* The fingerprint is a sum, so that the order of the directory does not matter. */
+static int add_to_fingerprint(const char *path, const char *name, void *sum)
 {
 	struct stat st;
 
@@ -33,9 +43,9 @@ static uint64_t fingerprint(const struct cs_dataset *dataset, const struct cs_in
 {
 	uint64_t sum = index->snapshot_id;
 
-	cs_drive_each(dataset, CS_DIR_SLOTS, add_file, &sum);
-	cs_drive_each(dataset, CS_DIR_PACKS, add_file, &sum);
-	cs_drive_each(dataset, CS_DIR_LARGE, add_file, &sum);
+	cs_drive_each(dataset, CS_DIR_SLOTS, add_to_fingerprint, &sum);
+	cs_drive_each(dataset, CS_DIR_PACKS, add_to_fingerprint, &sum);
+	cs_drive_each(dataset, CS_DIR_LARGE, add_to_fingerprint, &sum);
 	return sum;
 }
 
@@ -44,41 +54,48 @@ static uint64_t running_fingerprint(const struct cs_index *index)
 	return ~index->snapshot_id;
 }
 
-static char *tally_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
+static char *stats_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 {
 	return cs_path(path, "%s/" CS_FILE_FILL_STATS, dataset->dir);
 }
 
-static uint64_t checksum_of(const struct cs_disk_fill_stats *tally)
+static uint64_t checksum_of(const struct cs_disk_fill_stats *stored)
 {
-	return cs_hash(tally, offsetof(struct cs_disk_fill_stats, checksum), 0);
+	return cs_hash(stored, offsetof(struct cs_disk_fill_stats, checksum), 0);
 }
 
-static int open_tally(const struct cs_dataset *dataset, int flags)
+static int open_stats(const struct cs_dataset *dataset, int flags)
 {
 	char path[CS_PATH_MAX];
 
-	return cs_open(tally_path(path, dataset), flags);
+	return cs_open(stats_path(path, dataset), flags);
 }
 
-/* All zeros if there is none that is sound. `fd` may be an error. */
+static bool is_valid(const struct cs_disk_fill_stats *stored, const struct cs_dataset *dataset)
+{
+	return cs_header_check(&stored->header, CS_MAGIC_FILL_STATS, dataset->uuid) == 0 &&
+	       stored->checksum == checksum_of(stored);
+}
+
+/* Returns all zeros if there is no valid count. `fd` may be the error of a failed open. */
 static struct cs_disk_fill_stats read_stored(int fd, const struct cs_dataset *dataset)
 {
-	struct cs_disk_fill_stats tally;
+	struct cs_disk_fill_stats stored;
 
 	for (int i = 0; i < READ_ATTEMPTS && fd >= 0; i++)
-		if (cs_read_at(fd, &tally, sizeof(tally), 0) == 0 &&
-		    cs_header_check(&tally.header, CS_MAGIC_FILL_STATS, dataset->uuid) == 0 &&
-		    tally.checksum == checksum_of(&tally))
-			return tally;
+		if (cs_read_at(fd, &stored, sizeof(stored), 0) == 0 && is_valid(&stored, dataset))
+			return stored;
 	return (struct cs_disk_fill_stats){ 0 };
 }
 
-/* In place and with no sync, so it works on a full disk. A torn one is counted again. */
+/*
+ * Overwrites the file without a sync, which works even on a full disk. A torn write fails the
+ * checksum, and the reader then counts afresh.
+ */
 static int write_stored(int fd, const struct cs_dataset *dataset, uint64_t fingerprint,
 			struct cs_fill_stats count)
 {
-	struct cs_disk_fill_stats tally = {
+	struct cs_disk_fill_stats stored = {
 		.header = cs_header_make(CS_MAGIC_FILL_STATS, dataset->uuid),
 		.fingerprint = fingerprint,
 		.missing_files = count.missing_files,
@@ -86,46 +103,50 @@ static int write_stored(int fd, const struct cs_dataset *dataset, uint64_t finge
 		.filled_at = count.filled_at,
 	};
 
-	tally.checksum = checksum_of(&tally);
-	return cs_write_at(fd, &tally, sizeof(tally), 0);
+	stored.checksum = checksum_of(&stored);
+	return cs_write_at(fd, &stored, sizeof(stored), 0);
 }
 
-/* Returns whether the stored count can be believed. */
-static bool recall(int fd, const struct cs_dataset *dataset, const struct cs_index *index,
-		   struct cs_fill_stats *out)
+/* Reads the stored count, and returns whether it can be believed. */
+static bool read_and_check(int fd, const struct cs_dataset *dataset, const struct cs_index *index,
+			   struct cs_fill_stats *out)
 {
 	const struct cs_disk_fill_stats stored = read_stored(fd, dataset);
 
-	*out = (struct cs_fill_stats){ stored.missing_files, stored.missing_bytes,
-				       stored.filled_at };
+	*out = (struct cs_fill_stats){
+		.missing_files = stored.missing_files,
+		.missing_bytes = stored.missing_bytes,
+		.filled_at = stored.filled_at,
+	};
 	if (stored.fingerprint == running_fingerprint(index))
-		return cs_locked_range(fd, AT_RUNNING, 1);
+		return cs_locked_range(fd, RUNNING_LOCK_OFFSET, 1) > 0;
 	return stored.fingerprint == fingerprint(dataset, index);
 }
 
 static int count_afresh(const struct cs_dataset *dataset, const struct cs_index *index,
 			struct cs_fill_stats *out)
 {
-	struct cs_inventory survey = { 0 };
+	struct cs_inventory inventory = { 0 };
 	struct cs_slots slots = { 0 };
-	int rc = cs_slots_open(&slots, dataset, index->next_id, false)
-			 ?: cs_inventory(index, &slots, &survey);
+	int rc = cs_slots_open(&slots, dataset, index->next_id, false);
 
+	if (rc == 0)
+		rc = cs_inventory(index, &slots, &inventory);
 	cs_slots_close(&slots);
-	out->missing_files = survey.missing_files;
-	out->missing_bytes = survey.missing_bytes;
+	out->missing_files = inventory.missing_files;
+	out->missing_bytes = inventory.missing_bytes;
 	return rc;
 }
 
 int cs_fill_stats_read(const struct cs_dataset *dataset, const struct cs_index *index,
 		       struct cs_fill_stats *out)
 {
-	const int fd = open_tally(dataset, O_RDONLY);
+	const int fd = open_stats(dataset, O_RDONLY);
 	bool believed = false;
 
-	/* A writer may start or end between the two looks that each attempt takes. */
+	/* A writer may start or end between the reading of the count and its check. */
 	for (int i = 0; i < READ_ATTEMPTS && !believed; i++)
-		believed = recall(fd, dataset, index, out);
+		believed = read_and_check(fd, dataset, index, out);
 	if (fd >= 0)
 		close(fd);
 	return believed ? 0 : count_afresh(dataset, index, out);
@@ -133,7 +154,7 @@ int cs_fill_stats_read(const struct cs_dataset *dataset, const struct cs_index *
 
 uint64_t cs_fill_stats_filled_at(const struct cs_dataset *dataset)
 {
-	const int fd = open_tally(dataset, O_RDONLY);
+	const int fd = open_stats(dataset, O_RDONLY);
 	const uint64_t filled_at = read_stored(fd, dataset).filled_at;
 
 	if (fd >= 0)
@@ -143,52 +164,61 @@ uint64_t cs_fill_stats_filled_at(const struct cs_dataset *dataset)
 
 void cs_fill_stats_forget(const struct cs_dataset *dataset)
 {
-	const int fd = open_tally(dataset, O_RDWR);
+	const int fd = open_stats(dataset, O_RDWR);
+	struct cs_fill_stats count = { 0 };
 
 	if (fd < 0)
 		return;
-	write_stored(fd, dataset, 0,
-		     (struct cs_fill_stats){ .filled_at = read_stored(fd, dataset).filled_at });
+	count.filled_at = read_stored(fd, dataset).filled_at;
+	write_stored(fd, dataset, NO_FINGERPRINT, count);
 	close(fd);
 }
 
 bool cs_fill_stats_is_damaged(const struct cs_dataset *dataset)
 {
-	const int fd = open_tally(dataset, O_RDONLY);
-	/* A writer that has only just made it has not written it yet. */
-	const bool damaged =
-		fd >= 0 && lseek(fd, 0, SEEK_END) > 0 && !read_stored(fd, dataset).checksum;
+	const int fd = open_stats(dataset, O_RDONLY);
+	bool damaged;
 
-	if (fd >= 0)
-		close(fd);
+	if (fd < 0)
+		return false;
+	/* An empty file is not damaged: its writer has made it, and is about to write it. */
+	damaged = lseek(fd, 0, SEEK_END) > 0 && read_stored(fd, dataset).checksum == 0;
+	close(fd);
 	return damaged;
 }
 
 int cs_fill_stats_write(const struct cs_dataset *dataset, const struct cs_index *index,
 			uint64_t missing_files, uint64_t missing_bytes, bool filled)
 {
-	const struct cs_fill_stats count = { missing_files, missing_bytes,
-					     filled ? cs_now() : cs_fill_stats_filled_at(dataset) };
-	int rc, fd = open_tally(dataset, O_WRONLY | O_CREAT);
+	const struct cs_fill_stats count = {
+		.missing_files = missing_files,
+		.missing_bytes = missing_bytes,
+		.filled_at = filled ? cs_now() : cs_fill_stats_filled_at(dataset),
+	};
+	const int fd = open_stats(dataset, O_WRONLY | O_CREAT);
 	char path[CS_PATH_MAX];
+	int rc;
 
 	if (fd < 0)
 		return fd;
-	rc = cs_permissions_like_parent(fd, tally_path(path, dataset))
-		     ?: write_stored(fd, dataset, fingerprint(dataset, index), count);
-	return close(fd) == 0 || rc < 0 ? rc : -errno;
+	rc = cs_permissions_like_parent(fd, stats_path(path, dataset));
+	if (rc == 0)
+		rc = write_stored(fd, dataset, fingerprint(dataset, index), count);
+	if (close(fd) != 0 && rc == 0)
+		rc = -errno;
+	return rc;
 }
 
 void cs_running_stats_open(struct cs_running_stats *running, const struct cs_dataset *dataset,
 			   const struct cs_index *index)
 {
-	const int fd = open_tally(dataset, O_RDWR);
+	const int fd = open_stats(dataset, O_RDWR);
 
-	*running = (struct cs_running_stats){ dataset, index, .fd = -1 };
+	*running = (struct cs_running_stats){ .dataset = dataset, .index = index, .fd = -1 };
 	if (fd < 0)
 		return;
-	if (recall(fd, dataset, index, &running->start) &&
-	    cs_lock_range(fd, F_RDLCK, AT_RUNNING, 1) == 0)
+	if (read_and_check(fd, dataset, index, &running->start) &&
+	    cs_lock_range(fd, F_RDLCK, RUNNING_LOCK_OFFSET, 1) == 0)
 		running->fd = fd;
 	else
 		close(fd);

@@ -1,6 +1,6 @@
 /*
- * How much of a dataset is cached, without a look at every name: a fill leaves its count behind,
- * with a fingerprint of the files that it counted, and a writer keeps that count running.
+ * Tells how much of a dataset is cached, without a look at every name. A fill stores its count of
+ * the missing files, and a writer keeps that count up to date as it goes.
  */
 #ifndef CACHESTORE_SPACE_FILL_STATS_H
 #define CACHESTORE_SPACE_FILL_STATS_H
@@ -12,33 +12,41 @@ struct cs_fill_stats {
 	uint64_t filled_at; /* nanoseconds since 1970, or 0 if no fill has ended */
 };
 
-/* Counts afresh if anything has been stored or lost that the count does not know of. */
+/* Reads the stored count, or counts afresh if files were stored or lost without its knowledge. */
 int cs_fill_stats_read(const struct cs_dataset *dataset, const struct cs_index *index,
 		       struct cs_fill_stats *out);
-/* Just that field, which needs no count. */
+/* Reads only `filled_at`, which never needs a fresh count. */
 uint64_t cs_fill_stats_filled_at(const struct cs_dataset *dataset);
-/* Call before slots are emptied while their packs stay, which would leave the count looking true.
+/*
+ * Marks the stored count as out of date. Call it before emptying slots whose packs stay, since a
+ * reader of the count could not notice that change.
  */
 void cs_fill_stats_forget(const struct cs_dataset *dataset);
-/* Whether there is a stored count that is damaged. */
+/* Returns whether there is a stored count that is damaged. */
 bool cs_fill_stats_is_damaged(const struct cs_dataset *dataset);
-/* The caller holds the dataset's lease, and has no writer open. With `filled`, the time is now. */
+/*
+ * Stores a count. With `filled`, `filled_at` becomes the present time. The caller holds the
+ * dataset's write lock, and has no pack writer open.
+ */
 int cs_fill_stats_write(const struct cs_dataset *dataset, const struct cs_index *index,
 			uint64_t missing_files, uint64_t missing_bytes, bool filled);
 
-/* A count that follows a writer, who holds the lease. It is only a help, so it has no errors. */
+/*
+ * Keeps the stored count up to date for the holder of the write lock. These functions have no
+ * errors, since a reader counts afresh if they fail.
+ */
 struct cs_running_stats {
 	const struct cs_dataset *dataset;
 	const struct cs_index *index;
 	struct cs_fill_stats start;
-	int fd; /* -1 if there was no sound count to start from */
+	int fd; /* -1 if there was no valid count to start from */
 };
 
 void cs_running_stats_open(struct cs_running_stats *running, const struct cs_dataset *dataset,
 			   const struct cs_index *index);
-/* Says how much more is cached than when it was opened, which may be less than nothing. */
+/* Records how much more is cached than at the start. The amounts may be negative. */
 void cs_running_stats_set(struct cs_running_stats *running, int64_t files, int64_t bytes);
-/* The same, once the writer is closed. */
+/* Records the final amounts. Call it once the pack writer is closed. */
 void cs_running_stats_close(struct cs_running_stats *running, int64_t files, int64_t bytes);
 
 #endif

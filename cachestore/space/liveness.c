@@ -1,3 +1,7 @@
+/*
+ * Takes the inventory of a dataset. It lists the packs, then follows each live file's slot, and
+ * adds the file to the totals of the pack that has it.
+ */
 #include "cachestore/space/liveness.h"
 
 #include <errno.h>
@@ -9,6 +13,7 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/space/drop.h"
 #include "cachestore/write/drive_files.h"
 #include "cachestore/write/pack_files.h"
 #include "cachestore/write/pack_writer.h"
@@ -16,59 +21,71 @@
 #include "cachestore/write/retired.h"
 #include "cachestore/write/slot_update.h"
 
-/* Makes room for item number `count`, doubling at powers of two. */
+/* Returns the array with space for one more item, or NULL. It doubles at each power of two. */
 static void *grow(void *array, size_t count, size_t size)
 {
-	return powerof2(count) ? reallocarray(array, MAX(2 * count, 1), size) : array;
+	if (!powerof2(count))
+		return array;
+	return reallocarray(array, MAX(2 * count, 1), size);
+}
+
+static int compare_numbers(uint64_t a, uint64_t b)
+{
+	if (a == b)
+		return 0;
+	return a < b ? -1 : 1;
 }
 
 static int compare_packs(const void *a, const void *b)
 {
 	const struct cs_liveness_pack *x = a, *y = b;
 
-	return (x->number > y->number) - (x->number < y->number);
+	return compare_numbers(x->number, y->number);
 }
 
 static int compare_large(const void *a, const void *b)
 {
 	const struct cs_liveness_large *x = a, *y = b;
 
-	return (x->id > y->id) - (x->id < y->id);
+	return compare_numbers(x->id, y->id);
 }
 
 struct cs_liveness_pack *cs_liveness_find_pack(const struct cs_liveness *liveness, uint32_t number)
 {
-	const struct cs_liveness_pack key = { number };
+	const struct cs_liveness_pack key = { .number = number };
 
-	return liveness->pack_count ? bsearch(&key, liveness->packs, liveness->pack_count,
-					      sizeof(key), compare_packs)
-				    : NULL;
+	if (liveness->pack_count == 0)
+		return NULL;
+	return bsearch(&key, liveness->packs, liveness->pack_count, sizeof(key), compare_packs);
 }
 
 struct cs_liveness_large *cs_liveness_find_large(const struct cs_liveness *liveness, uint64_t id)
 {
-	const struct cs_liveness_large key = { id };
+	const struct cs_liveness_large key = { .id = id };
 
-	return liveness->large_count ? bsearch(&key, liveness->large, liveness->large_count,
-					       sizeof(key), compare_large)
-				     : NULL;
+	if (liveness->large_count == 0)
+		return NULL;
+	return bsearch(&key, liveness->large, liveness->large_count, sizeof(key), compare_large);
 }
 
+/* A file whose mode cannot be read counts as exposed, so that it is made private if need be. */
 static bool is_exposed(const struct cs_liveness *liveness, int fd)
 {
 	struct stat st;
 
-	return liveness->is_sharing && (fstat(fd, &st) != 0 || (st.st_mode & 077));
+	if (!liveness->is_sharing)
+		return false;
+	return fstat(fd, &st) != 0 || (st.st_mode & (S_IRWXG | S_IRWXO));
 }
 
-/* A member of the group can only count on a private pack, and takes it to be sound. */
+/* A user in the group cannot open a private pack, and so assumes that it is valid. */
 static int guess_pack(struct cs_pack *out, const char *path)
 {
 	struct stat st;
 
 	if (stat(path, &st) != 0)
 		return -errno;
-	*out = (struct cs_pack){ -1, CS_OFFSET_UNIT, st.st_size };
+	*out = (struct cs_pack){ .fd = -1, .alignment = CS_OFFSET_UNIT, .size = st.st_size };
 	return 0;
 }
 
@@ -79,18 +96,21 @@ static int note_pack(const char *path, const char *name, void *arg)
 	struct cs_liveness_pack *packs;
 	struct cs_pack pack;
 	bool exposed;
-	int rc = number == CS_PACK_NONE
-			 ? -ENOENT
-			 : cs_pack_open_at(&pack, liveness->slots->dataset, number, path);
+	int rc;
 
+	if (number == CS_PACK_NONE)
+		return 0;
+	rc = cs_pack_open_at(&pack, liveness->slots->dataset, number, path);
 	if (rc == -EBADMSG && liveness->slots->writable) {
 		liveness->inventory.readers_affected = true;
 		return cs_drive_remove(path);
 	}
 	if (rc == -EACCES && !liveness->slots->writable)
 		rc = guess_pack(&pack, path);
+	if (rc == -ENOENT || rc == -EBADMSG)
+		return 0;
 	if (rc != 0)
-		return rc == -ENOENT || rc == -EBADMSG ? 0 : rc;
+		return rc;
 	exposed = is_exposed(liveness, pack.fd);
 	if (pack.fd >= 0)
 		close(pack.fd);
@@ -99,9 +119,13 @@ static int note_pack(const char *path, const char *name, void *arg)
 	if (!packs)
 		return -ENOMEM;
 	liveness->packs = packs;
-	packs[liveness->pack_count++] =
-		(struct cs_liveness_pack){ number, pack.alignment, pack.size, .exposed = exposed,
-					   .fd = -1 };
+	packs[liveness->pack_count++] = (struct cs_liveness_pack){
+		.number = number,
+		.alignment = pack.alignment,
+		.size = pack.size,
+		.exposed = exposed,
+		.fd = -1,
+	};
 	return 0;
 }
 
@@ -119,7 +143,10 @@ static int note_pin(struct cs_index *index, void *arg)
 	return 0;
 }
 
-/* A pinned index may have the grants of another group, so it keeps a file open but opens none. */
+/*
+ * Returns whether a file is shared. A pinned index may have the grants of another group, so it can
+ * keep a file shared that is exposed already, but never exposes one.
+ */
 static bool note_sharing(struct cs_liveness *liveness, struct cs_liveness_file file, bool exposed)
 {
 	const uint64_t id = file.entry->id;
@@ -129,18 +156,20 @@ static bool note_sharing(struct cs_liveness *liveness, struct cs_liveness_file f
 	return cs_id_set_has(&liveness->shared, id);
 }
 
-/* Each returns 1 if the bytes are where the slot says, and 0 if they are not. */
+/* This and note_packed() return 1 if the bytes are where the slot says, and 0 if they are not. */
 static int note_large(struct cs_liveness *liveness, struct cs_liveness_file file)
 {
 	int fd = cs_large_open(liveness->slots->dataset, file.entry, O_CLOEXEC);
 	struct cs_liveness_large *large;
-	bool exposed;
+	bool exposed, shared;
 
-	/* As with a private pack. */
+	/* A user in the group cannot open a private file, and so assumes that it is valid. */
 	if (fd == -EACCES && !liveness->slots->writable)
 		return 1;
+	if (fd == -ENOENT || fd == -EBADMSG || fd == -EIO)
+		return 0;
 	if (fd < 0)
-		return fd == -ENOENT || fd == -EBADMSG || fd == -EIO ? 0 : fd;
+		return fd;
 	exposed = is_exposed(liveness, fd);
 	close(fd);
 
@@ -148,12 +177,13 @@ static int note_large(struct cs_liveness *liveness, struct cs_liveness_file file
 	if (!large)
 		return -ENOMEM;
 	liveness->large = large;
+	shared = note_sharing(liveness, file, exposed);
 	large[liveness->large_count++] = (struct cs_liveness_large){
 		.id = file.entry->id,
 		.size = file.entry->size,
 		.wanted = file.wanted,
 		.pinned = file.pinned,
-		.shared = note_sharing(liveness, file, exposed),
+		.shared = shared,
 		.exposed = exposed,
 	};
 	return 1;
@@ -163,86 +193,123 @@ static int note_packed(struct cs_liveness *liveness, struct cs_liveness_file fil
 		       struct cs_slot slot)
 {
 	struct cs_liveness_pack *pack = cs_liveness_find_pack(liveness, slot.pack);
-	const uint64_t size = pack ? roundup(file.entry->size, pack->alignment) : 0;
+	uint64_t size;
 
-	if (!pack || file.entry->size >= CS_LARGE_MIN || slot.offset + size > pack->size)
+	if (!pack || file.entry->size >= CS_LARGE_MIN)
+		return 0;
+	size = roundup(file.entry->size, pack->alignment);
+	if (slot.offset + size > pack->size)
 		return 0;
 	pack->live += size;
-	pack->wanted += file.wanted ? size : 0;
-	pack->shared += note_sharing(liveness, file, pack->exposed) ? size : 0;
-	pack->pinned |= file.pinned;
+	if (file.wanted)
+		pack->wanted += size;
+	if (note_sharing(liveness, file, pack->exposed))
+		pack->shared += size;
+	if (file.pinned)
+		pack->pinned = true;
 	return 1;
 }
 
+/* A damaged segment is replaced if the slots are writable. Either way, its slots read as empty. */
 static int read_slot(struct cs_liveness *liveness, uint64_t id, struct cs_slot *slot)
 {
 	struct cs_slots *slots = liveness->slots;
-	int rc = slots->writable ? cs_slots_ensure(slots, id) : cs_slots_map(slots, id);
+	const int rc = slots->writable ? cs_slots_ensure(slots, id) : cs_slots_map(slots, id);
 
-	*slot = (struct cs_slot){ 0 };
-	liveness->inventory.readers_affected |= rc > 0;
-	if (rc >= 0)
-		return cs_slots_get(slots, id, slot);
-	return rc == -EBADMSG && !slots->writable ? 0 : rc;
+	*slot = (struct cs_slot){ .pack = CS_PACK_NONE };
+	if (rc == -EBADMSG && !slots->writable)
+		return 0;
+	if (rc < 0)
+		return rc;
+	if (rc > 0)
+		liveness->inventory.readers_affected = true;
+	return cs_slots_get(slots, id, slot);
 }
 
-static int survey_file(struct cs_liveness *liveness, struct cs_liveness_file file, void *unused)
+/* Counts a file whose slot is empty, or names bytes that are not there. */
+static void note_missing(struct cs_liveness *liveness, struct cs_liveness_file file,
+			 struct cs_slot slot)
 {
-	const struct cs_entry *entry = file.entry;
 	struct cs_inventory *inventory = &liveness->inventory;
-	struct cs_slot slot;
-	int rc = read_slot(liveness, entry->id, &slot);
-	bool away;
+	struct cs_slots *slots = liveness->slots;
+	const bool was_cached = slot.pack != CS_PACK_NONE;
+	/* If the bytes may be on a drive that is away, the slot stays, so no fill fetches them. */
+	const bool may_be_away = was_cached && slots->dataset->cache->may_lack_drives;
 
-	(void)unused;
-	if (rc == 0 && slot.pack != CS_PACK_NONE)
-		rc = slot.pack == CS_PACK_LARGE ? note_large(liveness, file)
-						: note_packed(liveness, file, slot);
-	if (rc > 0)
-		inventory->cached_cost += cs_file_cost(entry->size);
-	if (rc != 0)
-		return rc;
-	/* Bytes that may be on a drive that is away keep their slot, so no fill fetches them. */
-	away = slot.pack != CS_PACK_NONE && liveness->slots->dataset->cache->may_lack_drives;
-	if (slot.pack != CS_PACK_NONE && !away && liveness->slots->writable) {
-		cs_slots_swap(liveness->slots, entry->id, slot, (struct cs_slot){ 0 });
+	if (was_cached && !may_be_away && slots->writable) {
+		cs_drop_file(slots, file.entry->id, slot.pack);
 		inventory->lost_files++;
 	}
-	if (!file.pinned) {
-		inventory->missing_files++;
-		inventory->missing_bytes += entry->size;
-		inventory->missing_cost += away ? 0 : cs_file_cost(entry->size);
-	}
+	if (file.pinned)
+		return;
+	inventory->missing_files++;
+	inventory->missing_bytes += file.entry->size;
+	if (!may_be_away)
+		inventory->missing_cost += cs_file_cost(file.entry->size);
+}
+
+static int note_file(struct cs_liveness *liveness, struct cs_liveness_file file, void *unused)
+{
+	struct cs_slot slot;
+	int found = 0;
+	const int rc = read_slot(liveness, file.entry->id, &slot);
+
+	(void)unused;
+	if (rc < 0)
+		return rc;
+	if (slot.pack == CS_PACK_LARGE)
+		found = note_large(liveness, file);
+	else if (slot.pack != CS_PACK_NONE)
+		found = note_packed(liveness, file, slot);
+	if (found < 0)
+		return found;
+	if (found)
+		liveness->inventory.cached_cost += cs_file_cost(file.entry->size);
+	else
+		note_missing(liveness, file, slot);
 	return 0;
 }
 
-int cs_liveness_each(struct cs_liveness *liveness,
-		     int (*visit)(struct cs_liveness *liveness, struct cs_liveness_file file,
-				  void *arg),
-		     void *arg)
+/* Visits the files of one index. `seen` has those of earlier indexes, if there are any pins. */
+static int visit_index(struct cs_liveness *liveness, const struct cs_index *index,
+		       struct cs_id_set *seen, cs_liveness_visit_fn *visit, void *arg)
+{
+	const bool pinned = index != liveness->index;
+	struct cs_scan scan;
+	int rc;
+
+	for (rc = cs_scan_all(&scan, index); rc > 0; rc = cs_scan_next(&scan)) {
+		const uint64_t id = scan.entry.id;
+		const struct cs_liveness_file file = {
+			.entry = &scan.entry,
+			.wanted = pinned || !liveness->keep || cs_id_set_has(liveness->keep, id),
+			.pinned = pinned,
+		};
+		bool is_new;
+
+		if (!cs_entry_has_bytes(&scan.entry))
+			continue;
+		is_new = cs_id_set_assign(seen, id, true);
+		if (pinned && !is_new)
+			continue;
+		rc = visit(liveness, file, arg);
+		if (rc < 0)
+			break;
+	}
+	return rc;
+}
+
+int cs_liveness_each(struct cs_liveness *liveness, cs_liveness_visit_fn *visit, void *arg)
 {
 	struct cs_id_set seen = { 0 };
-	int rc = liveness->pin_count ? cs_id_set_init(&seen, liveness->index->next_id) : 0;
-	struct cs_scan scan;
+	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i <= liveness->pin_count; i++) {
-		const bool pinned = i > 0;
-
-		for (rc = cs_scan_all(&scan, pinned ? &liveness->pins[i - 1] : liveness->index);
-		     rc > 0; rc = cs_scan_next(&scan)) {
-			const uint64_t id = scan.entry.id;
-			const struct cs_liveness_file file = {
-				&scan.entry,
-				pinned || !liveness->listed || cs_id_set_has(liveness->listed, id),
-				pinned
-			};
-
-			if (cs_entry_has_bytes(&scan.entry) &&
-			    (cs_id_set_assign(&seen, id, true) || !pinned) &&
-			    (rc = visit(liveness, file, arg)) < 0)
-				break;
-		}
-	}
+	if (liveness->pin_count > 0)
+		rc = cs_id_set_init(&seen, liveness->index->next_id);
+	if (rc == 0)
+		rc = visit_index(liveness, liveness->index, &seen, visit, arg);
+	for (size_t i = 0; rc == 0 && i < liveness->pin_count; i++)
+		rc = visit_index(liveness, &liveness->pins[i], &seen, visit, arg);
 	cs_id_set_release(&seen);
 	return rc;
 }
@@ -270,7 +337,8 @@ static int find_shared(struct cs_liveness *liveness)
 	if (!liveness->is_sharing)
 		return 0;
 	rc = cs_permissions_find(&liveness->shared, dataset, liveness->index);
-	rc = rc ?: cs_id_set_init(&liveness->pins_allow, liveness->index->next_id);
+	if (rc == 0)
+		rc = cs_id_set_init(&liveness->pins_allow, liveness->index->next_id);
 	for (size_t i = 0; rc == 0 && i < liveness->pin_count; i++)
 		rc = cs_permissions_collect(&liveness->pins_allow, &liveness->pins[i],
 					    liveness->index, group);
@@ -281,14 +349,19 @@ int cs_liveness_scan(struct cs_liveness *liveness)
 {
 	const struct cs_dataset *dataset = liveness->slots->dataset;
 	struct cs_inventory *inventory = &liveness->inventory;
-	int rc;
+	int rc = 0;
 
+	/* The inventory's other fields add up what has happened over all the scans. */
+	inventory->missing_files = 0;
+	inventory->missing_bytes = 0;
+	inventory->missing_cost = 0;
+	inventory->cached_cost = 0;
+	liveness->pack_count = 0;
+	liveness->large_count = 0;
 	forget_pins(liveness);
-	liveness->pack_count = liveness->large_count = 0;
-	inventory->missing_files = inventory->missing_bytes = inventory->missing_cost =
-		inventory->cached_cost = 0;
 
-	rc = liveness->slots->writable ? cs_pin_sweep(dataset, note_pin, liveness) : 0;
+	if (liveness->slots->writable)
+		rc = cs_pin_sweep(dataset, note_pin, liveness);
 	if (rc == 0)
 		rc = find_shared(liveness);
 	if (rc == 0)
@@ -297,7 +370,7 @@ int cs_liveness_scan(struct cs_liveness *liveness)
 		qsort(liveness->packs, liveness->pack_count, sizeof(*liveness->packs),
 		      compare_packs);
 	if (rc == 0)
-		rc = cs_liveness_each(liveness, survey_file, NULL);
+		rc = cs_liveness_each(liveness, note_file, NULL);
 	if (liveness->large_count > 0)
 		qsort(liveness->large, liveness->large_count, sizeof(*liveness->large),
 		      compare_large);
@@ -315,7 +388,7 @@ void cs_liveness_release(struct cs_liveness *liveness)
 
 int cs_inventory(const struct cs_index *index, struct cs_slots *slots, struct cs_inventory *out)
 {
-	struct cs_liveness liveness = { index, slots };
+	struct cs_liveness liveness = { .index = index, .slots = slots };
 	int rc = cs_liveness_scan(&liveness);
 
 	*out = liveness.inventory;

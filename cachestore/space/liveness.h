@@ -1,4 +1,11 @@
-/* What a dataset has on the disk, and how much of that is of use. Private to cachestore/. */
+/*
+ * Finds what a dataset has on the disk, and how much of that is still of use. Only cachestore/space
+ * includes this header.
+ *
+ * A file is "live" if the published index or a pinned one lists it, and "pinned" if only a pinned
+ * index does, so that the source may no longer have it. A file is "shared" if the dataset's group
+ * may read it, and a pack or large file is "exposed" if its mode lets the group read it.
+ */
 #ifndef CACHESTORE_SPACE_LIVENESS_H
 #define CACHESTORE_SPACE_LIVENESS_H
 
@@ -6,47 +13,54 @@
 
 struct cs_liveness_pack {
 	uint32_t number, alignment;
-	uint64_t size;	 /* 0 once it is removed */
-	uint64_t live;	 /* bytes that some index has */
-	uint64_t wanted; /* of those */
-	uint64_t shared; /* likewise: the bytes that the group may read */
-	bool exposed;	 /* its mode lets the group read it */
-	bool pinned;	 /* it has files that only a pinned index has, which the source may not */
-	bool chosen;	 /* for removal */
-	int fd;		 /* open while what is wanted of it is being moved, else -1 */
+	uint64_t size;	 /* of the file; 0 once it is removed */
+	uint64_t live;	 /* the bytes of its live files */
+	uint64_t wanted; /* the part of `live` that is to be kept */
+	uint64_t shared; /* the part of `live` that is shared */
+	bool exposed;
+	bool pinned; /* it has a pinned file */
+	bool chosen; /* it is about to be removed */
+	int fd;	     /* open while its wanted files are being copied out, and otherwise -1 */
 };
 
 struct cs_liveness_large {
 	uint64_t id, size;
 	bool wanted, pinned;
-	bool shared, exposed; /* as of a pack */
+	bool shared, exposed;
 };
 
-/* Set the first three, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 struct cs_liveness {
 	const struct cs_index *index;
-	struct cs_slots *slots; /* if writable, pins count, and what is damaged is forgotten */
-	const struct cs_id_set *listed; /* what is wanted, besides pinned files; NULL for all */
+	/* If these are writable, a scan counts pinned files too, and drops what is damaged. */
+	struct cs_slots *slots;
+	/* The files that are wanted, besides pinned ones. With NULL, every live file is wanted. */
+	const struct cs_id_set *keep;
 
 	struct cs_inventory inventory;
-	struct cs_liveness_pack *packs; /* by number */
+	struct cs_liveness_pack *packs; /* sorted by number */
 	size_t pack_count;
-	struct cs_liveness_large *large; /* by id */
+	struct cs_liveness_large *large; /* sorted by id */
 	size_t large_count;
-	struct cs_index *pins;
+	struct cs_index *pins; /* the replaced indexes that jobs have pinned */
 	size_t pin_count;
 
-	/* Only with writable slots, and in a shared dataset. Else nothing is shared or exposed. */
+	/*
+	 * Unless the slots are writable and the dataset has a group, nothing is shared or exposed.
+	 */
 	bool is_sharing;
-	struct cs_id_set shared;     /* what the group may read */
-	struct cs_id_set pins_allow; /* what it may go on reading from pinned indexes */
+	struct cs_id_set shared;
+	struct cs_id_set pins_allow; /* what the group may go on reading through pinned indexes */
 };
 
-/* May be repeated. Release it either way. */
+/*
+ * Fills in the rest, and may be called again to bring it up to date. Release the structure even if
+ * this fails.
+ */
 int cs_liveness_scan(struct cs_liveness *liveness);
 void cs_liveness_release(struct cs_liveness *liveness);
 
-/* These give NULL if there is none. */
+/* These return NULL if the scan found no such pack or large file. */
 struct cs_liveness_pack *cs_liveness_find_pack(const struct cs_liveness *liveness, uint32_t number);
 struct cs_liveness_large *cs_liveness_find_large(const struct cs_liveness *liveness, uint64_t id);
 
@@ -55,10 +69,10 @@ struct cs_liveness_file {
 	bool wanted, pinned;
 };
 
-/* Calls `visit` once for each file that has bytes, in the index or a pinned one, until it fails. */
-int cs_liveness_each(struct cs_liveness *liveness,
-		     int (*visit)(struct cs_liveness *liveness, struct cs_liveness_file file,
-				  void *arg),
-		     void *arg);
+typedef int cs_liveness_visit_fn(struct cs_liveness *liveness, struct cs_liveness_file file,
+				 void *arg);
+
+/* Calls `visit` once for each live file that has bytes, and stops at its first error. */
+int cs_liveness_each(struct cs_liveness *liveness, cs_liveness_visit_fn *visit, void *arg);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * A pool: nodes that each keep a share of one dataset. Rendezvous hashing gives each path an owner,
- * so nodes that have the same members agree without a word, and a member that joins or leaves moves
- * only its own share.
+ * A pool is a set of nodes that each keep one partition of a dataset. Rendezvous hashing gives each
+ * path an owner. So nodes that have the same list of nodes agree without talking to each other, and
+ * a node that joins or leaves moves only its own partition.
  */
 #ifndef CACHESTORE_SPACE_POOL_PARTITION_H
 #define CACHESTORE_SPACE_POOL_PARTITION_H
@@ -11,9 +11,10 @@
 
 #define CS_POOL_MAX 1024
 
-/* It points into its definition. */
+/* The names point into the definition that the pool was read from. */
 struct cs_pool {
-	unsigned count, self;
+	unsigned count;
+	unsigned self; /* this node's number */
 	struct cs_pool_node {
 		const char *name; /* HOST:PORT, without a NUL */
 		size_t length;
@@ -21,11 +22,13 @@ struct cs_pool {
 	} nodes[CS_POOL_MAX];
 };
 
-/* False if the dataset is in no pool. */
+/* Returns false if the dataset is in no pool. */
 bool cs_pool_read(struct cs_pool *pool, const struct cs_definition *definition);
-/* The number of the member that owns a path from the dataset's root. */
+/* Returns the number of the node that owns a path, which starts at the dataset's root. */
 unsigned cs_pool_owner(const struct cs_pool *pool, const char *path);
-/* Makes the set of this node's files. Returns 1, or 0 if there is no pool. Release it either way.
+/*
+ * Makes the set of this node's files. Returns 1, 0 if there is no pool, or an error. Release the
+ * set in each case.
  */
 int cs_pool_partition(struct cs_id_set *out, const struct cs_definition *definition,
 		      const struct cs_index *index);

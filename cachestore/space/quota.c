@@ -1,3 +1,9 @@
+/*
+ * Works out a writer's quota from the limits and from measurements of the disk.
+ *
+ * A writer publishes, on its write lock, the size to which its dataset may grow. The writers of
+ * other datasets count whatever it has not yet written of that as being in use.
+ */
 #include "cachestore/space/quota.h"
 
 #include <fcntl.h>
@@ -13,8 +19,10 @@
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/write_lock.h"
 
-/* Other programs write to the disk too, so its free space is checked again after so much. */
+/* Other programs write to the disk too, so its free space is measured again after this much. */
 #define CHECK_BYTES (8 << 20)
+/* A writer has a pack open for each of two alignments, and those two end up partly filled. */
+#define PARTIAL_PACKS 2
 
 void cs_quota_init(struct cs_quota *quota, const struct cs_dataset *dataset,
 		   const struct cs_index *index, struct cs_limits limits, int write_lock)
@@ -30,50 +38,57 @@ void cs_quota_init(struct cs_quota *quota, const struct cs_dataset *dataset,
 	quota->pack_size = cs_pack_writer_pack_size(quota->dataset_bytes);
 }
 
-struct others {
-	const struct cs_dataset *dataset;
-	uint64_t unspent;
+struct other_quotas {
+	const struct cs_dataset *except;
+	uint64_t unwritten;
 };
 
-static int add_claim(const char *name, void *arg)
+static int add_other_quota(const char *name, void *arg)
 {
-	struct others *others = arg;
-	const struct cs_cache *cache = others->dataset->cache;
-	const uint64_t claim = strcmp(name, others->dataset->name) == 0
-				       ? 0
-				       : cs_write_lock_get_quota(cache->dir, name);
-	const uint64_t spent = claim > 0 ? cs_disk_usage_of_dataset(cache, name) : 0;
+	struct other_quotas *others = arg;
+	const struct cs_cache *cache = others->except->cache;
+	uint64_t final_size, size;
 
-	others->unspent += claim - MIN(spent, claim);
+	if (strcmp(name, others->except->name) == 0)
+		return 0;
+	final_size = cs_write_lock_get_quota(cache->dir, name);
+	if (final_size == 0)
+		return 0;
+	size = cs_disk_usage_of_dataset(cache, name);
+	if (size < final_size)
+		others->unwritten += final_size - size;
 	return 0;
 }
 
-/* Claims come first: what is written between the two counts twice, rather than not at all. */
+/*
+ * Returns the size of the cache, plus what the writers of other datasets may yet add. Their quotas
+ * are read first, so that what they write meanwhile counts twice rather than not at all.
+ */
 static int64_t cache_in_use(const struct cs_dataset *dataset)
 {
-	struct others others = { dataset };
-	char leases[CS_PATH_MAX];
+	struct other_quotas others = { .except = dataset };
+	char locks_dir[CS_PATH_MAX];
 
-	cs_each_name(cs_path(leases, "%s/" CS_DIR_WRITE_LOCKS, dataset->cache->dir), add_claim,
-		     &others);
-	return (int64_t)(others.unspent + cs_disk_usage_of_cache(dataset->cache));
+	cs_path(locks_dir, "%s/" CS_DIR_WRITE_LOCKS, dataset->cache->dir);
+	cs_each_name(locks_dir, add_other_quota, &others);
+	return (int64_t)(others.unwritten + cs_disk_usage_of_cache(dataset->cache));
 }
 
 struct cs_headroom cs_quota_measure(const struct cs_quota *quota)
 {
 	const struct cs_dataset *dataset = quota->dataset;
 	const struct cs_limits *limits = &quota->limits;
-	/* A refill builds its index beside the old one. */
-	const int64_t reserve = CS_QUOTA_SLACK + (int64_t)quota->index_bytes;
-	const uint64_t used = cs_disk_usage_of_dataset(dataset->cache, dataset->name);
+	/* A refill builds its index beside the old one, so room for a second is kept back. */
+	const int64_t kept_back = CS_QUOTA_SLACK + (int64_t)quota->index_bytes;
+	struct cs_headroom headroom;
 
-	return (struct cs_headroom){
-		.dataset = limits->dataset - reserve - (int64_t)used,
-		.cache = limits->cache - reserve -
-			 (limits->cache < CS_UNLIMITED ? cache_in_use(dataset) : 0),
-		.disk = cs_disk_free(dataset->cache, limits->min_free),
-		.used = used,
-	};
+	headroom.used = cs_disk_usage_of_dataset(dataset->cache, dataset->name);
+	headroom.dataset = limits->dataset - kept_back - (int64_t)headroom.used;
+	headroom.cache = limits->cache - kept_back;
+	if (limits->cache < CS_UNLIMITED)
+		headroom.cache -= cache_in_use(dataset);
+	headroom.disk = cs_disk_free(dataset->cache, limits->min_free);
+	return headroom;
 }
 
 int64_t cs_quota_headroom(const struct cs_quota *quota)
@@ -86,92 +101,115 @@ int64_t cs_quota_headroom(const struct cs_quota *quota)
 	return MIN(headroom.dataset, headroom.cache);
 }
 
+/* Packs are sized for the part of the dataset that will be cached once it has grown. */
 static uint64_t pack_size_for(const struct cs_quota *quota, const struct cs_headroom *headroom,
 			      int64_t growth)
 {
-	return cs_pack_writer_pack_size(MIN(quota->dataset_bytes, headroom->used + MAX(growth, 0)));
+	const uint64_t grown = headroom->used + MAX(growth, 0);
+
+	return cs_pack_writer_pack_size(MIN(quota->dataset_bytes, grown));
 }
 
-/* What the packs for so many bytes add to them. Two are never full. */
+/* Returns what the packs that hold `bytes` take on the disk beyond their content. */
 static int64_t overhead_of(const struct cs_quota *quota, const struct cs_headroom *headroom,
 			   int64_t bytes)
 {
-	return (MAX(bytes, 0) / (int64_t)pack_size_for(quota, headroom, bytes) + 2) *
-	       CS_FILE_OVERHEAD;
+	const int64_t full_packs = MAX(bytes, 0) / (int64_t)pack_size_for(quota, headroom, bytes);
+
+	return (full_packs + PARTIAL_PACKS) * CS_FILE_OVERHEAD;
 }
 
+/* Returns the space that still leaves `wanted` for files once its overhead has been taken off. */
 static int64_t with_overhead(const struct cs_quota *quota, const struct cs_headroom *headroom,
 			     uint64_t wanted)
 {
+	/* The overhead is later worked out from this larger amount, which may need more packs. */
+	const int64_t margin = 2 * CS_FILE_OVERHEAD;
 	const int64_t bytes = (int64_t)MIN(wanted, (uint64_t)CS_UNLIMITED);
 
-	return bytes > 0 ? bytes + overhead_of(quota, headroom, bytes) + 2 * CS_FILE_OVERHEAD : 0;
+	if (bytes == 0)
+		return 0;
+	return bytes + overhead_of(quota, headroom, bytes) + margin;
 }
 
 uint64_t cs_quota_shortage(const struct cs_quota *quota, uint64_t wanted)
 {
 	const struct cs_headroom headroom = cs_quota_measure(quota);
-	const int64_t growth = MIN(with_overhead(quota, &headroom, wanted), headroom.dataset);
-	/* A disk that others have filled is no reason to evict, unless the dataset will grow. */
-	const int64_t there = growth > CS_QUOTA_SLACK || (wanted > 0 && growth < headroom.dataset)
-				      ? MIN(headroom.cache, headroom.disk)
-				      : headroom.cache + CS_QUOTA_SLACK / 2;
+	const int64_t needed = with_overhead(quota, &headroom, wanted);
+	const int64_t growth = MIN(needed, headroom.dataset);
+	const bool will_grow = growth > CS_QUOTA_SLACK || (wanted > 0 && needed < headroom.dataset);
+	int64_t available;
 
-	return MAX(growth - there, 0);
+	/* A disk that others have filled is no reason to evict, unless the dataset will grow. */
+	if (will_grow)
+		available = MIN(headroom.cache, headroom.disk);
+	else
+		available = headroom.cache + CS_QUOTA_SLACK / 2;
+	return MAX(growth - available, 0);
 }
 
-static int claim(struct cs_quota *quota, uint64_t wanted)
+static enum cs_limit tightest_limit(const struct cs_headroom *headroom)
+{
+	if (headroom->dataset <= headroom->cache && headroom->dataset <= headroom->disk)
+		return CS_LIMIT_DATASET;
+	return headroom->cache <= headroom->disk ? CS_LIMIT_CACHE : CS_LIMIT_DISK;
+}
+
+static int acquire_locked(struct cs_quota *quota, uint64_t wanted)
 {
 	const struct cs_headroom headroom = cs_quota_measure(quota);
-	const int64_t there = MIN(MIN(headroom.dataset, headroom.cache), headroom.disk);
-	/* Only the room in the cache is taken from others. */
-	const int64_t bytes = quota->limits.cache < CS_UNLIMITED
-				      ? MIN(there, with_overhead(quota, &headroom, wanted))
-				      : there;
+	const int64_t available = MIN(MIN(headroom.dataset, headroom.cache), headroom.disk);
+	const int64_t needed = with_overhead(quota, &headroom, wanted);
+	const int64_t growth = MIN(available, needed);
+	/* Writers compete only under --cache-size. Without that, one may use all that there is. */
+	const int64_t granted = quota->limits.cache < CS_UNLIMITED ? growth : available;
 
-	quota->tightest = there == headroom.dataset ? CS_LIMIT_DATASET
-			  : there == headroom.cache ? CS_LIMIT_CACHE
-						    : CS_LIMIT_DISK;
-	quota->pack_size = pack_size_for(quota, &headroom, there);
-	quota->left = bytes - overhead_of(quota, &headroom, bytes);
+	quota->tightest = tightest_limit(&headroom);
+	quota->pack_size = pack_size_for(quota, &headroom, available);
+	quota->left = granted - overhead_of(quota, &headroom, granted);
 	quota->unchecked = 0;
-	return cs_write_lock_set_quota(
-		quota->write_lock,
-		headroom.used + MAX(MIN(bytes, with_overhead(quota, &headroom, wanted)), 0));
+	return cs_write_lock_set_quota(quota->write_lock, headroom.used + MAX(growth, 0));
 }
 
 int cs_quota_acquire(struct cs_quota *quota, uint64_t wanted)
 {
-	char path[CS_PATH_MAX];
-	int rc, lock = cs_open_locked(
-			cs_path(path, "%s/" CS_DIR_WRITE_LOCKS, quota->dataset->cache->dir),
-			O_RDONLY, LOCK_EX);
+	char locks_dir[CS_PATH_MAX];
+	int fd, rc;
 
-	if (lock < 0)
-		return lock;
-	rc = claim(quota, wanted);
-	close(lock);
+	/* A lock on the directory keeps two writers from acquiring the same space. */
+	cs_path(locks_dir, "%s/" CS_DIR_WRITE_LOCKS, quota->dataset->cache->dir);
+	fd = cs_open_locked(locks_dir, O_RDONLY, LOCK_EX);
+	if (fd < 0)
+		return fd;
+	rc = acquire_locked(quota, wanted);
+	close(fd);
 	return rc;
 }
 
-static void check_disk(struct cs_quota *quota)
+/* Now and then, cuts the quota down to what the disk still has. The caller holds the lock. */
+static void check_disk_if_due(struct cs_quota *quota, int64_t reserving)
 {
-	const int64_t spare = cs_disk_free(quota->dataset->cache, quota->limits.min_free);
+	int64_t disk_free;
 
+	quota->unchecked += reserving;
+	if (quota->unchecked < CHECK_BYTES)
+		return;
 	quota->unchecked = 0;
-	if (spare < quota->left) {
-		quota->left = spare;
+	disk_free = cs_disk_free(quota->dataset->cache, quota->limits.min_free);
+	if (disk_free < quota->left) {
+		quota->left = disk_free;
 		quota->tightest = CS_LIMIT_DISK;
 	}
 }
 
-/* A large file is not spread, so the sum of the drives' room is no use to it. */
+/* A large file lies on a single drive, so the sum of the drives' free space is of no use to it. */
 static bool fits_a_drive(const struct cs_quota *quota, uint64_t bytes)
 {
 	const struct cs_cache *cache = quota->dataset->cache;
 
-	return bytes < CS_LARGE_MIN || cache->drive_count == 1 ||
-	       (int64_t)bytes <= cs_disk_free_in_one(cache, quota->limits.min_free);
+	if (bytes < CS_LARGE_MIN || cache->drive_count == 1)
+		return true;
+	return (int64_t)bytes <= cs_disk_free_in_one(cache, quota->limits.min_free);
 }
 
 bool cs_quota_reserve(struct cs_quota *quota, uint64_t bytes)
@@ -179,8 +217,8 @@ bool cs_quota_reserve(struct cs_quota *quota, uint64_t bytes)
 	bool fits = false;
 
 	pthread_mutex_lock(&quota->lock);
-	if ((int64_t)bytes <= quota->left && (quota->unchecked += (int64_t)bytes) >= CHECK_BYTES)
-		check_disk(quota);
+	if ((int64_t)bytes <= quota->left)
+		check_disk_if_due(quota, (int64_t)bytes);
 	if ((int64_t)bytes > quota->left) {
 		quota->reached = quota->tightest;
 	} else if (!fits_a_drive(quota, bytes)) {
@@ -197,6 +235,18 @@ void cs_quota_release(struct cs_quota *quota, int64_t bytes)
 {
 	pthread_mutex_lock(&quota->lock);
 	quota->left += bytes;
+	pthread_mutex_unlock(&quota->lock);
+}
+
+void cs_quota_overdraw(struct cs_quota *quota, uint64_t bytes)
+{
+	cs_quota_release(quota, -(int64_t)bytes);
+}
+
+void cs_quota_note_refusal(struct cs_quota *quota)
+{
+	pthread_mutex_lock(&quota->lock);
+	quota->reached = quota->tightest;
 	pthread_mutex_unlock(&quota->lock);
 }
 

@@ -1,3 +1,13 @@
+/*
+ * Chooses the packs and large files that a dataset gives up. There are three ways to free space:
+ *
+ * - A sweep removes the packs and large files in which nothing is live.
+ * - A drop removes packs and large files whole, and their files become misses.
+ * - A rewrite copies the wanted files out of a pack, and then removes it. The rest of the pack is
+ *   its waste. Rewriting also separates shared files from private ones.
+ *
+ * liveness.h defines "live", "pinned", "shared" and "exposed".
+ */
 #include "cachestore/space/reclaim.h"
 
 #include <errno.h>
@@ -10,6 +20,7 @@
 #include "cachestore/host/read/grants.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/space/drop.h"
 #include "cachestore/space/liveness.h"
 #include "cachestore/space/pool_partition.h"
 #include "cachestore/write/large_writer.h"
@@ -19,100 +30,147 @@
 
 /* A pack is rewritten once a tenth of it is waste. */
 #define WASTE_DIVISOR 10
+/* A pack is small if it has less than an eighth of the usual size. */
+#define SMALL_DIVISOR 8
 /* Each refill adds a pack or two, however few files changed. Past this many, small ones merge. */
 #define SMALL_PACKS_MAX 16
-/* The share of the dataset to copy before removing the originals, which bounds the extra space. */
+/*
+ * A rewrite goes in rounds, each of which removes the packs that it has copied. That bounds the
+ * extra space to about this fraction of the dataset, and the number of open packs too.
+ */
 #define ROUND_DIVISOR 16
 #define ROUND_PACKS_MAX 64
 
 struct reclaim {
 	struct cs_liveness liveness;
 	const struct cs_quota *quota;
-	uint64_t goal, freed;
+	uint64_t goal;	/* the bytes to free */
+	uint64_t freed; /* by the packs and large files that have been chosen so far */
 	bool merges_small;
-	bool lost_some; /* of what was cached, so the survey is behind */
+	bool needs_sweep; /* files have been dropped since the last scan */
+
+	/* These exist only during a rewrite. */
 	struct cs_pack_writer *writer;
 	char *buffer;
 };
 
-static const struct cs_liveness_pack *packs_end(const struct reclaim *r)
-{
-	return r->liveness.packs + r->liveness.pack_count;
-}
-
+/* The pack's files have been moved or dropped, and their slots synced. */
 static int remove_pack(struct reclaim *r, struct cs_liveness_pack *pack)
 {
 	r->liveness.inventory.readers_affected = true;
-	pack->size = pack->live = pack->shared = 0;
-	return cs_pack_remove(r->liveness.slots->dataset, pack->number);
+	pack->size = 0;
+	pack->live = 0;
+	pack->shared = 0;
+	return cs_drop_pack(r->liveness.slots, pack->number, NULL, 0);
 }
 
 static bool large_is_live(uint64_t id, void *liveness)
 {
-	return cs_liveness_find_large(liveness, id);
+	return cs_liveness_find_large(liveness, id) != NULL;
 }
 
-/* Needs no free space. A killed fill may have moved files and not synced their slots. */
+/* Removes the segments, packs and large files in which nothing is live. It needs no free space. */
 static int remove_unused(struct reclaim *r)
 {
 	struct cs_liveness *liveness = &r->liveness;
-	int rc = cs_slots_sync(liveness->slots) ?: cs_slots_prune(liveness->slots);
+	/* A killed fill may have moved files out of a pack without syncing their slots. */
+	int rc = cs_slots_sync(liveness->slots);
 
-	for (struct cs_liveness_pack *pack = r->liveness.packs; pack != packs_end(r); pack++)
-		if (rc == 0 && pack->size > 0 && pack->live == 0)
-			rc = remove_pack(r, pack);
 	if (rc == 0)
-		rc = cs_large_prune(liveness->slots->dataset, large_is_live, liveness);
-	liveness->inventory.readers_affected |= rc > 0;
-	return MIN(rc, 0);
+		rc = cs_slots_prune(liveness->slots);
+	for (size_t i = 0; rc == 0 && i < liveness->pack_count; i++) {
+		struct cs_liveness_pack *pack = &liveness->packs[i];
+
+		if (pack->size > 0 && pack->live == 0)
+			rc = remove_pack(r, pack);
+	}
+	if (rc < 0)
+		return rc;
+	rc = cs_large_prune(liveness->slots->dataset, large_is_live, liveness);
+	if (rc > 0)
+		liveness->inventory.readers_affected = true;
+	return rc < 0 ? rc : 0;
 }
 
 static int sweep(struct reclaim *r)
 {
-	r->lost_some = false;
-	return cs_liveness_scan(&r->liveness) ?: remove_unused(r);
+	const int rc = cs_liveness_scan(&r->liveness);
+
+	r->needs_sweep = false;
+	if (rc < 0)
+		return rc;
+	return remove_unused(r);
 }
 
-static int move_or_forget(struct cs_liveness *liveness, struct cs_liveness_file file, void *arg)
+static void drop_file(struct reclaim *r, uint64_t id, uint32_t pack, uint64_t size)
+{
+	cs_drop_file(r->liveness.slots, id, pack);
+	r->liveness.inventory.freed_bytes += size;
+	r->needs_sweep = true;
+}
+
+/* If the file is in a chosen pack, this copies it to a new pack or drops it. */
+static int move_or_drop(struct cs_liveness *liveness, struct cs_liveness_file file, void *arg)
 {
 	const struct cs_entry *entry = file.entry;
 	const struct cs_liveness_pack *pack;
 	struct reclaim *r = arg;
 	struct cs_slot slot;
+	int rc;
 
 	if (cs_slots_get(liveness->slots, entry->id, &slot) < 0)
 		return 0;
 	pack = cs_liveness_find_pack(liveness, slot.pack);
 	if (!pack || !pack->chosen)
 		return 0;
-	if (pack->fd >= 0 && file.wanted)
-		return cs_read_at(pack->fd, r->buffer, entry->size, slot.offset)
-			       ?: cs_pack_writer_add(r->writer, entry->id, slot, r->buffer,
-						     entry->size);
-	cs_slots_swap(liveness->slots, entry->id, slot, (struct cs_slot){ 0 });
-	liveness->inventory.freed_bytes += entry->size;
-	r->lost_some = true;
-	return 0;
+	if (pack->fd < 0 || !file.wanted) {
+		drop_file(r, entry->id, slot.pack, entry->size);
+		return 0;
+	}
+	rc = cs_read_at(pack->fd, r->buffer, entry->size, slot.offset);
+	if (rc < 0)
+		return rc;
+	return cs_pack_writer_add(r->writer, entry->id, slot, r->buffer, entry->size);
 }
 
-/* Takes the files out of the chosen packs, and removes those, unless `rc` is an error. */
-static int retire_chosen(struct reclaim *r, int rc)
+static void unchoose(struct cs_liveness_pack *pack)
 {
-	if (rc == 0)
-		rc = cs_liveness_each(&r->liveness, move_or_forget, r);
+	if (pack->fd >= 0)
+		close(pack->fd);
+	pack->fd = -1;
+	pack->chosen = false;
+}
+
+static void unchoose_all(struct reclaim *r)
+{
+	for (size_t i = 0; i < r->liveness.pack_count; i++)
+		unchoose(&r->liveness.packs[i]);
+}
+
+/* Takes the files out of all the chosen packs, in one pass over the index, and removes those. */
+static int remove_chosen(struct reclaim *r)
+{
+	int rc = cs_liveness_each(&r->liveness, move_or_drop, r);
+
 	if (rc == 0 && r->writer)
 		rc = cs_pack_writer_commit(r->writer);
 	if (rc == 0)
 		rc = cs_slots_sync(r->liveness.slots);
-	for (struct cs_liveness_pack *pack = r->liveness.packs; pack != packs_end(r); pack++) {
-		if (pack->fd >= 0)
-			close(pack->fd);
-		if (pack->chosen && rc == 0)
-			rc = remove_pack(r, pack);
-		pack->fd = -1;
-		pack->chosen = false;
+	for (size_t i = 0; rc == 0 && i < r->liveness.pack_count; i++) {
+		struct cs_liveness_pack *pack = &r->liveness.packs[i];
+
+		if (!pack->chosen)
+			continue;
+		unchoose(pack);
+		rc = remove_pack(r, pack);
 	}
+	unchoose_all(r);
 	return rc;
+}
+
+static uint64_t waste_of(const struct cs_liveness_pack *pack)
+{
+	return pack->size - MIN(pack->wanted, pack->size);
 }
 
 static void choose_to_drop(struct reclaim *r, struct cs_liveness_pack *pack)
@@ -124,35 +182,34 @@ static void choose_to_drop(struct reclaim *r, struct cs_liveness_pack *pack)
 static int choose_to_copy(struct reclaim *r, struct cs_liveness_pack *pack)
 {
 	struct cs_pack opened;
-	int rc = cs_pack_open(&opened, r->liveness.slots->dataset, pack->number);
+	const int rc = cs_pack_open(&opened, r->liveness.slots->dataset, pack->number);
 
 	if (rc != 0)
 		return rc;
 	pack->fd = opened.fd;
 	pack->chosen = true;
-	r->freed += pack->size - MIN(pack->wanted, pack->size);
+	r->freed += waste_of(pack);
 	return 0;
 }
 
-static uint64_t pack_size(const struct reclaim *r)
+static uint64_t usual_pack_size(const struct reclaim *r)
 {
 	return cs_pack_writer_pack_size(r->liveness.inventory.cached_cost);
 }
 
 static bool is_small(const struct reclaim *r, const struct cs_liveness_pack *pack)
 {
-	return pack->live > 0 && pack->size < pack_size(r) / 8;
+	return pack->live > 0 && pack->size < usual_pack_size(r) / SMALL_DIVISOR;
 }
 
-static uint64_t head_size(const struct cs_liveness_pack *pack)
+static uint64_t header_size(const struct cs_liveness_pack *pack)
 {
 	return roundup(sizeof(struct cs_disk_pack), pack->alignment);
 }
 
 static bool is_wasteful(const struct cs_liveness_pack *pack)
 {
-	return pack->live > 0 && pack->size - MIN(pack->wanted, pack->size) >
-					 pack->size / WASTE_DIVISOR + head_size(pack);
+	return pack->live > 0 && waste_of(pack) > pack->size / WASTE_DIVISOR + header_size(pack);
 }
 
 static bool has_private_files(const struct cs_liveness_pack *pack)
@@ -161,15 +218,17 @@ static bool has_private_files(const struct cs_liveness_pack *pack)
 }
 
 /*
- * Nothing says what a pack's waste once was, and a chmod turns a file's bytes into waste. Only
- * where the source has no modes may a pack stay open with some.
+ * Returns whether the group may read the whole pack. Nothing records what a pack's waste once was,
+ * and a chmod at the source turns a file's bytes into waste. So a pack with any waste may stay
+ * exposed only if the source has no modes.
  */
 static bool may_expose(const struct reclaim *r, const struct cs_liveness_pack *pack)
 {
 	if (pack->shared == 0 || has_private_files(pack))
 		return false;
-	return pack->size == head_size(pack) + pack->live ||
-	       (pack->exposed && !cs_grants_are_recorded(&r->liveness.index->root));
+	if (pack->size == header_size(pack) + pack->live)
+		return true;
+	return pack->exposed && !cs_grants_are_recorded(&r->liveness.index->root);
 }
 
 static bool must_rewrite(const struct reclaim *r, const struct cs_liveness_pack *pack)
@@ -178,60 +237,94 @@ static bool must_rewrite(const struct reclaim *r, const struct cs_liveness_pack 
 }
 
 /*
- * Chooses the next packs to rewrite, and returns how many. At its limit a dataset has no room for
- * the copies, so first a pack goes whole: that is fetched again, and each round leaves more room.
+ * Chooses the packs for one round of a rewrite, and returns how many, or an error.
+ *
+ * A dataset at its limit has no space for the copies. Then the round drops wasteful packs whole,
+ * until the next round has space for a copy. Their files are fetched again, and each further round
+ * leaves more space than the one before.
  */
 static int choose_round(struct reclaim *r)
 {
-	const uint64_t most = MAX(r->liveness.inventory.cached_cost / ROUND_DIVISOR, pack_size(r));
-	int64_t spare = cs_quota_headroom(r->quota) - 2 * CS_FILE_OVERHEAD;
-	uint64_t copied = 0;
-	int copies = 0, drops = 0, rc = 0;
+	const uint64_t fraction = r->liveness.inventory.cached_cost / ROUND_DIVISOR;
+	const uint64_t most_bytes = MAX(fraction, usual_pack_size(r));
+	/* The writer may leave two of the new packs partly filled. */
+	int64_t headroom = cs_quota_headroom(r->quota) - 2 * CS_FILE_OVERHEAD;
+	uint64_t copied_bytes = 0;
+	int copies = 0, drops = 0;
 
-	for (struct cs_liveness_pack *pack = r->liveness.packs; pack != packs_end(r); pack++) {
+	for (size_t i = 0; i < r->liveness.pack_count; i++) {
+		struct cs_liveness_pack *pack = &r->liveness.packs[i];
 		const int64_t cost = (int64_t)pack->wanted + CS_FILE_OVERHEAD;
+		const bool is_required = must_rewrite(r, pack);
 
-		if (!must_rewrite(r, pack) && !(r->merges_small && is_small(r, pack)))
+		if (!is_required && !(r->merges_small && is_small(r, pack)))
 			continue;
-		if (rc < 0 || r->freed >= r->goal || copied >= most || copies == ROUND_PACKS_MAX ||
-		    (drops > 0 && cost <= spare))
+		if (r->freed >= r->goal || copied_bytes >= most_bytes || copies == ROUND_PACKS_MAX)
 			break;
-		if (cost <= spare) {
+		if (cost <= headroom) {
+			int rc;
+
+			/* The space of the dropped packs is free only once this round has ended. */
+			if (drops > 0)
+				break;
 			rc = choose_to_copy(r, pack);
-			spare -= cost;
-			copied += pack->wanted;
+			if (rc < 0)
+				return rc;
+			headroom -= cost;
+			copied_bytes += pack->wanted;
 			copies++;
-		} else if (copies == 0 && must_rewrite(r, pack) && !pack->pinned) {
+		} else if (copies == 0 && is_required && !pack->pinned) {
 			choose_to_drop(r, pack);
-			spare += (int64_t)pack->size;
+			headroom += (int64_t)pack->size;
 			drops++;
 		}
 	}
-	return rc < 0 ? rc : copies + drops;
+	return copies + drops;
+}
+
+static int rewrite_in_rounds(struct reclaim *r)
+{
+	for (;;) {
+		int rc = choose_round(r);
+
+		if (rc <= 0) {
+			unchoose_all(r);
+			return rc;
+		}
+		rc = remove_chosen(r);
+		if (rc < 0)
+			return rc;
+	}
 }
 
 static int rewrite(struct reclaim *r)
 {
-	int rc;
+	int rc = -ENOMEM;
 
 	if (r->liveness.pack_count == 0)
 		return 0;
 	r->buffer = malloc(CS_LARGE_MIN);
-	rc = r->buffer ? cs_pack_writer_open(&r->writer, r->liveness.slots, pack_size(r)) : -ENOMEM;
-	if (rc == 0)
+	if (r->buffer)
+		rc = cs_pack_writer_open(&r->writer, r->liveness.slots, usual_pack_size(r));
+	if (rc == 0) {
 		cs_pack_writer_share(r->writer, &r->liveness.shared);
-	while (rc == 0 && (rc = choose_round(r)) != 0)
-		rc = retire_chosen(r, MIN(rc, 0));
+		rc = rewrite_in_rounds(r);
+	}
 	cs_pack_writer_close(r->writer);
 	r->writer = NULL;
 	free(r->buffer);
 
-	/* The space that the unfinished copy took may be enough for what is left to fetch. */
+	/*
+	 * A full disk is no error here. The sweep removes the unfinished copy, and that space may
+	 * be enough for what is left to fetch.
+	 */
 	r->liveness.inventory.lacked_space = rc == -ENOSPC || rc == -EDQUOT;
-	return r->liveness.inventory.lacked_space ? sweep(r) : rc;
+	if (r->liveness.inventory.lacked_space)
+		return sweep(r);
+	return rc;
 }
 
-static int expose_pack(const struct reclaim *r, struct cs_liveness_pack *pack, bool exposed)
+static int set_pack_mode(const struct reclaim *r, struct cs_liveness_pack *pack, bool exposed)
 {
 	if (pack->size == 0 || pack->exposed == exposed)
 		return 0;
@@ -241,7 +334,7 @@ static int expose_pack(const struct reclaim *r, struct cs_liveness_pack *pack, b
 
 /*
  * Gives each pack and large file the mode that its content calls for. Unless this is `final`, a
- * pack that has only waste to hide stays open, so that members' jobs can read on while it is
+ * pack that has only waste to hide stays exposed, so that the group's jobs can read on while it is
  * rewritten.
  */
 static int set_modes(struct reclaim *r, bool final)
@@ -249,11 +342,11 @@ static int set_modes(struct reclaim *r, bool final)
 	struct cs_liveness *liveness = &r->liveness;
 	int rc = 0;
 
-	for (struct cs_liveness_pack *pack = liveness->packs; rc == 0 && pack != packs_end(r);
-	     pack++) {
-		const bool lingers = !final && pack->exposed && !has_private_files(pack);
+	for (size_t i = 0; rc == 0 && i < liveness->pack_count; i++) {
+		struct cs_liveness_pack *pack = &liveness->packs[i];
+		const bool stays_exposed = !final && pack->exposed && !has_private_files(pack);
 
-		rc = expose_pack(r, pack, lingers || may_expose(r, pack));
+		rc = set_pack_mode(r, pack, stays_exposed || may_expose(r, pack));
 	}
 	for (size_t i = 0; rc == 0 && i < liveness->large_count; i++) {
 		struct cs_liveness_large *large = &liveness->large[i];
@@ -266,103 +359,152 @@ static int set_modes(struct reclaim *r, bool final)
 	return rc;
 }
 
-/* The modes are set even if the packs could not be rewritten. */
-static int rewrite_and_share(struct reclaim *r)
+static int rewrite_and_set_modes(struct reclaim *r)
 {
-	const int rc = set_modes(r, false) ?: rewrite(r);
-	const int closed = set_modes(r, true);
+	int rc = set_modes(r, false);
+	int final_rc;
 
-	return rc ?: closed;
+	if (rc == 0)
+		rc = rewrite(r);
+	/* Packs with something to hide are made private even if they could not be rewritten. */
+	final_rc = set_modes(r, true);
+	return rc < 0 ? rc : final_rc;
 }
 
-static int conclude(struct reclaim *r, int rc, struct cs_inventory *out)
+/* Hands over the inventory and releases `r`. Returns `rc`, or else its own error. */
+static int finish(struct reclaim *r, int rc, struct cs_inventory *out)
 {
-	if (rc == 0 && r->lost_some)
+	if (rc == 0 && r->needs_sweep)
 		rc = sweep(r);
 	*out = r->liveness.inventory;
 	cs_liveness_release(&r->liveness);
 	return rc;
 }
 
+static size_t count_small_packs(const struct reclaim *r)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < r->liveness.pack_count; i++)
+		if (is_small(r, &r->liveness.packs[i]))
+			count++;
+	return count;
+}
+
 int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *quota,
 	       struct cs_inventory *out)
 {
-	struct reclaim r = { { index, slots }, quota, .goal = UINT64_MAX };
+	struct reclaim r = {
+		.liveness = { .index = index, .slots = slots },
+		.quota = quota,
+		.goal = UINT64_MAX,
+	};
 	int rc = sweep(&r);
-	size_t small = 0;
 
-	for (const struct cs_liveness_pack *pack = r.liveness.packs; pack != packs_end(&r); pack++)
-		small += is_small(&r, pack);
-	r.merges_small = small > SMALL_PACKS_MAX;
-	return conclude(&r, rc ?: rewrite_and_share(&r), out);
+	if (rc == 0) {
+		r.merges_small = count_small_packs(&r) > SMALL_PACKS_MAX;
+		rc = rewrite_and_set_modes(&r);
+	}
+	return finish(&r, rc, out);
 }
 
-/* Only empties its slot. The next sweep removes the file. */
-static void drop_large(struct reclaim *r, const struct cs_liveness_large *large)
-{
-	cs_slots_swap(r->liveness.slots, large->id, (struct cs_slot){ CS_PACK_LARGE },
-		      (struct cs_slot){ 0 });
-	r->liveness.inventory.freed_bytes += large->size;
-	r->freed += large->size;
-	r->lost_some = true;
-}
-
-static bool may_go(const struct reclaim *r, bool wanted, bool pinned)
+static bool should_drop(const struct reclaim *r, bool wanted, bool pinned)
 {
 	if (r->freed >= r->goal)
 		return false;
-	return r->liveness.listed ? !wanted : !pinned || r->goal == CS_TRIM_ALL;
+	if (r->liveness.keep)
+		return !wanted;
+	return !pinned || r->goal == CS_TRIM_ALL;
 }
 
-/* Drops what needs no copying. */
-static int drop(struct reclaim *r)
+/* Drops whole packs, and then large files, each from the newest, until the goal is met. */
+static int drop_whole(struct reclaim *r)
 {
 	struct cs_liveness *liveness = &r->liveness;
-	bool any = false;
+	bool any_chosen = false;
+	int rc = 0;
 
-	for (size_t i = liveness->pack_count; i-- > 0;) {
-		struct cs_liveness_pack *pack = &liveness->packs[i];
+	for (size_t i = liveness->pack_count; i > 0; i--) {
+		struct cs_liveness_pack *pack = &liveness->packs[i - 1];
 
-		if (pack->live > 0 && may_go(r, pack->wanted > 0, pack->pinned)) {
+		if (pack->live > 0 && should_drop(r, pack->wanted > 0, pack->pinned)) {
 			choose_to_drop(r, pack);
-			any = true;
+			any_chosen = true;
 		}
 	}
-	for (size_t i = liveness->large_count; i-- > 0;)
-		if (may_go(r, liveness->large[i].wanted, liveness->large[i].pinned))
-			drop_large(r, &liveness->large[i]);
-	return (any ? retire_chosen(r, 0) : 0) ?: r->lost_some ? sweep(r) : 0;
+	for (size_t i = liveness->large_count; i > 0; i--) {
+		const struct cs_liveness_large *large = &liveness->large[i - 1];
+
+		/* This only empties the slot. The sweep below removes the file. */
+		if (should_drop(r, large->wanted, large->pinned)) {
+			drop_file(r, large->id, CS_PACK_LARGE, large->size);
+			r->freed += large->size;
+		}
+	}
+	if (any_chosen)
+		rc = remove_chosen(r);
+	if (rc == 0 && r->needs_sweep)
+		rc = sweep(r);
+	return rc;
 }
 
-/* Another node has these too, so the pool loses nothing by them. */
-static int drop_copies(struct reclaim *r)
+/* Frees space from the files that are not in `keep`. What needs no copying goes first. */
+static int drop_all_but(struct reclaim *r, const struct cs_id_set *keep)
 {
-	struct cs_liveness *liveness = &r->liveness;
-	struct cs_id_set share;
-	int rc = cs_pool_partition(&share, &liveness->slots->dataset->definition, liveness->index);
+	int rc;
 
-	liveness->listed = &share;
+	r->liveness.keep = keep;
+	rc = sweep(r);
+	if (rc == 0)
+		rc = drop_whole(r);
+	if (rc == 0)
+		rc = rewrite(r);
+	r->liveness.keep = NULL;
+	return rc;
+}
+
+/* The owners of these files have them too, so the pool as a whole loses nothing. */
+static int drop_copies_of_peers_files(struct reclaim *r)
+{
+	const struct cs_definition *definition = &r->liveness.slots->dataset->definition;
+	struct cs_id_set partition;
+	int rc = cs_pool_partition(&partition, definition, r->liveness.index);
+
 	if (rc > 0)
-		rc = sweep(r) ?: drop(r) ?: rewrite(r);
-	liveness->listed = NULL;
-	cs_id_set_release(&share);
+		rc = drop_all_but(r, &partition);
+	cs_id_set_release(&partition);
 	return rc;
 }
 
 int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *quota,
 	    uint64_t bytes, struct cs_inventory *out)
 {
-	struct reclaim r = { { index, slots }, quota, bytes };
-	const int rc = bytes == CS_TRIM_ALL ? 0 : drop_copies(&r);
+	struct reclaim r = {
+		.liveness = { .index = index, .slots = slots },
+		.quota = quota,
+		.goal = bytes,
+	};
+	int rc = 0;
 
-	return conclude(&r, rc ?: sweep(&r) ?: drop(&r), out);
+	if (bytes != CS_TRIM_ALL)
+		rc = drop_copies_of_peers_files(&r);
+	if (rc == 0)
+		rc = sweep(&r);
+	if (rc == 0)
+		rc = drop_whole(&r);
+	return finish(&r, rc, out);
 }
 
 int cs_trim_unlisted(const struct cs_index *index, struct cs_slots *slots,
-		     const struct cs_quota *quota, const struct cs_id_set *listed, uint64_t bytes,
+		     const struct cs_quota *quota, const struct cs_id_set *keep, uint64_t bytes,
 		     struct cs_inventory *out)
 {
-	struct reclaim r = { { index, slots, listed }, quota, bytes };
+	struct reclaim r = {
+		.liveness = { .index = index, .slots = slots },
+		.quota = quota,
+		.goal = bytes,
+	};
+	const int rc = drop_all_but(&r, keep);
 
-	return conclude(&r, sweep(&r) ?: drop(&r) ?: rewrite(&r), out);
+	return finish(&r, rc, out);
 }

@@ -10,17 +10,22 @@
 int64_t cs_definition_size(const struct cs_definition *definition, const char *key)
 {
 	const char *text = cs_definition_get(definition, key, NULL);
+	uint64_t size;
 
-	return text ? (int64_t)MIN(strtoull(text, NULL, 10), (uint64_t)CS_UNLIMITED) : CS_UNLIMITED;
+	if (!text)
+		return CS_UNLIMITED;
+	size = strtoull(text, NULL, 10);
+	return (int64_t)MIN(size, (uint64_t)CS_UNLIMITED);
 }
 
 struct cs_min_free cs_min_free_of(const struct cs_definition *definition)
 {
 	const char *text = cs_definition_get(definition, CS_KEY_MIN_FREE, NULL);
 
-	if (!text || strchr(text, '%'))
-		return (struct cs_min_free){ .percent = text ? strtod(text, NULL)
-							     : CS_MIN_FREE_PERCENT };
+	if (!text)
+		return (struct cs_min_free){ .percent = CS_MIN_FREE_PERCENT };
+	if (strchr(text, '%'))
+		return (struct cs_min_free){ .percent = strtod(text, NULL) };
 	return (struct cs_min_free){ .bytes = cs_definition_size(definition, CS_KEY_MIN_FREE) };
 }
 
@@ -31,10 +36,14 @@ int cs_min_free_headroom(const char *path, struct cs_min_free min_free, int64_t 
 
 	if (statvfs(path, &fs) != 0)
 		return -errno;
-	/* As df has it, without what is reserved for root. Some file systems tell no size. */
+	/* The size is as df has it, without the blocks that are reserved for root. */
 	size = (double)(fs.f_blocks - fs.f_bfree + fs.f_bavail) * (double)fs.f_frsize;
-	*out = size == 0 ? CS_UNLIMITED / CS_DRIVES_MAX
-			 : (int64_t)(fs.f_bavail * fs.f_frsize - min_free.bytes) -
-				   (int64_t)(size * min_free.percent / 100);
+	if (size == 0) {
+		/* Some file systems report no size. The sum over all drives must not overflow. */
+		*out = CS_UNLIMITED / CS_DRIVES_MAX;
+		return 0;
+	}
+	*out = (int64_t)(fs.f_bavail * fs.f_frsize - min_free.bytes);
+	*out -= (int64_t)(size * min_free.percent / 100);
 	return 0;
 }

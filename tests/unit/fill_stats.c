@@ -7,7 +7,7 @@
 /* No count would arrive at this. */
 #define STORED 99
 
-static void create_tallied(void)
+static void create_counted(void)
 {
 	sample_create();
 	sample_add_file("a", 10);
@@ -18,31 +18,32 @@ static void create_tallied(void)
 		0);
 }
 
-TestSuite(tally, .init = create_tallied, .fini = sample_remove);
+TestSuite(fill_stats, .init = create_counted, .fini = sample_remove);
 
 static struct cs_fill_stats read_tally(void)
 {
-	struct cs_fill_stats tally;
+	struct cs_fill_stats fill_stats;
 
-	cr_assert_eq(cs_fill_stats_read(&sample.update.dataset, &sample.update.index, &tally), 0);
-	return tally;
+	cr_assert_eq(cs_fill_stats_read(&sample.update.dataset, &sample.update.index, &fill_stats),
+		     0);
+	return fill_stats;
 }
 
-Test(tally, it_is_believed_until_the_packs_change)
+Test(fill_stats, it_is_believed_until_the_packs_change)
 {
 	cr_assert_eq(read_tally().missing_files, STORED);
 	sample_store((const char *[]){ "a", NULL });
 	cr_assert(read_tally().missing_files == 1 && read_tally().missing_bytes == 20);
 }
 
-Test(tally, it_is_not_believed_of_another_index)
+Test(fill_stats, it_is_not_believed_of_another_index)
 {
 	sample_add_file("c", 5);
 	sample_publish();
 	cr_assert_eq(read_tally().missing_bytes, 5);
 }
 
-Test(tally, only_a_fill_changes_the_time_of_the_last_fill)
+Test(fill_stats, only_a_fill_changes_the_time_of_the_last_fill)
 {
 	const uint64_t filled_at = read_tally().filled_at;
 
@@ -51,7 +52,7 @@ Test(tally, only_a_fill_changes_the_time_of_the_last_fill)
 	cr_assert(filled_at > 0 && read_tally().filled_at == filled_at);
 }
 
-Test(tally, a_running_count_is_believed_while_it_is_kept_and_once_it_is_closed)
+Test(fill_stats, a_running_count_is_believed_while_it_is_kept_and_once_it_is_closed)
 {
 	struct cs_running_stats running;
 
@@ -65,7 +66,7 @@ Test(tally, a_running_count_is_believed_while_it_is_kept_and_once_it_is_closed)
 	cr_assert_gt(read_tally().filled_at, 0);
 }
 
-Test(tally, a_running_count_whose_writer_died_is_neither_believed_nor_built_on)
+Test(fill_stats, a_running_count_whose_writer_died_is_neither_believed_nor_built_on)
 {
 	struct cs_running_stats running;
 

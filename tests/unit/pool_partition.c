@@ -31,7 +31,7 @@ static unsigned owner_of(const struct sample *sample, int number)
 	return cs_pool_owner(&sample->pool, path);
 }
 
-Test(pool, shares_are_even_and_only_that_of_a_member_who_leaves_moves)
+Test(pool, partitions_are_even_and_only_that_of_a_node_that_leaves_moves)
 {
 	unsigned shares[8] = { 0 };
 
@@ -49,7 +49,7 @@ Test(pool, shares_are_even_and_only_that_of_a_member_who_leaves_moves)
 			  shares[i]);
 }
 
-Test(pool, a_node_is_in_none_unless_it_is_a_member)
+Test(pool, a_node_is_in_none_unless_it_is_listed)
 {
 	cr_assert_not(join(&eight, NULL, NULL));
 	cr_assert_not(join(&eight, "n1:10,n2:10", "n1:1"));

@@ -42,24 +42,24 @@ static void assert_first_cached(size_t count)
 static struct cs_inventory reclaim(void)
 {
 	const struct cs_index *index = &sample.update.index;
-	struct cs_inventory survey;
+	struct cs_inventory inventory;
 
 	cs_slots_close(&sample.slots);
 	cr_assert_eq(cs_slots_open(&sample.slots, &sample.update.dataset, index->next_id, true), 0);
-	cr_assert_eq(cs_reclaim(index, &sample.slots, NULL, &survey), 0);
-	return survey;
+	cr_assert_eq(cs_reclaim(index, &sample.slots, NULL, &inventory), 0);
+	return inventory;
 }
 
-Test(reclaim, it_counts_what_is_missing_and_disturbs_nothing_sound)
+Test(reclaim, it_counts_what_is_missing_and_disturbs_nothing_valid)
 {
-	struct cs_inventory survey;
+	struct cs_inventory inventory;
 
 	sample_add_file("empty", 0);
 	publish_first(FILES);
 	sample_store(names + 3);
-	survey = reclaim();
-	cr_assert(survey.missing_files == 3 && survey.missing_bytes == 3 * SIZE);
-	cr_assert(survey.lost_files == 0 && !survey.readers_affected);
+	inventory = reclaim();
+	cr_assert(inventory.missing_files == 3 && inventory.missing_bytes == 3 * SIZE);
+	cr_assert(inventory.lost_files == 0 && !inventory.readers_affected);
 }
 
 Test(reclaim, packs_segments_and_large_files_that_nothing_uses_are_removed)
@@ -119,12 +119,12 @@ Test(reclaim, many_small_packs_become_one)
 
 Test(reclaim, a_pack_that_is_cut_short_loses_only_the_files_past_the_cut)
 {
-	struct cs_inventory survey;
+	struct cs_inventory inventory;
 
 	store_all();
 	cr_assert_eq(truncate(sample_path(FIRST_PACK), sample_slot("t").offset - 1), 0);
-	survey = reclaim();
-	cr_assert(survey.lost_files == 2 && survey.missing_files == 2);
+	inventory = reclaim();
+	cr_assert(inventory.lost_files == 2 && inventory.missing_files == 2);
 	assert_first_cached(FILES - 2);
 	cr_assert_not(sample_is_cached("s"));
 }
@@ -158,10 +158,10 @@ Test(reclaim, a_stray_file_that_is_named_like_a_pack_costs_nothing)
 
 static struct cs_inventory trim(uint64_t bytes)
 {
-	struct cs_inventory survey;
+	struct cs_inventory inventory;
 
-	cr_assert_eq(cs_trim(&sample.update.index, &sample.slots, NULL, bytes, &survey), 0);
-	return survey;
+	cr_assert_eq(cs_trim(&sample.update.index, &sample.slots, NULL, bytes, &inventory), 0);
+	return inventory;
 }
 
 Test(reclaim, a_trim_drops_whole_packs_from_the_newest_and_then_large_files)
@@ -181,14 +181,14 @@ Test(reclaim, a_trim_drops_whole_packs_from_the_newest_and_then_large_files)
 Test(reclaim, a_trim_of_unlisted_files_copies_the_listed_ones_out_of_their_pack)
 {
 	const struct cs_index *index = &sample.update.index;
-	struct cs_inventory survey;
+	struct cs_inventory inventory;
 	struct cs_id_set listed;
 
 	store_all();
 	cr_assert_eq(cs_id_set_init(&listed, index->next_id), 0);
 	cs_id_set_assign(&listed, sample_find("a").id, true);
-	cr_assert_eq(cs_trim_unlisted(index, &sample.slots, NULL, &listed, 1, &survey), 0);
-	cr_assert(sample_is_cached("a") && survey.missing_files == FILES - 1);
+	cr_assert_eq(cs_trim_unlisted(index, &sample.slots, NULL, &listed, 1, &inventory), 0);
+	cr_assert(sample_is_cached("a") && inventory.missing_files == FILES - 1);
 	cs_id_set_release(&listed);
 }
 
