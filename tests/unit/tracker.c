@@ -8,13 +8,13 @@
 #define SIZE 100
 #define STRETCH 100
 
-static uint64_t positions[FILES * EPOCHS_MAX];
-static struct read_order list;
+static uint64_t index_positions[FILES * EPOCHS_MAX];
+static struct read_order order;
 static struct tracker tracker;
 
 static void prepare_ahead(void)
 {
-	while (tracker.cursor < tracker.place + STRETCH && tracker.cursor < list.count)
+	while (tracker.cursor < tracker.job_position + STRETCH && tracker.cursor < order.count)
 		tracker_advance(&tracker);
 }
 
@@ -41,14 +41,20 @@ static void start(size_t epochs)
 	}
 	sample_add_file("unlisted", SIZE);
 	sample_publish();
-	list = (struct read_order){ &sample.update.index, positions, FILES * epochs, FILES };
-	for (size_t i = 0; i < list.count; i++) {
+	order = (struct read_order){
+		.index = &sample.update.index,
+		.index_positions = index_positions,
+		.count = FILES * epochs,
+		.distinct_files = FILES,
+	};
+	for (size_t i = 0; i < order.count; i++) {
 		snprintf(name, sizeof(name), "%zu", i % FILES);
-		check(cs_index_locate(list.index, name, &entry, &positions[i]) == 0, "%s", name);
+		check(cs_index_locate(order.index, name, &entry, &index_positions[i]) == 0, "%s",
+		      name);
 	}
 	for (size_t epoch = 0; epoch < epochs; epoch++)
-		shuffle(positions + epoch * FILES);
-	cr_assert_eq(tracker_init(&tracker, &list), 0);
+		shuffle(index_positions + epoch * FILES);
+	cr_assert_eq(tracker_init(&tracker, &order), 0);
 	prepare_ahead();
 }
 
@@ -58,24 +64,24 @@ static void finish(void)
 	sample_remove();
 }
 
-static uint64_t id_at(size_t place)
+static uint64_t id_at(size_t position)
 {
-	return read_order_entry(&list, place).id;
+	return read_order_entry(&order, position).id;
 }
 
-static void open_at(size_t place)
+static void open_at(size_t position)
 {
-	tracker_note(&tracker, id_at(place));
-	check(tracker.place <= tracker.cursor, "after %zu", place);
-	check(tracker.ahead == (tracker.cursor - tracker.place) * cs_file_cost(SIZE), "after %zu",
-	      place);
+	tracker_note(&tracker, id_at(position));
+	check(tracker.job_position <= tracker.cursor, "after %zu", position);
+	check(tracker.cost_ahead == (tracker.cursor - tracker.job_position) * cs_file_cost(SIZE),
+	      "after %zu", position);
 	prepare_ahead();
 }
 
 static void open_range(size_t first, size_t end)
 {
-	for (size_t place = first; place < end; place++)
-		open_at(place);
+	for (size_t position = first; position < end; position++)
+		open_at(position);
 }
 
 TestSuite(tracker, .init = sample_create, .fini = finish, .timeout = 60);
@@ -83,9 +89,9 @@ TestSuite(tracker, .init = sample_create, .fini = finish, .timeout = 60);
 Test(tracker, a_sample_of_the_opens_is_enough)
 {
 	start(1);
-	for (size_t place = 0; place < FILES; place += 33) {
-		open_at(place);
-		check(tracker.place == place + 1, "%zu", place);
+	for (size_t position = 0; position < FILES; position += 33) {
+		open_at(position);
+		check(tracker.job_position == position + 1, "%zu", position);
 	}
 	cr_assert_eq(tracker.cursor, FILES);
 }
@@ -95,25 +101,25 @@ Test(tracker, files_that_are_not_listed_say_nothing)
 	start(1);
 	for (int i = 0; i < 50; i++)
 		tracker_note(&tracker, sample_find("unlisted").id);
-	cr_assert_eq(tracker.place, 0);
+	cr_assert_eq(tracker.job_position, 0);
 }
 
-Test(tracker, a_worker_that_lags_does_not_pull_the_place_back)
+Test(tracker, a_worker_that_lags_does_not_pull_the_position_back)
 {
 	start(1);
 	open_at(90);
 	open_range(0, 90);
-	cr_assert_eq(tracker.place, 91);
+	cr_assert_eq(tracker.job_position, 91);
 }
 
 Test(tracker, strays_between_opens_in_order_move_nothing)
 {
 	start(1);
-	for (size_t place = 0; place < 50; place++) {
+	for (size_t position = 0; position < 50; position++) {
 		open_range(800, 800 + TRACKER_STRAYS - 1);
-		open_at(place);
+		open_at(position);
 	}
-	cr_assert_eq(tracker.place, 50);
+	cr_assert_eq(tracker.job_position, 50);
 }
 
 Test(tracker, scattered_opens_move_nothing)
@@ -121,16 +127,16 @@ Test(tracker, scattered_opens_move_nothing)
 	start(1);
 	for (int i = 0; i < 500; i++)
 		open_at(STRETCH + random_below(FILES - STRETCH));
-	cr_assert_eq(tracker.place, 0);
+	cr_assert_eq(tracker.job_position, 0);
 }
 
 Test(tracker, a_job_that_resumes_or_restarts_is_found)
 {
 	start(1);
 	open_range(700, 700 + TRACKER_STRAYS);
-	cr_assert_eq(tracker.place, 700 + TRACKER_STRAYS);
+	cr_assert_eq(tracker.job_position, 700 + TRACKER_STRAYS);
 	open_range(0, TRACKER_STRAYS);
-	cr_assert_eq(tracker.place, TRACKER_STRAYS);
+	cr_assert_eq(tracker.job_position, TRACKER_STRAYS);
 }
 
 Test(tracker, workers_that_resume_batches_apart_are_found)
@@ -139,17 +145,17 @@ Test(tracker, workers_that_resume_batches_apart_are_found)
 	for (size_t sample_number = 0; sample_number < 4; sample_number++)
 		for (size_t worker = 0; worker < 3; worker++)
 			open_at(500 + 40 * worker + sample_number);
-	cr_assert_eq(tracker.place, 584);
+	cr_assert_eq(tracker.job_position, 584);
 }
 
 Test(tracker, a_job_is_followed_from_one_epoch_into_the_next)
 {
 	start(3);
-	for (size_t place = 0; place < list.count; place++) {
-		open_at(place);
-		check(tracker.place == place + 1, "%zu", place);
+	for (size_t position = 0; position < order.count; position++) {
+		open_at(position);
+		check(tracker.job_position == position + 1, "%zu", position);
 	}
-	cr_assert_eq(tracker.ahead, 0);
+	cr_assert_eq(tracker.cost_ahead, 0);
 }
 
 Test(tracker, a_job_that_resumes_in_another_epoch_is_found_there)
@@ -159,7 +165,7 @@ Test(tracker, a_job_that_resumes_in_another_epoch_is_found_there)
 	start(EPOCHS_MAX);
 	for (size_t i = 0; i < COUNT_OF(starts); i++) {
 		open_range(starts[i], starts[i] + 100);
-		cr_assert_eq(tracker.place, starts[i] + 100);
+		cr_assert_eq(tracker.job_position, starts[i] + 100);
 	}
 }
 

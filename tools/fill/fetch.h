@@ -1,53 +1,50 @@
-/* The second half of a fill: brings the dataset within its limits, and fetches what then fits. */
+/* The stage that makes room within the dataset's limits, and fetches the files that then fit. */
 #ifndef TOOLS_FILL_FETCH_H
 #define TOOLS_FILL_FETCH_H
 
-#include "tools/fill/run.h"
-#include "tools/ingest/ingest.h"
+#include "cachestore/space/space.h"
+#include "tools/fill/fill_source.h"
 
-/* False if the cache could not be written, or the source was given up on. */
-bool reclaim_and_fetch(struct fill *fill);
-
-/* Its parts, which return an error of the cache. */
-
-/* In fit.c. These keep the survey true. */
-
-/* Forgets what is damaged, and returns the space of what is no longer listed. */
-int fit_reclaim(struct fill *fill);
-int fit_recount(struct fill *fill);
-/*
- * Claims room for `wanted` more, and evicts from other datasets for that. If the dataset is over a
- * limit itself, it shrinks: first by what is not `listed`, if that is not NULL.
- */
-int fit_limits(struct fill *fill, uint64_t wanted, const struct cs_id_set *listed);
-/*
- * Gives up the dataset's own files until `needed` is left: those that are not listed, or else
- * any.
- */
-int fit_room(struct fill *fill, uint64_t needed, const struct cs_id_set *listed);
-
-/* In fetch.c: a store, and the progress of what goes into it. */
-
-struct intake {
-	struct ingest *store;
-	struct progress progress;
+struct fetch_input {
+	const struct fill_request *request;
+	const struct fill_source *source;
+	struct engine_job job;		/* from fill_source_job() */
+	const struct read_order *order; /* NULL if the request has none */
+	uint32_t purpose;		/* from fill_lock_purpose() */
 };
 
-/* `cost` is what is to be fetched, room allowing. */
-int intake_open(struct intake *intake, struct fill *fill, uint64_t cost, double commit_seconds);
-/* Adds to the fill's result. Returns `rc`, or else its own error. */
-int intake_close(struct intake *intake, struct fill *fill, int rc);
+struct fetch_result {
+	uint64_t files, bytes;	/* that were stored */
+	uint64_t failed_files;	/* each has been reported */
+	uint64_t changed_files; /* since the listing, unless that makes them failures */
+	bool gave_up;		/* on the source, for a reason that has been reported */
+};
 
-/* In partition.c, for a dataset in a pool. */
+/*
+ * `space` has been reclaimed, and `out` starts out zeroed. Returns false, and reports it, only if
+ * the cache could not be written. Failures of the source are in the result.
+ */
+bool fetch_missing(const struct fetch_input *in, struct cs_space *space, struct fetch_result *out);
 
-/* Finds this node's share, which without a pool is empty. */
-int partition_find(struct fill *fill);
-/* Sets the result's counts of it, and the cost of what it lacks. */
-int partition_count(struct fill *fill, uint64_t *missing_cost);
-/* Wants just that, and makes room for it at the cost of the copies of other nodes' files. */
-int partition_make_room(struct fill *fill);
+/* The rest are its parts. They add to `out`, and return 0 or an error of the cache, unreported. */
 
-/* In fetch_order.c: makes room for the files of the order, and fetches them or follows the job. */
-int fetch_order(struct fill *fill, const struct read_order *order);
+/* Some or all of the missing files. */
+struct fetch_selection {
+	const struct cs_id_set *only;	/* NULL for all */
+	const struct cs_id_set *except; /* may be NULL */
+	uint64_t cost;			/* of the missing files in `only`, or of all */
+	bool keeps_quota; /* start with the quota that is left, and not with a new one */
+};
+
+/* In fetch_selected.c: fetches as many of the files as fit, in the order of the index. */
+int fetch_selected(const struct fetch_input *in, const struct fetch_selection *selection,
+		   struct cs_space *space, struct fetch_result *out);
+
+/*
+ * In fetch_order.c: fetches the files of the read order, which cost `cost`, or with --follow keeps
+ * ahead of the job. Each file that it has tried is then in `requested`.
+ */
+int fetch_order(const struct fetch_input *in, uint64_t cost, struct cs_id_set *requested,
+		struct cs_space *space, struct fetch_result *out);
 
 #endif

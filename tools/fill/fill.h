@@ -1,4 +1,7 @@
-/* One run of `larder fill`: list the source, publish the index, then fetch what is not cached. */
+/*
+ * One run of `larder fill`: it lists the source, publishes the index, and then fetches what is not
+ * cached. fill.c has the stages in order. Flags are described in docs/reference.md.
+ */
 #ifndef TOOLS_FILL_FILL_H
 #define TOOLS_FILL_FILL_H
 
@@ -10,20 +13,20 @@
 
 struct fill_request {
 	const struct cs_cache *cache;
-	struct cs_definition definition;
+	struct cs_definition definition; /* what the dataset is to be */
 	struct source_tuning tuning;
 	double progress_interval; /* as for progress_start() */
 	struct read_order_file order;
-	int64_t cache_size; /* to store with the cache; negative to leave that as it is */
-	uint64_t window;    /* for `follow`, at most */
-	bool by_prefix; /* the definition is the stored one, but for the flags that were given */
+	int64_t cache_size;  /* to store with the cache; negative to leave its limit as it is */
+	uint64_t window;     /* the largest window that `follow` may use */
+	bool by_prefix;	     /* the definition is the stored one, changed only by the given flags */
 	bool measures_again; /* as in struct source */
 	bool force, verify, index_only, no_list, follow;
 
-	/* For a repair: with `no_list`, no other files are fetched, which have that cost in all. */
+	/* A repair sets these with `no_list`, to fetch only these files, which have that cost. */
 	const struct cs_id_set *only;
 	uint64_t only_cost;
-	/* If not NULL, the fill just lists the source, and tells this how that differs. */
+	/* If this is set, the fill only lists the source, and passes the differences to it. */
 	struct cs_differences *differences;
 };
 
@@ -31,30 +34,48 @@ struct fill_result {
 	struct cs_totals totals;
 	struct cs_changes changes;
 	uint64_t skipped;	/* names that cannot be in a dataset */
-	uint64_t links_leaving; /* links that lead out of it */
+	uint64_t links_leaving; /* links that lead out of the dataset */
 	uint64_t fetched_files, fetched_bytes;
 	uint64_t failed_files;
-	uint64_t absent_files; /* of those, how many the manifest names and the source lacks */
-	uint64_t missing_files, missing_bytes;	   /* still not cached */
-	uint64_t peers;				   /* how many nodes the pool has, or 0 */
-	uint64_t share_files, share_missing_files; /* that have bytes, and this node owns */
-	enum cs_limit limit;			   /* that kept any of those out */
-	uint64_t evicted_bytes, dropped_bytes;	   /* of other datasets, and of this one */
+	uint64_t absent_files; /* the failed files that the manifest names and the source lacks */
+	uint64_t missing_files, missing_bytes; /* what is still not cached */
+	uint64_t peers;			       /* the number of nodes in the pool, or 0 */
+	/* The files with bytes in this node's partition, and how many of them are not cached. */
+	uint64_t share_files, share_missing_files;
+	enum cs_limit limit;	/* the limit that kept missing files out, if any did */
+	uint64_t evicted_bytes; /* from other datasets */
+	uint64_t dropped_bytes; /* from this one */
 	const char *engine;
 	unsigned first_jobs, jobs; /* requests in flight, at the start and at the end */
 	uint64_t retries, replaced_connections;
 	bool has_shards;
-	bool waited;   /* for an identical fill, whose result this is */
+	bool waited;   /* the fill waited for an identical one, and this is that one's result */
 	bool surveyed; /* the fill got far enough for the figures above to be true */
 };
 
-/* Reports its own errors. True if all went well, and no file failed. */
+/* Reports its own errors. Returns true if all went well and no file failed. */
 bool fill_run(const struct fill_request *request, struct fill_result *out);
 
 /*
- * Says so unless the dataset is the caller's, or is new. Root could write to any, but its owner
- * could not read what root had written.
+ * Returns whether the dataset is the caller's or is new, and reports it if not. Root could write to
+ * any dataset, but its owner could not read what root had written.
  */
 bool fill_may_write(const char *cache, const char *name, const char *prefix);
+
+static inline const char *fill_request_prefix(const struct fill_request *request)
+{
+	return cs_definition_get(&request->definition, CS_KEY_PREFIX, NULL);
+}
+
+static inline bool fill_request_has_manifest(const struct fill_request *request)
+{
+	return cs_definition_get(&request->definition, SOURCE_KEY_MANIFEST, NULL) != NULL;
+}
+
+/* Returns whether the user wants to hear what the fill is doing, and not only of problems. */
+static inline bool fill_request_is_verbose(const struct fill_request *request)
+{
+	return request->progress_interval > 0;
+}
 
 #endif

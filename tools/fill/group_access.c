@@ -1,3 +1,7 @@
+/*
+ * Works out a group's grants from modes and ACLs. A mode alone is not enough: the group must also
+ * be able to reach the source, and the target of each link that the listing followed.
+ */
 #include "tools/fill/group_access.h"
 
 #include <stdio.h>
@@ -8,7 +12,7 @@
 #include "tools/source/address.h"
 #include "tools/source/dir/acl.h"
 
-void group_access_init(struct group_access *judge, const struct fill *fill)
+void group_access_init(struct group_access *judge, const struct fill_source *fill)
 {
 	const bool has_modes = source_kind_of(fill->address)->has_modes;
 
@@ -19,129 +23,149 @@ void group_access_init(struct group_access *judge, const struct fill *fill)
 	};
 }
 
-/* With an ACL, the mode's group bits are only its mask. */
-static unsigned grants_by_rules(const struct group_access *judge, const char *path, mode_t mode,
-				gid_t owning_group)
+/* An ACL comes first, since the group bits of a file that has one are only the ACL's mask. */
+static unsigned grants_by_acl_or_mode(const struct group_access *access, const char *path,
+				      mode_t mode, gid_t owning_group)
 {
-	const int by_acl = acl_grants(path, owning_group, judge->group);
+	const int by_acl = acl_grants(path, owning_group, access->group);
 
 	if (by_acl == -ENODATA)
-		return cs_grants_of_mode(mode, owning_group, judge->group);
+		return cs_grants_of_mode(mode, owning_group, access->group);
 	return by_acl < 0 ? 0 : by_acl;
 }
 
-static bool may_search(struct group_access *judge, const char *dir)
+static bool may_search(struct group_access *access, const char *dir)
 {
 	const uint64_t hash = cs_hash(dir, strlen(dir), 0);
-	_Atomic uint64_t *known = &judge->open_dirs[hash % GROUP_ACCESS_RECENT_DIRS];
+	_Atomic uint64_t *known = &access->searchable_dirs[hash % GROUP_ACCESS_RECENT_DIRS];
 	struct stat st;
 
 	if (*known == hash)
 		return true;
-	if (stat(dir, &st) != 0 || !(grants_by_rules(judge, dir, st.st_mode, st.st_gid) & X_OK))
+	if (stat(dir, &st) != 0)
+		return false;
+	if (!(grants_by_acl_or_mode(access, dir, st.st_mode, st.st_gid) & X_OK))
 		return false;
 	*known = hash;
 	return true;
 }
 
-/* Whether the group may search every directory above what `path` leads to. */
-static bool may_reach(struct group_access *judge, const char *path)
+/* Returns whether the group may search every directory above what `path` leads to. */
+static bool may_reach(struct group_access *access, const char *path)
 {
 	char real[PATH_MAX];
 
 	if (!realpath(path, real))
 		return false;
-	for (char *slash; (slash = strrchr(real, '/')) > real;) {
+	for (char *slash = strrchr(real, '/'); slash > real; slash = strrchr(real, '/')) {
 		*slash = '\0';
-		if (!may_search(judge, real))
+		if (!may_search(access, real))
 			return false;
 	}
-	return may_search(judge, "/");
+	return may_search(access, "/");
 }
 
 /*
- * For a name of which the listing does not tell enough. `if_absent` is for one that is
- * not there.
+ * Examines a name at the source, for when its entry does not tell enough. Returns `if_absent` if
+ * the source has no such name.
  */
-static unsigned grants_by_asking(struct group_access *judge, const char *path, unsigned if_absent)
+static unsigned grants_by_stat(struct group_access *access, const char *path, unsigned if_absent)
 {
 	struct stat st;
 
-	if (lstat(path, &st) != 0)
-		return errno == ENOENT || errno == ENOTDIR ? if_absent : 0;
-	if (S_ISLNK(st.st_mode) && (!may_reach(judge, path) || stat(path, &st) != 0))
-		return 0;
-	return grants_by_rules(judge, path, st.st_mode, st.st_gid);
+	if (lstat(path, &st) != 0) {
+		const bool is_absent = errno == ENOENT || errno == ENOTDIR;
+
+		return is_absent ? if_absent : 0;
+	}
+	if (S_ISLNK(st.st_mode)) {
+		if (!may_reach(access, path))
+			return 0;
+		if (stat(path, &st) != 0)
+			return 0;
+	}
+	return grants_by_acl_or_mode(access, path, st.st_mode, st.st_gid);
 }
 
-static bool locate(char out[PATH_MAX], const struct group_access *judge, const char *path)
+static bool path_in_tree(char out[PATH_MAX], const struct group_access *access, const char *path)
 {
-	return snprintf(out, PATH_MAX, "%s/%s", judge->tree, path) < PATH_MAX;
+	return snprintf(out, PATH_MAX, "%s/%s", access->tree, path) < PATH_MAX;
 }
 
-/* The directories above are in the index, and are judged in their turn. */
-static unsigned grants_in_tree(struct group_access *judge, const char *path,
+/*
+ * The directories above the name are not checked here, since each has its own grants in the index.
+ */
+static unsigned grants_in_tree(struct group_access *access, const char *path,
 			       const struct cs_entry *entry)
 {
 	char full[PATH_MAX];
 	unsigned grants;
 
-	if (!locate(full, judge, path))
+	if (!path_in_tree(full, access, path))
 		return 0;
-	/* The source lacks the directories within an archive. */
+	/*
+	 * An entry without a link count has no real mode. It may be a directory that exists only
+	 * within an archive, and such a directory hides nothing.
+	 */
 	if (entry->nlink == 0)
-		return grants_by_asking(judge, full, S_ISDIR(entry->mode) ? CS_GRANTS_ALL : 0);
-	if ((entry->flags & CS_ENTRY_FOLLOWED) && !may_reach(judge, full))
+		return grants_by_stat(access, full, S_ISDIR(entry->mode) ? CS_GRANTS_ALL : 0);
+	if ((entry->flags & CS_ENTRY_FOLLOWED) && !may_reach(access, full))
 		return 0;
-	grants = grants_by_rules(judge, full, entry->mode, entry->gid);
-	return judge->looks_again ? grants & grants_by_asking(judge, full, 0) : grants;
+	grants = grants_by_acl_or_mode(access, full, entry->mode, entry->gid);
+	if (access->modes_may_be_stale)
+		grants &= grants_by_stat(access, full, 0);
+	return grants;
 }
 
-/* The root answers for the directories above the source too. */
-static unsigned grants_of_root(struct group_access *judge)
+/* The root's grants also stand for the directories above the source, which no index has. */
+static unsigned grants_of_root(struct group_access *access)
 {
+	const char *path = access->archive ? access->archive : "";
 	char full[PATH_MAX];
 	unsigned grants;
 
-	if (!locate(full, judge, judge->archive ?: "") || !may_reach(judge, full))
+	if (!path_in_tree(full, access, path) || !may_reach(access, full))
 		return 0;
-	grants = grants_by_asking(judge, full, 0);
-	if (!judge->archive)
+	grants = grants_by_stat(access, full, 0);
+	if (!access->archive)
 		return grants;
 	return grants & R_OK ? CS_GRANTS_ALL : 0;
 }
 
 /* Whoever can read an archive has all its members, whatever modes it gives them. */
-static unsigned grants_of_member(struct group_access *judge, const char *path,
+static unsigned grants_of_member(struct group_access *access, const char *path,
 				 const struct cs_entry *entry, const struct cs_shard *shard)
 {
-	if (!shard || !(cs_grants_of(&shard->file, judge->group) & R_OK))
+	if (!shard || !(cs_grants_of(&shard->file, access->group) & R_OK))
 		return 0;
-	/* In the index it takes the place of a real directory with the same path. */
-	if (S_ISDIR(entry->mode) && judge->tree && !judge->archive)
-		return grants_in_tree(judge, path, entry);
+	/*
+	 * A directory in a shard replaces any real one with that path, whose grants must still
+	 * hold.
+	 */
+	if (S_ISDIR(entry->mode) && access->tree && !access->archive)
+		return grants_in_tree(access, path, entry);
 	return CS_GRANTS_ALL;
 }
 
-static unsigned grants_of(struct group_access *judge, const char *path,
+static unsigned grants_of(struct group_access *access, const char *path,
 			  const struct cs_entry *entry, const struct cs_shard *shard)
 {
 	if (S_ISLNK(entry->mode))
 		return CS_GRANTS_ALL;
-	if (judge->tree && !*path)
-		return grants_of_root(judge);
+	if (access->tree && !*path)
+		return grants_of_root(access);
 	if (entry->shard)
-		return grants_of_member(judge, path, entry, shard);
+		return grants_of_member(access, path, entry, shard);
 	/* A server does not say which group a file belongs to. */
-	if (!judge->tree)
-		return cs_grants_of_mode(entry->mode, CS_NO_GROUP, judge->group);
-	if (judge->archive && S_ISDIR(entry->mode))
+	if (!access->tree)
+		return cs_grants_of_mode(entry->mode, CS_NO_GROUP, access->group);
+	if (access->archive && S_ISDIR(entry->mode))
 		return CS_GRANTS_ALL;
-	return grants_in_tree(judge, path, entry);
+	return grants_in_tree(access, path, entry);
 }
 
-void group_access_entry(struct group_access *judge, const char *path, struct cs_entry *entry,
+void group_access_entry(struct group_access *access, const char *path, struct cs_entry *entry,
 			const struct cs_shard *shard)
 {
-	cs_grants_record(entry, grants_of(judge, path, entry, shard));
+	cs_grants_record(entry, grants_of(access, path, entry, shard));
 }

@@ -1,4 +1,8 @@
-/* Lists the names that a manifest gives. The source is asked only for what that leaves open. */
+/*
+ * Lists the names that a manifest gives, or the one archive that is the source. A row that says
+ * enough about its file goes straight to the sink. For any other, the engine asks the source to
+ * describe the file.
+ */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,96 +17,111 @@
 
 #define RECENT_DIRS 16384
 
-struct naming {
-	struct transfer_queue orders;
-	struct listing_sink *collector;
+struct lister {
+	struct transfer_queue queue;
+	struct sink *sink;
 	const struct cs_definition *definition;
+	const char *source_name;
+	const char *archive; /* as in struct fill_source */
 	const char *manifest_path;
-	struct manifest *manifest;
+	struct manifest *manifest; /* NULL for an archive */
 	struct manifest_row row;
-	bool has_row;
+	bool has_row; /* `row` is not finished with */
 
-	/* In place, every name needs the identity that it has at the source, directories too. */
+	/* In place, every file and directory needs the identity that it has at the source. */
 	bool in_place;
-	uint64_t dirs_asked[RECENT_DIRS]; /* hashes; one that is forgotten is asked for again */
-	size_t asked_length; /* of the row's path: the directories within it have been dealt with */
+	/*
+	 * The hashes of directories that were described. One that is forgotten is described again.
+	 */
+	uint64_t recent_dirs[RECENT_DIRS];
+	/* The row's directories whose paths are shorter than this have been dealt with. */
+	size_t parents_done;
 };
 
-struct question {
-	struct transfer order;
+/* A transfer of a file's description, with its own copy of the path. */
+struct description {
+	struct transfer transfer;
 	char path[];
 };
 
-static int open_manifest(struct naming *naming)
+static int open_manifest(struct lister *lister)
 {
-	int fd = open(naming->manifest_path, O_RDONLY | O_CLOEXEC);
-	int rc = fd < 0 ? -errno
-			: manifest_open(&naming->manifest, fd,
-					naming->collector->fill->source->name);
+	const int fd = open(lister->manifest_path, O_RDONLY | O_CLOEXEC);
+	const int rc = fd < 0 ? -errno : manifest_open(&lister->manifest, fd, lister->source_name);
 
-	report_failed(rc, "read the manifest", naming->manifest_path);
+	report_failed(rc, "read the manifest", lister->manifest_path);
 	return rc;
 }
 
-static int read_row(struct naming *naming)
+/* Returns 1 with a row, 0 at the end, or an error. */
+static int read_row(struct lister *lister)
 {
-	int rc = naming->manifest ? manifest_next(naming->manifest, &naming->row) : 0;
+	int rc;
+
+	if (!lister->manifest)
+		return 0;
+	rc = manifest_next(lister->manifest, &lister->row);
+	if (rc < 0)
+		report("cannot read the manifest '%s': %s", lister->manifest_path,
+		       manifest_error(lister->manifest));
+	return rc;
+}
+
+/* Reads the whole manifest once, so that a bad line shows before hours of requests, not after. */
+static int check_manifest(struct lister *lister)
+{
+	int rc = open_manifest(lister);
 
 	if (rc < 0)
-		report("cannot read the manifest '%s': %s", naming->manifest_path,
-		       manifest_error(naming->manifest));
+		return rc;
+	do {
+		rc = read_row(lister);
+	} while (rc > 0);
+	manifest_close(lister->manifest);
+	lister->manifest = NULL;
 	return rc;
 }
 
-/* A bad line should show before hours of requests, and not after. */
-static int check_manifest(struct naming *naming)
+/* Returns 1 with a transfer that describes the first `length` bytes of `path`, or an error. */
+static int describe(struct transfer **out, const char *path, size_t length)
 {
-	int rc = open_manifest(naming);
+	struct description *description = malloc(sizeof(*description) + length + 1);
 
-	while (rc >= 0 && (rc = read_row(naming)) > 0)
-		continue;
-	manifest_close(naming->manifest);
-	naming->manifest = NULL;
-	return rc;
-}
-
-static int ask(struct transfer **out, const char *path, size_t length)
-{
-	struct question *question = malloc(sizeof(*question) + length + 1);
-
-	if (!question) {
+	if (!description) {
 		report("out of memory");
 		return -ENOMEM;
 	}
-	question->order = (struct transfer){ question->path };
-	*(char *)mempcpy(question->path, path, length) = '\0';
-	*out = &question->order;
+	memcpy(description->path, path, length);
+	description->path[length] = '\0';
+	description->transfer = (struct transfer){ .path = description->path };
+	*out = &description->transfer;
 	return 1;
 }
 
-/* Returns 0 if all the directories above the row have been asked for. */
-static int ask_for_parent(struct naming *naming, struct transfer **out)
+/* Describes the next directory above the row, from the root down. Returns 0 if none is left. */
+static int describe_parent(struct lister *lister, struct transfer **out)
 {
-	const char *path = naming->row.path;
+	const char *path = lister->row.path;
 
 	for (const char *end = path; end; end = strchr(end + 1, '/')) {
-		const uint64_t hash = cs_hash(path, end - path, 0);
-		uint64_t *place = &naming->dirs_asked[hash % RECENT_DIRS];
+		const size_t length = end - path;
+		const uint64_t hash = cs_hash(path, length, 0);
+		uint64_t *recent = &lister->recent_dirs[hash % RECENT_DIRS];
 
-		if (*place != hash && (size_t)(end - path) >= naming->asked_length) {
-			*place = hash;
-			naming->asked_length = end - path + 1;
-			return ask(out, path, end - path);
-		}
+		if (*recent == hash || length < lister->parents_done)
+			continue;
+		*recent = hash;
+		lister->parents_done = length + 1;
+		return describe(out, path, length);
 	}
 	return 0;
 }
 
-static int add_declared(struct naming *naming)
+/* Adds the row as the manifest has it, without a request to the source. */
+static int add_declared(struct lister *lister)
 {
-	const struct manifest_row *row = &naming->row;
+	const struct manifest_row *row = &lister->row;
 	struct cs_entry entry = source_entry(row->is_dir ? S_IFDIR : S_IFREG);
-	struct sink *sink = &naming->collector->sink;
 
 	if (row->has_mtime)
 		entry.mtime = row->mtime;
@@ -112,121 +131,158 @@ static int add_declared(struct naming *naming)
 		entry.tag = row->etag;
 		entry.tag_length = strlen(row->etag);
 	}
-	return sink->add_key(sink, row->path, &entry);
+	return lister->sink->add_key(lister->sink, row->path, &entry);
 }
 
-static bool must_ask(const struct naming *naming)
+static bool needs_description(const struct lister *lister)
 {
-	const struct manifest_row *row = &naming->row;
+	const struct manifest_row *row = &lister->row;
 
-	if (naming->in_place || row->is_dir)
-		return naming->in_place;
-	/* No fetch would show that a file is not empty after all. */
+	if (lister->in_place)
+		return true;
+	if (row->is_dir)
+		return false;
+	/* An empty file is never fetched, so nothing else would show that its size is wrong. */
 	if (!row->has_size || row->size == 0)
 		return true;
-	/* Offsets in a shard are only as good as its version, which a size alone does not tell. */
-	return extract_is_wanted(naming->definition, row->path);
+	/*
+	 * Offsets in a shard hold only for one version of it, and a size does not tell the version.
+	 */
+	return extract_is_wanted(lister->definition, row->path);
 }
 
-/* Returns as `next` in struct transfer_queue, but with 0 if the row needs no more. */
-static int take_row(struct naming *naming, struct transfer **out)
+static bool is_filtered_out(const struct lister *lister)
 {
-	const struct manifest_row *row = &naming->row;
-	const bool is_archive = naming->collector->fill->archive;
-	int rc;
+	const struct manifest_row *row = &lister->row;
 
-	naming->has_row = false;
-	if (!is_archive &&
-	    filter_judge_whole(naming->definition, true, row->path, row->is_dir) == FILTER_DROP)
+	if (lister->archive)
+		return false;
+	return filter_judge_whole(lister->definition, true, row->path, row->is_dir) == FILTER_DROP;
+}
+
+/* Takes one step with the row. Returns 1 with a transfer, 0 if it needed none, or an error. */
+static int handle_row(struct lister *lister, struct transfer **out)
+{
+	const char *path = lister->row.path;
+
+	if (is_filtered_out(lister)) {
+		lister->has_row = false;
 		return 0;
-	if (naming->in_place && (rc = ask_for_parent(naming, out)) != 0) {
-		naming->has_row = true;
-		return rc;
 	}
-	if (must_ask(naming))
-		return ask(out, row->path, strlen(row->path));
-	return add_declared(naming);
+	if (lister->in_place) {
+		const int rc = describe_parent(lister, out);
+
+		if (rc != 0)
+			return rc;
+	}
+	lister->has_row = false;
+	if (needs_description(lister))
+		return describe(out, path, strlen(path));
+	return add_declared(lister);
 }
 
-static int next(struct transfer_queue *orders, struct transfer **out)
+static int next_transfer(struct transfer_queue *queue, struct transfer **out)
 {
-	struct naming *naming = (struct naming *)orders;
+	struct lister *lister = (struct lister *)queue;
 	int rc = 0;
 
 	while (rc == 0) {
-		if (!naming->has_row) {
-			rc = read_row(naming);
+		if (!lister->has_row) {
+			rc = read_row(lister);
 			if (rc <= 0)
 				break;
-			naming->asked_length = 0;
+			lister->has_row = true;
+			lister->parents_done = 0;
 		}
-		rc = take_row(naming, out);
+		rc = handle_row(lister, out);
 	}
 	return rc;
 }
 
-static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
-	       size_t length)
+static int put_description(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
+			   const char *data, size_t length)
 {
-	struct naming *naming = (struct naming *)orders;
-	struct sink *sink = &naming->collector->sink;
-	struct cs_entry *entry = &order->file;
+	const struct lister *lister = (struct lister *)queue;
+	struct cs_entry *entry = &transfer->file;
+	struct sink *sink = lister->sink;
 
 	(void)at, (void)data, (void)length;
-	if (S_ISDIR(entry->mode) && naming->in_place)
+	if (!S_ISDIR(entry->mode) && !S_ISREG(entry->mode)) {
+		sink->skip(sink, transfer->path, "it is a device, a FIFO or a socket");
+		return 0;
+	}
+	/* The real directory may have names that the manifest does not. */
+	if (S_ISDIR(entry->mode) && lister->in_place)
 		entry->flags |= CS_ENTRY_PARTIAL;
-	if (S_ISDIR(entry->mode) || S_ISREG(entry->mode))
-		return sink->add_key(sink, order->path, entry);
-	sink->skip(sink, order->path, "it is a device, a FIFO or a socket");
+	return sink->add_key(sink, transfer->path, entry);
+}
+
+static int end_transfer(struct transfer_queue *queue, struct transfer *transfer, bool whole)
+{
+	(void)queue, (void)whole;
+	free(transfer);
 	return 0;
 }
 
-static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
+/* Points out the mistakes that most often lie behind names which the source lacks. */
+static void explain_absent(const struct lister *lister, const struct engine_result *result)
 {
-	(void)orders, (void)whole;
-	free(order);
-	return 0;
+	if (!result->gave_up && lister->manifest && manifest_may_be_table(lister->manifest))
+		report("the manifest was read as one path a line (a table needs a header with a 'path' column)");
+	if (lister->archive && strpbrk(lister->archive, "*{"))
+		report("an address takes no pattern (name the directory, and pass --unpack '*.tar')");
 }
 
-static int run(struct naming *naming)
+static int list_rows(struct lister *lister, struct engine_job job, uint64_t *absent_files)
 {
-	struct fill *fill = naming->collector->fill;
-	struct engine_job job = fill_job(fill, &naming->orders, NULL);
 	struct engine_result result;
 	int rc;
 
-	job.describes = job.changes_are_failures = job.all_or_nothing = job.unproven = true;
-	rc = engine_run(&job, &result);
 	/*
-	 * A name that the source lacks is a file that failed. Any other failure leaves the
-	 * listing short.
+	 * A name that the source lacks counts as a file that failed, and the listing goes on. Any
+	 * other failure would leave the listing incomplete, so the engine gives up at the first.
 	 */
-	fill->result->absent_files = result.failed;
-	if (result.failed > 0 && !result.gave_up && naming->manifest &&
-	    manifest_may_be_table(naming->manifest))
-		report("the manifest was read as one path a line (a table needs a header with a 'path' column)");
-	if (fill->archive && result.failed && strpbrk(fill->archive, "*{"))
-		report("an address takes no pattern (name the directory, and pass --unpack '*.tar')");
-	return rc ?: result.gave_up || (fill->archive && result.failed) ? -EIO : 0;
+	job.orders = &lister->queue;
+	job.describes = true;
+	job.changes_are_failures = true;
+	job.all_or_nothing = true;
+	job.unproven = true;
+	rc = engine_run(&job, &result);
+	*absent_files = result.failed;
+	if (result.failed > 0)
+		explain_absent(lister, &result);
+	if (rc != 0)
+		return rc;
+	if (result.gave_up || (lister->archive && result.failed > 0))
+		return -EIO;
+	return 0;
 }
 
-int list_named(struct listing_sink *collector)
+int list_named(const struct list_input *in, struct sink *sink, uint64_t *absent_files)
 {
-	const struct fill *fill = collector->fill;
-	struct naming naming = {
-		.orders = { next, put, end },
-		.collector = collector,
-		.definition = &fill->request->definition,
-		.manifest_path =
-			cs_definition_get(&fill->request->definition, SOURCE_KEY_MANIFEST, NULL),
-		.row.path = fill->archive,
-		.has_row = fill->archive,
-		.in_place = cs_is_in_place(fill->address, fill->prefix),
+	const struct cs_definition *definition = &in->request->definition;
+	struct lister lister = {
+		.queue = { .next = next_transfer, .put = put_description, .end = end_transfer },
+		.sink = sink,
+		.definition = definition,
+		.source_name = in->source->source->name,
+		.archive = in->source->archive,
+		.manifest_path = cs_definition_get(definition, SOURCE_KEY_MANIFEST, NULL),
+		.in_place = cs_is_in_place(in->source->address, fill_request_prefix(in->request)),
 	};
-	int rc = fill->archive ? 0 : check_manifest(&naming) ?: open_manifest(&naming);
+	int rc = 0;
 
+	if (lister.archive) {
+		/* The archive is listed like the only row of a manifest. */
+		lister.row.path = lister.archive;
+		lister.has_row = true;
+	} else {
+		rc = check_manifest(&lister);
+		if (rc == 0)
+			rc = open_manifest(&lister);
+	}
 	if (rc == 0)
-		rc = run(&naming);
-	manifest_close(naming.manifest);
+		rc = list_rows(&lister, in->job, absent_files);
+	manifest_close(lister.manifest);
 	return rc;
 }

@@ -1,13 +1,14 @@
 /*
- * Lists the members of shards. Those of an unchanged shard come from the last index. Any other is
- * fetched into the spool, where it stays until its members have been stored, if there is room.
+ * Lists the members of shards. Those of an unchanged shard are copied from the old index. Any other
+ * shard is downloaded into the spool and read. If there is room, it stays there until its members
+ * have been stored, so that the source is read only once.
  */
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "cachestore/host/read/digest_tag.h"
 #include "cachestore/read/index_query.h"
+#include "cachestore/space/shard_budget.h"
 #include "cachestore/write/missing_members.h"
 #include "tools/archive/extract.h"
 #include "tools/fill/list.h"
@@ -17,269 +18,295 @@
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
 
-/* So much is fetched at a time, and listed while it may still be in memory. */
-#define BATCH_BYTES (INT64_C(4) << 30)
-#define UNKNOWN UINT64_MAX /* as a shard's count of members */
+/* As a shard's count of members, this says that the old index is of no use for it. */
+#define MUST_READ UINT64_MAX
 
 /*
- * Counts the members that the last index has of each shard, if the filters still let them all
- * in.
+ * The source marks no version of such a shard, so only its bytes can tell whether it has changed.
  */
-static int count_members(struct listing_sink *collector, const struct cs_index *old)
-{
-	const struct fill *fill = collector->fill;
-	char path[PATH_MAX];
-	struct cs_scan scan;
-	int rc = old && cs_shard_any(old) ? cs_scan_all(&scan, old) : 0;
-
-	for (; rc > 0; rc = cs_scan_next(&scan)) {
-		struct cs_shard *shard = shards_find(&collector->shards, scan.entry.shard);
-		const bool is_dir = S_ISDIR(scan.entry.mode);
-
-		if (!shard || shard->members == UNKNOWN)
-			continue;
-		if (cs_scan_path(&scan, path) < 0 ||
-		    filter_judge_whole(&fill->request->definition, fill->archive, path, is_dir) ==
-			    FILTER_DROP)
-			shard->members = UNKNOWN;
-		else
-			shard->members += !is_dir;
-	}
-	return rc;
-}
-
-/* Of such a shard, only the bytes can tell whether it has changed. */
 static bool has_no_version(const struct cs_shard *shard)
 {
-	return !shard->file.nlink && !source_marks_version(&shard->file);
+	return shard->file.nlink == 0 && !source_marks_version(&shard->file);
 }
 
-/* A member that lost its name to another file may get it back, so then its shard is read again. */
-static int find_unchanged(struct listing_sink *collector, const struct cs_index *old)
+/*
+ * Counts the members that the old index has of each shard. A shard must be read again if the
+ * filters now leave out any of them.
+ */
+static int count_old_members(const struct list_input *in, struct shards *shards)
 {
-	const uint64_t filters = extract_filter_hash(&collector->fill->request->definition,
-						     collector->fill->archive);
-	const struct shards *shards = &collector->shards;
-	int rc = count_members(collector, old);
+	const struct cs_definition *definition = &in->request->definition;
+	const bool is_root = in->source->archive != NULL;
 	char path[PATH_MAX];
+	struct cs_scan scan;
+	int rc;
 
-	for (struct cs_shard *shard = shards->items, known; shard < shards->items + shards->count;
-	     shard++) {
-		if (old && !has_no_version(shard) &&
-		    cs_shard_find(old, shard->id, &known, path) == 0 &&
-		    known.members == shard->members && (!known.filters || known.filters == filters))
-			shard->filters = known.filters;
-		else
-			shard->members = UNKNOWN;
+	if (!in->old_index || !cs_shard_any(in->old_index))
+		return 0;
+	for (rc = cs_scan_all(&scan, in->old_index); rc > 0; rc = cs_scan_next(&scan)) {
+		struct cs_shard *shard = shards_find(shards, scan.entry.shard);
+		const bool is_dir = S_ISDIR(scan.entry.mode);
+
+		if (!shard || shard->members == MUST_READ)
+			continue;
+		if (cs_scan_path(&scan, path) < 0 ||
+		    filter_judge_whole(definition, is_root, path, is_dir) == FILTER_DROP)
+			shard->members = MUST_READ;
+		else if (!is_dir)
+			shard->members++;
 	}
 	return rc;
 }
 
-static int copy_members(struct listing_sink *collector, const struct cs_index *old)
+/* Takes over what the old index recorded of a shard if that still holds, and returns whether so. */
+static bool reuse_old_record(const struct cs_index *old, struct cs_shard *shard, uint64_t filters)
 {
-	struct sink *sink = &collector->sink;
+	struct cs_shard record;
+	char path[PATH_MAX];
+
+	if (!old || has_no_version(shard) || cs_shard_find(old, shard->id, &record, path) != 0)
+		return false;
+	/* A member that lost its name to another file is not in the index, but may get it back. */
+	if (record.members != shard->members)
+		return false;
+	/* Members that the old filters left out may pass the new ones. */
+	if (record.filters != 0 && record.filters != filters)
+		return false;
+	shard->filters = record.filters;
+	return true;
+}
+
+/* Gives each shard its count of members, or MUST_READ. */
+static int find_unchanged(const struct list_input *in, struct shards *shards)
+{
+	const uint64_t filters =
+		extract_filter_hash(&in->request->definition, in->source->archive != NULL);
+	const int rc = count_old_members(in, shards);
+
+	for (size_t i = 0; i < shards->count; i++)
+		if (!reuse_old_record(in->old_index, &shards->items[i], filters))
+			shards->items[i].members = MUST_READ;
+	return rc;
+}
+
+static int copy_old_members(struct listing_sink *sink, const struct cs_index *old)
+{
 	char path[PATH_MAX];
 	struct cs_scan scan;
 	int rc;
 
 	for (rc = cs_scan_all(&scan, old); rc > 0; rc = cs_scan_next(&scan)) {
-		const struct cs_shard *shard = shards_find(&collector->shards, scan.entry.shard);
+		const struct cs_shard *shard = shards_find(&sink->shards, scan.entry.shard);
 
-		if (shard && shard->members != UNKNOWN &&
-		    (rc = cs_scan_path(&scan, path) ?: sink->add_member(sink, path, &scan.entry)) <
-			    0)
+		if (!shard || shard->members == MUST_READ)
+			continue;
+		rc = cs_scan_path(&scan, path);
+		if (rc == 0)
+			rc = sink->base.add_member(&sink->base, path, &scan.entry);
+		if (rc < 0)
 			break;
 	}
 	return rc;
 }
 
-/* Leaves the others in `to_read`. */
-static int add_unchanged(struct listing_sink *collector, struct shards *to_read)
+/* Lists the shards that have not changed, and puts the others in `to_read`. */
+static int add_unchanged(const struct list_input *in, struct listing_sink *sink,
+			 struct shards *to_read)
 {
-	const struct cs_index *old = cs_update_index(&collector->fill->update);
-	struct shards *shards = &collector->shards;
-	int rc = find_unchanged(collector, old);
+	struct shards *shards = &sink->shards;
+	int rc = find_unchanged(in, shards);
 
-	for (const struct cs_shard *shard = shards->items;
-	     rc == 0 && shard < shards->items + shards->count; shard++)
-		rc = shard->members == UNKNOWN ? shards_add(to_read, shard)
-					       : listing_sink_add_shard(collector, shard);
+	for (size_t i = 0; rc == 0 && i < shards->count; i++) {
+		const struct cs_shard *shard = &shards->items[i];
+
+		if (shard->members == MUST_READ)
+			rc = shards_add(to_read, shard);
+		else
+			rc = listing_sink_add_shard(sink, shard);
+	}
 	if (rc == 0 && to_read->count < shards->count)
-		rc = copy_members(collector, old);
-	if (!collector->sink.failed)
-		report_failed(rc, "read the last index in", collector->fill->request->cache->dir);
+		rc = copy_old_members(sink, in->old_index);
+	if (!sink->base.failed)
+		report_failed(rc, "read the last index in", in->request->cache->dir);
 	return rc;
 }
 
-struct batch {
-	struct listing_sink *collector;
-	struct cs_shard *items;
-	size_t count;
-	bool kept;
-	atomic_size_t taken;
+/* Lists a batch of shards that are in the spool, on several threads. */
+struct batch_reader {
+	const struct list_input *in;
+	struct listing_sink *sink;
+	const struct cs_spool *spool;
+	struct cs_shard_batch batch;
+	atomic_size_t next; /* the first shard that no thread has taken */
 	atomic_int error;
 };
 
-static int list_members(struct listing_sink *collector, struct cs_shard *shard, bool kept)
+static int list_members(const struct batch_reader *reader, struct cs_shard *shard)
 {
-	const struct fill *fill = collector->fill;
-	struct extract extract = { &fill->request->definition, shard,
-				   cs_spool_open(&fill->spool, shard), fill->archive,
-				   &collector->sink };
+	const struct list_input *in = reader->in;
+	struct extract extract = {
+		.rules = &in->request->definition,
+		.shard = shard,
+		.fd = cs_spool_open(reader->spool, shard),
+		.is_root = in->source->archive != NULL,
+		.sink = &reader->sink->base,
+	};
 	int rc;
 
-	if (report_failed(extract.fd, "read the copy of an archive in", fill->request->cache->dir))
+	if (report_failed(extract.fd, "read the copy of an archive in", in->request->cache->dir))
 		return extract.fd;
 	rc = extract_walk(&extract);
 	close(extract.fd);
 	if (*extract.why)
-		report("cannot unpack '%s/%s': %s", fill->source->name, shard->path, extract.why);
-	if (*extract.why || !kept)
-		cs_spool_remove(&fill->spool, shard->id);
+		report("cannot unpack '%s/%s': %s", in->source->source->name, shard->path,
+		       extract.why);
+	if (*extract.why || !reader->batch.kept)
+		cs_spool_remove(reader->spool, shard->id);
+	if (rc != 0)
+		return rc;
 	shard->members = extract.members;
 	shard->filters = extract.filtered ? extract_filter_hash(extract.rules, extract.is_root) : 0;
-	return rc ?: listing_sink_add_shard(collector, shard);
+	return listing_sink_add_shard(reader->sink, shard);
 }
 
 /* Gives a shard in the spool the digest of its bytes as its version, and so another id. */
-static int tag_with_digest(const struct listing_sink *collector, struct cs_shard *shard,
-			   char tag[CS_DIGEST_TAG_LENGTH])
+static int use_digest_as_version(const struct batch_reader *reader, struct cs_shard *shard,
+				 char tag[CS_DIGEST_TAG_LENGTH])
 {
-	const struct cs_spool *spool = &collector->fill->spool;
-	const uint64_t first_id = shard->id;
+	const uint64_t old_id = shard->id;
 	struct digest digest;
-	const int rc = digest_file(&digest, cs_spool_open(spool, shard));
+	const int rc = digest_file(&digest, cs_spool_open(reader->spool, shard));
 
 	if (rc != 0)
 		return rc;
 	cs_digest_tag_set(&shard->file, tag, digest_value(&digest));
-	shard->id = cs_shard_id(shard->path, &shard->file, collector->rules);
-	return cs_spool_rename(spool, first_id, shard->id);
+	shard->id = cs_shard_id(shard->path, &shard->file, reader->sink->naming_hash);
+	return cs_spool_rename(reader->spool, old_id, shard->id);
 }
 
-static int list_shard(struct listing_sink *collector, struct cs_shard shard, bool kept)
+/* This works on a copy of the shard, which may get another id and version. */
+static int list_shard(const struct batch_reader *reader, struct cs_shard shard)
 {
 	char tag[CS_DIGEST_TAG_LENGTH];
-	const int rc = has_no_version(&shard) ? tag_with_digest(collector, &shard, tag) : 0;
+	int rc = 0;
 
-	if (report_failed(rc, "read the copy of an archive in",
-			  collector->fill->request->cache->dir))
+	if (has_no_version(&shard))
+		rc = use_digest_as_version(reader, &shard, tag);
+	if (report_failed(rc, "read the copy of an archive in", reader->in->request->cache->dir))
 		return rc;
-	return list_members(collector, &shard, kept);
+	return list_members(reader, &shard);
 }
 
-static void *list_batch(void *arg)
+static void *run_worker(void *arg)
 {
-	struct batch *batch = arg;
+	struct batch_reader *reader = arg;
 
-	for (size_t i; !batch->error && (i = batch->taken++) < batch->count;) {
-		int rc = list_shard(batch->collector, batch->items[i], batch->kept);
+	while (reader->error == 0) {
+		const size_t i = reader->next++;
+		int rc;
 
+		if (i >= reader->batch.count)
+			break;
+		rc = list_shard(reader, reader->batch.shards[i]);
 		if (rc < 0)
-			batch->error = rc;
+			reader->error = rc;
 	}
 	return NULL;
 }
 
-static int read_batch(struct batch *batch, struct progress *progress)
+/* Downloads the batch and lists it. Returns SOURCE_CHANGED, and sets `changed`, if shards have. */
+static int read_batch(struct batch_reader *reader, struct progress *progress, uint64_t *changed)
 {
-	struct fill *fill = batch->collector->fill;
-	struct engine_job job = fill_job(fill, NULL, progress);
+	const struct cs_shard_batch *batch = &reader->batch;
+	struct engine_job job = reader->in->job;
 	struct engine_result result;
 	int rc;
 
+	job.progress = progress;
 	job.all_or_nothing = true;
-	rc = shards_download(&fill->spool, batch->items, batch->count, job, &result);
-	if (report_failed(rc, "write to the cache", fill->request->cache->dir))
+	rc = shards_download(reader->spool, batch->shards, batch->count, job, &result);
+	if (report_failed(rc, "write to the cache", reader->in->request->cache->dir))
 		return rc;
-	if (result.gave_up || result.failed)
+	if (result.gave_up || result.failed > 0)
 		return -EIO;
-	fill->changed = result.changed;
-	if (result.changed)
+	if (result.changed > 0) {
+		*changed = result.changed;
 		return SOURCE_CHANGED;
-	threads_run(threads_processors(), list_batch, batch);
-	return batch->error;
+	}
+	threads_run(threads_processors(), run_worker, reader);
+	return reader->error;
 }
 
-/* Sets the room for the spool, and returns how much of that may go to shards that stay there. */
-static int64_t claim_spool(struct fill *fill, int64_t total, int64_t *room)
+static struct cs_listing_budget make_room_in_spool(const struct list_input *in, uint64_t bytes,
+						   uint64_t *evicted_bytes)
 {
-	const struct fill_request *request = fill->request;
+	const struct fill_request *request = in->request;
+	/* A shard is worth keeping only if this fill is about to store all its members. */
 	const bool keeps = !request->index_only && !request->order.name;
-	const int64_t wanted = keeps ? total + total / 4 : MIN(total, BATCH_BYTES);
+	const uint64_t wanted = cs_listing_budget_wanted(bytes, keeps);
+	struct cs_quota quota;
 
-	fill_init_room(fill);
+	cs_quota_init(&quota, in->dataset, in->old_index,
+		      cs_limits_of(request->cache, &request->definition), in->write_lock);
+	/* A mere comparison must not cost other datasets their files. */
 	if (!request->differences)
-		fill->result->evicted_bytes +=
-			budget_evict_others(&fill->room, wanted, request->progress_interval > 0);
-	*room = cs_quota_acquire(&fill->room, wanted) == 0 ? cs_quota_left(&fill->room) : 0;
-	if (!keeps)
-		return 0;
-	/* The members need room before their shard gives up its own. */
-	return total <= *room - *room / 8 ? total : *room / 2;
+		*evicted_bytes =
+			budget_evict_others(&quota, wanted, fill_request_is_verbose(request));
+	return cs_listing_budget_acquire(&quota, bytes, keeps);
 }
 
-/* Takes shards up to that many bytes, but at least one. Returns their bytes. */
-static int64_t fill_batch(struct batch *batch, size_t available, int64_t most)
+static int read_shards(const struct list_input *in, const struct shards *shards,
+		       const struct cs_spool *spool, struct listing_sink *sink,
+		       struct list_shards_result *out)
 {
-	int64_t bytes = 0;
-
-	while (batch->count < available &&
-	       (batch->count == 0 || bytes + (int64_t)batch->items[batch->count].file.size <= most))
-		bytes += (int64_t)batch->items[batch->count++].file.size;
-	return bytes;
-}
-
-static int read_all(struct listing_sink *collector, struct shards *shards)
-{
+	struct cs_listing_budget budget =
+		make_room_in_spool(in, shards_bytes(shards), &out->evicted_bytes);
 	struct progress progress;
-	int64_t room, to_keep;
+	size_t done = 0;
 	int rc = 0;
 
-	if (shards->count == 0)
-		return 0;
-	to_keep = claim_spool(collector->fill, (int64_t)shards_bytes(shards), &room);
-	shards_start_progress(shards, &progress, collector->fill->request->progress_interval);
-	for (size_t done = 0; rc == 0 && done < shards->count;) {
-		struct batch batch = { collector, shards->items + done };
-		int64_t bytes;
+	shards_start_progress(shards, &progress, in->request->progress_interval);
+	while (rc == 0 && done < shards->count) {
+		struct batch_reader reader = { .in = in, .sink = sink, .spool = spool };
 
-		batch.kept = to_keep > 0 && (int64_t)batch.items->file.size <= to_keep;
-		bytes = fill_batch(&batch, shards->count - done,
-				   MIN(BATCH_BYTES, batch.kept ? to_keep : room));
-		to_keep -= batch.kept ? bytes : 0;
-		room -= batch.kept ? bytes : 0;
-		done += batch.count;
-		rc = read_batch(&batch, &progress);
+		reader.batch = cs_listing_budget_next_batch(&budget, &shards->items[done],
+							    shards->count - done);
+		done += reader.batch.count;
+		rc = read_batch(&reader, &progress, &out->changed);
 	}
 	progress_stop(&progress);
 	return rc;
 }
 
-static bool is_listed(uint64_t id, void *arg)
+/* Returns whether a copy that an earlier fill left in the spool is of a shard as it is now. */
+static bool is_current(uint64_t id, void *shards)
 {
-	const struct cs_shard *shard = shards_find(arg, id);
+	const struct cs_shard *shard = shards_find(shards, id);
 
 	return shard && !has_no_version(shard);
 }
 
-int list_shards(struct listing_sink *collector)
+int list_shards(const struct list_input *in, struct listing_sink *sink,
+		struct list_shards_result *out)
 {
-	const struct fill *fill = collector->fill;
 	struct shards to_read = { 0 };
+	struct cs_spool spool;
 	int rc;
 
-	shards_sort(&collector->shards);
-	fill->result->has_shards = collector->shards.count > 0;
-	if (!fill->result->has_shards &&
-	    cs_definition_get(&fill->request->definition, CS_KEY_UNPACK, NULL))
+	shards_sort(&sink->shards);
+	out->any = sink->shards.count > 0;
+	if (!out->any && cs_definition_get(&in->request->definition, CS_KEY_UNPACK, NULL))
 		report("--unpack matches no file of '%s' (give one pattern each time, such as '*.tar'; --include must let the archives in)",
-		       fill->address);
-	rc = cs_spool_prune(&fill->spool, is_listed, &collector->shards);
-	if (report_failed(rc, "write to the cache", fill->request->cache->dir) ||
-	    collector->shards.count == 0)
+		       in->source->address);
+
+	cs_spool_init(&spool, in->dataset);
+	rc = cs_spool_prune(&spool, is_current, &sink->shards);
+	if (report_failed(rc, "write to the cache", in->request->cache->dir) || !out->any)
 		return rc;
-	rc = add_unchanged(collector, &to_read) ?: read_all(collector, &to_read);
+
+	rc = add_unchanged(in, sink, &to_read);
+	if (rc == 0 && to_read.count > 0)
+		rc = read_shards(in, &to_read, &spool, sink, out);
 	shards_release(&to_read);
 	return rc;
 }

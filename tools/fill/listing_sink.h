@@ -1,4 +1,10 @@
-/* The sink of a fill: gathers names into a listing, and sets aside the archives to be unpacked. */
+/*
+ * The sink that a fill gives to its source. It gathers names into a listing, and sets aside the
+ * shards, whose members are added later.
+ *
+ * Errors:  it reports the first one, and from then on every call fails with that.
+ * Threads: as for struct sink.
+ */
 #ifndef TOOLS_FILL_LISTING_SINK_H
 #define TOOLS_FILL_LISTING_SINK_H
 
@@ -6,15 +12,22 @@
 #include "tools/fill/shards.h"
 
 struct listing_sink {
-	struct sink sink;
-	struct cs_clashes clashes;
-	struct fill *fill;
-	uint64_t rules; /* as cs_shard_id() takes them */
-	struct progress progress;
-	_Atomic uint64_t files, skipped, links_leaving;
-	struct group_access judge;
-	_Atomic uint64_t
-		judged_parents[GROUP_ACCESS_RECENT_DIRS]; /* hashes; a forgotten one comes again */
+	struct sink base;
+	struct cs_clashes clashes; /* for cs_listing_compare() */
+	const struct fill_source *source;
+	const struct cs_definition *definition; /* the request's */
+	const struct cs_dataset *dataset;
+	const char *prefix;
+	uint64_t naming_hash;	  /* as cs_shard_id() takes it */
+	struct progress progress; /* the sink counts, and its user starts and stops the display */
+	_Atomic uint64_t files;	  /* names of any kind but directories */
+	_Atomic uint64_t skipped, links_leaving;
+	struct group_access access;
+	/*
+	 * The hashes of directories that were added as parents. One that is forgotten is added
+	 * again.
+	 */
+	_Atomic uint64_t recent_parents[GROUP_ACCESS_RECENT_DIRS];
 
 	pthread_mutex_t lock; /* guards the rest */
 	struct cs_listing *listing;
@@ -22,11 +35,13 @@ struct listing_sink {
 	int error;
 };
 
-/* These report their own errors. Release it either way. */
-int listing_sink_init(struct listing_sink *collector, struct fill *fill);
-void listing_sink_release(struct listing_sink *collector);
+/* The source and the dataset must outlive the sink. Release it even if this fails. */
+int listing_sink_init(struct listing_sink *sink, const struct fill_source *source,
+		      const struct cs_dataset *dataset);
+/* Accepts a sink that is zeroed, or is released already. */
+void listing_sink_release(struct listing_sink *sink);
 
-/* Records a shard whose members have been added. */
-int listing_sink_add_shard(struct listing_sink *collector, const struct cs_shard *shard);
+/* Records a shard whose members have been added, or will be. */
+int listing_sink_add_shard(struct listing_sink *sink, const struct cs_shard *shard);
 
 #endif

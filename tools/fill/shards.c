@@ -1,3 +1,4 @@
+/* Keeps a growing array of shards, and gives the engine a transfer for each one to download. */
 #include "tools/fill/shards.h"
 
 #include <stdlib.h>
@@ -10,20 +11,24 @@
 int shards_add(struct shards *shards, const struct cs_shard *shard)
 {
 	struct cs_shard copy = *shard;
-	char *text;
+	char *path, *tag;
 
 	if (shards->count == SHARDS_MAX)
 		return -E2BIG;
-	text = malloc(strlen(shard->path) + 1 + shard->file.tag_length);
-	if (!text)
+	/* One allocation holds the path and the tag. */
+	path = malloc(strlen(shard->path) + 1 + shard->file.tag_length);
+	if (!path)
 		return -ENOMEM;
-	copy.path = text;
-	copy.file.tag = memcpy(stpcpy(text, shard->path) + 1, shard->file.tag ?: "",
-			       shard->file.tag_length);
-	if (array_append(shards->items, shards->count, copy))
-		return 0;
-	free(text);
-	return -ENOMEM;
+	tag = stpcpy(path, shard->path) + 1;
+	if (shard->file.tag_length > 0)
+		memcpy(tag, shard->file.tag, shard->file.tag_length);
+	copy.path = path;
+	copy.file.tag = tag;
+	if (!array_append(shards->items, shards->count, copy)) {
+		free(path);
+		return -ENOMEM;
+	}
+	return 0;
 }
 
 void shards_sort(struct shards *shards)
@@ -68,66 +73,91 @@ void shards_start_progress(const struct shards *shards, struct progress *progres
 }
 
 struct downloads {
-	struct transfer_queue orders;
+	struct transfer_queue queue;
 	const struct cs_spool *spool;
-	const struct cs_shard *next, *end;
+	const struct cs_shard *shards;
+	size_t count;
+	size_t started;
 	struct progress *progress;
 };
 
 struct download {
-	struct transfer order;
-	uint64_t id;
-	int fd;
+	struct transfer transfer;
+	uint64_t shard_id;
+	int fd; /* on the copy in the spool */
 };
 
-/* Returns as `next` in struct transfer_queue, but with 0 if there is nothing to fetch. */
+static bool is_spooled(const struct cs_spool *spool, const struct cs_shard *shard)
+{
+	const int fd = cs_spool_open(spool, shard);
+
+	if (fd < 0)
+		return false;
+	close(fd);
+	return true;
+}
+
+/* Returns 1 with a transfer, 0 if the shard needs none, or an error. */
 static int start_download(struct downloads *downloads, const struct cs_shard *shard,
 			  struct transfer **out)
 {
 	struct download *download;
-	int fd = cs_spool_open(downloads->spool, shard);
+	int fd;
 
-	if (fd >= 0) {
-		close(fd);
+	if (is_spooled(downloads->spool, shard)) {
 		downloads->progress->files++;
 		downloads->progress->bytes += shard->file.size;
 		return 0;
 	}
 	fd = cs_spool_begin(downloads->spool, shard->id);
-	if (fd < 0 || shard->file.size == 0)
-		return fd < 0 ? fd : cs_spool_end(downloads->spool, shard->id, fd, true);
+	if (fd < 0)
+		return fd;
+	/* A transfer of no bytes would be a request for a description. */
+	if (shard->file.size == 0)
+		return cs_spool_end(downloads->spool, shard->id, fd, true);
 	download = malloc(sizeof(*download));
-	if (!download)
-		return cs_spool_end(downloads->spool, shard->id, fd, false) ?: -ENOMEM;
-	*download = (struct download){ { shard->path, shard->file, 0, shard->file.size },
-				       shard->id,
-				       fd };
-	*out = &download->order;
+	if (!download) {
+		const int rc = cs_spool_end(downloads->spool, shard->id, fd, false);
+
+		return rc < 0 ? rc : -ENOMEM;
+	}
+	*download = (struct download){
+		.transfer = { .path = shard->path,
+			      .file = shard->file,
+			      .length = shard->file.size },
+		.shard_id = shard->id,
+		.fd = fd,
+	};
+	*out = &download->transfer;
 	return 1;
 }
 
-static int next(struct transfer_queue *orders, struct transfer **out)
+static int next_transfer(struct transfer_queue *queue, struct transfer **out)
 {
-	struct downloads *downloads = (struct downloads *)orders;
+	struct downloads *downloads = (struct downloads *)queue;
 	int rc = 0;
 
-	while (rc == 0 && downloads->next < downloads->end)
-		rc = start_download(downloads, downloads->next++, out);
+	while (rc == 0 && downloads->started < downloads->count) {
+		rc = start_download(downloads, &downloads->shards[downloads->started], out);
+		downloads->started++;
+	}
 	return rc;
 }
 
-static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
-	       size_t length)
+static int put_bytes(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
+		     const char *data, size_t length)
 {
-	(void)orders;
-	return cs_large_write(((struct download *)order)->fd, data, length, at);
+	const struct download *download = (struct download *)transfer;
+
+	(void)queue;
+	return cs_large_write(download->fd, data, length, at);
 }
 
-static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
+static int end_transfer(struct transfer_queue *queue, struct transfer *transfer, bool whole)
 {
-	struct download *download = (struct download *)order;
-	int rc = cs_spool_end(((struct downloads *)orders)->spool, download->id, download->fd,
-			      whole);
+	const struct downloads *downloads = (struct downloads *)queue;
+	struct download *download = (struct download *)transfer;
+	const int rc = cs_spool_end(downloads->spool, download->shard_id, download->fd, whole);
 
 	free(download);
 	return rc;
@@ -137,9 +167,13 @@ int shards_download(const struct cs_spool *spool, const struct cs_shard *items, 
 		    struct engine_job job, struct engine_result *out)
 {
 	struct downloads downloads = {
-		{ next, put, end }, spool, items, items + count, job.progress
+		.queue = { .next = next_transfer, .put = put_bytes, .end = end_transfer },
+		.spool = spool,
+		.shards = items,
+		.count = count,
+		.progress = job.progress,
 	};
 
-	job.orders = &downloads.orders;
+	job.orders = &downloads.queue;
 	return engine_run(&job, out);
 }

@@ -1,12 +1,13 @@
-/* A list of shards, and how they get from the source into the spool. */
+/* A list of shards, and their download from the source into the spool. */
 #ifndef TOOLS_FILL_SHARDS_H
 #define TOOLS_FILL_SHARDS_H
 
-#include "tools/fill/run.h"
+#include "cachestore/write/spool.h"
+#include "tools/transfer/engine.h"
 
 #define SHARDS_MAX 5000000
 
-/* It owns their paths and tags. Empty when zeroed. */
+/* The list owns the shards' paths and tags. It is empty when zeroed. */
 struct shards {
 	struct cs_shard *items;
 	size_t count;
@@ -14,16 +15,20 @@ struct shards {
 
 /* Adds a copy. -E2BIG: there are too many. */
 int shards_add(struct shards *shards, const struct cs_shard *shard);
-/* Sorts them by id, and drops repeats. */
+/* Sorts the list by id, and drops repeats. */
 void shards_sort(struct shards *shards);
-/* In a sorted list. NULL if there is none. */
+/* Searches a sorted list. Returns NULL if no shard has that id. */
 struct cs_shard *shards_find(const struct shards *shards, uint64_t id);
+/* Leaves the list empty. */
 void shards_release(struct shards *shards);
 
 uint64_t shards_bytes(const struct shards *shards);
-/* Starts to show how the reading of them all goes. */
+/* Starts to show the progress of downloading them all. */
 void shards_start_progress(const struct shards *shards, struct progress *progress, double interval);
-/* Fetches those that the spool lacks. `job` needs no `orders`. Otherwise as engine_run(). */
+/*
+ * Downloads those of the shards that the spool lacks. `job` must have its `progress`, and gets its
+ * transfers here. The rest is as for engine_run().
+ */
 int shards_download(const struct cs_spool *spool, const struct cs_shard *items, size_t count,
 		    struct engine_job job, struct engine_result *out);
 

@@ -1,328 +1,250 @@
+/*
+ * Unpacks shards on one worker for each processor, each with a shard of its own. A member that has
+ * an offset is read straight from the shard. The others come from a walk of the archive.
+ */
 #include "tools/fill/unpack.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "cachestore/host/read/large.h"
 #include "cachestore/read/index_query.h"
-#include "cachestore/write/pack_writer.h"
 #include "tools/archive/extract.h"
-#include "tools/util/array.h"
+#include "tools/fill/member_groups.h"
 #include "tools/util/report.h"
 #include "tools/util/threads.h"
 
-/* A request for one member costs about as much as this many more bytes of the shard. */
-#define REQUEST_BYTES (64 << 10)
-#define WORTHWHILE_DIVISOR 16
-
-/* Reads the missing members a shard at a time. */
-struct cursor {
-	struct cs_members *members;
-	struct cs_member ahead;
-	int rc; /* of reading that */
-};
-
-/* One shard, and what is missing of it. */
-struct group {
-	struct cs_shard shard;
-	struct cs_member *members; /* by place, so those that have no offset come last */
-	size_t count;
-	char path[PATH_MAX];
-};
-
-static void cursor_start(struct cursor *cursor, struct cs_members *members)
-{
-	cursor->members = members;
-	cursor->rc = cs_members_rewind(members) ?: cs_members_next(members, &cursor->ahead);
-}
-
-/*
- * Returns 1 with the next group, 0 at the end, or an error. The caller frees `members`
- * regardless.
- */
-static int cursor_next(struct cursor *cursor, const struct cs_index *index, struct group *group)
-{
-	const uint64_t id = cursor->ahead.shard;
-
-	group->count = 0;
-	for (; cursor->rc > 0 && cursor->ahead.shard == id;
-	     cursor->rc = cs_members_next(cursor->members, &cursor->ahead))
-		if (!array_append(group->members, group->count, cursor->ahead))
-			return cursor->rc = -ENOMEM;
-	if (cursor->rc < 0 || group->count == 0)
-		return cursor->rc;
-	return cs_shard_find(index, id, &group->shard, group->path) < 0 ? -EBADMSG : 1;
-}
-
-static bool has_offsets(const struct group *group)
-{
-	return !(group->members[group->count - 1].locator & CS_LOCATOR_SEQUENTIAL);
-}
-
-static bool is_cheaper_by_range(const struct group *group)
-{
-	uint64_t cost = 0;
-
-	for (size_t i = 0; i < group->count; i++)
-		cost += group->members[i].size + (i > 0 ? REQUEST_BYTES : 0);
-	return has_offsets(group) && cost < group->shard.file.size / 2;
-}
-
-static int64_t cost_of(const struct group *group)
-{
-	uint64_t cost = 0;
-
-	for (size_t i = 0; i < group->count; i++)
-		cost += cs_file_cost(group->members[i].size);
-	return (int64_t)cost;
-}
-
-/*
- * There is no other way to a compressed shard's members, so one at a time may pass the limits on
- * size while it is unpacked. But each refill of a full dataset must not download one for a few
- * files.
- */
-static bool may_overdraw(const struct unpack *unpack, const struct group *group)
-{
-	const struct fill *fill = unpack->fill;
-	const int64_t size = (int64_t)group->shard.file.size;
-	const int64_t cached = (int64_t)(fill->result->totals.bytes - fill->result->missing_bytes);
-	const int64_t worthwhile = MIN(MIN(size / WORTHWHILE_DIVISOR, cached + 1), cost_of(group));
-
-	return !has_offsets(group) && unpack->to_download.count == 0 &&
-	       unpack->room >= worthwhile &&
-	       cs_disk_free(fill->request->cache, fill->room.limits.min_free) >=
-		       size + MIN(unpack->room, cost_of(group));
-}
-
-static int plan_by_range(struct unpack *unpack, const struct group *group)
-{
-	return array_append(unpack->by_range, unpack->by_range_count, group->shard.id) ? 0
-										       : -ENOMEM;
-}
-
-static int plan_group(struct unpack *unpack, const struct group *group)
-{
-	const int64_t size = (int64_t)group->shard.file.size, cost = cost_of(group);
-	struct fill *fill = unpack->fill;
-	int fd = cs_spool_open(&fill->spool, &group->shard);
-
-	if (fd >= 0) {
-		unpack->room -= cost;
-		return close(fd) == 0 ? 0 : -errno;
-	}
-	if (is_cheaper_by_range(group))
-		return plan_by_range(unpack, group);
-	if (size + cost <= unpack->room || may_overdraw(unpack, group)) {
-		unpack->room -= size + cost;
-		return shards_add(&unpack->to_download, &group->shard);
-	}
-	unpack->put_off = true;
-	fill->room.reached = fill->room.tightest;
-	return has_offsets(group) ? plan_by_range(unpack, group) : 0;
-}
-
-int unpack_plan(struct unpack *unpack)
-{
-	const struct cs_index *index = &unpack->fill->update.index;
-	struct group group = { 0 };
-	struct cursor cursor = { 0 };
-	int rc;
-
-	if (!cs_shard_any(index))
-		return 0;
-	unpack->room = cs_quota_left(&unpack->fill->room);
-	rc = cs_members_open(&unpack->members, index, &unpack->fill->slots, unpack->fill->wanted);
-	if (rc == 0)
-		cursor_start(&cursor, unpack->members);
-	while (rc == 0 && (rc = cursor_next(&cursor, index, &group)) > 0)
-		rc = plan_group(unpack, &group);
-	free(group.members);
-	return rc;
-}
-
-struct work {
-	struct unpack *unpack;
-	struct ingest *store;
-	struct progress *progress;
+/* What the workers have in common. */
+struct unpacker {
+	const struct unpack_input *in;
+	_Atomic uint64_t stored, failed;
 	atomic_int error;
 
-	pthread_mutex_t lock; /* guards the rest */
-	struct cursor cursor;
+	pthread_mutex_t lock; /* guards `groups` */
+	struct member_groups groups;
 };
 
 struct worker {
 	struct extract extract;
-	struct work *work;
-	struct group group;
-	size_t done; /* members of the group */
+	struct unpacker *unpacker;
+	struct member_group group;
+	size_t done; /* the members of the group that have been dealt with */
 	char buffer[CS_LARGE_MIN];
 };
 
-static int read_piece(struct worker *worker, const struct cs_member *member, uint64_t at,
-		      size_t length)
+/* Returns the first member of the group that is yet to be stored, or NULL. */
+static const struct cs_member *next_member(const struct worker *worker)
 {
-	ssize_t n;
-
-	if (member->locator & CS_LOCATOR_SEQUENTIAL)
-		return extract_read(&worker->extract, worker->buffer, length,
-				    at + length == member->size);
-	n = pread(worker->extract.fd, worker->buffer, length, (off_t)(member->locator + at));
-	return (size_t)n == length ? 0 : n < 0 ? -errno : -EIO;
+	return worker->done < worker->group.count ? &worker->group.members[worker->done] : NULL;
 }
 
-/*
- * Hard links have one place, and the bytes there may come only once, so they are stored
- * together.
- */
-static int store_files(struct worker *worker, struct ingest_file *files, size_t count)
+static int read_chunk(struct worker *worker, const struct cs_member *member, uint64_t at,
+		      size_t length)
 {
-	const struct cs_member *member = &worker->group.members[worker->done];
-	struct work *work = worker->work;
-	struct cs_entry entry;
-	size_t begun = 0;
+	const bool is_last = at + length == member->size;
+	ssize_t n;
+
+	if (!member_has_offset(member))
+		return extract_read(&worker->extract, worker->buffer, length, is_last);
+	n = pread(worker->extract.fd, worker->buffer, length, (off_t)(member->locator + at));
+	if (n < 0)
+		return -errno;
+	return (size_t)n == length ? 0 : -EIO;
+}
+
+/* Begins a file for each member, until one does not fit. Sets `begun` even after an error. */
+static int begin_files(const struct unpack_input *in, const struct cs_member *members, size_t count,
+		       struct ingest_file *files, size_t *begun)
+{
+	for (*begun = 0; *begun < count; (*begun)++) {
+		struct cs_entry entry;
+		int rc = cs_index_at(in->index, members[*begun].position, &entry, NULL);
+
+		if (rc == 0)
+			rc = ingest_begin(in->ingest, &files[*begun], &entry);
+		if (rc != 0)
+			return rc == INGEST_NO_ROOM ? 0 : rc;
+	}
+	return 0;
+}
+
+/* Reads a member once, and gives its bytes to each of the files. */
+static int copy_member(struct worker *worker, const struct cs_member *member,
+		       struct ingest_file *files, size_t count)
+{
+	const struct unpack_input *in = worker->unpacker->in;
 	int rc = 0;
 
-	while (rc == 0 && begun < count) {
-		rc = cs_index_at(&work->unpack->fill->update.index, member[begun].position, &entry,
-				 NULL)
-			     ?: ingest_begin(work->store, &files[begun], &entry);
-		begun += rc == 0;
-	}
-	if (rc == INGEST_NO_ROOM)
-		rc = 0;
-	for (uint64_t at = 0; rc == 0 && begun > 0 && at < member->size;
-	     at += sizeof(worker->buffer)) {
+	for (uint64_t at = 0; rc == 0 && at < member->size; at += sizeof(worker->buffer)) {
 		const size_t length = MIN(member->size - at, sizeof(worker->buffer));
 
-		rc = read_piece(worker, member, at, length);
-		for (size_t i = 0; rc == 0 && i < begun; i++)
-			rc = ingest_put(work->store, &files[i], at, worker->buffer, length);
-		work->progress->bytes += begun * length;
+		rc = read_chunk(worker, member, at, length);
+		for (size_t i = 0; rc == 0 && i < count; i++)
+			rc = ingest_put(in->ingest, &files[i], at, worker->buffer, length);
+		in->progress->bytes += count * length;
 	}
-	for (size_t i = 0; i < begun; i++) {
-		const int ended = ingest_end(work->store, &files[i], rc == 0);
-
-		rc = rc ?: ended;
-	}
-	work->unpack->stored += begun;
-	work->progress->files += begun;
 	return rc;
 }
 
+/* Stores members that have the same bytes. */
+static int store_members(struct worker *worker, const struct cs_member *members, size_t count)
+{
+	const struct unpack_input *in = worker->unpacker->in;
+	struct ingest_file *files = calloc(count, sizeof(*files));
+	size_t begun;
+	int rc;
+
+	if (!files)
+		return -ENOMEM;
+	rc = begin_files(in, members, count, files, &begun);
+	if (rc == 0 && begun > 0)
+		rc = copy_member(worker, members, files, begun);
+	for (size_t i = 0; i < begun; i++) {
+		const int end_rc = ingest_end(in->ingest, &files[i], rc == 0);
+
+		if (rc == 0)
+			rc = end_rc;
+	}
+	worker->unpacker->stored += begun;
+	in->progress->files += begun;
+	free(files);
+	return rc;
+}
+
+/*
+ * Stores the next member, together with its hard links. Those have the same locator, and a walk
+ * gives their bytes only once. A member that is damaged is reported, and is no error.
+ */
 static int store_next(struct worker *worker)
 {
-	const struct group *group = &worker->group;
+	const struct member_group *group = &worker->group;
 	const struct cs_member *first = &group->members[worker->done];
-	struct ingest_file *files;
+	struct extract *extract = &worker->extract;
 	size_t count = 1;
 	int rc;
 
 	while (worker->done + count < group->count && first[count].locator == first->locator)
 		count++;
-	files = calloc(count, sizeof(*files));
-	rc = files ? store_files(worker, files, count) : -ENOMEM;
-	free(files);
+	rc = store_members(worker, first, count);
 	worker->done += count;
-	if (!*worker->extract.why)
+	if (!*extract->why)
 		return rc;
-	report("cannot unpack '%s' from '%s/%s': %s", worker->extract.member,
-	       worker->work->unpack->fill->source->name, group->path, worker->extract.why);
-	worker->work->unpack->failed += count;
-	worker->extract.why[0] = '\0';
+	report("cannot unpack '%s' from '%s/%s': %s", extract->member,
+	       worker->unpacker->in->source_name, group->path, extract->why);
+	worker->unpacker->failed += count;
+	extract->why[0] = '\0';
 	return 0;
 }
 
-static int offer(struct extract *extract, uint64_t place)
+/* The walk calls this for each regular file in the shard. */
+static int store_if_missing(struct extract *extract, uint64_t locator)
 {
 	struct worker *worker = (struct worker *)extract;
-	const struct group *group = &worker->group;
+	const struct cs_member *member = next_member(worker);
 
-	if (worker->done < group->count && group->members[worker->done].locator == place)
+	if (member && member->locator == locator)
 		return store_next(worker);
-	return worker->work->error;
+	/* The error of another worker ends this walk too. */
+	return worker->unpacker->error;
 }
 
-static int walk_for_the_rest(struct worker *worker)
+static int store_by_walking(struct worker *worker)
 {
-	const struct fill *fill = worker->work->unpack->fill;
-	const struct cs_shard *shard = &worker->group.shard;
+	const struct member_group *group = &worker->group;
 	struct extract *extract = &worker->extract;
+	const char *why = "it is not as it was listed (run the fill again)";
 	int rc = 0;
 
 	if (extract_has_same_rules(extract))
 		rc = extract_walk(extract);
-	if (rc < 0 && !*extract->why)
+	if (*extract->why)
+		why = extract->why;
+	else if (rc < 0)
 		return rc;
-	if (worker->done < worker->group.count) {
-		report("cannot unpack '%s/%s': %s", fill->source->name, shard->path,
-		       *extract->why ? extract->why
-				     : "it is not as it was listed (run the fill again)");
-		worker->work->unpack->failed += worker->group.count - worker->done;
+	if (worker->done < group->count) {
+		report("cannot unpack '%s/%s': %s", worker->unpacker->in->source_name,
+		       group->shard.path, why);
+		worker->unpacker->failed += group->count - worker->done;
 	}
 	return 0;
 }
 
 static int unpack_group(struct worker *worker)
 {
-	struct fill *fill = worker->work->unpack->fill;
-	const struct group *group = &worker->group;
-	const int fd = cs_spool_open(&fill->spool, &group->shard);
+	const struct unpack_input *in = worker->unpacker->in;
+	const struct cs_shard *shard = &worker->group.shard;
+	const int fd = cs_spool_open(in->spool, shard);
 	int rc = 0;
 
+	if (fd == -ENOENT)
+		return 0;
 	if (fd < 0)
-		return fd == -ENOENT ? 0 : fd;
-	worker->extract = (struct extract){ &fill->update.dataset.definition, &group->shard, fd,
-					    fill->archive, .offer = offer };
+		return fd;
+	worker->extract = (struct extract){
+		.rules = in->definition,
+		.shard = shard,
+		.fd = fd,
+		.is_root = in->is_root,
+		.offer = store_if_missing,
+	};
 	worker->done = 0;
-	/* Its members take its place. */
-	cs_quota_release(&fill->room, (int64_t)group->shard.file.size);
-	while (rc == 0 && worker->done < group->count &&
-	       !(group->members[worker->done].locator & CS_LOCATOR_SEQUENTIAL))
+	/* The members may use the shard's part of the quota, since the shard is about to go. */
+	cs_quota_release(in->quota, (int64_t)shard->file.size);
+	while (rc == 0 && next_member(worker) && member_has_offset(next_member(worker)))
 		rc = store_next(worker);
-	if (rc == 0 && worker->done < group->count)
-		rc = walk_for_the_rest(worker);
+	if (rc == 0 && next_member(worker))
+		rc = store_by_walking(worker);
 	close(fd);
-	return rc ?: cs_spool_remove(&fill->spool, group->shard.id);
+	if (rc != 0)
+		return rc;
+	return cs_spool_remove(in->spool, shard->id);
 }
 
-static void *unpack_until_done(void *arg)
+static int unpack_groups(struct worker *worker)
 {
-	struct work *work = arg;
-	struct worker *worker = calloc(1, sizeof(*worker));
-	int rc = worker ? 1 : -ENOMEM;
+	struct unpacker *unpacker = worker->unpacker;
+	int rc = 0;
 
-	while (rc > 0 && !work->error) {
-		worker->work = work;
-		pthread_mutex_lock(&work->lock);
-		rc = cursor_next(&work->cursor, &work->unpack->fill->update.index, &worker->group);
-		pthread_mutex_unlock(&work->lock);
-		if (rc > 0)
-			rc = unpack_group(worker) ?: 1;
+	while (rc == 0 && unpacker->error == 0) {
+		pthread_mutex_lock(&unpacker->lock);
+		rc = member_groups_next(&unpacker->groups, &worker->group);
+		pthread_mutex_unlock(&unpacker->lock);
+		if (rc <= 0)
+			break;
+		rc = unpack_group(worker);
 	}
+	return rc;
+}
+
+static void *run_worker(void *arg)
+{
+	struct unpacker *unpacker = arg;
+	struct worker *worker = calloc(1, sizeof(*worker));
+	int rc;
+
+	if (!worker) {
+		unpacker->error = -ENOMEM;
+		return NULL;
+	}
+	worker->unpacker = unpacker;
+	rc = unpack_groups(worker);
 	if (rc < 0)
-		work->error = rc;
-	if (worker)
-		free(worker->group.members);
+		unpacker->error = rc;
+	member_group_release(&worker->group);
 	free(worker);
 	return NULL;
 }
 
-int unpack_spooled(struct unpack *unpack, struct ingest *store, struct progress *progress)
+int unpack_spooled(const struct unpack_input *in, struct unpack_result *out)
 {
-	struct work work = { unpack, store, progress, .lock = PTHREAD_MUTEX_INITIALIZER };
+	struct unpacker unpacker = { .in = in, .lock = PTHREAD_MUTEX_INITIALIZER };
 
-	if (!unpack->members)
-		return 0;
-	cursor_start(&work.cursor, unpack->members);
-	threads_run(threads_processors(), unpack_until_done, &work);
-	return work.error;
-}
-
-void unpack_release(struct unpack *unpack)
-{
-	cs_members_close(unpack->members);
-	shards_release(&unpack->to_download);
-	free(unpack->by_range);
+	if (in->members) {
+		member_groups_start(&unpacker.groups, in->index, in->members);
+		threads_run(threads_processors(), run_worker, &unpacker);
+	}
+	*out = (struct unpack_result){ .stored = unpacker.stored, .failed = unpacker.failed };
+	return unpacker.error;
 }

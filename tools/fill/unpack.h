@@ -1,32 +1,34 @@
-/* Stores the members of shards that the cache lacks. */
+/* Stores the missing members of the shards that are in the spool. */
 #ifndef TOOLS_FILL_UNPACK_H
 #define TOOLS_FILL_UNPACK_H
 
 #include "cachestore/write/missing_members.h"
-#include "tools/fill/shards.h"
+#include "cachestore/write/spool.h"
 #include "tools/ingest/ingest.h"
+#include "tools/util/progress.h"
 
-/* Set the first, and zero the rest. */
-struct unpack {
-	struct fill *fill;
-
-	struct cs_members *members;
-	struct shards to_download;
-	uint64_t *by_range; /* the ids of shards that lack too little to be worth that, or have no
-			       room, in order */
-	size_t by_range_count;
-	int64_t room; /* that the plan has not spent */
-	bool put_off; /* some shard had no room to be downloaded */
-	_Atomic uint64_t stored;
-	_Atomic uint64_t failed; /* members; each has been reported, or its shard */
+struct unpack_input {
+	const char *source_name; /* for messages */
+	bool is_root;		 /* as in struct extract */
+	const struct cs_definition *definition;
+	const struct cs_index *index;
+	const struct cs_spool *spool;
+	struct cs_members *members; /* those to store; NULL for none */
+	struct cs_quota *quota;	    /* gets back the space of each shard */
+	struct ingest *ingest;
+	struct progress *progress;
 };
 
-/* These return an error of the cache. Release it either way. */
+/* These count members. */
+struct unpack_result {
+	uint64_t stored;
+	uint64_t failed; /* each has been reported, by itself or with its shard */
+};
 
-/* Decides how to get each shard's members. */
-int unpack_plan(struct unpack *unpack);
-/* Stores those of the shards in the spool, and removes each from there. */
-int unpack_spooled(struct unpack *unpack, struct ingest *store, struct progress *progress);
-void unpack_release(struct unpack *unpack);
+/*
+ * Unpacks each shard that is in the spool, and removes it from there. Returns 0 or an error of the
+ * cache, and sets `out` either way.
+ */
+int unpack_spooled(const struct unpack_input *in, struct unpack_result *out);
 
 #endif

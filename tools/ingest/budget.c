@@ -1,10 +1,11 @@
+/* Reports evictions, and names the limits on space as the user knows them. */
 #include "tools/ingest/budget.h"
 
-#include "cachestore/space/evict.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
-static void tell(struct cs_eviction *eviction, const char *prefix, uint64_t bytes, int rc)
+static void report_eviction(struct cs_eviction *eviction, const char *prefix, uint64_t bytes,
+			    int rc)
 {
 	(void)eviction;
 	if (!report_failed(rc, "evict from", prefix))
@@ -12,18 +13,14 @@ static void tell(struct cs_eviction *eviction, const char *prefix, uint64_t byte
 		       text_size((double)bytes).text, prefix);
 }
 
-uint64_t budget_evict_others(const struct cs_quota *room, uint64_t wanted, bool tells)
+cs_eviction_fn *budget_eviction_reporter(bool verbose)
 {
-	struct cs_eviction eviction = {
-		.bytes = cs_quota_shortage(room, wanted),
-		.except = room->dataset->name,
-		.done = tells ? tell : NULL,
-	};
+	return verbose ? report_eviction : NULL;
+}
 
-	/* If this fails, there is only less room. */
-	if (eviction.bytes > 0)
-		cs_evict_idle(room->dataset->cache, &eviction);
-	return eviction.freed;
+uint64_t budget_evict_others(const struct cs_quota *quota, uint64_t wanted, bool verbose)
+{
+	return cs_evict_others(quota, wanted, budget_eviction_reporter(verbose));
 }
 
 const char *budget_limit_name(enum cs_limit limit)

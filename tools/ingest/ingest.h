@@ -1,9 +1,12 @@
 /*
- * Takes fetched bytes into the cache: small files into packs, and large ones, which arrive in
- * pieces, into files of their own. It commits as it goes, so little is lost to a kill, and it
- * takes each file's room first.
+ * Stores fetched bytes in the cache. Small files go into packs. A large file arrives in chunks, and
+ * is written as a draft that becomes a file of its own once it is whole.
  *
- * Threads: everything but open and close may overlap.
+ * An ingest reserves each file's cost from the quota first. It commits as it goes, so readers soon
+ * see the new files, and little is lost if the process is killed.
+ *
+ * Errors:  0 or a negative errno.
+ * Threads: all calls may overlap, except ingest_open() and ingest_close().
  */
 #ifndef TOOLS_INGEST_INGEST_H
 #define TOOLS_INGEST_INGEST_H
@@ -14,8 +17,10 @@
 #include "cachestore/host/read/slots.h"
 #include "cachestore/space/quota.h"
 
+/* The file does not fit the quota. The ingest may go on with other files. */
 #define INGEST_NO_ROOM (-EXFULL)
-/* Seconds between commits: as a rule, and while a job may be waiting for the files. */
+
+/* The seconds between commits: as a rule, and while a job may be waiting for the files. */
 #define INGEST_STEADY 1.0
 #define INGEST_PROMPT 0.02
 
@@ -24,31 +29,41 @@ struct ingest;
 /* A file whose bytes are arriving. */
 struct ingest_file {
 	struct cs_entry entry;
-	struct ingest_draft *draft; /* if it is large */
-	uint32_t pack;		    /* once it has been put, where it went */
+	struct ingest_draft *draft; /* NULL unless the file is large */
+	uint32_t pack;		    /* after ingest_put(), its pack or CS_PACK_LARGE */
 };
 
+/* The caller holds the dataset's write lock. The index, slots and quota must outlive the ingest. */
 int ingest_open(struct ingest **out, const struct cs_index *index, struct cs_slots *slots,
-		struct cs_quota *room, double commit_seconds);
-/* Commits, and says how much has been stored for good. Returns the first error of any commit. */
-int ingest_close(struct ingest *store, uint64_t *files, uint64_t *bytes);
+		struct cs_quota *quota, double commit_seconds);
+/*
+ * Commits, frees the ingest, and sets how much it has stored durably. Returns the first error of
+ * any commit.
+ */
+int ingest_close(struct ingest *ingest, uint64_t *files, uint64_t *bytes);
 
 /*
- * Commits the small files now. With a `pack_size`, it also ends their packs, and goes on in
- * that size.
+ * Commits the small files at once. If `pack_size` is not 0, it also ends their packs, and gives
+ * that size to the next ones.
  */
-int ingest_commit(struct ingest *store, uint64_t pack_size);
-/* The caller has given up files that were stored, and the dataset's tally is to know. */
-void ingest_note_loss(struct ingest *store, uint64_t files, uint64_t bytes);
-/* Whether a pack may yet grow, or has files that are not committed. */
-bool ingest_is_writing(struct ingest *store, uint32_t pack);
+int ingest_commit(struct ingest *ingest, uint64_t pack_size);
+/* Takes files that the caller has dropped out of the running count that `larder status` reads. */
+void ingest_note_dropped(struct ingest *ingest, uint64_t files, uint64_t bytes);
+/* Returns whether a pack may still grow, or has files that are not committed. */
+bool ingest_is_writing(struct ingest *ingest, uint32_t pack);
 
-/* INGEST_NO_ROOM is no fault of the store, which may go on. */
-int ingest_begin(struct ingest *store, struct ingest_file *file, const struct cs_entry *entry);
-/* All of a file under CS_LARGE_MIN; or a piece, at a multiple of CS_CHECKSUM_BLOCK, of a larger. */
-int ingest_put(struct ingest *store, struct ingest_file *file, uint64_t at, const char *data,
+/* Starts a file, or returns INGEST_NO_ROOM. After a success, ingest_end() must follow. */
+int ingest_begin(struct ingest *ingest, struct ingest_file *file, const struct cs_entry *entry);
+/*
+ * Takes all of a file that is smaller than CS_LARGE_MIN, or one chunk of a larger file. A chunk
+ * starts at a multiple of CS_CHECKSUM_BLOCK.
+ */
+int ingest_put(struct ingest *ingest, struct ingest_file *file, uint64_t at, const char *data,
 	       size_t length);
-/* A large file is kept only if it is `whole`. */
-int ingest_end(struct ingest *store, struct ingest_file *file, bool whole);
+/*
+ * Unless the file is `whole`, this releases its cost and discards its draft. A draft is synced
+ * later, so the error that this returns may be that of an earlier large file.
+ */
+int ingest_end(struct ingest *ingest, struct ingest_file *file, bool whole);
 
 #endif

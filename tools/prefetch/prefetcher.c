@@ -1,3 +1,8 @@
+/*
+ * Follows a job through a read order. Each time the engine asks for a transfer, the prefetcher
+ * tells the tracker what the job has opened, and then prepares files from the tracker's cursor
+ * until a whole window is ready. The sequence stores the files, and the window frees their space.
+ */
 #include "tools/prefetch/prefetcher.h"
 
 #include <pthread.h>
@@ -9,186 +14,239 @@
 #include "tools/util/clock.h"
 #include "tools/util/report.h"
 
-/* So many files at a time, so that the engine can see to its requests in between. */
-#define STEPS_MAX 2048
-#define REVIEW_SECONDS 0.1
-/* How long no process may use the dataset: before the job has been seen, and after. */
-#define START_SECONDS 600
-#define GONE_SECONDS 5
+/*
+ * One call prepares at most this many files, so that the engine can tend its requests in between.
+ */
+#define FILES_PER_CALL_MAX 2048
+#define TRACK_SECONDS (PREFETCHER_POLL_SECONDS / 2)
+#define CHECK_SECONDS 0.1
+/*
+ * The prefetcher stops if no process uses the dataset for so long, before and after it sees a job.
+ */
+#define JOB_START_SECONDS 600
+#define JOB_END_SECONDS 5
 
-static void look_at_job(struct prefetcher *follower, double now)
+static void track_job(struct prefetcher *prefetcher, double now)
 {
-	const unsigned count = cs_recent_opens_read(&follower->trail, &follower->usage);
+	const unsigned count = cs_recent_opens_read(&prefetcher->recent_opens, &prefetcher->stats);
 
 	for (unsigned i = 0; i < count; i++)
-		tracker_note(&follower->tracker, follower->trail.fresh[i]);
+		tracker_note(&prefetcher->tracker, prefetcher->recent_opens.fresh[i]);
 	if (count > 0) {
-		follower->has_seen_job = true;
-		follower->active_at = now;
+		prefetcher->has_seen_job = true;
+		prefetcher->active_at = now;
 	}
-	follower->looked_at = now;
+	prefetcher->tracked_at = now;
 }
 
-static bool should_stop(struct prefetcher *follower, double now)
+/* Returns why the prefetcher should stop, or NULL if it should go on. */
+static const char *reason_to_stop(struct prefetcher *prefetcher, double now)
 {
-	const struct cs_quota *room = follower->sequence.ring.room;
-	const char *why = NULL;
+	const struct prefetcher_options *options = &prefetcher->options;
 
-	follower->reviewed_at = now;
-	if (cs_access_stats_any(room->dataset))
-		follower->active_at = now;
-	if (cs_write_lock_is_awaited(room->write_lock, follower->purpose))
-		why = "another command is waiting to change the dataset";
-	else if (now >
-		 follower->active_at + (follower->has_seen_job ? GONE_SECONDS : START_SECONDS))
-		why = follower->has_seen_job
-			      ? "the job has ended"
-			      : "no job of this user has read the dataset in ten minutes";
-	if (why)
-		report("stopped following at file %zu of %zu: %s", follower->tracker.place,
-		       follower->tracker.list->count, why);
-	return why;
+	if (cs_access_stats_any(prefetcher->sequence.in.slots->dataset))
+		prefetcher->active_at = now;
+	if (cs_write_lock_is_awaited(options->write_lock, options->purpose))
+		return "another command is waiting to change the dataset";
+	if (prefetcher->has_seen_job && now > prefetcher->active_at + JOB_END_SECONDS)
+		return "the job has ended";
+	if (now > prefetcher->active_at + JOB_START_SECONDS)
+		return "no job of this user has read the dataset in ten minutes";
+	return NULL;
 }
 
-/*
- * A file that the order repeats may be due again within the window. Without memory, it is a
- * miss.
- */
-static void note_loss(uint64_t id, void *arg)
+/* Returns TRANSFERS_ENOUGH if the prefetcher stops, 0 if it goes on, or an error. */
+static int periodic_check(struct prefetcher *prefetcher, double now)
 {
-	struct prefetcher *follower = arg;
-	const size_t place = tracker_find_ahead(&follower->tracker, id);
+	const struct tracker *tracker = &prefetcher->tracker;
+	const char *reason = reason_to_stop(prefetcher, now);
+	int rc;
 
-	if (place != TRACKER_NOWHERE)
-		array_append(follower->lost, follower->lost_count, place);
+	prefetcher->checked_at = now;
+	if (reason) {
+		report("stopped following at file %zu of %zu: %s", tracker->job_position,
+		       tracker->order->count, reason);
+		return TRANSFERS_ENOUGH;
+	}
+	rc = sequence_drain(&prefetcher->sequence);
+	return rc < 0 ? rc : 0;
 }
 
-/* Files are kept for good until only the ring's room is left. */
-static int make_room(struct prefetcher *follower, int64_t cost)
+/* These three are the window's struct cs_window_writer. They run under the sequence's lock. */
+
+static int end_packs(void *arg, uint64_t pack_size)
 {
-	struct sequence *sequence = &follower->sequence;
-	struct window *ring = &sequence->ring;
-	int rc = 0;
+	const struct prefetcher *prefetcher = arg;
+
+	return ingest_commit(prefetcher->sequence.in.ingest, pack_size);
+}
+
+static bool is_writing(void *arg, uint32_t pack)
+{
+	const struct prefetcher *prefetcher = arg;
+
+	return ingest_is_writing(prefetcher->sequence.in.ingest, pack);
+}
+
+static void note_dropped(void *arg, const uint64_t *ids, size_t count, uint64_t bytes)
+{
+	struct prefetcher *prefetcher = arg;
+	const struct sequence_input *in = &prefetcher->sequence.in;
+
+	for (size_t i = 0; i < count; i++) {
+		const size_t position = tracker_find_ahead(&prefetcher->tracker, ids[i]);
+
+		cs_id_set_assign(in->requested, ids[i], false);
+		/*
+		 * A file that the order repeats may be due again within the window. If the append
+		 * fails, the file is not prefetched, and the job fetches it itself.
+		 */
+		if (position != TRACKER_NOWHERE)
+			array_append(prefetcher->refetch, prefetcher->refetch_count, position);
+	}
+	ingest_note_dropped(in->ingest, count, bytes);
+	readahead_drop_removed(prefetcher->readahead);
+}
+
+static int make_room(struct prefetcher *prefetcher, uint64_t cost)
+{
+	const struct tracker *tracker = &prefetcher->tracker;
+	struct sequence *sequence = &prefetcher->sequence;
+	int rc;
 
 	pthread_mutex_lock(&sequence->lock);
-	if (!ring->turning &&
-	    cs_quota_left(ring->room) - cost <
-		    (follower->recycles ? (int64_t)window_size(follower->window) : 0))
-		rc = window_start_turning(ring, follower->window);
-	while (rc == 0 && cs_quota_left(ring->room) < cost &&
-	       (rc = window_recycle(ring, follower->tracker.place, follower->tracker.cursor)) > 0) {
-		readahead_drop_removed(follower->warmer);
-		rc = 0;
-	}
+	rc = cs_window_make_room(sequence->in.window, cost, tracker->job_position, tracker->cursor);
 	pthread_mutex_unlock(&sequence->lock);
 	return rc;
 }
 
-/* Returns as `next` in struct transfer_queue, but with 0 if the file at that place needs no order.
+/*
+ * Makes the file at a position ready. Returns 1 with a transfer, 0 if it needs none,
+ * TRANSFERS_LATER if it must wait for space, or an error.
  */
-static int prepare(struct prefetcher *follower, size_t place, struct transfer **out)
+static int prepare(struct prefetcher *prefetcher, size_t position, struct transfer **out)
 {
-	struct sequence *sequence = &follower->sequence;
-	const struct cs_entry entry = read_order_entry(sequence->list, place);
+	struct sequence *sequence = &prefetcher->sequence;
+	const struct cs_entry entry = read_order_entry(sequence->in.order, position);
 	const uint64_t cost = cs_file_cost(entry.size);
 	int rc;
 
-	if (!sequence_lacks(sequence, &entry)) {
-		readahead_add(follower->warmer, &entry);
+	if (!sequence_should_fetch(sequence, &entry)) {
+		readahead_add(prefetcher->readahead, &entry);
 		return 0;
 	}
-	if (follower->recycles && cost > 2 * follower->window)
+	if (cs_window_is_too_small_for(sequence->in.window, cost))
 		return 0;
-	rc = make_room(follower, (int64_t)cost) ?: sequence_order(sequence, place, out);
+	rc = make_room(prefetcher, cost);
+	if (rc == 0)
+		rc = sequence_start_transfer(sequence, position, out);
 	if (rc != INGEST_NO_ROOM)
 		return rc;
-	/* The job frees room as it goes on. Once it is here, waiting would not help. */
-	return follower->tracker.ahead > 0 ? TRANSFERS_LATER : 0;
+	/* Space comes free as the job reads on. If it has caught up, waiting would not help. */
+	return prefetcher->tracker.cost_ahead > 0 ? TRANSFERS_LATER : 0;
 }
 
-static int prepare_lost(struct prefetcher *follower, struct transfer **out)
+/* Prepares a file from the `refetch` list, unless the job has passed it. Returns as prepare(). */
+static int prepare_again(struct prefetcher *prefetcher, struct transfer **out)
 {
-	const struct tracker *tracker = &follower->tracker;
-	/* Making room may add to the list. */
-	const size_t last = follower->lost_count - 1, place = follower->lost[last];
-	const int rc = place >= tracker->place && place < tracker->cursor
-			       ? prepare(follower, place, out)
-			       : 0;
+	const struct tracker *tracker = &prefetcher->tracker;
+	const size_t i = prefetcher->refetch_count - 1;
+	const size_t position = prefetcher->refetch[i];
+	int rc = 0;
 
-	if (rc != TRANSFERS_LATER)
-		follower->lost[last] = follower->lost[--follower->lost_count];
+	if (position >= tracker->job_position && position < tracker->cursor)
+		rc = prepare(prefetcher, position, out);
+	if (rc == TRANSFERS_LATER)
+		return rc;
+	/* Making room may have added to the list, so this item need not be the last any more. */
+	prefetcher->refetch_count--;
+	prefetcher->refetch[i] = prefetcher->refetch[prefetcher->refetch_count];
 	return rc;
 }
 
-static int prepare_next(struct prefetcher *follower, struct transfer **out)
+/* Prepares the file at the cursor, unless the window is full. Returns as prepare(). */
+static int prepare_next(struct prefetcher *prefetcher, struct transfer **out)
 {
-	struct tracker *tracker = &follower->tracker;
+	struct tracker *tracker = &prefetcher->tracker;
 	int rc;
 
-	if (tracker->ahead > 0 && tracker->ahead >= follower->window)
+	if (tracker->cost_ahead > 0 && tracker->cost_ahead >= prefetcher->sequence.in.window->size)
 		return TRANSFERS_LATER;
-	rc = prepare(follower, tracker->cursor, out);
+	rc = prepare(prefetcher, tracker->cursor, out);
 	if (rc == 0 || rc == 1)
 		tracker_advance(tracker);
 	return rc;
 }
 
-static int step(struct prefetcher *follower, struct transfer **out)
+/* Prepares files until one needs a transfer. Returns as `next` in struct transfer_queue. */
+static int prepare_some(struct prefetcher *prefetcher, struct transfer **out)
 {
-	const struct tracker *tracker = &follower->tracker;
-	int rc = 0;
+	const struct tracker *tracker = &prefetcher->tracker;
 
-	for (int steps = 0; rc == 0 && steps < STEPS_MAX; steps++) {
-		if (follower->lost_count > 0)
-			rc = prepare_lost(follower, out);
-		else if (tracker->cursor < tracker->list->count)
-			rc = prepare_next(follower, out);
+	for (int i = 0; i < FILES_PER_CALL_MAX; i++) {
+		int rc;
+
+		if (prefetcher->refetch_count > 0)
+			rc = prepare_again(prefetcher, out);
+		else if (tracker->cursor < tracker->order->count)
+			rc = prepare_next(prefetcher, out);
 		else
-			return sequence_drain(&follower->sequence);
+			return sequence_drain(&prefetcher->sequence);
+		if (rc != 0)
+			return rc;
 	}
-	return rc ?: TRANSFERS_LATER;
+	return TRANSFERS_LATER;
 }
 
-static int next(struct transfer_queue *orders, struct transfer **out)
+static int next_transfer(struct transfer_queue *queue, struct transfer **out)
 {
-	struct prefetcher *follower = (struct prefetcher *)orders;
+	struct prefetcher *prefetcher = (struct prefetcher *)queue;
 	const double now = clock_now();
 	int rc;
 
-	if (now >= follower->looked_at + PREFETCHER_POLL_SECONDS / 2)
-		look_at_job(follower, now);
-	if (now >= follower->reviewed_at + REVIEW_SECONDS) {
-		if (should_stop(follower, now))
-			return TRANSFERS_ENOUGH;
-		if ((rc = sequence_drain(&follower->sequence)) < 0)
+	if (now >= prefetcher->tracked_at + TRACK_SECONDS)
+		track_job(prefetcher, now);
+	if (now >= prefetcher->checked_at + CHECK_SECONDS) {
+		rc = periodic_check(prefetcher, now);
+		if (rc != 0)
 			return rc;
 	}
-	rc = step(follower, out);
-	readahead_flush(follower->warmer);
+	rc = prepare_some(prefetcher, out);
+	readahead_flush(prefetcher->readahead);
 	return rc;
 }
 
-int prefetcher_init(struct prefetcher *follower)
+int prefetcher_init(struct prefetcher *prefetcher, struct sequence_input in,
+		    struct prefetcher_options options)
 {
-	struct sequence *sequence = &follower->sequence;
-	struct cs_slots *slots = sequence->ring.slots;
-	int rc = tracker_init(&follower->tracker, sequence->list)
-			 ?: cs_access_stats_open(&follower->usage, slots->dataset);
+	int rc;
 
-	/* What was opened before now may be the last epoch's. */
-	cs_recent_opens_read(&follower->trail, &follower->usage);
-	follower->warmer = readahead_open(slots, follower->may_use_uring);
-	follower->active_at = clock_now();
-	sequence->orders.next = next;
-	sequence->ring.on_loss = note_loss;
-	sequence->ring.arg = follower;
-	return rc;
+	*prefetcher = (struct prefetcher){ .options = options };
+	sequence_init(&prefetcher->sequence, in);
+	prefetcher->sequence.queue.next = next_transfer;
+	in.window->writer = (struct cs_window_writer){
+		.end_packs = end_packs,
+		.is_writing = is_writing,
+		.dropped = note_dropped,
+		.arg = prefetcher,
+	};
+
+	rc = tracker_init(&prefetcher->tracker, in.order);
+	if (rc == 0)
+		rc = cs_access_stats_open(&prefetcher->stats, in.slots->dataset);
+	if (rc != 0)
+		return rc;
+	/* The opens that are recorded already may be the last epoch's, so they are skipped. */
+	cs_recent_opens_read(&prefetcher->recent_opens, &prefetcher->stats);
+	prefetcher->readahead = readahead_open(in.slots, options.may_use_uring);
+	prefetcher->active_at = clock_now();
+	return 0;
 }
 
-void prefetcher_release(struct prefetcher *follower)
+void prefetcher_release(struct prefetcher *prefetcher)
 {
-	free(follower->lost);
-	readahead_close(follower->warmer);
-	cs_access_stats_close(&follower->usage);
-	tracker_release(&follower->tracker);
+	free(prefetcher->refetch);
+	readahead_close(prefetcher->readahead);
+	cs_access_stats_close(&prefetcher->stats);
+	tracker_release(&prefetcher->tracker);
 }

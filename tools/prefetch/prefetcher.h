@@ -1,4 +1,9 @@
-/* Keeps a window of an order ready ahead of the job that reads it. */
+/*
+ * `larder fill --follow`: keeps a window of a read order ready ahead of the job that reads it. A
+ * file is ready if it is being fetched, or is cached and being read into the page cache.
+ *
+ * The prefetcher is a queue of transfers for the engine, which must poll it.
+ */
 #ifndef TOOLS_PREFETCH_PREFETCHER_H
 #define TOOLS_PREFETCH_PREFETCHER_H
 
@@ -10,26 +15,33 @@
 
 #define PREFETCHER_POLL_SECONDS 0.002
 
-/* Initialise the sequence, set the next four fields, and zero the rest. */
-struct prefetcher {
-	struct sequence sequence;
-	uint64_t window;
-	bool recycles; /* not all of the order fits */
+struct prefetcher_options {
+	/* The prefetcher stops if anyone waits for this lock with another purpose. */
+	int write_lock;
+	uint32_t purpose;
 	bool may_use_uring;
-	uint32_t purpose; /* it gives way to whoever waits for the lease with another */
+};
 
+struct prefetcher {
+	struct sequence sequence; /* give its `queue` to the engine */
+
+	/* The rest is private. */
+	struct prefetcher_options options;
 	struct tracker tracker;
-	size_t *lost; /* places before the cursor whose files have been recycled */
-	size_t lost_count;
-	struct readahead *warmer;
-	struct cs_access_stats usage;
-	struct cs_recent_opens trail;
-	double looked_at, reviewed_at, active_at;
+	size_t *refetch; /* positions ahead of the job whose files the window has dropped */
+	size_t refetch_count;
+	struct readahead *readahead;
+	struct cs_access_stats stats;
+	struct cs_recent_opens recent_opens;
+	double tracked_at; /* when the job's opens were last read */
+	double checked_at; /* when the reasons to stop were last checked */
+	double active_at;  /* when a job was last seen to use the dataset */
 	bool has_seen_job;
 };
 
-/* Makes the sequence's orders follow. Release it either way. */
-int prefetcher_init(struct prefetcher *follower);
-void prefetcher_release(struct prefetcher *follower);
+/* `in` must have a window. Release the prefetcher even if this fails. */
+int prefetcher_init(struct prefetcher *prefetcher, struct sequence_input in,
+		    struct prefetcher_options options);
+void prefetcher_release(struct prefetcher *prefetcher);
 
 #endif

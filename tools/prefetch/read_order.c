@@ -1,3 +1,4 @@
+/* Reads a file of paths, in the format of a manifest, and finds each path's entry in the index. */
 #include "tools/prefetch/read_order.h"
 
 #include <errno.h>
@@ -14,75 +15,120 @@
 #include "cachestore/host/base/hash.h"
 #include "cachestore/read/index_query.h"
 #include "cachestore/read/resolve.h"
-#include "cachestore/write/pack_writer.h"
-#include "cachestore/write/slot_update.h"
 #include "tools/manifest/manifest.h"
 #include "tools/util/array.h"
 #include "tools/util/path.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
 
+/* An order from a pipe is copied into memory, up to this size. */
 #define COPY_BYTES_MAX (UINT64_C(16) << 30)
+#define BLOCK_BYTES (64 << 10)
 
-/* Calls `visit`, which may be NULL, for each path until it fails. Returns how many there were. */
+/* Starts to read the file from its beginning. */
+static int open_rows(struct manifest **out, const struct read_order_file *file)
+{
+	int fd;
+
+	if (lseek(file->fd, 0, SEEK_SET) < 0)
+		return -errno;
+	fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		return -errno;
+	return manifest_open(out, fd, NULL);
+}
+
+/* Calls `visit`, unless that is NULL, for each path. Returns how many there were, or an error. */
 static int64_t each_path(const struct read_order_file *file,
 			 int (*visit)(const struct manifest_row *row, void *arg), void *arg)
 {
 	struct manifest *manifest = NULL;
 	struct manifest_row row;
-	int fd = lseek(file->fd, 0, SEEK_SET) < 0 ? -1 : fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-	int read = 0, rc = fd < 0 ? -errno : manifest_open(&manifest, fd, NULL);
 	int64_t count = 0;
+	int rc = open_rows(&manifest, file);
+	int read_rc = 0;
 
-	while (rc == 0 && (read = manifest_next(manifest, &row)) > 0)
-		rc = ++count > READ_ORDER_LINES_MAX ? -EFBIG : visit ? visit(&row, arg) : 0;
-	if (read < 0)
-		report("cannot read the order '%s': %s", file->name, manifest_error(manifest));
+	while (rc == 0) {
+		read_rc = manifest_next(manifest, &row);
+		if (read_rc <= 0)
+			break;
+		count++;
+		if (count > READ_ORDER_LINES_MAX)
+			rc = -EFBIG;
+		else if (visit)
+			rc = visit(&row, arg);
+	}
 	report_failed(rc, "read the order", file->name);
+	if (read_rc < 0) {
+		report("cannot read the order '%s': %s", file->name, manifest_error(manifest));
+		rc = read_rc;
+	}
 	manifest_close(manifest);
-	return read < 0 ? read : rc ?: count;
+	return rc < 0 ? rc : count;
 }
 
-/* It is read more than once, so what comes from a pipe is kept in `copy`. */
-static int digest(struct read_order_file *file, int copy)
+/* Fills the block, unless the file ends first. Returns the bytes that were read, or an error. */
+static ssize_t read_block(int fd, char block[BLOCK_BYTES])
 {
-	char block[1 << 16];
-	uint64_t total = 0;
-	size_t filled = 0;
-	ssize_t n;
+	ssize_t filled = 0;
 
-	do {
-		n = read(file->fd, block + filled, sizeof(block) - filled);
+	while (filled < BLOCK_BYTES) {
+		const ssize_t n = read(fd, block + filled, BLOCK_BYTES - filled);
+
 		if (n < 0)
 			return -errno;
+		if (n == 0)
+			break;
 		filled += n;
-		if (n > 0 && filled < sizeof(block))
+	}
+	return filled;
+}
+
+/*
+ * Hashes the rest of the file, and copies it to `copy_fd` unless that is negative. It goes by whole
+ * blocks, so that the hash does not depend on how a pipe divides the data.
+ */
+static int hash_and_copy(struct read_order_file *file, int copy_fd)
+{
+	char block[BLOCK_BYTES];
+	uint64_t total = 0;
+	ssize_t length;
+
+	do {
+		length = read_block(file->fd, block);
+		if (length < 0)
+			return (int)length;
+		file->hash = cs_hash(block, length, file->hash);
+		total += length;
+		if (copy_fd < 0)
 			continue;
-		file->hash = cs_hash(block, filled, file->hash);
-		if (copy >= 0 && ((total += filled) > COPY_BYTES_MAX ||
-				  write(copy, block, filled) != (ssize_t)filled))
+		if (total > COPY_BYTES_MAX || write(copy_fd, block, length) != length)
 			return -EFBIG;
-		filled = 0;
-	} while (n > 0);
+	} while (length == BLOCK_BYTES);
 	return 0;
 }
 
-static int take_in(struct read_order_file *file)
+/* Opens and hashes the file. It is read more than once, so a pipe is replaced with a copy. */
+static int open_seekable(struct read_order_file *file)
 {
 	struct stat st;
-	int copy, rc;
+	int copy_fd, rc;
 
-	if (fstat(file->fd, &st) != 0)
+	if (strcmp(file->name, "-") == 0)
+		file->fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+	else
+		file->fd = open(file->name, O_RDONLY | O_CLOEXEC);
+	if (file->fd < 0 || fstat(file->fd, &st) != 0)
 		return -errno;
-	/* A script may have read the start of stdin for itself. */
+	/* A script may have read the start of stdin for itself, and then only the rest counts. */
 	if (S_ISREG(st.st_mode) && lseek(file->fd, 0, SEEK_CUR) == 0)
-		return digest(file, -1);
-	copy = memfd_create("order", MFD_CLOEXEC);
-	if (copy < 0)
+		return hash_and_copy(file, -1);
+	copy_fd = memfd_create("order", MFD_CLOEXEC);
+	if (copy_fd < 0)
 		return -errno;
-	rc = digest(file, copy);
+	rc = hash_and_copy(file, copy_fd);
 	close(file->fd);
-	file->fd = copy;
+	file->fd = copy_fd;
 	return rc;
 }
 
@@ -90,10 +136,8 @@ bool read_order_file_open(struct read_order_file *file, const char *name, const 
 {
 	int64_t count;
 
-	*file = (struct read_order_file){ name, prefix };
-	file->fd = strcmp(name, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-					  : open(name, O_RDONLY | O_CLOEXEC);
-	if (report_failed(file->fd < 0 ? -errno : take_in(file), "read the order", name))
+	*file = (struct read_order_file){ .name = name, .prefix = prefix };
+	if (report_failed(open_seekable(file), "read the order", name))
 		return false;
 	count = each_path(file, NULL, NULL);
 	if (count == 0)
@@ -107,27 +151,32 @@ void read_order_file_close(struct read_order_file *file)
 		close(file->fd);
 }
 
-struct loading {
-	struct read_order *list;
+struct loader {
+	struct read_order *order;
 	const char *prefix;
-	uint64_t unknown, first_line;
+	/* The number of paths that name no file of the dataset, and the first of them. */
+	uint64_t unknown;
+	uint64_t first_line;
 	char first_path[PATH_MAX];
 	/* The latest directory that led into the dataset through a link, and where it led. */
-	char alias[PATH_MAX], aliased[PATH_MAX];
+	char alias[PATH_MAX], alias_target[PATH_MAX];
 };
 
-/* It stops at the dataset's edge, since the source may be slow and the index knows the rest. */
-static bool learn_alias(struct loading *loading, const char *path)
+/*
+ * Resolves the directories of a path, from the top, until one lies in the dataset. It goes no
+ * further, since the source may be slow and the index knows the rest.
+ */
+static bool learn_alias(struct loader *loader, const char *path)
 {
 	char dir[PATH_MAX], resolved[PATH_MAX];
 
-	for (const char *end = path; (end = strchr(end + 1, '/'));) {
+	for (const char *end = strchr(path + 1, '/'); end; end = strchr(end + 1, '/')) {
 		snprintf(dir, sizeof(dir), "%.*s", (int)(end - path), path);
 		if (path_canonical(resolved, dir) < 0)
 			return false;
-		if (cs_path_within(resolved, loading->prefix)) {
-			stpcpy(loading->alias, dir);
-			stpcpy(loading->aliased, resolved);
+		if (cs_path_within(resolved, loader->prefix)) {
+			stpcpy(loader->alias, dir);
+			stpcpy(loader->alias_target, resolved);
 			return true;
 		}
 	}
@@ -136,119 +185,117 @@ static bool learn_alias(struct loading *loading, const char *path)
 
 /*
  * The prefix is stored resolved, but a job may know it by another name. This replaces a path that
- * lies outside the prefix with the one in the dataset that it leads to. False if there is none.
+ * lies outside the prefix with the one in the dataset that it leads to. Returns false if there is
+ * none.
  */
-static bool apply_alias(struct loading *loading, char path[PATH_MAX])
+static bool apply_alias(struct loader *loader, char path[PATH_MAX])
 {
-	const bool is_known = *loading->alias && cs_path_within(path, loading->alias);
+	const bool is_known = *loader->alias && cs_path_within(path, loader->alias);
 	char resolved[PATH_MAX];
+	int length;
 
-	if (!is_known && !learn_alias(loading, path))
+	if (!is_known && !learn_alias(loader, path))
 		return false;
-	if (snprintf(resolved, sizeof(resolved), "%s%s", loading->aliased,
-		     path + strlen(loading->alias)) >= PATH_MAX)
+	length = snprintf(resolved, sizeof(resolved), "%s%s", loader->alias_target,
+			  path + strlen(loader->alias));
+	if (length >= PATH_MAX)
 		return false;
 	stpcpy(path, resolved);
 	return true;
 }
 
-static bool find_file(struct loading *loading, const char *given, struct cs_entry *entry,
-		      uint64_t *position)
+static bool find_file(struct loader *loader, const char *given, struct cs_entry *entry,
+		      uint64_t *index_position)
 {
 	struct cs_resolver resolver = {
-		.index = loading->list->index,
-		.prefix = loading->prefix,
+		.index = loader->order->index,
+		.prefix = loader->prefix,
 		.group = CS_NO_GROUP,
 	};
 	char path[PATH_MAX];
-	int rc = path_follow_text(path, loading->prefix, given);
+	int rc = path_follow_text(path, loader->prefix, given);
 
 	if (rc == 0)
 		rc = cs_resolve(&resolver, path);
-	/* An alias leads into the dataset, so only a link can lead out again, and those are
-	 * counted. */
-	while (rc == -EXDEV && apply_alias(loading, path))
+	/*
+	 * This loop ends: an alias leads into the dataset, so only a link there can lead out again,
+	 * and the resolver limits the links that it follows.
+	 */
+	while (rc == -EXDEV && apply_alias(loader, path))
 		rc = cs_resolve(&resolver, path);
 	*entry = resolver.entry;
-	*position = resolver.position;
+	*index_position = resolver.position;
 	return rc == 0 && S_ISREG(entry->mode);
+}
+
+static void note_unknown(struct loader *loader, const struct manifest_row *row)
+{
+	if (loader->unknown == 0) {
+		loader->first_line = row->line;
+		snprintf(loader->first_path, sizeof(loader->first_path), "%s", row->path);
+	}
+	loader->unknown++;
 }
 
 static int add_path(const struct manifest_row *row, void *arg)
 {
-	struct loading *loading = arg;
-	struct read_order *list = loading->list;
+	struct loader *loader = arg;
+	struct read_order *order = loader->order;
 	struct cs_entry entry;
-	uint64_t position;
+	uint64_t index_position;
 
-	if (!find_file(loading, row->path, &entry, &position)) {
-		if (loading->unknown++ == 0) {
-			loading->first_line = row->line;
-			snprintf(loading->first_path, sizeof(loading->first_path), "%s", row->path);
-		}
+	if (!find_file(loader, row->path, &entry, &index_position)) {
+		note_unknown(loader, row);
 		return 0;
 	}
 	if (entry.size == 0)
 		return 0;
-	list->files += !cs_id_set_has(&list->listed, entry.id);
-	cs_id_set_assign(&list->listed, entry.id, true);
-	return array_append(list->positions, list->count, position) ? 0 : -ENOMEM;
+	if (!cs_id_set_has(&order->ids, entry.id)) {
+		cs_id_set_assign(&order->ids, entry.id, true);
+		order->distinct_files++;
+	}
+	if (!array_append(order->index_positions, order->count, index_position))
+		return -ENOMEM;
+	return 0;
 }
 
-bool read_order_load(struct read_order *list, const struct read_order_file *file,
+bool read_order_load(struct read_order *order, const struct read_order_file *file,
 		     const struct cs_index *index)
 {
-	struct loading loading = { list, file->prefix };
+	struct loader loader = { .order = order, .prefix = file->prefix };
 	int64_t lines;
 
-	*list = (struct read_order){ index };
-	if (report_failed(cs_id_set_init(&list->listed, index->next_id), "read the order",
+	*order = (struct read_order){ .index = index };
+	if (report_failed(cs_id_set_init(&order->ids, index->next_id), "read the order",
 			  file->name))
 		return false;
-	lines = each_path(file, add_path, &loading);
+	lines = each_path(file, add_path, &loader);
 	if (lines < 0)
 		return false;
-	if (loading.unknown == (uint64_t)lines)
+	if (loader.unknown == (uint64_t)lines)
 		report("the order '%s' names no file of '%s': line %" PRIu64
 		       " is '%s' (give one path a line, absolute or relative to the prefix)",
-		       file->name, file->prefix, loading.first_line, loading.first_path);
-	else if (loading.unknown > 0)
+		       file->name, file->prefix, loader.first_line, loader.first_path);
+	else if (loader.unknown > 0)
 		report("ignoring %s of the order '%s' that '%s' has no file for; the first is '%s', in line %" PRIu64,
-		       text_count(loading.unknown, "path").text, file->name, file->prefix,
-		       loading.first_path, loading.first_line);
-	return loading.unknown < (uint64_t)lines;
+		       text_count(loader.unknown, "path").text, file->name, file->prefix,
+		       loader.first_path, loader.first_line);
+	return loader.unknown < (uint64_t)lines;
 }
 
-void read_order_release(struct read_order *list)
+void read_order_release(struct read_order *order)
 {
-	free(list->positions);
-	cs_id_set_release(&list->listed);
+	free(order->index_positions);
+	cs_id_set_release(&order->ids);
 }
 
-/* It was found there, in an index that never changes. A further hard link stands for the first. */
-struct cs_entry read_order_entry(const struct read_order *list, size_t place)
+struct cs_entry read_order_entry(const struct read_order *order, size_t position)
 {
 	struct cs_entry entry = { 0 };
 
-	cs_index_at(list->index, list->positions[place], &entry, NULL);
+	/* This cannot fail, since the entry was found there and an index never changes. */
+	cs_index_at(order->index, order->index_positions[position], &entry, NULL);
+	/* The order may name a file by any hard link, so each counts as having the bytes. */
 	entry.flags &= ~CS_ENTRY_ALIAS;
 	return entry;
-}
-
-bool read_order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry)
-{
-	return !(entry->locator & CS_LOCATOR_SEQUENTIAL) && cs_slots_is_uncached(slots, entry);
-}
-
-uint64_t read_order_missing(const struct read_order *list, const struct cs_slots *slots)
-{
-	struct cs_scan scan;
-	uint64_t cost = 0;
-
-	/* By the index, since the list may have a file twice. */
-	for (int rc = cs_scan_all(&scan, list->index); rc > 0; rc = cs_scan_next(&scan))
-		if (cs_id_set_has(&list->listed, scan.entry.id) &&
-		    read_order_can_fetch(slots, &scan.entry))
-			cost += cs_file_cost(scan.entry.size);
-	return cost;
 }

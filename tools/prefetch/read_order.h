@@ -1,43 +1,51 @@
-/* The paths that a job will read, as `fill --order` takes them. These report their errors. */
+/*
+ * The paths that a job will read, as `larder fill --order` takes them. The file is opened and
+ * checked when the fill starts, and is loaded once there is an index to look the paths up in.
+ *
+ * These functions report their own errors.
+ */
 #ifndef TOOLS_PREFETCH_READ_ORDER_H
 #define TOOLS_PREFETCH_READ_ORDER_H
 
 #include "cachestore/host/read/index.h"
-#include "cachestore/host/read/slots.h"
 #include "cachestore/util/id_set.h"
 
+/* The tracker stores a position plus one in 32 bits. */
 #define READ_ORDER_LINES_MAX (UINT32_MAX - 1)
 
 struct read_order_file {
-	const char *name; /* NULL if there is none */
+	const char *name; /* NULL if the fill has no order */
 	const char *prefix;
 	int fd;
 	uint64_t hash; /* of its content */
 };
 
-/* "-" is stdin. Checks every line, so that a bad one shows before a long listing and not after. */
+/*
+ * Opens the file, or stdin if `name` is "-". It checks every line, so that a bad one shows before a
+ * long listing and not after it. Close the file even if this fails.
+ */
 bool read_order_file_open(struct read_order_file *file, const char *name, const char *prefix);
-/* Accepts one that is zeroed. */
+/* Accepts a zeroed file. */
 void read_order_file_close(struct read_order_file *file);
 
-/* Its files that have bytes, as one index has them. A `place` is a number in it, from 0. */
+/*
+ * The files of an order, as one index has them. Empty files and unknown paths are left out. A
+ * "position" is the number of a file in the order, from 0.
+ */
 struct read_order {
 	const struct cs_index *index;
-	uint64_t *positions; /* for cs_index_at() */
+	uint64_t *index_positions; /* for each position, what cs_index_at() takes */
 	size_t count;
-	size_t files; /* without the repeats */
-	struct cs_id_set listed;
+	size_t distinct_files; /* the count without repeats */
+	struct cs_id_set ids;
 };
 
-/* Release it either way. */
-bool read_order_load(struct read_order *list, const struct read_order_file *file,
+/* The index must outlive the order. Release the order even if this fails. */
+bool read_order_load(struct read_order *order, const struct read_order_file *file,
 		     const struct cs_index *index);
-void read_order_release(struct read_order *list);
+/* Accepts a zeroed order. */
+void read_order_release(struct read_order *order);
 
-struct cs_entry read_order_entry(const struct read_order *list, size_t place);
-/* Whether it is not cached, and can be had alone: a member with no offset needs its whole shard. */
-bool read_order_can_fetch(const struct cs_slots *slots, const struct cs_entry *entry);
-/* The cost, as from cs_file_cost(), of all that can be fetched. */
-uint64_t read_order_missing(const struct read_order *list, const struct cs_slots *slots);
+struct cs_entry read_order_entry(const struct read_order *order, size_t position);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Fills the page cache by reading files through io_uring and throwing the bytes away. For a large
+ * file, or where io_uring is not allowed, it advises the kernel with posix_fadvise() instead.
+ */
 #include "tools/prefetch/readahead.h"
 
 #include <fcntl.h>
@@ -10,96 +14,106 @@
 #include "cachestore/host/read/large.h"
 #include "cachestore/read/file_reader.h"
 
-#define DEPTH 128
-#define BATCH 32
-/* The kernel cuts a piece of advice to the disk's read-ahead, which is seldom less than this. */
+#define QUEUE_DEPTH 128
+#define SUBMIT_BATCH 32
+/* For one piece of advice, the kernel reads at most the disk's readahead: seldom less than this. */
 #define ADVICE_MAX (128 << 10)
 
 struct readahead {
 	struct cs_slots *slots;
 	bool has_uring;
 	struct io_uring uring;
-	unsigned busy;
+	unsigned in_flight;
 	struct cs_pack_cache *packs;
-	/* A queued read names its pack by number, so that stays open until the read has started. */
-	struct cs_extent queued[DEPTH];
+	/*
+	 * A queued read has only its pack's descriptor, so the pack stays open until it has
+	 * started.
+	 */
+	struct cs_extent queued[QUEUE_DEPTH];
 	unsigned queued_count;
-	char sink[CS_LARGE_MIN]; /* every read goes here, and nothing looks at it */
+	char scratch[CS_LARGE_MIN]; /* every read goes here, and nothing looks at it */
 };
 
 /* Starts what is queued, and waits until no more than `most` reads are under way. */
-static void settle(struct readahead *warmer, unsigned most)
+static void submit_and_wait(struct readahead *readahead, unsigned most)
 {
-	while (warmer->has_uring &&
-	       (warmer->busy > most || io_uring_sq_ready(&warmer->uring) > 0)) {
-		const int rc = io_uring_submit_and_wait(&warmer->uring, warmer->busy > most);
-		const unsigned done = io_uring_cq_ready(&warmer->uring);
+	while (readahead->has_uring &&
+	       (readahead->in_flight > most || io_uring_sq_ready(&readahead->uring) > 0)) {
+		const unsigned wait_for = readahead->in_flight > most ? 1 : 0;
+		const int rc = io_uring_submit_and_wait(&readahead->uring, wait_for);
+		const unsigned done = io_uring_cq_ready(&readahead->uring);
 
-		io_uring_cq_advance(&warmer->uring, done);
-		warmer->busy -= done;
+		io_uring_cq_advance(&readahead->uring, done);
+		readahead->in_flight -= done;
 		if (rc < 0 && rc != -EINTR) {
-			io_uring_queue_exit(&warmer->uring);
-			warmer->has_uring = false;
+			io_uring_queue_exit(&readahead->uring);
+			readahead->has_uring = false;
 		}
 	}
-	while (warmer->queued_count > 0)
-		cs_reader_close(&warmer->queued[--warmer->queued_count], warmer->packs);
+	while (readahead->queued_count > 0)
+		cs_reader_close(&readahead->queued[--readahead->queued_count], readahead->packs);
 }
 
-/* The neighbours of a file in its pack are as a rule far from it in the order. */
+/* Turns the kernel's own readahead off, since a file's neighbours are seldom next in the order. */
 static void prepare_pack(int fd, void *unused)
 {
 	(void)unused;
 	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
 }
 
+static bool open_uring(struct io_uring *uring)
+{
+	if (io_uring_queue_init(QUEUE_DEPTH, uring, 0) != 0)
+		return false;
+	/* A seccomp filter may let a ring be made, and still refuse its use. */
+	if (syscall(SYS_io_uring_enter, uring->ring_fd, 0, 0, 0, NULL, 0) == 0)
+		return true;
+	io_uring_queue_exit(uring);
+	return false;
+}
+
 struct readahead *readahead_open(struct cs_slots *slots, bool may_use_uring)
 {
-	struct readahead *warmer = calloc(1, sizeof(*warmer));
+	struct readahead *readahead = calloc(1, sizeof(*readahead));
 
-	if (!warmer)
+	if (!readahead)
 		return NULL;
-	warmer->slots = slots;
-	warmer->packs = cs_pack_cache_create(CS_PACK_CACHE_MAX, prepare_pack, NULL);
-	if (!warmer->packs) {
-		free(warmer);
+	readahead->slots = slots;
+	readahead->packs = cs_pack_cache_create(CS_PACK_CACHE_MAX, prepare_pack, NULL);
+	if (!readahead->packs) {
+		free(readahead);
 		return NULL;
 	}
-	if (!may_use_uring || io_uring_queue_init(DEPTH, &warmer->uring, 0) != 0)
-		return warmer;
-	/* A filter may allow a ring and still refuse its use. */
-	warmer->has_uring =
-		syscall(SYS_io_uring_enter, warmer->uring.ring_fd, 0, 0, 0, NULL, 0) == 0;
-	if (!warmer->has_uring)
-		io_uring_queue_exit(&warmer->uring);
-	return warmer;
+	if (may_use_uring)
+		readahead->has_uring = open_uring(&readahead->uring);
+	return readahead;
 }
 
-void readahead_flush(struct readahead *warmer)
+void readahead_flush(struct readahead *readahead)
 {
-	if (warmer)
-		settle(warmer, DEPTH);
+	if (readahead)
+		submit_and_wait(readahead, QUEUE_DEPTH);
 }
 
-void readahead_close(struct readahead *warmer)
+void readahead_close(struct readahead *readahead)
 {
-	if (!warmer)
+	if (!readahead)
 		return;
-	settle(warmer, 0);
-	cs_pack_cache_destroy(warmer->packs);
-	if (warmer->has_uring)
-		io_uring_queue_exit(&warmer->uring);
-	/* If the ring failed with reads under way, the kernel may still write to the sink. */
-	if (warmer->busy == 0)
-		free(warmer);
+	submit_and_wait(readahead, 0);
+	cs_pack_cache_destroy(readahead->packs);
+	if (readahead->has_uring)
+		io_uring_queue_exit(&readahead->uring);
+	/* If the ring failed with reads under way, the kernel may still write to `scratch`. */
+	if (readahead->in_flight == 0)
+		free(readahead);
 }
 
-void readahead_drop_removed(struct readahead *warmer)
+void readahead_drop_removed(struct readahead *readahead)
 {
-	if (!warmer)
+	if (!readahead)
 		return;
-	readahead_flush(warmer);
-	cs_pack_cache_drop_removed(warmer->packs);
+	readahead_flush(readahead);
+	cs_pack_cache_drop_removed(readahead->packs);
 }
 
 static void advise(int fd, uint64_t offset, uint64_t size)
@@ -109,32 +123,34 @@ static void advise(int fd, uint64_t offset, uint64_t size)
 			      POSIX_FADV_WILLNEED);
 }
 
-/* Takes over the extent. The ring must have room for another read. */
-static void queue_read(struct readahead *warmer, const struct cs_extent *extent, uint64_t length)
+/* Queues a read, and closes the extent once that has started. The ring must not be full. */
+static void queue_read(struct readahead *readahead, const struct cs_extent *extent, uint64_t length)
 {
-	io_uring_prep_read(io_uring_get_sqe(&warmer->uring), cs_extent_fd(extent), warmer->sink,
-			   length, extent->slot.offset);
-	warmer->queued[warmer->queued_count++] = *extent;
-	warmer->busy++;
-	if (warmer->busy % BATCH == 0)
-		readahead_flush(warmer);
+	io_uring_prep_read(io_uring_get_sqe(&readahead->uring), cs_extent_fd(extent),
+			   readahead->scratch, length, extent->slot.offset);
+	readahead->queued[readahead->queued_count++] = *extent;
+	readahead->in_flight++;
+	if (readahead->in_flight % SUBMIT_BATCH == 0)
+		readahead_flush(readahead);
 }
 
-void readahead_add(struct readahead *warmer, const struct cs_entry *entry)
+void readahead_add(struct readahead *readahead, const struct cs_entry *entry)
 {
 	const uint64_t length = MIN(entry->size, CS_LARGE_MIN);
 	struct cs_extent extent;
 
-	if (!warmer)
+	if (!readahead)
 		return;
-	if (cs_reader_open(&extent, warmer->packs, warmer->slots, entry, O_CLOEXEC, false) < 0)
+	if (cs_reader_open(&extent, readahead->packs, readahead->slots, entry, O_CLOEXEC, false) <
+	    0)
 		return;
-	if (extent.pack && warmer->busy == DEPTH)
-		settle(warmer, DEPTH - BATCH);
-	if (extent.pack && warmer->has_uring) {
-		queue_read(warmer, &extent, length);
+	/* A large file has no pack. */
+	if (extent.pack && readahead->in_flight == QUEUE_DEPTH)
+		submit_and_wait(readahead, QUEUE_DEPTH - SUBMIT_BATCH);
+	if (extent.pack && readahead->has_uring) {
+		queue_read(readahead, &extent, length);
 		return;
 	}
 	advise(cs_extent_fd(&extent), extent.slot.offset, length);
-	cs_reader_close(&extent, warmer->packs);
+	cs_reader_close(&extent, readahead->packs);
 }

@@ -1,6 +1,8 @@
 /*
- * Pulls cached files into the page cache, many at a time: through io_uring, or else by advice to
- * the kernel. It is only a help, so it has no errors. Threads: calls must not overlap.
+ * Reads cached files into the page cache, many at a time.
+ *
+ * Errors:  none. If readahead fails, the job only reads the file more slowly.
+ * Threads: calls must not overlap.
  */
 #ifndef TOOLS_PREFETCH_READAHEAD_H
 #define TOOLS_PREFETCH_READAHEAD_H
@@ -9,16 +11,16 @@
 
 struct readahead;
 
-/* NULL if there is no memory. The other functions accept that. */
+/* Returns NULL if there is no memory. The other functions accept NULL, and do nothing. */
 struct readahead *readahead_open(struct cs_slots *slots, bool may_use_uring);
-/* Waits for what is under way. */
-void readahead_close(struct readahead *warmer);
+/* Waits for the reads that are under way. */
+void readahead_close(struct readahead *readahead);
 
-/* Of a large file it takes only the start, since the kernel reads ahead from there. */
-void readahead_add(struct readahead *warmer, const struct cs_entry *entry);
-/* Starts all that has been added. */
-void readahead_flush(struct readahead *warmer);
+/* Queues a file, if it is cached. Only the start of a large one is read: the kernel goes on. */
+void readahead_add(struct readahead *readahead, const struct cs_entry *entry);
+/* Starts the reads that are queued. */
+void readahead_flush(struct readahead *readahead);
 /* Closes the packs that have been removed, so that their space returns. */
-void readahead_drop_removed(struct readahead *warmer);
+void readahead_drop_removed(struct readahead *readahead);
 
 #endif

@@ -1,187 +1,221 @@
+/*
+ * Keeps the small files of a read order in a line. A file that arrives before those ahead of it is
+ * buffered until they have been stored. A large file has a file of its own in the cache, so it
+ * never joins the line.
+ */
 #include "tools/prefetch/sequence.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 
 #include "cachestore/host/read/large.h"
 #include "tools/ingest/missing.h"
 #include "tools/util/clock.h"
 
-/* A file that holds up this much, or for this long, loses its turn. */
-#define HELD_MAX (256 << 20)
-#define HELD_SECONDS 1.0
+/*
+ * A slow file is taken out of the line once this many bytes wait behind it, or they have waited for
+ * this long. It is then stored whenever it arrives.
+ */
+#define BUFFERED_MAX (256 << 20)
+#define WAIT_SECONDS_MAX 1.0
 
-struct turn {
-	struct missing_item item;
-	size_t place;
-	bool queued; /* large files stand alone, so need no turn */
+/* An item is freed once the engine has ended it and it has left the line. */
+struct sequence_item {
+	struct missing_item base;
+	size_t position;
+	bool in_line;
 	bool ended;
-	char *data; /* if it came early */
-	double held_at;
-	TAILQ_ENTRY(turn) link;
+	char *data; /* the file's bytes, if it arrived early */
+	double arrived_at;
+	TAILQ_ENTRY(sequence_item) link;
 };
 
-/* These four need the lock. */
-
-static int store_now(struct sequence *sequence, struct turn *turn, const char *data)
+static bool is_large(const struct sequence_item *item)
 {
-	struct ingest_file *file = &turn->item.file;
-
-	return ingest_put(sequence->ring.store, file, 0, data, file->entry.size)
-		       ?: window_note(&sequence->ring, file, turn->place);
+	return item->base.transfer.length >= CS_LARGE_MIN;
 }
 
-/* How many turns there are up to the last that has been held too long. */
+/* The caller of the functions from here to advance_line() holds the lock. */
+
+static int add_to_window(struct sequence *sequence, const struct sequence_item *item)
+{
+	const struct ingest_file *file = &item->base.file;
+
+	if (!sequence->in.window)
+		return 0;
+	return cs_window_add(sequence->in.window, &file->entry, file->pack, item->position);
+}
+
+static int store_small(struct sequence *sequence, struct sequence_item *item, const char *data)
+{
+	struct ingest_file *file = &item->base.file;
+	const int rc = ingest_put(sequence->in.ingest, file, 0, data, file->entry.size);
+
+	if (rc < 0)
+		return rc;
+	return add_to_window(sequence, item);
+}
+
+static int buffer_small(struct sequence *sequence, struct sequence_item *item, const char *data,
+			size_t length)
+{
+	item->data = malloc(length);
+	if (!item->data)
+		return -ENOMEM;
+	memcpy(item->data, data, length);
+	item->arrived_at = clock_now();
+	if (sequence->buffered == 0)
+		sequence->moved_at = item->arrived_at;
+	sequence->buffered += length;
+	return 0;
+}
+
+/* Returns the length of the line up to and including the last file that has waited too long. */
 static size_t count_overdue(const struct sequence *sequence, double now)
 {
 	size_t count = 0, overdue = 0;
 
-	if (sequence->held == 0 || now <= sequence->moved_at + HELD_SECONDS)
+	if (sequence->buffered == 0 || now <= sequence->moved_at + WAIT_SECONDS_MAX)
 		return 0;
-	for (struct turn *turn = TAILQ_FIRST(&sequence->turns); turn;
-	     turn = TAILQ_NEXT(turn, link)) {
+	for (const struct sequence_item *item = TAILQ_FIRST(&sequence->line); item;
+	     item = TAILQ_NEXT(item, link)) {
 		count++;
-		if (turn->data && now > turn->held_at + HELD_SECONDS)
+		if (item->data && now > item->arrived_at + WAIT_SECONDS_MAX)
 			overdue = count;
 	}
 	return overdue;
 }
 
-static int flush(struct sequence *sequence)
+static void leave_line(struct sequence *sequence, struct sequence_item *item)
 {
+	TAILQ_REMOVE(&sequence->line, item, link);
+	item->in_line = false;
+	if (item->data) {
+		sequence->buffered -= item->base.file.entry.size;
+		free(item->data);
+		item->data = NULL;
+	}
+	if (item->ended)
+		free(item);
+}
+
+/* Takes files off the head of the line while they have ended, or hold up the others too much. */
+static int advance_line(struct sequence *sequence)
+{
+	struct sequence_item *item = TAILQ_FIRST(&sequence->line);
 	const double now = clock_now();
 	const size_t overdue = count_overdue(sequence, now);
-	size_t count = 0;
 	int rc = 0;
 
-	for (struct turn *turn = TAILQ_FIRST(&sequence->turns), *next; turn; turn = next) {
-		if (count++ >= overdue && !turn->ended && sequence->held <= HELD_MAX)
+	for (size_t count = 0; item; count++) {
+		struct sequence_item *next = TAILQ_NEXT(item, link);
+
+		if (!item->ended && count >= overdue && sequence->buffered <= BUFFERED_MAX)
 			break;
-		next = TAILQ_NEXT(turn, link);
-		TAILQ_REMOVE(&sequence->turns, turn, link);
-		turn->queued = false;
+		/* After an error the line still moves, so that its items are freed. */
+		if (item->data && rc == 0)
+			rc = store_small(sequence, item, item->data);
+		leave_line(sequence, item);
 		sequence->moved_at = now;
-		if (turn->data) {
-			rc = rc ?: store_now(sequence, turn, turn->data);
-			sequence->held -= turn->item.file.entry.size;
-			free(turn->data);
-			turn->data = NULL;
-		}
-		if (turn->ended)
-			free(turn);
+		item = next;
 	}
 	return rc;
 }
 
-static int hold(struct sequence *sequence, struct turn *turn, const char *data, size_t length)
+static int put_bytes(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
+		     const char *data, size_t length)
 {
-	turn->data = malloc(length);
-	if (!turn->data)
-		return -ENOMEM;
-	memcpy(turn->data, data, length);
-	turn->held_at = clock_now();
-	if (sequence->held == 0)
-		sequence->moved_at = turn->held_at;
-	sequence->held += length;
-	return 0;
-}
-
-static int put(struct transfer_queue *orders, struct transfer *order, uint64_t at, const char *data,
-	       size_t length)
-{
-	struct sequence *sequence = (struct sequence *)orders;
-	struct turn *turn = (struct turn *)order;
+	struct sequence *sequence = (struct sequence *)queue;
+	struct sequence_item *item = (struct sequence_item *)transfer;
 	int rc;
 
-	if (order->length >= CS_LARGE_MIN)
-		return ingest_put(sequence->ring.store, &turn->item.file, at, data, length);
+	if (is_large(item))
+		return ingest_put(sequence->in.ingest, &item->base.file, at, data, length);
 	pthread_mutex_lock(&sequence->lock);
-	if (turn->queued && turn != TAILQ_FIRST(&sequence->turns))
-		rc = hold(sequence, turn, data, length);
+	if (item->in_line && item != TAILQ_FIRST(&sequence->line))
+		rc = buffer_small(sequence, item, data, length);
 	else
-		rc = store_now(sequence, turn, data);
+		rc = store_small(sequence, item, data);
 	pthread_mutex_unlock(&sequence->lock);
 	return rc;
 }
 
-static int end(struct transfer_queue *orders, struct transfer *order, bool whole)
+static int end_transfer(struct transfer_queue *queue, struct transfer *transfer, bool whole)
 {
-	struct sequence *sequence = (struct sequence *)orders;
-	struct turn *turn = (struct turn *)order;
-	int flushed, rc = ingest_end(sequence->ring.store, &turn->item.file, whole);
+	struct sequence *sequence = (struct sequence *)queue;
+	struct sequence_item *item = (struct sequence_item *)transfer;
+	int rc = ingest_end(sequence->in.ingest, &item->base.file, whole);
+	int advance_rc;
 
 	pthread_mutex_lock(&sequence->lock);
-	if (rc == 0 && whole && order->length >= CS_LARGE_MIN)
-		rc = window_note(&sequence->ring, &turn->item.file, turn->place);
-	turn->ended = true;
-	if (!turn->queued)
-		free(turn);
-	flushed = flush(sequence);
+	if (rc == 0 && whole && is_large(item))
+		rc = add_to_window(sequence, item);
+	item->ended = true;
+	if (!item->in_line)
+		free(item);
+	advance_rc = advance_line(sequence);
 	pthread_mutex_unlock(&sequence->lock);
-	return rc ?: flushed;
+	return rc < 0 ? rc : advance_rc;
 }
 
-/* A file that does not fit is passed over, since a smaller one may. */
-static int next(struct transfer_queue *orders, struct transfer **out)
+static int next_transfer(struct transfer_queue *queue, struct transfer **out)
 {
-	struct sequence *sequence = (struct sequence *)orders;
-	int rc = 0;
+	struct sequence *sequence = (struct sequence *)queue;
+	const struct read_order *order = sequence->in.order;
 
-	for (; (rc == 0 || rc == INGEST_NO_ROOM) && sequence->cursor < sequence->list->count;
-	     sequence->cursor++) {
-		const struct cs_entry entry = read_order_entry(sequence->list, sequence->cursor);
+	while (sequence->cursor < order->count) {
+		const size_t position = sequence->cursor++;
+		const struct cs_entry entry = read_order_entry(order, position);
+		int rc;
 
-		rc = sequence_lacks(sequence, &entry)
-			     ? sequence_order(sequence, sequence->cursor, out)
-			     : 0;
+		if (!sequence_should_fetch(sequence, &entry))
+			continue;
+		rc = sequence_start_transfer(sequence, position, out);
+		/* The sequence goes on after a file that does not fit, since a smaller one may. */
+		if (rc != INGEST_NO_ROOM)
+			return rc;
 	}
-	return rc == 0 || rc == INGEST_NO_ROOM ? sequence_drain(sequence) : rc;
+	return sequence_drain(sequence);
 }
 
-void sequence_init(struct sequence *sequence, const struct read_order *list, struct window ring)
+void sequence_init(struct sequence *sequence, struct sequence_input in)
 {
 	*sequence = (struct sequence){
-		{ next, put, end }, list, .lock = PTHREAD_MUTEX_INITIALIZER, .ring = ring
+		.queue = { .next = next_transfer, .put = put_bytes, .end = end_transfer },
+		.in = in,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	window_init(&sequence->ring);
-	TAILQ_INIT(&sequence->turns);
+	TAILQ_INIT(&sequence->line);
 }
 
-/* The engine has ended every order, so no turn is left. */
-void sequence_release(struct sequence *sequence)
+bool sequence_should_fetch(const struct sequence *sequence, const struct cs_entry *entry)
 {
-	window_release(&sequence->ring);
+	return cs_is_missing_and_fetchable(sequence->in.slots, entry) &&
+	       !cs_id_set_has(sequence->in.requested, entry->id);
 }
 
-bool sequence_lacks(struct sequence *sequence, const struct cs_entry *entry)
+int sequence_start_transfer(struct sequence *sequence, size_t position, struct transfer **out)
 {
-	return read_order_can_fetch(sequence->ring.slots, entry) &&
-	       !cs_id_set_has(sequence->ring.ordered, entry->id);
-}
-
-int sequence_order(struct sequence *sequence, size_t place, struct transfer **out)
-{
-	const struct read_order *list = sequence->list;
-	struct missing_item *item;
-	struct turn *turn;
-	int rc = missing_item_open(&item, sizeof(*turn), list->index, list->positions[place],
-				   sequence->ring.store);
+	const struct read_order *order = sequence->in.order;
+	struct sequence_item *item;
+	struct missing_item *base;
+	const int rc = missing_item_open(&base, sizeof(*item), order->index,
+					 order->index_positions[position], sequence->in.ingest);
 
 	if (rc != 0)
 		return rc;
-	turn = (struct turn *)item;
-	turn->place = place;
-	turn->queued = item->order.length < CS_LARGE_MIN;
+	item = (struct sequence_item *)base;
+	item->position = position;
+	item->in_line = !is_large(item);
 
 	pthread_mutex_lock(&sequence->lock);
-	cs_id_set_assign(sequence->ring.ordered, item->file.entry.id, true);
-	if (turn->queued)
-		TAILQ_INSERT_TAIL(&sequence->turns, turn, link);
+	cs_id_set_assign(sequence->in.requested, base->file.entry.id, true);
+	if (item->in_line)
+		TAILQ_INSERT_TAIL(&sequence->line, item, link);
 	pthread_mutex_unlock(&sequence->lock);
-	*out = &item->order;
+	*out = &base->transfer;
 	return 1;
 }
 
@@ -190,7 +224,9 @@ int sequence_drain(struct sequence *sequence)
 	int rc;
 
 	pthread_mutex_lock(&sequence->lock);
-	rc = flush(sequence) ?: TAILQ_EMPTY(&sequence->turns) ? 0 : TRANSFERS_LATER;
+	rc = advance_line(sequence);
+	if (rc == 0 && !TAILQ_EMPTY(&sequence->line))
+		rc = TRANSFERS_LATER;
 	pthread_mutex_unlock(&sequence->lock);
 	return rc;
 }

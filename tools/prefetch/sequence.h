@@ -1,37 +1,50 @@
 /*
- * Orders for the files of an order list, whose bytes are stored in the list's order, whichever way
- * they arrive.
+ * Gives the engine transfers for the files of a read order, and stores the files in that order,
+ * however they arrive. The job then reads each pack from its start to its end.
  */
 #ifndef TOOLS_PREFETCH_SEQUENCE_H
 #define TOOLS_PREFETCH_SEQUENCE_H
 
+#include <sys/queue.h>
+
+#include "tools/ingest/ingest.h"
 #include "tools/prefetch/read_order.h"
 #include "tools/prefetch/window.h"
 #include "tools/transfer/engine.h"
 
-struct sequence {
-	struct transfer_queue orders;
-	const struct read_order *list;
-	size_t cursor;
-
-	pthread_mutex_t lock; /* guards the rest */
-	struct window ring;   /* has the store, and the set of files that have been ordered */
-	TAILQ_HEAD(, turn) turns;
-	size_t held; /* bytes that wait for an earlier file's */
-	double moved_at;
+/* All of these must outlive the sequence. */
+struct sequence_input {
+	const struct read_order *order;
+	struct cs_slots *slots;
+	struct ingest *ingest;
+	struct cs_id_set *requested; /* gains each file that is given to the engine */
+	struct cs_window *window;    /* is told of each file that is stored; may be NULL */
 };
 
-/* Its `orders` go through the list once. A follower replaces their `next`. */
-void sequence_init(struct sequence *sequence, const struct read_order *list, struct window ring);
-void sequence_release(struct sequence *sequence);
+struct sequence {
+	struct transfer_queue queue;
+	struct sequence_input in;
+	size_t cursor; /* the next position that the queue will look at */
 
-/* Whether the file is one to order. */
-bool sequence_lacks(struct sequence *sequence, const struct cs_entry *entry);
-/* Returns 1 with an order for the file at that place, INGEST_NO_ROOM, or an error. */
-int sequence_order(struct sequence *sequence, size_t place, struct transfer **out);
+	pthread_mutex_t lock; /* guards the rest, the window, and changes to `requested` */
+	TAILQ_HEAD(, sequence_item) line; /* the small files that are on their way, in order */
+	size_t buffered;		  /* the bytes that wait for an earlier file */
+	double moved_at;		  /* when the line last moved, or began to wait */
+};
+
 /*
- * Stores what has waited too long for a file that is slow to come, so call it now and then.
- * Returns TRANSFERS_LATER while any file still has a turn.
+ * Sets up a queue that goes through the order once. The prefetcher replaces its `next`. There is
+ * nothing to release, since the engine ends every transfer.
+ */
+void sequence_init(struct sequence *sequence, struct sequence_input in);
+
+/* Returns whether the file can be fetched, and is neither cached nor requested already. */
+bool sequence_should_fetch(const struct sequence *sequence, const struct cs_entry *entry);
+/* Returns 1 with a transfer for the file at that position, INGEST_NO_ROOM, or an error. */
+int sequence_start_transfer(struct sequence *sequence, size_t position, struct transfer **out);
+/*
+ * Stores the files that have waited too long behind a slow one, so call it now and then. Returns
+ * TRANSFERS_LATER while any file is still in line, 0 if none is, or an error.
  */
 int sequence_drain(struct sequence *sequence);
 

@@ -1,156 +1,219 @@
+/*
+ * Sizes the window, and remembers which files went into which of its packs, so that it can drop a
+ * pack without a pass over the index.
+ */
 #include "tools/prefetch/window.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/queue.h>
+#include <unistd.h>
 
-#include "cachestore/write/large_writer.h"
-#include "cachestore/write/pack_files.h"
+#include "cachestore/space/drop.h"
 #include "cachestore/write/pack_writer.h"
-#include "cachestore/write/slot_update.h"
-#include "tools/util/array.h"
 
+/* The window takes at most this fraction of the dataset's space, and of the machine's memory. */
+#define SIZE_DIVISOR 4
+/* The space that is set aside holds one window ahead of the job, and up to one behind it. */
+#define WINDOWS_SET_ASIDE 2
 #define PACKS_PER_WINDOW 4
-/* Two windows' worth, and two packs that are being written. */
-#define PACKS_OVERHEAD ((2 * PACKS_PER_WINDOW + 2) * CS_FILE_OVERHEAD)
+/* Besides the packs of those windows, two more are being written. */
+#define PACKS_OVERHEAD ((WINDOWS_SET_ASIDE * PACKS_PER_WINDOW + 2) * CS_FILE_OVERHEAD)
 
-/* One pack, or one large file. */
-struct window_batch {
+/* What is dropped at once: one pack, or one large file. */
+struct cs_window_batch {
 	uint32_t pack;
 	uint64_t *ids;
-	size_t count;
-	size_t first_place, last_place;
+	size_t count, capacity;
+	size_t first_position, last_position;
 	uint64_t bytes, cost;
-	TAILQ_ENTRY(window_batch) link;
+	TAILQ_ENTRY(cs_window_batch) link;
 };
 
-uint64_t window_size(uint64_t window)
+static uint64_t space_to_set_aside(const struct cs_window *window)
 {
-	return 2 * window + PACKS_OVERHEAD;
+	return WINDOWS_SET_ASIDE * window->size + PACKS_OVERHEAD;
 }
 
-void window_init(struct window *ring)
+static uint64_t pack_size(const struct cs_window *window)
 {
-	ring->turning = false;
-	TAILQ_INIT(&ring->batches);
+	return window->size / PACKS_PER_WINDOW + 1;
 }
 
-static void batch_free(struct window_batch *batch)
+int cs_window_open(struct cs_window *window, struct cs_space *space, uint64_t wanted_size,
+		   uint64_t missing_cost)
+{
+	const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+	const int64_t left = cs_quota_left(&space->quota);
+	const int64_t capacity = left + (int64_t)space->inventory.cached_cost;
+
+	*window = (struct cs_window){
+		.size = MIN(wanted_size, memory / SIZE_DIVISOR),
+		.slots = &space->slots,
+		.quota = &space->quota,
+		.must_recycle = missing_cost > 0 && left < (int64_t)missing_cost,
+	};
+	TAILQ_INIT(&window->batches);
+	if (!window->must_recycle)
+		return 0;
+	cs_quota_note_refusal(window->quota);
+	window->size = MIN(window->size, (uint64_t)MAX(capacity, 0) / SIZE_DIVISOR);
+	return cs_space_drop_for(space, space_to_set_aside(window), NULL);
+}
+
+static void free_batch(struct cs_window_batch *batch)
 {
 	free(batch->ids);
 	free(batch);
 }
 
-void window_release(struct window *ring)
+void cs_window_close(struct cs_window *window)
 {
-	for (struct window_batch *batch = TAILQ_FIRST(&ring->batches), *next; batch; batch = next) {
-		next = TAILQ_NEXT(batch, link);
-		batch_free(batch);
+	struct cs_window_batch *batch = TAILQ_FIRST(&window->batches);
+
+	while (batch) {
+		struct cs_window_batch *next = TAILQ_NEXT(batch, link);
+
+		free_batch(batch);
+		batch = next;
 	}
 }
 
-int window_start_turning(struct window *ring, uint64_t window)
+bool cs_window_is_too_small_for(const struct cs_window *window, uint64_t cost)
 {
-	ring->turning = true;
-	ring->pack_size = window / PACKS_PER_WINDOW + 1;
-	cs_quota_release(ring->room, -PACKS_OVERHEAD);
-	return ingest_commit(ring->store, ring->pack_size);
+	return window->must_recycle && cost > WINDOWS_SET_ASIDE * window->size;
 }
 
-static struct window_batch *batch_for(struct window *ring, uint32_t pack, size_t place)
+/* Returns the batch of a pack, or NULL. A large file never shares its batch. */
+static struct cs_window_batch *find_batch(const struct cs_window *window, uint32_t pack)
 {
-	struct window_batch *batch =
-		pack == CS_PACK_LARGE ? NULL : TAILQ_LAST(&ring->batches, window_batches);
+	struct cs_window_batch *batch = TAILQ_LAST(&window->batches, cs_window_batches);
 
-	for (; batch; batch = TAILQ_PREV(batch, window_batches, link))
-		if (batch->pack == pack)
-			return batch;
-	batch = malloc(sizeof(*batch));
-	if (!batch)
+	if (pack == CS_PACK_LARGE)
 		return NULL;
-	*batch = (struct window_batch){ pack, .first_place = place };
-	TAILQ_INSERT_TAIL(&ring->batches, batch, link);
+	while (batch && batch->pack != pack)
+		batch = TAILQ_PREV(batch, cs_window_batches, link);
 	return batch;
 }
 
-int window_note(struct window *ring, const struct ingest_file *file, size_t place)
+static int append_id(struct cs_window_batch *batch, uint64_t id)
 {
-	struct window_batch *batch;
+	if (batch->count == batch->capacity) {
+		const size_t capacity = MAX(2 * batch->capacity, 1);
+		uint64_t *ids = reallocarray(batch->ids, capacity, sizeof(*ids));
 
-	if (!ring->turning)
-		return 0;
-	batch = batch_for(ring, file->pack, place);
-	if (!batch || !array_append(batch->ids, batch->count, file->entry.id))
-		return -ENOMEM;
-	batch->first_place = MIN(batch->first_place, place);
-	batch->last_place = MAX(batch->last_place, place);
-	batch->bytes += file->entry.size;
-	batch->cost += cs_file_cost(file->entry.size);
+		if (!ids)
+			return -ENOMEM;
+		batch->ids = ids;
+		batch->capacity = capacity;
+	}
+	batch->ids[batch->count++] = id;
 	return 0;
 }
 
-static bool is_committed(const struct window *ring, const struct window_batch *batch)
+int cs_window_add(struct cs_window *window, const struct cs_entry *entry, uint32_t pack,
+		  size_t position)
+{
+	struct cs_window_batch *batch;
+	int rc;
+
+	if (!window->is_recycling)
+		return 0;
+	batch = find_batch(window, pack);
+	if (!batch) {
+		batch = malloc(sizeof(*batch));
+		if (!batch)
+			return -ENOMEM;
+		*batch = (struct cs_window_batch){ .pack = pack, .first_position = position };
+		TAILQ_INSERT_TAIL(&window->batches, batch, link);
+	}
+	rc = append_id(batch, entry->id);
+	if (rc < 0)
+		return rc;
+	batch->first_position = MIN(batch->first_position, position);
+	batch->last_position = MAX(batch->last_position, position);
+	batch->bytes += entry->size;
+	batch->cost += cs_file_cost(entry->size);
+	return 0;
+}
+
+static bool is_committed(const struct cs_window *window, const struct cs_window_batch *batch)
 {
 	struct cs_slot slot;
 
 	if (batch->pack != CS_PACK_LARGE)
-		return !ingest_is_writing(ring->store, batch->pack);
-	return batch->count > 0 && cs_slots_get(ring->slots, batch->ids[0], &slot) == 0 &&
+		return !window->writer.is_writing(window->writer.arg, batch->pack);
+	/* A large file reaches its slot only once it has been synced. */
+	return batch->count > 0 && cs_slots_get(window->slots, batch->ids[0], &slot) == 0 &&
 	       slot.pack == CS_PACK_LARGE;
 }
 
 /*
- * The slots are not synced first, as they are elsewhere: that would write a page for each file. If
- * the machine crashes, some name a pack that is gone, and those files are misses.
+ * Returns a batch that has nothing for the positions from `first` up to `end`, or NULL. It prefers
+ * the oldest that is committed, and failing that takes a pack that is still open.
  */
-static int give_up(struct window *ring, const struct window_batch *batch)
+static struct cs_window_batch *find_unneeded(const struct cs_window *window, size_t first,
+					     size_t end)
 {
-	const struct cs_dataset *dataset = ring->slots->dataset;
-	struct cs_slot slot;
+	struct cs_window_batch *open_pack = NULL;
 
-	for (size_t i = 0; i < batch->count; i++) {
-		if (cs_slots_get(ring->slots, batch->ids[i], &slot) == 0 &&
-		    slot.pack == batch->pack)
-			cs_slots_swap(ring->slots, batch->ids[i], slot, (struct cs_slot){ 0 });
-		cs_id_set_assign(ring->ordered, batch->ids[i], false);
-		ring->on_loss(batch->ids[i], ring->arg);
-	}
-	ingest_note_loss(ring->store, batch->count, batch->bytes);
-	cs_quota_release(ring->room, (int64_t)batch->cost);
-	return batch->pack == CS_PACK_LARGE ? cs_large_remove(dataset, batch->ids[0])
-					    : cs_pack_remove(dataset, batch->pack);
-}
-
-/* The oldest that is committed, or failing that, a pack that is still open. */
-static struct window_batch *find_spent(const struct window *ring, size_t first, size_t end)
-{
-	struct window_batch *open = NULL;
-
-	for (struct window_batch *batch = TAILQ_FIRST(&ring->batches); batch;
+	for (struct cs_window_batch *batch = TAILQ_FIRST(&window->batches); batch;
 	     batch = TAILQ_NEXT(batch, link)) {
-		if (batch->last_place >= first && batch->first_place < end)
+		if (batch->last_position >= first && batch->first_position < end)
 			continue;
-		if (is_committed(ring, batch))
+		if (is_committed(window, batch))
 			return batch;
 		if (batch->pack != CS_PACK_LARGE)
-			open = batch;
+			open_pack = batch;
 	}
-	return open;
+	return open_pack;
 }
 
-int window_recycle(struct window *ring, size_t first, size_t end)
+static int end_packs(const struct cs_window *window)
 {
-	struct window_batch *batch = find_spent(ring, first, end);
+	return window->writer.end_packs(window->writer.arg, pack_size(window));
+}
+
+static int drop_batch(struct cs_window *window, struct cs_window_batch *batch)
+{
 	int rc;
 
-	if (!batch)
-		return 0;
-	/* A pack ends only when the next file comes, and there may be no room for that. */
-	if (!is_committed(ring, batch) && (rc = ingest_commit(ring->store, ring->pack_size)) < 0)
-		return rc;
-	rc = give_up(ring, batch);
-	TAILQ_REMOVE(&ring->batches, batch, link);
-	batch_free(batch);
-	return rc ?: 1;
+	/* A pack ends by itself only when the next file comes, which may have no room. */
+	if (!is_committed(window, batch)) {
+		rc = end_packs(window);
+		if (rc < 0)
+			return rc;
+	}
+	/* The slots are not synced, since that would write a page for each file. */
+	rc = cs_drop_pack(window->slots, batch->pack, batch->ids, batch->count);
+	cs_quota_release(window->quota, (int64_t)batch->cost);
+	window->writer.dropped(window->writer.arg, batch->ids, batch->count, batch->bytes);
+	TAILQ_REMOVE(&window->batches, batch, link);
+	free_batch(batch);
+	return rc;
+}
+
+/* The packs that are open hold files that are kept for good, so they end here. */
+static int start_recycling(struct cs_window *window)
+{
+	window->is_recycling = true;
+	cs_quota_overdraw(window->quota, PACKS_OVERHEAD);
+	return end_packs(window);
+}
+
+int cs_window_make_room(struct cs_window *window, uint64_t cost, size_t first, size_t end)
+{
+	const uint64_t set_aside = window->must_recycle ? space_to_set_aside(window) : 0;
+	int rc = 0;
+
+	if (!window->is_recycling && cs_quota_left(window->quota) < (int64_t)(cost + set_aside))
+		rc = start_recycling(window);
+	while (rc == 0 && cs_quota_left(window->quota) < (int64_t)cost) {
+		struct cs_window_batch *batch = find_unneeded(window, first, end);
+
+		if (!batch)
+			break;
+		rc = drop_batch(window, batch);
+	}
+	return rc;
 }

@@ -1,0 +1,26 @@
+/* One pass of fetching: an ingest into the dataset's space, and the progress that the user sees. */
+#ifndef TOOLS_FILL_FETCH_PASS_H
+#define TOOLS_FILL_FETCH_PASS_H
+
+#include "tools/fill/fetch.h"
+#include "tools/ingest/ingest.h"
+
+struct fetch_pass {
+	struct cs_space *space;
+	struct ingest *ingest;
+	struct progress progress;
+};
+
+/*
+ * `cost` is that of the files to be fetched, if the quota lets them all in. End the pass only after
+ * a success. Until then, the space must not count or drop files.
+ */
+int fetch_pass_begin(struct fetch_pass *pass, const struct fill_request *request,
+		     struct cs_space *space, uint64_t cost, double commit_seconds);
+/* Commits, and adds what was stored to `out`. Returns `rc` if that is an error, or else its own. */
+int fetch_pass_end(struct fetch_pass *pass, int rc, struct fetch_result *out);
+
+/* Adds the failures of a run of the engine to a result. */
+void fetch_result_add(struct fetch_result *out, const struct engine_result *result);
+
+#endif

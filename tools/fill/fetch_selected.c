@@ -1,0 +1,134 @@
+/*
+ * Fetches a selection of the missing files. A pass downloads and unpacks the shards that have room
+ * in the spool, and then fetches plain files, and single members by range. A shard gives up its
+ * space once it is unpacked, so the shards that had no room get further passes.
+ */
+#include "cachestore/host/read/source.h"
+#include "cachestore/space/shard_budget.h"
+#include "tools/fill/fetch_pass.h"
+#include "tools/fill/unpack.h"
+#include "tools/fill/unpack_plan.h"
+#include "tools/ingest/missing.h"
+
+static int download_shards(const struct fetch_input *in, const struct shards *shards,
+			   struct cs_space *space, struct fetch_result *out)
+{
+	struct engine_job job = in->job;
+	struct engine_result result;
+	struct progress progress;
+	int rc;
+
+	if (shards->count == 0)
+		return 0;
+	/* The plan has made sure of the space, and unpacking releases it again. */
+	cs_quota_overdraw(&space->quota, shards_bytes(shards));
+	shards_start_progress(shards, &progress, in->request->progress_interval);
+	job.progress = &progress;
+	rc = shards_download(&space->spool, shards->items, shards->count, job, &result);
+	progress_stop(&progress);
+	fetch_result_add(out, &result);
+	return rc;
+}
+
+static int unpack_shards(const struct fill_source *source, const struct unpack_plan *plan,
+			 struct fetch_pass *pass, struct unpack_result *out)
+{
+	struct cs_space *space = pass->space;
+	const struct unpack_input in = {
+		.source_name = source->source->name,
+		.is_root = source->archive != NULL,
+		.definition = &space->dataset->definition,
+		.index = space->index,
+		.spool = &space->spool,
+		.members = plan->members,
+		.quota = &space->quota,
+		.ingest = pass->ingest,
+		.progress = &pass->progress,
+	};
+
+	return unpack_spooled(&in, out);
+}
+
+static int fetch_files(const struct fetch_input *in, const struct fetch_selection *selection,
+		       const struct unpack_plan *plan, struct fetch_pass *pass,
+		       struct fetch_result *out)
+{
+	const struct cs_space *space = pass->space;
+	const bool is_all_missing = space->inventory.missing_bytes == space->index->totals.bytes;
+	struct missing missing = {
+		.index = space->index,
+		.slots = &space->slots,
+		.store = pass->ingest,
+		.shards = plan->by_range,
+		.shard_count = plan->by_range_count,
+		.only = selection->only,
+		.except = selection->except,
+	};
+	struct engine_job job = in->job;
+	struct engine_result result;
+	int rc;
+
+	job.orders = missing_transfers(&missing);
+	job.progress = &pass->progress;
+	/* A server may allow a listing and still refuse every file. */
+	job.unproven = is_all_missing && !cs_source_is_path(in->source->address);
+	rc = engine_run(&job, &result);
+	fetch_result_add(out, &result);
+	return rc;
+}
+
+static uint64_t count_problems(const struct fetch_result *result)
+{
+	return result->failed_files + result->changed_files;
+}
+
+/* Carries out a plan. Sets `again` if shards are left, and another pass would get further. */
+static int run_pass(const struct fetch_input *in, const struct fetch_selection *selection,
+		    const struct unpack_plan *plan, struct cs_space *space,
+		    struct fetch_result *out, bool *again)
+{
+	const struct fetch_result before = *out;
+	struct unpack_result unpacked;
+	struct fetch_pass pass;
+	bool has_more_shards;
+	int rc = download_shards(in, &plan->to_download, space, out);
+
+	if (rc == 0)
+		rc = fetch_pass_begin(&pass, in->request, space, selection->cost, INGEST_STEADY);
+	if (rc != 0)
+		return rc;
+	rc = unpack_shards(in->source, plan, &pass, &unpacked);
+	out->failed_files += unpacked.failed;
+	/* After a problem, a further pass would only try the same shard again. */
+	has_more_shards = plan->has_deferred && unpacked.stored > 0 &&
+			  count_problems(out) == count_problems(&before);
+	/* The other files wait for the last pass, so that they leave room for the shards. */
+	if (rc == 0 && !has_more_shards && !out->gave_up)
+		rc = fetch_files(in, selection, plan, &pass, out);
+	rc = fetch_pass_end(&pass, rc, out);
+	*again = has_more_shards && out->files > before.files;
+	return rc;
+}
+
+int fetch_selected(const struct fetch_input *in, const struct fetch_selection *selection,
+		   struct cs_space *space, struct fetch_result *out)
+{
+	const uint64_t wanted = cs_unpack_budget_wanted(space->index, selection->cost);
+	bool has_quota = selection->keeps_quota;
+	bool again = wanted > 0;
+	int rc = 0;
+
+	while (rc == 0 && again && space->inventory.missing_files > 0 && !out->gave_up) {
+		struct unpack_plan plan = { 0 };
+
+		if (!has_quota)
+			rc = cs_quota_acquire(&space->quota, wanted);
+		if (rc == 0)
+			rc = unpack_plan_make(&plan, space, selection->only);
+		if (rc == 0)
+			rc = run_pass(in, selection, &plan, space, out, &again);
+		unpack_plan_release(&plan);
+		has_quota = false;
+	}
+	return rc;
+}

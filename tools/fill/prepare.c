@@ -1,0 +1,140 @@
+/* Checks that a fill may go ahead, and decides whether it keeps the dataset or starts afresh. */
+#include "tools/fill/prepare.h"
+
+#include <string.h>
+
+#include "cachestore/write/cache_admin.h"
+#include "cachestore/write/retired.h"
+#include "tools/source/link.h"
+#include "tools/util/report.h"
+
+static void report_unusable_cache(const char *dir, int rc)
+{
+	if (rc == -EEXIST)
+		report("cannot use '%s' as a cache: it holds a file called 'cache' that is not "
+		       "Larder's (choose another directory)",
+		       dir);
+	else if (rc == -EACCES || rc == -EROFS || rc == -EPERM || rc == -ENOTDIR)
+		report("cannot write to the cache '%s': %s (name a directory of your own with "
+		       "--cache or LARDER_CACHE)",
+		       dir, cs_strerror(rc));
+	else
+		report_failed(rc, "use the cache", dir);
+}
+
+bool prepare_cache(const struct cs_cache *cache, int64_t size)
+{
+	int rc = cs_cache_prepare(cache->dir);
+
+	if (rc == 0 && size >= 0)
+		rc = cs_cache_set_limit(cache->dir, size);
+	if (rc != 0) {
+		report_unusable_cache(cache->dir, rc);
+		return false;
+	}
+	for (unsigned drive = 1; drive < cache->drive_count; drive++) {
+		rc = cs_cache_prepare_drive(cache->drives[drive]);
+		if (rc < 0)
+			report("going on without the drive '%s': %s", cache->drives[drive],
+			       cs_strerror(rc));
+	}
+	return true;
+}
+
+/* Returns whether the source that a definition was filled through now leads to `address`. */
+static bool link_leads_to(const struct cs_definition *definition, const char *address)
+{
+	char target[PATH_MAX];
+
+	return link_follow(target, definition) && strcmp(target, address) == 0;
+}
+
+/* The fill's source is not the stored one. That needs --force, unless a link to it has moved. */
+static bool replace_source(const struct fill_source *source, struct cs_update *update,
+			   const char *stored_address)
+{
+	const struct fill_request *request = source->request;
+	const char *prefix = fill_request_prefix(request);
+	const bool link_has_moved = link_leads_to(&update->dataset.definition, source->address);
+
+	if (request->no_list || (!request->force && !link_has_moved)) {
+		report("'%s' is already filled from '%s' (choose another prefix, or list the new source%s)",
+		       prefix, stored_address, link_has_moved ? "" : " with --force");
+		return false;
+	}
+	if (cs_pin_any(&update->dataset)) {
+		report("cannot replace the source of '%s': a job has it pinned (wait for that to end)",
+		       prefix);
+		return false;
+	}
+	if (link_has_moved && fill_request_is_verbose(request))
+		report("the source of '%s' now leads to '%s', and not '%s'; filling it afresh",
+		       prefix, source->address, stored_address);
+	/* Sizes and times tell the versions of a file apart, but not the files of two sources. */
+	return !report_failed(cs_update_start_afresh(update), "write to the cache",
+			      request->cache->dir);
+}
+
+/* Returns whether a job has the published dataset pinned, even if its header is damaged. */
+static bool is_pinned(const struct cs_cache *cache, const char *name)
+{
+	struct cs_dataset dataset;
+
+	return cs_dataset_read(&dataset, cache, name) != -ENOENT && cs_pin_any(&dataset);
+}
+
+/* Returns whether the fill may build a dataset that is new, or that replaces a damaged one. */
+static bool may_start_afresh(const struct fill_request *request, const struct cs_update *update)
+{
+	const char *prefix = fill_request_prefix(request);
+
+	if (request->no_list) {
+		report("cannot fill '%s' with --no-list: it has no %sindex (run a fill without it)",
+		       prefix, update->replacing ? "undamaged " : "");
+		return false;
+	}
+	if (!update->replacing)
+		return true;
+	if (is_pinned(request->cache, update->dataset.name)) {
+		report("cannot fill '%s' afresh while a job has it pinned, and it is damaged (try 'larder verify --repair', or wait for the job to end)",
+		       prefix);
+		return false;
+	}
+	report("the index, header or pack counter of '%s' is damaged; filling it afresh", prefix);
+	return true;
+}
+
+/* The header may be readable even if the dataset is too damaged to be kept. */
+static void read_stored_definition(struct cs_definition *out, const struct cs_cache *cache,
+				   const char *prefix)
+{
+	struct cs_dataset dataset;
+	char name[CS_NAME_MAX];
+
+	cs_cache_name_of(name, prefix);
+	if (cs_dataset_read(&dataset, cache, name) < 0)
+		out->length = 0;
+	else
+		*out = dataset.definition;
+}
+
+bool prepare_dataset(const struct fill_source *source, struct cs_update *update,
+		     struct cs_definition *previous)
+{
+	const struct fill_request *request = source->request;
+	const char *prefix = fill_request_prefix(request);
+	const char *stored_address;
+
+	read_stored_definition(previous, request->cache, prefix);
+	if (report_failed(cs_update_open(update, request->cache, prefix), "open the dataset",
+			  prefix))
+		return false;
+	if (update->staged)
+		return may_start_afresh(request, update);
+
+	/* A comparison changes nothing, so it may list any source. */
+	stored_address = cs_definition_get(&update->dataset.definition, CS_KEY_SOURCE, NULL);
+	if (request->differences || strcmp(stored_address, source->address) == 0)
+		return true;
+	return replace_source(source, update, stored_address);
+}

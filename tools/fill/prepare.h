@@ -1,0 +1,21 @@
+/* Gets the cache and the dataset ready for a fill. These functions report their own errors. */
+#ifndef TOOLS_FILL_PREPARE_H
+#define TOOLS_FILL_PREPARE_H
+
+#include "tools/fill/fill_source.h"
+
+/*
+ * Makes the cache if need be, and stores its size limit unless `size` is negative. A further drive
+ * that cannot be used is only warned of.
+ */
+bool prepare_cache(const struct cs_cache *cache, int64_t size);
+
+/*
+ * Opens the dataset, for the holder of its write lock. If it is new or damaged, or its source is
+ * being replaced, this stages an empty one. `previous` becomes the definition that was stored, or
+ * is empty if there was none. Close the update even if this fails.
+ */
+bool prepare_dataset(const struct fill_source *source, struct cs_update *update,
+		     struct cs_definition *previous);
+
+#endif

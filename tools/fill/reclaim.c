@@ -1,0 +1,74 @@
+/* Opens a fill's space, and prints what happens to it. cachestore/space makes the decisions. */
+#include "tools/fill/reclaim.h"
+
+#include "tools/ingest/budget.h"
+#include "tools/util/report.h"
+#include "tools/util/text.h"
+#include "tools/verify/checksums.h"
+
+static const char *prefix_of(const struct cs_space *space)
+{
+	return cs_definition_get(&space->dataset->definition, CS_KEY_PREFIX, NULL);
+}
+
+static void report_inventory(const struct cs_space *space)
+{
+	const struct cs_inventory *inventory = &space->inventory;
+
+	if (inventory->lost_files > 0)
+		report("the cached copy of %s was damaged or missing",
+		       text_count(inventory->lost_files, "file").text);
+	if (inventory->lacked_space)
+		report("the disk of '%s' is too full to return the space of deleted files (free some "
+		       "space and run the fill again)",
+		       space->dataset->cache->dir);
+}
+
+static void report_pinned(const struct cs_space *space)
+{
+	report("'%s' stays over its limit while a job has it pinned (run the fill again afterwards)",
+	       prefix_of(space));
+}
+
+static void report_damaged(const char *path, const char *why, void *space)
+{
+	report("the cached copy of '%s/%s' was damaged: %s", prefix_of(space), path, why);
+}
+
+static int verify_checksums(const struct fill_request *request, struct cs_space *space)
+{
+	struct progress progress;
+	struct checksums checksums = {
+		.index = space->index,
+		.slots = &space->slots,
+		.may_use_uring = request->tuning.io != SOURCE_IO_THREADS,
+		.progress = &progress,
+		.found = report_damaged,
+		.arg = space,
+	};
+	int rc;
+
+	progress_start(&progress, "checked", 0, 0, request->progress_interval);
+	rc = checksums_check(&checksums);
+	progress_stop(&progress);
+	return rc;
+}
+
+bool reclaim_space(const struct fill_request *request, const struct cs_dataset *dataset,
+		   const struct cs_index *index, int write_lock, bool verifies,
+		   struct cs_space *out)
+{
+	const struct cs_limits limits = cs_limits_of(request->cache, &request->definition);
+	const struct cs_space_observer observer = {
+		.evicted = budget_eviction_reporter(fill_request_is_verbose(request)),
+		.counted = report_inventory,
+		.pinned_over_limit = report_pinned,
+	};
+	int rc = cs_space_open(out, dataset, index, limits, write_lock, observer);
+
+	if (rc == 0 && verifies)
+		rc = verify_checksums(request, out);
+	if (rc == 0)
+		rc = cs_space_reclaim(out);
+	return !report_failed(rc, "write to the cache", request->cache->dir);
+}
