@@ -7,9 +7,9 @@
 
 #include <sys/queue.h>
 
+#include "cachestore/space/window.h"
 #include "tools/ingest/ingest.h"
 #include "tools/prefetch/read_order.h"
-#include "tools/prefetch/window.h"
 #include "tools/transfer/engine.h"
 
 /* All of these must outlive the sequence. */

@@ -8,8 +8,8 @@
  * Errors:  0 or a negative errno.
  * Threads: calls must not overlap.
  */
-#ifndef TOOLS_PREFETCH_WINDOW_H
-#define TOOLS_PREFETCH_WINDOW_H
+#ifndef CACHESTORE_SPACE_WINDOW_H
+#define CACHESTORE_SPACE_WINDOW_H
 
 #include <sys/queue.h>
 

@@ -2,7 +2,7 @@
  * Sizes the window, and remembers which files went into which of its packs, so that it can drop a
  * pack without a pass over the index.
  */
-#include "tools/prefetch/window.h"
+#include "cachestore/space/window.h"
 
 #include <errno.h>
 #include <stdlib.h>
