@@ -27,6 +27,18 @@ static struct timespec to_timespec(struct statx_timestamp time)
 	return (struct timespec){ .tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec };
 }
 
+bool live_was_born_after(const char *path, struct timespec time)
+{
+	struct statx found = { 0 };
+	const long rc = SYS(statx, AT_FDCWD, path, 0, STATX_BTIME, &found);
+
+	if (rc < 0 || !(found.stx_mask & STATX_BTIME))
+		return false;
+	if (found.stx_btime.tv_sec != time.tv_sec)
+		return found.stx_btime.tv_sec > time.tv_sec;
+	return found.stx_btime.tv_nsec > time.tv_nsec;
+}
+
 int live_stat(int dirfd, const char *path, struct stat *st, int flags)
 {
 	struct statx found = { 0 };

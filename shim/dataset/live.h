@@ -40,6 +40,9 @@ bool live_source_is_gone(const struct dataset *dataset, const struct cs_entry *e
 /* Whether the entry may be a mount point, whose name still exists when the source is unmounted. */
 bool live_may_be_mount_point(const struct dataset *dataset, const struct cs_entry *entry);
 
+/* Whether the file at `path` was created after `time`. False if the source keeps no such time. */
+bool live_was_born_after(const char *path, struct timespec time);
+
 /* As fstatat, but it makes a network file system ask its server, as an open would. */
 int live_stat(int dirfd, const char *path, struct stat *st, int flags);
 /*

@@ -108,9 +108,9 @@ static void follow_marks(struct file *file)
 }
 
 /*
- * Without marks, nothing shows whether the name and the inode number have both gone to a new file.
- * Switching to such a file in the middle would mix the bytes of two. It is harmless only at the
- * start or the end, and those are where a program that polls a file reads.
+ * The name and the inode number may both have gone to a new file. Without marks only the time of
+ * birth shows that, and not every source keeps one. So the switch is made only at the start or the
+ * end of the file, which is where a program that polls it reads.
  */
 void refresh_from_source(struct file *file, int fd, bool or_at_start)
 {
@@ -128,6 +128,8 @@ void refresh_from_source(struct file *file, int fd, bool or_at_start)
 	file->checked_at = now;
 	if (live_stat(AT_FDCWD, version->path, &st, 0) < 0 || st.st_ino != version->entry.ino ||
 	    live_matches(&version->entry, &st))
+		return;
+	if (live_was_born_after(version->path, version->entry.ctime))
 		return;
 	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
 	real = source_dir_open(version->dataset, version->path, materialize_flags(file));

@@ -7,6 +7,7 @@ import fcntl
 import os
 import shutil
 import sys
+import time
 
 import pytest
 
@@ -14,6 +15,7 @@ from cases.job import Job
 from cases.probes import list_xattrs_at, map_around, outcome, overwrite, read, survey, write
 from cases.trees import make_tree, replace
 from cases.waiting import wait_until
+from harness.disks import small_disk
 from harness.mapped import OWN_MOUNTS
 from harness.product import LARDER, SANITIZED
 
@@ -110,6 +112,24 @@ def test_a_large_live_file_that_is_read_at_its_end_shows_what_is_appended(root, 
     with open(root / "ckpt/model.pt", "ab") as file:
         file.write(b"more")
     wait_until(lambda: job(os.read, fd, 10) == b"more")
+
+
+@pytest.mark.parametrize("offset, rest", [(0, b"v1"), (2, b"")])
+def test_an_open_file_does_not_turn_into_a_new_one_with_its_inode_number(larder, tmp_path, offset,
+                                                                         rest):
+    """On a disk of its own, so that no other test takes the number first."""
+    if os.geteuid() != 0:
+        pytest.skip("mounting needs root")
+    with small_disk("xfs", tmp_path) as disk:
+        path = make_tree(disk.root / "data", {"status": b"v1"}) / "status"
+        number = path.stat().st_ino
+        larder.fill(path.parent)
+        with Job(larder) as job:
+            fd = job(os.open, path, os.O_RDONLY)
+            job(os.lseek, fd, offset, os.SEEK_SET)
+            wait_until(lambda: replace(path, b"another file") or path.stat().st_ino == number)
+            time.sleep(1.1)  # an open file is checked once a second
+            assert job(os.read, fd, 100) == rest
 
 
 def test_a_mapping_of_a_small_live_file_shows_a_later_write(root, job):

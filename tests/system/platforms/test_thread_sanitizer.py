@@ -41,7 +41,7 @@ TESTS = {
 SUPPRESSIONS = """
 # io_uring opens and closes this function's descriptor unseen, so another thread's use of the same
 # number, before or after, looks like a use of the same file.
-race:^directory_check_read_file$
+race:^directory_check_open_file$
 # flockfile() guards this variable, and the sanitizer does not know that lock of libc's.
 race:^status_shown$
 """
