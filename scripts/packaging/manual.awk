@@ -51,7 +51,7 @@ NR == 1 { program = $2; usage = after(2); next }
 
 section == "COMMANDS" { add_command(); next }
 section == "OPTIONS" { add_option(); next }
-section == "EXAMPLES" { add(".EX\n" escape(substr($0, 3)) "\n.EE"); next }
+section == "EXAMPLES" { add(".EX\n" escape(substr($0, 3)) "\n.EE\n.nh"); next }
 !section { section = "DESCRIPTION"; if (section in body) add(".PP") }
 { add(escape($0)) }
 

@@ -184,11 +184,6 @@ uint64_t catalog_epoch(void)
 	return epoch;
 }
 
-bool catalog_may_name_prefix(const char *name, size_t length)
-{
-	return prefix_filter_may_have(name, length);
-}
-
 /* Whether to go on with the old catalog, or with none, when the cache cannot be read. */
 static bool keeps_old_catalog(int error)
 {

@@ -85,7 +85,5 @@ bool catalog_is_outdated(const struct catalog *catalog);
  * expire with it.
  */
 uint64_t catalog_epoch(void);
-/* Returns false only if no prefix has a component of that name. It needs no reference. */
-bool catalog_may_name_prefix(const char *name, size_t length);
 
 #endif

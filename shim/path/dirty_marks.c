@@ -32,7 +32,7 @@
 /* Gives the route a lock on the dataset's dirty set, unless it has one. */
 static void lock_dirty_set(struct route *route, const struct dataset *dataset)
 {
-	if (route->dirty_lock || dataset->state == 0 || !dataset->dirty.writable)
+	if (route->dirty_lock || dataset->state == DATASET_NOT_LOADED || !dataset->dirty.writable)
 		return;
 	/*
 	 * If this fails, a fill whose listing overlaps the write may miss it. The next fill will

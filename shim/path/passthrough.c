@@ -12,6 +12,7 @@
 #include "cachestore/host/base/hash.h"
 #include "shim/base/slab.h"
 #include "shim/dataset/catalog.h"
+#include "shim/dataset/prefix_filter.h"
 #include "shim/dataset/stub_dir.h"
 #include "shim/file/file.h"
 
@@ -34,7 +35,7 @@ static inline long dir_length(const char *path)
 
 	if (length <= 2 && strncmp(name, "..", length) == 0)
 		return -1;
-	if (catalog_may_name_prefix(name, length))
+	if (prefix_filter_may_have(name, length))
 		return -1;
 	return name - path;
 }

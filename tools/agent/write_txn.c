@@ -170,8 +170,8 @@ static int renew_quota(struct write_txn *txn, uint64_t cost)
 	rc = cs_quota_acquire(&txn->quota, wanted);
 	if (rc < 0)
 		return rc;
-	/* A negative release reserves the drafts' bytes again, whether they fit or not. */
-	cs_quota_release(&txn->quota, -(int64_t)unwritten);
+	/* The drafts' bytes are reserved again, whether they fit or not. */
+	cs_quota_overdraw(&txn->quota, unwritten);
 	if (cs_quota_left(&txn->quota) < (int64_t)cost)
 		txn->quota_retry_at = clock_now() + QUOTA_RETRY_SECONDS;
 	return 0;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tools/source/address.h"
-#include "tools/source/s3/s3.h"
+#include "tools/source/kinds.h"
 
 bool fill_source_open(struct fill_source *source, const struct fill_request *request)
 {
@@ -27,7 +27,7 @@ void fill_source_close(struct fill_source *source)
 
 static const char *endpoint_of(const struct cs_definition *definition)
 {
-	const char *endpoint = cs_definition_get(definition, S3_KEY_ENDPOINT, NULL);
+	const char *endpoint = cs_definition_get(definition, SOURCE_KEY_ENDPOINT, NULL);
 
 	return endpoint ? endpoint : "";
 }

@@ -14,7 +14,7 @@
 #include "tools/fill/live.h"
 #include "tools/fill/sharing.h"
 #include "tools/listing/filter.h"
-#include "tools/source/s3/s3.h"
+#include "tools/source/kinds.h"
 #include "tools/util/report.h"
 
 static bool is_in_place(const struct fill_source *source)
@@ -126,26 +126,30 @@ bool publish_listing(struct cs_update *update, const struct fill_source *source,
 	return compare_and_publish(update, source, &listing->sink, out);
 }
 
+static int copy_setting(struct cs_definition *to, const struct cs_definition *from, const char *key)
+{
+	return cs_definition_replace(to, key, cs_definition_get(from, key, NULL));
+}
+
 bool publish_settings(struct cs_update *update, const struct fill_source *source)
 {
 	/*
-	 * Only the limits, the sharing, the pool and the way to a bucket can change without a
-	 * listing.
+	 * Only the limits, the sharing, the pool and the options of the source's kind can change
+	 * without a listing.
 	 */
 	static const char *const keys[] = {
-		CS_KEY_MAX_SIZE, CS_KEY_MIN_FREE,	CS_KEY_SHARE, NODES_KEY_PEERS,
-		NODES_KEY_NODE,	 CS_KEY_NODES,		CS_KEY_SELF,  S3_KEY_ENDPOINT,
-		S3_KEY_UNSIGNED, S3_KEY_REQUESTER_PAYS,
+		CS_KEY_MAX_SIZE, CS_KEY_MIN_FREE, CS_KEY_SHARE, NODES_KEY_PEERS,
+		NODES_KEY_NODE,	 CS_KEY_NODES,	  CS_KEY_SELF,
 	};
+	const struct source_option *options = source_kind_of(source->address)->options;
 	const struct fill_request *request = source->request;
 	struct cs_definition definition = update->dataset.definition;
 	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < sizeof(keys) / sizeof(*keys); i++) {
-		const char *value = cs_definition_get(&request->definition, keys[i], NULL);
-
-		rc = cs_definition_replace(&definition, keys[i], value);
-	}
+	for (size_t i = 0; rc == 0 && i < sizeof(keys) / sizeof(*keys); i++)
+		rc = copy_setting(&definition, &request->definition, keys[i]);
+	for (size_t i = 0; rc == 0 && i < SOURCE_OPTIONS_MAX && options[i].key; i++)
+		rc = copy_setting(&definition, &request->definition, options[i].key);
 	if (rc == 0)
 		rc = sharing_publish(update, source, &definition);
 	return !report_failed(rc, "write to the cache", request->cache->dir);

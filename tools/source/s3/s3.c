@@ -64,7 +64,7 @@ static int s3_open(struct source **out, const char *address, const struct cs_def
 		return -ENOMEM;
 	}
 	*s3 = (struct s3){
-		.endpoint = cs_definition_get(definition, S3_KEY_ENDPOINT, NULL),
+		.endpoint = cs_definition_get(definition, SOURCE_KEY_ENDPOINT, NULL),
 		.anonymous = cs_definition_get(definition, S3_KEY_UNSIGNED, NULL) != NULL,
 		.requester_pays =
 			cs_definition_get(definition, S3_KEY_REQUESTER_PAYS, NULL) != NULL,
@@ -134,7 +134,7 @@ const struct source_kind s3_kind = {
 	.address_problem = address_problem,
 	.address_is_file = source_url_has_path,
 	.manifest = SOURCE_MANIFEST_OPTIONAL,
-	.options = { { .key = S3_KEY_ENDPOINT, .choose_value = choose_endpoint },
+	.options = { { .key = SOURCE_KEY_ENDPOINT, .choose_value = choose_endpoint },
 		     { .key = S3_KEY_UNSIGNED },
 		     { .key = S3_KEY_REQUESTER_PAYS } },
 	.remedy =

@@ -17,7 +17,6 @@
 #include "tools/source/web/web.h"
 
 /* These are keys in a dataset's definition. */
-#define S3_KEY_ENDPOINT SOURCE_KEY_ENDPOINT
 #define S3_KEY_UNSIGNED "no-sign-request"
 #define S3_KEY_REQUESTER_PAYS "requester-pays"
 
