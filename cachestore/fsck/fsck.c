@@ -298,7 +298,7 @@ static int discard_essential_if_damaged(struct cs_fsck *fsck, const struct cs_da
 	char path[CS_PATH_MAX];
 
 	if (is_damage(rc))
-		fsck->needs_listing = true;
+		fsck->needs_rebuild = true;
 	return discard_if_damaged(fsck, file_path(path, dataset, name), rc);
 }
 
@@ -335,8 +335,8 @@ static int check_pinned_index(const struct cs_index *index, int pin)
 	return cs_index_verify(index);
 }
 
-int cs_fsck_records(struct cs_fsck *fsck, const struct cs_dataset *dataset, struct cs_index *index,
-		    int *pin)
+int cs_fsck_metadata(struct cs_fsck *fsck, const struct cs_dataset *dataset, struct cs_index *index,
+		     int *pin)
 {
 	const int fd = cs_pin_open(index, dataset, 0);
 	const int index_rc = check_pinned_index(index, fd);

@@ -23,7 +23,7 @@ struct cs_fsck {
 	void (*found)(struct cs_fsck *fsck, const char *path);
 
 	/* This is set if the damage is such that the next fill has to build the dataset anew. */
-	bool needs_listing;
+	bool needs_rebuild;
 };
 
 /* Checks the `cache` file. -EPROTO: it seems to have been written by a newer Larder. */
@@ -41,8 +41,8 @@ int cs_fsck_dataset(struct cs_fsck *fsck, struct cs_dataset *dataset, const stru
  * it is damaged, or an error. After a 1 the index is open and pinned, and the caller closes both
  * `index` and the descriptor *pin.
  */
-int cs_fsck_records(struct cs_fsck *fsck, const struct cs_dataset *dataset, struct cs_index *index,
-		    int *pin);
+int cs_fsck_metadata(struct cs_fsck *fsck, const struct cs_dataset *dataset, struct cs_index *index,
+		     int *pin);
 
 /*
  * Checks and maps the segment that has the slot of `id`. Returns 1 if the segment is valid, 0 if it

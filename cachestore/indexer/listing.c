@@ -204,8 +204,8 @@ static struct cs_merge_input merge_input(struct cs_listing *listing, const struc
 	};
 }
 
-int cs_listing_differ(struct cs_listing *listing, const struct cs_index *old,
-		      struct cs_differences *differences)
+int cs_listing_report_changes(struct cs_listing *listing, const struct cs_index *old,
+			      struct cs_differences *differences)
 {
 	const struct cs_merge_input input = merge_input(listing, old);
 

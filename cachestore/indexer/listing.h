@@ -96,8 +96,8 @@ struct cs_differences {
 };
 
 /* Calls `found` for each file that cs_listing_compare() counts as added, changed or removed. */
-int cs_listing_differ(struct cs_listing *listing, const struct cs_index *old,
-		      struct cs_differences *differences);
+int cs_listing_report_changes(struct cs_listing *listing, const struct cs_index *old,
+			      struct cs_differences *differences);
 
 /*
  * Writes the listing as the dataset's index, and atomically replaces `old`, which may be NULL.

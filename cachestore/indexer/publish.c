@@ -271,7 +271,7 @@ int cs_publish_index(const struct cs_merge_input *input, uint64_t listing_bytes,
 	if (rc == 0)
 		rc = create_segments(dataset, first_id, build.trailer.next_id);
 	if (rc == 0 && old)
-		rc = cs_pin_retire(dataset, old);
+		rc = cs_retired_add(dataset, old);
 	if (rc == 0)
 		rc = cs_rename(build.index.path, path, 0);
 	cs_lmdb_builder_close(&build.index);

@@ -48,7 +48,7 @@ static int follow_link(struct walk *walk)
 {
 	struct cs_resolver *resolver = walk->resolver;
 	const struct cs_entry *link = &resolver->entry;
-	int rc = cs_link_count(&resolver->links, link->target_length);
+	int rc = cs_link_count_one(&resolver->links, link->target_length);
 
 	if (rc == 0)
 		rc = cs_link_splice(&walk->rest, walk->spliced, sizeof(walk->spliced), link->target,

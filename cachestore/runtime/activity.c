@@ -12,7 +12,7 @@
 
 #include "cachestore/util/fs.h"
 
-bool cs_access_stats_any(const struct cs_dataset *dataset)
+bool cs_activity_in_use(const struct cs_dataset *dataset)
 {
 	char path[CS_PATH_MAX];
 	const int fd = cs_open(cs_access_stats_users_path(path, dataset), O_RDONLY);
@@ -27,7 +27,7 @@ bool cs_access_stats_any(const struct cs_dataset *dataset)
 }
 
 /* Adds the counts in the file at `path`, which may be NULL, missing or damaged. */
-static void add_counts(struct cs_counts *counts, const char *path, uint64_t seed)
+static void add_counts(struct cs_activity *counts, const char *path, uint64_t seed)
 {
 	struct cs_access_stats_file *file;
 
@@ -58,9 +58,9 @@ static uint64_t last_use_by_anyone(const struct cs_dataset *dataset)
 	return read_at > cs_nanoseconds(st.st_mtim) ? read_at : 0;
 }
 
-struct cs_counts cs_access_stats_read(const struct cs_dataset *dataset)
+struct cs_activity cs_activity_read(const struct cs_dataset *dataset)
 {
-	struct cs_counts counts = { 0 };
+	struct cs_activity counts = { 0 };
 	char path[CS_PATH_MAX];
 
 	add_counts(&counts, cs_access_stats_path(path, dataset), dataset->seed);

@@ -8,9 +8,9 @@
 #include "cachestore/host/runtime/access_stats.h"
 
 /* Returns whether any process, of any user, is using the dataset. */
-bool cs_access_stats_any(const struct cs_dataset *dataset);
+bool cs_activity_in_use(const struct cs_dataset *dataset);
 
-struct cs_counts {
+struct cs_activity {
 	uint64_t hits, misses;
 	uint64_t used_at; /* the last use, in nanoseconds since 1970, or 0 if none is known */
 };
@@ -19,7 +19,7 @@ struct cs_counts {
  * Returns the counts of the calling user's jobs, or zeros if there are none. For a shared dataset,
  * `used_at` covers the jobs of other users too.
  */
-struct cs_counts cs_access_stats_read(const struct cs_dataset *dataset);
+struct cs_activity cs_activity_read(const struct cs_dataset *dataset);
 
 /*
  * A sample of the files that jobs open: the ids of the last few on each processor. Zero it before

@@ -36,7 +36,7 @@ int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_M
 static void add_to_first_stripe(struct cs_job_stats *stats, const struct cs_job_stats *more,
 				bool hits)
 {
-	const struct cs_opened opened = cs_job_stats_read(more, hits);
+	const struct cs_job_totals opened = cs_job_stats_read(more, hits);
 
 	stats->stripes[0].files[hits] += opened.files;
 	stats->stripes[0].bytes[hits] += opened.bytes;
@@ -48,9 +48,9 @@ void cs_job_stats_add(struct cs_job_stats *stats, const struct cs_job_stats *mor
 	add_to_first_stripe(stats, more, true);
 }
 
-struct cs_opened cs_job_stats_read(const struct cs_job_stats *stats, bool hits)
+struct cs_job_totals cs_job_stats_read(const struct cs_job_stats *stats, bool hits)
 {
-	struct cs_opened sum = { 0 };
+	struct cs_job_totals sum = { 0 };
 
 	for (int i = 0; i < CS_JOB_STATS_STRIPES; i++) {
 		sum.files += stats->stripes[i].files[hits];

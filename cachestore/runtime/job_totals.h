@@ -18,11 +18,11 @@ int cs_job_stats_create(struct cs_job_stats **out, char path[CS_JOB_STATS_PATH_M
 /* Adds all the counts of `more` to `stats`. */
 void cs_job_stats_add(struct cs_job_stats *stats, const struct cs_job_stats *more);
 
-struct cs_opened {
+struct cs_job_totals {
 	uint64_t files, bytes;
 };
 
 /* Returns the sum of the job's hits if `hits` is true, and of its misses otherwise. */
-struct cs_opened cs_job_stats_read(const struct cs_job_stats *stats, bool hits);
+struct cs_job_totals cs_job_stats_read(const struct cs_job_stats *stats, bool hits);
 
 #endif

@@ -225,7 +225,7 @@ static bool may_be_in_use(const struct cs_dataset *dataset)
 	/* A job's lock on a file that has been deleted cannot be seen. */
 	if (lacks(dataset, CS_FILE_USERS) || lacks(dataset, CS_FILE_INDEX))
 		return true;
-	return cs_access_stats_any(dataset) || cs_pin_any(dataset);
+	return cs_activity_in_use(dataset) || cs_pin_any(dataset);
 }
 
 static int evict_unless_used(struct pass *pass, const char *name, uint64_t bytes)
@@ -271,7 +271,7 @@ static bool is_idle(struct pass *pass, const char *name)
 
 static uint64_t last_used_or_filled(const struct cs_dataset *dataset)
 {
-	const uint64_t used_at = cs_access_stats_read(dataset).used_at;
+	const uint64_t used_at = cs_activity_read(dataset).used_at;
 	const uint64_t filled_at = cs_fill_stats_filled_at(dataset);
 
 	return MAX(used_at, filled_at);

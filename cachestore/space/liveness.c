@@ -361,7 +361,7 @@ int cs_liveness_scan(struct cs_liveness *liveness)
 	forget_pins(liveness);
 
 	if (liveness->slots->writable)
-		rc = cs_pin_sweep(dataset, note_pin, liveness);
+		rc = cs_retired_sweep(dataset, note_pin, liveness);
 	if (rc == 0)
 		rc = find_shared(liveness);
 	if (rc == 0)

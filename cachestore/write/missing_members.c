@@ -14,7 +14,7 @@
 
 #define SORT_MEMORY (64 << 20)
 
-struct cs_members {
+struct cs_missing_members {
 	struct cs_sorter *sorter; /* each value is a struct cs_member */
 };
 
@@ -65,10 +65,10 @@ static int sort_members(struct cs_sorter *sorter, const struct cs_index *index,
 	return cs_sorter_rewind(sorter);
 }
 
-int cs_members_open(struct cs_members **out, const struct cs_index *index,
-		    const struct cs_slots *slots, const struct cs_id_set *only)
+int cs_missing_members_open(struct cs_missing_members **out, const struct cs_index *index,
+			    const struct cs_slots *slots, const struct cs_id_set *only)
 {
-	struct cs_members *members = calloc(1, sizeof(*members));
+	struct cs_missing_members *members = calloc(1, sizeof(*members));
 	char scratch[CS_PATH_MAX];
 	int rc;
 
@@ -79,14 +79,14 @@ int cs_members_open(struct cs_members **out, const struct cs_index *index,
 	if (rc == 0)
 		rc = sort_members(members->sorter, index, slots, only);
 	if (rc < 0) {
-		cs_members_close(members);
+		cs_missing_members_close(members);
 		return rc;
 	}
 	*out = members;
 	return 0;
 }
 
-void cs_members_close(struct cs_members *members)
+void cs_missing_members_close(struct cs_missing_members *members)
 {
 	if (!members)
 		return;
@@ -94,12 +94,12 @@ void cs_members_close(struct cs_members *members)
 	free(members);
 }
 
-int cs_members_rewind(struct cs_members *members)
+int cs_missing_members_rewind(struct cs_missing_members *members)
 {
 	return cs_sorter_rewind(members->sorter);
 }
 
-int cs_members_next(struct cs_members *members, struct cs_member *out)
+int cs_missing_members_next(struct cs_missing_members *members, struct cs_member *out)
 {
 	struct cs_bytes key, value;
 	const int rc = cs_sorter_next(members->sorter, &key, &value);

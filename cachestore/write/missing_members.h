@@ -15,7 +15,7 @@
 /* Returns whether the index has any shard. If it has none, there can be no members to list. */
 bool cs_shard_any(const struct cs_index *index);
 
-struct cs_members;
+struct cs_missing_members;
 
 struct cs_member {
 	uint64_t shard, locator, size; /* as in the member's entry */
@@ -26,13 +26,13 @@ struct cs_member {
  * Lists the members that are not cached. Unless `only` is NULL, it lists only those whose ids are
  * in that set. The sort may spill to the dataset's scratch directory.
  */
-int cs_members_open(struct cs_members **out, const struct cs_index *index,
-		    const struct cs_slots *slots, const struct cs_id_set *only);
+int cs_missing_members_open(struct cs_missing_members **out, const struct cs_index *index,
+			    const struct cs_slots *slots, const struct cs_id_set *only);
 /* Accepts NULL. */
-void cs_members_close(struct cs_members *members);
+void cs_missing_members_close(struct cs_missing_members *members);
 /* Goes back to the first member. */
-int cs_members_rewind(struct cs_members *members);
+int cs_missing_members_rewind(struct cs_missing_members *members);
 /* Returns 1 with the next member, 0 at the end, or an error. */
-int cs_members_next(struct cs_members *members, struct cs_member *out);
+int cs_missing_members_next(struct cs_missing_members *members, struct cs_member *out);
 
 #endif

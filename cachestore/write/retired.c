@@ -40,7 +40,7 @@ bool cs_pin_any(const struct cs_dataset *dataset)
 	return cs_drive_each(dataset, CS_DIR_RETIRED, stop_if_pinned, NULL) > 0;
 }
 
-int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *published)
+int cs_retired_add(const struct cs_dataset *dataset, const struct cs_index *published)
 {
 	char from[CS_PATH_MAX], to[CS_PATH_MAX];
 	int rc;
@@ -55,7 +55,7 @@ int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *publi
 	return is_pinned(from) ? rc : 0;
 }
 
-/* The arguments of cs_pin_sweep(). */
+/* The arguments of cs_retired_sweep(). */
 struct sweep {
 	const struct cs_dataset *dataset;
 	int (*keep)(struct cs_index *index, void *arg);
@@ -91,8 +91,8 @@ static int sweep_index(const char *path, const char *name, void *arg)
 	return rc == -EBADMSG ? 0 : rc;
 }
 
-int cs_pin_sweep(const struct cs_dataset *dataset, int (*keep)(struct cs_index *index, void *arg),
-		 void *arg)
+int cs_retired_sweep(const struct cs_dataset *dataset,
+		     int (*keep)(struct cs_index *index, void *arg), void *arg)
 {
 	struct sweep sweep = { .dataset = dataset, .keep = keep, .arg = arg };
 

@@ -18,13 +18,13 @@ bool cs_pin_any(const struct cs_dataset *dataset);
  * Gives the published index a second name among the retired ones. Call this before the index is
  * replaced, so that a pinned index is never without a name.
  */
-int cs_pin_retire(const struct cs_dataset *dataset, const struct cs_index *published);
+int cs_retired_add(const struct cs_dataset *dataset, const struct cs_index *published);
 
 /*
  * Removes the retired indexes that no job has pinned. It opens each of the others, unless it is
  * damaged, and passes it to `keep`. That copies the structure, and must close the index in the end.
  */
-int cs_pin_sweep(const struct cs_dataset *dataset, int (*keep)(struct cs_index *index, void *arg),
-		 void *arg);
+int cs_retired_sweep(const struct cs_dataset *dataset,
+		     int (*keep)(struct cs_index *index, void *arg), void *arg);
 
 #endif

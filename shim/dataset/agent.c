@@ -125,10 +125,10 @@ static RUNS_IN_CHILD void close_all(void)
 		SYS(close, fd);
 }
 
-/* Fills the standard descriptors, so that the next one to be opened is CS_MISS_LISTENER. */
+/* Fills the standard descriptors, so that the next one to be opened is CS_MISS_LISTENER_FD. */
 static RUNS_IN_CHILD void open_standard_fds(void)
 {
-	for (int fd = 0; fd < CS_MISS_LISTENER; fd++)
+	for (int fd = 0; fd < CS_MISS_LISTENER_FD; fd++)
 		if (sys_open("/dev/null", O_RDWR) < 0)
 			sys_open("/", O_PATH);
 }

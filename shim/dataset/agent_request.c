@@ -68,7 +68,7 @@ static int encode_request(struct exchange *exchange, const struct version *versi
 	if (shard_path)
 		rc = find_source_file(&request, dataset, shard_path);
 	/* If the version is a digest, the agent would have to read everything for each range. */
-	if (cs_digest_tag_is_on(&request.source_file.file))
+	if (cs_entry_has_digest(&request.source_file.file))
 		request.whole = true;
 	if (rc == 0)
 		exchange->request_length = cs_miss_request_encode(&request, exchange->request);
@@ -275,7 +275,7 @@ static int request_and_check(const struct version *version, uint64_t offset, boo
 	response = &exchange->response;
 	fd = request_bytes(exchange, version, offset, whole);
 	/* If the source gives no sign of a file's version, only a whole file can be trusted. */
-	if (fd < 0 && !whole && response->seen == CS_SEEN_NOTHING)
+	if (fd < 0 && !whole && response->seen == CS_SEEN_UNVERSIONED)
 		fd = request_bytes(exchange, version, offset, true);
 	if (fd >= 0)
 		fd = check_same_version(version, response, fd);

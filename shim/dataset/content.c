@@ -119,7 +119,7 @@ int content_open_cached(struct content *out, const struct version *version, int 
 	return open_cached(out, version, flags, true);
 }
 
-int content_open_source(struct content *out, const struct version *version, int flags)
+int content_open_uncached(struct content *out, const struct version *version, int flags)
 {
 	return miss_open(out, version, flags, true);
 }

@@ -54,7 +54,7 @@ int content_open(struct content *out, const struct version *version, int flags, 
 /* As content_open() with `need_fd`, but only from the cache. -ENODATA: it is not cached. */
 int content_open_cached(struct content *out, const struct version *version, int flags);
 /* As content_open() with `need_fd`, but never from the cache. A changed file gives -ESTALE. */
-int content_open_source(struct content *out, const struct version *version, int flags);
+int content_open_uncached(struct content *out, const struct version *version, int flags);
 
 /* Whether the file's slot says that it is cached. It does not open the bytes. */
 bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry);

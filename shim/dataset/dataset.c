@@ -310,7 +310,7 @@ static void note_losses(struct dataset *dataset, unsigned parts)
 	 * If the index is lost, open files go on reading at the source, as they do
 	 * after a write.
 	 */
-	if ((parts & DATASET_INDEX) && !dataset_forbids_source(dataset))
+	if ((parts & DATASET_INDEX) && !dataset_source_error(dataset))
 		dataset->dirty_is_lost = true;
 }
 
@@ -352,7 +352,7 @@ bool dataset_index_was_lost(const struct dataset *dataset)
 	return true;
 }
 
-int dataset_forbids_source(const struct dataset *dataset)
+int dataset_source_error(const struct dataset *dataset)
 {
 	if (dataset->pin)
 		return -ESTALE;

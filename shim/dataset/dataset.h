@@ -113,7 +113,7 @@ int dataset_load(struct dataset *dataset);
 bool dataset_error_is_shortage(int rc);
 
 /* Returns 0 if calls may go to the source when the index cannot be read, or else their error. */
-int dataset_forbids_source(const struct dataset *dataset);
+int dataset_source_error(const struct dataset *dataset);
 
 /* Whether the prefix lies strictly below a canonical path. For the root, `length` is 0. */
 bool dataset_lies_below(const struct dataset *dataset, const char *path, size_t length);

@@ -134,7 +134,7 @@ static bool recover_copy(int fd, struct stat *st)
 	return true;
 }
 
-int identity_show_true(int fd, struct stat *st)
+int identity_use_kernel_ids(int fd, struct stat *st)
 {
 	struct stat real;
 	const int rc = sys_fstat(fd, &real);
@@ -166,7 +166,7 @@ static bool recover_large(int fd, struct stat *st)
 	if (dataset) {
 		identity_stat(st, dataset, &entry);
 		if (SYS(fcntl, fd, F_GETFL) & O_DIRECT)
-			identity_show_true(fd, st);
+			identity_use_kernel_ids(fd, st);
 	}
 	catalog_put(ref);
 	return dataset != NULL;

@@ -38,6 +38,6 @@ bool identity_recover(int fd, struct stat *st);
  * Gives `st` the device and inode that the kernel has for `fd`. GPUDirect Storage goes by those to
  * find the drive and the file, so a large file that is opened with O_DIRECT must show them.
  */
-int identity_show_true(int fd, struct stat *st);
+int identity_use_kernel_ids(int fd, struct stat *st);
 
 #endif

@@ -218,7 +218,7 @@ int miss_open_range(const struct version *version, uint64_t offset, struct miss_
 	return agent_request_range(version, offset, range);
 }
 
-bool miss_may_turn_to_cache(const struct version *version)
+bool miss_may_switch_to_cache(const struct version *version)
 {
 	const uint64_t seen = version->seen ? *version->seen : 0;
 
@@ -243,7 +243,8 @@ static long read_range(int fd, struct miss_range range, char *data, size_t lengt
 }
 
 /* The lock keeps another thread from replacing the range, or moving its descriptor, meanwhile. */
-static long read_kept_range(struct miss_block *block, char *data, size_t length, uint64_t offset)
+static long read_kept_range(struct miss_range_cache *block, char *data, size_t length,
+			    uint64_t offset)
 {
 	long n;
 
@@ -253,7 +254,7 @@ static long read_kept_range(struct miss_block *block, char *data, size_t length,
 	return n;
 }
 
-static void drop_range(struct miss_block *block)
+static void drop_range(struct miss_range_cache *block)
 {
 	critical_lock();
 	private_fd_close(&block->descriptor);
@@ -261,7 +262,7 @@ static void drop_range(struct miss_block *block)
 }
 
 /* Takes over `fd`. If it cannot be kept, the next read requests the range again. */
-static void keep_range(struct miss_block *block, int fd, struct miss_range range)
+static void keep_range(struct miss_range_cache *block, int fd, struct miss_range range)
 {
 	critical_lock();
 	/* Another thread may have kept a range while this one waited for the agent. */
@@ -272,8 +273,8 @@ static void keep_range(struct miss_block *block, int fd, struct miss_range range
 }
 
 /* Fetches the range that has `offset`, reads from it, and keeps it. It never returns 0. */
-static long read_new_range(struct miss_block *block, const struct version *version, char *data,
-			   size_t length, uint64_t offset)
+static long read_new_range(struct miss_range_cache *block, const struct version *version,
+			   char *data, size_t length, uint64_t offset)
 {
 	struct miss_range range;
 	long n;
@@ -291,8 +292,8 @@ static long read_new_range(struct miss_block *block, const struct version *versi
 	return n == 0 ? -EIO : n;
 }
 
-int miss_read(struct miss_block *block, const struct version *version, char *data, size_t length,
-	      uint64_t offset)
+int miss_read(struct miss_range_cache *block, const struct version *version, char *data,
+	      size_t length, uint64_t offset)
 {
 	while (length > 0) {
 		long n = read_kept_range(block, data, length, offset);

@@ -38,10 +38,10 @@ int miss_open_range(const struct version *version, uint64_t offset, struct miss_
  * Whether a file that is being read in ranges may go on from the cache, once it is stored there. It
  * may not if the bytes that it has given could be of another version than the stored ones.
  */
-bool miss_may_turn_to_cache(const struct version *version);
+bool miss_may_switch_to_cache(const struct version *version);
 
 /* The range that an open file last read from. The lock guards `descriptor` and `range`. */
-struct miss_block {
+struct miss_range_cache {
 	struct cs_private_fd descriptor;
 	struct miss_range range;
 	_Atomic uint64_t seen; /* the file's struct version points to this */
@@ -51,7 +51,7 @@ struct miss_block {
  * Reads exactly `length` bytes, which must lie within the file, and fetches ranges as it needs
  * them. -EFAULT: `data` is a bad address.
  */
-int miss_read(struct miss_block *block, const struct version *version, char *data, size_t length,
-	      uint64_t offset);
+int miss_read(struct miss_range_cache *block, const struct version *version, char *data,
+	      size_t length, uint64_t offset);
 
 #endif

@@ -93,7 +93,7 @@ static const char *find_tail(const char *path)
 	return tail;
 }
 
-bool stub_dir_is_named(const char *path)
+bool stub_dir_is_path(const char *path)
 {
 	return find_tail(path) && strstr(path, HEAD "/");
 }

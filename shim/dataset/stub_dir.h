@@ -17,7 +17,7 @@ int stub_dir_make(char *out, const char *path);
 int stub_dir_open(const char *path, int flags);
 
 /* Whether a canonical path, as the kernel gives it, is that of a stub. */
-bool stub_dir_is_named(const char *path);
+bool stub_dir_is_path(const char *path);
 /* Whether a path in any form has a stub's last name in it. */
 bool stub_dir_may_be_named(const char *path);
 /* If `path` is that of a stub, replaces it with the path that the stub stands for. */

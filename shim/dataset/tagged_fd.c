@@ -28,7 +28,7 @@ bool tagged_fd_may_be(int fd)
 
 bool tagged_fd_decode_stub_dir(int fd, char *path)
 {
-	if (!stub_dir_is_named(path))
+	if (!stub_dir_is_path(path))
 		return false;
 	if (fd != AT_FDCWD && !tagged_fd_may_be(fd))
 		return false;
@@ -69,7 +69,7 @@ static bool read_working_directory(char *out)
 	if (rc != -ENOENT)
 		return rc >= 0 && *out == '/';
 	/* A stub that was deleted with the cache's run-time files still says what it stood for. */
-	return sys_readlink("/proc/thread-self/cwd", out, PATH_MAX) > 0 && stub_dir_is_named(out);
+	return sys_readlink("/proc/thread-self/cwd", out, PATH_MAX) > 0 && stub_dir_is_path(out);
 }
 
 bool tagged_fd_kernel_path(int fd, char *out)

@@ -78,10 +78,10 @@ struct file {
 	/* Where the bytes of a virtual descriptor are: in a pack, or else fetched in ranges. */
 	struct cs_open_pack *pack;
 	uint64_t pack_offset;
-	bool direct; /* it is large, local and O_DIRECT; see identity_show_true() */
+	bool direct; /* it is large, local and O_DIRECT; see identity_use_kernel_ids() */
 	bool ranged; /* it is large and not cached, so the agent fetches it in ranges */
-	atomic_bool stays_ranged; /* it was stored later, but that copy could not be used */
-	struct miss_block block;  /* the latest range that was fetched */
+	atomic_bool stays_ranged;      /* it was stored later, but that copy could not be used */
+	struct miss_range_cache block; /* the latest range that was fetched */
 
 	/* How up to date the file is; see refresh.h. */
 	_Atomic uint64_t marks_seen; /* dirty_sequence() when the marks were last examined */
@@ -210,7 +210,7 @@ static inline bool file_is_served(const struct file *file)
  * mapped or pinned dataset has to return the listed version or ESTALE, however long the file has
  * been open.
  */
-static inline bool file_needs_checking(const struct file *file)
+static inline bool file_checks_reads(const struct file *file)
 {
 	return file && file->state == FILE_SOURCE && !dataset_shows_changes(file->version.dataset);
 }

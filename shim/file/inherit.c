@@ -66,7 +66,7 @@ void inherit_by_fork(void)
 	unsigned from_source = 0;
 
 	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
-		struct file *file = refresh_get(fd);
+		struct file *file = refresh_get_file(fd);
 
 		if (may_use_source(file) && !is_close_on_exec(fd) &&
 		    from_source < FROM_SOURCE_MAX) {
@@ -94,7 +94,7 @@ void inherit_by_program(bool (*is_passed)(int fd, bool close_on_exec, const void
 	if (!is_passed)
 		is_passed = is_passed_by_default;
 	for (int fd = 0; fd < fd_table_file_limit(); fd++) {
-		struct file *file = refresh_get(fd);
+		struct file *file = refresh_get_file(fd);
 
 		if (file && file->state == FILE_VIRTUAL &&
 		    is_passed(fd, is_close_on_exec(fd), arg)) {

@@ -181,7 +181,7 @@ static long flock_file(struct file *file, int operation)
 static bool is_stub_dir(int fd, const struct stat *st)
 {
 	char *path = stub_dir_has_mode(st->st_mode) ? slab_get_text() : NULL;
-	const bool found = path && tagged_fd_kernel_path(fd, path) && stub_dir_is_named(path);
+	const bool found = path && tagged_fd_kernel_path(fd, path) && stub_dir_is_path(path);
 
 	slab_put_text(path);
 	return found;
@@ -205,9 +205,9 @@ static long refuse_copy(int fd)
 	return -ENOLCK;
 }
 
-long lock_whole(int fd, int operation)
+long lock_flock(int fd, int operation)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	long rc = SHIM_PASS;
 
 	if (file && !kernel_suffices(file))
@@ -266,7 +266,7 @@ long lock_range_untracked(int fd)
 
 void lock_keep_through_exec(int fd)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 
 	if (file && file_has_lock_fd(file)) {
 		/*

@@ -11,7 +11,7 @@
 #include "shim/file/file.h"
 
 /* As flock. */
-long lock_whole(int fd, int operation);
+long lock_flock(int fd, int operation);
 
 /* As fcntl with one of the commands for range locks, on `file`, which is open as `fd`. */
 long lock_range(struct file *file, int fd, int command, struct flock *range);

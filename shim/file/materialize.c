@@ -233,7 +233,7 @@ static struct real_file open_cached(const struct file *file)
 static struct real_file open_uncached(const struct file *file)
 {
 	struct content content;
-	const int rc = content_open_source(&content, &file->version, materialize_flags(file));
+	const int rc = content_open_uncached(&content, &file->version, materialize_flags(file));
 
 	return from_content(rc, &content);
 }
@@ -264,7 +264,7 @@ bool materialize_from_cache(struct file *file)
 
 	if (!file->ranged || file->stays_ranged)
 		return false;
-	if (!has_checked_version(&file->version.entry) || !miss_may_turn_to_cache(&file->version))
+	if (!has_checked_version(&file->version.entry) || !miss_may_switch_to_cache(&file->version))
 		return false;
 	rc = install_and_close(file, open_cached(file));
 	if (rc < 0) {
@@ -361,7 +361,7 @@ static struct real_file open_real(const struct file *file)
 	if (file->pack || version->entry.size == 0)
 		return open_copy(file);
 	/* The file has no pack: it was opened with O_PATH, or at a time when it was not cached. */
-	if (miss_may_turn_to_cache(version)) {
+	if (miss_may_switch_to_cache(version)) {
 		real = open_cached(file);
 		if (real.fd >= 0)
 			return real;
@@ -469,7 +469,7 @@ void materialize_in_vfork_child(struct file *file, int fd)
 
 int materialize_fd(int fd)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	int rc = file ? materialize(file) : 0;
 
 	file_put(file);

@@ -147,7 +147,7 @@ static void follow_sharers(struct file *file)
 		materialize_if_moved(file);
 }
 
-struct file *refresh_get(int fd)
+struct file *refresh_get_file(int fd)
 {
 	struct file *file = file_get(fd);
 	uint64_t sequence = file_is_served(file) ? dirty_sequence(file->version.dataset) : 0;
@@ -164,5 +164,5 @@ struct file *refresh_get(int fd)
 void refresh_all(void)
 {
 	for (int fd = 0; fd < fd_table_file_limit(); fd++)
-		file_put(refresh_get(fd));
+		file_put(refresh_get_file(fd));
 }

@@ -12,7 +12,7 @@
  * bytes, attributes or offset. While nothing has changed, it takes no lock and makes no system
  * call.
  */
-struct file *refresh_get(int fd);
+struct file *refresh_get_file(int fd);
 
 /*
  * Brings every open file up to date. Call this between marking a write and making it, while the

@@ -121,42 +121,42 @@ SHIM_ALIAS(truncate64, truncate);
 
 SHIM_EXPORT int fchmodat(int dirfd, const char *path, mode_t mode, int flags)
 {
-	return shim_return(change_mode(dirfd, path, mode, flags));
+	return shim_return(change_chmod(dirfd, path, mode, flags));
 }
 
 SHIM_EXPORT int chmod(const char *path, mode_t mode)
 {
-	return shim_return(change_mode(AT_FDCWD, path, mode, 0));
+	return shim_return(change_chmod(AT_FDCWD, path, mode, 0));
 }
 
 SHIM_EXPORT int lchmod(const char *path, mode_t mode)
 {
-	return shim_return(change_mode(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW));
+	return shim_return(change_chmod(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW));
 }
 
 SHIM_EXPORT int fchmod(int fd, mode_t mode)
 {
-	return shim_return(change_mode_of(fd, mode));
+	return shim_return(change_fchmod(fd, mode));
 }
 
 SHIM_EXPORT int fchownat(int dirfd, const char *path, uid_t user, gid_t group, int flags)
 {
-	return shim_return(change_owner(dirfd, path, user, group, flags));
+	return shim_return(change_chown(dirfd, path, user, group, flags));
 }
 
 SHIM_EXPORT int chown(const char *path, uid_t user, gid_t group)
 {
-	return shim_return(change_owner(AT_FDCWD, path, user, group, 0));
+	return shim_return(change_chown(AT_FDCWD, path, user, group, 0));
 }
 
 SHIM_EXPORT int lchown(const char *path, uid_t user, gid_t group)
 {
-	return shim_return(change_owner(AT_FDCWD, path, user, group, AT_SYMLINK_NOFOLLOW));
+	return shim_return(change_chown(AT_FDCWD, path, user, group, AT_SYMLINK_NOFOLLOW));
 }
 
 SHIM_EXPORT int fchown(int fd, uid_t user, gid_t group)
 {
-	return shim_return(change_owner_of(fd, user, group));
+	return shim_return(change_fchown(fd, user, group));
 }
 
 SHIM_EXPORT int utimensat(int dirfd, const char *path, const struct timespec times[2], int flags)
@@ -169,37 +169,37 @@ SHIM_EXPORT int utimensat(int dirfd, const char *path, const struct timespec tim
 
 	if (!given)
 		return shim_return(-EINVAL);
-	return shim_return(change_times(dirfd, path, times, flags));
+	return shim_return(change_utimens(dirfd, path, times, flags));
 }
 
 SHIM_EXPORT int futimens(int fd, const struct timespec times[2])
 {
-	return shim_return(change_times(fd, NULL, times, 0));
+	return shim_return(change_utimens(fd, NULL, times, 0));
 }
 
 SHIM_EXPORT int futimesat(int dirfd, const char *path, const struct timeval times[2])
 {
-	return shim_return(change_coarse_times(dirfd, path, times, 0));
+	return shim_return(change_utimes(dirfd, path, times, 0));
 }
 
 SHIM_EXPORT int utimes(const char *path, const struct timeval times[2])
 {
-	return shim_return(change_coarse_times(AT_FDCWD, path, times, 0));
+	return shim_return(change_utimes(AT_FDCWD, path, times, 0));
 }
 
 SHIM_EXPORT int lutimes(const char *path, const struct timeval times[2])
 {
-	return shim_return(change_coarse_times(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW));
+	return shim_return(change_utimes(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW));
 }
 
 SHIM_EXPORT int futimes(int fd, const struct timeval times[2])
 {
-	return shim_return(change_coarse_times(fd, NULL, times, 0));
+	return shim_return(change_utimes(fd, NULL, times, 0));
 }
 
 SHIM_EXPORT int utime(const char *path, const struct utimbuf *times)
 {
-	return shim_return(change_whole_seconds(path, times));
+	return shim_return(change_utime(path, times));
 }
 
 SHIM_EXPORT int setxattr(const char *path, const char *name, const void *value, size_t size,

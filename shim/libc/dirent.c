@@ -124,7 +124,7 @@ static bool libc_refuses_o_path(void)
 
 static bool has_o_path(int fd)
 {
-	const long flags = SHIM_OR(fd_control(fd, F_GETFL, 0), SYS(fcntl, fd, F_GETFL));
+	const long flags = SHIM_OR(fd_fcntl(fd, F_GETFL, 0), SYS(fcntl, fd, F_GETFL));
 
 	return flags >= 0 && (flags & O_PATH);
 }
@@ -158,7 +158,7 @@ SHIM_EXPORT DIR *fdopendir(int fd)
 	if (has_o_path(fd) && libc_refuses_o_path())
 		return shim_return_pointer(-EBADF);
 	/* glibc's fdopendir() makes the descriptor close-on-exec too. */
-	if (fd_control(fd, F_SETFD, FD_CLOEXEC) == SHIM_PASS)
+	if (fd_fcntl(fd, F_SETFD, FD_CLOEXEC) == SHIM_PASS)
 		SYS(fcntl, fd, F_SETFD, FD_CLOEXEC);
 	return shim_return_pointer(stream_create(fd));
 }

@@ -42,7 +42,7 @@ SHIM_EXPORT int pivot_root(const char *new_root, const char *old_root)
 
 SHIM_EXPORT int setns(int fd, int type)
 {
-	return shim_return(namespace_enter(fd, type));
+	return shim_return(namespace_setns(fd, type));
 }
 
 SHIM_EXPORT int move_mount(int from_dirfd, const char *from, int to_dirfd, const char *to,

@@ -85,7 +85,7 @@ SHIM_EXPORT void closefrom(int first)
 
 SHIM_EXPORT int dup(int fd)
 {
-	return SHIM_OR(fd_control(fd, F_DUPFD, 0), NEXT(dup, fd));
+	return SHIM_OR(fd_fcntl(fd, F_DUPFD, 0), NEXT(dup, fd));
 }
 
 SHIM_EXPORT int dup2(int from, int to)
@@ -103,7 +103,7 @@ SHIM_EXPORT int fcntl(int fd, int command, ...)
 {
 	long arg = VARIADIC(command, long);
 
-	return SHIM_OR(fd_control(fd, command, arg), NEXT(fcntl, fd, command, arg));
+	return SHIM_OR(fd_fcntl(fd, command, arg), NEXT(fcntl, fd, command, arg));
 }
 SHIM_ALIAS(fcntl64, fcntl);
 SHIM_ALIAS(__fcntl, fcntl);
@@ -117,11 +117,11 @@ SHIM_EXPORT int ioctl(int fd, unsigned long request, ...)
 
 SHIM_EXPORT int flock(int fd, int operation)
 {
-	return SHIM_OR(lock_whole(fd, operation), NEXT(flock, fd, operation));
+	return SHIM_OR(lock_flock(fd, operation), NEXT(flock, fd, operation));
 }
 
 /*
- * As lockf(), whose range starts at the file's offset. It returns SHIM_PASS as fd_control() does.
+ * As lockf(), whose range starts at the file's offset. It returns SHIM_PASS as fd_fcntl() does.
  */
 static long lock_section(int fd, int command, off_t length)
 {
@@ -133,13 +133,13 @@ static long lock_section(int fd, int command, off_t length)
 	case F_TLOCK:
 		/* The files that the shim serves are read-only, so this fails and never waits. */
 		range.l_type = F_WRLCK;
-		return fd_control(fd, F_SETLK, (long)&range);
+		return fd_fcntl(fd, F_SETLK, (long)&range);
 	case F_ULOCK:
 		range.l_type = F_UNLCK;
-		return fd_control(fd, F_SETLK, (long)&range);
+		return fd_fcntl(fd, F_SETLK, (long)&range);
 	case F_TEST:
 		range.l_type = F_RDLCK;
-		rc = fd_control(fd, F_GETLK, (long)&range);
+		rc = fd_fcntl(fd, F_GETLK, (long)&range);
 		if (rc == 0 && range.l_type != F_UNLCK && range.l_pid != getpid())
 			return -EACCES;
 		return rc;

@@ -71,12 +71,12 @@ SHIM_EXPORT char *canonicalize_file_name(const char *path)
 
 SHIM_EXPORT int chdir(const char *path)
 {
-	return shim_return(cwd_change(path));
+	return shim_return(cwd_chdir(path));
 }
 
 SHIM_EXPORT int fchdir(int fd)
 {
-	return shim_return(cwd_change_to(fd));
+	return shim_return(cwd_fchdir(fd));
 }
 
 /* As getcwd() with a NULL buffer, for which glibc allocates one. */

@@ -72,8 +72,8 @@ static int cookie_close(void *cookie)
 /* Whether the shim must see each read of `fd`: it is virtual, or its file may prove to be stale. */
 static bool needs_cookie(int fd)
 {
-	struct file *file = refresh_get(fd);
-	const bool needed = (file && file->state == FILE_VIRTUAL) || file_needs_checking(file);
+	struct file *file = refresh_get_file(fd);
+	const bool needed = (file && file->state == FILE_VIRTUAL) || file_checks_reads(file);
 
 	file_put(file);
 	return needed;

@@ -77,11 +77,11 @@ static long call_on_descriptor(long number, const long *args)
 	switch (number) {
 	case SYS_close:		return fd_close(N(0));
 	case SYS_close_range:	return fd_close_range(N(0), N(1), N(2));
-	case SYS_dup:		return fd_control(N(0), F_DUPFD, 0);
+	case SYS_dup:		return fd_fcntl(N(0), F_DUPFD, 0);
 	case SYS_dup3:		return fd_duplicate_to(N(0), N(1), N(2), false);
-	case SYS_fcntl:		return fd_control(N(0), N(1), N(2));
+	case SYS_fcntl:		return fd_fcntl(N(0), N(1), N(2));
 	case SYS_ioctl:		return fd_ioctl(N(0), N(1), P(2));
-	case SYS_flock:		return lock_whole(N(0), N(1));
+	case SYS_flock:		return lock_flock(N(0), N(1));
 	case SYS_read:		return read_bytes(N(0), P(1), N(2), NULL);
 	case SYS_pread64:	return read_bytes(N(0), P(1), N(2), &args[3]);
 	case SYS_readv:		return read_vector(N(0), P(1), N(2), NULL);
@@ -102,9 +102,9 @@ static long call_on_descriptor(long number, const long *args)
 	case SYS_flistxattr:	return fs_info_list_xattrs(BY_FD(N(0)), P(1), N(2));
 	case SYS_fsetxattr:	return fs_info_set_xattr(BY_FD(N(0)), P(1), P(2), N(3), N(4));
 	case SYS_fremovexattr:	return fs_info_remove_xattr(BY_FD(N(0)), P(1));
-	case SYS_fchmod:	return change_mode_of(N(0), N(1));
-	case SYS_fchown:	return change_owner_of(N(0), N(1), N(2));
-	case SYS_fchdir:	return cwd_change_to(N(0));
+	case SYS_fchmod:	return change_fchmod(N(0), N(1));
+	case SYS_fchown:	return change_fchown(N(0), N(1), N(2));
+	case SYS_fchdir:	return cwd_fchdir(N(0));
 	case SYS_ftruncate:	return fd_fixed_result(N(0), -EINVAL);
 	case SYS_fsync:
 	case SYS_fdatasync:
@@ -113,7 +113,7 @@ static long call_on_descriptor(long number, const long *args)
 	case SYS_readahead:	return read_ahead(N(0));
 	case SYS_epoll_ctl:	return fd_fixed_result(N(2), -EPERM);
 	case SYS_bind:		return change_bind(N(0), P(1), N(2));
-	case SYS_setns:		return namespace_enter(N(0), N(1));
+	case SYS_setns:		return namespace_setns(N(0), N(1));
 	default:		return SHIM_PASS;
 	}
 }
@@ -139,7 +139,7 @@ static long call_on_path(long number, const long *args)
 	case SYS_lremovexattr:	return fs_info_remove_xattr(BY_LINK(P(0)), P(1));
 	case SYS_inotify_add_watch: return fs_info_add_watch(N(0), P(1), N(2));
 	case SYS_name_to_handle_at: return fs_info_name_to_handle(N(0), P(1), P(2), P(3), N(4));
-	case SYS_chdir:		return cwd_change(P(0));
+	case SYS_chdir:		return cwd_chdir(P(0));
 	case SYS_getcwd:	return P(0) ? cwd_get(P(0), N(1)) : SHIM_PASS;
 	case SYS_mkdirat:	return change_mkdir(N(0), P(1), N(2));
 	case SYS_mknodat:	return change_mknod(N(0), P(1), N(2), (unsigned)N(3));
@@ -148,9 +148,9 @@ static long call_on_path(long number, const long *args)
 	case SYS_unlinkat:	return change_unlink(N(0), P(1), N(2));
 	case SYS_renameat2:	return change_rename(N(0), P(1), N(2), P(3), N(4));
 	case SYS_truncate:	return change_truncate(P(0), N(1));
-	case SYS_fchmodat:	return change_mode(N(0), P(1), N(2), 0);
-	case SYS_fchownat:	return change_owner(N(0), P(1), N(2), N(3), N(4));
-	case SYS_utimensat:	return change_times(N(0), P(1), P(2), N(3));
+	case SYS_fchmodat:	return change_chmod(N(0), P(1), N(2), 0);
+	case SYS_fchownat:	return change_chown(N(0), P(1), N(2), N(3), N(4));
+	case SYS_utimensat:	return change_utimens(N(0), P(1), P(2), N(3));
 	case SYS_execve:	return process_exec(AT_FDCWD, P(0), P(1), P(2), 0);
 	case SYS_execveat:	return process_exec(N(0), P(1), P(2), P(3), N(4));
 	case SYS_clone:		return forward_clone(number, args, N(0));
@@ -186,12 +186,12 @@ static long call_legacy(long number, const long *args)
 	case SYS_unlink:	return change_unlink(AT_FDCWD, P(0), 0);
 	case SYS_rmdir:		return change_unlink(AT_FDCWD, P(0), AT_REMOVEDIR);
 	case SYS_rename:	return change_rename(AT_FDCWD, P(0), AT_FDCWD, P(1), 0);
-	case SYS_chmod:		return change_mode(AT_FDCWD, P(0), N(1), 0);
-	case SYS_chown:		return change_owner(AT_FDCWD, P(0), N(1), N(2), 0);
-	case SYS_lchown:	return change_owner(AT_FDCWD, P(0), N(1), N(2), AT_SYMLINK_NOFOLLOW);
-	case SYS_utimes:	return change_coarse_times(AT_FDCWD, P(0), P(1), 0);
-	case SYS_futimesat:	return change_coarse_times(N(0), P(1), P(2), 0);
-	case SYS_utime:		return change_whole_seconds(P(0), P(1));
+	case SYS_chmod:		return change_chmod(AT_FDCWD, P(0), N(1), 0);
+	case SYS_chown:		return change_chown(AT_FDCWD, P(0), N(1), N(2), 0);
+	case SYS_lchown:	return change_chown(AT_FDCWD, P(0), N(1), N(2), AT_SYMLINK_NOFOLLOW);
+	case SYS_utimes:	return change_utimes(AT_FDCWD, P(0), P(1), 0);
+	case SYS_futimesat:	return change_utimes(N(0), P(1), P(2), 0);
+	case SYS_utime:		return change_utime(P(0), P(1));
 	case SYS_getdents:	return dir_read_old(N(0), P(1), (unsigned)N(2));
 	case SYS_fork:		return forward_fork(number, args);
 #endif

@@ -115,7 +115,7 @@ static long get_served_xattrs(const struct lookup *lookup, long number, const lo
 {
 	long rc;
 
-	if (!fs_info_shows_sources_xattrs(lookup, name))
+	if (!fs_info_uses_source_xattrs(lookup, name))
 		return absent_result;
 	rc = forward_with(number, args, 0, AT_FDCWD, lookup->path);
 	/* The file is still served if it has been deleted at the source. */

@@ -53,7 +53,7 @@ static long stat_file(const struct file *file, int fd, struct stat *st)
 		st->st_ino = version->entry.ino;
 	}
 	if (rc == 0 && file->direct)
-		rc = identity_show_true(fd, st);
+		rc = identity_use_kernel_ids(fd, st);
 	return rc;
 }
 
@@ -68,7 +68,7 @@ static long stat_descriptor(int fd, struct stat *st)
 		return SHIM_PASS;
 	if (value & FD_TABLE_PRIVATE)
 		return -EBADF;
-	file = refresh_get(fd);
+	file = refresh_get_file(fd);
 	if (file_is_cached_live(file))
 		refresh_from_source(file, fd, false);
 	rc = file_is_served(file) ? stat_file(file, fd, st) : SHIM_PASS;

@@ -113,7 +113,7 @@ static struct route to_attributes(const char *call, int dirfd, const char *path,
 	return route_to(call, dirfd, path, ROUTE_CHANGE | route_flags_from_at(flags));
 }
 
-long change_mode(int dirfd, const char *path, mode_t mode, int flags)
+long change_chmod(int dirfd, const char *path, mode_t mode, int flags)
 {
 	struct route route = to_attributes("chmod", dirfd, path, flags);
 
@@ -121,21 +121,21 @@ long change_mode(int dirfd, const char *path, mode_t mode, int flags)
 			   SHIM_RESULT(REAL(fchmodat)(route.dirfd, route.path, mode, flags)));
 }
 
-long change_mode_of(int fd, mode_t mode)
+long change_fchmod(int fd, mode_t mode)
 {
 	struct route route = fs_info_route("fchmod", BY_FD(fd), ROUTE_CHANGE);
 
 	return ROUTE_WRITE(route, FORWARD(fchmod, fd, mode));
 }
 
-long change_owner(int dirfd, const char *path, uid_t user, gid_t group, int flags)
+long change_chown(int dirfd, const char *path, uid_t user, gid_t group, int flags)
 {
 	struct route route = to_attributes("chown", dirfd, path, flags);
 
 	return ROUTE_WRITE(route, FORWARD(fchownat, route.dirfd, route.path, user, group, flags));
 }
 
-long change_owner_of(int fd, uid_t user, gid_t group)
+long change_fchown(int fd, uid_t user, gid_t group)
 {
 	struct route route = fs_info_route("fchown", BY_FD(fd), ROUTE_CHANGE);
 
@@ -151,7 +151,7 @@ static long change_times_of(int fd, const struct timespec times[2], int flags)
 	return ROUTE_WRITE(route, SHIM_RESULT(REAL(futimens)(fd, times)));
 }
 
-long change_times(int dirfd, const char *path, const struct timespec times[2], int flags)
+long change_utimens(int dirfd, const char *path, const struct timespec times[2], int flags)
 {
 	struct route route = to_attributes("utimens", dirfd, path, flags);
 
@@ -160,7 +160,7 @@ long change_times(int dirfd, const char *path, const struct timespec times[2], i
 	return ROUTE_WRITE(route, FORWARD(utimensat, route.dirfd, route.path, times, flags));
 }
 
-long change_coarse_times(int dirfd, const char *path, const struct timeval times[2], int flags)
+long change_utimes(int dirfd, const char *path, const struct timeval times[2], int flags)
 {
 	struct timespec fine[2];
 
@@ -169,10 +169,10 @@ long change_coarse_times(int dirfd, const char *path, const struct timeval times
 			return -EINVAL;
 		TIMEVAL_TO_TIMESPEC(&times[i], &fine[i]);
 	}
-	return change_times(dirfd, path, times ? fine : NULL, flags);
+	return change_utimens(dirfd, path, times ? fine : NULL, flags);
 }
 
-long change_whole_seconds(const char *path, const struct utimbuf *times)
+long change_utime(const char *path, const struct utimbuf *times)
 {
 	struct timespec fine[2] = { 0 };
 
@@ -180,7 +180,7 @@ long change_whole_seconds(const char *path, const struct utimbuf *times)
 		fine[0].tv_sec = times->actime;
 		fine[1].tv_sec = times->modtime;
 	}
-	return change_times(AT_FDCWD, path, times ? fine : NULL, 0);
+	return change_utimens(AT_FDCWD, path, times ? fine : NULL, 0);
 }
 
 /* The kernel gets the address as it was given, because a rewritten path may not fit in one. */

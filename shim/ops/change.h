@@ -23,19 +23,19 @@ long change_rename(int from_dirfd, const char *from, int to_dirfd, const char *t
 long change_truncate(const char *path, off_t length);
 
 /* As fchmodat and fchmod. */
-long change_mode(int dirfd, const char *path, mode_t mode, int flags);
-long change_mode_of(int fd, mode_t mode);
+long change_chmod(int dirfd, const char *path, mode_t mode, int flags);
+long change_fchmod(int fd, mode_t mode);
 
 /* As fchownat and fchown. */
-long change_owner(int dirfd, const char *path, uid_t user, gid_t group, int flags);
-long change_owner_of(int fd, uid_t user, gid_t group);
+long change_chown(int dirfd, const char *path, uid_t user, gid_t group, int flags);
+long change_fchown(int fd, uid_t user, gid_t group);
 
 /* As the utimensat system call, for which a NULL path means `dirfd` itself. */
-long change_times(int dirfd, const char *path, const struct timespec times[2], int flags);
+long change_utimens(int dirfd, const char *path, const struct timespec times[2], int flags);
 /* The same with times in microseconds, for utimes and its relatives. */
-long change_coarse_times(int dirfd, const char *path, const struct timeval times[2], int flags);
+long change_utimes(int dirfd, const char *path, const struct timeval times[2], int flags);
 /* As utime. */
-long change_whole_seconds(const char *path, const struct utimbuf *times);
+long change_utime(const char *path, const struct utimbuf *times);
 
 /* As bind, which is here because binding a Unix socket makes a name. */
 long change_bind(int fd, const struct sockaddr *address, socklen_t length);

@@ -84,7 +84,7 @@ static bool is_stub_dir_itself(const struct route *route, int fd, char *path)
 {
 	if (fd < 0)
 		return route->path && stub_dir_may_be_named(route->path);
-	return tagged_fd_kernel_path(fd, path) && stub_dir_is_named(path);
+	return tagged_fd_kernel_path(fd, path) && stub_dir_is_path(path);
 }
 
 /* Has the kernel change to `fd`, or to the route's path if `fd` is -1. */
@@ -105,7 +105,7 @@ static long change_to_real(const struct route *route, int fd)
 	return rc;
 }
 
-long cwd_change(const char *path)
+long cwd_chdir(const char *path)
 {
 	struct route route = route_to("chdir", AT_FDCWD, path, WALK_FOLLOW | ROUTE_DIRECTORY);
 	const long rc = ROUTE(route, change_to_served(route.served), change_to_real(&route, -1));
@@ -115,7 +115,7 @@ long cwd_change(const char *path)
 	return rc;
 }
 
-long cwd_change_to(int fd)
+long cwd_fchdir(int fd)
 {
 	/* Any other descriptor gets a NULL path, which goes to the kernel without a walk. */
 	const bool may_be_served = file_peek(fd) || (catalog_poll() && tagged_fd_may_be(fd));

@@ -5,8 +5,8 @@
 #include "shim/path/lookup.h"
 
 /* As chdir and fchdir. They never return SHIM_PASS. */
-long cwd_change(const char *path);
-long cwd_change_to(int fd);
+long cwd_chdir(const char *path);
+long cwd_fchdir(int fd);
 
 /*
  * Finds the real directory that the kernel must enter for a served lookup, and creates it if it is

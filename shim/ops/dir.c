@@ -303,7 +303,7 @@ static int check_listable(const struct file *file)
 
 int dir_adopt(int fd)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	int rc = SHIM_PASS;
 
 	if (!file)

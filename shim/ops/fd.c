@@ -220,7 +220,7 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2)
 
 int fd_move_up(int fd)
 {
-	long high = fd_control(fd, F_DUPFD_CLOEXEC, HIGH_FD_MIN);
+	long high = fd_fcntl(fd, F_DUPFD_CLOEXEC, HIGH_FD_MIN);
 
 	if (high == SHIM_PASS)
 		high = SYS(fcntl, fd, F_DUPFD_CLOEXEC, HIGH_FD_MIN);
@@ -237,7 +237,7 @@ int fd_move_up(int fd)
 
 long fd_fixed_result(int fd, long result)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	const bool is_virtual = file_is_virtual(file);
 
 	file_put(file);

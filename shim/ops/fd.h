@@ -28,7 +28,7 @@ long fd_duplicate_to(int from, int to, int flags, bool like_dup2);
 long fd_duplicate_file(struct file *file, int fd, int command, long lowest);
 
 /* As fcntl and ioctl. */
-long fd_control(int fd, int command, long arg);
+long fd_fcntl(int fd, int command, long arg);
 long fd_ioctl(int fd, unsigned long request, void *arg);
 
 /*

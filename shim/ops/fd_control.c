@@ -116,7 +116,7 @@ static long control_file(struct file *file, int fd, int command, long arg)
 	}
 }
 
-long fd_control(int fd, int command, long arg)
+long fd_fcntl(int fd, int command, long arg)
 {
 	struct file *file;
 	long rc;
@@ -124,7 +124,7 @@ long fd_control(int fd, int command, long arg)
 	/* These work on a placeholder, so a vfork child need not materialize it until it execs. */
 	if (critical_in_vfork_child() && (command == F_GETFD || command == F_SETFD))
 		return SHIM_PASS;
-	file = refresh_get(fd);
+	file = refresh_get_file(fd);
 	rc = file_peek(fd) & FD_TABLE_PRIVATE ? -EBADF : SHIM_PASS;
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		fd_cache_close_all();
@@ -183,7 +183,7 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 	if (command == FICLONERANGE && arg && fd_table_file_limit() > 0)
 		return fd_fixed_result((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
 
-	file = refresh_get(fd);
+	file = refresh_get_file(fd);
 	if (file && file->version.dataset && command == FIONBIO && arg)
 		rc = set_nonblocking(file, fd, *(int *)arg != 0);
 	else if (file_is_virtual(file))

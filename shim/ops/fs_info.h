@@ -52,7 +52,7 @@ long fs_info_name_to_handle(int dirfd, const char *path, struct file_handle *han
  * Whether the source is asked for a served lookup's extended attribute `name`, or for the list of
  * them if `name` is NULL. If it is not, the file appears to have none.
  */
-bool fs_info_shows_sources_xattrs(const struct lookup *lookup, const char *name);
+bool fs_info_uses_source_xattrs(const struct lookup *lookup, const char *name);
 
 long fs_info_get_xattr(struct subject subject, const char *name, void *value, size_t size);
 long fs_info_list_xattrs(struct subject subject, char *list, size_t size);

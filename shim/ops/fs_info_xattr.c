@@ -3,7 +3,7 @@
  *
  * The index stores none, and asking the source about every sample would make `ls -l` as slow as it
  * is without the cache. So a served file appears to have none, except in the few cases that
- * fs_info_shows_sources_xattrs() picks.
+ * fs_info_uses_source_xattrs() picks.
  */
 #include "shim/ops/fs_info.h"
 
@@ -27,11 +27,11 @@
 		forwarded_;                                                                        \
 	})
 
-bool fs_info_shows_sources_xattrs(const struct lookup *lookup, const char *name)
+bool fs_info_uses_source_xattrs(const struct lookup *lookup, const char *name)
 {
 	const struct dataset *dataset = lookup->dataset;
 
-	if (!dataset || !dataset->in_place || dataset_forbids_source(dataset))
+	if (!dataset || !dataset->in_place || dataset_source_error(dataset))
 		return false;
 	/* A live name costs a call to the source anyway. */
 	if (live_needs_check(dataset, &lookup->entry, false))
@@ -63,7 +63,7 @@ static long get_xattr_served(const struct lookup *lookup, const char *name, void
 {
 	long rc;
 
-	if (!fs_info_shows_sources_xattrs(lookup, name))
+	if (!fs_info_uses_source_xattrs(lookup, name))
 		return -ENODATA;
 	rc = SYS_NUMBER(is_link(lookup) ? SYS_lgetxattr : SYS_getxattr, lookup->path, name, value,
 			size);
@@ -74,7 +74,7 @@ static long list_xattrs_served(const struct lookup *lookup, char *list, size_t s
 {
 	long rc;
 
-	if (!fs_info_shows_sources_xattrs(lookup, NULL))
+	if (!fs_info_uses_source_xattrs(lookup, NULL))
 		return 0;
 	rc = SYS_NUMBER(is_link(lookup) ? SYS_llistxattr : SYS_listxattr, lookup->path, list, size);
 	return rc == -ENOENT ? 0 : rc;

@@ -166,7 +166,7 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 		.flags = flags,
 		.offset = offset,
 	};
-	struct file *file = flags & MAP_ANONYMOUS ? NULL : refresh_get(fd);
+	struct file *file = flags & MAP_ANONYMOUS ? NULL : refresh_get_file(fd);
 	long rc = file_is_virtual(file) ? map_virtual(file, fd, &mapping) : SHIM_PASS;
 
 	/* The program can write through such a mapping after it has closed the descriptor. */

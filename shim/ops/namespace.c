@@ -77,7 +77,7 @@ long namespace_pivot_root(const char *new_root, const char *old_root)
 				for_kernel(buffers[1], old_root)));
 }
 
-long namespace_enter(int fd, int type)
+long namespace_setns(int fd, int type)
 {
 	return after_change(FORWARD(setns, fd, type));
 }

@@ -16,6 +16,6 @@ long namespace_chroot(const char *path);
 long namespace_pivot_root(const char *new_root, const char *old_root);
 
 /* As setns. */
-long namespace_enter(int fd, int type);
+long namespace_setns(int fd, int type);
 
 #endif

@@ -106,7 +106,7 @@ long read_check_source(const struct file *file, int fd, long result)
 	struct timespec mtime;
 	struct stat st;
 
-	if (result < 0 || !file_needs_checking(file))
+	if (result < 0 || !file_checks_reads(file))
 		return result;
 	mtime = file->version.entry.mtime;
 	if (sys_fstat(fd, &st) < 0 || (uint64_t)st.st_size != file->version.entry.size)
@@ -134,7 +134,7 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 		if (materialize_if_moved(file) < 0)
 			return -EIO;
 	}
-	if (!file_needs_checking(file))
+	if (!file_checks_reads(file))
 		return SHIM_PASS;
 
 	/* The check must follow the read that it vouches for, so the shim makes the read itself. */
@@ -156,7 +156,7 @@ long read_vector(int fd, const struct iovec *parts, int count, const off_t *at)
 	if (value & FD_TABLE_PRIVATE)
 		return -EBADF;
 	open_test_cancel();
-	file = refresh_get(fd);
+	file = refresh_get_file(fd);
 	n = read_file(file, fd, parts, count, at);
 	file_put(file);
 	return n;
@@ -174,7 +174,7 @@ long read_nothing(int fd, const off_t *at)
 
 long read_seek(int fd, off_t offset, int whence)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	long rc;
 
 	if (file && file_is_dir(file) && !(file->flags & O_PATH))
@@ -187,7 +187,7 @@ long read_seek(int fd, off_t offset, int whence)
 
 long read_ahead(int fd)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	long rc = SHIM_PASS;
 
 	if (file_is_virtual(file))

@@ -42,7 +42,7 @@ long read_advise(int fd, off_t length, int advice);
 size_t read_clip(const struct file *file, uint64_t offset, size_t length);
 
 /*
- * Takes the `result` of a read by the kernel, and returns it. But if file_needs_checking() and the
+ * Takes the `result` of a read by the kernel, and returns it. But if file_checks_reads() and the
  * source's file has changed, it returns -ESTALE. `file` may be NULL.
  */
 long read_check_source(const struct file *file, int fd, long result);

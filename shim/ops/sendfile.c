@@ -175,7 +175,7 @@ static long copy_virtual(const struct destination *destination, struct file *fil
 
 static long copy_from(struct destination *destination, int fd, off_t *at, size_t length)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	long n = SHIM_PASS;
 
 	destination->served = file_is_served(file);

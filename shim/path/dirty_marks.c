@@ -84,7 +84,7 @@ static bool mark_inode(struct dataset *dataset, uint64_t ino, unsigned flags)
  */
 static int check_descriptor(int fd)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	bool is_still_served = file_is_served(file);
 
 	file_put(file);

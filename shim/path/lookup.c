@@ -67,7 +67,7 @@ static int divert_to_source(struct lookup *lookup, int rc)
 		return rc;
 	if (lookup->flags & WALK_WRITE)
 		return -EROFS;
-	rc = dataset_forbids_source(dataset);
+	rc = dataset_source_error(dataset);
 	if (rc < 0)
 		return rc;
 	if (dataset->unpacked || !source_dir_exists(dataset))
@@ -98,7 +98,7 @@ static int do_without_index(struct lookup *lookup, int rc)
 	/* In place the source has the same path, so the walk goes on, if it may use the source. */
 	if (lookup->flags & WALK_WRITE)
 		return LOOKUP_CONTINUE;
-	rc = dataset_forbids_source(lookup->dataset);
+	rc = dataset_source_error(lookup->dataset);
 	return rc < 0 ? rc : LOOKUP_CONTINUE;
 }
 
@@ -208,7 +208,7 @@ int lookup_child(struct lookup *lookup, size_t length, size_t end)
 		cs_slots_prefetch(&dataset->slots, lookup->entry.id);
 	if (rc == -EBADMSG) {
 		warn_unreadable(dataset, "the index", rc);
-		if (!dataset->in_place || dataset_forbids_source(dataset)) {
+		if (!dataset->in_place || dataset_source_error(dataset)) {
 			rc = do_without_index(lookup, rc);
 			return rc == LOOKUP_CONTINUE ? -EIO : rc;
 		}

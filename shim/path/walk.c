@@ -100,7 +100,7 @@ static int go_up_to(struct lookup *lookup, size_t length)
 /* Replaces the current component, which is a link, with the link's text. */
 static int follow_link(struct lookup *lookup, const char *target, size_t length)
 {
-	int rc = cs_link_count(&lookup->links, length);
+	int rc = cs_link_count_one(&lookup->links, length);
 
 	if (rc < 0)
 		return rc;

@@ -80,7 +80,7 @@ static int jump_to_real(struct lookup *lookup, int fd, bool served_only, char *t
 
 int walk_fd_jump(struct lookup *lookup, int fd, bool served_only)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	char *text = slab_get_text();
 	int rc = -ENOMEM;
 
@@ -98,7 +98,7 @@ int walk_fd_jump(struct lookup *lookup, int fd, bool served_only)
 /* Whether `fd` is a served file whose name may have other bytes by now, after a fill or a write. */
 static bool is_superseded(int fd)
 {
-	struct file *file = refresh_get(fd);
+	struct file *file = refresh_get_file(fd);
 	bool superseded = file_is_served(file) && S_ISREG(file->version.entry.mode) &&
 			  (catalog_is_outdated(file->version.catalog) || refresh_is_marked(file));
 

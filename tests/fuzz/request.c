@@ -11,8 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			const struct files_chunk *chunk = &files.chunks[i];
 
 			assert(strlen(chunk->path) == chunk->want.path_length);
-			assert(chunk->want.length > 0 && chunk->want.length <= WIRE_PIECE_MAX);
-			response_length += sizeof(struct wire_piece) + chunk->want.length;
+			assert(chunk->want.length > 0 && chunk->want.length <= WIRE_CHUNK_MAX);
+			response_length += sizeof(struct wire_chunk) + chunk->want.length;
 		}
 		assert(files.count <= WIRE_WANTS_MAX && files.response_length == response_length);
 	}

@@ -19,7 +19,7 @@ static void set_up(void)
 	cs_dirty_set_expire(&fill, cs_dirty_set_begin_listing(&fill));
 }
 
-TestSuite(written, .init = set_up, .fini = scratch_remove);
+TestSuite(dirty_set, .init = set_up, .fini = scratch_remove);
 
 static void mark(uint64_t first, uint64_t end)
 {
@@ -41,7 +41,7 @@ static void refill(void)
 	cs_dirty_set_expire(&fill, cs_dirty_set_begin_listing(&fill));
 }
 
-Test(written, just_what_is_marked_shows_in_every_view)
+Test(dirty_set, just_what_is_marked_shows_in_every_view)
 {
 	const uint64_t sequence = cs_dirty_set_sequence(&fill);
 
@@ -53,7 +53,7 @@ Test(written, just_what_is_marked_shows_in_every_view)
 	cr_assert_eq(count_marked(20000, 40000), 0);
 }
 
-Test(written, a_listing_expires_only_the_marks_from_before_it_began)
+Test(dirty_set, a_listing_expires_only_the_marks_from_before_it_began)
 {
 	uint32_t ticket;
 
@@ -68,7 +68,7 @@ Test(written, a_listing_expires_only_the_marks_from_before_it_began)
 	cr_assert_not(cs_dirty_set_any(&job));
 }
 
-Test(written, no_mark_expires_while_a_write_is_under_way)
+Test(dirty_set, no_mark_expires_while_a_write_is_under_way)
 {
 	const int lock = cs_dirty_set_lock(&job);
 
@@ -81,7 +81,7 @@ Test(written, no_mark_expires_while_a_write_is_under_way)
 	cr_assert_eq(count_marked(0, 1), 0);
 }
 
-Test(written, an_overflow_marks_everything_until_the_next_listing)
+Test(dirty_set, an_overflow_marks_everything_until_the_next_listing)
 {
 	mark(0, 200000);
 	cr_assert_eq(count_marked(0, 300000), 300000);
@@ -91,7 +91,7 @@ Test(written, an_overflow_marks_everything_until_the_next_listing)
 	cr_assert_eq(count_marked(500000, 520000), 20000);
 }
 
-Test(written, processes_that_mark_at_once_lose_nothing)
+Test(dirty_set, processes_that_mark_at_once_lose_nothing)
 {
 	for (uint64_t child = 0; child < 4; child++) {
 		if (fork() == 0) {
@@ -104,7 +104,7 @@ Test(written, processes_that_mark_at_once_lose_nothing)
 	cr_assert_eq(count_marked(0, 50000), 50000);
 }
 
-Test(written, a_damaged_table_is_replaced_only_when_asked)
+Test(dirty_set, a_damaged_table_is_replaced_only_when_asked)
 {
 	struct cs_dirty_set other;
 
@@ -115,7 +115,7 @@ Test(written, a_damaged_table_is_replaced_only_when_asked)
 	cs_dirty_set_close(&other);
 }
 
-Test(written, a_table_that_would_exceed_the_limit_on_file_size_is_refused_without_a_signal)
+Test(dirty_set, a_table_that_would_exceed_the_limit_on_file_size_is_refused_without_a_signal)
 {
 	struct cs_dirty_set other;
 

@@ -56,8 +56,8 @@ static void *serve(void *arg)
 		struct fetch *second = feed->take(feed, false);
 
 		if (second)
-			feed->give(feed, second, answer(second));
-		feed->give(feed, first, answer(first));
+			feed->complete(feed, second, answer(second));
+		feed->complete(feed, first, answer(first));
 	}
 	return NULL;
 }
@@ -76,19 +76,19 @@ static int run(void)
 	static struct tuner tuner;
 	struct missing missing = { .index = &sample.update.index, .slots = &sample.slots };
 	struct engine_result outcome;
-	struct cs_quota room;
+	struct cs_quota quota;
 	int rc, closed;
 
-	cs_quota_init(&room, &sample.update.dataset, NULL, (struct cs_limits){ 0 }, -1);
-	cs_quota_release(&room, CS_UNLIMITED);
-	room.pack_size = ROOMY_PACK;
-	cr_assert_eq(ingest_open(&missing.store, &sample.update.index, &sample.slots, &room,
-				 INGEST_STEADY),
+	cs_quota_init(&quota, &sample.update.dataset, NULL, (struct cs_limits){ 0 }, -1);
+	cs_quota_release(&quota, CS_UNLIMITED);
+	quota.pack_size = ROOMY_PACK;
+	cr_assert_eq(ingest_open(&missing.store, &sample.update.index, &sample.slots, &quota,
+				 INGEST_COMMIT_SECONDS),
 		     0);
 	tuner_init(&tuner, 16, 0, true);
 	job.source = &source;
 	job.tuner = &tuner;
-	job.orders = missing_transfers(&missing);
+	job.transfers = missing_transfers(&missing);
 	rc = engine_run(&job, &outcome);
 	closed = ingest_close(missing.store, &result.files, &result.bytes);
 	result.failed = outcome.failed;

@@ -15,7 +15,7 @@ struct agent_settings {
 	const char *name; /* of the dataset */
 	uint64_t seed;	  /* tells the job's dataset from a later one of the same name */
 	struct source_tuning tuning;
-	double patience; /* a miss fails once nothing has arrived for this many seconds */
+	double miss_timeout; /* a miss fails once nothing has arrived for this many seconds */
 
 	/* The job's own limits on space, which override the stored ones. */
 	int64_t cache_size; /* negative if the job sets none */

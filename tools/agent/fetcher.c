@@ -104,7 +104,7 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 	*fetcher = (struct fetcher){
 		.dataset = dataset,
 		.open_error = "the dataset is no longer in the cache",
-		.stall_timeout = settings->patience,
+		.stall_timeout = settings->miss_timeout,
 		.deferred = STAILQ_HEAD_INITIALIZER(fetcher->deferred),
 		.max_active = descriptors_divide().fetches,
 		.lock = PTHREAD_MUTEX_INITIALIZER,

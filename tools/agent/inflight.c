@@ -90,7 +90,7 @@ static void start_chunk(struct inflight *table, struct chunk *chunk)
 		chunk->transfer.seen = version_of_other_blocks(table, chunk);
 
 	if (chunk_is_sequential_member(chunk)) {
-		chunk->from_peer_only = peers_own(fetcher->peers, chunk->transfer.named);
+		chunk->from_peer_only = peers_should_fetch(fetcher->peers, chunk->transfer.named);
 		if (!chunk->from_peer_only && !fetcher_reads_directory(fetcher))
 			attach_shard(table, chunk);
 	}

@@ -193,7 +193,7 @@ static int begin_file(struct write_txn *txn, struct ingest_file *file, const str
 		rc = renew_quota(txn, cost);
 	if (rc == 0 && !txn->ingest)
 		rc = ingest_open(&txn->ingest, &txn->rw.index, &txn->rw.slots, &txn->quota,
-				 INGEST_PROMPT);
+				 INGEST_PROMPT_COMMIT_SECONDS);
 	if (rc == 0)
 		rc = ingest_begin(txn->ingest, file, entry);
 	if (rc == 0)

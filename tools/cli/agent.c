@@ -62,22 +62,22 @@ static int run(const struct options *options)
 		.tuning.max_rate = values[OPTION_MAX_RATE].number,
 		/* While it waits for one read, the io_uring code would not notice a new miss. */
 		.tuning.io = SOURCE_IO_THREADS,
-		.patience = miss_timeout,
+		.miss_timeout = miss_timeout,
 		.cache_size = options_cache_size(options),
 	};
 
-	if (!is_listening(CS_MISS_LISTENER)) {
+	if (!is_listening(CS_MISS_LISTENER_FD)) {
 		report("the agent is started by liblarder.so, when a job needs it");
 		return EXIT_USAGE;
 	}
-	if (fcntl(CS_MISS_LISTENER, F_SETFD, FD_CLOEXEC) != 0)
+	if (fcntl(CS_MISS_LISTENER_FD, F_SETFD, FD_CLOEXEC) != 0)
 		return EXIT_FAILURE;
 	if (!locate_cache(&cache, options->operands[OPERAND_CACHE]))
 		return EXIT_FAILURE;
 	restore_signals();
 	process_prepare_for_io();
 	options_add_limit(options, OPTION_MIN_FREE, &settings.limits);
-	agent_run(&settings, CS_MISS_LISTENER);
+	agent_run(&settings, CS_MISS_LISTENER_FD);
 }
 
 const struct command command_agent = {

@@ -35,7 +35,7 @@ static bool check_options(const struct options *options)
 static bool check_complete(const struct fill_result *result)
 {
 	const bool in_pool = result->peers > 0;
-	const uint64_t missing = in_pool ? result->share_missing_files : result->missing_files;
+	const uint64_t missing = in_pool ? result->partition_missing_files : result->missing_files;
 
 	if (missing == 0)
 		return true;
@@ -98,7 +98,7 @@ static int run(const struct options *options)
 	process_prepare_for_io();
 	ok = open_order_and_fill(&request, values[OPTION_ORDER].text, &result);
 	/* Even a fill that failed gets a summary, if it got far enough to have figures. */
-	if (result.surveyed &&
+	if (result.has_figures &&
 	    !fill_summary_print(options, &request, &result, clock_now() - started))
 		return EXIT_FAILURE;
 	if (ok && option_is_on(options, OPTION_REQUIRE_COMPLETE))

@@ -24,7 +24,7 @@ uint64_t wire_checksum(const struct wire_want *want, const char *path, const cha
 /* A small file is never split, and a member's version is that of its shard. */
 bool wire_may_split(const struct cs_entry *entry)
 {
-	return entry->size < CS_LARGE_MIN || entry->shard || source_marks_version(entry);
+	return entry->size < CS_LARGE_MIN || entry->shard || source_has_version(entry);
 }
 
 /* The token goes into an HTTP header, so it may have only visible ASCII characters. */

@@ -21,8 +21,8 @@
 /* The limits of a request for files. */
 #define WIRE_REQUEST_MAX (1 << 20) /* bytes in its body */
 #define WIRE_WANTS_MAX 1024	   /* ranges that it asks for */
-#define WIRE_PIECE_MAX (4 << 20)   /* bytes in one range */
-#define WIRE_PIECES_MAX (8 << 20)  /* bytes in all ranges together */
+#define WIRE_CHUNK_MAX (4 << 20)   /* bytes in one range */
+#define WIRE_CHUNKS_MAX (8 << 20)  /* bytes in all ranges together */
 
 /* Every body starts with this. */
 struct wire_head {
@@ -66,13 +66,13 @@ enum wire_status {
 };
 
 /* A response has one of these for each want in turn, followed by the bytes if they are sent. */
-struct wire_piece {
+struct wire_chunk {
 	uint64_t checksum;
 	uint32_t status, reserved;
 };
 
 static_assert(sizeof(struct wire_head) == 16 && sizeof(struct wire_entry) == 40 &&
-		      sizeof(struct wire_want) == 24 && sizeof(struct wire_piece) == 16,
+		      sizeof(struct wire_want) == 24 && sizeof(struct wire_chunk) == 16,
 	      "no padding");
 
 /* Whether the bytes of a struct wire_head have this protocol's magic and version. */

@@ -68,8 +68,8 @@ static void read_status(struct dataset_status *status, const struct cs_dataset *
 		status->node = strdup(cs_definition_get(definition, CS_KEY_SELF, NULL));
 		status->pool_size = pool.count;
 	}
-	status->counts = cs_access_stats_read(dataset);
-	status->in_use = cs_access_stats_any(dataset);
+	status->counts = cs_activity_read(dataset);
+	status->in_use = cs_activity_in_use(dataset);
 	status->pinned = cs_pin_any(dataset);
 	status->error = read_totals(status, dataset);
 }

@@ -16,7 +16,7 @@ struct dataset_status {
 	int error; /* 0, or why it cannot be read; `totals` and `fill_stats` are then zeros */
 	struct cs_totals totals;
 	struct cs_fill_stats fill_stats;
-	struct cs_counts counts; /* the hits and misses of this user's jobs */
+	struct cs_activity counts; /* the hits and misses of this user's jobs */
 	struct cs_limits limits;
 	uint64_t disk_bytes;
 	bool in_use, pinned;

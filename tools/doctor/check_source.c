@@ -68,7 +68,7 @@ static int run_probe(const void *arg)
 	struct probe *probe = (struct probe *)arg;
 	char tree[PATH_MAX], name[PATH_MAX], why[SOURCE_WHY_MAX] = "";
 	struct tuner tuner;
-	struct engine_job job = { .tuning = &tuning, .tuner = &tuner, .orders = &probe->queue };
+	struct engine_job job = { .tuning = &tuning, .tuner = &tuner, .transfers = &probe->queue };
 	struct engine_result result = { 0 };
 	int rc;
 

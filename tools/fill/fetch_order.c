@@ -8,7 +8,7 @@ static int run_engine(struct engine_job job, struct sequence *sequence, struct p
 	struct engine_result result;
 	int rc;
 
-	job.orders = &sequence->queue;
+	job.transfers = &sequence->queue;
 	job.progress = progress;
 	job.poll_seconds = PREFETCHER_POLL_SECONDS;
 	rc = engine_run(&job, &result);
@@ -53,7 +53,7 @@ static int run_pass(const struct fetch_input *in, uint64_t cost, struct cs_id_se
 		.window = window,
 	};
 	struct fetch_pass pass;
-	int rc = fetch_pass_begin(&pass, in->request, space, cost, INGEST_PROMPT);
+	int rc = fetch_pass_begin(&pass, in->request, space, cost, INGEST_PROMPT_COMMIT_SECONDS);
 
 	if (rc < 0)
 		return rc;

@@ -68,7 +68,7 @@ static int fetch_files(const struct fetch_input *in, const struct fetch_selectio
 	struct engine_result result;
 	int rc;
 
-	job.orders = missing_transfers(&missing);
+	job.transfers = missing_transfers(&missing);
 	job.progress = &pass->progress;
 	/* A server may allow a listing and still refuse every file. */
 	job.unproven = is_all_missing && !cs_source_is_path(in->source->address);
@@ -94,7 +94,8 @@ static int run_pass(const struct fetch_input *in, const struct fetch_selection *
 	int rc = download_shards(in, &plan->to_download, space, out);
 
 	if (rc == 0)
-		rc = fetch_pass_begin(&pass, in->request, space, selection->cost, INGEST_STEADY);
+		rc = fetch_pass_begin(&pass, in->request, space, selection->cost,
+				      INGEST_COMMIT_SECONDS);
 	if (rc != 0)
 		return rc;
 	rc = unpack_shards(in->source, plan, &pass, &unpacked);

@@ -135,14 +135,14 @@ static void add_listing(struct fill_result *result, const struct round_result *r
 
 static void add_space(struct fill_result *result, const struct cs_space *space)
 {
-	result->surveyed = space->inventory_state == CS_INVENTORY_VALID;
+	result->has_figures = space->inventory_state == CS_INVENTORY_VALID;
 	result->missing_files = space->inventory.missing_files;
 	result->missing_bytes = space->inventory.missing_bytes;
 	result->evicted_bytes += space->evicted_bytes;
 	result->dropped_bytes += space->dropped_bytes;
 	result->peers = space->partition.node_count;
-	result->share_files = space->partition.files;
-	result->share_missing_files = space->partition.missing_files;
+	result->partition_files = space->partition.files;
+	result->partition_missing_files = space->partition.missing_files;
 }
 
 /* Work that was done adds up over the rounds. The state of the dataset is the latest round's. */

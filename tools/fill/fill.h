@@ -41,7 +41,7 @@ struct fill_result {
 	uint64_t missing_files, missing_bytes; /* what is still not cached */
 	uint64_t peers;			       /* the number of nodes in the pool, or 0 */
 	/* The files with bytes in this node's partition, and how many of them are not cached. */
-	uint64_t share_files, share_missing_files;
+	uint64_t partition_files, partition_missing_files;
 	enum cs_limit limit;	/* the limit that kept missing files out, if any did */
 	uint64_t evicted_bytes; /* from other datasets */
 	uint64_t dropped_bytes; /* from this one */
@@ -49,8 +49,8 @@ struct fill_result {
 	unsigned first_jobs, jobs; /* requests in flight, at the start and at the end */
 	uint64_t retries, replaced_connections;
 	bool has_shards;
-	bool waited;   /* the fill waited for an identical one, and this is that one's result */
-	bool surveyed; /* the fill got far enough for the figures above to be true */
+	bool waited;	  /* the fill waited for an identical one, and this is that one's result */
+	bool has_figures; /* the fill got far enough for the figures above to be true */
 };
 
 /* Reports its own errors. Returns true if all went well and no file failed. */

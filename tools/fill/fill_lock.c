@@ -12,7 +12,7 @@ struct note {
 	struct timespec finished;
 	struct cs_totals totals;
 	uint64_t missing_files, missing_bytes;
-	uint64_t peers, share_files, share_missing_files;
+	uint64_t peers, partition_files, partition_missing_files;
 	enum cs_limit limit;
 };
 
@@ -110,11 +110,11 @@ bool fill_lock_adopt_result(const struct fill_lock *lock, struct timespec starte
 	result->missing_files = note.missing_files;
 	result->missing_bytes = note.missing_bytes;
 	result->peers = note.peers;
-	result->share_files = note.share_files;
-	result->share_missing_files = note.share_missing_files;
+	result->partition_files = note.partition_files;
+	result->partition_missing_files = note.partition_missing_files;
 	result->limit = note.limit;
 	result->waited = true;
-	result->surveyed = true;
+	result->has_figures = true;
 	return true;
 }
 
@@ -126,8 +126,8 @@ void fill_lock_leave_result(const struct fill_lock *lock, const struct fill_resu
 		.missing_files = result->missing_files,
 		.missing_bytes = result->missing_bytes,
 		.peers = result->peers,
-		.share_files = result->share_files,
-		.share_missing_files = result->share_missing_files,
+		.partition_files = result->partition_files,
+		.partition_missing_files = result->partition_missing_files,
 		.limit = result->limit,
 	};
 

@@ -61,7 +61,7 @@ void fill_source_start(const struct fill_source *source, const struct cs_update 
 
 	source->source->proven = was_used_before(request, update);
 	source->source->measures_again = request->measures_again;
-	tuner_init(tuner, first_jobs(source), source->source->most_jobs, jobs_are_fixed);
+	tuner_init(tuner, first_jobs(source), source->source->max_jobs, jobs_are_fixed);
 }
 
 void fill_source_remember_tuning(const struct fill_source *source, const struct tuner *tuner)

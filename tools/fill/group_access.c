@@ -12,14 +12,14 @@
 #include "tools/source/address.h"
 #include "tools/source/dir/acl.h"
 
-void group_access_init(struct group_access *judge, const struct fill_source *fill)
+void group_access_init(struct group_access *access, const struct fill_source *source)
 {
-	const bool has_modes = source_kind_of(fill->address)->has_modes;
+	const bool has_modes = source_kind_of(source->address)->has_modes;
 
-	*judge = (struct group_access){
-		.group = has_modes ? cs_shared_group(&fill->request->definition) : CS_NO_GROUP,
-		.tree = address_is_path(fill->address) ? fill->source->name : NULL,
-		.archive = fill->archive,
+	*access = (struct group_access){
+		.group = has_modes ? cs_shared_group(&source->request->definition) : CS_NO_GROUP,
+		.tree = address_is_path(source->address) ? source->source->name : NULL,
+		.archive = source->archive,
 	};
 }
 

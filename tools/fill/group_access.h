@@ -21,7 +21,7 @@ struct group_access {
 	_Atomic uint64_t searchable_dirs[GROUP_ACCESS_RECENT_DIRS];
 };
 
-void group_access_init(struct group_access *judge, const struct fill_source *fill);
+void group_access_init(struct group_access *access, const struct fill_source *source);
 
 /* No grants are needed if the dataset is private, or its source has no modes. */
 static inline bool group_access_is_needed(const struct group_access *access)

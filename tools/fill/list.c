@@ -60,8 +60,8 @@ bool list_differences(const struct list_input *in)
 	bool done = list_source(in, &result);
 
 	if (done) {
-		const int rc =
-			cs_listing_differ(result.sink.listing, in->old_index, request->differences);
+		const int rc = cs_listing_report_changes(result.sink.listing, in->old_index,
+							 request->differences);
 
 		done = !report_failed(rc, "compare the listing in", request->cache->dir);
 	}

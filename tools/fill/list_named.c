@@ -242,7 +242,7 @@ static int list_rows(struct lister *lister, struct engine_job job, uint64_t *abs
 	 * A name that the source lacks counts as a file that failed, and the listing goes on. Any
 	 * other failure would leave the listing incomplete, so the engine gives up at the first.
 	 */
-	job.orders = &lister->queue;
+	job.transfers = &lister->queue;
 	job.describes = true;
 	job.changes_are_failures = true;
 	job.all_or_nothing = true;

@@ -26,7 +26,7 @@
  */
 static bool has_no_version(const struct cs_shard *shard)
 {
-	return shard->file.nlink == 0 && !source_marks_version(&shard->file);
+	return shard->file.nlink == 0 && !source_has_version(&shard->file);
 }
 
 /*

@@ -8,12 +8,12 @@
 #include "tools/util/array.h"
 
 void member_groups_start(struct member_groups *groups, const struct cs_index *index,
-			 struct cs_members *members)
+			 struct cs_missing_members *members)
 {
 	*groups = (struct member_groups){ .index = index, .members = members };
-	groups->rc = cs_members_rewind(members);
+	groups->rc = cs_missing_members_rewind(members);
 	if (groups->rc == 0)
-		groups->rc = cs_members_next(members, &groups->next);
+		groups->rc = cs_missing_members_next(members, &groups->next);
 }
 
 int member_groups_next(struct member_groups *groups, struct member_group *out)
@@ -23,7 +23,7 @@ int member_groups_next(struct member_groups *groups, struct member_group *out)
 	out->count = 0;
 	while (groups->rc > 0 && groups->next.shard == shard_id) {
 		if (array_append(out->members, out->count, groups->next))
-			groups->rc = cs_members_next(groups->members, &groups->next);
+			groups->rc = cs_missing_members_next(groups->members, &groups->next);
 		else
 			groups->rc = -ENOMEM;
 	}

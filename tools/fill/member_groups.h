@@ -15,14 +15,14 @@ struct member_group {
 /* The fields are private. */
 struct member_groups {
 	const struct cs_index *index;
-	struct cs_members *members;
+	struct cs_missing_members *members;
 	struct cs_member next; /* the first of the next group */
 	int rc;		       /* of reading that */
 };
 
 /* Starts from the first shard. An error shows at the next call. */
 void member_groups_start(struct member_groups *groups, const struct cs_index *index,
-			 struct cs_members *members);
+			 struct cs_missing_members *members);
 /* Returns 1 with the next group, 0 at the end, or an error. */
 int member_groups_next(struct member_groups *groups, struct member_group *out);
 

@@ -174,6 +174,6 @@ int shards_download(const struct cs_spool *spool, const struct cs_shard *items, 
 		.progress = job.progress,
 	};
 
-	job.orders = &downloads.queue;
+	job.transfers = &downloads.queue;
 	return engine_run(&job, out);
 }

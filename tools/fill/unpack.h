@@ -13,8 +13,8 @@ struct unpack_input {
 	const struct cs_definition *definition;
 	const struct cs_index *index;
 	const struct cs_spool *spool;
-	struct cs_members *members; /* those to store; NULL for none */
-	struct cs_quota *quota;	    /* gets back the space of each shard */
+	struct cs_missing_members *members; /* those to store; NULL for none */
+	struct cs_quota *quota;		    /* gets back the space of each shard */
 	struct ingest *ingest;
 	struct progress *progress;
 };

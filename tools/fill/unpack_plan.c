@@ -71,7 +71,7 @@ int unpack_plan_make(struct unpack_plan *plan, struct cs_space *space, const str
 
 	if (!cs_shard_any(space->index))
 		return 0;
-	rc = cs_members_open(&plan->members, space->index, &space->slots, only);
+	rc = cs_missing_members_open(&plan->members, space->index, &space->slots, only);
 	if (rc != 0)
 		return rc;
 	member_groups_start(&groups, space->index, plan->members);
@@ -87,7 +87,7 @@ int unpack_plan_make(struct unpack_plan *plan, struct cs_space *space, const str
 
 void unpack_plan_release(struct unpack_plan *plan)
 {
-	cs_members_close(plan->members);
+	cs_missing_members_close(plan->members);
 	shards_release(&plan->to_download);
 	free(plan->by_range);
 }

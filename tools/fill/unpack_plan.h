@@ -8,7 +8,7 @@
 
 /* A shard that is in the spool already is in neither list. */
 struct unpack_plan {
-	struct cs_members *members; /* NULL if the dataset has no shards */
+	struct cs_missing_members *members; /* NULL if the dataset has no shards */
 	struct shards to_download;
 	/*
 	 * The sorted ids of the shards that lack too little for a download, or have no room for

@@ -110,7 +110,7 @@ static int check_bytes(struct check *check, const struct cs_index *index)
 	struct checksums checksums = {
 		.index = index,
 		.slots = &slots,
-		.audit = &check->fsck,
+		.fsck = &check->fsck,
 		.may_use_uring = request->tuning.io != SOURCE_IO_THREADS,
 		.progress = &progress,
 		.found = found_damaged_file,
@@ -153,7 +153,7 @@ static int check_records_and_bytes(struct check *check)
 {
 	struct cs_index index = { 0 };
 	int pin;
-	int rc = cs_fsck_records(&check->fsck, &check->dataset, &index, &pin);
+	int rc = cs_fsck_metadata(&check->fsck, &check->dataset, &index, &pin);
 
 	if (rc > 0) {
 		check->result->by_manifest = has_declared_sizes(&check->dataset, &index);
@@ -232,7 +232,7 @@ static bool compare_with_source(struct check *check)
 	struct fill_result unused = { 0 };
 
 	/* This is no failure: the damage has been counted, and a repair lists the source anyway. */
-	if (check->fsck.needs_listing) {
+	if (check->fsck.needs_rebuild) {
 		report("cannot compare '%s' with its source: it has to be listed afresh",
 		       check->prefix);
 		return true;
@@ -243,7 +243,7 @@ static bool compare_with_source(struct check *check)
 
 static bool repair(struct check *check)
 {
-	const bool must_list = check->fsck.needs_listing || verify_count_changes(check->result) > 0;
+	const bool must_list = check->fsck.needs_rebuild || verify_count_changes(check->result) > 0;
 	struct fill_request fill = {
 		.no_list = !must_list,
 		.only = must_list ? NULL : &check->lost,
@@ -251,7 +251,7 @@ static bool repair(struct check *check)
 	};
 	struct fill_result filled = { 0 };
 
-	if (check->fsck.needs_listing && cs_pin_any(&check->dataset)) {
+	if (check->fsck.needs_rebuild && cs_pin_any(&check->dataset)) {
 		report("cannot build '%s' anew while a job has it pinned (repair it when that has ended)",
 		       check->prefix);
 		return false;

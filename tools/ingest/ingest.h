@@ -21,8 +21,8 @@
 #define INGEST_NO_ROOM (-EXFULL)
 
 /* The seconds between commits: as a rule, and while a job may be waiting for the files. */
-#define INGEST_STEADY 1.0
-#define INGEST_PROMPT 0.02
+#define INGEST_COMMIT_SECONDS 1.0
+#define INGEST_PROMPT_COMMIT_SECONDS 0.02
 
 struct ingest;
 

@@ -58,8 +58,8 @@ static void warn_of_no_opens(const struct cs_cache *cache)
 void job_report_print(const struct cs_job_stats *stats, const struct cs_cache *cache,
 		      double seconds)
 {
-	const struct cs_opened hits = cs_job_stats_read(stats, true);
-	const struct cs_opened misses = cs_job_stats_read(stats, false);
+	const struct cs_job_totals hits = cs_job_stats_read(stats, true);
+	const struct cs_job_totals misses = cs_job_stats_read(stats, false);
 
 	report("%s (%s), %" PRIu64 " miss%s (%s) in %s", text_count(hits.files, "hit").text,
 	       text_size((double)hits.bytes).text, misses.files, misses.files == 1 ? "" : "es",

@@ -44,7 +44,7 @@ static const char *reason_to_stop(struct prefetcher *prefetcher, double now)
 {
 	const struct prefetcher_options *options = &prefetcher->options;
 
-	if (cs_access_stats_any(prefetcher->sequence.in.slots->dataset))
+	if (cs_activity_in_use(prefetcher->sequence.in.slots->dataset))
 		prefetcher->active_at = now;
 	if (cs_write_lock_is_awaited(options->write_lock, options->purpose))
 		return "another command is waiting to change the dataset";

@@ -20,7 +20,7 @@ static int parse_want(struct files_chunk *out, const char **at, const char *end)
 		return -EINVAL;
 	memcpy(&out->want, *at, sizeof(*want));
 	out->path = *at + sizeof(*want);
-	if (want->path_length >= PATH_MAX || want->length > WIRE_PIECE_MAX)
+	if (want->path_length >= PATH_MAX || want->length > WIRE_CHUNK_MAX)
 		return -E2BIG;
 	if (want->length == 0)
 		return -EINVAL;
@@ -51,12 +51,12 @@ int files_parse(struct files *files, const char *request, size_t length)
 		if (rc < 0)
 			return rc;
 		bytes += chunk.want.length;
-		if (files->count == WIRE_WANTS_MAX || bytes > WIRE_PIECES_MAX)
+		if (files->count == WIRE_WANTS_MAX || bytes > WIRE_CHUNKS_MAX)
 			return -E2BIG;
 		if (!array_append(files->chunks, files->count, chunk))
 			return -ENOMEM;
 	}
-	files->response_length = sizeof(head) + files->count * sizeof(struct wire_piece) + bytes;
+	files->response_length = sizeof(head) + files->count * sizeof(struct wire_chunk) + bytes;
 	return 0;
 }
 
@@ -89,7 +89,7 @@ static enum wire_status read_cached(struct exported *exported, struct files_chun
 /* Writes the chunk's head at `at`, moves its bytes to just after that, and returns their end. */
 static char *write_chunk(char *at, const struct files_chunk *chunk)
 {
-	struct wire_piece head = { .status = chunk->status };
+	struct wire_chunk head = { .status = chunk->status };
 
 	if (chunk->status != WIRE_SENT)
 		return mempcpy(at, &head, sizeof(head));
@@ -108,7 +108,7 @@ void files_respond(struct files *files, struct exported *exported, char *respons
 	for (size_t i = 0; i < files->count; i++) {
 		struct files_chunk *chunk = &files->chunks[i];
 
-		chunk->data = at + sizeof(struct wire_piece);
+		chunk->data = at + sizeof(struct wire_chunk);
 		chunk->status = read_cached(exported, chunk);
 		at = chunk->data + chunk->want.length;
 	}

@@ -35,10 +35,10 @@ int engine_open(struct engine **out, const struct engine_job *job)
 		.requests = {
 			.take = engine_take,
 			.spill = engine_spill,
-			.give = engine_give,
+			.complete = engine_give,
 			.jobs = engine_request_limit(job, job->tuner->best),
 			.describes = job->describes,
-			.bell = open_wakeup_fd(job),
+			.wakeup_fd = open_wakeup_fd(job),
 		},
 		.job = job,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -79,8 +79,8 @@ void engine_wake(struct engine *engine)
 
 void engine_close(struct engine *engine)
 {
-	if (engine->requests.bell)
-		close(engine->requests.bell);
+	if (engine->requests.wakeup_fd)
+		close(engine->requests.wakeup_fd);
 	free(engine);
 }
 

@@ -74,7 +74,7 @@ struct engine_job {
 	struct source *source;
 	const struct source_tuning *tuning;
 	struct tuner *tuner;
-	struct transfer_queue *orders;
+	struct transfer_queue *transfers;
 	struct progress *progress; /* or NULL */
 	struct peers *peers;	   /* or NULL */
 	/* How soon to call `next` again after TRANSFERS_LATER. With 0, engine_wake() says when. */

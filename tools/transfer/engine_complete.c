@@ -49,7 +49,8 @@ static void deliver_bytes(struct engine *engine, struct engine_request *request,
 		transfer->file = fetch->entry;
 	if (!transfer->error) {
 		const uint64_t at = fetch->offset - transfer->offset;
-		const int rc = job->orders->put(job->orders, transfer, at, fetch->data, length);
+		const int rc =
+			job->transfers->put(job->transfers, transfer, at, fetch->data, length);
 
 		engine_note_error(engine, rc);
 	}
@@ -65,14 +66,14 @@ bool engine_spill(struct request_queue *requests, struct fetch *fetch)
 	struct engine *engine = (struct engine *)requests;
 	struct engine_request *request = (struct engine_request *)fetch;
 
-	deliver_bytes(engine, request, fetch->room);
-	fetch->offset += fetch->room;
-	fetch->length -= fetch->room;
+	deliver_bytes(engine, request, fetch->buffer_size);
+	fetch->offset += fetch->buffer_size;
+	fetch->length -= fetch->buffer_size;
 	/* A request that makes progress gets all of its retries back. */
 	request->attempts.failures = 0;
 
 	pthread_mutex_lock(&engine->lock);
-	note_event(engine, request, TUNER_CHUNK, fetch->room);
+	note_event(engine, request, TUNER_CHUNK, fetch->buffer_size);
 	pthread_mutex_unlock(&engine->lock);
 	return !request->transfer->error && !engine_is_stopping(engine);
 }
@@ -164,7 +165,7 @@ static void finish_request(struct engine *engine, struct engine_request *request
 
 	pthread_mutex_lock(&engine->lock);
 	end_attempt(engine, request, rc);
-	engine->buffered -= request->fetch.room;
+	engine->buffered -= request->fetch.buffer_size;
 	pthread_mutex_unlock(&engine->lock);
 	free(request);
 }

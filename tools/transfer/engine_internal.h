@@ -100,7 +100,7 @@ void engine_wake_locked(struct engine *engine);
 
 /* In engine_complete.c. */
 
-/* The `spill` and the `give` of the request queue. */
+/* The `spill` and the `complete` of the request queue. */
 bool engine_spill(struct request_queue *requests, struct fetch *fetch);
 void engine_give(struct request_queue *requests, struct fetch *fetch, int rc);
 /* Converts a number of jobs to a number of requests, of which a source may batch several. */

@@ -45,7 +45,7 @@ static void cancel_delayed(struct engine *engine)
 
 		request->transfer->error = -ECANCELED;
 		engine_release_transfer(engine, request->transfer);
-		engine->buffered -= request->fetch.room;
+		engine->buffered -= request->fetch.buffer_size;
 		free(request);
 	}
 }
@@ -199,6 +199,6 @@ struct fetch *engine_take(struct request_queue *requests, bool wait)
 void engine_wake_locked(struct engine *engine)
 {
 	pthread_cond_signal(&engine->wake);
-	if (engine->requests.bell)
-		eventfd_write(engine->requests.bell, 1);
+	if (engine->requests.wakeup_fd)
+		eventfd_write(engine->requests.wakeup_fd, 1);
 }

@@ -22,7 +22,7 @@ void engine_release_transfer(struct engine *engine, struct transfer *transfer)
 	if (job->progress)
 		job->progress->files++;
 	is_whole = !transfer->error && transfer->received == transfer->length && !engine->error;
-	engine_note_error(engine, job->orders->end(job->orders, transfer, is_whole));
+	engine_note_error(engine, job->transfers->end(job->transfers, transfer, is_whole));
 }
 
 bool engine_expects_transfers(const struct engine *engine)
@@ -34,7 +34,7 @@ static struct transfer *next_transfer(struct engine *engine)
 {
 	const struct engine_job *job = engine->job;
 	struct transfer *transfer = NULL;
-	const int rc = job->orders->next(job->orders, &transfer);
+	const int rc = job->transfers->next(job->transfers, &transfer);
 
 	engine_note_error(engine, rc);
 	engine->is_exhausted = rc <= 0;
@@ -73,7 +73,7 @@ static uint64_t next_range_length(const struct engine_job *job, const struct tra
 	uint64_t limit = job->source->range_max;
 
 	/* A file whose version is a digest can be checked only if it is read from start to end. */
-	if (transfer->length < CS_LARGE_MIN || cs_digest_tag_is_on(&transfer->file))
+	if (transfer->length < CS_LARGE_MIN || cs_entry_has_digest(&transfer->file))
 		return transfer->length;
 	if (job->tuning->max_rate > 0 && limit != SOURCE_NO_RANGES) {
 		const uint64_t burst = (uint64_t)(job->tuning->max_rate * ENGINE_BURST_SECONDS);
@@ -86,7 +86,7 @@ static uint64_t next_range_length(const struct engine_job *job, const struct tra
 static size_t buffer_size(const struct engine_job *job, const struct transfer *transfer,
 			  uint64_t range_length)
 {
-	const bool is_streamed = job->source->streams || cs_digest_tag_is_on(&transfer->file);
+	const bool is_streamed = job->source->streams || cs_entry_has_digest(&transfer->file);
 
 	/* A streamed range passes through the buffer one block at a time; see engine_spill(). */
 	if (is_streamed && transfer->length >= CS_LARGE_MIN)
@@ -117,13 +117,13 @@ static struct engine_request *create_request(const struct engine_job *job,
 			.offset = transfer->offset + transfer->requested,
 			.length = length,
 			.data = request->buffer + padding,
-			.room = size,
+			.buffer_size = size,
 			.describe = job->describes,
 			.seen = &transfer->seen,
 		},
 		.transfer = transfer,
 	};
-	if (peers_own(job->peers, transfer->named))
+	if (peers_should_fetch(job->peers, transfer->named))
 		request->fetch.named = transfer->named;
 	return request;
 }
@@ -141,7 +141,7 @@ struct engine_request *engine_new_request(struct engine *engine)
 		drop_unwanted_transfer(engine);
 		return NULL;
 	}
-	engine->buffered += request->fetch.room;
+	engine->buffered += request->fetch.buffer_size;
 	transfer->requested += request->fetch.length;
 	if (transfer->requested == transfer->length)
 		engine->current = NULL; /* its reference passes to this last request */

@@ -88,7 +88,7 @@ int engine_thread_start(struct engine_thread **out, const struct engine_thread_s
 			.source = settings->source,
 			.tuning = settings->tuning,
 			.tuner = &thread->tuner,
-			.orders = &thread->callbacks,
+			.transfers = &thread->callbacks,
 			.peers = settings->peers,
 			.stall_timeout = settings->stall_timeout,
 		},
@@ -97,7 +97,7 @@ int engine_thread_start(struct engine_thread **out, const struct engine_thread_s
 	};
 	/* A fill has used this source, so its silence is an outage and not a wrong address. */
 	settings->source->proven = true;
-	tuner_init(&thread->tuner, settings->jobs, settings->source->most_jobs, true);
+	tuner_init(&thread->tuner, settings->jobs, settings->source->max_jobs, true);
 
 	rc = start_engine(thread);
 	if (rc < 0) {

@@ -94,7 +94,7 @@ static void return_to_source(struct request_queue *requests, struct fetch *fetch
 	const bool has_offset = !(fetch->named.entry->locator & CS_LOCATOR_SEQUENTIAL);
 
 	fetch->named = (struct named_file){ 0 };
-	requests->give(requests, fetch, has_offset ? SOURCE_AGAIN : -ENODATA);
+	requests->complete(requests, fetch, has_offset ? SOURCE_AGAIN : -ENODATA);
 }
 
 /* Frees the request, and passes on its fetch. Call without the lock. */
@@ -109,20 +109,20 @@ static void finish_request(struct peers *peers, struct peer_request *request, bo
 		return_to_source(requests, fetch);
 		return;
 	}
-	if (fetch->length <= fetch->room) {
-		requests->give(requests, fetch, 0);
+	if (fetch->length <= fetch->buffer_size) {
+		requests->complete(requests, fetch, 0);
 		return;
 	}
 	/* The range is longer than its buffer, so the rest takes another request. */
 	if (requests->spill(requests, fetch))
 		peers_fetch(peers, requests, fetch);
 	else
-		requests->give(requests, fetch, SOURCE_CHANGED);
+		requests->complete(requests, fetch, SOURCE_CHANGED);
 }
 
 static size_t wanted_length(const struct fetch *fetch)
 {
-	return MIN(fetch->length, fetch->room);
+	return MIN(fetch->length, fetch->buffer_size);
 }
 
 static struct batch_item item_for(const struct peers *peers, struct peer_request *request)
@@ -159,7 +159,7 @@ static bool gather_batch(struct peers *peers, struct batch *batch, unsigned *nod
 
 	*node = request->node;
 	batch_reset(batch, 0);
-	while (request && batch_has_room(batch)) {
+	while (request && batch_can_add(batch)) {
 		struct peer_request *next = TAILQ_NEXT(request, link);
 
 		if (request->node == *node) {
@@ -274,7 +274,7 @@ static bool enqueue(struct peers *peers, struct request_queue *requests, struct 
 	struct peer_request *request;
 	bool is_queued;
 
-	if (wanted_length(fetch) > WIRE_PIECE_MAX)
+	if (wanted_length(fetch) > WIRE_CHUNK_MAX)
 		return false;
 	request = malloc(sizeof(*request));
 	if (!request)
@@ -303,7 +303,7 @@ void peers_fetch(struct peers *peers, struct request_queue *requests, struct fet
 		return_to_source(requests, fetch);
 }
 
-bool peers_own(const struct peers *peers, struct named_file file)
+bool peers_should_fetch(const struct peers *peers, struct named_file file)
 {
 	if (!peers || !file.path || !wire_may_split(file.entry))
 		return false;

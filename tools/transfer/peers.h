@@ -23,7 +23,7 @@ struct peers *peers_open(const struct cs_definition *definition, double timeout)
 void peers_close(struct peers *peers);
 
 /* Whether the file should be fetched from a peer. Accepts NULL, and a file without a path. */
-bool peers_own(const struct peers *peers, struct named_file file);
+bool peers_should_fetch(const struct peers *peers, struct named_file file);
 /*
  * Takes a fetch of such a file. It gives the fetch back to `requests`, on any thread and perhaps
  * before it returns, with one of these results:

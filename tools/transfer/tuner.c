@@ -255,7 +255,7 @@ static FILE *open_jobs_file(const char *cache, uint64_t source, const char *mode
 {
 	char dir[CS_PATH_MAX], path[PATH_MAX];
 
-	if (cs_run_dir(dir, cache) < 0)
+	if (cs_run_dir_create(dir, cache) < 0)
 		return NULL;
 	snprintf(path, sizeof(path), "%s/jobs-%016" PRIx64, dir, source);
 	return fopen(path, mode);

@@ -169,8 +169,8 @@ static int map_segment(struct check *check, uint64_t id)
 
 	if (cs_id_set_has(&check->bad_segments, last))
 		return 0;
-	if (checksums->audit)
-		rc = cs_fsck_segment(checksums->audit, checksums->slots, id);
+	if (checksums->fsck)
+		rc = cs_fsck_segment(checksums->fsck, checksums->slots, id);
 	else
 		rc = cs_slots_map(checksums->slots, id) == 0 ? 1 : 0;
 	if (rc == 0)

@@ -16,7 +16,7 @@ struct checksums {
 	 * then hold the dataset's write lock.
 	 */
 	struct cs_slots *slots;
-	struct cs_fsck *audit; /* is told of damaged segments of the slots; it may be NULL */
+	struct cs_fsck *fsck; /* is told of damaged segments of the slots; it may be NULL */
 	bool may_use_uring;
 	struct progress *progress; /* counts the files and bytes that have been read */
 

@@ -15,7 +15,7 @@
 #define CS_DIGEST_TAG_LENGTH (1 + sizeof(uint64_t))
 
 /* Whether the entry's version is a digest. */
-static inline bool cs_digest_tag_is_on(const struct cs_entry *file)
+static inline bool cs_entry_has_digest(const struct cs_entry *file)
 {
 	return file->tag_length == CS_DIGEST_TAG_LENGTH && *file->tag == CS_DIGEST_TAG_MARK;
 }

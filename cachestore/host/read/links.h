@@ -18,7 +18,7 @@
  * Counts a link that is about to be followed. -ELOOP: it is one too many. -ENOENT: its target is
  * empty.
  */
-static inline int cs_link_count(unsigned *links, size_t target_length)
+static inline int cs_link_count_one(unsigned *links, size_t target_length)
 {
 	*links += 1;
 	if (*links > CS_LINKS_MAX)

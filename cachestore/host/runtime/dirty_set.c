@@ -100,7 +100,7 @@ int cs_dirty_set_open(struct cs_dirty_set *dirty, const char *cache, const char 
 	cs_cache_name_of(name, prefix);
 	if (map_owners_table(dirty, cache, name))
 		return 0;
-	rc = cs_run_dir(dir, cache);
+	rc = cs_run_dir_create(dir, cache);
 	if (rc < 0)
 		return rc;
 	cs_run_path(dirty->path, cache, name, CS_SUFFIX_DIRTY_SET);

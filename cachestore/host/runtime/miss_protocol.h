@@ -17,7 +17,7 @@
  * The agent is started as `larder agent CACHE NAME SEED`, with its listening socket as this
  * descriptor. The seed tells apart datasets that have had the same name, whose ids are unrelated.
  */
-#define CS_MISS_LISTENER 3
+#define CS_MISS_LISTENER_FD 3
 /* This variable tells jobs apart, so that each has its own agent and its own LARDER_MAX_RATE. */
 #define CS_JOB_VARIABLE "LARDER_JOB"
 
@@ -58,8 +58,9 @@ size_t cs_miss_request_encode(const struct cs_miss_request *request, char out[CS
  * hash of the version that the source reported, or a hash of the whole file.
  */
 enum cs_seen {
-	CS_SEEN_LISTED = 2,  /* the bytes were shown to be of the version in the index */
-	CS_SEEN_NOTHING = 4, /* the source reports no version, so only a whole file is trusted */
+	CS_SEEN_LISTED = 2, /* the bytes were shown to be of the version in the index */
+	CS_SEEN_UNVERSIONED =
+		4, /* the source reports no version, so only a whole file is trusted */
 };
 
 /* A successful response carries a descriptor on a file that holds just the given range. */

@@ -60,7 +60,7 @@ char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, co
 	return cs_run_path_of(out, cache, sys_geteuid(), name, suffix);
 }
 
-int cs_run_dir(char out[CS_PATH_MAX], const char *cache)
+int cs_run_dir_create(char out[CS_PATH_MAX], const char *cache)
 {
 	const int rc = cs_mkdir(cs_path(out, "%s/" CS_DIR_RUN, cache));
 
@@ -88,7 +88,7 @@ int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache)
 {
 	int rc;
 
-	if (cs_run_dir(out, cache) == 0 && sys_access(out, W_OK) == 0)
+	if (cs_run_dir_create(out, cache) == 0 && sys_access(out, W_OK) == 0)
 		return 0;
 	rc = cs_run_fallback_dir(out);
 	if (rc != -ENOENT)

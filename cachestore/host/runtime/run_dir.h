@@ -10,7 +10,7 @@
 #include "cachestore/host/read/cache.h"
 
 /* Gives the calling user's directory in the cache, and creates it if need be. */
-int cs_run_dir(char out[CS_PATH_MAX], const char *cache);
+int cs_run_dir_create(char out[CS_PATH_MAX], const char *cache);
 /* The same, but a user who cannot write there gets the fallback directory, in /tmp. */
 int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache);
 /* Gives the fallback directory, but does not create it. -EACCES: it is not the user's own. */

@@ -58,8 +58,8 @@ static void print_what_is_missing(const struct fill_result *result)
 		printf("; %" PRIu64 " failed", result->failed_files);
 	if (result->peers > 0)
 		printf("; in a pool of %" PRIu64 ", it has %" PRIu64 " of the %s that it owns",
-		       result->peers, result->share_files - result->share_missing_files,
-		       text_count(result->share_files, "file").text);
+		       result->peers, result->partition_files - result->partition_missing_files,
+		       text_count(result->partition_files, "file").text);
 	else if (result->missing_files > missing_by_failure)
 		printf("; %s not cached", text_count(result->missing_files, "file").text);
 	if (result->limit)
@@ -97,8 +97,8 @@ static bool print_json(const char *prefix, const char *source, const struct fill
 		{ "missing_files", result->missing_files },
 		{ "missing_bytes", result->missing_bytes },
 		{ "peers", result->peers },
-		{ "share_files", result->share_files },
-		{ "share_missing_files", result->share_missing_files },
+		{ "share_files", result->partition_files },
+		{ "share_missing_files", result->partition_missing_files },
 		{ "dropped_bytes", result->dropped_bytes },
 		{ "evicted_bytes", result->evicted_bytes },
 		{ "first_jobs", result->first_jobs },

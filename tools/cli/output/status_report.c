@@ -37,7 +37,7 @@ static struct short_text local_time(uint64_t nanoseconds)
 	return text_time(nanoseconds, "%F %T", localtime_r);
 }
 
-static void print_opens(const struct cs_counts *counts)
+static void print_opens(const struct cs_activity *counts)
 {
 	const uint64_t opens = counts->hits + counts->misses;
 

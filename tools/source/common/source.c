@@ -112,7 +112,7 @@ uint64_t source_seen_of(const void *version, size_t length)
 	return cs_hash(version, length, 0) | 1;
 }
 
-bool source_marks_version(const struct cs_entry *file)
+bool source_has_version(const struct cs_entry *file)
 {
 	if (file->tag_length > 0)
 		return true;
@@ -152,7 +152,7 @@ static void *run_reader(void *arg)
 
 		threads_grow(&readers->threads, queue->jobs);
 		rc = readers->read_one(readers->source, queue, fetch);
-		queue->give(queue, fetch, rc);
+		queue->complete(queue, fetch, rc);
 	}
 	return NULL;
 }

@@ -95,7 +95,7 @@ struct fetch {
 	 * The size of `data`. It is less than `length` only if the source `streams`, or if the
 	 * file's version is a digest. The source then passes each full buffer to `spill`.
 	 */
-	size_t room;
+	size_t buffer_size;
 	/*
 	 * If this is set, the source reads nothing. It looks the file up and sets `entry`, whose
 	 * tag it may put in `data`. A fill asks this about an archive, or a name in a manifest.
@@ -110,7 +110,7 @@ struct fetch {
 	/* The source gives no versions, so the file is read from its start, in one response. */
 	bool in_one_reply;
 	/* In that case, the digest of the file up to `offset`, which a retry must match; or 0. */
-	uint64_t spilled;
+	uint64_t spilled_digest;
 
 	/* A source may set these when the fetch fails. */
 	char why[SOURCE_WHY_MAX]; /* the cause, for the user */
@@ -131,11 +131,12 @@ struct request_queue {
 	 */
 	bool (*spill)(struct request_queue *queue, struct fetch *fetch);
 	/* Ends a fetch, which the caller may not use again. A transient error is retried. */
-	void (*give)(struct request_queue *queue, struct fetch *fetch, int rc);
+	void (*complete)(struct request_queue *queue, struct fetch *fetch, int rc);
 
 	_Atomic unsigned jobs; /* how many fetches may be in flight; the number keeps changing */
 	bool describes;	       /* every fetch has `describe` set; otherwise none has */
-	int bell; /* an eventfd that is written when there is more work, and is never read; or 0 */
+	int wakeup_fd; /* an eventfd that is written when there is more work, and is never read; or
+			  0 */
 };
 
 struct cs_index;
@@ -155,7 +156,7 @@ struct source {
 	const char *name;    /* the address that paths are relative to, for messages */
 	const char *engine;  /* how it fetches, for the fill's summary */
 	unsigned first_jobs; /* how many requests to have in flight at the start */
-	unsigned most_jobs;  /* how many it can bear, or 0 if it has no limit */
+	unsigned max_jobs;   /* how many it can bear, or 0 if it has no limit */
 	/* If this is not 0, a request carries so many fetches, and the number of jobs is fixed. */
 	unsigned batch;
 	/* A large file is fetched in ranges of this size, a multiple of CS_CHECKSUM_BLOCK. */
@@ -205,7 +206,7 @@ int source_check_seen(struct fetch *fetch, uint64_t seen);
 /* Returns the `seen` for a version that the listing does not have, such as a response's ETag. */
 uint64_t source_seen_of(const void *version, size_t length);
 /* Returns whether a listed file has anything besides its size to tell its versions apart. */
-bool source_marks_version(const struct cs_entry *file);
+bool source_has_version(const struct cs_entry *file);
 
 /* Returns an entry of the type S_IFREG or S_IFDIR, for a source that has no modes or owners. */
 struct cs_entry source_entry(mode_t type);

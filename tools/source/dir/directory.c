@@ -81,7 +81,7 @@ static void adapt_to_file_system(struct directory *directory)
 	if (fs.f_type == FUSE_SUPER_MAGIC) {
 		directory->loose_inodes = true;
 		source->first_jobs = FUSE_JOBS;
-		source->most_jobs = MAX(directory->tuning.jobs, FUSE_JOBS);
+		source->max_jobs = MAX(directory->tuning.jobs, FUSE_JOBS);
 	} else {
 		source->first_jobs = directory->is_local ? LOCAL_JOBS : REMOTE_JOBS;
 	}

@@ -169,7 +169,7 @@ int directory_measure(struct directory *directory, const char *path, struct cs_e
 		return 0;
 	was_wrong = had_wrong_size(&directory->wrong_sizes, path);
 	was_measured = find_measured(source->last_index, path, &last);
-	had_digest = was_measured && cs_digest_tag_is_on(&last);
+	had_digest = was_measured && cs_entry_has_digest(&last);
 
 	if (was_measured && !was_wrong && !source->measures_again && is_unchanged(file, last)) {
 		const uint64_t digest = had_digest ? cs_digest_tag_value(&last) : 0;
@@ -208,8 +208,8 @@ static int read_whole_file(int fd, struct request_queue *queue, struct fetch *fe
 
 	if (rc < 0)
 		return rc;
-	while (fetch->length > fetch->room) {
-		rc = read_chunk(fd, fetch, fetch->room, digest);
+	while (fetch->length > fetch->buffer_size) {
+		rc = read_chunk(fd, fetch, fetch->buffer_size, digest);
 		if (rc < 0)
 			return rc;
 		if (!queue->spill(queue, fetch))

@@ -160,7 +160,7 @@ int directory_read(struct source *source, struct request_queue *queue, struct fe
 
 	if (fetch->describe)
 		rc = describe(directory, fetch);
-	else if (cs_digest_tag_is_on(&fetch->entry))
+	else if (cs_entry_has_digest(&fetch->entry))
 		rc = directory_read_measured(directory, queue, fetch);
 	else
 		rc = read_file(directory, fetch);

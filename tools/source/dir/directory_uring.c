@@ -144,7 +144,8 @@ static void push_idle(struct ring *ring, struct ring_file *file)
 
 static void finish_fetch(struct ring *ring, struct ring_file *file, int rc)
 {
-	ring->queue->give(ring->queue, file->fetch, directory_fetch_result(ring->directory, rc));
+	ring->queue->complete(ring->queue, file->fetch,
+			      directory_fetch_result(ring->directory, rc));
 	push_idle(ring, file);
 	ring->busy_count--;
 }
@@ -230,7 +231,7 @@ static void fetch_without_ring(struct source *source, struct request_queue *queu
 {
 	const int rc = directory_read(source, queue, fetch);
 
-	queue->give(queue, fetch, rc);
+	queue->complete(queue, fetch, rc);
 }
 
 /* Starts as many fetches as the ring may have. If the ring is empty afterwards, all are done. */
@@ -246,7 +247,7 @@ static void start_fetches(struct ring *ring)
 		if (!fetch)
 			return;
 		/* A process that has not listed learns of a measured file only here. */
-		if (cs_digest_tag_is_on(&fetch->entry)) {
+		if (cs_entry_has_digest(&fetch->entry)) {
 			fetch_without_ring(&ring->directory->source, queue, fetch);
 			continue;
 		}

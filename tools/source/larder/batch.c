@@ -42,9 +42,9 @@ void batch_reset(struct batch *batch, uint32_t flags)
 	append_to_body(batch, &head, sizeof(head));
 }
 
-bool batch_has_room(const struct batch *batch)
+bool batch_can_add(const struct batch *batch)
 {
-	return batch->count < WIRE_WANTS_MAX && batch->bytes + WIRE_PIECE_MAX < WIRE_PIECES_MAX &&
+	return batch->count < WIRE_WANTS_MAX && batch->bytes + WIRE_CHUNK_MAX < WIRE_CHUNKS_MAX &&
 	       batch->body_length + sizeof(struct wire_want) + PATH_MAX <= WIRE_REQUEST_MAX;
 }
 
@@ -63,7 +63,7 @@ static int fail_reply(struct batch *batch, const char *why)
 	return web_fail(&batch->request, -EREMOTEIO, "%s", why);
 }
 
-static bool is_intact(const struct wire_piece *header, const struct batch_item *item)
+static bool is_intact(const struct wire_chunk *header, const struct batch_item *item)
 {
 	if (header->status != WIRE_SENT)
 		return header->status < WIRE_STATUS_COUNT;

@@ -44,7 +44,7 @@ struct batch {
 	size_t part_filled; /* bytes of that part so far */
 	size_t items_done;
 	struct wire_head head;
-	struct wire_piece item_header;
+	struct wire_chunk item_header;
 };
 
 /* Returns an empty batch, or NULL if there is no memory. `settings` must outlive it. */
@@ -55,7 +55,7 @@ void batch_close(struct batch *batch);
 /* Empties the batch. `flags` are for the struct wire_head of the next request. */
 void batch_reset(struct batch *batch, uint32_t flags);
 /* Returns whether one more item is sure to fit, whatever its path and length. */
-bool batch_has_room(const struct batch *batch);
+bool batch_can_add(const struct batch *batch);
 /* Adds a copy of an item, whose `want.path_length` and `status` the caller need not set. */
 void batch_add(struct batch *batch, struct batch_item item);
 

@@ -63,7 +63,7 @@ static void gather_batch(struct batch *batch, struct request_queue *queue, struc
 {
 	batch_reset(batch, WIRE_RELAY);
 	add_fetch(batch, first);
-	while (batch_has_room(batch)) {
+	while (batch_can_add(batch)) {
 		struct fetch *fetch = queue->take(queue, false);
 
 		if (!fetch)
@@ -112,7 +112,7 @@ static void send_batch(struct workers *workers, struct batch *batch)
 	for (size_t i = 0; i < batch->count; i++) {
 		const struct batch_item *item = &batch->items[i];
 
-		queue->give(queue, item->owner, item_result(batch, item, rc));
+		queue->complete(queue, item->owner, item_result(batch, item, rc));
 	}
 }
 
@@ -135,7 +135,7 @@ static void *run_worker(void *arg)
 				     MIN(busy_count + 1, queue->jobs / WIRE_WANTS_MAX));
 			send_batch(workers, batch);
 		} else {
-			queue->give(queue, fetch, -ENOMEM);
+			queue->complete(queue, fetch, -ENOMEM);
 		}
 		workers->busy_count--;
 	}
@@ -221,7 +221,7 @@ static int larder_source_open(struct source **out, const char *address,
 	source->engine = "larder";
 	source->first_jobs = CONNECTIONS;
 	source->batch = WIRE_WANTS_MAX;
-	source->range_max = WIRE_PIECE_MAX;
+	source->range_max = WIRE_CHUNK_MAX;
 	source->streams = false;
 	*out = source;
 	return 0;

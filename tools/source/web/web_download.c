@@ -33,7 +33,7 @@ static uint64_t version_of_reply(const struct http_reply *reply)
 		return source_seen_of(reply->etag, strlen(reply->etag));
 	if (reply->modified >= 0)
 		return source_seen_of(&reply->modified, sizeof(reply->modified));
-	return CS_SEEN_NOTHING;
+	return CS_SEEN_UNVERSIONED;
 }
 
 /* Compares the response's version with the listed one, and sets `seen` for source_check_seen(). */
@@ -46,7 +46,7 @@ static int check_version(struct web_download *download, uint64_t *seen)
 		!(listed->flags & CS_ENTRY_DECLARED) && listed->mtime.tv_sec != SOURCE_UNKNOWN_TIME;
 
 	*seen = CS_SEEN_LISTED;
-	if (cs_digest_tag_is_on(listed))
+	if (cs_entry_has_digest(listed))
 		return 0; /* check_digest() compares it at the end */
 	if (listed->tag_length > 0 && etag_length > 0) {
 		if (etag_length != listed->tag_length ||
@@ -72,7 +72,7 @@ static int agree_with_other_ranges(struct web_download *download, uint64_t seen)
 		return 0;
 	if (source_check_seen(fetch, seen) < 0)
 		return SOURCE_CHANGED;
-	if (seen != CS_SEEN_NOTHING)
+	if (seen != CS_SEEN_UNVERSIONED)
 		return 0;
 	/* Without an ETag or a time, only the bytes of one response are sure to belong together. */
 	if (fetch->length < fetch->entry.size)
@@ -111,7 +111,7 @@ static int check_whole_reply(struct web_download *download)
 	const struct fetch *fetch = download->fetch;
 	struct web_body *body = &download->body;
 	const bool asked_for_part = body->length < fetch->entry.size;
-	const bool will_spill = fetch->room < fetch->length;
+	const bool will_spill = fetch->buffer_size < fetch->length;
 	const bool etag_matched = fetch->entry.tag_length > 0 && *reply->etag;
 
 	/* The right version, at the length that was asked for, is the range even if unlabelled. */
@@ -165,7 +165,7 @@ static void add_to_digest(struct web_download *download, const char *data, size_
  */
 static int skip_bytes(struct web_download *download, const char *data, size_t length)
 {
-	const uint64_t spilled_digest = download->fetch->spilled;
+	const uint64_t spilled_digest = download->fetch->spilled_digest;
 	struct web_body *body = &download->body;
 
 	if (length == 0)
@@ -186,7 +186,7 @@ static bool spill_buffer(struct web_download *download)
 
 	download->body.filled = 0;
 	if (fetch->in_one_reply)
-		fetch->spilled = digest_value(&download->body.digest);
+		fetch->spilled_digest = digest_value(&download->body.digest);
 	return download->queue->spill(download->queue, fetch);
 }
 
@@ -197,7 +197,7 @@ static int store_bytes(struct web_download *download, const char *data, size_t l
 	struct web_body *body = &download->body;
 
 	while (length > 0 && !body->is_complete) {
-		const size_t space = MIN(fetch->room, fetch->length) - body->filled;
+		const size_t space = MIN(fetch->buffer_size, fetch->length) - body->filled;
 		const size_t count = MIN(length, space);
 
 		memcpy(fetch->data + body->filled, data, count);
@@ -206,7 +206,7 @@ static int store_bytes(struct web_download *download, const char *data, size_t l
 		length -= count;
 		body->filled += count;
 		body->is_complete = body->filled == fetch->length;
-		if (body->is_complete || body->filled < fetch->room)
+		if (body->is_complete || body->filled < fetch->buffer_size)
 			break;
 		if (!spill_buffer(download))
 			return SOURCE_CHANGED;
@@ -259,7 +259,7 @@ static void begin_content(struct web_download *download)
 	http->receive = receive_content;
 	digest_init(&body->digest);
 
-	if (cs_digest_tag_is_on(&fetch->entry))
+	if (cs_entry_has_digest(&fetch->entry))
 		fetch->in_one_reply = true;
 	if (fetch->in_one_reply) {
 		body->first = 0;
@@ -291,7 +291,7 @@ static int check_digest(struct web_download *download)
 	struct fetch *fetch = download->fetch;
 	const uint64_t digest = digest_value(&download->body.digest);
 
-	if (!cs_digest_tag_is_on(&fetch->entry)) {
+	if (!cs_entry_has_digest(&fetch->entry)) {
 		*fetch->seen = source_seen_of(&digest, sizeof(digest));
 		return 0;
 	}

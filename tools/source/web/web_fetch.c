@@ -100,7 +100,7 @@ static void finish_fetch(struct worker *worker, struct handle *handle, int rc)
 	LIST_REMOVE(handle, link);
 	LIST_INSERT_HEAD(&worker->idle, handle, link);
 	worker->busy_count--;
-	worker->queue->give(worker->queue, handle->download.fetch, rc);
+	worker->queue->complete(worker->queue, handle->download.fetch, rc);
 }
 
 static void start_fetch(struct worker *worker, struct fetch *fetch)
@@ -109,7 +109,7 @@ static void start_fetch(struct worker *worker, struct fetch *fetch)
 	int rc;
 
 	if (!handle) {
-		worker->queue->give(worker->queue, fetch, -ENOMEM);
+		worker->queue->complete(worker->queue, fetch, -ENOMEM);
 		return;
 	}
 	LIST_INSERT_HEAD(&worker->busy, handle, link);
@@ -192,8 +192,8 @@ static void serve_queue(struct worker *worker)
 {
 	double check_at = clock_now() + SLOW_CHECK_SECONDS;
 
-	if (worker->queue->bell)
-		loop_watch_wakeup(&worker->loop, worker->queue->bell);
+	if (worker->queue->wakeup_fd)
+		loop_watch_wakeup(&worker->loop, worker->queue->wakeup_fd);
 	start_fetches(worker);
 	while (worker->busy_count > 0) {
 		const bool caught_up = loop_turn(&worker->loop, TURN_SECONDS);
@@ -243,6 +243,6 @@ void web_fetch(struct source *source, struct request_queue *queue)
 	while ((left_over = queue->take(queue, true))) {
 		stpcpy(left_over->why,
 		       "no event loop could be made (check the limits on files and memory)");
-		queue->give(queue, left_over, SOURCE_FATAL);
+		queue->complete(queue, left_over, SOURCE_FATAL);
 	}
 }
