@@ -1,5 +1,5 @@
-/* `larder verify` checks and repairs the cache. tools/fsck/verify.c does the work. */
-#include "tools/fsck/verify.h"
+/* `larder verify` checks and repairs the cache. tools/verify/verify.c does the work. */
+#include "tools/verify/verify.h"
 
 #include "tools/cli/command.h"
 #include "tools/cli/output/json_line.h"

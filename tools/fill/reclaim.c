@@ -1,10 +1,10 @@
 /* Opens a fill's space, and prints what happens to it. cachestore/space makes the decisions. */
 #include "tools/fill/reclaim.h"
 
+#include "tools/checksum/checksums.h"
 #include "tools/ingest/budget.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
-#include "tools/verify/checksums.h"
 
 static const char *prefix_of(const struct cs_space *space)
 {

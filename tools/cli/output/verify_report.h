@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "tools/fsck/verify.h"
+#include "tools/verify/verify.h"
 
 /* The findings of one dataset, or of the cache's own file. */
 struct verify_report {

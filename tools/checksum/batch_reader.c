@@ -2,7 +2,7 @@
  * Keeps a fixed number of requests, each with its own buffer. A read with O_DIRECT must cover whole
  * blocks, so each range is widened to block boundaries, and the callback gets the part in between.
  */
-#include "tools/verify/batch_reader.h"
+#include "tools/checksum/batch_reader.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * Goes through a dataset's index, and reads each cached file in ranges, many at a time. The ranges
  * may finish in any order, because a file's checksum is the sum of the checksums of its blocks.
  */
-#include "tools/verify/checksums.h"
+#include "tools/checksum/checksums.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -14,7 +14,7 @@
 #include "cachestore/space/fill_stats.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/slot_update.h"
-#include "tools/verify/batch_reader.h"
+#include "tools/checksum/batch_reader.h"
 
 #define DAMAGE_CUT_SHORT "it is cut short, or the disk cannot read it"
 

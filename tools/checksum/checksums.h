@@ -2,8 +2,8 @@
  * Checks every cached file of a dataset against its checksum. Jobs and fills may use the dataset
  * meanwhile.
  */
-#ifndef TOOLS_VERIFY_CHECKSUMS_H
-#define TOOLS_VERIFY_CHECKSUMS_H
+#ifndef TOOLS_CHECKSUM_CHECKSUMS_H
+#define TOOLS_CHECKSUM_CHECKSUMS_H
 
 #include "cachestore/fsck/fsck.h"
 #include "cachestore/util/id_set.h"

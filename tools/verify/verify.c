@@ -1,12 +1,12 @@
 /*
  * Verifies a dataset in up to three steps:
  *
- * 1. Check its records with cachestore/fsck/, and its cached bytes with tools/verify/checksums.h.
+ * 1. Check its records with cachestore/fsck/, and its cached bytes with tools/checksum/checksums.h.
  *    In a repair, this step also discards whatever is damaged.
  * 2. Compare it with the source, by a fill that only lists.
  * 3. Fetch what was discarded or has changed, by another fill.
  */
-#include "tools/fsck/verify.h"
+#include "tools/verify/verify.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,13 +15,13 @@
 #include "cachestore/fsck/fsck.h"
 #include "cachestore/write/dataset_file.h"
 #include "cachestore/write/retired.h"
+#include "tools/checksum/checksums.h"
 #include "tools/dataset/locate.h"
 #include "tools/fill/fill.h"
 #include "tools/ingest/budget.h"
 #include "tools/source/link.h"
 #include "tools/util/macros.h"
 #include "tools/util/report.h"
-#include "tools/verify/checksums.h"
 
 /* The check of one dataset, or of the cache's own file. */
 struct check {

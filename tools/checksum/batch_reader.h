@@ -5,8 +5,8 @@
  *
  * Threads: calls on one reader must not overlap. Callbacks run on the calling thread.
  */
-#ifndef TOOLS_VERIFY_BATCH_READER_H
-#define TOOLS_VERIFY_BATCH_READER_H
+#ifndef TOOLS_CHECKSUM_BATCH_READER_H
+#define TOOLS_CHECKSUM_BATCH_READER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -4,8 +4,8 @@
  *
  * Errors: these functions report their own, and set `failed` in the result.
  */
-#ifndef TOOLS_FSCK_VERIFY_H
-#define TOOLS_FSCK_VERIFY_H
+#ifndef TOOLS_VERIFY_VERIFY_H
+#define TOOLS_VERIFY_VERIFY_H
 
 #include "cachestore/host/read/cache.h"
 #include "tools/source/common/source.h"
