@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <sys/stat.h>
 
 #include "cachestore/host/read/shard.h"
 #include "tools/source/address.h"
@@ -33,6 +34,12 @@ struct relay_transfer {
 	char shard_path[PATH_MAX];
 };
 
+/* Tells a directory from another that has taken its path. It is all zeros for other sources. */
+struct tree_identity {
+	dev_t device;
+	ino_t inode;
+};
+
 /* A dataset's open source, as of one fill. */
 struct relay {
 	/* These do not change. The source points to `definition` and `tree`. */
@@ -40,6 +47,7 @@ struct relay {
 	uint64_t snapshot_id;
 	struct cs_definition definition;
 	char tree[PATH_MAX];
+	struct tree_identity identity;
 	struct source *source;
 	struct engine_thread *engine;
 
@@ -98,7 +106,19 @@ static int start_engine(struct relay *relay)
 	return engine_thread_start(&relay->engine, &settings);
 }
 
-static struct relay *relay_open(const struct exported *exported)
+static struct tree_identity identify_tree(const struct exported *exported)
+{
+	const char *address = cs_definition_get(&exported->dataset.definition, CS_KEY_SOURCE, NULL);
+	char tree[PATH_MAX], archive_name[PATH_MAX];
+	struct stat st;
+
+	address_split(address, tree, archive_name);
+	if (!address_is_path(tree) || stat(tree, &st) < 0)
+		return (struct tree_identity){ 0 };
+	return (struct tree_identity){ .device = st.st_dev, .inode = st.st_ino };
+}
+
+static struct relay *relay_open(const struct exported *exported, struct tree_identity identity)
 {
 	struct relay *relay = calloc(1, sizeof(*relay));
 	char archive_name[PATH_MAX];
@@ -109,6 +129,7 @@ static struct relay *relay_open(const struct exported *exported)
 	relay->refs = 1;
 	stpcpy(relay->name, exported->dataset.name);
 	relay->snapshot_id = exported->index.snapshot_id;
+	relay->identity = identity;
 	relay->definition = exported->dataset.definition;
 	address_split(cs_definition_get(&relay->definition, CS_KEY_SOURCE, NULL), relay->tree,
 		      archive_name);
@@ -145,13 +166,17 @@ static struct relay *find_relay(const char *name)
 }
 
 /*
- * A new definition may change how the source is read. A new index may come from another directory
- * at the same path, while the open source would go on reading the old one.
+ * A new definition may change how the source is read. And another directory may have taken the
+ * source's path, while the open source would go on reading the old one. A new index is a sign of
+ * that too, since not every file system has inode numbers that tell directories apart.
  */
-static bool is_current(const struct relay *relay, const struct exported *exported)
+static bool is_current(const struct relay *relay, const struct exported *exported,
+		       struct tree_identity identity)
 {
 	const struct cs_definition *definition = &exported->dataset.definition;
 
+	if (relay->identity.device != identity.device || relay->identity.inode != identity.inode)
+		return false;
 	return relay->snapshot_id == exported->index.snapshot_id &&
 	       relay->definition.length == definition->length &&
 	       memcmp(relay->definition.text, definition->text, definition->length) == 0;
@@ -160,17 +185,19 @@ static bool is_current(const struct relay *relay, const struct exported *exporte
 /* Returns a reference on the dataset's relay, or NULL if its source cannot be opened. */
 static struct relay *relay_get(const struct exported *exported)
 {
+	/* This comes before the lock, so that a hung mount holds up only its own dataset. */
+	const struct tree_identity identity = identify_tree(exported);
 	struct relay *relay, *outdated = NULL;
 
 	pthread_mutex_lock(&relays_lock);
 	relay = find_relay(exported->dataset.name);
-	if (relay && !is_current(relay, exported)) {
+	if (relay && !is_current(relay, exported, identity)) {
 		LIST_REMOVE(relay, link);
 		outdated = relay;
 		relay = NULL;
 	}
 	if (!relay) {
-		relay = relay_open(exported);
+		relay = relay_open(exported, identity);
 		if (relay)
 			LIST_INSERT_HEAD(&relays, relay, link);
 	}

@@ -133,6 +133,18 @@ def test_the_server_fetches_from_the_directory_that_its_last_fill_listed(origin,
         assert client.contents() == described(files)
 
 
+def test_the_server_leaves_a_replaced_directory_though_its_listing_is_the_same(origin, client):
+    for year in (2001, 2002):
+        files = {"file": f"written in {year}".encode()}
+        origin.root.rename(origin.root.with_name(f"before-{year}"))
+        origin.put(files)
+        origin.fill("--index-only", origin.listed_in("path,size\nfile,15\n"))
+        client.fill()
+
+        assert client.contents() == described(files)
+        client.larder.command("rm", client.prefix)
+
+
 def test_the_server_keeps_only_the_source_of_its_last_fill_open(origin, server, client):
     def open_sources():
         descriptors = Path(f"/proc/{server.process.pid}/fd").iterdir()
