@@ -15,6 +15,7 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/base/sys.h"
 #include "cachestore/util/fs.h"
 
 /* A borrower locks this byte for as long as it holds the write lock. */
@@ -125,7 +126,7 @@ static int lock_unless_wanted(int fd)
 
 int cs_write_lock_borrow(const char *cache, const char *name)
 {
-	if (cs_cache_owner_of(cache, name) != geteuid())
+	if (cs_cache_owner_of(cache, name) != sys_geteuid())
 		return -EACCES;
 	return acquire(cache, name, OFFSET_BORROWED, lock_unless_wanted);
 }

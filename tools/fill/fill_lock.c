@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/sys.h"
 #include "cachestore/write/write_lock.h"
 #include "tools/util/report.h"
 
@@ -47,7 +48,7 @@ bool fill_may_write(const char *cache, const char *name, const char *prefix)
 {
 	const uid_t owner = cs_cache_owner_of(cache, name);
 
-	if (owner == geteuid())
+	if (owner == sys_geteuid())
 		return true;
 	report("cannot write to '%s' in the cache '%s': it belongs to user %u (run this as "
 	       "that user, or name another cache)",
