@@ -3,7 +3,9 @@
  *
  * Bulk names are the samples, and a job sees them as they were at the last fill. Live names are all
  * the others, and a job checks them at the source. A name that is wrongly live only costs time, but
- * one that is wrongly bulk can be stale. So whatever there is no memory to count is live.
+ * one that is wrongly bulk can be stale. So a file that there is no memory to count is taken to be
+ * too rare for a sample. But a directory that there is no memory to record is taken to be typical,
+ * which in a wide scope means bulk; see is_typical().
  *
  * The rules are these:
  *
