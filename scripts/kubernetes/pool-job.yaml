@@ -35,7 +35,7 @@ spec:
             - -ec
             - |
               cp -R /opt/larder/bin /opt/larder/lib /larder
-              echo "waiting for this node's share of $PREFIX"
+              echo "waiting for this node's partition of $PREFIX"
               until test -e /var/lib/larder/filled && larder status "$PREFIX"; do sleep 2; done
           envFrom:
             - configMapRef: {name: larder-pool}

@@ -207,13 +207,13 @@ static int report_failure(const struct version *version, struct cs_miss_response
 		response->why[sizeof(response->why) - 1] = '\0';
 	else if (rc == -ENOENT)
 		stpcpy(response->why,
-		       "there is no 'larder' to fetch it, beside liblarder.so or in ../bin");
+		       "the 'larder' program, which fetches misses, is not beside liblarder.so or in ../bin");
 	else if (rc == -EAGAIN)
 		stpcpy(response->why,
 		       "the agent that would fetch it keeps failing (does 'larder --help' run in the job's environment?)");
 	else
-		snprintf(response->why, sizeof(response->why), "no answer from the agent: %s",
-			 cs_strerror(rc));
+		snprintf(response->why, sizeof(response->why),
+			 "no response from the agent that fetches misses: %s", cs_strerror(rc));
 	warn_miss(version->dataset, version->path, rc, response->why);
 	if (rc == -ESTALE || rc == -ENOMEM)
 		return rc;

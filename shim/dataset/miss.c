@@ -65,9 +65,10 @@ static void warn_of_long_fetch(const struct version *version)
 	const uint64_t size = version->entry.size;
 
 	if (size >= NOTABLE_SIZE && !atomic_exchange(&warned, true))
-		log_warn("fetching all %" PRIu64
-			 " MiB of '%s', which is not cached, for mmap, stdin or another process",
-			 size / MIB, version->path);
+		log_warn(
+			"fetching all %" PRIu64
+			" MiB of '%s', which is not cached, because mmap, stdin or another process needs the whole file",
+			size / MIB, version->path);
 }
 
 /* Has the agent fetch the whole file, and returns a descriptor on it for the program. */

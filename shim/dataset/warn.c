@@ -39,7 +39,8 @@ static bool is_first_warning(const struct dataset *dataset, enum warning_kind ki
 
 void warn_unreadable(const struct dataset *dataset, const char *what, int rc)
 {
-	const char *remedy = " (using the source where it can; 'larder verify --repair' mends it)";
+	const char *remedy =
+		" (reading from the source where possible; run 'larder verify --repair')";
 
 	if (!is_first_warning(dataset, WARNING_UNREADABLE))
 		return;
@@ -70,9 +71,9 @@ void warn_miss(const struct dataset *dataset, const char *path, int rc, const ch
 void warn_overmounted(const struct dataset *dataset)
 {
 	if (is_first_warning(dataset, WARNING_OVERMOUNTED))
-		log_warn("not serving '%s': what is mounted there is not what was filled "
-			 "(mount that, or run 'larder fill' here)",
-			 dataset->prefix);
+		log_warn(
+			"not serving '%s': the directory that is mounted there is not the one that was cached (mount the dataset's source there, or run 'larder fill' with this job's mounts)",
+			dataset->prefix);
 }
 
 void warn_source_gone(const struct dataset *dataset)

@@ -140,7 +140,7 @@ Test(manifest, a_quote_that_may_have_swallowed_a_row_is_refused)
 		  "line 2: its quote runs on into line 4" },
 		{ "path,text\na,\"never closed\n", "line 2: its quote is not closed" },
 		{ "path\ttext\n\"a\tx\nb\ty\"\n", "line 2: its quote is not closed" },
-		{ "path\ttext\n\"a\"b\tx\n", "line 2: it goes on after a closing quote" },
+		{ "path\ttext\n\"a\"b\tx\n", "line 2: it has text after a closing quote" },
 	};
 
 	assert_examples(examples, COUNT_OF(examples));
@@ -169,12 +169,12 @@ Test(manifest, a_bad_line_is_named_by_its_number)
 		{ "http://host/base/%2e%2e/a", "line 1: its path has a '.' or '..'" },
 		{ "http://host/base/a%00", "line 1: the URL has %00" },
 		{ "a\n\"b\nc", "[a]line 2: its quote is not closed" },
-		{ "\"a\"b", "line 1: it goes on after a closing quote" },
+		{ "\"a\"b", "line 1: it has text after a closing quote" },
 		{ "key,size\na,1", "line 1: the header has no column called 'path'" },
 		{ "path,size,Size", "line 1: the header has two columns called 'size'" },
 		{ "Title\n\npath,size\na,1", "[Title]line 3: a header must come first" },
-		{ "path,size\na", "line 2: it has 1 field, and the header 2" },
-		{ "path,size\na,b,1", "line 2: it has 3 fields, and the header 2 (put quotes" },
+		{ "path,size\na", "line 2: it has 1 field, but the header has 2" },
+		{ "path,size\na,b,1", "line 2: it has 3 fields, but the header has 2 (put quotes" },
 		{ "path,size\na,1\ntotal,1\nTotal,2", "[a 1][total 1]line 4: it is the total" },
 		{ "path,size\n,bytes", "line 2: the path is empty" },
 		{ "path,etag\na,\"x\ny\"", "line 2: the etag has" },
@@ -222,11 +222,11 @@ Test(manifest, utf16_becomes_utf8_unless_it_is_broken)
 	assert_reads(BYTES("\xff\xfe\xe9\0\r\0\n\0\xac\x20\x3d\xd8\0\xde"), expected);
 	assert_reads(BYTES("\xfe\xff\0\xe9\0\n\x20\xac\xd8\x3d\xde\0"), expected);
 	assert_reads(BYTES("\xff\xfex\0\n\0\xff\xfey\0"), "[x][y]");
-	assert_reads(BYTES("\xff\xfex\0\n\0\0\xdey\0"), "[x]line 2: it is not sound UTF-16");
+	assert_reads(BYTES("\xff\xfex\0\n\0\0\xdey\0"), "[x]line 2: it is not valid UTF-16");
 	assert_reads(BYTES("\xff\xfex\0\n\0y"), "[x]line 2: it ends in half a UTF-16");
-	assert_reads(BYTES("\xff\xfe\x3d\xd8x\0"), "line 1: it is not sound UTF-16");
-	assert_reads(BYTES("\xff\xfe\x3d\xd8"), "line 1: it is not sound UTF-16");
-	assert_reads(BYTES("\xff\xfe\0\xde"), "line 1: it is not sound UTF-16");
+	assert_reads(BYTES("\xff\xfe\x3d\xd8x\0"), "line 1: it is not valid UTF-16");
+	assert_reads(BYTES("\xff\xfe\x3d\xd8"), "line 1: it is not valid UTF-16");
+	assert_reads(BYTES("\xff\xfe\0\xde"), "line 1: it is not valid UTF-16");
 }
 
 Test(manifest, a_utf16_character_may_lie_across_two_blocks)

@@ -120,7 +120,7 @@ static int open_in_memory(struct chunk *chunk)
 	if (chunk->length > memory / MEMORY_DIVISOR)
 		return chunk_fail(
 			chunk, -ENOMEM,
-			"all of it is needed at once, and neither the disk nor the memory has room for that");
+			"the whole file is needed at once, and it fits neither in the cache nor in memory");
 	fd = memfd_create("larder-fetched", MFD_CLOEXEC);
 	if (fd < 0)
 		return -errno;

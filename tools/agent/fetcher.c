@@ -261,7 +261,7 @@ const char *fetcher_pool_warning(const struct fetcher *fetcher)
 
 	if (fetcher->peers) {
 		if (peers_refuse_token(fetcher->peers))
-			return "a peer has another " WIRE_TOKEN_VARIABLE;
+			return "a peer has a different " WIRE_TOKEN_VARIABLE;
 		return "";
 	}
 	if (!cs_definition_get(&fetcher->dataset->definition, CS_KEY_NODES, NULL))

@@ -57,7 +57,7 @@ static int search_shard(struct search *search, int fd)
 		return 0;
 	if (rc == 0)
 		return chunk_fail(search->chunk, SOURCE_CHANGED,
-				  "its archive is not as it was listed");
+				  "its archive has changed since it was listed");
 	if (*search->extract.why)
 		return chunk_fail(search->chunk, -EIO, search->extract.why);
 	return rc;

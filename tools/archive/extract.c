@@ -192,7 +192,7 @@ int extract_walk(struct extract *extract)
 /* `result` is what input_read() returned, where it failed or did not agree with the size. */
 static int fail_to_read(struct extract *extract, la_ssize_t result)
 {
-	const char *why = "it has another size than its header says";
+	const char *why = "its size differs from the size in its header";
 
 	if (result < 0)
 		why = input_error(extract->reader);

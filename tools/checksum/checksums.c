@@ -110,7 +110,7 @@ static void check_range(const struct batch_range *range, const char *data, void 
 	if (!data)
 		file->damage = DAMAGE_CUT_SHORT;
 	else if (!is_zeros(data + length, range->length - length))
-		file->damage = "the zeros after it, which mmap shows, are not zeros";
+		file->damage = "the padding after it in the cache is not all zeros";
 	else
 		file->checksum += cs_checksum(seed, file->id, at, data, length);
 	file_put(check, file);

@@ -40,7 +40,7 @@ static bool check_complete(const struct fill_result *result)
 	if (missing == 0)
 		return true;
 	if (in_pool)
-		report("%s of this node's share not cached, and --require-complete was given",
+		report("%s of this node's partition not cached, and --require-complete was given",
 		       text_count(missing, "file").text);
 	else if (result->limit)
 		report("%s, %s, did not fit within --%s, and --require-complete was given",

@@ -51,7 +51,7 @@ static void check_dataset(struct verify_command *command, const char *name, cons
 		verify_report_print_summary(&output, &result);
 	fflush(stdout);
 	if (!request.repair && verify_count_damage(&result) > 0)
-		report("'larder verify --repair' mends '%s'", prefix);
+		report("run 'larder verify --repair' to repair '%s'", prefix);
 }
 
 static int check_if_visible(const char *name, void *arg)

@@ -78,7 +78,7 @@ static const char *expand_bracket(struct expansion *expansion, size_t length, co
 		struct range range;
 
 		if (!read_range(&ranges, &range))
-			return "brackets hold numbers and rising ranges, as in [01-04,07]";
+			return "brackets must hold numbers or ascending ranges, as in [01-04,07]";
 		for (unsigned long number = range.first; number <= range.last; number++) {
 			const int digits =
 				sprintf(expansion->name + length, "%0*lu", range.width, number);

@@ -241,7 +241,7 @@ static bool define_pool(struct cs_definition *definition, const char *previous_s
 	if (self)
 		return add_to_definition(definition, list, self);
 	if (node)
-		report("cannot be the node '%s': it is not just one of the peers '%s' (spell it as they do)",
+		report("cannot use '%s' as --node: it must match exactly one of the peers '%s' (spell it as in that list)",
 		       node, peers);
 	else
 		report("cannot tell which of the peers '%s' this node is (name it with --node)",

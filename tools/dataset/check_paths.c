@@ -102,7 +102,8 @@ bool check_paths(const struct cs_cache *cache, const char *source, const char *p
 	if (!check_no_overlap(cache, prefix))
 		return false;
 	if (is_mapped && is_nonempty_directory(prefix))
-		report("'%s' already holds files; under the shim, the dataset hides them", prefix);
+		report("'%s' already holds files; jobs will see the dataset there instead of them",
+		       prefix);
 	return true;
 }
 
@@ -124,7 +125,7 @@ static void check_directories_above(const char *drive, gid_t group)
 	for (const char *slash = strchr(drive + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
 		snprintf(dir, sizeof(dir), "%.*s", (int)(slash - drive), drive);
 		if (keeps_group_out(dir, group))
-			report("the group may not get through '%s' to the cache (chmod go+x that)",
+			report("the group has no permission to enter '%s', so it cannot reach the cache (run 'chmod go+x' on that directory)",
 			       dir);
 	}
 }

@@ -45,7 +45,7 @@ static int evict_to_limits(const struct cs_cache *cache, const struct gc_request
 
 	excess = excess_bytes(cache, request);
 	if (excess > 0)
-		report("the limit is still passed by %s: only indexes and datasets that are in use, pinned or being filled are left",
+		report("the cache is still over its limit by %s: only indexes and datasets that are in use, pinned or being filled are left",
 		       text_size((double)excess).text);
 	return 0;
 }
@@ -82,7 +82,7 @@ bool gc_run(const struct cs_cache *cache, const struct gc_request *request,
 	 * be unmounted, and the cache may not have recorded its drives yet.
 	 */
 	cautious.may_lack_drives = true;
-	return !report_failed(collect(&cautious, request, eviction), "clear up the cache",
+	return !report_failed(collect(&cautious, request, eviction), "clean up the cache",
 			      cache->dir);
 }
 

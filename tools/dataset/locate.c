@@ -126,7 +126,7 @@ bool locate_may_write(const struct cs_cache *cache)
 {
 	if (!cs_cache_lacks_home(cache))
 		return true;
-	report("cannot write to the cache '%s' without the drive that is its home (" LOCATE_AWAY_REMEDY
+	report("cannot write to the cache '%s' while the drive that holds its indexes is missing (" LOCATE_AWAY_REMEDY
 	       ")",
 	       cache->dir);
 	return false;

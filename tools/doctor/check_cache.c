@@ -41,11 +41,12 @@ static void check_all_cached(const struct cache_check *check, const struct cs_da
 			   "'%s' lacks %s, which a job cannot read with LARDER_ON_MISS=error",
 			   prefix, text_count(stats.missing_files, "file").text);
 	else
-		doctor_say(check->doctor, VERDICT_WARN,
-			   "unless it is meant not to fit, run 'larder fill' with that prefix",
-			   "'%s' lacks %s, %s, which a job gets from the source", prefix,
-			   text_count(stats.missing_files, "file").text,
-			   text_size((double)stats.missing_bytes).text);
+		doctor_say(
+			check->doctor, VERDICT_WARN,
+			"run 'larder fill' with that prefix, unless you mean to cache only a part of the dataset",
+			"'%s' lacks %s, %s, which a job gets from the source", prefix,
+			text_count(stats.missing_files, "file").text,
+			text_size((double)stats.missing_bytes).text);
 }
 
 static int check_dataset(const char *name, void *arg)
@@ -113,7 +114,7 @@ static void check_named_drive(const struct cache_check *check, const char *dir)
 	if (check->dataset_count > 0 && access(dir, F_OK) != 0) {
 		doctor_say(
 			check->doctor, VERDICT_FAIL,
-			"mount it, or take it out of LARDER_CACHE and run 'larder gc --forget-drives'; if it is new, a fill makes it",
+			"mount it, or take it out of LARDER_CACHE and run 'larder gc --forget-drives'; if it is a new drive, the next fill creates it",
 			"the drive '%s' is not there", dir);
 		return;
 	}
@@ -145,7 +146,7 @@ static bool find_cache(struct cache_check *check, const char *drives)
 
 	if (rc != EXIT_SUCCESS || !locate_drives(&check->cache, drives)) {
 		doctor_say(check->doctor, VERDICT_FAIL, REMEDY_NAME_CACHE, "%s",
-			   *output ? output : "its disk does not answer");
+			   *output ? output : "its disk does not respond");
 		return false;
 	}
 	if (locate_is_denied(&check->cache)) {

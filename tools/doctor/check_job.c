@@ -204,7 +204,7 @@ static const char *find_warning(char *output)
 		if (*line != '[' && !starts_with(line, LOG_BAD_VARIABLE))
 			return line;
 	}
-	return "the shim passed it on";
+	return "the shim did not treat it as part of a dataset";
 }
 
 /* Fails, and gives the shim's reason, if the log says that the shim cannot serve the path. */
@@ -234,7 +234,7 @@ static bool check_prefix(struct doctor *doctor, const struct probe *probe)
 		doctor, VERDICT_FAIL,
 		"run 'larder verify --repair', and then 'larder fill' with that prefix; check that LD_PRELOAD has this Larder's shim",
 		"'%s' is not served: %s", probe->path,
-		rc == -ETIMEDOUT ? "a look at it hangs" : find_warning(output));
+		rc == -ETIMEDOUT ? "a test of that path timed out" : find_warning(output));
 	return false;
 }
 

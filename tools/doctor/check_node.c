@@ -128,7 +128,7 @@ static void check_space(struct doctor *doctor, const struct drive *drive,
 	else if (has_reached_min_free(drive, min_free))
 		doctor_say(
 			doctor, VERDICT_WARN,
-			"free some with 'larder gc --idle 7d' or 'larder evict', or lower --min-free",
+			"free some space with 'larder gc --idle 7d' or 'larder evict', or lower --min-free",
 			"'%s' has %s free, which is no more than --min-free, so nothing is added",
 			drive->dir, free_space.text);
 	else
@@ -175,7 +175,7 @@ void doctor_check_uring(struct doctor *doctor)
 		doctor_say(
 			doctor, VERDICT_WARN,
 			"fill outside the container, allow io_uring in its seccomp profile, or check the sysctl kernel.io_uring_disabled; it needs Linux 5.6",
-			"io_uring is not to be had (%s), so fills and checks are slower; jobs do not need it",
+			"io_uring is not available (%s), so 'larder fill' and 'larder verify' are slower; jobs do not need it",
 			cs_strerror(rc));
 }
 
@@ -199,7 +199,7 @@ void doctor_check_descriptors(struct doctor *doctor, unsigned packs)
 	else
 		snprintf(
 			remedy, sizeof(remedy),
-			"have the hard limit raised to %d, as by LimitNOFILE or docker's --ulimit nofile",
+			"raise the hard limit to %d, such as with systemd's LimitNOFILE or docker's --ulimit nofile",
 			DESCRIPTORS_ADVISED);
 	doctor_say(
 		doctor, VERDICT_WARN, remedy,

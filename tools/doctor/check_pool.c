@@ -47,12 +47,12 @@ static void check_peers(struct doctor *doctor, struct pool_check *check, const c
 		all_respond = false;
 		doctor_say(
 			doctor, VERDICT_WARN,
-			"run the same fill there, and 'larder serve --listen' with this token; or fill again with other --peers",
-			"the share of '%s' that '%.*s' owns comes from the source: %s", prefix,
+			"on that node, run the same fill, and 'larder serve --listen' with the same LARDER_TOKEN; or fill again with other --peers",
+			"the partition of '%s' that '%.*s' owns comes from the source: %s", prefix,
 			(int)pool->nodes[i].length, pool->nodes[i].name, check->errors[i]);
 	}
 	if (all_respond)
-		doctor_ok(doctor, "'%s' has %s, and each answers", prefix,
+		doctor_ok(doctor, "'%s' has %s, and each responds", prefix,
 			  text_count(pool->count - 1, "peer").text);
 }
 
@@ -81,7 +81,7 @@ void doctor_check_pool(struct doctor *doctor, const struct cs_definition *defini
 	check->peers = open_peers(definition, &why);
 	if (!check->peers) {
 		doctor_say(doctor, VERDICT_WARN, "give the job the token that the servers have",
-			   "no peer is asked for '%s': %s", prefix, why);
+			   "a job cannot fetch '%s' from its peers: %s", prefix, why);
 		goto out;
 	}
 	check_peers(doctor, check, prefix);

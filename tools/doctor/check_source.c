@@ -195,17 +195,17 @@ void doctor_check_source(struct doctor *doctor, const struct cs_dataset *dataset
 
 	doctor->topic = "source";
 	if (rc == OUTCOME_OK && probe.transfer.length > 0)
-		doctor_ok(doctor, "'%s' answers, and lets this user read", source);
+		doctor_ok(doctor, "'%s' responds, and lets this user read", source);
 	else if (rc == OUTCOME_OK)
-		doctor_ok(doctor, "'%s' opens, and has no bytes to ask for", source);
+		doctor_ok(doctor, "'%s' opens, but there is no file to test a read with", source);
 	else if (rc == OUTCOME_CHANGED)
 		doctor_say(
 			doctor, VERDICT_WARN,
 			"check that the source is the right one, and mounted; then run the fill again",
-			"'%s' answers, but no longer has the listed version of '%s'", source,
+			"'%s' responds, but no longer has the listed version of '%s'", source,
 			probe.path);
 	else
 		doctor_say(doctor, VERDICT_FAIL, source_kind_of(source)->remedy,
 			   "'%s' cannot be read, so refills and misses fail: %s", source,
-			   rc == -ETIMEDOUT ? "it does not answer" : output);
+			   rc == -ETIMEDOUT ? "it does not respond" : output);
 }

@@ -32,7 +32,8 @@ static int try_to_parse(const void *arg)
 
 static void fail_unknown_variable(struct doctor *doctor, const struct variable *variable)
 {
-	const char *remedy = "unset it; each is named after a flag, as in 'larder fill --help'";
+	const char *remedy =
+		"unset it; Larder's variables are named after its options, which 'larder COMMAND --help' lists";
 	char question[DOCTOR_TEXT_MAX];
 
 	if (*variable->suggestion) {
@@ -74,6 +75,6 @@ bool doctor_check_variables(struct doctor *doctor)
 	}
 	if (all_valid)
 		doctor_ok(doctor,
-			  "each " VARIABLE_START " variable is known, and has a sound value");
+			  "each " VARIABLE_START " variable is known, and has a valid value");
 	return all_valid;
 }

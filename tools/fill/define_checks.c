@@ -21,7 +21,7 @@ static bool check_unpacking(const struct definer *definer, bool is_archive)
 	const bool unpacks = is_archive || is_defined(definer, OPTION_UNPACK);
 
 	if (unpacks && cs_is_in_place(definer->source, definer->prefix)) {
-		report("cannot unpack '%s' in place (add the path to serve the members at)",
+		report("cannot unpack '%s' in place (add a PREFIX, the path at which jobs will read the unpacked files)",
 		       definer->source);
 		return false;
 	}
@@ -125,8 +125,8 @@ static bool keep_listed_setting(const struct definer *definer, enum option_id id
 		       option_name(id));
 		return false;
 	}
-	report("warning: with --no-list, the stored --%s holds, and not %s", option_name(id),
-	       option_variable(variable, id));
+	report("warning: with --no-list, the stored --%s applies, and %s is ignored",
+	       option_name(id), option_variable(variable, id));
 	return define_restore_setting(definer, id);
 }
 

@@ -235,7 +235,8 @@ static bool define_pool(const struct definer *definer)
 	if (!nodes_define(definer->definition, definer->stored))
 		return false;
 	if (!wire_token(&why))
-		report("warning: a job here could not ask its peers: %s", why);
+		report("warning: jobs on this node will not be able to fetch from its peers: %s",
+		       why);
 	return true;
 }
 

@@ -230,7 +230,7 @@ static void explain_absent(const struct lister *lister, const struct engine_resu
 	if (!result->gave_up && lister->manifest && manifest_may_be_table(lister->manifest))
 		report("the manifest was read as one path a line (a table needs a header with a 'path' column)");
 	if (lister->archive && strpbrk(lister->archive, "*{"))
-		report("an address takes no pattern (name the directory, and pass --unpack '*.tar')");
+		report("a source cannot have wildcards (name the directory, and pass --unpack '*.tar')");
 }
 
 static int list_rows(struct lister *lister, struct engine_job job, uint64_t *absent_files)

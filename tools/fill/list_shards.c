@@ -296,7 +296,7 @@ int list_shards(const struct list_input *in, struct listing_sink *sink,
 	shards_sort(&sink->shards);
 	out->any = sink->shards.count > 0;
 	if (!out->any && cs_definition_get(&in->request->definition, CS_KEY_UNPACK, NULL))
-		report("--unpack matches no file of '%s' (give one pattern each time, such as '*.tar'; --include must let the archives in)",
+		report("--unpack matches no file of '%s' (give each --unpack one pattern, such as '*.tar'; any --include must also match the archives)",
 		       in->source->address);
 
 	cs_spool_init(&spool, in->dataset);

@@ -45,6 +45,6 @@ void live_patterns_report_unmatched(const struct live_patterns *patterns)
 {
 	for (const char *p = next_pattern(patterns, NULL); p; p = next_pattern(patterns, p))
 		if (isclr(patterns->matched, bit_of(patterns, p)))
-			report("warning: --live '%s' matches nothing new (a pattern starts at the dataset's root)",
+			report("warning: --live '%s' matches nothing, or only names that are live already (a pattern starts at the dataset's root)",
 			       p);
 }

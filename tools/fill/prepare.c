@@ -96,7 +96,7 @@ static bool may_start_afresh(const struct fill_request *request, const struct cs
 	if (!update->replacing)
 		return true;
 	if (is_pinned(request->cache, update->dataset.name)) {
-		report("cannot fill '%s' afresh while a job has it pinned, and it is damaged (try 'larder verify --repair', or wait for the job to end)",
+		report("cannot rebuild the damaged dataset '%s' while a job has it pinned (try 'larder verify --repair', or wait for the job to end)",
 		       prefix);
 		return false;
 	}

@@ -32,7 +32,7 @@ static bool is_plausible(const struct fill_source *source, const struct cs_index
 	const bool has_filters = filter_root(&source->request->definition) != FILTER_KEEP;
 	/* The root is a directory, but not a name. */
 	const uint64_t old_names = old ? old->totals.files + old->totals.directories - 1 : 0;
-	const char *hint = "is the address right, and that of a directory";
+	const char *hint = "is the address right, does it name a directory";
 
 	if (cs_source_is_path(source->address) && !source->archive)
 		hint = "is it mounted";

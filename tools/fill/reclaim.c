@@ -19,8 +19,7 @@ static void report_inventory(const struct cs_space *space)
 		report("the cached copy of %s was damaged or missing",
 		       text_count(inventory->lost_files, "file").text);
 	if (inventory->lacked_space)
-		report("the disk of '%s' is too full to return the space of deleted files (free some "
-		       "space and run the fill again)",
+		report("the disk of '%s' is too full to reclaim the space of deleted files (free some space and run the fill again)",
 		       space->dataset->cache->dir);
 }
 

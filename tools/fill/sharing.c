@@ -140,12 +140,12 @@ int sharing_report(const struct cs_dataset *dataset, const struct cs_index *inde
 		return rc;
 
 	if (!(cs_grants_of(&index->root, group) & X_OK))
-		report("no file is shared: the group may not get to '%s' (open that and the directories above it to the group, and fill again)",
+		report("no file is shared: the group has no permission to enter '%s' (give the group access to it and to the directories above it, and fill again)",
 		       address);
 	else if (withheld.files > 0)
 		report("not sharing %s that the source denies to the group, such as '%s'",
 		       text_count(withheld.files, "file").text, withheld.example);
 	if (withheld.names)
-		report("the group can read the cache's index file, which has the names in directories that it may not list (--exclude those whose names are secret)");
+		report("the group can read the cache's index file, which shows the names in directories that the group may not list (--exclude any directory whose file names are secret)");
 	return 0;
 }

@@ -154,7 +154,7 @@ static int store_by_walking(struct worker *worker)
 {
 	const struct member_group *group = &worker->group;
 	struct extract *extract = &worker->extract;
-	const char *why = "it is not as it was listed (run the fill again)";
+	const char *why = "it has changed since it was listed (run the fill again)";
 	int rc = 0;
 
 	if (extract_has_same_rules(extract))

@@ -9,7 +9,7 @@ static void report_eviction(struct cs_eviction *eviction, const char *prefix, ui
 {
 	(void)eviction;
 	if (!report_failed(rc, "evict from", prefix))
-		report("evicted %s of '%s', which is idle, to make room",
+		report("evicted %s of '%s', which is idle, to free space",
 		       text_size((double)bytes).text, prefix);
 }
 

@@ -43,7 +43,7 @@ static void warn_of_no_opens(const struct cs_cache *cache)
 	fclose(list.stream);
 
 	if (locate_is_denied(cache))
-		report("warning: nothing was served: the cache '%s' is closed to this user (" LOCATE_DENIED_REMEDY
+		report("warning: nothing was served: the cache '%s' is not readable by this user (" LOCATE_DENIED_REMEDY
 		       ")",
 		       cache->dir);
 	else if (list.count == 0)

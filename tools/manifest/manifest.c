@@ -142,7 +142,7 @@ static int check_width(struct manifest *manifest)
 		return 0;
 	if (record->count > width)
 		advice = " (put quotes around a path that has the separator in it)";
-	return fail(manifest, "it has %s, and the header %u%s",
+	return fail(manifest, "it has %s, but the header has %u%s",
 		    text_count(record->count, "field").text, width, advice);
 }
 

@@ -182,7 +182,7 @@ static const char *cut_field(char *field, char separator, enum record_quoting ru
 	if (separator == '\0')
 		end += strspn(end, "\t");
 	if (*end != '\0' && *end != separator)
-		return "it goes on after a closing quote";
+		return "it has text after a closing quote";
 	*next = *end ? end + 1 : NULL;
 	*end = '\0';
 	if (!is_quoted)

@@ -12,7 +12,7 @@
 
 #define UTF16LE_BOM "\xff\xfe"
 #define UTF16BE_BOM "\xfe\xff"
-#define BAD_UTF16 "it is not sound UTF-16"
+#define BAD_UTF16 "it is not valid UTF-16"
 
 /* Appends to `raw`. Returns false if the file has no more, and sets any problem that it ends in. */
 static bool read_raw(struct text_file *text)

@@ -57,8 +57,7 @@ int http_error_explain(char why[HTTP_WHY_MAX], CURL *easy, CURLcode code, long s
 	case CURLE_PEER_FAILED_VERIFICATION:
 		return fail(
 			why, -EKEYREJECTED,
-			"the server's certificate is not trusted, or is for another name "
-			"(the first of AWS_CA_BUNDLE, CURL_CA_BUNDLE and SSL_CERT_FILE counts)");
+			"the server's certificate is not trusted, or is for another name (Larder uses the first that is set of AWS_CA_BUNDLE, CURL_CA_BUNDLE and SSL_CERT_FILE)");
 	case CURLE_SSL_CACERT_BADFILE:
 		return fail(why, -EKEYREJECTED,
 			    "cannot read the trusted certificates (check AWS_CA_BUNDLE, "

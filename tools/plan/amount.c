@@ -222,12 +222,11 @@ const char *amount_parse(const char *text, const struct amount_style *style, dou
 		return unknown_unit[style->kind];
 
 	if (!find_point(&number, style, unit))
-		return "is ambiguous (drop a mark for thousands, or add a 0 to the decimals)";
+		return "is ambiguous (remove the thousands separator, or add a 0 to the decimals)";
 	if (!evaluate(&number, out))
 		return NOT_A_NUMBER;
 	if (unit != 1 && style->commas && !note_comma(&number, style->commas))
-		return "has a comma that an earlier number uses in another sense "
-		       "(drop the marks for thousands)";
+		return "uses a comma differently from an earlier number (remove the thousands separators)";
 	*out *= unit;
 	return *out < AMOUNT_LIMIT ? NULL : "is too large";
 }

@@ -227,8 +227,7 @@ static int parse_record(struct job_table *table)
 	if (record->count > table->header.width)
 		return job_table_fail(
 			table,
-			"it has %u fields, and the header %u (put quotes around a value "
-			"that has the separator in it)",
+			"it has %u fields, but the header has %u (put quotes around a value that has the separator in it)",
 			record->count, table->header.width);
 	if (record->count == 0 || is_comment(record))
 		return 0;

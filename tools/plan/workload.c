@@ -141,7 +141,9 @@ static int check_new_job(struct job_table *table, const struct workload *workloa
 	for (size_t i = 0; i < workload->job_count; i++)
 		if (strcmp(workload->jobs[i].name, name) == 0)
 			return job_table_fail(
-				table, "the job '%.80s' comes twice (a job has one dataset)", name);
+				table,
+				"the job '%.80s' appears twice (a job can have only one dataset)",
+				name);
 	return 0;
 }
 

@@ -431,8 +431,8 @@ bool server_start(const struct server_settings *settings, int listener)
 	if (!settings->certificate)
 		report("cannot start the server (check the limits on threads and memory)");
 	else if (MHD_is_feature_supported(MHD_FEATURE_TLS) != MHD_YES)
-		report("cannot speak TLS: this libmicrohttpd was built without it");
+		report("cannot use TLS: this libmicrohttpd was built without it");
 	else
-		report("cannot speak TLS: --tls-cert and --tls-key must be PEM files that belong together, and the key may have no password");
+		report("cannot use TLS: --tls-cert and --tls-key must be PEM files that belong together, and the key may have no password");
 	return false;
 }

@@ -320,11 +320,11 @@ static void explain_response(const struct batch *batch, char why[SOURCE_WHY_MAX]
 	const long status = batch->request.http.reply.status;
 
 	if (status == 401)
-		stpcpy(why, "it has another " WIRE_TOKEN_VARIABLE);
+		stpcpy(why, "it has a different " WIRE_TOKEN_VARIABLE);
 	else if (status == 404)
 		stpcpy(why, "it has no dataset at that prefix");
 	else if (status >= 300)
-		sprintf(why, "it answers HTTP %ld", status);
+		sprintf(why, "it responds with HTTP %ld", status);
 	else if (*batch->request.why)
 		stpcpy(why, batch->request.why);
 	else

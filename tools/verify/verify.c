@@ -233,7 +233,7 @@ static bool compare_with_source(struct check *check)
 
 	/* This is no failure: the damage has been counted, and a repair lists the source anyway. */
 	if (check->fsck.needs_rebuild) {
-		report("cannot compare '%s' with its source: it has to be listed afresh",
+		report("cannot compare '%s' with its source: the damaged dataset must be rebuilt first",
 		       check->prefix);
 		return true;
 	}
@@ -252,17 +252,17 @@ static bool repair(struct check *check)
 	struct fill_result filled = { 0 };
 
 	if (check->fsck.needs_rebuild && cs_pin_any(&check->dataset)) {
-		report("cannot build '%s' anew while a job has it pinned (repair it when that has ended)",
+		report("cannot rebuild '%s' while a job has it pinned (repair it when the job has ended)",
 		       check->prefix);
 		return false;
 	}
 	if (!run_fill(check, &fill, &filled)) {
-		report("'%s' lacks what was damaged or changed (run 'larder fill' with that prefix to get it)",
+		report("cannot fetch the damaged or changed files of '%s' again (run 'larder fill' with that prefix to get them)",
 		       check->prefix);
 		return false;
 	}
 	if (!must_list && filled.limit) {
-		report("'%s' has no damage left, but --%s leaves no room to fetch it all again",
+		report("'%s' has no damage left, but --%s leaves no space to fetch all the discarded files again",
 		       check->prefix, budget_limit_name(filled.limit));
 		return false;
 	}

@@ -82,7 +82,7 @@ def test_it_is_found_beside_the_shim_or_a_link_to_it_or_in_bin(larder, prefix, t
 
 
 @pytest.mark.parametrize("program, mode, advice", [
-    ("elsewhere", 0o755, "there is no 'larder'"),
+    ("elsewhere", 0o755, "the 'larder' program, which fetches misses, is not"),
     ("larder", 0o644, "Permission denied"),
     pytest.param("larder", 0o755, "keeps failing", marks=pytest.mark.full)])
 def test_without_a_working_program_a_miss_says_why(larder, prefix, tmp_path, program, mode, advice):
@@ -148,7 +148,7 @@ def test_one_that_is_stopped_gives_eio_until_it_goes_on(larder, prefix):
         (agent,) = larder.agents()
         os.kill(agent, signal.SIGSTOP)
         assert job(outcome, read, prefix / SECOND) == "EIO"
-        assert "no answer from the agent" in job.messages()[0]
+        assert "no response from the agent" in job.messages()[0]
         os.kill(agent, signal.SIGCONT)
         assert job(read, prefix / SECOND) == FILES[SECOND]
 

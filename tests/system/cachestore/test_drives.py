@@ -334,7 +334,7 @@ def test_a_further_drive_without_a_record_does_not_become_a_home(larder, data):
     data.fill()
     erase_records(larder)
     refusal = Larder(larder.drives[1]).command("fill", data.prefix, status=1).stderr
-    assert "without the drive that is its home" in refusal
+    assert "while the drive that holds its indexes is missing" in refusal
     assert_nothing_lost(data)
 
 

@@ -203,7 +203,7 @@ def test_a_group_can_be_given_by_its_name(home):
 def test_a_fill_warns_of_a_directory_that_keeps_the_group_out(home):
     cache = home.path / "private" / "cache"
     result = larder(home, "fill", "source", home.path / "served", SHARE, "--cache", cache)
-    assert f"may not get through '{cache.parent}'" in result.stderr
+    assert f"no permission to enter '{cache.parent}'" in result.stderr
 
 
 def test_a_members_read_counts_as_a_use(home):

@@ -138,13 +138,13 @@ def test_it_reads_a_table_as_spreadsheets_save_it(tmp_path, encoding, table):
     (HEADER + ",b,1G,1M\n", "line 2: the job is empty"),
     (HEADER + "a,b,,1M\n", "line 2: the size is empty"),
     (HEADER + "a,b,1G\n", "line 2: it has no demand"),
-    (HEADER + "a,b,1,5G,1M\n", "line 2: it has 5 fields, and the header 4"),
+    (HEADER + "a,b,1,5G,1M\n", "line 2: it has 5 fields, but the header has 4"),
     (HEADER + 'a,"b,1G,1M\n', "line 2: its quote is not closed"),
     (HEADER + "a,b,0,1M\n", "line 2: the size '0' must be more than 0"),
     (HEADER + "a,b,1G,0.2\n", "line 2: the demand '0.2' is less than a byte"),
     (HEADER + "a,b,1G,100 Mb/s\n", "line 2: the demand '100 Mb/s' has an unknown unit"),
     ("job;dataset;size;demand\na;b;1.250 GB;1M\n", "line 2: the size '1.250 GB' is ambiguous"),
-    (HEADER + "a,b,1G,1M\n\na,c,1G,1M\n", "line 4: the job 'a' comes twice"),
+    (HEADER + "a,b,1G,1M\n\na,c,1G,1M\n", "line 4: the job 'a' appears twice"),
     (HEADER + "a,b,1K,1M\nc,b,1KB,1M\n", "line 3: the dataset 'b' has 1000 bytes here, and 1024"),
     ("job,dataset,size,batch,sample_size,step_seconds\na,b,1G,1.5,1K,1\n",
      "line 2: the batch '1.5' is not a whole number"),
@@ -182,8 +182,8 @@ def test_names_cannot_act_on_a_terminal():
 @pytest.mark.parametrize("table, words", [
     ("job,dataset,size,demand,files (millions)\na,x,1T,1M,100\n", "unknown unit 'millions'"),
     ("job,dataset,size,batch (k),sample_size,step_seconds\na,x,1T,4,1K,1\n", "unknown unit 'k'"),
-    (HEADER + 'a,x,"1,250 TB",1M\nb,y,"2,5 TB",1M\n', "line 3: the size '2,5 TB' has a comma"),
-    (HEADER + 'a,x,"2,5 TB",1M\nb,y,"1,250 TB",1M\n', "in another sense")])
+    (HEADER + 'a,x,"1,250 TB",1M\nb,y,"2,5 TB",1M\n', "line 3: the size '2,5 TB' uses a comma"),
+    (HEADER + 'a,x,"2,5 TB",1M\nb,y,"1,250 TB",1M\n', "differently from an earlier number")])
 def test_a_number_that_could_be_a_thousand_times_off_is_refused(table, words):
     assert words in plan(table, "1G", "1M", status=1).stderr
 

@@ -186,7 +186,7 @@ def test_a_repair_without_room_says_so(origin, larder):
     origin.fill()
     origin.fill("--min-free=100%")
     rot(origin, LARGE)
-    assert "--min-free leaves no room" in larder.command("verify", "--repair", status=1).stderr
+    assert "--min-free leaves no space" in larder.command("verify", "--repair", status=1).stderr
 
 
 def test_a_comparison_with_a_manifests_sizes_does_not_vouch_for_the_source(origin, larder):

@@ -167,7 +167,7 @@ def test_the_cap_on_a_jobs_rate_is_not_on_its_peers(pool):
     assert read(pool, 0, LARDER_MAX_RATE="1") == ALL_RIGHT
 
 
-@pytest.mark.parametrize("token, words", [("", "is not set"), ("wrong", "a peer has another")])
+@pytest.mark.parametrize("token, words", [("", "is not set"), ("wrong", "a peer has a different")])
 def test_without_the_token_a_job_reads_the_source_and_says_so_once(pool, token, words):
     pool.fill()
     env = {"LARDER_TOKEN": token}
@@ -185,7 +185,7 @@ def test_the_doctor_names_a_peer_that_does_not_answer(pool):
         return [it["finding"] for it in json.loads(report)["checks"] if it["check"] == "peers"]
 
     pool.fill()
-    assert findings() == [f"'{pool.prefix}' has 2 peers, and each answers"]
+    assert findings() == [f"'{pool.prefix}' has 2 peers, and each responds"]
     pool.servers[2].__exit__()
     (finding,) = findings()
     assert pool.servers[2].place in finding and "Connection refused" in finding
@@ -291,8 +291,8 @@ def test_a_dns_name_stands_for_its_addresses_and_is_the_name_for_tls(origin, tmp
     ("gpu[08-10]", {"SLURMD_NODENAME": "gpu09"}, 3), ("far,near", {}, 2),
     ("lonely", {"SLURMD_NODENAME": "lonely"}, 1), ("near", {"LARDER_NODE": "127.0.0.9"}, 2),
     ("gpu[08-10]", {}, "cannot tell which"), ("127.0.0.[1-2]", {}, "cannot tell which"),
-    ("gpu[08-10]", {"LARDER_NODE": "gpu9"}, "cannot be the node 'gpu9'"),
-    ("nowhere", {}, "cannot find the peers"), ("gpu[3-1]", {}, "rising ranges"),
+    ("gpu[08-10]", {"LARDER_NODE": "gpu9"}, "cannot use 'gpu9' as --node"),
+    ("nowhere", {}, "cannot find the peers"), ("gpu[3-1]", {}, "ascending ranges"),
     ("gpu[1-999999999]", {}, "more than 1,024 hosts")])
 def test_a_node_finds_itself_among_the_peers_or_says_why_not(origin, larder, tmp_path, peers, env,
                                                              outcome):

@@ -209,7 +209,7 @@ def test_damage_on_the_way_costs_a_retry(origin, server, client, method, harm, a
 
 
 @pytest.mark.parametrize("env, below, words", [
-    ({"LARDER_TOKEN": "wrong"}, "", "the server has another LARDER_TOKEN"),
+    ({"LARDER_TOKEN": "wrong"}, "", "the server has a different LARDER_TOKEN"),
     ({"LARDER_TOKEN": ""}, "", "LARDER_TOKEN is not set"),
     ({"LARDER_TOKEN": "a\r\nb: c"}, "", "no space or line break"),
     ({}, "/0", "no dataset at that prefix")])

@@ -226,5 +226,5 @@ def test_a_refill_makes_do_where_there_is_no_room_to_rewrite_a_pack(data, disk):
         (data.source / name).unlink()
     data.write({"new": 100_000})
     disk.leave_free(MIB // 2)
-    assert "too full to return the space" in data.fill("--min-free=0")["messages"]
+    assert "too full to reclaim the space" in data.fill("--min-free=0")["messages"]
     assert data.cached() == data.original()

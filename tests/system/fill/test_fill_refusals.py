@@ -236,7 +236,8 @@ def test_a_prefix_that_hides_files_gets_a_warning(larder, tmp_path):
     for name in "source", "prefix":
         (tmp_path / name).mkdir()
         (tmp_path / name / "file").write_bytes(b"a")
-    assert "hides them" in larder.command("fill", tmp_path / "source", tmp_path / "prefix").stderr
+    result = larder.command("fill", tmp_path / "source", tmp_path / "prefix")
+    assert "jobs will see the dataset there instead of them" in result.stderr
 
 
 @pytest.mark.parametrize("operands, hint", [

@@ -87,7 +87,7 @@ def test_what_shapes_the_listing_cannot_change_without_one(larder, home, flag):
 def test_a_variable_that_would_change_the_listing_gets_a_warning(larder, home):
     larder.fill("a.tar", "data", "--index-only")
     result = larder.command("fill", "data", "--no-list", env={"LARDER_EXCLUDE": "f"})
-    assert "the stored --exclude holds, and not LARDER_EXCLUDE" in result.stderr
+    assert "the stored --exclude applies, and LARDER_EXCLUDE is ignored" in result.stderr
     assert cached(larder, home / "data/f") == "member"
 
 

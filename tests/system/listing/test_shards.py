@@ -225,7 +225,7 @@ def test_of_two_shards_with_one_name_either_outlasts_the_other(origin, gone, kep
 def test_an_archive_cannot_be_unpacked_in_place(origin):
     origin.put({"a.tar": tar({"x": b"1"})})
     for operands in [origin.root, *UNPACK], [origin.root / "a.tar"]:
-        assert "in place (add the path" in origin.larder.command("fill", *operands, status=1).stderr
+        assert "in place (add a PREFIX" in origin.larder.command("fill", *operands, status=1).stderr
 
 
 @remote

@@ -228,7 +228,7 @@ def test_a_key_that_cannot_be_a_path_is_reported_and_never_fetched(data, store):
     summary = data.fill()
     assert summary["skipped_files"] == len(bad)
     for line in ["x': a directory has the same name", "../escape': ", "a//b': ",
-                 "z': its key goes on after a NUL", "n': its key goes on after a NUL"]:
+                 "z': its key has a NUL byte", "n': its key has a NUL byte"]:
         assert f"larder: leaving out 's3://bucket/p/{line}" in summary["messages"]
     assert len(set(summary["messages"].splitlines())) == summary["skipped_files"]
     assert {request.key for request in store.requests} == {"", *(f"p/{key}" for key in good)}
@@ -240,16 +240,16 @@ def test_a_key_that_cannot_be_a_path_is_reported_and_never_fetched(data, store):
 LAUGHS = ('<!DOCTYPE r [<!ENTITY e0 "ha">' +
           "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12)) +
           "]><ListBucketResult><IsTruncated>false</IsTruncated>&e12;</ListBucketResult>").encode()
-UNSOUND = "not a sound S3 listing"
+INVALID = "not a valid S3 listing"
 PASSING = {
-    "broken XML": (Reply(200, page("p/z").body[:-9]), UNSOUND),
-    "no body": (Reply(200), UNSOUND),
-    "a web page": (Reply(200, b"<html><body>Sign in</body></html>"), UNSOUND),
-    "an error with status 200": (error(200, "InternalError"), UNSOUND),
-    "entities": (Reply(200, LAUGHS), UNSOUND),
-    "deep nesting": (Reply(200, b"<ListBucketResult>" + b"<a>" * 1_000_000), UNSOUND),
-    "a huge key": (page("p/" + "z" * 100_000), UNSOUND),
-    "no token": (page("p/z", token=""), "gave no way to go on"),
+    "broken XML": (Reply(200, page("p/z").body[:-9]), INVALID),
+    "no body": (Reply(200), INVALID),
+    "a web page": (Reply(200, b"<html><body>Sign in</body></html>"), INVALID),
+    "an error with status 200": (error(200, "InternalError"), INVALID),
+    "entities": (Reply(200, LAUGHS), INVALID),
+    "deep nesting": (Reply(200, b"<ListBucketResult>" + b"<a>" * 1_000_000), INVALID),
+    "a huge key": (page("p/" + "z" * 100_000), INVALID),
+    "no token": (page("p/z", token=""), "gave no continuation token"),
     "a key outside": (page("q/r"), "a key outside the prefix"),
     "a cut body": (Reply(200, page().body, pieces=[page().body[:20]]), "cut short"),
     "a reset": (Reply(reset=True), ""),

@@ -349,7 +349,7 @@ def test_the_size_of_the_cache_binds_datasets_that_were_not_given_it(larder, dat
 
 def test_gc_says_when_it_cannot_meet_a_limit(larder, dataset):
     with running_job(dataset("used")):
-        assert "still passed by 4." in larder.command("gc", "--cache-size=1M").stderr
+        assert "still over its limit by 4." in larder.command("gc", "--cache-size=1M").stderr
 
 
 def test_a_pinned_dataset_shrinks_only_once_the_job_has_ended(larder, dataset):
@@ -363,5 +363,5 @@ def test_a_pinned_dataset_shrinks_only_once_the_job_has_ended(larder, dataset):
 
 def test_a_fill_tells_of_a_limit_that_leaves_no_room_or_has_been_forgotten(dataset):
     origin = dataset("data")
-    assert "--max-size leaves no room for any file" in origin.fill("--max-size=100")["messages"]
+    assert "--max-size leaves no space for any file" in origin.fill("--max-size=100")["messages"]
     assert "no longer has --max-size" in origin.fill()["messages"]

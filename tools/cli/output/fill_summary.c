@@ -151,7 +151,7 @@ bool fill_summary_print(const struct options *options, const struct fill_request
 
 	warn_of_links_leaving(&request->definition, result);
 	if (result->limit && result->missing_bytes == result->totals.bytes && !request->follow)
-		report("--%s leaves no room for any file (in a size, a bare number is bytes)",
+		report("--%s leaves no space for any file (in a size, a bare number is bytes)",
 		       budget_limit_name(result->limit));
 	if (option_is_on(options, OPTION_JSON))
 		return print_json(prefix, source, result, seconds);

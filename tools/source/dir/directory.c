@@ -100,7 +100,7 @@ static bool choose_io(struct source *source, enum source_io io)
 		source->fetch = directory_fetch_uring;
 		source->engine = "io_uring";
 	} else if (io == SOURCE_IO_URING) {
-		report("cannot use io_uring: %s (leave out --io, and threads take its place)",
+		report("cannot use io_uring: %s (leave out --io to use threads instead)",
 		       cs_strerror(rc));
 		return false;
 	}

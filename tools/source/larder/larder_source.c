@@ -30,7 +30,7 @@ static int explain_refusal(struct web *web, struct web_request *request, int rc)
 	switch (request->http.reply.status) {
 	case 401:
 		return web_fail(request, SOURCE_FATAL,
-				"the server has another " WIRE_TOKEN_VARIABLE);
+				"the server has a different " WIRE_TOKEN_VARIABLE);
 	case 404:
 		return web_fail(
 			request, SOURCE_FATAL,
@@ -86,7 +86,7 @@ static int item_result(const struct batch *batch, const struct batch_item *item,
 		return SOURCE_CHANGED;
 	case WIRE_UNCACHED:
 		stpcpy(fetch->why,
-		       "the server has not cached it, and cannot fetch it alone (run a fill there)");
+		       "the server has not cached it, and cannot fetch it on demand (run a fill there)");
 		return -ENODATA;
 	case WIRE_FAILED:
 		stpcpy(fetch->why,
@@ -234,6 +234,6 @@ const struct source_kind larder_source_kind = {
 	.address_has_prefix = true,
 	.manifest = SOURCE_MANIFEST_REFUSED,
 	.has_modes = true,
-	.remedy = "check that 'larder serve' runs there, and has this " WIRE_TOKEN_VARIABLE,
+	.remedy = "check that 'larder serve' runs there, and has the same " WIRE_TOKEN_VARIABLE,
 	.open = larder_source_open,
 };

@@ -118,7 +118,7 @@ static bool skip_if_nul(struct lister *lister, const struct s3_object *object)
 {
 	if (strlen(object->key) == object->key_length)
 		return false;
-	lister->sink->skip(lister->sink, path_of(lister, object), "its key goes on after a NUL");
+	lister->sink->skip(lister->sink, path_of(lister, object), "its key has a NUL byte in it");
 	return true;
 }
 
@@ -155,7 +155,7 @@ static int add_directory(struct sink *sink, char *path, const struct s3_object *
 		return 0;
 	}
 	if (object->size > 0)
-		sink->skip(sink, path, "its key ends in a slash, so its bytes have no name");
+		sink->skip(sink, path, "its key ends in a slash, so it cannot be served as a file");
 	if (length == 0)
 		return 0;
 	/* The slash is put back, since the pager may need the key to ask for the next page. */

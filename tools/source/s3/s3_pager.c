@@ -12,7 +12,7 @@
 #include "tools/util/clock.h"
 
 #define EMPTY_PAGES_MAX 10000
-#define NOT_A_LISTING "the reply is not a sound S3 listing (is the endpoint right?)"
+#define NOT_A_LISTING "the reply is not a valid S3 listing (is the endpoint right?)"
 
 static int fail(struct s3_pager *pager, int rc, const char *why)
 {
@@ -104,8 +104,9 @@ static int request_page(struct s3_pager *pager)
 	if (rc == -EMSGSIZE && request->http.body_length > 0)
 		return fail(pager, rc, "a page of the listing has more than 16 MiB");
 	if (rc == SOURCE_CHANGED)
-		return fail(pager, -ENOENT,
-			    "the server answers 404, but not as S3 does (is the endpoint right?)");
+		return fail(
+			pager, -ENOENT,
+			"the server responds with 404, but not as S3 does (is the endpoint right?)");
 	return rc;
 }
 
@@ -117,7 +118,7 @@ static int check_page(struct s3_pager *pager, const struct s3_page *page)
 				    "the server listed a key outside the prefix");
 	if (page->truncated && !next_page_token(page))
 		return fail(pager, -EREMOTEIO,
-			    "the server cut the listing short, and gave no way to go on");
+			    "the server cut the listing short, and gave no continuation token");
 	return 0;
 }
 

@@ -18,7 +18,7 @@ static bool uses_head(const struct web_download *download)
 static int fail_without_size(struct web_download *download, int rc)
 {
 	return web_fail(&download->request, rc,
-			"the server does not tell its size (give sizes in the manifest)");
+			"the server does not report the file's size (give sizes in the manifest)");
 }
 
 static int count_body(struct http *http, const char *data, size_t length)

@@ -242,7 +242,7 @@ void web_fetch(struct source *source, struct request_queue *queue)
 	/* Work is left only if no worker could make a loop. */
 	while ((left_over = queue->take(queue, true))) {
 		stpcpy(left_over->why,
-		       "no event loop could be made (check the limits on files and memory)");
+		       "cannot create an event loop (check the limits on files and memory)");
 		queue->complete(queue, left_over, SOURCE_FATAL);
 	}
 }
