@@ -202,7 +202,7 @@ static int open_dirty_set(struct dataset *dataset)
 	if (rc == 0)
 		dataset->dirty_mapping = cs_mapping_latest;
 	/* If no dirty set can be created, then no process has marked anything. */
-	if (rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT)
+	if (rc == -EROFS || rc == -EACCES || rc == -ENOSPC || rc == -EDQUOT || rc == -EFBIG)
 		return 0;
 	return rc;
 }

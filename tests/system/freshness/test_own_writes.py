@@ -42,6 +42,19 @@ def test_a_write_through_a_mapping_outlasts_its_descriptor_and_every_fill(larder
     assert seen(larder, root / name) == "two"
 
 
+def test_a_limit_on_file_size_that_forbids_the_table_of_marks_is_like_a_full_disk(larder, root):
+    (table,) = larder.cache.glob("run/*/*.written")
+    limited = ["prlimit", f"--fsize={table.stat().st_size - 1}"]
+    table.unlink()
+
+    reader = larder.shimmed(*limited, "cat", root / "dir/file")
+    writer = larder.shimmed(*limited, "bash", "-c", 'echo new >"$0"; echo $(<"$0")',
+                            root / "dir/file")
+
+    assert (reader.stdout, reader.stderr) == ("old", "")
+    assert writer.stdout == "new\n" and "cannot record a write" in writer.stderr
+
+
 def test_a_write_through_a_mapping_is_kept_when_the_table_of_marks_is_full(larder, root):
     (table,) = larder.cache.glob("run/*/*.written")
     with Job(larder) as job:
