@@ -2,6 +2,7 @@
 # make install    under PREFIX, and DESTDIR if that is set; `make uninstall` undoes it
 # make deb        a Debian package
 # make dist       a relocatable tarball, for glibc 2.17 and later
+# make check      the unit tests and the quick system tests, in about two minutes
 # make test       the unit and system tests (scripts/test first installs what they need)
 # make bench      the benchmarks
 # make fuzz       libFuzzer on the parsers, for a minute each

@@ -18,6 +18,9 @@ BEYOND_THE_SANITIZER = {
     "the_mounts_are_not_known": "it needs the /proc that the test hides",
 }
 
+# A file's tests all run on one worker, so these would be left running alone if they started late.
+LONGEST_FILES = {"test_nfs.py", "test_builds.py", "test_arm.py", "test_differential.py"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the heavy suites")
@@ -32,6 +35,7 @@ def is_wanted(item):
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -37,10 +37,16 @@ $(PROGRAMS): PROGRAM_FLAGS += scripts/packaging/compat/glibc.c -pthread -ldl -Xl
 	-Wl,--disable-new-dtags -Xlinker '-rpath=$(CURDIR)/$(SYSROOT)/lib64'
 endif
 
-.PHONY: programs test unit-test system-test sanitizer-test lint format
+.PHONY: programs test check unit-test system-test sanitizer-test sanitizer-check lint format
 programs: $(PROGRAMS)
 
 test: unit-test system-test
+
+# The quick part of those, for every change.
+QUICK := PYTEST_FLAGS="-m 'not slow' $(PYTEST_FLAGS)"
+
+check:
+	$(MAKE) $(QUICK) test
 
 unit-test: $(BUILD)/unit-tests
 	$<
@@ -57,6 +63,9 @@ sanitizer-test:
 	$(MAKE) SANITIZE=address,undefined all programs unit-test
 	LARDER_TEST_RUNTIME=$(shell $(CC) -print-file-name=libasan.so) \
 		$(MAKE) SANITIZE=address,undefined system-test
+
+sanitizer-check:
+	$(MAKE) $(QUICK) sanitizer-test
 
 sources = $(shell find cachestore scripts shim tools tests -name '$(1)' | sort)
 SHELL_SCRIPTS = .ci/run $(wildcard tests/harness/guest/*.sh) \

@@ -82,6 +82,7 @@ def test_workers_and_threads_that_miss_one_file_cause_one_fetch(larder, origin):
 
 @any_source
 @pytest.mark.parametrize("form", PACKERS)
+@pytest.mark.slow
 def test_members_of_archives_are_fetched_and_kept(larder, origin, form):
     files = {**FILES, **epochs.files(1, 4 * MIB + 1)}
     shard = publish_shard(origin, form, files)

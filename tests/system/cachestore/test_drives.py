@@ -13,6 +13,8 @@ from harness.mapped import OWN_MOUNTS
 from harness.origins import Origin
 from harness.product import CACHE_ONLY, LARDER, Larder, run
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 FILES = {**epochs.files(128, 32 << 10), **epochs.files(2, 4 * MIB, "large")}
 ALL_RIGHT = epochs.all_right(FILES)

@@ -12,6 +12,8 @@ from cases.trees import FILES, contents, make_tree, replace
 from harness.mapped import OWN_MOUNTS
 from harness.product import CACHE_ONLY, LARDER
 
+pytestmark = pytest.mark.slow
+
 PIN = [LARDER, "run", "--pin", "--"]
 MIB = 1 << 20
 

@@ -13,6 +13,8 @@ from harness.nginx import Nginx
 from harness.product import LARDER, PROGRAMS, SANITIZER_RUNTIME, run
 from harness.scale import Crowd, peak_memory
 
+pytestmark = pytest.mark.slow
+
 # A sanitizer's own memory would hide the product's.
 __test__ = not SANITIZER_RUNTIME
 

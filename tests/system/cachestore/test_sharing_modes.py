@@ -15,7 +15,8 @@ from harness.faults import ALWAYS, Fault
 from harness.product import CACHE_ONLY, PROGRAMS, SANITIZED, run
 from harness.serve import Serve
 
-pytestmark = pytest.mark.skipif(not IS_ROOT, reason="only root can act as other users")
+pytestmark = [pytest.mark.slow,
+              pytest.mark.skipif(not IS_ROOT, reason="only root can act as other users")]
 
 GROUP, OTHER_GROUP, MEMBER = 65520, 65521, 65532
 SHARE = f"--share={GROUP}"

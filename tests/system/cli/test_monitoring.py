@@ -7,6 +7,8 @@ import pytest
 
 from harness import epochs, metrics
 
+pytestmark = pytest.mark.slow
+
 FILES = epochs.files(10, 1000)
 
 

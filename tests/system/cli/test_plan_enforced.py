@@ -8,6 +8,8 @@ from harness import epochs
 from harness.planned import FILE_SIZES, TOLERANCE, TwoJobs
 from harness.product import SANITIZED
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 BURST_SECONDS = 0.1
 FILES = epochs.files(4, 1000)

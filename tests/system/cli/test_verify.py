@@ -122,12 +122,14 @@ def test_the_padding_that_mmap_would_show_is_checked(data):
     *(("datasets/*/slots/*", offset) for offset in (0, 8, 24, HEADER, -1)),
     *(("datasets/*/slots/*", FIRST_SLOT + offset) for offset in (0, 8, 11, 12, 15)),
 ])
+@pytest.mark.slow
 def test_a_flipped_bit_in_the_caches_own_files_is_found_and_mended(data, larder, pattern, offset):
     flip(min(larder.cache.glob(pattern)), offset, bit=2)
     assert named(verify(data, status=1))
     assert_mended(data)
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_anywhere_survives_a_repair_as_a_wrong_byte(data, larder):
     chance = random.Random(7)
     for _ in range(40):

@@ -17,6 +17,8 @@ from harness.serve import TOKEN, Pool, Serve
 from harness.tamper import Tamper
 from harness.website import certificate
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 FILES = epochs.files(90, 64 << 10)
 LARGE = epochs.files(5, 5 * MIB, "large")

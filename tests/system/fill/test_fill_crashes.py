@@ -19,6 +19,8 @@ from harness.faults import Fault
 from harness.mapped import OWN_MOUNTS, Mapped
 from harness.product import run
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 
 

@@ -18,6 +18,8 @@ from harness.product import run
 from harness.slow_mount import slow_mount
 from harness.website import Website, contents, random_files
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 
 

@@ -127,6 +127,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("case", REFUSED)
+@pytest.mark.slow
 def test_a_bad_archive_is_named_and_refused_in_bounded_memory(origin, case):
     make, reason = REFUSED[case]
     origin.put({"a.tar": tar({"x": b"old"})})

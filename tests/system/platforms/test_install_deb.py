@@ -7,6 +7,8 @@ import pytest
 from harness.installed import WITHOUT_CHECKOUT, Installed, make
 from harness.product import LARDER, ROOT, SANITIZER_RUNTIME, plain_env, run
 
+pytestmark = pytest.mark.slow
+
 __test__ = not SANITIZER_RUNTIME
 
 MAINTAINER = {"DEBFULLNAME": "Package Test", "DEBEMAIL": "test@larder.example"}

@@ -7,7 +7,8 @@ from cases.trees import make_bulk, make_tree
 from cases.waiting import wait_until
 from harness.product import run
 
-pytestmark = pytest.mark.skipif(not IS_ROOT, reason="files of another user need root")
+pytestmark = [pytest.mark.slow,
+              pytest.mark.skipif(not IS_ROOT, reason="files of another user need root")]
 
 AS_FAKE_ROOT = ["unshare", "--map-root-user"]
 

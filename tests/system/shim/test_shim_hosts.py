@@ -7,6 +7,8 @@ import pytest
 from cases.runner import Case, Stage, cases_in
 from harness.product import BUILD, PROGRAMS, ROOT, SANITIZER_RUNTIME, SHIM, run
 
+pytestmark = pytest.mark.slow
+
 ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"]
 EARLY = PROGRAMS / "libearly.so"
 THREADS = Case("concurrency", "many_threads_read_at_once_from_the_first_access_on")

@@ -49,6 +49,7 @@ def test_a_real_tree_accepts_the_write(case, tmp_path):
 
 @each_write
 @pytest.mark.parametrize("placement", ["in_place", "immutable"])
+@pytest.mark.slow
 def test_in_place_the_write_reaches_the_source_and_a_running_process_sees_it(case, placement,
                                                                              tmp_path):
     """Where nothing is checked, only the write's marks can show it."""

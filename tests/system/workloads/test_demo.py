@@ -3,7 +3,11 @@
 import os
 import re
 
+import pytest
+
 from harness.product import BUILD, ROOT, SANITIZER_RUNTIME, plain_env, run
+
+pytestmark = pytest.mark.slow
 
 DEMO = ROOT / "scripts/demo"
 

@@ -10,6 +10,8 @@ from harness.conda import MINIO
 from harness.mapped import OWN_MOUNTS
 from harness.product import ROOT, SANITIZER_RUNTIME, run
 
+pytestmark = pytest.mark.slow
+
 SECONDS = float(os.environ.get("SOAK_SECONDS", 12))
 # What the peak of the second half may add to that of the first. An agent remembers 512 files, and
 # a short run may not get that far.
