@@ -17,8 +17,8 @@
 
 #define SORT_MEMORY (32 << 20)
 #define BUFFER_CELLS (1 << 17)
-/* The table has one spare bucket for every so many names. */
-#define NAMES_PER_SPARE_BUCKET 4
+/* The table has one extra bucket for every so many names. */
+#define NAMES_PER_EXTRA_BUCKET 4
 
 struct table_writer {
 	int fd;
@@ -133,7 +133,7 @@ static int write_table(struct table_writer *table, struct cs_sorter *sorter, uin
 int cs_hash_index_write(const struct cs_btree *tree, uint64_t name_count, const char *scratch,
 			int fd, uint64_t *end)
 {
-	const uint64_t buckets = name_count + name_count / NAMES_PER_SPARE_BUCKET;
+	const uint64_t buckets = name_count + name_count / NAMES_PER_EXTRA_BUCKET;
 	struct table_writer *table = malloc(sizeof(*table));
 	struct cs_sorter *sorter = NULL;
 	int rc;

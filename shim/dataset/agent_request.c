@@ -50,14 +50,14 @@ static int find_source_file(struct cs_miss_request *request, const struct datase
 	return 0;
 }
 
-static int encode_request(struct exchange *exchange, const struct version *version, uint64_t offset,
-			  bool whole)
+static int encode_request(struct exchange *exchange, const struct listed_file *listed,
+			  uint64_t offset, bool whole)
 {
-	const struct dataset *dataset = version->dataset;
-	const char *name = version->path + dataset->prefix_length + 1;
+	const struct dataset *dataset = listed->dataset;
+	const char *name = listed->path + dataset->prefix_length + 1;
 	struct cs_miss_request request = {
-		.entry = version->entry,
-		.source_file = { .path = name, .file = version->entry },
+		.entry = listed->entry,
+		.source_file = { .path = name, .file = listed->entry },
 		.offset = offset,
 		.whole = whole,
 		.path = name,
@@ -194,13 +194,14 @@ static int call_with_retries(const struct dataset *dataset, struct exchange *exc
 }
 
 /* Warns the user of a failed request, and returns the error that the caller is to get. */
-static int report_failure(const struct version *version, struct cs_miss_response *response, int rc)
+static int report_failure(const struct listed_file *listed, struct cs_miss_response *response,
+			  int rc)
 {
 	/* The file has changed in place, so the open will pass through to the new version. */
-	if (rc == -ESTALE && dataset_shows_changes(version->dataset))
+	if (rc == -ESTALE && dataset_shows_changes(listed->dataset))
 		return rc;
 	/* The program would have met this refusal without us. */
-	if (rc == -EACCES && content_is_file_at_source(version->dataset, &version->entry))
+	if (rc == -EACCES && content_is_file_at_source(listed->dataset, &listed->entry))
 		return rc;
 	/* If the agent gave no reason, the request did not get through to it. */
 	if (*response->why)
@@ -214,7 +215,7 @@ static int report_failure(const struct version *version, struct cs_miss_response
 	else
 		snprintf(response->why, sizeof(response->why),
 			 "no response from the agent that fetches misses: %s", cs_strerror(rc));
-	warn_miss(version->dataset, version->path, rc, response->why);
+	warn_miss(listed->dataset, listed->path, rc, response->why);
 	if (rc == -ESTALE || rc == -ENOMEM)
 		return rc;
 	return -EIO;
@@ -224,15 +225,15 @@ static int report_failure(const struct version *version, struct cs_miss_response
  * Returns `fd` if its bytes are of the same version as the file's first range. Otherwise it closes
  * `fd` and fails. If the listing has no versions, nothing else would show such a change.
  */
-static int check_same_version(const struct version *version, struct cs_miss_response *response,
+static int check_same_version(const struct listed_file *listed, struct cs_miss_response *response,
 			      int fd)
 {
 	uint64_t first = 0;
 
-	if (!version->seen || response->seen == 0)
+	if (!listed->seen || response->seen == 0)
 		return fd;
 	/* The first range sets the version. For a later one, this reads it into `first`. */
-	if (atomic_compare_exchange_strong(version->seen, &first, response->seen))
+	if (atomic_compare_exchange_strong(listed->seen, &first, response->seen))
 		return fd;
 	if (first == response->seen)
 		return fd;
@@ -251,19 +252,19 @@ static void pass_on_warning(const struct dataset *dataset, struct cs_miss_respon
 		log_warn("reading '%s' from its source: %s", dataset->prefix, response->why);
 }
 
-static int request_bytes(struct exchange *exchange, const struct version *version, uint64_t offset,
-			 bool whole)
+static int request_bytes(struct exchange *exchange, const struct listed_file *listed,
+			 uint64_t offset, bool whole)
 {
 	int rc;
 
 	exchange->response = (struct cs_miss_response){ 0 };
-	rc = encode_request(exchange, version, offset, whole);
+	rc = encode_request(exchange, listed, offset, whole);
 	if (rc < 0)
 		return rc;
-	return call_with_retries(version->dataset, exchange);
+	return call_with_retries(listed->dataset, exchange);
 }
 
-static int request_and_check(const struct version *version, uint64_t offset, bool whole,
+static int request_and_check(const struct listed_file *listed, uint64_t offset, bool whole,
 			     struct miss_range *range)
 {
 	struct exchange *exchange = (struct exchange *)(void *)slab_get_text();
@@ -273,33 +274,33 @@ static int request_and_check(const struct version *version, uint64_t offset, boo
 	if (!exchange)
 		return -ENOMEM;
 	response = &exchange->response;
-	fd = request_bytes(exchange, version, offset, whole);
+	fd = request_bytes(exchange, listed, offset, whole);
 	/* If the source gives no sign of a file's version, only a whole file can be trusted. */
 	if (fd < 0 && !whole && response->seen == CS_SEEN_UNVERSIONED)
-		fd = request_bytes(exchange, version, offset, true);
+		fd = request_bytes(exchange, listed, offset, true);
 	if (fd >= 0)
-		fd = check_same_version(version, response, fd);
+		fd = check_same_version(listed, response, fd);
 	*range = (struct miss_range){ .offset = response->offset, .length = response->length };
 	/*
 	 * A caller that is out of descriptors may free some and try again, so that
 	 * is not reported.
 	 */
 	if (fd >= 0)
-		pass_on_warning(version->dataset, response);
+		pass_on_warning(listed->dataset, response);
 	else if (fd != -EMFILE && fd != -ENFILE)
-		fd = report_failure(version, response, fd);
+		fd = report_failure(listed, response, fd);
 	slab_put_text((char *)exchange);
 	return fd;
 }
 
-int agent_request_range(const struct version *version, uint64_t offset, struct miss_range *range)
+int agent_request_range(const struct listed_file *listed, uint64_t offset, struct miss_range *range)
 {
-	return request_and_check(version, offset, false, range);
+	return request_and_check(listed, offset, false, range);
 }
 
-int agent_request_whole(const struct version *version)
+int agent_request_whole(const struct listed_file *listed)
 {
 	struct miss_range range;
 
-	return request_and_check(version, 0, true, &range);
+	return request_and_check(listed, 0, true, &range);
 }

@@ -11,7 +11,8 @@
 #include "shim/dataset/miss.h"
 
 /* Requests a range that has the byte at `offset`. The agent chooses it, and *range says which. */
-int agent_request_range(const struct version *version, uint64_t offset, struct miss_range *range);
-int agent_request_whole(const struct version *version);
+int agent_request_range(const struct listed_file *listed, uint64_t offset,
+			struct miss_range *range);
+int agent_request_whole(const struct listed_file *listed);
 
 #endif

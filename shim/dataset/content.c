@@ -24,10 +24,10 @@ static int read_block(const struct content *content, char *buffer, size_t length
 }
 
 /* Reads all of a cached file, for LARDER_VERIFY. -EBADMSG: its checksum is not the expected one. */
-static int verify_checksum(const struct content *content, const struct version *version,
+static int verify_checksum(const struct content *content, const struct listed_file *listed,
 			   uint64_t expected)
 {
-	const struct cs_entry *entry = &version->entry;
+	const struct cs_entry *entry = &listed->entry;
 	char *buffer = sys_allocate(CS_CHECKSUM_BLOCK);
 	uint64_t sum = 0;
 	int rc = 0;
@@ -40,7 +40,7 @@ static int verify_checksum(const struct content *content, const struct version *
 		rc = read_block(content, buffer, length, at);
 		if (rc < 0)
 			break;
-		sum += cs_checksum(version->dataset->stored.seed, entry->id, at, buffer, length);
+		sum += cs_checksum(listed->dataset->stored.seed, entry->id, at, buffer, length);
 	}
 	SYS(munmap, buffer, CS_CHECKSUM_BLOCK);
 	if (rc < 0)
@@ -60,20 +60,22 @@ bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry)
 }
 
 /* An empty file has nothing in the cache, and is always a hit. */
-static int open_empty(struct content *out, const struct version *version, int flags, bool need_fd)
+static int open_empty(struct content *out, const struct listed_file *listed, int flags,
+		      bool need_fd)
 {
 	if (!need_fd)
 		return 0;
 	out->kind = CONTENT_LOCAL;
-	out->fd = content_copy(version, NULL, 0, flags);
+	out->fd = content_copy(listed, NULL, 0, flags);
 	return out->fd < 0 ? out->fd : 0;
 }
 
 /* -ENODATA: the file is not cached. */
-static int open_cached(struct content *out, const struct version *version, int flags, bool need_fd)
+static int open_cached(struct content *out, const struct listed_file *listed, int flags,
+		       bool need_fd)
 {
 	struct cs_extent extent;
-	int rc = cs_reader_open(&extent, &packs_cache, &version->dataset->slots, &version->entry,
+	int rc = cs_reader_open(&extent, &packs_cache, &listed->dataset->slots, &listed->entry,
 				flags, need_fd);
 
 	if (rc < 0)
@@ -84,7 +86,7 @@ static int open_cached(struct content *out, const struct version *version, int f
 	 * copy instead, which needs no descriptor but its own.
 	 */
 	if (!extent.pack && extent.slot.pack != CS_PACK_LARGE) {
-		extent.fd = content_copy_over_pack(version, &extent, flags);
+		extent.fd = content_copy_over_pack(listed, &extent, flags);
 		if (extent.fd < 0)
 			return extent.fd;
 	}
@@ -95,31 +97,31 @@ static int open_cached(struct content *out, const struct version *version, int f
 		.fd = extent.fd,
 	};
 	if (config.verify && !(flags & O_PATH))
-		rc = verify_checksum(out, version, extent.slot.checksum);
+		rc = verify_checksum(out, listed, extent.slot.checksum);
 	if (rc < 0)
 		cs_reader_close(&extent, &packs_cache);
 	return rc;
 }
 
-int content_open(struct content *out, const struct version *version, int flags, bool need_fd)
+int content_open(struct content *out, const struct listed_file *listed, int flags, bool need_fd)
 {
 	int rc;
 
 	*out = (struct content){ .kind = CONTENT_PACKED, .fd = -1 };
-	if (version->entry.size == 0)
-		return open_empty(out, version, flags, need_fd);
-	rc = open_cached(out, version, flags, need_fd);
+	if (listed->entry.size == 0)
+		return open_empty(out, listed, flags, need_fd);
+	rc = open_cached(out, listed, flags, need_fd);
 	if (rc == 0 || dataset_error_is_shortage(rc))
 		return rc;
-	return miss_handle(out, version, flags, need_fd, rc);
+	return miss_handle(out, listed, flags, need_fd, rc);
 }
 
-int content_open_cached(struct content *out, const struct version *version, int flags)
+int content_open_cached(struct content *out, const struct listed_file *listed, int flags)
 {
-	return open_cached(out, version, flags, true);
+	return open_cached(out, listed, flags, true);
 }
 
-int content_open_uncached(struct content *out, const struct version *version, int flags)
+int content_open_uncached(struct content *out, const struct listed_file *listed, int flags)
 {
-	return miss_open(out, version, flags, true);
+	return miss_open(out, listed, flags, true);
 }

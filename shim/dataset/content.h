@@ -11,7 +11,7 @@
 #include "shim/dataset/packs.h"
 
 /* One version of one file, as an index lists it. The pointers are borrowed. */
-struct version {
+struct listed_file {
 	struct catalog_ref *catalog_ref;
 	struct catalog *catalog;
 	struct dataset *dataset;
@@ -49,12 +49,12 @@ struct content {
  * SHIM_RETRY: the catalog is outdated. -ESTALE: the file has changed at the source. -EIO: neither
  * the cache nor the source could give it.
  */
-int content_open(struct content *out, const struct version *version, int flags, bool need_fd);
+int content_open(struct content *out, const struct listed_file *listed, int flags, bool need_fd);
 
 /* As content_open() with `need_fd`, but only from the cache. -ENODATA: it is not cached. */
-int content_open_cached(struct content *out, const struct version *version, int flags);
+int content_open_cached(struct content *out, const struct listed_file *listed, int flags);
 /* As content_open() with `need_fd`, but never from the cache. A changed file gives -ESTALE. */
-int content_open_uncached(struct content *out, const struct version *version, int flags);
+int content_open_uncached(struct content *out, const struct listed_file *listed, int flags);
 
 /* Whether the file's slot says that it is cached. It does not open the bytes. */
 bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry);

@@ -18,7 +18,7 @@
 
 #define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 
-static int create_copy(const struct version *version)
+static int create_copy(const struct listed_file *listed)
 {
 	char name[IDENTITY_NAME_MAX];
 	struct rlimit limit = { 0 };
@@ -26,12 +26,12 @@ static int create_copy(const struct version *version)
 
 	/* RLIMIT_FSIZE applies to a memfd too, and a write beyond it raises SIGXFSZ. */
 	if (SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
-	    version->entry.size > limit.rlim_cur)
+	    listed->entry.size > limit.rlim_cur)
 		return -EFBIG;
 	fd_cache_close_all();
-	identity_stat(&st, version->dataset, &version->entry);
+	identity_stat(&st, listed->dataset, &listed->entry);
 	identity_name_copy(name, &st);
-	log_debug("copying '%s' for the kernel", version->path);
+	log_debug("copying '%s' for the kernel", listed->path);
 	return SYS(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 }
 
@@ -85,10 +85,10 @@ static int finish_copy(int copy, int rc, int flags)
 	return copy;
 }
 
-int content_copy(const struct version *version, const struct cs_open_pack *pack, uint64_t offset,
+int content_copy(const struct listed_file *listed, const struct cs_open_pack *pack, uint64_t offset,
 		 int flags)
 {
-	const int copy = create_copy(version);
+	const int copy = create_copy(listed);
 	int from, rc;
 
 	if (copy < 0)
@@ -96,35 +96,36 @@ int content_copy(const struct version *version, const struct cs_open_pack *pack,
 	/* The lock keeps the pack's private descriptor from moving during the copy. */
 	critical_lock();
 	from = pack ? cs_private_fd_get(&pack->descriptor) : -1;
-	rc = fill_copy(copy, from, offset, version->entry.size);
+	rc = fill_copy(copy, from, offset, listed->entry.size);
 	critical_unlock();
 	return finish_copy(copy, rc, flags);
 }
 
-int content_copy_over_pack(const struct version *version, const struct cs_extent *extent, int flags)
+int content_copy_over_pack(const struct listed_file *listed, const struct cs_extent *extent,
+			   int flags)
 {
-	const int copy = create_copy(version);
+	const int copy = create_copy(listed);
 	int rc;
 
 	if (copy < 0) {
 		SYS(close, extent->fd);
 		return copy;
 	}
-	rc = fill_copy(copy, extent->fd, extent->slot.offset, version->entry.size);
+	rc = fill_copy(copy, extent->fd, extent->slot.offset, listed->entry.size);
 	if (rc == 0)
 		rc = SYS(dup3, copy, extent->fd, O_CLOEXEC);
 	SYS(close, copy);
 	return finish_copy(extent->fd, rc, flags);
 }
 
-int content_copy_fetched(const struct version *version, int fetched, int flags)
+int content_copy_fetched(const struct listed_file *listed, int fetched, int flags)
 {
-	const uint64_t size = version->entry.size;
+	const uint64_t size = listed->entry.size;
 	int copy, rc;
 
 	if (size >= CS_LARGE_MIN)
 		return reopen(fetched, flags);
-	copy = create_copy(version);
+	copy = create_copy(listed);
 	if (copy < 0)
 		return reopen(fetched, flags);
 	rc = fill_copy(copy, fetched, 0, size);

@@ -12,23 +12,23 @@
 
 #include "cachestore/host/read/reader.h"
 
-struct version;
+struct listed_file;
 
 /* Copies the file from `offset` in an open pack. For an empty file, `pack` is NULL. */
-int content_copy(const struct version *version, const struct cs_open_pack *pack, uint64_t offset,
+int content_copy(const struct listed_file *listed, const struct cs_open_pack *pack, uint64_t offset,
 		 int flags);
 
 /*
  * Copies the file from an extent that has its own descriptor on a pack. That descriptor has the
  * lowest free number, so the copy replaces it. On failure it is closed.
  */
-int content_copy_over_pack(const struct version *version, const struct cs_extent *extent,
+int content_copy_over_pack(const struct listed_file *listed, const struct cs_extent *extent,
 			   int flags);
 
 /*
  * Gives the program its own descriptor on a file that the agent has fetched, since other processes
  * may share the offset of `fetched`. A file that is large, or cannot be copied, is only reopened.
  */
-int content_copy_fetched(const struct version *version, int fetched, int flags);
+int content_copy_fetched(const struct listed_file *listed, int fetched, int flags);
 
 #endif

@@ -14,13 +14,13 @@
 #include "shim/fd/private_fd.h"
 
 /* Completes a content_open() for which the cache has returned `cache_error`. */
-int miss_handle(struct content *out, const struct version *version, int flags, bool need_fd,
+int miss_handle(struct content *out, const struct listed_file *listed, int flags, bool need_fd,
 		int cache_error);
 /*
  * Only the step of miss_handle() that opens the file. It never gives SHIM_RETRY or CONTENT_CHANGED,
  * and does not warn of a failure in a source directory.
  */
-int miss_open(struct content *out, const struct version *version, int flags, bool need_fd);
+int miss_open(struct content *out, const struct listed_file *listed, int flags, bool need_fd);
 
 /* A part of a file, in bytes. */
 struct miss_range {
@@ -32,26 +32,26 @@ struct miss_range {
  * only positioned reads on that, since other processes may share its offset. The range is the whole
  * file if the source cannot show that two ranges are of one version.
  */
-int miss_open_range(const struct version *version, uint64_t offset, struct miss_range *range);
+int miss_open_range(const struct listed_file *listed, uint64_t offset, struct miss_range *range);
 
 /*
  * Whether a file that is being read in ranges may go on from the cache, once it is stored there. It
  * may not if the bytes that it has given could be of another version than the stored ones.
  */
-bool miss_may_switch_to_cache(const struct version *version);
+bool miss_may_switch_to_cache(const struct listed_file *listed);
 
 /* The range that an open file last read from. The lock guards `descriptor` and `range`. */
 struct miss_range_cache {
 	struct cs_private_fd descriptor;
 	struct miss_range range;
-	_Atomic uint64_t seen; /* the file's struct version points to this */
+	_Atomic uint64_t seen; /* the file's struct listed_file points to this */
 };
 
 /*
  * Reads exactly `length` bytes, which must lie within the file, and fetches ranges as it needs
  * them. -EFAULT: `data` is a bad address.
  */
-int miss_read(struct miss_range_cache *block, const struct version *version, char *data,
+int miss_read(struct miss_range_cache *kept, const struct listed_file *listed, char *data,
 	      size_t length, uint64_t offset);
 
 #endif

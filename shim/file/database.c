@@ -30,14 +30,14 @@ static unsigned directory_bit(const char *path)
 	return cs_hash(path, strrchr(path, '/') - path, 0) % DIRECTORY_BITS;
 }
 
-bool database_includes(const struct version *version)
+bool database_includes(const struct listed_file *listed)
 {
 	unsigned bit;
 
-	if (!has_any || !S_ISREG(version->entry.mode) ||
-	    !live_needs_check(version->dataset, &version->entry, true))
+	if (!has_any || !S_ISREG(listed->entry.mode) ||
+	    !live_needs_check(listed->dataset, &listed->entry, true))
 		return false;
-	bit = directory_bit(version->path);
+	bit = directory_bit(listed->path);
 	return (directories[bit / WORD_BITS] >> (bit % WORD_BITS)) & 1;
 }
 
@@ -61,15 +61,15 @@ static bool add_directory_of(int fd)
 
 static void switch_to_source(struct file *file)
 {
-	const struct version *version = &file->version;
+	const struct listed_file *listed = &file->listed;
 	int fd;
 
-	log_debug("'%s' lies beside a lock file: reading on from the source", version->path);
+	log_debug("'%s' lies beside a lock file: reading on from the source", listed->path);
 	if (file_locks_source(file)) {
 		materialize_from_lock(file);
 		return;
 	}
-	fd = source_dir_open(version->dataset, version->path, materialize_flags(file));
+	fd = source_dir_open(listed->dataset, listed->path, materialize_flags(file));
 	materialize_from_changed(file, fd);
 }
 
@@ -80,7 +80,7 @@ void database_note_lock(int fd)
 	for (int other = 0; other < fd_table_file_limit(); other++) {
 		struct file *file = file_get(other);
 
-		if (file_is_cached(file) && database_includes(&file->version))
+		if (file_is_cached(file) && database_includes(&file->listed))
 			switch_to_source(file);
 		file_put(file);
 	}

@@ -22,6 +22,6 @@
 void database_note_lock(int fd);
 
 /* Whether a file may be part of such a database, and so must be opened at the source. */
-bool database_includes(const struct version *version);
+bool database_includes(const struct listed_file *listed);
 
 #endif

@@ -13,10 +13,10 @@
 #include "cachestore/host/base/refcount.h"
 #include "shim/base/slab.h"
 
-/* Gives the file its own copy of the version's path. Returns false if there is no memory. */
-static bool copy_version(struct file *file, const struct version *version)
+/* Gives the file its own copy of the listed path. Returns false if there is no memory. */
+static bool copy_listed_file(struct file *file, const struct listed_file *listed)
 {
-	const size_t size = strlen(version->path) + 1;
+	const size_t size = strlen(listed->path) + 1;
 	char *path = file->short_path;
 
 	if (size > sizeof(file->short_path)) {
@@ -25,13 +25,13 @@ static bool copy_version(struct file *file, const struct version *version)
 			return false;
 		file->long_path = path;
 	}
-	file->version = *version;
-	file->version.path = memcpy(path, version->path, size);
-	catalog_dup(version->catalog_ref);
+	file->listed = *listed;
+	file->listed.path = memcpy(path, listed->path, size);
+	catalog_dup(listed->catalog_ref);
 	return true;
 }
 
-struct file *file_create(enum file_state state, const struct version *version, int flags)
+struct file *file_create(enum file_state state, const struct listed_file *listed, int flags)
 {
 	struct file *file = slab_get(SLAB_FILE, sizeof(*file));
 	const size_t from = offsetof(struct file, state);
@@ -45,7 +45,7 @@ struct file *file_create(enum file_state state, const struct version *version, i
 	memset((char *)file + from, 0, offsetof(struct file, short_path) - from);
 	atomic_init(&file->state, state);
 	atomic_init(&file->flags, flags);
-	if (version && !copy_version(file, version)) {
+	if (listed && !copy_listed_file(file, listed)) {
 		slab_put(SLAB_FILE, file);
 		return NULL;
 	}
@@ -60,17 +60,17 @@ void file_put(struct file *file)
 	if (--file->refs > 0)
 		return;
 	/* Most files have none of these, and are freed without the lock. */
-	if (file_has_lock_fd(file) || file->block.descriptor.fd || file->mailbox) {
+	if (file_has_lock_fd(file) || file->kept_range.descriptor.fd || file->mailbox) {
 		critical_lock();
 		private_fd_close(&file->lock_fd);
-		private_fd_close(&file->block.descriptor);
+		private_fd_close(&file->kept_range.descriptor);
 		mailbox_put(file->mailbox);
 		critical_unlock();
 	}
 	if (!file->is_mapped)
 		cache_lock_release(file->dirty_lock);
 	cs_pack_put(&packs_cache, file->pack);
-	catalog_put(file->version.catalog_ref);
+	catalog_put(file->listed.catalog_ref);
 	slab_put_text(file->long_path);
 	slab_put(SLAB_FILE, file);
 }

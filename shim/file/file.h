@@ -72,16 +72,16 @@ struct file {
 	struct mailbox_cell *_Atomic shared;
 	struct mailbox *mailbox;
 
-	/* Which file this is. `version.dataset` is NULL for an ancestor or a writer. */
-	struct version version;
+	/* Which file this is. `listed.dataset` is NULL for an ancestor or a writer. */
+	struct listed_file listed;
 
 	/* Where the bytes of a virtual descriptor are: in a pack, or else fetched in ranges. */
 	struct cs_open_pack *pack;
 	uint64_t pack_offset;
 	bool direct; /* it is large, local and O_DIRECT; see identity_use_kernel_ids() */
 	bool ranged; /* it is large and not cached, so the agent fetches it in ranges */
-	atomic_bool stays_ranged;      /* it was stored later, but that copy could not be used */
-	struct miss_range_cache block; /* the latest range that was fetched */
+	atomic_bool stays_ranged; /* it was stored later, but that copy could not be used */
+	struct miss_range_cache kept_range; /* the latest range that was fetched */
 
 	/* How up to date the file is; see refresh.h. */
 	_Atomic uint64_t marks_seen; /* dirty_sequence() when the marks were last examined */
@@ -104,16 +104,16 @@ struct file {
 	uint64_t name_hash;	       /* dirty_marks_hash_name() when it was opened */
 	atomic_bool is_mapped;	       /* a mapping may outlast it, so `dirty_lock` stays held */
 
-	/* `version.path` points to one of these. */
+	/* `listed.path` points to one of these. */
 	char *long_path;
 	char short_path[FILE_SHORT_PATH_SIZE];
 };
 
 /*
- * Returns a new file with one reference, or NULL if there is no memory. Unless `version` is NULL,
+ * Returns a new file with one reference, or NULL if there is no memory. Unless `listed` is NULL,
  * the file copies it and takes a reference on its catalog.
  */
-struct file *file_create(enum file_state state, const struct version *version, int flags);
+struct file *file_create(enum file_state state, const struct listed_file *listed, int flags);
 
 /* Drops a reference, and frees the file with the last one. Accepts NULL. */
 void file_put(struct file *file);
@@ -182,7 +182,7 @@ static inline bool file_offset_has_moved(struct file *file)
 
 static inline bool file_is_dir(const struct file *file)
 {
-	return S_ISDIR(file->version.entry.mode);
+	return S_ISDIR(file->listed.entry.mode);
 }
 
 /* Whether the shim has opened a private descriptor for the program's locks on the file. */
@@ -212,7 +212,7 @@ static inline bool file_is_served(const struct file *file)
  */
 static inline bool file_checks_reads(const struct file *file)
 {
-	return file && file->state == FILE_SOURCE && !dataset_shows_changes(file->version.dataset);
+	return file && file->state == FILE_SOURCE && !dataset_shows_changes(file->listed.dataset);
 }
 
 /* Whether the file's bytes come from the cache or the agent, and not straight from the source. */

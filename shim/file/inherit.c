@@ -50,7 +50,7 @@ static void share_offset(struct file *file, int fd)
 /* Whether the source's own file could go under the descriptors of `file`, which may be NULL. */
 static bool may_use_source(const struct file *file)
 {
-	return file_is_virtual(file) && !file->shared && file->version.dataset->in_place;
+	return file_is_virtual(file) && !file->shared && file->listed.dataset->in_place;
 }
 
 static void use_source(struct file *file, int fd)

@@ -38,7 +38,7 @@
  */
 static bool locks_at_source(const struct file *file)
 {
-	const struct dataset *dataset = file->version.dataset;
+	const struct dataset *dataset = file->listed.dataset;
 
 	if (!dataset->in_place)
 		return false;
@@ -48,7 +48,7 @@ static bool locks_at_source(const struct file *file)
 /* Whether a lock can simply be taken on the program's own descriptor. */
 static bool kernel_suffices(const struct file *file)
 {
-	if (!file->version.dataset || (file->flags & O_PATH))
+	if (!file->listed.dataset || (file->flags & O_PATH))
 		return true;
 	/* A descriptor on the source needs no second one, unless that has locks already. */
 	return locks_at_source(file) && file->state >= FILE_SOURCE && !file_has_lock_fd(file);
@@ -71,14 +71,14 @@ static int open_local_lock_file(void)
 /*
  * Opens the source's file to lock it. Returns -ENOENT if the source has no such file, or is gone.
  */
-static int open_at_source(const struct version *version)
+static int open_at_source(const struct listed_file *listed)
 {
 	const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-	const int fd = source_dir_open(version->dataset, version->path, flags);
+	const int fd = source_dir_open(listed->dataset, listed->path, flags);
 
 	if (fd >= 0 || dataset_error_is_shortage(fd))
 		return fd;
-	if (live_source_is_gone(version->dataset, &version->entry, version->path) || fd == -ENOTDIR)
+	if (live_source_is_gone(listed->dataset, &listed->entry, listed->path) || fd == -ENOTDIR)
 		return -ENOENT;
 	return fd;
 }
@@ -93,7 +93,7 @@ static int ensure_lock_fd(struct file *file)
 
 	if (file_has_lock_fd(file))
 		return cs_private_fd_get(&file->lock_fd);
-	fd = locks_at_source(file) ? open_at_source(&file->version) : -ENOENT;
+	fd = locks_at_source(file) ? open_at_source(&file->listed) : -ENOENT;
 	is_local = fd == -ENOENT;
 	if (is_local)
 		fd = open_local_lock_file();
@@ -119,18 +119,18 @@ static int ensure_lock_fd(struct file *file)
  */
 static long check_if_granted(struct file *file, long rc)
 {
-	const struct version *version = &file->version;
+	const struct listed_file *listed = &file->listed;
 	struct stat st;
 
-	if (rc < 0 || !file_is_served(file) || !live_applies_to(version->dataset))
+	if (rc < 0 || !file_is_served(file) || !live_applies_to(listed->dataset))
 		return rc;
 	if (live_stat(cs_private_fd_get(&file->lock_fd), "", &st, AT_EMPTY_PATH) == 0 &&
-	    live_matches(&version->entry, &st))
+	    live_matches(&listed->entry, &st))
 		return rc;
-	log_debug("'%s' is locked and has changed: reading on from the source", version->path);
-	if (version->entry.flags & CS_ENTRY_BULK)
-		dirty_mark_changed(version->dataset,
-				   cs_path_id(version->path + version->dataset->prefix_length));
+	log_debug("'%s' is locked and has changed: reading on from the source", listed->path);
+	if (listed->entry.flags & CS_ENTRY_BULK)
+		dirty_mark_changed(listed->dataset,
+				   cs_path_id(listed->path + listed->dataset->prefix_length));
 	materialize_from_lock(file);
 	return rc;
 }
@@ -141,9 +141,9 @@ static long check_if_granted(struct file *file, long rc)
  */
 static long flock_locally(struct file *file, int fd, int operation)
 {
-	const struct version *version = &file->version;
+	const struct listed_file *listed = &file->listed;
 	const uint64_t key =
-		cs_hash(&version->entry.id, sizeof(uint64_t), version->dataset->stored.seed);
+		cs_hash(&listed->entry.id, sizeof(uint64_t), listed->dataset->stored.seed);
 	/* The shift keeps the byte well within the range of an off_t. */
 	struct flock range = { .l_type = F_UNLCK, .l_start = (off_t)(key >> 2), .l_len = 1 };
 	const int kind = operation & ~LOCK_NB;
@@ -274,7 +274,7 @@ void lock_keep_through_exec(int fd)
 		 * hands over the source's current bytes, which a pinned job must not get.
 		 */
 		const bool hands_over =
-			!file->lock_is_local && live_applies_to(file->version.dataset);
+			!file->lock_is_local && live_applies_to(file->listed.dataset);
 
 		if (hands_over)
 			materialize_from_lock(file);

@@ -224,7 +224,7 @@ static struct real_file from_content(int rc, const struct content *content)
 static struct real_file open_cached(const struct file *file)
 {
 	struct content content;
-	const int rc = content_open_cached(&content, &file->version, materialize_flags(file));
+	const int rc = content_open_cached(&content, &file->listed, materialize_flags(file));
 
 	return from_content(rc, &content);
 }
@@ -233,7 +233,7 @@ static struct real_file open_cached(const struct file *file)
 static struct real_file open_uncached(const struct file *file)
 {
 	struct content content;
-	const int rc = content_open_uncached(&content, &file->version, materialize_flags(file));
+	const int rc = content_open_uncached(&content, &file->listed, materialize_flags(file));
 
 	return from_content(rc, &content);
 }
@@ -245,7 +245,7 @@ int materialize_from_changed(struct file *file, int fd)
 
 int materialize_recover(struct file *file, int rc)
 {
-	warn_unreadable(file->version.dataset, "some files", rc);
+	warn_unreadable(file->listed.dataset, "some files", rc);
 	return install_and_close(file, open_uncached(file)) < 0 ? -EIO : 0;
 }
 
@@ -264,7 +264,7 @@ bool materialize_from_cache(struct file *file)
 
 	if (!file->ranged || file->stays_ranged)
 		return false;
-	if (!has_checked_version(&file->version.entry) || !miss_may_switch_to_cache(&file->version))
+	if (!has_checked_version(&file->listed.entry) || !miss_may_switch_to_cache(&file->listed))
 		return false;
 	rc = install_and_close(file, open_cached(file));
 	if (rc < 0) {
@@ -274,7 +274,7 @@ bool materialize_from_cache(struct file *file)
 		return false;
 	}
 	critical_lock();
-	private_fd_close(&file->block.descriptor);
+	private_fd_close(&file->kept_range.descriptor);
 	critical_unlock();
 	return true;
 }
@@ -285,34 +285,34 @@ bool materialize_from_cache(struct file *file)
  */
 static struct real_file open_dir(const struct file *file)
 {
-	const struct version *version = &file->version;
+	const struct listed_file *listed = &file->listed;
 	int real = -ENOENT;
 
-	if (version->dataset->in_place)
-		real = source_dir_open(version->dataset, version->path,
+	if (listed->dataset->in_place)
+		real = source_dir_open(listed->dataset, listed->path,
 				       materialize_flags(file) | O_DIRECTORY);
 	if (real < 0)
-		real = stub_dir_open(version->path, materialize_flags(file));
+		real = stub_dir_open(listed->path, materialize_flags(file));
 	return (struct real_file){ .fd = real, .state = FILE_LOCAL };
 }
 
 int materialize_open_source(const struct file *file)
 {
-	const struct version *version = &file->version;
+	const struct listed_file *listed = &file->listed;
 	struct stat st;
 	int fd;
 
-	if (!live_applies_to(version->dataset))
+	if (!live_applies_to(listed->dataset))
 		return -ENODATA;
 	/*
 	 * The name may be a FIFO or a terminal by now, so O_NONBLOCK and O_NOCTTY make the open
 	 * harmless. F_SETFL below restores the program's own flags.
 	 */
-	fd = source_dir_open(version->dataset, version->path,
+	fd = source_dir_open(listed->dataset, listed->path,
 			     materialize_flags(file) | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return fd;
-	if (sys_fstat(fd, &st) < 0 || !live_matches(&version->entry, &st)) {
+	if (sys_fstat(fd, &st) < 0 || !live_matches(&listed->entry, &st)) {
 		SYS(close, fd);
 		return -ESTALE;
 	}
@@ -331,20 +331,20 @@ static struct real_file open_unchanged_source(const struct file *file)
  */
 static struct real_file open_copy(const struct file *file)
 {
-	const int copy = content_copy(&file->version, file->pack, file->pack_offset,
-				      materialize_flags(file));
+	const int copy =
+		content_copy(&file->listed, file->pack, file->pack_offset, materialize_flags(file));
 
 	if (copy >= 0 || copy == -EMFILE)
 		return (struct real_file){ .fd = copy, .state = FILE_LOCAL };
 	if (copy == -EBADMSG)
-		warn_unreadable(file->version.dataset, "some files", copy);
+		warn_unreadable(file->listed.dataset, "some files", copy);
 	return open_uncached(file);
 }
 
 /* Opens the best real file for a virtual one. It may wait for the source. */
 static struct real_file open_real(const struct file *file)
 {
-	const struct version *version = &file->version;
+	const struct listed_file *listed = &file->listed;
 	struct real_file real;
 
 	if (file_is_dir(file))
@@ -358,10 +358,10 @@ static struct real_file open_real(const struct file *file)
 		if (real.fd >= 0)
 			return real;
 	}
-	if (file->pack || version->entry.size == 0)
+	if (file->pack || listed->entry.size == 0)
 		return open_copy(file);
 	/* The file has no pack: it was opened with O_PATH, or at a time when it was not cached. */
-	if (miss_may_switch_to_cache(version)) {
+	if (miss_may_switch_to_cache(listed)) {
 		real = open_cached(file);
 		if (real.fd >= 0)
 			return real;
@@ -375,7 +375,7 @@ static struct real_file open_real(const struct file *file)
  */
 static bool can_materialize(const struct file *file)
 {
-	return file->state == FILE_VIRTUAL && !S_ISLNK(file->version.entry.mode);
+	return file->state == FILE_VIRTUAL && !S_ISLNK(file->listed.entry.mode);
 }
 
 /* If the process is out of descriptors, this closes idle packs and tries again. */
@@ -389,7 +389,7 @@ static int materialize(struct file *file)
 		rc = install_and_close(file, open_real(file));
 	while (rc == -EMFILE && packs_drop_idle());
 	if (rc < 0)
-		log_debug("cannot hand '%s' on: %s", file->version.path, cs_strerror(rc));
+		log_debug("cannot hand '%s' on: %s", file->listed.path, cs_strerror(rc));
 	return rc;
 }
 
@@ -401,7 +401,7 @@ void materialize_from_source(struct file *file)
 	 */
 	if (!file_has_lock_fd(file))
 		install_and_close(file, open_unchanged_source(file));
-	else if (!file->lock_is_local && live_applies_to(file->version.dataset))
+	else if (!file->lock_is_local && live_applies_to(file->listed.dataset))
 		materialize_from_lock(file);
 }
 

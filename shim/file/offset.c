@@ -38,7 +38,7 @@ static long seek_virtual(struct file *file, off_t offset, int whence)
 
 			return rc < 0 ? rc : SHIM_RETRY;
 		}
-		target = seek_target(file->version.entry.size, current, offset, whence);
+		target = seek_target(file->listed.entry.size, current, offset, whence);
 		if (target < 0)
 			return target;
 	} while (!atomic_compare_exchange_strong(position, &current, target));

@@ -21,12 +21,12 @@
 #include "shim/file/offset.h"
 
 /* Whether any name on the file's path has a dirty mark, from the dataset's root down. */
-static bool path_is_marked(const struct version *version)
+static bool path_is_marked(const struct listed_file *listed)
 {
-	const char *rest = version->path + version->dataset->prefix_length;
+	const char *rest = listed->path + listed->dataset->prefix_length;
 	uint64_t id = CS_ROOT_ID;
 
-	while (!dirty_is_marked(version->dataset, id)) {
+	while (!dirty_is_marked(listed->dataset, id)) {
 		const char *name = rest + 1;
 		size_t length;
 
@@ -39,20 +39,20 @@ static bool path_is_marked(const struct version *version)
 	return true;
 }
 
-static bool content_is_marked(const struct version *version)
+static bool content_is_marked(const struct listed_file *listed)
 {
-	return dirty_is_marked(version->dataset, cs_dirty_set_inode_key(version->entry.ino));
+	return dirty_is_marked(listed->dataset, cs_dirty_set_inode_key(listed->entry.ino));
 }
 
 bool refresh_is_marked(const struct file *file)
 {
-	return content_is_marked(&file->version) || path_is_marked(&file->version);
+	return content_is_marked(&file->listed) || path_is_marked(&file->listed);
 }
 
 /* Whether `fd`, which was just opened by name, is the file that the program has open. */
-static bool is_same_file(const struct version *version, int fd)
+static bool is_same_file(const struct listed_file *listed, int fd)
 {
-	const struct cs_entry *entry = &version->entry;
+	const struct cs_entry *entry = &listed->entry;
 	struct cs_entry found;
 	struct stat st;
 
@@ -68,15 +68,15 @@ static bool is_same_file(const struct version *version, int fd)
 	 * The inode number may have been reused for a new file of the same name. So a changed file
 	 * counts as the same only if a mark explains the change, and it was not unlinked.
 	 */
-	if (!content_is_marked(version) && !S_ISDIR(entry->mode))
+	if (!content_is_marked(listed) && !S_ISDIR(entry->mode))
 		return false;
-	return !dirty_is_marked(version->dataset, dirty_unlinked_key(entry->ino));
+	return !dirty_is_marked(listed->dataset, dirty_unlinked_key(entry->ino));
 }
 
 /* Switches a file to the source if it has been marked, and its name still leads to it. */
 static void follow_marks(struct file *file)
 {
-	const struct version *version = &file->version;
+	const struct listed_file *listed = &file->listed;
 	const int flags = materialize_flags(file) | O_NONBLOCK | O_NOCTTY;
 	int real;
 
@@ -94,15 +94,15 @@ static void follow_marks(struct file *file)
 		materialize_from_lock(file);
 		return;
 	}
-	real = source_dir_open(version->dataset, version->path,
-			       S_ISLNK(version->entry.mode) ? flags | O_NOFOLLOW : flags);
+	real = source_dir_open(listed->dataset, listed->path,
+			       S_ISLNK(listed->entry.mode) ? flags | O_NOFOLLOW : flags);
 	if (real < 0)
 		return;
-	if (!is_same_file(version, real)) {
+	if (!is_same_file(listed, real)) {
 		SYS(close, real);
 		return;
 	}
-	log_debug("'%s' is being written: reading on from the source", version->path);
+	log_debug("'%s' is being written: reading on from the source", listed->path);
 	SYS(fcntl, real, F_SETFL, materialize_flags(file));
 	materialize_from_changed(file, real);
 }
@@ -114,7 +114,7 @@ static void follow_marks(struct file *file)
  */
 void refresh_from_source(struct file *file, int fd, bool or_at_start)
 {
-	const struct version *version = &file->version;
+	const struct listed_file *listed = &file->listed;
 	const time_t now = sys_coarse_seconds();
 	uint64_t offset;
 	struct stat st;
@@ -123,16 +123,16 @@ void refresh_from_source(struct file *file, int fd, bool or_at_start)
 	if (file->checked_at == now)
 		return;
 	offset = offset_tell(file, fd);
-	if (offset < version->entry.size && !(or_at_start && offset == 0))
+	if (offset < listed->entry.size && !(or_at_start && offset == 0))
 		return;
 	file->checked_at = now;
-	if (live_stat(AT_FDCWD, version->path, &st, 0) < 0 || st.st_ino != version->entry.ino ||
-	    live_matches(&version->entry, &st))
+	if (live_stat(AT_FDCWD, listed->path, &st, 0) < 0 || st.st_ino != listed->entry.ino ||
+	    live_matches(&listed->entry, &st))
 		return;
-	if (live_was_born_after(version->path, version->entry.ctime))
+	if (live_was_born_after(listed->path, listed->entry.ctime))
 		return;
-	log_debug("'%s' has changed while it was open: reading on from the source", version->path);
-	real = source_dir_open(version->dataset, version->path, materialize_flags(file));
+	log_debug("'%s' has changed while it was open: reading on from the source", listed->path);
+	real = source_dir_open(listed->dataset, listed->path, materialize_flags(file));
 	materialize_from_changed(file, real);
 }
 
@@ -150,7 +150,7 @@ static void follow_sharers(struct file *file)
 struct file *refresh_get_file(int fd)
 {
 	struct file *file = file_get(fd);
-	uint64_t sequence = file_is_served(file) ? dirty_sequence(file->version.dataset) : 0;
+	uint64_t sequence = file_is_served(file) ? dirty_sequence(file->listed.dataset) : 0;
 
 	if (file && file->shared)
 		follow_sharers(file);

@@ -7,7 +7,7 @@
 /* Whether a path has led through a dataset, or to a directory that has one somewhere below it. */
 static bool involves_dataset(const struct lookup *lookup)
 {
-	if (lookup->touched || lookup->path_is_rewritten)
+	if (lookup->met_dataset_or_proc || lookup->path_is_rewritten)
 		return true;
 	return catalog_has_below(lookup->catalog, lookup->path, lookup->length,
 				 CATALOG_HAS_IN_PLACE | CATALOG_HAS_MAPPED);

@@ -40,17 +40,17 @@ static long stat_entry(struct stat *st, const struct dataset *dataset, const str
 
 static long stat_file(const struct file *file, int fd, struct stat *st)
 {
-	const struct version *version = &file->version;
-	long rc = stat_entry(st, version->dataset, &version->entry);
+	const struct listed_file *listed = &file->listed;
+	long rc = stat_entry(st, listed->dataset, &listed->entry);
 
 	/*
 	 * In place, a miss reads the source's file as it is now, so the program must see its
 	 * current size. Only the file's identity still comes from the index.
 	 */
-	if (rc == 0 && file->state == FILE_SOURCE && dataset_shows_changes(version->dataset)) {
+	if (rc == 0 && file->state == FILE_SOURCE && dataset_shows_changes(listed->dataset)) {
 		rc = sys_fstat(fd, st);
-		st->st_dev = identity_device(version->dataset, &version->entry);
-		st->st_ino = version->entry.ino;
+		st->st_dev = identity_device(listed->dataset, &listed->entry);
+		st->st_ino = listed->entry.ino;
 	}
 	if (rc == 0 && file->direct)
 		rc = identity_use_kernel_ids(fd, st);
@@ -147,9 +147,9 @@ static long stat_plain_name(int dirfd, const char *name, struct stat *st)
 	struct cs_entry entry;
 	long rc = SHIM_PASS;
 
-	if (file_is_served(dir) && lookup_find_plain(&dir->version, name, &entry)) {
-		log_debug("stat '%s': served in '%s'", name, dir->version.path);
-		rc = stat_entry(st, dir->version.dataset, &entry);
+	if (file_is_served(dir) && lookup_find_plain(&dir->listed, name, &entry)) {
+		log_debug("stat '%s': served in '%s'", name, dir->listed.path);
+		rc = stat_entry(st, dir->listed.dataset, &entry);
 	}
 	file_put(dir);
 	return rc;

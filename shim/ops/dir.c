@@ -101,7 +101,7 @@ static uint64_t inode_above(const struct dataset *dataset)
 }
 
 /* Returns the inode number for "..". An entry has no link to its parent, so this descends to it. */
-static uint64_t parent_inode(const struct version *dir)
+static uint64_t parent_inode(const struct listed_file *dir)
 {
 	const char *slash = dir->path + dir->dataset->prefix_length;
 	struct cs_entry entry = dir->dataset->index.root;
@@ -125,7 +125,7 @@ static mode_t listed_type(const struct dataset *dataset, const struct cs_entry *
 }
 
 /* Lists "." and "..", if `position` is not past them. Returns the position that it got to. */
-static uint64_t list_dots(const struct version *dir, uint64_t position, struct output *out)
+static uint64_t list_dots(const struct listed_file *dir, uint64_t position, struct output *out)
 {
 	const struct cs_bytes dot = { .data = ".", .length = 1 };
 	const struct cs_bytes dot_dot = { .data = "..", .length = 2 };
@@ -144,7 +144,7 @@ static uint64_t list_dots(const struct version *dir, uint64_t position, struct o
 }
 
 /* Lists from `position` until the output is full. Returns the position that it got to, or -EIO. */
-static long list_from(const struct version *dir, uint64_t position, struct output *out)
+static long list_from(const struct listed_file *dir, uint64_t position, struct output *out)
 {
 	const struct dataset *dataset = dir->dataset;
 	struct cs_scan scan;
@@ -181,8 +181,8 @@ static long read_indexed(struct file *file, void *buffer, size_t size)
 	sigbus_arm();
 	do {
 		out = (struct output){ .buffer = buffer, .size = size };
-		next = list_from(&file->version, position, &out);
-		if (dataset_index_was_lost(file->version.dataset))
+		next = list_from(&file->listed, position, &out);
+		if (dataset_index_was_lost(file->listed.dataset))
 			return -EIO;
 		if (next < 0)
 			return next;
@@ -205,7 +205,7 @@ static bool has_earlier_below(const struct catalog *catalog, const struct datase
  * earlier dataset has added it. Returns false only if it does not fit. `path` is a buffer to work
  * in.
  */
-static bool put_name_toward(struct output *out, const struct version *dir,
+static bool put_name_toward(struct output *out, const struct listed_file *dir,
 			    const struct dataset *dataset, char *path)
 {
 	/* As in a lookup, the root's length counts as 0. */
@@ -236,7 +236,7 @@ static bool put_name_toward(struct output *out, const struct version *dir,
  */
 static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 {
-	const struct dataset *dataset = file->version.catalog->datasets;
+	const struct dataset *dataset = file->listed.catalog->datasets;
 	struct output out = { .buffer = buffer, .size = size };
 	long n = SYS(getdents64, fd, buffer, size);
 	char *path;
@@ -247,7 +247,7 @@ static long read_ancestor(struct file *file, int fd, void *buffer, size_t size)
 	if (!path)
 		return -ENOMEM;
 	for (uint64_t i = 0; dataset; dataset = dataset->next, i++)
-		if (i == file->offset && put_name_toward(&out, &file->version, dataset, path))
+		if (i == file->offset && put_name_toward(&out, &file->listed, dataset, path))
 			file->offset++;
 	slab_put_text(path);
 	return output_result(&out);

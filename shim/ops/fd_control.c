@@ -88,7 +88,7 @@ static long control_file(struct file *file, int fd, int command, long arg)
 	if (takes_range_lock(command))
 		note_range_lock(file, fd);
 	/* An ancestor or a writer has a real descriptor, on which the kernel does the rest. */
-	if (!file->version.dataset)
+	if (!file->listed.dataset)
 		return SHIM_PASS;
 	switch (command) {
 	case F_GETFD:
@@ -148,7 +148,7 @@ static long ioctl_virtual(struct file *file, int fd, unsigned request, void *arg
 			return -EFAULT;
 		if (file_is_dir(file))
 			return -ENOTTY;
-		*(int *)arg = (int)(file->version.entry.size - offset_tell(file, fd));
+		*(int *)arg = (int)(file->listed.entry.size - offset_tell(file, fd));
 		return 0;
 	case FS_IOC_FIEMAP:
 		return -EOPNOTSUPP;
@@ -184,7 +184,7 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 		return fd_fixed_result((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
 
 	file = refresh_get_file(fd);
-	if (file && file->version.dataset && command == FIONBIO && arg)
+	if (file && file->listed.dataset && command == FIONBIO && arg)
 		rc = set_nonblocking(file, fd, *(int *)arg != 0);
 	else if (file_is_virtual(file))
 		rc = ioctl_virtual(file, fd, command, arg);

@@ -120,7 +120,7 @@ static bool can_map_pack(const struct file *file, const struct mapping *mapping,
 
 static long map_virtual(struct file *file, int fd, const struct mapping *mapping)
 {
-	const size_t extent = whole_pages(file->version.entry.size);
+	const size_t extent = whole_pages(file->listed.entry.size);
 	const int type = mapping->flags & MAP_TYPE;
 	long address;
 
@@ -147,7 +147,7 @@ static long map_virtual(struct file *file, int fd, const struct mapping *mapping
 	/* The copy is a file, because MADV_DONTNEED would turn anonymous memory into zeros. */
 	if (!can_map_pack(file, mapping, extent)) {
 		const int copy =
-			content_copy(&file->version, file->pack, file->pack_offset, O_CLOEXEC);
+			content_copy(&file->listed, file->pack, file->pack_offset, O_CLOEXEC);
 
 		return map_and_close(mapping, copy);
 	}

@@ -114,9 +114,9 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 }
 
 /* The result borrows from the lookup. */
-static struct version version_of(const struct lookup *lookup)
+static struct listed_file listed_file_of(const struct lookup *lookup)
 {
-	return (struct version){
+	return (struct listed_file){
 		.catalog_ref = lookup->catalog_ref,
 		.catalog = lookup->catalog,
 		.dataset = lookup->dataset,
@@ -135,8 +135,8 @@ static int status_flags(int flags)
 
 static struct file *create_file(const struct lookup *lookup, enum file_state state, int flags)
 {
-	const struct version version = version_of(lookup);
-	struct file *file = file_create(state, &version, status_flags(flags));
+	const struct listed_file listed = listed_file_of(lookup);
+	struct file *file = file_create(state, &listed, status_flags(flags));
 
 	if (!file)
 		return NULL;
@@ -179,7 +179,7 @@ static int install_virtual(const struct lookup *lookup, int flags, const struct 
 	file->pack = content->pack;
 	file->pack_offset = content->offset;
 	file->ranged = content->kind == CONTENT_RANGED;
-	file->version.seen = &file->block.seen;
+	file->listed.seen = &file->kept_range.seen;
 	fd = file_install_virtual(file, flags & O_CLOEXEC);
 	/* libc reads the standard descriptors through internal calls that the shim does not see. */
 	if (fd >= 0 && fd <= STDERR_FILENO)
@@ -249,13 +249,13 @@ static void count_open(const struct lookup *lookup, bool hit)
 
 static int open_regular(struct lookup *lookup, int flags)
 {
-	const struct version version = version_of(lookup);
+	const struct listed_file listed = listed_file_of(lookup);
 	struct content content;
 	int rc;
 
-	if (database_includes(&version))
+	if (database_includes(&listed))
 		return SHIM_PASS;
-	rc = content_open(&content, &version, flags & MATERIALIZE_FLAGS, critical_in_vfork_child());
+	rc = content_open(&content, &listed, flags & MATERIALIZE_FLAGS, critical_in_vfork_child());
 	if (rc == 0)
 		rc = install_content(lookup, flags, &content);
 	if (lookup->dataset->in_place)

@@ -21,7 +21,7 @@
 
 size_t read_clip(const struct file *file, uint64_t offset, size_t length)
 {
-	const uint64_t size = file->version.entry.size;
+	const uint64_t size = file->listed.entry.size;
 
 	return offset < size ? MIN(length, size - offset) : 0;
 }
@@ -47,7 +47,7 @@ static long total_length(const struct iovec *parts, int count)
 static int read_range(struct file *file, void *data, size_t length, uint64_t offset)
 {
 	if (file->ranged)
-		return miss_read(&file->block, &file->version, data, length, offset);
+		return miss_read(&file->kept_range, &file->listed, data, length, offset);
 	return cs_pack_read(file->pack, data, length, file->pack_offset + offset);
 }
 
@@ -108,11 +108,11 @@ long read_check_source(const struct file *file, int fd, long result)
 
 	if (result < 0 || !file_checks_reads(file))
 		return result;
-	mtime = file->version.entry.mtime;
-	if (sys_fstat(fd, &st) < 0 || (uint64_t)st.st_size != file->version.entry.size)
+	mtime = file->listed.entry.mtime;
+	if (sys_fstat(fd, &st) < 0 || (uint64_t)st.st_size != file->listed.entry.size)
 		return -ESTALE;
 	/* A time that a manifest declares need not be the source's, so only the size counts. */
-	if (file->version.entry.flags & CS_ENTRY_DECLARED)
+	if (file->listed.entry.flags & CS_ENTRY_DECLARED)
 		return result;
 	if (st.st_mtim.tv_sec != mtime.tv_sec || st.st_mtim.tv_nsec != mtime.tv_nsec)
 		return -ESTALE;

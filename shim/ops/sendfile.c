@@ -104,7 +104,7 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 
 	*length = read_clip(file, offset, *length);
 	if (!file->ranged) {
-		*from = (off_t)(file->pack_offset + MIN(offset, file->version.entry.size));
+		*from = (off_t)(file->pack_offset + MIN(offset, file->listed.entry.size));
 		/*
 		 * The pack's own number may move at any time. A read can be repeated if it has, but
 		 * bytes that were sent cannot be taken back. The call may also block, so it cannot
@@ -112,7 +112,7 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 		 */
 		return private_fd_duplicate(&file->pack->descriptor, true);
 	}
-	fd = miss_open_range(&file->version, offset, &range);
+	fd = miss_open_range(&file->listed, offset, &range);
 	*from = (off_t)(offset - range.offset);
 	*length = MIN(*length, range.length - *from);
 	return fd;

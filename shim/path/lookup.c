@@ -107,7 +107,7 @@ int lookup_enter(struct lookup *lookup, struct dataset *dataset)
 	const int rc = dataset_load(dataset);
 
 	lookup->dataset = dataset;
-	lookup->touched = true;
+	lookup->met_dataset_or_proc = true;
 	if (!dataset->in_place)
 		lookup->path_is_rewritten = true;
 	lookup->last_probe = (struct index_probe){
@@ -134,7 +134,7 @@ bool lookup_may_search(const struct lookup *lookup)
 	return may_search(lookup->dataset, &lookup->entry);
 }
 
-bool lookup_find_plain(const struct version *dir, const char *name, struct cs_entry *out)
+bool lookup_find_plain(const struct listed_file *dir, const char *name, struct cs_entry *out)
 {
 	const struct dataset *dataset = dir->dataset;
 	const char *end = strchrnul(name, '/');
@@ -309,7 +309,7 @@ bool lookup_find_ancestor(struct lookup *lookup)
 			continue;
 		overmount_check(dataset);
 		lookup->entry.dev = identity_device(dataset, &lookup->entry);
-		lookup->touched = true;
+		lookup->met_dataset_or_proc = true;
 		if (!dirty_is_marked(dataset, CS_ROOT_ID))
 			return true;
 	}

@@ -96,12 +96,12 @@ struct lookup {
 	bool in_mapped_source;	/* a mapped dataset's index failed, so `path` is in its source */
 
 	/* How it got there. */
-	bool via_link;	    /* it crossed a link that the fill followed, in place */
-	bool via_live_link; /* it followed a live link without checking it */
-	bool complete;	    /* it has walked every component */
-	bool touched;	    /* it has been in a dataset or in /proc */
-	bool from_root;	    /* it started at the root directory */
-	bool took_dot_dot;  /* it has taken a ".." */
+	bool via_link;		  /* it crossed a link that the fill followed, in place */
+	bool via_live_link;	  /* it followed a live link without checking it */
+	bool complete;		  /* it has walked every component */
+	bool met_dataset_or_proc; /* it has been in a dataset or in /proc */
+	bool from_root;		  /* it started at the root directory */
+	bool took_dot_dot;	  /* it has taken a ".." */
 
 	/* How the caller's path ends. */
 	bool wants_dir;	   /* in a slash or in dots, so it must name a directory */
@@ -194,6 +194,6 @@ bool lookup_may_search(const struct lookup *lookup);
  * anything is unusual: a link, a live name, a dirty mark or a newer fill. The caller then walks the
  * path.
  */
-bool lookup_find_plain(const struct version *dir, const char *name, struct cs_entry *out);
+bool lookup_find_plain(const struct listed_file *dir, const char *name, struct cs_entry *out);
 
 #endif

@@ -20,7 +20,7 @@ static bool is_mount_root(struct lookup *lookup)
 	struct statx found = { 0 };
 
 	if (dataset && !dataset->in_place) {
-		lookup->touched = true;
+		lookup->met_dataset_or_proc = true;
 		return is_prefix;
 	}
 	/* If nothing is mounted below the prefix, the source need not be asked. */

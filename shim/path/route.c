@@ -99,7 +99,7 @@ static void prepare_for_kernel(struct route *route)
 	 * The thread may be cancelled while the kernel's call blocks, which would leak the lookup.
 	 * So it is kept only if reconsider_walk() may need it.
 	 */
-	if (lookup && !lookup->touched && lookup->kind != LOOKUP_ANCESTOR)
+	if (lookup && !lookup->met_dataset_or_proc && lookup->kind != LOOKUP_ANCESTOR)
 		release_lookup(route);
 }
 
@@ -141,7 +141,7 @@ static int walk(struct route *route)
 
 		release_lookup(route);
 		rc = walk_path(&route->lookup, route->given_dirfd, route->given_path, flags);
-		if (rc == SHIM_PASS || !route->lookup || !route->lookup->touched)
+		if (rc == SHIM_PASS || !route->lookup || !route->lookup->met_dataset_or_proc)
 			return rc;
 		if (!catalog_is_outdated(route->lookup->catalog))
 			return rc;
@@ -167,7 +167,7 @@ static bool decide_write(struct route *route)
 /* Whether a finished walk shows that the path has nothing to do with any dataset. */
 static bool is_unrelated(const struct lookup *lookup)
 {
-	return lookup->complete && !lookup->touched && !lookup->path_is_rewritten;
+	return lookup->complete && !lookup->met_dataset_or_proc && !lookup->path_is_rewritten;
 }
 
 /*
@@ -234,12 +234,12 @@ static bool reconsider_guess(struct route *route)
 {
 	const bool had_datasets = catalog_poll();
 	/* The cache may have been created since this process last looked for it. */
-	const unsigned kinds = catalog_poll_for_cache();
+	const unsigned dataset_kinds = catalog_poll_for_cache();
 
-	if (!kinds || !route->given_path)
+	if (!dataset_kinds || !route->given_path)
 		return finish(route);
 	if (route->result == -ENOENT) {
-		if (!(kinds & CATALOG_HAS_MAPPED))
+		if (!(dataset_kinds & CATALOG_HAS_MAPPED))
 			return finish(route);
 		if (had_datasets &&
 		    passthrough_confirms_absence(route->given_dirfd, route->given_path))

@@ -183,7 +183,7 @@ static int step_real(struct lookup *lookup)
 		/* Each of openat2's rules forbids the links in /proc that lead to a dataset. */
 		if (lookup->flags & WALK_RULES)
 			return LOOKUP_STOP;
-		lookup->touched = true;
+		lookup->met_dataset_or_proc = true;
 		return LOOKUP_CONTINUE;
 	case PROC_LINK:
 		return step_proc_link(lookup, fd);
@@ -501,7 +501,7 @@ static int resolve(struct lookup **out, int dirfd, const char *path, unsigned fl
 		rc = finish(lookup, rc);
 
 	/* If the path had nothing to do with a dataset, the program gets the kernel's own error. */
-	if (rc < 0 && !lookup->touched && !lookup->path_is_rewritten)
+	if (rc < 0 && !lookup->met_dataset_or_proc && !lookup->path_is_rewritten)
 		return SHIM_PASS;
 	return rc;
 }

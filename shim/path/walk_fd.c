@@ -66,7 +66,7 @@ static int jump_to_real(struct lookup *lookup, int fd, bool served_only, char *t
 
 	/* A copy cannot be traced back to its source, so a write to it would be lost. */
 	if ((lookup->flags & WALK_WRITE) && *lookup->rest == '\0' && is_copy(fd)) {
-		lookup->touched = true;
+		lookup->met_dataset_or_proc = true;
 		return -EROFS;
 	}
 	if (!find_kernel_path(lookup, fd, text, &is_translated))
@@ -86,7 +86,7 @@ int walk_fd_jump(struct lookup *lookup, int fd, bool served_only)
 
 	if (file_is_served(file)) {
 		lookup->path_is_rewritten = true;
-		rc = lookup_jump(lookup, file->version.path);
+		rc = lookup_jump(lookup, file->listed.path);
 	} else if (text) {
 		rc = jump_to_real(lookup, fd, served_only, text);
 	}
@@ -99,8 +99,8 @@ int walk_fd_jump(struct lookup *lookup, int fd, bool served_only)
 static bool is_superseded(int fd)
 {
 	struct file *file = refresh_get_file(fd);
-	bool superseded = file_is_served(file) && S_ISREG(file->version.entry.mode) &&
-			  (catalog_is_outdated(file->version.catalog) || refresh_is_marked(file));
+	bool superseded = file_is_served(file) && S_ISREG(file->listed.entry.mode) &&
+			  (catalog_is_outdated(file->listed.catalog) || refresh_is_marked(file));
 
 	file_put(file);
 	return superseded;

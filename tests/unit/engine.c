@@ -21,7 +21,7 @@ static struct fault {
 } faults[FILES_MAX + 1];
 
 static struct source_tuning tuning = { .retries = 3, .timeout = 30 };
-static struct engine_job job = { .tuning = &tuning };
+static struct engine_settings settings = { .tuning = &tuning };
 static struct {
 	uint64_t files, bytes, failed, changed;
 } result;
@@ -86,10 +86,10 @@ static int run(void)
 				 INGEST_COMMIT_SECONDS),
 		     0);
 	tuner_init(&tuner, 16, 0, true);
-	job.source = &source;
-	job.tuner = &tuner;
-	job.transfers = missing_transfers(&missing);
-	rc = engine_run(&job, &outcome);
+	settings.source = &source;
+	settings.tuner = &tuner;
+	settings.transfers = missing_transfers(&missing);
+	rc = engine_run(&settings, &outcome);
 	closed = ingest_close(missing.store, &result.files, &result.bytes);
 	result.failed = outcome.failed;
 	result.changed = outcome.changed;
@@ -178,7 +178,7 @@ Test(engine, a_changed_file_is_not_stored_and_fails_only_in_the_last_round)
 	*fault_of("small") = (struct fault){ SOURCE_CHANGED, INT_MAX };
 	cr_assert_eq(run(), 0);
 	cr_assert(result.changed == 1 && result.failed == 0);
-	job.changes_are_failures = true;
+	settings.changes_are_failures = true;
 	cr_assert_eq(run(), 0);
 	cr_assert(result.changed == 0 && result.failed == 1);
 	cr_assert_not(sample_is_cached("small"));

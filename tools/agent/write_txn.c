@@ -34,7 +34,7 @@ struct draft {
 	struct ingest_file file;
 	struct cs_id_set blocks; /* those that it has */
 	uint64_t missing_bytes;
-	uint64_t version; /* that its blocks came from, as `seen` in struct transfer */
+	uint64_t seen; /* the version that its blocks came from; see enum cs_seen */
 	double added_at;
 };
 
@@ -267,7 +267,7 @@ static int begin_draft(struct write_txn *txn, struct draft *draft, const struct 
 	*draft = (struct draft){
 		.file = file,
 		.missing_bytes = entry->size,
-		.version = chunk->transfer.seen,
+		.seen = chunk->transfer.seen,
 	};
 	rc = cs_id_set_init(&draft->blocks, howmany(entry->size, CHUNK_BLOCK_SIZE));
 	return rc < 0 ? rc : WRITE_TXN_TAKEN;
@@ -299,7 +299,7 @@ static int store_blocks(struct write_txn *txn, const struct chunk *chunk)
 	int rc;
 
 	/* Blocks of two versions must never end up in one file. */
-	if (draft && draft->version != chunk->transfer.seen)
+	if (draft && draft->seen != chunk->transfer.seen)
 		return WRITE_TXN_SKIPPED;
 	if (!draft) {
 		draft = oldest_draft(txn);

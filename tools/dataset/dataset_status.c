@@ -14,7 +14,7 @@
 #include "tools/dataset/locate.h"
 #include "tools/util/array.h"
 
-struct collector {
+struct status_scan {
 	struct status_list *statuses;
 	const struct cs_cache *cache;
 	struct cs_dataset dataset; /* the one that is being read */
@@ -86,17 +86,17 @@ static char *copy_prefix_from_name(const char *name)
 
 static int add_dataset(const char *name, void *arg)
 {
-	struct collector *collector = arg;
-	struct status_list *statuses = collector->statuses;
+	struct status_scan *status_scan = arg;
+	struct status_list *statuses = status_scan->statuses;
 	struct dataset_status status = { 0 };
 
-	status.error = cs_dataset_read(&collector->dataset, collector->cache, name);
+	status.error = cs_dataset_read(&status_scan->dataset, status_scan->cache, name);
 	if (locate_error_hides_dataset(status.error))
 		return 0;
-	status.limits = cs_limits_of(collector->cache, &collector->dataset.definition);
-	status.disk_bytes = cs_disk_usage_of_dataset(collector->cache, name);
+	status.limits = cs_limits_of(status_scan->cache, &status_scan->dataset.definition);
+	status.disk_bytes = cs_disk_usage_of_dataset(status_scan->cache, name);
 	if (status.error == 0)
-		read_status(&status, &collector->dataset);
+		read_status(&status, &status_scan->dataset);
 	else
 		status.prefix = copy_prefix_from_name(name);
 
@@ -116,13 +116,13 @@ static int compare_prefixes(const void *a, const void *b)
 
 int status_list_read(struct status_list *out, const struct cs_cache *cache, const char *name)
 {
-	struct collector collector = { .statuses = out, .cache = cache };
+	struct status_scan status_scan = { .statuses = out, .cache = cache };
 	int rc;
 
 	if (name)
-		rc = add_dataset(name, &collector);
+		rc = add_dataset(name, &status_scan);
 	else
-		rc = cs_cache_each(cache->dir, add_dataset, &collector);
+		rc = cs_cache_each(cache->dir, add_dataset, &status_scan);
 	if (out->count > 0)
 		qsort(out->items, out->count, sizeof(*out->items), compare_prefixes);
 	return rc == -ENOENT ? 0 : rc;

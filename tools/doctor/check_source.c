@@ -68,19 +68,21 @@ static int run_probe(const void *arg)
 	struct probe *probe = (struct probe *)arg;
 	char tree[PATH_MAX], name[PATH_MAX], why[SOURCE_WHY_MAX] = "";
 	struct tuner tuner;
-	struct engine_job job = { .tuning = &tuning, .tuner = &tuner, .transfers = &probe->queue };
+	struct engine_settings settings = { .tuning = &tuning,
+					    .tuner = &tuner,
+					    .transfers = &probe->queue };
 	struct engine_result result = { 0 };
 	int rc;
 
 	address_split(cs_definition_get(probe->definition, CS_KEY_SOURCE, NULL), tree, name);
-	if (source_open(&job.source, tree, probe->definition, &tuning) < 0)
+	if (source_open(&settings.source, tree, probe->definition, &tuning) < 0)
 		return OUTCOME_FAILED;
 	if (probe->transfer.length == 0)
 		return OUTCOME_OK;
 
 	tuner_init(&tuner, 1, 0, true);
 	probe->transfer.why = why;
-	rc = engine_run(&job, &result);
+	rc = engine_run(&settings, &result);
 	if (rc == 0 && !result.gave_up && probe->transfer.error == 0)
 		return OUTCOME_OK;
 	/* An engine that gave up has already said why. */

@@ -34,12 +34,12 @@ static void fail_unknown_variable(struct doctor *doctor, const struct variable *
 {
 	const char *remedy =
 		"unset it; Larder's variables are named after its options, which 'larder COMMAND --help' lists";
-	char question[DOCTOR_TEXT_MAX];
+	char suggestion[DOCTOR_TEXT_MAX];
 
 	if (*variable->suggestion) {
-		snprintf(question, sizeof(question), "did you mean " VARIABLE_START "%s?",
+		snprintf(suggestion, sizeof(suggestion), "did you mean " VARIABLE_START "%s?",
 			 variable->suggestion);
-		remedy = question;
+		remedy = suggestion;
 	}
 	doctor_say(doctor, VERDICT_FAIL, remedy,
 		   "%s is not a variable of Larder's, so it does nothing", variable->name);

@@ -70,14 +70,14 @@ static bool read_output(int fd, double deadline, char output[DOCTOR_TEXT_MAX])
 
 	output[0] = '\0';
 	while (wait_until_readable(fd, deadline)) {
-		char chunk[PIPE_BUF];
-		const ssize_t chunk_length = read(fd, chunk, sizeof(chunk));
+		char buffer[PIPE_BUF];
+		const ssize_t count = read(fd, buffer, sizeof(buffer));
 		size_t kept;
 
-		if (chunk_length <= 0)
+		if (count <= 0)
 			return true;
-		kept = MIN((size_t)chunk_length, DOCTOR_TEXT_MAX - 1 - length);
-		memcpy(output + length, chunk, kept);
+		kept = MIN((size_t)count, DOCTOR_TEXT_MAX - 1 - length);
+		memcpy(output + length, buffer, kept);
 		length += kept;
 		output[length] = '\0';
 	}

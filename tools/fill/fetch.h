@@ -8,9 +8,9 @@
 struct fetch_input {
 	const struct fill_request *request;
 	const struct fill_source *source;
-	struct engine_job job;		/* from fill_source_job() */
-	const struct read_order *order; /* NULL if the request has none */
-	uint32_t purpose;		/* from fill_lock_purpose() */
+	struct engine_settings engine_settings; /* from fill_source_engine_settings() */
+	const struct read_order *order;		/* NULL if the request has none */
+	uint32_t purpose;			/* from fill_lock_purpose() */
 };
 
 struct fetch_result {

@@ -2,16 +2,16 @@
 #include "tools/fill/fetch_pass.h"
 #include "tools/prefetch/prefetcher.h"
 
-static int run_engine(struct engine_job job, struct sequence *sequence, struct progress *progress,
-		      struct fetch_result *out)
+static int run_engine(struct engine_settings engine_settings, struct sequence *sequence,
+		      struct progress *progress, struct fetch_result *out)
 {
 	struct engine_result result;
 	int rc;
 
-	job.transfers = &sequence->queue;
-	job.progress = progress;
-	job.poll_seconds = PREFETCHER_POLL_SECONDS;
-	rc = engine_run(&job, &result);
+	engine_settings.transfers = &sequence->queue;
+	engine_settings.progress = progress;
+	engine_settings.poll_seconds = PREFETCHER_POLL_SECONDS;
+	rc = engine_run(&engine_settings, &result);
 	fetch_result_add(out, &result);
 	return rc;
 }
@@ -22,7 +22,7 @@ static int fetch_at_once(const struct fetch_input *in, struct sequence_input fil
 	struct sequence sequence;
 
 	sequence_init(&sequence, files);
-	return run_engine(in->job, &sequence, &pass->progress, out);
+	return run_engine(in->engine_settings, &sequence, &pass->progress, out);
 }
 
 static int follow_job(const struct fetch_input *in, struct sequence_input files,
@@ -37,7 +37,7 @@ static int follow_job(const struct fetch_input *in, struct sequence_input files,
 	int rc = prefetcher_init(&prefetcher, files, options);
 
 	if (rc == 0)
-		rc = run_engine(in->job, &prefetcher.sequence, &pass->progress, out);
+		rc = run_engine(in->engine_settings, &prefetcher.sequence, &pass->progress, out);
 	prefetcher_release(&prefetcher);
 	return rc;
 }

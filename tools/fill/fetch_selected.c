@@ -13,7 +13,7 @@
 static int download_shards(const struct fetch_input *in, const struct shards *shards,
 			   struct cs_space *space, struct fetch_result *out)
 {
-	struct engine_job job = in->job;
+	struct engine_settings engine_settings = in->engine_settings;
 	struct engine_result result;
 	struct progress progress;
 	int rc;
@@ -23,8 +23,8 @@ static int download_shards(const struct fetch_input *in, const struct shards *sh
 	/* The plan has made sure of the space, and unpacking releases it again. */
 	cs_quota_overdraw(&space->quota, shards_bytes(shards));
 	shards_start_progress(shards, &progress, in->request->progress_interval);
-	job.progress = &progress;
-	rc = shards_download(&space->spool, shards->items, shards->count, job, &result);
+	engine_settings.progress = &progress;
+	rc = shards_download(&space->spool, shards->items, shards->count, engine_settings, &result);
 	progress_stop(&progress);
 	fetch_result_add(out, &result);
 	return rc;
@@ -64,15 +64,15 @@ static int fetch_files(const struct fetch_input *in, const struct fetch_selectio
 		.only = selection->only,
 		.except = selection->except,
 	};
-	struct engine_job job = in->job;
+	struct engine_settings engine_settings = in->engine_settings;
 	struct engine_result result;
 	int rc;
 
-	job.transfers = missing_transfers(&missing);
-	job.progress = &pass->progress;
+	engine_settings.transfers = missing_transfers(&missing);
+	engine_settings.progress = &pass->progress;
 	/* A server may allow a listing and still refuse every file. */
-	job.unproven = is_all_missing && !cs_source_is_path(in->source->address);
-	rc = engine_run(&job, &result);
+	engine_settings.gives_up_early = is_all_missing && !cs_source_is_path(in->source->address);
+	rc = engine_run(&engine_settings, &result);
 	fetch_result_add(out, &result);
 	return rc;
 }

@@ -28,9 +28,9 @@ struct round_input {
 	const struct fill_request *request;
 	const struct fill_source *source;
 	const struct fill_lock *lock;
-	struct engine_job job;		      /* from fill_source_job() */
-	const struct cs_definition *previous; /* report the settings that this loses; or NULL */
-	bool verifies;			      /* check the cached files against their checksums */
+	struct engine_settings engine_settings; /* from fill_source_engine_settings() */
+	const struct cs_definition *previous;	/* report the settings that this loses; or NULL */
+	bool verifies;				/* check the cached files against their checksums */
 };
 
 /* The result of each stage. It is zero for a stage that was not reached. */
@@ -49,7 +49,7 @@ static struct list_input list_input_for(const struct round_input *in,
 	return (struct list_input){
 		.request = in->request,
 		.source = in->source,
-		.job = in->job,
+		.engine_settings = in->engine_settings,
 		.dataset = &update->dataset,
 		.old_index = cs_update_index(update),
 		.write_lock = in->lock->fd,
@@ -81,7 +81,7 @@ static bool run_stages(const struct round_input *in, struct cs_update *update,
 	const struct fetch_input fetch = {
 		.request = request,
 		.source = in->source,
-		.job = in->job,
+		.engine_settings = in->engine_settings,
 		.order = request->order.name ? &out->order : NULL,
 		.purpose = fill_lock_purpose(in->lock),
 	};
@@ -200,7 +200,7 @@ static bool run_rounds(struct round_input in, struct cs_update *update, struct f
 		       has_manifest ? ", or did not match the manifest" : "");
 
 		/* The next round is the last, and does not repeat what this one has dealt with. */
-		in.job.changes_are_failures = true;
+		in.engine_settings.changes_are_failures = true;
 		if (round.is_published)
 			in.previous = NULL;
 		if (result->fetched_files > 0)
@@ -220,7 +220,7 @@ static bool fill_dataset(const struct fill_source *source, const struct fill_loc
 		.request = request,
 		.source = source,
 		.lock = lock,
-		.job = fill_source_job(source, &tuner, has_one_round),
+		.engine_settings = fill_source_engine_settings(source, &tuner, has_one_round),
 		.previous = previous,
 		.verifies = request->verify,
 	};

@@ -59,7 +59,7 @@ void fill_source_start(const struct fill_source *source, const struct cs_update 
 	const struct fill_request *request = source->request;
 	const bool jobs_are_fixed = request->tuning.jobs > 0 || source->source->batch > 0;
 
-	source->source->proven = was_used_before(request, update);
+	source->source->is_known_to_work = was_used_before(request, update);
 	source->source->measures_again = request->measures_again;
 	tuner_init(tuner, first_jobs(source), source->source->max_jobs, jobs_are_fixed);
 }
@@ -74,10 +74,10 @@ void fill_source_remember_tuning(const struct fill_source *source, const struct 
 			       tuner->best);
 }
 
-struct engine_job fill_source_job(const struct fill_source *source, struct tuner *tuner,
-				  bool changes_are_failures)
+struct engine_settings fill_source_engine_settings(const struct fill_source *source,
+						   struct tuner *tuner, bool changes_are_failures)
 {
-	return (struct engine_job){
+	return (struct engine_settings){
 		.source = source->source,
 		.tuning = &source->request->tuning,
 		.tuner = tuner,

@@ -30,8 +30,8 @@ void fill_source_start(const struct fill_source *source, const struct cs_update 
 /* Stores the best number of requests in flight for the next fill, if this one has measured it. */
 void fill_source_remember_tuning(const struct fill_source *source, const struct tuner *tuner);
 
-/* Returns a job that lacks only its transfers and its progress. Each stage adds those to a copy. */
-struct engine_job fill_source_job(const struct fill_source *source, struct tuner *tuner,
-				  bool changes_are_failures);
+/* Returns settings without transfers or progress. Each stage adds those to a copy. */
+struct engine_settings fill_source_engine_settings(const struct fill_source *source,
+						   struct tuner *tuner, bool changes_are_failures);
 
 #endif

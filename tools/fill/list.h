@@ -8,7 +8,7 @@
 struct list_input {
 	const struct fill_request *request;
 	const struct fill_source *source;
-	struct engine_job job;		  /* from fill_source_job() */
+	struct engine_settings engine_settings; /* from fill_source_engine_settings() */
 	const struct cs_dataset *dataset; /* has the space for the listing, and for the spool */
 	const struct cs_index *old_index; /* NULL if none is published */
 	int write_lock;

@@ -233,7 +233,8 @@ static void explain_absent(const struct lister *lister, const struct engine_resu
 		report("a source cannot have wildcards (name the directory, and pass --unpack '*.tar')");
 }
 
-static int list_rows(struct lister *lister, struct engine_job job, uint64_t *absent_files)
+static int list_rows(struct lister *lister, struct engine_settings engine_settings,
+		     uint64_t *absent_files)
 {
 	struct engine_result result;
 	int rc;
@@ -242,12 +243,12 @@ static int list_rows(struct lister *lister, struct engine_job job, uint64_t *abs
 	 * A name that the source lacks counts as a file that failed, and the listing goes on. Any
 	 * other failure would leave the listing incomplete, so the engine gives up at the first.
 	 */
-	job.transfers = &lister->queue;
-	job.describes = true;
-	job.changes_are_failures = true;
-	job.all_or_nothing = true;
-	job.unproven = true;
-	rc = engine_run(&job, &result);
+	engine_settings.transfers = &lister->queue;
+	engine_settings.describes = true;
+	engine_settings.changes_are_failures = true;
+	engine_settings.all_or_nothing = true;
+	engine_settings.gives_up_early = true;
+	rc = engine_run(&engine_settings, &result);
 	*absent_files = result.failed;
 	if (result.failed > 0)
 		explain_absent(lister, &result);
@@ -282,7 +283,7 @@ int list_named(const struct list_input *in, struct sink *sink, uint64_t *absent_
 			rc = open_manifest(&lister);
 	}
 	if (rc == 0)
-		rc = list_rows(&lister, in->job, absent_files);
+		rc = list_rows(&lister, in->engine_settings, absent_files);
 	manifest_close(lister.manifest);
 	return rc;
 }

@@ -218,13 +218,13 @@ static void *run_worker(void *arg)
 static int read_batch(struct batch_reader *reader, struct progress *progress, uint64_t *changed)
 {
 	const struct cs_shard_batch *batch = &reader->batch;
-	struct engine_job job = reader->in->job;
+	struct engine_settings engine_settings = reader->in->engine_settings;
 	struct engine_result result;
 	int rc;
 
-	job.progress = progress;
-	job.all_or_nothing = true;
-	rc = shards_download(reader->spool, batch->shards, batch->count, job, &result);
+	engine_settings.progress = progress;
+	engine_settings.all_or_nothing = true;
+	rc = shards_download(reader->spool, batch->shards, batch->count, engine_settings, &result);
 	if (report_failed(rc, "write to the cache", reader->in->request->cache->dir))
 		return rc;
 	if (result.gave_up || result.failed > 0)

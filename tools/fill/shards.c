@@ -164,16 +164,16 @@ static int end_transfer(struct transfer_queue *queue, struct transfer *transfer,
 }
 
 int shards_download(const struct cs_spool *spool, const struct cs_shard *items, size_t count,
-		    struct engine_job job, struct engine_result *out)
+		    struct engine_settings engine_settings, struct engine_result *out)
 {
 	struct downloads downloads = {
 		.queue = { .next = next_transfer, .put = put_bytes, .end = end_transfer },
 		.spool = spool,
 		.shards = items,
 		.count = count,
-		.progress = job.progress,
+		.progress = engine_settings.progress,
 	};
 
-	job.transfers = &downloads.queue;
-	return engine_run(&job, out);
+	engine_settings.transfers = &downloads.queue;
+	return engine_run(&engine_settings, out);
 }

@@ -26,10 +26,10 @@ uint64_t shards_bytes(const struct shards *shards);
 /* Starts to show the progress of downloading them all. */
 void shards_start_progress(const struct shards *shards, struct progress *progress, double interval);
 /*
- * Downloads those of the shards that the spool lacks. `job` must have its `progress`, and gets its
- * transfers here. The rest is as for engine_run().
+ * Downloads those of the shards that the spool lacks. `engine_settings` must have its `progress`,
+ * and gets its transfers here. The rest is as for engine_run().
  */
 int shards_download(const struct cs_spool *spool, const struct cs_shard *items, size_t count,
-		    struct engine_job job, struct engine_result *out);
+		    struct engine_settings engine_settings, struct engine_result *out);
 
 #endif

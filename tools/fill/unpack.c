@@ -40,8 +40,8 @@ static const struct cs_member *next_member(const struct worker *worker)
 	return worker->done < worker->group.count ? &worker->group.members[worker->done] : NULL;
 }
 
-static int read_chunk(struct worker *worker, const struct cs_member *member, uint64_t at,
-		      size_t length)
+static int read_part(struct worker *worker, const struct cs_member *member, uint64_t at,
+		     size_t length)
 {
 	const bool is_last = at + length == member->size;
 	ssize_t n;
@@ -80,7 +80,7 @@ static int copy_member(struct worker *worker, const struct cs_member *member,
 	for (uint64_t at = 0; rc == 0 && at < member->size; at += sizeof(worker->buffer)) {
 		const size_t length = MIN(member->size - at, sizeof(worker->buffer));
 
-		rc = read_chunk(worker, member, at, length);
+		rc = read_part(worker, member, at, length);
 		for (size_t i = 0; rc == 0 && i < count; i++)
 			rc = ingest_put(in->ingest, &files[i], at, worker->buffer, length);
 		in->progress->bytes += count * length;

@@ -37,7 +37,7 @@ struct ingest_draft {
 	struct ingest_draft *next; /* in the finisher's list */
 	struct cs_entry entry;
 	char tag[CS_TAG_MAX];	   /* the entry's own copy */
-	_Atomic uint64_t checksum; /* the sum over the chunks so far */
+	_Atomic uint64_t checksum; /* the sum over the ranges so far */
 	int fd;
 	int direct_fd; /* opened with O_DIRECT; negative if there is none */
 };
@@ -315,7 +315,7 @@ int ingest_begin(struct ingest *ingest, struct ingest_file *file, const struct c
 	return rc;
 }
 
-static int write_chunk(const struct ingest_draft *draft, uint64_t at, const char *data,
+static int write_range(const struct ingest_draft *draft, uint64_t at, const char *data,
 		       size_t length)
 {
 	const bool is_direct = draft->direct_fd >= 0 && cs_large_is_aligned(data, length, at);
@@ -333,7 +333,7 @@ int ingest_put(struct ingest *ingest, struct ingest_file *file, uint64_t at, con
 
 	if (file->draft) {
 		file->draft->checksum += checksum;
-		return write_chunk(file->draft, at, data, length);
+		return write_range(file->draft, at, data, length);
 	}
 	pthread_mutex_lock(&ingest->lock);
 	rc = cs_pack_writer_add(ingest->writer, id, uncached, data, length);

@@ -1,5 +1,5 @@
 /*
- * Stores fetched bytes in the cache. Small files go into packs. A large file arrives in chunks, and
+ * Stores fetched bytes in the cache. Small files go into packs. A large file arrives in ranges, and
  * is written as a draft that becomes a file of its own once it is whole.
  *
  * An ingest reserves each file's cost from the quota first. It commits as it goes, so readers soon
@@ -55,7 +55,7 @@ bool ingest_is_writing(struct ingest *ingest, uint32_t pack);
 /* Starts a file, or returns INGEST_NO_ROOM. After a success, ingest_end() must follow. */
 int ingest_begin(struct ingest *ingest, struct ingest_file *file, const struct cs_entry *entry);
 /*
- * Takes all of a file that is smaller than CS_LARGE_MIN, or one chunk of a larger file. A chunk
+ * Takes all of a file that is smaller than CS_LARGE_MIN, or one range of a larger file. A range
  * starts at a multiple of CS_CHECKSUM_BLOCK.
  */
 int ingest_put(struct ingest *ingest, struct ingest_file *file, uint64_t at, const char *data,

@@ -15,17 +15,17 @@
  * Returns an eventfd, or 0 for none. One is useful only if work can appear from outside the
  * source's threads. If it cannot be made, a busy source just notices new work a little later.
  */
-static int open_wakeup_fd(const struct engine_job *job)
+static int open_wakeup_fd(const struct engine_settings *settings)
 {
 	int fd;
 
-	if (job->stall_timeout == 0 && !job->peers)
+	if (settings->stall_timeout == 0 && !settings->peers)
 		return 0;
 	fd = eventfd(0, EFD_CLOEXEC);
 	return fd < 0 ? 0 : fd;
 }
 
-int engine_open(struct engine **out, const struct engine_job *job)
+int engine_open(struct engine **out, const struct engine_settings *settings)
 {
 	struct engine *engine = malloc(sizeof(*engine));
 
@@ -36,11 +36,11 @@ int engine_open(struct engine **out, const struct engine_job *job)
 			.take = engine_take,
 			.spill = engine_spill,
 			.complete = engine_give,
-			.jobs = engine_request_limit(job, job->tuner->best),
-			.describes = job->describes,
-			.wakeup_fd = open_wakeup_fd(job),
+			.jobs = engine_request_limit(settings, settings->tuner->best),
+			.describes = settings->describes,
+			.wakeup_fd = open_wakeup_fd(settings),
 		},
-		.job = job,
+		.settings = settings,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 		.last_success = clock_now(),
@@ -51,16 +51,16 @@ int engine_open(struct engine **out, const struct engine_job *job)
 
 int engine_serve(struct engine *engine, struct engine_result *out)
 {
-	const struct engine_job *job = engine->job;
+	const struct engine_settings *settings = engine->settings;
 	bool has_work;
 
 	/* With an empty queue, the source is spared starting its threads. */
 	pthread_mutex_lock(&engine->lock);
-	tuner_restart(job->tuner);
+	tuner_restart(settings->tuner);
 	has_work = engine_current_transfer(engine) || engine_expects_transfers(engine);
 	pthread_mutex_unlock(&engine->lock);
 	if (has_work)
-		job->source->fetch(job->source, &engine->requests);
+		settings->source->fetch(settings->source, &engine->requests);
 
 	*out = (struct engine_result){
 		.failed = engine->failed,
@@ -84,10 +84,10 @@ void engine_close(struct engine *engine)
 	free(engine);
 }
 
-int engine_run(const struct engine_job *job, struct engine_result *out)
+int engine_run(const struct engine_settings *settings, struct engine_result *out)
 {
 	struct engine *engine;
-	int rc = engine_open(&engine, job);
+	int rc = engine_open(&engine, settings);
 
 	*out = (struct engine_result){ 0 };
 	if (rc != 0)

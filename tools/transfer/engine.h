@@ -39,7 +39,7 @@ struct transfer {
 	/* These are private. */
 	uint64_t requested;	     /* bytes; guarded by the engine's lock */
 	_Atomic uint64_t received;   /* bytes */
-	_Atomic double deadline;     /* when it fails, if the job has a `stall_timeout` */
+	_Atomic double deadline;     /* when it fails, if the run has a `stall_timeout` */
 	atomic_uint refs;	     /* one for each request, and one until all are made */
 	atomic_bool taken_over;	     /* one request fetches all of it, so no other is wanted */
 	STAILQ_ENTRY(transfer) link; /* while it waits in an engine_thread */
@@ -60,7 +60,7 @@ struct transfer_queue {
 	int (*next)(struct transfer_queue *queue, struct transfer **out);
 	/*
 	 * Takes each byte once. `at` counts from the start of the transfer. A transfer of less than
-	 * CS_LARGE_MIN bytes arrives in one call. A longer one arrives in chunks that start at
+	 * CS_LARGE_MIN bytes arrives in one call. A longer one arrives in ranges that start at
 	 * multiples of CS_CHECKSUM_BLOCK, in any sequence. A description arrives in `file`.
 	 */
 	int (*put)(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
@@ -70,7 +70,7 @@ struct transfer_queue {
 };
 
 /* The settings of one run. Only the engine may use the tuner during the run. */
-struct engine_job {
+struct engine_settings {
 	struct source *source;
 	const struct source_tuning *tuning;
 	struct tuner *tuner;
@@ -91,7 +91,7 @@ struct engine_job {
 	/* The first failure ends the run, unless it is a changed file. */
 	bool all_or_nothing;
 	/* Until a request succeeds, even permanent errors count towards giving up. */
-	bool unproven;
+	bool gives_up_early;
 };
 
 struct engine_result {
@@ -101,13 +101,13 @@ struct engine_result {
 };
 
 /* Runs until the queue ends. Returns the first error of the queue's functions, or -ENOMEM. */
-int engine_run(const struct engine_job *job, struct engine_result *out);
+int engine_run(const struct engine_settings *settings, struct engine_result *out);
 
 /* These are the steps of engine_run(), for a queue that another thread adds to. */
 struct engine;
 
-/* `job` must outlive the engine. */
-int engine_open(struct engine **out, const struct engine_job *job);
+/* `settings` must outlive the engine. */
+int engine_open(struct engine **out, const struct engine_settings *settings);
 int engine_serve(struct engine *engine, struct engine_result *out);
 /* Makes the engine call `next` again. Any thread may call it, but not the queue's functions. */
 void engine_wake(struct engine *engine);

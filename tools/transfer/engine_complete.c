@@ -11,21 +11,21 @@
 
 #define NO_RETRY (-1.0) /* in place of a pause, as from source_retry_pause() */
 
-unsigned engine_request_limit(const struct engine_job *job, unsigned jobs)
+unsigned engine_request_limit(const struct engine_settings *settings, unsigned jobs)
 {
-	return jobs * MAX(job->source->batch, 1);
+	return jobs * MAX(settings->source->batch, 1);
 }
 
 /* Tells the tuner of an event, and applies its new limit. Call with the lock. */
 static void note_event(struct engine *engine, const struct engine_request *request,
 		       enum tuner_event event, uint64_t bytes)
 {
-	struct tuner *tuner = engine->job->tuner;
+	struct tuner *tuner = engine->settings->tuner;
 	const double now = clock_now();
 	unsigned limit;
 
 	tuner_note(tuner, now, request->tuner_round, event, bytes);
-	limit = engine_request_limit(engine->job, tuner->jobs);
+	limit = engine_request_limit(engine->settings, tuner->jobs);
 	if (limit > engine->requests.jobs)
 		pthread_cond_signal(&engine->wake);
 	engine->requests.jobs = limit;
@@ -41,24 +41,24 @@ static void note_event(struct engine *engine, const struct engine_request *reque
 /* Passes the first `length` bytes of the request's buffer to the caller's queue. */
 static void deliver_bytes(struct engine *engine, struct engine_request *request, size_t length)
 {
-	const struct engine_job *job = engine->job;
+	const struct engine_settings *settings = engine->settings;
 	const struct fetch *fetch = &request->fetch;
 	struct transfer *transfer = request->transfer;
 
-	if (job->describes)
+	if (settings->describes)
 		transfer->file = fetch->entry;
 	if (!transfer->error) {
 		const uint64_t at = fetch->offset - transfer->offset;
-		const int rc =
-			job->transfers->put(job->transfers, transfer, at, fetch->data, length);
+		const int rc = settings->transfers->put(settings->transfers, transfer, at,
+							fetch->data, length);
 
 		engine_note_error(engine, rc);
 	}
 	transfer->received += length;
-	if (job->stall_timeout > 0)
-		transfer->deadline = clock_now() + job->stall_timeout;
-	if (job->progress)
-		job->progress->bytes += length;
+	if (settings->stall_timeout > 0)
+		transfer->deadline = clock_now() + settings->stall_timeout;
+	if (settings->progress)
+		settings->progress->bytes += length;
 }
 
 bool engine_spill(struct request_queue *requests, struct fetch *fetch)
@@ -73,7 +73,7 @@ bool engine_spill(struct request_queue *requests, struct fetch *fetch)
 	request->attempts.failures = 0;
 
 	pthread_mutex_lock(&engine->lock);
-	note_event(engine, request, TUNER_CHUNK, fetch->buffer_size);
+	note_event(engine, request, TUNER_PARTIAL, fetch->buffer_size);
 	pthread_mutex_unlock(&engine->lock);
 	return !request->transfer->error && !engine_is_stopping(engine);
 }
@@ -106,7 +106,8 @@ static bool is_superseded(const struct engine_request *request)
 }
 
 /* Returns the seconds until the next attempt, or NO_RETRY. */
-static double retry_pause(const struct engine_job *job, struct engine_request *request, int rc)
+static double retry_pause(const struct engine_settings *settings, struct engine_request *request,
+			  int rc)
 {
 	struct transfer *transfer = request->transfer;
 	double time_left = INFINITY;
@@ -114,12 +115,13 @@ static double retry_pause(const struct engine_job *job, struct engine_request *r
 
 	/* The time that was spent on a peer does not count against the source. */
 	if (request->is_with_peer)
-		transfer->deadline = clock_now() + job->stall_timeout;
-	if (job->stall_timeout > 0)
+		transfer->deadline = clock_now() + settings->stall_timeout;
+	if (settings->stall_timeout > 0)
 		time_left = transfer->deadline - clock_now();
 	if (transfer->error || is_superseded(request) || time_left <= 0)
 		return NO_RETRY;
-	pause = source_retry_pause(&request->attempts, job->tuning, rc, request->fetch.retry_after);
+	pause = source_retry_pause(&request->attempts, settings->tuning, rc,
+				   request->fetch.retry_after);
 	return MIN(pause, time_left);
 }
 
@@ -180,8 +182,8 @@ static void retry_request(struct engine *engine, struct engine_request *request,
 	end_attempt(engine, request, rc);
 	request->fetch.attempts++;
 	if (rc != SOURCE_AGAIN)
-		engine->job->source->retries++;
-	if (is_uncharged && engine->job->tuning->max_rate > 0)
+		engine->settings->source->retries++;
+	if (is_uncharged && engine->settings->tuning->max_rate > 0)
 		due = engine_charge(engine, request, clock_now());
 	else
 		due = clock_now() + pause;
@@ -196,11 +198,11 @@ void engine_give(struct request_queue *requests, struct fetch *fetch, int rc)
 	bool is_uncharged = request->is_with_peer;
 	double pause;
 
-	if (rc == SOURCE_ONLY_WHOLE && take_over_transfer(engine->job->source, request)) {
+	if (rc == SOURCE_ONLY_WHOLE && take_over_transfer(engine->settings->source, request)) {
 		rc = SOURCE_AGAIN;
 		is_uncharged = true;
 	}
-	pause = retry_pause(engine->job, request, rc);
+	pause = retry_pause(engine->settings, request, rc);
 	if (pause < 0)
 		finish_request(engine, request, rc);
 	else

@@ -24,11 +24,11 @@ void engine_give_up(struct engine *engine, const char *when, const char *why)
 {
 	bool was_reported;
 
-	if (engine->job->stall_timeout > 0)
+	if (engine->settings->stall_timeout > 0)
 		return;
 	was_reported = atomic_exchange(&engine->gave_up, true);
 	if (!was_reported)
-		report("giving up on '%s'%s: %s", engine->job->source->name, when, why);
+		report("giving up on '%s'%s: %s", engine->settings->source->name, when, why);
 }
 
 static const char *failure_reason(const struct fetch *fetch, int rc)
@@ -47,25 +47,25 @@ static bool may_be_outage(const struct engine *engine, int rc)
 {
 	if (source_error_is_transient(rc))
 		return true;
-	return engine->job->unproven && !engine->has_succeeded;
+	return engine->settings->gives_up_early && !engine->has_succeeded;
 }
 
 void engine_note_failed_transfer(struct engine *engine, const struct engine_request *request,
 				 int rc)
 {
-	const struct engine_job *job = engine->job;
+	const struct engine_settings *settings = engine->settings;
 	const char *reason = failure_reason(&request->fetch, rc);
 
 	if (request->transfer->why) {
 		snprintf(request->transfer->why, SOURCE_WHY_MAX, "%s", reason);
-	} else if (rc == SOURCE_CHANGED && !job->changes_are_failures) {
+	} else if (rc == SOURCE_CHANGED && !settings->changes_are_failures) {
 		engine->changed++;
 	} else {
 		engine->failed++;
-		report("cannot %s '%s/%s': %s", job->describes ? "find" : "fetch",
-		       job->source->name, request->fetch.path, reason);
+		report("cannot %s '%s/%s': %s", settings->describes ? "find" : "fetch",
+		       settings->source->name, request->fetch.path, reason);
 	}
-	if (job->all_or_nothing && rc != SOURCE_CHANGED)
+	if (settings->all_or_nothing && rc != SOURCE_CHANGED)
 		engine->gave_up = true;
 
 	if (!may_be_outage(engine, rc))
@@ -81,7 +81,7 @@ void engine_note_failed_transfer(struct engine *engine, const struct engine_requ
 void engine_note_failed_attempt(struct engine *engine, const struct engine_request *request,
 				double now)
 {
-	const struct source_tuning *tuning = engine->job->tuning;
+	const struct source_tuning *tuning = engine->settings->tuning;
 	const unsigned attempts_per_file = tuning->retries + 1;
 
 	engine->failed_attempts++;

@@ -37,7 +37,7 @@ struct engine_request {
 /* All the threads of the source and of the peers share this. */
 struct engine {
 	struct request_queue requests; /* comes first, since it is all that the source sees */
-	const struct engine_job *job;
+	const struct engine_settings *settings;
 
 	/* These need no lock. */
 	_Atomic uint64_t failed, changed; /* as in struct engine_result */
@@ -47,7 +47,7 @@ struct engine {
 	atomic_bool had_enough; /* the queue has returned TRANSFERS_ENOUGH */
 	atomic_int error;	/* the first that ends the run */
 
-	/* The lock guards the rest, and the job's tuner. */
+	/* The lock guards the rest, and the tuner in the settings. */
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
 	bool is_polling;		/* a waiting thread will call `next` again by itself */
@@ -67,7 +67,7 @@ struct engine {
 /* If `rc` is an error, and the first, the run stops with it. */
 void engine_note_error(struct engine *engine, int rc);
 bool engine_is_stopping(const struct engine *engine);
-/* Stops the run, and reports that once. It does nothing if the job has a `stall_timeout`. */
+/* Stops the run, and reports that once. It does nothing if the run has a `stall_timeout`. */
 void engine_give_up(struct engine *engine, const char *when, const char *why);
 /* Counts and reports a transfer that has failed for good, because of this request. */
 void engine_note_failed_transfer(struct engine *engine, const struct engine_request *request,
@@ -104,6 +104,6 @@ void engine_wake_locked(struct engine *engine);
 bool engine_spill(struct request_queue *requests, struct fetch *fetch);
 void engine_give(struct request_queue *requests, struct fetch *fetch, int rc);
 /* Converts a number of jobs to a number of requests, of which a source may batch several. */
-unsigned engine_request_limit(const struct engine_job *job, unsigned jobs);
+unsigned engine_request_limit(const struct engine_settings *settings, unsigned jobs);
 
 #endif

@@ -52,7 +52,7 @@ static void cancel_delayed(struct engine *engine)
 
 double engine_charge(struct engine *engine, const struct engine_request *request, double now)
 {
-	const double seconds = (double)request->fetch.length / engine->job->tuning->max_rate;
+	const double seconds = (double)request->fetch.length / engine->settings->tuning->max_rate;
 
 	engine->paid_until = MAX(engine->paid_until, now - ENGINE_BURST_SECONDS) + seconds;
 	return engine->paid_until;
@@ -74,7 +74,7 @@ static struct engine_request *new_request_within_rate(struct engine *engine)
 	struct engine_request *request;
 	double due;
 
-	if (engine->paid_until > now && !engine->job->peers)
+	if (engine->paid_until > now && !engine->settings->peers)
 		return NULL;
 	request = engine_new_request(engine);
 	if (!request || goes_to_peer(request))
@@ -108,7 +108,7 @@ static struct engine_request *next_request(struct engine *engine)
 	if (engine->buffered >= BUFFERED_BYTES_MAX || engine->delayed_count >= DELAYED_MAX)
 		return NULL;
 
-	if (engine->job->tuning->max_rate > 0)
+	if (engine->settings->tuning->max_rate > 0)
 		request = new_request_within_rate(engine);
 	else
 		request = engine_new_request(engine);
@@ -121,7 +121,7 @@ static struct engine_request *next_request(struct engine *engine)
 /* Waits for a wakeup, for a delayed request to be due, or for the time to poll the queue. */
 static void wait_for_work(struct engine *engine)
 {
-	const double poll_seconds = engine->job->poll_seconds;
+	const double poll_seconds = engine->settings->poll_seconds;
 	/* One thread that polls is enough. */
 	const bool polls =
 		poll_seconds > 0 && engine_expects_transfers(engine) && !engine->is_polling;
@@ -151,7 +151,7 @@ static bool is_finished(const struct engine *engine)
 static void begin_attempt(struct engine *engine, struct engine_request *request)
 {
 	engine->active_count++;
-	request->tuner_round = engine->job->tuner->round;
+	request->tuner_round = engine->settings->tuner->round;
 	request->is_with_peer = goes_to_peer(request);
 	request->fetch.why[0] = '\0';
 	request->fetch.retry_after = 0;
@@ -191,7 +191,7 @@ struct fetch *engine_take(struct request_queue *requests, bool wait)
 			return NULL;
 		if (!request->is_with_peer)
 			return &request->fetch;
-		peers_fetch(engine->job->peers, requests, &request->fetch);
+		peers_fetch(engine->settings->peers, requests, &request->fetch);
 	}
 }
 

@@ -14,15 +14,16 @@
 
 void engine_release_transfer(struct engine *engine, struct transfer *transfer)
 {
-	const struct engine_job *job = engine->job;
+	const struct engine_settings *settings = engine->settings;
 	bool is_whole;
 
 	if (--transfer->refs > 0)
 		return;
-	if (job->progress)
-		job->progress->files++;
+	if (settings->progress)
+		settings->progress->files++;
 	is_whole = !transfer->error && transfer->received == transfer->length && !engine->error;
-	engine_note_error(engine, job->transfers->end(job->transfers, transfer, is_whole));
+	engine_note_error(engine,
+			  settings->transfers->end(settings->transfers, transfer, is_whole));
 }
 
 bool engine_expects_transfers(const struct engine *engine)
@@ -32,9 +33,9 @@ bool engine_expects_transfers(const struct engine *engine)
 
 static struct transfer *next_transfer(struct engine *engine)
 {
-	const struct engine_job *job = engine->job;
+	const struct engine_settings *settings = engine->settings;
 	struct transfer *transfer = NULL;
-	const int rc = job->transfers->next(job->transfers, &transfer);
+	const int rc = settings->transfers->next(settings->transfers, &transfer);
 
 	engine_note_error(engine, rc);
 	engine->is_exhausted = rc <= 0;
@@ -43,7 +44,7 @@ static struct transfer *next_transfer(struct engine *engine)
 	if (rc != TRANSFERS_READY)
 		return NULL;
 	transfer->refs = 1; /* for `engine->current` */
-	transfer->deadline = clock_now() + job->stall_timeout;
+	transfer->deadline = clock_now() + settings->stall_timeout;
 	return transfer;
 }
 
@@ -68,25 +69,27 @@ struct transfer *engine_current_transfer(struct engine *engine)
 	return engine->current;
 }
 
-static uint64_t next_range_length(const struct engine_job *job, const struct transfer *transfer)
+static uint64_t next_range_length(const struct engine_settings *settings,
+				  const struct transfer *transfer)
 {
-	uint64_t limit = job->source->range_max;
+	uint64_t limit = settings->source->range_max;
 
 	/* A file whose version is a digest can be checked only if it is read from start to end. */
 	if (transfer->length < CS_LARGE_MIN || cs_entry_has_digest(&transfer->file))
 		return transfer->length;
-	if (job->tuning->max_rate > 0 && limit != SOURCE_NO_RANGES) {
-		const uint64_t burst = (uint64_t)(job->tuning->max_rate * ENGINE_BURST_SECONDS);
+	if (settings->tuning->max_rate > 0 && limit != SOURCE_NO_RANGES) {
+		const uint64_t burst =
+			(uint64_t)(settings->tuning->max_rate * ENGINE_BURST_SECONDS);
 
 		limit = MIN(limit, roundup(burst + 1, CS_CHECKSUM_BLOCK));
 	}
 	return MIN(transfer->length - transfer->requested, limit);
 }
 
-static size_t buffer_size(const struct engine_job *job, const struct transfer *transfer,
+static size_t buffer_size(const struct engine_settings *settings, const struct transfer *transfer,
 			  uint64_t range_length)
 {
-	const bool is_streamed = job->source->streams || cs_entry_has_digest(&transfer->file);
+	const bool is_streamed = settings->source->streams || cs_entry_has_digest(&transfer->file);
 
 	/* A streamed range passes through the buffer one block at a time; see engine_spill(). */
 	if (is_streamed && transfer->length >= CS_LARGE_MIN)
@@ -97,11 +100,11 @@ static size_t buffer_size(const struct engine_job *job, const struct transfer *t
 	return range_length;
 }
 
-static struct engine_request *create_request(const struct engine_job *job,
+static struct engine_request *create_request(const struct engine_settings *settings,
 					     struct transfer *transfer)
 {
-	const uint64_t length = next_range_length(job, transfer);
-	const size_t size = buffer_size(job, transfer, length);
+	const uint64_t length = next_range_length(settings, transfer);
+	const size_t size = buffer_size(settings, transfer, length);
 	/* A large file may be written straight from the buffer, with O_DIRECT. */
 	const size_t alignment = transfer->length >= CS_LARGE_MIN ? CS_LARGE_ALIGNMENT : 1;
 	struct engine_request *request = malloc(sizeof(*request) + size + alignment - 1);
@@ -118,12 +121,12 @@ static struct engine_request *create_request(const struct engine_job *job,
 			.length = length,
 			.data = request->buffer + padding,
 			.buffer_size = size,
-			.describe = job->describes,
+			.describe = settings->describes,
 			.seen = &transfer->seen,
 		},
 		.transfer = transfer,
 	};
-	if (peers_should_fetch(job->peers, transfer->named))
+	if (peers_should_fetch(settings->peers, transfer->named))
 		request->fetch.named = transfer->named;
 	return request;
 }
@@ -135,7 +138,7 @@ struct engine_request *engine_new_request(struct engine *engine)
 
 	if (!transfer)
 		return NULL;
-	request = create_request(engine->job, transfer);
+	request = create_request(engine->settings, transfer);
 	if (!request) {
 		engine_note_error(engine, -ENOMEM);
 		drop_unwanted_transfer(engine);

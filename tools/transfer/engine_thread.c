@@ -8,7 +8,7 @@ struct engine_thread {
 	struct transfer_queue callbacks; /* comes first, since it is what the engine passes back */
 	struct engine_thread_settings settings;
 	struct tuner tuner; /* belongs to the engine */
-	struct engine_job job;
+	struct engine_settings engine_settings;
 	struct engine *engine;
 	pthread_t id;
 
@@ -64,7 +64,7 @@ static void *run_engine(void *arg)
 
 static int start_engine(struct engine_thread *thread)
 {
-	int rc = engine_open(&thread->engine, &thread->job);
+	int rc = engine_open(&thread->engine, &thread->engine_settings);
 
 	if (rc < 0)
 		return rc;
@@ -84,7 +84,7 @@ int engine_thread_start(struct engine_thread **out, const struct engine_thread_s
 	*thread = (struct engine_thread){
 		.callbacks = { .next = next_transfer, .put = put_bytes, .end = end_transfer },
 		.settings = *settings,
-		.job = {
+		.engine_settings = {
 			.source = settings->source,
 			.tuning = settings->tuning,
 			.tuner = &thread->tuner,
@@ -96,7 +96,7 @@ int engine_thread_start(struct engine_thread **out, const struct engine_thread_s
 		.queue = STAILQ_HEAD_INITIALIZER(thread->queue),
 	};
 	/* A fill has used this source, so its silence is an outage and not a wrong address. */
-	settings->source->proven = true;
+	settings->source->is_known_to_work = true;
 	tuner_init(&thread->tuner, settings->jobs, settings->source->max_jobs, true);
 
 	rc = start_engine(thread);

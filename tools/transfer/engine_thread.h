@@ -16,7 +16,7 @@ struct engine_thread_settings {
 	const struct source_tuning *tuning;
 	struct peers *peers;  /* or NULL */
 	unsigned jobs;	      /* the limit on requests in flight, unless the source's is lower */
-	double stall_timeout; /* as in struct engine_job, but never 0 */
+	double stall_timeout; /* as in struct engine_settings, but never 0 */
 
 	/* These two are as in struct transfer_queue, and must not call the functions below. */
 	void (*put)(struct transfer *transfer, uint64_t at, const char *data, size_t length);

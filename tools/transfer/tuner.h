@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 enum tuner_event {
-	TUNER_CHUNK, /* a part of a long response has arrived */
+	TUNER_PARTIAL, /* a part of a long response has arrived */
 	TUNER_DONE,
 	TUNER_FAILED,
 	TUNER_THROTTLED

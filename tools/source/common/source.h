@@ -164,7 +164,8 @@ struct source {
 	bool streams; /* it can fetch a range through a buffer that is smaller than the range */
 
 	/* The caller may set these. */
-	bool proven; /* an earlier fill has used it, so silence is an outage and not a mistake */
+	bool is_known_to_work; /* an earlier fill has used it, so silence is an outage and not a
+				  mistake */
 	/* During a listing, the previous index, whose measured sizes may be reused; or NULL. */
 	const struct cs_index *last_index;
 	bool measures_again; /* none of those sizes may be reused */

@@ -183,7 +183,7 @@ int directory_measure(struct directory *directory, const char *path, struct cs_e
 }
 
 /* Reads the next `length` bytes into the fetch's data. -ENODATA: the file ends too soon. */
-static int read_chunk(int fd, const struct fetch *fetch, size_t length, struct digest *digest)
+static int read_part(int fd, const struct fetch *fetch, size_t length, struct digest *digest)
 {
 	size_t done = 0;
 
@@ -209,13 +209,13 @@ static int read_whole_file(int fd, struct request_queue *queue, struct fetch *fe
 	if (rc < 0)
 		return rc;
 	while (fetch->length > fetch->buffer_size) {
-		rc = read_chunk(fd, fetch, fetch->buffer_size, digest);
+		rc = read_part(fd, fetch, fetch->buffer_size, digest);
 		if (rc < 0)
 			return rc;
 		if (!queue->spill(queue, fetch))
 			return SOURCE_CHANGED;
 	}
-	rc = read_chunk(fd, fetch, fetch->length, digest);
+	rc = read_part(fd, fetch, fetch->length, digest);
 	if (rc < 0)
 		return rc;
 	return digest_read(digest, fd, UINT64_MAX);

@@ -82,7 +82,7 @@ static bool proves_unreachable(struct web *web)
 {
 	unsigned failures;
 
-	if (web->has_responded || web->source.proven)
+	if (web->has_responded || web->source.is_known_to_work)
 		return false;
 	failures = ++web->early_failures;
 	return failures > 1 && clock_now() > web->first_request_at + WEB_FIRST_REPLY_SECONDS;
