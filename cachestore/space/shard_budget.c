@@ -13,6 +13,10 @@
  */
 #define WANTED_MARGIN_DIVISOR 4
 #define NEEDED_MARGIN_DIVISOR 8
+/* If not all shards can be kept, those that are get half the quota. The rest is for the others. */
+#define KEPT_PART_DIVISOR 2
+/* A shard is about as large as its members, and both are on the disk while it is unpacked. */
+#define COPIES_WHILE_UNPACKING 2
 /* A shard is worth a download if there is room for members of this fraction of its size. */
 #define WORTHWHILE_DIVISOR 16
 
@@ -35,7 +39,7 @@ struct cs_listing_budget cs_listing_budget_acquire(struct cs_quota *quota, uint6
 	if ((int64_t)total_bytes <= budget.left - budget.left / NEEDED_MARGIN_DIVISOR)
 		budget.keepable = (int64_t)total_bytes;
 	else
-		budget.keepable = budget.left / 2;
+		budget.keepable = budget.left / KEPT_PART_DIVISOR;
 	return budget;
 }
 
@@ -61,7 +65,7 @@ struct cs_shard_batch cs_listing_budget_next_batch(struct cs_listing_budget *bud
 
 uint64_t cs_unpack_budget_wanted(const struct cs_index *index, uint64_t cost)
 {
-	return cs_shard_any(index) ? 2 * cost : cost;
+	return cs_shard_any(index) ? COPIES_WHILE_UNPACKING * cost : cost;
 }
 
 struct cs_unpack_budget cs_unpack_budget_start(struct cs_space *space)
@@ -75,10 +79,13 @@ void cs_unpack_budget_add_spooled(struct cs_unpack_budget *budget, uint64_t memb
 }
 
 /*
- * A compressed shard must be downloaded whole, so one at a time may exceed the size limits while it
- * is unpacked, though never --min-free. That takes room for a worthwhile part of its members, or
- * else each refill of a full dataset would download a shard for a few files. Room for more than the
- * dataset has cached so far is always worthwhile.
+ * Returns whether a shard that does not fit may be downloaded all the same. A compressed shard can
+ * only be downloaded whole, so one shard at a time may exceed the size limits while it is unpacked.
+ * It may never break --min-free.
+ *
+ * The download must be worthwhile, or each refill of a full dataset would fetch a shard for a few
+ * files. It is worthwhile if the quota has space for any one of these: a fair part of the shard,
+ * all of its missing members, or more than the dataset has cached so far.
  */
 static bool may_overdraw(const struct cs_unpack_budget *budget, int64_t size, int64_t members_cost)
 {

@@ -10,7 +10,7 @@
 #include "shim/dataset/content_copy.h"
 #include "shim/dataset/packs.h"
 
-/* One version of one file, as an index lists it. The pointers are borrowed. */
+/* A file as an index lists it, and where it was found. The pointers are borrowed. */
 struct listed_file {
 	struct catalog_ref *catalog_ref;
 	struct catalog *catalog;

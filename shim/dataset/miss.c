@@ -124,8 +124,11 @@ static int open_from_directory(struct content *out, const struct listed_file *li
 	 * In a pool, a large file stays CONTENT_RANGED. It was opened only to check its version,
 	 * because a changed file can pass through now, but not once it is a virtual descriptor.
 	 */
-	if (fd >= 0 && in_ranges && listed->dataset->pooled)
-		return (int)SYS(close, fd);
+	if (fd >= 0 && in_ranges && listed->dataset->pooled) {
+		const int close_error = (int)SYS(close, fd);
+
+		return close_error;
+	}
 	out->kind = CONTENT_SOURCE;
 	out->fd = fd;
 	return fd < 0 ? fd : 0;
@@ -140,6 +143,7 @@ int miss_open(struct content *out, const struct listed_file *listed, int flags, 
 		warn_miss(listed->dataset, listed->path, -EIO, "LARDER_ON_MISS is 'error'");
 		return -EIO;
 	}
+	/* The program must get the lowest free number, which a cached placeholder may occupy. */
 	fd_cache_close_all();
 	if (content_is_file_at_source(listed->dataset, &listed->entry))
 		return open_from_directory(out, listed, flags, in_ranges);

@@ -250,12 +250,14 @@ static void count_open(const struct lookup *lookup, bool hit)
 static int open_regular(struct lookup *lookup, int flags)
 {
 	const struct listed_file listed = listed_file_of(lookup);
+	/* A vfork child cannot use the descriptor table, so it needs a real descriptor. */
+	const bool need_fd = critical_in_vfork_child();
 	struct content content;
 	int rc;
 
 	if (database_includes(&listed))
 		return SHIM_PASS;
-	rc = content_open(&content, &listed, flags & MATERIALIZE_FLAGS, critical_in_vfork_child());
+	rc = content_open(&content, &listed, flags & MATERIALIZE_FLAGS, need_fd);
 	if (rc == 0)
 		rc = install_content(lookup, flags, &content);
 	if (lookup->dataset->in_place)

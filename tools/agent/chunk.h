@@ -36,8 +36,11 @@ struct chunk {
 	int fd; /* the file with the bytes, which start at its offset 0; or -1 */
 	bool in_memory;
 	/*
-	 * A sequential member is either extracted from `shard`, on which this holds a reference, or
-	 * is fetched from a peer. With neither of these set, its shard is in a directory source.
+	 * A sequential member cannot be fetched as a range of its shard. It comes in one of three
+	 * ways:
+	 *  - If `shard` is set, it is extracted from that chunk, on which this holds a reference.
+	 *  - If `from_peer_only` is set, a peer sends it.
+	 *  - Otherwise the source is a directory, and it is extracted from the shard's file there.
 	 */
 	struct chunk *shard;
 	bool from_peer_only;

@@ -161,7 +161,7 @@ static int renew_quota(struct write_txn *txn, uint64_t cost)
 
 	/* A quota comes from measuring the disk, so what has been stored must be there first. */
 	if (txn->ingest) {
-		rc = ingest_commit(txn->ingest, 0);
+		rc = ingest_commit(txn->ingest);
 		if (rc < 0)
 			return rc;
 	}

@@ -239,15 +239,22 @@ int ingest_close(struct ingest *ingest, uint64_t *files, uint64_t *bytes)
 	return rc;
 }
 
-int ingest_commit(struct ingest *ingest, uint64_t pack_size)
+int ingest_commit(struct ingest *ingest)
 {
 	int rc;
 
 	pthread_mutex_lock(&ingest->lock);
-	if (pack_size > 0)
-		rc = cs_pack_writer_resize(ingest->writer, pack_size);
-	else
-		rc = cs_pack_writer_commit(ingest->writer);
+	rc = cs_pack_writer_commit(ingest->writer);
+	pthread_mutex_unlock(&ingest->lock);
+	return rc;
+}
+
+int ingest_end_packs(struct ingest *ingest, uint64_t pack_size)
+{
+	int rc;
+
+	pthread_mutex_lock(&ingest->lock);
+	rc = cs_pack_writer_resize(ingest->writer, pack_size);
 	pthread_mutex_unlock(&ingest->lock);
 	return rc;
 }

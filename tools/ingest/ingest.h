@@ -42,11 +42,10 @@ int ingest_open(struct ingest **out, const struct cs_index *index, struct cs_slo
  */
 int ingest_close(struct ingest *ingest, uint64_t *files, uint64_t *bytes);
 
-/*
- * Commits the small files at once. If `pack_size` is not 0, it also ends their packs, and gives
- * that size to the next ones.
- */
-int ingest_commit(struct ingest *ingest, uint64_t pack_size);
+/* Commits the small files at once. */
+int ingest_commit(struct ingest *ingest);
+/* Commits the small files, closes their packs, and sets the size at which later packs are full. */
+int ingest_end_packs(struct ingest *ingest, uint64_t pack_size);
 /* Takes files that the caller has dropped out of the running count that `larder status` reads. */
 void ingest_note_dropped(struct ingest *ingest, uint64_t files, uint64_t bytes);
 /* Returns whether a pack may still grow, or has files that are not committed. */

@@ -78,7 +78,7 @@ static int end_packs(void *arg, uint64_t pack_size)
 {
 	const struct prefetcher *prefetcher = arg;
 
-	return ingest_commit(prefetcher->sequence.in.ingest, pack_size);
+	return ingest_end_packs(prefetcher->sequence.in.ingest, pack_size);
 }
 
 static bool is_writing(void *arg, uint32_t pack)

@@ -20,7 +20,10 @@ static inline uint64_t cs_hash_index_bucket(uint64_t hash, uint64_t buckets)
 	return (unsigned __int128)(hash << 1) * buckets >> 64;
 }
 
-/* Returns the value of a name's cell. `offset` is from cs_btree_offset(). */
+/*
+ * Returns the value of a name's cell. `offset` is from cs_btree_offset(). LMDB puts every item at
+ * an even offset, so the cell stores half of it, which saves a bit.
+ */
 static inline uint64_t cs_hash_index_make(uint64_t hash, uint64_t offset)
 {
 	return hash << CS_HASH_INDEX_OFFSET_BITS | offset / 2;

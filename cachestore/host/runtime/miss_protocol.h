@@ -44,7 +44,9 @@ struct cs_miss_request {
  * source file's path, and for a member its own path. Each path ends with a NUL.
  */
 struct cs_miss_request_head {
-	uint64_t offset, filters;
+	uint64_t offset;
+	uint64_t
+		filters; /* `source_file.filters`: the hash of the filters that chose its members */
 	uint16_t lengths[2]; /* of the two records */
 	uint32_t whole;
 };

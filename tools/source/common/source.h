@@ -104,12 +104,21 @@ struct fetch {
 	unsigned attempts; /* how many came before this one */
 	/* The version that the file's ranges have had so far. See source_check_seen(). */
 	_Atomic uint64_t *seen;
-	/* This has a path while the peer that owns the file is yet to be asked, or has sent it. */
+	/*
+	 * In a pool, the name by which to request the file from the peer that owns it. Its path is
+	 * NULL if no peer is to be tried, or once the peer has failed and the source must be read.
+	 */
 	struct named_file named;
 
-	/* The source gives no versions, so the file is read from its start, in one response. */
+	/*
+	 * This is set if the source gives no versions. Two responses could then be of two contents
+	 * of the file, so every attempt reads the file from its start, in one response.
+	 */
 	bool in_one_reply;
-	/* In that case, the digest of the file up to `offset`, which a retry must match; or 0. */
+	/*
+	 * With `in_one_reply`, the digest of the bytes before `offset`, which have been spilled; or
+	 * 0. A retry receives those bytes again, and fails as changed if their digest differs.
+	 */
 	uint64_t spilled_digest;
 
 	/* A source may set these when the fetch fails. */
@@ -164,8 +173,8 @@ struct source {
 	bool streams; /* it can fetch a range through a buffer that is smaller than the range */
 
 	/* The caller may set these. */
-	bool is_known_to_work; /* an earlier fill has used it, so silence is an outage and not a
-				  mistake */
+	/* An earlier fill has used this source, so silence is an outage and not a wrong address. */
+	bool is_known_to_work;
 	/* During a listing, the previous index, whose measured sizes may be reused; or NULL. */
 	const struct cs_index *last_index;
 	bool measures_again; /* none of those sizes may be reused */
@@ -220,7 +229,10 @@ struct cs_entry source_entry(mode_t type);
  */
 void source_init(struct source *source, const char *name);
 
-/* Serves one fetch with blocking calls, and returns its result. Calls may overlap. */
+/*
+ * Serves one fetch with blocking calls: reads `fetch->length` bytes at `fetch->offset` into
+ * `fetch->data`. Returns 0 or a negative errno, and never a count. Calls may overlap.
+ */
 typedef int source_read_fn(struct source *source, struct request_queue *queue, struct fetch *fetch);
 /* Serves a queue until it is done, with a thread for each fetch that may be in flight. */
 void source_fetch_on_threads(struct source *source, struct request_queue *queue,
