@@ -241,7 +241,7 @@ def test_a_prefix_that_hides_files_gets_a_warning(larder, tmp_path):
 
 
 @pytest.mark.parametrize("operands, hint", [
-    (["s3:/bucket", "data"], "two slashes"), (["data"], "give SOURCE and PREFIX"),
+    (["s3:/bucket", "data"], "two slashes"), (["data"], "with that prefix (check the path)"),
     (["all.tar.xz", "data"], "nor a .tar, .tar.gz, .tgz or .zip file")])
 def test_a_mistaken_source_gets_a_hint(larder, tmp_path, operands, hint):
     (tmp_path / "all.tar.xz").touch()
