@@ -92,7 +92,7 @@ static bool check_source_path(const char *source, const char *operand, bool may_
 		return false;
 	}
 	if (rc == -ENOENT && may_mean_prefix) {
-		report("cannot open source '%s': there is no such directory, and this cache has no dataset with that prefix (check the path)",
+		report("cannot open source '%s': No such file or directory, and this cache has no dataset with that prefix (check the path)",
 		       source);
 		return false;
 	}
