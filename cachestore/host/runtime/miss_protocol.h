@@ -45,8 +45,7 @@ struct cs_miss_request {
  */
 struct cs_miss_request_head {
 	uint64_t offset;
-	uint64_t
-		filters; /* `source_file.filters`: the hash of the filters that chose its members */
+	uint64_t filters;    /* the hash of the filters that chose a shard's members */
 	uint16_t lengths[2]; /* of the two records */
 	uint32_t whole;
 };
