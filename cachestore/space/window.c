@@ -159,6 +159,7 @@ static struct cs_window_batch *find_unneeded(const struct cs_window *window, siz
 
 	for (struct cs_window_batch *batch = TAILQ_FIRST(&window->batches); batch;
 	     batch = TAILQ_NEXT(batch, link)) {
+		/* The analyzer cannot follow TAILQ_REMOVE. NOLINTNEXTLINE(*-unix.Malloc) */
 		if (batch->last_position >= first && batch->first_position < end)
 			continue;
 		if (is_committed(window, batch))

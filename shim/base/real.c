@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 
 #define AS_NAME(function, ...) { .name = #function },
-#define AS_VERSION(id, function, its_version) { .name = #function, .version = its_version },
+#define AS_VERSION(id, function, its_version) { .name = #function, .version = (its_version) },
 
 /* These are in the order of enum real_id. */
 static const struct symbol {
