@@ -19,7 +19,7 @@ BEYOND_THE_SANITIZER = {
 }
 
 # A file's tests all run on one worker, so these would be left running alone if they started late.
-LONGEST_FILES = {"test_nfs.py", "test_builds.py", "test_arm.py", "test_differential.py"}
+LONGEST_FILES = ["test_nfs.py", "test_builds.py", "test_arm.py", "test_differential.py"]
 
 
 def pytest_addoption(parser):
@@ -32,10 +32,15 @@ def is_wanted(item):
     return item.config.getoption("full") or not item.get_closest_marker("full")
 
 
+def start_rank(item):
+    name = item.path.name
+    return LONGEST_FILES.index(name) if name in LONGEST_FILES else len(LONGEST_FILES)
+
+
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
-    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+    items.sort(key=start_rank)
 
 
 @pytest.hookimpl(hookwrapper=True)
