@@ -226,7 +226,8 @@ def test_a_dataset_that_an_acl_opens_is_served_and_refilled_in_few_calls(nfs, ve
     nfs.run(f"{AS_USER} larder fill {source}")
 
     _, refill_calls = nfs.counted(f"{AS_USER} larder fill {source}")
-    job, job_calls = nfs.counted(f"{AS_USER} larder run --report -- grep -r absent {source} || :")
+    classes = " ".join(f"{source}/d{number}" for number in range(CLASSES))
+    job, job_calls = nfs.counted(f"{AS_USER} larder run --report -- grep -r absent {classes} || :")
 
     assert refill_calls <= FILES / FILES_PER_CALL and job_calls <= 3
     assert job.stderr.startswith(f"larder: {FILES} hits")
