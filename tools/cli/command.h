@@ -1,5 +1,5 @@
 /*
- * The commands of `larder`, each in a file of its own.
+ * The commands of `larder`. Each has a file of its own, except that `rm` is with `evict`.
  *
  * A command only checks its options, calls the module that does the work, and prints the result,
  * with the help of output/. To add one, define its struct command, declare that here, and list it

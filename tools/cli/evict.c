@@ -1,11 +1,17 @@
-/* `larder evict` frees one dataset's cached bytes. tools/dataset/evict.c does the work. */
+/*
+ * `larder evict` frees one dataset's cached bytes, and `larder rm` removes the dataset.
+ * tools/dataset/evict.c does the work.
+ */
 #include "tools/dataset/evict.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output/evict_report.h"
 #include "tools/dataset/locate.h"
 #include "tools/util/process.h"
 
-static int run(const struct options *options)
+typedef bool free_space_fn(const struct cs_cache *cache, const char *name, const char *prefix,
+			   uint64_t *freed);
+
+static int run(const struct options *options, free_space_fn *free_space)
 {
 	char name[CS_NAME_MAX], prefix[PATH_MAX];
 	struct cs_cache cache;
@@ -16,11 +22,21 @@ static int run(const struct options *options)
 		return EXIT_FAILURE;
 	if (!locate_dataset(name, prefix, &cache, options->operands[0]))
 		return EXIT_FAILURE;
-	if (!dataset_evict(&cache, name, prefix, &freed))
+	if (!free_space(&cache, name, prefix, &freed))
 		return EXIT_FAILURE;
 	if (!evict_report_print_one(prefix, freed, option_is_on(options, OPTION_JSON)))
 		return EXIT_FAILURE;
 	return EXIT_SUCCESS;
+}
+
+static int run_evict(const struct options *options)
+{
+	return run(options, dataset_evict);
+}
+
+static int run_rm(const struct options *options)
+{
+	return run(options, dataset_remove);
 }
 
 const struct command command_evict = {
@@ -38,5 +54,21 @@ const struct command command_evict = {
 	.min_operands = 1,
 	.max_operands = 1,
 	.usage_status = EXIT_USAGE,
-	.run = run,
+	.run = run_evict,
+};
+
+const struct command command_rm = {
+	.name = "rm",
+	.operands = "PREFIX",
+	.summary = "remove a dataset from the cache",
+	.details = "Removes a dataset from the cache: its cached files, its list of files and its\n"
+		   "stored options. PREFIX is the path at which jobs read the dataset. Nothing at\n"
+		   "the source is changed or deleted.\n",
+	.examples = "Example:\n"
+		    "  larder rm /data/coco\n",
+	.scope = SCOPE_ADMIN,
+	.min_operands = 1,
+	.max_operands = 1,
+	.usage_status = EXIT_USAGE,
+	.run = run_rm,
 };
