@@ -12,6 +12,8 @@
 
 /* These alternate between off and on. */
 #define SWITCH_WORDS "0|1|no|yes|false|true|off|on"
+/* A dataset's slots alone take more bytes than this. */
+#define SMALLEST_BARE_LIMIT (1 << 20)
 
 /* Returns the index of `word` among the words of "a|b|c", ignoring case, or -1. */
 static int find_word(const char *words, const char *word)
@@ -80,13 +82,28 @@ static bool parse_size(struct option_value *value, const struct option_spec *spe
 	return true;
 }
 
+/* Taken at its word, a limit whose unit was forgotten would drop everything that is cached. */
+static bool lacks_unit(const struct option_value *value)
+{
+	const bool is_bare = strspn(value->text, "0123456789.") == strlen(value->text);
+
+	return is_bare && value->number > 0 && value->number < SMALLEST_BARE_LIMIT;
+}
+
 static bool parse_limit(struct option_value *value, const struct option_spec *spec,
 			const char *label)
 {
 	value->number = (double)CS_UNLIMITED;
 	if (strcmp(value->text, OPTION_NONE) == 0)
 		return true;
-	return parse_size(value, spec, label);
+	if (!parse_size(value, spec, label))
+		return false;
+	if (lacks_unit(value)) {
+		report("bad value '%s' for %s: that many bytes hold no file (add a unit, as in %sG)",
+		       value->text, label, value->text);
+		return false;
+	}
+	return true;
 }
 
 static bool parse_min_free(struct option_value *value, const struct option_spec *spec,

@@ -82,7 +82,7 @@ def test_require_complete_fails_only_if_something_does_not_fit(origin, files):
     assert (summary["missing_files"], summary["limited_by"]) == (0, None)
 
 
-@pytest.mark.parametrize("limit", ["--max-size=0", "--cache-size=1", "--min-free=100%"])
+@pytest.mark.parametrize("limit", ["--max-size=0", "--cache-size=1K", "--min-free=100%"])
 def test_with_no_room_at_all_the_index_still_has_every_name(larder, origin, files, limit):
     assert origin.fill(limit)["missing_files"] == len(files)
     assert larder.read(origin.prefix, files) == epochs.all_right(files)

@@ -363,5 +363,5 @@ def test_a_pinned_dataset_shrinks_only_once_the_job_has_ended(larder, dataset):
 
 def test_a_fill_tells_of_a_limit_that_leaves_no_room_or_has_been_forgotten(dataset):
     origin = dataset("data")
-    assert "--max-size leaves no space for any file" in origin.fill("--max-size=100")["messages"]
+    assert "--max-size leaves no space for any file" in origin.fill("--max-size=1K")["messages"]
     assert "no longer has --max-size" in origin.fill()["messages"]
