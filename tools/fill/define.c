@@ -11,6 +11,7 @@
 
 #include "cachestore/host/read/source.h"
 #include "tools/dataset/check_paths.h"
+#include "tools/dataset/locate.h"
 #include "tools/fill/definer.h"
 #include "tools/net/url.h"
 #include "tools/source/address.h"
@@ -33,8 +34,8 @@ static bool resolve_prefix(char out[PATH_MAX], const char *operand, const char *
 }
 
 /*
- * Reads the dataset at a prefix. One that is damaged, or of an unknown format, is an error. After
- * any other failure the definition stays empty, as it does if there is no such dataset.
+ * Reads the dataset at a prefix. The definition stays empty if this user has no such dataset. Any
+ * other failure is an error, since the fill would otherwise go on without the stored settings.
  */
 static bool read_stored(struct cs_dataset *stored, const struct cs_cache *cache, const char *prefix)
 {
@@ -48,7 +49,7 @@ static bool read_stored(struct cs_dataset *stored, const struct cs_cache *cache,
 		       prefix, cs_strerror(rc));
 		return false;
 	}
-	if (rc == -EPROTO) {
+	if (rc < 0 && !locate_error_hides_dataset(rc)) {
 		report_failed(rc, "open the dataset", prefix);
 		return false;
 	}

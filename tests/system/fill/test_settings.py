@@ -1,11 +1,13 @@
 """A flag is applied or refused, a link is followed, and a setting that is dropped is named."""
 
+import errno
 import os
 import subprocess
 
 import pytest
 
 from harness.archives import tar
+from harness.faults import Fault
 from harness.product import CACHE_ONLY, LARDER, NOWHERE
 
 
@@ -177,3 +179,23 @@ def test_a_manifest_is_read_through_its_link_too(larder, home):
     larder.fill("v1", "data", "--manifest=latest")
     repoint(home / "latest", "longer")
     assert larder.fill("data")["files"] == 2
+
+
+@pytest.mark.parametrize("line", ["fill v1 --max-size=500", "fill v1 --cache-size=1.5",
+                                  "gc --idle=0 --cache-size=500"])
+def test_a_limit_whose_unit_was_forgotten_is_refused_and_drops_nothing(larder, home, line):
+    larder.fill("v1", "--immutable")
+
+    assert "add a unit" in larder.command(*line.split(), status=2).stderr
+    assert cached(larder, home / "v1/f") == "v1"
+
+
+def test_stored_settings_that_cannot_be_read_are_not_taken_for_none(larder, home):
+    larder.fill("v1", "--exclude=labels")
+    definition, = larder.cache.glob("datasets/*/dataset")
+
+    with Fault("read", errno.EIO, path=str(definition)) as fault:
+        result = larder.command("fill", "v1", status=1, **fault.launch)
+
+    assert "cannot open the dataset" in result.stderr and "Input/output error" in result.stderr
+    assert larder.fill("v1")["files"] == 1
