@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #include "cachestore/indexer/annotator.h"
+#include "cachestore/read/index_rows.h"
 
 /* Reads the listing one item ahead, so that it can choose among the items that share a key. */
 struct listing_cursor {
@@ -145,7 +146,7 @@ static int advance_listing(struct listing_cursor *cursor)
 /* The two sides of a merge. Each `rc` is 1 while its cursor is on an item, and 0 at its end. */
 struct sides {
 	struct listing_cursor listing;
-	struct cs_btree_cursor index;
+	struct cs_index_rows index;
 	int listing_rc, index_rc;
 };
 
@@ -190,7 +191,7 @@ int cs_merge(const struct cs_merge_input *input,
 	if (rc < 0)
 		return rc;
 	if (input->old)
-		sides.index_rc = cs_btree_seek(&sides.index, &input->old->tree, lowest_key);
+		sides.index_rc = cs_index_rows_seek(&sides.index, input->old, lowest_key);
 	read_ahead(&sides.listing);
 	sides.listing_rc = advance_listing(&sides.listing);
 
@@ -205,7 +206,7 @@ int cs_merge(const struct cs_merge_input *input,
 		if (row.listed.data)
 			sides.listing_rc = advance_listing(&sides.listing);
 		if (row.indexed.data)
-			sides.index_rc = cs_btree_next(&sides.index);
+			sides.index_rc = cs_index_rows_next(&sides.index);
 	}
 	return sides.listing_rc < 0 ? sides.listing_rc : sides.index_rc;
 }
