@@ -23,6 +23,11 @@ struct cs_liveness_pack {
 	int fd;	     /* open while its wanted files are being copied out, and otherwise -1 */
 };
 
+static inline bool cs_liveness_has_private_files(const struct cs_liveness_pack *pack)
+{
+	return pack->shared < pack->live;
+}
+
 struct cs_liveness_large {
 	uint64_t id, size;
 	bool wanted, pinned;
