@@ -48,10 +48,10 @@ def run_row(row: Row, space: Workspace) -> report.Result | None:
     except Unavailable as why:
         print(report.not_run(row.work, row.beside, why), flush=True)
         return None
-    result = report.Result(row.work, row.beside, row.target, pairs)
+    result = report.Result(row.work, row.beside, row.measure, pairs)
     print(result, flush=True)
-    if row.cpu_target:
-        print(result.of_cpu(row.cpu_target), flush=True)
+    if row.shows_cpu:
+        print(result.of_cpu(), flush=True)
     return result
 
 
@@ -74,8 +74,7 @@ def main() -> None:
         print(f"Machine: {machine}.", flush=True)
         if rows:
             print(f"\n{report.LEGEND}\n\n{report.table(report.COLUMNS)}", flush=True)
-        drawn = [result for name in rows if (result := run_row(ROWS[name], space))
-                 and name in MAIN_ROWS and result.target.bound]
+        drawn = [result for name in rows if (result := run_row(ROWS[name], space)) and name in MAIN_ROWS]
         if drawn:
             chart.draw(drawn, machine, arguments.chart)
             print(f"\nThe chart is in {arguments.chart}.")

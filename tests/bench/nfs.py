@@ -15,7 +15,7 @@ FILES = CLASSES * FILES_PER_CLASS
 OUTLAST_TIMEOUT = "sleep 61"
 FORGET_ALL = "echo 3 >/proc/sys/vm/drop_caches"
 ROWS = ["The first epoch", "A later epoch, of a dataset that fits in the node's memory",
-        "A later epoch, of one that does not"]
+        "A later epoch, of a dataset that does not"]
 
 
 def _populate(export: Path) -> None:
@@ -47,12 +47,12 @@ def calls(space: Workspace) -> str:
     if os.geteuid() != 0:
         raise Unavailable("the NFS server's disk needs root")
     with nfs_server(space.new_directory(), _populate) as nfs:
-        runs = {f"NFS {version}, {'fill and job' if with_larder else 'plain'}":
+        runs = {f"NFS {version}, {'with' if with_larder else 'without'} Larder":
                 _count(nfs, version, with_larder)
                 for version in VERSIONS for with_larder in (False, True)}
     if len({digest for _, digests in runs.values() for digest in digests}) != 1:
         raise AssertionError("the epochs did not all read the same bytes")
     return report.table(
-        [f"Calls to the server, for {FILES:,} files of 4 KB", *runs],
+        ["Calls to the server", *runs],
         *([row, *(f"{counts[number]:,}" for counts, _ in runs.values())]
           for number, row in enumerate(ROWS)))

@@ -2,20 +2,19 @@
 
 from bench import report
 from bench.workspace import Workspace
-from harness.planned import TOLERANCE, Outcome, TwoJobs
+from harness.planned import Outcome, TwoJobs
 from harness.product import Larder
 
 MIB = 1 << 20
 GOALS: dict[str, list[str]] = {"Default": [], "`--fair`": ["--fair"]}
-COLUMNS = ("Plan", "Job", "Cached", "Cap (MiB/s)", "Demand", "Planned", "Measured", "Off by",
-           f"Within {TOLERANCE:.0%}")
+COLUMNS = ("Plan", "Job", "Cached", "Rate limit", "Demand", "Planned", "Measured", "Difference")
 
 
 def _cells(outcome: Outcome) -> list[str]:
     job, planned = outcome.job, outcome.planned
     rates = planned["bandwidth"], job.demand, planned["throughput"], outcome.throughput
     return [job.name, f"{outcome.cached / job.size:.0%}", *(f"{rate / MIB:.1f}" for rate in rates),
-            f"**{outcome.error:+.1%}**", "yes" if abs(outcome.error) <= TOLERANCE else "**no**"]
+            f"**{outcome.error:+.1%}**"]
 
 
 def two_jobs(space: Workspace) -> str:

@@ -8,11 +8,11 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Sequence
 
+from bench.measures import SHARE_OF_PEER, Measure
 from bench.pairs import Pair, Sample
-from bench.targets import Target
 from harness.product import run
 
-COLUMNS = ("Work", "Beside", "Larder (µs)", "Peer (µs)", "Result", "Spread", "Target", "Met")
+COLUMNS = ("Work", "Compared with", "Larder (µs)", "Other (µs)", "Result", "Spread")
 LEGEND = ("Times are medians, for one file or process. A result is the median over pairs of runs,\n"
           "which take turns to go first; its spread is the middle half of the pairs.")
 
@@ -34,27 +34,26 @@ def table(columns: Sequence[str], *rows: Sequence[str]) -> str:
 class Result:
     work: str
     beside: str
-    target: Target
+    measure: Measure
     pairs: Sequence[Pair]
 
     def quartiles(self) -> list[float]:
-        return quantiles(map(self.target.measure, self.pairs), n=4, method="inclusive")
+        return quantiles(map(self.measure.of, self.pairs), n=4, method="inclusive")
 
-    def of_cpu(self, target: Target) -> "Result":
-        return Result("The same, in processor time", self.beside, target,
+    def of_cpu(self) -> "Result":
+        return Result("The same, in processor time", self.beside, SHARE_OF_PEER,
                       [Pair(*(replace(sample, seconds=sample.cpu_seconds)
                               for sample in (pair.larder, pair.peer))) for pair in self.pairs])
 
     def __str__(self) -> str:
-        target, (low, middle, high) = self.target, self.quartiles()
+        low, middle, high = map(self.measure.show, self.quartiles())
         return _line([self.work, self.beside, _side([pair.larder for pair in self.pairs]),
-                      _side([pair.peer for pair in self.pairs]),
-                      f"**{target.show(middle)}**", f"{target.show(low)} to {target.show(high)}",
-                      str(target), target.verdict(middle)])
+                      _side([pair.peer for pair in self.pairs]), f"**{middle}**",
+                      f"{low} to {high}"])
 
 
 def not_run(work: str, beside: str, why: Exception) -> str:
-    return _line([work, beside, "", "", f"not run: {why}", "", "", ""])
+    return _line([work, beside, "", "", f"not run: {why}", ""])
 
 
 def _side(samples: Sequence[Sample]) -> str:

@@ -43,13 +43,16 @@ def of(count: int) -> Callable[[Workspace], str]:
         stats = _in_turn(crowds, _stat_seconds, 5)
         memories = [crowd.shim_memory() for crowd in crowds]
         return report.table(
-            ["Names", *(f"{crowd.count:,}" for crowd in crowds)],
-            ["Build (s)", *(f"{seconds:,.2f}" for seconds in builds)],
-            ["Bytes a file", *(f"{crowd.bytes_a_file():,.1f}" for crowd in crowds)],
-            ["Start, first open and exit (ms)", *(f"{1e3 * seconds:.2f}" for seconds in opens)],
+            ["Number of names", *(f"{crowd.count:,}" for crowd in crowds)],
+            ["Time to build the index (s)", *(f"{seconds:,.2f}" for seconds in builds)],
+            ["Size of the index and slots (bytes for each file)",
+             *(f"{crowd.bytes_a_file():,.1f}" for crowd in crowds)],
+            ["Start a process, open one file and exit (ms)",
+             *(f"{1e3 * seconds:.2f}" for seconds in opens)],
             ["`larder status` (ms)", *(f"{1e3 * seconds:.1f}" for seconds in statuses)],
             ["stat (µs)", *(f"{1e6 * seconds:.2f}" for seconds in stats)],
             ["The shim's private memory (KB)", *(f"{own / 1e3:,.0f}" for own, _ in memories)],
-            ["Page tables (KB)", *(f"{tables / 1e3:,.0f}" for _, tables in memories)])
+            ["The kernel's page tables for the index (KB)",
+             *(f"{tables / 1e3:,.0f}" for _, tables in memories)])
 
     return figure

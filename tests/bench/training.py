@@ -80,8 +80,8 @@ def images(space: Workspace) -> str:
         return f"{median(values):{layout}} ({min(values):{layout}} to {max(values):{layout}})"
 
     return report.table(
-        [f"ImageFolder, {IMAGES:,} JPEGs of {size / 1000:.0f} KB", "Images a second",
-         "Building the dataset (ms)"],
+        [f"Where the {IMAGES:,} images of {size / 1000:.0f} KB are read from", "Images a second",
+         "Time to build the dataset object (ms)"],
         *([place.name, summary([float(epoch[1]) for epoch in epochs], ",.0f"),
            summary([1000 * float(epoch[0]) for epoch in epochs], ",.1f")]
           for place, epochs in zip(places, zip(*rounds))))
@@ -129,7 +129,8 @@ def accelerators(space: Workspace) -> str:
     with _places(space, tree) as places:
         _insist_on_one({_digest(place, tree) for place in places})
         return report.table(
-            [f"Accelerators kept {PASS_MARK:.0%} busy", "Page cache empty",
-             "All in the page cache"],
+            ["Where the files are read from", "Accelerators, with the page cache empty",
+             "Accelerators, with all files in the page cache"],
             *([place.name, _sustained(place, tree, cold=True),
-               _sustained(place, tree, cold=False) if place.keeps else ""] for place in places))
+               _sustained(place, tree, cold=False) if place.keeps else "Not measured"]
+              for place in places))
