@@ -1,4 +1,4 @@
-/* Names, opens and identifies large files. cachestore/write/large_writer.c writes them. */
+/* Names, opens and identifies large files. cachestore/write/draft.c writes them. */
 #include "cachestore/host/read/large.h"
 
 #include <errno.h>
@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/large_format.h"
 #include "cachestore/host/base/sys.h"
 #include "cachestore/host/read/drives.h"
 
@@ -31,12 +31,12 @@ char *cs_large_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset, co
 	return cs_drive_path(path, dataset, drive, dir, name);
 }
 
-int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags)
+static int open_in(const struct cs_dataset *dataset, const char *dir, const struct cs_entry *entry,
+		   int flags)
 {
 	char path[CS_PATH_MAX];
 	/* cs_open() would add O_CLOEXEC, but this descriptor may become the program's own. */
-	const int fd =
-		sys_open(cs_large_path(path, dataset, CS_DIR_LARGE, entry->id), O_RDONLY | flags);
+	const int fd = sys_open(cs_large_path(path, dataset, dir, entry->id), O_RDONLY | flags);
 	struct stat st;
 
 	if (fd < 0)
@@ -46,6 +46,16 @@ int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry
 		return -EBADMSG;
 	}
 	return fd;
+}
+
+int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags)
+{
+	return open_in(dataset, CS_DIR_LARGE, entry, flags);
+}
+
+int cs_large_open_partial(const struct cs_dataset *dataset, const struct cs_entry *entry)
+{
+	return open_in(dataset, CS_DIR_PARTIAL, entry, O_CLOEXEC);
 }
 
 int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry)

@@ -1,6 +1,10 @@
 /*
  * Large files, which are not put in packs. Each is one local file with nothing in it but the
  * source's bytes, so a program can be given a real descriptor on it.
+ *
+ * A file that lacks some of its bytes is partial. It has those that it has at their own offsets,
+ * and its table says which they are (blocks.h). It lies in another directory than the complete
+ * files, and its slot is empty, so no damage to a slot or a table can make it pass for complete.
  */
 #ifndef CACHESTORE_HOST_READ_LARGE_H
 #define CACHESTORE_HOST_READ_LARGE_H
@@ -16,10 +20,15 @@
 #define CS_LARGE_SHARED_MODE 01444
 
 /*
- * Opens a large file for reading with exactly `flags`, and returns the descriptor. -EBADMSG: the
+ * Opens a complete file for reading with exactly `flags`, and returns the descriptor. -EBADMSG: the
  * file has the wrong size.
  */
 int cs_large_open(const struct cs_dataset *dataset, const struct cs_entry *entry, int flags);
+/*
+ * Opens a partial file for reading, with a descriptor that is close-on-exec. Nothing that is read
+ * from it may be used before it has been checked against its table. It fails as cs_large_open().
+ */
+int cs_large_open_partial(const struct cs_dataset *dataset, const struct cs_entry *entry);
 /*
  * Tells which dataset and entry an open large file belongs to, for a process that has only the
  * descriptor. The entry has no `tag`. It fails if the file system has no extended attributes.
