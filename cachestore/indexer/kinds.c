@@ -17,7 +17,6 @@
 
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/large.h"
-#include "cachestore/indexer/merge.h"
 #include "cachestore/util/hash_counter.h"
 
 /* Every directory is less deep than this, since a name and its slash take at least two bytes. */
@@ -234,13 +233,12 @@ static int visit_row(const struct cs_merge_row *row, void *arg)
 	return pass->visit_name(pass->kinds, cs_key_name(row->key), &entry);
 }
 
-static int run_pass(struct pass *pass, struct cs_sorter *listing)
+static int run_pass(struct pass *pass, const struct cs_merge_input *listing)
 {
-	const struct cs_merge_input input = { .listing = listing };
 	int rc;
 
 	pass->kinds->dir.id = 0;
-	rc = cs_merge(&input, visit_row, pass);
+	rc = cs_merge(listing, visit_row, pass);
 	if (rc < 0)
 		return rc;
 	return finish_directory(pass);
@@ -262,7 +260,7 @@ static int count_subdirectory(struct cs_kinds *kinds, struct cs_bytes name,
 	return cs_hash_counter_add(&kinds->wide, dir->id, 1);
 }
 
-static int find_wide_directories(struct cs_kinds *kinds, struct cs_sorter *listing)
+static int find_wide_directories(struct cs_kinds *kinds, const struct cs_merge_input *listing)
 {
 	struct pass pass = { .kinds = kinds, .visit_name = count_subdirectory };
 
@@ -293,7 +291,7 @@ static int count_branch(struct cs_kinds *kinds)
 	return cs_hash_counter_add(&kinds->groups, branch_key(dir), 1);
 }
 
-static int count_groups(struct cs_kinds *kinds, struct cs_sorter *listing)
+static int count_groups(struct cs_kinds *kinds, const struct cs_merge_input *listing)
 {
 	struct pass pass = {
 		.kinds = kinds,
@@ -343,7 +341,7 @@ static int record_unless_typical(struct cs_kinds *kinds)
 	return cs_hash_counter_add(&kinds->contents, dir->id, contents);
 }
 
-static int record_contents(struct cs_kinds *kinds, struct cs_sorter *listing)
+static int record_contents(struct cs_kinds *kinds, const struct cs_merge_input *listing)
 {
 	struct pass pass = {
 		.kinds = kinds,
@@ -367,7 +365,7 @@ static unsigned find_bulk_depth(const struct cs_kinds *kinds)
 	return DEPTH_LIMIT;
 }
 
-int cs_kinds_open(struct cs_kinds **out, struct cs_sorter *listing,
+int cs_kinds_open(struct cs_kinds **out, const struct cs_merge_input *listing,
 		  struct cs_live_patterns *patterns)
 {
 	struct cs_kinds *kinds = calloc(1, sizeof(*kinds));

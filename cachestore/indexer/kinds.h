@@ -21,8 +21,7 @@
 #ifndef CACHESTORE_INDEXER_KINDS_H
 #define CACHESTORE_INDEXER_KINDS_H
 
-#include "cachestore/indexer/listing.h"
-#include "cachestore/util/sorter.h"
+#include "cachestore/indexer/merge.h"
 
 #define CS_BULK_MIN 100
 #define CS_LIVE_MAX 10000
@@ -30,10 +29,11 @@
 struct cs_kinds;
 
 /*
- * Reads the listing three times, to collect the counts that the rules need. `patterns` may be NULL,
- * and must outlive the result. Returns 0 or a negative errno.
+ * Reads the listing three times, to collect the counts that the rules need. `listing` has no `old`
+ * and no annotator. `patterns` may be NULL, and must outlive the result. Returns 0 or a negative
+ * errno.
  */
-int cs_kinds_open(struct cs_kinds **out, struct cs_sorter *listing,
+int cs_kinds_open(struct cs_kinds **out, const struct cs_merge_input *listing,
 		  struct cs_live_patterns *patterns);
 /* Accepts NULL. */
 void cs_kinds_close(struct cs_kinds *kinds);

@@ -1,7 +1,8 @@
 /*
  * Collects the names of a listing. Each name becomes the key and the record that the index will
  * have for it, and goes into an external sort. A directory's id is a hash of its path, so a name's
- * key can be made before its directory has been added.
+ * key can be made before its directory has been added. A name that the published index has with the
+ * same record is only noted, by unchanged.c.
  *
  * The sorted listing is then read through merge.c: by compare.c to find the changes, and by
  * publish.c to write the index.
@@ -23,7 +24,8 @@
 struct cs_listing {
 	const struct cs_dataset *dataset;
 	struct cs_sorter *sorter;
-	uint64_t bytes; /* the total size of the keys and values that have been added */
+	struct cs_unchanged *unchanged; /* NULL if every name goes to the sorter */
+	uint64_t bytes; /* the total size of the keys and values that were sorted or noted */
 	struct cs_annotator annotator; /* in use only if its `kinds` is set */
 
 	/*
@@ -58,25 +60,33 @@ void cs_listing_close(struct cs_listing *listing)
 	if (!listing)
 		return;
 	cs_kinds_close(listing->annotator.kinds);
+	cs_unchanged_close(listing->unchanged);
 	cs_sorter_close(listing->sorter);
 	free(listing);
 }
 
+void cs_listing_base_on(struct cs_listing *listing, const struct cs_index *old)
+{
+	if (old)
+		listing->unchanged = cs_unchanged_open(old);
+}
+
 static int add_item(struct cs_listing *listing, struct cs_bytes key, const char *data,
-		    size_t length)
+		    size_t length, bool is_noted)
 {
 	const struct cs_bytes value = { .data = data, .length = length };
 
 	listing->bytes += key.length + value.length;
-	return cs_sorter_add(listing->sorter, key, value);
+	return is_noted ? 0 : cs_sorter_add(listing->sorter, key, value);
 }
 
-static int add_record(struct cs_listing *listing, struct cs_bytes key, const struct cs_entry *entry)
+static int add_record(struct cs_listing *listing, struct cs_bytes key, const struct cs_entry *entry,
+		      bool is_noted)
 {
 	char record[CS_RECORD_MAX];
 	const size_t length = cs_entry_encode(entry, record);
 
-	return add_item(listing, key, record, length);
+	return add_item(listing, key, record, length, is_noted);
 }
 
 /* Returns whether a name is empty, "." or "..", which are the three prefixes of "..". */
@@ -120,25 +130,25 @@ int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs
 	char buffer[CS_KEY_MAX];
 	struct cs_bytes key;
 	uint64_t dir_id;
+	bool is_noted;
 	int rc = make_key(path, buffer, &key, &dir_id);
 
 	if (rc < 0)
 		return rc;
 	if (entry->target_length >= PATH_MAX || entry->tag_length > CS_TAG_MAX)
 		return -ENAMETOOLONG;
-	if (!S_ISDIR(entry->mode)) {
-		/* Ids are assigned on publication. Until then, a member keeps its number. */
-		if (!entry->shard)
-			listed.id = 0;
-		return add_record(listing, key, &listed);
-	}
 
-	/* A directory has a record among its parent's names, and a header before its own names. */
-	listed.id = dir_id;
-	rc = add_record(listing, key, &listed);
-	if (rc < 0)
+	/* A file's id is assigned on publication. Until then, a member keeps its number. */
+	if (S_ISDIR(entry->mode))
+		listed.id = dir_id;
+	else if (!entry->shard)
+		listed.id = 0;
+	is_noted = listing->unchanged && cs_unchanged_note(listing->unchanged, key, path, &listed);
+	rc = add_record(listing, key, &listed, is_noted);
+	if (rc < 0 || !S_ISDIR(entry->mode))
 		return rc;
-	return add_item(listing, cs_key_make(buffer, dir_id, "", 0), path, strlen(path));
+	/* A directory has a record among its parent's names, and a header before its own names. */
+	return add_item(listing, cs_key_make(buffer, dir_id, "", 0), path, strlen(path), is_noted);
 }
 
 /* Remembers a parent's path. Returns false if it was already among the recent ones. */
@@ -184,24 +194,27 @@ int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shar
 	entry.shard = shard->filters;
 	entry.target = shard->path;
 	entry.target_length = strlen(shard->path);
-	return add_record(listing, cs_key_shard(key, shard->id), &entry);
-}
-
-int cs_listing_annotate(struct cs_listing *listing, struct cs_live_patterns *patterns,
-			const struct cs_dirty_set *dirty, uint32_t ticket)
-{
-	listing->annotator.dirty = dirty;
-	listing->annotator.ticket = ticket;
-	return cs_kinds_open(&listing->annotator.kinds, listing->sorter, patterns);
+	return add_record(listing, cs_key_shard(key, shard->id), &entry, false);
 }
 
 static struct cs_merge_input merge_input(struct cs_listing *listing, const struct cs_index *old)
 {
 	return (struct cs_merge_input){
 		.listing = listing->sorter,
+		.unchanged = listing->unchanged,
 		.old = old,
 		.annotator = listing->annotator.kinds ? &listing->annotator : NULL,
 	};
+}
+
+int cs_listing_annotate(struct cs_listing *listing, struct cs_live_patterns *patterns,
+			const struct cs_dirty_set *dirty, uint32_t ticket)
+{
+	const struct cs_merge_input input = merge_input(listing, NULL);
+
+	listing->annotator.dirty = dirty;
+	listing->annotator.ticket = ticket;
+	return cs_kinds_open(&listing->annotator.kinds, &input, patterns);
 }
 
 int cs_listing_report_changes(struct cs_listing *listing, const struct cs_index *old,

@@ -36,9 +36,16 @@ int cs_listing_open(struct cs_listing **out, const struct cs_dataset *dataset, s
 void cs_listing_close(struct cs_listing *listing);
 
 /*
+ * Lets the listing keep only what differs from `old`, and read the rest back from there. That saves
+ * memory, time and writes, and changes no result. Call this at most once, before adding a name.
+ * `old` may be NULL, and must stay open until the listing has been published or last compared.
+ */
+void cs_listing_base_on(struct cs_listing *listing, const struct cs_index *old);
+
+/*
  * Adds a name. `path` is relative to the root, which itself is "". Every directory must be added,
  * including the root. The entry's id is ignored, except that a member's id must be its number in
- * its shard.
+ * its shard. A shard's id must stand for the same members, in the same order, in every listing.
  *
  * If two entries have the same path, only one is kept. A directory wins over a file, and a listed
  * directory over an implied one. A member wins over a file that is not one, and a later member of a

@@ -3,7 +3,8 @@
  *
  * The index has each key once, but the listing may have a key several times: a directory may be
  * both listed and implied by a path, and two shards may have a member with the same path. So the
- * listing is read through a cursor that keeps one entry for each key.
+ * listing is read through a cursor that keeps one entry for each key. That cursor also brings
+ * together the listing's two parts: the sorter's items, and the names that were noted as unchanged.
  */
 #include "cachestore/indexer/merge.h"
 
@@ -13,18 +14,27 @@
 #include "cachestore/indexer/annotator.h"
 #include "cachestore/read/index_rows.h"
 
+/* The two parts of a listing. Each `rc` is 1 while that part is on an item, and 0 at its end. */
+struct parts {
+	struct cs_sorter *sorter;
+	struct cs_bytes sorter_key, sorter_value;
+	struct cs_unchanged_rows unchanged;
+	int sorter_rc, unchanged_rc;
+	bool is_on_unchanged; /* the lower of the two items is the unchanged one */
+};
+
 /* Reads the listing one item ahead, so that it can choose among the items that share a key. */
 struct listing_cursor {
-	struct cs_sorter *sorter;
+	struct parts parts;
 	struct cs_clashes *clashes;
 
-	/* The current item is a copy, because reading ahead invalidates the sorter's own. */
+	/* The current item is a copy, because reading ahead invalidates the original. */
 	struct cs_bytes key, value;
 	char copy[CS_SORTER_ITEM_MAX];
 	char dir_path[PATH_MAX]; /* of the directory that the current item is in */
 
 	struct cs_bytes next_key, next_value;
-	int next_rc; /* what cs_sorter_next() returned for those */
+	int next_rc; /* 1 if there is such an item, 0 at the end, or an error */
 };
 
 /* Of two entries with the same path, the one with the higher rank wins. */
@@ -43,9 +53,52 @@ static enum cs_row_type row_type_of(struct cs_bytes key)
 	return cs_key_dir(key) == 0 ? CS_ROW_ROOT : CS_ROW_NAME;
 }
 
+/* Gets the lower of the two parts' items. Returns 1 if there is one, 0 at the end, or an error. */
+static int lower_item(struct parts *parts, struct cs_bytes *key, struct cs_bytes *value)
+{
+	if (parts->sorter_rc < 0)
+		return parts->sorter_rc;
+	if (parts->unchanged_rc < 0)
+		return parts->unchanged_rc;
+	parts->is_on_unchanged = parts->unchanged_rc > 0;
+	if (parts->is_on_unchanged && parts->sorter_rc > 0)
+		parts->is_on_unchanged =
+			cs_bytes_compare(parts->unchanged.key, parts->sorter_key) <= 0;
+	if (parts->is_on_unchanged) {
+		*key = parts->unchanged.key;
+		*value = parts->unchanged.value;
+		return 1;
+	}
+	*key = parts->sorter_key;
+	*value = parts->sorter_value;
+	return parts->sorter_rc;
+}
+
 static void read_ahead(struct listing_cursor *cursor)
 {
-	cursor->next_rc = cs_sorter_next(cursor->sorter, &cursor->next_key, &cursor->next_value);
+	struct parts *parts = &cursor->parts;
+
+	if (parts->is_on_unchanged)
+		parts->unchanged_rc = cs_unchanged_rows_next(&parts->unchanged);
+	else
+		parts->sorter_rc =
+			cs_sorter_next(parts->sorter, &parts->sorter_key, &parts->sorter_value);
+	cursor->next_rc = lower_item(parts, &cursor->next_key, &cursor->next_value);
+}
+
+/* Reads ahead to the listing's first item. The cursor must be zeroed. */
+static int start_listing(struct listing_cursor *cursor, const struct cs_merge_input *input)
+{
+	struct parts *parts = &cursor->parts;
+	const int rc = cs_sorter_rewind(input->listing);
+
+	if (rc < 0)
+		return rc;
+	cursor->clashes = input->clashes;
+	parts->sorter = input->listing;
+	parts->unchanged_rc = cs_unchanged_rows_first(&parts->unchanged, input->unchanged);
+	read_ahead(cursor);
+	return 0;
 }
 
 /* Makes the item that was read ahead the current one. */
@@ -184,15 +237,13 @@ int cs_merge(const struct cs_merge_input *input,
 	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg)
 {
 	const struct cs_bytes lowest_key = { .data = "", .length = 0 };
-	struct sides sides = { .listing.sorter = input->listing,
-			       .listing.clashes = input->clashes };
-	int rc = cs_sorter_rewind(input->listing);
+	struct sides sides = { 0 };
+	int rc = start_listing(&sides.listing, input);
 
 	if (rc < 0)
 		return rc;
 	if (input->old)
 		sides.index_rc = cs_index_rows_seek(&sides.index, input->old, lowest_key);
-	read_ahead(&sides.listing);
 	sides.listing_rc = advance_listing(&sides.listing);
 
 	while (has_row(&sides)) {

@@ -7,6 +7,7 @@
 
 #include "cachestore/host/base/key.h"
 #include "cachestore/indexer/listing.h"
+#include "cachestore/indexer/unchanged.h"
 #include "cachestore/util/sorter.h"
 
 /* What a row's key stands for; see cachestore/host/base/key.h. */
@@ -28,6 +29,7 @@ struct cs_merge_row {
 /* Every field but `listing` may be NULL. */
 struct cs_merge_input {
 	struct cs_sorter *listing;
+	const struct cs_unchanged *unchanged; /* the listing's names that are not in the sorter */
 	const struct cs_index *old;
 	struct cs_annotator *annotator; /* may change each row before it is visited */
 	struct cs_clashes *clashes;
@@ -39,6 +41,7 @@ struct cs_merge_input {
  * that wins by the rules of cs_listing_add().
  *
  * -ENOTUNIQ: two directories of the listing have the same id.
+ * -EBADMSG: an index is damaged, and the rows that were visited must not be used.
  */
 int cs_merge(const struct cs_merge_input *input,
 	     int (*visit)(const struct cs_merge_row *row, void *arg), void *arg);

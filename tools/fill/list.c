@@ -38,7 +38,7 @@ bool list_source(const struct list_input *in, struct list_result *out)
 	const struct fill_request *request = in->request;
 	const bool is_in_place = cs_is_in_place(in->source->address, fill_request_prefix(request));
 
-	if (listing_sink_init(&out->sink, in->source, in->dataset) < 0)
+	if (listing_sink_init(&out->sink, in->source, in->dataset, in->old_index) < 0)
 		return false;
 	if (is_in_place && !request->differences && !open_dirty_set(request, out))
 		return false;

@@ -220,6 +220,8 @@ static int restart(struct sink *base)
 
 	pthread_mutex_lock(&sink->lock);
 	rc = cs_listing_open(&sink->listing, sink->dataset, CS_LISTING_MEMORY);
+	if (rc == 0)
+		cs_listing_base_on(sink->listing, sink->old_index);
 	rc = keep_first_error(sink, rc);
 	pthread_mutex_unlock(&sink->lock);
 	if (rc < 0)
@@ -250,7 +252,7 @@ static void report_clash(struct cs_clashes *clashes, const char *path, const str
 }
 
 int listing_sink_init(struct listing_sink *sink, const struct fill_source *source,
-		      const struct cs_dataset *dataset)
+		      const struct cs_dataset *dataset, const struct cs_index *old_index)
 {
 	const struct cs_definition *definition = &source->request->definition;
 
@@ -264,6 +266,7 @@ int listing_sink_init(struct listing_sink *sink, const struct fill_source *sourc
 		.source = source,
 		.definition = definition,
 		.dataset = dataset,
+		.old_index = old_index,
 		.prefix = fill_request_prefix(source->request),
 		.naming_hash = extract_naming_hash(definition, source->archive != NULL),
 		.lock = PTHREAD_MUTEX_INITIALIZER,

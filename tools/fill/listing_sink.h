@@ -17,6 +17,7 @@ struct listing_sink {
 	const struct fill_source *source;
 	const struct cs_definition *definition; /* the request's */
 	const struct cs_dataset *dataset;
+	const struct cs_index *old_index; /* NULL if none is published */
 	const char *prefix;
 	uint64_t naming_hash;	  /* as cs_shard_id() takes it */
 	struct progress progress; /* the sink counts, and its user starts and stops the display */
@@ -35,9 +36,12 @@ struct listing_sink {
 	int error;
 };
 
-/* The source and the dataset must outlive the sink. Release it even if this fails. */
+/*
+ * The source and the dataset must outlive the sink, and `old_index` is as for cs_listing_base_on().
+ * Release the sink even if this fails.
+ */
 int listing_sink_init(struct listing_sink *sink, const struct fill_source *source,
-		      const struct cs_dataset *dataset);
+		      const struct cs_dataset *dataset, const struct cs_index *old_index);
 /* Accepts a sink that is zeroed, or is released already. */
 void listing_sink_release(struct listing_sink *sink);
 
