@@ -18,11 +18,12 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog="rows:\n" + "\n".join(
-            f"  {name:15}{row.work}" + (f", beside {row.beside}" if isinstance(row, Row) else "")
+            f"  {name:17}{row.work}" + (f", beside {row.beside}" if isinstance(row, Row) else "")
             for name, row in known.items()))
     parser.add_argument("rows", nargs="*", metavar="ROW", help="a row to run (default: all)")
     parser.add_argument("--quick", action="store_true",
-                        help="run half the pairs, and by default only the main rows")
+                        help="run half the pairs or a tenth of the names, and by default only the "
+                             "main rows")
     parser.add_argument("--directory", type=Path, default="/var/tmp",
                         help="where to work: a local disk with 16 GB free (default: %(default)s)")
     parser.add_argument("--chart", type=Path, default=BUILD / "bench.svg",

@@ -10,7 +10,6 @@ from bench.workspace import Workspace
 from harness.nfs import VERSIONS, Nfs, nfs_server
 
 CLASSES, FILES_PER_CLASS, FILE_BYTES = 20, 500, 4096
-FILES = CLASSES * FILES_PER_CLASS
 # An epoch takes longer than a client keeps attributes, which is a minute at most by default.
 OUTLAST_TIMEOUT = "sleep 61"
 FORGET_ALL = "echo 3 >/proc/sys/vm/drop_caches"

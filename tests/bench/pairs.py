@@ -35,6 +35,11 @@ class Pair:
     peer: Sample
 
 
+def insist_on_one(digests: set[str]) -> None:
+    if len(digests) != 1:
+        raise AssertionError(f"the runs saw different bytes: {' and '.join(digests)}")
+
+
 def run_pairs(contest: Contest, quick: bool) -> Iterator[Pair]:
     """After any warming up, the sides take turns to go first. `quick` halves the pairs."""
     digests: set[str] = set()
@@ -42,8 +47,7 @@ def run_pairs(contest: Contest, quick: bool) -> Iterator[Pair]:
     def checked(trial: Trial) -> Sample:
         sample = trial()
         digests.add(sample.digest)
-        if len(digests) > 1:
-            raise AssertionError(f"the runs saw different bytes: {' and '.join(digests)}")
+        insist_on_one(digests)
         return sample
 
     if contest.warms_up:

@@ -7,6 +7,7 @@ from typing import ContextManager, Iterator
 
 from bench.pairs import Unavailable
 from harness.conda import RCLONE
+from harness.debian import SYSTEM_PATH
 from harness.product import Arg, plain_env, run
 from harness.slow_mount import fuse_mount
 
@@ -31,8 +32,17 @@ def drop_caches() -> None:
         raise Unavailable(f"cannot empty the page cache: {error.strerror}") from error
 
 
+def _bypass_page_cache(mount_point: Path) -> None:
+    """Otherwise a loop device keeps a second copy of what it reads, in its image's page cache."""
+    device = run(["findmnt", "--noheadings", "--output=SOURCE", mount_point]).stdout.strip()
+    run(["losetup", "--direct-io=on", device], env={"PATH": SYSTEM_PATH}, status=None)
+    if Path(f"/sys/block/{Path(device).name}/loop/dio").read_text().strip() != "1":
+        raise Unavailable("a loop device cannot read this file system with O_DIRECT")
+
+
 @contextmanager
-def mounted_image(kind: str, tree: Path, directory: Path) -> Iterator[Path]:
+def mounted_image(kind: str, tree: Path, directory: Path,
+                  is_direct: bool = False) -> Iterator[Path]:
     """An image without compression, which is the quickest. `kind` is erofs or squashfs."""
     need_root("mount an image")
     image, mount_point = directory / "image", directory / "data"
@@ -45,6 +55,8 @@ def mounted_image(kind: str, tree: Path, directory: Path) -> Iterator[Path]:
     if mounted.returncode != 0:
         raise Unavailable(f"this kernel does not mount {kind}")
     try:
+        if is_direct:
+            _bypass_page_cache(mount_point)
         yield mount_point
     finally:
         run(["umount", mount_point])

@@ -45,11 +45,13 @@ class Result:
                       [Pair(*(replace(sample, seconds=sample.cpu_seconds)
                               for sample in (pair.larder, pair.peer))) for pair in self.pairs])
 
-    def __str__(self) -> str:
+    def cells(self) -> list[str]:
         low, middle, high = map(self.measure.show, self.quartiles())
-        return _line([self.work, self.beside, _side([pair.larder for pair in self.pairs]),
-                      _side([pair.peer for pair in self.pairs]), f"**{middle}**",
-                      f"{low} to {high}"])
+        return [self.work, self.beside, _side([pair.larder for pair in self.pairs]),
+                _side([pair.peer for pair in self.pairs]), f"**{middle}**", f"{low} to {high}"]
+
+    def __str__(self) -> str:
+        return _line(self.cells())
 
 
 def not_run(work: str, beside: str, why: Exception) -> str:

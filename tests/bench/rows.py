@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench import (buckets, cluster, epochs, fills, nfs, planning, reads, scale, serving,
-                   training, tuning)
+from bench import (buckets, cluster, epochs, fills, memory, nfs, planning, reads, scale, serving,
+                   sources, training, tuning)
 from bench.measures import MILLISECONDS_ADDED, PERCENT_ADDED, TIMES_AS_FAST, Measure
 from bench.pairs import Contest
 from bench.workspace import Workspace
@@ -97,10 +97,15 @@ class Figure:
 FIGURES = {
     "images": Figure("Images a second in a PyTorch epoch", training.images),
     "accelerators": Figure("Simulated accelerators that are kept busy", training.accelerators),
+    "accelerators-5x": Figure("The same, with data five times the memory",
+                              training.accelerators_beyond_memory),
+    "memory": Figure("Epochs of a dataset that is larger than the memory", memory.outgrown),
     "nfs": Figure("Calls to an NFS server in an epoch", nfs.calls),
     "slurm": Figure("Fetches of a bucket by three Slurm nodes", cluster.slurm),
     "plan": Figure("Two jobs under the limits of `larder plan`", planning.two_jobs),
-    "scale": Figure("An index of 20 million names", scale.of(20_000_000)),
+    "scale-sources": Figure("Up to 2 million files from a directory and from a mock of S3",
+                            sources.scale),
+    "scale": Figure("An index of 20 million names from a manifest", scale.of(20_000_000)),
     "scale-100m": Figure("One of 100 million, in 30 GB of disk (only if it is named)",
                          scale.of(100_000_000), by_default=False),
 }

@@ -35,7 +35,8 @@ def of(count: int) -> Callable[[Workspace], str]:
     def figure(space: Workspace) -> str:
         directory = space.new_directory()
         space.row.callback(shutil.rmtree, directory)
-        crowds = [Crowd(directory / str(size), size) for size in (FEW, count // 10, count)]
+        most = count // 10 if space.quick else count
+        crowds = [Crowd(directory / str(size), size) for size in (FEW, most // 10, most)]
         builds = [crowd.build() for crowd in crowds]
         opens = _in_turn(crowds, lambda it: _seconds(it.first_open(), it.larder.shim_env()), RUNS)
         statuses = _in_turn(crowds, lambda it: _seconds([LARDER, "status"], it.larder.tool_env()),
