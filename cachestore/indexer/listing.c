@@ -25,8 +25,8 @@ struct cs_listing {
 	const struct cs_dataset *dataset;
 	struct cs_sorter *sorter;
 	struct cs_unchanged *unchanged; /* NULL if every name goes to the sorter */
-	uint64_t bytes; /* the total size of the keys and values that were sorted or noted */
-	struct cs_annotator annotator; /* in use only if its `kinds` is set */
+	uint64_t bytes;			/* the total size of the keys and values in the sorter */
+	struct cs_annotator annotator;	/* in use only if its `kinds` is set */
 
 	/*
 	 * The hashes of paths that cs_listing_add_parents() has added, so that it need not add them
@@ -72,21 +72,20 @@ void cs_listing_base_on(struct cs_listing *listing, const struct cs_index *old)
 }
 
 static int add_item(struct cs_listing *listing, struct cs_bytes key, const char *data,
-		    size_t length, bool is_noted)
+		    size_t length)
 {
 	const struct cs_bytes value = { .data = data, .length = length };
 
 	listing->bytes += key.length + value.length;
-	return is_noted ? 0 : cs_sorter_add(listing->sorter, key, value);
+	return cs_sorter_add(listing->sorter, key, value);
 }
 
-static int add_record(struct cs_listing *listing, struct cs_bytes key, const struct cs_entry *entry,
-		      bool is_noted)
+static int add_record(struct cs_listing *listing, struct cs_bytes key, const struct cs_entry *entry)
 {
 	char record[CS_RECORD_MAX];
 	const size_t length = cs_entry_encode(entry, record);
 
-	return add_item(listing, key, record, length, is_noted);
+	return add_item(listing, key, record, length);
 }
 
 /* Returns whether a name is empty, "." or "..", which are the three prefixes of "..". */
@@ -130,7 +129,6 @@ int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs
 	char buffer[CS_KEY_MAX];
 	struct cs_bytes key;
 	uint64_t dir_id;
-	bool is_noted;
 	int rc = make_key(path, buffer, &key, &dir_id);
 
 	if (rc < 0)
@@ -143,12 +141,13 @@ int cs_listing_add(struct cs_listing *listing, const char *path, const struct cs
 		listed.id = dir_id;
 	else if (!entry->shard)
 		listed.id = 0;
-	is_noted = listing->unchanged && cs_unchanged_note(listing->unchanged, key, path, &listed);
-	rc = add_record(listing, key, &listed, is_noted);
+	if (listing->unchanged && cs_unchanged_note(listing->unchanged, key, path, &listed))
+		return 0;
+	rc = add_record(listing, key, &listed);
 	if (rc < 0 || !S_ISDIR(entry->mode))
 		return rc;
 	/* A directory has a record among its parent's names, and a header before its own names. */
-	return add_item(listing, cs_key_make(buffer, dir_id, "", 0), path, strlen(path), is_noted);
+	return add_item(listing, cs_key_make(buffer, dir_id, "", 0), path, strlen(path));
 }
 
 /* Remembers a parent's path. Returns false if it was already among the recent ones. */
@@ -194,7 +193,7 @@ int cs_listing_add_shard(struct cs_listing *listing, const struct cs_shard *shar
 	entry.shard = shard->filters;
 	entry.target = shard->path;
 	entry.target_length = strlen(shard->path);
-	return add_record(listing, cs_key_shard(key, shard->id), &entry, false);
+	return add_record(listing, cs_key_shard(key, shard->id), &entry);
 }
 
 static struct cs_merge_input merge_input(struct cs_listing *listing, const struct cs_index *old)
@@ -237,6 +236,7 @@ int cs_listing_compare(struct cs_listing *listing, const struct cs_index *old,
 int cs_listing_publish(struct cs_listing *listing, const struct cs_index *old)
 {
 	const struct cs_merge_input input = merge_input(listing, old);
+	const uint64_t bytes = listing->bytes + cs_unchanged_bytes(listing->unchanged);
 
-	return cs_publish_index(&input, listing->bytes, listing->dataset);
+	return cs_publish_index(&input, bytes, listing->dataset);
 }

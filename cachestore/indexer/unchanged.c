@@ -28,8 +28,8 @@ struct cs_unchanged {
 	struct cs_id_set files;		    /* the noted names that are not directories */
 	struct cs_hash_counter directories; /* 1 for the id of each noted directory */
 	struct cs_id_set ambiguous;	    /* see find_ambiguous_ids() */
-	bool has_rows;
-	uint64_t checksum; /* the sum of row_hash() over the noted rows */
+	uint64_t bytes;			    /* of the noted rows */
+	uint64_t checksum;		    /* the sum of row_hash() over the noted rows */
 
 	uint64_t lookups;
 	uint64_t fault_limit; /* for major_faults() */
@@ -149,7 +149,7 @@ static uint64_t row_hash(struct cs_bytes key, struct cs_bytes value)
 static void add_row(struct cs_unchanged *unchanged, struct cs_bytes key, struct cs_bytes value)
 {
 	unchanged->checksum += row_hash(key, value);
-	unchanged->has_rows = true;
+	unchanged->bytes += key.length + value.length;
 }
 
 static bool has_directory(const struct cs_unchanged *unchanged, uint64_t id)
@@ -217,6 +217,11 @@ bool cs_unchanged_note(struct cs_unchanged *unchanged, struct cs_bytes key, cons
 	return note_file(unchanged, key, record, &indexed);
 }
 
+uint64_t cs_unchanged_bytes(const struct cs_unchanged *unchanged)
+{
+	return unchanged ? unchanged->bytes : 0;
+}
+
 static bool is_noted(const struct cs_unchanged *unchanged, const struct cs_entry *entry)
 {
 	if (S_ISDIR(entry->mode))
@@ -264,7 +269,7 @@ int cs_unchanged_rows_first(struct cs_unchanged_rows *rows, const struct cs_unch
 	/* The records of the root and of the shards come before this key. */
 	const struct cs_bytes root_header = cs_key_make(buffer, CS_ROOT_ID, "", 0);
 
-	if (!unchanged || !unchanged->has_rows)
+	if (cs_unchanged_bytes(unchanged) == 0)
 		return 0;
 	rows->unchanged = unchanged;
 	rows->checksum = 0;

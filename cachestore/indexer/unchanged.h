@@ -30,6 +30,8 @@ void cs_unchanged_close(struct cs_unchanged *unchanged);
  */
 bool cs_unchanged_note(struct cs_unchanged *unchanged, struct cs_bytes key, const char *path,
 		       const struct cs_entry *entry);
+/* Returns the total size of the noted rows' keys and values. Accepts NULL. */
+uint64_t cs_unchanged_bytes(const struct cs_unchanged *unchanged);
 
 /* Reads the noted rows as they were listed, once each, in the order of their keys. */
 struct cs_unchanged_rows {
