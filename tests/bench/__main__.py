@@ -75,7 +75,8 @@ def main() -> None:
         print(f"Machine: {machine}.", flush=True)
         if rows:
             print(f"\n{report.LEGEND}\n\n{report.table(report.COLUMNS)}", flush=True)
-        drawn = [result for name in rows if (result := run_row(ROWS[name], space)) and name in MAIN_ROWS]
+        drawn = [result for name in rows if (result := run_row(ROWS[name], space))
+                 and name in MAIN_ROWS]
         if drawn:
             chart.draw(drawn, machine, arguments.chart)
             print(f"\nThe chart is in {arguments.chart}.")

@@ -36,7 +36,7 @@ class ListedBucket(MockStore):
         query = request.query
         if request.key or query.get("prefix") or query.get("delimiter"):
             return error(501, "NotImplemented")
-        after = query.get("continuation-token") or query.get("start-after", "")
+        after = query.get("continuation-token", query.get("start-after", ""))
         first = bisect.bisect_right(self.keys, after)
         end = first + min(self.page_size, int(query.get("max-keys", self.page_size)))
         ending = "<IsTruncated>false</IsTruncated>"

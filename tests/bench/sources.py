@@ -100,7 +100,8 @@ def _from_directory(directory: Path, sizes: dict[str, int]) -> Column:
 
 def _from_s3(directory: Path, sizes: dict[str, int]) -> Column:
     first = next(iter(sizes))
-    with ListedBucket(sizes) as bucket:
+    bucket = ListedBucket(sizes)
+    with bucket:
         column = _measure(Larder(directory / "cache"),
                           ["--endpoint-url", bucket.url, "--no-sign-request", "s3://bucket"],
                           directory / "data", len(sizes),

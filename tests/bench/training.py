@@ -91,7 +91,7 @@ def images(space: Workspace) -> str:
 
 
 def _simulation(count: int, steps: int) -> list[str]:
-    return [str(arg) for arg in (PROGRAMS / "bench_accelerators", count, steps, BATCH, STEP_SECONDS)]
+    return [str(PROGRAMS / "bench_accelerators"), *map(str, (count, steps, BATCH, STEP_SECONDS))]
 
 
 def _utilisation(place: Place, tree: Tree, count: int, cold: bool) -> float:
