@@ -34,10 +34,14 @@ static inline int cs_extent_fd(const struct cs_extent *extent)
  */
 bool cs_reader_has(const struct cs_pack_cache *packs, struct cs_slots *slots,
 		   const struct cs_entry *entry);
+
+/* A complete large file has no table that can be read, so no part of it can be checked alone. */
+#define CS_READER_NO_TABLE (-ENOKEY)
+
 /*
- * Reads a range, which must lie within the file. A read of the whole file is also checked against
- * the file's checksum, and fails with -EBADMSG if they differ. Other errors are those of
- * cs_reader_open() and of the read.
+ * Reads a range, which must lie within the file, and checks it against the stored checksums. A
+ * partial file will do if it has that range. -EBADMSG: the bytes do not match. Other errors are
+ * CS_READER_NO_TABLE, and those of cs_reader_open() and of the read.
  */
 int cs_reader_read(const struct cs_pack_cache *packs, struct cs_slots *slots,
 		   const struct cs_entry *entry, void *data, size_t length, uint64_t offset);

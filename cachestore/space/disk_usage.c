@@ -1,6 +1,7 @@
 /* Adds up the blocks of a cache's files, and asks its file systems how much is free. */
 #include "cachestore/space/disk_usage.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,9 +9,9 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/runtime/run_dir.h"
+#include "cachestore/space/large_usage.h"
 #include "cachestore/write/cache_admin.h"
-
-#define STAT_BLOCK_SIZE 512 /* the unit of st_blocks */
+#include "cachestore/write/large_files.h"
 
 struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition)
 {
@@ -53,23 +54,84 @@ static uint64_t usage_of(const char *path)
 		return 0;
 	if (S_ISDIR(st.st_mode))
 		cs_each_name(path, add_child, &children);
-	return children.bytes + (uint64_t)st.st_blocks * STAT_BLOCK_SIZE;
+	return children.bytes + (uint64_t)st.st_blocks * S_BLKSIZE;
 }
 
-/* Measures one dataset's directories, or with an empty name those of all datasets. */
+static uint64_t usage_without_children(const char *path)
+{
+	struct stat st;
+
+	return lstat(path, &st) == 0 ? (uint64_t)st.st_blocks * S_BLKSIZE : 0;
+}
+
+static int add_child_but_large_files(const char *name, void *arg)
+{
+	struct dir_usage *usage = arg;
+	char path[CS_PATH_MAX];
+
+	for (size_t i = 0; i < CS_LARGE_DIR_COUNT; i++) {
+		if (strcmp(name, cs_large_dirs[i]) != 0)
+			continue;
+		usage->bytes += usage_without_children(cs_path(path, "%s/%s", usage->dir, name));
+		return 0;
+	}
+	return add_child(name, usage);
+}
+
+/* The sum over the datasets on one drive. */
+struct drive_usage {
+	const struct cs_cache *cache;
+	unsigned drive;
+	uint64_t bytes;
+};
+
+/* The large files of all drives count with the home, unless that lacks the dataset. */
+static int add_dataset(const char *name, void *arg)
+{
+	struct drive_usage *usage = arg;
+	char path[CS_PATH_MAX];
+	struct dir_usage children = { .dir = path };
+	struct cs_dataset dataset;
+
+	cs_dataset_set_name(&dataset, usage->cache, CS_DIR_DATASETS, name);
+	cs_path(path, "%s/" CS_DIR_DATASETS "/%s", usage->cache->drives[usage->drive], name);
+	if (access(dataset.dir, F_OK) != 0) {
+		usage->bytes += usage_of(path);
+		return 0;
+	}
+	cs_each_name(path, add_child_but_large_files, &children);
+	usage->bytes += usage_without_children(path) + children.bytes;
+	if (usage->drive == 0)
+		usage->bytes += cs_large_usage(&dataset);
+	return 0;
+}
+
+/* These two measure one dataset's directories, or with an empty name those of all datasets. */
+static uint64_t usage_on_drive(const struct cs_cache *cache, unsigned drive, const char *name)
+{
+	static const char *const parents[] = { CS_DIR_STAGING, CS_DIR_SPOOL, CS_DIR_WRITE_LOCKS };
+	struct drive_usage usage = { .cache = cache, .drive = drive };
+	char path[CS_PATH_MAX];
+
+	if (*name) {
+		add_dataset(name, &usage);
+	} else {
+		cs_path(path, "%s/" CS_DIR_DATASETS, cache->drives[drive]);
+		usage.bytes = usage_without_children(path);
+		cs_each_name(path, add_dataset, &usage);
+	}
+	for (size_t i = 0; i < sizeof(parents) / sizeof(*parents); i++)
+		usage.bytes +=
+			usage_of(cs_path(path, "%s/%s/%s", cache->drives[drive], parents[i], name));
+	return usage.bytes;
+}
+
 static uint64_t usage_on_drives(const struct cs_cache *cache, const char *name)
 {
-	static const char *const parents[] = { CS_DIR_DATASETS, CS_DIR_STAGING, CS_DIR_SPOOL,
-					       CS_DIR_WRITE_LOCKS };
-	char path[CS_PATH_MAX];
 	uint64_t bytes = 0;
 
-	for (unsigned drive = 0; drive < cache->drive_count; drive++) {
-		for (size_t i = 0; i < sizeof(parents) / sizeof(*parents); i++) {
-			cs_path(path, "%s/%s/%s", cache->drives[drive], parents[i], name);
-			bytes += usage_of(path);
-		}
-	}
+	for (unsigned drive = 0; drive < cache->drive_count; drive++)
+		bytes += usage_on_drive(cache, drive, name);
 	return bytes;
 }
 

@@ -16,7 +16,7 @@ struct cs_limits {
 /* Reads the limits that are stored with the cache and in a dataset's definition. */
 struct cs_limits cs_limits_of(const struct cs_cache *cache, const struct cs_definition *definition);
 
-/* These two look at every file, on every drive. */
+/* These two look at every file on every drive, except that large files have a stored sum. */
 uint64_t cs_disk_usage_of_dataset(const struct cs_cache *cache, const char *name);
 uint64_t cs_disk_usage_of_cache(const struct cs_cache *cache);
 

@@ -1,7 +1,7 @@
 /* Empties slots and removes the packs that they named, in the order that is safe for readers. */
 #include "cachestore/space/drop.h"
 
-#include "cachestore/write/large_writer.h"
+#include "cachestore/write/large_files.h"
 #include "cachestore/write/pack_files.h"
 #include "cachestore/write/slot_update.h"
 
@@ -18,7 +18,11 @@ int cs_drop_pack(struct cs_slots *slots, uint32_t pack, const uint64_t *ids, siz
 {
 	for (size_t i = 0; i < count; i++)
 		cs_drop_file(slots, ids[i], pack);
-	if (pack == CS_PACK_LARGE)
-		return cs_large_remove(slots->dataset, ids[0]);
 	return cs_pack_remove(slots->dataset, pack);
+}
+
+int cs_drop_large(struct cs_slots *slots, uint64_t id)
+{
+	cs_drop_file(slots, id, CS_PACK_LARGE);
+	return cs_large_remove(slots->dataset, id);
 }

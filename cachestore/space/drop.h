@@ -3,7 +3,7 @@
  * removed afterwards. A reader that has the pack open keeps its bytes, and one that finds the pack
  * gone reads the slot again.
  *
- * Neither function syncs the slots. A caller that has moved files out of a pack must sync them
+ * No function here syncs the slots. A caller that has moved files out of a pack must sync them
  * before it drops the pack, or a crash could lose the new copies' slots. If files were only
  * dropped, a crash leaves slots that name a missing pack, and such files are misses.
  *
@@ -17,10 +17,9 @@
 /* Empties a file's slot, if that still names `pack`. The bytes stay on the disk. */
 void cs_drop_file(struct cs_slots *slots, uint64_t id, uint32_t pack);
 
-/*
- * Removes a pack, after emptying the slots of `ids`, which are all the files that it still has.
- * With CS_PACK_LARGE, `ids` has one large file, and that is removed.
- */
+/* Removes a pack, after emptying the slots of `ids`, which are all the files that it still has. */
 int cs_drop_pack(struct cs_slots *slots, uint32_t pack, const uint64_t *ids, size_t count);
+/* Removes a large file, complete or partial, with its table. The next fill fetches it again. */
+int cs_drop_large(struct cs_slots *slots, uint64_t id);
 
 #endif

@@ -23,6 +23,7 @@
 #include "cachestore/write/dataset_file.h"
 #include "cachestore/write/dataset_rw.h"
 #include "cachestore/write/drive_files.h"
+#include "cachestore/write/large_files.h"
 #include "cachestore/write/retired.h"
 #include "cachestore/write/write_lock.h"
 
@@ -71,8 +72,8 @@ static int remove_all_bytes(const struct cs_dataset *dataset)
 {
 	int rc = cs_drive_each(dataset, CS_DIR_PACKS, remove_file, NULL);
 
-	if (rc == 0)
-		rc = cs_drive_each(dataset, CS_DIR_LARGE, remove_file, NULL);
+	for (size_t i = 0; rc == 0 && i < CS_LARGE_DIR_COUNT; i++)
+		rc = cs_drive_each(dataset, cs_large_dirs[i], remove_file, NULL);
 	cs_cache_announce(dataset->cache->dir);
 	return rc;
 }

@@ -1,9 +1,10 @@
 /*
  * Reads and writes a dataset's stored count of missing files.
  *
- * The count carries a fingerprint of the index and of the names and sizes of the dataset's files,
- * and is believed only while that matches. While a writer adds files, no fingerprint would hold. So
- * a running count has a special one, and is believed for as long as its writer holds a lock on it.
+ * The count carries a fingerprint of the index, of each pack and segment, and of the directories of
+ * large files, and is believed only while that matches. While a writer adds files, no fingerprint
+ * would hold. So a running count has a special one, and is believed for as long as its writer holds
+ * a lock on it.
  */
 #include "cachestore/space/fill_stats.h"
 
@@ -15,9 +16,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/space/large_usage.h"
 #include "cachestore/space/reclaim.h"
 #include "cachestore/util/fs.h"
 #include "cachestore/write/drive_files.h"
@@ -35,7 +36,8 @@ static int add_to_fingerprint(const char *path, const char *name, void *sum)
 	struct stat st;
 
 	if (stat(path, &st) == 0)
-		*(uint64_t *)sum += cs_hash(name, strlen(name), st.st_size);
+		*(uint64_t *)sum +=
+			cs_hash(name, strlen(name), st.st_size + cs_nanoseconds(st.st_mtim));
 	return 0;
 }
 
@@ -45,8 +47,7 @@ static uint64_t fingerprint(const struct cs_dataset *dataset, const struct cs_in
 
 	cs_drive_each(dataset, CS_DIR_SLOTS, add_to_fingerprint, &sum);
 	cs_drive_each(dataset, CS_DIR_PACKS, add_to_fingerprint, &sum);
-	cs_drive_each(dataset, CS_DIR_LARGE, add_to_fingerprint, &sum);
-	return sum;
+	return sum + cs_large_fingerprint(dataset);
 }
 
 static uint64_t running_fingerprint(const struct cs_index *index)
@@ -86,6 +87,21 @@ static struct cs_disk_fill_stats read_stored(int fd, const struct cs_dataset *da
 		if (cs_read_at(fd, &stored, sizeof(stored), 0) == 0 && is_valid(&stored, dataset))
 			return stored;
 	return (struct cs_disk_fill_stats){ 0 };
+}
+
+static uint64_t outcome_checksum(const struct cs_disk_fill_outcome *outcome)
+{
+	return cs_hash(outcome, offsetof(struct cs_disk_fill_outcome, checksum), 0);
+}
+
+/* Returns whether an undamaged outcome follows the count. It need not belong to that count. */
+static bool read_outcome(int fd, struct cs_disk_fill_outcome *out)
+{
+	for (int i = 0; i < READ_ATTEMPTS; i++)
+		if (cs_read_at(fd, out, sizeof(*out), sizeof(struct cs_disk_fill_stats)) == 0 &&
+		    out->checksum == outcome_checksum(out))
+			return true;
+	return false;
 }
 
 /*
@@ -177,12 +193,17 @@ void cs_fill_stats_forget(const struct cs_dataset *dataset)
 bool cs_fill_stats_is_damaged(const struct cs_dataset *dataset)
 {
 	const int fd = open_stats(dataset, O_RDONLY);
+	struct cs_disk_fill_outcome outcome;
 	bool damaged;
+	off_t size;
 
 	if (fd < 0)
 		return false;
+	size = lseek(fd, 0, SEEK_END);
 	/* An empty file is not damaged: its writer has made it, and is about to write it. */
-	damaged = lseek(fd, 0, SEEK_END) > 0 && read_stored(fd, dataset).checksum == 0;
+	damaged = size > 0 && read_stored(fd, dataset).checksum == 0;
+	if (size > (off_t)sizeof(struct cs_disk_fill_stats) && !read_outcome(fd, &outcome))
+		damaged = true;
 	close(fd);
 	return damaged;
 }
@@ -201,12 +222,48 @@ int cs_fill_stats_write(const struct cs_dataset *dataset, const struct cs_index 
 
 	if (fd < 0)
 		return fd;
+	cs_large_usage_refresh(dataset);
 	rc = cs_permissions_like_parent(fd, stats_path(path, dataset));
 	if (rc == 0)
 		rc = write_stored(fd, dataset, fingerprint(dataset, index), count);
 	if (close(fd) != 0 && rc == 0)
 		rc = -errno;
 	return rc;
+}
+
+/* The outcome lapses as soon as the count or the definition changes. */
+static uint64_t binding_of(const struct cs_disk_fill_stats *stored,
+			   const struct cs_dataset *dataset)
+{
+	return cs_hash(dataset->definition.text, dataset->definition.length, stored->checksum);
+}
+
+void cs_fill_outcome_write(const struct cs_dataset *dataset, struct cs_disk_fill_outcome outcome)
+{
+	const int fd = open_stats(dataset, O_RDWR);
+	const struct cs_disk_fill_stats stored = read_stored(fd, dataset);
+
+	if (fd < 0)
+		return;
+	outcome.binding = binding_of(&stored, dataset);
+	outcome.checksum = outcome_checksum(&outcome);
+	cs_write_at(fd, &outcome, sizeof(outcome), sizeof(stored));
+	close(fd);
+}
+
+bool cs_fill_outcome_read(const struct cs_dataset *dataset, const struct cs_index *index,
+			  struct cs_fill_stats *count, struct cs_disk_fill_outcome *out)
+{
+	const int fd = open_stats(dataset, O_RDONLY);
+	const struct cs_disk_fill_stats stored = read_stored(fd, dataset);
+	bool holds;
+
+	if (fd < 0)
+		return false;
+	holds = read_outcome(fd, out) && out->binding == binding_of(&stored, dataset) &&
+		read_and_check(fd, dataset, index, count);
+	close(fd);
+	return holds;
 }
 
 void cs_running_stats_open(struct cs_running_stats *running, const struct cs_dataset *dataset,

@@ -5,6 +5,7 @@
 #ifndef CACHESTORE_SPACE_FILL_STATS_H
 #define CACHESTORE_SPACE_FILL_STATS_H
 
+#include "cachestore/host/base/space_format.h"
 #include "cachestore/host/read/index.h"
 
 struct cs_fill_stats {
@@ -30,6 +31,12 @@ bool cs_fill_stats_is_damaged(const struct cs_dataset *dataset);
  */
 int cs_fill_stats_write(const struct cs_dataset *dataset, const struct cs_index *index,
 			uint64_t missing_files, uint64_t missing_bytes, bool filled);
+
+/* Adds the outcome of a fill to the count that it has just stored. A failure only costs time. */
+void cs_fill_outcome_write(const struct cs_dataset *dataset, struct cs_disk_fill_outcome outcome);
+/* Returns whether there is such an outcome, and nothing has changed since. It never counts. */
+bool cs_fill_outcome_read(const struct cs_dataset *dataset, const struct cs_index *index,
+			  struct cs_fill_stats *count, struct cs_disk_fill_outcome *out);
 
 /*
  * Keeps the stored count up to date for the holder of the write lock. These functions have no

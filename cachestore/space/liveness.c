@@ -5,13 +5,12 @@
 #include "cachestore/space/liveness.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
-#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/blocks.h"
 #include "cachestore/host/read/pack.h"
 #include "cachestore/space/drop.h"
 #include "cachestore/write/drive_files.h"
@@ -69,7 +68,7 @@ struct cs_liveness_large *cs_liveness_find_large(const struct cs_liveness *liven
 }
 
 /* A file whose mode cannot be read counts as exposed, so that it is made private if need be. */
-static bool is_exposed(const struct cs_liveness *liveness, int fd)
+bool cs_liveness_is_exposed(const struct cs_liveness *liveness, int fd)
 {
 	struct stat st;
 
@@ -111,7 +110,7 @@ static int note_pack(const char *path, const char *name, void *arg)
 		return 0;
 	if (rc != 0)
 		return rc;
-	exposed = is_exposed(liveness, pack.fd);
+	exposed = cs_liveness_is_exposed(liveness, pack.fd);
 	if (pack.fd >= 0)
 		close(pack.fd);
 
@@ -156,37 +155,36 @@ static bool note_sharing(struct cs_liveness *liveness, struct cs_liveness_file f
 	return cs_id_set_has(&liveness->shared, id);
 }
 
-/* This and note_packed() return 1 if the bytes are where the slot says, and 0 if they are not. */
-static int note_large(struct cs_liveness *liveness, struct cs_liveness_file file)
+static int add_large(struct cs_liveness *liveness, struct cs_liveness_file file,
+		     struct cs_liveness_large found)
 {
-	int fd = cs_large_open(liveness->slots->dataset, file.entry, O_CLOEXEC);
-	struct cs_liveness_large *large;
-	bool exposed, shared;
+	struct cs_liveness_large *large =
+		grow(liveness->large, liveness->large_count, sizeof(*large));
 
-	/* A user in the group cannot open a private file, and so assumes that it is valid. */
-	if (fd == -EACCES && !liveness->slots->writable)
-		return 1;
-	if (fd == -ENOENT || fd == -EBADMSG || fd == -EIO)
-		return 0;
-	if (fd < 0)
-		return fd;
-	exposed = is_exposed(liveness, fd);
-	close(fd);
-
-	large = grow(liveness->large, liveness->large_count, sizeof(*large));
 	if (!large)
 		return -ENOMEM;
 	liveness->large = large;
-	shared = note_sharing(liveness, file, exposed);
-	large[liveness->large_count++] = (struct cs_liveness_large){
-		.id = file.entry->id,
-		.size = file.entry->size,
-		.wanted = file.wanted,
-		.pinned = file.pinned,
-		.shared = shared,
-		.exposed = exposed,
-	};
+	found.id = file.entry->id;
+	found.wanted = file.wanted;
+	found.pinned = file.pinned;
+	found.shared = note_sharing(liveness, file, found.exposed);
+	large[liveness->large_count++] = found;
+	liveness->inventory.cached_cost += cs_spans_cost(found.size) + CS_FILE_OVERHEAD;
+	if (found.lacks_table)
+		liveness->inventory.unconverted_bytes += file.entry->size;
 	return 1;
+}
+
+/* This and note_packed() return 1 if the bytes are where the slot says, and 0 if they are not. */
+static int note_large(struct cs_liveness *liveness, struct cs_liveness_file file)
+{
+	struct cs_liveness_large large;
+	const int rc = cs_liveness_examine_complete(liveness, file.entry, &large);
+
+	/* A user in the group cannot open a private file, and so assumes that it is valid. */
+	if (rc == -EACCES && !liveness->slots->writable)
+		return 1;
+	return rc > 0 ? add_large(liveness, file, large) : rc;
 }
 
 static int note_packed(struct cs_liveness *liveness, struct cs_liveness_file file,
@@ -207,6 +205,7 @@ static int note_packed(struct cs_liveness *liveness, struct cs_liveness_file fil
 		pack->shared += size;
 	if (file.pinned)
 		pack->pinned = true;
+	liveness->inventory.cached_cost += cs_file_cost(file.entry->size);
 	return 1;
 }
 
@@ -226,26 +225,55 @@ static int read_slot(struct cs_liveness *liveness, uint64_t id, struct cs_slot *
 	return cs_slots_get(slots, id, slot);
 }
 
+/* Notes any part that is stored of a missing file, and sets what the rest would cost. */
+static int note_partial(struct cs_liveness *liveness, struct cs_liveness_file file, uint64_t *cost)
+{
+	struct cs_liveness_large large;
+	int rc;
+
+	*cost = cs_file_cost(file.entry->size);
+	if (!cs_id_set_has(&liveness->partial, file.entry->id))
+		return 0;
+	rc = cs_liveness_examine_partial(liveness, file.entry, &large);
+	if (rc <= 0)
+		return rc;
+	*cost = cs_spans_cost(large.lacking);
+	return add_large(liveness, file, large);
+}
+
+static void add_missing_cost(struct cs_inventory *inventory, uint64_t size, uint64_t cost)
+{
+	inventory->missing_cost += cost;
+	if (size >= CS_LARGE_MIN)
+		cost = MIN(cost, cs_spans_cost(CS_SPAN_SIZE));
+	inventory->least_cost = MIN(inventory->least_cost, cost);
+}
+
 /* Counts a file whose slot is empty, or names bytes that are not there. */
-static void note_missing(struct cs_liveness *liveness, struct cs_liveness_file file,
-			 struct cs_slot slot)
+static int note_missing(struct cs_liveness *liveness, struct cs_liveness_file file,
+			struct cs_slot slot)
 {
 	struct cs_inventory *inventory = &liveness->inventory;
 	struct cs_slots *slots = liveness->slots;
 	const bool was_cached = slot.pack != CS_PACK_NONE;
 	/* If the bytes may be on a drive that is away, the slot stays, so no fill fetches them. */
 	const bool may_be_away = was_cached && slots->dataset->cache->may_lack_drives;
+	uint64_t cost;
+	const int rc = note_partial(liveness, file, &cost);
 
+	if (rc < 0)
+		return rc;
 	if (was_cached && !may_be_away && slots->writable) {
 		cs_drop_file(slots, file.entry->id, slot.pack);
 		inventory->lost_files++;
 	}
 	if (file.pinned)
-		return;
+		return 0;
 	inventory->missing_files++;
 	inventory->missing_bytes += file.entry->size;
 	if (!may_be_away)
-		inventory->missing_cost += cs_file_cost(file.entry->size);
+		add_missing_cost(inventory, file.entry->size, cost);
+	return 0;
 }
 
 static int note_file(struct cs_liveness *liveness, struct cs_liveness_file file, void *unused)
@@ -261,13 +289,9 @@ static int note_file(struct cs_liveness *liveness, struct cs_liveness_file file,
 		found = note_large(liveness, file);
 	else if (slot.pack != CS_PACK_NONE)
 		found = note_packed(liveness, file, slot);
-	if (found < 0)
-		return found;
-	if (found)
-		liveness->inventory.cached_cost += cs_file_cost(file.entry->size);
-	else
-		note_missing(liveness, file, slot);
-	return 0;
+	if (found == 0)
+		return note_missing(liveness, file, slot);
+	return found < 0 ? found : 0;
 }
 
 /* Visits the files of one index. `seen` has those of earlier indexes, if there are any pins. */
@@ -356,12 +380,17 @@ int cs_liveness_scan(struct cs_liveness *liveness)
 	inventory->missing_bytes = 0;
 	inventory->missing_cost = 0;
 	inventory->cached_cost = 0;
+	inventory->least_cost = CS_UNLIMITED;
+	inventory->unconverted_bytes = 0;
 	liveness->pack_count = 0;
 	liveness->large_count = 0;
 	forget_pins(liveness);
 
 	if (liveness->slots->writable)
 		rc = cs_retired_sweep(dataset, note_pin, liveness);
+	inventory->has_pins = liveness->pin_count > 0;
+	if (rc == 0)
+		rc = cs_liveness_list_partial(liveness);
 	if (rc == 0)
 		rc = find_shared(liveness);
 	if (rc == 0)
@@ -381,6 +410,7 @@ void cs_liveness_release(struct cs_liveness *liveness)
 {
 	forget_pins(liveness);
 	forget_shared(liveness);
+	cs_id_set_release(&liveness->partial);
 	free(liveness->pins);
 	free(liveness->packs);
 	free(liveness->large);

@@ -29,7 +29,11 @@ static inline bool cs_liveness_has_private_files(const struct cs_liveness_pack *
 }
 
 struct cs_liveness_large {
-	uint64_t id, size;
+	uint64_t id;
+	uint64_t size;	  /* of the bytes that are stored, without the holes */
+	uint64_t lacking; /* the bytes that a partial file does not have */
+	bool is_partial;
+	bool lacks_table; /* it is complete, and has no valid table */
 	bool wanted, pinned;
 	bool shared, exposed;
 };
@@ -37,7 +41,7 @@ struct cs_liveness_large {
 /* Set the first three fields, and zero the rest. */
 struct cs_liveness {
 	const struct cs_index *index;
-	/* If these are writable, a scan counts pinned files too, and drops what is damaged. */
+	/* If these are writable, a scan counts pinned and partial files, and drops any damage. */
 	struct cs_slots *slots;
 	/* The files that are wanted, besides pinned ones. With NULL, every live file is wanted. */
 	const struct cs_id_set *keep;
@@ -47,7 +51,8 @@ struct cs_liveness {
 	size_t pack_count;
 	struct cs_liveness_large *large; /* sorted by id */
 	size_t large_count;
-	struct cs_index *pins; /* the replaced indexes that jobs have pinned */
+	struct cs_id_set partial; /* the ids that have a name in CS_DIR_PARTIAL */
+	struct cs_index *pins;	  /* the replaced indexes that jobs have pinned */
 	size_t pin_count;
 
 	/*
@@ -79,5 +84,15 @@ typedef int cs_liveness_visit_fn(struct cs_liveness *liveness, struct cs_livenes
 
 /* Calls `visit` once for each live file that has bytes, and stops at its first error. */
 int cs_liveness_each(struct cs_liveness *liveness, cs_liveness_visit_fn *visit, void *arg);
+
+/* The rest is shared between liveness.c and liveness_large.c. */
+
+bool cs_liveness_is_exposed(const struct cs_liveness *liveness, int fd);
+int cs_liveness_list_partial(struct cs_liveness *liveness);
+/* These return 1 with what the disk says of a large file, 0 if it is of no use, or an error. */
+int cs_liveness_examine_complete(const struct cs_liveness *liveness, const struct cs_entry *entry,
+				 struct cs_liveness_large *out);
+int cs_liveness_examine_partial(const struct cs_liveness *liveness, const struct cs_entry *entry,
+				struct cs_liveness_large *out);
 
 #endif

@@ -74,6 +74,12 @@ static int64_t cache_in_use(const struct cs_dataset *dataset)
 	return (int64_t)(others.unwritten + cs_disk_usage_of_cache(dataset->cache));
 }
 
+static int64_t disk_headroom(const struct cs_quota *quota)
+{
+	return cs_disk_free(quota->dataset->cache, quota->limits.min_free) +
+	       (int64_t)quota->nameless;
+}
+
 struct cs_headroom cs_quota_measure(const struct cs_quota *quota)
 {
 	const struct cs_dataset *dataset = quota->dataset;
@@ -87,7 +93,7 @@ struct cs_headroom cs_quota_measure(const struct cs_quota *quota)
 	headroom.cache = limits->cache - kept_back;
 	if (limits->cache < CS_UNLIMITED)
 		headroom.cache -= cache_in_use(dataset);
-	headroom.disk = cs_disk_free(dataset->cache, limits->min_free);
+	headroom.disk = disk_headroom(quota);
 	return headroom;
 }
 
@@ -195,7 +201,7 @@ static void check_disk_if_due(struct cs_quota *quota, int64_t reserving)
 	if (quota->unchecked < CHECK_BYTES)
 		return;
 	quota->unchecked = 0;
-	disk_free = cs_disk_free(quota->dataset->cache, quota->limits.min_free);
+	disk_free = disk_headroom(quota);
 	if (disk_free < quota->left) {
 		quota->left = disk_free;
 		quota->tightest = CS_LIMIT_DISK;
@@ -207,7 +213,7 @@ static bool fits_a_drive(const struct cs_quota *quota, uint64_t bytes)
 {
 	const struct cs_cache *cache = quota->dataset->cache;
 
-	if (bytes < CS_LARGE_MIN || cache->drive_count == 1)
+	if (bytes < CS_LARGE_MIN || cache->drive_count == 1 || quota->nameless > 0)
 		return true;
 	return (int64_t)bytes <= cs_disk_free_in_one(cache, quota->limits.min_free);
 }
@@ -247,6 +253,13 @@ void cs_quota_note_refusal(struct cs_quota *quota)
 {
 	pthread_mutex_lock(&quota->lock);
 	quota->reached = quota->tightest;
+	pthread_mutex_unlock(&quota->lock);
+}
+
+void cs_quota_note_full_drive(struct cs_quota *quota)
+{
+	pthread_mutex_lock(&quota->lock);
+	quota->reached = CS_LIMIT_DISK;
 	pthread_mutex_unlock(&quota->lock);
 }
 

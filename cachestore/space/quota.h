@@ -41,6 +41,8 @@ struct cs_quota {
 	uint64_t index_bytes;	/* the size of the index file */
 	uint64_t dataset_bytes; /* the size of all the files that it lists */
 	uint64_t pack_size;	/* the size of new packs that suits the latest quota */
+	uint64_t nameless; /* on the disk in a copy that is about to be adopted, so as good as free
+			    */
 
 	pthread_mutex_t lock;	/* guards the rest */
 	int64_t left;		/* not yet reserved; negative if the quota is overdrawn */
@@ -74,6 +76,8 @@ void cs_quota_release(struct cs_quota *quota, int64_t bytes);
 void cs_quota_overdraw(struct cs_quota *quota, uint64_t bytes);
 /* Records in `reached` that the caller has left something out for lack of space. */
 void cs_quota_note_refusal(struct cs_quota *quota);
+/* The same, where the space was lacking on the one drive that could have taken it. */
+void cs_quota_note_full_drive(struct cs_quota *quota);
 int64_t cs_quota_left(struct cs_quota *quota);
 
 #endif

@@ -9,9 +9,10 @@
  */
 #include "cachestore/space/reclaim.h"
 
+#include "cachestore/space/drop.h"
 #include "cachestore/space/pool_partition.h"
 #include "cachestore/space/rewrite.h"
-#include "cachestore/write/large_writer.h"
+#include "cachestore/write/large_files.h"
 #include "cachestore/write/pack_files.h"
 
 static int set_pack_mode(const struct cs_sweeper *sweeper, struct cs_liveness_pack *pack,
@@ -98,12 +99,32 @@ static bool should_drop(const struct cs_sweeper *sweeper, bool wanted, bool pinn
 	return !pinned || sweeper->goal == CS_TRIM_ALL;
 }
 
-/* Drops whole packs, and then large files, each from the newest, until the goal is met. */
+static int drop_large_files(struct cs_sweeper *sweeper, bool partial)
+{
+	struct cs_liveness *liveness = &sweeper->liveness;
+	int rc = 0;
+
+	for (size_t i = liveness->large_count; rc == 0 && i > 0; i--) {
+		const struct cs_liveness_large *large = &liveness->large[i - 1];
+
+		if (large->is_partial != partial ||
+		    !should_drop(sweeper, large->wanted, large->pinned))
+			continue;
+		rc = cs_drop_large(liveness->slots, large->id);
+		liveness->inventory.readers_affected = true;
+		liveness->inventory.freed_bytes += large->size;
+		sweeper->freed += large->size;
+		sweeper->needs_sweep = true;
+	}
+	return rc;
+}
+
+/* Drops whole packs, partial files and complete ones, each from the newest, to meet the goal. */
 static int drop_whole(struct cs_sweeper *sweeper)
 {
 	struct cs_liveness *liveness = &sweeper->liveness;
 	bool any_chosen = false;
-	int rc = 0;
+	int rc;
 
 	for (size_t i = liveness->pack_count; i > 0; i--) {
 		struct cs_liveness_pack *pack = &liveness->packs[i - 1];
@@ -113,16 +134,10 @@ static int drop_whole(struct cs_sweeper *sweeper)
 			any_chosen = true;
 		}
 	}
-	for (size_t i = liveness->large_count; i > 0; i--) {
-		const struct cs_liveness_large *large = &liveness->large[i - 1];
-
-		/* This only empties the slot. The sweep below removes the file. */
-		if (should_drop(sweeper, large->wanted, large->pinned)) {
-			cs_sweeper_drop_file(sweeper, large->id, CS_PACK_LARGE, large->size);
-			sweeper->freed += large->size;
-		}
-	}
-	if (any_chosen)
+	rc = drop_large_files(sweeper, true);
+	if (rc == 0)
+		rc = drop_large_files(sweeper, false);
+	if (rc == 0 && any_chosen)
 		rc = cs_rewrite_drop_chosen(sweeper);
 	if (rc == 0 && sweeper->needs_sweep)
 		rc = cs_sweep(sweeper);

@@ -17,10 +17,13 @@
 struct cs_inventory {
 	uint64_t missing_files, missing_bytes; /* what is left to fetch */
 	uint64_t missing_cost, cached_cost;
-	uint64_t lost_files;   /* the cached files that were found damaged or gone */
-	uint64_t freed_bytes;  /* the size of the valid files that were dropped */
-	bool readers_affected; /* a file was removed or replaced, so readers should be told */
-	bool lacked_space;     /* the disk was too full to rewrite the packs that hold waste */
+	uint64_t least_cost; /* of any missing file, or of the least that can be stored of one */
+	uint64_t unconverted_bytes; /* the size of the complete large files that have no table */
+	bool has_pins;		    /* a job has pinned an index that has been replaced */
+	uint64_t lost_files;	    /* the cached files that were found damaged or gone */
+	uint64_t freed_bytes;	    /* the size of the valid files that were dropped */
+	bool readers_affected;	    /* a file was removed or replaced, so readers should be told */
+	bool lacked_space;	    /* the disk was too full to rewrite the packs that hold waste */
 };
 
 /* Only counts. With slots that are not writable, it needs no write lock and changes nothing. */
@@ -41,7 +44,7 @@ int cs_reclaim(const struct cs_index *index, struct cs_slots *slots, const struc
 
 /*
  * In a pool, it first drops the copies of other nodes' files. Then it drops whole packs, the newest
- * first, and then large files.
+ * first, then partial files, and then complete large files.
  */
 int cs_trim(const struct cs_index *index, struct cs_slots *slots, const struct cs_quota *quota,
 	    uint64_t bytes, struct cs_inventory *out);

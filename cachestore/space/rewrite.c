@@ -14,6 +14,7 @@
 #include "cachestore/host/read/grants.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/space/drop.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/slot_update.h"
 
@@ -53,7 +54,9 @@ static int move_or_drop(struct cs_liveness *liveness, struct cs_liveness_file fi
 	if (!pack || !pack->chosen)
 		return 0;
 	if (pack->fd < 0 || !file.wanted) {
-		cs_sweeper_drop_file(rewrite->sweeper, entry->id, slot.pack, entry->size);
+		cs_drop_file(liveness->slots, entry->id, slot.pack);
+		liveness->inventory.freed_bytes += entry->size;
+		rewrite->sweeper->needs_sweep = true;
 		return 0;
 	}
 	rc = cs_read_at(pack->fd, rewrite->buffer, entry->size, slot.offset);

@@ -5,9 +5,12 @@
 #include "cachestore/space/space.h"
 
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "cachestore/host/read/shard.h"
+#include "cachestore/space/convert.h"
 #include "cachestore/space/fill_stats.h"
+#include "cachestore/space/large_usage.h"
 #include "cachestore/space/pool_partition.h"
 #include "cachestore/write/cache_admin.h"
 #include "cachestore/write/pack_writer.h"
@@ -35,15 +38,10 @@ int cs_space_open(struct cs_space *space, const struct cs_dataset *dataset,
 		  const struct cs_index *index, struct cs_limits limits, int write_lock,
 		  struct cs_space_observer observer)
 {
-	int rc;
-
 	*space = (struct cs_space){ .dataset = dataset, .index = index, .observer = observer };
 	cs_quota_init(&space->quota, dataset, index, limits, write_lock);
 	cs_spool_init(&space->spool, dataset);
-	rc = cs_slots_open(&space->slots, dataset, index->next_id, true);
-	if (rc < 0)
-		return rc;
-	return find_partition(space);
+	return cs_slots_open(&space->slots, dataset, index->next_id, true);
 }
 
 void cs_space_close(struct cs_space *space)
@@ -61,22 +59,46 @@ static int finish_inventory(struct cs_space *space, int rc)
 	const struct cs_inventory *inventory = &space->inventory;
 
 	space->inventory_state = rc == 0 ? CS_INVENTORY_VALID : CS_INVENTORY_FAILED;
+	space->has_stored = false;
 	space->dropped_bytes += inventory->freed_bytes;
 	if (inventory->readers_affected)
 		cs_cache_announce(space->dataset->cache->dir);
 	space->observer.counted(space);
 	/* If the count cannot be stored, `larder status` counts for itself. */
-	if (rc == 0)
+	if (rc == 0) {
+		cs_large_usage_remeasure(space->dataset);
 		cs_fill_stats_write(space->dataset, space->index, inventory->missing_files,
 				    inventory->missing_bytes, false);
+	}
 	return rc;
+}
+
+static int convert(struct cs_space *space)
+{
+	uint64_t lost_files = 0;
+	int rc;
+
+	space->observer.converting(space);
+	rc = cs_convert_large(space->index, &space->slots, &lost_files);
+	if (rc < 0)
+		return rc;
+	rc = cs_reclaim(space->index, &space->slots, &space->quota, &space->inventory);
+	space->inventory.lost_files += lost_files;
+	if (lost_files > 0)
+		space->inventory.readers_affected = true;
+	return finish_inventory(space, rc);
 }
 
 int cs_space_reclaim(struct cs_space *space)
 {
-	const int rc = cs_reclaim(space->index, &space->slots, &space->quota, &space->inventory);
+	int rc = find_partition(space);
 
-	return finish_inventory(space, rc);
+	if (rc < 0)
+		return rc;
+	rc = cs_reclaim(space->index, &space->slots, &space->quota, &space->inventory);
+	if (finish_inventory(space, rc) < 0)
+		return rc;
+	return space->inventory.unconverted_bytes > 0 ? convert(space) : 0;
 }
 
 int cs_space_recount(struct cs_space *space)
@@ -92,6 +114,8 @@ int cs_space_count_partition(struct cs_space *space)
 	struct cs_scan scan;
 	int rc;
 
+	if (space->is_idle)
+		return 0;
 	partition->files = 0;
 	partition->missing_files = 0;
 	partition->missing_cost = 0;
@@ -115,6 +139,8 @@ void cs_space_note_stored(struct cs_space *space, uint64_t files, uint64_t bytes
 {
 	struct cs_inventory *inventory = &space->inventory;
 
+	if (files > 0)
+		space->has_stored = true;
 	inventory->missing_files -= MIN(files, inventory->missing_files);
 	inventory->missing_bytes -= MIN(bytes, inventory->missing_bytes);
 }
@@ -287,4 +313,75 @@ int cs_space_make_room_for_order(struct cs_space *space, const struct cs_id_set 
 	rc = make_room_for_set(space, &keep, then_the_rest, missing_cost);
 	cs_id_set_release(&keep);
 	return rc;
+}
+
+/* Sets `is_idle` if even the cheapest of the wanted files does not fit, after making room. */
+static int check_outcome(struct cs_space *space, const struct cs_disk_fill_outcome *outcome)
+{
+	const uint64_t wanted = outcome->missing_cost;
+	int rc;
+
+	if (access(space->spool.dir, F_OK) == 0)
+		return 0;
+	space->evicted_bytes += cs_evict_others(&space->quota, wanted, space->observer.evicted);
+	if (excess(space) > 0)
+		return 0;
+	rc = cs_quota_acquire(&space->quota, wanted);
+	if (rc < 0 || (wanted > 0 && cs_quota_left(&space->quota) >= (int64_t)outcome->least_cost))
+		return rc;
+	if (wanted > 0)
+		cs_quota_note_refusal(&space->quota);
+	space->is_idle = true;
+	return 0;
+}
+
+int cs_space_check_idle(struct cs_space *space)
+{
+	struct cs_disk_fill_outcome outcome;
+	struct cs_fill_stats count;
+	struct cs_pool pool;
+	int rc;
+
+	if (!cs_fill_outcome_read(space->dataset, space->index, &count, &outcome))
+		return 0;
+	rc = check_outcome(space, &outcome);
+	if (!space->is_idle)
+		return rc;
+	space->inventory_state = CS_INVENTORY_VALID;
+	space->inventory = (struct cs_inventory){
+		.missing_files = count.missing_files,
+		.missing_bytes = count.missing_bytes,
+		.missing_cost = outcome.missing_cost,
+		.least_cost = outcome.least_cost,
+	};
+	if (cs_pool_read(&pool, &space->dataset->definition))
+		space->partition.node_count = pool.count;
+	space->partition.files = outcome.partition_files;
+	return 0;
+}
+
+/* Returns whether another inventory may find something to do, although no file has changed. */
+static bool has_loose_ends(const struct cs_space *space)
+{
+	const struct cs_inventory *inventory = &space->inventory;
+
+	return inventory->has_pins || inventory->lacked_space || inventory->unconverted_bytes > 0 ||
+	       space->dataset->cache->may_lack_drives || space->partition.missing_files > 0;
+}
+
+void cs_space_record_fill(const struct cs_space *space)
+{
+	const struct cs_inventory *inventory = &space->inventory;
+	const bool wants_more = inventory->missing_files > 0 && space->partition.node_count == 0;
+	const struct cs_disk_fill_outcome outcome = {
+		.missing_cost = wants_more ? inventory->missing_cost : 0,
+		.least_cost = inventory->least_cost,
+		.partition_files = space->partition.files,
+	};
+	const int rc = cs_fill_stats_write(space->dataset, space->index, inventory->missing_files,
+					   inventory->missing_bytes, true);
+
+	/* The costs in the inventory do not allow for the files that were stored after it. */
+	if (rc == 0 && !has_loose_ends(space) && !(wants_more && space->has_stored))
+		cs_fill_outcome_write(space->dataset, outcome);
 }

@@ -19,9 +19,10 @@
  * Only the holder of a dataset's write lock, which is a fill or the agent, stores or drops its
  * files. That writer measures the disk as du would (disk_usage.h), and acquires a quota, which the
  * writers of other datasets leave alone (quota.h). It reserves each file's cost from the quota
- * before it stores the file, and passes over a file that does not fit. Shards that wait in the
- * spool count too (shard_budget.h). No running total is stored, so none can drift after a crash.
- * fill_stats.h does store a count of the missing files, but no decision rests on that.
+ * before it stores the file, and passes over a file that does not fit. What whole files leave of
+ * the quota goes to parts of large files, and holes give their cost back. Shards that wait in the
+ * spool count too (shard_budget.h). The totals that are stored, by large_usage.h and fill_stats.h,
+ * are believed only while they are sure to be true, so none can drift after a crash.
  *
  * The code that picks a drive for a new file checks --min-free as well. That code lies below this
  * folder, and so does its measurement, cachestore/write/min_free.h.
@@ -36,7 +37,8 @@
  * d. Its files that are outside the partition or the read order, if it is over a size limit or the
  *    files inside need the space (space.c decides, and reclaim.h drops).
  * e. Any of its files, if it is still over a size limit or the window needs the space. Copies of
- *    other nodes' files go first, then whole packs from the newest, then large files (reclaim.h).
+ *    other nodes' files go first, then whole packs from the newest, then partial files, then
+ *    complete large files (reclaim.h).
  * f. While a fill follows a job, the files in the window that the job has passed (window.h).
  *
  * Each of these empties a file's slot before it removes the bytes (drop.h), so readers run on.
@@ -70,6 +72,8 @@ struct cs_space_observer {
 	cs_eviction_fn *evicted;
 	/* The inventory has been taken anew. */
 	void (*counted)(const struct cs_space *space);
+	/* The large files that have no table are about to be read; see convert.h. */
+	void (*converting)(const struct cs_space *space);
 	/* The dataset stays over a size limit, because a job has it pinned. */
 	void (*pinned_over_limit)(const struct cs_space *space);
 };
@@ -100,6 +104,8 @@ struct cs_space {
 
 	struct cs_inventory inventory; /* every call that drops files takes it anew */
 	enum cs_inventory_state inventory_state;
+	bool has_stored;	/* files have been stored since the inventory */
+	bool is_idle;		/* see cs_space_check_idle() */
 	uint64_t evicted_bytes; /* from other datasets */
 	uint64_t dropped_bytes; /* from this one */
 };
@@ -111,7 +117,19 @@ int cs_space_open(struct cs_space *space, const struct cs_dataset *dataset,
 /* Accepts a zeroed space. */
 void cs_space_close(struct cs_space *space);
 
-/* Drops what is of no use, and takes the first inventory. Call it before any of those below. */
+/*
+ * Sets `is_idle` if the last fill has left nothing to clean up, nothing has changed since, and no
+ * file that is wanted would fit. It looks at no name and no large file. An idle space has its
+ * counts, and all that may still be done with it is to count the partition and record the fill.
+ */
+int cs_space_check_idle(struct cs_space *space);
+/* Stores the counts at the end of a fill. A failure only means that others count for themselves. */
+void cs_space_record_fill(const struct cs_space *space);
+
+/*
+ * Drops what is of no use, gives large files any table that they lack, and takes the first
+ * inventory. Call it before any of those below.
+ */
 int cs_space_reclaim(struct cs_space *space);
 /* Takes the inventory anew. */
 int cs_space_recount(struct cs_space *space);

@@ -2,7 +2,7 @@
 #include "cachestore/space/sweep.h"
 
 #include "cachestore/space/drop.h"
-#include "cachestore/write/large_writer.h"
+#include "cachestore/write/large_files.h"
 #include "cachestore/write/slot_update.h"
 
 int cs_sweeper_remove_pack(struct cs_sweeper *sweeper, struct cs_liveness_pack *pack)
@@ -14,9 +14,13 @@ int cs_sweeper_remove_pack(struct cs_sweeper *sweeper, struct cs_liveness_pack *
 	return cs_drop_pack(sweeper->liveness.slots, pack->number, NULL, 0);
 }
 
-static bool large_is_live(uint64_t id, void *liveness)
+static enum cs_large_state state_of_large(uint64_t id, void *liveness)
 {
-	return cs_liveness_find_large(liveness, id) != NULL;
+	const struct cs_liveness_large *large = cs_liveness_find_large(liveness, id);
+
+	if (!large)
+		return CS_LARGE_ABSENT;
+	return large->is_partial ? CS_LARGE_PARTIAL : CS_LARGE_COMPLETE;
 }
 
 static int remove_unused(struct cs_sweeper *sweeper)
@@ -35,7 +39,7 @@ static int remove_unused(struct cs_sweeper *sweeper)
 	}
 	if (rc < 0)
 		return rc;
-	rc = cs_large_prune(liveness->slots->dataset, large_is_live, liveness);
+	rc = cs_large_prune(liveness->slots->dataset, state_of_large, liveness);
 	if (rc > 0)
 		liveness->inventory.readers_affected = true;
 	return rc < 0 ? rc : 0;
@@ -49,13 +53,6 @@ int cs_sweep(struct cs_sweeper *sweeper)
 	if (rc < 0)
 		return rc;
 	return remove_unused(sweeper);
-}
-
-void cs_sweeper_drop_file(struct cs_sweeper *sweeper, uint64_t id, uint32_t pack, uint64_t size)
-{
-	cs_drop_file(sweeper->liveness.slots, id, pack);
-	sweeper->liveness.inventory.freed_bytes += size;
-	sweeper->needs_sweep = true;
 }
 
 void cs_sweeper_choose_to_drop(struct cs_sweeper *sweeper, struct cs_liveness_pack *pack)

@@ -18,8 +18,6 @@ struct cs_sweeper {
 /* Scans the dataset, and removes whatever has nothing live in it. It needs no free space. */
 int cs_sweep(struct cs_sweeper *sweeper);
 
-/* Empties the slot of a file of `size` bytes. The next sweep removes bytes that nothing uses. */
-void cs_sweeper_drop_file(struct cs_sweeper *sweeper, uint64_t id, uint32_t pack, uint64_t size);
 /* Marks a pack to be removed with all of its files; see cs_rewrite_drop_chosen(). */
 void cs_sweeper_choose_to_drop(struct cs_sweeper *sweeper, struct cs_liveness_pack *pack);
 /* Removes a pack whose files have been moved or dropped, and their slots synced. */

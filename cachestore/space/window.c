@@ -112,7 +112,7 @@ static int append_id(struct cs_window_batch *batch, uint64_t id)
 }
 
 int cs_window_add(struct cs_window *window, const struct cs_entry *entry, uint32_t pack,
-		  size_t position)
+		  uint64_t holes, size_t position)
 {
 	struct cs_window_batch *batch;
 	int rc;
@@ -133,7 +133,7 @@ int cs_window_add(struct cs_window *window, const struct cs_entry *entry, uint32
 	batch->first_position = MIN(batch->first_position, position);
 	batch->last_position = MAX(batch->last_position, position);
 	batch->bytes += entry->size;
-	batch->cost += cs_file_cost(entry->size);
+	batch->cost += cs_file_cost(entry->size) - holes;
 	return 0;
 }
 
@@ -186,7 +186,10 @@ static int drop_batch(struct cs_window *window, struct cs_window_batch *batch)
 			return rc;
 	}
 	/* The slots are not synced, since that would write a page for each file. */
-	rc = cs_drop_pack(window->slots, batch->pack, batch->ids, batch->count);
+	if (batch->pack == CS_PACK_LARGE)
+		rc = window->writer.drop_large(window->writer.arg, batch->ids[0]);
+	else
+		rc = cs_drop_pack(window->slots, batch->pack, batch->ids, batch->count);
 	cs_quota_release(window->quota, (int64_t)batch->cost);
 	window->writer.dropped(window->writer.arg, batch->ids, batch->count, batch->bytes);
 	TAILQ_REMOVE(&window->batches, batch, link);

@@ -21,6 +21,8 @@ struct cs_window_writer {
 	int (*end_packs)(void *arg, uint64_t pack_size);
 	/* Returns whether a pack may still grow, or has files that are not committed. */
 	bool (*is_writing)(void *arg, uint32_t pack);
+	/* Drops a large file, as cs_drop_large() does. */
+	int (*drop_large)(void *arg, uint64_t id);
 	/* These files, which have `bytes` in all, have been dropped. */
 	void (*dropped)(void *arg, const uint64_t *ids, size_t count, uint64_t bytes);
 	void *arg;
@@ -55,8 +57,11 @@ bool cs_window_is_too_small_for(const struct cs_window *window, uint64_t cost);
  * positions from `first` up to `end`, which are ready for the job and which it has yet to read.
  */
 int cs_window_make_room(struct cs_window *window, uint64_t cost, size_t first, size_t end);
-/* Notes that the file for a position has been stored in `pack`, which may be CS_PACK_LARGE. */
+/*
+ * Notes that the file for a position has been stored in `pack`, which may be CS_PACK_LARGE. Of its
+ * bytes, `holes` have cost nothing.
+ */
 int cs_window_add(struct cs_window *window, const struct cs_entry *entry, uint32_t pack,
-		  size_t position);
+		  uint64_t holes, size_t position);
 
 #endif

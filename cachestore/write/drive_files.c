@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachestore/host/base/format.h"
+#include "cachestore/host/base/large_format.h"
 #include "cachestore/util/fs.h"
 #include "cachestore/write/min_free.h"
 
@@ -107,7 +107,9 @@ static int empty_scratch(const struct cs_dataset *dataset, unsigned drive)
 
 static int prepare_drive(const struct cs_dataset *dataset, unsigned drive)
 {
-	static const char *const dirs[] = { "", CS_DIR_PACKS, CS_DIR_LARGE, CS_DIR_SCRATCH };
+	static const char *const dirs[] = {
+		"", CS_DIR_PACKS, CS_DIR_LARGE, CS_DIR_PARTIAL, CS_DIR_TABLES, CS_DIR_SCRATCH
+	};
 	char path[CS_PATH_MAX];
 	int rc = empty_scratch(dataset, drive);
 

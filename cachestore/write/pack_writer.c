@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/format.h"
-#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/blocks.h"
 #include "cachestore/host/read/pack.h"
 #include "cachestore/util/fs.h"
 #include "cachestore/write/pack_files.h"
@@ -103,14 +103,20 @@ static bool is_page_aligned(uint64_t length)
 	return length >= ALIGNED_PAGES_MIN * page_size;
 }
 
+uint64_t cs_spans_cost(uint64_t length)
+{
+	const uint64_t page = getpagesize();
+
+	return roundup(length, page) + roundup(cs_table_size(length), page);
+}
+
 uint64_t cs_file_cost(uint64_t length)
 {
 	const uint64_t alignment = is_page_aligned(length) ? getpagesize() : CS_OFFSET_UNIT;
-	uint64_t cost = roundup(length, alignment);
 
 	if (length >= CS_LARGE_MIN)
-		cost += CS_FILE_OVERHEAD;
-	return cost;
+		return cs_spans_cost(length) + CS_FILE_OVERHEAD;
+	return roundup(length, alignment);
 }
 
 static void lane_init(struct lane *lane, unsigned flags)

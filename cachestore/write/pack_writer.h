@@ -26,6 +26,8 @@ uint64_t cs_pack_writer_pack_size(uint64_t dataset_bytes);
 #define CS_FILE_OVERHEAD 8192
 /* Returns the disk space that a file uses once it is cached, be it in a pack or as a large file. */
 uint64_t cs_file_cost(uint64_t length);
+/* Returns what that many more bytes of a large file may use, with their records in its table. */
+uint64_t cs_spans_cost(uint64_t length);
 
 /*
  * `slots` must be writable and outlive the writer. The slot of each file must be mapped before the

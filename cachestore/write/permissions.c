@@ -15,6 +15,7 @@
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/read/drives.h"
+#include "cachestore/write/large_files.h"
 
 #define DATASET_MODE_SHARED 0750
 #define DATASET_MODE_PRIVATE 0700
@@ -58,9 +59,18 @@ static int make_tree_private(const char *name, void *dir)
 	return rc == -ENOTDIR ? 0 : rc;
 }
 
+static bool holds_file_data(const char *name)
+{
+	for (size_t i = 0; i < CS_LARGE_DIR_COUNT; i++)
+		if (strcmp(name, cs_large_dirs[i]) == 0)
+			return true;
+	return strcmp(name, CS_DIR_PACKS) == 0;
+}
+
 /*
  * Makes `name` in `dir` readable, with everything below it that holds no file data. That leaves out
- * the packs, the large files and the scratch directory, any of which may hold private files.
+ * the packs, the large files with their tables, and the scratch directory, any of which may hold
+ * something private.
  */
 static int make_metadata_readable(const char *name, void *dir)
 {
@@ -73,7 +83,7 @@ static int make_metadata_readable(const char *name, void *dir)
 	rc = set_readable(path, true);
 	if (rc < 0)
 		return rc;
-	if (strcmp(name, CS_DIR_PACKS) == 0 || strcmp(name, CS_DIR_LARGE) == 0)
+	if (holds_file_data(name))
 		return 0;
 	rc = cs_each_name(path, make_metadata_readable, path);
 	return rc == -ENOTDIR ? 0 : rc;
@@ -222,6 +232,27 @@ int cs_permissions_find(struct cs_id_set *out, const struct cs_dataset *dataset,
 	if (rc < 0)
 		return rc;
 	return cs_permissions_collect(out, index, NULL, group);
+}
+
+bool cs_permissions_share_path(const struct cs_dataset *dataset, const struct cs_index *index,
+			       const char *path, uint64_t id)
+{
+	const gid_t group = cs_shared_group(&dataset->definition);
+	struct cs_entry entry = index->root;
+
+	if (group == CS_NO_GROUP)
+		return false;
+	while (*path) {
+		const size_t length = strcspn(path, "/");
+
+		if (!S_ISDIR(entry.mode) || !(cs_grants_of(&entry, group) & X_OK))
+			return false;
+		if (cs_index_find(index, entry.id, path, length, &entry) < 0)
+			return false;
+		path += length;
+		path += strspn(path, "/");
+	}
+	return entry.id == id && (cs_grants_of(&entry, group) & R_OK);
 }
 
 void cs_grants_record(struct cs_entry *entry, unsigned grants)

@@ -35,6 +35,13 @@ int cs_permissions_collect(struct cs_id_set *ids, const struct cs_index *index,
 int cs_permissions_find(struct cs_id_set *out, const struct cs_dataset *dataset,
 			const struct cs_index *index);
 
+/*
+ * Returns whether `path`, from the root, names the file with that id, and makes it a shared file.
+ * It looks at no other name, so it misses a file that is shared only through another hard link.
+ */
+bool cs_permissions_share_path(const struct cs_dataset *dataset, const struct cs_index *index,
+			       const char *path, uint64_t id);
+
 /* Records in an entry what the source lets the group do with it, for cs_grants_of() to read. */
 void cs_grants_record(struct cs_entry *entry, unsigned grants);
 

@@ -221,21 +221,11 @@ static int report_failure(const struct listed_file *listed, struct cs_miss_respo
 	return -EIO;
 }
 
-/*
- * Returns `fd` if its bytes are of the same version as the file's first range. Otherwise it closes
- * `fd` and fails. If the listing has no versions, nothing else would show such a change.
- */
+/* Returns `fd` if its bytes are of the version of the file's first range, or else closes it. */
 static int check_same_version(const struct listed_file *listed, struct cs_miss_response *response,
 			      int fd)
 {
-	uint64_t first = 0;
-
-	if (!listed->seen || response->seen == 0)
-		return fd;
-	/* The first range sets the version. For a later one, this reads it into `first`. */
-	if (atomic_compare_exchange_strong(listed->seen, &first, response->seen))
-		return fd;
-	if (first == response->seen)
+	if (miss_accept_version(listed, response->seen))
 		return fd;
 	SYS(close, fd);
 	stpcpy(response->why, "it changed at the source while it was open");

@@ -9,8 +9,8 @@
  *      - If the source is a directory, open the file there. In a pool, try the agent first, which
  *        gets the file from the node that has it.
  *      - From any other source, have the agent fetch the whole file.
- *      - But a large file that would come from the agent is not fetched yet. Each read fetches the
- *        range that it needs, in miss_read().
+ *      - But a large file is read in ranges if it would come from the agent, or if the cache has a
+ *        part of it. Each read gets the range that it needs, in miss_range.c.
  *  4. If that failed, decide what the program sees, in handle_failure().
  *
  * The shim never writes file data to the cache. The agent stores what it has fetched, and
@@ -19,45 +19,19 @@
 #include "shim/dataset/miss.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 #include "cachestore/host/read/large.h"
-#include "cachestore/host/runtime/miss_protocol.h"
 #include "shim/base/log.h"
 #include "shim/dataset/agent_request.h"
+#include "shim/dataset/parts.h"
 #include "shim/dataset/rights.h"
-#include "shim/dataset/source_dir.h"
+#include "shim/dataset/source_file.h"
 #include "shim/dataset/warn.h"
 #include "shim/fd/fd_cache.h"
 
 #define MIB (1 << 20)
 /* Fetching a file of this size at once could be taken for a hang, so the user is told. */
 #define NOTABLE_SIZE (256 * MIB)
-/* One read copies at most this much while it holds the lock. */
-#define READ_MAX MIB
-
-/* Opens the file in the source directory. -ESTALE: it is not the version that was listed. */
-static int open_source_file(const struct listed_file *listed, int flags)
-{
-	struct stat st;
-	int fd;
-
-	/* O_NONBLOCK keeps the open from hanging if the name has become a FIFO. */
-	fd = source_dir_open(listed->dataset, listed->path, flags | O_NONBLOCK | O_NOCTTY);
-	/* A missing name means that the file was deleted, unless the whole source is missing. */
-	if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
-		return source_dir_exists(listed->dataset) ? -ESTALE : -EIO;
-	if (fd < 0)
-		return fd;
-	sys_fstat(fd, &st);
-	if (!cs_entry_matches(&listed->entry, &st)) {
-		SYS(close, fd);
-		return -ESTALE;
-	}
-	/* This clears O_NONBLOCK again, unless the program asked for it. */
-	SYS(fcntl, fd, F_SETFL, flags);
-	return fd;
-}
 
 static void warn_of_long_fetch(const struct listed_file *listed)
 {
@@ -112,6 +86,17 @@ static bool open_from_pool(struct content *out, const struct listed_file *listed
 	return rc == 0;
 }
 
+/*
+ * Whether the cache has the start of the version that the source has. A program that asks for
+ * O_DIRECT is likely to have the kernel read for it, so it needs a real descriptor all the same.
+ */
+static bool has_useful_part(const struct listed_file *listed, int flags)
+{
+	const uint64_t stored = flags & O_DIRECT ? 0 : parts_first_version(listed);
+
+	return stored != 0 && stored == source_file_version(listed);
+}
+
 static int open_from_directory(struct content *out, const struct listed_file *listed, int flags,
 			       bool in_ranges)
 {
@@ -119,7 +104,9 @@ static int open_from_directory(struct content *out, const struct listed_file *li
 
 	if (!in_ranges && open_from_pool(out, listed, flags))
 		return 0;
-	fd = open_source_file(listed, flags);
+	if (in_ranges && !listed->dataset->pooled && has_useful_part(listed, flags))
+		return 0;
+	fd = source_file_open(listed, flags);
 	/*
 	 * In a pool, a large file stays CONTENT_RANGED. It was opened only to check its version,
 	 * because a changed file can pass through now, but not once it is a virtual descriptor.
@@ -170,17 +157,6 @@ static bool is_damage(int cache_error)
 	}
 }
 
-/* A refusal or a shortage needs no warning, since the program would have met it without us. */
-static void warn_of_source_file(const struct listed_file *listed, int rc)
-{
-	if (rc == -ESTALE)
-		warn_miss(listed->dataset, listed->path, rc,
-			  "it changed or was deleted after it was listed (run the fill again)");
-	else if (rc == -EIO && rights_by_mode(&listed->entry, R_OK, true))
-		warn_miss(listed->dataset, listed->path, rc,
-			  "its source directory is missing, empty or failing");
-}
-
 /* Turns an error of miss_open() into the result of the program's open. */
 static int handle_failure(struct content *out, const struct listed_file *listed, int rc,
 			  bool damaged)
@@ -196,7 +172,7 @@ static int handle_failure(struct content *out, const struct listed_file *listed,
 		return dataset_error_is_shortage(rc) ? rc : -EIO;
 	/* If the agent failed, agent_request.c has given the warning. */
 	if (out->kind == CONTENT_SOURCE)
-		warn_of_source_file(listed, rc);
+		source_file_warn(listed, rc);
 	return rc;
 }
 
@@ -214,103 +190,5 @@ int miss_handle(struct content *out, const struct listed_file *listed, int flags
 	rc = miss_open(out, listed, flags, need_fd);
 	if (rc < 0)
 		return handle_failure(out, listed, rc, damaged);
-	return 0;
-}
-
-/* The rest of this file reads a large file in ranges, after it was opened as CONTENT_RANGED. */
-
-int miss_open_range(const struct listed_file *listed, uint64_t offset, struct miss_range *range)
-{
-	return agent_request_range(listed, offset, range);
-}
-
-bool miss_may_switch_to_cache(const struct listed_file *listed)
-{
-	const uint64_t seen = listed->seen ? *listed->seen : 0;
-
-	return seen == 0 || seen == CS_SEEN_LISTED;
-}
-
-/* Reads from a fetched range. Returns the count, which is 0 if the range lacks that offset. */
-static long read_range(int fd, struct miss_range range, char *data, size_t length, uint64_t offset)
-{
-	/* For an offset before the range, this wraps round to a large number. */
-	const uint64_t within = offset - range.offset;
-	long n;
-
-	if (fd < 0 || within >= range.length)
-		return 0;
-	length = MIN(length, READ_MAX);
-	length = MIN(length, range.length - within);
-	n = SYS(pread64, fd, data, length, within);
-	if (n > 0 || n == -EFAULT)
-		return n;
-	return -EIO;
-}
-
-/* The lock keeps another thread from replacing the range, or moving its descriptor, meanwhile. */
-static long read_kept_range(struct miss_range_cache *kept, char *data, size_t length,
-			    uint64_t offset)
-{
-	long n;
-
-	critical_lock();
-	n = read_range(cs_private_fd_get(&kept->descriptor), kept->range, data, length, offset);
-	critical_unlock();
-	return n;
-}
-
-static void drop_range(struct miss_range_cache *kept)
-{
-	critical_lock();
-	private_fd_close(&kept->descriptor);
-	critical_unlock();
-}
-
-/* Takes over `fd`. If it cannot be kept, the next read requests the range again. */
-static void keep_range(struct miss_range_cache *kept, int fd, struct miss_range range)
-{
-	critical_lock();
-	/* Another thread may have kept a range while this one waited for the agent. */
-	private_fd_close(&kept->descriptor);
-	private_fd_adopt(&kept->descriptor, fd);
-	kept->range = range;
-	critical_unlock();
-}
-
-/* Fetches the range that has `offset`, reads from it, and keeps it. It never returns 0. */
-static long read_new_range(struct miss_range_cache *kept, const struct listed_file *listed,
-			   char *data, size_t length, uint64_t offset)
-{
-	struct miss_range range;
-	long n;
-	int fd;
-
-	/* A request takes two descriptors, and the program may have no more than that left. */
-	drop_range(kept);
-	fd = miss_open_range(listed, offset, &range);
-	if (fd == -EMFILE || fd == -ENFILE)
-		warn_miss(listed->dataset, listed->path, fd, cs_strerror(fd));
-	if (fd < 0)
-		return fd == -ESTALE ? fd : -EIO;
-	n = read_range(fd, range, data, length, offset);
-	keep_range(kept, fd, range);
-	return n == 0 ? -EIO : n;
-}
-
-int miss_read(struct miss_range_cache *kept, const struct listed_file *listed, char *data,
-	      size_t length, uint64_t offset)
-{
-	while (length > 0) {
-		long n = read_kept_range(kept, data, length, offset);
-
-		if (n == 0)
-			n = read_new_range(kept, listed, data, length, offset);
-		if (n < 0)
-			return (int)n;
-		data += n;
-		length -= n;
-		offset += n;
-	}
 	return 0;
 }

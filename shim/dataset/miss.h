@@ -1,6 +1,6 @@
 /*
  * Gets the bytes of a file that the cache cannot give, from the source directory or through the
- * agent. miss.c lists the steps.
+ * agent. miss.c lists the steps, and miss_range.c those for a large file.
  *
  * Threads: all calls may overlap. They wait for the source, so never make them with the lock.
  * Errors:  -ESTALE if the source no longer has that version, -EACCES if a source directory refuses
@@ -22,17 +22,27 @@ int miss_handle(struct content *out, const struct listed_file *listed, int flags
  */
 int miss_open(struct content *out, const struct listed_file *listed, int flags, bool need_fd);
 
-/* A part of a file, in bytes. */
+/* What a descriptor has of a file, in bytes. Its own offset 0 stands for `offset` in the file. */
 struct miss_range {
 	uint64_t offset, length;
+	uint64_t skipped; /* so many of its first bytes must not be used */
 };
 
+/* In place of a range: the cache lacks those bytes, and the source's own file has them. */
+#define MISS_AT_SOURCE (-EREMOTE)
+
 /*
- * Fetches a range that has the byte at `offset`, and returns a descriptor on it, at any number. Use
+ * Gets a range that has the byte at `offset`, and returns a descriptor on it, at any number. Use
  * only positioned reads on that, since other processes may share its offset. The range is the whole
- * file if the source cannot show that two ranges are of one version.
+ * file if the source cannot show that two ranges are of one version. It may return MISS_AT_SOURCE.
  */
 int miss_open_range(const struct listed_file *listed, uint64_t offset, struct miss_range *range);
+
+/*
+ * Returns whether a range of the version `seen` may be joined to the file's earlier ranges. If the
+ * listing has no versions, nothing else would show a change between them.
+ */
+bool miss_accept_version(const struct listed_file *listed, uint64_t seen);
 
 /*
  * Whether a file that is being read in ranges may go on from the cache, once it is stored there. It
@@ -45,10 +55,14 @@ struct miss_range_cache {
 	struct cs_private_fd descriptor;
 	struct miss_range range;
 	_Atomic uint64_t seen; /* the file's struct listed_file points to this */
+
+	/* These are for a file of a source directory, where the cache lacks it. */
+	struct cs_private_fd source;	    /* stays open until the file is freed */
+	_Atomic uint64_t uncached_span_end; /* of the span that was last read from there, or 0 */
 };
 
 /*
- * Reads exactly `length` bytes, which must lie within the file, and fetches ranges as it needs
+ * Reads exactly `length` bytes, which must lie within the file, and gets ranges as it needs
  * them. -EFAULT: `data` is a bad address.
  */
 int miss_read(struct miss_range_cache *kept, const struct listed_file *listed, char *data,

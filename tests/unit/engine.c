@@ -76,6 +76,7 @@ static int run(void)
 	static struct tuner tuner;
 	struct missing missing = { .index = &sample.update.index, .slots = &sample.slots };
 	struct engine_result outcome;
+	struct ingest_totals stored;
 	struct cs_quota quota;
 	int rc, closed;
 
@@ -83,14 +84,17 @@ static int run(void)
 	cs_quota_release(&quota, CS_UNLIMITED);
 	quota.pack_size = ROOMY_PACK;
 	cr_assert_eq(ingest_open(&missing.store, &sample.update.index, &sample.slots, &quota,
-				 INGEST_COMMIT_SECONDS),
+				 INGEST_COMMIT_SECONDS, INGEST_SHARE_BY_INDEX),
 		     0);
 	tuner_init(&tuner, 16, 0, true);
 	settings.source = &source;
 	settings.tuner = &tuner;
 	settings.transfers = missing_transfers(&missing);
 	rc = engine_run(&settings, &outcome);
-	closed = ingest_close(missing.store, &result.files, &result.bytes);
+	free(missing.left_out);
+	closed = ingest_close(missing.store, &stored);
+	result.files = stored.files;
+	result.bytes = stored.bytes;
 	result.failed = outcome.failed;
 	result.changed = outcome.changed;
 	return rc ?: closed;
@@ -162,7 +166,7 @@ Test(engine, a_lasting_error_is_not_retried)
 	cr_assert(result.failed == 1 && fault_of("small")->attempts == 1);
 }
 
-Test(engine, one_failed_range_leaves_nothing_of_a_large_file)
+Test(engine, one_failed_range_leaves_a_large_file_uncached)
 {
 	publish_three();
 	*fault_of("large") = (struct fault){ -EACCES, 1, CS_LARGE_MIN };

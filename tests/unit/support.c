@@ -10,9 +10,10 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/host/read/pack.h"
+#include "cachestore/host/runtime/miss_protocol.h"
 #include "cachestore/util/fs.h"
 #include "cachestore/write/cache_admin.h"
-#include "cachestore/write/large_writer.h"
+#include "cachestore/write/draft.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/slot_update.h"
 
@@ -188,12 +189,17 @@ static char *content_of(const struct cs_entry *entry, uint64_t *checksum)
 	return data;
 }
 
-static void store_large(const struct cs_entry *entry, const char *data, uint64_t checksum)
+static void store_large(const struct cs_entry *entry, const char *data)
 {
-	int fd = cs_large_begin(&sample.update.dataset, entry->id, entry->size);
+	struct cs_draft *draft;
 
-	cr_assert_eq(cs_large_write(fd, data, entry->size, 0), 0);
-	cr_assert_eq(cs_large_finish(fd, &sample.slots, entry, checksum), 0);
+	cr_assert_eq(cs_draft_open(&draft, &sample.update.dataset, entry), 0);
+	cr_assert_eq(cs_draft_start(draft, entry->size, false), 0);
+	for (uint64_t at = 0; at < entry->size; at += CS_SPAN_SIZE)
+		cr_assert_geq(cs_draft_put(draft, data + at, at), 0);
+	cr_assert_eq(cs_draft_confirm(draft, 0, entry->size, CS_SEEN_LISTED), 0);
+	cr_assert_eq(cs_draft_finish(draft, &sample.slots), 0);
+	cs_draft_close(draft);
 }
 
 void sample_store(const char *const *paths)
@@ -207,7 +213,7 @@ void sample_store(const char *const *paths)
 		char *data = content_of(&entry, &slot.checksum);
 
 		if (entry.size >= CS_LARGE_MIN)
-			store_large(&entry, data, slot.checksum);
+			store_large(&entry, data);
 		else
 			check(cs_pack_writer_add(writer, entry.id, slot, data, entry.size) == 0);
 		free(data);

@@ -17,8 +17,6 @@
 #define POLL_SECONDS 0.02
 /* Each transaction starts new packs, so one stays open through the job's short pauses. */
 #define IDLE_SECONDS 2.0
-/* Closing it loses the large files that are half read, and a job may compute between two blocks. */
-#define DRAFT_IDLE_SECONDS 30.0
 /*
  * After an error, or when the dataset is full, chunks are dropped for this long, or until the cache
  * changes.
@@ -86,13 +84,7 @@ static void close_txn(struct cache_writer *writer)
 
 static bool should_close_txn(const struct cache_writer *writer)
 {
-	double idle_limit = IDLE_SECONDS;
-
-	if (write_txn_is_recalled(writer->txn))
-		return true;
-	if (write_txn_has_drafts(writer->txn))
-		idle_limit = DRAFT_IDLE_SECONDS;
-	return clock_now() > writer->stored_at + idle_limit;
+	return write_txn_is_recalled(writer->txn) || clock_now() > writer->stored_at + IDLE_SECONDS;
 }
 
 static void start_backoff(struct cache_writer *writer)

@@ -59,6 +59,7 @@ struct chunk *chunk_create(const struct cs_miss_request *request, uint64_t offse
 	chunk->source_file.path = text;
 	text = stpcpy(text, source_file->path) + 1;
 	stpcpy(text, request->path);
+	chunk->path = text;
 
 	init_transfer(chunk);
 	/* A peer knows a file by its path in the dataset, which the request may lack. */
@@ -74,6 +75,7 @@ void chunk_reset(struct chunk *chunk)
 	chunk->fd = -1;
 	chunk->in_memory = false;
 	chunk->from_peer_only = false;
+	chunk->holes = 0;
 	init_transfer(chunk);
 }
 
@@ -92,6 +94,7 @@ void chunk_put(struct chunk *chunk)
 	if (chunk->fd >= 0)
 		close(chunk->fd);
 	chunk_put(chunk->shard);
+	cs_id_set_release(&chunk->spans);
 	free(chunk);
 }
 
@@ -132,7 +135,7 @@ static int open_in_memory(struct chunk *chunk)
 static int open_file(struct chunk *chunk, const struct cs_dataset *dataset)
 {
 	if (chunk->length >= CS_LARGE_MIN) {
-		const int fd = cs_large_begin_nameless(dataset, chunk->length);
+		const int fd = cs_large_begin_nameless(dataset, chunk->entry.id, chunk->length);
 
 		if (fd >= 0 || is_out_of_descriptors(fd))
 			return fd;
@@ -154,7 +157,14 @@ int chunk_open(struct chunk *chunk, const struct cs_dataset *dataset)
 
 int chunk_write(struct chunk *chunk, const char *data, size_t length, uint64_t at)
 {
-	const int rc = cs_large_write(chunk->fd, data, length, at);
+	const struct cs_sparse_file file = { .fd = chunk->fd, .direct_fd = -1 };
+	int64_t holes;
 
-	return chunk_fail(chunk, rc, NULL);
+	if (chunk->in_memory)
+		return chunk_fail(chunk, cs_large_write(chunk->fd, data, length, at), NULL);
+	holes = cs_large_write_sparse(&file, data, length, at);
+	if (holes < 0)
+		return chunk_fail(chunk, (int)holes, NULL);
+	chunk->holes += holes;
+	return 0;
 }

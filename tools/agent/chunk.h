@@ -14,12 +14,10 @@
 
 #include <sys/queue.h>
 
-#include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/large_format.h"
+#include "cachestore/host/read/large.h"
 #include "cachestore/host/runtime/miss_protocol.h"
 #include "tools/transfer/engine.h"
-
-/* A large file is fetched in blocks of this size, unless all of it is needed at once. */
-#define CHUNK_BLOCK_SIZE CS_CHECKSUM_BLOCK
 
 struct chunk {
 	/* This comes first, since it is what the engine passes back. Its `error` is the chunk's. */
@@ -30,6 +28,7 @@ struct chunk {
 	/* These never change. */
 	struct cs_entry entry;	     /* the dataset's file; see also chunk_is_shard() */
 	struct cs_shard source_file; /* the same file at the source, or for a member its shard */
+	const char *path;	     /* of the dataset's file, from the root; "" if unknown */
 	uint64_t offset, length;     /* in the dataset's file */
 
 	/* The main thread sets these, but never while the fetcher's threads have the chunk. */
@@ -45,9 +44,13 @@ struct chunk {
 	struct chunk *shard;
 	bool from_peer_only;
 
+	/* The fetcher's threads set these, for a chunk that is all of a large file. */
+	struct cs_id_set spans; /* those to fetch, if the cache has had the others */
+	_Atomic uint64_t holes; /* the bytes that take no space in its file */
+
 	/* Only the main thread uses these. */
-	bool is_done;		    /* it has been fetched, or has failed for good */
-	unsigned sequential_blocks; /* how many blocks before it were read in sequence */
+	bool is_done;		   /* it has been fetched, or has failed for good */
+	unsigned sequential_spans; /* how many spans before it were read in sequence */
 	double used_at;
 	TAILQ_ENTRY(chunk) inflight_link;
 
@@ -62,6 +65,12 @@ STAILQ_HEAD(chunk_queue, chunk);
 static inline bool chunk_is_shard(const struct chunk *chunk)
 {
 	return chunk->entry.id == 0;
+}
+
+/* Whether it is all of a large file of the dataset. */
+static inline bool chunk_is_whole_large_file(const struct chunk *chunk)
+{
+	return !chunk_is_shard(chunk) && chunk->length >= CS_LARGE_MIN;
 }
 
 /* Whether it is a member that has no offset in its shard, as a compressed member has none. */

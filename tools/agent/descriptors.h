@@ -12,7 +12,7 @@ struct descriptor_limits {
 	size_t fetches;	      /* chunks being fetched; each has a file and up to two connections */
 	size_t recent_chunks; /* chunks in the table of inflight.h */
 	size_t queued_chunks; /* chunks that the cache writer has yet to store */
-	size_t drafts;	      /* large files that are being stored; each may be open twice */
+	size_t drafts;	      /* large files that are being stored; each is open with its table */
 };
 
 struct descriptor_limits descriptors_divide(void);

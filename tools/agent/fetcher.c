@@ -1,7 +1,8 @@
 /*
  * A chunk waits in `deferred` until it can have its descriptors. It then goes to the engine, or if
- * it is a sequential member, to a thread that extracts it. Whichever thread finishes the chunk puts
- * it in `ended`, and wakes the main thread.
+ * it is a sequential member, to a thread that extracts it. All of a large file first goes to a
+ * thread that copies what the cache has of it. Whichever thread finishes the chunk puts it in
+ * `ended`, and wakes the main thread.
  */
 #include "tools/agent/fetcher.h"
 
@@ -17,6 +18,7 @@
 #include "cachestore/write/large_writer.h"
 #include "tools/agent/descriptors.h"
 #include "tools/agent/member.h"
+#include "tools/agent/reuse.h"
 #include "tools/cluster/wire.h"
 #include "tools/source/address.h"
 #include "tools/transfer/engine_thread.h"
@@ -119,36 +121,54 @@ int fetcher_start(struct fetcher *fetcher, const struct agent_settings *settings
 	return start_engine(fetcher, source, &settings->tuning);
 }
 
-/* The argument of a thread that extracts one member. That thread frees it. */
-struct extraction {
+static void start_transfer(struct fetcher *fetcher, struct chunk *chunk)
+{
+	engine_thread_add(fetcher->engine, &chunk->transfer);
+	engine_thread_wake(fetcher->engine);
+}
+
+/* The argument of a thread that works on one chunk. That thread frees it. */
+struct task {
 	struct fetcher *fetcher;
 	struct chunk *chunk;
 };
 
 static void *run_extraction(void *arg)
 {
-	struct extraction *extraction = arg;
-	struct fetcher *fetcher = extraction->fetcher;
+	struct task *task = arg;
+	struct fetcher *fetcher = task->fetcher;
 
-	member_extract(extraction->chunk, &fetcher->dataset->definition, fetcher->tree,
+	member_extract(task->chunk, &fetcher->dataset->definition, fetcher->tree,
 		       fetcher->source_is_archive);
-	end_chunk(fetcher, extraction->chunk);
-	free(extraction);
+	end_chunk(fetcher, task->chunk);
+	free(task);
 	return NULL;
 }
 
-static int start_extraction(struct fetcher *fetcher, struct chunk *chunk)
+static void *run_reuse(void *arg)
 {
-	struct extraction *extraction = malloc(sizeof(*extraction));
+	struct task *task = arg;
+
+	if (reuse_stored_spans(task->chunk, task->fetcher->dataset))
+		start_transfer(task->fetcher, task->chunk);
+	else
+		end_chunk(task->fetcher, task->chunk);
+	free(task);
+	return NULL;
+}
+
+static int start_thread(struct fetcher *fetcher, struct chunk *chunk, void *(*run)(void *task))
+{
+	struct task *task = malloc(sizeof(*task));
 	pthread_t thread;
 	int rc;
 
-	if (!extraction)
+	if (!task)
 		return -ENOMEM;
-	*extraction = (struct extraction){ .fetcher = fetcher, .chunk = chunk };
-	rc = -pthread_create(&thread, NULL, run_extraction, extraction);
+	*task = (struct task){ .fetcher = fetcher, .chunk = chunk };
+	rc = -pthread_create(&thread, NULL, run, task);
 	if (rc < 0) {
-		free(extraction);
+		free(task);
 		return rc;
 	}
 	pthread_detach(thread);
@@ -187,7 +207,7 @@ static bool try_open(struct fetcher *fetcher, struct chunk *chunk)
 /* A chunk that has failed already takes the same way back as one that is fetched. */
 static void start_chunk(struct fetcher *fetcher, struct chunk *chunk)
 {
-	int rc;
+	int rc = 0;
 
 	fetcher->active_count++;
 	if (chunk->transfer.error) {
@@ -195,12 +215,12 @@ static void start_chunk(struct fetcher *fetcher, struct chunk *chunk)
 		return;
 	}
 	fetcher->progress_at = clock_now();
-	if (!chunk_is_sequential_member(chunk) || chunk->from_peer_only) {
-		engine_thread_add(fetcher->engine, &chunk->transfer);
-		engine_thread_wake(fetcher->engine);
-		return;
-	}
-	rc = start_extraction(fetcher, chunk);
+	if (chunk_is_sequential_member(chunk) && !chunk->from_peer_only)
+		rc = start_thread(fetcher, chunk, run_extraction);
+	else if (chunk_is_whole_large_file(chunk) && !chunk->from_peer_only)
+		rc = start_thread(fetcher, chunk, run_reuse);
+	else
+		start_transfer(fetcher, chunk);
 	if (rc < 0) {
 		chunk_fail(chunk, rc, NULL);
 		end_chunk(fetcher, chunk);

@@ -1,6 +1,6 @@
 /*
  * Decides which chunks a request needs. A small file is one chunk. A large file is a chunk for each
- * block, and a sequential reader gets readahead. A sequential member needs a second chunk, for its
+ * span, and a sequential reader gets readahead. A sequential member needs a second chunk, for its
  * whole shard, unless a peer sends the member or the shard is in a directory.
  */
 #include "tools/agent/inflight.h"
@@ -9,15 +9,15 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
-#include "cachestore/host/read/large.h"
+#include "cachestore/host/read/blocks.h"
 #include "tools/util/clock.h"
 
 /* The limits on chunks that are kept after they are done. */
 #define RECENT_SECONDS 30
 #define RECENT_MEMORY_MAX (256 << 20)
 #define RECENT_ON_DISK_MAX 4
-/* The readahead is as many blocks as have been read in sequence, up to this. */
-#define READAHEAD_BLOCKS_MAX 16
+/* The readahead is as many spans as have been read in sequence, up to this. */
+#define READAHEAD_SPANS_MAX 16
 
 void inflight_init(struct inflight *table, struct fetcher *fetcher, size_t max_chunks)
 {
@@ -52,12 +52,12 @@ static struct chunk *find_chunk(const struct inflight *table, const struct cs_mi
 	return NULL;
 }
 
-/* Returns the version that other blocks of the same file came from, or 0 if there are none. */
-static uint64_t version_of_other_blocks(const struct inflight *table, const struct chunk *block)
+/* Returns the version that other spans of the same file came from, or 0 if there are none. */
+static uint64_t version_of_other_spans(const struct inflight *table, const struct chunk *span)
 {
 	for (const struct chunk *chunk = TAILQ_FIRST(&table->chunks); chunk;
 	     chunk = TAILQ_NEXT(chunk, inflight_link))
-		if (is_of_file(chunk, &block->entry, &block->source_file) && chunk->transfer.seen)
+		if (is_of_file(chunk, &span->entry, &span->source_file) && chunk->transfer.seen)
 			return chunk->transfer.seen;
 	return 0;
 }
@@ -85,9 +85,9 @@ static void start_chunk(struct inflight *table, struct chunk *chunk)
 {
 	struct fetcher *fetcher = table->fetcher;
 
-	/* Even if the listing has no version for a file, its blocks must agree on one. */
+	/* Even if the listing has no version for a file, its spans must agree on one. */
 	if (chunk->length < chunk->entry.size)
-		chunk->transfer.seen = version_of_other_blocks(table, chunk);
+		chunk->transfer.seen = version_of_other_spans(table, chunk);
 
 	if (chunk_is_sequential_member(chunk)) {
 		chunk->from_peer_only = peers_should_fetch(fetcher->peers, chunk->transfer.named);
@@ -118,38 +118,47 @@ static struct chunk *find_or_start(struct inflight *table, const struct cs_miss_
 	return chunk;
 }
 
-static struct chunk *find_or_start_block(struct inflight *table,
-					 const struct cs_miss_request *request, uint64_t offset)
+static struct chunk *find_or_start_span(struct inflight *table,
+					const struct cs_miss_request *request, uint64_t offset)
 {
-	const uint64_t length = MIN(CHUNK_BLOCK_SIZE, request->entry.size - offset);
+	const uint64_t length = MIN(CS_SPAN_SIZE, request->entry.size - offset);
 
 	return find_or_start(table, request, offset, length);
 }
 
+/* The reader gets the spans that are stored from the cache, so those are not fetched. */
 static void read_ahead(struct inflight *table, const struct cs_miss_request *request,
-		       uint64_t offset, unsigned blocks)
+		       uint64_t offset, unsigned spans)
 {
-	for (unsigned i = 0; i < blocks && offset < request->entry.size; i++) {
-		find_or_start_block(table, request, offset);
-		offset += CHUNK_BLOCK_SIZE;
+	const struct cs_dataset *dataset = table->fetcher->dataset;
+	struct cs_table stored = { .fd = -1 };
+	const bool has_table = dataset && cs_table_open(&stored, dataset, &request->entry) == 0;
+	struct cs_disk_span record;
+
+	for (unsigned i = 0; i < spans && offset < request->entry.size; i++) {
+		if (!has_table || cs_table_get(&stored, offset, &record) < 0 ||
+		    record.seen == CS_SEEN_UNVERSIONED)
+			find_or_start_span(table, request, offset);
+		offset += CS_SPAN_SIZE;
 	}
+	cs_table_close(&stored);
 }
 
-/* A reader counts as sequential if the block before the one that it wants is in the table. */
-static struct chunk *block_for(struct inflight *table, const struct cs_miss_request *request)
+/* A reader counts as sequential if the span before the one that it wants is in the table. */
+static struct chunk *span_for(struct inflight *table, const struct cs_miss_request *request)
 {
-	const uint64_t offset = request->offset - request->offset % CHUNK_BLOCK_SIZE;
+	const uint64_t offset = request->offset - request->offset % CS_SPAN_SIZE;
 	const struct chunk *previous = NULL;
 	struct chunk *chunk;
 
 	if (offset > 0)
 		previous = find_chunk(table, request, offset - 1, 1);
-	chunk = find_or_start_block(table, request, offset);
+	chunk = find_or_start_span(table, request, offset);
 	/* If the two are the same chunk, that has the whole file. */
 	if (!chunk || !previous || previous == chunk)
 		return chunk;
-	chunk->sequential_blocks = MIN(previous->sequential_blocks + 1, READAHEAD_BLOCKS_MAX);
-	read_ahead(table, request, offset + CHUNK_BLOCK_SIZE, chunk->sequential_blocks);
+	chunk->sequential_spans = MIN(previous->sequential_spans + 1, READAHEAD_SPANS_MAX);
+	read_ahead(table, request, offset + CS_SPAN_SIZE, chunk->sequential_spans);
 	return chunk;
 }
 
@@ -162,7 +171,7 @@ struct chunk *inflight_get(struct inflight *table, const struct cs_miss_request 
 	if (request->whole || entry->size < CS_LARGE_MIN || is_sequential_member)
 		chunk = find_or_start(table, request, 0, entry->size);
 	else
-		chunk = block_for(table, request);
+		chunk = span_for(table, request);
 	return chunk ? chunk_get(chunk) : NULL;
 }
 

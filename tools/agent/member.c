@@ -21,7 +21,7 @@
 struct search {
 	struct extract extract; /* comes first, since it is what the walk passes back */
 	struct chunk *chunk;
-	char block[CHUNK_BLOCK_SIZE];
+	char block[CS_SPAN_SIZE];
 };
 
 static int copy_if_wanted(struct extract *extract, uint64_t locator)
@@ -31,8 +31,8 @@ static int copy_if_wanted(struct extract *extract, uint64_t locator)
 
 	if (locator != chunk->entry.locator)
 		return 0;
-	for (uint64_t at = 0; at < chunk->length; at += CHUNK_BLOCK_SIZE) {
-		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK_SIZE);
+	for (uint64_t at = 0; at < chunk->length; at += CS_SPAN_SIZE) {
+		const size_t length = MIN(chunk->length - at, CS_SPAN_SIZE);
 		const bool is_last = at + length == chunk->length;
 		int rc = extract_read(extract, search->block, length, is_last);
 

@@ -1,6 +1,7 @@
 /*
  * Copies chunks into the cache. A small file is one chunk, and is stored at once. A large file
- * collects in a draft, block by block and in any sequence, and is stored when it has them all.
+ * collects in a draft, span by span and in any sequence, and is complete when it has them all. A
+ * whole copy of a large file is not copied again if it is on the disk: it becomes the cached file.
  */
 #include "tools/agent/write_txn.h"
 
@@ -11,9 +12,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cachestore/host/read/large.h"
-#include "cachestore/util/id_set.h"
 #include "cachestore/write/dataset_rw.h"
+#include "cachestore/write/large_files.h"
 #include "cachestore/write/large_writer.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/write_lock.h"
@@ -29,12 +29,9 @@
 /* If the quota could not grow enough, that is not tried again for this long. */
 #define QUOTA_RETRY_SECONDS 10.0
 
-/* A large file of which some blocks have been stored. It is all zeros while it is unused. */
-struct draft {
+/* A large file that has a draft. It is all zeros while it is unused. */
+struct open_file {
 	struct ingest_file file;
-	struct cs_id_set blocks; /* those that it has */
-	uint64_t missing_bytes;
-	uint64_t seen; /* the version that its blocks came from; see enum cs_seen */
 	double added_at;
 };
 
@@ -45,7 +42,7 @@ struct write_txn {
 	double quota_retry_at;
 	struct ingest *ingest; /* NULL until the first file is begun */
 	size_t max_drafts;
-	struct draft drafts[DRAFTS_MAX];
+	struct open_file files[DRAFTS_MAX];
 	_Alignas(CS_LARGE_ALIGNMENT) char buffer[CS_LARGE_MIN];
 };
 
@@ -102,42 +99,29 @@ int write_txn_open(struct write_txn **out, const struct agent_settings *settings
 	return 0;
 }
 
-/* Stores the draft's file if that is complete, or else discards it. The draft may be unused. */
-static int end_draft(struct write_txn *txn, struct draft *draft)
+/* Ends the file's draft, which keeps its spans. Accepts an unused file. */
+static int close_file(struct write_txn *txn, struct open_file *open)
 {
-	int rc = 0;
+	const int rc = open->file.draft ? ingest_end(txn->ingest, &open->file, true) : 0;
 
-	if (draft->file.entry.id != 0)
-		rc = ingest_end(txn->ingest, &draft->file, draft->missing_bytes == 0);
-	cs_id_set_release(&draft->blocks);
-	*draft = (struct draft){ 0 };
+	*open = (struct open_file){ 0 };
 	return rc;
 }
 
 /* Errors are ignored here, since they lose only copies of files that the source still has. */
 void write_txn_close(struct write_txn *txn)
 {
-	uint64_t files, bytes;
+	struct ingest_totals stored;
 
 	if (!txn)
 		return;
 	for (int i = 0; i < DRAFTS_MAX; i++)
-		end_draft(txn, &txn->drafts[i]);
+		close_file(txn, &txn->files[i]);
 	if (txn->ingest)
-		ingest_close(txn->ingest, &files, &bytes);
+		ingest_close(txn->ingest, &stored);
 	cs_dataset_rw_close(&txn->rw);
 	close(txn->write_lock);
 	free(txn);
-}
-
-/* Returns the bytes that are reserved for drafts, but are not on the disk yet. */
-static uint64_t unwritten_bytes(const struct write_txn *txn)
-{
-	uint64_t bytes = 0;
-
-	for (int i = 0; i < DRAFTS_MAX; i++)
-		bytes += txn->drafts[i].missing_bytes;
-	return bytes;
 }
 
 /*
@@ -151,12 +135,21 @@ static bool may_evict_others(const struct write_txn *txn, uint64_t needed)
 	return cs_quota_measure(&txn->quota).dataset >= (int64_t)needed;
 }
 
-/* Acquires a new quota, for the drafts, a file of that cost, and a step more if there is space. */
+/* Returns the bytes that are reserved for drafts, but are not on the disk yet. */
+static uint64_t unwritten_bytes(const struct write_txn *txn)
+{
+	uint64_t bytes = 0;
+
+	for (int i = 0; i < DRAFTS_MAX; i++)
+		if (txn->files[i].file.draft)
+			bytes += draft_room(txn->files[i].file.draft);
+	return bytes;
+}
+
+/* Acquires a new quota, for that cost, and a step more if there is space. */
 static int renew_quota(struct write_txn *txn, uint64_t cost)
 {
-	const uint64_t unwritten = unwritten_bytes(txn);
-	const uint64_t needed = unwritten + cost;
-	const uint64_t wanted = needed + MIN(txn->quota.pack_size, QUOTA_STEP_MAX);
+	const uint64_t wanted = cost + MIN(txn->quota.pack_size, QUOTA_STEP_MAX);
 	int rc;
 
 	/* A quota comes from measuring the disk, so what has been stored must be there first. */
@@ -165,44 +158,29 @@ static int renew_quota(struct write_txn *txn, uint64_t cost)
 		if (rc < 0)
 			return rc;
 	}
-	if (may_evict_others(txn, needed))
+	if (may_evict_others(txn, cost))
 		budget_evict_others(&txn->quota, wanted, false);
 	rc = cs_quota_acquire(&txn->quota, wanted);
 	if (rc < 0)
 		return rc;
-	/* The drafts' bytes are reserved again, whether they fit or not. */
-	cs_quota_overdraw(&txn->quota, unwritten);
+	cs_quota_overdraw(&txn->quota, unwritten_bytes(txn));
 	if (cs_quota_left(&txn->quota) < (int64_t)cost)
 		txn->quota_retry_at = clock_now() + QUOTA_RETRY_SECONDS;
 	return 0;
 }
 
-/* Whether to go on after a file did not fit: a smaller one may, or a draft may yet be completed. */
-static bool has_room_for_others(struct write_txn *txn)
+/* Tries to have `cost` in the quota, and gets the ingest ready for the chunk's file. */
+static int prepare(struct write_txn *txn, const struct chunk *chunk, uint64_t cost)
 {
-	return cs_quota_left(&txn->quota) >= CS_QUOTA_SLACK || unwritten_bytes(txn) > 0;
-}
-
-/* Reserves space for a file, and begins it. Returns as write_txn_store(). */
-static int begin_file(struct write_txn *txn, struct ingest_file *file, const struct cs_entry *entry)
-{
-	const uint64_t cost = cs_file_cost(entry->size);
 	int rc = 0;
 
 	if (cs_quota_left(&txn->quota) < (int64_t)cost && clock_now() >= txn->quota_retry_at)
 		rc = renew_quota(txn, cost);
 	if (rc == 0 && !txn->ingest)
 		rc = ingest_open(&txn->ingest, &txn->rw.index, &txn->rw.slots, &txn->quota,
-				 INGEST_PROMPT_COMMIT_SECONDS);
+				 INGEST_PROMPT_COMMIT_SECONDS, INGEST_SHARE_BY_PATH);
 	if (rc == 0)
-		rc = ingest_begin(txn->ingest, file, entry);
-	if (rc == 0)
-		return WRITE_TXN_TAKEN;
-	/* A large file that has just been completed still has its draft, while that is synced. */
-	if (rc == -EEXIST)
-		return WRITE_TXN_SKIPPED;
-	if (rc == INGEST_NO_ROOM && has_room_for_others(txn))
-		return WRITE_TXN_SKIPPED;
+		ingest_note_path(txn->ingest, chunk->entry.id, chunk->path);
 	return rc;
 }
 
@@ -217,101 +195,176 @@ static int copy_range(struct write_txn *txn, struct ingest_file *file, const str
 	return ingest_put(txn->ingest, file, chunk->offset + at, txn->buffer, length);
 }
 
-static int store_small_file(struct write_txn *txn, const struct chunk *chunk)
+/* A chunk may be all of a huge file, so this stops early if the write lock is wanted. */
+static int copy_whole(struct write_txn *txn, struct ingest_file *file, const struct chunk *chunk)
+{
+	int rc = 0;
+
+	for (uint64_t at = 0; rc == 0 && at < chunk->length; at += sizeof(txn->buffer)) {
+		if (at > 0 && write_txn_is_recalled(txn))
+			return -EINTR;
+		rc = copy_range(txn, file, chunk, at, MIN(chunk->length - at, sizeof(txn->buffer)));
+	}
+	if (rc == 0 && file->draft)
+		rc = draft_confirm(file->draft, 0, chunk->length, chunk->transfer.seen);
+	return rc;
+}
+
+static int store_whole(struct write_txn *txn, const struct chunk *chunk)
 {
 	struct ingest_file file;
-	int rc = begin_file(txn, &file, &chunk->entry);
+	int rc = prepare(txn, chunk, cs_file_cost(chunk->length));
+	int end_rc;
 
-	if (rc != WRITE_TXN_TAKEN)
+	if (rc == 0)
+		rc = ingest_begin(txn->ingest, &file, &chunk->entry);
+	if (rc != 0)
 		return rc;
-	rc = copy_range(txn, &file, chunk, 0, chunk->length);
-	if (rc < 0) {
-		ingest_end(txn->ingest, &file, false);
-		return rc;
+	rc = copy_whole(txn, &file, chunk);
+	/* The source has another version by now than the spans that were stored. */
+	if (rc == -ESTALE)
+		return draft_discard(file.draft);
+	end_rc = ingest_end(txn->ingest, &file, rc == 0);
+	return rc < 0 ? rc : end_rc;
+}
+
+static bool is_recalled(void *txn)
+{
+	return write_txn_is_recalled(txn);
+}
+
+/* The copy needs room only for what it has beyond the partial file that it replaces. */
+static int adopt(struct write_txn *txn, const struct chunk *chunk)
+{
+	const uint64_t whole_cost = cs_file_cost(chunk->length) - chunk->holes;
+	const uint64_t replaced = cs_large_disk_bytes(&txn->rw.dataset, chunk->entry.id);
+	const uint64_t cost = whole_cost - MIN(replaced, whole_cost);
+	struct cs_table_build copy = {
+		.dataset = &txn->rw.dataset,
+		.entry = &chunk->entry,
+		.fd = chunk->fd,
+		.seen = chunk->transfer.seen == CS_SEEN_LISTED ? CS_SEEN_LISTED
+							       : CS_SEEN_UNVERSIONED,
+		.should_stop = is_recalled,
+		.arg = txn,
+	};
+	int rc;
+
+	txn->quota.nameless = cost;
+	rc = prepare(txn, chunk, cost);
+	if (rc == 0)
+		rc = ingest_adopt(txn->ingest, &copy, cost);
+	txn->quota.nameless = 0;
+	return rc;
+}
+
+/* Returns the file's entry if it has one. Otherwise it returns an unused one, or the oldest. */
+static struct open_file *find_file(struct write_txn *txn, uint64_t id)
+{
+	struct open_file *oldest = &txn->files[0];
+
+	for (size_t i = 0; i < txn->max_drafts; i++) {
+		if (txn->files[i].file.entry.id == id)
+			return &txn->files[i];
+		if (txn->files[i].added_at < oldest->added_at)
+			oldest = &txn->files[i];
 	}
-	rc = ingest_end(txn->ingest, &file, true);
-	return rc < 0 ? rc : WRITE_TXN_TAKEN;
-}
-
-static struct draft *find_draft(struct write_txn *txn, uint64_t id)
-{
-	for (size_t i = 0; i < txn->max_drafts; i++)
-		if (txn->drafts[i].file.entry.id == id)
-			return &txn->drafts[i];
-	return NULL;
-}
-
-/* An unused draft has a time of 0, so it is chosen before any that is in use. */
-static struct draft *oldest_draft(struct write_txn *txn)
-{
-	struct draft *oldest = &txn->drafts[0];
-
-	for (size_t i = 1; i < txn->max_drafts; i++)
-		if (txn->drafts[i].added_at < oldest->added_at)
-			oldest = &txn->drafts[i];
 	return oldest;
 }
 
-/* Ends what `draft` holds, and uses it for the chunk's file. Returns as write_txn_store(). */
-static int begin_draft(struct write_txn *txn, struct draft *draft, const struct chunk *chunk)
+static int store_large_file(struct write_txn *txn, const struct chunk *chunk)
 {
-	const struct cs_entry *entry = &chunk->entry;
-	struct ingest_file file;
-	int rc = end_draft(txn, draft);
+	int rc = close_file(txn, find_file(txn, chunk->entry.id));
 
-	if (rc < 0)
-		return rc;
-	rc = begin_file(txn, &file, entry);
-	if (rc != WRITE_TXN_TAKEN)
-		return rc;
-	*draft = (struct draft){
-		.file = file,
-		.missing_bytes = entry->size,
-		.seen = chunk->transfer.seen,
-	};
-	rc = cs_id_set_init(&draft->blocks, howmany(entry->size, CHUNK_BLOCK_SIZE));
-	return rc < 0 ? rc : WRITE_TXN_TAKEN;
+	if (rc == 0)
+		rc = chunk->in_memory ? -EXDEV : adopt(txn, chunk);
+	return rc == -EXDEV ? store_whole(txn, chunk) : rc;
 }
 
-/* A chunk may be all of a huge file, so this stops early if the write lock is wanted. */
-static int add_blocks(struct write_txn *txn, struct draft *draft, const struct chunk *chunk)
+/* A job asks for a span that is stored if it has found that damaged, or was a moment too early. */
+static bool is_stored_span_damaged(struct write_txn *txn, const struct chunk *chunk)
 {
-	for (uint64_t at = 0; at < chunk->length && !write_txn_is_recalled(txn);
-	     at += CHUNK_BLOCK_SIZE) {
-		const size_t length = MIN(chunk->length - at, CHUNK_BLOCK_SIZE);
-		const uint64_t block = (chunk->offset + at) / CHUNK_BLOCK_SIZE;
-		const bool is_new = cs_id_set_assign(&draft->blocks, block, true);
-		int rc;
+	const struct cs_dataset *dataset = &txn->rw.dataset;
+	const int fd = cs_large_open_partial(dataset, &chunk->entry);
+	struct cs_disk_span record;
+	struct cs_table table;
+	int rc = 0;
 
-		if (!is_new)
-			continue;
-		rc = copy_range(txn, &draft->file, chunk, at, length);
-		if (rc < 0)
-			return rc;
-		draft->missing_bytes -= length;
-	}
-	return 0;
+	if (fd < 0)
+		return false;
+	if (cs_table_open(&table, dataset, &chunk->entry) == 0 &&
+	    cs_table_get(&table, chunk->offset, &record) == 0)
+		rc = cs_table_read(&table, &record, fd, txn->buffer, chunk->length, chunk->offset);
+	cs_table_close(&table);
+	close(fd);
+	return rc < 0;
 }
 
-static int store_blocks(struct write_txn *txn, const struct chunk *chunk)
+/* Gives the chunk's file a draft, unless it has one. */
+static int open_file(struct write_txn *txn, struct open_file *open, const struct chunk *chunk)
 {
-	struct draft *draft = find_draft(txn, chunk->entry.id);
 	int rc;
 
-	/* Blocks of two versions must never end up in one file. */
-	if (draft && draft->seen != chunk->transfer.seen)
-		return WRITE_TXN_SKIPPED;
-	if (!draft) {
-		draft = oldest_draft(txn);
-		rc = begin_draft(txn, draft, chunk);
-		if (rc != WRITE_TXN_TAKEN)
-			return rc;
-	}
-	draft->added_at = clock_now();
-	rc = add_blocks(txn, draft, chunk);
-	if (rc == 0 && draft->missing_bytes == 0)
-		rc = end_draft(txn, draft);
-	return rc < 0 ? rc : WRITE_TXN_TAKEN;
+	if (open->file.entry.id == chunk->entry.id)
+		return 0;
+	rc = close_file(txn, open);
+	if (rc == 0)
+		rc = ingest_begin_part(txn->ingest, &open->file, &chunk->entry, chunk->length);
+	if (rc < 0)
+		*open = (struct open_file){ 0 };
+	return rc;
+}
+
+/* Spans of two versions must never end up in one file, and the later version is the one to keep. */
+static bool is_of_other_version(const struct draft *draft, const struct chunk *chunk)
+{
+	const uint64_t stored = draft_state(draft).seen;
+
+	return stored != 0 && chunk->transfer.seen != 0 && stored != chunk->transfer.seen;
+}
+
+static int start_afresh(struct write_txn *txn, struct open_file *open, const struct chunk *chunk)
+{
+	const int rc = draft_discard(open->file.draft);
+
+	*open = (struct open_file){ 0 };
+	return rc < 0 ? rc : open_file(txn, open, chunk);
+}
+
+static int add_span(struct write_txn *txn, struct open_file *open, const struct chunk *chunk)
+{
+	struct draft *draft = open->file.draft;
+	int rc = 0;
+
+	open->added_at = clock_now();
+	if (!draft_lacks(draft, chunk->offset))
+		return 0;
+	if (draft_room(draft) < chunk->length)
+		rc = draft_extend(draft, chunk->length);
+	if (rc == 0)
+		rc = copy_range(txn, &open->file, chunk, 0, chunk->length);
+	if (rc == 0)
+		rc = draft_confirm(draft, chunk->offset, chunk->length, chunk->transfer.seen);
+	return rc;
+}
+
+static int store_span(struct write_txn *txn, const struct chunk *chunk)
+{
+	struct open_file *open = find_file(txn, chunk->entry.id);
+	int rc = prepare(txn, chunk, cs_spans_cost(chunk->length) + CS_FILE_OVERHEAD);
+
+	if (rc == 0)
+		rc = open_file(txn, open, chunk);
+	if (rc < 0)
+		return rc;
+	if (is_of_other_version(open->file.draft, chunk) ||
+	    (!draft_lacks(open->file.draft, chunk->offset) && is_stored_span_damaged(txn, chunk)))
+		rc = start_afresh(txn, open, chunk);
+	if (rc == 0)
+		rc = add_span(txn, open, chunk);
+	if (rc == 0 && draft_state(open->file.draft).lacking == 0)
+		rc = close_file(txn, open);
+	return rc;
 }
 
 static bool has_empty_slot(struct write_txn *txn, uint64_t id)
@@ -326,16 +379,24 @@ static bool has_empty_slot(struct write_txn *txn, uint64_t id)
 
 int write_txn_store(struct write_txn *txn, const struct chunk *chunk)
 {
+	int rc;
+
 	if (!has_empty_slot(txn, chunk->entry.id))
 		return WRITE_TXN_SKIPPED;
 	if (chunk->entry.size < CS_LARGE_MIN)
-		return store_small_file(txn, chunk);
-	return store_blocks(txn, chunk);
-}
+		rc = store_whole(txn, chunk);
+	else if (chunk_is_whole_large_file(chunk))
+		rc = store_large_file(txn, chunk);
+	else
+		rc = store_span(txn, chunk);
 
-bool write_txn_has_drafts(const struct write_txn *txn)
-{
-	return unwritten_bytes(txn) > 0;
+	/* A large file may have been completed meanwhile, or the write lock may be wanted. */
+	if (rc == -EEXIST || rc == -EINTR)
+		return WRITE_TXN_SKIPPED;
+	/* After a chunk that does not fit, a smaller one may. */
+	if (rc == INGEST_NO_ROOM && cs_quota_left(&txn->quota) >= CS_QUOTA_SLACK)
+		return WRITE_TXN_SKIPPED;
+	return rc < 0 ? rc : WRITE_TXN_TAKEN;
 }
 
 bool write_txn_is_recalled(const struct write_txn *txn)

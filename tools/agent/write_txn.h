@@ -1,6 +1,6 @@
 /*
  * A write transaction: a period in which the agent has borrowed a dataset's write lock, and stores
- * chunks. It is not atomic, since each file is committed soon after it is complete.
+ * chunks. It is not atomic, since each file or span is committed soon after it is stored.
  *
  * Errors:  0 or a negative errno, unless stated.
  * Threads: it belongs to the cache writer's thread.
@@ -21,7 +21,7 @@ struct write_txn;
  * -ESTALE: the job's dataset has been replaced by another of the same name.
  */
 int write_txn_open(struct write_txn **out, const struct agent_settings *settings);
-/* Discards each large file that still lacks a block, and commits the rest. Accepts NULL. */
+/* Commits all that was stored. Accepts NULL. */
 void write_txn_close(struct write_txn *txn);
 
 /*
@@ -29,8 +29,6 @@ void write_txn_close(struct write_txn *txn);
  * full. After any error, the transaction must be closed.
  */
 int write_txn_store(struct write_txn *txn, const struct chunk *chunk);
-/* Whether any large file still lacks blocks. */
-bool write_txn_has_drafts(const struct write_txn *txn);
 /* Whether another process wants the write lock. The transaction should then be closed. */
 bool write_txn_is_recalled(const struct write_txn *txn);
 

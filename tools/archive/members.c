@@ -2,10 +2,15 @@
 #include "tools/archive/members.h"
 
 #include <string.h>
+#include <sys/param.h>
 
+#include "cachestore/host/base/large_format.h"
+#include "cachestore/host/read/large.h"
 #include "tools/listing/filter.h"
 
 #define MEASURE_BLOCK (16 << 10)
+/* A hole takes no space in the cache, but its zeros take time, so it counts for this fraction. */
+#define HOLE_DIVISOR 256
 
 /* Makes the entry for the current member, or for the archive's directory if there is none yet. */
 static struct cs_entry make_entry(const struct level *level, mode_t type)
@@ -79,6 +84,21 @@ static int add_member(struct level *level, const struct cs_entry *entry)
 	return extract->sink->add_member(extract->sink, level->path, entry);
 }
 
+/* Returns what a member of `size` bytes counts for. Only a large file keeps its holes. */
+static uint64_t weight_of(struct archive_entry *member, uint64_t size)
+{
+	la_int64_t offset, length;
+	uint64_t stored = 0;
+
+	if (size < CS_LARGE_MIN || archive_entry_sparse_reset(member) == 0)
+		return size;
+	/* An extent is stored in whole blocks, and may start and end anywhere in one. */
+	while (stored < size && archive_entry_sparse_next(member, &offset, &length) == ARCHIVE_OK)
+		stored += (uint64_t)length + 2 * CS_BLOCK_SIZE;
+	stored = MIN(stored, size);
+	return stored + (size - stored) / HOLE_DIVISOR;
+}
+
 /* Finds the size of the current member, and charges for it. */
 static int measure(struct level *level, uint64_t *size)
 {
@@ -86,7 +106,7 @@ static int measure(struct level *level, uint64_t *size)
 
 	if (archive_entry_size_is_set(level->member)) {
 		*size = archive_entry_size(level->member);
-		return charge(level, *size);
+		return charge(level, weight_of(level->member, *size));
 	}
 	/* A zip file that is read as a stream may give a member's size only after its bytes. */
 	*size = 0;

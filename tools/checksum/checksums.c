@@ -1,6 +1,7 @@
 /*
  * Goes through a dataset's index, and reads each cached file in ranges, many at a time. The ranges
- * may finish in any order, because a file's checksum is the sum of the checksums of its blocks.
+ * may finish in any order, because a file's checksum is the sum of the checksums of its spans. A
+ * large file is also checked against its table, which is all that a partial one has.
  */
 #include "tools/checksum/checksums.h"
 
@@ -11,19 +12,24 @@
 
 #include "cachestore/read/file_reader.h"
 #include "cachestore/read/index_query.h"
+#include "cachestore/space/drop.h"
 #include "cachestore/space/fill_stats.h"
 #include "cachestore/write/pack_writer.h"
+#include "cachestore/write/partial.h"
 #include "cachestore/write/slot_update.h"
 #include "tools/checksum/batch_reader.h"
 
 #define DAMAGE_CUT_SHORT "it is cut short, or the disk cannot read it"
+#define DAMAGE_CHECKSUM "its checksum is wrong"
+#define DAMAGE_TABLE "its table of checksums is damaged"
 
 /* A file that is being read. */
 struct file {
 	uint64_t id, size;
 	uint64_t position; /* in the index, from which its path is found if it is damaged */
 	struct cs_extent extent;
-	uint64_t checksum; /* of the ranges that have been read so far */
+	struct cs_table table; /* of a large file; it is closed if there is none */
+	uint64_t checksum;     /* of the ranges that have been read so far */
 	unsigned refs; /* one for each range that is being read, and one while ranges are added */
 	const char *damage; /* what is wrong with it, or NULL */
 };
@@ -81,12 +87,13 @@ static void file_put(struct check *check, struct file *file)
 	if (file->refs > 0)
 		return;
 	if (!file->damage && file->checksum != file->extent.slot.checksum)
-		file->damage = "its checksum is wrong";
+		file->damage = DAMAGE_CHECKSUM;
 	if (file->damage && check->error == 0)
 		check->error = handle_damage(check->checksums, file);
 	check->checksums->progress->files++;
 	check->checksums->progress->bytes += file->size;
 	cs_reader_close(&file->extent, check->packs);
+	cs_table_close(&file->table);
 	free(file);
 }
 
@@ -96,6 +103,16 @@ static bool is_zeros(const char *data, size_t length)
 		return true;
 	/* The first byte is zero, and each byte equals the next. */
 	return *data == 0 && memcmp(data, data + 1, length - 1) == 0;
+}
+
+static void check_against_table(struct file *file, const char *data, size_t length, uint64_t offset)
+{
+	struct cs_disk_span record;
+
+	if (cs_table_get(&file->table, offset, &record) < 0)
+		file->damage = DAMAGE_TABLE;
+	else if (cs_table_check(&file->table, &record, data, length, offset) < 0)
+		file->damage = DAMAGE_CHECKSUM;
 }
 
 /* Takes a range from the reader. The end of a file's last range may be padding. */
@@ -113,6 +130,8 @@ static void check_range(const struct batch_range *range, const char *data, void 
 		file->damage = "the padding after it in the cache is not all zeros";
 	else
 		file->checksum += cs_checksum(seed, file->id, at, data, length);
+	if (!file->damage && file->table.fd >= 0)
+		check_against_table(file, data, length, at);
 	file_put(check, file);
 }
 
@@ -178,6 +197,53 @@ static int map_segment(struct check *check, uint64_t id)
 	return rc;
 }
 
+/* A partial file that cannot even be opened is only garbage, which the next fill removes. */
+static bool is_partial_damaged(const struct cs_dataset *dataset, const struct cs_entry *entry)
+{
+	struct cs_partial partial;
+	bool is_damaged = false;
+	struct stat st;
+
+	if (cs_partial_open(&partial, dataset, entry) == 0) {
+		/* Pages in memory would hide damage on the disk. */
+		posix_fadvise(partial.fd, 0, 0, POSIX_FADV_DONTNEED);
+		is_damaged =
+			cs_spans_verify(&partial.spans, &partial.table, partial.fd) == -EBADMSG;
+	}
+	/* If a writer has replaced the file meanwhile, the table may have been the new one's. */
+	if (is_damaged && fstat(partial.fd, &st) == 0 && st.st_nlink == 0)
+		is_damaged = false;
+	cs_partial_close(&partial);
+	return is_damaged;
+}
+
+static int check_partial(struct checksums *checksums, const struct cs_scan *scan)
+{
+	const struct cs_entry *entry = &scan->entry;
+	char path[PATH_MAX];
+	int rc;
+
+	if (entry->size < CS_LARGE_MIN || !is_partial_damaged(checksums->slots->dataset, entry))
+		return 0;
+	rc = cs_scan_path(scan, path);
+	if (rc == 0 && checksums->slots->writable)
+		rc = cs_drop_large(checksums->slots, entry->id);
+	if (rc < 0)
+		return rc;
+	/* The file was not cached, so a repair has nothing to fetch again. */
+	checksums->found(path, "a checksum of its cached part is wrong", checksums->arg);
+	return 0;
+}
+
+/* A file that has no table at all is one that format 1 stored, and the next fill converts it. */
+static void open_table(const struct check *check, struct file *file, const struct cs_entry *entry)
+{
+	const int rc = cs_table_open(&file->table, check->checksums->slots->dataset, entry);
+
+	if (rc == -EBADMSG || rc == -EIO)
+		file->damage = DAMAGE_TABLE;
+}
+
 static int check_entry(struct check *check, const struct cs_scan *scan)
 {
 	const struct cs_entry *entry = &scan->entry;
@@ -195,9 +261,9 @@ static int check_entry(struct check *check, const struct cs_scan *scan)
 			    false);
 	if (rc < 0) {
 		damage = describe_damage(&extent, rc);
-		/* -ENODATA means only that the file is not cached. */
+		/* -ENODATA means only that the file is not cached, or not all of it. */
 		if (!damage)
-			return rc == -ENODATA ? 0 : rc;
+			return rc == -ENODATA ? check_partial(check->checksums, scan) : rc;
 	}
 	file = malloc(sizeof(*file));
 	if (!file) {
@@ -209,10 +275,13 @@ static int check_entry(struct check *check, const struct cs_scan *scan)
 		.size = entry->size,
 		.position = cs_scan_tell(scan),
 		.extent = extent,
+		.table = { .fd = -1 },
 		.refs = 1,
 		.damage = damage,
 	};
-	if (!damage)
+	if (!damage && extent.slot.pack == CS_PACK_LARGE)
+		open_table(check, file, entry);
+	if (!file->damage)
 		add_ranges(check, file);
 	file_put(check, file);
 	return check->error;

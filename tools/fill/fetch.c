@@ -82,6 +82,8 @@ static int make_room_and_fetch(const struct fetch_input *in, struct cs_space *sp
 	const struct fill_request *request = in->request;
 	int rc;
 
+	if (space->is_idle)
+		return 0;
 	/* With --index-only nothing is fetched, but the dataset must still keep to its limits. */
 	if (request->index_only)
 		return cs_space_make_room(space, 0);

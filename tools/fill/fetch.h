@@ -14,10 +14,11 @@ struct fetch_input {
 };
 
 struct fetch_result {
-	uint64_t files, bytes;	/* that were stored */
-	uint64_t failed_files;	/* each has been reported */
-	uint64_t changed_files; /* since the listing, unless that makes them failures */
-	bool gave_up;		/* on the source, for a reason that has been reported */
+	uint64_t files, bytes;	  /* that were stored; the bytes include parts of files */
+	uint64_t discarded_files; /* partial files that were of no use, and were removed */
+	uint64_t failed_files;	  /* each has been reported */
+	uint64_t changed_files;	  /* since the listing, unless that makes them failures */
+	bool gave_up;		  /* on the source, for a reason that has been reported */
 };
 
 /*

@@ -3,6 +3,9 @@
 
 #include <sys/param.h>
 
+#include "tools/util/report.h"
+#include "tools/util/text.h"
+
 /* Estimates the fraction of the missing files that a pass will fetch, to show its progress. */
 static double expected_fraction(const struct fill_request *request, struct cs_space *space,
 				uint64_t cost)
@@ -25,7 +28,7 @@ int fetch_pass_begin(struct fetch_pass *pass, const struct fill_request *request
 	const uint64_t files = (uint64_t)(fraction * (double)space->inventory.missing_files);
 	const uint64_t bytes = (uint64_t)(fraction * (double)space->inventory.missing_bytes);
 	const int rc = ingest_open(&pass->ingest, space->index, &space->slots, &space->quota,
-				   commit_seconds);
+				   commit_seconds, INGEST_SHARE_BY_INDEX);
 
 	if (rc < 0)
 		return rc;
@@ -36,13 +39,17 @@ int fetch_pass_begin(struct fetch_pass *pass, const struct fill_request *request
 
 int fetch_pass_end(struct fetch_pass *pass, int rc, struct fetch_result *out)
 {
-	uint64_t files, bytes;
-	const int close_rc = ingest_close(pass->ingest, &files, &bytes);
+	struct ingest_totals stored;
+	const int close_rc = ingest_close(pass->ingest, &stored);
 
 	progress_stop(&pass->progress);
-	out->files += files;
-	out->bytes += bytes;
-	cs_space_note_stored(pass->space, files, bytes);
+	if (stored.discarded > 0)
+		report("the cached part of %s was damaged or outdated",
+		       text_count(stored.discarded, "file").text);
+	out->files += stored.files;
+	out->bytes += stored.new_bytes;
+	out->discarded_files += stored.discarded;
+	cs_space_note_stored(pass->space, stored.files, stored.bytes);
 	return rc < 0 ? rc : close_rc;
 }
 

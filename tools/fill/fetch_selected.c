@@ -1,7 +1,8 @@
 /*
  * Fetches a selection of the missing files. A pass downloads and unpacks the shards that have room
  * in the spool, and then fetches plain files, and single members by range. A shard gives up its
- * space once it is unpacked, so the shards that had no room get further passes.
+ * space once it is unpacked, so the shards that had no room get further passes. Whole files come
+ * first, and what space they leave goes to parts of large files.
  */
 #include "cachestore/host/read/source.h"
 #include "cachestore/space/shard_budget.h"
@@ -74,6 +75,9 @@ static int fetch_files(const struct fetch_input *in, const struct fetch_selectio
 	engine_settings.gives_up_early = is_all_missing && !cs_source_is_path(in->source->address);
 	rc = engine_run(&engine_settings, &result);
 	fetch_result_add(out, &result);
+	if (rc == 0)
+		rc = fetch_parts(in, missing.left_out, missing.left_out_count, pass, out);
+	free(missing.left_out);
 	return rc;
 }
 
@@ -82,7 +86,7 @@ static uint64_t count_problems(const struct fetch_result *result)
 	return result->failed_files + result->changed_files;
 }
 
-/* Carries out a plan. Sets `again` if shards are left, and another pass would get further. */
+/* Carries out a plan. Sets `again` if files are left, and another pass would get further. */
 static int run_pass(const struct fetch_input *in, const struct fetch_selection *selection,
 		    const struct unpack_plan *plan, struct cs_space *space,
 		    struct fetch_result *out, bool *again)
@@ -108,6 +112,10 @@ static int run_pass(const struct fetch_input *in, const struct fetch_selection *
 		rc = fetch_files(in, selection, plan, &pass, out);
 	rc = fetch_pass_end(&pass, rc, out);
 	*again = has_more_shards && out->files > before.files;
+	/* A partial file that was of no use has to be fetched from its start. */
+	if (out->discarded_files > before.discarded_files)
+		*again = count_problems(out) == count_problems(&before) &&
+			 before.discarded_files == 0;
 	return rc;
 }
 

@@ -10,7 +10,7 @@
 
 #include <time.h>
 
-#include "cachestore/space/fill_stats.h"
+#include "cachestore/space/large_usage.h"
 #include "tools/dataset/check_paths.h"
 #include "tools/fill/fetch.h"
 #include "tools/fill/fill_lock.h"
@@ -61,12 +61,11 @@ static bool finish(const char *address, bool is_last_round, struct cs_space *spa
 {
 	int rc = cs_space_count_partition(space);
 
-	if (rc == 0 && is_last_round)
+	if (rc == 0 && is_last_round && !space->is_idle)
 		rc = sharing_report(space->dataset, space->index, address);
 	if (report_failed(rc, "write to the cache", space->dataset->cache->dir))
 		return false;
-	cs_fill_stats_write(space->dataset, space->index, space->inventory.missing_files,
-			    space->inventory.missing_bytes, true);
+	cs_space_record_fill(space);
 	return true;
 }
 
@@ -138,6 +137,7 @@ static void add_space(struct fill_result *result, const struct cs_space *space)
 	result->has_figures = space->inventory_state == CS_INVENTORY_VALID;
 	result->missing_files = space->inventory.missing_files;
 	result->missing_bytes = space->inventory.missing_bytes;
+	result->has_large_files = cs_large_usage(space->dataset) > 0;
 	result->evicted_bytes += space->evicted_bytes;
 	result->dropped_bytes += space->dropped_bytes;
 	result->peers = space->partition.node_count;

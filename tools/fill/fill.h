@@ -49,6 +49,7 @@ struct fill_result {
 	unsigned first_jobs, jobs; /* requests in flight, at the start and at the end */
 	uint64_t retries, replaced_connections;
 	bool has_shards;
+	bool has_large_files; /* the cache has at least a part of one */
 	bool waited;	  /* the fill waited for an identical one, and this is that one's result */
 	bool has_figures; /* the fill got far enough for the figures above to be true */
 };

@@ -29,6 +29,17 @@ static void report_pinned(const struct cs_space *space)
 	       prefix_of(space));
 }
 
+static void report_converting(const struct cs_space *space)
+{
+	report("reading %s of large files in the cache once, to give each block a checksum",
+	       text_size((double)space->inventory.unconverted_bytes).text);
+}
+
+static void report_nothing(const struct cs_space *space)
+{
+	(void)space;
+}
+
 static void report_damaged(const char *path, const char *why, void *space)
 {
 	report("the cached copy of '%s/%s' was damaged: %s", prefix_of(space), path, why);
@@ -53,6 +64,13 @@ static int verify_checksums(const struct fill_request *request, struct cs_space 
 	return rc;
 }
 
+/* A fill that lists goes through every name anyway, and looks for damage while it is at it. */
+static bool may_be_idle(const struct fill_request *request)
+{
+	return request->no_list && !request->verify && !request->only && !request->order.name &&
+	       !request->index_only;
+}
+
 bool reclaim_space(const struct fill_request *request, const struct cs_dataset *dataset,
 		   const struct cs_index *index, int write_lock, bool verifies,
 		   struct cs_space *out)
@@ -61,13 +79,16 @@ bool reclaim_space(const struct fill_request *request, const struct cs_dataset *
 	const struct cs_space_observer observer = {
 		.evicted = budget_eviction_reporter(fill_request_is_verbose(request)),
 		.counted = report_inventory,
+		.converting = fill_request_is_verbose(request) ? report_converting : report_nothing,
 		.pinned_over_limit = report_pinned,
 	};
 	int rc = cs_space_open(out, dataset, index, limits, write_lock, observer);
 
 	if (rc == 0 && verifies)
 		rc = verify_checksums(request, out);
-	if (rc == 0)
+	if (rc == 0 && may_be_idle(request))
+		rc = cs_space_check_idle(out);
+	if (rc == 0 && !out->is_idle)
 		rc = cs_space_reclaim(out);
 	return !report_failed(rc, "write to the cache", request->cache->dir);
 }

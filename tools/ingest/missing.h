@@ -1,6 +1,7 @@
 /*
  * Gives the engine a transfer for each file that an index lists and the cache lacks, and passes the
- * bytes to an ingest. Files that do not fit the ingest's quota are left out.
+ * bytes to an ingest. Files that do not fit the ingest's quota are left out. Of a partial file,
+ * only the spans that it lacks are fetched.
  */
 #ifndef TOOLS_INGEST_MISSING_H
 #define TOOLS_INGEST_MISSING_H
@@ -21,6 +22,10 @@ struct missing {
 	size_t shard_count;
 	const struct cs_id_set *only, *except; /* either may be NULL */
 
+	/* A result: the positions in the index of the large files that did not fit. Free it. */
+	uint64_t *left_out;
+	size_t left_out_count;
+
 	/* The rest is private. */
 	struct cs_scan scan;
 	int scan_rc; /* the scan's latest result */
@@ -29,10 +34,32 @@ struct missing {
 /* Starts the scan, and returns the queue for the engine. Set the public fields first. */
 struct transfer_queue *missing_transfers(struct missing *missing);
 
+enum missing_part_outcome {
+	MISSING_PART_STORED,  /* a part was stored, and the file lacks more */
+	MISSING_PART_DONE,    /* the file is complete, has failed, or cannot be stored in parts */
+	MISSING_PART_REFUSED, /* there is no room, or the source sends only whole files */
+};
+
+/* One transfer, of as much of a large file as fits. */
+struct missing_part {
+	struct transfer_queue queue; /* private */
+
+	const struct cs_index *index;
+	uint64_t position;
+	struct ingest *store;
+
+	enum missing_part_outcome outcome; /* a result */
+	bool is_started;		   /* private */
+};
+
+/* Returns the queue for one run of the engine. Set the public fields first. */
+struct transfer_queue *missing_part_transfer(struct missing_part *part);
+
 /* The transfer of one file into an ingest. */
 struct missing_item {
 	struct transfer transfer;
 	struct ingest_file file;
+	struct cs_id_set spans; /* those that the transfer asks for, unless that is all */
 };
 
 /*
@@ -42,5 +69,10 @@ struct missing_item {
  */
 int missing_item_open(struct missing_item **out, size_t size, const struct cs_index *index,
 		      uint64_t position, struct ingest *ingest);
+/* The `confirm` of any queue whose transfers are such items. */
+int missing_item_confirm(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
+			 uint64_t length);
+/* Ends the item's file, once the engine has ended its transfer. It does not free the item. */
+int missing_item_end(struct missing_item *item, struct ingest *ingest, bool whole);
 
 #endif

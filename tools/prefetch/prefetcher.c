@@ -72,7 +72,7 @@ static int periodic_check(struct prefetcher *prefetcher, double now)
 	return rc < 0 ? rc : 0;
 }
 
-/* These three are the window's struct cs_window_writer. They run under the sequence's lock. */
+/* These four are the window's struct cs_window_writer. They run under the sequence's lock. */
 
 static int end_packs(void *arg, uint64_t pack_size)
 {
@@ -86,6 +86,13 @@ static bool is_writing(void *arg, uint32_t pack)
 	const struct prefetcher *prefetcher = arg;
 
 	return ingest_is_writing(prefetcher->sequence.in.ingest, pack);
+}
+
+static int drop_large(void *arg, uint64_t id)
+{
+	const struct prefetcher *prefetcher = arg;
+
+	return ingest_drop_large(prefetcher->sequence.in.ingest, id);
 }
 
 static void note_dropped(void *arg, const uint64_t *ids, size_t count, uint64_t bytes)
@@ -227,6 +234,7 @@ int prefetcher_init(struct prefetcher *prefetcher, struct sequence_input in,
 	in.window->writer = (struct cs_window_writer){
 		.end_packs = end_packs,
 		.is_writing = is_writing,
+		.drop_large = drop_large,
 		.dropped = note_dropped,
 		.arg = prefetcher,
 	};

@@ -45,7 +45,8 @@ static int add_to_window(struct sequence *sequence, const struct sequence_item *
 
 	if (!sequence->in.window)
 		return 0;
-	return cs_window_add(sequence->in.window, &file->entry, file->pack, item->position);
+	return cs_window_add(sequence->in.window, &file->entry, file->pack, file->holes,
+			     item->position);
 }
 
 static int store_small(struct sequence *sequence, struct sequence_item *item, const char *data)
@@ -146,7 +147,7 @@ static int end_transfer(struct transfer_queue *queue, struct transfer *transfer,
 {
 	struct sequence *sequence = (struct sequence *)queue;
 	struct sequence_item *item = (struct sequence_item *)transfer;
-	int rc = ingest_end(sequence->in.ingest, &item->base.file, whole);
+	int rc = missing_item_end(&item->base, sequence->in.ingest, whole);
 	int advance_rc;
 
 	pthread_mutex_lock(&sequence->lock);
@@ -183,7 +184,12 @@ static int next_transfer(struct transfer_queue *queue, struct transfer **out)
 void sequence_init(struct sequence *sequence, struct sequence_input in)
 {
 	*sequence = (struct sequence){
-		.queue = { .next = next_transfer, .put = put_bytes, .end = end_transfer },
+		.queue = {
+			.next = next_transfer,
+			.put = put_bytes,
+			.confirm = missing_item_confirm,
+			.end = end_transfer,
+		},
 		.in = in,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cachestore/host/runtime/access_stats.h"
+#include "tools/serve/unconverted.h"
 #include "tools/source/common/source.h"
 
 static int read_dataset(struct cs_dataset *dataset, const struct cs_cache *cache,
@@ -84,5 +85,9 @@ void export_close(struct exported *exported)
 bool export_read(struct exported *exported, const struct cs_entry *entry, char *data, size_t length,
 		 uint64_t offset)
 {
-	return cs_reader_read(exported->packs, &exported->slots, entry, data, length, offset) == 0;
+	int rc = cs_reader_read(exported->packs, &exported->slots, entry, data, length, offset);
+
+	if (rc == CS_READER_NO_TABLE)
+		rc = unconverted_read(&exported->slots, entry, data, length, offset);
+	return rc == 0;
 }

@@ -23,10 +23,7 @@ int export_open(struct exported **out, const struct cs_cache *cache, const char 
 /* Accepts NULL. */
 void export_close(struct exported *exported);
 
-/*
- * Reads a range within a file. Returns false if the file is not cached, or is damaged. Damage is
- * found only if the range is the whole file, which is then checked against its checksum.
- */
+/* Reads and checks a range within a file. Returns false if that is not cached, or is damaged. */
 bool export_read(struct exported *exported, const struct cs_entry *entry, char *data, size_t length,
 		 uint64_t offset);
 

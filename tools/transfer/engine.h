@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "cachestore/util/id_set.h"
 #include "tools/source/common/source.h"
 #include "tools/transfer/peers.h"
 #include "tools/transfer/tuner.h"
@@ -31,14 +32,23 @@ struct transfer {
 	char *why;
 	/* If this has a path, the node that owns that path in a pool is tried before the source. */
 	struct named_file named;
+	/*
+	 * If not NULL, only these spans are fetched, of which there is at least one. They are
+	 * numbered from the start of the transfer. If the source can send only whole files, the
+	 * transfer ends with SOURCE_ONLY_WHOLE, which does not count as a failure.
+	 */
+	const struct cs_id_set *spans;
+	/* If this is set, `seen` is a guess, and SOURCE_CHANGED does not count as a failure either.
+	 */
+	bool is_tentative;
 
-	/* The rest starts as zeros. */
+	/* The rest starts as zeros, unless the version in `seen` is known beforehand. */
 	atomic_int error; /* the first error; the caller may set it, to end just this transfer */
 	_Atomic uint64_t seen; /* the version that all ranges must agree on; see enum cs_seen */
 
 	/* These are private. */
-	uint64_t requested;	     /* bytes; guarded by the engine's lock */
-	_Atomic uint64_t received;   /* bytes */
+	uint64_t requested;	     /* bytes, with those passed over; guarded by the lock */
+	_Atomic uint64_t received;   /* bytes, likewise */
 	_Atomic double deadline;     /* when it fails, if the run has a `stall_timeout` */
 	atomic_uint refs;	     /* one for each request, and one until all are made */
 	atomic_bool taken_over;	     /* one request fetches all of it, so no other is wanted */
@@ -65,7 +75,13 @@ struct transfer_queue {
 	 */
 	int (*put)(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
 		   const char *data, size_t length);
-	/* Gives the transfer back. `whole` is true if all of its bytes were put. */
+	/*
+	 * May be NULL. It is told of each range whose request has succeeded. Until then, bytes that
+	 * were put may yet turn out not to be of the version in the transfer's `seen`.
+	 */
+	int (*confirm)(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
+		       uint64_t length);
+	/* Gives the transfer back. `whole` is true if all the bytes that it asked for were put. */
 	int (*end)(struct transfer_queue *queue, struct transfer *transfer, bool whole);
 };
 

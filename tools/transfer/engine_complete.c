@@ -87,12 +87,13 @@ static bool take_over_transfer(struct source *source, struct engine_request *req
 	struct transfer *transfer = request->transfer;
 	bool was_taken_over;
 
-	if (transfer->length < transfer->file.size)
+	if (transfer->length < transfer->file.size || transfer->spans)
 		return false;
 	was_taken_over = atomic_exchange(&transfer->taken_over, true);
 	if (was_taken_over)
 		return false;
 	source->range_max = SOURCE_NO_RANGES;
+	request->start = 0;
 	request->fetch.offset = 0;
 	request->fetch.length = transfer->length;
 	request->fetch.in_one_reply = true;
@@ -125,13 +126,20 @@ static double retry_pause(const struct engine_settings *settings, struct engine_
 	return MIN(pause, time_left);
 }
 
+static bool is_foreseen(const struct transfer *transfer, int rc)
+{
+	if (rc == SOURCE_ONLY_WHOLE)
+		return transfer->spans != NULL;
+	return rc == SOURCE_CHANGED && transfer->is_tentative;
+}
+
 /* Of several ranges that fail, only the first is counted and reported. */
 static void fail_transfer(struct engine *engine, const struct engine_request *request, int rc)
 {
 	int none = 0;
 	const bool is_first = atomic_compare_exchange_strong(&request->transfer->error, &none, rc);
 
-	if (is_first && !engine_is_stopping(engine))
+	if (is_first && !is_foreseen(request->transfer, rc) && !engine_is_stopping(engine))
 		engine_note_failed_transfer(engine, request, rc);
 }
 
@@ -151,6 +159,18 @@ static void end_attempt(struct engine *engine, const struct engine_request *requ
 		engine_wake_locked(engine);
 }
 
+/* A put that failed has stopped the run, and its bytes must not be vouched for. */
+static void confirm_range(struct engine *engine, const struct engine_request *request)
+{
+	struct transfer_queue *queue = engine->settings->transfers;
+	struct transfer *transfer = request->transfer;
+	const uint64_t end = request->fetch.offset + request->fetch.length - transfer->offset;
+
+	if (queue->confirm && !transfer->error && !engine->error)
+		engine_note_error(engine, queue->confirm(queue, transfer, request->start,
+							 end - request->start));
+}
+
 /* Ends a request that has succeeded, or has failed for good, and frees it. */
 static void finish_request(struct engine *engine, struct engine_request *request, int rc)
 {
@@ -158,6 +178,7 @@ static void finish_request(struct engine *engine, struct engine_request *request
 		engine_give_up(engine, "", request->fetch.why);
 	if (rc == 0) {
 		deliver_bytes(engine, request, request->fetch.length);
+		confirm_range(engine, request);
 		engine->failures_in_a_row = 0;
 		engine->has_succeeded = true;
 	} else if (!is_superseded(request)) {

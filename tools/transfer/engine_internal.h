@@ -26,6 +26,7 @@
 struct engine_request {
 	struct fetch fetch; /* comes first, since it is all that the source sees */
 	struct transfer *transfer;
+	uint64_t start; /* of its range, from the start of the transfer */
 	struct source_attempts attempts;
 	unsigned tuner_round; /* when this attempt began */
 	bool is_with_peer;    /* this attempt goes to a peer, and not to the source */

@@ -43,7 +43,7 @@ static void cancel_delayed(struct engine *engine)
 	while (engine->delayed) {
 		struct engine_request *request = pop_delayed(engine);
 
-		request->transfer->error = -ECANCELED;
+		request->transfer->error = -EINTR;
 		engine_release_transfer(engine, request->transfer);
 		engine->buffered -= request->fetch.buffer_size;
 		free(request);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/large_format.h"
 #include "cachestore/host/read/digest_tag.h"
 #include "cachestore/host/read/large.h"
 #include "cachestore/write/large_writer.h"
@@ -31,6 +31,30 @@ bool engine_expects_transfers(const struct engine *engine)
 	return !engine->is_exhausted && !engine_is_stopping(engine);
 }
 
+/* Returns the length of the run of spans, from the next to be requested, that are or are not
+ * wanted. */
+static uint64_t run_of_spans(const struct transfer *transfer, bool wanted, uint64_t limit)
+{
+	const uint64_t first = transfer->requested / CS_SPAN_SIZE;
+	uint64_t count = 0;
+
+	limit = MIN(limit, transfer->length - transfer->requested);
+	if (!transfer->spans)
+		return wanted ? limit : 0;
+	while (count * CS_SPAN_SIZE < limit &&
+	       cs_id_set_has(transfer->spans, first + count) == wanted)
+		count++;
+	return MIN(count * CS_SPAN_SIZE, limit);
+}
+
+static void pass_over_unwanted_spans(struct transfer *transfer)
+{
+	const uint64_t length = run_of_spans(transfer, false, UINT64_MAX);
+
+	transfer->requested += length;
+	transfer->received += length;
+}
+
 static struct transfer *next_transfer(struct engine *engine)
 {
 	const struct engine_settings *settings = engine->settings;
@@ -45,6 +69,7 @@ static struct transfer *next_transfer(struct engine *engine)
 		return NULL;
 	transfer->refs = 1; /* for `engine->current` */
 	transfer->deadline = clock_now() + settings->stall_timeout;
+	pass_over_unwanted_spans(transfer);
 	return transfer;
 }
 
@@ -83,7 +108,7 @@ static uint64_t next_range_length(const struct engine_settings *settings,
 
 		limit = MIN(limit, roundup(burst + 1, CS_CHECKSUM_BLOCK));
 	}
-	return MIN(transfer->length - transfer->requested, limit);
+	return run_of_spans(transfer, true, limit);
 }
 
 static size_t buffer_size(const struct engine_settings *settings, const struct transfer *transfer,
@@ -125,6 +150,7 @@ static struct engine_request *create_request(const struct engine_settings *setti
 			.seen = &transfer->seen,
 		},
 		.transfer = transfer,
+		.start = transfer->requested,
 	};
 	if (peers_should_fetch(settings->peers, transfer->named))
 		request->fetch.named = transfer->named;
@@ -146,6 +172,7 @@ struct engine_request *engine_new_request(struct engine *engine)
 	}
 	engine->buffered += request->fetch.buffer_size;
 	transfer->requested += request->fetch.length;
+	pass_over_unwanted_spans(transfer);
 	if (transfer->requested == transfer->length)
 		engine->current = NULL; /* its reference passes to this last request */
 	else

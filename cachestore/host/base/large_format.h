@@ -11,12 +11,10 @@
 #include "cachestore/host/base/hash.h"
 
 #define CS_MAGIC_TABLE "LRDRtabl"
-#define CS_MAGIC_LARGE_USAGE "LRDRlusg"
 
 /* Names in a dataset's directory. A file has the same name in these two as in CS_DIR_LARGE. */
 #define CS_DIR_PARTIAL "partial"
 #define CS_DIR_TABLES "tables"
-#define CS_FILE_LARGE_USAGE "large-usage"
 
 #define CS_BLOCK_SIZE (64 << 10)
 #define CS_SPAN_SIZE CS_CHECKSUM_BLOCK
@@ -38,13 +36,5 @@ struct cs_disk_span {
 	uint64_t seal; /* a checksum of the fields above */
 };
 static_assert(sizeof(struct cs_disk_span) == 152, "span");
-
-struct cs_disk_large_usage {
-	struct cs_disk_header header;
-	uint64_t fingerprint; /* of the directories that were measured */
-	uint64_t bytes;	      /* that their files take on the disk */
-	uint64_t checksum;    /* of the fields above */
-};
-static_assert(sizeof(struct cs_disk_large_usage) == 64, "usage of large files");
 
 #endif

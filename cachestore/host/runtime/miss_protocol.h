@@ -9,6 +9,7 @@
 #ifndef CACHESTORE_HOST_RUNTIME_MISS_PROTOCOL_H
 #define CACHESTORE_HOST_RUNTIME_MISS_PROTOCOL_H
 
+#include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/shard.h"
 
 /* This version is part of the socket's name, so builds with different protocols never meet. */
@@ -55,14 +56,23 @@ size_t cs_miss_request_encode(const struct cs_miss_request *request, char out[CS
 
 /*
  * A `seen` value tells which version of a file some fetched bytes came from, so that ranges of two
- * versions are never mixed. It is 0 if there are no bytes yet. Otherwise it is one of these, or a
- * hash of the version that the source reported, or a hash of the whole file.
+ * versions are never mixed. Tables store it, so its values must not change. It is 0 if there are no
+ * bytes yet. Otherwise it is one of these, or a hash of the version that the source reported, or a
+ * hash of the whole file.
  */
 enum cs_seen {
 	CS_SEEN_LISTED = 2, /* the bytes were shown to be of the version in the index */
 	CS_SEEN_UNVERSIONED =
 		4, /* the source reports no version, so only a whole file is trusted */
 };
+
+/* Returns the `seen` of a file in a source directory, if a manifest has listed it without times. */
+static inline uint64_t cs_seen_of_times(const struct stat *st)
+{
+	const struct timespec times[] = { st->st_mtim, st->st_ctim };
+
+	return cs_hash(times, sizeof(times), 0) | 1;
+}
 
 /* A successful response carries a descriptor on a file that holds just the given range. */
 struct cs_miss_response {

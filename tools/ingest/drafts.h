@@ -1,0 +1,85 @@
+/*
+ * The large files that an ingest is storing. This charges their space to the quota, and commits
+ * their spans on a thread of its own. cachestore/write/draft.h has the steps that a span takes.
+ *
+ * Errors:  0 or a negative errno, which is INGEST_NO_ROOM if the quota does not allow the bytes.
+ * Threads: all calls may overlap, except that a draft is extended and ended by one thread, while
+ *          no other uses it.
+ */
+#ifndef TOOLS_INGEST_DRAFTS_H
+#define TOOLS_INGEST_DRAFTS_H
+
+#include <errno.h>
+
+#include "cachestore/space/quota.h"
+#include "cachestore/write/draft.h"
+#include "cachestore/write/table_writer.h"
+
+/* The bytes do not fit the quota. The ingest may go on with other files. */
+#define INGEST_NO_ROOM (-EXFULL)
+
+struct drafts;
+struct draft;
+
+/* What an ingest has stored. */
+struct ingest_totals {
+	uint64_t files, bytes; /* the files that have become cached, and their size */
+	uint64_t new_bytes;    /* those stored by this ingest, be their files complete or partial */
+	uint64_t discarded;    /* partial files that turned out to be damaged or outdated */
+};
+
+int drafts_open(struct drafts **out, struct cs_slots *slots, struct cs_quota *quota,
+		double commit_seconds);
+/* Waits until the drafts that have ended are stored. Returns the first error of any. */
+int drafts_wait(struct drafts *drafts);
+/* Every draft must have ended. Accepts NULL. */
+void drafts_close(struct drafts *drafts);
+
+struct ingest_totals drafts_totals(struct drafts *drafts);
+/* Makes what has been put so far show in measurements of the cache. */
+void drafts_measure(struct drafts *drafts);
+/* Drops a file whose draft has ended, as cs_drop_large() does. The caller settles the quota. */
+int drafts_drop(struct drafts *drafts, uint64_t id);
+
+/* How much of what a file lacks is to be stored. */
+struct draft_request {
+	const struct cs_entry *entry;
+	uint64_t bytes;	   /* at most this */
+	bool accepts_less; /* if that does not fit, as many spans as do */
+	bool shared;	   /* the dataset's group may read the file */
+};
+
+/* Reserves the space, and starts a draft, which must be ended. -EEXIST: the file is cached. */
+int drafts_begin(struct drafts *drafts, const struct draft_request *request, struct draft **out);
+/*
+ * Makes a whole nameless copy the cached file, as cs_large_adopt() does, which takes `cost` more
+ * from the quota. The file must have no draft. -EEXIST: the file is cached.
+ */
+int drafts_adopt(struct drafts *drafts, struct cs_table_build *copy, uint64_t cost, bool shared);
+
+/* These tell what the draft's file has. */
+struct cs_draft_state draft_state(const struct draft *draft);
+bool draft_lacks(const struct draft *draft, uint64_t offset);
+
+/* Returns how many bytes are reserved and have not been put. */
+uint64_t draft_room(const struct draft *draft);
+/* Reserves `bytes` more. */
+int draft_extend(struct draft *draft, uint64_t bytes);
+/* Takes whole spans, from `at` on, and passes over those that the file has. */
+int draft_put(struct draft *draft, uint64_t at, const char *data, size_t length);
+/*
+ * Says that one request has brought all the spans in a range, from the version `seen`. That is 0 if
+ * the source did not tell. -ESTALE: the file has spans of another version.
+ */
+int draft_confirm(struct draft *draft, uint64_t at, uint64_t length, uint64_t seen);
+
+/*
+ * Frees the draft. With `all_good`, every span that was put counts as confirmed, and a file that
+ * lacks nothing becomes complete. Otherwise the file keeps only the spans that were confirmed. A
+ * complete file is synced later, so the error may be that of an earlier one.
+ */
+int draft_end(struct draft *draft, bool all_good);
+/* Frees the draft, and removes all that is stored of its file. */
+int draft_discard(struct draft *draft);
+
+#endif
