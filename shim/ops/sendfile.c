@@ -113,6 +113,8 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 		return private_fd_duplicate(&file->pack->descriptor, true);
 	}
 	fd = miss_open_range(&file->listed, offset, &range);
+	if (fd < 0)
+		return fd;
 	*from = (off_t)(offset - range.offset);
 	*length = MIN(*length, range.length - *from);
 	return fd;
@@ -151,6 +153,10 @@ static long copy_virtual(const struct destination *destination, struct file *fil
 		return 0;
 
 	bytes = open_bytes(file, offset, &from, &length);
+	if (bytes == MISS_AT_SOURCE) {
+		rc = materialize_fd(fd);
+		return rc < 0 ? copy_error(rc) : SHIM_PASS;
+	}
 	if (bytes < 0)
 		return copy_error(bytes);
 	n = copy_in_kernel(destination, bytes, &from, length);
