@@ -40,13 +40,11 @@ int directory_open_file(const struct directory *directory, const char *path)
 
 int directory_check_version(struct fetch *fetch, const struct stat *st)
 {
-	const struct timespec times[] = { st->st_mtim, st->st_ctim };
-
 	if (!cs_entry_matches(&fetch->entry, st))
 		return SOURCE_CHANGED;
 	/* A manifest's entry lacks the real times, so the ranges must agree among themselves. */
 	if (fetch->entry.flags & CS_ENTRY_DECLARED)
-		return source_check_seen(fetch, source_seen_of(times, sizeof(times)));
+		return source_check_seen(fetch, cs_seen_of_times(st));
 	return source_check_seen(fetch, CS_SEEN_LISTED);
 }
 
