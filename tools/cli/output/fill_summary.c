@@ -150,7 +150,8 @@ bool fill_summary_print(const struct options *options, const struct fill_request
 	const char *source = cs_definition_get(&request->definition, CS_KEY_SOURCE, NULL);
 
 	warn_of_links_leaving(&request->definition, result);
-	if (result->limit && result->missing_bytes == result->totals.bytes && !request->follow)
+	if (result->limit && result->missing_bytes == result->totals.bytes && !request->follow &&
+	    !result->has_large_files)
 		report("--%s leaves no space for any file (in a size, a bare number is bytes)",
 		       budget_limit_name(result->limit));
 	if (option_is_on(options, OPTION_JSON))
