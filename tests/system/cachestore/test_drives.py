@@ -194,7 +194,7 @@ def test_what_a_full_drive_cannot_take_goes_to_the_others(larder, data, full, fl
 
 def test_a_large_file_that_no_one_drive_has_room_for_is_left_out(larder, tmp_path):
     data = Origin(larder, tmp_path)
-    data.put({"large": bytes(8 * MIB), "small": b"x"})
+    data.put({"large": b"l" * (8 * MIB), "small": b"x"})
     summary = run_after([small(drive, "7m") for drive in larder.drives], larder, "fill",
                         data.address, data.prefix)
     assert (summary["missing_bytes"], summary["limited_by"]) == (8 * MIB, "min-free")
