@@ -101,6 +101,18 @@ def test_a_member_gets_the_open_files_and_the_owner_all_without_the_source(home,
     assert_served(home, MEMBER, OPEN, name)
 
 
+@pytest.mark.parametrize("mode", [0o644, 0o600])
+def test_a_part_of_a_large_file_and_its_table_are_open_only_if_the_file_is(home, mode):
+    add(home, "one/big", b"." * (8 << 20), mode)
+    run(["chmod", "a+rx", home.path / "one"])
+    fill(home, SHARE, "--max-size=4M", source="one")
+    stored = [*home.larder.cache.glob("*/*/partial/*"), *home.larder.cache.glob("*/*/tables/*")]
+    assert [home.run("test", "-r", path, user=MEMBER, status=None).returncode == 0
+            for path in stored] == [mode == 0o644] * 2
+    refill(home, "--share=none")
+    assert [path.stat().st_mode & 0o077 for path in stored] == [0, 0]
+
+
 @pytest.mark.full
 def test_a_fill_that_shares_everything_has_no_warning(home):
     run(["chmod", "-R", "go+rX", home.path / "source"])
