@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.full
 
 # Links with long targets make a listing of more than its 128 MiB of memory out of few names.
 LINKS = 35_000
