@@ -98,7 +98,7 @@ int cs_fsck_dataset(struct cs_fsck *fsck, struct cs_dataset *dataset, const stru
 	return cs_cache_announce(cache->dir);
 }
 
-/* Checks the whole of the index at `path`. A missing file is not an error. */
+/* Checks the whole of the index at `path`, with its base. A missing file is not an error. */
 static int check_index_at(const char *path, const struct cs_dataset *dataset)
 {
 	const int fd = cs_open(path, O_RDONLY);
@@ -110,6 +110,9 @@ static int check_index_at(const char *path, const struct cs_dataset *dataset)
 	rc = cs_index_map(&index, dataset, fd);
 	if (rc == 0)
 		rc = cs_index_verify(&index);
+	/* A fill removes a base only after the indexes that need it. */
+	if (rc == -ESTALE)
+		rc = cs_pin_is_at(fd, path) ? -EBADMSG : 0;
 	cs_index_close(&index);
 	close(fd);
 	return rc;
@@ -166,17 +169,17 @@ static bool is_lost(const struct cs_fsck *fsck, const struct cs_dataset *dataset
 	return is_missing;
 }
 
-static int check_mirror_file(struct cs_fsck *fsck, const struct cs_dataset *dataset, unsigned drive,
+static int check_mirror_file(struct cs_fsck *fsck, const struct cs_dataset *mirror, unsigned drive,
 			     const char *name)
 {
 	char path[CS_PATH_MAX];
 	int rc;
 
-	cs_drive_path(path, dataset, drive, name, "");
-	if (is_lost(fsck, dataset, path))
+	cs_drive_path(path, mirror, drive, name, "");
+	if (is_lost(fsck, mirror, path))
 		rc = -EBADMSG;
 	else if (strcmp(name, CS_FILE_INDEX) == 0)
-		rc = check_index_at(path, dataset);
+		rc = check_index_at(path, mirror);
 	else
 		rc = cs_dataset_check_at(path);
 	return discard_if_damaged(fsck, path, rc);
@@ -186,17 +189,18 @@ static int check_mirror(struct cs_fsck *fsck, const struct cs_dataset *dataset)
 {
 	static const char *const names[] = { CS_FILE_INDEX, CS_FILE_DATASET, CS_FILE_DATASET_COPY };
 	const unsigned drive = cs_mirror_drive(dataset);
-	char dir[CS_PATH_MAX];
+	struct cs_dataset mirror;
 	int rc = 0;
 
 	/* The mirror may be on a drive that is away, and a cache of one drive has none. */
 	if (dataset->cache->may_lack_drives || drive >= dataset->cache->drive_count)
 		return 0;
+	cs_mirror_describe(&mirror, dataset, drive);
 	/* A drive that has only just been added has no mirror yet. */
-	if (access(cs_drive_path(dir, dataset, drive, "", ""), F_OK) != 0)
+	if (access(mirror.dir, F_OK) != 0)
 		return 0;
 	for (size_t i = 0; rc == 0 && i < sizeof(names) / sizeof(*names); i++)
-		rc = check_mirror_file(fsck, dataset, drive, names[i]);
+		rc = check_mirror_file(fsck, &mirror, drive, names[i]);
 	return rc;
 }
 

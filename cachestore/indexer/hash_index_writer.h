@@ -5,14 +5,13 @@
 #ifndef CACHESTORE_INDEXER_HASH_INDEX_WRITER_H
 #define CACHESTORE_INDEXER_HASH_INDEX_WRITER_H
 
-#include "cachestore/host/read/btree.h"
+#include "cachestore/host/read/layer.h"
 
 /*
- * Writes the table for a tree that has `name_count` names. The table goes to `fd` at the offset
- * *end, and *end is moved past it. A sort may spill to the directory `scratch`. Returns 0 or a
- * negative errno.
+ * Writes the table for a layer that has only its `tree` and `stored`, and sets `stored.buckets`.
+ * The table goes to `fd` at the offset *end, and *end is moved past it. A sort may spill to the
+ * directory `scratch`. Returns 0 or a negative errno.
  */
-int cs_hash_index_write(const struct cs_btree *tree, uint64_t name_count, const char *scratch,
-			int fd, uint64_t *end);
+int cs_hash_index_write(struct cs_layer *layer, const char *scratch, int fd, uint64_t *end);
 
 #endif

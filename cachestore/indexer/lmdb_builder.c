@@ -17,7 +17,8 @@ static_assert(MDB_VERSION_FULL < MDB_VERINT(0, 9, 90),
 	      "Larder needs LMDB 0.9, and cannot read the pages that this one writes "
 	      "(see docs/install.md): " MDB_VERSION_STRING);
 
-#define PUTS_PER_COMMIT 8192
+/* A transaction keeps its pages in memory, and each put may take a page. */
+#define PUTS_PER_COMMIT 4096
 /* Even if LMDB leaves its pages as empty as it can, they take under this many times their data. */
 #define PAGE_OVERHEAD_FACTOR 4
 /* This allows for the pages that even an empty tree has. */
@@ -90,6 +91,14 @@ void cs_lmdb_builder_close(struct cs_lmdb_builder *builder)
 	builder->env = NULL;
 }
 
+size_t cs_lmdb_builder_page_size(const struct cs_lmdb_builder *builder)
+{
+	MDB_stat tree;
+
+	mdb_env_stat(builder->env, &tree);
+	return tree.ms_psize;
+}
+
 /* Commits the transaction, and begins the next. */
 static int commit(struct cs_lmdb_builder *builder)
 {
@@ -106,14 +115,12 @@ int cs_lmdb_builder_finish(struct cs_lmdb_builder *builder)
 {
 	const int rc = commit(builder);
 	MDB_envinfo info;
-	MDB_stat tree;
 	uint64_t size;
 
 	if (rc < 0)
 		return rc;
 	mdb_env_info(builder->env, &info);
-	mdb_env_stat(builder->env, &tree);
-	size = (info.me_last_pgno + 1) * tree.ms_psize;
+	size = (info.me_last_pgno + 1) * cs_lmdb_builder_page_size(builder);
 	return truncate(builder->path, (off_t)size) == 0 ? 0 : -errno;
 }
 

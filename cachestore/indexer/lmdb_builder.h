@@ -30,6 +30,8 @@ int cs_lmdb_builder_open(struct cs_lmdb_builder *builder, const char *path, uint
 /* Also removes the file, unless the caller has renamed it. Accepts a zeroed or closed builder. */
 void cs_lmdb_builder_close(struct cs_lmdb_builder *builder);
 
+size_t cs_lmdb_builder_page_size(const struct cs_lmdb_builder *builder);
+
 /* Stores a value. With `append`, the keys must come in order, and LMDB fills each page fully. */
 int cs_lmdb_builder_put(struct cs_lmdb_builder *builder, struct cs_bytes key, struct cs_bytes value,
 			bool append);

@@ -1,34 +1,28 @@
 /*
  * Writes a dataset's next index, and publishes it.
  *
- * Each listed row of the merge goes into a new LMDB file in the scratch directory. On the way, a
- * file gets its id: the old one if the file is unchanged, and a new one otherwise. The hash table
- * and the trailer are then appended to the LMDB file, and it is renamed over the published index.
+ * Each listed row of the merge goes into a new file in the scratch directory, or only those that
+ * differ from a base, if they are few. On the way, a file gets its id: the old one if the file is
+ * unchanged, and a new one otherwise. The new file is then renamed over the published index.
  */
 #include "cachestore/indexer/publish.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "cachestore/host/base/format.h"
-#include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/read/pin.h"
 #include "cachestore/host/read/slots.h"
-#include "cachestore/indexer/hash_index_writer.h"
-#include "cachestore/indexer/lmdb_builder.h"
-#include "cachestore/util/fs.h"
+#include "cachestore/indexer/delta.h"
+#include "cachestore/write/bases.h"
 #include "cachestore/write/retired.h"
 #include "cachestore/write/slot_update.h"
 
 #define FIRST_FILE_ID 1
 #define FIRST_GENERATION 1
-#define LMDB_META_PAGES 2
 /* The name, in the scratch directory, of the table of hard links. */
 #define HARD_LINKS_FILE "links"
 
@@ -36,19 +30,19 @@ struct build {
 	XXH3_state_t digest;
 	const struct cs_dataset *dataset;
 	uint64_t listing_bytes;
-	struct cs_lmdb_builder index;
+	struct cs_layer_writer writer;
+	struct cs_disk_trailer *trailer; /* the writer's; it counts the rows and ids so far */
+	struct cs_delta *delta;		 /* NULL if the index is written whole */
 	/* This maps each hard-linked file to its id. It is opened when the first one is found. */
 	struct cs_lmdb_builder hard_links;
-	struct cs_disk_trailer trailer; /* its totals and `next_id` grow as rows are written */
 };
 
-static int open_in_scratch(const struct build *build, struct cs_lmdb_builder *builder,
-			   const char *name)
+static int open_hard_links(struct build *build)
 {
 	char path[CS_PATH_MAX];
 
-	cs_path(path, "%s/" CS_DIR_SCRATCH "/%s", build->dataset->dir, name);
-	return cs_lmdb_builder_open(builder, path, build->listing_bytes);
+	cs_path(path, "%s/" CS_DIR_SCRATCH "/" HARD_LINKS_FILE, build->dataset->dir);
+	return cs_lmdb_builder_open(&build->hard_links, path, build->listing_bytes);
 }
 
 /*
@@ -70,7 +64,7 @@ static int unify_hard_link(struct build *build, struct cs_entry *entry)
 	int rc;
 
 	if (!build->hard_links.env) {
-		rc = open_in_scratch(build, &build->hard_links, HARD_LINKS_FILE);
+		rc = open_hard_links(build);
 		if (rc < 0)
 			return rc;
 	}
@@ -99,7 +93,7 @@ static uint64_t old_id_or(const struct cs_merge_row *row, const struct cs_entry 
 
 static int assign_id(struct build *build, struct cs_entry *entry, const struct cs_merge_row *row)
 {
-	const uint64_t new_id = build->trailer.next_id;
+	const uint64_t new_id = build->trailer->next_id;
 	int rc = 0;
 
 	entry->id = old_id_or(row, entry, new_id);
@@ -107,7 +101,7 @@ static int assign_id(struct build *build, struct cs_entry *entry, const struct c
 	if (entry->nlink > 1 && !(entry->flags & CS_ENTRY_LOOSE_INODE))
 		rc = unify_hard_link(build, entry);
 	if (entry->id == new_id)
-		build->trailer.next_id++;
+		build->trailer->next_id++;
 	return rc;
 }
 
@@ -137,6 +131,13 @@ static void add_to_totals(struct cs_disk_trailer *trailer, const struct cs_entry
 		trailer->bytes += entry->size;
 }
 
+static int put_row(struct build *build, struct cs_bytes key, struct cs_bytes value)
+{
+	if (build->delta)
+		return cs_delta_put(build->delta, key, value);
+	return cs_layer_writer_put(&build->writer, key, value);
+}
+
 static int write_row(const struct cs_merge_row *row, void *arg)
 {
 	char record[CS_RECORD_MAX];
@@ -149,80 +150,33 @@ static int write_row(const struct cs_merge_row *row, void *arg)
 	if (!row->listed.data)
 		return 0;
 	if (row->type == CS_ROW_DIR_HEADER || row->type == CS_ROW_SHARD)
-		return cs_lmdb_builder_put(&build->index, row->key, row->listed, true);
+		return put_row(build, row->key, row->listed);
 	rc = cs_entry_decode(&entry, row->listed.data, row->listed.length);
 	if (rc == 0 && !S_ISDIR(entry.mode))
 		rc = assign_id(build, &entry, row);
 	if (rc < 0)
 		return rc;
 	add_to_digest(&build->digest, row->key, &entry);
-	add_to_totals(&build->trailer, &entry);
+	add_to_totals(build->trailer, &entry);
 	value.length = cs_entry_encode(&entry, record);
-	return cs_lmdb_builder_put(&build->index, row->key, value, true);
+	return put_row(build, row->key, value);
 }
 
-/* Appends the hash table to the tree, which ends at *end, and moves *end past the table. */
-static int append_hash_table(struct build *build, int fd, uint64_t *end)
+static int write_rows(struct build *build, const struct cs_merge_input *input)
 {
-	struct cs_disk_trailer *trailer = &build->trailer;
-	const uint64_t name_count = trailer->files + trailer->directories;
-	const size_t tree_length = *end;
-	void *map = mmap(NULL, tree_length, PROT_READ, MAP_SHARED, fd, 0);
-	char scratch[CS_PATH_MAX];
-	struct cs_btree tree;
+	XXH128_canonical_t digest;
 	int rc;
 
-	if (map == MAP_FAILED)
-		return -errno;
-	/* This fails if liblmdb has written a format that our own reader does not know. */
-	rc = cs_btree_init(&tree, map, tree_length);
-	if (rc == 0) {
-		trailer->tree_length = tree_length;
-		trailer->meta_checksum = cs_hash(map, LMDB_META_PAGES * (size_t)tree.page_size, 0);
-		cs_path(scratch, "%s/" CS_DIR_SCRATCH, build->dataset->dir);
-		rc = cs_hash_index_write(&tree, name_count, scratch, fd, end);
-	}
-	munmap(map, tree_length);
-	return rc;
-}
-
-static int append_trailer(struct build *build, int fd, uint64_t body_length)
-{
-	struct cs_disk_trailer *trailer = &build->trailer;
-	void *map = mmap(NULL, body_length, PROT_READ, MAP_SHARED, fd, 0);
-	XXH128_canonical_t digest;
-
-	if (map == MAP_FAILED)
-		return -errno;
-	trailer->body_checksum = cs_hash(map, body_length, 0);
-	munmap(map, body_length);
-
+	XXH3_128bits_reset(&build->digest);
+	if (build->delta)
+		cs_delta_begin(build->delta, &build->writer, input->old);
+	rc = cs_merge(input, write_row, build);
+	cs_lmdb_builder_close(&build->hard_links);
+	if (rc == 0 && build->delta)
+		rc = cs_delta_end(build->delta);
 	XXH128_canonicalFromHash(&digest, XXH3_128bits_digest(&build->digest));
-	memcpy(trailer->digest, &digest, sizeof(trailer->digest));
-	trailer->header = cs_header_make(CS_MAGIC_INDEX, build->dataset->uuid);
-	trailer->checksum = cs_hash(trailer, offsetof(struct cs_disk_trailer, checksum), 0);
-	return cs_append_at(fd, trailer, sizeof(*trailer), body_length);
-}
-
-/* Turns the LMDB file into a complete, synced index, with the mode that `destination` needs. */
-static int finish_index(struct build *build, const char *destination)
-{
-	int rc = cs_lmdb_builder_finish(&build->index);
-	uint64_t end;
-	int fd;
-
-	if (rc < 0)
-		return rc;
-	fd = cs_open(build->index.path, O_RDWR);
-	if (fd < 0)
-		return fd;
-	end = lseek(fd, 0, SEEK_END);
-	rc = cs_permissions_like_parent(fd, destination);
-	if (rc == 0)
-		rc = append_hash_table(build, fd, &end);
-	if (rc == 0)
-		rc = append_trailer(build, fd, end);
-	return cs_sync_close(fd, rc);
+	memcpy(build->trailer->digest, &digest, sizeof(build->trailer->digest));
+	return rc;
 }
 
 /* Makes sure that there are slot segments for the ids from `first_id` to just below `next_id`. */
@@ -239,41 +193,99 @@ static int create_segments(const struct cs_dataset *dataset, uint64_t first_id, 
 	return rc < 0 ? rc : 0;
 }
 
+static uint64_t first_new_id(const struct cs_index *old)
+{
+	return old ? old->next_id : FIRST_FILE_ID;
+}
+
+/*
+ * The rename is the moment of publication, and three things must come before it. The index is
+ * synced, so that a crash cannot leave a part of one. Its slots exist, so that a reader may treat a
+ * missing segment as damage. And the old index has its second name, so that a job which has pinned
+ * it can always find it.
+ */
+static int replace_index(struct cs_layer_writer *writer, const struct cs_index *old)
+{
+	const struct cs_dataset *dataset = writer->dataset;
+	char path[CS_PATH_MAX];
+	int rc = cs_layer_writer_finish(writer, cs_pin_published_path(path, dataset));
+
+	if (rc == 0)
+		rc = create_segments(dataset, first_new_id(old), writer->tail.trailer.next_id);
+	if (rc == 0 && old)
+		rc = cs_retired_add(dataset, old);
+	if (rc == 0)
+		rc = cs_rename(writer->lmdb.path, path, 0);
+	return rc;
+}
+
+/* As cs_publish_index(), with a delta or, if that is NULL, whole. */
+static int publish_as(struct cs_delta *delta, const struct cs_merge_input *input,
+		      uint64_t listing_bytes, const struct cs_dataset *dataset)
+{
+	const struct cs_index *old = input->old;
+	const uint64_t generation = old ? old->generation + 1 : FIRST_GENERATION;
+	struct build build = { .dataset = dataset, .listing_bytes = listing_bytes, .delta = delta };
+	int rc = cs_layer_writer_open(&build.writer, dataset, generation, listing_bytes);
+
+	build.trailer = &build.writer.tail.trailer;
+	build.trailer->next_id = first_new_id(old);
+	if (rc == 0)
+		rc = write_rows(&build, input);
+	if (rc == 0)
+		rc = replace_index(&build.writer, old);
+	cs_layer_writer_close(&build.writer);
+	return rc;
+}
+
 int cs_publish_index(const struct cs_merge_input *input, uint64_t listing_bytes,
 		     const struct cs_dataset *dataset)
 {
 	const struct cs_index *old = input->old;
-	const uint64_t first_id = old ? old->next_id : FIRST_FILE_ID;
-	struct build build = {
-		.dataset = dataset,
-		.listing_bytes = listing_bytes,
-		.trailer.generation = old ? old->generation + 1 : FIRST_GENERATION,
-		.trailer.next_id = first_id,
-	};
-	char path[CS_PATH_MAX];
+
+	/* A delta's size shows only as it is written, and one that is given up has wasted little.
+	 */
+	if (cs_delta_is_worthwhile(old) && cs_bases_add(dataset, old) == 0) {
+		struct cs_delta delta;
+		/* A delta also has the keys of the rows that it removes. */
+		const int rc = publish_as(&delta, input, listing_bytes + old->map_length, dataset);
+
+		if (rc != CS_DELTA_TOO_LARGE)
+			return rc;
+	}
+	return publish_as(NULL, input, listing_bytes, dataset);
+}
+
+static int copy_rows(struct cs_layer_writer *writer, const struct cs_index *old)
+{
+	struct cs_index_rows rows;
+	char root[CS_KEY_MAX];
 	int rc;
 
-	cs_path(path, "%s/" CS_FILE_INDEX, dataset->dir);
-	XXH3_128bits_reset(&build.digest);
-	rc = open_in_scratch(&build, &build.index, CS_FILE_INDEX);
-	if (rc == 0)
-		rc = cs_merge(input, write_row, &build);
-	cs_lmdb_builder_close(&build.hard_links);
+	for (rc = cs_index_rows_seek(&rows, old, cs_key_root(root)); rc > 0;
+	     rc = cs_index_rows_next(&rows)) {
+		rc = cs_layer_writer_put(writer, rows.key, rows.value);
+		if (rc < 0)
+			break;
+	}
+	return rc;
+}
 
-	/*
-	 * The rename is the moment of publication, and three things must come before it. The index
-	 * is synced, so that a crash cannot leave a part of one. Its slots exist, so that a reader
-	 * may treat a missing segment as damage. And the old index has its second name, so that a
-	 * job which has pinned it can always find it.
-	 */
+int cs_publish_converted(const struct cs_index *old, const struct cs_dataset *dataset)
+{
+	struct cs_layer_writer writer;
+	struct cs_disk_trailer *trailer = &writer.tail.trailer;
+	int rc = cs_layer_writer_open(&writer, dataset, old->generation + 1, old->map_length);
+
+	trailer->next_id = old->next_id;
+	trailer->files = old->totals.files;
+	trailer->directories = old->totals.directories;
+	trailer->bytes = old->totals.bytes;
+	memcpy(trailer->digest, old->totals.digest, sizeof(trailer->digest));
 	if (rc == 0)
-		rc = finish_index(&build, path);
+		rc = copy_rows(&writer, old);
 	if (rc == 0)
-		rc = create_segments(dataset, first_id, build.trailer.next_id);
-	if (rc == 0 && old)
-		rc = cs_retired_add(dataset, old);
-	if (rc == 0)
-		rc = cs_rename(build.index.path, path, 0);
-	cs_lmdb_builder_close(&build.index);
+		rc = replace_index(&writer, old);
+	cs_layer_writer_close(&writer);
 	return rc;
 }

@@ -16,6 +16,7 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/indexer/publish.h"
 #include "cachestore/read/index_query.h"
 #include "cachestore/util/fs.h"
 #include "cachestore/write/cache_admin.h"
@@ -34,7 +35,7 @@ static char *dataset_path(char path[CS_PATH_MAX], const struct cs_update *update
 }
 
 /* Opens the published dataset, and checks the files without which it cannot be updated. */
-static int open_published(struct cs_update *update)
+static int open_published(struct cs_update *update, bool verifies)
 {
 	char name[CS_NAME_MAX];
 	int rc;
@@ -43,7 +44,8 @@ static int open_published(struct cs_update *update)
 	rc = cs_dataset_read(&update->dataset, update->cache, name);
 	if (rc == 0)
 		rc = cs_index_open(&update->index, &update->dataset);
-	if (rc == 0)
+	/* Version 1 is not checked as it is read, and its conversion must not bless any damage. */
+	if (rc == 0 && (verifies || update->index.version == CS_VERSION_1))
 		rc = cs_index_verify(&update->index);
 	if (rc == 0)
 		rc = cs_pack_counter_check(&update->dataset);
@@ -88,7 +90,8 @@ static int stage_dataset(struct cs_update *update, bool replacing)
 	return rc;
 }
 
-int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const char *prefix)
+static int open_update(struct cs_update *update, const struct cs_cache *cache, const char *prefix,
+		       bool verifies)
 {
 	char staging[CS_PATH_MAX];
 	int rc;
@@ -97,7 +100,7 @@ int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const
 	rc = cs_remove(dataset_path(staging, update, CS_DIR_STAGING));
 	if (rc < 0)
 		return rc;
-	rc = open_published(update);
+	rc = open_published(update, verifies);
 	if (rc == -ENOENT)
 		return stage_dataset(update, false);
 	/*
@@ -109,6 +112,17 @@ int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const
 	if (rc < 0)
 		return rc;
 	return prepare_dirs(&update->dataset);
+}
+
+int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const char *prefix)
+{
+	return open_update(update, cache, prefix, true);
+}
+
+int cs_update_open_unverified(struct cs_update *update, const struct cs_cache *cache,
+			      const char *prefix)
+{
+	return open_update(update, cache, prefix, false);
 }
 
 int cs_update_start_afresh(struct cs_update *update)
@@ -252,21 +266,30 @@ static int end_sharing(struct cs_dataset *dataset)
 	return rc;
 }
 
+static int publish_index(struct cs_update *update, struct cs_listing *listing)
+{
+	if (listing)
+		return cs_listing_publish(listing, cs_update_index(update));
+	return cs_publish_converted(&update->index, &update->dataset);
+}
+
 int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		      const struct cs_definition *definition)
 {
+	const bool replaces_index =
+		listing || (!update->staged && update->index.version != CS_VERSION);
+	int rc = cs_dataset_upgrade(&update->dataset);
 	int announce_rc;
-	int rc = 0;
 
 	/*
 	 * An index records what a group may read, but not which group. So the old group is locked
 	 * out before the new index appears, and the new group is named and let in only after that.
 	 * Wherever a crash comes, no group gets the rights that were meant for another.
 	 */
-	if (drops_group(update, definition))
+	if (rc == 0 && drops_group(update, definition))
 		rc = end_sharing(&update->dataset);
-	if (rc == 0 && listing)
-		rc = cs_listing_publish(listing, cs_update_index(update));
+	if (rc == 0 && replaces_index)
+		rc = publish_index(update, listing);
 	if (rc == 0 && !cs_definition_equal(definition, &update->dataset.definition)) {
 		update->dataset.definition = *definition;
 		rc = cs_dataset_write(&update->dataset);
@@ -275,7 +298,7 @@ int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		rc = cs_permissions_apply(&update->dataset);
 	if (rc == 0 && update->staged)
 		rc = publish_staged(update);
-	if (rc == 0 && listing) {
+	if (rc == 0 && replaces_index) {
 		cs_index_close(&update->index);
 		rc = cs_index_open(&update->index, &update->dataset);
 	}

@@ -27,6 +27,12 @@ struct cs_update {
  * Close the update even after a failure.
  */
 int cs_update_open(struct cs_update *update, const struct cs_cache *cache, const char *prefix);
+/*
+ * The same, but it does not read the whole index, unless that has to be converted. Damage then
+ * shows as -EBADMSG from whatever reads that part.
+ */
+int cs_update_open_unverified(struct cs_update *update, const struct cs_cache *cache,
+			      const char *prefix);
 /* Stages a new dataset, which will replace the published one and keep nothing of it. */
 int cs_update_start_afresh(struct cs_update *update);
 /* Closes the index, and removes the dataset if it is still staged. Accepts a zeroed update. */
@@ -36,9 +42,9 @@ void cs_update_close(struct cs_update *update);
 const struct cs_index *cs_update_index(const struct cs_update *update);
 
 /*
- * Publishes `definition` and, unless it is NULL, `listing`. It then announces the change to
- * readers. -EADDRINUSE: a dataset with an overlapping prefix has appeared since the update was
- * opened.
+ * Publishes `definition` and, unless it is NULL, `listing`. Either way, a dataset and an index of
+ * an earlier version are converted. It then announces the change to readers. -EADDRINUSE: a dataset
+ * with an overlapping prefix has appeared since the update was opened.
  */
 int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		      const struct cs_definition *definition);

@@ -8,17 +8,23 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
-#include "cachestore/host/base/key.h"
+
+static int verify_layer(const struct cs_layer *layer)
+{
+	struct cs_disk_trailer trailer;
+	const size_t body_length = layer->length - sizeof(trailer);
+
+	memcpy(&trailer, layer->tree.map + body_length, sizeof(trailer));
+	if (cs_hash(layer->tree.map, body_length, 0) != trailer.body_checksum)
+		return -EBADMSG;
+	return 0;
+}
 
 int cs_index_verify(const struct cs_index *index)
 {
-	struct cs_disk_trailer trailer;
-	const size_t body_length = index->map_length - sizeof(trailer);
-
-	memcpy(&trailer, index->tree.map + body_length, sizeof(trailer));
-	if (cs_hash(index->tree.map, body_length, 0) != trailer.body_checksum)
+	if (cs_index_has_delta(index) && verify_layer(&index->delta) < 0)
 		return -EBADMSG;
-	return 0;
+	return verify_layer(&index->base);
 }
 
 /* Joins a directory's path, which is empty for the root, and a name. */
@@ -37,31 +43,28 @@ static int join_path(char path[PATH_MAX], struct cs_bytes dir, struct cs_bytes n
 	return 0;
 }
 
-static int path_of_key(const struct cs_index *index, struct cs_bytes key, char path[PATH_MAX])
+static int path_of_name(const struct cs_index *index, uint64_t dir, struct cs_bytes name,
+			char path[PATH_MAX])
 {
-	char buffer[CS_KEY_MAX];
-	const struct cs_bytes header_key = cs_key_make(buffer, cs_key_dir(key), "", 0);
-	struct cs_btree_cursor header;
+	const struct cs_bytes no_name = { .data = "", .length = 0 };
+	struct cs_scan header;
 
-	if (cs_btree_seek(&header, &index->tree, header_key) <= 0)
+	if (cs_scan_seek(&header, index, dir, no_name) <= 0)
 		return -EBADMSG;
-	if (cs_bytes_compare(header.key, header_key) != 0)
+	if (header.dir != dir || header.name.length > 0)
 		return -EBADMSG;
-	return join_path(path, header.value, cs_key_name(key));
+	return join_path(path, header.dir_path, name);
 }
 
 int cs_index_at(const struct cs_index *index, uint64_t position, struct cs_entry *out,
 		char path[PATH_MAX])
 {
-	struct cs_btree_cursor cursor;
+	struct cs_scan scan;
 
-	if (cs_btree_peek(&cursor, &index->tree, position) <= 0)
+	if (cs_scan_peek(&scan, index, position) <= 0 || scan.name.length == 0)
 		return -EBADMSG;
-	if (cursor.key.length <= CS_KEY_HEAD)
-		return -EBADMSG;
-	if (cs_entry_decode(out, cursor.value.data, cursor.value.length) < 0)
-		return -EBADMSG;
-	return path ? path_of_key(index, cursor.key, path) : 0;
+	*out = scan.entry;
+	return path ? path_of_name(index, scan.dir, scan.name, path) : 0;
 }
 
 int cs_scan_path(const struct cs_scan *scan, char path[PATH_MAX])

@@ -10,7 +10,7 @@
 
 #include "cachestore/host/read/index.h"
 
-/* Reads the whole index, and compares it with its checksum. */
+/* Reads the whole index, and compares it with its checksums. */
 int cs_index_verify(const struct cs_index *index);
 
 /*

@@ -8,11 +8,14 @@
 #ifndef CACHESTORE_READ_INDEX_ROWS_H
 #define CACHESTORE_READ_INDEX_ROWS_H
 
+#include "cachestore/host/base/key.h"
 #include "cachestore/host/read/index.h"
 
 struct cs_index_rows {
 	struct cs_bytes key, value;
-	struct cs_btree_cursor cursor;
+	struct cs_scan scan;
+	char key_buffer[CS_KEY_MAX];
+	char record[CS_RECORD_MAX];
 };
 
 /* Each of these returns 1 with a row in `rows`, 0 at the end, or an error. */

@@ -58,6 +58,7 @@ int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, co
 		return -errno;
 	cs_dataset_set_name(dataset, cache, CS_DIR_STAGING, name);
 	dataset->seed = cs_hash(dataset->uuid, sizeof(dataset->uuid), 0);
+	dataset->version = CS_VERSION;
 	return 0;
 }
 
@@ -88,4 +89,16 @@ int cs_dataset_write(const struct cs_dataset *dataset)
 	if (rc != 0)
 		return rc;
 	return write_file(dataset, CS_FILE_DATASET);
+}
+
+int cs_dataset_upgrade(struct cs_dataset *dataset)
+{
+	int rc;
+
+	if (dataset->version == CS_VERSION)
+		return 0;
+	rc = cs_dataset_write(dataset);
+	if (rc == 0)
+		dataset->version = CS_VERSION;
+	return rc;
 }

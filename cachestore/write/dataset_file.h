@@ -33,5 +33,10 @@ int cs_dataset_init(struct cs_dataset *dataset, const struct cs_cache *cache, co
 
 /* Writes the UUID and the definition to both files. Each is replaced atomically and durably. */
 int cs_dataset_write(const struct cs_dataset *dataset);
+/*
+ * Rewrites both files if they have an earlier version. A writer does this before it adds any other
+ * file. An older Larder then refuses the dataset, and does not take those files for damage.
+ */
+int cs_dataset_upgrade(struct cs_dataset *dataset);
 
 #endif

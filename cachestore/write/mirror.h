@@ -22,4 +22,8 @@ int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *in
  */
 unsigned cs_mirror_drive(const struct cs_dataset *dataset);
 
+/* Makes `mirror` the dataset as it is on that drive, so that its index can be opened there. */
+void cs_mirror_describe(struct cs_dataset *mirror, const struct cs_dataset *dataset,
+			unsigned drive);
+
 #endif

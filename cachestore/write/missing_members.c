@@ -20,13 +20,13 @@ struct cs_missing_members {
 
 bool cs_shard_any(const struct cs_index *index)
 {
-	struct cs_btree_cursor cursor;
 	char key[CS_KEY_MAX];
+	struct cs_scan scan;
 
-	/* No shard's key sorts before the one with an id of 0. */
-	if (cs_btree_seek(&cursor, &index->tree, cs_key_shard(key, 0)) <= 0)
+	/* The shards' records come right after the root's, and like it are in no directory. */
+	if (cs_scan_seek(&scan, index, 0, cs_key_name(cs_key_root(key))) <= 0)
 		return false;
-	return cursor.key.length >= CS_KEY_HEAD && cs_key_is_shard(cursor.key);
+	return cs_scan_step(&scan) > 0 && scan.dir == 0;
 }
 
 static int add_member(struct cs_sorter *sorter, const struct cs_scan *scan)

@@ -12,7 +12,9 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/read/pin.h"
+#include "cachestore/read/index_query.h"
 #include "cachestore/util/fs.h"
+#include "cachestore/write/bases.h"
 #include "cachestore/write/drive_files.h"
 
 static bool is_pinned(const char *path)
@@ -65,11 +67,17 @@ struct sweep {
 static int keep_index(const struct sweep *sweep, int fd)
 {
 	struct cs_index index;
-	const int rc = cs_index_map(&index, sweep->dataset, fd);
+	int rc = cs_index_map(&index, sweep->dataset, fd);
 
-	if (rc != 0)
-		return rc;
-	return sweep->keep(&index, sweep->arg);
+	/* Damage in an index that only one job uses must not stop the writer half way through it.
+	 */
+	if (rc == 0)
+		rc = cs_index_verify(&index);
+	if (rc == 0)
+		return sweep->keep(&index, sweep->arg);
+	cs_index_close(&index);
+	/* Under the write lock, a base that is gone has been lost. */
+	return rc == -ESTALE ? -EBADMSG : rc;
 }
 
 static int sweep_index(const char *path, const char *name, void *arg)
@@ -95,6 +103,7 @@ int cs_retired_sweep(const struct cs_dataset *dataset,
 		     int (*keep)(struct cs_index *index, void *arg), void *arg)
 {
 	struct sweep sweep = { .dataset = dataset, .keep = keep, .arg = arg };
+	const int rc = cs_drive_each(dataset, CS_DIR_RETIRED, sweep_index, &sweep);
 
-	return cs_drive_each(dataset, CS_DIR_RETIRED, sweep_index, &sweep);
+	return rc != 0 ? rc : cs_bases_sweep(dataset);
 }

@@ -21,8 +21,9 @@ bool cs_pin_any(const struct cs_dataset *dataset);
 int cs_retired_add(const struct cs_dataset *dataset, const struct cs_index *published);
 
 /*
- * Removes the retired indexes that no job has pinned. It opens each of the others, unless it is
- * damaged, and passes it to `keep`. That copies the structure, and must close the index in the end.
+ * Removes the retired indexes that no job has pinned, and the bases that no index needs. It opens
+ * each pinned one, unless it is damaged, and passes it to `keep`. That copies the structure, and
+ * must close the index in the end.
  */
 int cs_retired_sweep(const struct cs_dataset *dataset,
 		     int (*keep)(struct cs_index *index, void *arg), void *arg);

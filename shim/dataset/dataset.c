@@ -279,7 +279,7 @@ static unsigned find_part(const struct dataset *dataset, const void *address,
 			  struct cs_mapping *out)
 {
 	const struct cs_mapping index = {
-		.start = (void *)dataset->index.tree.map,
+		.start = (void *)dataset->index.map,
 		.length = dataset->index.map_length,
 	};
 	const struct {
@@ -337,19 +337,33 @@ void dataset_inherit_losses(struct dataset *dataset, const struct dataset *old)
 		note_losses(dataset, old->lost);
 }
 
+/*
+ * If a file has been cut short, the page of the cut reads as zeros without a fault. Only later
+ * pages fault, so this touches the last one.
+ */
+static void touch_end(const struct cs_layer *layer)
+{
+	const volatile char *map = layer->tree.map;
+
+	if (layer->length > 0)
+		(void)map[layer->length - 1];
+}
+
 bool dataset_index_was_lost(const struct dataset *dataset)
 {
-	const volatile char *map = dataset->index.tree.map;
-
-	/*
-	 * If the file has been cut short, the page of the cut reads as zeros without a fault. Only
-	 * later pages fault, so touch the last one.
-	 */
-	(void)map[dataset->index.map_length - 1];
+	touch_end(&dataset->index.base);
+	touch_end(&dataset->index.delta);
 	if (!(dataset->lost & DATASET_INDEX))
 		return false;
 	warn_unreadable(dataset, "the index", -EIO);
 	return true;
+}
+
+void dataset_note_damaged_listing(struct dataset *dataset)
+{
+	warn_unreadable(dataset, "the index", -EBADMSG);
+	if (dataset->in_place && !dataset_source_error(dataset))
+		dataset->dirty_is_lost = true;
 }
 
 int dataset_source_error(const struct dataset *dataset)

@@ -103,6 +103,11 @@ void dataset_inherit_losses(struct dataset *dataset, const struct dataset *old);
  * the user. Call it after reading the index, or through an entry's pointers.
  */
 bool dataset_index_was_lost(const struct dataset *dataset);
+/*
+ * Warns that a directory could not be listed from the index. In place, the source then serves the
+ * whole dataset, with the files that are open, until the next fill.
+ */
+void dataset_note_damaged_listing(struct dataset *dataset);
 
 /*
  * Loads the dataset unless it is loaded, and returns 0 if its index can be used. After a shortage,

@@ -18,7 +18,6 @@
 #include "shim/base/sigbus.h"
 #include "shim/dataset/identity.h"
 #include "shim/dataset/stub_dir.h"
-#include "shim/dataset/warn.h"
 #include "shim/file/refresh.h"
 #include "shim/ops/attr.h"
 #include "shim/ops/open.h"
@@ -100,22 +99,27 @@ static uint64_t inode_above(const struct dataset *dataset)
 	return rc == 0 ? st.st_ino : identity_inode(dataset, &dataset->index.root);
 }
 
-/* Returns the inode number for "..". An entry has no link to its parent, so this descends to it. */
-static uint64_t parent_inode(const struct listed_file *dir)
+/* Gets the inode number for "..". An entry has no link to its parent, so this descends to it. */
+static int find_parent_inode(const struct listed_file *dir, uint64_t *inode)
 {
 	const char *slash = dir->path + dir->dataset->prefix_length;
 	struct cs_entry entry = dir->dataset->index.root;
 
-	if (*slash == '\0')
-		return inode_above(dir->dataset);
+	if (*slash == '\0') {
+		*inode = inode_above(dir->dataset);
+		return 0;
+	}
 	for (;;) {
 		const char *name = slash + 1;
 
 		slash = strchr(name, '/');
 		if (!slash)
-			return identity_inode(dir->dataset, &entry);
-		cs_index_find(&dir->dataset->index, entry.id, name, slash - name, &entry);
+			break;
+		if (cs_index_find(&dir->dataset->index, entry.id, name, slash - name, &entry) < 0)
+			return -EBADMSG;
 	}
+	*inode = identity_inode(dir->dataset, &entry);
+	return 0;
 }
 
 /* In place, a link that the fill followed is listed as a link, because lstat shows it as one. */
@@ -124,36 +128,39 @@ static mode_t listed_type(const struct dataset *dataset, const struct cs_entry *
 	return dataset->in_place && (entry->flags & CS_ENTRY_FOLLOWED) ? S_IFLNK : entry->mode;
 }
 
-/* Lists "." and "..", if `position` is not past them. Returns the position that it got to. */
-static uint64_t list_dots(const struct listed_file *dir, uint64_t position, struct output *out)
+/* Lists "." and "..", if `position` is not past them. Returns as list_from() does. */
+static long list_dots(const struct listed_file *dir, uint64_t position, struct output *out)
 {
 	const struct cs_bytes dot = { .data = ".", .length = 1 };
 	const struct cs_bytes dot_dot = { .data = "..", .length = 2 };
+	uint64_t parent;
 
 	if (position == POSITION_DOT) {
 		if (!put_name(out, dot, identity_inode(dir->dataset, &dir->entry), S_IFDIR))
-			return position;
+			return (long)position;
 		position = set_next_position(out, POSITION_DOT_DOT);
 	}
 	if (position == POSITION_DOT_DOT) {
-		if (!put_name(out, dot_dot, parent_inode(dir), S_IFDIR))
-			return position;
+		if (find_parent_inode(dir, &parent) < 0)
+			return -EBADMSG;
+		if (!put_name(out, dot_dot, parent, S_IFDIR))
+			return (long)position;
 		position = set_next_position(out, POSITION_FIRST_NAME);
 	}
-	return position;
+	return (long)position;
 }
 
-/* Lists from `position` until the output is full. Returns the position that it got to, or -EIO. */
+/* Lists from `position` until the output is full. Returns the position it got to, or an error. */
 static long list_from(const struct listed_file *dir, uint64_t position, struct output *out)
 {
 	const struct dataset *dataset = dir->dataset;
+	const long after_dots = list_dots(dir, position, out);
 	struct cs_scan scan;
 	int rc;
 
-	position = list_dots(dir, position, out);
-	if (out->full || position >= POSITION_END)
-		return (long)position;
-
+	if (after_dots < 0 || out->full || after_dots == POSITION_END)
+		return after_dots;
+	position = after_dots;
 	rc = cs_scan_dir(&scan, &dataset->index, dir->entry.id,
 			 position == POSITION_FIRST_NAME ? 0 : position);
 	for (; rc > 0; rc = cs_scan_next(&scan)) {
@@ -162,10 +169,7 @@ static long list_from(const struct listed_file *dir, uint64_t position, struct o
 			      listed_type(dataset, &scan.entry)))
 			return (long)position;
 	}
-	/* EINVAL means that the program has sought to a bad position, which is not damage. */
-	if (rc < 0 && rc != -EINVAL)
-		warn_unreadable(dataset, "the index", rc);
-	return rc < 0 ? -EIO : (long)POSITION_END;
+	return rc < 0 ? rc : (long)POSITION_END;
 }
 
 /*
@@ -184,8 +188,11 @@ static long read_indexed(struct file *file, void *buffer, size_t size)
 		next = list_from(&file->listed, position, &out);
 		if (dataset_index_was_lost(file->listed.dataset))
 			return -EIO;
+		/* The other error, EINVAL, means that the program has sought to a bad position. */
+		if (next == -EBADMSG)
+			dataset_note_damaged_listing(file->listed.dataset);
 		if (next < 0)
-			return next;
+			return -EIO;
 	} while (!atomic_compare_exchange_strong(&file->offset, &position, next));
 	return output_result(&out);
 }

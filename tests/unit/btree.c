@@ -107,6 +107,14 @@ static void check_move(const struct cs_btree_cursor *cursor, int rc, MDB_cursor_
 	check(!found || (same_bytes(cursor->key, key) && same_bytes(cursor->value, value)));
 }
 
+/* Goes to a position, so that the cursor can move on from there. */
+static int resume(struct cs_btree_cursor *cursor, uint64_t position)
+{
+	const int rc = cs_btree_peek(cursor, &tree, position);
+
+	return rc < 0 ? rc : cs_btree_seek(cursor, &tree, cursor->key);
+}
+
 static void check_scan(void)
 {
 	struct cs_btree_cursor cursor, resumed;
@@ -117,7 +125,7 @@ static void check_scan(void)
 		uint64_t position = cs_btree_tell(&cursor);
 
 		check(position >= 1 << 16 && position < UINT64_C(1) << 62);
-		check(cs_btree_resume(&resumed, &tree, position) == 1);
+		check(resume(&resumed, position) == 1);
 		check(resumed.key.data == cursor.key.data);
 		rc = cs_btree_next(&resumed);
 		check_move(&resumed, rc, MDB_NEXT, (MDB_val){ 0 });
@@ -232,8 +240,8 @@ Test(btree, any_position_gives_an_item_or_an_error)
 	for (int i = 0; i < 5000; i++) {
 		uint64_t position = random_below(tree.pages + 9) << 16 | random_below(40);
 
-		wander(&cursor, cs_btree_resume(&cursor, &tree, position));
+		wander(&cursor, resume(&cursor, position));
 	}
-	cr_assert_eq(cs_btree_resume(&cursor, &tree, UINT64_MAX), -EINVAL);
+	cr_assert_eq(resume(&cursor, UINT64_MAX), -EINVAL);
 	tree_close();
 }

@@ -5,7 +5,6 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
-#include "cachestore/host/read/hash_index.h"
 #include "cachestore/read/index_query.h"
 #include "tests/unit/support.h"
 
@@ -102,9 +101,9 @@ Test(index, an_open_index_outlives_its_successor)
 	cs_index_close(&old);
 }
 
-Test(index, a_flipped_bit_anywhere_in_the_trailer_is_refused)
+Test(index, a_flipped_bit_anywhere_in_the_tail_is_refused)
 {
-	for (size_t back = 1; back <= sizeof(struct cs_disk_trailer); back++) {
+	for (size_t back = 1; back <= sizeof(struct cs_disk_tail); back++) {
 		flip_bit(published->map_length - back);
 		check(reopen() < 0, "%zu bytes from the end", back);
 		flip_bit(published->map_length - back);
@@ -137,20 +136,6 @@ Test(index, an_unknown_version_is_told_from_damage)
 	cr_assert_eq(reopen(), -EPROTO);
 }
 
-static void check_every_name(void)
-{
-	const uint64_t dir = sample_find("a/b").id;
-	struct cs_entry entry;
-	char name[8];
-
-	for (int i = 0; i < FILES; i++) {
-		sprintf(name, "%04d", i);
-		check(cs_index_find(published, dir, name, 4, &entry) == 0 &&
-		      entry.size == (uint64_t)i);
-		check(cs_index_find(published, CS_ROOT_ID, name, 4, &entry) == -ENOENT);
-	}
-}
-
 static void overwrite(size_t offset, uint64_t value)
 {
 	int fd = cs_open(sample_path(CS_FILE_INDEX), O_RDWR);
@@ -159,40 +144,31 @@ static void overwrite(size_t offset, uint64_t value)
 	close(fd);
 }
 
-Test(index, every_name_has_a_shortcut_that_needs_no_descent)
+Test(index, a_name_is_found_or_known_to_be_absent_without_a_descent)
 {
+	const struct cs_btree *tree = &published->base.tree;
+	struct cs_entry entry;
+	struct cs_scan scan;
+
 	/* Its number no longer fits the root page, so a descent fails. */
-	overwrite(published->tree.root * published->tree.page_size, 0);
+	overwrite(tree->root * tree->page_size, 0);
 	for (int i = 0; i < FILES; i++) {
 		char path[16];
 
 		sprintf(path, "a/b/%04d", i);
 		check(sample_find(path).size == (uint64_t)i);
+		check(cs_index_find(published, CS_ROOT_ID, path + 4, 4, &entry) == -ENOENT);
 	}
-	cr_assert_eq(cs_index_find(published, CS_ROOT_ID, "x", 1, &(struct cs_entry){ 0 }),
-		     -EBADMSG);
+	cr_assert_eq(cs_scan_dir(&scan, published, UINT64_MAX, 0), -EBADMSG);
 }
 
-Test(index, no_damage_to_the_shortcuts_changes_what_is_found)
+Test(index, only_an_update_that_verifies_reads_the_whole_index)
 {
-	const size_t start = (const char *)published->hash_cells - published->tree.map;
-	const uint64_t cells = published->buckets + CS_HASH_INDEX_REACH;
-
-	for (int round = 0; round < 8; round++) {
-		for (uint64_t i = 0; i < cells; i++) {
-			/* Under the right hash: any other item, any place in the file, and beyond
-			 * it. */
-			const uint64_t offsets[] = {
-				cs_hash_index_offset(published->hash_cells[random_below(cells)]),
-				random_below(published->map_length), random_below(UINT64_C(1) << 41)
-			};
-
-			overwrite(start + i * sizeof(uint64_t),
-				  cs_hash_index_make(published->hash_cells[i] >>
-							     CS_HASH_INDEX_OFFSET_BITS,
-						     offsets[random_below(COUNT_OF(offsets))]));
-		}
-		check_every_name();
-	}
-	cr_assert_eq(cs_index_verify(published), -EBADMSG);
+	flip_bit(published->map_length / 2);
+	cs_update_close(&sample.update);
+	cr_assert_eq(cs_update_open_unverified(&sample.update, &sample.cache, SAMPLE_PREFIX), 0);
+	cr_assert_not(sample.update.staged);
+	cs_update_close(&sample.update);
+	cr_assert_eq(cs_update_open(&sample.update, &sample.cache, SAMPLE_PREFIX), 0);
+	cr_assert(sample.update.replacing);
 }

@@ -118,6 +118,16 @@ static void read_stored_definition(struct cs_definition *out, const struct cs_ca
 		*out = dataset.definition;
 }
 
+/* A fill that lists reads the whole index anyway, and is the one that can replace a damaged one. */
+static int open_update(struct cs_update *update, const struct fill_request *request)
+{
+	const char *prefix = fill_request_prefix(request);
+
+	if (request->no_list && !request->verify)
+		return cs_update_open_unverified(update, request->cache, prefix);
+	return cs_update_open(update, request->cache, prefix);
+}
+
 bool prepare_dataset(const struct fill_source *source, struct cs_update *update,
 		     struct cs_definition *previous)
 {
@@ -126,8 +136,7 @@ bool prepare_dataset(const struct fill_source *source, struct cs_update *update,
 	const char *stored_address;
 
 	read_stored_definition(previous, request->cache, prefix);
-	if (report_failed(cs_update_open(update, request->cache, prefix), "open the dataset",
-			  prefix))
+	if (report_failed(open_update(update, request), "open the dataset", prefix))
 		return false;
 	if (update->staged)
 		return may_start_afresh(request, update);

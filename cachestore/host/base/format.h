@@ -8,13 +8,16 @@
 #define CACHESTORE_HOST_BASE_FORMAT_H
 
 #include <assert.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 	      "structures are mapped as they are stored");
 static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 
-#define CS_VERSION 1
+/* Every file is written in the current version, and may be read in either. */
+#define CS_VERSION 2
+#define CS_VERSION_1 1
 #define CS_INCOMPAT_KNOWN 0U
 
 #define CS_MAGIC_CACHE "LRDRcach"
@@ -43,6 +46,7 @@ static_assert(sizeof(void *) == 8, "LMDB's pages depend on the word size");
 #define CS_FILE_DATASET "dataset"
 #define CS_FILE_DATASET_COPY "dataset-copy"
 #define CS_FILE_INDEX "index"
+#define CS_FILE_BASE_PREFIX "base-" /* followed by a snapshot id */
 #define CS_FILE_COUNTER "next-pack"
 #define CS_FILE_FILL_STATS "tally"
 #define CS_FILE_USERS "users"
@@ -99,18 +103,125 @@ struct cs_disk_dataset {
 static_assert(sizeof(struct cs_disk_dataset) == 56, "dataset file");
 
 /*
- * The hash index follows the pages of an index's tree; see read/hash_index.h. Each cell is a u64.
- * Its low OFFSET_BITS hold half the offset of a name's item in the tree, and its other bits hold
- * the low bits of the name's hash. A name's cell is among the REACH cells that start at its bucket,
- * with no empty cell in between.
+ * A file of an index has three parts: an LMDB tree, a hash table, and a tail. Each value in the
+ * tree is a block of rows, and its key is the block's number as a big-endian u32. The rows are in
+ * the order of their keys; see key.h. (read/index_v1.c describes the first two parts in version 1.)
  */
-#define CS_HASH_INDEX_OFFSET_BITS 40
-#define CS_HASH_INDEX_REACH 32
 
-/* The last bytes of an index. */
+/* The head of a block, each of its rows, and each line of the table start with a u32 checksum. */
+#define CS_CHECKSUM_SIZE sizeof(uint32_t)
+
+enum cs_disk_row_type {
+	CS_STORED_RECORD = 0,
+	CS_STORED_SUBDIRECTORY =
+		1,	       /* a record whose id is not stored, but is the hash of its key */
+	CS_STORED_HEADER = 2,  /* a directory's path, under its key that has no name */
+	CS_STORED_REMOVAL = 3, /* in a delta, a name that the base has and the index lacks */
+	CS_STORED_HEADER_REMOVAL = 4, /* the same for a directory's header */
+};
+
+static inline bool cs_stored_is_record(enum cs_disk_row_type type)
+{
+	return type <= CS_STORED_SUBDIRECTORY;
+}
+
+static inline bool cs_stored_is_removal(enum cs_disk_row_type type)
+{
+	return type >= CS_STORED_REMOVAL;
+}
+
+static inline bool cs_stored_has_name(enum cs_disk_row_type type)
+{
+	return type != CS_STORED_HEADER && type != CS_STORED_HEADER_REMOVAL;
+}
+
+/* The numbers in a row, in their order. Those without a comment are as in struct cs_entry. */
+enum cs_disk_column {
+	CS_COLUMN_TYPE,		 /* enum cs_disk_row_type */
+	CS_COLUMN_DIR,		 /* which of the block's directories, from 0 */
+	CS_COLUMN_MIDDLE_LENGTH, /* of the name, less the block's prefix and suffix */
+	CS_COLUMN_TARGET,	 /* 1 more than the length of the target or the path; or 0 */
+	CS_COLUMN_TAG_LENGTH,	 /* from here on, only a record has them */
+	CS_COLUMN_TAG_PACKING,
+	CS_COLUMN_MODE,
+	CS_COLUMN_FLAGS,
+	CS_COLUMN_UID,
+	CS_COLUMN_GID,
+	CS_COLUMN_NLINK,
+	CS_COLUMN_MTIME_TICKS, /* the nanoseconds, divided by the block's `tick` */
+	CS_COLUMN_CTIME_NSEC,
+	CS_COLUMN_ID,
+	CS_COLUMN_SIZE,
+	CS_COLUMN_MTIME_SEC,
+	CS_COLUMN_CTIME_SEC,
+	CS_COLUMN_DEV,
+	CS_COLUMN_INO,
+	CS_COLUMN_BLOCKS,
+	CS_COLUMN_SHARD,
+	CS_COLUMN_LOCATOR,
+	CS_COLUMNS,
+
+	CS_KEY_COLUMNS = CS_COLUMN_TAG_LENGTH, /* the number of columns that every row has */
+	CS_COLUMNS_32 = CS_COLUMN_UID,	       /* the first whose base has 32 bits */
+	CS_COLUMNS_64 = CS_COLUMN_ID,	       /* the first whose base has 64 bits */
+};
+
+/*
+ * The head of a block. A block fills one of LMDB's overflow pages, or several if it has one row
+ * that is longer. So the offset of a row also tells where its head is.
+ *
+ * The head is followed by the prefix and the suffix that all of the block's names share, the u64
+ * ids of its directories, and its rows. A row has its checksum, its columns, the middle of its
+ * name, its version tag and its target. Each column is the difference from its base, packed into
+ * its width.
+ */
+struct cs_disk_block {
+	uint32_t checksum; /* of the rest of the head, with the prefix and the suffix */
+	uint32_t number;
+	uint32_t tick;	 /* the nanoseconds of every mtime are a multiple of this */
+	uint16_t length; /* up to the end of the last row */
+	uint16_t dir_count;
+	uint16_t key_bytes,
+		record_bytes; /* what the columns take in another row, and in a record */
+	uint8_t prefix_length, suffix_length;
+	uint8_t widths[CS_COLUMNS]; /* in bits */
+	uint16_t bases_16[CS_COLUMNS_32];
+	uint32_t bases_32[CS_COLUMNS_64 - CS_COLUMNS_32];
+	uint64_t bases_64[CS_COLUMNS - CS_COLUMNS_64];
+	char affixes[];
+};
+static_assert(sizeof(struct cs_disk_block) == 22 + 22 + 16 + 20 + 72, "block");
+
+#define CS_HASH_LINE_BYTES 60
+#define CS_HASH_LINE_CELLS_MAX 16
+
+/*
+ * A line of the hash table, which fills one cache line; see read/hash_index.h. It has a byte for
+ * each cell, with the fingerprint of a key, and then for each cell the packed offset of that key's
+ * row in the file. A key's cell is in the first line, from its bucket on, that had one free.
+ */
+struct cs_disk_hash_line {
+	uint32_t checksum;
+	char cells[CS_HASH_LINE_BYTES];
+};
+static_assert(sizeof(struct cs_disk_hash_line) == 64, "line of the hash table");
+
+/* What version 2 adds before the trailer. It describes one file, and the trailer the whole index.
+ */
+struct cs_disk_layer {
+	uint64_t base_id;    /* in a delta, the snapshot id of its base; or else 0 */
+	uint64_t delta_rows; /* the rows of all the deltas so far over that base, with this one */
+	uint64_t rows;
+	uint64_t blocks;
+	uint64_t buckets; /* the number of lines at which a search may start */
+	uint64_t salt;	  /* seeds the checksums, so that no part of another file passes */
+};
+static_assert(sizeof(struct cs_disk_layer) == 48, "layer");
+
+/* The last bytes of an index. They are the same in each version, so that any build can tell it. */
 struct cs_disk_trailer {
 	struct cs_disk_header header;
-	uint64_t tree_length; /* bytes before the hash index */
+	uint64_t tree_length; /* bytes before the hash table */
 	uint64_t generation;  /* this and the next five are explained in read/index.h */
 	uint64_t next_id;
 	uint64_t files;
@@ -119,11 +230,19 @@ struct cs_disk_trailer {
 	uint8_t digest[16];
 	uint64_t meta_checksum; /* of LMDB's two meta pages */
 	uint64_t body_checksum; /* of all that comes before the trailer */
-	uint64_t checksum;	/* of the fields above */
+	uint64_t checksum;	/* see cs_tail_checksum() */
 };
 static_assert(sizeof(struct cs_disk_trailer) == 128, "index trailer");
 
-/* The value of a name in the index. Tagged fields follow it. */
+struct cs_disk_tail {
+	struct cs_disk_layer layer;
+	struct cs_disk_trailer trailer;
+};
+
+/*
+ * An entry as a listing, a request to the agent, a large file's attribute and an index of version 1
+ * have it. Tagged fields follow it.
+ */
 struct cs_disk_record {
 	uint64_t id;
 	uint64_t size;
@@ -216,5 +335,8 @@ struct cs_disk_header cs_header_make(const char *magic, const uint8_t *uuid);
  * -EBADMSG: the magic or the UUID is wrong. -EPROTO: the version or a required feature is unknown.
  */
 int cs_header_check(const struct cs_disk_header *header, const char *magic, const uint8_t *uuid);
+
+/* Returns the hash of a tail up to its checksum. In version 1, that starts at the trailer. */
+uint64_t cs_tail_checksum(const struct cs_disk_tail *tail);
 
 #endif

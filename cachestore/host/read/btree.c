@@ -9,10 +9,13 @@
  */
 #include "cachestore/host/read/btree.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "cachestore/host/base/hash.h"
 
 /* LMDB's data format 1, as a 64-bit machine writes it. */
 #define LMDB_MAGIC 0xBEEFC0DE
@@ -46,6 +49,7 @@ struct cs_btree_page {
 		upper;	  /* the free space starts after `nodes`, and ends at the lowest node */
 	uint16_t nodes[]; /* offsets in the page, in key order */
 };
+static_assert(sizeof(struct cs_btree_page) == CS_BTREE_PAGE_HEADER, "page header");
 
 /* LMDB's MDB_node. In a leaf, the value follows the key. */
 struct node {
@@ -98,6 +102,11 @@ int cs_btree_init(struct cs_btree *tree, const void *map, size_t length)
 		.depth = meta->main.depth,
 	};
 	return 0;
+}
+
+uint64_t cs_btree_meta_checksum(const struct cs_btree *tree)
+{
+	return cs_hash(tree->map, META_PAGES * (size_t)tree->page_size, 0);
 }
 
 /*
@@ -241,7 +250,7 @@ static int descend(struct cs_btree_cursor *cursor, unsigned level, struct cs_byt
 static int load_item(struct cs_btree_cursor *cursor, const struct node *node)
 {
 	const struct cs_btree *tree = cursor->tree;
-	const uint64_t tree_size = tree->pages * tree->page_size;
+	const uint64_t tree_size = cs_btree_length(tree);
 	uint64_t offset;
 	size_t length;
 
@@ -319,24 +328,9 @@ int cs_btree_peek(struct cs_btree_cursor *cursor, const struct cs_btree *tree, u
 	return load_item(cursor, get_node(tree, page, index));
 }
 
-int cs_btree_resume(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t position)
-{
-	const int rc = cs_btree_peek(cursor, tree, position);
-
-	if (rc < 0)
-		return rc;
-	/* A page does not name its parent, so the path is rebuilt by searching for the key. */
-	return cs_btree_seek(cursor, tree, cursor->key);
-}
-
-uint64_t cs_btree_offset(const struct cs_btree_cursor *cursor)
-{
-	return cursor->key.data - offsetof(struct node, key) - cursor->tree->map;
-}
-
 int cs_btree_peek_at(struct cs_btree_cursor *cursor, const struct cs_btree *tree, uint64_t offset)
 {
-	if (offset % 2 != 0 || offset > tree->pages * tree->page_size - sizeof(struct node))
+	if (offset % 2 != 0 || offset > cs_btree_length(tree) - sizeof(struct node))
 		return -EINVAL;
 	/* An item spans two or three cache lines, which can come from memory together. */
 	__builtin_prefetch(tree->map + offset + CACHE_LINE);

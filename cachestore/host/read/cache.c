@@ -236,8 +236,8 @@ const char *cs_strerror(int rc)
 	case EBADMSG:
 		return "a file in the cache is damaged or cut short";
 	case EPROTO:
-		return "unknown format version (this build reads version 1; use a newer Larder, "
-		       "or another cache)";
+		return "unknown format version (this build reads versions 1 and 2; use a newer "
+		       "Larder, or another cache)";
 	default:
 		/* strerror() may call malloc to translate the text, so it is the last resort. */
 		if (strerrordesc_np && strerrordesc_np(-rc))

@@ -58,6 +58,7 @@ int cs_dataset_read_fd(struct cs_dataset *dataset, int fd)
 	if (cs_hash(definition->text, head.length, dataset->seed) != head.checksum ||
 	    definition->text[head.length - 1] != '\0')
 		return -EBADMSG;
+	dataset->version = head.header.version;
 	definition->length = head.length;
 	if (!cs_definition_get(definition, CS_KEY_PREFIX, NULL) ||
 	    !cs_definition_get(definition, CS_KEY_SOURCE, NULL))

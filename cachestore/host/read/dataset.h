@@ -46,7 +46,8 @@ struct cs_dataset {
 	char name[CS_NAME_MAX];
 	char dir[CS_PATH_MAX];
 	uint8_t uuid[16];
-	uint64_t seed; /* a hash of the UUID */
+	uint64_t seed;	  /* a hash of the UUID */
+	uint32_t version; /* the format's, in its `dataset` file */
 	struct cs_definition definition;
 };
 

@@ -28,6 +28,7 @@ static inline void cs_digest_tag_set(struct cs_entry *file, char tag[CS_DIGEST_T
 	memcpy(tag + 1, &digest, sizeof(digest));
 	file->tag = tag;
 	file->tag_length = CS_DIGEST_TAG_LENGTH;
+	file->tag_packing = 0;
 }
 
 /* Returns the digest of an entry that has one. */

@@ -6,6 +6,7 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
+#include "cachestore/host/read/etag.h"
 
 uint64_t cs_child_id(uint64_t parent, const char *name, size_t length)
 {
@@ -48,6 +49,13 @@ static bool same_time(struct timespec a, struct timespec b)
 	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
+static bool same_tag(const struct cs_entry *a, const struct cs_entry *b)
+{
+	char a_text[CS_ETAG_TEXT_MAX], b_text[CS_ETAG_TEXT_MAX];
+
+	return cs_bytes_compare(cs_entry_tag(a, a_text), cs_entry_tag(b, b_text)) == 0;
+}
+
 bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
 {
 	if ((a->mode & S_IFMT) != (b->mode & S_IFMT) || a->size != b->size)
@@ -55,7 +63,7 @@ bool cs_entry_same_version(const struct cs_entry *a, const struct cs_entry *b)
 	if (a->shard || b->shard)
 		return a->shard == b->shard && a->locator == b->locator;
 	if (a->tag_length || b->tag_length)
-		return a->tag_length == b->tag_length && memcmp(a->tag, b->tag, a->tag_length) == 0;
+		return same_tag(a, b);
 	if (!same_time(a->mtime, b->mtime) || !same_time(a->ctime, b->ctime))
 		return false;
 	if ((a->flags | b->flags) & CS_ENTRY_LOOSE_INODE)
@@ -74,12 +82,14 @@ uint64_t cs_entry_version(const struct cs_entry *entry, uint64_t seed)
 		entry->ctime.tv_nsec,
 		entry->flags & CS_ENTRY_LOOSE_INODE ? 0 : entry->ino,
 	};
+	char text[CS_ETAG_TEXT_MAX];
+	const struct cs_bytes tag = cs_entry_tag(entry, text);
 
 	seed = cs_hash(&entry->size, sizeof(entry->size), seed);
 	if (entry->shard)
 		return cs_hash(member, sizeof(member), seed);
-	if (entry->tag_length)
-		return cs_hash(entry->tag, entry->tag_length, seed);
+	if (tag.length)
+		return cs_hash(tag.data, tag.length, seed);
 	return cs_hash(times_and_inode, sizeof(times_and_inode), seed);
 }
 
@@ -122,14 +132,16 @@ size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX])
 		.nlink = entry->nlink,
 	};
 	const struct cs_disk_member member = { .shard = entry->shard, .locator = entry->locator };
+	char text[CS_ETAG_TEXT_MAX];
+	const struct cs_bytes tag = cs_entry_tag(entry, text);
 	char *at = mempcpy(record, &head, sizeof(head));
 
 	if (entry->nlink)
 		at = encode_field(at, CS_FIELD_SOURCE_STAT, &source_stat, sizeof(source_stat));
 	if (entry->target)
 		at = encode_field(at, CS_FIELD_TARGET, entry->target, entry->target_length);
-	if (entry->tag_length)
-		at = encode_field(at, CS_FIELD_VERSION, entry->tag, entry->tag_length);
+	if (tag.length)
+		at = encode_field(at, CS_FIELD_VERSION, tag.data, tag.length);
 	if (entry->shard)
 		at = encode_field(at, CS_FIELD_MEMBER, &member, sizeof(member));
 	return at - record;

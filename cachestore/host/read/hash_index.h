@@ -1,18 +1,37 @@
 /*
- * The hash index: a hash table after the index's pages, which leads from a name straight to its
- * item in the tree. base/format.h describes its cells. Private to cachestore/.
+ * The hash table of a layer, which leads from a key straight to its row. base/format.h describes
+ * its lines. Private to cachestore/.
  *
- * A descent of the tree waits for memory at every level, and this table waits once. It is only a
- * hint. A reader compares the item's key, and searches the tree for any name that it does not find.
+ * A descent of the tree waits for memory at every level, and this table waits once. Every row is in
+ * it, and each line has a checksum, so it can also prove that a key is absent.
  */
 #ifndef CACHESTORE_HOST_READ_HASH_INDEX_H
 #define CACHESTORE_HOST_READ_HASH_INDEX_H
 
+#include "cachestore/host/base/bits.h"
 #include "cachestore/host/base/format.h"
-#include "cachestore/host/read/index.h"
+#include "cachestore/host/base/hash.h"
+
+/* How a table's lines are divided. */
+struct cs_hash_shape {
+	unsigned offset_bits;
+	unsigned cells; /* in each line */
+};
+
+/* A cell takes only as many bits as the offsets in its tree need. */
+static inline struct cs_hash_shape cs_hash_index_shape(uint64_t tree_length)
+{
+	const unsigned offset_bits = cs_bits_width(tree_length - 1);
+	const unsigned cells = CS_HASH_LINE_BYTES * CHAR_BIT / (CHAR_BIT + offset_bits);
+
+	return (struct cs_hash_shape){
+		.offset_bits = offset_bits,
+		.cells = MIN(cells, CS_HASH_LINE_CELLS_MAX),
+	};
+}
 
 /*
- * Returns the first cell in which to look for a name. A name's hash is its cs_child_id(), whose top
+ * Returns the first line in which to look for a key. A key's hash is its cs_child_id(), whose top
  * bit is always set. So that bit is dropped, and the rest is scaled to the number of buckets.
  */
 static inline uint64_t cs_hash_index_bucket(uint64_t hash, uint64_t buckets)
@@ -20,25 +39,23 @@ static inline uint64_t cs_hash_index_bucket(uint64_t hash, uint64_t buckets)
 	return (unsigned __int128)(hash << 1) * buckets >> 64;
 }
 
-/*
- * Returns the value of a name's cell. `offset` is from cs_btree_offset(). LMDB puts every item at
- * an even offset, so the cell stores half of it, which saves a bit.
- */
-static inline uint64_t cs_hash_index_make(uint64_t hash, uint64_t offset)
+/* Returns a key's fingerprint. It is never 0, which marks an empty cell. */
+static inline uint8_t cs_hash_index_fingerprint(uint64_t hash)
 {
-	return hash << CS_HASH_INDEX_OFFSET_BITS | offset / 2;
+	return MAX((uint8_t)hash, 1);
 }
 
-/* Whether a cell has the same low bits of the hash, so that it is worth comparing the key. */
-static inline bool cs_hash_index_may_be(uint64_t cell_value, uint64_t hash)
+/* Returns the bit of a line's `cells` at which one cell's offset starts. */
+static inline size_t cs_hash_index_offset_at(struct cs_hash_shape shape, unsigned cell)
 {
-	return (cell_value ^ cs_hash_index_make(hash, 0)) >> CS_HASH_INDEX_OFFSET_BITS == 0;
+	return shape.cells * CHAR_BIT + cell * shape.offset_bits;
 }
 
-/* Returns the offset of the item that a cell leads to. */
-static inline uint64_t cs_hash_index_offset(uint64_t cell_value)
+/* Returns what the line with that number stores as its checksum. `salt` is the layer's. */
+static inline uint32_t cs_hash_index_checksum(const struct cs_disk_hash_line *line, uint64_t number,
+					      uint64_t salt)
 {
-	return 2 * (cell_value & ((UINT64_C(1) << CS_HASH_INDEX_OFFSET_BITS) - 1));
+	return cs_hash(line->cells, sizeof(line->cells), salt + number);
 }
 
 #endif

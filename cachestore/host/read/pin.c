@@ -29,17 +29,21 @@ char *cs_pin_retired_path(char path[CS_PATH_MAX], const struct cs_dataset *datas
 	return cs_path(path, "%s/" CS_DIR_RETIRED "/%016" PRIx64, dataset->dir, snapshot_id);
 }
 
+bool cs_pin_is_at(int fd, const char *path)
+{
+	struct stat opened, named;
+
+	if (sys_fstat(fd, &opened) != 0 || sys_stat(AT_FDCWD, path, &named, 0) != 0)
+		return false;
+	return opened.st_ino == named.st_ino;
+}
+
 /* Maps an index that the caller has locked. Unless `snapshot_id` is 0, it must be that index. */
 static int map_locked(struct cs_index *index, const struct cs_dataset *dataset, int fd,
 		      uint64_t snapshot_id)
 {
-	struct stat st;
-	int rc;
+	const int rc = cs_index_map(index, dataset, fd);
 
-	/* A retired index is unlinked under an exclusive lock, so if it is linked it will stay. */
-	if (sys_fstat(fd, &st) != 0 || st.st_nlink == 0)
-		return -ESTALE;
-	rc = cs_index_map(index, dataset, fd);
 	if (rc < 0)
 		return rc;
 	if (snapshot_id != 0 && index->snapshot_id != snapshot_id) {
@@ -58,7 +62,11 @@ static int pin_path(struct cs_index *index, const struct cs_dataset *dataset, co
 
 	if (fd < 0)
 		return fd == -ENOENT ? -ESTALE : fd;
-	rc = map_locked(index, dataset, fd, snapshot_id);
+	/*
+	 * A retired index is unlinked under an exclusive lock, so one that still has its name will
+	 * stay. Its count of links would not show that, since it may also be the base of a delta.
+	 */
+	rc = cs_pin_is_at(fd, path) ? map_locked(index, dataset, fd, snapshot_id) : -ESTALE;
 	if (rc < 0) {
 		SYS(close, fd);
 		return rc;

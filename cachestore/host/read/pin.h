@@ -30,5 +30,7 @@ uint64_t cs_pin_find(const char *words, const char *name);
 char *cs_pin_published_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset);
 char *cs_pin_retired_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset,
 			  uint64_t snapshot_id);
+/* Returns whether the index that is open as `fd` still has that path. */
+bool cs_pin_is_at(int fd, const char *path);
 
 #endif

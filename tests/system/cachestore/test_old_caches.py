@@ -1,18 +1,29 @@
-"""Every later build reads, whole, each cache in tests/fixtures. Those files never change."""
+"""Every later build reads, whole, each cache in tests/fixtures, and its next fill converts it.
+
+Those files never change.
+"""
 
 import ast
+import itertools
 import json
 import os
+import shutil
 import sys
 
 import pytest
 
+from cases.job import Job
+from cases.probes import read
 from fixtures.make_cache import FILES, SAMPLES
 from harness import trees
+from harness.faults import Fault
 from harness.mapped import OWN_MOUNTS
 from harness.origins import described
 from harness.product import CACHE_ONLY, LARDER, ROOT, run
 from harness.serve import TOKEN
+
+VERSION = 2
+HEADER_VERSION, TRAILER_SIZE = 8, 128
 
 
 @pytest.fixture(params=["cache-v1.tar.gz"])
@@ -23,11 +34,34 @@ def expected(request, tmp_path):
     return json.loads((tmp_path / "expected.json").read_text())
 
 
+def served_tree(larder, prefix):
+    result = larder.shimmed(sys.executable, "-IS", trees.__file__, prefix, env=CACHE_ONLY)
+    return ast.literal_eval(result.stdout)
+
+
+def fill(larder, *args, env=None, **kwargs):
+    """Runs a fill where the cache was made. No source has its files, so any fetch would fail."""
+    for source in "tree", "in-place", "shards", "pool-source":
+        (larder.cache.parent / source).mkdir(exist_ok=True)
+    settings = [f"{name}={value}" for name, value in (env or {}).items()]
+    return run([*OWN_MOUNTS, "sh", "-c", 'mount --bind "$0" /mnt && exec env "$@"',
+                larder.cache.parent, *settings, LARDER, "fill", "--json", "--cache=/mnt/cache",
+                *args], env=larder.tool_env(TOKEN), **kwargs)
+
+
+def versions(larder, prefix):
+    """Returns the version in each header of a dataset, by the name of its file."""
+    directory = larder.cache / "datasets" / prefix.replace("/", "+")
+    headers = {name: (directory / name).read_bytes()
+               for name in ("dataset", "dataset-copy", "index", "next-pack", "tally")}
+    headers["index"] = headers["index"][-TRAILER_SIZE:]
+    return {name: header[HEADER_VERSION] for name, header in headers.items()}
+
+
 def test_every_name_attribute_and_byte_is_served_from_it(expected, larder):
     served = {}
     for prefix, dataset in expected.items():
-        result = larder.shimmed(sys.executable, "-IS", trees.__file__, prefix, env=CACHE_ONLY)
-        served[prefix] = ast.literal_eval(result.stdout)
+        served[prefix] = served_tree(larder, prefix)
         assert served[prefix] == ast.literal_eval(dataset["tree"]), prefix
 
     for place in "mapped", "in-place", "site", "served", "unpacked/tar/", "unpacked/zip/":
@@ -48,12 +82,62 @@ def test_its_checksums_hold(expected, larder):
     assert larder.command("verify").stdout.count("no damage") == len(expected)
 
 
-def test_a_refill_keeps_its_files_and_its_share_of_a_pool(expected, larder, tmp_path):
-    """The source's files are not there, so any fetch would fail."""
-    (tmp_path / "pool-source").mkdir()
-    script = 'mount --bind "$0" /mnt && "$1" fill --json --cache=/mnt/cache /mnt/pooled'
-    summary = json.loads(run([*OWN_MOUNTS, "sh", "-c", script, tmp_path, LARDER],
-                             env=larder.tool_env(TOKEN)).stdout)
+def test_a_refill_keeps_its_files_and_its_share_of_a_pool(expected, larder):
+    summary = json.loads(fill(larder, "/mnt/pooled").stdout)
 
+    assert versions(larder, "/mnt/pooled")["index"] == VERSION
     assert summary["share_files"] == expected["/mnt/pooled"]["status"]["cached_files"] > 0
     assert [summary[f"{kind}_files"] for kind in ("changed", "fetched", "share_missing")] == [0] * 3
+
+
+@pytest.mark.parametrize("prefix", ["/mnt/mapped", "/mnt/in-place", "/mnt/unpacked"])
+def test_a_fill_without_a_listing_converts_it_and_fetches_nothing(expected, larder, prefix):
+    summary = json.loads(fill(larder, prefix, "--no-list").stdout)
+
+    assert summary["fetched_files"] == summary["missing_files"] == 0
+    assert {versions(larder, prefix)[name] for name in ("dataset", "index")} == {VERSION}
+    assert served_tree(larder, prefix) == ast.literal_eval(expected[prefix]["tree"])
+    assert expected[prefix]["status"].items() <= larder.status(prefix).items()
+    assert "no damage" in larder.command("verify", prefix).stdout
+
+
+def test_a_job_keeps_its_pin_through_the_conversion(expected, larder):
+    with Job(larder, env=CACHE_ONLY, wrapper=[LARDER, "run", "--pin"]) as job:
+        fill(larder, "/mnt/mapped", "--no-list")
+        assert job(read, "/mnt/mapped/small") == FILES["small"]
+        assert job(os.system, "cat /mnt/mapped/dir/aligned >/dev/null") == 0
+        assert "no damage" in larder.command("verify", "/mnt/mapped").stdout
+
+
+def test_a_conversion_does_not_give_damage_a_new_checksum(expected, larder):
+    index = larder.cache / "datasets/+mnt+mapped/index"
+    index.write_bytes(index.read_bytes().replace(b"stale", b"stole"))
+    assert "undamaged index" in fill(larder, "/mnt/mapped", "--no-list", status=1).stderr
+
+
+def test_another_writer_raises_the_version_that_an_older_release_reads_first(expected, larder):
+    larder.command("gc")
+    assert versions(larder, "/mnt/mapped")["dataset"] == VERSION
+    assert served_tree(larder, "/mnt/mapped") == ast.literal_eval(expected["/mnt/mapped"]["tree"])
+
+
+@pytest.mark.slow
+def test_a_kill_at_any_step_of_a_conversion_loses_nothing(expected, larder, tmp_path):
+    prefix, dataset = "/mnt/mapped", larder.cache / "datasets/+mnt+mapped"
+    tree = ast.literal_eval(expected[prefix]["tree"])
+    saved = shutil.copytree(dataset, tmp_path / "saved")
+    for nth in itertools.count(1):
+        with Fault("write,sync,rename,unlink", "kill", first=nth) as fault:
+            fill(larder, prefix, "--no-list", status=None, **fault.launch)
+            if not fault.strikes():
+                break
+        # Unless both of these are newer, an older release takes any newer file for damage.
+        found = versions(larder, prefix)
+        assert found.pop("dataset-copy") >= found.pop("dataset") >= max(found.values()), nth
+        assert served_tree(larder, prefix) == tree, nth
+
+        assert json.loads(fill(larder, prefix, "--no-list").stdout)["missing_files"] == 0, nth
+        assert versions(larder, prefix)["index"] == VERSION
+        shutil.rmtree(dataset)
+        shutil.copytree(saved, dataset)
+    assert nth > 10

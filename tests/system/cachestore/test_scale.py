@@ -45,8 +45,8 @@ def status_memory(larder):
     return peak_memory([LARDER, "status"], larder.tool_env())
 
 
-def test_a_file_takes_at_most_110_bytes(many):
-    assert 80 < many.bytes_a_file() <= 110
+def test_a_file_takes_at_most_72_bytes(many):
+    assert 36 < many.bytes_a_file() <= 72
 
 
 def test_its_names_are_found_and_the_crowded_directory_is_listed_whole(many):

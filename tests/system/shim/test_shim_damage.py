@@ -95,6 +95,36 @@ def test_without_the_source_a_damaged_index_gives_no_listing(larder, orphan, har
         assert job(outcome, os.stat, orphan / "small") == "EIO"
 
 
+def rot_a_name(larder):
+    """Flips a bit in the index's row for dir/second."""
+    index = larder.dataset_dir() / "index"
+    overwrite(index, index.read_bytes().index(b"second"), b"r")
+
+
+def test_the_source_answers_for_a_rotten_name(larder, prefix):
+    rot_a_name(larder)
+    with Job(larder) as job:
+        assert contents(job, prefix) == FILES
+        assert job(outcome, read, prefix / "dir/recond") in {"ENOENT", "EIO"}
+        assert_one_warning(job)
+
+
+def test_in_place_the_source_lists_a_directory_with_a_rotten_name(larder, source):
+    larder.fill(source, "--immutable")
+    rot_a_name(larder)
+    with Job(larder) as job:
+        assert sorted(job(os.listdir, source / "dir")) == ["first", "second", "third"]
+        assert_one_warning(job)
+
+
+def test_without_the_source_a_rotten_name_and_its_listing_give_eio(larder, orphan):
+    rot_a_name(larder)
+    with Job(larder) as job:
+        assert job(outcome, os.listdir, orphan / "dir") == "EIO"
+        assert contents(job, orphan) == {**FILES, "dir/second": "EIO"}
+        assert_one_warning(job)
+
+
 def test_an_empty_mount_point_does_not_answer_for_a_damaged_index(larder, source, orphan):
     damage(larder, "index", "missing")
     source.mkdir()

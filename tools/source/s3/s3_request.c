@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cachestore/host/read/etag.h"
 #include "tools/source/s3/s3.h"
 #include "tools/util/clock.h"
 
@@ -155,7 +156,10 @@ void s3_begin_fetch(struct web *web, struct web_request *request, enum http_meth
 	 * Elsewhere, accepting gzip would invite a proxy to compress an object that is not.
 	 */
 	http_header(&request->http, "Accept-Encoding", s3_is_google(s3) ? "gzip" : "identity");
-	if (!fetch->describe && fetch->entry.tag_length > 0)
-		http_header(&request->http, "If-Match", "\"%.*s\"", (int)fetch->entry.tag_length,
-			    fetch->entry.tag);
+	if (!fetch->describe && fetch->entry.tag_length > 0) {
+		char buffer[CS_ETAG_TEXT_MAX];
+		const struct cs_bytes etag = cs_entry_tag(&fetch->entry, buffer);
+
+		http_header(&request->http, "If-Match", "\"%.*s\"", (int)etag.length, etag.data);
+	}
 }

@@ -13,6 +13,7 @@
 #include <sys/param.h>
 
 #include "cachestore/host/read/digest_tag.h"
+#include "cachestore/host/read/etag.h"
 
 static int fail_changed(struct web_download *download, const char *why)
 {
@@ -41,16 +42,16 @@ static int check_version(struct web_download *download, uint64_t *seen)
 {
 	const struct http_reply *reply = &download->request.http.reply;
 	const struct cs_entry *listed = &download->fetch->entry;
-	const size_t etag_length = strlen(reply->etag);
+	const struct cs_bytes etag = { .data = reply->etag, .length = strlen(reply->etag) };
+	char listed_etag[CS_ETAG_TEXT_MAX];
 	const bool has_listed_time =
 		!(listed->flags & CS_ENTRY_DECLARED) && listed->mtime.tv_sec != SOURCE_UNKNOWN_TIME;
 
 	*seen = CS_SEEN_LISTED;
 	if (cs_entry_has_digest(listed))
 		return 0; /* check_digest() compares it at the end */
-	if (listed->tag_length > 0 && etag_length > 0) {
-		if (etag_length != listed->tag_length ||
-		    memcmp(reply->etag, listed->tag, etag_length) != 0)
+	if (listed->tag_length > 0 && etag.length > 0) {
+		if (cs_bytes_compare(etag, cs_entry_tag(listed, listed_etag)) != 0)
 			return fail_changed(download, "its ETag is not the one that was listed");
 		return 0;
 	}
