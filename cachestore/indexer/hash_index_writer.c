@@ -32,7 +32,7 @@ struct table_writer {
 static int add_row(struct cs_sorter *sorter, const struct cs_layer *layer,
 		   const struct cs_block_row *row)
 {
-	char buffer[NAME_MAX];
+	char buffer[CS_BLOCK_NAME_SIZE];
 	const struct cs_bytes name = cs_block_row_name(row, buffer);
 	const uint64_t offset = cs_layer_offset(row, layer->tree.map);
 	/* The sorter compares bytes, so the hash is big-endian. */

@@ -13,6 +13,7 @@
 #include "cachestore/host/runtime/access_stats.h"
 #include "cachestore/host/runtime/dirty_set.h"
 #include "shim/base/shim.h"
+#include "shim/dataset/dir_cache.h"
 #include "shim/dataset/overmount.h"
 #include "shim/fd/cache_lock.h"
 
@@ -67,6 +68,8 @@ struct dataset {
 
 	bool is_missing; /* the job's launcher saw it, but it was gone when this process started */
 	char prefix_buffer[PATH_MAX]; /* holds the prefix if no definition could be read */
+
+	struct dir_cache dir_cache; /* of `index` */
 };
 
 /*

@@ -43,25 +43,32 @@ struct output {
 	bool full;  /* a record did not fit */
 };
 
+/* Copying a whole head that has just been filled in would make the processor wait for its fields.
+ */
+#define PUT_FIELD(record, field, value)                                                            \
+	memcpy((record) + offsetof(struct dirent64, field),                                        \
+	       &(__typeof__(((struct dirent64 *)NULL)->field)){ value },                           \
+	       sizeof(((struct dirent64 *)NULL)->field))
+
 /* Appends a struct dirent64 to the output. Returns false if it does not fit. */
 static bool put_name(struct output *out, struct cs_bytes name, uint64_t ino, mode_t mode)
 {
 	const size_t head_length = offsetof(struct dirent64, d_name);
 	const size_t length = roundup(head_length + name.length + 1, RECORD_ALIGNMENT);
-	struct dirent64 head;
+	char *record = out->buffer + out->used;
 
 	out->full = length > out->size - out->used;
 	if (out->full)
 		return false;
-	head.d_ino = ino;
-	head.d_off = POSITION_END;
-	head.d_reclen = length;
-	head.d_type = IFTODT(mode);
-	out->last = out->buffer + out->used;
-	out->used += length;
 	/* This gives the name its NUL, and clears the padding. */
-	memset(out->last + length - RECORD_ALIGNMENT, 0, RECORD_ALIGNMENT);
-	memcpy(mempcpy(out->last, &head, head_length), name.data, name.length);
+	memset(record + length - RECORD_ALIGNMENT, 0, RECORD_ALIGNMENT);
+	PUT_FIELD(record, d_ino, ino);
+	PUT_FIELD(record, d_off, POSITION_END);
+	PUT_FIELD(record, d_reclen, length);
+	PUT_FIELD(record, d_type, IFTODT(mode));
+	memcpy(record + head_length, name.data, name.length);
+	out->last = record;
+	out->used += length;
 	return true;
 }
 
@@ -72,7 +79,7 @@ static bool put_name(struct output *out, struct cs_bytes name, uint64_t ino, mod
 static uint64_t set_next_position(struct output *out, uint64_t position)
 {
 	if (out->last)
-		memcpy(out->last + offsetof(struct dirent64, d_off), &position, sizeof(position));
+		PUT_FIELD(out->last, d_off, position);
 	return position;
 }
 

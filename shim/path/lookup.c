@@ -191,6 +191,17 @@ static int trust_index_in_place(struct lookup *lookup, int rc, unsigned dir_flag
 	return LOOKUP_CONTINUE;
 }
 
+/* Finds a name in the directory `dir`, and makes it the lookup's entry. */
+static int find_child(struct lookup *lookup, uint64_t dir, const char *name, size_t length)
+{
+	struct dataset *dataset = lookup->dataset;
+
+	if (*lookup->rest == '\0')
+		return cs_index_find(&dataset->index, dir, name, length, &lookup->entry);
+	return dir_cache_find(&dataset->dir_cache, &dataset->index, dir,
+			      (struct cs_bytes){ .data = name, .length = length }, &lookup->entry);
+}
+
 int lookup_child(struct lookup *lookup, size_t length, size_t end)
 {
 	const char *name = lookup->path + end - length;
@@ -202,7 +213,7 @@ int lookup_child(struct lookup *lookup, size_t length, size_t end)
 	int rc = -EACCES;
 
 	if (lookup_may_search(lookup))
-		rc = cs_index_find(&dataset->index, dir, name, length, &lookup->entry);
+		rc = find_child(lookup, dir, name, length);
 	/* An open will soon read the file's slot, so the processor can start loading it. */
 	if (rc == 0 && (lookup->flags & WALK_OPEN) && S_ISREG(lookup->entry.mode))
 		cs_slots_prefetch(&dataset->slots, lookup->entry.id);

@@ -13,7 +13,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-uint64_t cs_hash(const void *data, size_t length, uint64_t seed)
+/* A look-up hashes a few short inputs, for which one more call would be much of the cost. */
+__attribute__((flatten)) uint64_t cs_hash(const void *data, size_t length, uint64_t seed)
 {
 	return XXH3_64bits_withSeed(data, length, seed);
 }

@@ -30,7 +30,9 @@ static inline uint64_t base_of(const struct cs_disk_block *block, enum cs_disk_c
 	return block->bases_16[column];
 }
 
-static inline uint64_t take(struct columns *columns, enum cs_disk_column column)
+/* Only when it is inlined does the choice of a base fold away. */
+__attribute__((always_inline)) static inline uint64_t take(struct columns *columns,
+							   enum cs_disk_column column)
 {
 	const uint64_t base = base_of(columns->block, column);
 	const unsigned width = columns->block->widths[column];
@@ -182,15 +184,23 @@ int cs_block_row_compare(const struct cs_block_row *row, uint64_t dir, struct cs
 	return comparison;
 }
 
-struct cs_bytes cs_block_row_name(const struct cs_block_row *row, char buffer[NAME_MAX])
+/* Copies whole chunks, which for so few bytes is faster than a call. Returns the piece's end. */
+static inline char *append_piece(char *at, struct cs_bytes piece)
+{
+	for (size_t done = 0; done < piece.length; done += CS_BLOCK_NAME_CHUNK)
+		memcpy(at + done, piece.data + done, CS_BLOCK_NAME_CHUNK);
+	return at + piece.length;
+}
+
+struct cs_bytes cs_block_row_name(const struct cs_block_row *row, char buffer[CS_BLOCK_NAME_SIZE])
 {
 	char *end;
 
 	if (row->prefix.length == 0 && row->suffix.length == 0)
 		return row->middle;
-	end = mempcpy(buffer, row->prefix.data, row->prefix.length);
-	end = mempcpy(end, row->middle.data, row->middle.length);
-	end = mempcpy(end, row->suffix.data, row->suffix.length);
+	end = append_piece(buffer, row->prefix);
+	end = append_piece(end, row->middle);
+	end = append_piece(end, row->suffix);
 	return (struct cs_bytes){ .data = buffer, .length = end - buffer };
 }
 

@@ -17,6 +17,10 @@
 /* Whatever a block holds, nothing here reads more than this far past its end. */
 #define CS_BLOCK_OVERREAD 1024
 
+/* A buffer for a name has room for a last chunk that goes past its end. */
+#define CS_BLOCK_NAME_CHUNK 16
+#define CS_BLOCK_NAME_SIZE (NAME_MAX + CS_BLOCK_NAME_CHUNK)
+
 /* A row that has been checked. It points into its block. */
 struct cs_block_row {
 	const struct cs_disk_block *block;
@@ -45,7 +49,7 @@ int cs_block_row_load(struct cs_block_row *row, const struct cs_disk_block *bloc
 /* Compares the row's key with that of `name` in `dir`, as memcmp() would. */
 int cs_block_row_compare(const struct cs_block_row *row, uint64_t dir, struct cs_bytes name);
 /* Returns the row's name, which may point into `buffer`. */
-struct cs_bytes cs_block_row_name(const struct cs_block_row *row, char buffer[NAME_MAX]);
+struct cs_bytes cs_block_row_name(const struct cs_block_row *row, char buffer[CS_BLOCK_NAME_SIZE]);
 /* Returns the path in a directory's header, or a record's link target. */
 struct cs_bytes cs_block_row_target(const struct cs_block_row *row);
 /* Decodes a row that is a record. For a CS_STORED_SUBDIRECTORY, the caller must set the id. */

@@ -51,8 +51,9 @@ static int find(const struct cs_index *index, uint64_t dir, struct cs_bytes name
 	return 0;
 }
 
-int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
-		  struct cs_entry *out)
+/* This and cs_scan_step() are many tiny steps, and are much faster with all of those inlined. */
+__attribute__((flatten)) int cs_index_find(const struct cs_index *index, uint64_t dir,
+					   const char *name, size_t length, struct cs_entry *out)
 {
 	return find(index, dir, (struct cs_bytes){ .data = name, .length = length }, out, NULL);
 }
@@ -145,7 +146,7 @@ int cs_scan_seek(struct cs_scan *scan, const struct cs_index *index, uint64_t di
 	return merge_layers(scan);
 }
 
-int cs_scan_step(struct cs_scan *scan)
+__attribute__((flatten)) int cs_scan_step(struct cs_scan *scan)
 {
 	if (scan->index->version == CS_VERSION_1)
 		return cs_index_v1_step(scan);

@@ -90,7 +90,7 @@ struct cs_scan {
 		struct {
 			struct cs_scan_layer base, delta;
 			int comparison; /* of the base's key with the delta's */
-			char name_buffer[NAME_MAX];
+			char name_buffer[CS_BLOCK_NAME_SIZE];
 		};
 	};
 };

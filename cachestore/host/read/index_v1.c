@@ -40,8 +40,10 @@ static bool find_by_hash(struct cs_btree_cursor *cursor, const struct cs_layer *
 	return false;
 }
 
-int cs_index_v1_find(const struct cs_index *index, uint64_t dir, struct cs_bytes name,
-		     struct cs_entry *out, uint64_t *position)
+/* This and cs_index_v1_step() stay out of the code that reads the current version. */
+__attribute__((noinline)) int cs_index_v1_find(const struct cs_index *index, uint64_t dir,
+					       struct cs_bytes name, struct cs_entry *out,
+					       uint64_t *position)
 {
 	char buffer[CS_KEY_MAX];
 	const struct cs_bytes key = cs_key_make(buffer, dir, name.data, name.length);
@@ -94,7 +96,7 @@ int cs_index_v1_seek(struct cs_scan *scan, uint64_t dir, struct cs_bytes name)
 	return load_move(scan, cs_btree_seek(&scan->v1, &scan->index->base.tree, key));
 }
 
-int cs_index_v1_step(struct cs_scan *scan)
+__attribute__((noinline)) int cs_index_v1_step(struct cs_scan *scan)
 {
 	return load_move(scan, cs_btree_next(&scan->v1));
 }

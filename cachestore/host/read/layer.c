@@ -8,7 +8,10 @@
 #include <errno.h>
 
 #define CACHE_LINE 64
-#define PREFETCH_MAX 4096
+/* How many bytes to ask for in advance: of a row, of a page up to its rows, and of a whole page. */
+#define ROW_PREFETCH 128
+#define HEAD_PREFETCH 256
+#define PAGE_PREFETCH 4096
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 
 int cs_layer_init(struct cs_layer *layer, const struct cs_disk_layer *stored)
@@ -25,6 +28,12 @@ int cs_layer_init(struct cs_layer *layer, const struct cs_disk_layer *stored)
 	if (layer->line_count < MAX(stored->buckets, CS_LAYER_LINES_MIN) || stored->blocks == 0)
 		return -EBADMSG;
 	return 0;
+}
+
+static void prefetch(const char *start, size_t length)
+{
+	for (size_t at = 0; at < length; at += CACHE_LINE)
+		__builtin_prefetch(start + at);
 }
 
 /* Returns the block that starts in the same page as `offset`, or NULL if no valid one does. */
@@ -46,14 +55,15 @@ static const struct cs_disk_block *block_around(const struct cs_layer *layer, ui
 int cs_layer_row_at(struct cs_block_row *row, const struct cs_layer *layer, uint64_t offset)
 {
 	const struct cs_disk_block *block;
-	const char *start;
+	const char *start, *page;
 
 	if (offset >= cs_btree_length(&layer->tree))
 		return -EBADMSG;
-	/* The row can come from memory while the head does. */
+	/* The lines of the row and of the head can all come from memory together. */
 	start = layer->tree.map + offset;
-	__builtin_prefetch(start);
-	__builtin_prefetch(start + CACHE_LINE - 1);
+	page = layer->tree.map + (offset & -(uint64_t)layer->tree.page_size);
+	prefetch(start, ROW_PREFETCH);
+	prefetch(page, HEAD_PREFETCH);
 	block = block_around(layer, offset);
 	if (!block || start < (const char *)block)
 		return -EBADMSG;
@@ -89,14 +99,16 @@ static void prefetch_page_after(const struct cs_layer *layer, const struct cs_di
 {
 	const char *next = (const char *)block + layer->tree.page_size;
 
-	if (next + PREFETCH_MAX > layer->tree.map + cs_btree_length(&layer->tree))
-		return;
-	for (size_t at = 0; at < PREFETCH_MAX; at += CACHE_LINE)
-		__builtin_prefetch(next + at);
+	if (next + PAGE_PREFETCH <= layer->tree.map + cs_btree_length(&layer->tree))
+		prefetch(next, PAGE_PREFETCH);
 }
 
-/* Moves on from the last row of a block. Only the count in the tail can say that none follows. */
-static int leave_block(struct cs_block_row *row, const struct cs_layer *layer)
+/*
+ * Moves on from the last row of a block. Only the count in the tail can say that none follows. This
+ * is kept out of the code for each row.
+ */
+__attribute__((noinline)) static int leave_block(struct cs_block_row *row,
+						 const struct cs_layer *layer)
 {
 	const uint64_t next = (uint64_t)row->block->number + 1;
 	int rc;
@@ -119,9 +131,11 @@ int cs_layer_next(struct cs_block_row *row, const struct cs_layer *layer)
 	return cs_block_row_load(row, row->block, row->end) < 0 ? -EBADMSG : 1;
 }
 
-/* As cs_layer_seek(), without the hash table. */
-static int search_blocks(struct cs_block_row *row, const struct cs_layer *layer, uint64_t dir,
-			 struct cs_bytes name)
+/* As cs_layer_seek(), without the hash table. It is rare, and so is kept out of a look-up's code.
+ */
+__attribute__((noinline)) static int search_blocks(struct cs_block_row *row,
+						   const struct cs_layer *layer, uint64_t dir,
+						   struct cs_bytes name)
 {
 	/* The block `low` is the first or starts before the key, and `high` starts after it. */
 	uint64_t low = 0, high = layer->stored.blocks;
