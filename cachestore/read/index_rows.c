@@ -20,8 +20,7 @@ static int load_row(struct cs_index_rows *rows, int rc)
 int cs_index_rows_seek(struct cs_index_rows *rows, const struct cs_index *index,
 		       struct cs_bytes key)
 {
-	/* With zeros added, a key that is shorter than any row's still comes before the same rows.
-	 */
+	/* With zeros added, a key that is too short still comes before the same rows. */
 	char padded[CS_KEY_HEAD] = { 0 };
 
 	if (key.length < sizeof(padded)) {

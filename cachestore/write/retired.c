@@ -69,8 +69,7 @@ static int keep_index(const struct sweep *sweep, int fd)
 	struct cs_index index;
 	int rc = cs_index_map(&index, sweep->dataset, fd);
 
-	/* Damage in an index that only one job uses must not stop the writer half way through it.
-	 */
+	/* Damage in an index that only a job uses must not stop the writer's scan of it. */
 	if (rc == 0)
 		rc = cs_index_verify(&index);
 	if (rc == 0)

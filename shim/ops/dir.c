@@ -43,8 +43,7 @@ struct output {
 	bool full;  /* a record did not fit */
 };
 
-/* Copying a whole head that has just been filled in would make the processor wait for its fields.
- */
+/* Filling in a head and then copying it whole would make the processor wait for its fields. */
 #define PUT_FIELD(record, field, value)                                                            \
 	memcpy((record) + offsetof(struct dirent64, field),                                        \
 	       &(__typeof__(((struct dirent64 *)NULL)->field)){ value },                           \

@@ -30,7 +30,7 @@ void model_add_files(const char *dir, int count, size_t name_length)
 
 		for (size_t at = 0; at < name_length; at++)
 			name[at] = (char)('a' + random_below(26));
-		strcpy(name + name_length, ".jpg");
+		stpcpy(name + name_length, ".jpg");
 		model_add(path, (struct cs_entry){ .mode = S_IFREG | 0644,
 						   .size = random_below(200000),
 						   .mtime = { 1700000000 + i, 7 * (long)i } });

@@ -206,8 +206,7 @@ struct cs_disk_hash_line {
 };
 static_assert(sizeof(struct cs_disk_hash_line) == 64, "line of the hash table");
 
-/* What version 2 adds before the trailer. It describes one file, and the trailer the whole index.
- */
+/* Version 2 adds this. It describes one file, where the trailer describes the whole index. */
 struct cs_disk_layer {
 	uint64_t base_id;    /* in a delta, the snapshot id of its base; or else 0 */
 	uint64_t delta_rows; /* the rows of all the deltas so far over that base, with this one */

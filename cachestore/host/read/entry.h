@@ -67,7 +67,7 @@ struct cs_entry {
 	const char *target; /* of a symbolic link */
 	const char *tag;    /* the version that the source gave, such as an ETag */
 	uint32_t tag_length;
-	/* If this is not 0, `tag` is an ETag in binary, of this many parts less one; see etag.h. */
+	/* 0, or if `tag` is an ETag in binary, 1 more than its number of parts; see etag.h. */
 	uint32_t tag_packing;
 
 	/* These are set for a member of a shard; see shard.h. Otherwise `shard` is 0. */
@@ -100,8 +100,7 @@ static inline bool cs_entry_has_bytes(const struct cs_entry *entry)
 
 #define CS_RECORD_MAX (128 + CS_TAG_MAX + PATH_MAX)
 
-/* Writes an entry as a record, with its tag as the source gave it, and returns the record's length.
- */
+/* Writes an entry as a record, with its tag as the source gave it, and returns its length. */
 size_t cs_entry_encode(const struct cs_entry *entry, char record[CS_RECORD_MAX]);
 /* The reverse. The entry's strings point into `record`. -EBADMSG: the record is malformed. */
 int cs_entry_decode(struct cs_entry *entry, const void *record, size_t length);

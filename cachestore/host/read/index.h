@@ -40,8 +40,7 @@ static inline bool cs_index_has_delta(const struct cs_index *index)
 	return index->delta.length > 0;
 }
 
-/* Opens the published index. It checks only the start and the end of each file, in constant time.
- */
+/* Opens the published index. It checks only both ends of each file, in constant time. */
 int cs_index_open(struct cs_index *index, const struct cs_dataset *dataset);
 /*
  * The same, for a file that is already open. The caller may close `fd`, but the mapping can keep

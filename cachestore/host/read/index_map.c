@@ -89,8 +89,7 @@ static int map_both(struct cs_index *index, const struct index_file *base,
 		    const struct index_file *delta)
 {
 	const size_t delta_at = roundup(base->st.st_size, DELTA_ALIGNMENT);
-	/* The base is mapped past its end, which reserves the addresses that the delta takes over.
-	 */
+	/* The base is mapped past its end, which reserves the addresses for the delta. */
 	int rc = map_range(index, base->fd, delta_at + delta->st.st_size);
 	long mapped;
 

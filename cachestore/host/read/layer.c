@@ -131,8 +131,7 @@ int cs_layer_next(struct cs_block_row *row, const struct cs_layer *layer)
 	return cs_block_row_load(row, row->block, row->end) < 0 ? -EBADMSG : 1;
 }
 
-/* As cs_layer_seek(), without the hash table. It is rare, and so is kept out of a look-up's code.
- */
+/* As cs_layer_seek(), without the hash table. It is rare, and so is never inlined. */
 __attribute__((noinline)) static int search_blocks(struct cs_block_row *row,
 						   const struct cs_layer *layer, uint64_t dir,
 						   struct cs_bytes name)
