@@ -8,8 +8,7 @@
 
 /*
  * Each delta repeats the changes of those before it. Once all of them together would have more rows
- * than their base, a new base is the cheaper choice. That keeps the total that refills write within
- * twice the least that is possible with two layers.
+ * than their base, a new base is the cheaper choice.
  */
 static uint64_t rows_max_after(const struct cs_index *old)
 {

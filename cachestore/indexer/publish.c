@@ -243,8 +243,7 @@ int cs_publish_index(const struct cs_merge_input *input, uint64_t listing_bytes,
 {
 	const struct cs_index *old = input->old;
 
-	/* A delta's size shows only as it is written, and one that is given up has wasted little.
-	 */
+	/* A delta's size shows only as it is written, but giving one up wastes little. */
 	if (cs_delta_is_worthwhile(old) && cs_bases_add(dataset, old) == 0) {
 		struct cs_delta delta;
 		/* A delta also has the keys of the rows that it removes. */
