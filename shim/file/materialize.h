@@ -13,17 +13,10 @@
 #ifndef SHIM_FILE_MATERIALIZE_H
 #define SHIM_FILE_MATERIALIZE_H
 
-#include <poll.h>
-#include <sys/select.h>
-
 #include "shim/file/file.h"
 
 /* Makes `fd` work without the shim. It does nothing to a descriptor that is not virtual. */
 int materialize_fd(int fd);
-
-/* These materialize each descriptor that poll or select is to wait for, and return the set. */
-struct pollfd *materialize_polled(struct pollfd *fds, nfds_t count);
-fd_set *materialize_selected(int limit, fd_set *set);
 
 /*
  * In a vfork child, puts a real file under the child's `fd` only. The parent's struct file stays

@@ -9,6 +9,7 @@
 
 #include "shim/base/linux.h"
 #include "shim/file/materialize.h"
+#include "shim/file/polled.h"
 #include "shim/libc/syscall.h"
 #include "shim/ops/fs_info.h"
 #include "shim/ops/process.h"
@@ -33,7 +34,7 @@ static long pass_with_aio_requests(struct iocb *const *requests, long count)
 static long pass_with_fd_sets(const long *args)
 {
 	for (int i = 1; i <= 3; i++)
-		materialize_selected((int)N(0), P(i));
+		polled_materialize_set((int)N(0), P(i));
 	return SHIM_PASS;
 }
 
@@ -201,7 +202,7 @@ long syscall_adapt(long number, const long *args)
 	case SYS_poll:
 #endif
 	case SYS_ppoll:
-		materialize_polled(P(0), (unsigned)N(1));
+		polled_materialize(P(0), (unsigned)N(1));
 		return SHIM_PASS;
 #ifdef SYS_select
 	case SYS_select:

@@ -9,6 +9,7 @@
 #include <sys/select.h>
 
 #include "shim/file/materialize.h"
+#include "shim/file/polled.h"
 #include "shim/libc/libc.h"
 #include "shim/ops/fd.h"
 #include "shim/ops/process.h"
@@ -20,7 +21,7 @@
 
 SHIM_EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-	return REAL(poll)(materialize_polled(fds, count), count, timeout);
+	return REAL(poll)(polled_materialize(fds, count), count, timeout);
 }
 SHIM_ALIAS(__poll, poll);
 
@@ -33,7 +34,7 @@ SHIM_EXPORT int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t
 SHIM_EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
 		      const sigset_t *signals)
 {
-	return REAL(ppoll)(materialize_polled(fds, count), count, timeout, signals);
+	return REAL(ppoll)(polled_materialize(fds, count), count, timeout, signals);
 }
 
 SHIM_EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
@@ -45,17 +46,17 @@ SHIM_EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct times
 
 SHIM_EXPORT int select(int limit, fd_set *in, fd_set *out, fd_set *errors, struct timeval *timeout)
 {
-	return REAL(select)(limit, materialize_selected(limit, in),
-			    materialize_selected(limit, out), materialize_selected(limit, errors),
-			    timeout);
+	return REAL(select)(limit, polled_materialize_set(limit, in),
+			    polled_materialize_set(limit, out),
+			    polled_materialize_set(limit, errors), timeout);
 }
 
 SHIM_EXPORT int pselect(int limit, fd_set *in, fd_set *out, fd_set *errors,
 			const struct timespec *timeout, const sigset_t *signals)
 {
-	return REAL(pselect)(limit, materialize_selected(limit, in),
-			     materialize_selected(limit, out), materialize_selected(limit, errors),
-			     timeout, signals);
+	return REAL(pselect)(limit, polled_materialize_set(limit, in),
+			     polled_materialize_set(limit, out),
+			     polled_materialize_set(limit, errors), timeout, signals);
 }
 
 /* The kernel refuses to watch a regular file or a directory with epoll. */

@@ -4,6 +4,7 @@
  */
 #include "shim/ops/process.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
