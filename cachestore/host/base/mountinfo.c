@@ -66,10 +66,16 @@ static int parse_line(char *line, void *arg)
 	return visitor->visit(&mount, visitor->arg);
 }
 
-int cs_mountinfo_each(char buffer[CS_LINE_MAX],
-		      int (*visit)(const struct cs_mountinfo *mount, void *arg), void *arg)
+int cs_mountinfo_each_in(const char *path, char buffer[CS_LINE_MAX],
+			 int (*visit)(const struct cs_mountinfo *mount, void *arg), void *arg)
 {
 	struct visitor visitor = { .visit = visit, .arg = arg };
 
-	return cs_lines_each("/proc/thread-self/mountinfo", buffer, parse_line, &visitor);
+	return cs_lines_each(path, buffer, parse_line, &visitor);
+}
+
+int cs_mountinfo_each(char buffer[CS_LINE_MAX],
+		      int (*visit)(const struct cs_mountinfo *mount, void *arg), void *arg)
+{
+	return cs_mountinfo_each_in("/proc/thread-self/mountinfo", buffer, visit, arg);
 }

@@ -25,5 +25,8 @@ struct cs_mountinfo {
  */
 int cs_mountinfo_each(char buffer[CS_LINE_MAX],
 		      int (*visit)(const struct cs_mountinfo *mount, void *arg), void *arg);
+/* The same, for the table at `path`. */
+int cs_mountinfo_each_in(const char *path, char buffer[CS_LINE_MAX],
+			 int (*visit)(const struct cs_mountinfo *mount, void *arg), void *arg);
 
 #endif
