@@ -43,9 +43,10 @@ $(BUILD)/obj/%.o: %.c Makefile
 # A look-up is a hundred small steps in many files, and is a seventh faster when they are inlined.
 # GCC would also clear and copy each small structure with an instruction that is slow to start.
 IS_CLANG := $(findstring clang,$(shell $(CC) --version))
+IS_X86_64 := $(filter x86_64-%,$(shell $(CC) -dumpmachine))
 ifeq ($(SANITIZE)$(IS_CLANG),)
 INLINING ?= -O3 -flto -ffat-lto-objects -flto-partition=one --param max-inline-insns-auto=100 \
-	$(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),$(SHORT_COPIES))
+	$(if $(IS_X86_64),$(SHORT_COPIES))
 SHORT_COPIES := -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign \
 	-mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign
 endif
@@ -58,6 +59,9 @@ $(SHIM_OBJECTS): PART_FLAGS := -DSYS_DIRECT -U_FORTIFY_SOURCE -U_FILE_OFFSET_BIT
 	-ftls-model=initial-exec -fno-plt -fno-delete-null-pointer-checks -Wno-nonnull \
 	$(if $(IS_CLANG),-Wno-tautological-pointer-compare,-Wno-nonnull-compare) \
 	$(if $(SANITIZE),-fno-sanitize=nonnull-attribute)
+
+# This code is run only on a processor that has AVX2; see cachestore/host/base/hash_bulk.c.
+$(BUILD)/obj/cachestore/host/base/hash_avx2.o: PART_FLAGS := $(if $(IS_X86_64),-mavx2)
 
 $(BUILD)/libcachestore.a: $(STORE_OBJECTS)
 	$(RM) $@
