@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "cachestore/host/base/hash_bulk.h"
+
 /*
  * xxHash is compiled in, because the shim may need nothing but libc. Only its streaming functions
  * allocate. They are not used, but an unoptimised build would keep their calls of malloc and free.
@@ -29,7 +31,7 @@ uint64_t cs_checksum(uint64_t seed, uint64_t id, uint64_t offset, const void *da
 		const uint64_t position[] = { id, offset + done };
 		const uint64_t block_seed = cs_hash(position, sizeof(position), seed);
 
-		sum += cs_hash((const char *)data + done, block_length, block_seed);
+		sum += cs_hash_bulk((const char *)data + done, block_length, block_seed);
 	}
 	return sum;
 }
