@@ -11,7 +11,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cachestore/host/base/format.h"
 #include "cachestore/host/read/large.h"
+#include "cachestore/host/runtime/checked_set.h"
 #include "cachestore/read/file_reader.h"
 
 #define QUEUE_DEPTH 128
@@ -25,6 +27,7 @@ struct readahead {
 	struct io_uring uring;
 	unsigned in_flight;
 	struct cs_pack_cache *packs;
+	struct cs_checked_set checked_set; /* closed until a job has made it */
 	/*
 	 * A queued read has only its pack's descriptor, so the pack stays open until it has
 	 * started.
@@ -101,6 +104,7 @@ void readahead_close(struct readahead *readahead)
 		return;
 	submit_and_wait(readahead, 0);
 	cs_pack_cache_destroy(readahead->packs);
+	cs_checked_set_close(&readahead->checked_set);
 	if (readahead->has_uring)
 		io_uring_queue_exit(&readahead->uring);
 	/* If the ring failed with reads under way, the kernel may still write to `scratch`. */
@@ -134,6 +138,19 @@ static void queue_read(struct readahead *readahead, const struct cs_extent *exte
 		readahead_flush(readahead);
 }
 
+/* The job will find the file in the page cache, and must not take it to have been checked there. */
+static void remove_from_checked_set(struct readahead *readahead, const struct cs_extent *extent)
+{
+	struct cs_checked_set *set = &readahead->checked_set;
+	const uint64_t index = cs_checked_set_index(extent->slot.offset);
+
+	if (extent->alignment <= CS_OFFSET_UNIT)
+		return;
+	if (!set->mapping.start)
+		cs_checked_set_open(set, readahead->slots->dataset, 0);
+	cs_checked_set_remove(set, extent->slot.pack, index, index);
+}
+
 void readahead_add(struct readahead *readahead, const struct cs_entry *entry)
 {
 	const uint64_t length = MIN(entry->size, CS_LARGE_MIN);
@@ -144,6 +161,7 @@ void readahead_add(struct readahead *readahead, const struct cs_entry *entry)
 	if (cs_reader_open(&extent, readahead->packs, readahead->slots, entry, O_CLOEXEC, false) <
 	    0)
 		return;
+	remove_from_checked_set(readahead, &extent);
 	/* A large file has no pack. */
 	if (extent.pack && readahead->in_flight == QUEUE_DEPTH)
 		submit_and_wait(readahead, QUEUE_DEPTH - SUBMIT_BATCH);
