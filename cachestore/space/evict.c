@@ -13,6 +13,7 @@
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/runtime/checked_set.h"
 #include "cachestore/host/runtime/run_dir.h"
 #include "cachestore/read/index_query.h"
 #include "cachestore/runtime/activity.h"
@@ -175,6 +176,8 @@ int cs_evict_dataset(const struct cs_cache *cache, const char *name)
 		rc = cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_DIRTY_SET));
 	if (rc == 0)
 		rc = cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_ACCESS_STATS));
+	if (rc == 0)
+		rc = cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_CHECKED_SET));
 	return rc;
 }
 
