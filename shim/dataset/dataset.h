@@ -11,6 +11,7 @@
 #include "cachestore/host/read/index.h"
 #include "cachestore/host/read/slots.h"
 #include "cachestore/host/runtime/access_stats.h"
+#include "cachestore/host/runtime/checked_set.h"
 #include "cachestore/host/runtime/dirty_set.h"
 #include "shim/base/shim.h"
 #include "shim/dataset/dir_cache.h"
@@ -23,6 +24,7 @@ enum dataset_part {
 	DATASET_SLOTS = 1 << 1,	       /* without them, its files are misses */
 	DATASET_DIRTY_SET = 1 << 2,    /* without it, every name counts as dirty */
 	DATASET_ACCESS_STATS = 1 << 3, /* without them, its opens are not counted */
+	DATASET_CHECKED_SET = 1 << 4,  /* without it, every read is checked */
 };
 
 /*
@@ -61,6 +63,10 @@ struct dataset {
 	struct cs_dirty_set dirty;
 	atomic_bool dirty_is_lost;    /* every name counts as dirty */
 	struct overmounts overmounts; /* these paths count as dirty too */
+
+	/* checked_set_of() opens the set, and then sets the flag. */
+	struct cs_checked_set checked_set;
+	atomic_bool checked_set_was_tried;
 
 	/* These are for the SIGBUS handler. The lock guards the mappings. */
 	struct cs_mapping access_stats_mapping, dirty_mapping;
