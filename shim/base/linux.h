@@ -6,6 +6,7 @@
 #define SHIM_BASE_LINUX_H
 
 #include <fcntl.h>
+#include <stdint.h>
 #include <sys/syscall.h>
 
 /* System calls from 424 on have the same number on every processor. */
@@ -33,6 +34,9 @@ enum {
 enum {
 	LINUX_O_EMPTYPATH = 1 << 26,
 	LINUX_EFTYPE = 134,
+	LINUX_RWF_NOWAIT = 0x08,
+	LINUX_RWF_DONTCACHE = 0x80,
+	LINUX_MADV_POPULATE_WRITE = 23,
 
 	LINUX_MOVE_MOUNT_F_SYMLINKS = 0x01,
 	LINUX_MOVE_MOUNT_F_EMPTY_PATH = 0x04,
@@ -47,5 +51,14 @@ enum {
 
 /* This flag does not fit in an enum. */
 #define LINUX_OPENAT2_REGULAR (1ULL << 32)
+
+/* The arguments of cachestat. It counts pages. */
+struct linux_cachestat_range {
+	uint64_t offset, length;
+};
+
+struct linux_cachestat {
+	uint64_t cached, dirty, writeback, evicted, recently_evicted;
+};
 
 #endif

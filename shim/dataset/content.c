@@ -9,43 +9,33 @@
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/read/reader.h"
 #include "shim/base/config.h"
+#include "shim/dataset/checked.h"
 #include "shim/dataset/miss.h"
 
-/* `buffer` has CS_CHECKSUM_BLOCK bytes, of which `length` are wanted. */
-static int read_block(const struct content *content, char *buffer, size_t length, uint64_t offset)
-{
-	long n;
-
-	if (content->pack)
-		return cs_pack_read(content->pack, buffer, length, content->offset + offset);
-	/* Ask for a whole block even at the end, because O_DIRECT needs an aligned length. */
-	n = SYS(pread64, content->fd, buffer, CS_CHECKSUM_BLOCK, offset);
-	return n == (long)length ? 0 : -EBADMSG;
-}
-
-/* Reads all of a cached file, for LARDER_VERIFY. -EBADMSG: its checksum is not the expected one. */
-static int verify_checksum(const struct content *content, const struct listed_file *listed,
-			   uint64_t expected)
+/* Reads all of a large file, for LARDER_VERIFY. -EBADMSG: it does not match its checksum. */
+static int verify_large(const struct cs_extent *extent, const struct listed_file *listed)
 {
 	const struct cs_entry *entry = &listed->entry;
-	char *buffer = sys_allocate(CS_CHECKSUM_BLOCK);
+	struct buffer buffer;
 	uint64_t sum = 0;
-	int rc = 0;
+	const int rc = buffer_take(&buffer, CS_CHECKSUM_BLOCK);
 
-	if (!buffer)
-		return -ENOMEM;
+	if (rc < 0)
+		return rc;
 	for (uint64_t at = 0; at < entry->size; at += CS_CHECKSUM_BLOCK) {
 		const size_t length = MIN(entry->size - at, CS_CHECKSUM_BLOCK);
 
-		rc = read_block(content, buffer, length, at);
-		if (rc < 0)
+		/* Ask for a whole block even at the end, since O_DIRECT needs an aligned length. */
+		if (SYS(pread64, extent->fd, buffer.data, CS_CHECKSUM_BLOCK, at) != (long)length)
 			break;
-		sum += cs_checksum(listed->dataset->stored.seed, entry->id, at, buffer, length);
+		sum += cs_checksum(listed->dataset->stored.seed, entry->id, at, buffer.data,
+				   length);
 	}
-	SYS(munmap, buffer, CS_CHECKSUM_BLOCK);
-	if (rc < 0)
-		return rc;
-	return sum == expected ? 0 : -EBADMSG;
+	buffer_release(&buffer);
+	if (sum == extent->slot.checksum)
+		return 0;
+	checked_report_damage(listed->dataset, entry->id);
+	return -EBADMSG;
 }
 
 bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry)
@@ -66,8 +56,46 @@ static int open_empty(struct content *out, const struct listed_file *listed, int
 	if (!need_fd)
 		return 0;
 	out->kind = CONTENT_LOCAL;
-	out->fd = content_copy(listed, NULL, 0, flags);
+	out->fd = content_copy(listed, &out->packed, flags);
 	return out->fd < 0 ? out->fd : 0;
+}
+
+/* This and the next take over the extent, and close it on failure. */
+static int open_packed(struct content *out, const struct listed_file *listed,
+		       const struct cs_extent *extent)
+{
+	int rc = 0;
+
+	out->kind = CONTENT_PACKED;
+	packed_open(&out->packed, extent, listed->entry.size);
+	if (config.verify)
+		rc = packed_verify(&out->packed, listed);
+	if (rc < 0)
+		packed_close(&out->packed);
+	return rc;
+}
+
+static int open_local(struct content *out, const struct listed_file *listed,
+		      struct cs_extent *extent, int flags)
+{
+	int rc = 0;
+
+	out->kind = CONTENT_LOCAL;
+	/*
+	 * The reader gives a descriptor on the pack if we asked for one, or if no more packs may
+	 * stay open. The program must never get that, since a pack has other files in it. It gets a
+	 * copy instead, which needs no descriptor but its own.
+	 */
+	if (extent->slot.pack != CS_PACK_LARGE) {
+		out->fd = content_copy_over_pack(listed, extent, flags);
+		return out->fd < 0 ? out->fd : 0;
+	}
+	if (config.verify && !(flags & O_PATH))
+		rc = verify_large(extent, listed);
+	if (rc < 0)
+		cs_reader_close(extent, &packs_cache);
+	out->fd = extent->fd;
+	return rc;
 }
 
 /* -ENODATA: the file is not cached. */
@@ -75,32 +103,14 @@ static int open_cached(struct content *out, const struct listed_file *listed, in
 		       bool need_fd)
 {
 	struct cs_extent extent;
-	int rc = cs_reader_open(&extent, &packs_cache, &listed->dataset->slots, &listed->entry,
-				flags, need_fd);
+	const int rc = cs_reader_open(&extent, &packs_cache, &listed->dataset->slots,
+				      &listed->entry, flags, need_fd);
 
 	if (rc < 0)
 		return rc;
-	/*
-	 * The reader gives a descriptor on the pack if we asked for one, or if no more packs may
-	 * stay open. The program must never get that, since a pack has other files in it. It gets a
-	 * copy instead, which needs no descriptor but its own.
-	 */
-	if (!extent.pack && extent.slot.pack != CS_PACK_LARGE) {
-		extent.fd = content_copy_over_pack(listed, &extent, flags);
-		if (extent.fd < 0)
-			return extent.fd;
-	}
-	*out = (struct content){
-		.kind = extent.pack ? CONTENT_PACKED : CONTENT_LOCAL,
-		.pack = extent.pack,
-		.offset = extent.pack ? extent.slot.offset : 0,
-		.fd = extent.fd,
-	};
-	if (config.verify && !(flags & O_PATH))
-		rc = verify_checksum(out, listed, extent.slot.checksum);
-	if (rc < 0)
-		cs_reader_close(&extent, &packs_cache);
-	return rc;
+	if (extent.pack)
+		return open_packed(out, listed, &extent);
+	return open_local(out, listed, &extent, flags);
 }
 
 int content_open(struct content *out, const struct listed_file *listed, int flags, bool need_fd)
@@ -118,6 +128,7 @@ int content_open(struct content *out, const struct listed_file *listed, int flag
 
 int content_open_cached(struct content *out, const struct listed_file *listed, int flags)
 {
+	*out = (struct content){ .fd = -1 };
 	return open_cached(out, listed, flags, true);
 }
 

@@ -8,6 +8,7 @@
 #include "cachestore/host/read/source.h"
 #include "shim/dataset/catalog.h"
 #include "shim/dataset/content_copy.h"
+#include "shim/dataset/packed.h"
 #include "shim/dataset/packs.h"
 
 /* A file as an index lists it, and where it was found. The pointers are borrowed. */
@@ -26,7 +27,7 @@ struct listed_file {
 
 /* Where the bytes are. */
 enum content_kind {
-	CONTENT_PACKED,	 /* at `offset` in `pack`, which is NULL for an empty file */
+	CONTENT_PACKED,	 /* in `packed`, which has no pack for an empty file */
 	CONTENT_LOCAL,	 /* in `fd`, a local file with nothing else in it */
 	CONTENT_RANGED,	 /* not here yet: miss_read() fetches them a range at a time */
 	CONTENT_SOURCE,	 /* in `fd`, the source's file, which was that version when opened */
@@ -35,14 +36,13 @@ enum content_kind {
 
 struct content {
 	enum content_kind kind;
-	struct cs_open_pack *pack;
-	uint64_t offset;
+	struct packed packed;
 	int fd;
 	bool missed; /* whether it counts as a miss; this is set even on failure */
 };
 
 /*
- * Opens a file. The caller owns the reference to the pack, or the descriptor. A descriptor is
+ * Opens a file. The caller owns `packed`, or the descriptor. A descriptor is
  * read-only, has the lowest free number, and is opened with `flags`. With `need_fd`, the kind is
  * never CONTENT_PACKED or CONTENT_RANGED.
  *

@@ -1,7 +1,7 @@
 /*
- * A copy is made in three steps. create_copy() makes a memfd, fill_copy() writes and seals it, and
- * finish_copy() reopens it read-only. Its name and mode say which file it stands for, so that stat
- * can report that file in any process; see identity.h.
+ * A copy is made in three steps. create_copy() makes a memfd, one of the fill functions writes and
+ * seals it, and finish_copy() reopens it read-only. Its name and mode say which file it stands for,
+ * so that stat can report that file in any process; see identity.h.
  */
 #include "shim/dataset/content_copy.h"
 
@@ -9,8 +9,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "cachestore/host/base/io.h"
 #include "cachestore/host/read/large.h"
-#include "shim/base/critical.h"
 #include "shim/base/log.h"
 #include "shim/dataset/content.h"
 #include "shim/dataset/identity.h"
@@ -35,21 +35,36 @@ static int create_copy(const struct listed_file *listed)
 	return SYS(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 }
 
-static int fill_copy(int copy, int from, uint64_t offset, uint64_t size)
+static int seal(int copy)
 {
-	const uint64_t end = offset + size;
+	SYS(fchmod, copy, IDENTITY_COPY_MODE);
+	return SYS(fcntl, copy, F_ADD_SEALS, ALL_SEALS);
+}
+
+static int fill_from_file(int copy, int from, uint64_t size)
+{
+	uint64_t offset = 0;
 
 	/* sendfile advances `offset`. */
-	while (offset < end) {
-		const long n = SYS(sendfile, copy, from, &offset, end - offset);
+	while (offset < size) {
+		const long n = SYS(sendfile, copy, from, &offset, size - offset);
 
 		if (n == -ENOMEM || n == -ENOSPC)
 			return -ENOMEM;
 		if (n <= 0 && n != -EINTR)
 			return -EBADMSG;
 	}
-	SYS(fchmod, copy, IDENTITY_COPY_MODE);
-	return SYS(fcntl, copy, F_ADD_SEALS, ALL_SEALS);
+	return seal(copy);
+}
+
+/* Takes the result of loading the buffer as `rc`, and releases the buffer if there is one. */
+static int fill_from_buffer(int copy, int rc, const struct buffer *buffer, uint64_t size)
+{
+	if (rc < 0)
+		return rc == -ENOMEM ? rc : -EBADMSG;
+	rc = cs_write_at(copy, buffer->data, size, 0);
+	buffer_release(buffer);
+	return rc < 0 ? -ENOMEM : seal(copy);
 }
 
 /* Opens the same file again, read-only and with an offset of its own. It needs /proc. */
@@ -85,19 +100,18 @@ static int finish_copy(int copy, int rc, int flags)
 	return copy;
 }
 
-int content_copy(const struct listed_file *listed, const struct cs_open_pack *pack, uint64_t offset,
-		 int flags)
+int content_copy(const struct listed_file *listed, struct packed *packed, int flags)
 {
 	const int copy = create_copy(listed);
-	int from, rc;
+	struct buffer buffer;
+	int rc;
 
 	if (copy < 0)
 		return copy;
-	/* The lock keeps the pack's private descriptor from moving during the copy. */
-	critical_lock();
-	from = pack ? cs_private_fd_get(&pack->descriptor) : -1;
-	rc = fill_copy(copy, from, offset, listed->entry.size);
-	critical_unlock();
+	if (!packed->pack)
+		return finish_copy(copy, seal(copy), flags);
+	rc = packed_load(&buffer, packed, listed);
+	rc = fill_from_buffer(copy, rc, &buffer, listed->entry.size);
 	return finish_copy(copy, rc, flags);
 }
 
@@ -105,13 +119,15 @@ int content_copy_over_pack(const struct listed_file *listed, const struct cs_ext
 			   int flags)
 {
 	const int copy = create_copy(listed);
+	struct buffer buffer;
 	int rc;
 
 	if (copy < 0) {
 		SYS(close, extent->fd);
 		return copy;
 	}
-	rc = fill_copy(copy, extent->fd, extent->slot.offset, listed->entry.size);
+	rc = packed_load_extent(&buffer, extent, listed);
+	rc = fill_from_buffer(copy, rc, &buffer, listed->entry.size);
 	if (rc == 0)
 		rc = SYS(dup3, copy, extent->fd, O_CLOEXEC);
 	SYS(close, copy);
@@ -128,6 +144,6 @@ int content_copy_fetched(const struct listed_file *listed, int fetched, int flag
 	copy = create_copy(listed);
 	if (copy < 0)
 		return reopen(fetched, flags);
-	rc = fill_copy(copy, fetched, 0, size);
+	rc = fill_from_file(copy, fetched, size);
 	return finish_copy(copy, rc, flags);
 }

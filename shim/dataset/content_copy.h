@@ -4,19 +4,16 @@
  *
  * Each function returns a read-only descriptor, opened with `flags`, for the caller to close.
  *
- * Errors: -EBADMSG if the bytes cannot be read, -EFBIG if RLIMIT_FSIZE does not allow the copy, or
- *         a shortage of descriptors or memory.
+ * Errors: -EBADMSG if the bytes are wrong or cannot be read, -EFBIG if RLIMIT_FSIZE does not allow
+ *         the copy, or a shortage of descriptors or memory.
  */
 #ifndef SHIM_DATASET_CONTENT_COPY_H
 #define SHIM_DATASET_CONTENT_COPY_H
 
-#include "cachestore/host/read/reader.h"
+#include "shim/dataset/packed.h"
 
-struct listed_file;
-
-/* Copies the file from `offset` in an open pack. For an empty file, `pack` is NULL. */
-int content_copy(const struct listed_file *listed, const struct cs_open_pack *pack, uint64_t offset,
-		 int flags);
+/* Copies a file that is in an open pack, or is empty. */
+int content_copy(const struct listed_file *listed, struct packed *packed, int flags);
 
 /*
  * Copies the file from an extent that has its own descriptor on a pack. That descriptor has the

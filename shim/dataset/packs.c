@@ -7,6 +7,7 @@
 
 #include <assert.h>
 
+#include "shim/dataset/pack_io.h"
 #include "shim/fd/fd_cache.h"
 #include "shim/fd/private_fd.h"
 
@@ -33,6 +34,7 @@ const struct cs_pack_cache packs_cache = {
 	.capacity = capacity,
 	.adopt = adopt,
 	.close = private_fd_close,
+	.prepare = pack_io_prepare,
 };
 
 bool packs_drop_idle(void)

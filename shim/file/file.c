@@ -70,7 +70,7 @@ void file_put(struct file *file)
 	}
 	if (!file->is_mapped)
 		cache_lock_release(file->dirty_lock);
-	cs_pack_put(&packs_cache, file->pack);
+	packed_close(&file->packed);
 	catalog_put(file->listed.catalog_ref);
 	slab_put_text(file->long_path);
 	slab_put(SLAB_FILE, file);

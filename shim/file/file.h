@@ -76,8 +76,7 @@ struct file {
 	struct listed_file listed;
 
 	/* Where the bytes of a virtual descriptor are: in a pack, or else fetched in ranges. */
-	struct cs_open_pack *pack;
-	uint64_t pack_offset;
+	struct packed packed;
 	bool direct; /* it is large, local and O_DIRECT; see identity_use_kernel_ids() */
 	bool ranged; /* it is large and not cached, so the agent fetches it in ranges */
 	atomic_bool stays_ranged; /* it was stored later, but that copy could not be used */

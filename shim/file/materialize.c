@@ -328,10 +328,9 @@ static struct real_file open_unchanged_source(const struct file *file)
  * Copies a packed or empty file to memory. If that fails, it falls back to the source, except for
  * -EMFILE, after which the caller frees descriptors and tries again.
  */
-static struct real_file open_copy(const struct file *file)
+static struct real_file open_copy(struct file *file)
 {
-	const int copy =
-		content_copy(&file->listed, file->pack, file->pack_offset, materialize_flags(file));
+	const int copy = content_copy(&file->listed, &file->packed, materialize_flags(file));
 
 	if (copy >= 0 || copy == -EMFILE)
 		return (struct real_file){ .fd = copy, .state = FILE_LOCAL };
@@ -341,7 +340,7 @@ static struct real_file open_copy(const struct file *file)
 }
 
 /* Opens the best real file for a virtual one. It may wait for the source. */
-static struct real_file open_real(const struct file *file)
+static struct real_file open_real(struct file *file)
 {
 	const struct listed_file *listed = &file->listed;
 	struct real_file real;
@@ -357,7 +356,7 @@ static struct real_file open_real(const struct file *file)
 		if (real.fd >= 0)
 			return real;
 	}
-	if (file->pack || listed->entry.size == 0)
+	if (file->packed.pack || listed->entry.size == 0)
 		return open_copy(file);
 	/* The file has no pack: it was opened with O_PATH, or at a time when it was not cached. */
 	if (miss_may_switch_to_cache(listed)) {

@@ -71,9 +71,9 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 	/*
 	 * If the pack has been truncated, touching the mapping would kill the program with SIGBUS.
 	 */
-	if (cs_pack_measure(&packs_cache, file->pack) < file->pack_offset + extent)
+	if (cs_pack_measure(&packs_cache, file->packed.pack) < file->packed.offset + extent)
 		return -EBADMSG;
-	part.offset += (off_t)file->pack_offset;
+	part.offset += (off_t)file->packed.offset;
 	/*
 	 * Past the file's last page a mapping must fault, and not show the next file. Every page of
 	 * an empty file's mapping faults. So the whole range is first mapped from an empty file,
@@ -88,7 +88,7 @@ static long map_pack(struct file *file, const struct mapping *mapping, size_t ex
 		part.flags = (part.flags & ~MAP_FIXED_NOREPLACE) | MAP_FIXED;
 	}
 	has_mapped_a_pack = true;
-	address = map_descriptor(&part, cs_private_fd_get(&file->pack->descriptor));
+	address = map_descriptor(&part, cs_private_fd_get(&file->packed.pack->descriptor));
 	if (address < 0 && reserved)
 		SYS(munmap, reserved, mapping->length);
 	return address;
@@ -114,7 +114,7 @@ static long map_source(const struct file *file, const struct mapping *mapping)
 /* Whether the mapping can be made from the file's pack, which needs whole pages of it. */
 static bool can_map_pack(const struct file *file, const struct mapping *mapping, size_t extent)
 {
-	return file->pack && file->pack->alignment % getpagesize() == 0 &&
+	return file->packed.pack && file->packed.pack->alignment % getpagesize() == 0 &&
 	       (size_t)mapping->offset < extent;
 }
 
@@ -146,11 +146,14 @@ static long map_virtual(struct file *file, int fd, const struct mapping *mapping
 	}
 	/* The copy is a file, because MADV_DONTNEED would turn anonymous memory into zeros. */
 	if (!can_map_pack(file, mapping, extent)) {
-		const int copy =
-			content_copy(&file->listed, file->pack, file->pack_offset, O_CLOEXEC);
+		const int copy = content_copy(&file->listed, &file->packed, O_CLOEXEC);
 
 		return map_and_close(mapping, copy);
 	}
+	/* The kernel reads for a mapping without the shim, so the file is checked now. */
+	address = packed_cache(&file->packed, &file->listed);
+	if (address < 0)
+		return address == -ENOMEM ? -ENOMEM : -EBADMSG;
 	critical_lock();
 	address = map_pack(file, mapping, extent);
 	critical_unlock();

@@ -163,21 +163,17 @@ static int install(const struct lookup *lookup, enum file_state state, int flags
 	return file_install(create_file(lookup, state, flags), fd);
 }
 
-/*
- * Returns a new virtual descriptor. It takes over the reference on `content->pack`, even on
- * failure.
- */
-static int install_virtual(const struct lookup *lookup, int flags, const struct content *content)
+/* Returns a new virtual descriptor. It takes over `content->packed`, even on failure. */
+static int install_virtual(const struct lookup *lookup, int flags, struct content *content)
 {
 	struct file *file = create_file(lookup, FILE_VIRTUAL, flags);
 	int fd;
 
 	if (!file) {
-		cs_pack_put(&packs_cache, content->pack);
+		packed_close(&content->packed);
 		return -ENOMEM;
 	}
-	file->pack = content->pack;
-	file->pack_offset = content->offset;
+	file->packed = content->packed;
 	file->ranged = content->kind == CONTENT_RANGED;
 	file->listed.seen = &file->kept_range.seen;
 	fd = file_install_virtual(file, flags & O_CLOEXEC);
@@ -221,7 +217,7 @@ static int open_live_directory(const struct lookup *lookup, int flags)
 	return fd < 0 ? SHIM_PASS : install(lookup, FILE_PASSTHROUGH, flags, fd);
 }
 
-static int install_content(struct lookup *lookup, int flags, const struct content *content)
+static int install_content(struct lookup *lookup, int flags, struct content *content)
 {
 	switch (content->kind) {
 	case CONTENT_PACKED:
@@ -298,7 +294,7 @@ static int check_access(const struct lookup *lookup, int flags)
 
 int open_served(struct lookup *lookup, int flags)
 {
-	const struct content none = { 0 };
+	struct content none = { 0 };
 	const mode_t mode = lookup->entry.mode;
 	int rc;
 

@@ -1,10 +1,11 @@
 /*
  * Reads a file that has a virtual descriptor.
  *
- * On the warm path, a read is one pread on the file's pack, straight into the caller's buffer. It
- * takes no lock, so it is safe in a signal handler, and threads do not wait for each other. To
- * advance a shared offset without a lock, a read first reads the bytes and then moves the offset
- * with a compare-and-swap. If another reader has moved it meanwhile, the read is repeated there.
+ * On the warm path, a read is one system call on the file's pack, straight into the caller's
+ * buffer; see shim/dataset/packed.h. It takes no lock, so it is safe in a signal handler, and
+ * threads do not wait for each other. To advance a shared offset without a lock, a read first reads
+ * the bytes and then moves the offset with a compare-and-swap. If another reader has moved it
+ * meanwhile, the read is repeated there.
  */
 #include "shim/ops/read.h"
 
@@ -48,7 +49,7 @@ static int read_range(struct file *file, void *data, size_t length, uint64_t off
 {
 	if (file->ranged)
 		return miss_read(&file->kept_range, &file->listed, data, length, offset);
-	return cs_pack_read(file->pack, data, length, file->pack_offset + offset);
+	return packed_read(&file->packed, &file->listed, data, length, offset);
 }
 
 /* Fills the vector from `offset` on, as far as the file goes. Returns the number of bytes. */
@@ -94,7 +95,7 @@ static long read_virtual(struct file *file, const struct iovec *parts, int count
 		n = read_parts(file, parts, count, offset);
 	} while (n > 0 && !at && !atomic_compare_exchange_strong(position, &offset, offset + n));
 
-	if (n >= 0 || n == -EFAULT || file->ranged)
+	if (n >= 0 || n == -EFAULT || n == -ENOMEM || file->ranged)
 		return n;
 	/* Any other error is the pack's, so the read is repeated on the source's file. */
 	rc = materialize_recover(file, (int)n);

@@ -2,7 +2,8 @@
  * Serves sendfile, copy_file_range and splice from a virtual descriptor, without materializing it.
  *
  * The kernel gets the same call on the file's pack, with the offset shifted to where the file lies
- * and the length cut to its end. For a ranged file, it gets the range that the agent has fetched.
+ * and the length cut to its end. The file is checked in the page cache first. For a ranged file,
+ * the kernel gets the range that the agent has fetched.
  */
 #include "shim/ops/sendfile.h"
 
@@ -104,13 +105,13 @@ static int open_bytes(const struct file *file, uint64_t offset, off_t *from, siz
 
 	*length = read_clip(file, offset, *length);
 	if (!file->ranged) {
-		*from = (off_t)(file->pack_offset + MIN(offset, file->listed.entry.size));
+		*from = (off_t)(file->packed.offset + MIN(offset, file->listed.entry.size));
 		/*
 		 * The pack's own number may move at any time. A read can be repeated if it has, but
 		 * bytes that were sent cannot be taken back. The call may also block, so it cannot
 		 * hold the lock. It therefore gets a duplicate.
 		 */
-		return private_fd_duplicate(&file->pack->descriptor, true);
+		return private_fd_duplicate(&file->packed.pack->descriptor, true);
 	}
 	fd = miss_open_range(&file->listed, offset, &range);
 	if (fd < 0)
@@ -128,6 +129,14 @@ static long copy_error(int rc)
 	return rc == -ESTALE ? -ESTALE : -EIO;
 }
 
+/* Switches a file whose pack has failed to the source, for the kernel to copy from. */
+static long recover(struct file *file, int error)
+{
+	const int rc = materialize_recover(file, error);
+
+	return rc < 0 ? rc : SHIM_PASS;
+}
+
 /*
  * Copies from a virtual file. SHIM_PASS means that `fd` is materialized, and can be used as it is.
  */
@@ -143,7 +152,7 @@ static long copy_virtual(const struct destination *destination, struct file *fil
 	 * The odd cases are left to the kernel, which knows their errors: a directory, an empty
 	 * file, and an offset that is negative or has moved.
 	 */
-	if ((!file->pack && !file->ranged) || (offset & FILE_OFFSET_MOVED)) {
+	if ((!file->packed.pack && !file->ranged) || (offset & FILE_OFFSET_MOVED)) {
 		rc = materialize_fd(fd);
 		return rc < 0 ? rc : SHIM_PASS;
 	}
@@ -151,6 +160,9 @@ static long copy_virtual(const struct destination *destination, struct file *fil
 		return SHIM_PASS;
 	if (file->ranged && read_clip(file, offset, length) == 0)
 		return 0;
+	rc = file->ranged ? 0 : packed_cache(&file->packed, &file->listed);
+	if (rc < 0)
+		return rc == -ENOMEM ? rc : recover(file, rc);
 
 	bytes = open_bytes(file, offset, &from, &length);
 	if (bytes == MISS_AT_SOURCE) {
@@ -163,10 +175,8 @@ static long copy_virtual(const struct destination *destination, struct file *fil
 	SYS(close, bytes);
 
 	/* An end of file here means that the pack has been truncated. */
-	if (n == 0 && length > 0) {
-		rc = materialize_recover(file, -EBADMSG);
-		return rc < 0 ? rc : SHIM_PASS;
-	}
+	if (n == 0 && length > 0)
+		return recover(file, -EBADMSG);
 	if (n <= 0)
 		return n;
 	/*

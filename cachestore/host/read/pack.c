@@ -33,8 +33,12 @@ bool cs_pack_is_path(const char *path)
 static int read_header(struct cs_disk_pack *head, int fd, const struct cs_dataset *dataset,
 		       uint32_t number)
 {
-	int rc = cs_read_at(fd, head, sizeof(*head), 0);
+	int rc;
 
+	/* The kernel's readahead would bring in the first files, and nobody would check them. */
+	SYS(fadvise64, fd, 0, 0, POSIX_FADV_RANDOM);
+	rc = cs_read_at(fd, head, sizeof(*head), 0);
+	SYS(fadvise64, fd, 0, 0, POSIX_FADV_NORMAL);
 	if (rc < 0)
 		return rc;
 	rc = cs_header_check(&head->header, CS_MAGIC_PACK, dataset->uuid);
@@ -51,6 +55,7 @@ int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint3
 {
 	int fd = cs_open(path, O_RDONLY | O_NOATIME);
 	struct cs_disk_pack head;
+	struct stat st;
 	int rc;
 
 	/* Only the file's owner may use O_NOATIME. */
@@ -59,14 +64,17 @@ int cs_pack_open_at(struct cs_pack *out, const struct cs_dataset *dataset, uint3
 	if (fd < 0)
 		return fd;
 	rc = read_header(&head, fd, dataset, number);
-	if (rc < 0) {
+	if (rc == 0)
+		rc = sys_fstat(fd, &st);
+	if (rc != 0) {
 		SYS(close, fd);
 		return rc;
 	}
 	*out = (struct cs_pack){
 		.fd = fd,
 		.alignment = head.alignment,
-		.size = SYS(lseek, fd, 0, SEEK_END),
+		.size = st.st_size,
+		.changed_at = cs_nanoseconds(st.st_ctim),
 	};
 	return 0;
 }

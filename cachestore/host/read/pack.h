@@ -6,8 +6,9 @@
 
 struct cs_pack {
 	int fd;
-	uint32_t alignment; /* each file starts at a multiple of this, and has zeros to the next */
-	uint64_t size;	    /* at the time it was opened; its writer may still be appending */
+	uint32_t alignment;  /* each file starts at a multiple of this, and has zeros to the next */
+	uint64_t size;	     /* at the time it was opened; its writer may still be appending */
+	uint64_t changed_at; /* its ctime at that time, in nanoseconds */
 };
 
 /*

@@ -10,8 +10,17 @@
 
 #include <sys/param.h>
 
+#include "cachestore/host/base/io.h"
 #include "cachestore/host/base/refcount.h"
 #include "cachestore/host/read/pack.h"
+
+/* A pack that is looked up, and how to open it: from its dataset, or else again with O_DIRECT. */
+struct request {
+	uint64_t dataset_seed;
+	uint32_t number;
+	const struct cs_dataset *dataset;
+	const struct cs_open_pack *direct_of;
+};
 
 void cs_pack_put(const struct cs_pack_cache *cache, struct cs_open_pack *pack)
 {
@@ -42,11 +51,10 @@ static bool is_idle(const struct cs_open_pack *pack)
  * Whether an entry holds that pack, and still has its descriptor. The shim loses a private
  * descriptor if the program takes its number when there is no other to move it to.
  */
-static bool is_pack(const struct cs_open_pack *pack, const struct cs_dataset *dataset,
-		    uint32_t number)
+static bool is_pack(const struct cs_open_pack *pack, const struct request *request)
 {
-	return pack->dataset_seed == dataset->seed && pack->number == number &&
-	       pack->descriptor.fd != 0;
+	return pack->dataset_seed == request->dataset_seed && pack->number == request->number &&
+	       pack->is_direct == (request->direct_of != NULL) && pack->descriptor.fd != 0;
 }
 
 /* Returns a free entry, if need be by closing an idle pack. Returns NULL if all are in use. */
@@ -73,9 +81,26 @@ static struct cs_open_pack *find_free_entry(const struct cs_pack_cache *cache)
 	return NULL;
 }
 
-/* The slow path of cs_pack_get(). The caller has the lock. */
+/* Going by the descriptor works for a pack that has been removed, and reads no header. */
+static int reopen_direct(struct cs_pack *out, const struct cs_open_pack *pack)
+{
+	char path[SYS_FD_PATH_MAX];
+
+	sys_fd_path(path, cs_private_fd_get(&pack->descriptor));
+	*out = (struct cs_pack){ .fd = cs_open(path, O_RDONLY | O_DIRECT) };
+	return out->fd < 0 ? out->fd : 0;
+}
+
+static int open_requested(struct cs_pack *out, const struct request *request)
+{
+	if (request->direct_of)
+		return reopen_direct(out, request->direct_of);
+	return cs_pack_open(out, request->dataset, request->number);
+}
+
+/* The slow path of get(). The caller has the lock. */
 static int find_or_open(struct cs_open_pack **out, const struct cs_pack_cache *cache,
-			const struct cs_dataset *dataset, uint32_t number)
+			const struct request *request)
 {
 	struct cs_pack_table *table = cache->table;
 	struct cs_open_pack *pack;
@@ -83,7 +108,7 @@ static int find_or_open(struct cs_open_pack **out, const struct cs_pack_cache *c
 	int rc;
 
 	for (pack = table->packs; pack < table->packs + table->used_limit; pack++) {
-		if (pack->is_cached && is_pack(pack, dataset, number)) {
+		if (pack->is_cached && is_pack(pack, request)) {
 			pack->refs++;
 			*out = pack;
 			return 0;
@@ -92,15 +117,19 @@ static int find_or_open(struct cs_open_pack **out, const struct cs_pack_cache *c
 	pack = find_free_entry(cache);
 	if (!pack)
 		return -EMFILE;
-	rc = cs_pack_open(&opened, dataset, number);
+	rc = open_requested(&opened, request);
 	if (rc == 0)
 		rc = cache->adopt(cache, &pack->descriptor, opened.fd);
 	if (rc != 0)
 		return rc;
-	pack->dataset_seed = dataset->seed;
-	pack->number = number;
+	pack->dataset_seed = request->dataset_seed;
+	pack->number = request->number;
 	pack->alignment = opened.alignment;
 	pack->size = opened.size;
+	pack->changed_at = opened.changed_at;
+	pack->is_direct = request->direct_of != NULL;
+	if (cache->prepare && !pack->is_direct)
+		cache->prepare(pack);
 	pack->is_allocated = true;
 	pack->is_cached = true;
 	/*
@@ -112,26 +141,52 @@ static int find_or_open(struct cs_open_pack **out, const struct cs_pack_cache *c
 	return 0;
 }
 
-int cs_pack_get(struct cs_open_pack **out, const struct cs_pack_cache *cache,
-		const struct cs_dataset *dataset, uint32_t number)
+static inline int get(struct cs_open_pack **out, const struct cs_pack_cache *cache,
+		      const struct request *request)
 {
-	const size_t bucket = (dataset->seed + number) % CS_PACK_CACHE_HINTS;
+	const size_t shift = request->direct_of ? CS_PACK_CACHE_HINTS / 2 : 0;
+	const size_t bucket =
+		(request->dataset_seed + request->number + shift) % CS_PACK_CACHE_HINTS;
 	struct cs_open_pack *pack = cache->table->hints[bucket];
 	int rc;
 
 	if (pack && cs_try_ref(&pack->refs)) {
-		if (is_pack(pack, dataset, number)) {
+		if (is_pack(pack, request)) {
 			*out = pack;
 			return 0;
 		}
 		cs_pack_put(cache, pack);
 	}
 	cache->lock();
-	rc = find_or_open(out, cache, dataset, number);
+	rc = find_or_open(out, cache, request);
 	if (rc == 0)
 		cache->table->hints[bucket] = *out;
 	cache->unlock();
 	return rc;
+}
+
+int cs_pack_get(struct cs_open_pack **out, const struct cs_pack_cache *cache,
+		const struct cs_dataset *dataset, uint32_t number)
+{
+	const struct request request = {
+		.dataset_seed = dataset->seed,
+		.number = number,
+		.dataset = dataset,
+	};
+
+	return get(out, cache, &request);
+}
+
+int cs_pack_get_direct(struct cs_open_pack **out, const struct cs_pack_cache *cache,
+		       const struct cs_open_pack *pack)
+{
+	const struct request request = {
+		.dataset_seed = pack->dataset_seed,
+		.number = pack->number,
+		.direct_of = pack,
+	};
+
+	return get(out, cache, &request);
 }
 
 uint64_t cs_pack_measure(const struct cs_pack_cache *cache, struct cs_open_pack *pack)

@@ -27,6 +27,13 @@ struct cs_open_pack {
 	uint64_t dataset_seed;
 	uint32_t number, alignment;
 	_Atomic uint64_t size; /* when it was last measured */
+	uint64_t changed_at;   /* its ctime when it was opened, in nanoseconds */
+	bool is_direct;	       /* the descriptor has O_DIRECT */
+
+	/* What the pack's file system is thought to offer. Only the cache's owner uses these. */
+	bool has_nowait;
+	atomic_bool has_cachestat, has_dontcache;
+	atomic_uint direct_alignment;
 
 	/* These are guarded by the lock. */
 	bool is_allocated; /* the entry holds a pack, which has not been closed yet */
@@ -66,6 +73,9 @@ struct cs_pack_cache {
 	/* Takes over `fd`, and closes it on failure. */
 	int (*adopt)(const struct cs_pack_cache *cache, struct cs_private_fd *out, int fd);
 	void (*close)(struct cs_private_fd *descriptor);
+	/* Sees a pack that cs_pack_get() has just opened, before any other thread. It may be NULL.
+	 */
+	void (*prepare)(struct cs_open_pack *pack);
 };
 
 /*
@@ -74,6 +84,13 @@ struct cs_pack_cache {
  */
 int cs_pack_get(struct cs_open_pack **out, const struct cs_pack_cache *cache,
 		const struct cs_dataset *dataset, uint32_t number);
+/*
+ * The same, for an open pack once more, with O_DIRECT. That takes an entry of its own, so the
+ * capacity bounds both kinds of descriptor. -EINVAL: the file system has no O_DIRECT. -ENOENT:
+ * there is no /proc.
+ */
+int cs_pack_get_direct(struct cs_open_pack **out, const struct cs_pack_cache *cache,
+		       const struct cs_open_pack *pack);
 /* Drops a reference. It accepts NULL. */
 void cs_pack_put(const struct cs_pack_cache *cache, struct cs_open_pack *pack);
 

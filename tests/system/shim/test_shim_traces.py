@@ -117,7 +117,7 @@ def test_a_file_costs_one_system_call(mapped, work, size, tmp_path):
         (tmp_path / "paths").write_text(f"{mapped.root}/sizes/{size}\n" * files)
         calls = trace(mapped, ["sh", "-c", f'exec "$0" {work} 0 <paths', PROGRAMS / "bench_reader"],
                       tmp_path)
-        return len(calls), sum("pread64(" in call for call in calls)
+        return len(calls), sum("pread64(" in call or "preadv2(" in call for call in calls)
 
     (calls, reads), (more_calls, more_reads) = count(100), count(1100)
     assert more_reads - reads == 1000

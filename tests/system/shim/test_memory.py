@@ -1,0 +1,210 @@
+"""What shuffled epochs read from the drive, when their data does not fit in memory."""
+
+import os
+import shutil
+import time
+import zlib
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from cases import reads
+from cases.job import Job
+from cases.stored import order_flag
+from cases.trees import make_tree
+from cases.waiting import wait_until
+from harness.cgroup import can_limit_memory, memory_limit
+from harness.disks import mounted_image, new_image
+from harness.product import PROGRAMS, SANITIZER_RUNTIME, Larder, run
+
+# A sanitizer's own memory would not fit within the limits.
+__test__ = not SANITIZER_RUNTIME
+pytestmark = [pytest.mark.slow,
+              pytest.mark.skipif(not can_limit_memory(), reason="it needs a memory cgroup")]
+
+MIB = 1 << 20
+TOTAL = 80 * MIB
+# What Python takes for itself, and for each forked worker.
+JOB_MEMORY, WORKER_MEMORY = 12 * MIB, 2 * MIB
+# The size of each dataset's files, and of all of them.
+DATASETS = {"photos": (110000, TOTAL), "other": (110000, TOTAL), "thumbnails": (4000, TOTAL),
+            "labels": (4000, 4 * MIB)}
+
+
+class Node:
+    """A cache on a drive of its own, whose datasets have no source left to fall back on."""
+
+    def __init__(self, directory, root):
+        self.directory, self.larder, self.known = directory, Larder(root / "cache"), {}
+        device = root.stat().st_dev
+        self.stat = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat")
+
+    def files(self, name):
+        """The paths and the checksums of a dataset, which is filled at its first use."""
+        if name not in self.known:
+            size, total = DATASETS[name]
+            files = {f"{n:05}": reads.content(f"{name}{n}", size) for n in range(total // size)}
+            self.larder.fill(make_tree(self.directory / "source", files), self.directory / name)
+            shutil.rmtree(self.directory / "source")
+            (self.directory / "source").mkdir()
+            self.known[name] = [(f"{self.directory}/{name}/{file}", zlib.crc32(content))
+                                for file, content in files.items()]
+            self.evict()
+        return self.known[name]
+
+    def packs(self):
+        return list(self.larder.cache.glob("datasets/*/packs/*"))
+
+    def evict(self):
+        for path in self.packs():
+            with open(path, "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def resident(self):
+        output = run(["fincore", "--bytes", "--noheadings", "--output=RES", *self.packs()]).stdout
+        return sum(map(int, output.split()))
+
+    def requests(self):
+        return int(self.stat.read_text().split()[0])
+
+    @contextmanager
+    def job(self, room, wrapper=()):
+        """A job with that much memory for the page cache."""
+        with (memory_limit(room + JOB_MEMORY) as limited,
+              Job(self.larder, wrapper=[*limited, *wrapper]) as job):
+            yield job
+            assert job.messages() == []
+
+
+@pytest.fixture(scope="module")
+def filled_node(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("node")
+    image = new_image(directory / "image", "ext4", 400 * MIB, "-b4096")
+    with mounted_image(image, directory / "disk") as root:
+        yield Node(directory, root)
+    image.unlink()
+
+
+@pytest.fixture
+def node(filled_node):
+    if filled_node.known:
+        filled_node.evict()
+    return filled_node
+
+
+def third_epoch(job, files, workers=0):
+    """The bytes that it reads from the drive."""
+    return [job(reads.epoch, files, seed, workers) for seed in range(3)][-1]
+
+
+@pytest.mark.parametrize("name, fraction, workers, most", [
+    ("photos", 1 / 2, 0, 0.7),
+    ("photos", 1 / 2, 8, 0.7),
+    ("photos", 1 / 5, 8, 0.93),
+    pytest.param("thumbnails", 1 / 2, 0, 0.85, marks=pytest.mark.full),
+    pytest.param("thumbnails", 1 / 2, 8, 0.85, marks=pytest.mark.full),
+    pytest.param("thumbnails", 1 / 5, 8, 1.15, marks=pytest.mark.full),
+])
+def test_an_epoch_reads_little_more_than_what_does_not_fit(node, name, fraction, workers, most):
+    files = node.files(name)
+    with node.job(int(TOTAL * fraction) + workers * WORKER_MEMORY) as job:
+        assert third_epoch(job, files, workers) < most * TOTAL
+
+
+@pytest.mark.parametrize("refused", ["O_DIRECT", "cachestat", "preadv2,cachestat"])
+def test_the_same_holds_where_the_best_way_to_read_is_missing(node, refused):
+    files = node.files("photos")
+    with node.job(TOTAL // 2, [PROGRAMS / "without_calls", refused]) as job:
+        assert third_epoch(job, files) < 0.7 * TOTAL
+
+
+@pytest.mark.parametrize("parts", [{"photos": 3}, {"photos": 6, "other": 6}])
+def test_a_part_that_fits_is_in_memory_from_its_second_epoch(node, parts):
+    files = [file for name, step in parts.items() for file in node.files(name)[::step]]
+    with node.job(TOTAL // 2) as job:
+        assert job(reads.epoch, files, 0) > TOTAL / 4
+        assert job(reads.epoch, files, 1) == 0
+
+
+def test_a_dataset_that_fits_is_in_memory_from_its_second_epoch(node):
+    files = node.files("photos")
+    with node.job(TOTAL * 9 // 8) as job:
+        assert job(reads.epoch, files, 0) > 0.99 * TOTAL
+        assert job(reads.epoch, files, 1) == 0
+
+
+def test_two_datasets_share_the_memory(node):
+    files = node.files("photos") + node.files("other")
+    with node.job(TOTAL) as job:
+        assert third_epoch(job, files) < 0.7 * 2 * TOTAL
+
+
+@pytest.mark.parametrize("name", ["other", "photos"])
+def test_a_later_job_is_not_locked_out_by_an_earlier_ones_choice(node, name):
+    earlier, later = node.files("photos"), node.files(name)[::4]
+    with memory_limit(TOTAL // 2 + JOB_MEMORY) as limited:
+        with Job(node.larder, wrapper=limited) as job:
+            third_epoch(job, earlier)
+        with Job(node.larder, wrapper=limited) as job:
+            assert third_epoch(job, later) < 0.1 * TOTAL / 4
+
+
+def test_less_is_kept_once_the_job_takes_more_memory_for_itself(node):
+    files = node.files("photos")
+    with node.job(TOTAL * 7 // 8) as job:
+        third_epoch(job, files)
+        job(reads.allocate, TOTAL * 3 // 8)
+        time.sleep(1.05)  # the memory is measured once a second
+        assert third_epoch(job, files) < 0.7 * TOTAL
+
+
+@pytest.mark.parametrize("way", ["image", "pieces"])
+def test_a_cold_file_costs_one_request_however_it_is_read(node, way):
+    files = node.files("photos")
+    some = files[::7]
+    with node.job(TOTAL // 2) as job:
+        third_epoch(job, files)
+        node.evict()
+        before = node.requests()
+        read = job(reads.epoch, some, 0, 0, way)
+        # The kernel divides a request if the file is not contiguous on the drive.
+        assert len(some) <= node.requests() - before < 1.1 * len(some)
+        assert read < 1.01 * len(some) * DATASETS["photos"][0]
+
+
+def test_what_is_read_ahead_for_the_job_is_not_read_again(node, tmp_path):
+    files = node.files("photos")
+    with node.job(TOTAL // 5) as job:
+        third_epoch(job, files)
+        node.evict()
+        listed = files[::9]
+        node.larder.fill(node.directory / "photos", "--no-list", "--follow",
+                         order_flag(tmp_path, [path for path, _ in listed]))
+        wait_until(lambda: node.resident() >= len(listed) * DATASETS["photos"][0])
+        assert job(reads.epoch, listed, 0) < MIB
+
+
+def test_files_that_are_read_in_order_are_read_ahead(node):
+    files = node.files("labels")
+    with node.job(TOTAL // 2) as job:
+        before = node.requests()
+        job(reads.epoch, files, None)
+        assert node.requests() - before < len(files) / 5
+
+
+def test_descriptors_for_direct_reads_stay_within_the_budget(node):
+    files = node.files("photos")
+    with node.job(TOTAL // 2, ["prlimit", "--nofile=48"]) as job:
+        assert third_epoch(job, files) < 0.7 * TOTAL
+        held = [os.readlink(link) for link in Path(f"/proc/{job.process.pid}/fd").iterdir()]
+        assert 0 < sum(name.endswith(".pack") for name in held) <= 48 // 4
+
+
+def test_a_job_goes_on_when_the_file_of_working_sets_is_cut_short(node):
+    files = node.files("photos")
+    with node.job(TOTAL // 2) as job:
+        job(reads.epoch, files, 0)
+        (path,) = node.larder.cache.glob("run/*/working-sets-*")
+        os.truncate(path, 0)
+        assert third_epoch(job, files) < 0.7 * TOTAL
