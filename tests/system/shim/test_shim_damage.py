@@ -180,7 +180,7 @@ def test_a_pack_that_is_cut_under_a_reader_gives_the_source(larder, prefix, name
 def test_a_pack_that_is_cut_under_a_reader_gives_no_false_end_of_file(larder, orphan):
     with Job(larder) as job:
         fd = job(os.open, orphan / "small", os.O_RDONLY)
-        job(os.read, fd, 100)
+        job(os.lseek, fd, 100, os.SEEK_SET)
         damage(larder, "packs/*", "empty")
         assert job(outcome, os.read, fd, 100) == "EIO"
         assert job(outcome, os.sendfile, job(os.pipe)[1], fd, 0, 100) == "EIO"
