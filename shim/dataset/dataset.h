@@ -64,14 +64,13 @@ struct dataset {
 	atomic_bool dirty_is_lost;    /* every name counts as dirty */
 	struct overmounts overmounts; /* these paths count as dirty too */
 
-	/* checked_set_of() opens the set, and then sets the flag. */
-	struct cs_checked_set checked_set;
-	atomic_bool checked_set_was_tried;
+	struct cs_checked_set checked_set; /* checked_set_of() opens it at its first use */
 
 	/* These are for the SIGBUS handler. The lock guards the mappings. */
 	struct cs_mapping access_stats_mapping, dirty_mapping;
 	atomic_uint lost; /* the parts that have failed, in this catalog or since the last fill */
 
+	atomic_bool checked_set_was_tried;
 	bool is_missing; /* the job's launcher saw it, but it was gone when this process started */
 	char prefix_buffer[PATH_MAX]; /* holds the prefix if no definition could be read */
 
