@@ -63,7 +63,8 @@ static struct buffer_slot *take_unwanted(void)
 	return NULL;
 }
 
-/* Takes any slot that is not in use. It goes round them in turn, so the oldest tends to go first.
+/*
+ * Takes any slot that is not in use. It goes round them in turn, so the oldest tends to go first.
  */
 static struct buffer_slot *take_victim(void)
 {

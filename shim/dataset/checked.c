@@ -1,8 +1,9 @@
-/* Opens a dataset's checked set at its first use, and tells which reads may rely on it. */
+/* Opens a dataset's checked set, names packed files in it, and tells which reads may rely on it. */
 #include "shim/dataset/checked.h"
 
 #include <inttypes.h>
 
+#include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
@@ -36,8 +37,62 @@ const struct cs_checked_set *checked_set_of(struct dataset *dataset)
 	return &dataset->checked_set;
 }
 
-void checked_forget(struct dataset *dataset, struct pack_range range)
+/* With the pack's ctime, the item stands for the file only until something writes to the pack. */
+static struct cs_checked_item item_of(const struct packed *packed, const struct listed_file *listed)
 {
+	const uint64_t version[] = {
+		listed->entry.id, listed->entry.size,	    packed->offset,
+		packed->checksum, packed->pack->changed_at,
+	};
+
+	return (struct cs_checked_item){
+		.file = packed->pack->number,
+		.index = cs_checked_set_index(packed->offset),
+		.version = cs_hash(version, sizeof(version), 0),
+	};
+}
+
+/* Without RWF_NOWAIT, a read cannot tell whether it came from the drive. */
+static bool can_be_in_set(const struct cs_open_pack *pack)
+{
+	return pack_io_is_page_aligned(pack) && pack->has_nowait;
+}
+
+bool checked_has_file(const struct packed *packed, const struct listed_file *listed)
+{
+	struct cs_checked_item item;
+
+	if (!can_be_in_set(packed->pack))
+		return false;
+	item = item_of(packed, listed);
+	return cs_checked_set_has(checked_set_of(listed->dataset), &item);
+}
+
+void checked_add_file(const struct packed *packed, const struct listed_file *listed)
+{
+	struct cs_checked_item item;
+
+	if (!can_be_in_set(packed->pack))
+		return;
+	item = item_of(packed, listed);
+	cs_checked_set_add(checked_set_of(listed->dataset), &item);
+}
+
+void checked_remove_file(const struct packed *packed, const struct listed_file *listed)
+{
+	const struct pack_range start = {
+		.pack = packed->pack,
+		.offset = packed->offset,
+		.length = 1,
+	};
+
+	checked_remove_range(listed->dataset, start);
+}
+
+void checked_remove_range(struct dataset *dataset, struct pack_range range)
+{
+	if (!can_be_in_set(range.pack) || range.length == 0)
+		return;
 	cs_checked_set_remove(checked_set_of(dataset), range.pack->number,
 			      cs_checked_set_index(range.offset),
 			      cs_checked_set_index(range.offset + range.length - 1));

@@ -1,11 +1,11 @@
 /*
- * Checks cached bytes in the shim: against their checksum, and by the dataset's checked set, whose
- * rules are in cachestore/host/runtime/checked_set.h. All calls may overlap.
+ * What the shim knows of the state of cached bytes: which have been checked, and which are damaged.
+ * cachestore/host/runtime/checked_set.h has the rules of the checked set. All calls may overlap.
  */
 #ifndef SHIM_DATASET_CHECKED_H
 #define SHIM_DATASET_CHECKED_H
 
-#include "shim/dataset/dataset.h"
+#include "shim/dataset/content.h"
 #include "shim/dataset/pack_io.h"
 
 /*
@@ -14,8 +14,12 @@
  */
 const struct cs_checked_set *checked_set_of(struct dataset *dataset);
 
-/* Removes from the checked set each file that starts within a range of a pack. */
-void checked_forget(struct dataset *dataset, struct pack_range range);
+/* These are for packed files. Only a page-aligned one is ever in the set. */
+bool checked_has_file(const struct packed *packed, const struct listed_file *listed);
+void checked_add_file(const struct packed *packed, const struct listed_file *listed);
+void checked_remove_file(const struct packed *packed, const struct listed_file *listed);
+/* Removes each file that starts within a range of a pack. The range may be empty. */
+void checked_remove_range(struct dataset *dataset, struct pack_range range);
 
 /* Returns a time in nanoseconds, to take just before a read with RWF_NOWAIT. */
 uint64_t checked_start_read(void);

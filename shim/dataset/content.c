@@ -67,7 +67,7 @@ static int open_packed(struct content *out, const struct listed_file *listed,
 	int rc = 0;
 
 	out->kind = CONTENT_PACKED;
-	packed_open(&out->packed, extent, listed->entry.size);
+	packed_open(&out->packed, extent, listed);
 	if (config.verify)
 		rc = packed_verify(&out->packed, listed);
 	if (rc < 0)

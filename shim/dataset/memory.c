@@ -152,11 +152,12 @@ bool memory_is_short(void)
 	return working_set != NULL;
 }
 
-/* The zeros that replace the mapping are an empty working set, which is this process's own. */
+/* The zeros that replace the mapping are this process's own sets, which the next update sets up. */
 bool memory_note_fault(const void *address, struct cs_mapping *mapping)
 {
 	if (!cs_mapping_has(working_sets, address))
 		return false;
 	*mapping = working_sets;
+	measured_at = 0;
 	return true;
 }

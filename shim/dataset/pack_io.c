@@ -17,8 +17,6 @@
 #define SECTOR_SIZE 512
 /* No file system is expected to need a larger alignment than this for O_DIRECT. */
 #define DIRECT_ALIGNMENT_MAX 4096
-/* For one piece of advice, the kernel reads at most the disk's readahead: seldom less than this. */
-#define ADVICE_MAX (128 << 10)
 
 /* If the descriptor has just moved, one of the program's files may get the advice, to no harm. */
 static void advise(struct pack_range range, int advice)
@@ -27,13 +25,19 @@ static void advise(struct pack_range range, int advice)
 	    advice);
 }
 
+void pack_io_set_readahead(struct cs_open_pack *pack, bool is_on)
+{
+	pack->has_readahead = is_on;
+	advise((struct pack_range){ .pack = pack }, is_on ? POSIX_FADV_NORMAL : POSIX_FADV_RANDOM);
+}
+
 void pack_io_prepare(struct cs_open_pack *pack)
 {
 	const struct pack_range first_byte = { .pack = pack, .length = 1 };
 	char byte;
 	int rc;
 
-	advise(first_byte, POSIX_FADV_RANDOM);
+	pack_io_set_readahead(pack, false);
 	rc = pack_io_read_with(first_byte, &byte, LINUX_RWF_NOWAIT);
 	pack->has_nowait = rc == 0 || rc == -EAGAIN;
 	/* Overlayfs, which lacks RWF_NOWAIT, keeps its pages where cachestat may not look. */
@@ -157,15 +161,4 @@ long pack_io_read_past_cache(struct pack_range range, enum pack_residency reside
 	rc = cs_pack_read(range.pack, buffer, range.length, range.offset);
 	pack_io_drop(range);
 	return rc;
-}
-
-void pack_io_read_ahead(struct pack_range range)
-{
-	struct pack_range piece = range;
-
-	for (size_t done = 0; done < range.length; done += ADVICE_MAX) {
-		piece.offset = range.offset + done;
-		piece.length = MIN(range.length - done, ADVICE_MAX);
-		advise(piece, POSIX_FADV_WILLNEED);
-	}
 }

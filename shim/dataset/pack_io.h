@@ -8,6 +8,7 @@
 
 #include <sys/uio.h>
 
+#include "cachestore/host/base/format.h"
 #include "cachestore/host/read/pack_cache.h"
 #include "shim/base/linux.h"
 
@@ -24,8 +25,16 @@ enum pack_residency {
 	PACK_UNKNOWN,
 };
 
+static inline bool pack_io_is_page_aligned(const struct cs_open_pack *pack)
+{
+	return pack->alignment > CS_OFFSET_UNIT;
+}
+
 /* Finds what a pack's file system can do, and turns the kernel's readahead off for it. */
 void pack_io_prepare(struct cs_open_pack *pack);
+
+/* Turns the kernel's readahead on or off, also for the processes that share the descriptor. */
+void pack_io_set_readahead(struct cs_open_pack *pack, bool is_on);
 
 /* Asks the kernel, and reads nothing. */
 enum pack_residency pack_io_residency(struct pack_range range);
@@ -64,7 +73,5 @@ long pack_io_read_past_cache(struct pack_range range, enum pack_residency reside
 
 /* Asks the kernel to drop a range from the page cache. */
 void pack_io_drop(struct pack_range range);
-/* Has the kernel start to bring a range into the page cache. */
-void pack_io_read_ahead(struct pack_range range);
 
 #endif

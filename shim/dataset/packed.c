@@ -13,7 +13,6 @@
 
 #include <string.h>
 
-#include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
 #include "shim/base/critical.h"
@@ -22,34 +21,13 @@
 #include "shim/dataset/memory.h"
 #include "shim/dataset/sequential.h"
 
-/* After this many warm reads in a row, only one in this many small files is tried with RWF_NOWAIT.
+/*
+ * After this many warm reads in a row, only one in this many small files is tried with RWF_NOWAIT.
  */
 #define WARM_RUN 16
 
 /* How many reads this thread has made since it last noticed a cold one. */
 static _Thread_local unsigned warm_reads;
-
-void packed_open(struct packed *out, const struct cs_extent *extent, uint64_t size)
-{
-	const struct pack_range range = {
-		.pack = extent->pack,
-		.offset = extent->slot.offset,
-		.length = size,
-	};
-
-	*out = (struct packed){
-		.pack = extent->pack,
-		.offset = extent->slot.offset,
-		.checksum = extent->slot.checksum,
-		.is_admitted = memory_note_open(range),
-	};
-}
-
-void packed_close(struct packed *packed)
-{
-	buffer_discard(packed->ticket);
-	cs_pack_put(&packs_cache, packed->pack);
-}
 
 static struct pack_range range_of(const struct packed *packed, const struct listed_file *listed)
 {
@@ -60,11 +38,6 @@ static struct pack_range range_of(const struct packed *packed, const struct list
 	};
 }
 
-static bool is_page_aligned(const struct packed *packed)
-{
-	return packed->pack->alignment > CS_OFFSET_UNIT;
-}
-
 static bool matches(const struct listed_file *listed, const void *data, uint64_t checksum)
 {
 	const struct cs_entry *entry = &listed->entry;
@@ -73,80 +46,57 @@ static bool matches(const struct listed_file *listed, const void *data, uint64_t
 	       checksum;
 }
 
-/* With the pack's ctime, the item stands for the file only until something writes to the pack. */
-static struct cs_checked_item item_of(const struct packed *packed, const struct listed_file *listed)
+/*
+ * Returns whether the thread is reading in order. What the kernel may then read ahead is removed
+ * from the checked set beforehand. No other reader of page-aligned files may have any readahead.
+ */
+static bool follow_order(const struct packed *packed, const struct listed_file *listed)
 {
-	const uint64_t version[] = {
-		listed->entry.id, listed->entry.size,	    packed->offset,
-		packed->checksum, packed->pack->changed_at,
+	struct pack_range reached;
+
+	if (sequential_note_open(range_of(packed, listed), &reached)) {
+		checked_remove_range(listed->dataset, reached);
+		return true;
+	}
+	if (pack_io_is_page_aligned(packed->pack) && packed->pack->has_readahead)
+		pack_io_set_readahead(packed->pack, false);
+	return false;
+}
+
+void packed_open(struct packed *out, const struct cs_extent *extent,
+		 const struct listed_file *listed)
+{
+	*out = (struct packed){
+		.pack = extent->pack,
+		.offset = extent->slot.offset,
+		.checksum = extent->slot.checksum,
 	};
-
-	return (struct cs_checked_item){
-		.file = packed->pack->number,
-		.index = cs_checked_set_index(packed->offset),
-		.version = cs_hash(version, sizeof(version), 0),
-	};
+	out->is_admitted = memory_note_open(range_of(out, listed));
+	if (follow_order(out, listed))
+		out->is_admitted = true;
 }
 
-/* Without RWF_NOWAIT, a read cannot tell whether it came from the drive. */
-static bool can_be_in_set(const struct packed *packed)
+void packed_close(struct packed *packed)
 {
-	return is_page_aligned(packed) && packed->pack->has_nowait;
-}
-
-static bool is_in_set(const struct packed *packed, const struct listed_file *listed)
-{
-	struct cs_checked_item item;
-
-	if (!can_be_in_set(packed))
-		return false;
-	item = item_of(packed, listed);
-	return cs_checked_set_has(checked_set_of(listed->dataset), &item);
-}
-
-static void add_to_set(const struct packed *packed, const struct listed_file *listed)
-{
-	struct cs_checked_item item;
-
-	if (!can_be_in_set(packed))
-		return;
-	item = item_of(packed, listed);
-	cs_checked_set_add(checked_set_of(listed->dataset), &item);
-}
-
-/* Removes the files in a range of the same pack from the checked set. */
-static void remove_from_set(const struct packed *packed, const struct listed_file *listed,
-			    struct pack_range range)
-{
-	if (can_be_in_set(packed))
-		checked_forget(listed->dataset, range);
-}
-
-static void remove_own_item(const struct packed *packed, const struct listed_file *listed)
-{
-	const struct pack_range start = { .pack = packed->pack,
-					  .offset = packed->offset,
-					  .length = 1 };
-
-	remove_from_set(packed, listed, start);
+	buffer_discard(packed->ticket);
+	cs_pack_put(&packs_cache, packed->pack);
 }
 
 /* Call this before a read that may need the drive. */
 static void note_cold_read(const struct packed *packed, const struct listed_file *listed)
 {
-	struct pack_range ahead;
+	const struct pack_range range = range_of(packed, listed);
+	bool wants_neighbours;
 
 	warm_reads = 0;
-	remove_own_item(packed, listed);
-	memory_note_cold_read(range_of(packed, listed), listed->catalog);
-	/* Reading ahead evicts what is kept. Only for small files does it save more than it costs.
+	checked_remove_file(packed, listed);
+	memory_note_cold_read(range, listed->catalog);
+	wants_neighbours = sequential_note_cold_read(range);
+	/* Where all fits, the neighbours of a small file cost little now, and save requests later.
 	 */
-	if (!packed->is_admitted && is_page_aligned(packed))
-		return;
-	if (sequential_note_cold_read(range_of(packed, listed), &ahead)) {
-		remove_from_set(packed, listed, ahead);
-		pack_io_read_ahead(ahead);
-	}
+	if (!pack_io_is_page_aligned(packed->pack) && !memory_is_short())
+		wants_neighbours = true;
+	pack_io_set_readahead(packed->pack, wants_neighbours);
 }
 
 enum warm_read {
@@ -159,15 +109,16 @@ enum warm_read {
 static enum warm_read read_warm(const struct packed *packed, const struct listed_file *listed,
 				struct pack_range range, void *data)
 {
-	const uint64_t started = is_page_aligned(packed) ? checked_start_read() : 0;
+	const uint64_t started = pack_io_is_page_aligned(packed->pack) ? checked_start_read() : 0;
 
 	if (!pack_io_read_resident(range, data))
 		return WARM_FAILED;
 	if (!started || !checked_read_was_quick(started, range.length))
 		return WARM_UNCHECKED;
-	/* The set is examined last, since whoever brings a file in removes it from the set first.
+	/*
+	 * The set is examined last, since whoever brings a file in removes it from the set first.
 	 */
-	return is_in_set(packed, listed) ? WARM_CHECKED : WARM_UNCHECKED;
+	return checked_has_file(packed, listed) ? WARM_CHECKED : WARM_UNCHECKED;
 }
 
 /*
@@ -176,21 +127,22 @@ static enum warm_read read_warm(const struct packed *packed, const struct listed
  */
 static bool may_assume_warm(const struct packed *packed)
 {
-	if (is_page_aligned(packed) || memory_is_short())
+	if (pack_io_is_page_aligned(packed->pack) || memory_is_short())
 		return false;
 	warm_reads++;
 	return warm_reads > WARM_RUN && warm_reads % WARM_RUN != 0;
 }
 
-/* Checks the bytes that have been read through the page cache, and erases them if they are wrong.
+/*
+ * Checks the bytes that have been read through the page cache, and erases them if they are wrong.
  */
 static int check(const struct packed *packed, const struct listed_file *listed, void *data)
 {
 	if (matches(listed, data, packed->checksum)) {
-		add_to_set(packed, listed);
+		checked_add_file(packed, listed);
 		return 0;
 	}
-	remove_own_item(packed, listed);
+	checked_remove_file(packed, listed);
 	/* Other users have checked sets of their own, which may have the file. */
 	pack_io_drop(range_of(packed, listed));
 	memset(data, 0, listed->entry.size);
@@ -224,15 +176,16 @@ static bool read_checked_piece(struct packed *packed, const struct listed_file *
 		.length = length,
 	};
 
-	if (!is_in_set(packed, listed))
+	if (!checked_has_file(packed, listed))
 		return false;
-	/* If the file has been evicted, trying a piece would cost a request for that piece alone.
+	/*
+	 * If the file has been evicted, trying a piece would cost a request for that piece alone.
 	 */
 	if (!packed->was_resident)
 		packed->was_resident = pack_io_residency(range_of(packed, listed)) != PACK_ABSENT;
 	if (packed->was_resident && read_warm(packed, listed, piece, data) == WARM_CHECKED)
 		return true;
-	remove_own_item(packed, listed);
+	checked_remove_file(packed, listed);
 	return false;
 }
 
@@ -366,8 +319,8 @@ int packed_cache(struct packed *packed, const struct listed_file *listed)
 		return 0;
 	residency = pack_io_residency(range_of(packed, listed));
 	if (residency == PACK_ABSENT)
-		remove_own_item(packed, listed);
-	if (residency != PACK_RESIDENT || !is_in_set(packed, listed)) {
+		checked_remove_file(packed, listed);
+	if (residency != PACK_RESIDENT || !checked_has_file(packed, listed)) {
 		const int rc = load(&buffer, packed, listed, PACK_RESIDENT);
 
 		if (rc < 0)
@@ -383,7 +336,7 @@ int packed_verify(struct packed *packed, const struct listed_file *listed)
 	struct buffer buffer;
 	int rc;
 
-	remove_own_item(packed, listed);
+	checked_remove_file(packed, listed);
 	rc = packed_load(&buffer, packed, listed);
 	if (rc == 0)
 		buffer_release(&buffer);

@@ -26,7 +26,8 @@ struct packed {
 };
 
 /* Takes over the extent's reference on its pack. */
-void packed_open(struct packed *out, const struct cs_extent *extent, uint64_t size);
+void packed_open(struct packed *out, const struct cs_extent *extent,
+		 const struct listed_file *listed);
 void packed_close(struct packed *packed);
 
 /* Reads all of a range that lies within the file. */

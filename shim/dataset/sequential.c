@@ -1,6 +1,7 @@
 /*
- * Follows each thread's run of cold reads that lie close together. A signal handler may upset the
- * record, which at worst causes a needless readahead.
+ * Follows each thread's run of cold reads that lie close together. Once a run counts, warm reads
+ * continue it too, up to the end of its pack. A signal handler may upset the record, which at worst
+ * turns the readahead on or off for a while.
  */
 #include "shim/dataset/sequential.h"
 
@@ -12,33 +13,63 @@
 /* A run counts once it has this many files, and they make up this much of the range it spans. */
 #define RUN_FILES 4
 #define RUN_PERCENT 75
-#define AHEAD_SIZE (2 << 20)
+/* The kernel reads up to twice the disk's readahead in advance, which is seldom more than this. */
+#define REACH (16 << 20)
 
-static _Thread_local struct run {
+struct run {
 	const struct cs_open_pack *pack; /* it is only compared, since it may have been closed */
 	uint64_t start, end;
 	uint64_t bytes;
 	unsigned files;
-} run;
+	uint64_t reach_end; /* 0 until the run counts */
+};
 
-static bool continues_run(struct pack_range file)
+/* A fill writes small and page-aligned files to different packs, so there is a run for each kind.
+ */
+static struct run *run_for(struct pack_range file)
 {
-	return file.pack == run.pack && file.offset <= run.end + GAP_MAX &&
-	       file.offset + GAP_MAX >= run.end;
+	static _Thread_local struct run small, aligned;
+
+	return pack_io_is_page_aligned(file.pack) ? &aligned : &small;
 }
 
-bool sequential_note_cold_read(struct pack_range file, struct pack_range *ahead)
+static bool continues_run(const struct run *run, struct pack_range file)
 {
-	if (!continues_run(file))
-		run = (struct run){ .pack = file.pack, .start = file.offset };
-	run.start = MIN(run.start, file.offset);
-	run.end = MAX(run.end, file.offset + file.length);
+	return file.pack == run->pack && file.offset <= run->end + GAP_MAX &&
+	       file.offset + file.length + GAP_MAX >= run->end;
+}
+
+bool sequential_note_cold_read(struct pack_range file)
+{
+	struct run *run = run_for(file);
+
+	if (!continues_run(run, file))
+		*run = (struct run){ .pack = file.pack, .start = file.offset };
+	if (run->reach_end)
+		return true;
+	run->start = MIN(run->start, file.offset);
+	run->end = MAX(run->end, file.offset + file.length);
 	/* Of the files in one page, only the first is cold. */
-	run.bytes += MAX(file.length, (size_t)getpagesize());
-	run.files++;
-	if (run.files < RUN_FILES || run.bytes * 100 < (run.end - run.start) * RUN_PERCENT)
+	run->bytes += MAX(file.length, (size_t)getpagesize());
+	run->files++;
+	if (run->files >= RUN_FILES && run->bytes * 100 >= (run->end - run->start) * RUN_PERCENT)
+		run->reach_end = run->end;
+	return run->reach_end != 0;
+}
+
+bool sequential_note_open(struct pack_range file, struct pack_range *reached)
+{
+	struct run *run = run_for(file);
+	const uint64_t old_end = run->reach_end;
+
+	if (!old_end || !continues_run(run, file))
 		return false;
-	*ahead = (struct pack_range){ .pack = file.pack, .offset = run.end, .length = AHEAD_SIZE };
-	run.pack = NULL;
+	run->end = MAX(run->end, file.offset + file.length);
+	run->reach_end = MAX(old_end, run->end + REACH);
+	*reached = (struct pack_range){
+		.pack = file.pack,
+		.offset = old_end,
+		.length = run->reach_end - old_end,
+	};
 	return true;
 }

@@ -1,14 +1,20 @@
 /*
  * Notices a thread that reads files in the order in which they lie in their pack, as tar or an
- * evaluation without shuffling does. The kernel's readahead is off for packs, and such a thread
- * would otherwise wait for the drive at every file.
+ * evaluation without shuffling does. Such a thread needs the kernel's readahead, or it would wait
+ * for the drive at every file. Neither function makes a system call.
  */
 #ifndef SHIM_DATASET_SEQUENTIAL_H
 #define SHIM_DATASET_SEQUENTIAL_H
 
 #include "shim/dataset/pack_io.h"
 
-/* Notes that a file is read from the drive. Returns true if the range `ahead` should be too. */
-bool sequential_note_cold_read(struct pack_range file, struct pack_range *ahead);
+/* Notes that a file is read from the drive, and returns whether the thread is reading in order. */
+bool sequential_note_cold_read(struct pack_range file);
+
+/*
+ * Notes that a file is opened, and returns the same. If so, `*reached` is the range that has just
+ * come within the reach of the kernel's readahead. Its length may be 0.
+ */
+bool sequential_note_open(struct pack_range file, struct pack_range *reached);
 
 #endif

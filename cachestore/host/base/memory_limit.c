@@ -92,7 +92,8 @@ static bool is_memory_mount(const struct cs_mountinfo *mount, int version)
 	return strcmp(mount->type, "cgroup") == 0 && lists_memory(mount->options);
 }
 
-/* A container may have only its own part of the hierarchy. A later mount may hide an earlier one.
+/*
+ * A container may have only its own part of the hierarchy. A later mount may hide an earlier one.
  */
 static int match_mount(const struct cs_mountinfo *mount, void *arg)
 {

@@ -33,6 +33,7 @@ struct cs_open_pack {
 	/* What the pack's file system is thought to offer. Only the cache's owner uses these. */
 	bool has_nowait;
 	atomic_bool has_cachestat, has_dontcache;
+	atomic_bool has_readahead; /* it was last turned on */
 	atomic_uint direct_alignment;
 
 	/* These are guarded by the lock. */
@@ -73,7 +74,8 @@ struct cs_pack_cache {
 	/* Takes over `fd`, and closes it on failure. */
 	int (*adopt)(const struct cs_pack_cache *cache, struct cs_private_fd *out, int fd);
 	void (*close)(struct cs_private_fd *descriptor);
-	/* Sees a pack that cs_pack_get() has just opened, before any other thread. It may be NULL.
+	/*
+	 * Sees a pack that cs_pack_get() has just opened, before any other thread. It may be NULL.
 	 */
 	void (*prepare)(struct cs_open_pack *pack);
 };

@@ -45,7 +45,7 @@ struct cs_working_set {
 	atomic_uint stride_bits; /* a stride has 2^stride_bits pages */
 	atomic_uint longest;	 /* of `distances` */
 
-	_Alignas(64) atomic_uint clock;
+	atomic_uint clock;
 	atomic_uint new_in_a_row;
 	atomic_uint reuses;
 	atomic_uint cold_share;		  /* in parts of COLD_ALL */

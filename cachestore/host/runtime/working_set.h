@@ -20,7 +20,8 @@
 
 struct cs_working_set;
 
-/* Maps the calling user's file of working sets, for the caller to unmap. It makes one if need be.
+/*
+ * Maps the calling user's file of working sets, for the caller to unmap. It makes one if need be.
  */
 int cs_working_sets_open(struct cs_mapping *out, const char *cache);
 
@@ -31,7 +32,8 @@ int cs_working_sets_open(struct cs_mapping *out, const char *cache);
 struct cs_working_set *cs_working_set_find(struct cs_mapping sets, uint64_t id, uint64_t limit,
 					   time_t now);
 
-/* Notes a read of `length` bytes, which must not be 0. `file` is a hash that stands for the pack.
+/*
+ * Notes a read of `length` bytes, which must not be 0. `file` is a hash that stands for the pack.
  */
 void cs_working_set_touch(struct cs_working_set *set, uint64_t file, uint64_t offset,
 			  uint64_t length);

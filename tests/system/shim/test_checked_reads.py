@@ -173,6 +173,19 @@ def test_a_file_that_a_fill_has_read_ahead_is_checked_again(drive, tmp_path):
         assert job(read, tmp_path / "data/aligned") == FILES["aligned"]
 
 
+def test_a_file_that_the_kernel_has_read_ahead_is_checked_again(drive, tmp_path):
+    larder, image = drive
+    files = {f"{number:03}": reads.content(number, 17000) for number in range(150)}
+    larder.fill(make_tree(tmp_path / "source", files), tmp_path / "data")
+    with Job(larder) as job:
+        assert {name: job(read, tmp_path / "data" / name) for name in files} == files
+        for name in list(files)[5::7]:
+            flip([image], files[name][:1000])
+        evict(larder)
+        assert {name: job(read, tmp_path / "data" / name) for name in files} == files
+        assert len(job.messages()) == 1
+
+
 def assert_every_read_is_checked(larder, data, wrapper=()):
     with Job(larder, wrapper=wrapper) as job:
         assert job(read, data / "aligned") == FILES["aligned"]

@@ -25,11 +25,12 @@ pytestmark = [pytest.mark.slow,
 
 MIB = 1 << 20
 TOTAL = 80 * MIB
-# What Python takes for itself, and for each forked worker.
-JOB_MEMORY, WORKER_MEMORY = 12 * MIB, 2 * MIB
-# The size of each dataset's files, and of all of them.
-DATASETS = {"photos": (110000, TOTAL), "other": (110000, TOTAL), "thumbnails": (4000, TOTAL),
-            "labels": (4000, 4 * MIB)}
+# What Python takes for itself, for each forked worker, and for a worker's copy of each path.
+JOB_MEMORY, WORKER_MEMORY, PATH_MEMORY = 12 * MIB, 2 * MIB, 250
+# The kernel may evict a few pages even when it has room.
+NEXT_TO_NOTHING = TOTAL // 200
+# The size of each dataset's files.
+SIZES = {"photos": 110000, "other": 110000, "thumbnails": 4000}
 
 
 class Node:
@@ -43,8 +44,8 @@ class Node:
     def files(self, name):
         """The paths and the checksums of a dataset, which is filled at its first use."""
         if name not in self.known:
-            size, total = DATASETS[name]
-            files = {f"{n:05}": reads.content(f"{name}{n}", size) for n in range(total // size)}
+            size = SIZES[name]
+            files = {f"{n:05}": reads.content(f"{name}{n}", size) for n in range(TOTAL // size)}
             self.larder.fill(make_tree(self.directory / "source", files), self.directory / name)
             shutil.rmtree(self.directory / "source")
             (self.directory / "source").mkdir()
@@ -108,7 +109,8 @@ def third_epoch(job, files, workers=0):
 ])
 def test_an_epoch_reads_little_more_than_what_does_not_fit(node, name, fraction, workers, most):
     files = node.files(name)
-    with node.job(int(TOTAL * fraction) + workers * WORKER_MEMORY) as job:
+    worker_memory = WORKER_MEMORY + len(files) * PATH_MEMORY
+    with node.job(int(TOTAL * fraction) + workers * worker_memory) as job:
         assert third_epoch(job, files, workers) < most * TOTAL
 
 
@@ -124,14 +126,14 @@ def test_a_part_that_fits_is_in_memory_from_its_second_epoch(node, parts):
     files = [file for name, step in parts.items() for file in node.files(name)[::step]]
     with node.job(TOTAL // 2) as job:
         assert job(reads.epoch, files, 0) > TOTAL / 4
-        assert job(reads.epoch, files, 1) == 0
+        assert job(reads.epoch, files, 1) < NEXT_TO_NOTHING
 
 
 def test_a_dataset_that_fits_is_in_memory_from_its_second_epoch(node):
     files = node.files("photos")
     with node.job(TOTAL * 9 // 8) as job:
         assert job(reads.epoch, files, 0) > 0.99 * TOTAL
-        assert job(reads.epoch, files, 1) == 0
+        assert job(reads.epoch, files, 1) < NEXT_TO_NOTHING
 
 
 def test_two_datasets_share_the_memory(node):
@@ -170,7 +172,7 @@ def test_a_cold_file_costs_one_request_however_it_is_read(node, way):
         read = job(reads.epoch, some, 0, 0, way)
         # The kernel divides a request if the file is not contiguous on the drive.
         assert len(some) <= node.requests() - before < 1.1 * len(some)
-        assert read < 1.01 * len(some) * DATASETS["photos"][0]
+        assert read < 1.01 * len(some) * SIZES["photos"]
 
 
 def test_what_is_read_ahead_for_the_job_is_not_read_again(node, tmp_path):
@@ -181,16 +183,16 @@ def test_what_is_read_ahead_for_the_job_is_not_read_again(node, tmp_path):
         listed = files[::9]
         node.larder.fill(node.directory / "photos", "--no-list", "--follow",
                          order_flag(tmp_path, [path for path, _ in listed]))
-        wait_until(lambda: node.resident() >= len(listed) * DATASETS["photos"][0])
-        assert job(reads.epoch, listed, 0) < MIB
+        wait_until(lambda: node.resident() >= len(listed) * SIZES["photos"])
+        assert job(reads.epoch, listed, 0) < NEXT_TO_NOTHING
 
 
 def test_files_that_are_read_in_order_are_read_ahead(node):
-    files = node.files("labels")
+    files = node.files("photos")[:200]
     with node.job(TOTAL // 2) as job:
-        before = node.requests()
-        job(reads.epoch, files, None)
-        assert node.requests() - before < len(files) / 5
+        # A file costs the drive nothing if it has been read ahead.
+        costs = [job(reads.epoch, [file], None) for file in files]
+        assert costs.count(0) > len(files) / 2
 
 
 def test_descriptors_for_direct_reads_stay_within_the_budget(node):
