@@ -55,7 +55,7 @@ bool memory_note_open(struct pack_range file)
 	size = cs_working_set_size(set);
 	if (size <= budget)
 		return true;
-	if (cs_working_set_resident(set) >= budget)
+	if (!cs_working_set_needs_refill(set, budget))
 		return false;
 	rank = (name + file.offset / REGION_SIZE * GOLDEN) >> (64 - RANK_BITS);
 	return rank * (size >> RANK_BITS) < budget;

@@ -92,8 +92,7 @@ static void note_cold_read(const struct packed *packed, const struct listed_file
 	checked_remove_file(packed, listed);
 	memory_note_cold_read(range, listed->catalog);
 	wants_neighbours = sequential_note_cold_read(range);
-	/* Where all fits, the neighbours of a small file cost little now, and save requests later.
-	 */
+	/* Where all fits, a small file's neighbours cost little now, and save requests. */
 	if (!pack_io_is_page_aligned(packed->pack) && !memory_is_short())
 		wants_neighbours = true;
 	pack_io_set_readahead(packed->pack, wants_neighbours);

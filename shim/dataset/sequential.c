@@ -24,8 +24,7 @@ struct run {
 	uint64_t reach_end; /* 0 until the run counts */
 };
 
-/* A fill writes small and page-aligned files to different packs, so there is a run for each kind.
- */
+/* A fill writes small and page-aligned files to different packs, so each kind has a run. */
 static struct run *run_for(struct pack_range file)
 {
 	static _Thread_local struct run small, aligned;

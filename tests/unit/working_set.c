@@ -58,11 +58,15 @@ Test(working_set, it_is_nothing_in_the_first_epoch_and_then_all_that_an_epoch_re
 	}
 }
 
-Test(working_set, the_part_that_is_never_cold_counts_as_resident)
+Test(working_set, a_refill_starts_at_a_clear_shortfall_and_goes_on_until_there_is_none)
 {
 	epoch(1, 4 * GIB);
 	epoch(1, 4 * GIB);
-	assert_near(cs_working_set_resident(set), 3 * GIB);
+	/* Three of those GiB are resident. */
+	cr_assert_not(cs_working_set_needs_refill(set, 7 * GIB / 2));
+	cr_assert(cs_working_set_needs_refill(set, 5 * GIB));
+	cr_assert(cs_working_set_needs_refill(set, 7 * GIB / 2));
+	cr_assert_not(cs_working_set_needs_refill(set, 2 * GIB));
 }
 
 Test(working_set, it_shrinks_when_only_a_part_is_read_again)

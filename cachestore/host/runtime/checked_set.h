@@ -35,8 +35,7 @@ struct cs_checked_item {
 	uint64_t file; /* the number of the pack, or the id of the large file */
 	uint64_t
 		index; /* cs_checked_set_index() of its offset in the pack, or the block's number */
-	uint64_t version; /* a hash of all that must be unchanged, such as the checksum and a ctime
-			   */
+	uint64_t version; /* a hash of what must not change, such as its checksum */
 };
 
 /* No two page-aligned files in a pack have the same index. */

@@ -36,6 +36,8 @@
 /* The share of cold reads is a moving average over about this many ticks. */
 #define COLD_TICKS 256
 #define COLD_ALL (1 << 24)
+/* The resident part has fallen short once it lacks one part in this many of what is wanted. */
+#define SHORTFALL_DIVISOR 4
 /* What was read before a pause of this many seconds says little about the next job. */
 #define IDLE_SECONDS 600
 
@@ -48,7 +50,8 @@ struct cs_working_set {
 	atomic_uint clock;
 	atomic_uint new_in_a_row;
 	atomic_uint reuses;
-	atomic_uint cold_share;		  /* in parts of COLD_ALL */
+	atomic_uint cold_share; /* in parts of COLD_ALL */
+	atomic_uint is_refilling;
 	atomic_uint distances[DISTANCES]; /* in sampled pages */
 	/* The top half of a cell is that of a page's hash, and the bottom half is its time. */
 	_Atomic uint64_t cells[CELLS];
@@ -218,10 +221,21 @@ uint64_t cs_working_set_size(const struct cs_working_set *set)
 	return (uint64_t)set->longest << (stride_bits_of(set) + PAGE_BITS);
 }
 
-uint64_t cs_working_set_resident(const struct cs_working_set *set)
+static uint64_t resident_bytes(const struct cs_working_set *set)
 {
 	const unsigned cold = set->cold_share;
 	const uint64_t pages = cs_working_set_size(set) >> PAGE_BITS;
 
 	return (pages * (COLD_ALL - MIN(cold, COLD_ALL)) / COLD_ALL) << PAGE_BITS;
+}
+
+bool cs_working_set_needs_refill(struct cs_working_set *set, uint64_t wanted)
+{
+	const bool was_refilling = set->is_refilling;
+	const uint64_t enough = was_refilling ? wanted : wanted - wanted / SHORTFALL_DIVISOR;
+	const bool is_refilling = resident_bytes(set) < enough;
+
+	if (is_refilling != was_refilling)
+		set->is_refilling = is_refilling;
+	return is_refilling;
 }

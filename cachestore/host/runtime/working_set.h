@@ -42,8 +42,13 @@ void cs_working_set_touch(struct cs_working_set *set, uint64_t file, uint64_t of
 void cs_working_set_note_cold(struct cs_working_set *set, uint64_t file, uint64_t offset,
 			      uint64_t length);
 
-/* These estimate the bytes in the set, and how many of those are in memory when they are read. */
+/* Returns the estimate, in bytes. */
 uint64_t cs_working_set_size(const struct cs_working_set *set);
-uint64_t cs_working_set_resident(const struct cs_working_set *set);
+
+/*
+ * Whether too little of the set is found in memory. That is so from when the part falls well below
+ * `wanted` bytes until it reaches them, so that the noise of the estimate starts no refill.
+ */
+bool cs_working_set_needs_refill(struct cs_working_set *set, uint64_t wanted);
 
 #endif

@@ -142,14 +142,19 @@ def test_two_datasets_share_the_memory(node):
         assert third_epoch(job, files) < 0.7 * 2 * TOTAL
 
 
-@pytest.mark.parametrize("name", ["other", "photos"])
-def test_a_later_job_is_not_locked_out_by_an_earlier_ones_choice(node, name):
+@pytest.mark.parametrize("name, epochs", [("other", 3), ("photos", 4)])
+def test_a_later_job_is_not_locked_out_by_an_earlier_ones_choice(node, name, epochs):
+    """The kernel takes an epoch to give up the earlier job's pages, which were read many times.
+
+    A part of the same data takes one more, since at first it looks like the earlier job going on.
+    """
     earlier, later = node.files("photos"), node.files(name)[::4]
     with memory_limit(TOTAL // 2 + JOB_MEMORY) as limited:
         with Job(node.larder, wrapper=limited) as job:
             third_epoch(job, earlier)
         with Job(node.larder, wrapper=limited) as job:
-            assert third_epoch(job, later) < 0.1 * TOTAL / 4
+            costs = [job(reads.epoch, later, seed) for seed in range(epochs)]
+    assert costs[-1] < 0.1 * TOTAL / 4
 
 
 def test_less_is_kept_once_the_job_takes_more_memory_for_itself(node):
