@@ -144,32 +144,53 @@ int identity_use_kernel_ids(int fd, struct stat *st)
 	return rc;
 }
 
-static const struct dataset *find_by_seed(const struct catalog *catalog, uint64_t seed)
+static struct dataset *find_by_seed(const struct catalog *catalog, uint64_t seed)
 {
-	const struct dataset *dataset = catalog->datasets;
+	struct dataset *dataset = catalog->datasets;
 
 	while (dataset && dataset->stored.seed != seed)
 		dataset = dataset->next;
 	return dataset;
 }
 
-/* A large file in the cache has its dataset's seed and its entry in an extended attribute. */
-static bool recover_large(int fd, struct stat *st)
+/* A copy in memory may have the same mode, as has a temporary one. But those have no name. */
+bool identity_is_cached_large(int fd)
 {
-	struct catalog_ref *ref = catalog_get();
-	const struct dataset *dataset = NULL;
-	struct cs_entry entry;
+	struct stat st;
+
+	return sys_fstat(fd, &st) == 0 && identity_has_copy_mode(st.st_mode) && st.st_nlink > 0;
+}
+
+/* A large file in the cache has its dataset's seed and its entry in an extended attribute. */
+bool identity_find_large(struct listed_file *out, int fd)
+{
 	uint64_t seed;
 
-	if (cs_large_identify(fd, &seed, &entry) == 0 && ref)
-		dataset = find_by_seed(ref->catalog, seed);
-	if (dataset) {
-		identity_stat(st, dataset, &entry);
-		if (SYS(fcntl, fd, F_GETFL) & O_DIRECT)
-			identity_use_kernel_ids(fd, st);
+	*out = (struct listed_file){ .catalog_ref = catalog_get() };
+	if (!out->catalog_ref)
+		return false;
+	out->catalog = out->catalog_ref->catalog;
+	if (cs_large_identify(fd, &seed, &out->entry) == 0)
+		out->dataset = find_by_seed(out->catalog, seed);
+	if (!out->dataset) {
+		catalog_put(out->catalog_ref);
+		return false;
 	}
-	catalog_put(ref);
-	return dataset != NULL;
+	out->path = out->dataset->prefix;
+	return true;
+}
+
+static bool recover_large(int fd, struct stat *st)
+{
+	struct listed_file listed;
+
+	if (!identity_find_large(&listed, fd))
+		return false;
+	identity_stat(st, listed.dataset, &listed.entry);
+	if (SYS(fcntl, fd, F_GETFL) & O_DIRECT)
+		identity_use_kernel_ids(fd, st);
+	catalog_put(listed.catalog_ref);
+	return true;
 }
 
 bool identity_recover(int fd, struct stat *st)

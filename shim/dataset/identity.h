@@ -6,7 +6,7 @@
 #ifndef SHIM_DATASET_IDENTITY_H
 #define SHIM_DATASET_IDENTITY_H
 
-#include "shim/dataset/dataset.h"
+#include "shim/dataset/content.h"
 
 /* For these three, `dataset` may be NULL. The entry's own device and inode are then used. */
 void identity_stat(struct stat *st, const struct dataset *dataset, const struct cs_entry *entry);
@@ -33,6 +33,14 @@ bool identity_has_copy_mode(mode_t mode);
  * replaces `st` with the attributes of the file that it stands for, and returns true.
  */
 bool identity_recover(int fd, struct stat *st);
+
+/* Whether `fd` is on a complete large file that is still in a cache. */
+bool identity_is_cached_large(int fd);
+/*
+ * Finds the dataset and the entry of the large file that `fd` is on. If it returns true, the caller
+ * puts `out->catalog_ref`. The file's name is not known, so its path is given as the prefix.
+ */
+bool identity_find_large(struct listed_file *out, int fd);
 
 /*
  * Gives `st` the device and inode that the kernel has for `fd`. GPUDirect Storage goes by those to

@@ -68,9 +68,16 @@ void file_put(struct file *file)
 		mailbox_put(file->mailbox);
 		critical_unlock();
 	}
+	if (file->is_damaged) {
+		critical_lock();
+		private_fd_close(&file->source_fd);
+		private_fd_close(&file->kept_range.descriptor);
+		critical_unlock();
+	}
 	if (!file->is_mapped)
 		cache_lock_release(file->dirty_lock);
 	packed_close(&file->packed);
+	large_file_close(&file->large, &file->listed);
 	catalog_put(file->listed.catalog_ref);
 	slab_put_text(file->long_path);
 	slab_put(SLAB_FILE, file);

@@ -17,6 +17,7 @@
 #ifndef SHIM_FILE_FILE_H
 #define SHIM_FILE_FILE_H
 
+#include "shim/dataset/large_file.h"
 #include "shim/dataset/miss.h"
 #include "shim/fd/fd_cache.h"
 #include "shim/fd/mailbox.h"
@@ -39,6 +40,9 @@ enum file_state {
 	FILE_ANCESTOR,
 	/* A file that was opened for writing in place. It is tracked only to keep `dirty_lock`. */
 	FILE_WRITER,
+	/* A large file in the cache that another program opened. It is tracked to check its reads.
+	 */
+	FILE_INHERITED,
 };
 
 /*
@@ -81,6 +85,13 @@ struct file {
 	bool ranged; /* it is large and not cached, so the agent fetches it in ranges */
 	atomic_bool stays_ranged; /* it was stored later, but that copy could not be used */
 	struct miss_range_cache kept_range; /* the latest range that was fetched */
+
+	/* For a complete large file in the cache; see large.h. */
+	struct large_file large;
+	struct cs_private_fd source_fd; /* for damaged bytes, if the source is a directory */
+	atomic_bool is_damaged;		/* a block has failed its check */
+	atomic_bool was_replaced;	/* so its descriptors are on another file now */
+	atomic_bool lacks_name;		/* it is inherited, and `listed.path` is only the prefix */
 
 	/* How up to date the file is; see refresh.h. */
 	_Atomic uint64_t marks_seen; /* dirty_sequence() when the marks were last examined */
@@ -212,6 +223,14 @@ static inline bool file_is_served(const struct file *file)
 static inline bool file_checks_reads(const struct file *file)
 {
 	return file && file->state == FILE_SOURCE && !dataset_shows_changes(file->listed.dataset);
+}
+
+/* Whether the file's descriptors are on a large file in the cache, which has a table. */
+static inline bool file_checks_blocks(const struct file *file)
+{
+	if (!file || (file->state != FILE_LOCAL && file->state != FILE_INHERITED))
+		return false;
+	return file->large.table && !file->was_replaced;
 }
 
 /* Whether the file's bytes come from the cache or the agent, and not straight from the source. */

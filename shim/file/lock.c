@@ -208,11 +208,12 @@ static long refuse_copy(int fd)
 long lock_flock(int fd, int operation)
 {
 	struct file *file = refresh_get_file(fd);
+	const bool is_own = file && file->state != FILE_INHERITED;
 	long rc = SHIM_PASS;
 
-	if (file && !kernel_suffices(file))
+	if (is_own && !kernel_suffices(file))
 		rc = flock_file(file, operation);
-	else if (!file && (operation & (LOCK_SH | LOCK_EX)) && catalog_poll())
+	else if (!is_own && (operation & (LOCK_SH | LOCK_EX)) && catalog_poll())
 		rc = refuse_copy(fd);
 	file_put(file);
 	return rc;

@@ -33,9 +33,11 @@
 #include "shim/file/materialize.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "shim/base/log.h"
+#include "shim/dataset/identity.h"
 #include "shim/dataset/live.h"
 #include "shim/dataset/source_dir.h"
 #include "shim/dataset/stub_dir.h"
@@ -170,6 +172,8 @@ static void replace_placeholders(struct file *file, struct real_file offered)
 
 	if (chosen.fd < 0)
 		return;
+	if (file->ranged && identity_is_cached_large(chosen.fd))
+		large_file_open(&file->large, &file->listed);
 	replace_descriptors(file, chosen.fd, true);
 	file->state = chosen.state;
 	if (chosen.fd != offered.fd)
@@ -242,9 +246,34 @@ int materialize_from_changed(struct file *file, int fd)
 	return install_and_close(file, (struct real_file){ .fd = fd, .state = FILE_PASSTHROUGH });
 }
 
+/* Puts another file in the place of a large one that is damaged, and closes its descriptor. */
+static int replace_large(struct file *file, struct real_file real)
+{
+	if (real.fd < 0)
+		return -EIO;
+	critical_lock();
+	if (file_checks_blocks(file)) {
+		replace_descriptors(file, real.fd, false);
+		file->was_replaced = true;
+		file->state = MAX(file->state, real.state);
+	}
+	critical_unlock();
+	SYS(close, real.fd);
+	return 0;
+}
+
+void materialize_revoke(struct file *file)
+{
+	const int fd = sys_open("/dev/null", O_PATH | O_CLOEXEC);
+
+	replace_large(file, (struct real_file){ .fd = fd, .state = FILE_LOCAL });
+}
+
 int materialize_recover(struct file *file, int rc)
 {
 	warn_unreadable(file->listed.dataset, "some files", rc);
+	if (file_checks_blocks(file))
+		return replace_large(file, open_uncached(file));
 	return install_and_close(file, open_uncached(file)) < 0 ? -EIO : 0;
 }
 

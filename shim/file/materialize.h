@@ -53,10 +53,12 @@ int materialize_from_changed(struct file *file, int fd);
 bool materialize_from_cache(struct file *file);
 
 /*
- * Call this when reading a virtual file's pack has failed with `rc`. It warns the user, and
- * switches the file to the source. It fails with -EIO.
+ * Call this when reading a virtual file's pack, or a large file, has failed with `rc`. It warns the
+ * user, and switches the file to the source. It fails with -EIO.
  */
 int materialize_recover(struct file *file, int rc);
+/* Makes every read of a large file's descriptors fail, even one that the shim does not see. */
+void materialize_revoke(struct file *file);
 
 /* Returns the flags with which to open a real file for `file`. */
 int materialize_flags(const struct file *file);

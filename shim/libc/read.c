@@ -95,13 +95,13 @@ SHIM_EXPORT ssize_t splice(int from, off_t *at, int to, off_t *to_at, size_t len
 
 SHIM_EXPORT ssize_t readahead(int fd, off_t offset, size_t length)
 {
-	return SHIM_OR(read_ahead(fd), NEXT(readahead, fd, offset, length));
+	return SHIM_OR(read_ahead(fd, offset, length), NEXT(readahead, fd, offset, length));
 }
 
 /* This function returns an error number, and does not set errno. */
 SHIM_EXPORT int posix_fadvise(int fd, off_t offset, off_t length, int advice)
 {
-	long rc = read_advise(fd, length, advice);
+	long rc = read_advise(fd, offset, length, advice);
 
 	return rc == SHIM_PASS ? REAL(posix_fadvise)(fd, offset, length, advice) : (int)-rc;
 }

@@ -11,11 +11,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "shim/file/large.h"
 #include "shim/file/materialize.h"
 #include "shim/file/refresh.h"
 #include "shim/libc/libc.h"
 #include "shim/ops/fd.h"
 #include "shim/ops/open.h"
+#include "shim/ops/process.h"
 
 /* glibc's private _IO_FLAGS2_CLOEXEC. fopen() sets it for the mode "e", and freopen() reads it. */
 #define GLIBC_STREAM_CLOEXEC 64
@@ -69,11 +71,12 @@ static int cookie_close(void *cookie)
 	return close(fd_of(cookie));
 }
 
-/* Whether the shim must see each read of `fd`: it is virtual, or its file may prove to be stale. */
+/* Whether the shim must see each read of `fd`: it is virtual, or may prove damaged or stale. */
 static bool needs_cookie(int fd)
 {
 	struct file *file = refresh_get_file(fd);
-	const bool needed = (file && file->state == FILE_VIRTUAL) || file_checks_reads(file);
+	const bool needed = (file && file->state == FILE_VIRTUAL) || file_checks_reads(file) ||
+			    file_checks_blocks(file);
 
 	file_put(file);
 	return needed;
@@ -103,6 +106,29 @@ static FILE *open_stream(int fd, const char *mode)
 	return stream;
 }
 
+/* C++'s std::cin, which is there only if the program has that library. */
+extern char cxx_standard_input __asm__("_ZSt3cin") __attribute__((weak, visibility("default")));
+
+/*
+ * If the program has inherited a large file as its standard input, `stdin` becomes a cookie stream.
+ * That is not safe if the old stream may be in use, since each would buffer bytes of its own.
+ */
+__attribute__((constructor(PROCESS_START_PRIORITY + 1))) static void replace_stdin(void)
+{
+	const int saved_errno = errno;
+	FILE *stream = NULL;
+
+	if (!needs_cookie(STDIN_FILENO))
+		return;
+	if (!&cxx_standard_input && !stdin->_IO_buf_base && stdin->_fileno == STDIN_FILENO)
+		stream = open_stream(STDIN_FILENO, "r");
+	if (stream)
+		stdin = stream;
+	else
+		large_check_stream(STDIN_FILENO);
+	errno = saved_errno;
+}
+
 /* Gives the borrower the lender's methods and wide-character state, and records the loan. */
 static void start_loan(struct loan *loan, FILE *borrower, FILE *lender)
 {
@@ -119,7 +145,8 @@ static void start_loan(struct loan *loan, FILE *borrower, FILE *lender)
 	critical_unlock();
 }
 
-FILE *stdio_materialize(FILE *stream)
+/* As stdio_materialize(), but it does not check a large file. */
+static FILE *make_ordinary(FILE *stream)
 {
 	struct loan *loan;
 	FILE *lender = NULL;
@@ -141,6 +168,13 @@ FILE *stdio_materialize(FILE *stream)
 		free(loan);
 	funlockfile(stream);
 	return stream;
+}
+
+FILE *stdio_materialize(FILE *stream)
+{
+	if (stdio_is_ours(stream))
+		large_check_stream(stream->_fileno);
+	return make_ordinary(stream);
 }
 
 /* Takes a stream's loan out of the list, and returns it. Returns NULL if it has none. */
@@ -255,7 +289,9 @@ static long open_through_proc(struct lookup *lookup, const char *mode, FILE *str
 		return fd;
 	/* The stream must get the lowest free number, which `fd` has just taken. */
 	fd = fd_move_up(fd);
-	rc = open_by_libc(sys_fd_path(path, fd), mode, stream);
+	rc = large_check_stream(fd);
+	if (rc == 0)
+		rc = open_by_libc(sys_fd_path(path, fd), mode, stream);
 
 	/* What the shim knows about the file moves over to the stream's descriptor. */
 	file = file_remove(fd);
@@ -339,7 +375,9 @@ SHIM_EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 		if ((flags_of(mode) & O_ACCMODE) != O_RDONLY)
 			path = own_path;
 	}
-	stdio_materialize(stream);
+	if (!path)
+		large_check_now(stream->_fileno, 0, LARGE_STREAM_MAX);
+	make_ordinary(stream);
 	file = forget_descriptor(stream);
 	rc = open_path(path, mode, stream);
 	/*

@@ -88,7 +88,7 @@ static long call_on_descriptor(long number, const long *args)
 	case SYS_preadv:	return read_vector(N(0), P(1), N(2), &args[3]);
 	case SYS_preadv2:	return read_vector(N(0), P(1), N(2), N(3) == -1 ? NULL : &args[3]);
 	case SYS_lseek:		return read_seek(N(0), N(1), N(2));
-	case SYS_fadvise64:	return read_advise(N(0), N(2), N(3));
+	case SYS_fadvise64:	return read_advise(N(0), N(1), N(2), N(3));
 	case SYS_sendfile:	return sendfile_copy(N(0), N(1), P(2), N(3));
 	case SYS_splice:	return sendfile_splice(N(0), P(1), N(2), P(3), N(4), N(5));
 	case SYS_copy_file_range: return sendfile_copy_range(N(0), P(1), N(2), P(3), N(4), N(5));
@@ -110,7 +110,7 @@ static long call_on_descriptor(long number, const long *args)
 	case SYS_fdatasync:
 	case SYS_sync_file_range:
 	case SYS_syncfs:	return fd_fixed_result(N(0), 0);
-	case SYS_readahead:	return read_ahead(N(0));
+	case SYS_readahead:	return read_ahead(N(0), N(1), N(2));
 	case SYS_epoll_ctl:	return fd_fixed_result(N(2), -EPERM);
 	case SYS_bind:		return change_bind(N(0), P(1), N(2));
 	case SYS_setns:		return namespace_setns(N(0), N(1));

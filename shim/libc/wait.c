@@ -8,6 +8,7 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 
+#include "shim/file/large.h"
 #include "shim/file/materialize.h"
 #include "shim/file/polled.h"
 #include "shim/libc/libc.h"
@@ -65,9 +66,16 @@ SHIM_EXPORT int epoll_ctl(int epoll, int operation, int fd, struct epoll_event *
 	return SHIM_OR(fd_fixed_result(fd, -EPERM), NEXT(epoll_ctl, epoll, operation, fd, event));
 }
 
-SHIM_EXPORT int aio_read(struct aiocb *request)
+/* If either step fails, the descriptor is one on which the request fails too. */
+static void prepare_read(const struct aiocb *request)
 {
 	materialize_fd(request->aio_fildes);
+	large_check_now(request->aio_fildes, request->aio_offset, request->aio_nbytes);
+}
+
+SHIM_EXPORT int aio_read(struct aiocb *request)
+{
+	prepare_read(request);
 	return REAL(aio_read)(request);
 }
 SHIM_ALIAS(aio_read64, aio_read);
@@ -77,7 +85,7 @@ SHIM_EXPORT int lio_listio(int mode, struct aiocb *const requests[], int count,
 {
 	for (int i = 0; i < count; i++)
 		if (requests[i] && requests[i]->aio_lio_opcode == LIO_READ)
-			materialize_fd(requests[i]->aio_fildes);
+			prepare_read(requests[i]);
 	return REAL(lio_listio)(mode, requests, count, event);
 }
 SHIM_ALIAS(lio_listio64, lio_listio);

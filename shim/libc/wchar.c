@@ -30,6 +30,16 @@ SHIM_EXPORT wint_t fgetwc_unlocked(FILE *stream)
 }
 SHIM_ALIAS(getwc_unlocked, fgetwc_unlocked);
 
+SHIM_EXPORT wint_t getwchar(void)
+{
+	return fgetwc(stdin);
+}
+
+SHIM_EXPORT wint_t getwchar_unlocked(void)
+{
+	return fgetwc_unlocked(stdin);
+}
+
 SHIM_EXPORT wint_t ungetwc(wint_t character, FILE *stream)
 {
 	return REAL(ungetwc)(character, stdio_materialize(stream));
@@ -84,3 +94,26 @@ typedef int scanner(FILE *stream, const wchar_t *format, va_list args);
 SCANNERS(fwscanf, vfwscanf)
 SCANNERS(__isoc99_fwscanf, __isoc99_vfwscanf)
 SCANNERS(__isoc23_fwscanf, __isoc23_vfwscanf)
+
+/* The same for wscanf() and vwscanf(), since `stdin` may be one of our streams. */
+#define STDIN_SCANNERS(variadic, listed, of_stream)                                                \
+	SHIM_EXPORT int scan_##listed(const wchar_t *, va_list) __asm__(#listed);                  \
+	int scan_##listed(const wchar_t *format, va_list args)                                     \
+	{                                                                                          \
+		return scan_##of_stream(stdin, format, args);                                      \
+	}                                                                                          \
+	SHIM_EXPORT int scan_##variadic(const wchar_t *, ...) __asm__(#variadic);                  \
+	int scan_##variadic(const wchar_t *format, ...)                                            \
+	{                                                                                          \
+		va_list args;                                                                      \
+		int count;                                                                         \
+                                                                                                   \
+		va_start(args, format);                                                            \
+		count = scan_##listed(format, args);                                               \
+		va_end(args);                                                                      \
+		return count;                                                                      \
+	}
+
+STDIN_SCANNERS(wscanf, vwscanf, vfwscanf)
+STDIN_SCANNERS(__isoc99_wscanf, __isoc99_vwscanf, __isoc99_vfwscanf)
+STDIN_SCANNERS(__isoc23_wscanf, __isoc23_vwscanf, __isoc23_vfwscanf)

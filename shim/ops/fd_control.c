@@ -85,6 +85,8 @@ static long control_file(struct file *file, int fd, int command, long arg)
 {
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		return fd_duplicate_file(file, fd, command, arg);
+	if (file->state == FILE_INHERITED && command != F_SETFL)
+		return takes_range_lock(command) ? lock_range_untracked(fd) : SHIM_PASS;
 	if (takes_range_lock(command))
 		note_range_lock(file, fd);
 	/* An ancestor or a writer has a real descriptor, on which the kernel does the rest. */
@@ -167,6 +169,16 @@ static long set_nonblocking(struct file *file, int fd, bool nonblocking)
 	return set_flags(file, fd, flags);
 }
 
+/* A clone would get a file's bytes unchecked, if at all. EXDEV makes a program copy it instead. */
+static long refuse_clone(int from)
+{
+	struct file *file = refresh_get_file(from);
+	const bool is_refused = file_is_virtual(file) || file_checks_blocks(file);
+
+	file_put(file);
+	return is_refused ? -EXDEV : SHIM_PASS;
+}
+
 long fd_ioctl(int fd, unsigned long request, void *arg)
 {
 	/* The kernel looks at only the lower 32 bits of the request. */
@@ -174,14 +186,11 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 	struct file *file;
 	long rc = SHIM_PASS;
 
-	/*
-	 * A virtual file cannot be cloned, and EXDEV makes a program copy it instead. Here `fd` is
-	 * the destination, and the argument has the file to be cloned.
-	 */
+	/* Here `fd` is the destination, and the argument has the file to be cloned. */
 	if (command == FICLONE)
-		return fd_fixed_result((int)(long)arg, -EXDEV);
+		return refuse_clone((int)(long)arg);
 	if (command == FICLONERANGE && arg && fd_table_file_limit() > 0)
-		return fd_fixed_result((int)((const struct file_clone_range *)arg)->src_fd, -EXDEV);
+		return refuse_clone((int)((const struct file_clone_range *)arg)->src_fd);
 
 	file = refresh_get_file(fd);
 	if (file && file->listed.dataset && command == FIONBIO && arg)

@@ -19,6 +19,7 @@
 #include "cachestore/host/base/lines.h"
 #include "cachestore/host/read/pack.h"
 #include "shim/base/slab.h"
+#include "shim/file/large.h"
 #include "shim/file/materialize.h"
 #include "shim/file/refresh.h"
 
@@ -172,6 +173,8 @@ long map_file(void *address, size_t length, int protection, int flags, int fd, o
 	struct file *file = flags & MAP_ANONYMOUS ? NULL : refresh_get_file(fd);
 	long rc = file_is_virtual(file) ? map_virtual(file, fd, &mapping) : SHIM_PASS;
 
+	if (large_prepare_mapping(file) < 0)
+		rc = -EIO;
 	/* The program can write through such a mapping after it has closed the descriptor. */
 	if (file && file->state == FILE_WRITER && (flags & MAP_TYPE) != MAP_PRIVATE)
 		file->is_mapped = true;

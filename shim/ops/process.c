@@ -12,11 +12,12 @@
 #include "shim/base/real.h"
 #include "shim/base/sigbus.h"
 #include "shim/dataset/agent.h"
+#include "shim/file/large.h"
 #include "shim/file/materialize.h"
 #include "shim/path/dirty_marks.h"
 
 /*
- * The constructor looks for inherited writers below this number. A shell gives a command low
+ * The constructor looks at inherited descriptors below this number. A shell gives a command low
  * numbers, and looking at all of them would slow the start of every process.
  */
 #define INHERITED_MAX 64
@@ -110,17 +111,20 @@ void process_before_send_many(const struct mmsghdr *messages, unsigned count)
 		process_before_send(&messages[i].msg_hdr);
 }
 
-static bool is_open_for_writing(const struct pollfd *polled)
-{
-	return !(polled->revents & POLLNVAL) &&
-	       (SYS(fcntl, polled->fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
-}
-
 /*
  * A launcher may have redirected output to a file in a dataset in place. The shim did not see that
- * open, but the file must be marked like any other that is written.
+ * open, but the file must be marked like any other that is written. Likewise, a large file must be
+ * checked like any other that is read.
  */
-static void mark_inherited_writers(void)
+static void examine_inherited(int fd, unsigned kinds)
+{
+	if ((SYS(fcntl, fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+		large_adopt(fd);
+	else if (kinds & CATALOG_HAS_IN_PLACE)
+		dirty_marks_set_for_descriptor(fd);
+}
+
+static void examine_all_inherited(unsigned kinds)
 {
 	struct pollfd polled[INHERITED_MAX];
 	int count = INHERITED_MAX;
@@ -134,17 +138,18 @@ static void mark_inherited_writers(void)
 	if (SYS(ppoll, polled, count, &(struct timespec){ 0 }) < 0)
 		count = STDERR_FILENO + 1;
 	for (int fd = 0; fd < count; fd++)
-		if (!file_peek(fd) && is_open_for_writing(&polled[fd]))
-			dirty_marks_set_for_descriptor(fd);
+		if (!file_peek(fd) && !(polled[fd].revents & POLLNVAL))
+			examine_inherited(fd, kinds);
 }
 
 /*
  * Another library's constructor may call the shim before this one has run, so no wrapper may depend
  * on it.
  */
-__attribute__((constructor)) static void process_start(void)
+__attribute__((constructor(PROCESS_START_PRIORITY))) static void process_start(void)
 {
 	const int saved_errno = errno;
+	unsigned kinds;
 
 	real_resolve_all();
 	agent_locate();
@@ -153,8 +158,9 @@ __attribute__((constructor)) static void process_start(void)
 	 * The first poll reads the settings and opens the cache. It is best done before the program
 	 * changes its environment or directory, or runs out of descriptors.
 	 */
-	if (catalog_poll() & CATALOG_HAS_IN_PLACE)
-		mark_inherited_writers();
+	kinds = catalog_poll();
+	if (kinds)
+		examine_all_inherited(kinds);
 	errno = saved_errno;
 }
 

@@ -9,6 +9,9 @@
 
 #include "shim/base/shim.h"
 
+/* The priority of the shim's first constructor. It is the earliest that a program may use. */
+#define PROCESS_START_PRIORITY 101
+
 /*
  * Call these around a fork. The shim's lock is held in between, so that the child never inherits it
  * from another thread. Both the parent and the child call the second.

@@ -1,5 +1,5 @@
 /*
- * Reads a file that has a virtual descriptor.
+ * Reads a file that has a virtual descriptor. A large file goes on to shim/file/large.c.
  *
  * On the warm path, a read is one system call on the file's pack, straight into the caller's
  * buffer; see shim/dataset/packed.h. It takes no lock, so it is safe in a signal handler, and
@@ -13,6 +13,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "shim/file/large.h"
 #include "shim/file/materialize.h"
 #include "shim/file/offset.h"
 #include "shim/file/refresh.h"
@@ -135,6 +136,10 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 		if (materialize_if_moved(file) < 0)
 			return -EIO;
 	}
+	if (file_checks_blocks(file)) {
+		n = total_length(parts, count);
+		return n < 0 ? n : large_read(file, fd, parts, count, n, at);
+	}
 	if (!file_checks_reads(file))
 		return SHIM_PASS;
 
@@ -186,21 +191,25 @@ long read_seek(int fd, off_t offset, int whence)
 	return rc;
 }
 
-long read_ahead(int fd)
+long read_ahead(int fd, off_t offset, size_t length)
 {
 	struct file *file = refresh_get_file(fd);
 	long rc = SHIM_PASS;
 
 	if (file_is_virtual(file))
 		rc = file_is_dir(file) ? -EINVAL : 0;
+	else
+		large_note_readahead(fd, offset, length);
 	file_put(file);
 	return rc;
 }
 
-long read_advise(int fd, off_t length, int advice)
+long read_advise(int fd, off_t offset, off_t length, int advice)
 {
 	const bool valid =
 		length >= 0 && advice >= POSIX_FADV_NORMAL && advice <= POSIX_FADV_NOREUSE;
 
+	if (advice == POSIX_FADV_WILLNEED)
+		large_note_readahead(fd, offset, length);
 	return fd_fixed_result(fd, valid ? 0 : -EINVAL);
 }

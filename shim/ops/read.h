@@ -35,8 +35,8 @@ long read_seek(int fd, off_t offset, int whence);
  * As readahead and posix_fadvise. On a virtual descriptor they only check their arguments, because
  * advice to the kernel would apply to the pack that many files share.
  */
-long read_ahead(int fd);
-long read_advise(int fd, off_t length, int advice);
+long read_ahead(int fd, off_t offset, size_t length);
+long read_advise(int fd, off_t offset, off_t length, int advice);
 
 /* Returns how many of the `length` bytes at `offset` lie within the file. */
 size_t read_clip(const struct file *file, uint64_t offset, size_t length);

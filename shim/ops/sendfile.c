@@ -3,7 +3,8 @@
  *
  * The kernel gets the same call on the file's pack, with the offset shifted to where the file lies
  * and the length cut to its end. The file is checked in the page cache first. For a ranged file,
- * the kernel gets the range that the agent has fetched.
+ * the kernel gets the range that the agent has fetched. A large file is checked and copied in
+ * steps.
  */
 #include "shim/ops/sendfile.h"
 
@@ -13,6 +14,7 @@
 
 #include "shim/base/real.h"
 #include "shim/base/slab.h"
+#include "shim/file/large.h"
 #include "shim/file/materialize.h"
 #include "shim/file/offset.h"
 #include "shim/file/refresh.h"
@@ -189,14 +191,59 @@ static long copy_virtual(const struct destination *destination, struct file *fil
 	return n;
 }
 
+/* Copies the start of a range of a large file. It reduces *length to what it has tried to copy. */
+static long copy_checked(const struct destination *destination, struct file *file, int fd,
+			 uint64_t offset, size_t *length)
+{
+	off_t from;
+	const int bytes = large_open_checked(file, fd, offset, &from, length);
+	long n;
+
+	if (bytes < 0)
+		return bytes;
+	n = copy_in_kernel(destination, bytes, &from, *length);
+	if (bytes != fd)
+		SYS(close, bytes);
+	return n;
+}
+
+static long copy_large(const struct destination *destination, struct file *file, int fd, off_t *at,
+		       size_t length)
+{
+	const uint64_t offset = at ? *at : SYS(lseek, fd, 0, SEEK_CUR);
+	const size_t total = read_clip(file, offset, MIN(length, LARGE_READ_MAX));
+	size_t done = 0, step;
+	long n;
+
+	/* The kernel has nothing to copy then, and knows the errors. */
+	if (total == 0)
+		return SHIM_PASS;
+	/* A splice must not wait for room in its pipe once it has moved something. */
+	do {
+		step = total - done;
+		n = copy_checked(destination, file, fd, offset + done, &step);
+		done += MAX(n, 0);
+	} while (n == (long)step && n > 0 && done < total && destination->call != BY_SPLICE);
+
+	if (done == 0)
+		return n;
+	if (at)
+		*at += (off_t)done;
+	else
+		offset_skip(file, fd, (long)done);
+	return (long)done;
+}
+
 static long copy_from(struct destination *destination, int fd, off_t *at, size_t length)
 {
 	struct file *file = refresh_get_file(fd);
 	long n = SHIM_PASS;
 
-	destination->served = file_is_served(file);
+	destination->served = file_is_served(file) || file_checks_blocks(file);
 	if (file_is_virtual(file))
 		n = copy_virtual(destination, file, fd, at, length);
+	if (n == SHIM_PASS && file_checks_blocks(file))
+		n = copy_large(destination, file, fd, at, length);
 	if (n == SHIM_PASS)
 		n = copy_in_kernel(destination, fd, at, length);
 	n = read_check_source(file, fd, n);

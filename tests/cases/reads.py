@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cases.probes import read, read_by_mapping
 
-MOST = 4 << 20
+MOST = 5 << 20
 
 
 def _opened(reader):
@@ -80,7 +80,8 @@ def _opened_by_spawn(path):
         child = os.posix_spawnp("cat", ["cat"], os.environ, file_actions=[
             (os.POSIX_SPAWN_OPEN, 0, path, os.O_RDONLY, 0),
             (os.POSIX_SPAWN_DUP2, output.fileno(), 1)])
-        assert os.waitpid(child, 0)[1] == 0
+        if os.waitpid(child, 0)[1] != 0:
+            raise OSError(errno.EIO, "cat")
         return os.pread(output.fileno(), MOST, 0)
 
 

@@ -10,7 +10,8 @@ __test__ = not SANITIZER_RUNTIME
 NOT_LIBC = {"__asan_default_options"}
 # glibc 2.36 to 2.43 added these, and a shim built on an older one may be loaded there.
 LATER_LIBC = {"fsconfig", "fspick", "mount_setattr", "move_mount", "open_tree", "__isoc23_fwscanf",
-              "__isoc23_vfwscanf", "pidfd_spawn", "pidfd_spawnp", "openat2"}
+              "__isoc23_vfwscanf", "pidfd_spawn", "pidfd_spawnp", "openat2",
+              "__isoc23_wscanf", "__isoc23_vwscanf"}
 
 
 def exports(library):

@@ -1,0 +1,184 @@
+"""Bits are flipped all over a cache, and no call through libc gives a wrong answer."""
+
+import ast
+import os
+import random
+import shutil
+import sys
+import zlib
+from collections import defaultdict
+from contextlib import ExitStack
+
+import pytest
+
+from cases import flips, reads
+from cases.large import MIB
+from cases.trees import make_tree
+from harness.nginx import Nginx
+from harness.product import ROOT, Larder, run
+
+# Long names make an index that is large enough for a delta out of few files.
+EMPTY = [f"names/{number % 3}/{random.Random(number).randbytes(120).hex()}"
+         for number in range(1100)]
+SIZES = {**{f"small/{number}": 100 + 900 * number for number in range(6)},
+         **{f"aligned/{number}": 20000 + 30000 * number for number in range(3)},
+         "large/whole": 4 * MIB + 5000, "large/with-a-gap": 5 * MIB - 5000}
+CHANGES = {"small/0": 333, "small/new": 2000}
+# The cache has room for the first of the large files, and for the start of the second.
+BUDGET = "--max-size=9M"
+KINDS = ["in_place", "in_place-gone", "mapped", "mapped-gone", "http", "http-gone"]
+HEAD = 128
+ASK = ("import ast, sys; from cases import flips; "
+       "print(flips.answers(sys.argv[1], ast.literal_eval(sys.stdin.read())))")
+
+
+def contents(sizes):
+    return {name: reads.content(f"{name} {size}", size) for name, size in sizes.items()}
+
+
+FILES = contents({**SIZES, **CHANGES})
+
+
+class Subject:
+    """A cache with every kind of file in it, and a copy from which it is restored."""
+
+    def __init__(self, folder, kind, stack):
+        self.larder = Larder(folder / "cache")
+        self.source = folder / "export/data"
+        self.prefix = self.source if kind.startswith("in_place") else folder / "served"
+        self.pristine = folder / "pristine"
+        self.address = self.source
+        make_tree(self.source, {**dict.fromkeys(EMPTY, b""), **contents(SIZES)})
+        stack.callback(self.larder.kill_agents)
+        if kind.startswith("http"):
+            nginx = stack.enter_context(Nginx(folder / "nginx", f"root {folder}/export;"))
+            self.address = f"{nginx.url}/data"
+        self.fill_twice()
+        self.listed = [(what, name) for name in ["", "small", "names/0", "names/1", "names/2"]
+                       for what in ["list", "stat"]]
+        self.listed += [("stat", name) for name in [*FILES, *EMPTY[1::9]]]
+        self.truth = dict(zip(self.listed, self.ask(self.listed)))
+        self.check_truth()
+        self.ask([("whole", name) for name in FILES])
+        self.larder.kill_agents()
+        if kind.endswith("-gone"):
+            shutil.rmtree(self.source)
+        run(["cp", "-a", self.larder.cache, self.pristine])
+
+    def fill(self):
+        flags = [BUDGET]
+        if self.address != self.source:
+            manifest = self.source.with_name("manifest")
+            manifest.write_text("".join(f"{path.relative_to(self.source)}\n"
+                                        for path in self.source.rglob("*") if path.is_file()))
+            flags.append(f"--manifest={manifest}")
+        self.larder.fill(self.address, self.prefix, *flags)
+
+    def fill_twice(self):
+        self.fill()
+        for name, content in contents(CHANGES).items():
+            (self.source / name).write_bytes(content)
+        (self.source / EMPTY[0]).unlink()
+        self.fill()
+        for pattern in "base-*", "packs/*", "slots/*", "large/*", "partial/*", "tables/*":
+            assert list(self.larder.dataset_dir().glob(pattern)), pattern
+
+    def check_truth(self):
+        """What the sound cache says is the source's, but for what a web server does not tell."""
+        for (what, name), found in self.truth.items():
+            real = flips.answer(self.source, (what, name))
+            assert found == real if what == "list" else found[1] == real[1], name
+
+    def ask(self, questions):
+        env = {"PYTHONPATH": str(ROOT / "tests")}
+        result = self.larder.shimmed(sys.executable, "-Sc", ASK, self.prefix, env=env,
+                                     input=repr(questions))
+        return ast.literal_eval(result.stdout)
+
+    def right_answer(self, question):
+        if question in self.truth:
+            return self.truth[question]
+        content = FILES[question[1]]
+        return len(content), zlib.crc32(content)
+
+    def restore(self):
+        self.larder.kill_agents()
+        shutil.rmtree(self.larder.cache)
+        run(["cp", "-a", self.pristine, self.larder.cache])
+
+    def files_by_kind(self):
+        found = defaultdict(list)
+        for path in sorted(self.larder.cache.rglob("*")):
+            if path.is_file() and path.stat().st_size > 0:
+                is_one_of_many = path.parent.parent.parent.name == "datasets"
+                found[path.parent.name if is_one_of_many else path.name].append(path)
+        return list(found.values())
+
+
+def choose_offset(data, chance):
+    """Much of a file may be padding, so a flip favours its two ends, and the bytes in use."""
+    region = chance.choice(["head", "tail", "used", "used", "any"])
+    if region == "head":
+        return chance.randrange(min(HEAD, len(data)))
+    if region == "tail":
+        return len(data) - 1 - chance.randrange(min(HEAD, len(data)))
+    offset = chance.randrange(len(data))
+    if region == "any":
+        return offset
+    offset %= max(len(data.rstrip(b"\0")), 1)
+    return min(len(data) - len(data[offset:].lstrip(b"\0")), len(data) - 1)
+
+
+def flip_bits(path, chance):
+    """Leaves the file's times as they were, as a failing drive does. Returns what it flipped."""
+    before, data = path.stat(), bytearray(path.read_bytes())
+    flipped = [(choose_offset(data, chance), chance.randrange(8))
+               for _ in range(chance.choice([1, 1, 3, 20]))]
+    path.chmod(0o600)
+    with open(path, "r+b") as file:
+        for offset, bit in flipped:
+            data[offset] ^= 1 << bit
+            os.pwrite(file.fileno(), data[offset:offset + 1], offset)
+    path.chmod(before.st_mode)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    return path.name, flipped
+
+
+def try_seed(subject, kind, seed):
+    """Returns how many questions were answered."""
+    chance = random.Random(f"{kind} {seed}")
+    subject.restore()
+    kinds = subject.files_by_kind()
+    # Each kind of file takes its turn, with two others by chance.
+    chosen = [kinds[seed % len(kinds)], *chance.sample(kinds, 2)]
+    flipped = [flip_bits(chance.choice(paths), chance) for paths in chosen]
+    questions = subject.listed + [(chance.choice(flips.WAYS), name) for name in FILES]
+    chance.shuffle(questions)
+    errors = [] if kind == "in_place" else ["EIO"]
+    if kind.endswith("-gone"):
+        # The files that the cache lacks have been deleted at the source.
+        errors.append("ESTALE")
+    found = dict(zip(questions, subject.ask(questions)))
+    wrong = {question: got for question, got in found.items()
+             if got != subject.right_answer(question) and got not in errors}
+    assert not wrong, f"seed {seed} flipped {flipped}: {str(wrong)[:1000]}"
+    return sum(got not in errors for got in found.values())
+
+
+def try_seeds(tmp_path, kind, seeds):
+    with ExitStack() as stack:
+        subject = Subject(tmp_path, kind, stack)
+        answered = [try_seed(subject, kind, seed) for seed in seeds]
+    assert any(answered)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_answer_is_right_or_a_clean_error(tmp_path, kind):
+    first = 4 * KINDS.index(kind)
+    try_seeds(tmp_path, kind, range(first, first + 4))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_answer_is_right_or_a_clean_error_for_many_seeds(tmp_path, kind):
+    try_seeds(tmp_path, kind, range(100, 600))
