@@ -88,10 +88,11 @@ struct file {
 
 	/* For a complete large file in the cache; see large.h. */
 	struct large_file large;
-	struct cs_private_fd source_fd; /* for damaged bytes, if the source is a directory */
-	atomic_bool is_damaged;		/* a block has failed its check */
-	atomic_bool was_replaced;	/* so its descriptors are on another file now */
-	atomic_bool lacks_name;		/* it is inherited, and `listed.path` is only the prefix */
+	struct cs_private_fd source_fd;	   /* for damaged bytes, if the source is a directory */
+	_Atomic uint64_t damaged_span_end; /* of the span last read from the source, or 0 */
+	atomic_bool is_damaged;		   /* a block has failed its check */
+	atomic_bool was_replaced;	   /* so its descriptors are on another file now */
+	atomic_bool lacks_name; /* it is inherited, and `listed.path` is only the prefix */
 
 	/* How up to date the file is; see refresh.h. */
 	_Atomic uint64_t marks_seen; /* dirty_sequence() when the marks were last examined */

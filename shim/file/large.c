@@ -42,14 +42,20 @@ static bool is_damage(long rc)
 /* Reads the start of a range, and returns how many bytes that is. */
 static long read_some(struct file *file, struct large_range range, char *data)
 {
-	const long n = large_file_read(&file->large, range, data);
+	const uint64_t span_end = roundup(range.offset + 1, CS_SPAN_SIZE);
+	long n = -EBADMSG;
 
+	/* Each small read of a damaged span would otherwise take a block from the drive in vain. */
+	if (file->damaged_span_end != span_end)
+		n = large_file_read(&file->large, range, data);
 	if (!is_damage(n))
 		return n;
 	/* Another thread may just have put a file that has been written under the descriptor. */
 	if (!file_checks_blocks(file))
 		return SHIM_PASS;
-	return large_damage_read(file, (int)n, data, range.length, range.offset);
+	n = large_damage_read(file, (int)n, data, range.length, range.offset);
+	file->damaged_span_end = n > 0 ? span_end : 0;
+	return n;
 }
 
 /* Only damage fails a read that has some bytes, since a short one could pass for the file's end. */

@@ -31,7 +31,11 @@ def answer(root, question):
     what, name = question
     ask = {"stat": _attributes, "list": _names}.get(what)
     path = os.path.join(root, name)
-    return outcome(ask, path) if ask else outcome(_content, what, path)
+    found = outcome(ask, path) if ask else outcome(_content, what, path)
+    # The kernel itself refuses that call for a file at the source, and programs then read it.
+    if (what, found) == ("copy_file_range", "EXDEV"):
+        return outcome(_content, "whole", path)
+    return found
 
 
 def answers(root, questions):

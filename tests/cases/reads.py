@@ -58,6 +58,8 @@ def _by_stdio(path):
     libc = ctypes.CDLL(None, use_errno=True)
     libc.fopen.restype = ctypes.c_void_p
     stream = ctypes.c_void_p(libc.fopen(os.fsencode(path), b"r"))
+    if not stream:
+        raise OSError(ctypes.get_errno(), "fopen")
     data = ctypes.create_string_buffer(MOST)
     length = libc.fread(data, 1, 10, stream)
     length += libc.fread(ctypes.byref(data, length), 1, MOST - length, stream)
