@@ -94,6 +94,9 @@ struct file {
 	atomic_bool was_replaced;	   /* so its descriptors are on another file now */
 	atomic_bool lacks_name; /* it is inherited, and `listed.path` is only the prefix */
 
+	/* For a directory whose listing has gone over to the source; see shim/ops/dir_rest.h. */
+	atomic_bool lists_rest;
+
 	/* How up to date the file is; see refresh.h. */
 	_Atomic uint64_t marks_seen; /* dirty_sequence() when the marks were last examined */
 	_Atomic time_t checked_at;   /* sys_coarse_seconds() at the last check; 0 if not live */

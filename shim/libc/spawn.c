@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "shim/base/sigbus.h"
+#include "shim/dataset/source_dir.h"
 #include "shim/file/materialize.h"
 #include "shim/libc/libc.h"
 #include "shim/ops/cwd.h"
@@ -100,6 +101,18 @@ static long plan_kernel_path(struct route *route, struct resources *resources, c
 	return replace_path(resources, field, route->path);
 }
 
+/* With neither an index nor a source, the child's ENOENT might be false. */
+static long plan_kernel_open(struct route *route, struct action *action,
+			     struct resources *resources)
+{
+	const struct dataset *dataset = route->lookup ? route->lookup->dataset : NULL;
+
+	if (dataset && dataset->state < 0 && !(route->flags & ROUTE_WRITES) &&
+	    !source_dir_exists(dataset))
+		return -EIO;
+	return plan_kernel_path(route, resources, &action->open.path);
+}
+
 static long plan_open(struct plan *plan, struct action *action, struct resources *resources)
 {
 	struct route route = open_route("spawn", plan->cwd, action->open.path, action->open.flags);
@@ -107,7 +120,7 @@ static long plan_open(struct plan *plan, struct action *action, struct resources
 	/* Only the child makes the call, so a wrong guess could not be corrected. */
 	route.flags |= ROUTE_NO_PASSTHROUGH;
 	return ROUTE(route, plan_served_open(action, resources, route.served),
-		     plan_kernel_path(&route, resources, &action->open.path));
+		     plan_kernel_open(&route, action, resources));
 }
 
 static long plan_served_chdir(struct action *action, struct resources *resources,

@@ -20,6 +20,7 @@
 #include "shim/dataset/stub_dir.h"
 #include "shim/file/refresh.h"
 #include "shim/ops/attr.h"
+#include "shim/ops/dir_rest.h"
 #include "shim/ops/open.h"
 
 /*
@@ -340,12 +341,14 @@ long dir_read(int fd, void *buffer, size_t size)
 	else if (rc == 0 && file && file->state == FILE_ANCESTOR)
 		rc = read_ancestor(file, fd, buffer, size);
 	else if (rc == 0 && file)
-		rc = read_indexed(file, buffer, size);
-	file_put(file);
+		rc = file->lists_rest ? -EIO : read_indexed(file, buffer, size);
 
-	/* In place, if the index fails before the listing has begun, the source takes it over. */
+	/* In place, if the index fails, the source takes the listing over. */
 	if (rc == -EIO && dir_adopt(fd) == SHIM_PASS)
-		return SHIM_PASS;
+		rc = SHIM_PASS;
+	else if (rc == -EIO && file && file->state == FILE_PASSTHROUGH)
+		rc = dir_rest_read(file, fd, buffer, size);
+	file_put(file);
 	return rc;
 }
 
@@ -370,7 +373,7 @@ long dir_read_old(int fd, void *buffer, size_t size)
 	return total;
 }
 
-long dir_seek(struct file *file, off_t offset, int whence)
+long dir_seek(struct file *file, int fd, off_t offset, int whence)
 {
 	uint64_t target = offset;
 
@@ -385,6 +388,8 @@ long dir_seek(struct file *file, off_t offset, int whence)
 		target += POSITION_END;
 	if (target > INT64_MAX || whence < SEEK_SET || whence > SEEK_END)
 		return -EINVAL;
+	if (target != file->offset && atomic_exchange(&file->lists_rest, false))
+		SYS(lseek, fd, 0, SEEK_SET);
 	file->offset = target;
 	return (long)target;
 }

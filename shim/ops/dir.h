@@ -14,7 +14,7 @@ long dir_read(int fd, void *buffer, size_t size);
 long dir_read_old(int fd, void *buffer, size_t size);
 
 /* As lseek on a directory. */
-long dir_seek(struct file *file, off_t offset, int whence);
+long dir_seek(struct file *file, int fd, off_t offset, int whence);
 
 /*
  * Returns 0 if the shim is the one to list `fd`. If that is a stub directory that the process has

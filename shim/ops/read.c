@@ -184,7 +184,7 @@ long read_seek(int fd, off_t offset, int whence)
 	long rc;
 
 	if (file && file_is_dir(file) && !(file->flags & O_PATH))
-		rc = dir_seek(file, offset, whence);
+		rc = dir_seek(file, fd, offset, whence);
 	else
 		rc = offset_seek(file, offset, whence);
 	file_put(file);

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import pytest
 
 from cases import flips, reads
-from cases.large import MIB
+from cases.large import MIB, flip
 from cases.trees import make_tree
 from harness.nginx import Nginx
 from harness.product import ROOT, Larder, run
@@ -54,6 +54,9 @@ class Subject:
             nginx = stack.enter_context(Nginx(folder / "nginx", f"root {folder}/export;"))
             self.address = f"{nginx.url}/data"
         self.fill_twice()
+        if self.prefix == self.source:
+            # A job's own write gives the dataset a dirty set.
+            self.larder.shimmed("touch", self.source / "names/2/written")
         self.listed = [(what, name) for name in ["", "small", "names/0", "names/1", "names/2"]
                        for what in ["list", "stat"]]
         self.listed += [("stat", name) for name in [*FILES, *EMPTY[1::9]]]
@@ -176,6 +179,24 @@ def try_seeds(tmp_path, kind, seeds):
 def test_every_answer_is_right_or_a_clean_error(tmp_path, kind):
     first = 4 * KINDS.index(kind)
     try_seeds(tmp_path, kind, range(first, first + 4))
+
+
+def test_a_listing_in_place_is_finished_at_the_source(tmp_path):
+    with ExitStack() as stack:
+        subject = Subject(tmp_path, "in_place", stack)
+        (base,) = subject.larder.dataset_dir().glob("base-*")
+        questions = [("list", f"names/{number}") for number in range(3)]
+        for eighths in range(1, 8):
+            subject.restore()
+            flip(base, base.stat().st_size * eighths // 8)
+            assert subject.ask(questions) == [subject.truth[question] for question in questions]
+
+
+def test_a_spawned_open_gets_no_false_enoent_without_an_index_or_a_source(tmp_path):
+    with ExitStack() as stack:
+        subject = Subject(tmp_path, "in_place-gone", stack)
+        os.truncate(subject.larder.dataset_dir() / "index", 10)
+        assert subject.ask([("spawn", "small/1")]) == ["EIO"]
 
 
 @pytest.mark.full
