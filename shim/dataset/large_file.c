@@ -26,8 +26,7 @@ struct loaded {
 	uint64_t offset, length;
 };
 
-/* The table's head is not examined, since each record's seal ties it to the dataset and the file.
- */
+/* The table's head is not examined, since each checksum's seed ties it to its file. */
 void large_file_open(struct large_file *large, const struct listed_file *listed)
 {
 	const struct cs_entry *entry = &listed->entry;

@@ -40,8 +40,7 @@ enum file_state {
 	FILE_ANCESTOR,
 	/* A file that was opened for writing in place. It is tracked only to keep `dirty_lock`. */
 	FILE_WRITER,
-	/* A large file in the cache that another program opened. It is tracked to check its reads.
-	 */
+	/* A large file that another program opened. It is tracked only to check its reads. */
 	FILE_INHERITED,
 };
 
