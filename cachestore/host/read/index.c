@@ -7,6 +7,7 @@
 #include "cachestore/host/read/index.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "cachestore/host/read/index_v1.h"
 
@@ -193,6 +194,21 @@ int cs_scan_all(struct cs_scan *scan, const struct cs_index *index)
 	scan->dir_path = no_name;
 	/* The root has the lowest id of any directory. */
 	return stop_at_name(scan, cs_scan_seek(scan, index, CS_ROOT_ID, no_name));
+}
+
+int cs_scan_from(struct cs_scan *scan, const struct cs_index *index, const char *path)
+{
+	uint64_t dir = CS_ROOT_ID;
+	struct cs_bytes name;
+
+	for (const char *slash = strchr(path, '/'); slash; slash = strchr(path, '/')) {
+		dir = cs_child_id(dir, path, slash - path);
+		path = slash + 1;
+	}
+	name = (struct cs_bytes){ .data = path, .length = MIN(strlen(path), NAME_MAX) };
+	scan->only_dir = 0;
+	scan->dir_path = no_name;
+	return stop_at_name(scan, cs_scan_seek(scan, index, dir, name));
 }
 
 int cs_scan_dir(struct cs_scan *scan, const struct cs_index *index, uint64_t dir, uint64_t position)

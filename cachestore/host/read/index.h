@@ -98,6 +98,8 @@ struct cs_scan {
 
 /* Starts a scan of every name but the root. */
 int cs_scan_all(struct cs_scan *scan, const struct cs_index *index);
+/* The same, but from where `path` is or would be. `dir_path` is not valid in such a scan. */
+int cs_scan_from(struct cs_scan *scan, const struct cs_index *index, const char *path);
 /*
  * Starts a scan of one directory: from its start if `position` is 0, or from a cs_scan_tell().
  * -EINVAL: no valid name is at that position.
