@@ -43,6 +43,9 @@ enum cs_entry_flag {
 
 	/* The size was found by reading the file, because its mount may list a wrong one. */
 	CS_ENTRY_MEASURED = 1 << 13,
+	/* The tag is that of a `larder serve` whose own source has no versions, so it proves
+	 * nothing. */
+	CS_ENTRY_UNVERSIONED = 1 << 14,
 };
 
 #define CS_TAG_MAX 255

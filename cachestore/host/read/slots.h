@@ -22,6 +22,12 @@ struct cs_slot {
 	uint64_t checksum;
 };
 
+/* A slot that names no pack but has an offset is not empty. It is damaged. */
+static inline bool cs_slot_is_empty(struct cs_slot slot)
+{
+	return slot.pack == CS_PACK_NONE && slot.offset == 0;
+}
+
 struct cs_slots {
 	const struct cs_dataset *dataset;
 	struct cs_disk_segment *_Atomic *segments; /* each is NULL until it has been mapped */

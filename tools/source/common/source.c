@@ -115,7 +115,7 @@ uint64_t source_seen_of(const void *version, size_t length)
 bool source_has_version(const struct cs_entry *file)
 {
 	if (file->tag_length > 0)
-		return true;
+		return !(file->flags & CS_ENTRY_UNVERSIONED);
 	/* A time from a manifest need not be the time that the source has. */
 	return !(file->flags & CS_ENTRY_DECLARED) && file->mtime.tv_sec != SOURCE_UNKNOWN_TIME;
 }
