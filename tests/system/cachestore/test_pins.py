@@ -136,7 +136,7 @@ def test_an_agent_that_outlives_the_job_does_not_hold_its_pin(larder, store, tmp
 
 
 def test_a_pinned_dataset_is_not_removed_replaced_or_evicted(larder, prefix, tmp_path):
-    other = make_tree(tmp_path / "other", {"large": bytes(8 * MIB)})
+    other = make_tree(tmp_path / "other", {"large": b"x" * (8 * MIB)})
     with Job(larder, CACHE_ONLY, wrapper=PIN) as job:
         assert "pinned" in larder.command("rm", prefix, status=1).stderr
         assert "pinned" in larder.command("fill", "--force", other, prefix, status=1).stderr
