@@ -21,7 +21,7 @@ START = {
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
     top = tmp_path_factory.mktemp("archive")
-    make_tree(top / "tree", {**SMALL, "large": bytes(20 << 20)})
+    make_tree(top / "tree", {**SMALL, "large": b"x" * (20 << 20)})
     with tarfile.open(top / "data.tar", "w") as tar:
         tar.add(top / "tree", ".")
     return top / "data.tar"
