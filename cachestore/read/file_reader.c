@@ -214,3 +214,10 @@ int cs_reader_read(const struct cs_pack_cache *packs, struct cs_slots *slots,
 	cs_reader_close(&extent, packs);
 	return rc;
 }
+
+bool cs_reader_is_damage(const struct cs_dataset *dataset, int rc)
+{
+	if (rc == -ENOENT)
+		return !dataset->cache->may_lack_drives;
+	return rc == -EBADMSG || rc == -EPROTO || rc == -EIO;
+}

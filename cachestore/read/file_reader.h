@@ -46,4 +46,10 @@ bool cs_reader_has(const struct cs_pack_cache *packs, struct cs_slots *slots,
 int cs_reader_read(const struct cs_pack_cache *packs, struct cs_slots *slots,
 		   const struct cs_entry *entry, void *data, size_t length, uint64_t offset);
 
+/*
+ * Returns whether an error from reading a cached file means that it is damaged. A file that is
+ * missing is not, if it may be on a drive that is away.
+ */
+bool cs_reader_is_damage(const struct cs_dataset *dataset, int rc);
+
 #endif

@@ -141,6 +141,7 @@ uint64_t cs_disk_usage_of_dataset(const struct cs_cache *cache, const char *name
 	uint64_t bytes = usage_on_drives(cache, name);
 	char path[CS_PATH_MAX];
 
+	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_DAMAGE));
 	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_DIRTY_SET));
 	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_ACCESS_STATS));
 	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_CHECKED_SET));

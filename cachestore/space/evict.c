@@ -173,6 +173,8 @@ int cs_evict_dataset(const struct cs_cache *cache, const char *name)
 	if (rc == 0)
 		rc = remove_from_other_drives(cache, name);
 	if (rc == 0)
+		rc = cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_DAMAGE));
+	if (rc == 0)
 		rc = cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_DIRTY_SET));
 	if (rc == 0)
 		rc = cs_remove(cs_run_path(path, cache->dir, name, CS_SUFFIX_ACCESS_STATS));

@@ -130,8 +130,7 @@ static int extend(int fd, size_t length, size_t size)
 	return rc;
 }
 
-/* Writing past `ulimit -f` raises SIGXFSZ, which would kill a host program. */
-static bool exceeds_file_size_limit(size_t size)
+bool cs_exceeds_file_size_limit(size_t size)
 {
 	struct rlimit limit = { 0 };
 
@@ -143,7 +142,7 @@ int cs_install(const char *path, const void *data, size_t length, size_t size, u
 	char temporary[CS_PATH_MAX];
 	int fd, rc;
 
-	if (exceeds_file_size_limit(MAX(length, size)))
+	if (cs_exceeds_file_size_limit(MAX(length, size)))
 		return -EFBIG;
 	fd = create_temporary(temporary, path);
 	if (fd < 0)

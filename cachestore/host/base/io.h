@@ -7,6 +7,7 @@
 #ifndef CACHESTORE_HOST_BASE_IO_H
 #define CACHESTORE_HOST_BASE_IO_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -31,6 +32,9 @@ int cs_sync_close(int fd, int rc);
  * exactly `length` bytes.
  */
 int cs_map(void **out, const char *path, size_t length, int prot);
+
+/* Writing past `ulimit -f` raises SIGXFSZ, which would kill a host program. */
+bool cs_exceeds_file_size_limit(size_t size);
 
 /*
  * Creates or replaces the file at `path`, atomically and durably. The file starts with the `length`
