@@ -255,7 +255,7 @@ static int note_missing(struct cs_liveness *liveness, struct cs_liveness_file fi
 {
 	struct cs_inventory *inventory = &liveness->inventory;
 	struct cs_slots *slots = liveness->slots;
-	const bool was_cached = slot.pack != CS_PACK_NONE;
+	const bool was_cached = !cs_slot_is_empty(slot);
 	/* If the bytes may be on a drive that is away, the slot stays, so no fill fetches them. */
 	const bool may_be_away = was_cached && slots->dataset->cache->may_lack_drives;
 	uint64_t cost;

@@ -147,9 +147,14 @@ void batch_reader_add(struct batch_reader *reader, struct batch_range range)
 	io_uring_sqe_set_data(entry, request);
 }
 
-void batch_reader_close(struct batch_reader *reader)
+void batch_reader_wait(struct batch_reader *reader)
 {
 	wait_for_requests(reader, 0);
+}
+
+void batch_reader_close(struct batch_reader *reader)
+{
+	batch_reader_wait(reader);
 	if (reader->has_uring)
 		io_uring_queue_exit(&reader->uring);
 	free(reader);

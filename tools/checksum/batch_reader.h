@@ -43,5 +43,7 @@ void batch_reader_prepare_fd(struct batch_reader *reader, int fd);
  * above may run the callback for any range that has been added.
  */
 void batch_reader_add(struct batch_reader *reader, struct batch_range range);
+/* Finishes the ranges that are still being read. */
+void batch_reader_wait(struct batch_reader *reader);
 
 #endif

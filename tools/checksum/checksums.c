@@ -14,6 +14,7 @@
 #include "cachestore/read/index_query.h"
 #include "cachestore/space/drop.h"
 #include "cachestore/space/fill_stats.h"
+#include "cachestore/write/large_files.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/partial.h"
 #include "cachestore/write/slot_update.h"
@@ -53,6 +54,24 @@ static void record_loss(struct checksums *checksums, uint64_t id, uint64_t size)
 		checksums->lost_cost += cs_file_cost(size);
 }
 
+static void tell_caller(const struct checksums *checksums, const char *path, const char *why)
+{
+	if (checksums->found)
+		checksums->found(path, why, checksums->arg);
+}
+
+/* A file that has lost only its table is converted anew, which checks its bytes by their slot. */
+static int discard(struct checksums *checksums, const struct file *file, struct cs_slot slot)
+{
+	const struct cs_dataset *dataset = checksums->slots->dataset;
+
+	cs_fill_stats_forget(dataset);
+	if (checksums->judges_only_bytes && strcmp(file->damage, DAMAGE_TABLE) == 0)
+		return cs_large_remove_from(dataset, CS_DIR_TABLES, file->id);
+	cs_slots_swap(checksums->slots, file->id, slot, (struct cs_slot){ 0 });
+	return 0;
+}
+
 /* Tells the caller of a damaged file, and discards the file if the slots are writable. */
 static int handle_damage(struct checksums *checksums, const struct file *file)
 {
@@ -71,13 +90,11 @@ static int handle_damage(struct checksums *checksums, const struct file *file)
 	if (slot.pack != file->extent.slot.pack || slot.offset != file->extent.slot.offset)
 		return 0;
 
-	if (checksums->slots->writable) {
-		cs_fill_stats_forget(checksums->slots->dataset);
-		cs_slots_swap(checksums->slots, file->id, slot, (struct cs_slot){ 0 });
-	}
+	if (checksums->slots->writable)
+		rc = discard(checksums, file, slot);
 	record_loss(checksums, file->id, file->size);
-	checksums->found(path, file->damage, checksums->arg);
-	return 0;
+	tell_caller(checksums, path, file->damage);
+	return rc;
 }
 
 /* Drops a reference. With the last one, the file is judged and freed. */
@@ -146,7 +163,8 @@ static void prepare_fd(int fd, void *arg)
 static void add_ranges(struct check *check, struct file *file)
 {
 	const struct cs_extent *extent = &file->extent;
-	const uint64_t length = roundup(file->size, extent->alignment);
+	const uint32_t alignment = check->checksums->judges_only_bytes ? 1 : extent->alignment;
+	const uint64_t length = roundup(file->size, alignment);
 
 	/* The pack cache prepares the descriptor of a pack, but a large file has its own. */
 	if (!extent->pack)
@@ -167,9 +185,8 @@ static void add_ranges(struct check *check, struct file *file)
 /* Returns what is wrong with a file that failed to open with `rc`, or NULL if it is not damaged. */
 static const char *describe_damage(const struct cs_extent *extent, int rc)
 {
-	/* The slot of a file that is not cached is all zeros. */
 	if (extent->slot.pack == CS_PACK_NONE)
-		return extent->slot.offset != 0 ? "its slot is damaged" : NULL;
+		return cs_slot_is_empty(extent->slot) ? NULL : "its slot is damaged";
 	if (extent->is_cut_short)
 		return DAMAGE_CUT_SHORT;
 	if (rc == -ENOENT)
@@ -221,17 +238,18 @@ static int check_partial(struct checksums *checksums, const struct cs_scan *scan
 {
 	const struct cs_entry *entry = &scan->entry;
 	char path[PATH_MAX];
+	struct cs_entry copy;
 	int rc;
 
 	if (entry->size < CS_LARGE_MIN || !is_partial_damaged(checksums->slots->dataset, entry))
 		return 0;
-	rc = cs_scan_path(scan, path);
+	rc = cs_index_at(checksums->index, cs_scan_tell(scan), &copy, path);
 	if (rc == 0 && checksums->slots->writable)
 		rc = cs_drop_large(checksums->slots, entry->id);
 	if (rc < 0)
 		return rc;
 	/* The file was not cached, so a repair has nothing to fetch again. */
-	checksums->found(path, "a checksum of its cached part is wrong", checksums->arg);
+	tell_caller(checksums, path, "a checksum of its cached part is wrong");
 	return 0;
 }
 
@@ -265,6 +283,10 @@ static int check_entry(struct check *check, const struct cs_scan *scan)
 		if (!damage)
 			return rc == -ENODATA ? check_partial(check->checksums, scan) : rc;
 	}
+	if (damage && check->checksums->judges_only_bytes) {
+		record_loss(check->checksums, entry->id, entry->size);
+		return 0;
+	}
 	file = malloc(sizeof(*file));
 	if (!file) {
 		cs_reader_close(&extent, check->packs);
@@ -289,11 +311,20 @@ static int check_entry(struct check *check, const struct cs_scan *scan)
 
 static int check_all(struct check *check)
 {
+	const struct checksums *checksums = check->checksums;
+	const char *first_path = checksums->first_path ? checksums->first_path : "";
 	struct cs_scan scan;
 	int rc;
 
-	for (rc = cs_scan_all(&scan, check->checksums->index); rc > 0; rc = cs_scan_next(&scan)) {
-		if (!cs_entry_has_bytes(&scan.entry))
+	for (rc = cs_scan_from(&scan, checksums->index, first_path); rc > 0;
+	     rc = cs_scan_next(&scan)) {
+		const enum checksums_choice choice =
+			checksums->choose ? checksums->choose(&scan, checksums->arg)
+					  : CHECKSUMS_CHECK;
+
+		if (choice == CHECKSUMS_STOP)
+			return 0;
+		if (choice == CHECKSUMS_SKIP || !cs_entry_has_bytes(&scan.entry))
 			continue;
 		rc = check_entry(check, &scan);
 		if (rc < 0)

@@ -30,7 +30,7 @@ struct round_input {
 	const struct fill_lock *lock;
 	struct engine_settings engine_settings; /* from fill_source_engine_settings() */
 	const struct cs_definition *previous;	/* report the settings that this loses; or NULL */
-	bool verifies;				/* check the cached files against their checksums */
+	enum repair_scope repair_scope;
 };
 
 /* The result of each stage. It is zero for a stage that was not reached. */
@@ -106,7 +106,7 @@ static bool run_stages(const struct round_input *in, struct cs_update *update,
 		return false;
 
 	/* 4. Drop what is damaged or is no longer listed, and count what is missing. */
-	if (!reclaim_space(request, dataset, index, in->lock->fd, in->verifies, &out->space))
+	if (!reclaim_space(request, dataset, index, in->lock->fd, in->repair_scope, &out->space))
 		return false;
 
 	/* 5. Make room within the limits, and fetch what fits. */
@@ -203,9 +203,17 @@ static bool run_rounds(struct round_input in, struct cs_update *update, struct f
 		in.engine_settings.changes_are_failures = true;
 		if (round.is_published)
 			in.previous = NULL;
-		if (result->fetched_files > 0)
-			in.verifies = false;
+		if (result->fetched_files > 0 || (round.is_published && !in.request->verify))
+			in.repair_scope = REPAIR_REPORTED;
 	}
+}
+
+/* A request that names its files comes from `larder verify`, which has just checked them all. */
+static enum repair_scope repair_scope_for(const struct fill_request *request)
+{
+	if (request->verify)
+		return REPAIR_ALL;
+	return request->only ? REPAIR_REPORTED : REPAIR_SCRUBBED;
 }
 
 /* Does what the request asks for with a dataset that is locked and open. */
@@ -222,7 +230,7 @@ static bool fill_dataset(const struct fill_source *source, const struct fill_loc
 		.lock = lock,
 		.engine_settings = fill_source_engine_settings(source, &tuner, has_one_round),
 		.previous = previous,
-		.verifies = request->verify,
+		.repair_scope = repair_scope_for(request),
 	};
 	bool done;
 

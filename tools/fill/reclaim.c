@@ -1,7 +1,6 @@
 /* Opens a fill's space, and prints what happens to it. cachestore/space makes the decisions. */
 #include "tools/fill/reclaim.h"
 
-#include "tools/checksum/checksums.h"
 #include "tools/ingest/budget.h"
 #include "tools/util/report.h"
 #include "tools/util/text.h"
@@ -40,30 +39,6 @@ static void report_nothing(const struct cs_space *space)
 	(void)space;
 }
 
-static void report_damaged(const char *path, const char *why, void *space)
-{
-	report("the cached copy of '%s/%s' was damaged: %s", prefix_of(space), path, why);
-}
-
-static int verify_checksums(const struct fill_request *request, struct cs_space *space)
-{
-	struct progress progress;
-	struct checksums checksums = {
-		.index = space->index,
-		.slots = &space->slots,
-		.may_use_uring = request->tuning.io != SOURCE_IO_THREADS,
-		.progress = &progress,
-		.found = report_damaged,
-		.arg = space,
-	};
-	int rc;
-
-	progress_start(&progress, "checked", 0, 0, request->progress_interval);
-	rc = checksums_check(&checksums);
-	progress_stop(&progress);
-	return rc;
-}
-
 /* A fill that lists goes through every name anyway, and looks for damage while it is at it. */
 static bool may_be_idle(const struct fill_request *request)
 {
@@ -72,7 +47,7 @@ static bool may_be_idle(const struct fill_request *request)
 }
 
 bool reclaim_space(const struct fill_request *request, const struct cs_dataset *dataset,
-		   const struct cs_index *index, int write_lock, bool verifies,
+		   const struct cs_index *index, int write_lock, enum repair_scope scope,
 		   struct cs_space *out)
 {
 	const struct cs_limits limits = cs_limits_of(request->cache, &request->definition);
@@ -84,11 +59,11 @@ bool reclaim_space(const struct fill_request *request, const struct cs_dataset *
 	};
 	int rc = cs_space_open(out, dataset, index, limits, write_lock, observer);
 
-	if (rc == 0 && verifies)
-		rc = verify_checksums(request, out);
+	if (rc == 0)
+		rc = repair_space(request, scope, out);
 	if (rc == 0 && may_be_idle(request))
 		rc = cs_space_check_idle(out);
-	if (rc == 0 && !out->is_idle)
+	if (rc >= 0 && !out->is_idle)
 		rc = cs_space_reclaim(out);
 	return !report_failed(rc, "write to the cache", request->cache->dir);
 }

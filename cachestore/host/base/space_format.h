@@ -5,6 +5,8 @@
 #ifndef CACHESTORE_HOST_BASE_SPACE_FORMAT_H
 #define CACHESTORE_HOST_BASE_SPACE_FORMAT_H
 
+#include <limits.h>
+
 #include "cachestore/host/base/format.h"
 
 #define CS_MAGIC_LARGE_USAGE "LRDRlusg"
@@ -27,5 +29,22 @@ struct cs_disk_fill_outcome {
 	uint64_t checksum;	  /* of the fields above */
 };
 static_assert(sizeof(struct cs_disk_fill_outcome) == 40, "outcome of a fill");
+
+#define CS_MAGIC_SCRUB_CURSOR "LRDRscrb"
+#define CS_FILE_SCRUB_CURSOR "scrub-cursor"
+
+/* A position in a large file. */
+struct cs_disk_scrub_place {
+	uint64_t id, offset;
+};
+
+/* Where the next scrub starts. The file may end anywhere after the NUL of `path`. */
+struct cs_disk_scrub_cursor {
+	struct cs_disk_header header;
+	struct cs_disk_scrub_place complete; /* among the complete large files */
+	struct cs_disk_scrub_place partial;  /* within the file at `path`, if that is partial */
+	char path[PATH_MAX];		     /* among the names; it is empty for the first */
+};
+static_assert(sizeof(struct cs_disk_scrub_cursor) == 72 + PATH_MAX, "scrub cursor");
 
 #endif

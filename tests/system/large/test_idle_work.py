@@ -14,7 +14,11 @@ from harness.product import LARDER, Larder, run
 
 # These are the calls by which a file or a directory is looked at.
 TRACED = "trace=%file,getdents64"
-ON_LARGE_FILES = r"/(large|partial|tables)/|getdents64\(\S*/(large|partial|tables)>"
+LISTING_LARGE_FILES = r"getdents64\(\S*/(large|partial|tables)>"
+ON_LARGE_FILES = r"/(large|partial|tables)/"
+# No name can be found to be cached or missing without its slot. Only a scrub opens them to read.
+ON_SLOTS = r"openat\(.*/slots/"
+WRITING_SLOTS = ON_SLOTS + ".*O_RDWR"
 
 
 def dataset(folder, count):
@@ -28,23 +32,29 @@ def dataset(folder, count):
 
 
 def traced(data, *command, env=None):
-    """The calls on the cache, which never include one on a particular large file or table."""
+    """The calls on the cache. A scrub starts at the beginning, so that it always does the same."""
+    (data.larder.dataset_dir() / "scrub-cursor").unlink(missing_ok=True)
     trace = data.root.with_name("trace")
     run(["strace", "-fy", "-o", trace, "-e", TRACED, *command], env=data.larder.tool_env(env))
     return calls_in(trace, data)
 
 
+def matching(pattern, calls):
+    return [line for line in calls if re.search(pattern, line)]
+
+
 def calls_in(trace, data):
     calls = [line for line in trace.read_text().splitlines()
              if str(data.larder.cache) in line and "resumed>" not in line]
-    assert calls and not [line for line in calls if re.search(ON_LARGE_FILES, line)]
+    assert calls and not matching(LISTING_LARGE_FILES, calls)
     # A signal can cut the reading of a directory into more calls, so those are not counted.
     return [line for line in calls if "getdents64(" not in line]
 
 
 @pytest.fixture(scope="module")
 def two_sizes(tmp_path_factory):
-    both = [dataset(tmp_path_factory.mktemp("idle"), count) for count in (2, 12)]
+    """Each has more in large files than one scrub reads."""
+    both = [dataset(tmp_path_factory.mktemp("idle"), count) for count in (17, 27)]
     for data in both:
         data.fill("--cache-size=1G")
     return both
@@ -54,8 +64,9 @@ def two_sizes(tmp_path_factory):
 def test_the_calls_do_not_grow_with_the_dataset(two_sizes, command):
     few, many = (traced(data, LARDER, *command, data.prefix) for data in two_sizes)
     assert len(few) == len(many)
-    # No name can be found to be cached or missing without its slot.
-    assert not [line for line in many if re.search(r"openat\(.*/slots/", line)]
+    assert not matching(WRITING_SLOTS, many)
+    if command == ["status"]:
+        assert not matching(f"{ON_SLOTS}|{ON_LARGE_FILES}", many)
 
 
 def test_a_fill_has_nothing_to_do_once_the_budget_is_full(tmp_path):
@@ -64,7 +75,7 @@ def test_a_fill_has_nothing_to_do_once_the_budget_is_full(tmp_path):
     data.fill("--max-size=4M")
     before = data.fill("--no-list")
     calls = traced(data, LARDER, "fill", "--no-list", data.prefix)
-    assert not [line for line in calls if re.search(r"openat\(.*/slots/", line)]
+    assert not matching(WRITING_SLOTS, calls)
     after = data.fill("--no-list")
     for field in "missing_files", "missing_bytes", "limited_by":
         assert after[field] == before[field] and after[field]
@@ -84,7 +95,8 @@ def test_the_agent_stores_a_miss_without_a_look_at_the_large_files(tmp_path):
             wait_until_cached(data.larder, data.prefix, cached + 1)
         finally:
             data.larder.kill_agents()
-    assert [line for line in calls_in(trace, data) if "O_CREAT" in line and ".pack" in line]
+    calls = calls_in(trace, data)
+    assert matching(r"\.pack.*O_CREAT", calls) and not matching(ON_LARGE_FILES, calls)
 
 
 @pytest.mark.parametrize("pattern, lost", [("large/*", 1), ("packs/*", 10), ("large", 1)])
