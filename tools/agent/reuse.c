@@ -44,10 +44,11 @@ static bool copy_spans(struct chunk *chunk, const struct cs_partial *partial)
 /* Spans of any version but the listed one may be outdated, and would then fail every copy. */
 bool reuse_stored_spans(struct chunk *chunk, const struct cs_dataset *dataset)
 {
+	const struct cs_entry *file = &chunk->source_file.file;
 	struct cs_partial partial;
 	bool is_any_left = true;
 
-	if (cs_entry_has_digest(&chunk->source_file.file))
+	if (cs_entry_has_digest(file) || (file->flags & CS_ENTRY_UNVERSIONED))
 		return true;
 	if (cs_partial_open(&partial, dataset, &chunk->entry) == 0 &&
 	    partial.spans.seen == CS_SEEN_LISTED)

@@ -12,12 +12,14 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cachestore/space/drop.h"
 #include "cachestore/write/dataset_rw.h"
 #include "cachestore/write/large_files.h"
 #include "cachestore/write/large_writer.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/write_lock.h"
 #include "tools/agent/descriptors.h"
+#include "tools/agent/repair.h"
 #include "tools/ingest/budget.h"
 #include "tools/ingest/ingest.h"
 #include "tools/util/clock.h"
@@ -281,25 +283,6 @@ static int store_large_file(struct write_txn *txn, const struct chunk *chunk)
 	return rc == -EXDEV ? store_whole(txn, chunk) : rc;
 }
 
-/* A job asks for a span that is stored if it has found that damaged, or was a moment too early. */
-static bool is_stored_span_damaged(struct write_txn *txn, const struct chunk *chunk)
-{
-	const struct cs_dataset *dataset = &txn->rw.dataset;
-	const int fd = cs_large_open_partial(dataset, &chunk->entry);
-	struct cs_disk_span record;
-	struct cs_table table;
-	int rc = 0;
-
-	if (fd < 0)
-		return false;
-	if (cs_table_open(&table, dataset, &chunk->entry) == 0 &&
-	    cs_table_get(&table, chunk->offset, &record) == 0)
-		rc = cs_table_read(&table, &record, fd, txn->buffer, chunk->length, chunk->offset);
-	cs_table_close(&table);
-	close(fd);
-	return rc < 0;
-}
-
 /* Gives the chunk's file a draft, unless it has one. */
 static int open_file(struct write_txn *txn, struct open_file *open, const struct chunk *chunk)
 {
@@ -348,8 +331,21 @@ static int add_span(struct write_txn *txn, struct open_file *open, const struct 
 	return rc;
 }
 
+static bool is_copy_lost(struct write_txn *txn, const struct chunk *chunk, struct cs_slot slot)
+{
+	const struct repair repair = {
+		.slots = &txn->rw.slots,
+		.write_lock = txn->write_lock,
+		.buffer = txn->buffer,
+	};
+
+	return repair_finds_copy_lost(&repair, chunk, slot);
+}
+
 static int store_span(struct write_txn *txn, const struct chunk *chunk)
 {
+	/* This comes first, since a span that is stored can be mended even if no more would fit. */
+	const bool is_lost = is_copy_lost(txn, chunk, (struct cs_slot){ .pack = CS_PACK_NONE });
 	struct open_file *open = find_file(txn, chunk->entry.id);
 	int rc = prepare(txn, chunk, cs_spans_cost(chunk->length) + CS_FILE_OVERHEAD);
 
@@ -357,8 +353,7 @@ static int store_span(struct write_txn *txn, const struct chunk *chunk)
 		rc = open_file(txn, open, chunk);
 	if (rc < 0)
 		return rc;
-	if (is_of_other_version(open->file.draft, chunk) ||
-	    (!draft_lacks(open->file.draft, chunk->offset) && is_stored_span_damaged(txn, chunk)))
+	if (is_lost || is_of_other_version(open->file.draft, chunk))
 		rc = start_afresh(txn, open, chunk);
 	if (rc == 0)
 		rc = add_span(txn, open, chunk);
@@ -367,30 +362,46 @@ static int store_span(struct write_txn *txn, const struct chunk *chunk)
 	return rc;
 }
 
-static bool has_empty_slot(struct write_txn *txn, uint64_t id)
+/* Empties the slot of the chunk's file if its copy is lost. -EEXIST: the slot stays as it is. */
+static int claim_slot(struct write_txn *txn, const struct chunk *chunk)
 {
+	const struct cs_entry *entry = &chunk->entry;
+	struct cs_slots *slots = &txn->rw.slots;
 	struct cs_slot slot;
+	int rc;
 
 	/* A job that reads an old index may miss a file whose segment of slots has been removed. */
-	if (cs_slots_map(&txn->rw.slots, id) < 0 || cs_slots_get(&txn->rw.slots, id, &slot) < 0)
-		return false;
-	return slot.pack == CS_PACK_NONE;
+	if (cs_slots_map(slots, entry->id) < 0 || cs_slots_get(slots, entry->id, &slot) < 0)
+		return -EEXIST;
+	if (cs_slot_is_empty(slot))
+		return 0;
+	if (!is_copy_lost(txn, chunk, slot))
+		return -EEXIST;
+	rc = prepare(txn, chunk, 0);
+	if (rc < 0)
+		return rc;
+	cs_drop_file(slots, entry->id, slot.pack);
+	ingest_note_dropped(txn->ingest, 1, entry->size);
+	return entry->size < CS_LARGE_MIN ? 0 : ingest_drop_large(txn->ingest, entry->id);
+}
+
+static int store_chunk(struct write_txn *txn, const struct chunk *chunk)
+{
+	if (chunk->entry.size < CS_LARGE_MIN)
+		return store_whole(txn, chunk);
+	if (chunk_is_whole_large_file(chunk))
+		return store_large_file(txn, chunk);
+	return store_span(txn, chunk);
 }
 
 int write_txn_store(struct write_txn *txn, const struct chunk *chunk)
 {
-	int rc;
+	int rc = claim_slot(txn, chunk);
 
-	if (!has_empty_slot(txn, chunk->entry.id))
-		return WRITE_TXN_SKIPPED;
-	if (chunk->entry.size < CS_LARGE_MIN)
-		rc = store_whole(txn, chunk);
-	else if (chunk_is_whole_large_file(chunk))
-		rc = store_large_file(txn, chunk);
-	else
-		rc = store_span(txn, chunk);
+	if (rc == 0)
+		rc = store_chunk(txn, chunk);
 
-	/* A large file may have been completed meanwhile, or the write lock may be wanted. */
+	/* The file may have been cached meanwhile, or the write lock may be wanted. */
 	if (rc == -EEXIST || rc == -EINTR)
 		return WRITE_TXN_SKIPPED;
 	/* After a chunk that does not fit, a smaller one may. */
