@@ -50,6 +50,8 @@ struct wire_entry {
 };
 /* A flag of an entry: the source refuses access to this directory or empty file. */
 #define WIRE_REFUSED 1
+/* Another: this large file's bytes may change while its version does not, so compare its stamps. */
+#define WIRE_UNVERSIONED 2
 
 /* A range of one version of a file. In a request, each is followed by its path and a NUL. */
 struct wire_want {
@@ -68,7 +70,9 @@ enum wire_status {
 /* A response has one of these for each want in turn, followed by the bytes if they are sent. */
 struct wire_chunk {
 	uint64_t checksum;
-	uint32_t status, reserved;
+	uint32_t status;
+	/* For a WIRE_UNVERSIONED file, ranges may be joined only if this is the same in all. */
+	uint32_t stamp;
 };
 
 static_assert(sizeof(struct wire_head) == 16 && sizeof(struct wire_entry) == 40 &&

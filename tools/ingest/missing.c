@@ -48,6 +48,13 @@ static int make_item(struct missing_item **out, size_t size, const struct cs_ind
 	return 0;
 }
 
+/* Returns whether the source may have moved on from the stored spans, unseen by the listing. */
+static bool may_be_outdated(const struct missing_item *item)
+{
+	return draft_state(item->file.draft).seen != CS_SEEN_LISTED ||
+	       (item->transfer.file.flags & CS_ENTRY_UNVERSIONED);
+}
+
 /* Limits the transfer of a large file to the first spans that it lacks and has room for. */
 static int choose_spans(struct missing_item *item)
 {
@@ -59,9 +66,7 @@ static int choose_spans(struct missing_item *item)
 	int rc;
 
 	item->transfer.seen = seen;
-	/* If the listing has no version for the file, the source may have moved on from its spans.
-	 */
-	item->transfer.is_tentative = seen != 0 && seen != CS_SEEN_LISTED;
+	item->transfer.is_tentative = seen != 0 && may_be_outdated(item);
 	/* A file whose version is a digest has to be read from start to end. */
 	if (room == size || cs_entry_has_digest(&item->transfer.file))
 		return 0;
@@ -132,8 +137,7 @@ int missing_item_end(struct missing_item *item, struct ingest *ingest, bool whol
 	cs_id_set_release(&item->spans);
 	/* The file may keep its id, if the listing has no version for it. Its spans must not stay.
 	 */
-	if (draft && item->transfer.error == SOURCE_CHANGED &&
-	    draft_state(draft).seen != CS_SEEN_LISTED)
+	if (draft && item->transfer.error == SOURCE_CHANGED && may_be_outdated(item))
 		return draft_discard(draft);
 	return ingest_end(ingest, &item->file, whole);
 }

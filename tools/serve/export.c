@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cachestore/host/runtime/access_stats.h"
+#include "cachestore/host/runtime/damage.h"
 #include "tools/serve/unconverted.h"
 #include "tools/source/common/source.h"
 
@@ -82,6 +83,16 @@ void export_close(struct exported *exported)
 	free(exported);
 }
 
+bool export_stamp(struct exported *exported, const struct cs_entry *entry, uint32_t *out)
+{
+	struct cs_slot slot;
+
+	if (cs_reader_get_slot(&slot, exported->packs, &exported->slots, entry->id) < 0)
+		return false;
+	*out = (uint32_t)slot.checksum;
+	return slot.pack == CS_PACK_LARGE;
+}
+
 bool export_read(struct exported *exported, const struct cs_entry *entry, char *data, size_t length,
 		 uint64_t offset)
 {
@@ -89,5 +100,7 @@ bool export_read(struct exported *exported, const struct cs_entry *entry, char *
 
 	if (rc == CS_READER_NO_TABLE)
 		rc = unconverted_read(&exported->slots, entry, data, length, offset);
+	if (cs_reader_is_damage(&exported->dataset, rc))
+		cs_damage_report(&exported->dataset, entry->id);
 	return rc == 0;
 }

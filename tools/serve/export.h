@@ -23,7 +23,16 @@ int export_open(struct exported **out, const struct cs_cache *cache, const char 
 /* Accepts NULL. */
 void export_close(struct exported *exported);
 
-/* Reads and checks a range within a file. Returns false if that is not cached, or is damaged. */
+/*
+ * Gets a number that tells a large file's cached bytes from any others that it may have had.
+ * Returns false unless the file is complete.
+ */
+bool export_stamp(struct exported *exported, const struct cs_entry *entry, uint32_t *out);
+
+/*
+ * Reads and checks a range within a file. Returns false if that is not cached, or is damaged, which
+ * it reports to the next fill.
+ */
 bool export_read(struct exported *exported, const struct cs_entry *entry, char *data, size_t length,
 		 uint64_t offset);
 

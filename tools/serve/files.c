@@ -70,6 +70,23 @@ static bool has_wanted_range(const struct exported *exported, const struct cs_en
 	return want->offset <= entry->size && want->length <= entry->size - want->offset;
 }
 
+static bool read_range(struct exported *exported, struct files_chunk *chunk)
+{
+	const struct wire_want *want = &chunk->want;
+
+	return export_read(exported, &chunk->entry, chunk->data, want->length, want->offset);
+}
+
+/* The stamp must be that of the bytes, and a fill may replace the file during the read. */
+static bool read_stamped_range(struct exported *exported, struct files_chunk *chunk)
+{
+	uint32_t later;
+
+	if (!export_stamp(exported, &chunk->entry, &chunk->stamp) || !read_range(exported, chunk))
+		return false;
+	return export_stamp(exported, &chunk->entry, &later) && later == chunk->stamp;
+}
+
 /* The client's path is used only as a key in the index, so it cannot lead out of the dataset. */
 static enum wire_status read_cached(struct exported *exported, struct files_chunk *chunk)
 {
@@ -81,9 +98,9 @@ static enum wire_status read_cached(struct exported *exported, struct files_chun
 		return WIRE_FAILED;
 	if (rc != 0 || !has_wanted_range(exported, &chunk->entry, want))
 		return WIRE_CHANGED;
-	if (!export_read(exported, &chunk->entry, chunk->data, want->length, want->offset))
-		return WIRE_UNCACHED;
-	return WIRE_SENT;
+	if (wire_may_split(&chunk->entry))
+		return read_range(exported, chunk) ? WIRE_SENT : WIRE_UNCACHED;
+	return read_stamped_range(exported, chunk) ? WIRE_SENT : WIRE_UNCACHED;
 }
 
 /* Writes the chunk's head at `at`, moves its bytes to just after that, and returns their end. */
@@ -93,6 +110,7 @@ static char *write_chunk(char *at, const struct files_chunk *chunk)
 
 	if (chunk->status != WIRE_SENT)
 		return mempcpy(at, &head, sizeof(head));
+	head.stamp = chunk->stamp;
 	head.checksum = wire_checksum(&chunk->want, chunk->path, chunk->data);
 	at = mempcpy(at, &head, sizeof(head));
 	if (at != chunk->data)

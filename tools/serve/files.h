@@ -18,6 +18,7 @@ struct files_chunk {
 	/* files_respond() sets the rest. */
 	char *data; /* points into the response */
 	enum wire_status status;
+	uint32_t stamp;
 	struct cs_entry entry;
 };
 
