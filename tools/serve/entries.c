@@ -37,6 +37,17 @@ static void finish_record(struct entries *entries, const char *end)
 	entries->hash = cs_hash(entries->record, entries->length, entries->hash);
 }
 
+static uint16_t flags_of(const struct cs_entry *entry)
+{
+	uint16_t flags = 0;
+
+	if (entry->flags & CS_ENTRY_REFUSED)
+		flags |= WIRE_REFUSED;
+	if (S_ISREG(entry->mode) && !wire_may_split(entry))
+		flags |= WIRE_UNVERSIONED;
+	return flags;
+}
+
 static void encode_entry(struct entries *entries, const struct cs_entry *entry, const char *path)
 {
 	const struct wire_entry head = {
@@ -45,7 +56,7 @@ static void encode_entry(struct entries *entries, const struct cs_entry *entry, 
 		.mtime_sec = entry->mtime.tv_sec,
 		.mtime_nsec = entry->mtime.tv_nsec,
 		.mode = entry->mode,
-		.flags = (entry->flags & CS_ENTRY_REFUSED) ? WIRE_REFUSED : 0,
+		.flags = flags_of(entry),
 		.path_length = strlen(path),
 		.target_length = entry->target_length,
 	};

@@ -77,6 +77,7 @@ static int end_item(struct batch *batch)
 	if (!is_intact(&batch->item_header, item))
 		return fail_reply(batch, "the reply was damaged on its way");
 	item->status = (int)batch->item_header.status;
+	item->stamp = batch->item_header.stamp;
 	batch->items_done++;
 	batch->part = BATCH_ITEM_HEADER;
 	return 0;

@@ -17,9 +17,10 @@
 struct batch_item {
 	struct wire_want want;
 	const char *path;
-	char *data;  /* receives the range */
-	void *owner; /* for the caller's own use */
-	int status;  /* an enum wire_status, or BATCH_NO_STATUS if the response ended too soon */
+	char *data;	/* receives the range */
+	void *owner;	/* for the caller's own use */
+	int status;	/* an enum wire_status, or BATCH_NO_STATUS if the response ended too soon */
+	uint32_t stamp; /* as in struct wire_chunk */
 };
 
 /* The parts of a response. After its head, each item has a header, and then its data if sent. */

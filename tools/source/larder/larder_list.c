@@ -67,6 +67,8 @@ static int add_entry(struct stream *stream)
 	entry.mtime.tv_nsec = given->mtime_nsec;
 	if (given->flags & WIRE_REFUSED)
 		entry.flags = CS_ENTRY_REFUSED;
+	if (given->flags & WIRE_UNVERSIONED)
+		entry.flags |= CS_ENTRY_UNVERSIONED;
 	if (!S_ISDIR(entry.mode)) {
 		entry.tag = (const char *)&given->version;
 		entry.tag_length = LARDER_SOURCE_TAG_LENGTH;

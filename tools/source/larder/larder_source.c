@@ -72,6 +72,18 @@ static void gather_batch(struct batch *batch, struct request_queue *queue, struc
 	}
 }
 
+static int check_stamp(const struct batch_item *item)
+{
+	struct fetch *fetch = item->owner;
+
+	if (!(fetch->entry.flags & CS_ENTRY_UNVERSIONED))
+		return 0;
+	if (source_check_seen(fetch, source_seen_of(&item->stamp, sizeof(item->stamp))) == 0)
+		return 0;
+	stpcpy(fetch->why, "the server's copy has been replaced since a part of it was fetched");
+	return SOURCE_CHANGED;
+}
+
 /* Returns the result of one fetch in a batch, and sets its `why`. */
 static int item_result(const struct batch *batch, const struct batch_item *item, int request_rc)
 {
@@ -79,7 +91,7 @@ static int item_result(const struct batch *batch, const struct batch_item *item,
 
 	switch (item->status) {
 	case WIRE_SENT:
-		return 0;
+		return check_stamp(item);
 	case WIRE_CHANGED:
 		stpcpy(fetch->why,
 		       "the server no longer has that version (run the fill again there, and then here)");
