@@ -3,14 +3,14 @@
  * bytes. Start at miss_handle(), whose steps are these:
  *
  *  1. If the cache failed because it has changed meanwhile, have the path looked up again.
- *  2. If the cache is damaged, warn the user. The source still serves the file.
+ *  2. If the cache is damaged, warn the user and tell the next fill. The source serves the file.
  *  3. Get the file from somewhere else, in miss_open():
  *      - With LARDER_ON_MISS=error, fail.
  *      - If the source is a directory, open the file there. In a pool, try the agent first, which
  *        gets the file from the node that has it.
  *      - From any other source, have the agent fetch the whole file.
- *      - But a large file is read in ranges if it would come from the agent, or if the cache has a
- *        part of it. Each read gets the range that it needs, in miss_range.c.
+ *      - But a large file is read in ranges if it would come from the agent. Each read gets the
+ *        range that it needs, in miss_range.c.
  *  4. If that failed, decide what the program sees, in handle_failure().
  *
  * The shim never writes file data to the cache. The agent stores what it has fetched, and
@@ -21,9 +21,9 @@
 #include <inttypes.h>
 
 #include "cachestore/host/read/large.h"
+#include "cachestore/host/runtime/damage.h"
 #include "shim/base/log.h"
 #include "shim/dataset/agent_request.h"
-#include "shim/dataset/parts.h"
 #include "shim/dataset/rights.h"
 #include "shim/dataset/source_file.h"
 #include "shim/dataset/warn.h"
@@ -86,25 +86,12 @@ static bool open_from_pool(struct content *out, const struct listed_file *listed
 	return rc == 0;
 }
 
-/*
- * Whether the cache has the start of the version that the source has. A program that asks for
- * O_DIRECT is likely to have the kernel read for it, so it needs a real descriptor all the same.
- */
-static bool has_useful_part(const struct listed_file *listed, int flags)
-{
-	const uint64_t stored = flags & O_DIRECT ? 0 : parts_first_version(listed);
-
-	return stored != 0 && stored == source_file_version(listed);
-}
-
 static int open_from_directory(struct content *out, const struct listed_file *listed, int flags,
 			       bool in_ranges)
 {
 	int fd;
 
 	if (!in_ranges && open_from_pool(out, listed, flags))
-		return 0;
-	if (in_ranges && !listed->dataset->pooled && has_useful_part(listed, flags))
 		return 0;
 	fd = source_file_open(listed, flags);
 	/*
@@ -185,8 +172,10 @@ int miss_handle(struct content *out, const struct listed_file *listed, int flags
 	if (cache_error != -ENODATA && is_worth_retrying(listed))
 		return SHIM_RETRY;
 	log_debug("miss on '%s': opening the source's", listed->path);
-	if (damaged)
+	if (damaged) {
 		warn_unreadable(listed->dataset, "some files", cache_error);
+		cs_damage_report(&listed->dataset->stored, listed->entry.id);
+	}
 	rc = miss_open(out, listed, flags, need_fd);
 	if (rc < 0)
 		return handle_failure(out, listed, rc, damaged);

@@ -28,13 +28,10 @@ struct miss_range {
 	uint64_t skipped; /* so many of its first bytes must not be used */
 };
 
-/* In place of a range: the cache lacks those bytes, and the source's own file has them. */
-#define MISS_AT_SOURCE (-EREMOTE)
-
 /*
  * Gets a range that has the byte at `offset`, and returns a descriptor on it, at any number. Use
  * only positioned reads on that, since other processes may share its offset. The range is the whole
- * file if the source cannot show that two ranges are of one version. It may return MISS_AT_SOURCE.
+ * file if the source cannot show that two ranges are of one version.
  */
 int miss_open_range(const struct listed_file *listed, uint64_t offset, struct miss_range *range);
 
@@ -56,9 +53,9 @@ struct miss_range_cache {
 	struct miss_range range;
 	_Atomic uint64_t seen; /* the file's struct listed_file points to this */
 
-	/* These are for a file of a source directory, where the cache lacks it. */
-	struct cs_private_fd source;	    /* stays open until the file is freed */
-	_Atomic uint64_t uncached_span_end; /* of the span that was last read from there, or 0 */
+	/* These are for a file of a source directory, of which the cache may have a part. */
+	atomic_bool has_no_part;
+	_Atomic uint64_t uncached_span_end; /* of the span that was last found missing, or 0 */
 };
 
 /*
@@ -67,5 +64,8 @@ struct miss_range_cache {
  */
 int miss_read(struct miss_range_cache *kept, const struct listed_file *listed, char *data,
 	      size_t length, uint64_t offset);
+/* The same, but it stops at the first byte that the cache cannot give, and returns the count. */
+size_t miss_read_stored(struct miss_range_cache *kept, const struct listed_file *listed, char *data,
+			size_t length, uint64_t offset);
 
 #endif

@@ -4,8 +4,9 @@
  *
  *  1. the range that the open file last read from;
  *  2. the cache, if the file is stored in part (parts.h);
- *  3. the source's own file, if the source is a directory and there is no pool (source_file.h);
- *  4. the agent (agent_request.h).
+ *  3. the agent (agent_request.h).
+ *
+ * A file of a source directory uses only the first two; see source_parts.h.
  */
 #include <sys/param.h>
 
@@ -15,7 +16,6 @@
 #include "shim/dataset/agent_request.h"
 #include "shim/dataset/miss.h"
 #include "shim/dataset/parts.h"
-#include "shim/dataset/source_file.h"
 #include "shim/dataset/warn.h"
 
 /* One read copies at most this much while it holds the lock. */
@@ -45,8 +45,6 @@ static int open_range(const struct listed_file *listed, uint64_t offset, size_t 
 
 	if (fd >= 0)
 		return fd;
-	if (content_is_file_at_source(listed->dataset, &listed->entry) && !listed->dataset->pooled)
-		return MISS_AT_SOURCE;
 	return agent_request_range(listed, offset, range);
 }
 
@@ -107,21 +105,6 @@ static void keep_range(struct miss_range_cache *kept, int fd, struct miss_range 
 	critical_unlock();
 }
 
-/* It stops at the end of the span, since the cache may have the next one. */
-static long read_source(struct miss_range_cache *kept, const struct listed_file *listed, char *data,
-			size_t length, uint64_t offset)
-{
-	const uint64_t span_end = roundup(offset + 1, CS_SPAN_SIZE);
-	const long n = source_file_read(&kept->source, listed, data, MIN(length, span_end - offset),
-					offset);
-
-	kept->uncached_span_end = span_end;
-	if (n > 0 || n == -EFAULT)
-		return n;
-	source_file_warn(listed, (int)n);
-	return n == -ESTALE ? n : -EIO;
-}
-
 /* Gets a range that has `offset`, reads from it, and keeps it. It never returns 0. */
 static long read_new_range(struct miss_range_cache *kept, const struct listed_file *listed,
 			   char *data, size_t length, uint64_t offset)
@@ -132,8 +115,6 @@ static long read_new_range(struct miss_range_cache *kept, const struct listed_fi
 	const int fd = open_range(listed, offset, is_sequential ? CS_SPAN_SIZE : length, &range);
 	long n;
 
-	if (fd == MISS_AT_SOURCE)
-		return read_source(kept, listed, data, length, offset);
 	if (fd == -EMFILE || fd == -ENFILE)
 		warn_miss(listed->dataset, listed->path, fd, cs_strerror(fd));
 	if (fd < 0)
@@ -143,23 +124,14 @@ static long read_new_range(struct miss_range_cache *kept, const struct listed_fi
 	return n == 0 ? -EIO : n;
 }
 
-static long read_some(struct miss_range_cache *kept, const struct listed_file *listed, char *data,
-		      size_t length, uint64_t offset)
-{
-	long n;
-
-	if (kept->uncached_span_end == roundup(offset + 1, CS_SPAN_SIZE))
-		return read_source(kept, listed, data, length, offset);
-	n = read_kept_range(kept, data, length, offset);
-	return n != 0 ? n : read_new_range(kept, listed, data, length, offset);
-}
-
 int miss_read(struct miss_range_cache *kept, const struct listed_file *listed, char *data,
 	      size_t length, uint64_t offset)
 {
 	while (length > 0) {
-		const long n = read_some(kept, listed, data, length, offset);
+		long n = read_kept_range(kept, data, length, offset);
 
+		if (n == 0)
+			n = read_new_range(kept, listed, data, length, offset);
 		if (n < 0)
 			return (int)n;
 		data += n;
@@ -167,4 +139,44 @@ int miss_read(struct miss_range_cache *kept, const struct listed_file *listed, c
 		offset += n;
 	}
 	return 0;
+}
+
+/* As read_new_range(), but only from the cache. It returns 0 if that cannot give the range. */
+static long read_stored_range(struct miss_range_cache *kept, const struct listed_file *listed,
+			      char *data, size_t length, uint64_t offset)
+{
+	const uint64_t span_end = roundup(offset + 1, CS_SPAN_SIZE);
+	struct miss_range range;
+	long n;
+	int fd;
+
+	if (kept->uncached_span_end == span_end)
+		return 0;
+	fd = parts_open_range(listed, offset, drop_range(kept, offset) ? CS_SPAN_SIZE : length,
+			      &range);
+	if (fd < 0) {
+		kept->uncached_span_end = span_end;
+		return 0;
+	}
+	n = read_range(fd, range, data, length, offset);
+	keep_range(kept, fd, range);
+	return n;
+}
+
+size_t miss_read_stored(struct miss_range_cache *kept, const struct listed_file *listed, char *data,
+			size_t length, uint64_t offset)
+{
+	size_t done = 0;
+
+	while (done < length) {
+		long n = read_kept_range(kept, data + done, length - done, offset + done);
+
+		if (n == 0)
+			n = read_stored_range(kept, listed, data + done, length - done,
+					      offset + done);
+		if (n <= 0)
+			break;
+		done += n;
+	}
+	return done;
 }

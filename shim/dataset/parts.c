@@ -5,18 +5,26 @@
 #include "shim/dataset/parts.h"
 
 #include "cachestore/host/read/blocks.h"
+#include "cachestore/host/runtime/damage.h"
 #include "cachestore/host/runtime/miss_protocol.h"
 #include "shim/dataset/warn.h"
 
+static bool is_damage(int rc)
+{
+	return rc == -EBADMSG || rc == -EIO;
+}
+
+/* A record that is being written looks damaged too, so the user gets no warning of that. */
 static int get_record(const struct listed_file *listed, uint64_t offset, struct cs_table *table,
 		      struct cs_disk_span *record)
 {
 	int rc = cs_table_open(table, &listed->dataset->stored, &listed->entry);
 
-	if (rc < 0)
-		return rc;
-	rc = cs_table_get(table, offset, record);
+	if (rc == 0)
+		rc = cs_table_get(table, offset, record);
 	cs_table_close(table);
+	if (is_damage(rc))
+		cs_damage_report(&listed->dataset->stored, listed->entry.id);
 	if (rc < 0)
 		return rc;
 	/* Nothing could show that the program's other ranges are of the same version. */
@@ -89,7 +97,9 @@ int parts_open_range(const struct listed_file *listed, uint64_t offset, size_t l
 	if (rc == 0 && miss_accept_version(listed, record.seen))
 		return fd;
 	SYS(close, fd);
-	if (rc == -EBADMSG || rc == -EIO)
+	if (is_damage(rc)) {
 		warn_unreadable(listed->dataset, "some files", rc);
+		cs_damage_report(&listed->dataset->stored, listed->entry.id);
+	}
 	return rc < 0 ? rc : -ESTALE;
 }

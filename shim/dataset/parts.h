@@ -13,7 +13,7 @@ uint64_t parts_first_version(const struct listed_file *listed);
 /*
  * Checks the blocks that have the `length` bytes at `offset`, as far as the end of their span, and
  * returns a descriptor for the range that they make. Any error means that those bytes must come
- * from elsewhere. If they are damaged, the user has been warned.
+ * from elsewhere. If they are damaged, the user has been warned, and the next fill told.
  */
 int parts_open_range(const struct listed_file *listed, uint64_t offset, size_t length,
 		     struct miss_range *range);
