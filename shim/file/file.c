@@ -60,11 +60,10 @@ void file_put(struct file *file)
 	if (--file->refs > 0)
 		return;
 	/* Most files have none of these, and are freed without the lock. */
-	if (file_has_lock_fd(file) || file->ranged || file->mailbox) {
+	if (file_has_lock_fd(file) || file->kept_range.descriptor.fd || file->mailbox) {
 		critical_lock();
 		private_fd_close(&file->lock_fd);
 		private_fd_close(&file->kept_range.descriptor);
-		private_fd_close(&file->kept_range.source);
 		mailbox_put(file->mailbox);
 		critical_unlock();
 	}

@@ -13,6 +13,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "shim/dataset/source_parts.h"
 #include "shim/file/materialize.h"
 #include "shim/file/offset.h"
 #include "shim/file/refresh.h"
@@ -134,6 +135,12 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 			return n;
 		if (materialize_if_moved(file) < 0)
 			return -EIO;
+	}
+	if (file && file->state == FILE_SOURCE && count == 1 && parts &&
+	    !(file->flags & O_DIRECT)) {
+		n = source_parts_read(&file->kept_range, &file->listed, fd, *parts, at);
+		if (n != SHIM_PASS)
+			return read_check_source(file, fd, n);
 	}
 	if (!file_checks_reads(file))
 		return SHIM_PASS;

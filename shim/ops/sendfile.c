@@ -165,10 +165,6 @@ static long copy_virtual(const struct destination *destination, struct file *fil
 		return rc == -ENOMEM ? rc : recover(file, rc);
 
 	bytes = open_bytes(file, offset, &from, &length);
-	if (bytes == MISS_AT_SOURCE) {
-		rc = materialize_fd(fd);
-		return rc < 0 ? copy_error(rc) : SHIM_PASS;
-	}
 	if (bytes < 0)
 		return copy_error(bytes);
 	n = copy_in_kernel(destination, bytes, &from, length);
