@@ -24,6 +24,13 @@ def in_workers(method, paths):
         return pool.map(in_threads, [paths] * 3)
 
 
+def pieces_in_threads(path, size):
+    """What four threads get, which all read from one descriptor."""
+    with open(path, "rb", buffering=0) as file, ThreadPoolExecutor(4) as pool:
+        lists = pool.map(lambda _: list(iter(lambda: file.read(size), b"")), range(4))
+        return [piece for pieces in lists for piece in pieces]
+
+
 def by_cat(path):
     """In a child that has none of our descriptors."""
     return subprocess.run(["cat", path], stdout=subprocess.PIPE, close_fds=True).stdout

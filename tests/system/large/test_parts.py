@@ -1,5 +1,6 @@
 """A large file is cached span by span: by the agent as a job reads it, and by a fill."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -170,8 +171,8 @@ def test_a_job_reads_the_cached_part_of_a_directorys_file_and_the_rest_there(lar
     trace = directory.root.with_name("trace")
     copy = directory.root.with_name("copy")
     copy.write_bytes(BYTES)
-    larder.shimmed("strace", "-f", "-o", trace, "-e", "trace=pread64", "-P", directory.root / NAME,
-                   "cmp", directory.prefix / NAME, copy)
+    larder.shimmed("strace", "-f", "-o", trace, "-e", "trace=read,readv,pread64",
+                   "-P", directory.root / NAME, "cmp", directory.prefix / NAME, copy)
     counts = [line.rpartition("= ")[2] for line in trace.read_text().splitlines() if "= " in line]
     assert sum(map(int, counts)) == SIZE - summary["fetched_bytes"]
     with Job(larder) as job:
@@ -191,8 +192,45 @@ def test_a_directorys_file_that_changes_is_not_joined_to_its_cached_part(larder,
         assert job(os.pread, fd, 9, 5 * MIB) == BYTES[5 * MIB:][:9]
         directory.put({NAME: OTHER})
         assert job(outcome, os.pread, fd, 9, 5 * MIB) == "ESTALE"
-        assert job(os.pread, fd, 9, 0) == BYTES[:9]
+        assert job(outcome, os.pread, fd, 9, 0) == "ESTALE"
         assert job(outcome, read, directory.prefix / NAME) == "ESTALE"
+
+
+def test_a_change_in_place_shows_at_once_in_the_cached_part(larder, directory):
+    directory.prefix = directory.root
+    directory.fill("--max-size=6M")
+    with Job(larder) as job:
+        fd = job(os.open, directory.prefix / NAME, os.O_RDONLY)
+        assert job(os.read, fd, 9) == BYTES[:9]
+        directory.put({NAME: OTHER})
+        assert job(os.read, fd, 9) == OTHER[9:18]
+
+
+def test_a_lock_on_a_partly_cached_file_outlasts_its_reads(larder, directory):
+    directory.prefix = directory.root
+    directory.fill("--max-size=6M")
+    with Job(larder) as job, open(directory.root / NAME, "r+b") as rival:
+        fd = job(os.open, directory.prefix / NAME, os.O_RDONLY)
+        job(fcntl.lockf, fd, fcntl.LOCK_SH)
+        for at in 0, 7 * MIB, MIB:
+            assert job(os.pread, fd, 9, at) == BYTES[at:at + 9]
+            assert outcome(fcntl.lockf, rival, fcntl.LOCK_EX | fcntl.LOCK_NB) == "EAGAIN"
+
+
+@pytest.mark.parametrize("engine", ["libaio", "io_uring"])
+def test_the_kernel_can_read_a_partly_cached_file_of_a_directory(larder, directory, engine):
+    directory.fill("--max-size=6M")
+    command = ["fio", "--name=job", "--size=9M", "--bs=256k", "--readonly", f"--ioengine={engine}"]
+    if run([*command, f"--filename={directory.root / NAME}"], status=None).returncode:
+        pytest.skip(f"{engine} is not available")
+    larder.shimmed(*command, f"--filename={directory.prefix / NAME}")
+
+
+def test_readers_that_share_an_offset_get_each_byte_of_a_partly_cached_file_once(larder, directory):
+    directory.fill("--max-size=6M")
+    with Job(larder) as job:
+        pieces = job(readers.pieces_in_threads, directory.prefix / NAME, 4096)
+    assert sorted(pieces) == sorted(BYTES[at:at + 4096] for at in range(0, SIZE, 4096))
 
 
 def test_a_killed_fill_resumes_within_a_file(larder, directory):
