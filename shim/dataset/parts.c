@@ -20,7 +20,7 @@ static int get_record(const struct listed_file *listed, uint64_t offset, struct 
 {
 	int rc = cs_table_open(table, &listed->dataset->stored, &listed->entry);
 
-	if (rc == 0)
+	if (rc >= 0)
 		rc = cs_table_get(table, offset, record);
 	cs_table_close(table);
 	if (is_damage(rc))
