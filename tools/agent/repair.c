@@ -4,6 +4,7 @@
 #include "cachestore/host/base/io.h"
 #include "cachestore/read/file_reader.h"
 #include "cachestore/write/mend.h"
+#include "cachestore/write/partial.h"
 #include "cachestore/write/write_lock.h"
 
 static int check_packed(const struct repair *repair, const struct cs_entry *entry)
@@ -50,4 +51,15 @@ bool repair_finds_copy_lost(const struct repair *repair, const struct chunk *chu
 	if (slot.pack != CS_PACK_LARGE)
 		return true;
 	return cs_reader_is_damage(dataset, mend_spans(repair, chunk, false));
+}
+
+bool repair_finds_part_outdated(const struct cs_dataset *dataset, const struct chunk *chunk)
+{
+	struct cs_partial partial;
+	const int rc = cs_partial_open(&partial, dataset, &chunk->entry);
+	const uint64_t seen = chunk->transfer.seen;
+	const bool is_outdated = rc == 0 && seen != 0 && partial.spans.seen != seen;
+
+	cs_partial_close(&partial);
+	return is_outdated;
 }

@@ -22,5 +22,7 @@ struct repair {
  */
 bool repair_finds_copy_lost(const struct repair *repair, const struct chunk *chunk,
 			    struct cs_slot slot);
+/* Returns whether the chunk's file is partial, and its spans are of another version. */
+bool repair_finds_part_outdated(const struct cs_dataset *dataset, const struct chunk *chunk);
 
 #endif

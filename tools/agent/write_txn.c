@@ -351,6 +351,10 @@ static int store_span(struct write_txn *txn, const struct chunk *chunk)
 
 	if (rc == 0)
 		rc = open_file(txn, open, chunk);
+	/* A useless part must go even if nothing fits, or every job would fail at its end. */
+	if (rc == INGEST_NO_ROOM &&
+	    (is_lost || repair_finds_part_outdated(&txn->rw.dataset, chunk)))
+		ingest_drop_large(txn->ingest, chunk->entry.id);
 	if (rc < 0)
 		return rc;
 	if (is_lost || is_of_other_version(open->file.draft, chunk))

@@ -150,6 +150,16 @@ def test_parts_of_two_versions_are_not_joined_where_the_listing_has_none(larder,
         assert job(read, site.prefix / NAME) == OTHER
 
 
+def test_the_agent_drops_an_outdated_part_although_the_budget_is_full(larder, site, store):
+    site.name(store.objects, sizes=True)
+    site.fill("--max-size=6M")
+    store.objects[NAME] = OTHER
+    with Job(larder) as job:
+        assert job(outcome, read, site.prefix / NAME) == "ESTALE"
+        wait_until(lambda: 0 not in stored_spans(larder))
+        assert job(read, site.prefix / NAME) == OTHER
+
+
 def test_bytes_of_a_reply_that_fails_are_not_kept(larder, site, store):
     store.tamper = lambda request, reply: (
         replace(reply, pieces=[OTHER[:3 * MIB]]) if request.method == "GET" else reply)
@@ -204,6 +214,23 @@ def test_a_change_in_place_shows_at_once_in_the_cached_part(larder, directory):
         assert job(os.read, fd, 9) == BYTES[:9]
         directory.put({NAME: OTHER})
         assert job(os.read, fd, 9) == OTHER[9:18]
+
+
+def test_children_share_the_offset_of_a_partly_cached_file(larder, directory):
+    directory.fill("--max-size=6M")
+    copy = directory.root.with_name("copy")
+    larder.shimmed("sh", "-c", '(head -c 10; head -c 10; cat) <"$0" >"$1"', directory.prefix / NAME,
+                   copy)
+    assert copy.read_bytes() == BYTES
+
+
+def test_a_partly_cached_file_stays_readable_after_it_is_deleted(larder, directory):
+    directory.fill("--max-size=6M")
+    with Job(larder) as job:
+        fd = job(os.open, directory.prefix / NAME, os.O_RDONLY)
+        assert job(os.read, fd, 9) == BYTES[:9]
+        directory.delete(NAME)
+        assert job(os.read, fd, SIZE) == BYTES[9:]
 
 
 def test_a_lock_on_a_partly_cached_file_outlasts_its_reads(larder, directory):
