@@ -5,6 +5,7 @@
 
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/base/io.h"
+#include "cachestore/host/runtime/damage.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
 
@@ -116,4 +117,5 @@ bool checked_read_was_quick(uint64_t started, size_t length)
 void checked_report_damage(struct dataset *dataset, uint64_t id)
 {
 	log_debug("the cached bytes of file %" PRIu64 " in '%s' are damaged", id, dataset->prefix);
+	cs_damage_report(&dataset->stored, id);
 }
