@@ -232,27 +232,22 @@ static bool is_noted(const struct cs_unchanged *unchanged, const struct cs_entry
 /* Takes the index's current row, and returns true, if that is noted. */
 static bool take_if_noted(struct cs_unchanged_rows *rows)
 {
-	struct cs_entry entry;
+	const struct cs_scan *scan = &rows->scan;
+	const bool is_header = scan->name.length == 0;
 
-	rows->key = rows->index.key;
-	rows->value = rows->index.value;
-	if (rows->key.length == CS_KEY_HEAD)
-		return has_directory(rows->unchanged, cs_key_dir(rows->key));
-	/* If a noted record has become malformed, the checksum shows that it is missing. */
-	if (cs_entry_decode(&entry, rows->value.data, rows->value.length) < 0)
+	if (is_header && !has_directory(rows->unchanged, scan->dir))
 		return false;
-	if (!is_noted(rows->unchanged, &entry))
+	if (!is_header && !is_noted(rows->unchanged, &scan->entry))
 		return false;
-	rows->value = encode_as_listed(entry, rows->record);
+	rows->key = cs_key_make(rows->key_buffer, scan->dir, scan->name.data, scan->name.length);
+	rows->value = is_header ? scan->dir_path : encode_as_listed(scan->entry, rows->record);
 	return true;
 }
 
 /* Finishes a step, given the result `rc` of moving in the index. It goes on to a noted row. */
 static int find_noted_row(struct cs_unchanged_rows *rows, int rc)
 {
-	for (; rc > 0; rc = cs_index_rows_next(&rows->index)) {
-		if (rows->index.key.length < CS_KEY_HEAD || rows->index.key.length > CS_KEY_MAX)
-			return -EBADMSG;
+	for (; rc > 0; rc = cs_scan_step(&rows->scan)) {
 		if (take_if_noted(rows)) {
 			rows->checksum += row_hash(rows->key, rows->value);
 			return 1;
@@ -265,19 +260,18 @@ static int find_noted_row(struct cs_unchanged_rows *rows, int rc)
 
 int cs_unchanged_rows_first(struct cs_unchanged_rows *rows, const struct cs_unchanged *unchanged)
 {
-	char buffer[CS_KEY_MAX];
-	/* The records of the root and of the shards come before this key. */
-	const struct cs_bytes root_header = cs_key_make(buffer, CS_ROOT_ID, "", 0);
+	const struct cs_bytes no_name = { .data = "", .length = 0 };
 
 	if (cs_unchanged_bytes(unchanged) == 0)
 		return 0;
 	rows->unchanged = unchanged;
 	rows->checksum = 0;
+	/* The records of the root and of the shards come before the root's header. */
 	return find_noted_row(rows,
-			      cs_index_rows_seek(&rows->index, unchanged->index, root_header));
+			      cs_scan_seek(&rows->scan, unchanged->index, CS_ROOT_ID, no_name));
 }
 
 int cs_unchanged_rows_next(struct cs_unchanged_rows *rows)
 {
-	return find_noted_row(rows, cs_index_rows_next(&rows->index));
+	return find_noted_row(rows, cs_scan_step(&rows->scan));
 }

@@ -38,8 +38,9 @@ struct cs_unchanged_rows {
 	struct cs_bytes key, value; /* valid until the next call */
 
 	const struct cs_unchanged *unchanged;
-	struct cs_index_rows index;
+	struct cs_scan scan;
 	uint64_t checksum; /* of the rows so far */
+	char key_buffer[CS_KEY_MAX];
 	char record[CS_RECORD_MAX];
 };
 
