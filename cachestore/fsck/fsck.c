@@ -118,12 +118,44 @@ static int check_index_at(const char *path, const struct cs_dataset *dataset)
 	return rc;
 }
 
+/* Returns the snapshot id of the base of the index at `path`, or 0 unless that is a valid delta. */
+static uint64_t base_of_valid_delta(const char *path, const struct cs_dataset *dataset)
+{
+	const int fd = cs_open(path, O_RDONLY);
+	uint64_t base_id;
+
+	if (fd < 0)
+		return 0;
+	if (cs_index_read_base_id(dataset, fd, &base_id) < 0 || cs_index_verify_file(fd) < 0)
+		base_id = 0;
+	close(fd);
+	return base_id;
+}
+
+/*
+ * Works like discard_if_damaged(), for an index, but reports its base if the damage is there. A
+ * repair still removes the index, after which nothing keeps the base.
+ */
+static int discard_index_if_damaged(struct cs_fsck *fsck, const struct cs_dataset *dataset,
+				    const char *path, int rc)
+{
+	char base_path[CS_PATH_MAX];
+	uint64_t base_id;
+
+	if (!is_damage(rc))
+		return rc;
+	base_id = base_of_valid_delta(path, dataset);
+	fsck->found(fsck, base_id ? cs_index_base_path(base_path, dataset, base_id) : path);
+	return fsck->repairs ? cs_drive_remove(path) : 0;
+}
+
 static int check_retired_index(const char *path, const char *name, void *arg)
 {
 	const struct dataset_check *check = arg;
+	const int rc = check_index_at(path, check->dataset);
 
 	(void)name;
-	return discard_if_damaged(check->fsck, path, check_index_at(path, check->dataset));
+	return discard_index_if_damaged(check->fsck, check->dataset, path, rc);
 }
 
 static int check_pack_header(const char *path, const char *name, void *arg)
@@ -173,16 +205,13 @@ static int check_mirror_file(struct cs_fsck *fsck, const struct cs_dataset *mirr
 			     const char *name)
 {
 	char path[CS_PATH_MAX];
-	int rc;
 
 	cs_drive_path(path, mirror, drive, name, "");
 	if (is_lost(fsck, mirror, path))
-		rc = -EBADMSG;
-	else if (strcmp(name, CS_FILE_INDEX) == 0)
-		rc = check_index_at(path, mirror);
-	else
-		rc = cs_dataset_check_at(path);
-	return discard_if_damaged(fsck, path, rc);
+		return discard_if_damaged(fsck, path, -EBADMSG);
+	if (strcmp(name, CS_FILE_INDEX) == 0)
+		return discard_index_if_damaged(fsck, mirror, path, check_index_at(path, mirror));
+	return discard_if_damaged(fsck, path, cs_dataset_check_at(path));
 }
 
 static int check_mirror(struct cs_fsck *fsck, const struct cs_dataset *dataset)
@@ -292,28 +321,16 @@ static int check_unused_slots(struct cs_fsck *fsck, const struct cs_dataset *dat
 	return rc;
 }
 
-/*
- * Works like discard_if_damaged(), for the index or the pack counter. A fill that finds either of
- * those missing has to build the dataset anew.
- */
-static int discard_essential_if_damaged(struct cs_fsck *fsck, const struct cs_dataset *dataset,
-					const char *name, int rc)
-{
-	char path[CS_PATH_MAX];
-
-	if (is_damage(rc))
-		fsck->needs_rebuild = true;
-	return discard_if_damaged(fsck, file_path(path, dataset, name), rc);
-}
-
 /* Checks the metadata that does not depend on the published index. */
 static int check_other_metadata(struct cs_fsck *fsck, const struct cs_dataset *dataset)
 {
 	struct dataset_check check = { .fsck = fsck, .dataset = dataset };
 	const int counter_rc = cs_pack_counter_check(dataset);
-	int rc = discard_essential_if_damaged(fsck, dataset, CS_FILE_COUNTER, counter_rc);
 	char path[CS_PATH_MAX];
+	int rc = discard_if_damaged(fsck, file_path(path, dataset, CS_FILE_COUNTER), counter_rc);
 
+	if (is_damage(counter_rc))
+		fsck->needs_rebuild = true;
 	if (rc == 0 && cs_fill_stats_is_damaged(dataset)) {
 		file_path(path, dataset, CS_FILE_FILL_STATS);
 		rc = discard_if_damaged(fsck, path, -EBADMSG);
@@ -344,8 +361,12 @@ int cs_fsck_metadata(struct cs_fsck *fsck, const struct cs_dataset *dataset, str
 {
 	const int fd = cs_pin_open(index, dataset, 0);
 	const int index_rc = check_pinned_index(index, fd);
-	int rc = discard_essential_if_damaged(fsck, dataset, CS_FILE_INDEX, index_rc);
+	char path[CS_PATH_MAX];
+	int rc = discard_index_if_damaged(fsck, dataset, cs_pin_published_path(path, dataset),
+					  index_rc);
 
+	if (is_damage(index_rc))
+		fsck->needs_rebuild = true;
 	if (rc == 0)
 		rc = check_other_metadata(fsck, dataset);
 	if (rc != 0 || index_rc != 0)

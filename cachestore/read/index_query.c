@@ -5,26 +5,46 @@
 #include "cachestore/read/index_query.h"
 
 #include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/hash.h"
 
-static int verify_layer(const struct cs_layer *layer)
+static int verify_layer(const char *map, size_t length)
 {
 	struct cs_disk_trailer trailer;
-	const size_t body_length = layer->length - sizeof(trailer);
+	const size_t body_length = length - sizeof(trailer);
 
-	memcpy(&trailer, layer->tree.map + body_length, sizeof(trailer));
-	if (cs_hash(layer->tree.map, body_length, 0) != trailer.body_checksum)
+	memcpy(&trailer, map + body_length, sizeof(trailer));
+	if (cs_hash(map, body_length, 0) != trailer.body_checksum)
 		return -EBADMSG;
 	return 0;
 }
 
 int cs_index_verify(const struct cs_index *index)
 {
-	if (cs_index_has_delta(index) && verify_layer(&index->delta) < 0)
+	const struct cs_layer *base = &index->base, *delta = &index->delta;
+
+	if (cs_index_has_delta(index) && verify_layer(delta->tree.map, delta->length) < 0)
 		return -EBADMSG;
-	return verify_layer(&index->base);
+	return verify_layer(base->tree.map, base->length);
+}
+
+int cs_index_verify_file(int fd)
+{
+	struct stat st;
+	void *map;
+	int rc;
+
+	if (fstat(fd, &st) != 0)
+		return -errno;
+	map = mmap(NULL, st.st_size, PROT_READ, MAP_SHARED, fd, 0);
+	if (map == MAP_FAILED)
+		return -errno;
+	rc = verify_layer(map, st.st_size);
+	munmap(map, st.st_size);
+	return rc;
 }
 
 /* Joins a directory's path, which is empty for the root, and a name. */

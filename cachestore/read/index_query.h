@@ -13,6 +13,9 @@
 /* Reads the whole index, and compares it with its checksums. */
 int cs_index_verify(const struct cs_index *index);
 
+/* The same, for just the layer in `fd`, whose tail is valid. It may also fail as mmap() does. */
+int cs_index_verify_file(int fd);
+
 /*
  * Gets the entry at a position that came from cs_scan_tell() or cs_index_locate(). It also gets the
  * entry's path from the root, unless `path` is NULL.
