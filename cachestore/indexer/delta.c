@@ -1,6 +1,8 @@
 /* Compares the rows of a new index with those of a base, and decides how large a delta may grow. */
 #include "cachestore/indexer/delta.h"
 
+#include "cachestore/host/read/grants.h"
+
 /* Even an empty delta takes a few pages, so a base that is smaller than this is just rewritten. */
 #define BASE_BYTES_MIN (256 << 10)
 /* A delta has at most one row for every so many in its base. */
@@ -33,6 +35,8 @@ void cs_delta_begin(struct cs_delta *delta, struct cs_layer_writer *writer,
 	writer->tail.layer.delta_rows = old->delta.stored.delta_rows;
 	delta->writer = writer;
 	delta->rows_max = rows_max_after(old);
+	/* A removed name stays in the base, where a group could go on reading it. */
+	delta->may_remove = cs_shared_group(&writer->dataset->definition) == CS_NO_GROUP;
 	delta->base = *old;
 	delta->base.delta = (struct cs_layer){ 0 };
 	delta->base_rc = cs_index_rows_seek(&delta->base_rows, &delta->base, cs_key_root(key));
@@ -43,7 +47,7 @@ static int write_row(struct cs_delta *delta, struct cs_bytes key, struct cs_byte
 	struct cs_disk_layer *layer = &delta->writer->tail.layer;
 
 	if (layer->rows >= delta->rows_max)
-		return CS_DELTA_TOO_LARGE;
+		return CS_DELTA_REFUSED;
 	layer->delta_rows++;
 	return cs_layer_writer_put(delta->writer, key, value);
 }
@@ -52,8 +56,11 @@ static int write_row(struct cs_delta *delta, struct cs_bytes key, struct cs_byte
 static int remove_base_row(struct cs_delta *delta)
 {
 	const struct cs_bytes removal = { .data = NULL };
-	const int rc = write_row(delta, delta->base_rows.key, removal);
+	int rc;
 
+	if (!delta->may_remove)
+		return CS_DELTA_REFUSED;
+	rc = write_row(delta, delta->base_rows.key, removal);
 	delta->base_rc = cs_index_rows_next(&delta->base_rows);
 	return rc;
 }

@@ -3,7 +3,7 @@
  * a delta replaces the one before it, and a reader never has more than two layers. Private to
  * cachestore/.
  *
- * Errors: 0 or a negative errno. CS_DELTA_TOO_LARGE says to write the index whole instead.
+ * Errors: 0 or a negative errno. CS_DELTA_REFUSED says to write the index whole instead.
  */
 #ifndef CACHESTORE_INDEXER_DELTA_H
 #define CACHESTORE_INDEXER_DELTA_H
@@ -13,11 +13,12 @@
 #include "cachestore/indexer/layer_writer.h"
 #include "cachestore/read/index_rows.h"
 
-#define CS_DELTA_TOO_LARGE (-ECANCELED)
+#define CS_DELTA_REFUSED (-ECANCELED)
 
 struct cs_delta {
 	struct cs_layer_writer *writer;
 	uint64_t rows_max;
+	bool may_remove;
 	struct cs_index base; /* borrows the previous index's mapping */
 	struct cs_index_rows base_rows;
 	int base_rc; /* 1 while `base_rows` has a row, 0 at its end, or an error */

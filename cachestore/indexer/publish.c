@@ -249,7 +249,7 @@ int cs_publish_index(const struct cs_merge_input *input, uint64_t listing_bytes,
 		/* A delta also has the keys of the rows that it removes. */
 		const int rc = publish_as(&delta, input, listing_bytes + old->map_length, dataset);
 
-		if (rc != CS_DELTA_TOO_LARGE)
+		if (rc != CS_DELTA_REFUSED)
 			return rc;
 	}
 	return publish_as(NULL, input, listing_bytes, dataset);
@@ -270,7 +270,7 @@ static int copy_rows(struct cs_layer_writer *writer, const struct cs_index *old)
 	return rc;
 }
 
-int cs_publish_converted(const struct cs_index *old, const struct cs_dataset *dataset)
+int cs_publish_copy(const struct cs_index *old, const struct cs_dataset *dataset)
 {
 	struct cs_layer_writer writer;
 	struct cs_disk_trailer *trailer = &writer.tail.trailer;

@@ -11,7 +11,7 @@
  */
 int cs_publish_index(const struct cs_merge_input *input, uint64_t listing_bytes,
 		     const struct cs_dataset *dataset);
-/* The same, for a copy in the current version of `old`, which the caller has verified. */
-int cs_publish_converted(const struct cs_index *old, const struct cs_dataset *dataset);
+/* The same, for a whole copy of `old` in the current version. The caller has verified `old`. */
+int cs_publish_copy(const struct cs_index *old, const struct cs_dataset *dataset);
 
 #endif

@@ -22,8 +22,10 @@
 #include "cachestore/write/cache_admin.h"
 #include "cachestore/write/dataset_file.h"
 #include "cachestore/write/drive_files.h"
+#include "cachestore/write/mirror.h"
 #include "cachestore/write/pack_files.h"
 #include "cachestore/write/permissions.h"
+#include "cachestore/write/retired.h"
 
 /* Returns the path that the dataset has in `dir`, which is CS_DIR_STAGING or CS_DIR_DATASETS. */
 static char *dataset_path(char path[CS_PATH_MAX], const struct cs_update *update, const char *dir)
@@ -266,19 +268,82 @@ static int end_sharing(struct cs_dataset *dataset)
 	return rc;
 }
 
+/* Returns whether `definition` gives a published dataset to a group that does not have it. */
+static bool adds_group(const struct cs_update *update, const struct cs_definition *definition)
+{
+	const gid_t group = cs_shared_group(definition);
+
+	return !update->staged && group != CS_NO_GROUP &&
+	       group != cs_shared_group(&update->dataset.definition);
+}
+
+static int reopen_index(struct cs_update *update)
+{
+	cs_index_close(&update->index);
+	return cs_index_open(&update->index, &update->dataset);
+}
+
+static int publish_listing(struct cs_update *update, struct cs_listing *listing)
+{
+	int rc = cs_dataset_upgrade(&update->dataset);
+
+	if (rc == 0)
+		rc = cs_listing_publish(listing, cs_update_index(update));
+	return rc < 0 ? rc : reopen_index(update);
+}
+
+/* An earlier version can still be served, so a full disk must not stop a fill that may free it. */
+static int convert_if_room(struct cs_update *update)
+{
+	int rc = cs_dataset_upgrade(&update->dataset);
+
+	if (rc == 0)
+		rc = cs_publish_copy(&update->index, &update->dataset);
+	if (rc < 0 && rc != -ENOSPC && rc != -EDQUOT)
+		return rc;
+	return reopen_index(update);
+}
+
 static int publish_index(struct cs_update *update, struct cs_listing *listing)
 {
 	if (listing)
-		return cs_listing_publish(listing, cs_update_index(update));
-	return cs_publish_converted(&update->index, &update->dataset);
+		return publish_listing(update, listing);
+	if (!update->staged && update->index.version != CS_VERSION)
+		return convert_if_room(update);
+	return cs_dataset_upgrade(&update->dataset);
+}
+
+static int close_pinned(struct cs_index *index, void *unused)
+{
+	(void)unused;
+	cs_index_close(index);
+	return 0;
+}
+
+/*
+ * Removes the files that may have names which the index no longer has: a base, the mirror, and the
+ * retired indexes that no job has pinned. A new group must not read what was excluded as a secret.
+ */
+static int forget_old_names(struct cs_update *update)
+{
+	int rc = cs_index_verify(&update->index);
+
+	if (rc == 0 && cs_index_has_delta(&update->index)) {
+		rc = cs_publish_copy(&update->index, &update->dataset);
+		if (rc == 0)
+			rc = reopen_index(update);
+	}
+	if (rc == 0)
+		rc = cs_retired_sweep(&update->dataset, close_pinned, NULL);
+	if (rc == 0)
+		cs_mirror_remove(&update->dataset);
+	return rc;
 }
 
 int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		      const struct cs_definition *definition)
 {
-	const bool replaces_index =
-		listing || (!update->staged && update->index.version != CS_VERSION);
-	int rc = cs_dataset_upgrade(&update->dataset);
+	int rc = 0;
 	int announce_rc;
 
 	/*
@@ -286,10 +351,12 @@ int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 	 * out before the new index appears, and the new group is named and let in only after that.
 	 * Wherever a crash comes, no group gets the rights that were meant for another.
 	 */
-	if (rc == 0 && drops_group(update, definition))
+	if (drops_group(update, definition))
 		rc = end_sharing(&update->dataset);
-	if (rc == 0 && replaces_index)
+	if (rc == 0)
 		rc = publish_index(update, listing);
+	if (rc == 0 && adds_group(update, definition))
+		rc = forget_old_names(update);
 	if (rc == 0 && !cs_definition_equal(definition, &update->dataset.definition)) {
 		update->dataset.definition = *definition;
 		rc = cs_dataset_write(&update->dataset);
@@ -298,10 +365,6 @@ int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		rc = cs_permissions_apply(&update->dataset);
 	if (rc == 0 && update->staged)
 		rc = publish_staged(update);
-	if (rc == 0 && replaces_index) {
-		cs_index_close(&update->index);
-		rc = cs_index_open(&update->index, &update->dataset);
-	}
 	/*
 	 * Readers are told even after a failure, and even if nothing has changed. This update, or
 	 * an earlier one, may have stopped just after a rename that readers have not heard of.

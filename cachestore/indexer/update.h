@@ -43,8 +43,9 @@ const struct cs_index *cs_update_index(const struct cs_update *update);
 
 /*
  * Publishes `definition` and, unless it is NULL, `listing`. Either way, a dataset and an index of
- * an earlier version are converted. It then announces the change to readers. -EADDRINUSE: a dataset
- * with an overlapping prefix has appeared since the update was opened.
+ * an earlier version are converted, but without a listing only if the disk has room. It then
+ * announces the change to readers. If it lets a new group in, it removes the mirror.
+ * -EADDRINUSE: a dataset with an overlapping prefix has appeared since the update was opened.
  */
 int cs_update_publish(struct cs_update *update, struct cs_listing *listing,
 		      const struct cs_definition *definition);

@@ -41,6 +41,16 @@ static uint64_t base_id_of(const char *name)
 	return strtoull(name + prefix_length, NULL, 16);
 }
 
+bool cs_bases_is_retired_too(const char *dir, const char *name)
+{
+	char path[CS_PATH_MAX];
+
+	if (base_id_of(name) == 0)
+		return false;
+	cs_path(path, "%s/" CS_DIR_RETIRED "/%s", dir, name + strlen(CS_FILE_BASE_PREFIX));
+	return access(path, F_OK) == 0;
+}
+
 /* One base of a dataset. */
 struct base {
 	const struct cs_dataset *dataset;

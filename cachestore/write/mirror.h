@@ -12,9 +12,13 @@
 /*
  * Brings the mirror up to date, unless the cache has only one drive. Returns 0 or a negative errno,
  * and in either case sets *drive to cs_mirror_drive(). The caller holds the dataset's write lock.
+ * -EBADMSG: `index` is damaged, and the mirror has been left as it was.
  */
 int cs_mirror_update(const struct cs_dataset *dataset, const struct cs_index *index,
 		     unsigned *drive);
+
+/* Removes the mirror, on whichever drive it is. The caller holds the dataset's write lock. */
+void cs_mirror_remove(const struct cs_dataset *dataset);
 
 /*
  * Returns the drive that should have the mirror, because it would become the home: the first after

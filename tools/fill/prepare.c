@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "cachestore/read/index_query.h"
 #include "cachestore/write/cache_admin.h"
 #include "cachestore/write/retired.h"
 #include "tools/source/link.h"
@@ -83,14 +84,19 @@ static bool is_pinned(const struct cs_cache *cache, const char *name)
 	return cs_dataset_read(&dataset, cache, name) != -ENOENT && cs_pin_any(&dataset);
 }
 
+static void report_needs_listing(const struct fill_request *request, bool is_damaged)
+{
+	report("cannot fill '%s' with --no-list: it has no %sindex (run a fill without it)",
+	       fill_request_prefix(request), is_damaged ? "undamaged " : "");
+}
+
 /* Returns whether the fill may build a dataset that is new, or that replaces a damaged one. */
 static bool may_start_afresh(const struct fill_request *request, const struct cs_update *update)
 {
 	const char *prefix = fill_request_prefix(request);
 
 	if (request->no_list) {
-		report("cannot fill '%s' with --no-list: it has no %sindex (run a fill without it)",
-		       prefix, update->replacing ? "undamaged " : "");
+		report_needs_listing(request, update->replacing);
 		return false;
 	}
 	if (!update->replacing)
@@ -126,6 +132,14 @@ static int open_update(struct cs_update *update, const struct fill_request *requ
 	if (request->no_list && !request->verify)
 		return cs_update_open_unverified(update, request->cache, prefix);
 	return cs_update_open(update, request->cache, prefix);
+}
+
+void prepare_report_damage(const struct fill_request *request, const struct cs_update *update)
+{
+	const bool is_open = update->index.map_length > 0;
+
+	if (request->no_list && is_open && cs_index_verify(&update->index) < 0)
+		report_needs_listing(request, true);
 }
 
 bool prepare_dataset(const struct fill_source *source, struct cs_update *update,

@@ -18,4 +18,10 @@ bool prepare_cache(const struct cs_cache *cache, int64_t size);
 bool prepare_dataset(const struct fill_source *source, struct cs_update *update,
 		     struct cs_definition *previous);
 
+/*
+ * A fill with --no-list opens the index unverified. So if one of its stages has failed, this checks
+ * whether the index is damaged, and then gives the remedy.
+ */
+void prepare_report_damage(const struct fill_request *request, const struct cs_update *update);
+
 #endif

@@ -152,7 +152,8 @@ bool publish_settings(struct cs_update *update, const struct fill_source *source
 		rc = copy_setting(&definition, &request->definition, options[i].key);
 	if (rc == 0)
 		rc = sharing_publish(update, source, &definition);
-	return !report_failed(rc, "write to the cache", request->cache->dir);
+	return !report_failed(rc, rc == -EBADMSG ? "read the cache" : "write to the cache",
+			      request->cache->dir);
 }
 
 void publish_extras(const struct cs_dataset *dataset, const struct cs_index *index)
@@ -162,6 +163,9 @@ void publish_extras(const struct cs_dataset *dataset, const struct cs_index *ind
 	unsigned drive;
 	const int rc = cs_mirror_update(dataset, index, &drive);
 
+	if (index->version != CS_VERSION)
+		report("no space to convert the index of '%s' to the new format (it is served as it is, and the next fill tries again)",
+		       cs_definition_get(&dataset->definition, CS_KEY_PREFIX, NULL));
 	if (rc < 0)
 		report("cannot copy the index to the drive '%s': %s", cache->drives[drive],
 		       cs_strerror(rc));
