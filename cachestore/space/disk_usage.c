@@ -11,6 +11,7 @@
 #include "cachestore/host/runtime/checked_set.h"
 #include "cachestore/host/runtime/run_dir.h"
 #include "cachestore/space/large_usage.h"
+#include "cachestore/write/bases.h"
 #include "cachestore/write/cache_admin.h"
 #include "cachestore/write/large_files.h"
 
@@ -76,7 +77,8 @@ static int add_child_but_large_files(const char *name, void *arg)
 		usage->bytes += usage_without_children(cs_path(path, "%s/%s", usage->dir, name));
 		return 0;
 	}
-	return add_child(name, usage);
+	/* A file that has both names counts with the retired indexes. */
+	return cs_bases_is_retired_too(usage->dir, name) ? 0 : add_child(name, usage);
 }
 
 /* The sum over the datasets on one drive. */

@@ -189,6 +189,8 @@ static bool run_rounds(struct round_input in, struct cs_update *update, struct f
 		const bool completed = run_stages(&in, update, &round);
 		const int64_t changed = count_changed(&round, completed);
 
+		if (!completed)
+			prepare_report_damage(in.request, update);
 		add_round(result, &round, &update->index);
 		release_round(&round);
 		if (changed < 0)

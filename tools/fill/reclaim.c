@@ -65,5 +65,6 @@ bool reclaim_space(const struct fill_request *request, const struct cs_dataset *
 		rc = cs_space_check_idle(out);
 	if (rc >= 0 && !out->is_idle)
 		rc = cs_space_reclaim(out);
-	return !report_failed(rc, "write to the cache", request->cache->dir);
+	return !report_failed(rc, rc == -EBADMSG ? "read the cache" : "write to the cache",
+			      request->cache->dir);
 }
