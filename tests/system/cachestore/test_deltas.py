@@ -9,14 +9,18 @@ import shutil
 import pytest
 
 from cases.job import Job
+from cases.large import flip, status_agrees_with_du
 from cases.probes import outcome, read
 from harness.faults import Fault
 from harness.mapped import Mapped
+from harness.minio import KEYS
 from harness.product import LARDER, PROGRAMS, Larder, run
 
 # Long names make an index that is large enough for a delta out of few files.
 NAMES = [f"{number % 3}/{random.Random(number).randbytes(120).hex()}" for number in range(1100)]
 CHANGED, REMOVED, KEPT = NAMES[:3]
+SHARE = f"--share={os.getegid()}"
+EXCLUDE = f"--exclude={KEPT[:20]}*"
 
 
 def index_files(directory):
@@ -38,6 +42,12 @@ def data(larder, tmp_path):
     return filled_and_changed(Mapped(larder, tmp_path))
 
 
+@pytest.fixture
+def mirrored(tmp_path):
+    """The same, in a cache of two drives."""
+    return filled_and_changed(Mapped(Larder(tmp_path / "home", tmp_path / "second"), tmp_path))
+
+
 def filled_and_changed(data):
     data.write({**dict.fromkeys(NAMES, 0), CHANGED: 10, REMOVED: 10, KEPT: 10})
     data.fill()
@@ -48,6 +58,20 @@ def filled_and_changed(data):
 
 def bases(larder):
     return list(larder.dataset_dir().glob("base-*"))
+
+
+def mirror_of(larder):
+    return larder.drives[1] / "datasets" / larder.dataset_dir().name
+
+
+def damage(path):
+    flip(path, path.stat().st_size // 2)
+
+
+def holders_of(name, larder):
+    """Returns the files that have the middle of a name, which no block shares with another."""
+    return [path for drive in larder.drives for path in drive.glob("datasets/**/*")
+            if path.is_file() and name[20:-20].encode() in path.read_bytes()]
 
 
 def change_all(data):
@@ -113,24 +137,21 @@ def test_a_job_goes_on_when_either_file_is_cut_short_and_a_fill_recovers(data, l
     assert data.cached() == data.original()
 
 
-@pytest.mark.parametrize("is_lost", [False, True], ids=["flipped", "lost"])
-def test_verify_finds_and_mends_a_damaged_base(data, larder, is_lost):
+@pytest.mark.parametrize("part, harm", [("base-*", damage), ("base-*", os.unlink),
+                                        ("index", damage)])
+def test_verify_names_and_mends_the_file_that_is_damaged(data, larder, part, harm):
     data.fill()
-    (base,) = bases(larder)
-    content = bytearray(base.read_bytes())
-    content[len(content) // 2] ^= 1
-    base.unlink()
-    if not is_lost:
-        base.write_bytes(content)
-    assert "/index" in larder.command("verify", status=1).stdout
+    (path,) = larder.dataset_dir().glob(part)
+    harm(path)
+    report = larder.command("verify", status=1).stdout
+    assert f"/{path.name}" in report and report.count("/index") + report.count("/base-") == 1
     larder.command("verify", "--repair")
     assert data.cached() == data.original()
 
 
-def test_the_mirror_gets_only_the_delta_and_can_stand_in_for_the_home(tmp_path):
-    larder = Larder(tmp_path / "home", tmp_path / "second")
-    data = filled_and_changed(Mapped(larder, tmp_path))
-    (mirror,) = tmp_path.glob("second/datasets/*")
+def test_the_mirror_gets_only_the_delta_and_can_stand_in_for_the_home(mirrored, tmp_path):
+    data, larder = mirrored, mirrored.larder
+    mirror = mirror_of(larder)
     delta_size = written_by(data.fill, mirror)
 
     assert delta_size == (larder.dataset_dir() / "index").stat().st_size
@@ -140,10 +161,81 @@ def test_the_mirror_gets_only_the_delta_and_can_stand_in_for_the_home(tmp_path):
     assert data.served() == data.original()
 
 
+@pytest.mark.parametrize("part", ["index", "base-*"])
+def test_a_refill_replaces_a_damaged_base_in_the_mirror(mirrored, part):
+    if part != "index":
+        mirrored.fill()
+    (path,) = mirror_of(mirrored.larder).glob(part)
+    damage(path)
+    assert str(path) in mirrored.larder.command("verify", status=1).stdout
+    mirrored.write({CHANGED: 40})
+    mirrored.fill()
+    assert "no damage" in mirrored.larder.command("verify").stdout
+
+
+@pytest.mark.parametrize("flags", [[], [SHARE]], ids=["private", "shared"])
+def test_a_fill_without_a_listing_names_a_damaged_index_and_keeps_it_from_the_mirror(mirrored,
+                                                                                     flags):
+    mirror = mirror_of(mirrored.larder)
+    behind = (mirror / "index").read_bytes()
+    change_all(mirrored)
+    mirrored.fill()
+    (mirror / "index").unlink()
+    (mirror / "index").write_bytes(behind)
+    index = mirrored.larder.dataset_dir() / "index"
+    flip(index, index.read_bytes().index(KEPT[20:-20].encode()))
+    # Without its stored counts, the fill has to go through the names.
+    (index.parent / "tally").unlink()
+
+    messages = mirrored.try_fill("--no-list", *flags, status=1).stderr
+    assert "no undamaged index (run a fill without it)" in messages and "write" not in messages
+    assert (mirror / "index").read_bytes() == behind
+
+
+def test_a_pinned_base_counts_once(data, larder):
+    with Job(larder, wrapper=[LARDER, "run", "--pin"]) as job:
+        assert len(job(read, data.prefix / KEPT)) == 10
+        data.fill()
+        assert [base.stat().st_nlink for base in bases(larder)] == [2]
+        assert status_agrees_with_du(larder)
+
+
+@pytest.mark.parametrize("refills", [[[SHARE], [SHARE, EXCLUDE]],
+                                     [[SHARE, EXCLUDE]],
+                                     [[EXCLUDE], [SHARE, EXCLUDE]],
+                                     [[EXCLUDE], [SHARE, "--no-list"]]],
+                         ids=["shared first", "at once", "excluded first", "with no listing"])
+def test_no_file_of_a_shared_dataset_has_an_excluded_name(store, tmp_path, refills):
+    """A bucket needs no grants, so sharing it changes no row."""
+    larder = Larder(tmp_path / "home", tmp_path / "second")
+    store.objects = dict.fromkeys(NAMES, b"")
+    larder.fill("s3://bucket", tmp_path / "data", f"--endpoint-url={store.url}", env=KEYS)
+    for flags in refills:
+        assert holders_of(KEPT, larder)
+        larder.fill(tmp_path / "data", *flags, env=KEYS)
+    assert holders_of(KEPT, larder) == []
+    assert "no damage" in larder.command("verify").stdout
+
+
+def test_no_file_of_a_shared_dataset_has_a_name_that_the_source_has_lost(mirrored):
+    mirrored.fill(SHARE)
+    (mirrored.source / KEPT).unlink()
+    mirrored.fill(SHARE)
+    assert holders_of(KEPT, mirrored.larder) == holders_of(REMOVED, mirrored.larder) == []
+
+
+def test_old_names_are_gone_before_a_group_is_let_in(mirrored):
+    mirrored.fill()
+    with Fault("rename", "kill", path="dataset-copy") as fault:
+        mirrored.try_fill(SHARE, "--no-list", status=None, **fault.launch)
+        assert fault.strikes()
+    assert holders_of(REMOVED, mirrored.larder) == []
+
+
 def test_the_group_of_a_shared_dataset_may_read_a_base(data, larder):
     for size in 40, 50:
         data.write({CHANGED: size})
-        data.fill(f"--share={os.getegid()}")
+        data.fill(SHARE)
     assert [base.stat().st_mode & 0o777 for base in bases(larder)] == [0o644]
 
 
