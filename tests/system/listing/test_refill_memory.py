@@ -1,7 +1,5 @@
 """A listing keeps in memory only the names that the index does not already have."""
 
-import os
-
 from harness.product import LARDER, run
 
 # Links with long targets make a large listing out of few names.
