@@ -194,7 +194,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 		.name = "verify", .kind = KIND_SWITCH, .scope = SCOPE_FILL | SCOPE_JOB,
 		.help = "check every cached file against its checksum, and fetch the\n"
 			"damaged ones again",
-		.job_help = "check each file against its checksum when the job opens it",
+		.job_help = "check each file whole at every open, even one in memory",
 	},
 	[OPTION_ON_MISS] = {
 		/* The words are in the order of enum option_on_miss. */

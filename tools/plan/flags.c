@@ -16,7 +16,7 @@
 #define FILES_MAX (1ULL << 48)	   /* so that no estimate overflows */
 #define SEGMENT_BYTES (1 << 20)	   /* of each CS_SEGMENT_SLOTS slots */
 #define METADATA_BYTES (128 << 10) /* the small files that every dataset has */
-#define INDEX_BYTES_PER_FILE 90
+#define INDEX_BYTES_PER_FILE 56
 #define USUAL_FILE_SIZE (100 << 10)
 #define ROUNDED_AMOUNT_MIN 1000 /* so that rounding changes an amount by a thousandth at most */
 

@@ -85,7 +85,7 @@ def test_wrong_usage_is_explained_and_has_status_2(larder, args, words):
 
 @pytest.mark.parametrize("command, flag, words", [
     ("fill", "--verify", "fetch the damaged ones again"),
-    ("run", "--verify", "when the job opens it"),
+    ("run", "--verify", "at every open"),
     ("fill", "--cache-size", "limit the whole cache's size"),
     ("env", "--cache-size", "this job's misses"),
     ("gc", "--cache-size", "evict datasets until"),
