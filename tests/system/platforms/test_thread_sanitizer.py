@@ -29,6 +29,9 @@ TESTS = {
                             "a_server_that_ignores_ranges", "a_whole_copy_is_given_up"],
     "agent/test_misses.py": ["many_threads_miss_many_files", "members_of_archives_are_fetched",
                              "kept_once_all_its_blocks", "a_fill_takes_over_from_an_agent"],
+    "large/test_parts.py": ["when_later_jobs_have_read_the_rest", "only_while_there_is_room",
+                            "made_once_from_the_parts", "a_reply_that_fails_are_not_kept"],
+    "repair/test_reports.py": ["the_agent_replaces_a_bad_copy", "the_agent_mends_a_part"],
     "prefetch/test_order.py": ["replies_that_come_out_of_order"],
     "prefetch/test_follow.py": ["workers_may_take_their_batches", "its_requests_keep_failing"],
     "cluster/test_serve.py": ["thousands_of_files", "what_the_server_lacks", "its_last_fill",
@@ -115,6 +118,8 @@ def run_tests(build, directory, *args):
     suppressions.write_text(SUPPRESSIONS)
     # A report is written as soon as it is found, so no process has to exit or to have a stderr.
     options = f"log_path={reports}/report suppressions={suppressions} exitcode=0 atexit_sleep_ms=0"
+    # A suppression cannot match a stack that has dropped out of the history.
+    options += " history_size=7"
     # The sanitizer's fixed memory layout does not survive the randomization of recent kernels.
     result = run(["setarch", "--addr-no-randomize", sys.executable, "-m", "pytest",
                   f"--basetemp={directory}/tests", *args], cwd=ROOT, status=None, timeout=900,
