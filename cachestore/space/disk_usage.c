@@ -11,6 +11,7 @@
 #include "cachestore/host/runtime/checked_set.h"
 #include "cachestore/host/runtime/run_dir.h"
 #include "cachestore/space/large_usage.h"
+#include "cachestore/write/bases.h"
 #include "cachestore/write/cache_admin.h"
 #include "cachestore/write/large_files.h"
 
@@ -76,7 +77,8 @@ static int add_child_but_large_files(const char *name, void *arg)
 		usage->bytes += usage_without_children(cs_path(path, "%s/%s", usage->dir, name));
 		return 0;
 	}
-	return add_child(name, usage);
+	/* A file that has both names counts with the retired indexes. */
+	return cs_bases_is_retired_too(usage->dir, name) ? 0 : add_child(name, usage);
 }
 
 /* The sum over the datasets on one drive. */
@@ -141,6 +143,7 @@ uint64_t cs_disk_usage_of_dataset(const struct cs_cache *cache, const char *name
 	uint64_t bytes = usage_on_drives(cache, name);
 	char path[CS_PATH_MAX];
 
+	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_DAMAGE));
 	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_DIRTY_SET));
 	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_ACCESS_STATS));
 	bytes += usage_of(cs_run_path(path, cache->dir, name, CS_SUFFIX_CHECKED_SET));

@@ -13,6 +13,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "shim/dataset/source_parts.h"
 #include "shim/file/large.h"
 #include "shim/file/materialize.h"
 #include "shim/file/offset.h"
@@ -139,6 +140,12 @@ static long read_file(struct file *file, int fd, const struct iovec *parts, int 
 	if (file_checks_blocks(file)) {
 		n = total_length(parts, count);
 		return n < 0 ? n : large_read(file, fd, parts, count, n, at);
+	}
+	if (file && file->state == FILE_SOURCE && count == 1 && parts &&
+	    !(file->flags & O_DIRECT)) {
+		n = source_parts_read(&file->kept_range, &file->listed, fd, *parts, at);
+		if (n != SHIM_PASS)
+			return read_check_source(file, fd, n);
 	}
 	if (!file_checks_reads(file))
 		return SHIM_PASS;
