@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cases.probes import read, read_by_mapping
 
-MOST = 4 << 20
+MOST = 5 << 20
 
 
 def _opened(reader):
@@ -58,6 +58,8 @@ def _by_stdio(path):
     libc = ctypes.CDLL(None, use_errno=True)
     libc.fopen.restype = ctypes.c_void_p
     stream = ctypes.c_void_p(libc.fopen(os.fsencode(path), b"r"))
+    if not stream:
+        raise OSError(ctypes.get_errno(), "fopen")
     data = ctypes.create_string_buffer(MOST)
     length = libc.fread(data, 1, 10, stream)
     length += libc.fread(ctypes.byref(data, length), 1, MOST - length, stream)
@@ -80,7 +82,8 @@ def _opened_by_spawn(path):
         child = os.posix_spawnp("cat", ["cat"], os.environ, file_actions=[
             (os.POSIX_SPAWN_OPEN, 0, path, os.O_RDONLY, 0),
             (os.POSIX_SPAWN_DUP2, output.fileno(), 1)])
-        assert os.waitpid(child, 0)[1] == 0
+        if os.waitpid(child, 0)[1] != 0:
+            raise OSError(errno.EIO, "cat")
         return os.pread(output.fileno(), MOST, 0)
 
 
