@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "cachestore/host/base/format.h"
 #include "cachestore/host/base/io.h"
@@ -18,14 +17,9 @@ char *cs_damage_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 	return cs_run_path(path, dataset->cache->dir, dataset->name, CS_SUFFIX_DAMAGE);
 }
 
-/* The fallback directory serves all caches, so the file is named by the seed, which is unique. */
 char *cs_damage_fallback_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 {
-	char dir[CS_PATH_MAX];
-
-	if (cs_run_fallback_dir(dir) < 0)
-		return NULL;
-	return cs_path(path, "%s/%016" PRIx64 CS_SUFFIX_DAMAGE, dir, dataset->seed);
+	return cs_run_fallback_path(path, dataset->seed, CS_SUFFIX_DAMAGE);
 }
 
 static int open_reports(const struct cs_dataset *dataset)

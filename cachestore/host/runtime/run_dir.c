@@ -2,6 +2,7 @@
 #include "cachestore/host/runtime/run_dir.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -82,6 +83,16 @@ int cs_run_fallback_dir(char out[CS_PATH_MAX])
 	if (!S_ISDIR(st.st_mode) || st.st_uid != sys_geteuid())
 		return -EACCES;
 	return 0;
+}
+
+/* The fallback directory serves all caches, so a file is named by its dataset's unique seed. */
+char *cs_run_fallback_path(char out[CS_PATH_MAX], uint64_t seed, const char *suffix)
+{
+	char dir[CS_PATH_MAX];
+
+	if (cs_run_fallback_dir(dir) < 0)
+		return NULL;
+	return cs_path(out, "%s/%016" PRIx64 "%s", dir, seed, suffix);
 }
 
 int cs_run_writable_dir(char out[CS_PATH_MAX], const char *cache)

@@ -5,6 +5,7 @@
 #ifndef CACHESTORE_HOST_RUNTIME_RUN_DIR_H
 #define CACHESTORE_HOST_RUNTIME_RUN_DIR_H
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "cachestore/host/read/cache.h"
@@ -21,5 +22,7 @@ char *cs_run_path(char out[CS_PATH_MAX], const char *cache, const char *name, co
 /* The same, for any user. */
 char *cs_run_path_of(char out[CS_PATH_MAX], const char *cache, uid_t user, const char *name,
 		     const char *suffix);
+/* The same, in the calling user's fallback directory. Returns NULL if there is none. */
+char *cs_run_fallback_path(char out[CS_PATH_MAX], uint64_t seed, const char *suffix);
 
 #endif
