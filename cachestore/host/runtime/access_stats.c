@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -22,14 +21,9 @@ char *cs_access_stats_path(char path[CS_PATH_MAX], const struct cs_dataset *data
 	return cs_run_path(path, dataset->cache->dir, dataset->name, CS_SUFFIX_ACCESS_STATS);
 }
 
-/* The fallback directory serves all caches, so the file is named by the seed, which is unique. */
 char *cs_access_stats_fallback_path(char path[CS_PATH_MAX], const struct cs_dataset *dataset)
 {
-	char dir[CS_PATH_MAX];
-
-	if (cs_run_fallback_dir(dir) < 0)
-		return NULL;
-	return cs_path(path, "%s/%016" PRIx64 CS_SUFFIX_ACCESS_STATS, dir, dataset->seed);
+	return cs_run_fallback_path(path, dataset->seed, CS_SUFFIX_ACCESS_STATS);
 }
 
 int cs_access_stats_map(struct cs_access_stats_file **out, const char *path, uint64_t seed,
