@@ -7,6 +7,7 @@
 #include "cachestore/space/liveness.h"
 #include "cachestore/write/drive_files.h"
 #include "cachestore/write/large_files.h"
+#include "cachestore/write/large_writer.h"
 #include "cachestore/write/partial.h"
 
 static int add_partial_id(const char *path, const char *name, void *ids)
@@ -58,6 +59,9 @@ int cs_liveness_examine_complete(const struct cs_liveness *liveness, const struc
 		return 0;
 	if (fd < 0)
 		return fd;
+	/* The agent may have been killed as it mended the file. */
+	if (liveness->slots->writable)
+		cs_large_restore_label(fd, entry);
 	*out = (struct cs_liveness_large){
 		.size = MIN(disk_bytes_of(fd), entry->size),
 		.exposed = cs_liveness_is_exposed(liveness, fd),

@@ -25,6 +25,11 @@ int cs_large_write(int fd, const void *data, size_t length, uint64_t offset)
 	return rc;
 }
 
+bool cs_large_may_be_sparse(const struct cs_entry *entry)
+{
+	return entry->nlink > 0 && entry->blocks * S_BLKSIZE < entry->size / 2;
+}
+
 int cs_large_punch(int fd, uint64_t offset, uint64_t length)
 {
 	const int mode = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
@@ -92,6 +97,18 @@ void cs_large_label(int fd, const struct cs_dataset *dataset, const struct cs_en
 	fsetxattr(fd, CS_LARGE_ATTRIBUTE, value, sizeof(dataset->seed) + record_length, 0);
 	futimens(fd, times);
 	fchmod(fd, CS_LARGE_MODE);
+}
+
+void cs_large_restore_label(int fd, const struct cs_entry *entry)
+{
+	struct stat st;
+
+	if (fstat(fd, &st) != 0)
+		return;
+	if (st.st_mode & S_IWUSR)
+		fchmod(fd, st.st_mode & ALLPERMS & ~S_IWUSR);
+	if (st.st_mtim.tv_sec != entry->mtime.tv_sec || st.st_mtim.tv_nsec != entry->mtime.tv_nsec)
+		futimens(fd, (const struct timespec[]){ entry->mtime, entry->mtime });
 }
 
 /* The owner's copy goes on the drive that would cache it. Anyone else has to make do with `run`. */

@@ -26,6 +26,8 @@ struct cs_sparse_file {
 /* As cs_large_write(), from the start of a block. Returns how many bytes became holes. */
 int64_t cs_large_write_sparse(const struct cs_sparse_file *file, const char *data, size_t length,
 			      uint64_t offset);
+/* Only a file system tells how much of a file is holes, and some tell it wrongly. */
+bool cs_large_may_be_sparse(const struct cs_entry *entry);
 /* Makes a range a hole. It fails on a file system that has none. */
 int cs_large_punch(int fd, uint64_t offset, uint64_t length);
 
@@ -34,6 +36,8 @@ int cs_large_punch(int fd, uint64_t offset, uint64_t length);
  * and its callers recognise it. It skips whatever the file system does not support.
  */
 void cs_large_label(int fd, const struct cs_dataset *dataset, const struct cs_entry *entry);
+/* Gives a complete file back the mode and the mtime that it had before it was mended. */
+void cs_large_restore_label(int fd, const struct cs_entry *entry);
 
 /*
  * Returns the descriptor of a new file that has no name, for a whole copy of the file with that id.

@@ -7,29 +7,44 @@
 #include <unistd.h>
 
 #include "cachestore/host/base/io.h"
+#include "cachestore/write/large_writer.h"
 
 struct stored_span {
+	const struct cs_entry *entry;
+	bool is_partial;
 	struct cs_table table;
 	struct cs_disk_span record;
 	int fd; /* on the large file, for reading */
 	char path[CS_PATH_MAX];
 };
 
-/* A complete file is read-only, and its mode and time are how a job recognizes it. */
-static int overwrite(const struct stored_span *span, const char *data, size_t length,
-		     uint64_t offset)
+/* A complete file is read-only, and jobs recognize it by its mode, so that changes only briefly. */
+static int open_for_writing(const struct stored_span *span)
 {
 	struct stat st;
-	int fd, rc;
+	int fd = cs_open(span->path, O_WRONLY);
 
+	if (fd != -EACCES)
+		return fd;
 	if (fstat(span->fd, &st) != 0 || fchmod(span->fd, (st.st_mode & ALLPERMS) | S_IWUSR) != 0)
 		return -errno;
 	fd = cs_open(span->path, O_WRONLY);
 	fchmod(span->fd, st.st_mode & ALLPERMS);
+	return fd;
+}
+
+/* If this is killed, the next fill that takes an inventory restores the label. */
+static int overwrite(const struct stored_span *span, const char *data, size_t length,
+		     uint64_t offset)
+{
+	const int fd = open_for_writing(span);
+	int rc;
+
 	if (fd < 0)
 		return fd;
 	rc = cs_write_at(fd, data, length, offset);
-	futimens(fd, (const struct timespec[]){ st.st_atim, st.st_mtim });
+	if (!span->is_partial)
+		cs_large_restore_label(fd, span->entry);
 	return cs_sync_close(fd, rc);
 }
 
@@ -63,7 +78,7 @@ static int mend_blocks(const struct stored_span *span, const char *data, uint64_
 int cs_mend_span(const struct cs_dataset *dataset, const struct cs_entry *entry, bool is_partial,
 		 const char *data, uint64_t offset)
 {
-	struct stored_span span;
+	struct stored_span span = { .entry = entry, .is_partial = is_partial };
 	int rc = -ENODATA;
 
 	cs_large_path(span.path, dataset, is_partial ? CS_DIR_PARTIAL : CS_DIR_LARGE, entry->id);

@@ -32,6 +32,20 @@ def is_cached_right(larder, prefix, names=FILES):
     return larder.read(prefix, names, env={**CACHE_ONLY, **VERIFY}) == {"right": len(names)}
 
 
+def label_of(path):
+    status = path.stat()
+    return status.st_ino, status.st_mode, status.st_mtime_ns
+
+
+def rot(larder, content):
+    """Damages a packed file on the drive, so that its next reader has to get it from there."""
+    pack, _ = damage.pack_with(larder, content)
+    damage.flip_packed(larder, content)
+    with open(pack, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 @pytest.fixture
 def data(origin):
     origin.put(FILES)
@@ -65,6 +79,14 @@ def test_the_next_fill_fetches_a_reported_file_again(larder, unscrubbed, harm, n
     assert len(reports(larder)) == 1 and status_agrees_with_du(larder)
     summary = refill(unscrubbed, *flags)
     assert summary["fetched_bytes"] == len(FILES[name]) and "damaged" in summary["messages"]
+    assert is_cached_right(larder, unscrubbed.prefix) and reports(larder) == []
+
+
+def test_the_next_fill_replaces_what_an_ordinary_job_finds_damaged(larder, unscrubbed):
+    rot(larder, FILES[SMALL])
+    assert refill(unscrubbed, "--no-list")["fetched_files"] == 0
+    assert larder.read(unscrubbed.prefix, [SMALL]) == {"right": 1}
+    assert refill(unscrubbed, "--no-list")["fetched_bytes"] == len(FILES[SMALL])
     assert is_cached_right(larder, unscrubbed.prefix) and reports(larder) == []
 
 
@@ -172,16 +194,40 @@ def test_the_agent_replaces_a_bad_copy_with_no_fill(larder, site, store, harm, n
     assert (summary["fetched_bytes"], summary["missing_files"]) == (0, 0)
 
 
-def test_a_mended_file_keeps_its_inode_mode_and_time(larder, site):
+def mend_large(larder, site):
+    """Has the agent mend the large file. Returns its path, and its label before the damage."""
     site.fill()
-    damage.flip_large(larder, FILES[LARGE])
     path = damage.large_file(larder, FILES[LARGE])
-    before = path.stat()
+    before = label_of(path)
+    damage.flip_large(larder, FILES[LARGE])
     larder.read(site.prefix, [LARGE], env=VERIFY)
     wait_until(lambda: path.read_bytes() == FILES[LARGE])
-    site.fill("--no-list")  # This waits for the agent's write lock.
-    for field in "st_ino", "st_mode", "st_mtime_ns":
-        assert getattr(path.stat(), field) == getattr(before, field)
+    return path, before
+
+
+def test_a_mended_file_keeps_its_inode_mode_and_time(larder, site):
+    path, before = mend_large(larder, site)
+    wait_until(lambda: label_of(path) == before)
+
+
+def test_the_fill_after_a_killed_mend_restores_the_mode_and_time(larder, site):
+    path, before = mend_large(larder, site)
+    larder.kill_agents()
+    wait_until(lambda: not larder.agents())
+    # Each of these is what a kill at some step of the mend leaves.
+    path.chmod(path.stat().st_mode | 0o200)
+    os.utime(path)
+    assert site.fill("--no-list")["fetched_bytes"] == 0
+    assert label_of(path) == before
+
+
+def test_the_agent_replaces_what_an_ordinary_job_finds_damaged(larder, site, store):
+    site.fill()
+    rot(larder, FILES[SMALL])
+    sent(store)
+    assert larder.read(site.prefix, [SMALL]) == {"right": 1}
+    wait_until(lambda: is_cached_right(larder, site.prefix))
+    assert sent(store) == len(FILES[SMALL])
 
 
 def test_the_agent_mends_a_part_and_keeps_its_other_spans(larder, site):
