@@ -17,7 +17,6 @@
 #include "cachestore/write/large_files.h"
 #include "cachestore/write/large_writer.h"
 #include "cachestore/write/min_free.h"
-#include "cachestore/write/partial.h"
 #include "cachestore/write/slot_update.h"
 
 /*
@@ -180,19 +179,14 @@ static int create_files(struct cs_draft *draft)
 	return ftruncate(draft->file.fd, (off_t)entry->size) == 0 ? 0 : -errno;
 }
 
-/* Only a file system tells how much of a file is holes, and some tell it wrongly. */
-static bool may_be_sparse(const struct cs_entry *entry)
-{
-	return entry->nlink > 0 && entry->blocks * S_BLKSIZE < entry->size / 2;
-}
-
 /* This is only for speed, so it has no errors. */
 static void prepare_direct_writes(struct cs_draft *draft, uint64_t bytes)
 {
 	char path[CS_PATH_MAX];
 
 	draft->file.direct_fd = cs_open(path_in(path, draft, CS_DIR_PARTIAL), O_WRONLY | O_DIRECT);
-	if (draft->file.direct_fd < 0 || bytes < draft->entry.size || may_be_sparse(&draft->entry))
+	if (draft->file.direct_fd < 0 || bytes < draft->entry.size ||
+	    cs_large_may_be_sparse(&draft->entry))
 		return;
 	/* The kernel runs direct writes one at a time if they have to allocate their space. */
 	draft->file.is_hollow = false;
@@ -331,14 +325,16 @@ int cs_draft_commit(struct cs_draft *draft)
  * The kernel reads a complete file unchecked, and the inherited spans may have lain on the disk for
  * long, or through a crash. So they are read once more. The new ones are committed before that.
  */
-static int verify_inherited(struct cs_draft *draft)
+static int verify_inherited(struct cs_draft *draft, struct cs_stop stop)
 {
 	int rc;
 
 	if (draft->inherited.bytes == 0)
 		return 0;
 	rc = commit(draft, false);
-	return rc < 0 ? rc : cs_spans_verify(&draft->inherited, &draft->table, draft->file.fd);
+	if (rc < 0)
+		return rc;
+	return cs_spans_verify(&draft->inherited, &draft->table, draft->file.fd, stop);
 }
 
 static int make_durable(struct cs_draft *draft)
@@ -360,12 +356,12 @@ static int make_durable(struct cs_draft *draft)
  * The bytes and the table are synced before the file moves, and its new name is synced before the
  * slot changes. So after a crash, a slot never points to a file that is missing or incomplete.
  */
-int cs_draft_finish(struct cs_draft *draft, struct cs_slots *slots)
+int cs_draft_finish(struct cs_draft *draft, struct cs_slots *slots, struct cs_stop stop)
 {
 	const struct cs_slot empty = { .pack = CS_PACK_NONE };
 	struct cs_slot stored = { .pack = CS_PACK_LARGE };
 	char from[CS_PATH_MAX], to[CS_PATH_MAX];
-	int rc = verify_inherited(draft);
+	int rc = verify_inherited(draft, stop);
 
 	if (rc == 0)
 		rc = make_durable(draft);

@@ -16,8 +16,8 @@
 #ifndef CACHESTORE_WRITE_DRAFT_H
 #define CACHESTORE_WRITE_DRAFT_H
 
-#include "cachestore/host/read/blocks.h"
 #include "cachestore/host/read/slots.h"
+#include "cachestore/write/partial.h"
 
 struct cs_draft;
 
@@ -45,8 +45,9 @@ int cs_draft_commit(struct cs_draft *draft);
 /*
  * Makes a draft whose spans have all been confirmed a complete file, and points its slot at that.
  * -EBADMSG: a span that an earlier draft stored is damaged, so this one must be discarded.
+ * -EINTR: `stop` has ended the check of those spans. If the draft is paused, it loses none.
  */
-int cs_draft_finish(struct cs_draft *draft, struct cs_slots *slots);
+int cs_draft_finish(struct cs_draft *draft, struct cs_slots *slots, struct cs_stop stop);
 /* Commits, and frees the space of the spans that are lost. Without any span, no file is left. */
 int cs_draft_pause(struct cs_draft *draft);
 /* Removes the file and its table. */

@@ -57,15 +57,20 @@ static bool is_intact(const struct cs_table *table, int fd, char *buffer, uint64
 	       cs_table_read(table, &record, fd, buffer, length, offset) == 0;
 }
 
-int cs_spans_verify(const struct cs_spans *spans, const struct cs_table *table, int fd)
+int cs_spans_verify(const struct cs_spans *spans, const struct cs_table *table, int fd,
+		    struct cs_stop stop)
 {
 	char *buffer = malloc(CS_SPAN_SIZE);
 	int rc = buffer ? 0 : -ENOMEM;
 
-	for (uint64_t number = 0; rc == 0 && number < spans->numbers.limit; number++)
-		if (cs_id_set_has(&spans->numbers, number) &&
-		    !is_intact(table, fd, buffer, number * CS_SPAN_SIZE))
+	for (uint64_t number = 0; rc == 0 && number < spans->numbers.limit; number++) {
+		if (!cs_id_set_has(&spans->numbers, number))
+			continue;
+		if (cs_stop_is_due(stop))
+			rc = -EINTR;
+		else if (!is_intact(table, fd, buffer, number * CS_SPAN_SIZE))
 			rc = -EBADMSG;
+	}
 	free(buffer);
 	return rc;
 }

@@ -17,6 +17,19 @@ struct cs_spans {
 	uint64_t seen;	   /* their version, or 0 if there are none */
 };
 
+/* Is asked before each span of a long read, and ends that with -EINTR by returning true. */
+struct cs_stop {
+	bool (*is_due)(void *arg); /* NULL never stops */
+	void *arg;
+};
+
+#define CS_NEVER_STOP ((struct cs_stop){ 0 })
+
+static inline bool cs_stop_is_due(struct cs_stop stop)
+{
+	return stop.is_due && stop.is_due(stop.arg);
+}
+
 /* Makes an empty set for a file of `size` bytes. Release `numbers` even if this fails. */
 int cs_spans_init(struct cs_spans *spans, uint64_t size);
 /*
@@ -25,7 +38,8 @@ int cs_spans_init(struct cs_spans *spans, uint64_t size);
  */
 int cs_spans_load(struct cs_spans *spans, const struct cs_table *table);
 /* Reads those spans from `fd`, and checks them. -EBADMSG: one is damaged, or cannot be read. */
-int cs_spans_verify(const struct cs_spans *spans, const struct cs_table *table, int fd);
+int cs_spans_verify(const struct cs_spans *spans, const struct cs_table *table, int fd,
+		    struct cs_stop stop);
 /* Frees the space of all the other spans in `fd`, as far as the file system can. */
 void cs_spans_punch_others(const struct cs_spans *spans, int fd, uint64_t size);
 

@@ -198,7 +198,7 @@ static void store_large(const struct cs_entry *entry, const char *data)
 	for (uint64_t at = 0; at < entry->size; at += CS_SPAN_SIZE)
 		cr_assert_geq(cs_draft_put(draft, data + at, at), 0);
 	cr_assert_eq(cs_draft_confirm(draft, 0, entry->size, CS_SEEN_LISTED), 0);
-	cr_assert_eq(cs_draft_finish(draft, &sample.slots), 0);
+	cr_assert_eq(cs_draft_finish(draft, &sample.slots, CS_NEVER_STOP), 0);
 	cs_draft_close(draft);
 }
 

@@ -84,7 +84,10 @@ static void close_txn(struct cache_writer *writer)
 
 static bool should_close_txn(const struct cache_writer *writer)
 {
-	return write_txn_is_recalled(writer->txn) || clock_now() > writer->stored_at + IDLE_SECONDS;
+	if (write_txn_is_recalled(writer->txn))
+		return true;
+	return clock_now() > writer->stored_at + IDLE_SECONDS &&
+	       !write_txn_is_finishing(writer->txn);
 }
 
 static void start_backoff(struct cache_writer *writer)

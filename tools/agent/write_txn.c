@@ -171,6 +171,21 @@ static int renew_quota(struct write_txn *txn, uint64_t cost)
 	return 0;
 }
 
+static bool is_recalled(void *txn)
+{
+	return write_txn_is_recalled(txn);
+}
+
+static int open_ingest(struct write_txn *txn)
+{
+	const int rc = ingest_open(&txn->ingest, &txn->rw.index, &txn->rw.slots, &txn->quota,
+				   INGEST_PROMPT_COMMIT_SECONDS, INGEST_SHARE_BY_PATH);
+
+	if (rc == 0)
+		ingest_set_stop(txn->ingest, (struct cs_stop){ .is_due = is_recalled, .arg = txn });
+	return rc;
+}
+
 /* Tries to have `cost` in the quota, and gets the ingest ready for the chunk's file. */
 static int prepare(struct write_txn *txn, const struct chunk *chunk, uint64_t cost)
 {
@@ -179,8 +194,7 @@ static int prepare(struct write_txn *txn, const struct chunk *chunk, uint64_t co
 	if (cs_quota_left(&txn->quota) < (int64_t)cost && clock_now() >= txn->quota_retry_at)
 		rc = renew_quota(txn, cost);
 	if (rc == 0 && !txn->ingest)
-		rc = ingest_open(&txn->ingest, &txn->rw.index, &txn->rw.slots, &txn->quota,
-				 INGEST_PROMPT_COMMIT_SECONDS, INGEST_SHARE_BY_PATH);
+		rc = open_ingest(txn);
 	if (rc == 0)
 		ingest_note_path(txn->ingest, chunk->entry.id, chunk->path);
 	return rc;
@@ -228,11 +242,6 @@ static int store_whole(struct write_txn *txn, const struct chunk *chunk)
 		return draft_discard(file.draft);
 	end_rc = ingest_end(txn->ingest, &file, rc == 0);
 	return rc < 0 ? rc : end_rc;
-}
-
-static bool is_recalled(void *txn)
-{
-	return write_txn_is_recalled(txn);
 }
 
 /* The copy needs room only for what it has beyond the partial file that it replaces. */
@@ -412,6 +421,11 @@ int write_txn_store(struct write_txn *txn, const struct chunk *chunk)
 	if (rc == INGEST_NO_ROOM && cs_quota_left(&txn->quota) >= CS_QUOTA_SLACK)
 		return WRITE_TXN_SKIPPED;
 	return rc < 0 ? rc : WRITE_TXN_TAKEN;
+}
+
+bool write_txn_is_finishing(const struct write_txn *txn)
+{
+	return txn->ingest && ingest_is_finishing(txn->ingest);
 }
 
 bool write_txn_is_recalled(const struct write_txn *txn)

@@ -31,5 +31,7 @@ void write_txn_close(struct write_txn *txn);
 int write_txn_store(struct write_txn *txn, const struct chunk *chunk);
 /* Whether another process wants the write lock. The transaction should then be closed. */
 bool write_txn_is_recalled(const struct write_txn *txn);
+/* Returns whether a large file is being completed. Unless recalled, a close would wait for that. */
+bool write_txn_is_finishing(const struct write_txn *txn);
 
 #endif

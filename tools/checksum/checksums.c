@@ -224,8 +224,8 @@ static bool is_partial_damaged(const struct cs_dataset *dataset, const struct cs
 	if (cs_partial_open(&partial, dataset, entry) == 0) {
 		/* Pages in memory would hide damage on the disk. */
 		posix_fadvise(partial.fd, 0, 0, POSIX_FADV_DONTNEED);
-		is_damaged =
-			cs_spans_verify(&partial.spans, &partial.table, partial.fd) == -EBADMSG;
+		is_damaged = cs_spans_verify(&partial.spans, &partial.table, partial.fd,
+					     CS_NEVER_STOP) == -EBADMSG;
 	}
 	/* If a writer has replaced the file meanwhile, the table may have been the new one's. */
 	if (is_damaged && fstat(partial.fd, &st) == 0 && st.st_nlink == 0)

@@ -36,17 +36,22 @@ int draft_extend(struct draft *draft, uint64_t bytes)
 	return 0;
 }
 
-static int reserve(struct draft *draft, const struct draft_request *request)
+static int reserve(struct draft *draft, uint64_t at_most, bool accepts_less)
 {
-	uint64_t bytes = MIN(request->bytes, draft_state(draft).lacking);
+	uint64_t bytes = MIN(at_most, draft_state(draft).lacking);
 	int rc = draft_extend(draft, bytes);
 
-	while (rc == INGEST_NO_ROOM && request->accepts_less && bytes > CS_SPAN_SIZE) {
+	while (rc == INGEST_NO_ROOM && accepts_less && bytes > CS_SPAN_SIZE) {
 		bytes -= MAX(bytes / CUT_DIVISOR, 1);
 		bytes = MAX(bytes - bytes % CS_SPAN_SIZE, CS_SPAN_SIZE);
 		rc = draft_extend(draft, bytes);
 	}
 	return rc;
+}
+
+int draft_extend_part(struct draft *draft)
+{
+	return reserve(draft, draft->size, true);
 }
 
 /* Enters a draft that has its space in the list, and opens its files. On failure it is freed. */
@@ -84,7 +89,7 @@ int drafts_begin(struct drafts *drafts, const struct draft_request *request, str
 	if (rc == 0)
 		rc = cs_draft_open(&draft->file, drafts->slots->dataset, entry);
 	if (rc == 0)
-		rc = reserve(draft, request);
+		rc = reserve(draft, request->bytes, request->accepts_less);
 	if (rc == 0)
 		rc = drafts_open_usage(drafts);
 	if (rc < 0) {

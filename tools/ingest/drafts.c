@@ -60,16 +60,64 @@ static void retire(struct draft *draft, struct ingest_totals outcome)
 	free(draft);
 }
 
+/* Call with the lock, which this releases for a time. */
+static void commit(struct draft *draft)
+{
+	struct drafts *drafts = draft->drafts;
+
+	draft->is_busy = true;
+	draft->due = INFINITY;
+	pthread_mutex_unlock(&drafts->lock);
+	note_error(drafts, cs_draft_commit(draft->file));
+	pthread_mutex_lock(&drafts->lock);
+	measure(draft);
+	draft->is_busy = false;
+	pthread_cond_broadcast(&drafts->released);
+	/* If this is not the syncer, that may have passed over the draft while it was busy. */
+	pthread_cond_signal(&drafts->wake_syncer);
+}
+
+static struct draft *first_due(const struct drafts *drafts, bool may_be_whole)
+{
+	struct draft *first = NULL;
+
+	for (struct draft *draft = TAILQ_FIRST(&drafts->list); draft;
+	     draft = TAILQ_NEXT(draft, link)) {
+		if (draft->is_busy || isinf(draft->due) || (draft->is_whole && !may_be_whole))
+			continue;
+		if (!first || draft->due < first->due)
+			first = draft;
+	}
+	return first;
+}
+
+/* The check of a huge file takes minutes, so the other drafts are committed between its spans. */
+static bool commit_other_or_stop(void *arg)
+{
+	struct drafts *drafts = arg;
+	struct draft *other;
+
+	pthread_mutex_lock(&drafts->lock);
+	other = first_due(drafts, false);
+	if (other && other->due <= clock_now())
+		commit(other);
+	pthread_mutex_unlock(&drafts->lock);
+	return cs_stop_is_due(drafts->stop);
+}
+
 static void finish(struct draft *draft)
 {
+	const struct cs_stop stop = { .is_due = commit_other_or_stop, .arg = draft->drafts };
 	struct ingest_totals outcome = { 0 };
-	int rc = cs_draft_finish(draft->file, draft->drafts->slots);
+	int rc = cs_draft_finish(draft->file, draft->drafts->slots, stop);
 
 	if (rc == 0) {
 		outcome = (struct ingest_totals){ .files = 1, .bytes = draft->size };
 	} else if (rc == -EBADMSG) {
 		outcome.discarded = 1;
 		rc = cs_draft_discard(draft->file);
+	} else if (rc == -EINTR) {
+		rc = cs_draft_pause(draft->file);
 	} else {
 		cs_draft_pause(draft->file);
 	}
@@ -80,32 +128,14 @@ static void finish(struct draft *draft)
 /* Commits or finishes a draft that is due. Call with the lock, which this releases for a time. */
 static void sync_draft(struct drafts *drafts, struct draft *draft)
 {
-	const bool is_whole = draft->is_whole;
-
-	draft->is_busy = true;
-	draft->due = INFINITY;
-	pthread_mutex_unlock(&drafts->lock);
-	if (is_whole)
-		finish(draft);
-	else
-		note_error(drafts, cs_draft_commit(draft->file));
-	pthread_mutex_lock(&drafts->lock);
-	if (is_whole)
+	if (!draft->is_whole) {
+		commit(draft);
 		return;
-	measure(draft);
-	draft->is_busy = false;
-	pthread_cond_broadcast(&drafts->released);
-}
-
-static struct draft *first_due(const struct drafts *drafts)
-{
-	struct draft *first = NULL;
-
-	for (struct draft *draft = TAILQ_FIRST(&drafts->list); draft;
-	     draft = TAILQ_NEXT(draft, link))
-		if (!draft->is_busy && !isinf(draft->due) && (!first || draft->due < first->due))
-			first = draft;
-	return first;
+	}
+	draft->is_busy = true;
+	pthread_mutex_unlock(&drafts->lock);
+	finish(draft);
+	pthread_mutex_lock(&drafts->lock);
 }
 
 static void *run_syncer(void *arg)
@@ -114,7 +144,7 @@ static void *run_syncer(void *arg)
 
 	pthread_mutex_lock(&drafts->lock);
 	while (!drafts->is_closing) {
-		struct draft *draft = first_due(drafts);
+		struct draft *draft = first_due(drafts, true);
 
 		if (!draft)
 			pthread_cond_wait(&drafts->wake_syncer, &drafts->lock);
@@ -157,6 +187,21 @@ int drafts_open(struct drafts **out, struct cs_slots *slots, struct cs_quota *qu
 	}
 	*out = drafts;
 	return 0;
+}
+
+void drafts_set_stop(struct drafts *drafts, struct cs_stop stop)
+{
+	drafts->stop = stop;
+}
+
+bool drafts_are_finishing(struct drafts *drafts)
+{
+	bool is_any;
+
+	pthread_mutex_lock(&drafts->lock);
+	is_any = drafts->waiting > 0;
+	pthread_mutex_unlock(&drafts->lock);
+	return is_any;
 }
 
 int drafts_wait(struct drafts *drafts)

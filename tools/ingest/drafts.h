@@ -30,6 +30,13 @@ struct ingest_totals {
 
 int drafts_open(struct drafts **out, struct cs_slots *slots, struct cs_quota *quota,
 		double commit_seconds);
+/*
+ * Lets `stop` end the check that completes a file, which then stays partial, with every span. It is
+ * asked on any thread. Call this before the first draft is begun.
+ */
+void drafts_set_stop(struct drafts *drafts, struct cs_stop stop);
+/* Returns whether drafts_wait() would have to wait. */
+bool drafts_are_finishing(struct drafts *drafts);
 /* Waits until the drafts that have ended are stored. Returns the first error of any. */
 int drafts_wait(struct drafts *drafts);
 /* Every draft must have ended. Accepts NULL. */
@@ -65,6 +72,8 @@ bool draft_lacks(const struct draft *draft, uint64_t offset);
 uint64_t draft_room(const struct draft *draft);
 /* Reserves `bytes` more. */
 int draft_extend(struct draft *draft, uint64_t bytes);
+/* Reserves as much as fits of what the file lacks, for a draft that has used up its room. */
+int draft_extend_part(struct draft *draft);
 /* Takes whole spans, from `at` on, and passes over those that the file has. */
 int draft_put(struct draft *draft, uint64_t at, const char *data, size_t length);
 /*

@@ -27,6 +27,7 @@ struct drafts {
 	struct cs_slots *slots;
 	struct cs_quota *quota;
 	double commit_seconds;
+	struct cs_stop stop;
 	pthread_t syncer;
 	atomic_int error; /* the first of any draft */
 

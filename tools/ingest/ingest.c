@@ -197,6 +197,16 @@ int ingest_end_packs(struct ingest *ingest, uint64_t pack_size)
 	return rc;
 }
 
+void ingest_set_stop(struct ingest *ingest, struct cs_stop stop)
+{
+	drafts_set_stop(ingest->drafts, stop);
+}
+
+bool ingest_is_finishing(struct ingest *ingest)
+{
+	return drafts_are_finishing(ingest->drafts);
+}
+
 int ingest_drop_large(struct ingest *ingest, uint64_t id)
 {
 	return drafts_drop(ingest->drafts, id);

@@ -6,7 +6,8 @@
  * see the new files, and little is lost if the process is killed.
  *
  * Errors:  0 or a negative errno.
- * Threads: all calls may overlap, except ingest_open(), ingest_close() and ingest_note_path().
+ * Threads: all calls may overlap, except ingest_open(), ingest_close(), ingest_set_stop() and
+ *          ingest_note_path().
  */
 #ifndef TOOLS_INGEST_INGEST_H
 #define TOOLS_INGEST_INGEST_H
@@ -48,6 +49,10 @@ void ingest_note_path(struct ingest *ingest, uint64_t id, const char *path);
 int ingest_commit(struct ingest *ingest);
 /* Commits the small files, closes their packs, and sets the size at which later packs are full. */
 int ingest_end_packs(struct ingest *ingest, uint64_t pack_size);
+/* As drafts_set_stop(). */
+void ingest_set_stop(struct ingest *ingest, struct cs_stop stop);
+/* As drafts_are_finishing(). */
+bool ingest_is_finishing(struct ingest *ingest);
 /* As drafts_drop(). */
 int ingest_drop_large(struct ingest *ingest, uint64_t id);
 /* Takes files that the caller has dropped out of the running count that `larder status` reads. */
