@@ -48,6 +48,20 @@ static inline bool cs_id_set_has(const struct cs_id_set *ids, uint64_t id)
 	return id < ids->limit && (ids->words[id / CS_ID_SET_WORD_BITS] & cs_id_set_bit(id));
 }
 
+/* Returns the least id in the set from `id` on, or the set's limit if there is none. */
+static inline uint64_t cs_id_set_next(const struct cs_id_set *ids, uint64_t id)
+{
+	while (id < ids->limit) {
+		const uint64_t rest =
+			ids->words[id / CS_ID_SET_WORD_BITS] >> (id % CS_ID_SET_WORD_BITS);
+
+		if (rest != 0)
+			return id + __builtin_ctzll(rest);
+		id += CS_ID_SET_WORD_BITS - id % CS_ID_SET_WORD_BITS;
+	}
+	return ids->limit;
+}
+
 /* Adds `id` if `present` is true, and removes it otherwise. Returns whether the set changed. */
 static inline bool cs_id_set_assign(struct cs_id_set *ids, uint64_t id, bool present)
 {

@@ -10,26 +10,31 @@ static int fetch_parts_of(struct missing_part *part, struct engine_settings engi
 			  struct fetch_result *out)
 {
 	struct engine_result result;
-	int rc;
+	int rc, end_rc;
 
 	do {
 		engine_settings.transfers = missing_part_transfer(part);
 		rc = engine_run(&engine_settings, &result);
 		fetch_result_add(out, &result);
 	} while (rc == 0 && part->outcome == MISSING_PART_STORED && !out->gave_up);
-	return rc;
+	end_rc = missing_part_end(part);
+	return rc < 0 ? rc : end_rc;
 }
 
 int fetch_parts(const struct fetch_input *in, const uint64_t *positions, size_t count,
 		struct fetch_pass *pass, struct fetch_result *out)
 {
-	struct missing_part part = { .index = pass->space->index, .store = pass->ingest };
 	struct engine_settings engine_settings = in->engine_settings;
 	int rc = 0;
 
 	engine_settings.progress = &pass->progress;
 	for (size_t i = 0; rc == 0 && i < count && !out->gave_up; i++) {
-		part.position = positions[i];
+		struct missing_part part = {
+			.index = pass->space->index,
+			.position = positions[i],
+			.store = pass->ingest,
+		};
+
 		rc = fetch_parts_of(&part, engine_settings, out);
 		if (part.outcome == MISSING_PART_REFUSED)
 			break;

@@ -55,18 +55,19 @@ static bool may_be_outdated(const struct missing_item *item)
 	       (item->transfer.file.flags & CS_ENTRY_UNVERSIONED);
 }
 
-/* Limits the transfer of a large file to the first spans that it lacks and has room for. */
-static int choose_spans(struct missing_item *item)
+/* Limits the transfer of a large file to the first spans from `start` that it lacks, and that fit.
+ */
+static int choose_spans(struct missing_item *item, uint64_t start)
 {
 	const struct draft *draft = item->file.draft;
 	const uint64_t size = item->file.entry.size;
 	const uint64_t count = howmany(size, CS_SPAN_SIZE);
-	const uint64_t seen = draft_state(draft).seen;
+	const struct cs_draft_state state = draft_state(draft);
 	uint64_t room = draft_room(draft);
 	int rc;
 
-	item->transfer.seen = seen;
-	item->transfer.is_tentative = seen != 0 && may_be_outdated(item);
+	item->transfer.seen = state.seen;
+	item->transfer.is_tentative = state.inherited > 0 && may_be_outdated(item);
 	/* A file whose version is a digest has to be read from start to end. */
 	if (room == size || cs_entry_has_digest(&item->transfer.file))
 		return 0;
@@ -77,7 +78,7 @@ static int choose_spans(struct missing_item *item)
 	/* A killed fill may have left nothing to fetch, but a transfer needs a request. */
 	if (room == 0)
 		cs_id_set_assign(&item->spans, count - 1, true);
-	for (uint64_t at = 0; at < size && room > 0; at += CS_SPAN_SIZE) {
+	for (uint64_t at = start; at < size && room > 0; at += CS_SPAN_SIZE) {
 		if (!draft_lacks(draft, at) || cs_span_length(size, at) > room)
 			continue;
 		cs_id_set_assign(&item->spans, at / CS_SPAN_SIZE, true);
@@ -88,13 +89,14 @@ static int choose_spans(struct missing_item *item)
 
 /* Makes the item for a file that has been begun. On failure, the file is ended. */
 static int open_item(struct missing_item **out, size_t size, const struct cs_index *index,
-		     struct ingest_file *file, const char *path, struct ingest *ingest)
+		     struct ingest_file *file, const char *path, uint64_t start,
+		     struct ingest *ingest)
 {
 	struct missing_item *item = NULL;
 	int rc = make_item(&item, size, index, file, path);
 
 	if (rc == 0 && file->draft)
-		rc = choose_spans(item);
+		rc = choose_spans(item, start);
 	if (rc != 0) {
 		ingest_end(ingest, file, false);
 		free(item);
@@ -116,7 +118,7 @@ int missing_item_open(struct missing_item **out, size_t size, const struct cs_in
 		rc = ingest_begin(ingest, &file, &entry);
 	if (rc != 0)
 		return rc;
-	return open_item(out, size, index, &file, path, ingest);
+	return open_item(out, size, index, &file, path, 0, ingest);
 }
 
 int missing_item_confirm(struct transfer_queue *queue, struct transfer *transfer, uint64_t at,
@@ -239,6 +241,24 @@ static bool may_have_parts(const struct cs_index *index, const struct cs_entry *
 	return !cs_entry_has_digest(&shard.file);
 }
 
+/* Takes the draft that the last transfer has left, or begins one. */
+static int take_file(struct missing_part *part, const struct cs_entry *entry,
+		     struct ingest_file *out)
+{
+	int rc;
+
+	if (!part->file.draft)
+		return ingest_begin_part(part->store, out, entry, entry->size);
+	rc = draft_extend_part(part->file.draft);
+	if (rc < 0)
+		return rc;
+	*out = part->file;
+	part->file.draft = NULL;
+	while (part->resume_at < entry->size && !draft_lacks(out->draft, part->resume_at))
+		part->resume_at += CS_SPAN_SIZE;
+	return 0;
+}
+
 static int next_part(struct transfer_queue *queue, struct transfer **out)
 {
 	struct missing_part *part = (struct missing_part *)queue;
@@ -254,13 +274,14 @@ static int next_part(struct transfer_queue *queue, struct transfer **out)
 	rc = cs_index_at(part->index, part->position, &entry, path);
 	if (rc != 0 || !may_have_parts(part->index, &entry))
 		return rc;
-	rc = ingest_begin_part(part->store, &file, &entry, entry.size);
+	rc = take_file(part, &entry, &file);
 	if (rc == INGEST_NO_ROOM) {
 		part->outcome = MISSING_PART_REFUSED;
 		return 0;
 	}
 	if (rc == 0)
-		rc = open_item(&item, sizeof(*item), part->index, &file, path, part->store);
+		rc = open_item(&item, sizeof(*item), part->index, &file, path, part->resume_at,
+			       part->store);
 	if (rc != 0)
 		return rc;
 	*out = &item->transfer;
@@ -280,14 +301,19 @@ static int end_part(struct transfer_queue *queue, struct transfer *transfer, boo
 	struct missing_item *item = (struct missing_item *)transfer;
 	const struct cs_draft_state state = draft_state(item->file.draft);
 	const bool is_partial = state.lacking > 0;
-	int rc;
+	int rc = 0;
 
 	if (transfer->error == SOURCE_ONLY_WHOLE ||
 	    (is_partial && state.seen == CS_SEEN_UNVERSIONED))
 		part->outcome = MISSING_PART_REFUSED;
 	else if (whole && is_partial)
 		part->outcome = MISSING_PART_STORED;
-	rc = missing_item_end(item, part->store, whole);
+	if (part->outcome == MISSING_PART_STORED) {
+		part->file = item->file;
+		cs_id_set_release(&item->spans);
+	} else {
+		rc = missing_item_end(item, part->store, whole);
+	}
 	free(item);
 	return rc;
 }
@@ -303,4 +329,9 @@ struct transfer_queue *missing_part_transfer(struct missing_part *part)
 	part->outcome = MISSING_PART_DONE;
 	part->is_started = false;
 	return &part->queue;
+}
+
+int missing_part_end(struct missing_part *part)
+{
+	return part->file.draft ? ingest_end(part->store, &part->file, true) : 0;
 }

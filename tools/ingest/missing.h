@@ -40,7 +40,10 @@ enum missing_part_outcome {
 	MISSING_PART_REFUSED, /* there is no room, or the source sends only whole files */
 };
 
-/* One transfer, of as much of a large file as fits. */
+/*
+ * Transfers of one large file, each of as much as fits. The file's draft stays open from one to the
+ * next, so that a transfer costs the same however much is stored already.
+ */
 struct missing_part {
 	struct transfer_queue queue; /* private */
 
@@ -49,11 +52,17 @@ struct missing_part {
 	struct ingest *store;
 
 	enum missing_part_outcome outcome; /* a result */
-	bool is_started;		   /* private */
+
+	/* The rest is private, and starts as zeros. */
+	bool is_started;
+	struct ingest_file file; /* it has a draft only between two transfers */
+	uint64_t resume_at;	 /* the file lacks nothing before this offset */
 };
 
 /* Returns the queue for one run of the engine. Set the public fields first. */
 struct transfer_queue *missing_part_transfer(struct missing_part *part);
+/* Ends the file, which keeps what it has. Call this after the last run. */
+int missing_part_end(struct missing_part *part);
 
 /* The transfer of one file into an ingest. */
 struct missing_item {

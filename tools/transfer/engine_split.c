@@ -31,26 +31,29 @@ bool engine_expects_transfers(const struct engine *engine)
 	return !engine->is_exhausted && !engine_is_stopping(engine);
 }
 
-/* Returns the length of the run of spans, from the next to be requested, that are or are not
- * wanted. */
-static uint64_t run_of_spans(const struct transfer *transfer, bool wanted, uint64_t limit)
+/* Returns how much is wanted without a gap, from the next byte to be requested, up to `limit`. */
+static uint64_t wanted_length(const struct transfer *transfer, uint64_t limit)
 {
 	const uint64_t first = transfer->requested / CS_SPAN_SIZE;
 	uint64_t count = 0;
 
 	limit = MIN(limit, transfer->length - transfer->requested);
 	if (!transfer->spans)
-		return wanted ? limit : 0;
-	while (count * CS_SPAN_SIZE < limit &&
-	       cs_id_set_has(transfer->spans, first + count) == wanted)
+		return limit;
+	while (count * CS_SPAN_SIZE < limit && cs_id_set_has(transfer->spans, first + count))
 		count++;
 	return MIN(count * CS_SPAN_SIZE, limit);
 }
 
 static void pass_over_unwanted_spans(struct transfer *transfer)
 {
-	const uint64_t length = run_of_spans(transfer, false, UINT64_MAX);
+	const uint64_t first = transfer->requested / CS_SPAN_SIZE;
+	uint64_t count, length;
 
+	if (!transfer->spans)
+		return;
+	count = cs_id_set_next(transfer->spans, first) - first;
+	length = MIN(count * CS_SPAN_SIZE, transfer->length - transfer->requested);
 	transfer->requested += length;
 	transfer->received += length;
 }
@@ -108,7 +111,7 @@ static uint64_t next_range_length(const struct engine_settings *settings,
 
 		limit = MIN(limit, roundup(burst + 1, CS_CHECKSUM_BLOCK));
 	}
-	return run_of_spans(transfer, true, limit);
+	return wanted_length(transfer, limit);
 }
 
 static size_t buffer_size(const struct engine_settings *settings, const struct transfer *transfer,
