@@ -14,6 +14,7 @@
 #include "cachestore/host/read/pack.h"
 #include "cachestore/space/drop.h"
 #include "cachestore/write/drive_files.h"
+#include "cachestore/write/large_writer.h"
 #include "cachestore/write/pack_files.h"
 #include "cachestore/write/pack_writer.h"
 #include "cachestore/write/permissions.h"
@@ -241,10 +242,21 @@ static int note_partial(struct cs_liveness *liveness, struct cs_liveness_file fi
 	return add_large(liveness, file, large);
 }
 
-static void add_missing_cost(struct cs_inventory *inventory, uint64_t size, uint64_t cost)
+/* A sparse file needs some room beyond its blocks, since a span is charged before it is read. */
+static uint64_t claimed_holes(const struct cs_entry *entry, uint64_t cost)
+{
+	const uint64_t needed =
+		entry->blocks * S_BLKSIZE + CS_LARGE_MIN + cs_table_size(entry->size);
+
+	return cs_large_may_be_sparse(entry) ? cost - MIN(needed, cost) : 0;
+}
+
+static void add_missing_cost(struct cs_inventory *inventory, const struct cs_entry *entry,
+			     uint64_t cost)
 {
 	inventory->missing_cost += cost;
-	if (size >= CS_LARGE_MIN)
+	inventory->missing_holes += claimed_holes(entry, cost);
+	if (entry->size >= CS_LARGE_MIN)
 		cost = MIN(cost, cs_spans_cost(CS_SPAN_SIZE));
 	inventory->least_cost = MIN(inventory->least_cost, cost);
 }
@@ -272,7 +284,7 @@ static int note_missing(struct cs_liveness *liveness, struct cs_liveness_file fi
 	inventory->missing_files++;
 	inventory->missing_bytes += file.entry->size;
 	if (!may_be_away)
-		add_missing_cost(inventory, file.entry->size, cost);
+		add_missing_cost(inventory, file.entry, cost);
 	return 0;
 }
 
@@ -379,6 +391,7 @@ int cs_liveness_scan(struct cs_liveness *liveness)
 	inventory->missing_files = 0;
 	inventory->missing_bytes = 0;
 	inventory->missing_cost = 0;
+	inventory->missing_holes = 0;
 	inventory->cached_cost = 0;
 	inventory->least_cost = CS_UNLIMITED;
 	inventory->unconverted_bytes = 0;

@@ -8,16 +8,24 @@
  */
 #include "tools/fill/fetch.h"
 
+#include "tools/fill/fetch_pass.h"
 #include "tools/util/report.h"
 
-static int fetch_all(const struct fetch_input *in, struct cs_space *space, struct fetch_result *out)
+static bool wants_all(const struct fetch_input *in, const struct cs_space *space)
+{
+	return !in->request->only && !in->order && space->partition.node_count == 0;
+}
+
+/* `holes` is the part of the files' cost that is expected to take no room. */
+static int fetch_all(const struct fetch_input *in, uint64_t holes, struct cs_space *space,
+		     struct fetch_result *out)
 {
 	const struct fill_request *request = in->request;
 	struct fetch_selection selection = {
 		.only = request->only,
 		.cost = request->only ? request->only_cost : space->inventory.missing_cost,
 	};
-	const int rc = cs_space_make_room(space, selection.cost);
+	const int rc = cs_space_make_room(space, selection.cost - holes);
 
 	if (rc < 0)
 		return rc;
@@ -76,6 +84,41 @@ static int fetch_partition_first(const struct fetch_input *in, struct cs_space *
 	return fetch_order_first(in, false, space, out);
 }
 
+static int fetch_once(const struct fetch_input *in, uint64_t holes, struct cs_space *space,
+		      struct fetch_result *out)
+{
+	if (space->partition.node_count > 0 && !in->request->only)
+		return fetch_partition_first(in, space, out);
+	if (in->order)
+		return fetch_order_first(in, !in->request->follow, space, out);
+	return fetch_all(in, holes, space, out);
+}
+
+/*
+ * The first attempt counts on the partial files being sound, and on the holes that the source
+ * claims. If either was wrong, a second one makes room for what is really needed.
+ */
+static bool needs_second_attempt(const struct fetch_input *in, uint64_t holes,
+				 const struct cs_space *space, const struct fetch_result *result)
+{
+	/* The job has passed its files by now, and a file that has failed would only fail again. */
+	if (in->request->follow || result->gave_up || fetch_result_problems(result) > 0)
+		return false;
+	return space->inventory.missing_files > 0 && (result->discarded_files > 0 || holes > 0);
+}
+
+static int fetch_wanted(const struct fetch_input *in, struct cs_space *space,
+			struct fetch_result *out)
+{
+	const uint64_t holes = wants_all(in, space) ? space->inventory.missing_holes : 0;
+	int rc = fetch_once(in, holes, space, out);
+
+	if (rc < 0 || !needs_second_attempt(in, holes, space, out))
+		return rc;
+	rc = cs_space_recount(space);
+	return rc < 0 ? rc : fetch_once(in, 0, space, out);
+}
+
 static int make_room_and_fetch(const struct fetch_input *in, struct cs_space *space,
 			       struct fetch_result *out)
 {
@@ -88,13 +131,7 @@ static int make_room_and_fetch(const struct fetch_input *in, struct cs_space *sp
 	if (request->index_only)
 		return cs_space_make_room(space, 0);
 
-	if (space->partition.node_count > 0 && !request->only)
-		rc = fetch_partition_first(in, space, out);
-	else if (in->order)
-		rc = fetch_order_first(in, !request->follow, space, out);
-	else
-		rc = fetch_all(in, space, out);
-
+	rc = fetch_wanted(in, space, out);
 	/* The files that the window has dropped are missing again. */
 	if (rc == 0 && request->follow)
 		rc = cs_space_recount(space);

@@ -60,3 +60,8 @@ void fetch_result_add(struct fetch_result *out, const struct engine_result *resu
 	if (result->gave_up)
 		out->gave_up = true;
 }
+
+uint64_t fetch_result_problems(const struct fetch_result *result)
+{
+	return result->failed_files + result->changed_files;
+}

@@ -22,6 +22,8 @@ int fetch_pass_end(struct fetch_pass *pass, int rc, struct fetch_result *out);
 
 /* Adds the failures of a run of the engine to a result. */
 void fetch_result_add(struct fetch_result *out, const struct engine_result *result);
+/* Returns the number of files that have failed or changed. */
+uint64_t fetch_result_problems(const struct fetch_result *result);
 
 /* In fetch_parts.c: stores as much as fits of the large files at those positions in the index. */
 int fetch_parts(const struct fetch_input *in, const uint64_t *positions, size_t count,

@@ -81,11 +81,6 @@ static int fetch_files(const struct fetch_input *in, const struct fetch_selectio
 	return rc;
 }
 
-static uint64_t count_problems(const struct fetch_result *result)
-{
-	return result->failed_files + result->changed_files;
-}
-
 /* Carries out a plan. Sets `again` if files are left, and another pass would get further. */
 static int run_pass(const struct fetch_input *in, const struct fetch_selection *selection,
 		    const struct unpack_plan *plan, struct cs_space *space,
@@ -106,16 +101,12 @@ static int run_pass(const struct fetch_input *in, const struct fetch_selection *
 	out->failed_files += unpacked.failed;
 	/* After a problem, a further pass would only try the same shard again. */
 	has_more_shards = plan->has_deferred && unpacked.stored > 0 &&
-			  count_problems(out) == count_problems(&before);
+			  fetch_result_problems(out) == fetch_result_problems(&before);
 	/* The other files wait for the last pass, so that they leave room for the shards. */
 	if (rc == 0 && !has_more_shards && !out->gave_up)
 		rc = fetch_files(in, selection, plan, &pass, out);
 	rc = fetch_pass_end(&pass, rc, out);
 	*again = has_more_shards && out->files > before.files;
-	/* A partial file that was of no use has to be fetched from its start. */
-	if (out->discarded_files > before.discarded_files)
-		*again = count_problems(out) == count_problems(&before) &&
-			 before.discarded_files == 0;
 	return rc;
 }
 

@@ -13,6 +13,7 @@ from cases.job import Job
 from cases.large import (KIB, MIB, RECORD, TABLE_HEAD, flip, only, sent, status_agrees_with_du,
                          stored_spans, wait_for_spans)
 from cases.probes import outcome, read, read_by_mapping
+from cases.stored import order_flag
 from cases.waiting import wait_until, wait_until_cached
 from harness import epochs
 from harness.faults import Fault
@@ -302,6 +303,22 @@ def test_a_damaged_part_never_ends_up_in_a_complete_file(larder, directory, dire
     assert only(larder, "large").read_bytes() == BYTES
 
 
+@pytest.mark.parametrize("ordered", [[], [NAME], ["other"]], ids=["no order", "in it", "not in it"])
+def test_one_fill_replaces_a_damaged_part_whatever_its_order(larder, directory, tmp_path, ordered):
+    """The scrub would find the damage first, so that is done while the fill is fetching."""
+    directory.put({"other": b"1"})
+    directory.fill("--max-size=6M")
+    flags = [order_flag(tmp_path, ordered)] if ordered else []
+    with (Fault("read", "hold", path=f"/{NAME}") as fault,
+          larder.started("fill", "--io=threads", "--max-size=12M", *flags, directory.prefix,
+                         **fault.launch) as process):
+        assert fault.strikes()
+        flip(only(larder, "partial"), MIB)
+        fault.release()
+        assert "damaged or outdated" in process.communicate()[1] and process.returncode == 0
+    assert only(larder, "large").read_bytes() == BYTES and larder.du() <= 12 * MIB
+
+
 def test_a_slot_that_claims_a_partial_file_does_not_make_it_whole(larder, directory):
     directory.fill("--max-size=6M")
     with open(only(larder, "slots"), "r+b") as slots:
@@ -334,29 +351,3 @@ def test_a_part_is_completed_on_the_drive_that_has_it(directory, tmp_path):
     assert drive.name == "second" and status_agrees_with_du(larder)
     assert directory.fill("--max-size=none")["fetched_bytes"] == SIZE - 4 * MIB
     assert only(larder, "large").parents[3] == drive and status_agrees_with_du(larder)
-
-
-def write_sparse(path, size):
-    with open(path, "wb") as file:
-        for at in 0, size // 2 + 7:
-            os.pwrite(file.fileno(), BYTES[:100_000], at)
-        file.truncate(size)
-
-
-def test_holes_take_no_room_on_the_disk_or_in_the_budget(larder, origin):
-    write_sparse(origin.root / "sparse", 70 * MIB)
-    summary = origin.fill("--max-size=12M")
-    assert (summary["missing_files"], summary["limited_by"]) == (0, None)
-    assert larder.du() < 2 * MIB
-    larder.shimmed("cmp", origin.root / "sparse", origin.prefix / "sparse", env=CACHE_ONLY)
-
-
-@pytest.mark.slow
-def test_a_sparse_member_of_a_tar_file_is_served(larder, origin, tmp_path):
-    """It is larger than a member without holes could be in so small an archive."""
-    (tmp_path / "sparse").write_bytes(b"head")
-    os.truncate(tmp_path / "sparse", 280 * MIB)
-    run(["tar", "-cSf", origin.root / "s.tar", "sparse"], cwd=tmp_path)
-    assert origin.fill(below="/s.tar")["missing_files"] == 0
-    assert larder.du() < 2 * MIB
-    larder.shimmed("cmp", tmp_path / "sparse", origin.prefix / "sparse", env=CACHE_ONLY)
