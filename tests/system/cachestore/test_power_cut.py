@@ -3,21 +3,27 @@
 The cut is the shutdown ioctl, without a flush of the log, on the file system of the cache.
 """
 
+import ast
 import itertools
+import json
 import os
+import random
 import shutil
-from contextlib import suppress
+import subprocess
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 from cases.job import Job
+from cases.large import only, stored_spans
 from cases.waiting import wait_until_cached
 from harness import epochs, trees
 from harness.disks import small_disk
 from harness.faults import Fault
+from harness.mapped import OWN_MOUNTS
 from harness.origins import Origin
-from harness.product import CACHE_ONLY, Larder
+from harness.product import CACHE_ONLY, LARDER, ROOT, Larder, run
 
 pytestmark = [pytest.mark.full, pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")]
 
@@ -47,22 +53,23 @@ def data(larder, tmp_path):
 
 
 def write_back_all_but_the_bytes(larder):
-    """The kernel may write the slots and the log at any time, and this is the worst."""
-    for path in [*larder.cache.glob("*/*/slots/*"), *larder.cache.glob("*/*/*/")]:
+    """The kernel may write slots, tables and the log at any time, and this is the worst."""
+    patterns = "*/*/slots/*", "*/*/tables/*", "*/*/*/"
+    for path in [path for pattern in patterns for path in larder.cache.glob(pattern)]:
         with suppress(FileNotFoundError):
             fd = os.open(path, os.O_RDONLY)
             os.fsync(fd)
             os.close(fd)
 
 
-def cuts_during(disk, larder, prepare, *command):
+def cuts_during(disk, larder, prepare, *command, start=None):
     """Cuts the power at each step of a command in turn, and after its last. Yields after each."""
     for step in itertools.count(1):
         shutil.rmtree(larder.cache, ignore_errors=True)
         prepare()
         disk.sync()
         with (Fault("sync,rename,unlink", "hold", first=step) as fault,
-              larder.started(*command, **fault.launch) as process):
+              (start or larder.started)(*command, **fault.launch) as process):
             midway = fault.strikes()
             if not midway:
                 assert process.wait() == 0
@@ -115,6 +122,76 @@ def test_a_refill_leaves_the_old_snapshot_or_the_new(disk, larder, data):
         seen.add(cached == old)
         assert_usable(data)
     assert seen == {True, False}
+
+
+@pytest.mark.parametrize("stage", ["part", "completion"])
+def test_a_large_file_has_only_the_right_spans(disk, larder, tmp_path, stage):
+    data, content, counts = Origin(larder, tmp_path), epochs.content("large", 6 * MIB + 1), set()
+    data.put({"large": content})
+    whole = trees.snapshot(data.root)
+    before, limit = ("--index-only", "5M") if stage == "part" else ("--max-size=5M", "none")
+    for midway in cuts_during(disk, larder, lambda: data.fill(before),
+                              "fill", "--no-list", f"--max-size={limit}", data.prefix):
+        spans = stored_spans(larder)
+        for path in [*larder.cache.glob("*/*/partial/*"), *larder.cache.glob("*/*/large/*")]:
+            stored = path.read_bytes()
+            assert all(stored[n * MIB:][:MIB] == content[n * MIB:][:MIB] for n in spans)
+        counts.add(len(spans))
+        assert trees.is_part_of(data.cached(), whole) and data.served() == whole
+        assert midway or stage == "part" or data.cached() == whole
+        data.fill("--max-size=none")
+        assert data.cached() == whole and only(larder, "large").read_bytes() == content
+    assert counts >= ({0, 3} if stage == "part" else {3, 7})
+
+
+def test_a_delta_leaves_the_old_snapshot_or_the_new(disk, larder, data):
+    # Long names make an index that is large enough for a delta out of few files.
+    data.put({random.Random(number).randbytes(120).hex(): b"" for number in range(1100)})
+    data.put({"changed": b"old"})
+    data.fill()
+    old, seen = trees.snapshot(data.root), set()
+    saved = shutil.copytree(larder.cache, data.root.with_name("saved"))
+    data.put({"changed": b"newer"})
+    new = trees.snapshot(data.root)
+    for midway in cuts_during(disk, larder, lambda: shutil.copytree(saved, larder.cache),
+                              "fill", data.prefix):
+        cached = data.cached()
+        assert cached == old or (trees.is_part_of(cached, new) and data.served() == new)
+        assert trees.unreadable(cached) <= {"changed"}
+        assert midway or (cached == new and list(larder.dataset_dir().glob("base-*")))
+        seen.add(cached == old)
+        assert_usable(data)
+    assert seen == {True, False}
+
+
+def test_a_conversion_from_format_1_loses_nothing(disk, larder, data, tmp_path):
+    """The fill sees an empty source where the cache was made, so any fetch would fail."""
+    def unpack():
+        run(["tar", "-xpf", ROOT / "tests/fixtures/cache-v1.tar.gz", "--no-same-owner", "-C",
+             disk.root])
+
+    @contextmanager
+    def start(*command, env=None, pass_fds=()):
+        settings = [f"{name}={value}" for name, value in (env or {}).items()]
+        script = 'mount --bind "$0" /mnt && exec env "$@"'
+        with subprocess.Popen([*OWN_MOUNTS, "sh", "-c", script, tmp_path / "mnt", *settings, LARDER,
+                               *command], env=larder.tool_env(), pass_fds=pass_fds) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    (tmp_path / "mnt/tree").mkdir(parents=True)
+    data.prefix = "/mnt/mapped"
+    command = "fill", "--no-list", data.prefix
+    for _ in cuts_during(disk, larder, unpack, *command, start=start):
+        expected = json.loads((disk.root / "expected.json").read_text())
+        whole = ast.literal_eval(expected[data.prefix]["tree"])
+        assert data.cached() == whole
+        with start(*command) as process:
+            assert process.wait() == 0
+        assert data.cached() == whole and list(larder.cache.glob("*/*/tables/*"))
+        assert "no damage" in larder.command("verify", data.prefix).stdout
 
 
 @pytest.mark.parametrize("command", [["evict"], ["fill", "--no-list", "--max-size=2M"], ["rm"]],
