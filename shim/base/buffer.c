@@ -5,6 +5,7 @@
  */
 #include "shim/base/buffer.h"
 
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -181,29 +182,40 @@ void buffer_discard(uint64_t ticket)
 	change_if_kept(ticket, -KEPT);
 }
 
-/* Asks the kernel, since a store to a bad address would kill the program. It may change bytes. */
-static bool is_writable(char *start, size_t length)
+/*
+ * Has the kernel OR a zero into the word that holds `address`. No sandbox refuses futex, and nobody
+ * can be waiting on a word that a read is about to overwrite.
+ */
+static bool is_page_writable(uintptr_t address)
+{
+	const uintptr_t word = address & -sizeof(uint32_t);
+	const int operation = FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0);
+
+	return SYS(futex, word, FUTEX_WAKE_OP_PRIVATE, 0, 0, word, operation) != -EFAULT;
+}
+
+/* Asks the kernel, since a store to a bad address would kill the program. */
+static bool is_writable(uintptr_t start, size_t length)
 {
 	const uintptr_t page_size = getpagesize();
-	const uintptr_t first_page = (uintptr_t)start & -page_size;
-	const uintptr_t own_page = (uintptr_t)slots & -page_size;
-	const uintptr_t end = (uintptr_t)start + length;
+	const uintptr_t first_page = start & -page_size;
+	const uintptr_t end = start + length;
 
 	if (end < first_page)
 		return false;
+	/* This advice needs Linux 5.14. */
 	if (length >= MANY_PAGES * page_size &&
 	    SYS(madvise, first_page, end - first_page, LINUX_MADV_POPULATE_WRITE) == 0)
 		return true;
-	/* That advice needs Linux 5.14. For one page, mincore stores just one byte. */
 	for (uintptr_t page = first_page; page < end; page += page_size)
-		if (SYS(mincore, own_page, 1, MAX(page, (uintptr_t)start)) == -EFAULT)
+		if (!is_page_writable(MAX(page, start)))
 			return false;
 	return true;
 }
 
 int buffer_copy_to_program(void *to, const void *from, size_t length)
 {
-	if (!is_writable(to, length))
+	if (!is_writable((uintptr_t)to, length))
 		return -EFAULT;
 	memcpy(to, from, length);
 	return 0;

@@ -5,6 +5,7 @@ import errno
 import mmap
 import os
 import random
+import signal
 import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -214,3 +215,13 @@ def read_into_half_a_buffer(path, length):
     with open(path, "rb", buffering=0) as file:
         assert libc.read(file.fileno(), ctypes.c_void_p(start), length) == -1
         return errno.errorcode[ctypes.get_errno()], file.tell()
+
+
+def read_in_a_thread_without_signals(fd):
+    """The thread makes no call on a path, and blocks every signal, as an I/O thread often does."""
+    def reader():
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        return os.pread(fd, MOST, 0)
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(reader).result()

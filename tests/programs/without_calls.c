@@ -1,8 +1,8 @@
 /*
  * without_calls NAME[,NAME]... COMMAND...
  *
- * Runs a command as on a system that lacks some ways to read: preadv2, cachestat, O_DIRECT or
- * MADV_POPULATE_WRITE.
+ * Runs a command as on a system that lacks some ways to read: preadv2, cachestat, mincore,
+ * O_DIRECT or MADV_POPULATE_WRITE.
  */
 #include <err.h>
 #include <errno.h>
@@ -45,6 +45,8 @@ int main(int argc, char **argv)
 		refuse(SYS_preadv2, 0, ENOSYS);
 	if (strstr(argv[1], "cachestat"))
 		refuse(CACHESTAT, 0, ENOSYS);
+	if (strstr(argv[1], "mincore"))
+		refuse(SYS_mincore, 0, EPERM);
 	if (strstr(argv[1], "MADV_POPULATE_WRITE"))
 		refuse(SYS_madvise, POPULATE_WRITE, EINVAL);
 	if (strstr(argv[1], "O_DIRECT"))
