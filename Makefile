@@ -60,8 +60,9 @@ $(SHIM_OBJECTS): PART_FLAGS := -DSYS_DIRECT -U_FORTIFY_SOURCE -U_FILE_OFFSET_BIT
 	$(if $(IS_CLANG),-Wno-tautological-pointer-compare,-Wno-nonnull-compare) \
 	$(if $(SANITIZE),-fno-sanitize=nonnull-attribute)
 
-# This code is run only on a processor that has AVX2; see cachestore/host/base/hash_bulk.c.
+# This code is run only on a processor that has the extension; see cachestore/host/base/hash_bulk.c.
 $(BUILD)/obj/cachestore/host/base/hash_avx2.o: PART_FLAGS := $(if $(IS_X86_64),-mavx2)
+$(BUILD)/obj/cachestore/host/base/hash_avx512.o: PART_FLAGS := $(if $(IS_X86_64),-mavx512f)
 
 $(BUILD)/libcachestore.a: $(STORE_OBJECTS)
 	$(RM) $@

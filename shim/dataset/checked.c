@@ -69,6 +69,16 @@ bool checked_has_file(const struct packed *packed, const struct listed_file *lis
 	return cs_checked_set_has(checked_set_of(listed->dataset), &item);
 }
 
+/* An open alone must not open the set, since it may never be followed by a read. */
+void checked_prefetch_file(const struct packed *packed, const struct listed_file *listed)
+{
+	const struct dataset *dataset = listed->dataset;
+
+	if (can_be_in_set(packed->pack) && dataset->checked_set_was_tried)
+		cs_checked_set_prefetch(&dataset->checked_set, packed->pack->number,
+					cs_checked_set_index(packed->offset));
+}
+
 void checked_add_file(const struct packed *packed, const struct listed_file *listed)
 {
 	struct cs_checked_item item;

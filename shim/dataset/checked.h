@@ -16,6 +16,8 @@ const struct cs_checked_set *checked_set_of(struct dataset *dataset);
 
 /* These are for packed files. Only a page-aligned one is ever in the set. */
 bool checked_has_file(const struct packed *packed, const struct listed_file *listed);
+/* Has the processor load what checked_has_file() will read. */
+void checked_prefetch_file(const struct packed *packed, const struct listed_file *listed);
 void checked_add_file(const struct packed *packed, const struct listed_file *listed);
 void checked_remove_file(const struct packed *packed, const struct listed_file *listed);
 /* Removes each file that starts within a range of a pack. The range may be empty. */

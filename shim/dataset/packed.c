@@ -48,19 +48,16 @@ static bool matches(const struct listed_file *listed, const void *data, uint64_t
 
 /*
  * Returns whether the thread is reading in order. What the kernel may then read ahead is removed
- * from the checked set beforehand. No other reader of page-aligned files may have any readahead.
+ * from the checked set beforehand.
  */
-static bool follow_order(const struct packed *packed, const struct listed_file *listed)
+static bool follow_order(struct pack_range file, struct dataset *dataset)
 {
 	struct pack_range reached;
 
-	if (sequential_note_open(range_of(packed, listed), &reached)) {
-		checked_remove_range(listed->dataset, reached);
-		return true;
-	}
-	if (pack_io_is_page_aligned(packed->pack) && packed->pack->has_readahead)
-		pack_io_set_readahead(packed->pack, false);
-	return false;
+	if (!sequential_advance(file, &reached))
+		return false;
+	checked_remove_range(dataset, reached);
+	return true;
 }
 
 void packed_open(struct packed *out, const struct cs_extent *extent,
@@ -72,8 +69,12 @@ void packed_open(struct packed *out, const struct cs_extent *extent,
 		.checksum = extent->slot.checksum,
 	};
 	out->is_admitted = memory_note_open(range_of(out, listed));
-	if (follow_order(out, listed))
+	/* No other reader of page-aligned files may have any readahead. */
+	if (follow_order(range_of(out, listed), listed->dataset))
 		out->is_admitted = true;
+	else if (pack_io_is_page_aligned(out->pack) && out->pack->has_readahead)
+		pack_io_set_readahead(out->pack, false);
+	checked_prefetch_file(out, listed);
 }
 
 void packed_close(struct packed *packed)
@@ -91,7 +92,8 @@ static void note_cold_read(const struct packed *packed, const struct listed_file
 	warm_reads = 0;
 	checked_remove_file(packed, listed);
 	memory_note_cold_read(range, listed->catalog);
-	wants_neighbours = sequential_note_cold_read(range);
+	sequential_note_cold_read(range);
+	wants_neighbours = follow_order(range, listed->dataset);
 	/* Where all fits, a small file's neighbours cost little now, and save requests. */
 	if (!pack_io_is_page_aligned(packed->pack) && !memory_is_short())
 		wants_neighbours = true;
@@ -148,8 +150,12 @@ static int check(const struct packed *packed, const struct listed_file *listed, 
 	return -EBADMSG;
 }
 
-/* Reads the whole file through the page cache, and checks it if need be. */
-static int read_whole(const struct packed *packed, const struct listed_file *listed, void *data)
+/*
+ * Reads the whole file through the page cache, and checks it if need be. It is inlined because the
+ * processor mispredicts each return that follows a system call.
+ */
+__attribute__((always_inline)) static inline int
+read_whole(const struct packed *packed, const struct listed_file *listed, void *data)
 {
 	const struct pack_range range = range_of(packed, listed);
 	int rc;

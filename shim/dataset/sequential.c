@@ -10,6 +10,8 @@
 
 /* A fill fetches many files at once, so it stores them only roughly in order. */
 #define GAP_MAX (256 << 10)
+/* A run that counts allows this much, so that one stray file does not stop the readahead. */
+#define COUNTED_GAP_MAX (4 << 20)
 /* A run counts once it has this many files, and they make up this much of the range it spans. */
 #define RUN_FILES 4
 #define RUN_PERCENT 75
@@ -21,7 +23,8 @@ struct run {
 	uint64_t start, end;
 	uint64_t bytes;
 	unsigned files;
-	uint64_t reach_end; /* 0 until the run counts */
+	bool counts;
+	uint64_t reach_end; /* how far sequential_advance() has reported the reach */
 };
 
 /* A fill writes small and page-aligned files to different packs, so each kind has a run. */
@@ -34,34 +37,38 @@ static struct run *run_for(struct pack_range file)
 
 static bool continues_run(const struct run *run, struct pack_range file)
 {
-	return file.pack == run->pack && file.offset <= run->end + GAP_MAX &&
-	       file.offset + file.length + GAP_MAX >= run->end;
+	const uint64_t gap = run->counts ? COUNTED_GAP_MAX : GAP_MAX;
+
+	/* The reach starts where a run does, so one that counts must not grow backwards. */
+	if (file.pack != run->pack || (run->counts && file.offset < run->start))
+		return false;
+	return file.offset <= run->end + gap && file.offset + file.length + gap >= run->end;
 }
 
-bool sequential_note_cold_read(struct pack_range file)
+void sequential_note_cold_read(struct pack_range file)
 {
 	struct run *run = run_for(file);
 
 	if (!continues_run(run, file))
 		*run = (struct run){ .pack = file.pack, .start = file.offset };
-	if (run->reach_end)
-		return true;
+	if (run->counts)
+		return;
 	run->start = MIN(run->start, file.offset);
 	run->end = MAX(run->end, file.offset + file.length);
+	run->reach_end = run->start;
 	/* Of the files in one page, only the first is cold. */
 	run->bytes += MAX(file.length, (size_t)getpagesize());
 	run->files++;
-	if (run->files >= RUN_FILES && run->bytes * 100 >= (run->end - run->start) * RUN_PERCENT)
-		run->reach_end = run->end;
-	return run->reach_end != 0;
+	if (run->files >= RUN_FILES)
+		run->counts = run->bytes * 100 >= (run->end - run->start) * RUN_PERCENT;
 }
 
-bool sequential_note_open(struct pack_range file, struct pack_range *reached)
+bool sequential_advance(struct pack_range file, struct pack_range *reached)
 {
 	struct run *run = run_for(file);
 	const uint64_t old_end = run->reach_end;
 
-	if (!old_end || !continues_run(run, file))
+	if (!run->counts || !continues_run(run, file))
 		return false;
 	run->end = MAX(run->end, file.offset + file.length);
 	run->reach_end = MAX(old_end, run->end + REACH);

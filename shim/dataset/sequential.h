@@ -8,13 +8,13 @@
 
 #include "shim/dataset/pack_io.h"
 
-/* Notes that a file is read from the drive, and returns whether the thread is reading in order. */
-bool sequential_note_cold_read(struct pack_range file);
+/* Notes that a file is read from the drive. */
+void sequential_note_cold_read(struct pack_range file);
 
 /*
- * Notes that a file is opened, and returns the same. If so, `*reached` is the range that has just
- * come within the reach of the kernel's readahead. Its length may be 0.
+ * Returns whether the thread has come to a file by reading in order. If so, `*reached` is the range
+ * that has just come within the reach of the kernel's readahead. Its length may be 0.
  */
-bool sequential_note_open(struct pack_range file, struct pack_range *reached);
+bool sequential_advance(struct pack_range file, struct pack_range *reached);
 
 #endif

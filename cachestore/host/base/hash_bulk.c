@@ -5,44 +5,49 @@
 #include "cachestore/host/base/hash_bulk.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
 
 #include "cachestore/host/base/hash.h"
+
+typedef uint64_t hash_fn(const void *data, size_t length, uint64_t seed);
 
 #ifdef __x86_64__
 #include <cpuid.h>
 
-/* The leaves of cpuid, and the bits that say that the kernel saves the SSE and AVX registers. */
+/* The leaves of cpuid, and the bits that say which registers the kernel saves. */
 #define LEAF_FEATURES 1
 #define LEAF_MORE_FEATURES 7
-#define SAVES_AVX_STATE 6
+#define SAVES_AVX_STATE 0x06
+#define SAVES_AVX512_STATE 0xe6
 
-static bool has_avx2(void)
+static hash_fn *choose_hash(void)
 {
-	unsigned a, b, c, d;
+	unsigned a, b, c, d, saved;
 
 	/* Every processor with AVX has the second of these leaves. */
 	__cpuid(LEAF_FEATURES, a, b, c, d);
 	if (!(c & bit_OSXSAVE) || !(c & bit_AVX))
-		return false;
-	__asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-	if ((a & SAVES_AVX_STATE) != SAVES_AVX_STATE)
-		return false;
+		return cs_hash;
+	__asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
 	__cpuid_count(LEAF_MORE_FEATURES, 0, a, b, c, d);
-	return b & bit_AVX2;
+	if ((saved & SAVES_AVX_STATE) != SAVES_AVX_STATE || !(b & bit_AVX2))
+		return cs_hash;
+	if ((saved & SAVES_AVX512_STATE) != SAVES_AVX512_STATE || !(b & bit_AVX512F))
+		return cs_hash_avx2;
+	/* The processors from before VBMI2 lower their clock for AVX-512, which slows the job. */
+	return c & bit_AVX512VBMI2 ? cs_hash_avx512 : cs_hash_avx2;
 }
 #else
-static bool has_avx2(void)
+static hash_fn *choose_hash(void)
 {
-	return false;
+	return cs_hash;
 }
 #endif
 
 uint64_t cs_hash_bulk(const void *data, size_t length, uint64_t seed)
 {
-	static uint64_t (*_Atomic hash)(const void *data, size_t length, uint64_t seed);
+	static hash_fn *_Atomic hash;
 
 	if (!hash)
-		hash = has_avx2() ? cs_hash_avx2 : cs_hash;
+		hash = choose_hash();
 	return hash(data, length, seed);
 }

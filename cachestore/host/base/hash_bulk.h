@@ -1,4 +1,4 @@
-/* cs_hash() for kilobytes or more. It has the same result, in half the time where there is AVX2. */
+/* cs_hash() for kilobytes or more. It has the same result, and uses the widest vectors that pay. */
 #ifndef CACHESTORE_HOST_BASE_HASH_BULK_H
 #define CACHESTORE_HOST_BASE_HASH_BULK_H
 
@@ -7,7 +7,8 @@
 
 uint64_t cs_hash_bulk(const void *data, size_t length, uint64_t seed);
 
-/* This is for cs_hash_bulk() alone, which knows whether the processor can run it. */
+/* These are for cs_hash_bulk() alone, which knows whether the processor can run them. */
 uint64_t cs_hash_avx2(const void *data, size_t length, uint64_t seed);
+uint64_t cs_hash_avx512(const void *data, size_t length, uint64_t seed);
 
 #endif

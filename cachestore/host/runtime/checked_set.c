@@ -124,6 +124,12 @@ static uint32_t tag_of(const struct cs_checked_set *set, const struct cs_checked
 	return (uint32_t)cs_hash(item, sizeof(*item), set->salt) | 1;
 }
 
+void cs_checked_set_prefetch(const struct cs_checked_set *set, uint64_t file, uint64_t index)
+{
+	if (set->mapping.start)
+		__builtin_prefetch(cell_of(set, file, index));
+}
+
 bool cs_checked_set_has(const struct cs_checked_set *set, const struct cs_checked_item *item)
 {
 	return set->mapping.start && *cell_of(set, item->file, item->index) == tag_of(set, item);

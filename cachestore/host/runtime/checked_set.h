@@ -50,6 +50,8 @@ int cs_checked_set_open(struct cs_checked_set *set, const struct cs_dataset *dat
 /* Accepts a closed set. */
 void cs_checked_set_close(struct cs_checked_set *set);
 
+/* Has the processor load the cell of an item that will soon be looked for. */
+void cs_checked_set_prefetch(const struct cs_checked_set *set, uint64_t file, uint64_t index);
 bool cs_checked_set_has(const struct cs_checked_set *set, const struct cs_checked_item *item);
 void cs_checked_set_add(const struct cs_checked_set *set, const struct cs_checked_item *item);
 /* Removes every version of the items of `file` whose indexes are from `first` to `last`. */
