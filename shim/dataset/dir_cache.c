@@ -32,10 +32,9 @@ static void remember(struct dir_cache *cache, _Atomic uint16_t *cell, uint64_t p
 }
 
 int dir_cache_find(struct dir_cache *cache, const struct cs_index *index, uint64_t parent,
-		   struct cs_bytes name, struct cs_entry *out)
+		   struct cs_bytes name, uint64_t hash, struct cs_entry *out)
 {
-	const uint64_t id = cs_child_id(parent, name.data, name.length);
-	_Atomic uint16_t *cell = &cache->cells[id % DIR_CACHE_CELLS];
+	_Atomic uint16_t *cell = &cache->cells[hash % DIR_CACHE_CELLS];
 	const unsigned taken = *cell;
 	int rc;
 
@@ -43,7 +42,7 @@ int dir_cache_find(struct dir_cache *cache, const struct cs_index *index, uint64
 		*out = cache->dirs[taken - 1].entry;
 		return 0;
 	}
-	rc = cs_index_find(index, parent, name.data, name.length, out);
+	rc = cs_index_find_hashed(index, parent, name, hash, out);
 	if (rc == 0 && !taken && S_ISDIR(out->mode))
 		remember(cache, cell, parent, name, out);
 	return rc;

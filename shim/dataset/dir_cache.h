@@ -29,8 +29,8 @@ struct dir_cache {
 	struct cached_dir dirs[DIR_CACHE_DIRS];
 };
 
-/* As cs_index_find(), for a name that is probably a directory. Always pass the same index. */
+/* As cs_index_find_hashed(), for what is probably a directory. Always pass the same index. */
 int dir_cache_find(struct dir_cache *cache, const struct cs_index *index, uint64_t parent,
-		   struct cs_bytes name, struct cs_entry *out);
+		   struct cs_bytes name, uint64_t hash, struct cs_entry *out);
 
 #endif

@@ -192,28 +192,28 @@ static int trust_index_in_place(struct lookup *lookup, int rc, unsigned dir_flag
 }
 
 /* Finds a name in the directory `dir`, and makes it the lookup's entry. */
-static int find_child(struct lookup *lookup, uint64_t dir, const char *name, size_t length)
+static int find_child(struct lookup *lookup, uint64_t dir, struct cs_bytes name, uint64_t hash)
 {
 	struct dataset *dataset = lookup->dataset;
 
 	if (*lookup->rest == '\0')
-		return cs_index_find(&dataset->index, dir, name, length, &lookup->entry);
-	return dir_cache_find(&dataset->dir_cache, &dataset->index, dir,
-			      (struct cs_bytes){ .data = name, .length = length }, &lookup->entry);
+		return cs_index_find_hashed(&dataset->index, dir, name, hash, &lookup->entry);
+	return dir_cache_find(&dataset->dir_cache, &dataset->index, dir, name, hash,
+			      &lookup->entry);
 }
 
-int lookup_child(struct lookup *lookup, size_t length, size_t end)
+int lookup_child(struct lookup *lookup, struct cs_bytes name, size_t end)
 {
-	const char *name = lookup->path + end - length;
 	/* The search overwrites `entry`, so what is needed of the directory is saved first. */
 	const uint64_t dir = lookup->entry.id;
 	const uint64_t dir_ino = lookup->entry.ino;
 	const unsigned dir_flags = lookup->entry.flags;
+	const uint64_t hash = cs_child_id(dir, name.data, name.length);
 	struct dataset *dataset = lookup->dataset;
 	int rc = -EACCES;
 
 	if (lookup_may_search(lookup))
-		rc = find_child(lookup, dir, name, length);
+		rc = find_child(lookup, dir, name, hash);
 	/* An open will soon read the file's slot, so the processor can start loading it. */
 	if (rc == 0 && (lookup->flags & WALK_OPEN) && S_ISREG(lookup->entry.mode))
 		cs_slots_prefetch(&dataset->slots, lookup->entry.id);
@@ -228,7 +228,7 @@ int lookup_child(struct lookup *lookup, size_t length, size_t end)
 		return rc;
 
 	lookup->last_probe = (struct index_probe){
-		.name_key = cs_child_id(dir, name, length),
+		.name_key = hash,
 		.parent_key = dir,
 		.parent_ino = dir_ino,
 		.length = end,
@@ -249,10 +249,11 @@ int lookup_locate(struct lookup *lookup)
 	rc = lookup_enter(lookup, dataset);
 	end = dataset->prefix_length;
 	while (rc == LOOKUP_CONTINUE && lookup->indexed && end < lookup->length) {
-		size_t length = strcspn(lookup->path + end + 1, "/");
+		const char *start = lookup->path + end + 1;
+		const struct cs_bytes name = { .data = start, .length = strcspn(start, "/") };
 
-		end += 1 + length;
-		rc = S_ISDIR(lookup->entry.mode) ? lookup_child(lookup, length, end) : -ENOENT;
+		end += 1 + name.length;
+		rc = S_ISDIR(lookup->entry.mode) ? lookup_child(lookup, name, end) : -ENOENT;
 	}
 	/*
 	 * This path has been resolved once already. So if an index in place lacks it, the index is

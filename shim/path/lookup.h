@@ -162,10 +162,10 @@ size_t lookup_parent_length(const struct lookup *lookup);
 int lookup_enter(struct lookup *lookup, struct dataset *dataset);
 
 /*
- * Moves `entry` from a directory to its child, whose name is the `length` bytes that end at offset
- * `end` of `path`. In place, this clears `indexed` if only the source can tell what the child is.
+ * Moves `entry` from a directory to its child, whose name also ends at offset `end` of `path`. In
+ * place, this clears `indexed` if only the source can tell what the child is.
  */
-int lookup_child(struct lookup *lookup, size_t length, size_t end);
+int lookup_child(struct lookup *lookup, struct cs_bytes name, size_t end);
 
 /* Finds the dataset and the entry for `path`, which must have no link to follow. */
 int lookup_locate(struct lookup *lookup);

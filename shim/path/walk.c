@@ -228,10 +228,13 @@ static void check_intermediate(struct lookup *lookup)
 /* Steps onto the current component, of `length` bytes, whose directory is in the index. */
 static int step_indexed(struct lookup *lookup, size_t length)
 {
+	/* The copy in `path` has only just been stored, and reading it would stall the processor.
+	 */
+	const struct cs_bytes name = { .data = lookup->rest - length, .length = length };
 	int rc = -ENOENT;
 
 	if (!refuses_write_without_lookup(lookup))
-		rc = lookup_child(lookup, length, lookup->length);
+		rc = lookup_child(lookup, name, lookup->length);
 	if (rc == -ENOENT && lookup_is_at_last(lookup)) {
 		lookup->kind = LOOKUP_ABSENT;
 		return LOOKUP_DONE;

@@ -20,12 +20,11 @@ static uint64_t position_of(const struct cs_index *index, const struct cs_block_
 	return POSITION_MIN + cs_layer_offset(row, index->map);
 }
 
-/* As cs_index_find(). It also gets the name's position, unless `position` is NULL. */
-static int find(const struct cs_index *index, uint64_t dir, struct cs_bytes name,
+/* As cs_index_find_hashed(). It also gets the name's position, unless `position` is NULL. */
+static int find(const struct cs_index *index, uint64_t dir, struct cs_bytes name, uint64_t hash,
 		struct cs_entry *out, uint64_t *position)
 {
 	struct cs_block_row row;
-	uint64_t hash;
 	int rc = 0;
 
 	if (name.length == 0)
@@ -35,7 +34,6 @@ static int find(const struct cs_index *index, uint64_t dir, struct cs_bytes name
 	if (index->version == CS_VERSION_1)
 		return cs_index_v1_find(index, dir, name, out, position);
 
-	hash = cs_child_id(dir, name.data, name.length);
 	if (cs_index_has_delta(index))
 		rc = cs_layer_find(&row, &index->delta, dir, name, hash);
 	if (rc == 0)
@@ -53,10 +51,19 @@ static int find(const struct cs_index *index, uint64_t dir, struct cs_bytes name
 }
 
 /* This and cs_scan_step() are many tiny steps, and are much faster with all of those inlined. */
-__attribute__((flatten)) int cs_index_find(const struct cs_index *index, uint64_t dir,
-					   const char *name, size_t length, struct cs_entry *out)
+__attribute__((flatten)) int cs_index_find_hashed(const struct cs_index *index, uint64_t dir,
+						  struct cs_bytes name, uint64_t hash,
+						  struct cs_entry *out)
 {
-	return find(index, dir, (struct cs_bytes){ .data = name, .length = length }, out, NULL);
+	return find(index, dir, name, hash, out, NULL);
+}
+
+int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
+		  struct cs_entry *out)
+{
+	const struct cs_bytes bytes = { .data = name, .length = length };
+
+	return cs_index_find_hashed(index, dir, bytes, cs_child_id(dir, name, length), out);
 }
 
 int cs_index_locate(const struct cs_index *index, const char *path, struct cs_entry *out,
@@ -72,7 +79,7 @@ int cs_index_locate(const struct cs_index *index, const char *path, struct cs_en
 		path = slash + 1;
 	}
 	name = (struct cs_bytes){ .data = path, .length = strlen(path) };
-	rc = find(index, dir, name, out, position);
+	rc = find(index, dir, name, cs_child_id(dir, name.data, name.length), out, position);
 	if (rc < 0)
 		*position = 0;
 	return rc;

@@ -59,6 +59,9 @@ char *cs_index_base_path(char path[CS_PATH_MAX], const struct cs_dataset *datase
 /* Finds a name in the directory whose id is `dir`. -ENOENT: there is no such name. */
 int cs_index_find(const struct cs_index *index, uint64_t dir, const char *name, size_t length,
 		  struct cs_entry *out);
+/* The same, for a caller that already has the name's cs_child_id() as `hash`. */
+int cs_index_find_hashed(const struct cs_index *index, uint64_t dir, struct cs_bytes name,
+			 uint64_t hash, struct cs_entry *out);
 
 /*
  * Finds a name by its path from the root, which has no leading slash. It follows no symbolic link.
