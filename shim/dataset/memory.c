@@ -55,7 +55,8 @@ bool memory_note_open(struct pack_range file)
 	size = cs_working_set_size(set);
 	if (size <= budget)
 		return true;
-	if (!cs_working_set_needs_refill(set, budget))
+	/* Without RWF_NOWAIT, a file that is not admitted is dropped even if it was in memory. */
+	if (file.pack->has_nowait && !cs_working_set_needs_refill(set, budget))
 		return false;
 	rank = (name + file.offset / REGION_SIZE * GOLDEN) >> (64 - RANK_BITS);
 	return rank * (size >> RANK_BITS) < budget;
