@@ -215,3 +215,14 @@ def test_a_job_goes_on_when_the_file_of_working_sets_is_cut_short(node):
         (path,) = node.larder.cache.glob("run/*/working-sets-*")
         os.truncate(path, 0)
         assert third_epoch(job, files) < 0.7 * TOTAL
+
+
+def test_a_stray_file_does_not_stop_the_readahead(node):
+    files = node.files("photos")[:200]
+    # Each fifth file lies well ahead, as when a fill stored it late.
+    order = files[:12]
+    for start in range(12, len(files) - 5, 5):
+        order += [files[start + 4], *files[start:start + 4]]
+    with node.job(TOTAL // 2) as job:
+        costs = [job(reads.epoch, [file], None) for file in order]
+        assert costs.count(0) > len(order) / 2
