@@ -228,8 +228,7 @@ static void check_intermediate(struct lookup *lookup)
 /* Steps onto the current component, of `length` bytes, whose directory is in the index. */
 static int step_indexed(struct lookup *lookup, size_t length)
 {
-	/* The copy in `path` has only just been stored, and reading it would stall the processor.
-	 */
+	/* The copy in `path` has just been stored, so reading it would stall the processor. */
 	const struct cs_bytes name = { .data = lookup->rest - length, .length = length };
 	int rc = -ENOENT;
 

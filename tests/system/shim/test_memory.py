@@ -23,6 +23,7 @@ __test__ = not SANITIZER_RUNTIME
 pytestmark = [pytest.mark.slow,
               pytest.mark.skipif(not can_limit_memory(), reason="it needs a memory cgroup")]
 
+PAGE = 4096
 MIB = 1 << 20
 TOTAL = 80 * MIB
 # What Python takes for itself, for each forked worker, and for a worker's copy of each path.
@@ -53,6 +54,18 @@ class Node:
                                 for file, content in files.items()]
             self.evict()
         return self.known[name]
+
+    def photos_as_stored(self):
+        """A fill fetches many files at once, so its order differs from run to run."""
+        by_checksum = {file[1]: file for file in self.files("photos")}
+        found = []
+        for path in sorted(self.packs()):
+            if path.parent.parent.name.endswith("photos"):
+                pack = memoryview(path.read_bytes())
+                for at in range(PAGE, len(pack), SIZES["photos"] + -SIZES["photos"] % PAGE):
+                    found.append(by_checksum[zlib.crc32(pack[at:at + SIZES["photos"]])])
+        self.evict()
+        return found
 
     def packs(self):
         return list(self.larder.cache.glob("datasets/*/packs/*"))
@@ -218,7 +231,7 @@ def test_a_job_goes_on_when_the_file_of_working_sets_is_cut_short(node):
 
 
 def test_a_stray_file_does_not_stop_the_readahead(node):
-    files = node.files("photos")[:200]
+    files = node.photos_as_stored()[:200]
     # Each fifth file lies well ahead, as when a fill stored it late.
     order = files[:12]
     for start in range(12, len(files) - 5, 5):
