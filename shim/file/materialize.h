@@ -1,8 +1,8 @@
 /*
  * Materializing puts a real file under an open file's descriptors, at the same offset, so that the
  * kernel can serve them. It is needed when a descriptor goes where the shim cannot follow, when the
- * file's pack proves to be damaged, and when the file is written in place. materialize.c explains
- * how it works.
+ * file's pack proves to be damaged, and when the file is written in place. swap.c explains how
+ * it works.
  *
  * Errors: a function that returns int returns a negative errno on failure, and otherwise 0 unless
  * it says more. After a failure the placeholder stays, so the kernel fails on the descriptor and
