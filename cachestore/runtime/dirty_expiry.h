@@ -11,6 +11,7 @@
 /*
  * Call this before the listing starts. Returns a ticket for cs_dirty_set_expire(). The ticket is 0,
  * and expires nothing, if a job is in the middle of a write or the set cannot be changed.
+ * Otherwise this also mends the table, so that no damage is left once the ticket has been used.
  */
 uint32_t cs_dirty_set_begin_listing(struct cs_dirty_set *dirty);
 /*

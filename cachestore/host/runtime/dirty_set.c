@@ -4,6 +4,10 @@
  * A mark is one 64-bit cell, so it is set by a single compare-and-swap, and needs no lock. No mark
  * is ever erased. It expires when the table's oldest round passes its own, and its cell can then be
  * used again.
+ *
+ * The file is on the cache's disk, where a bit may flip. So each word is checked as it is read, and
+ * a damaged one is given the meaning that marks the most: a damaged round has not expired, and a
+ * damaged cell has every key whose search passes it. The next listing mends such words.
  */
 #include "cachestore/host/runtime/dirty_set.h"
 
@@ -21,10 +25,8 @@
 #include "cachestore/host/base/sys.h"
 #include "cachestore/host/runtime/run_dir.h"
 
-#define TABLE_MAGIC UINT64_C(0x317472775244524c) /* "LRDRwrt1" */
 /* A key's mark is in one of this many consecutive cells. If all are in use, the table overflows. */
 #define PROBE_LIMIT 32
-#define FIRST_ROUND 1
 
 /* Keys of different kinds are hashed with different seeds, so that they do not collide. */
 enum key_seed {
@@ -32,6 +34,13 @@ enum key_seed {
 	SEED_REPLACED = 1,
 	SEED_TEMPORARY = 2,
 };
+
+static bool has_magic(const struct cs_dirty_set_table *table)
+{
+	const uint64_t magic = table->head.magic;
+
+	return magic == CS_DIRTY_SET_MAGIC || magic == CS_DIRTY_SET_UNCHECKED_MAGIC;
+}
 
 /* Maps the table at `dirty->path`, for writing too if that is allowed. */
 static int map_table(struct cs_dirty_set *dirty)
@@ -47,7 +56,7 @@ static int map_table(struct cs_dirty_set *dirty)
 		return rc;
 	dirty->table = map;
 	dirty->ino = sys_stat(AT_FDCWD, dirty->path, &st, 0) == 0 ? st.st_ino : 0;
-	if (dirty->table->head.magic != TABLE_MAGIC) {
+	if (!has_magic(dirty->table)) {
 		cs_dirty_set_close(dirty);
 		return -EBADMSG;
 	}
@@ -78,12 +87,12 @@ static int create_table(const char *path, unsigned rename_flags)
 	 * overflowed, and everything counts as marked until the next listing.
 	 */
 	const struct cs_dirty_set_head head = {
-		.magic = TABLE_MAGIC,
-		.sequence = 1,
-		.round = FIRST_ROUND,
-		.oldest_round = FIRST_ROUND,
-		.last_mark_round = FIRST_ROUND,
-		.last_overflow_round = FIRST_ROUND,
+		.magic = CS_DIRTY_SET_MAGIC,
+		.sequence = CS_DIRTY_SET_STEP,
+		.round = CS_DIRTY_SET_FIRST_ROUND,
+		.oldest_round = CS_DIRTY_SET_FIRST_ROUND,
+		.last_mark_round = CS_DIRTY_SET_FIRST_ROUND,
+		.last_overflow_round = CS_DIRTY_SET_FIRST_ROUND,
 	};
 
 	return cs_install(path, &head, sizeof(head), sizeof(struct cs_dirty_set_table),
@@ -136,7 +145,9 @@ bool cs_dirty_set_is_lost(const struct cs_dirty_set *dirty)
 	rc = sys_stat(AT_FDCWD, dirty->path, &st, 0);
 	if (rc < 0)
 		return rc == -ENOENT;
-	return st.st_ino != dirty->ino || st.st_size != sizeof(*dirty->table);
+	if (st.st_ino != dirty->ino || st.st_size != sizeof(*dirty->table))
+		return true;
+	return !has_magic(dirty->table);
 }
 
 uint64_t cs_dirty_set_inode_key(uint64_t ino)
@@ -154,15 +165,26 @@ uint64_t cs_dirty_set_temporary_key(uint64_t name_key)
 	return cs_hash(&name_key, sizeof(name_key), SEED_TEMPORARY);
 }
 
-/* A mark holds the upper half of its key, and the round in which it was set. */
-static uint64_t mark_make(uint64_t key, uint32_t round)
+static bool is_checked(const struct cs_dirty_set_table *table)
 {
-	return (key >> 32) << 32 | round;
+	return table->head.magic != CS_DIRTY_SET_UNCHECKED_MAGIC;
 }
 
-static bool mark_has_key(uint64_t mark, uint64_t key)
+static bool is_damaged(const struct cs_dirty_set_table *table, uint64_t word)
 {
-	return mark >> 32 == key >> 32;
+	return !cs_dirty_set_is_valid(word) && is_checked(table);
+}
+
+static uint32_t tag_of(uint64_t key_or_mark)
+{
+	return key_or_mark >> 32;
+}
+
+static uint64_t mark_make(const struct cs_dirty_set_table *table, uint64_t key, uint32_t round)
+{
+	if (is_checked(table))
+		return cs_dirty_set_cell(tag_of(key), round);
+	return (uint64_t)tag_of(key) << 32 | round;
 }
 
 static uint32_t mark_round(uint64_t mark)
@@ -170,10 +192,28 @@ static uint32_t mark_round(uint64_t mark)
 	return (uint32_t)mark;
 }
 
-/* Whether the marks of a round still count. An unused cell has round 0, which never does. */
+/* Whether the marks of a round may still count. An unused cell has round 0, which never does. */
 static bool is_current(const struct cs_dirty_set_table *table, uint32_t round)
 {
-	return round >= table->head.oldest_round;
+	const uint32_t oldest = table->head.oldest_round;
+
+	return round >= (is_damaged(table, oldest) ? CS_DIRTY_SET_FIRST_ROUND : oldest);
+}
+
+static bool may_replace(const struct cs_dirty_set_table *table, uint64_t old, uint64_t key)
+{
+	if (is_damaged(table, old))
+		return false;
+	return tag_of(old) == tag_of(key) || !is_current(table, mark_round(old));
+}
+
+static bool may_stand_for(const struct cs_dirty_set_table *table, uint64_t mark, uint64_t key)
+{
+	if (is_damaged(table, mark))
+		return true;
+	if (tag_of(mark) != tag_of(key) && tag_of(mark) != CS_DIRTY_SET_ANY_TAG)
+		return false;
+	return is_current(table, mark_round(mark));
 }
 
 /*
@@ -181,19 +221,20 @@ static bool is_current(const struct cs_dirty_set_table *table, uint32_t round)
  */
 static bool insert_mark(struct cs_dirty_set_table *table, uint64_t key, uint32_t round)
 {
-	const uint64_t mark = mark_make(key, round);
+	const uint64_t mark = mark_make(table, key, round);
 
 	for (unsigned i = 0; i < PROBE_LIMIT; i++) {
 		_Atomic uint64_t *cell = &table->cells[(key + i) % CS_DIRTY_SET_CELLS];
 		uint64_t old = *cell;
 
-		while (mark_has_key(old, key) || !is_current(table, mark_round(old)))
+		while (may_replace(table, old, key))
 			if (atomic_compare_exchange_strong(cell, &old, mark))
 				return true;
 	}
 	return false;
 }
 
+/* If the head's round is damaged, so is each word that gets it, and the mark counts anyway. */
 void cs_dirty_set_mark(struct cs_dirty_set *dirty, uint64_t key)
 {
 	struct cs_dirty_set_table *table = dirty->table;
@@ -202,8 +243,11 @@ void cs_dirty_set_mark(struct cs_dirty_set *dirty, uint64_t key)
 	if (!insert_mark(table, key, round))
 		table->head.last_overflow_round = round;
 	table->head.last_mark_round = round;
-	/* This comes last, so that a reader who sees the new number also finds the mark. */
-	table->head.sequence++;
+	/*
+	 * This comes last, so that a reader who sees the new number also finds the mark. With this
+	 * step, a flipped bit cannot bring back a number that a reader has seen.
+	 */
+	table->head.sequence += CS_DIRTY_SET_STEP;
 }
 
 int cs_dirty_set_sync(const struct cs_dirty_set *dirty)
@@ -213,7 +257,13 @@ int cs_dirty_set_sync(const struct cs_dirty_set *dirty)
 
 bool cs_dirty_set_any(const struct cs_dirty_set *dirty)
 {
-	return dirty->table && is_current(dirty->table, dirty->table->head.last_mark_round);
+	const struct cs_dirty_set_table *table = dirty->table;
+	uint32_t round;
+
+	if (!table)
+		return false;
+	round = table->head.last_mark_round;
+	return is_current(table, round) || is_damaged(table, round);
 }
 
 bool cs_dirty_set_has_exactly(const struct cs_dirty_set *dirty, uint64_t key)
@@ -228,7 +278,7 @@ bool cs_dirty_set_has_exactly(const struct cs_dirty_set *dirty, uint64_t key)
 		/* No mark lies beyond a cell that has never been used. */
 		if (mark == 0)
 			break;
-		if (mark_has_key(mark, key) && is_current(table, mark_round(mark)))
+		if (may_stand_for(table, mark, key))
 			return true;
 	}
 	return false;
@@ -237,9 +287,12 @@ bool cs_dirty_set_has_exactly(const struct cs_dirty_set *dirty, uint64_t key)
 bool cs_dirty_set_overflows(const struct cs_dirty_set *dirty, uint32_t ticket)
 {
 	const struct cs_dirty_set_table *table = dirty->table;
+	uint32_t round;
 
-	return table && is_current(table, table->head.last_overflow_round) &&
-	       table->head.last_overflow_round >= ticket;
+	if (!table)
+		return false;
+	round = table->head.last_overflow_round;
+	return is_damaged(table, round) || (is_current(table, round) && round >= ticket);
 }
 
 bool cs_dirty_set_has(const struct cs_dirty_set *dirty, uint64_t key)

@@ -23,6 +23,7 @@ EMPTY = [f"names/{number % 3}/{random.Random(number).randbytes(120).hex()}"
 SIZES = {**{f"small/{number}": 100 + 900 * number for number in range(6)},
          **{f"aligned/{number}": 20000 + 30000 * number for number in range(3)},
          "large/whole": 4 * MIB + 5000, "large/with-a-gap": 5 * MIB - 5000}
+WRITTEN = f"names/0/{'0' * 240}"
 CHANGES = {"small/0": 333, "small/new": 2000}
 # The cache has room for the first of the large files, and for the start of the second.
 BUDGET = "--max-size=9M"
@@ -48,19 +49,21 @@ class Subject:
         self.prefix = self.source if kind.startswith("in_place") else folder / "served"
         self.pristine = folder / "pristine"
         self.address = self.source
-        make_tree(self.source, {**dict.fromkeys([*EMPTY, "notes/old"], b""), **contents(SIZES)})
+        make_tree(self.source, {**dict.fromkeys(EMPTY, b""), **contents(SIZES)})
+        (self.source / WRITTEN).write_bytes(b"stale")
         stack.callback(self.larder.kill_agents)
         if kind.startswith("http"):
             nginx = stack.enter_context(Nginx(folder / "nginx", f"root {folder}/export;"))
             self.address = f"{nginx.url}/data"
         self.fill_twice()
         if self.prefix == self.source:
-            # This puts marks in the dirty set. They have no checksum, so a flip can lose one, and
-            # no question is about what has been written.
-            self.larder.shimmed("touch", self.source / "notes/written")
+            # The file is a bulk one, so only its dirty marks keep the cached bytes from a job.
+            self.larder.shimmed("sh", "-c", 'echo new >"$0"', self.source / WRITTEN)
         self.listed = [(what, name) for name in ["", "small", "names/0", "names/1", "names/2"]
                        for what in ["list", "stat"]]
         self.listed += [("stat", name) for name in [*FILES, *EMPTY[1::9]]]
+        if kind == "in_place":
+            self.listed += [("stat", WRITTEN), ("whole", WRITTEN)]
         self.truth = dict(zip(self.listed, self.ask(self.listed)))
         self.check_truth()
         self.ask([("whole", name) for name in FILES])
@@ -91,7 +94,7 @@ class Subject:
         """What the sound cache says is the source's, but for what a web server does not tell."""
         for (what, name), found in self.truth.items():
             real = flips.answer(self.source, (what, name))
-            assert found == real if what == "list" else found[1] == real[1], name
+            assert found[1] == real[1] if what == "stat" else found == real, name
 
     def ask(self, questions):
         env = {"PYTHONPATH": str(ROOT / "tests")}
@@ -180,6 +183,24 @@ def try_seeds(tmp_path, kind, seeds):
 def test_every_answer_is_right_or_a_clean_error(tmp_path, kind):
     first = 4 * KINDS.index(kind)
     try_seeds(tmp_path, kind, range(first, first + 4))
+
+
+def test_a_write_is_seen_whichever_word_of_the_dirty_set_is_damaged(tmp_path):
+    with ExitStack() as stack:
+        subject = Subject(tmp_path, "in_place", stack)
+        (table,) = subject.larder.cache.glob("run/*/*.written")
+        sound, question = table.read_bytes(), ("whole", WRITTEN)
+        used = [at for at in range(0, len(sound), 4) if sound[at:at + 4] != bytes(4)]
+        # A flip in every cell at once spares no mark that could stand in for another.
+        for offsets in [*([at] for at in range(3, 32, 4)), [at + 3 for at in used if at >= 32]]:
+            damaged = bytearray(sound)
+            for offset in offsets:
+                damaged[offset] ^= 0x40
+            table.write_bytes(damaged)
+            assert subject.ask([question]) == [subject.truth[question]], offsets
+        subject.fill()
+        (subject.source / WRITTEN).write_bytes(b"written without the shim")
+        assert subject.ask([question]) == [subject.truth[question]]
 
 
 def test_a_listing_in_place_is_finished_at_the_source(tmp_path):

@@ -62,7 +62,8 @@ def test_a_write_through_a_mapping_is_kept_when_the_table_of_marks_is_full(larde
         with open(table, "r+b") as file:
             head = file.read(32)
             round_now = head[16:20]
-            file.write((round_now + b"none") * (1 << 17))
+            valid_tag = (263).to_bytes(4, "little")
+            file.write((round_now + valid_tag) * (1 << 17))
         address = job(map_and_close, root / "dir/file", 3)
         job(store, address, b"one")
         larder.fill(root)
