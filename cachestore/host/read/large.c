@@ -61,9 +61,11 @@ int cs_large_open_partial(const struct cs_dataset *dataset, const struct cs_entr
 int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry)
 {
 	char value[ATTRIBUTE_MAX] = "";
-	const long length = SYS(fgetxattr, fd, CS_LARGE_ATTRIBUTE, value, sizeof(value));
+	long length = SYS(fgetxattr, fd, CS_LARGE_ATTRIBUTE, value, sizeof(value));
 	const size_t seed_size = sizeof(*dataset_seed);
 
+	if (length == -ENODATA)
+		length = SYS(fgetxattr, fd, CS_LARGE_ATTRIBUTE_V1, value, sizeof(value));
 	if (length < 0)
 		return (int)length;
 	if ((size_t)length < seed_size)

@@ -36,7 +36,9 @@ int cs_large_open_partial(const struct cs_dataset *dataset, const struct cs_entr
 int cs_large_identify(int fd, uint64_t *dataset_seed, struct cs_entry *entry);
 
 /* The extended attribute that identifies a large file: the dataset's seed, then its record. */
-#define CS_LARGE_ATTRIBUTE "user.larder"
+#define CS_LARGE_ATTRIBUTE "user.larder2"
+/* Format 1 gave it this name, which thus tells that the file was stored without a table. */
+#define CS_LARGE_ATTRIBUTE_V1 "user.larder"
 
 #define CS_LARGE_NAME_MAX sizeof("0123456789abcdef-0123456789abcdef")
 
