@@ -7,9 +7,12 @@
 #include <sys/param.h>
 
 #include "cachestore/host/base/hash.h"
+#include "cachestore/host/base/large_format.h"
+#include "cachestore/host/read/large.h"
 #include "cachestore/host/read/reader.h"
 #include "shim/base/config.h"
 #include "shim/dataset/checked.h"
+#include "shim/dataset/identity.h"
 #include "shim/dataset/miss.h"
 
 /* Reads all of a large file, for LARDER_VERIFY. -EBADMSG: it does not match its checksum. */
@@ -36,6 +39,19 @@ static int verify_large(const struct cs_extent *extent, const struct listed_file
 		return 0;
 	checked_report_damage(listed->dataset, entry->id);
 	return -EBADMSG;
+}
+
+/* Whether a large file was stored with a table that is gone, so that no read can be checked. */
+static bool has_lost_table(int fd, const struct listed_file *listed)
+{
+	char path[CS_PATH_MAX];
+	struct stat st;
+
+	cs_large_path(path, &listed->dataset->stored, CS_DIR_TABLES, listed->entry.id);
+	if (sys_stat(AT_FDCWD, path, &st, 0) == 0)
+		return false;
+	/* A file that is being evicted loses its own name first, and is not damaged. */
+	return SYS(fgetxattr, fd, CS_LARGE_ATTRIBUTE, NULL, 0) > 0 && identity_is_cached_large(fd);
 }
 
 bool content_is_cached(struct dataset *dataset, const struct cs_entry *entry)
@@ -92,6 +108,8 @@ static int open_local(struct content *out, const struct listed_file *listed,
 	}
 	if (config.verify && !(flags & O_PATH))
 		rc = verify_large(extent, listed);
+	else if (has_lost_table(extent->fd, listed))
+		rc = -EBADMSG;
 	if (rc < 0)
 		cs_reader_close(extent, &packs_cache);
 	out->fd = extent->fd;

@@ -197,7 +197,9 @@ long large_file_read(struct large_file *large, struct large_range range, void *d
 		return (long)whole.length;
 	rc = load(&buffer, large, step);
 	if (rc < 0) {
-		erase(data, whole.length);
+		/* A descriptor that cannot be read, as with O_PATH, has put nothing there. */
+		if (rc != -EBADF)
+			erase(data, whole.length);
 		return rc;
 	}
 	return use_loaded(&buffer, step, data);

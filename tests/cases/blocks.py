@@ -93,6 +93,14 @@ def read_range(path, offset, length):
         return outcome(file.readinto, data), bytes(data), file.tell()
 
 
+def read_by_path_descriptor(path, before):
+    """Returns the errno's name, and what is in the buffer."""
+    data, fd = bytearray(before), os.open(path, os.O_PATH)
+    result = outcome(os.preadv, fd, [data], 0)
+    os.close(fd)
+    return result, bytes(data)
+
+
 def cost_of(function, *args):
     """The bytes that a call takes from the drive."""
     before = reads.drive_bytes()

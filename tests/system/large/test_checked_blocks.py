@@ -131,7 +131,34 @@ def test_a_damaged_table_does_not_make_the_file_unreadable(larder, big, damage):
         assert by_every_way(job, big) == {}
 
 
-def test_a_file_without_a_table_is_served_as_it_is(larder, big):
+@pytest.mark.parametrize("origin", ["directory", "http"], indirect=True)
+def test_a_file_that_has_lost_its_table_comes_from_the_source(larder, origin):
+    origin.put({"dir/big": CONTENT})
+    origin.fill(*[origin.listed_in("dir/big\n")] * origin.address.startswith("http"))
+    flip(only(larder, "large"), ROTTEN)
+    only(larder, "tables").unlink()
+    with Job(larder, CACHE_ONLY) as job:
+        assert job(outcome, read, origin.prefix / "dir/big") == "EIO"
+    with Job(larder) as job:
+        assert by_every_way(job, origin.prefix / "dir/big") == {}
+
+
+def test_the_next_fill_builds_a_lost_table_without_fetching(larder, big, tmp_path):
+    only(larder, "tables").unlink()
+    with Job(larder) as job:
+        assert job(read, big) == CONTENT
+        assert len(job.messages()) == 1
+    assert larder.fill(tmp_path / "source", tmp_path / "data")["fetched_files"] == 0
+    with Job(larder, CACHE_ONLY) as job:
+        assert job(read, big) == CONTENT
+
+
+def test_a_read_of_a_path_descriptor_leaves_the_buffer_alone(larder, big):
+    with Job(larder) as job:
+        assert job(blocks.read_by_path_descriptor, big, b"kept") == ("EBADF", b"kept")
+
+
+def test_a_file_of_format_1_is_served_without_a_table(larder, big):
     make_format_1(larder)
     with Job(larder, CACHE_ONLY) as job:
         assert by_every_way(job, big) == {}
