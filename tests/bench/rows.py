@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench import (buckets, cluster, epochs, fills, memory, nfs, planning, reads, scale, serving,
-                   sources, training, tuning)
+from bench import (buckets, cluster, epochs, fills, large_reads, memory, nfs, planning, reads,
+                   scale, serving, sources, training, tuning)
 from bench.measures import MILLISECONDS_ADDED, PERCENT_ADDED, TIMES_AS_FAST, Measure
 from bench.pairs import Contest
 from bench.workspace import Workspace
@@ -51,6 +51,7 @@ MAIN_ROWS = {
 
 ROWS = {
     **MAIN_ROWS,
+    **{name: Row(work, PLAIN, contest) for name, (work, contest) in large_reads.CASES.items()},
     "fill-local": Row("Fill 4 KB files from a local directory", "`cp -r`, then `sync`",
                       fills.from_local_disk),
     "fill-slow": Row(f"Fill 4 KB files from sshfs with {fills.LATENCY_MS} ms added",
