@@ -12,6 +12,8 @@
  * then reads all of every dataset in place from its source.
  */
 static atomic_bool marks_were_lost;
+/* This is set once damage to a dirty set or an index has sent a name to the source. */
+static atomic_bool met_damage;
 
 /* A change by someone else has a key of its own, so that a pinned job can tell it from a write. */
 static uint64_t changed_key(uint64_t name_key)
@@ -48,15 +50,25 @@ static bool counts_all_as_marked(const struct dataset *dataset)
 	return marks_were_lost || dataset->dirty_is_lost;
 }
 
+static bool has_key(const struct dataset *dataset, uint64_t key)
+{
+	if (!cs_dirty_set_has(&dataset->dirty, key))
+		return false;
+	if (!met_damage && cs_dirty_set_is_damaged_for(&dataset->dirty, key) &&
+	    !atomic_exchange(&met_damage, true))
+		log_warn("the record of writes to '%s' in '%s' is damaged: more is read from the "
+			 "source until the next fill",
+			 dataset->prefix, config.cache.dir);
+	return true;
+}
+
 static bool has_mark(const struct dataset *dataset, uint64_t key)
 {
-	const struct cs_dirty_set *dirty = &dataset->dirty;
-
-	if (!cs_dirty_set_any(dirty))
+	if (!cs_dirty_set_any(&dataset->dirty))
 		return false;
-	if (cs_dirty_set_has(dirty, key))
+	if (has_key(dataset, key))
 		return true;
-	return !dataset->pin && cs_dirty_set_has(dirty, changed_key(key));
+	return !dataset->pin && has_key(dataset, changed_key(key));
 }
 
 bool dirty_is_marked(const struct dataset *dataset, uint64_t key)
@@ -65,6 +77,16 @@ bool dirty_is_marked(const struct dataset *dataset, uint64_t key)
 		return false;
 	return overmount_has(&dataset->overmounts, key) || has_mark(dataset, key) ||
 	       counts_all_as_marked(dataset);
+}
+
+void dirty_note_damaged_index(void)
+{
+	met_damage = true;
+}
+
+bool dirty_may_hide_names(const struct dataset *dataset)
+{
+	return dataset->in_place && (met_damage || dataset->dirty_is_lost);
 }
 
 uint64_t dirty_sequence(const struct dataset *dataset)

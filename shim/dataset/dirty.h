@@ -15,6 +15,10 @@ void dirty_mark(struct dataset *dataset, uint64_t key);
 /* Marks a name that someone else has changed at the source. A pinned job ignores such a mark. */
 void dirty_mark_changed(struct dataset *dataset, uint64_t name_key);
 bool dirty_is_marked(const struct dataset *dataset, uint64_t key);
+/* Call this when a name counts as marked because the index is damaged there. */
+void dirty_note_damaged_index(void);
+/* Whether damage may have sent a name to the source, although the index has it. */
+bool dirty_may_hide_names(const struct dataset *dataset);
 /* Returns a number that changes with each mark, and is 0 while there is none. */
 uint64_t dirty_sequence(const struct dataset *dataset);
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "shim/base/sigbus.h"
+#include "shim/dataset/dirty.h"
 #include "shim/dataset/source_dir.h"
 #include "shim/file/materialize.h"
 #include "shim/libc/libc.h"
@@ -107,8 +108,8 @@ static long plan_kernel_open(struct route *route, struct action *action,
 {
 	const struct dataset *dataset = route->lookup ? route->lookup->dataset : NULL;
 
-	if (dataset && dataset->state < 0 && !(route->flags & ROUTE_WRITES) &&
-	    !source_dir_exists(dataset))
+	if (dataset && (dataset->state < 0 || dirty_may_hide_names(dataset)) &&
+	    !(route->flags & ROUTE_WRITES) && !source_dir_exists(dataset))
 		return -EIO;
 	return plan_kernel_path(route, resources, &action->open.path);
 }

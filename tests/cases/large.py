@@ -43,6 +43,8 @@ def make_format_1(larder):
     """Format 1 has the same large files and slots, but another attribute, and no tables."""
     run(["rm", "-r", "tables", "partial", "large-usage"], cwd=larder.dataset_dir())
     for path in larder.dataset_dir().glob("large/*"):
+        if "user.larder2" not in os.listxattr(path):
+            continue
         mode = path.stat().st_mode
         path.chmod(0o600)
         os.setxattr(path, "user.larder", os.getxattr(path, "user.larder2"))

@@ -300,6 +300,19 @@ bool cs_dirty_set_has(const struct cs_dirty_set *dirty, uint64_t key)
 	return cs_dirty_set_has_exactly(dirty, key) || cs_dirty_set_overflows(dirty, 0);
 }
 
+bool cs_dirty_set_is_damaged_for(const struct cs_dirty_set *dirty, uint64_t key)
+{
+	const struct cs_dirty_set_table *table = dirty->table;
+
+	if (!table)
+		return false;
+	for (unsigned i = 0; i < PROBE_LIMIT; i++)
+		if (is_damaged(table, table->cells[(key + i) % CS_DIRTY_SET_CELLS]))
+			return true;
+	return is_damaged(table, table->head.oldest_round) ||
+	       is_damaged(table, table->head.last_overflow_round);
+}
+
 uint64_t cs_dirty_set_sequence(const struct cs_dirty_set *dirty)
 {
 	return dirty->table ? dirty->table->head.sequence : 0;

@@ -109,6 +109,8 @@ bool cs_dirty_set_has_exactly(const struct cs_dirty_set *dirty, uint64_t key);
  * a ticket of 0, it tells whether everything counts as marked at present.
  */
 bool cs_dirty_set_overflows(const struct cs_dirty_set *dirty, uint32_t ticket);
+/* Whether the answer for a key may rest on a damaged word. */
+bool cs_dirty_set_is_damaged_for(const struct cs_dirty_set *dirty, uint64_t key);
 /* Returns a number that changes after each mark. */
 uint64_t cs_dirty_set_sequence(const struct cs_dirty_set *dirty);
 

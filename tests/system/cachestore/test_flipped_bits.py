@@ -203,6 +203,32 @@ def test_a_write_is_seen_whichever_word_of_the_dirty_set_is_damaged(tmp_path):
         assert subject.ask([question]) == [subject.truth[question]]
 
 
+def test_a_damaged_dirty_set_gives_no_false_enoent_without_a_source(tmp_path):
+    with ExitStack() as stack:
+        subject = Subject(tmp_path, "in_place-gone", stack)
+        (table,) = subject.larder.cache.glob("run/*/*.written")
+        sound = table.read_bytes()
+        questions = [(what, "small/1") for what in ["spawn", "stat", "whole"]]
+        oldest_round, last_overflow_round, cells = [20], [28], range(32, len(sound), 8)
+        for offsets in oldest_round, last_overflow_round, cells:
+            damaged = bytearray(sound)
+            for offset in offsets:
+                damaged[offset] ^= 1
+            table.write_bytes(damaged)
+            assert subject.ask(questions) == ["EIO"] * 3
+
+
+def test_a_partly_damaged_index_gives_no_false_enoent_without_a_source(tmp_path):
+    with ExitStack() as stack:
+        subject = Subject(tmp_path, "in_place-gone", stack)
+        (base,) = subject.larder.dataset_dir().glob("base-*")
+        questions = [question for question in subject.listed if question[0] == "stat"]
+        for eighths in range(1, 8):
+            flip(base, base.stat().st_size * eighths // 8)
+        found = subject.ask(questions)
+        assert "EIO" in found and "ENOENT" not in found
+
+
 def test_a_listing_in_place_is_finished_at_the_source(tmp_path):
     with ExitStack() as stack:
         subject = Subject(tmp_path, "in_place", stack)
