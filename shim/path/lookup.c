@@ -223,6 +223,7 @@ int lookup_child(struct lookup *lookup, struct cs_bytes name, size_t end)
 			rc = do_without_index(lookup, rc);
 			return rc == LOOKUP_CONTINUE ? -EIO : rc;
 		}
+		dirty_note_damaged_index();
 	}
 	if (!dataset->in_place)
 		return rc;

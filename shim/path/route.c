@@ -28,6 +28,7 @@
 #include <string.h>
 
 #include "shim/base/log.h"
+#include "shim/dataset/dirty.h"
 #include "shim/dataset/identity.h"
 #include "shim/dataset/source_dir.h"
 #include "shim/file/file.h"
@@ -259,7 +260,9 @@ static bool reconsider_walk(struct route *route)
 	if (lookup->kind == LOOKUP_ANCESTOR)
 		return serve(route);
 	/* With neither an index nor a source, nobody knows whether the name exists. */
-	if (lookup->dataset && lookup->dataset->state < 0 && !source_dir_exists(lookup->dataset))
+	if (lookup->dataset &&
+	    (lookup->dataset->state < 0 || dirty_may_hide_names(lookup->dataset)) &&
+	    !source_dir_exists(lookup->dataset))
 		return fail(route, -EIO);
 	/*
 	 * The walk stopped at a name that the index lacks. That may be a new link, which leads on
