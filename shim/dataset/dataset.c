@@ -8,6 +8,7 @@
 
 #include "cachestore/host/read/pin.h"
 #include "cachestore/host/read/source.h"
+#include "cachestore/host/runtime/damage.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
 #include "shim/dataset/fault.h"
@@ -364,6 +365,7 @@ bool dataset_index_was_lost(const struct dataset *dataset)
 void dataset_note_damaged_listing(struct dataset *dataset)
 {
 	warn_unreadable(dataset, "the index", -EBADMSG);
+	cs_damage_report(&dataset->stored, cs_damage_index_id(&dataset->index));
 	if (dataset->in_place && !dataset_source_error(dataset))
 		dataset->dirty_is_lost = true;
 }

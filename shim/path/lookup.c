@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "cachestore/host/read/ancestors.h"
+#include "cachestore/host/runtime/damage.h"
 #include "shim/dataset/dirty.h"
 #include "shim/dataset/identity.h"
 #include "shim/dataset/live.h"
@@ -219,6 +220,7 @@ int lookup_child(struct lookup *lookup, struct cs_bytes name, size_t end)
 		cs_slots_prefetch(&dataset->slots, lookup->entry.id);
 	if (rc == -EBADMSG) {
 		warn_unreadable(dataset, "the index", rc);
+		cs_damage_report(&dataset->stored, cs_damage_index_id(&dataset->index));
 		if (!dataset->in_place || dataset_source_error(dataset)) {
 			rc = do_without_index(lookup, rc);
 			return rc == LOOKUP_CONTINUE ? -EIO : rc;

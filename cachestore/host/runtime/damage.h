@@ -11,13 +11,19 @@
 #ifndef CACHESTORE_HOST_RUNTIME_DAMAGE_H
 #define CACHESTORE_HOST_RUNTIME_DAMAGE_H
 
-#include "cachestore/host/read/dataset.h"
+#include "cachestore/host/read/index.h"
 
 /*
  * Reports that the cached copy of the file `id` is wrong or cannot be read, be the fault in its
  * bytes, slot, pack or table. It never waits for a lock or a sync, and a repeat writes nothing.
  */
 void cs_damage_report(const struct cs_dataset *dataset, uint64_t id);
+
+/* Returns the id under which an index is reported. Its top bit is set, as that of no file is. */
+static inline uint64_t cs_damage_index_id(const struct cs_index *index)
+{
+	return index->snapshot_id | UINT64_C(1) << 63;
+}
 
 /* The rest describes the file itself, which the tools read. It is an array of buckets. */
 
