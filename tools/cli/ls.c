@@ -30,14 +30,16 @@ static const char *type_of(const struct cs_entry *entry)
 /* The array is printed an item at a time, because it may have millions of them. */
 static void print_json_item(struct ls *ls, const char *path, const struct cs_entry *entry)
 {
+	const uint64_t cached_bytes = browser_cached_bytes(&ls->browser, entry);
 	/* clang-format off */
-	json_t *object = json_pack("{so ss ss sI sI sb}",
+	json_t *object = json_pack("{so ss ss sI sI sb sI}",
 				   "path", text_json(path),
 				   "type", type_of(entry),
 				   "kind", kind_of(ls, entry),
 				   "size", (json_int_t)entry->size,
 				   "mtime", (json_int_t)entry->mtime.tv_sec,
-				   "cached", browser_is_cached(&ls->browser, entry));
+				   "cached", browser_is_cached(&ls->browser, entry),
+				   "cached_bytes", (json_int_t)cached_bytes);
 	/* clang-format on */
 
 	fputs(ls->printed > 0 ? ",\n" : "\n", stdout);
@@ -116,6 +118,9 @@ static int run(const struct options *options)
 	if (rc == -EXDEV)
 		report("cannot list '%s': it lies in no dataset of the cache '%s' ('larder status' lists them)",
 		       path, cache.dir);
+	else if (rc == -EBADMSG)
+		report("cannot list '%s': %s (run 'larder verify --repair')", operand,
+		       cs_strerror(rc));
 	else
 		report_failed(rc, "list", operand);
 	browser_close(&ls.browser);

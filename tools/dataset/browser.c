@@ -8,6 +8,7 @@
 #include "cachestore/host/read/source.h"
 #include "cachestore/read/file_reader.h"
 #include "cachestore/read/resolve.h"
+#include "cachestore/space/partial_usage.h"
 #include "tools/dataset/locate.h"
 
 struct dataset_search {
@@ -155,6 +156,13 @@ bool browser_is_cached(struct browser *browser, const struct cs_entry *entry)
 	if (!S_ISREG(entry->mode) || entry->size == 0)
 		return true;
 	return cs_reader_has(browser->packs, &browser->slots, entry);
+}
+
+uint64_t browser_cached_bytes(struct browser *browser, const struct cs_entry *entry)
+{
+	if (browser_is_cached(browser, entry))
+		return entry->size;
+	return cs_partial_bytes(&browser->dataset, entry);
 }
 
 bool browser_is_live(const struct browser *browser, const struct cs_entry *entry)

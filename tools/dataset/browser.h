@@ -42,6 +42,8 @@ int browser_list(struct browser *browser, const struct cs_entry *dir, bool recur
 
 /* Returns whether a name's bytes are cached. A name that has no bytes counts as cached. */
 bool browser_is_cached(struct browser *browser, const struct cs_entry *entry);
+/* Returns how many of a name's `size` bytes are cached. A large file may have only some. */
+uint64_t browser_cached_bytes(struct browser *browser, const struct cs_entry *entry);
 /* Returns whether a job checks this name at the source each time it uses it. */
 bool browser_is_live(const struct browser *browser, const struct cs_entry *entry);
 

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachestore/runtime/damage_reports.h"
+#include "cachestore/space/partial_usage.h"
 #include "cachestore/space/pool_partition.h"
 #include "cachestore/write/retired.h"
 #include "tools/dataset/locate.h"
@@ -46,11 +48,16 @@ static int read_totals(struct dataset_status *status, const struct cs_dataset *d
 	struct cs_index index;
 	int rc = cs_index_open(&index, dataset);
 
+	/* Only a read of the whole index would confirm the report, and that is left to a fill. */
+	if (rc == 0 && cs_damage_reports_have_index(dataset, &index))
+		rc = -EBADMSG;
 	if (rc == 0)
 		rc = cs_fill_stats_read(dataset, &index, &fill_stats);
 	if (rc == 0) {
 		status->totals = index.totals;
 		status->fill_stats = fill_stats;
+		status->format = index.version;
+		status->has_partial_files = fill_stats.missing_files > 0 && cs_partial_any(dataset);
 	}
 	cs_index_close(&index);
 	return rc;
@@ -69,6 +76,7 @@ static void read_status(struct dataset_status *status, const struct cs_dataset *
 		status->pool_size = pool.count;
 	}
 	status->counts = cs_activity_read(dataset);
+	status->damage_reports = cs_damage_reports_count(dataset);
 	status->in_use = cs_activity_in_use(dataset);
 	status->pinned = cs_pin_any(dataset);
 	status->error = read_totals(status, dataset);

@@ -17,6 +17,9 @@ struct dataset_status {
 	struct cs_totals totals;
 	struct cs_fill_stats fill_stats;
 	struct cs_activity counts; /* the hits and misses of this user's jobs */
+	uint64_t damage_reports;   /* that those jobs have left since the last fill */
+	uint32_t format;	   /* the version of its index, or 0 after an error */
+	bool has_partial_files;
 	struct cs_limits limits;
 	uint64_t disk_bytes;
 	bool in_use, pinned;

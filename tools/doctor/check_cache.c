@@ -4,7 +4,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cachestore/host/base/format.h"
+#include "cachestore/read/index_query.h"
 #include "cachestore/space/fill_stats.h"
+#include "cachestore/space/partial_usage.h"
 #include "cachestore/write/cache_admin.h"
 #include "cachestore/write/drive_list_update.h"
 #include "cachestore/write/pack_files.h"
@@ -26,6 +29,27 @@ struct cache_check {
 	struct cs_min_free stored_min_free; /* that of the last dataset, or else the default */
 };
 
+static void warn_of_missing(struct doctor *doctor, const char *prefix,
+			    const struct cs_fill_stats *stats, uint64_t partial_bytes)
+{
+	const char *remedy =
+		"run 'larder fill' with that prefix, unless you mean to cache only a part of the dataset";
+	const struct short_text files = text_count(stats->missing_files, "file");
+	/* A fill may have stored more since the missing bytes were counted. */
+	const uint64_t rest = stats->missing_bytes - MIN(partial_bytes, stats->missing_bytes);
+
+	if (partial_bytes == 0)
+		doctor_say(doctor, VERDICT_WARN, remedy,
+			   "'%s' lacks %s, %s, which a job gets from the source", prefix,
+			   files.text, text_size((double)rest).text);
+	else
+		doctor_say(
+			doctor, VERDICT_WARN, remedy,
+			"'%s' lacks all or part of %s: %s is cached in parts, and a job gets the other %s from the source",
+			prefix, files.text, text_size((double)partial_bytes).text,
+			text_size((double)rest).text);
+}
+
 static void check_all_cached(const struct cache_check *check, const struct cs_dataset *dataset,
 			     const struct cs_index *index, const char *prefix)
 {
@@ -41,12 +65,24 @@ static void check_all_cached(const struct cache_check *check, const struct cs_da
 			   "'%s' lacks %s, which a job cannot read with LARDER_ON_MISS=error",
 			   prefix, text_count(stats.missing_files, "file").text);
 	else
+		warn_of_missing(check->doctor, prefix, &stats, cs_partial_total(dataset, index));
+}
+
+/* Reads the whole index, and returns whether it is undamaged. */
+static bool check_index(struct doctor *doctor, const struct cs_index *index, const char *prefix)
+{
+	if (cs_index_verify(index) < 0) {
+		doctor_say(doctor, VERDICT_FAIL, REMEDY_REPAIR ", which fetches the dataset again",
+			   "the index of '%s' is damaged", prefix);
+		return false;
+	}
+	if (index->version == CS_VERSION_1)
 		doctor_say(
-			check->doctor, VERDICT_WARN,
-			"run 'larder fill' with that prefix, unless you mean to cache only a part of the dataset",
-			"'%s' lacks %s, %s, which a job gets from the source", prefix,
-			text_count(stats.missing_files, "file").text,
-			text_size((double)stats.missing_bytes).text);
+			doctor, VERDICT_WARN,
+			"run 'larder fill' with that prefix, which converts it",
+			"'%s' is in format 1, of which jobs check only the small files for damage",
+			prefix);
+	return true;
 }
 
 static int check_dataset(const char *name, void *arg)
@@ -68,6 +104,10 @@ static int check_dataset(const char *name, void *arg)
 	if (rc < 0) {
 		doctor_say(doctor, VERDICT_FAIL, REMEDY_REPAIR, "cannot open '%s': %s", prefix,
 			   cs_strerror(rc));
+		return 0;
+	}
+	if (!check_index(doctor, &index, prefix)) {
+		cs_index_close(&index);
 		return 0;
 	}
 

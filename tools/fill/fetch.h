@@ -15,6 +15,7 @@ struct fetch_input {
 
 struct fetch_result {
 	uint64_t files, bytes;	  /* that were stored; the bytes include parts of files */
+	uint64_t part_bytes;	  /* the bytes of those parts */
 	uint64_t discarded_files; /* partial files that were of no use, and were removed */
 	uint64_t failed_files;	  /* each has been reported */
 	uint64_t changed_files;	  /* since the listing, unless that makes them failures */

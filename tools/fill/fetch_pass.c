@@ -48,6 +48,7 @@ int fetch_pass_end(struct fetch_pass *pass, int rc, struct fetch_result *out)
 		       text_count(stored.discarded, "file").text);
 	out->files += stored.files;
 	out->bytes += stored.new_bytes;
+	out->part_bytes += stored.part_bytes;
 	out->discarded_files += stored.discarded;
 	cs_space_note_stored(pass->space, stored.files, stored.bytes);
 	return rc < 0 ? rc : close_rc;

@@ -158,6 +158,7 @@ static void add_round(struct fill_result *result, const struct round_result *rou
 		add_space(result, &round->space);
 	result->fetched_files += round->fetched.files;
 	result->fetched_bytes += round->fetched.bytes;
+	result->part_bytes += round->fetched.part_bytes;
 	result->failed_files = result->absent_files + round->fetched.failed_files;
 	result->limit = result->missing_files > 0 ? round->space.quota.reached : CS_LIMIT_NONE;
 }

@@ -36,6 +36,7 @@ struct fill_result {
 	uint64_t skipped;	/* names that cannot be in a dataset */
 	uint64_t links_leaving; /* links that lead out of the dataset */
 	uint64_t fetched_files, fetched_bytes;
+	uint64_t part_bytes; /* the fetched bytes that did not complete a file */
 	uint64_t failed_files;
 	uint64_t absent_files; /* the failed files that the manifest names and the source lacks */
 	uint64_t missing_files, missing_bytes; /* what is still not cached */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cachestore/read/index_query.h"
+#include "cachestore/runtime/damage_reports.h"
 #include "cachestore/write/cache_admin.h"
 #include "cachestore/write/retired.h"
 #include "tools/source/link.h"
@@ -124,13 +125,21 @@ static void read_stored_definition(struct cs_definition *out, const struct cs_ca
 		*out = dataset.definition;
 }
 
-/* A fill that lists reads the whole index anyway, and is the one that can replace a damaged one. */
+/*
+ * A fill that lists reads the whole index anyway, and is the one that can replace a damaged one.
+ * Any other checks an index that a job has reported, since it would go on to remove that report.
+ */
 static int open_update(struct cs_update *update, const struct fill_request *request)
 {
 	const char *prefix = fill_request_prefix(request);
 
-	if (request->no_list && !request->verify)
-		return cs_update_open_unverified(update, request->cache, prefix);
+	if (request->no_list && !request->verify) {
+		const int rc = cs_update_open_unverified(update, request->cache, prefix);
+
+		if (rc < 0 || !cs_damage_reports_have_index(&update->dataset, &update->index))
+			return rc;
+		cs_update_close(update);
+	}
 	return cs_update_open(update, request->cache, prefix);
 }
 

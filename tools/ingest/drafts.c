@@ -51,6 +51,8 @@ static void retire(struct draft *draft, struct ingest_totals outcome)
 	drafts->totals.discarded += outcome.discarded;
 	if (is_kept)
 		drafts->totals.new_bytes += state.committed;
+	if (is_kept && outcome.files == 0)
+		drafts->totals.part_bytes += state.committed;
 	if (draft->is_whole)
 		drafts->waiting--;
 	TAILQ_REMOVE(&drafts->list, draft, link);

@@ -25,6 +25,7 @@ struct draft;
 struct ingest_totals {
 	uint64_t files, bytes; /* the files that have become cached, and their size */
 	uint64_t new_bytes;    /* those stored by this ingest, be their files complete or partial */
+	uint64_t part_bytes;   /* those of them whose files it has left partial */
 	uint64_t discarded;    /* partial files that turned out to be damaged or outdated */
 };
 

@@ -67,5 +67,5 @@ void job_report_print(const struct cs_job_stats *stats, const struct cs_cache *c
 	if (hits.files + misses.files == 0)
 		warn_of_no_opens(cache);
 	else if (hits.files == 0)
-		report("warning: nothing was served from the cache: each file had to come from its source or a peer ('larder status' shows what is cached)");
+		report("warning: every open was a miss: apart from any cached parts of large files, each file had to come from its source or a peer ('larder status' shows what is cached)");
 }

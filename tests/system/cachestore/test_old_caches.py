@@ -97,6 +97,22 @@ def test_its_settings_and_counts_are_understood(expected, larder):
         assert expected[found["prefix"]]["status"].items() <= found.items()
 
 
+@only_format_1
+def test_status_and_doctor_name_a_dataset_until_it_is_converted(expected, larder):
+    fill(larder, "/mnt/pooled")
+    old = set(expected) - {"/mnt/pooled"}
+
+    datasets = json.loads(larder.command("status", "--json").stdout)["datasets"]
+    assert {it["prefix"]: it["format"] for it in datasets} == {
+        **dict.fromkeys(old, 1), "/mnt/pooled": VERSION}
+    assert larder.command("status").stdout.count("  format     1, ") == len(old)
+
+    # Doctor asks each source, so only a dataset whose source is a directory may stay.
+    for prefix in set(expected) - {"/mnt/mapped"}:
+        larder.command("rm", prefix)
+    assert "'/mnt/mapped' is in format 1" in larder.command("doctor", status=None).stdout
+
+
 def test_its_checksums_hold(expected, larder):
     assert larder.command("verify").stdout.count("no damage") == len(expected)
 

@@ -65,7 +65,7 @@ def test_json_has_every_figure_of_a_dataset(larder, data):
         "directories": summary["directories"], "cached_files": 40, "cached_bytes": 40_000,
         "max_size": 1 << 30, "hits": 0, "misses": 0, "snapshot": summary["snapshot"],
         "last_use": None, "in_use": False, "pinned": False, "shared_with": None,
-        "peers": 0, "node": None, "error": None}
+        "peers": 0, "node": None, "format": 2, "error": None}
 
 
 def test_the_text_says_the_same_for_people(larder, data):

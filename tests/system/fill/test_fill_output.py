@@ -84,7 +84,7 @@ def test_the_summary_is_one_line_on_stdout(data):
     assert re.fullmatch(
         re.escape(f"{data.prefix}: 10 files, 10.0 KiB (10 new, 0 changed, 0 removed); ")
         + r"fetched 10 files, 10\.0 KiB in [\w. ]+ \([\d.]+ \w+/s, "
-        r"32 in flight, [\d.]+ CPU s/GB\)\n", data.try_fill().stdout)
+        r"32 in flight\)\n", data.try_fill().stdout)
 
 
 def test_quiet_shows_nothing(data):

@@ -161,6 +161,6 @@ def test_the_summary_gives_the_processor_time_that_the_kernel_counted(site, stor
     assert counted / 10 < summary["cpu_seconds"] <= counted + 0.01
     assert summary["cpu_seconds_per_gb"] == pytest.approx(summary["cpu_seconds"] * 100, rel=0.2)
 
-    publish(site, store, {**store.objects, "new": b"1"})
+    publish(site, store, {**store.objects, "new": bytes(MIB)})
     text = run(site.command("--jobs", "3"), env=site.larder.tool_env()).stdout
     assert re.search(r"/s, 3 in flight, \d+\.\d CPU s/GB\)", text)

@@ -13,6 +13,8 @@
 #include "tools/util/text.h"
 
 #define BYTES_PER_GB 1e9
+/* With fewer bytes than this, the processor time says nothing about the cost of fetching. */
+#define CPU_FIGURE_BYTES_MIN (1 << 20)
 
 static double cpu_seconds(void)
 {
@@ -26,6 +28,25 @@ static double cpu_seconds_per_gb(const struct fill_result *result)
 	return cpu_seconds() * BYTES_PER_GB / (double)result->fetched_bytes;
 }
 
+static void print_fetched(const struct fill_result *result, double seconds)
+{
+	printf("; fetched %s, %s", text_count(result->fetched_files, "file").text,
+	       text_size((double)(result->fetched_bytes - result->part_bytes)).text);
+	if (result->part_bytes > 0)
+		printf(", and parts of large files, %s,",
+		       text_size((double)result->part_bytes).text);
+	printf(" in %s", text_duration(seconds).text);
+}
+
+static void print_rates(const struct fill_result *result, double seconds)
+{
+	printf(" (%s/s, %u in flight", text_size((double)result->fetched_bytes / seconds).text,
+	       result->jobs);
+	if (result->fetched_bytes >= CPU_FIGURE_BYTES_MIN)
+		printf(", %.1f CPU s/GB", cpu_seconds_per_gb(result));
+	putchar(')');
+}
+
 static void print_work_done(const struct fill_result *result, double seconds)
 {
 	const struct cs_changes *changes = &result->changes;
@@ -35,13 +56,10 @@ static void print_work_done(const struct fill_result *result, double seconds)
 	} else {
 		printf(" (%" PRIu64 " new, %" PRIu64 " changed, %" PRIu64 " removed)",
 		       changes->added, changes->changed, changes->removed);
-		printf("; fetched %s, %s in %s", text_count(result->fetched_files, "file").text,
-		       text_size((double)result->fetched_bytes).text, text_duration(seconds).text);
+		print_fetched(result, seconds);
 	}
 	if (result->fetched_bytes > 0)
-		printf(" (%s/s, %u in flight, %.1f CPU s/GB)",
-		       text_size((double)result->fetched_bytes / seconds).text, result->jobs,
-		       cpu_seconds_per_gb(result));
+		print_rates(result, seconds);
 	if (result->dropped_bytes > 0)
 		printf("; dropped %s", text_size((double)result->dropped_bytes).text);
 }

@@ -21,6 +21,7 @@ struct metric {
 
 enum dataset_metric {
 	METRIC_READABLE,
+	METRIC_DAMAGE_REPORTS,
 	METRIC_FILES,
 	METRIC_BYTES,
 	METRIC_CACHED_FILES,
@@ -39,6 +40,8 @@ enum dataset_metric {
 static const struct metric dataset_metrics[METRIC_COUNT] = {
 	[METRIC_READABLE] = { .name = "dataset_readable",
 			      .help = "Whether the dataset's index can be read." },
+	[METRIC_DAMAGE_REPORTS] = { .name = "dataset_damage_reports",
+				    .help = "Damage that this user's jobs have reported since the last fill." },
 	[METRIC_FILES] = { .name = "dataset_files", .help = "Files in the index." },
 	[METRIC_BYTES] = { .name = "dataset_bytes", .help = "Their size." },
 	[METRIC_CACHED_FILES] = { .name = "dataset_cached_files",
@@ -89,6 +92,8 @@ static uint64_t dataset_value(const struct dataset_status *status, enum dataset_
 	switch (metric) {
 	case METRIC_READABLE:
 		return is_readable;
+	case METRIC_DAMAGE_REPORTS:
+		return status->damage_reports;
 	case METRIC_FILES:
 		return is_readable ? status->totals.files : NO_VALUE;
 	case METRIC_BYTES:

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "cachestore/host/base/format.h"
 #include "cachestore/write/cache_admin.h"
 #include "tools/cli/output/json_line.h"
 #include "tools/util/macros.h"
@@ -54,10 +55,11 @@ static void print_figures(const struct dataset_status *status)
 
 	printf("  listed     %s, %s\n", text_count(totals->files, "file").text,
 	       text_size((double)totals->bytes).text);
-	printf("  cached     %s, %s (%.1f%%)\n",
+	printf("  cached     %s, %s (%.1f%%)%s\n",
 	       text_count(dataset_status_cached_files(status), "file").text,
 	       text_size((double)dataset_status_cached_bytes(status)).text,
-	       status_report_cached_percent(status));
+	       status_report_cached_percent(status),
+	       status->has_partial_files ? ", and parts of large files" : "");
 	print_opens(&status->counts);
 	printf("  snapshot   %s%s\n", text_digest(totals->digest).text,
 	       status->pinned ? " (a job has pinned this or an earlier one)" : "");
@@ -77,6 +79,11 @@ static void print_dataset(const struct dataset_status *status)
 		print_escaped_line("  error      ", cs_strerror(status->error));
 	else
 		print_figures(status);
+	if (status->damage_reports > 0)
+		printf("  damage     %s since the last fill\n",
+		       text_count(status->damage_reports, "report").text);
+	if (status->format == CS_VERSION_1)
+		puts("  format     1, of which jobs check only the small files; a fill converts it");
 	printf("  on disk    %s", text_size((double)status->disk_bytes).text);
 	if (status->limits.dataset < CS_UNLIMITED)
 		printf(" of at most %s", text_size((double)status->limits.dataset).text);
@@ -146,6 +153,7 @@ json_t *status_report_dataset_json(const struct dataset_status *status)
 		{ "shared_with", text_or_null(status->group) },
 		{ "peers", json_integer(status->pool_size) },
 		{ "node", text_or_null(status->node) },
+		{ "format", status->error ? json_null() : json_integer(status->format) },
 		{ "error", text_or_null(error) },
 	};
 	json_t *object = json_object();
