@@ -210,6 +210,14 @@ static inline bool file_locks_source(const struct file *file)
 	return file_has_lock_fd(file) && !file->lock_is_local;
 }
 
+/* Whether the file's descriptors are on a large file in the cache, which has a table. */
+static inline bool file_has_table(const struct file *file)
+{
+	if (file->state != FILE_LOCAL && file->state != FILE_INHERITED)
+		return false;
+	return file->large.table && !file->was_replaced;
+}
+
 /* The predicates below all accept NULL, for which they are false. */
 
 /* Whether the index still describes the file, so that the shim serves its attributes. */
@@ -228,12 +236,10 @@ static inline bool file_checks_reads(const struct file *file)
 	return file && file->state == FILE_SOURCE && !dataset_shows_changes(file->listed.dataset);
 }
 
-/* Whether the file's descriptors are on a large file in the cache, which has a table. */
+/* Whether the shim makes the file's reads itself, to check them against its table. */
 static inline bool file_checks_blocks(const struct file *file)
 {
-	if (!file || (file->state != FILE_LOCAL && file->state != FILE_INHERITED))
-		return false;
-	return file->large.table && !file->was_replaced;
+	return file && file_has_table(file);
 }
 
 /* Whether the file's bytes come from the cache or the agent, and not straight from the source. */

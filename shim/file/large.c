@@ -51,7 +51,7 @@ static long read_some(struct file *file, struct large_range range, char *data)
 	if (!is_damage(n))
 		return n;
 	/* Another thread may just have put a file that has been written under the descriptor. */
-	if (!file_checks_blocks(file))
+	if (!file_has_table(file))
 		return SHIM_PASS;
 	n = large_damage_read(file, (int)n, data, range.length, range.offset);
 	file->damaged_span_end = n > 0 ? span_end : 0;
