@@ -26,6 +26,17 @@ struct loaded {
 	uint64_t offset, length;
 };
 
+static atomic_uint open_count;
+
+/* `address` may be a negative errno. */
+static void set_table(struct large_file *large, long address)
+{
+	if (address < 0)
+		return;
+	large->table = (const char *)address;
+	open_count++;
+}
+
 /* The table's head is not examined, since each checksum's seed ties it to its file. */
 void large_file_open(struct large_file *large, const struct listed_file *listed)
 {
@@ -40,14 +51,28 @@ void large_file_open(struct large_file *large, const struct listed_file *listed)
 		return;
 	address = SYS(mmap, NULL, cs_table_size(entry->size), PROT_READ, MAP_SHARED, fd, 0);
 	SYS(close, fd);
-	if (address > 0)
-		large->table = (const char *)address;
+	set_table(large, address);
+}
+
+/* With an old size of 0, mremap makes a second mapping of the same pages. */
+void large_file_share(struct large_file *large, const struct large_file *from,
+		      const struct listed_file *listed)
+{
+	const size_t size = cs_table_size(listed->entry.size);
+
+	set_table(large, SYS(mremap, from->table, 0, size, MREMAP_MAYMOVE));
+}
+
+bool large_file_is_any_open(void)
+{
+	return open_count > 0;
 }
 
 void large_file_close(struct large_file *large, const struct listed_file *listed)
 {
 	if (!large->table)
 		return;
+	open_count--;
 	buffer_discard(large->ticket);
 	SYS(munmap, large->table, cs_table_size(listed->entry.size));
 }

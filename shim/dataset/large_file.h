@@ -20,7 +20,12 @@ struct large_file {
 
 /* Maps the file's table, if it has one that this process can open. */
 void large_file_open(struct large_file *large, const struct listed_file *listed);
+/* The same, but it maps the table that `from` has, even if that has left the cache. */
+void large_file_share(struct large_file *large, const struct large_file *from,
+		      const struct listed_file *listed);
 void large_file_close(struct large_file *large, const struct listed_file *listed);
+/* Whether this process has any table mapped. */
+bool large_file_is_any_open(void);
 
 /* Reads the start of a range, and returns how many bytes that is. It leaves no wrong byte there. */
 long large_file_read(struct large_file *large, struct large_range range, void *data);
