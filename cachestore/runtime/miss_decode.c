@@ -49,5 +49,6 @@ int cs_miss_request_decode(struct cs_miss_request *request, const char *data, si
 		request->entry.shard ? member_path(source_path, data + length) : source_path;
 	request->offset = head.offset;
 	request->whole = head.whole;
+	request->is_damaged = head.is_damaged;
 	return 0;
 }

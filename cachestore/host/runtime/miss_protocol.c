@@ -9,6 +9,7 @@ size_t cs_miss_request_encode(const struct cs_miss_request *request, char out[CS
 		.offset = request->offset,
 		.filters = request->source_file.filters,
 		.whole = request->whole,
+		.is_damaged = request->is_damaged,
 	};
 	char *at = out + sizeof(head);
 

@@ -13,7 +13,7 @@
 #include "cachestore/host/read/shard.h"
 
 /* This version is part of the socket's name, so builds with different protocols never meet. */
-#define CS_MISS_PROTOCOL 3
+#define CS_MISS_PROTOCOL 4
 /*
  * The agent is started as `larder agent CACHE NAME SEED`, with its listening socket as this
  * descriptor. The seed tells apart datasets that have had the same name, whose ids are unrelated.
@@ -36,6 +36,7 @@ struct cs_miss_request {
 	struct cs_shard source_file;
 	uint64_t offset; /* the response's range must include this byte */
 	bool whole;	 /* the response's range must be the whole file */
+	bool is_damaged; /* the job has found the cached copy of these bytes damaged */
 	/* The path from the root. A member's arrives as "" if it did not fit beside its shard's. */
 	const char *path;
 };
@@ -48,7 +49,8 @@ struct cs_miss_request_head {
 	uint64_t offset;
 	uint64_t filters;    /* the hash of the filters that chose a shard's members */
 	uint16_t lengths[2]; /* of the two records */
-	uint32_t whole;
+	uint16_t whole;
+	uint16_t is_damaged;
 };
 
 /* Returns the length of the encoded request. */
