@@ -109,7 +109,8 @@ static bool handle_chunk(struct cache_writer *writer, const struct chunk *chunk)
 {
 	int rc;
 
-	if (is_backing_off(writer))
+	/* Mending a large file takes no room, so a full dataset must not put it off. */
+	if (is_backing_off(writer) && !chunk->is_repair)
 		return true;
 	if (!writer->txn) {
 		rc = write_txn_open(&writer->txn, writer->settings);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachestore/host/read/large.h"
@@ -52,6 +53,7 @@ struct chunk *chunk_create(const struct cs_miss_request *request, uint64_t offse
 		.source_file = *source_file,
 		.offset = offset,
 		.length = length,
+		.is_repair = request->is_damaged,
 		.fd = -1,
 	};
 	text = copy_tag(&chunk->entry, chunk->text);
@@ -108,6 +110,13 @@ int chunk_fail(struct chunk *chunk, int rc, const char *why)
 	if (atomic_compare_exchange_strong(&chunk->transfer.error, &none, rc))
 		snprintf(chunk->why, sizeof(chunk->why), "%s", why ? why : cs_strerror(rc));
 	return rc;
+}
+
+bool chunk_is_cached_copy(const struct chunk *chunk)
+{
+	struct stat st;
+
+	return !chunk->in_memory && fstat(chunk->fd, &st) == 0 && st.st_nlink > 0;
 }
 
 static bool is_out_of_descriptors(int rc)

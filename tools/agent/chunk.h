@@ -30,6 +30,7 @@ struct chunk {
 	struct cs_shard source_file; /* the same file at the source, or for a member its shard */
 	const char *path;	     /* of the dataset's file, from the root; "" if unknown */
 	uint64_t offset, length;     /* in the dataset's file */
+	bool is_repair;		     /* the request was for a damaged copy */
 
 	/* The main thread sets these, but never while the fetcher's threads have the chunk. */
 	int fd; /* the file with the bytes, which start at its offset 0; or -1 */
@@ -90,6 +91,9 @@ void chunk_reset(struct chunk *chunk);
 struct chunk *chunk_get(struct chunk *chunk);
 /* Drops a reference. Accepts NULL. */
 void chunk_put(struct chunk *chunk);
+
+/* Whether the chunk's own file has been linked into the cache, and so is the cached copy. */
+bool chunk_is_cached_copy(const struct chunk *chunk);
 
 /*
  * Makes the file for its bytes. An error also fails the chunk, except for -EMFILE and -ENFILE,

@@ -162,23 +162,45 @@ static struct chunk *span_for(struct inflight *table, const struct cs_miss_reque
 	return chunk;
 }
 
+static void remove_chunk(struct inflight *table, struct chunk *chunk)
+{
+	TAILQ_REMOVE(&table->chunks, chunk, inflight_link);
+	chunk_put(chunk);
+}
+
+/*
+ * Only a chunk that has just been fetched goes to the cache writer, so a damaged copy needs a new
+ * one. A chunk may also be that very copy, and a job reads the ranges that it is sent unchecked.
+ */
+static bool is_unfit_for(const struct chunk *chunk, const struct cs_miss_request *request)
+{
+	if (!chunk->is_done || !is_of_file(chunk, &request->entry, &request->source_file) ||
+	    !covers(chunk, request->offset, 1))
+		return false;
+	return request->is_damaged || (!request->whole && chunk_is_cached_copy(chunk));
+}
+
+static void remove_unfit_chunks(struct inflight *table, const struct cs_miss_request *request)
+{
+	for (struct chunk *chunk = TAILQ_FIRST(&table->chunks), *next; chunk; chunk = next) {
+		next = TAILQ_NEXT(chunk, inflight_link);
+		if (is_unfit_for(chunk, request))
+			remove_chunk(table, chunk);
+	}
+}
+
 struct chunk *inflight_get(struct inflight *table, const struct cs_miss_request *request)
 {
 	const struct cs_entry *entry = &request->entry;
 	const bool is_sequential_member = entry->locator & CS_LOCATOR_SEQUENTIAL;
 	struct chunk *chunk;
 
+	remove_unfit_chunks(table, request);
 	if (request->whole || entry->size < CS_LARGE_MIN || is_sequential_member)
 		chunk = find_or_start(table, request, 0, entry->size);
 	else
 		chunk = span_for(table, request);
 	return chunk ? chunk_get(chunk) : NULL;
-}
-
-static void remove_chunk(struct inflight *table, struct chunk *chunk)
-{
-	TAILQ_REMOVE(&table->chunks, chunk, inflight_link);
-	chunk_put(chunk);
 }
 
 /* Starts the members that have been waiting for this shard. If it has failed, they fail too. */
