@@ -22,6 +22,7 @@
 #include "shim/base/log.h"
 #include "shim/base/slab.h"
 #include "shim/dataset/agent_socket.h"
+#include "shim/dataset/damage_note.h"
 #include "shim/dataset/warn.h"
 
 #define NANOSECONDS_PER_SECOND 1000000000L
@@ -60,6 +61,7 @@ static int encode_request(struct exchange *exchange, const struct listed_file *l
 		.source_file = { .path = name, .file = listed->entry },
 		.offset = offset,
 		.whole = whole,
+		.is_damaged = damage_note_names(listed->path),
 		.path = name,
 	};
 	char *shard_path = slab_get_text();
@@ -275,10 +277,12 @@ static int request_and_check(const struct listed_file *listed, uint64_t offset, 
 	 * A caller that is out of descriptors may free some and try again, so that
 	 * is not reported.
 	 */
-	if (fd >= 0)
+	if (fd >= 0) {
+		damage_note_clear();
 		pass_on_warning(listed->dataset, response);
-	else if (fd != -EMFILE && fd != -ENFILE)
+	} else if (fd != -EMFILE && fd != -ENFILE) {
 		fd = report_failure(listed, response, fd);
+	}
 	slab_put_text((char *)exchange);
 	return fd;
 }

@@ -4,9 +4,12 @@
  */
 #include "shim/dataset/warn.h"
 
+#include <unistd.h>
+
 #include "cachestore/host/base/hash.h"
 #include "cachestore/host/runtime/prefixes.h"
 #include "shim/base/log.h"
+#include "shim/dataset/damage_note.h"
 
 /* Once a process has given this many warnings, it gives no more. */
 #define WARNINGS_MAX 64
@@ -62,10 +65,38 @@ void warn_unreadable(const struct dataset *dataset, const char *what, int rc)
 			 config.cache.dir, cs_strerror(rc), rc == -EPROTO ? "" : remedy);
 }
 
+/* Says what becomes of a damaged file. A fill sees only the reports of its own user. */
+static const char *next_step(const struct listed_file *listed)
+{
+	if (SYS(faccessat, AT_FDCWD, config.cache.dir, W_OK) < 0)
+		return "this job cannot write to the cache, so have its owner run 'larder verify --repair'";
+	if (config.misses_fail || content_is_file_at_source(listed->dataset, &listed->entry))
+		return "the next 'larder fill' repairs them";
+	return "the agent repairs them if it can, and otherwise the next 'larder fill' does";
+}
+
+void warn_damaged(const struct listed_file *listed, int rc)
+{
+	const struct dataset *dataset = listed->dataset;
+
+	damage_note_set(listed->path);
+	/* In these cases the trouble is with more than the one file. */
+	if (dataset->is_missing || dataset->state < 0 || rc == -EPROTO)
+		warn_unreadable(dataset, "some files", rc);
+	else if (is_first_warning(dataset, WARNING_UNREADABLE))
+		log_warn("cannot read some files of '%s' in '%s', starting with '%s': %s "
+			 "(reading from the source where possible; %s)",
+			 dataset->prefix, config.cache.dir, listed->path, cs_strerror(rc),
+			 next_step(listed));
+}
+
 void warn_miss(const struct dataset *dataset, const char *path, int rc, const char *why)
 {
+	const char *state =
+		damage_note_names(path) ? "whose cached copy is damaged" : "which is not cached";
+
 	if (is_first_warning(dataset, rc == -ESTALE ? WARNING_MISS_STALE : WARNING_MISS_FAILED))
-		log_warn("cannot read '%s', which is not cached: %s", path, why);
+		log_warn("cannot read '%s', %s: %s", path, state, why);
 }
 
 void warn_overmounted(const struct dataset *dataset)

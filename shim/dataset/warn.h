@@ -5,11 +5,13 @@
 #ifndef SHIM_DATASET_WARN_H
 #define SHIM_DATASET_WARN_H
 
-#include "shim/dataset/dataset.h"
+#include "shim/dataset/content.h"
 
 /* Warns that `what`, a part of the dataset in the cache, cannot be read. */
 void warn_unreadable(const struct dataset *dataset, const char *what, int rc);
-/* Warns that a file which is not cached cannot be read. -ESTALE counts as a kind of its own. */
+/* The same for a file's cached copy. It also sets this thread's note; see damage_note.h. */
+void warn_damaged(const struct listed_file *listed, int rc);
+/* Warns that a file cannot be had from its source. -ESTALE counts as a kind of its own. */
 void warn_miss(const struct dataset *dataset, const char *path, int rc, const char *why);
 /* Warns that something other than the source is mounted at the prefix. */
 void warn_overmounted(const struct dataset *dataset);
