@@ -41,7 +41,7 @@ static void warn_of_long_fetch(const struct listed_file *listed)
 	if (size >= NOTABLE_SIZE && !atomic_exchange(&warned, true))
 		log_warn(
 			"fetching all %" PRIu64
-			" MiB of '%s', which is not cached, because mmap, stdin or another process needs the whole file",
+			" MiB of '%s' from its source, because mmap, stdin or another process needs the whole file",
 			size / MIB, listed->path);
 }
 
@@ -173,7 +173,7 @@ int miss_handle(struct content *out, const struct listed_file *listed, int flags
 		return SHIM_RETRY;
 	log_debug("miss on '%s': opening the source's", listed->path);
 	if (damaged) {
-		warn_unreadable(listed->dataset, "some files", cache_error);
+		warn_damaged(listed, cache_error);
 		cs_damage_report(&listed->dataset->stored, listed->entry.id);
 	}
 	rc = miss_open(out, listed, flags, need_fd);

@@ -98,7 +98,7 @@ int parts_open_range(const struct listed_file *listed, uint64_t offset, size_t l
 		return fd;
 	SYS(close, fd);
 	if (is_damage(rc)) {
-		warn_unreadable(listed->dataset, "some files", rc);
+		warn_damaged(listed, rc);
 		cs_damage_report(&listed->dataset->stored, listed->entry.id);
 	}
 	return rc < 0 ? rc : -ESTALE;

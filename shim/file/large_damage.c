@@ -55,9 +55,9 @@ static bool note_damage(struct file *file, int error)
 {
 	if (!atomic_exchange(&file->is_damaged, true))
 		checked_report_damage(file->listed.dataset, file->listed.entry.id);
-	warn_unreadable(file->listed.dataset, "some files", error);
 	if (file->lacks_name)
 		find_name(file);
+	warn_damaged(&file->listed, error);
 	return !file->lacks_name && !config.misses_fail;
 }
 

@@ -74,7 +74,7 @@ void materialize_revoke(struct file *file)
 
 int materialize_recover(struct file *file, int rc)
 {
-	warn_unreadable(file->listed.dataset, "some files", rc);
+	warn_damaged(&file->listed, rc);
 	if (file_checks_blocks(file))
 		return swap_large(file, open_uncached(file));
 	return swap_and_close(file, open_uncached(file)) < 0 ? -EIO : 0;
@@ -167,7 +167,7 @@ static struct real_file open_copy(struct file *file)
 	if (copy >= 0 || copy == -EMFILE)
 		return (struct real_file){ .fd = copy, .state = FILE_LOCAL };
 	if (copy == -EBADMSG)
-		warn_unreadable(file->listed.dataset, "some files", copy);
+		warn_damaged(&file->listed, copy);
 	return open_uncached(file);
 }
 
