@@ -16,6 +16,7 @@
 #include "shim/ops/open.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cachestore/host/read/large.h"
@@ -29,6 +30,7 @@
 #include "shim/dataset/stub_dir.h"
 #include "shim/file/database.h"
 #include "shim/file/materialize.h"
+#include "shim/file/reopen.h"
 #include "shim/ops/fd.h"
 #include "shim/path/stale_write.h"
 
@@ -111,6 +113,27 @@ struct route open_route(const char *call, int dirfd, const char *path, int flags
 	if (creates_exclusively(flags))
 		route |= ROUTE_NEW_NAME;
 	return route_to(call, dirfd, path, route);
+}
+
+/*
+ * A route keeps its lookup if the walk met /proc or a dataset. Any other path may still be a link
+ * that was passed on a guess, as /dev/stdin is after /dev/null. A bare number may be a name in
+ * another process's directory of descriptors.
+ */
+static bool may_have_reopened(const struct route *route)
+{
+	const char *path = route->given_path;
+
+	if (route->lookup)
+		return !route->lookup->dataset;
+	return large_file_is_any_open() || (path && path[strspn(path, "0123456789")] == '\0');
+}
+
+long open_track_forwarded(struct route *route, long fd, int flags)
+{
+	if (fd >= 0 && may_have_reopened(route))
+		reopen_adopt((int)fd, flags);
+	return route_keep_dirty_lock(route, fd);
 }
 
 /* The result borrows from the lookup. */

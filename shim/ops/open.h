@@ -18,6 +18,12 @@ int open_served(struct lookup *lookup, int flags);
 int open_served_for_kernel(struct lookup *lookup, int flags);
 
 /*
+ * Call this in the body of the loop with the result of the kernel's open, which it returns. It
+ * enters the descriptor in the table if that is a writer's, or is on a large file of the cache.
+ */
+long open_track_forwarded(struct route *route, long fd, int flags);
+
+/*
  * Acts on a pending request to cancel the thread. libc's open and read are cancellation points, so
  * the shim's must be too. Call this before taking anything that would have to be released.
  */
@@ -37,7 +43,7 @@ __attribute__((always_inline)) static inline long open_forward(struct route *rou
 	if (route_is_in_mapped_source(route))
 		flags = tagged_fd_flags(flags);
 	fd = FORWARD(openat, route->dirfd, route->path, flags, mode);
-	return route_keep_dirty_lock(route, fd);
+	return open_track_forwarded(route, fd, flags);
 }
 
 /* As openat. Like every core function that takes a path, it never returns SHIM_PASS. */
