@@ -256,6 +256,24 @@ static int flags_of(const char *mode)
 	return flags;
 }
 
+/* Returns a new stream of glibc's, or one in its place, whose reads of a large file are checked. */
+static FILE *keep_checked(FILE *opened, bool may_replace)
+{
+	FILE *ours;
+
+	if (!needs_cookie(opened->_fileno))
+		return opened;
+	ours = may_replace ? open_stream(opened->_fileno, "r") : NULL;
+	if (!ours) {
+		large_check_stream(opened->_fileno);
+		return opened;
+	}
+	ours->_flags2 |= opened->_flags2 & GLIBC_STREAM_CLOEXEC;
+	opened->_fileno = -1;
+	(void)SHIM_RESULT(REAL(fclose)(opened));
+	return ours;
+}
+
 /*
  * The next five functions act as fopen() if `stream` is NULL, and otherwise as freopen(). They
  * return a pointer to the stream, or a negative errno.
@@ -271,10 +289,17 @@ static long open_by_libc(const char *path, const char *mode, FILE *stream)
 static long open_forwarded(struct route *route, const char *mode, FILE *stream)
 {
 	const long rc = open_by_libc(route->path, mode, stream);
+	uintptr_t before;
+	int fd;
 
-	if (rc > 0)
-		route_keep_dirty_lock(route, ((FILE *)rc)->_fileno);
-	return rc;
+	if (rc < 0)
+		return rc;
+	fd = ((FILE *)rc)->_fileno;
+	before = fd_table_read(fd);
+	open_track_forwarded(route, fd, flags_of(mode));
+	if (fd_table_read(fd) == before)
+		return rc;
+	return (long)keep_checked((FILE *)rc, !stream && !strstr(mode, ",ccs="));
 }
 
 /* Gives a served file a real descriptor, and has glibc open that descriptor's path under /proc. */

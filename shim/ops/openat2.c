@@ -124,5 +124,5 @@ long openat2_open(int dirfd, const char *path, const struct open_how *how, size_
 	if (route.flags & WALK_IN_ROOT)
 		route.flags |= ROUTE_NO_PASSTHROUGH;
 	return ROUTE(route, serve(route.served, how),
-		     route_keep_dirty_lock(&route, forward(&route, how, size)));
+		     open_track_forwarded(&route, forward(&route, how, size), (int)how->flags));
 }
