@@ -56,6 +56,17 @@ long offset_seek(struct file *file, off_t offset, int whence)
 	return SHIM_PASS;
 }
 
+/* A damaged copy may have lost an extent or its end, and no checksum covers the kernel's answer. */
+long offset_seek_large(const struct file *file, int fd, off_t offset, int whence)
+{
+	long target;
+
+	if (whence != SEEK_END && whence != SEEK_DATA && whence != SEEK_HOLE)
+		return SHIM_PASS;
+	target = seek_target(file->listed.entry.size, 0, offset, whence);
+	return target < 0 ? target : SYS(lseek, fd, target, SEEK_SET);
+}
+
 long offset_tell(struct file *file, int fd)
 {
 	const long offset = file_is_dir(file) ? SHIM_PASS : offset_seek(file, 0, SEEK_CUR);

@@ -6,6 +6,11 @@
 
 /* As lseek on a virtual file. Returns SHIM_PASS if `file` is NULL or the kernel has its offset. */
 long offset_seek(struct file *file, off_t offset, int whence);
+/*
+ * As lseek on a file whose blocks are checked. That has the listed size and shows no holes, so that
+ * a program reads every byte. Returns SHIM_PASS for a seek that depends on neither.
+ */
+long offset_seek_large(const struct file *file, int fd, off_t offset, int whence);
 
 /* Returns the offset of `file`, which is open as `fd`, whether the shim or the kernel has it. */
 long offset_tell(struct file *file, int fd);

@@ -194,6 +194,8 @@ long read_seek(int fd, off_t offset, int whence)
 		rc = dir_seek(file, fd, offset, whence);
 	else
 		rc = offset_seek(file, offset, whence);
+	if (rc == SHIM_PASS && file_checks_blocks(file))
+		rc = offset_seek_large(file, fd, offset, whence);
 	file_put(file);
 	return rc;
 }
