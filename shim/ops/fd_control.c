@@ -179,6 +179,12 @@ static long refuse_clone(int from)
 	return is_refused ? -EXDEV : SHIM_PASS;
 }
 
+/* The extents and the size of the cache's copy are not to be trusted; see offset_seek_large(). */
+static bool asks_layout_of_large(const struct file *file, unsigned command)
+{
+	return file_checks_blocks(file) && (command == FS_IOC_FIEMAP || command == FIONREAD);
+}
+
 long fd_ioctl(int fd, unsigned long request, void *arg)
 {
 	/* The kernel looks at only the lower 32 bits of the request. */
@@ -195,7 +201,7 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 	file = refresh_get_file(fd);
 	if (file && file->listed.dataset && command == FIONBIO && arg)
 		rc = set_nonblocking(file, fd, *(int *)arg != 0);
-	else if (file_is_virtual(file))
+	else if (file_is_virtual(file) || asks_layout_of_large(file, command))
 		rc = ioctl_virtual(file, fd, command, arg);
 	file_put(file);
 	return rc;
