@@ -2,7 +2,7 @@
  * without_calls NAME[,NAME]... COMMAND...
  *
  * Runs a command as on a system that lacks some ways to read: preadv2, cachestat, mincore,
- * O_DIRECT or MADV_POPULATE_WRITE.
+ * O_DIRECT, MADV_POPULATE_WRITE, io_uring_setup or io_uring_enter.
  */
 #include <err.h>
 #include <errno.h>
@@ -51,6 +51,10 @@ int main(int argc, char **argv)
 		refuse(SYS_madvise, POPULATE_WRITE, EINVAL);
 	if (strstr(argv[1], "O_DIRECT"))
 		refuse(SYS_openat, O_DIRECT, EINVAL);
+	if (strstr(argv[1], "io_uring_setup"))
+		refuse(SYS_io_uring_setup, 0, EPERM);
+	if (strstr(argv[1], "io_uring_enter"))
+		refuse(SYS_io_uring_enter, 0, EPERM);
 	execvp(argv[2], argv + 2);
 	err(127, "cannot run '%s'", argv[2]);
 }

@@ -155,7 +155,7 @@ def test_a_cache_that_cannot_be_written_is_a_warning(data, larder):
 
 
 def test_blocked_io_uring_is_a_warning(data):
-    found = faults(data, wrapper=[PROGRAMS / "without_uring", "setup"])
+    found = faults(data, wrapper=[PROGRAMS / "without_calls", "io_uring_setup"])
     assert found["io_uring"].startswith("warn") and "seccomp" in found["io_uring"]
 
 

@@ -256,7 +256,7 @@ def test_a_cache_that_is_not_there_is_not_called_sound(larder):
 @pytest.mark.parametrize("blocked", [False, True])
 def test_it_reads_through_io_uring_unless_that_is_blocked(data, larder, tmp_path, blocked):
     rot(data, LARGE, 4 * MIB)
-    wrapper = [PROGRAMS / "without_uring", "setup"] * blocked
+    wrapper = [PROGRAMS / "without_calls", "io_uring_setup"] * blocked
     result = run(["strace", "-o", tmp_path / "trace", "-e", "trace=pread64,io_uring_enter",
                   *wrapper, LARDER, "verify"], status=1,
                  env=larder.tool_env({"ASAN_OPTIONS": "detect_leaks=0"}))

@@ -62,7 +62,7 @@ def test_each_engine_caches_every_kind_of_file(data, io, engine):
 @pytest.mark.parametrize("call", ["setup", "enter"])
 def test_threads_take_over_where_io_uring_is_blocked(data, call):
     data.write(trees.numbered(100, 5000))
-    data.wrapper = [PROGRAMS / "without_uring", call]
+    data.wrapper = [PROGRAMS / "without_calls", f"io_uring_{call}"]
     assert "cannot use io_uring" in data.try_fill("--io=uring", status=1).stderr
     summary = data.fill()
     assert (summary["engine"], summary["messages"]) == ("threads", "")

@@ -306,8 +306,9 @@ def test_listed_files_that_are_cached_are_pulled_into_the_page_cache(origin, lar
     if resident_bytes(stores) > MIB:
         pytest.skip("this file system keeps its files in memory")
 
-    run([*([PROGRAMS / "without_uring", refused] if refused else []), LARDER, "fill", origin.prefix,
-         "--no-list", "--follow", order_flag(tmp_path, listed)], env=larder.tool_env())
+    wrapper = [PROGRAMS / "without_calls", f"io_uring_{refused}"] if refused else []
+    run([*wrapper, LARDER, "fill", origin.prefix, "--no-list", "--follow",
+         order_flag(tmp_path, listed)], env=larder.tool_env())
     wanted = sum(map(len, listed.values()))
     wait_until(lambda: resident_bytes(stores) >= wanted)
     assert resident_bytes(stores) < wanted + (len(FILES) - 20) * SIZE // 2
