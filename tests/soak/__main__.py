@@ -59,7 +59,7 @@ class Soak(ExitStack):
 
     def fill_arguments(self, dataset: Directory, budget: int = BUDGET) -> list[Arg]:
         unpack = ["--unpack=*.tar*"] if isinstance(dataset, Shards) else []
-        return ["fill", dataset.address, dataset.prefix, f"--max-size={budget}", *unpack]
+        return ["fill", dataset.address, dataset.prefix, f"--max-size={budget}B", *unpack]
 
     def fill_all(self) -> None:
         for dataset in self.datasets:
