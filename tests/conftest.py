@@ -13,6 +13,7 @@ from harness.product import SANITIZER_RUNTIME, Larder
 # Tests whose programs fail under AddressSanitizer's run-time even without the shim.
 BEYOND_THE_SANITIZER = {
     "-split]": "split passes aligned_alloc() a size that it refuses",
+    "right_bytes[dd ": "so does dd",
     "a_thousand_forks": "a child may inherit its allocator's lock",
     "the_old_posix_spawn": "it calls the new version in the old one's place",
     "the_mounts_are_not_known": "it needs the /proc that the test hides",

@@ -125,7 +125,7 @@ __attribute__((constructor(PROCESS_START_PRIORITY + 1))) static void replace_std
 	if (stream)
 		stdin = stream;
 	else
-		large_check_stream(STDIN_FILENO);
+		stdio_check_stdin();
 	errno = saved_errno;
 }
 

@@ -20,4 +20,7 @@ bool stdio_is_ours(FILE *stream);
  */
 FILE *stdio_materialize(FILE *stream);
 
+/* Checks the large file under descriptor 0 now, since libc will read it unseen. */
+void stdio_check_stdin(void);
+
 #endif

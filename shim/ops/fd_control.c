@@ -9,6 +9,7 @@
 
 #include <linux/fiemap.h>
 #include <linux/fs.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -140,6 +141,8 @@ long fd_fcntl(int fd, int command, long arg)
 
 static long ioctl_virtual(struct file *file, int fd, unsigned request, void *arg)
 {
+	int value;
+
 	switch (request) {
 	case FIOCLEX:
 	case FIONCLEX:
@@ -150,7 +153,9 @@ static long ioctl_virtual(struct file *file, int fd, unsigned request, void *arg
 			return -EFAULT;
 		if (file_is_dir(file))
 			return -ENOTTY;
-		*(int *)arg = (int)(file->listed.entry.size - offset_tell(file, fd));
+		value = (int)(file->listed.entry.size - offset_tell(file, fd));
+		/* The kernel accepts an argument that is not aligned, and Python passes one. */
+		memcpy(arg, &value, sizeof(value));
 		return 0;
 	case FS_IOC_FIEMAP:
 		return -EOPNOTSUPP;
@@ -200,7 +205,7 @@ long fd_ioctl(int fd, unsigned long request, void *arg)
 
 	file = refresh_get_file(fd);
 	if (file && file->listed.dataset && command == FIONBIO && arg)
-		rc = set_nonblocking(file, fd, *(int *)arg != 0);
+		rc = set_nonblocking(file, fd, memcmp(arg, &(int){ 0 }, sizeof(int)) != 0);
 	else if (file_is_virtual(file) || asks_layout_of_large(file, command))
 		rc = ioctl_virtual(file, fd, command, arg);
 	file_put(file);

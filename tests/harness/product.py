@@ -23,6 +23,8 @@ SANITIZER_RUNTIME = os.environ.get("LARDER_TEST_RUNTIME", "")
 # What a command needs in order to load such a shim.
 SANITIZED = ({"LD_PRELOAD": SANITIZER_RUNTIME, "ASAN_OPTIONS": "detect_leaks=0"}
              if SANITIZER_RUNTIME else {})
+# LeakSanitizer cannot work in a process that strace has.
+TRACEABLE = {"ASAN_OPTIONS": "detect_leaks=0"}
 NOWHERE = "http://127.0.0.1:1"
 CACHE_ONLY = {"LARDER_ON_MISS": "error"}
 

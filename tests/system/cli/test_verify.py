@@ -14,7 +14,7 @@ from cases.stored import cached
 from harness import archives, epochs
 from harness.mapped import UNPRIVILEGED
 from harness.origins import KINDS, described
-from harness.product import CACHE_ONLY, LARDER, PROGRAMS, SANITIZED, Larder, run
+from harness.product import CACHE_ONLY, LARDER, PROGRAMS, SANITIZED, TRACEABLE, Larder, run
 
 MIB = 1 << 20
 SMALL, ALIGNED, LARGE = "0/s0.3000", "0/a0.20000", f"0/l0.{5 * MIB}"
@@ -259,7 +259,7 @@ def test_it_reads_through_io_uring_unless_that_is_blocked(data, larder, tmp_path
     wrapper = [PROGRAMS / "without_calls", "io_uring_setup"] * blocked
     result = run(["strace", "-o", tmp_path / "trace", "-e", "trace=pread64,io_uring_enter",
                   *wrapper, LARDER, "verify"], status=1,
-                 env=larder.tool_env({"ASAN_OPTIONS": "detect_leaks=0"}))
+                 env=larder.tool_env(TRACEABLE))
     block_reads = (tmp_path / "trace").read_text().count(f", {MIB}, ")
 
     assert LARGE in result.stdout

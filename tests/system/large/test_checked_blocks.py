@@ -93,6 +93,14 @@ def test_a_program_copies_the_right_bytes(larder, rotten, tmp_path, command):
     assert (tmp_path / "copy").read_bytes() == CONTENT
 
 
+def test_a_cpp_program_leaves_a_shared_stdin_where_it_stopped(larder, rotten, tmp_path):
+    """With that library, head and sed stand for C++ programs that use read and stdio."""
+    script = """(export LD_PRELOAD=$LD_PRELOAD:libstdc++.so.6
+                 sed 1q && head -c 1000 && sed 1q && cat) <"$0" >copy"""
+    larder.shimmed("sh", "-c", script, rotten, cwd=tmp_path)
+    assert (tmp_path / "copy").read_bytes() == CONTENT
+
+
 def test_libcs_own_stdin_is_checked(larder, rotten):
     result = larder.shimmed("sh", "-c", 'sha256sum <"$0"', rotten)
     assert result.stdout.split()[0] == hashlib.sha256(CONTENT).hexdigest()

@@ -10,7 +10,7 @@ from cases.large import MIB, status_agrees_with_du
 from cases.waiting import wait_until_cached
 from harness import archives
 from harness.origins import Origin
-from harness.product import LARDER, Larder, run
+from harness.product import LARDER, TRACEABLE, Larder, run
 
 # These are the calls by which a file or a directory is looked at.
 TRACED = "trace=%file,getdents64"
@@ -35,7 +35,8 @@ def traced(data, *command, env=None):
     """The calls on the cache. A scrub starts at the beginning, so that it always does the same."""
     (data.larder.dataset_dir() / "scrub-cursor").unlink(missing_ok=True)
     trace = data.root.with_name("trace")
-    run(["strace", "-fy", "-o", trace, "-e", TRACED, *command], env=data.larder.tool_env(env))
+    run(["strace", "-fy", "-o", trace, "-e", TRACED, *command],
+        env=data.larder.tool_env({**TRACEABLE, **(env or {})}))
     return calls_in(trace, data)
 
 
@@ -90,7 +91,7 @@ def test_the_agent_stores_a_miss_without_a_look_at_the_large_files(tmp_path):
     cached, trace = data.larder.status(data.prefix)["cached_files"], tmp_path / "trace"
     command = ["strace", "-fy", "-o", trace, "-e", TRACED, LARDER, "run", "cat",
                data.prefix / "shard/member"]
-    with subprocess.Popen(command, env=data.larder.tool_env(), stdout=subprocess.DEVNULL):
+    with subprocess.Popen(command, env=data.larder.tool_env(TRACEABLE), stdout=subprocess.DEVNULL):
         try:
             wait_until_cached(data.larder, data.prefix, cached + 1)
         finally:

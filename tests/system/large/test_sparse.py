@@ -7,7 +7,7 @@ import pytest
 from cases.large import MIB
 from harness import epochs
 from harness.origins import Origin
-from harness.product import CACHE_ONLY, LARDER, run
+from harness.product import CACHE_ONLY, LARDER, TRACEABLE, run
 
 BYTES = epochs.content("data", 100_000)
 
@@ -42,7 +42,7 @@ def test_a_sparse_file_is_stored_through_a_small_quota_with_one_draft(larder, or
     """A draft for each MiB would load the whole table, and sync, every time."""
     write_sparse(origin.root / "sparse", 40 * MIB)
     run(["strace", "-fy", "-o", tmp_path / "trace", "-e", "trace=openat,pread64", LARDER, "fill",
-         "--max-size=3M", origin.address, origin.prefix], env=larder.tool_env())
+         "--max-size=3M", origin.address, origin.prefix], env=larder.tool_env(TRACEABLE))
     calls = (tmp_path / "trace").read_text().splitlines()
     assert 0 < sum("/tables/" in call for call in calls) < 10
     assert not [call for call in calls if "pread64(" in call and "/partial/" in call]

@@ -8,7 +8,7 @@ import pytest
 from cases import damage
 from cases.large import MIB, flip, make_format_1, only
 from harness import epochs
-from harness.product import CACHE_ONLY, LARDER, run
+from harness.product import CACHE_ONLY, LARDER, TRACEABLE, run
 
 FILES = {**epochs.files(1, 3000), **epochs.files(1, 5 * MIB + 1)}
 SMALL, LARGE = FILES
@@ -29,7 +29,7 @@ def bytes_read_of_large_files(origin, *flags):
     trace = origin.root.with_name("trace")
     run(["strace", "-fy", "-o", trace, "-e", "trace=pread64", "-e", "status=successful", LARDER,
          "fill", "--io=threads", *flags, origin.address, origin.prefix],
-        env=origin.larder.tool_env())
+        env=origin.larder.tool_env(TRACEABLE))
     return sum(map(int, re.findall(r"/large/.* = (\d+)$", trace.read_text(), re.M)))
 
 
