@@ -151,14 +151,22 @@ def flip_bits(path, chance):
     return path.name, flipped
 
 
-def try_seed(subject, kind, seed):
+def any_files(subject, seed, chance):
+    """Each kind of file takes its turn, with two others by chance."""
+    kinds = subject.files_by_kind()
+    chosen = [kinds[seed % len(kinds)], *chance.sample(kinds, 2)]
+    return [chance.choice(paths) for paths in chosen]
+
+
+def the_packs(subject, seed, chance):
+    return sorted(subject.larder.dataset_dir().glob("packs/*"))
+
+
+def try_seed(subject, kind, seed, choose_files):
     """Returns how many questions were answered."""
     chance = random.Random(f"{kind} {seed}")
     subject.restore()
-    kinds = subject.files_by_kind()
-    # Each kind of file takes its turn, with two others by chance.
-    chosen = [kinds[seed % len(kinds)], *chance.sample(kinds, 2)]
-    flipped = [flip_bits(chance.choice(paths), chance) for paths in chosen]
+    flipped = [flip_bits(path, chance) for path in choose_files(subject, seed, chance)]
     questions = subject.listed + [(chance.choice(flips.WAYS), name) for name in FILES]
     chance.shuffle(questions)
     errors = [] if kind == "in_place" else ["EIO"]
@@ -175,8 +183,11 @@ def try_seed(subject, kind, seed):
 def try_seeds(tmp_path, kind, seeds):
     with ExitStack() as stack:
         subject = Subject(tmp_path, kind, stack)
-        answered = [try_seed(subject, kind, seed) for seed in seeds]
-    assert any(answered)
+        for seed in seeds:
+            try_seed(subject, kind, seed, any_files)
+        # Any seed may hit a file without which EIO is the right answer to everything. Damage to
+        # the packs alone must leave at least every question on names answered.
+        assert try_seed(subject, kind, seeds[0], the_packs) >= len(subject.listed)
 
 
 @pytest.mark.parametrize("kind", KINDS)
