@@ -15,7 +15,7 @@
 
 #define SLOTS 256
 /* Beyond this many bytes in all, the buffers that are not in use are unmapped. */
-#define BYTES_MAX (32 << 20)
+#define BYTES_MAX (8 << 20)
 /* A capacity is a multiple of this, so that a buffer need seldom grow. */
 #define SIZE_STEP (64 << 10)
 /* From this many pages on, one call for a whole range is faster than a call for each page. */
